@@ -1,0 +1,122 @@
+// Package conv describes forward convolutions: it parses, validates and prints
+// their shapes, and states which shapes a backend supports.
+package conv
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+)
+
+// ErrShape is wrapped by every error about a malformed or impossible shape.
+var ErrShape = errors.New("invalid shape")
+
+const (
+	maxField    = 1 << 24 // keeps the product of any two fields far inside an int64
+	maxElements = 1 << 48 // per tensor, so that sizes in bytes can be added safely
+)
+
+// Shape is one forward convolution: 2-D, or 1-D with H = 1.
+//
+// Shapes from [Parse] and [Shape.Normalize] are valid and canonical, so they
+// compare with == and serve as map keys. The other methods assume such a shape.
+type Shape struct {
+	N, C, H, W     int // batch, input channels over all groups, input size
+	M              int // output channels over all groups
+	KH, KW         int // kernel size
+	SH, SW         int // stride
+	PH, PW         int // top and left padding
+	Groups         int
+	DH, DW         int // dilation; 1 is dense
+	ExtraB, ExtraR int // bottom padding less PH, right padding less PW
+	OPH, OPW       int // output padding of a transposed layer
+	Transposed     bool
+}
+
+// Normalize returns the canonical form of s, or an error that names the field
+// and the rule it breaks. A batch, stride, dilation or group count of 0 means 1.
+func (s Shape) Normalize() (Shape, error) {
+	for _, f := range [...]*int{&s.N, &s.SH, &s.SW, &s.Groups, &s.DH, &s.DW} {
+		*f = cmp.Or(*f, 1)
+	}
+	return s.canonical()
+}
+
+// OutH returns the height of the output.
+func (s Shape) OutH() int { return s.vertical().out() }
+
+// OutW returns the width of the output.
+func (s Shape) OutW() int { return s.horizontal().out() }
+
+// InputLen returns the number of input elements.
+func (s Shape) InputLen() int { return s.N * s.C * s.H * s.W }
+
+// OutputLen returns the number of output elements.
+func (s Shape) OutputLen() int { return s.N * s.M * s.OutH() * s.OutW() }
+
+// WeightLen returns the number of weights: [M, C/Groups, KH, KW], or
+// [C, M/Groups, KH, KW] when transposed.
+func (s Shape) WeightLen() int { return s.C / s.Groups * s.M * s.KH * s.KW }
+
+// MACs returns the multiply-adds of the direct algorithm, padding included.
+// It is a float because it can exceed an int.
+func (s Shape) MACs() float64 {
+	if s.Transposed {
+		return float64(s.WeightLen()) * float64(s.N*s.H*s.W)
+	}
+	return float64(s.WeightLen()) * float64(s.N*s.OutH()*s.OutW())
+}
+
+// canonical validates s as it stands, and folds together the paddings that give
+// the same result.
+func (s Shape) canonical() (Shape, error) {
+	if err := s.checkFields(); err != nil {
+		return Shape{}, err
+	}
+	v, h := s.vertical(), s.horizontal()
+	if err := cmp.Or(v.check("h"), h.check("w"), s.checkSizes()); err != nil {
+		return Shape{}, err
+	}
+	s.ExtraB, s.OPH = v.canonicalEnd()
+	s.ExtraR, s.OPW = h.canonicalEnd()
+	return s, nil
+}
+
+func (s Shape) checkFields() error {
+	for i, v := range s.values() {
+		switch c := columns[i]; {
+		case v < c.least:
+			return invalid("%s is %d, but must be at least %d", c.name, v, c.least)
+		case v > maxField:
+			return invalid("%s is %d, but must be at most %d", c.name, v, maxField)
+		}
+	}
+	if s.C%s.Groups != 0 {
+		return invalid("c is %d, but must be a multiple of groups (%d)", s.C, s.Groups)
+	}
+	if s.M%s.Groups != 0 {
+		return invalid("m is %d, but must be a multiple of groups (%d)", s.M, s.Groups)
+	}
+	return nil
+}
+
+func (s Shape) checkSizes() error {
+	for _, t := range [...]struct {
+		name string
+		dims [4]int
+	}{
+		{"the input (n*c*h*w)", [4]int{s.N, s.C, s.H, s.W}},
+		{"the weights (m*c/groups*kh*kw)", [4]int{s.M, s.C / s.Groups, s.KH, s.KW}},
+		{"the output (n*m*oh*ow)", [4]int{s.N, s.M, s.OutH(), s.OutW()}},
+	} {
+		size := float64(t.dims[0]) * float64(t.dims[1]) * float64(t.dims[2]) * float64(t.dims[3])
+		if size > maxElements {
+			return invalid("%s would have %.3g elements, but may have at most 2^48", t.name, size)
+		}
+	}
+	return nil
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrShape, fmt.Sprintf(format, args...))
+}

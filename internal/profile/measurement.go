@@ -1,0 +1,73 @@
+package profile
+
+import (
+	"time"
+
+	"github.com/convtune/convtune/conv"
+)
+
+// Status says whether a measurement has a time, and if not, why.
+type Status string
+
+// A backend whose rule excludes a shape has no measurement for it at all.
+const (
+	OK          Status = "ok"
+	LowerBound  Status = "lower_bound" // cut short as hopeless; the time is not a median
+	Unsupported Status = "unsupported" // refused, though its rule allows the shape
+	TooLarge    Status = "too_large"   // not tried
+	Wrong       Status = "wrong"       // its output differs from the reference
+	Crashed     Status = "crashed"
+	Hung        Status = "hung"
+	Garbled     Status = "garbled" // it broke the worker protocol
+	OutOfMemory Status = "out_of_memory"
+)
+
+// Measurement is one backend's result on one shape.
+type Measurement struct {
+	Backend string `json:"backend"`
+	Version string `json:"version,omitempty"`
+	Status  Status `json:"status"`
+	// TimeUS is what backends are ranked by: the median of a run, with set-up
+	// added if the profile includes it.
+	TimeUS       float64 `json:"time_us,omitempty"`
+	SpreadUS     float64 `json:"spread_us,omitempty"` // interquartile range
+	SetupUS      float64 `json:"setup_us,omitempty"`
+	Runs         int     `json:"runs,omitempty"` // timings behind the median
+	ScratchBytes int     `json:"scratch_bytes,omitempty"`
+	Error        float64 `json:"error,omitempty"` // against the reference, over the largest output
+	Note         string  `json:"note,omitempty"`  // the cause of a failure, or a doubt about the time
+}
+
+// Sample is what the backends did on one shape, side by side.
+type Sample struct {
+	Shape        conv.Shape    `json:"shape"`
+	Measurements []Measurement `json:"measurements"`
+	Default      string        `json:"default,omitempty"` // the backend that someone else's rule picks
+	Network      string        `json:"network,omitempty"`
+	Count        int           `json:"count,omitempty"` // occurrences in Network; 0 for a fuzzed shape
+	// HeldOut marks a shape that was drawn without regard to any model and
+	// timed in full, so that it can judge one.
+	HeldOut bool      `json:"held_out,omitempty"`
+	At      time.Time `json:"at,omitzero"`
+}
+
+// Best returns the fastest measurement, if any has a median. Equal times go to
+// the first name in alphabetical order.
+func (s Sample) Best() (best Measurement, ok bool) {
+	for _, m := range s.Measurements {
+		if m.Status == OK && (!ok || m.TimeUS < best.TimeUS || m.TimeUS == best.TimeUS && m.Backend < best.Backend) {
+			best, ok = m, true
+		}
+	}
+	return best, ok
+}
+
+// Of returns the named backend's measurement, if there is one.
+func (s Sample) Of(backend string) (Measurement, bool) {
+	for _, m := range s.Measurements {
+		if m.Backend == backend {
+			return m, true
+		}
+	}
+	return Measurement{}, false
+}
