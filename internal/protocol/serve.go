@@ -1,0 +1,183 @@
+package protocol
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+// ErrUnsupported, wrapped in an error from [Backend.Prepare], refuses a shape
+// that the backend's rule allows.
+var ErrUnsupported = errors.New("unsupported")
+
+// Backend is an implementation that [Serve] offers.
+type Backend struct {
+	profile.Backend
+	// Prepare does what a runtime would do once a layer. It must not write to
+	// the weights or the bias.
+	Prepare func(s conv.Shape, weights, bias []float32) (Plan, error)
+}
+
+// Plan is a prepared convolution. If it is also an [io.Closer], it is closed
+// when it is no longer needed.
+type Plan interface {
+	Run(dst, src []float32) error
+	ScratchBytes() int
+}
+
+// Open returns a worker's backends, set to the given layout and thread count.
+// Its error reaches the user, so it should say what to install.
+type Open func(layout conv.Layout, threads int) ([]Backend, error)
+
+// Serve answers requests until the input ends. Meanwhile it collects the
+// process's garbage itself, so that no collection falls in a timed run.
+func Serve(in io.Reader, out io.Writer, open Open) error {
+	runtime.LockOSThread() // thread_ns must follow one thread
+	defer runtime.UnlockOSThread()
+	w := worker{open: open, plans: map[string]Plan{}, heap: takeOverHeap()}
+	defer w.heap.release()
+	defer w.dropPlans()
+
+	requests, replies := json.NewDecoder(in), json.NewEncoder(out)
+	for {
+		var request Request
+		if err := requests.Decode(&request); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("worker: reading a request: %w", err)
+		}
+		reply, err := w.answer(request)
+		if errors.Is(err, ErrUnsupported) {
+			reply = Reply{Unsupported: err.Error()}
+		} else if err != nil {
+			reply = Reply{Error: err.Error()}
+		}
+		if err := replies.Encode(reply); err != nil {
+			return fmt.Errorf("worker: writing a reply: %w", err)
+		}
+	}
+}
+
+type worker struct {
+	open     Open
+	backends []Backend
+	heap     *heap
+
+	inputs, weights, biases stretch
+
+	shape             conv.Shape
+	src, weight, bias []float32
+	dst               []float32
+	plans             map[string]Plan
+}
+
+func (w *worker) answer(r Request) (Reply, error) {
+	switch r.Op {
+	case Hello:
+		return w.hello(r)
+	case Load:
+		return Reply{}, w.load(r)
+	case Prepare:
+		return w.prepare(r.Backend)
+	case Run:
+		return w.run(r)
+	}
+	return Reply{}, fmt.Errorf("unknown op %.20q", r.Op)
+}
+
+func (w *worker) hello(r Request) (reply Reply, err error) {
+	if r.Protocol != Version || r.Layout == nil || r.Threads < 1 {
+		return reply, fmt.Errorf("hello needs protocol %d, a layout and a thread count", Version)
+	}
+	w.backends, err = w.open(*r.Layout, r.Threads)
+	reply.Protocol = Version
+	for _, b := range w.backends {
+		reply.Backends = append(reply.Backends, b.Backend)
+	}
+	return reply, err
+}
+
+func (w *worker) load(r Request) error {
+	s, err := r.Shape.Parse()
+	if err != nil {
+		return err
+	}
+	w.dropPlans()
+	w.heap.tidy()
+	w.shape = s
+	w.src = w.inputs.take(r.Seed, s.InputLen())
+	w.weight = w.weights.take(r.Seed+weightOffset, s.WeightLen())
+	w.bias = w.biases.take(r.Seed+biasOffset, s.M)
+	if s.OutputLen() > cap(w.dst) {
+		w.dst = make([]float32, roomFor(s.OutputLen()))
+	}
+	w.dst = w.dst[:s.OutputLen()]
+	return nil
+}
+
+func (w *worker) prepare(name string) (Reply, error) {
+	i := slices.IndexFunc(w.backends, func(b Backend) bool { return b.Name == name })
+	if i < 0 || w.dst == nil {
+		return Reply{}, fmt.Errorf("prepare needs a loaded shape and a listed backend, not %.40q", name)
+	}
+	w.dropPlan(name)
+	w.heap.tidy()
+	start := time.Now()
+	plan, err := w.backends[i].Prepare(w.shape, w.weight, w.bias)
+	elapsed := float64(time.Since(start))
+	if err != nil {
+		return Reply{}, err
+	}
+	w.plans[name] = plan
+	return Reply{NS: &elapsed, ScratchBytes: plan.ScratchBytes()}, nil
+}
+
+func (w *worker) run(r Request) (Reply, error) {
+	plan, ok := w.plans[r.Backend]
+	if !ok {
+		return Reply{}, fmt.Errorf("backend %.40q is not prepared", r.Backend)
+	}
+	for _, i := range r.Sample {
+		if i < 0 || i >= len(w.dst) {
+			return Reply{}, fmt.Errorf("sample %d is outside the output", i)
+		}
+		w.dst[i] = float32(math.NaN())
+	}
+
+	process, thread := cpuTimes()
+	start := time.Now()
+	for range r.Count {
+		if err := plan.Run(w.dst, w.src); err != nil {
+			return Reply{}, err
+		}
+	}
+	elapsed := float64(time.Since(start))
+	processEnd, threadEnd := cpuTimes()
+
+	reply := Reply{NS: &elapsed, CPUNS: float64(processEnd - process), ThreadNS: float64(threadEnd - thread)}
+	for _, i := range r.Sample {
+		reply.Values = append(reply.Values, Value(w.dst[i]))
+	}
+	return reply, nil
+}
+
+func (w *worker) dropPlans() {
+	for name := range w.plans {
+		w.dropPlan(name)
+	}
+}
+
+func (w *worker) dropPlan(name string) {
+	if closer, ok := w.plans[name].(io.Closer); ok {
+		_ = closer.Close() // its measurement is over, and cannot be changed by this
+	}
+	delete(w.plans, name)
+}
