@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/internal/plain"
+)
+
+const (
+	exitOK = iota
+	exitFailure
+	exitUsage
+	exitRegression
+)
+
+// exitError is an error with an exit code other than exitFailure.
+type exitError struct {
+	error
+	code int
+}
+
+func (e exitError) Unwrap() error { return e.error }
+
+// usagef reports a mistake in the command line.
+func usagef(format string, args ...any) error {
+	return exitError{fmt.Errorf(format, args...), exitUsage}
+}
+
+// exit prints err, if there is one, and returns the exit code.
+func (a *app) exit(cmd *cobra.Command, err error) int {
+	if err == nil {
+		return exitOK
+	}
+	code := exitFailure
+	if coded, ok := errors.AsType[exitError](err); ok {
+		code = coded.code
+	} else if !a.running {
+		code = exitUsage
+	} else if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	for line := range strings.Lines("convtune: " + err.Error()) {
+		a.notef("%s", strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "  "))
+	}
+	if code == exitUsage {
+		a.notef("Run '%s --help' for usage.", cmd.CommandPath())
+	}
+	return code
+}
+
+// notef prints one line on standard error.
+func (a *app) notef(format string, args ...any) {
+	_, _ = fmt.Fprintln(a.stderr, plain.Line(fmt.Sprintf(format, args...)))
+}
+
+// warnf prints one warning on standard error.
+func (a *app) warnf(format string, args ...any) { a.notef("warning: "+format, args...) }

@@ -1,0 +1,124 @@
+// Package cli is the convtune command: it parses flags and prints results, one
+// file to a command. The work itself is done by other packages.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// version is set by the linker in a release.
+var version string
+
+// app is one run of the command: its streams and the common flags.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	db      string // --db
+	profile string // --profile
+	output  string // -o
+
+	running bool // the command line was accepted
+}
+
+// commands lists the commands in the order of the help.
+func (a *app) commands() []*cobra.Command {
+	return []*cobra.Command{
+		// Measure.
+
+		// Bring data in.
+
+		// Learn.
+
+		// Decide.
+
+		// Serve.
+
+		// Export.
+
+		// Look at results.
+
+		// Manage.
+
+		// Work for others.
+	}
+}
+
+// Main runs the process's command line and returns its exit code. The first
+// interrupt asks the command to finish; a second one ends the process.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	return Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+}
+
+// Run runs one command line and returns its exit code.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+	return a.exit(root.ExecuteContextC(ctx))
+}
+
+func init() { cobra.EnableCommandSorting = false }
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "convtune",
+		Short: "Learn which convolution backend is fastest for each shape",
+		Long: `convtune times competing convolution backends on this machine, learns which is
+fastest for each shape, and serves that knowledge or exports it as code.`,
+		Example: `  convtune tune net:resnet50 --budget 60s
+  convtune dispatch c=64,h=56,w=56,m=128,k=3,p=1 --explain
+  convtune serve
+  convtune export --format go -o dispatch.go`,
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.db, "db", "convtune.db", "the store's `FILE`")
+	flags.StringVar(&a.profile, "profile", "", "the profile's `NAME` (default: this machine's latest)")
+	flags.StringVarP(&a.output, "output", "o", "", "write the result to `FILE` instead of standard output")
+	for _, cmd := range a.commands() {
+		root.AddCommand(a.framed(cmd))
+	}
+	return root
+}
+
+// framed notes when cmd starts to run, since any earlier error is one of usage.
+func (a *app) framed(cmd *cobra.Command) *cobra.Command {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			a.running = true
+			if err := a.checkOutput(); err != nil {
+				return err
+			}
+			return run(cmd, args)
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		a.framed(sub)
+	}
+	return cmd
+}
+
+func buildVersion() string {
+	var module string
+	if info, ok := debug.ReadBuildInfo(); ok {
+		module = info.Main.Version
+	}
+	return cmp.Or(version, module, "(devel)")
+}

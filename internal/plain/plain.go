@@ -1,0 +1,50 @@
+// Package plain keeps users' text from acting as anything else, in a terminal
+// or in a spreadsheet.
+package plain
+
+import (
+	"encoding/csv"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Line replaces what could move a terminal's cursor, line breaks included.
+func Line(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+// Cell puts an apostrophe before text that a spreadsheet would run as a formula.
+func Cell(text string) string {
+	trimmed := strings.TrimSpace(text)
+	if trimmed == "" || !strings.ContainsAny(trimmed[:1], "=+-@") {
+		return text
+	}
+	if _, err := strconv.ParseFloat(trimmed, 64); err == nil {
+		return text
+	}
+	return "'" + text
+}
+
+// WriteCSV writes the rows, with each cell passed through [Cell].
+func WriteCSV(w io.Writer, rows [][]string) error {
+	out := csv.NewWriter(w)
+	var cells []string
+	for _, row := range rows {
+		cells = cells[:0]
+		for _, text := range row {
+			cells = append(cells, Cell(text))
+		}
+		if err := out.Write(cells); err != nil {
+			return err
+		}
+	}
+	out.Flush()
+	return out.Error()
+}
