@@ -1,0 +1,67 @@
+# build, run and test need only Go. .ci/run installs what the other targets need.
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+LISTEN  ?= 127.0.0.1:8080
+DB      ?= convtune.db
+
+BUILD := CGO_ENABLED=0 go build -trimpath \
+	-ldflags '-s -w -X github.com/convtune/convtune/internal/cli.version=$(VERSION)'
+PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
+# The kernels' generator is a module of its own, so that users never depend on it.
+MODULES = . $(dir $(shell find kernels -name go.mod))
+
+.PHONY: build run test test-integration lint generate bench models dist clean
+
+build:
+	$(BUILD) -o bin/ ./cmd/...
+
+# An answer is a fallback until this machine has a model of its own.
+run: build
+	@if bin/convtune dispatch --db '$(DB)' --model-only --format json c=8,h=8,w=8,m=8,k=3 2>/dev/null | \
+		grep -q '"source": *"fallback"'; then bin/convtune tune --db '$(DB)' net:resnet50 --budget 60s; fi
+	bin/convtune serve --db '$(DB)' --listen '$(LISTEN)'
+
+test:
+	go test ./...
+
+# One package at a time, because some of these tests claim cores.
+test-integration:
+	go test -tags integration -p 1 -timeout 30m ./...
+
+# mypy takes one file at a time, because the scripts are separate programs.
+lint:
+	for module in $(MODULES); do \
+		(cd $$module && go vet -tags integration ./... && golangci-lint run) || exit; done
+	ruff check
+	ruff format --check
+	for script in $$(git ls-files '*.py' ':!*/testdata/*'); do mypy $$script || exit; done
+
+generate:
+	go generate ./...
+
+bench:
+	go run ./benchmarks/networks
+
+# Retrains the embedded models. It needs a quiet machine.
+MODEL_TUNING ?= --budget 10m --seed 1
+models: build
+	store=$$(mktemp -d) && trap 'rm -rf "$$store"' EXIT && for layout in nchw nhwc; do \
+		bin/convtune tune --db "$$store/$$layout.db" --layout $$layout $(MODEL_TUNING) && \
+		bin/convtune export --db "$$store/$$layout.db" --format json -o internal/embedded/$$layout.json || exit; done
+
+dist: $(PLATFORMS:%=dist-%)
+
+# convtune-onednn loads a shared library, which it cannot do on Windows.
+dist-%: os = $(word 1,$(subst -, ,$*))
+dist-%: arch = $(word 2,$(subst -, ,$*))
+dist-%: name = convtune-$(or $(VERSION),dev)-$*
+dist-%: windows = $(filter windows,$(os))
+dist-%:
+	rm -rf dist/$(name) && mkdir -p dist/$(name)
+	GOOS=$(os) GOARCH=$(arch) $(BUILD) -o dist/$(name)/ $(if $(windows),./cmd/convtune,./cmd/...)
+	cp -R README.md docs $(wildcard LICENSE*) dist/$(name)/
+	cd dist && $(if $(windows),zip -qr -FS $(name).zip,tar -czf $(name).tar.gz) $(name)
+	rm -rf dist/$(name)
+
+clean:
+	rm -rf bin dist
