@@ -1,0 +1,135 @@
+// Package features turns a shape into the numbers that a model tests: whole
+// base terms such as cin, and cross features such as cin*taps/cout.
+//
+// A feature is a float64 product over a float64 product, each taken from left
+// to right, so any language with IEEE arithmetic computes the same bits.
+package features
+
+import "github.com/convtune/convtune/conv"
+
+// Term is a whole number that describes a shape.
+type Term uint8
+
+// The terms. Their names, not their values, are stored in model files.
+const (
+	n Term = iota
+	groups
+	cin
+	cout
+	c
+	m
+	h
+	w
+	oh
+	ow
+	pixels
+	area
+	kh
+	kw
+	taps
+	sh
+	sw
+	stride
+	dh
+	dw
+	dilation
+	cin8
+	cout8
+	cout16
+	ow8
+	tiles4
+	tiles6
+	ph // from here on a term can be zero, and so never divides
+	pw
+	padding
+	asymmetry
+	transposed
+	cinMod8
+	coutMod8
+	cinMod16
+	coutMod16
+
+	// NumTerms is the number of terms; each Term is below it.
+	NumTerms = int(iota)
+)
+
+var terms = [NumTerms]struct{ name, formula, doc string }{
+	n:          {"n", "", "batch size"},
+	groups:     {"groups", "", "groups"},
+	cin:        {"cin", "c / groups", "input channels of one group"},
+	cout:       {"cout", "m / groups", "output channels of one group"},
+	c:          {"c", "", "input channels"},
+	m:          {"m", "", "output channels"},
+	h:          {"h", "", "input height"},
+	w:          {"w", "", "input width"},
+	oh:         {"oh", "", "output height"},
+	ow:         {"ow", "", "output width"},
+	pixels:     {"pixels", "oh * ow", "output pixels"},
+	area:       {"area", "h * w", "input pixels"},
+	kh:         {"kh", "", "kernel height"},
+	kw:         {"kw", "", "kernel width"},
+	taps:       {"taps", "kh * kw", "kernel area"},
+	sh:         {"sh", "", "vertical stride"},
+	sw:         {"sw", "", "horizontal stride"},
+	stride:     {"stride", "sh * sw", "stride area"},
+	dh:         {"dh", "", "vertical dilation"},
+	dw:         {"dw", "", "horizontal dilation"},
+	dilation:   {"dilation", "dh * dw", "dilation area"},
+	cin8:       {"cin8", "(cin + 7) / 8 * 8", "cin rounded up to a multiple of 8"},
+	cout8:      {"cout8", "(cout + 7) / 8 * 8", "cout rounded up to a multiple of 8"},
+	cout16:     {"cout16", "(cout + 15) / 16 * 16", "cout rounded up to a multiple of 16"},
+	ow8:        {"ow8", "(ow + 7) / 8 * 8", "ow rounded up to a multiple of 8"},
+	tiles4:     {"tiles4", "((oh + 3) / 4) * ((ow + 3) / 4)", "4x4 tiles that cover the output"},
+	tiles6:     {"tiles6", "((oh + 5) / 6) * ((ow + 5) / 6)", "6x6 tiles that cover the output"},
+	ph:         {"ph", "", "top padding"},
+	pw:         {"pw", "", "left padding"},
+	padding:    {"padding", "ph + pw", "top and left padding together"},
+	asymmetry:  {"asymmetry", "(pb - ph) * (pb - ph) + (pr - pw) * (pr - pw)", "0 if the padding is symmetric"},
+	transposed: {"transposed", "", "1 if transposed, else 0"},
+	cinMod8:    {"cin_mod8", "cin % 8", "input channels past the last full vector of 8"},
+	coutMod8:   {"cout_mod8", "cout % 8", "output channels past the last full vector of 8"},
+	cinMod16:   {"cin_mod16", "cin % 16", "input channels past the last full vector of 16"},
+	coutMod16:  {"cout_mod16", "cout % 16", "output channels past the last full vector of 16"},
+}
+
+// String returns the term's name.
+func (t Term) String() string { return terms[t].name }
+
+// Doc says in a few words what the term measures.
+func (t Term) Doc() string { return terms[t].doc }
+
+// Formula defines the term in 64-bit integer arithmetic (+, -, *, / and %) on
+// [conv.Columns], oh, ow and earlier terms. It never divides a negative number.
+// It is empty for a term that is itself a column, oh or ow.
+func (t Term) Formula() string { return terms[t].formula }
+
+// Positive reports whether the term is at least 1 for every shape.
+func (t Term) Positive() bool { return t < ph }
+
+// Values holds every term of one shape.
+type Values [NumTerms]float64
+
+// Of returns the terms of a valid shape.
+func Of(s conv.Shape) (v Values) {
+	in, out, height, width := s.C/s.Groups, s.M/s.Groups, s.OutH(), s.OutW()
+	v[n], v[groups] = float64(s.N), float64(s.Groups)
+	v[cin], v[cout] = float64(in), float64(out)
+	v[c], v[m] = float64(s.C), float64(s.M)
+	v[h], v[w], v[area] = float64(s.H), float64(s.W), float64(s.H*s.W)
+	v[oh], v[ow], v[pixels] = float64(height), float64(width), float64(height*width)
+	v[kh], v[kw], v[taps] = float64(s.KH), float64(s.KW), float64(s.KH*s.KW)
+	v[sh], v[sw], v[stride] = float64(s.SH), float64(s.SW), float64(s.SH*s.SW)
+	v[dh], v[dw], v[dilation] = float64(s.DH), float64(s.DW), float64(s.DH*s.DW)
+	v[cin8], v[cout8] = float64((in+7)&^7), float64((out+7)&^7)
+	v[cout16], v[ow8] = float64((out+15)&^15), float64((width+7)&^7)
+	v[tiles4] = float64(((height + 3) / 4) * ((width + 3) / 4))
+	v[tiles6] = float64(((height + 5) / 6) * ((width + 5) / 6))
+	v[ph], v[pw], v[padding] = float64(s.PH), float64(s.PW), float64(s.PH+s.PW)
+	v[asymmetry] = float64(s.ExtraB*s.ExtraB + s.ExtraR*s.ExtraR)
+	if s.Transposed {
+		v[transposed] = 1
+	}
+	v[cinMod8], v[coutMod8] = float64(in&7), float64(out&7)
+	v[cinMod16], v[coutMod16] = float64(in&15), float64(out&15)
+	return v
+}

@@ -1,0 +1,192 @@
+package model
+
+import (
+	"math"
+	"slices"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/features"
+)
+
+// mixedRegret is the expected regret above which a choice is in doubt.
+const mixedRegret = 1.05
+
+// Choice is a backend with its estimated time, which is 0 if unknown.
+type Choice struct {
+	Backend string  `json:"backend"`
+	TimeUS  float64 `json:"time_us,omitempty"`
+}
+
+// Prediction is all that a model can say about a shape.
+type Prediction struct {
+	// Ranking lists the backends whose rules allow the shape, best first, and
+	// then those whose rules exclude it but are only inferred. It may be empty.
+	Ranking []Choice
+	// ExpectedRegret is the likely time of the first choice over the best: 1 or more.
+	ExpectedRegret float64
+	Confident      bool
+	// Doubt says why the prediction is not confident.
+	Doubt string
+}
+
+// Step is one test on the way to a leaf.
+type Step struct {
+	Feature   string  `json:"feature"`
+	Value     float64 `json:"value"`
+	Op        string  `json:"op"` // "<=" or ">": how Value compares with Threshold
+	Threshold float64 `json:"threshold"`
+}
+
+// Select returns the first backend of [Prediction.Ranking], or "" if there is
+// none. It does not allocate.
+func (m *Model) Select(s conv.Shape) string {
+	v := features.Of(s)
+	guess := ""
+	for _, i := range m.rankings[m.leaf(&v)] {
+		b := &m.spec.Backends[i]
+		if b.Rule.Allows(s) {
+			return b.Name
+		}
+		if b.Inferred && guess == "" {
+			guess = b.Name
+		}
+	}
+	return guess
+}
+
+// Explain returns the tests that lead s from the root to its leaf.
+func (m *Model) Explain(s conv.Shape) []Step {
+	v := features.Of(s)
+	var steps []Step
+	for node := &m.spec.Nodes[0]; !node.IsLeaf(); {
+		op, next := ">", node.Else
+		if node.If.Holds(&v) {
+			op, next = "<=", node.Then
+		}
+		steps = append(steps, Step{node.If.Feature.String(), node.If.Feature.Value(&v), op, node.If.Threshold})
+		node = &m.spec.Nodes[next]
+	}
+	return steps
+}
+
+// Predict ranks the backends for s, with their times.
+func (m *Model) Predict(s conv.Shape) Prediction {
+	v := features.Of(s)
+	leaf := m.leaf(&v)
+	order, allowed := m.order(leaf, s)
+	p := Prediction{Ranking: m.estimates(order, &v), ExpectedRegret: 1}
+	if allowed > 1 {
+		// The leaf knows its neighbourhood and the cost model this very shape.
+		p.ExpectedRegret = math.Sqrt(max(m.spec.Nodes[leaf].Regret, 1) * m.risk(order[:allowed], p.Ranking))
+	}
+	p.Doubt = m.doubt(&v, allowed, p.ExpectedRegret)
+	p.Confident = p.Doubt == ""
+	reconcile(p.Ranking[:allowed])
+	for i, c := range p.Ranking {
+		p.Ranking[i].TimeUS = roundTime(c.TimeUS)
+	}
+	return p
+}
+
+func (m *Model) leaf(v *features.Values) int {
+	for i := 0; ; {
+		switch node := &m.spec.Nodes[i]; {
+		case node.IsLeaf():
+			return i
+		case node.If.Holds(v):
+			i = node.Then
+		default:
+			i = node.Else
+		}
+	}
+}
+
+// order returns the backends to rank, and how many of them have a rule that allows s.
+func (m *Model) order(leaf int, s conv.Shape) (order []int, allowed int) {
+	order = make([]int, 0, len(m.spec.Backends))
+	for _, i := range m.rankings[leaf] {
+		if b := &m.spec.Backends[i]; b.Rule.Allows(s) {
+			order = slices.Insert(order, allowed, i)
+			allowed++
+		} else if b.Inferred {
+			order = append(order, i)
+		}
+	}
+	return order, allowed
+}
+
+func (m *Model) estimates(order []int, v *features.Values) []Choice {
+	work := make([]float64, 0, maxWork)
+	for _, f := range m.spec.Work {
+		work = append(work, f.Value(v))
+	}
+	choices := make([]Choice, len(order))
+	for rank, i := range order {
+		choices[rank].Backend = m.spec.Backends[i].Name
+		if len(m.spec.Costs) > 0 {
+			choices[rank].TimeUS = m.spec.Costs[i].estimate(v, work)
+		}
+	}
+	return choices
+}
+
+// risk is the regret to expect of the first choice against its strongest
+// rival, if the estimates have log-normal errors.
+func (m *Model) risk(order []int, choices []Choice) float64 {
+	worst := 0.0
+	for rank := 1; rank < len(order); rank++ {
+		if choices[0].TimeUS == 0 || choices[rank].TimeUS == 0 {
+			continue
+		}
+		gap := math.Log(choices[0].TimeUS / choices[rank].TimeUS)
+		sigma := max(math.Hypot(m.spec.Costs[order[0]].Error, m.spec.Costs[order[rank]].Error), 0.01)
+		z := gap / sigma
+		worst = max(worst, gap*math.Erfc(-z/math.Sqrt2)/2+sigma*math.Exp(-z*z/2)/math.Sqrt(2*math.Pi))
+	}
+	return math.Exp(min(worst, maxPercent/100))
+}
+
+func (m *Model) doubt(v *features.Values, allowed int, regret float64) string {
+	switch {
+	case allowed == 0:
+		return "no backend is known to support the shape"
+	case m.spec.HeldOut == nil:
+		return "the model has too few measurements to have been tested"
+	}
+	for _, r := range m.spec.Measured {
+		if value := r.Feature.Value(v); value < r.Min || value > r.Max {
+			return r.Feature.String() + " lies outside what was measured"
+		}
+	}
+	if regret > mixedRegret {
+		return "the winner varies among shapes like this one"
+	}
+	return ""
+}
+
+// reconcile makes times rise along the ranking. Where the cost model disagrees
+// with the tree, the backends concerned share their geometric mean: a tie.
+func reconcile(choices []Choice) {
+	for end := range choices {
+		start, mean := end, choices[end].TimeUS
+		for start > 0 && mean > 0 && choices[start-1].TimeUS > mean {
+			start--
+			mean *= math.Pow(choices[start].TimeUS/mean, 1/float64(end-start+1))
+		}
+		for i := start; i <= end; i++ {
+			choices[i].TimeUS = mean
+		}
+	}
+}
+
+// roundTime keeps three digits, which is more than an estimate can claim.
+func roundTime(us float64) float64 {
+	if us <= 0 {
+		return 0
+	}
+	exponent := int(math.Floor(math.Log10(us))) - 2
+	if exponent < 0 {
+		return math.Round(us*math.Pow10(-exponent)) / math.Pow10(-exponent)
+	}
+	return math.Round(us/math.Pow10(exponent)) * math.Pow10(exponent)
+}

@@ -1,0 +1,131 @@
+// Package model decides which backend should run a shape. A model is a decision
+// tree whose leaves rank the backends, and a cost model that estimates their times.
+//
+// A Model never changes, so goroutines may share it; callers must not modify
+// what its methods return. Shapes must be valid, as those from [conv.Parse] and
+// [conv.Shape.Normalize] are.
+package model
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+// Model is a validated [Spec], ready to decide.
+type Model struct {
+	spec     Spec
+	version  string
+	rankings [][]int // by node: the leaf's ranking as indices into spec.Backends
+}
+
+// Spec is the content of a model.
+type Spec struct {
+	Info
+	// Nodes is the tree. The root comes first, and children follow their parent.
+	Nodes []Node `json:"nodes"`
+	// Measured is the region that the training shapes cover.
+	Measured []Range `json:"measured,omitempty"`
+	// Work lists the quantities that Costs put a price on.
+	Work []features.Feature `json:"work,omitempty"`
+	// Costs is empty, or has an entry for each of Backends.
+	Costs []Cost `json:"costs,omitempty"`
+}
+
+// Info says where a model comes from and how good it is.
+type Info struct {
+	Machine  profile.Machine   `json:"machine"`
+	Settings profile.Settings  `json:"settings"`
+	Backends []profile.Backend `json:"backends"`          // sorted by name
+	Learner  string            `json:"learner,omitempty"` // "regret tree" or "CART"
+	Shapes   int               `json:"shapes"`            // measured shapes that it was trained on
+	// MaxLeaves is the limit that it was trained under.
+	MaxLeaves int `json:"max_leaves,omitempty"`
+	// HeldOut is nil if there were too few shapes to set some aside.
+	HeldOut *HeldOut `json:"held_out,omitempty"`
+	// Features are the tree's most useful cross features, best first.
+	Features []Importance `json:"features,omitempty"`
+}
+
+// HeldOut is how the same learner did, before the final fit, on shapes that
+// neither training nor the choice of learner saw.
+type HeldOut struct {
+	Shapes        int     `json:"shapes"`
+	Regret        float64 `json:"regret"` // geomean
+	TotalRegret   float64 `json:"total_regret"`
+	Accuracy      float64 `json:"accuracy"` // share of exact winners
+	Single        string  `json:"single"`   // the best single backend
+	SingleRegret  float64 `json:"single_regret"`
+	DefaultRegret float64 `json:"default_regret,omitempty"` // of someone else's rule, where recorded
+}
+
+// Importance is a feature's share of the regret that the tree saves.
+type Importance struct {
+	Feature features.Feature `json:"feature"`
+	Share   float64          `json:"share"`
+}
+
+// Node is a leaf if it has a Ranking, and otherwise a branch.
+type Node struct {
+	If   Test `json:"if,omitzero"`
+	Then int  `json:"then,omitempty"` // index of the node for shapes that pass
+	Else int  `json:"else,omitempty"`
+
+	Ranking []string `json:"ranking,omitempty"` // every backend, best first
+	Shapes  int      `json:"shapes,omitempty"`  // measured shapes that reach the leaf
+	Regret  float64  `json:"regret,omitempty"`  // expected of the leaf's choice
+}
+
+// IsLeaf reports whether the node ranks backends.
+func (n *Node) IsLeaf() bool { return len(n.Ranking) > 0 }
+
+// Range is an interval of a feature, ends included.
+type Range struct {
+	Feature features.Feature `json:"feature"`
+	Min     float64          `json:"min"`
+	Max     float64          `json:"max"`
+}
+
+// Test holds for shapes whose Feature is at most Threshold.
+type Test struct {
+	Feature   features.Feature
+	Threshold float64
+}
+
+// Holds reports whether a shape with these terms passes.
+func (t *Test) Holds(v *features.Values) bool { return t.Feature.Value(v) <= t.Threshold }
+
+// String returns text such as "cin*taps/cout <= 4.5".
+func (t Test) String() string {
+	return t.Feature.String() + " <= " + strconv.FormatFloat(t.Threshold, 'g', -1, 64)
+}
+
+// MarshalText returns the same text as [Test.String].
+func (t Test) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
+
+// UnmarshalText reads what [Test.String] writes.
+func (t *Test) UnmarshalText(text []byte) error {
+	feature, number, _ := strings.Cut(string(text), " <= ")
+	threshold, err := strconv.ParseFloat(number, 64)
+	if err != nil || math.IsNaN(threshold) || math.IsInf(threshold, 0) {
+		return fmt.Errorf("test %.60q is not FEATURE <= NUMBER", text)
+	}
+	t.Threshold = threshold
+	return t.Feature.UnmarshalText([]byte(feature))
+}
+
+// Version returns a short hash of the model's content.
+func (m *Model) Version() string { return m.version }
+
+// Info returns where the model comes from and how good it is.
+func (m *Model) Info() Info { return m.spec.Info }
+
+// Nodes returns the tree; see [Spec].
+func (m *Model) Nodes() []Node { return m.spec.Nodes }
+
+// Leaves returns the number of leaves.
+func (m *Model) Leaves() int { return (len(m.spec.Nodes) + 1) / 2 }
