@@ -1,0 +1,91 @@
+"""PyTorch's CPU convolutions, each reached without flipping a process-wide switch.
+
+The worker times these very calls, and optimize() makes them.
+"""
+
+from collections.abc import Callable
+
+import torch
+from shape import Shape
+
+# A prepared convolution takes the input and the bias.
+Call = Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor]
+
+LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
+
+
+class UnsupportedError(Exception):
+    """A backend cannot run this convolution."""
+
+
+def _mkldnn(s: Shape, weight: torch.Tensor, layout: str) -> Call:
+    geometry = (s.ph, s.pw), (s.sh, s.sw), (s.dh, s.dw), s.groups
+    return lambda x, bias: torch.mkldnn_convolution(x, weight, bias, *geometry)
+
+
+def _packed(s: Shape, weight: torch.Tensor, layout: str) -> Call:
+    geometry = (s.ph, s.pw), (s.sh, s.sw), (s.dh, s.dw), s.groups
+    size = [s.n, s.c, s.h, s.w]
+    if layout == "nchw":  # packed for oneDNN's blocked layout, to which it reorders the input
+        return _mkldnn(s, torch.ops.aten.mkldnn_reorder_conv2d_weight(weight.to_mkldnn(), *geometry, size), layout)
+    packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, size)
+    convolve = torch.ops.mkldnn._convolution_pointwise.default
+    return lambda x, bias: convolve(x, packed, bias, *geometry, "none", [], "")
+
+
+def _native(s: Shape, weight: torch.Tensor, layout: str) -> Call:
+    kernel, stride, padding, dilation = (s.kh, s.kw), (s.sh, s.sw), (s.ph, s.pw), (s.dh, s.dw)
+    nn = torch._C._nn
+
+    def group(part: torch.Tensor) -> Call:
+        if dilation == (1, 1):
+            return lambda x, bias: nn.thnn_conv2d(x, part, kernel, bias, stride, padding)
+        return lambda x, bias: nn.slow_conv_dilated2d(x, part, kernel, bias, stride, padding, dilation)
+
+    return join_groups([group(part) for part in weight.chunk(s.groups)])
+
+
+def _nnpack(s: Shape, weight: torch.Tensor, layout: str) -> Call:
+    if (s.groups, s.dh, s.dw) != (1, 1, 1) or max(s.kh, s.kw) > 16 or s.ph >= s.kh or s.pw >= s.kw:
+        raise UnsupportedError("NNPACK takes no groups, dilation, kernel over 16 or padding as wide as the kernel")
+    weight, padding, stride = weight.contiguous(), (s.ph, s.pw), (s.sh, s.sw)
+    return lambda x, bias: torch._nnpack_spatial_convolution(x, weight, bias, padding, stride)
+
+
+def join_groups(groups: list[Call]) -> Call:
+    """Run one call for each group of channels, as PyTorch does for its native code."""
+    if len(groups) == 1:
+        return groups[0]
+
+    def call(x: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+        biases = [None] * len(groups) if bias is None else bias.chunk(len(groups))
+        return torch.cat([g(*part) for g, *part in zip(groups, x.chunk(len(groups), 1), biases, strict=True)], 1)
+
+    return call
+
+
+# The backends of this build of PyTorch. Asking for NNPACK also initialises it.
+BACKENDS = {"torch.native": _native}
+if torch.backends.mkldnn.is_available():
+    BACKENDS |= {"torch.mkldnn": _mkldnn, "torch.packed": _packed}
+if torch._nnpack_available():
+    BACKENDS["torch.nnpack"] = _nnpack
+
+
+def prepare(backend: str, s: Shape, weight: torch.Tensor, layout: str) -> Call:
+    """Set a backend up for one shape. The call's input and output are in the layout."""
+    if backend not in BACKENDS:
+        raise UnsupportedError(f"this build of PyTorch lacks {backend}")
+    memory_format = LAYOUTS[layout]
+    even, rest = split_padding(s)
+    call = BACKENDS[backend](even, weight, layout)
+    if even == s:
+        return lambda x, bias: call(x, bias).contiguous(memory_format=memory_format)
+    return lambda x, bias: call(torch.constant_pad_nd(x, rest), bias).contiguous(memory_format=memory_format)
+
+
+def split_padding(s: Shape) -> tuple[Shape, tuple[int, int, int, int]]:
+    """Return s with the even padding that backends take, and the rest, which is added to its input."""
+    ph, pw = max(0, min(s.ph, s.pb)), max(0, min(s.pw, s.pr))
+    left, right, top, bottom = rest = s.pw - pw, s.pr - pw, s.ph - ph, s.pb - ph
+    return s._replace(h=s.h + top + bottom, w=s.w + left + right, ph=ph, pw=pw, pb=ph, pr=pw), rest

@@ -1,0 +1,35 @@
+// Package torch carries convtune's Python inside the binary: the worker that
+// times PyTorch's convolutions, the lister of a model's layers, and the runtime
+// of the torch export.
+package torch
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+)
+
+// Backends are the names that the worker offers, where PyTorch's build has them.
+var Backends = []string{"torch.mkldnn", "torch.native", "torch.nnpack", "torch.packed"}
+
+// WorkerCommand returns the arguments that start the worker. An empty python
+// means $CONVTUNE_PYTHON, else python3 or python on the PATH.
+func WorkerCommand(python string) []string { return command(python, "shape", "backends", "worker") }
+
+// command passes the program as an argument, so that it leaves no file behind.
+func command(python string, modules ...string) []string {
+	imports, body := bundle(modules...)
+	return []string{interpreter(python), "-c", source("start") + imports + body}
+}
+
+func interpreter(python string) string {
+	if python = cmp.Or(python, os.Getenv("CONVTUNE_PYTHON")); python != "" {
+		return python
+	}
+	if _, err := exec.LookPath("python3"); err != nil {
+		if path, err := exec.LookPath("python"); err == nil {
+			return path
+		}
+	}
+	return "python3"
+}
