@@ -1,0 +1,50 @@
+package onednn
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/protocol"
+)
+
+// Backends is the [protocol.Open] of a worker that offers the backend "onednn".
+func Backends(layout conv.Layout, threads int) ([]protocol.Backend, error) {
+	lib, err := Open(threads)
+	if err != nil {
+		return nil, err
+	}
+	w := &worker{lib: lib, layout: layout}
+	return []protocol.Backend{{Backend: profile.Backend{Name: "onednn", Version: lib.Version()}, Prepare: w.prepare}}, nil
+}
+
+// worker remembers the last shape's route, because the tuner prepares a shape
+// again and again to time its set-up.
+type worker struct {
+	lib    *Library
+	layout conv.Layout
+	shape  conv.Shape
+	route  route
+}
+
+func (w *worker) prepare(s conv.Shape, weights, bias []float32) (protocol.Plan, error) {
+	pr, err := newProblem(s, weights, bias, w.layout)
+	if err != nil {
+		return nil, err
+	}
+	var plan *Plan
+	if s == w.shape {
+		plan, err = w.lib.build(pr, w.route)
+	} else {
+		w.shape = s
+		plan, w.route, err = w.lib.choose(pr)
+	}
+	switch {
+	case errors.Is(err, ErrUnsupported):
+		return nil, fmt.Errorf("%w: %w", protocol.ErrUnsupported, err)
+	case err != nil:
+		return nil, err
+	}
+	return plan, nil
+}
