@@ -49,6 +49,7 @@ func (a *app) commands() []*cobra.Command {
 		// Manage.
 
 		// Work for others.
+		a.workerCommand(),
 	}
 }
 

@@ -23,6 +23,8 @@ const (
 	familyTorch   = "torch"
 )
 
+var families = []string{familyBuiltin, familyOneDNN, familyTorch}
+
 // worker is a program that serves backends.
 type worker struct {
 	label   string
@@ -56,24 +58,24 @@ func (r *Rig) findBackends(ctx context.Context) error {
 	}
 	custom := backendNames(chosen)
 
-	families := map[string][]backend{}
+	byFamily := map[string][]backend{}
 	for _, name := range names {
 		if slices.Contains(custom, name) {
 			continue
 		}
 		family := familyOf(name)
-		if families[family] == nil {
+		if byFamily[family] == nil {
 			command, err := r.config.command(family)
 			if err != nil {
 				return err
 			}
-			if families[family], err = r.introduce(ctx, family, command); err != nil {
+			if byFamily[family], err = r.introduce(ctx, family, command); err != nil {
 				return err
 			}
 		}
-		named := filter(families[family], func(b backend) bool { return name == family || name == b.Name })
+		named := filter(byFamily[family], func(b backend) bool { return name == family || name == b.Name })
 		if len(named) == 0 {
-			return fmt.Errorf("backend %q is not on offer: %s has %s", name, family, strings.Join(backendNames(families[family]), ", "))
+			return fmt.Errorf("backend %q is not on offer: %s has %s", name, family, strings.Join(backendNames(byFamily[family]), ", "))
 		}
 		chosen = append(chosen, named...)
 	}
@@ -128,15 +130,26 @@ func (c Config) command(family string) ([]string, error) {
 	case familyOneDNN:
 		return oneDNNCommand()
 	}
-	known := []string{familyBuiltin, familyOneDNN, familyTorch}
+	return nil, unknownBackend(family)
+}
+
+// CheckNames refuses, without starting anything, a backend that no worker could offer.
+func (c Config) CheckNames() error {
+	for _, name := range c.Backends {
+		if len(c.Workers) == 0 && !slices.Contains(families, familyOf(name)) {
+			return unknownBackend(name)
+		}
+	}
+	return nil
+}
+
+func unknownBackend(name string) error {
+	known := slices.Clone(families)
 	for _, b := range kernels.Backends() {
 		known = append(known, b.Name)
 	}
-	return nil, fmt.Errorf("%w %.64q: choose from %s, or add a --worker that offers it", ErrUnknownBackend, family, strings.Join(known, ", "))
+	return fmt.Errorf("unknown backend %.64q: choose from %s, or add a --worker that offers it", name, strings.Join(known, ", "))
 }
-
-// ErrUnknownBackend is wrapped by the error for a name that no worker could offer.
-var ErrUnknownBackend = errors.New("unknown backend")
 
 func oneDNNCommand() ([]string, error) {
 	const program = "convtune-onednn"

@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/tuner"
+)
+
+// measureFlags are shared by every command that times backends.
+type measureFlags struct {
+	backends  []string
+	workers   []string
+	python    string
+	settings  profile.Settings
+	cores     string
+	timeout   time.Duration
+	maxMemory string
+}
+
+func (m *measureFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringSliceVar(&m.backends, "backends", nil, "`NAMES` to time: builtin (the default), onednn, torch, or single backends")
+	flags.StringArrayVar(&m.workers, "worker", nil, "also time the backends of this `COMMAND`; may be repeated")
+	flags.StringVar(&m.python, "python", "python3", "the `PATH` of a Python that has PyTorch")
+	flags.IntVar(&m.settings.Threads, "threads", 1, "threads, and physical cores, for each convolution")
+	flags.TextVar(&m.settings.Layout, "layout", conv.NCHW, "the order of input and output: `nchw|nhwc`")
+	flags.BoolVar(&m.settings.IncludeSetup, "include-setup", false, "count weight packing in every run")
+	flags.StringVar(&m.cores, "cores", "", "measure in parallel on this `LIST` of CPUs, such as 2,4-7")
+	flags.DurationVar(&m.timeout, "timeout", 0, "call a worker hung after this long (default 5s, more for large shapes)")
+	flags.StringVar(&m.maxMemory, "max-memory", "", "cap each worker at `SIZE`, such as 512M (default 4G or half the machine's)")
+}
+
+// config checks the flags and returns the rig that they ask for.
+func (m *measureFlags) config(a *app) (c tuner.Config, err error) {
+	c = tuner.Config{
+		Backends: m.backends, Settings: m.settings, Store: a.db, Timeout: m.timeout,
+		Warn: func(text string) { a.warnf("%s", text) },
+	}
+	if m.settings.Threads < 1 {
+		return c, usagef("--threads is %d, but must be at least 1", m.settings.Threads)
+	}
+	if m.timeout < 0 {
+		return c, usagef("--timeout is %v, but must be positive", m.timeout)
+	}
+	if m.cores != "" {
+		if c.Cores, err = tuner.ParseCores(m.cores); err != nil {
+			return c, usagef("--cores: %w", err)
+		}
+	}
+	if m.maxMemory != "" {
+		if c.MaxMemory, err = parseSize(m.maxMemory); err != nil {
+			return c, usagef("--max-memory: %w", err)
+		}
+	}
+	for _, line := range m.workers {
+		command, err := splitCommand(line)
+		if err != nil {
+			return c, usagef("--worker %q: %w", line, err)
+		}
+		c.Workers = append(c.Workers, command)
+	}
+	if err := c.CheckNames(); err != nil {
+		return c, usagef("--backends: %w", err)
+	}
+	self, err := os.Executable()
+	c.Builtin = []string{self, "worker"}
+	return c, err
+}
+
+// parseSize reads a number of bytes such as 512M or 1.5GiB. Units are powers of 1024.
+func parseSize(text string) (int64, error) {
+	number := strings.TrimRightFunc(text, unicode.IsLetter)
+	unit := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(text[len(number):]), "b"), "i")
+	size, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	size *= map[string]float64{"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}[unit]
+	if err != nil || size < 1<<20 || size > 1<<50 {
+		return 0, fmt.Errorf("%.20q is not a size from 1M to 1024T, such as 512M or 8G", text)
+	}
+	return int64(size), nil
+}
+
+// splitCommand splits a line at spaces outside quotes. A backslash is an
+// ordinary character, as Windows paths need.
+func splitCommand(line string) ([]string, error) {
+	var words []string
+	var quote rune
+	inWord := false
+	for _, r := range line {
+		if quote == 0 && unicode.IsSpace(r) {
+			inWord = false
+			continue
+		}
+		if !inWord {
+			words, inWord = append(words, ""), true
+		}
+		switch {
+		case quote == 0 && (r == '\'' || r == '"'):
+			quote = r
+		case quote != 0 && r == quote:
+			quote = 0
+		default:
+			words[len(words)-1] += string(r)
+		}
+	}
+	if quote != 0 {
+		return nil, fmt.Errorf("a %c is never closed", quote)
+	}
+	if len(words) == 0 {
+		return nil, errors.New("the command is empty")
+	}
+	return words, nil
+}
