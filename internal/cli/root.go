@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/internal/store"
 )
 
 // version is set by the linker in a release.
@@ -26,7 +28,8 @@ type app struct {
 	profile string // --profile
 	output  string // -o
 
-	running bool // the command line was accepted
+	opened  *store.Store // see the store method
+	running bool         // the command line was accepted
 }
 
 // commands lists the commands in the order of the help.

@@ -22,6 +22,9 @@ const (
 	OutOfMemory Status = "out_of_memory"
 )
 
+// Failed reports whether the backend was tried and could not run the shape.
+func (s Status) Failed() bool { return s != OK && s != LowerBound && s != TooLarge }
+
 // Measurement is one backend's result on one shape.
 type Measurement struct {
 	Backend string `json:"backend"`
@@ -49,6 +52,9 @@ type Sample struct {
 	// timed in full, so that it can judge one.
 	HeldOut bool      `json:"held_out,omitempty"`
 	At      time.Time `json:"at,omitzero"`
+	// Stale holds the results of backends that have been upgraded since, and not
+	// measured again. The store fills it in when a sample is read.
+	Stale []Measurement `json:"-"`
 }
 
 // Best returns the fastest measurement, if any has a median. Equal times go to

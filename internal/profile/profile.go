@@ -52,3 +52,22 @@ type Layer struct {
 	Names   []string   `json:"names,omitempty"` // of the layers that have this shape, where known
 	Count   int        `json:"count"`           // how often it occurs
 }
+
+// Backend returns the profile's backend of the given name, if it has one.
+func (p Profile) Backend(name string) (Backend, bool) {
+	for _, b := range p.Backends {
+		if b.Name == name {
+			return b, true
+		}
+	}
+	return Backend{}, false
+}
+
+// BackendNames returns the names of the profile's backends.
+func (p Profile) BackendNames() []string {
+	names := make([]string, len(p.Backends))
+	for i, b := range p.Backends {
+		names[i] = b.Name
+	}
+	return names
+}

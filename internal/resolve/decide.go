@@ -1,0 +1,234 @@
+package resolve
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/model"
+)
+
+// Embedded stands for the embedded models where a profile's name would.
+const Embedded = "embedded"
+
+// Source says what a decision rests on.
+type Source string
+
+// The sources, in the order in which they are tried.
+const (
+	Pinned    Source = "pinned"
+	Measured  Source = "measured"
+	Predicted Source = "model"
+	Fallback  Source = "fallback"
+)
+
+// Decision is the answer for one shape.
+type Decision struct {
+	Shape     conv.Shape   `json:"shape"`
+	Backend   string       `json:"backend"`
+	Source    Source       `json:"source"`
+	Ranking   []Choice     `json:"ranking"` // Backend comes first
+	Confident bool         `json:"confident"`
+	Cached    bool         `json:"cached"` // left for the server to set
+	Profile   string       `json:"profile"`
+	Model     string       `json:"model"` // the version; empty if there is no model
+	Warnings  []string     `json:"warnings"`
+	Explain   *Explanation `json:"explain,omitempty"`
+}
+
+// Choice is a backend with its measured or estimated time, which is 0 if unknown.
+type Choice struct {
+	Backend    string  `json:"backend"`
+	TimeUS     float64 `json:"time_us,omitempty"`
+	LowerBound bool    `json:"lower_bound,omitempty"` // timing was cut short, so it takes at least this
+}
+
+// Resolver decides for one profile. [Snapshot.Select] makes one.
+type Resolver struct {
+	Profile  *Profile // is named [Embedded] and owns nothing if no profile suits
+	Models   []Model  // are tried in order; any but the profile's own is a fallback
+	Foreign  bool     // the profile was learned on another machine, and not asked for by name
+	Warnings []string // go with every decision
+}
+
+// Model is a model and the name of the profile that it belongs to.
+type Model struct {
+	Model *model.Model
+	From  string
+}
+
+// Options vary a decision.
+type Options struct {
+	Explain   bool
+	ModelOnly bool // disregard pins and measurements
+}
+
+// Decide answers for a valid shape. Its only error is [ErrNoBackend].
+func (r *Resolver) Decide(shape conv.Shape, o Options) (Decision, error) {
+	d := Decision{Shape: shape, Profile: r.Profile.Name, Warnings: append([]string{}, r.Warnings...)}
+	var sample profile.Sample
+	var pin string
+	if !o.ModelOnly {
+		sample, _ = r.Profile.Measured.Get(shape)
+		pin = r.Profile.Pins[shape]
+	}
+	if !r.measured(&d, sample) {
+		r.predicted(&d, sample)
+	}
+	if r.Foreign {
+		d.Source = Fallback
+	}
+	if pin != "" {
+		r.pinned(&d, sample, pin)
+	}
+	if len(d.Ranking) == 0 {
+		return Decision{}, r.noBackend(shape)
+	}
+	d.Backend = d.Ranking[0].Backend
+	if o.Explain {
+		d.Explain = r.explain(d)
+	}
+	return d, nil
+}
+
+// measured ranks by the sample's times, unless there are none or an upgrade has
+// put the winner in doubt.
+func (r *Resolver) measured(d *Decision, sample profile.Sample) bool {
+	best, ok := sample.Best()
+	for _, m := range sample.Stale {
+		d.warnf("%s was upgraded after this shape was measured; run `convtune tune` to renew its time", m.Backend)
+		ok = ok && (m.Status != profile.OK || m.TimeUS > best.TimeUS)
+	}
+	if !ok {
+		return false
+	}
+	d.Source, d.Ranking, d.Confident = Measured, rank(sample), len(sample.Stale) == 0
+	if r.Profile.Model != nil {
+		d.Model = r.Profile.Model.Version()
+	}
+	return true
+}
+
+// rank lists the medians, fastest first, and then the lower bounds.
+func rank(sample profile.Sample) []Choice {
+	ranking := make([]Choice, 0, len(sample.Measurements))
+	for _, status := range []profile.Status{profile.OK, profile.LowerBound} {
+		start := len(ranking)
+		for _, m := range sample.Measurements {
+			if m.Status == status {
+				ranking = append(ranking, Choice{m.Backend, m.TimeUS, status == profile.LowerBound})
+			}
+		}
+		slices.SortFunc(ranking[start:], func(a, b Choice) int {
+			return cmp.Or(cmp.Compare(a.TimeUS, b.TimeUS), cmp.Compare(a.Backend, b.Backend))
+		})
+	}
+	return ranking
+}
+
+// predicted ranks by the first model that knows a backend for the shape.
+func (r *Resolver) predicted(d *Decision, sample profile.Sample) {
+	for _, m := range r.Models {
+		prediction := m.Model.Predict(d.Shape)
+		if d.Ranking = r.usable(prediction.Ranking, d.Shape, sample); len(d.Ranking) == 0 {
+			continue
+		}
+		d.Source, d.Model = Predicted, m.Model.Version()
+		d.Confident = prediction.Confident && d.Ranking[0].Backend == prediction.Ranking[0].Backend
+		if m.From != r.Profile.Name {
+			d.Source, d.Profile = Fallback, m.From
+			d.warnf("%s; answering from %s", r.lack(), m.title())
+		} else if name := r.upgradedSince(m.Model); name != "" {
+			d.warnf("the model was trained before %s was upgraded; run `convtune tune`", name)
+		}
+		return
+	}
+}
+
+// usable drops the backends that cannot run the shape and, unless that leaves
+// nothing, those that a borrowed model knows but the profile does not.
+func (r *Resolver) usable(ranking []model.Choice, shape conv.Shape, sample profile.Sample) []Choice {
+	var own, others []Choice
+	for _, c := range ranking {
+		switch b, known := r.Profile.Backend(c.Backend); {
+		case !known:
+			others = append(others, Choice{Backend: c.Backend, TimeUS: c.TimeUS})
+		case runs(b, shape, sample):
+			own = append(own, Choice{Backend: c.Backend, TimeUS: c.TimeUS})
+		}
+	}
+	if len(own) == 0 {
+		return others
+	}
+	return own
+}
+
+// pinned moves the pinned backend to the front, if it can still run the shape.
+func (r *Resolver) pinned(d *Decision, sample profile.Sample, pin string) {
+	if b, ok := r.Profile.Backend(pin); ok {
+		if err := CanRun(b, d.Shape, sample); err != nil {
+			d.warnf("ignoring the pin: %v", err)
+			return
+		}
+	}
+	if d.Profile != r.Profile.Name { // what a fallback said is beside the point now
+		*d = Decision{Shape: d.Shape, Profile: r.Profile.Name, Warnings: d.Warnings[:len(r.Warnings)]}
+	}
+	first := Choice{Backend: pin}
+	if i := slices.IndexFunc(d.Ranking, func(c Choice) bool { return c.Backend == pin }); i >= 0 {
+		first = d.Ranking[i]
+		d.Ranking = slices.Delete(d.Ranking, i, i+1)
+	}
+	d.Source, d.Ranking, d.Confident = Pinned, slices.Insert(d.Ranking, 0, first), true
+}
+
+// CanRun says why b cannot run the shape, by its declared rule or by how it
+// fared in the shape's sample, or returns nil if it can.
+func CanRun(b profile.Backend, shape conv.Shape, sample profile.Sample) error {
+	if runs(b, shape, sample) {
+		return nil
+	}
+	if m, ok := sample.Of(b.Name); ok && m.Status.Failed() {
+		return fmt.Errorf("%s failed on %v when it was measured (%s)", b.Name, shape, m.Status)
+	}
+	return fmt.Errorf("%s does not support %v: it needs %v", b.Name, shape, b.Rule)
+}
+
+func runs(b profile.Backend, shape conv.Shape, sample profile.Sample) bool {
+	m, measured := sample.Of(b.Name)
+	return (!measured || !m.Status.Failed()) && (b.Inferred || b.Rule.Allows(shape))
+}
+
+// upgradedSince names a backend whose version is not the one that m learned.
+func (r *Resolver) upgradedSince(m *model.Model) string {
+	for _, learned := range m.Info().Backends {
+		if b, ok := r.Profile.Backend(learned.Name); ok && b.Version != learned.Version {
+			return b.Name
+		}
+	}
+	return ""
+}
+
+func (r *Resolver) lack() string {
+	if r.Profile.Model == nil {
+		return "profile " + r.Profile.Name + " has no model"
+	}
+	return "no backend of profile " + r.Profile.Name + " can run this shape"
+}
+
+func (r *Resolver) noBackend(shape conv.Shape) error {
+	return fmt.Errorf("%w for %v: %s, and no fallback has one that can", ErrNoBackend, shape, r.lack())
+}
+
+func (m Model) title() string {
+	if m.From == Embedded {
+		return "the embedded model"
+	}
+	return "the model of profile " + m.From
+}
+
+func (d *Decision) warnf(format string, args ...any) {
+	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
+}

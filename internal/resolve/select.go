@@ -1,0 +1,146 @@
+package resolve
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/embedded"
+	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+// Query says whose answers are wanted. Fields left at zero leave the choice open.
+type Query struct {
+	Machine profile.Machine // the one that will run the convolutions
+	Profile string
+	Threads int
+	Layout  *conv.Layout
+	DType   string
+}
+
+// Select returns the resolver for a query. Without a name it takes the machine's
+// most recently tuned profile, else the only one, else the nearest, else the
+// embedded model. A profile that has the settings asked for goes before any that
+// does not, and a setting that cannot be met is a warning, or for dtype an error.
+func (s *Snapshot) Select(q Query) (*Resolver, error) {
+	if q.Threads < 0 {
+		return nil, fmt.Errorf("%w: threads is %d, but must be at least 1", ErrMismatch, q.Threads)
+	}
+	p, err := s.choose(q)
+	if err != nil {
+		return nil, err
+	}
+	if p == nil {
+		return embeddedResolver(q), nil
+	}
+	r := &Resolver{Profile: p, Warnings: q.mismatches("profile "+p.Name, p.Settings)}
+	if q.Profile == "" && !sameMachine(p.Machine, q.Machine) {
+		r.Foreign = true
+		r.Warnings = append(r.Warnings, fmt.Sprintf(
+			"answering from profile %s, which was learned on %s and not on this machine", p.Name, p.Machine.CPU))
+	}
+	r.Models = s.models(p)
+	return r, nil
+}
+
+// choose returns nil if the embedded model is to answer.
+func (s *Snapshot) choose(q Query) (*Profile, error) {
+	if q.Profile != "" {
+		p, err := s.Find(q.Profile)
+		if err == nil && q.DType != "" && q.DType != p.Settings.DType {
+			return nil, fmt.Errorf("%w: profile %s is for dtype %s, not %.20q", ErrMismatch, p.Name, p.Settings.DType, q.DType)
+		}
+		return p, err
+	}
+	if len(s.Profiles) == 1 && q.DType == "" {
+		return s.Profiles[0], nil
+	}
+	dtype := cmp.Or(q.DType, profile.Float32)
+	candidates := s.filter(func(p *Profile) bool { return p.Settings.DType == dtype })
+	switch {
+	case len(candidates) > 0:
+		return slices.MinFunc(candidates, q.compare), nil
+	case dtype != profile.Float32:
+		return nil, fmt.Errorf("%w: none is for dtype %.20q; %s", ErrNoProfile, dtype, s.inventory())
+	}
+	return nil, nil
+}
+
+// compare puts the profile that suits the query better first.
+func (q Query) compare(a, b *Profile) int {
+	return cmp.Or(slices.Compare(q.misfit(a), q.misfit(b)), b.Updated.Compare(a.Updated))
+}
+
+// misfit lists what counts against a profile, the gravest first.
+func (q Query) misfit(p *Profile) []float64 {
+	var empty, layout, threads float64
+	if p.Model == nil && p.Measured.Len() == 0 && len(p.Pins) == 0 {
+		empty = 1
+	}
+	if q.Layout != nil && *q.Layout != p.Settings.Layout {
+		layout = 1
+	}
+	if q.Threads != 0 && q.Threads != p.Settings.Threads {
+		threads = math.Abs(math.Log2(float64(q.Threads) / float64(p.Settings.Threads)))
+	}
+	return []float64{empty, layout, min(math.Ceil(threads), 1), machine.Distance(q.Machine, p.Machine), threads}
+}
+
+// mismatches warns of each way in which the settings are not those asked for.
+func (q Query) mismatches(who string, s profile.Settings) []string {
+	var warnings []string
+	if q.Threads != 0 && q.Threads != s.Threads {
+		warnings = append(warnings, fmt.Sprintf("%s was tuned for threads=%d, not %d", who, s.Threads, q.Threads))
+	}
+	if q.Layout != nil && *q.Layout != s.Layout {
+		warnings = append(warnings, fmt.Sprintf("%s was tuned for layout=%s, not %s", who, s.Layout, *q.Layout))
+	}
+	if q.Profile == "" && q.DType == "" && s.DType != profile.Float32 {
+		warnings = append(warnings, fmt.Sprintf("%s was tuned for dtype=%s, not %s", who, s.DType, profile.Float32))
+	}
+	return warnings
+}
+
+// models lists the models that may answer for p: its own, then the fallbacks.
+func (s *Snapshot) models(p *Profile) []Model {
+	var models []Model
+	if p.Model != nil {
+		models = append(models, Model{Model: p.Model, From: p.Name})
+	}
+	peers := s.filter(func(other *Profile) bool {
+		return other != p && other.Model != nil && other.Settings.DType == p.Settings.DType &&
+			slices.Equal(other.BackendNames(), p.BackendNames())
+	})
+	if p.Model == nil && len(peers) > 0 {
+		like := Query{Machine: p.Machine, Threads: p.Settings.Threads, Layout: &p.Settings.Layout}
+		peer := slices.MinFunc(peers, like.compare)
+		models = append(models, Model{Model: peer.Model, From: peer.Name})
+	}
+	if p.Settings.DType == profile.Float32 {
+		models = append(models, Model{Model: embedded.Model(p.Settings.Layout), From: Embedded})
+	}
+	return models
+}
+
+func embeddedResolver(q Query) *Resolver {
+	settings := profile.Settings{Threads: 1, DType: profile.Float32}
+	if q.Layout != nil {
+		settings.Layout = *q.Layout
+	}
+	return &Resolver{
+		Profile: &Profile{Profile: profile.Profile{Name: Embedded, Settings: settings}, Measured: SampleMap{}},
+		Models:  []Model{{Model: embedded.Model(settings.Layout), From: Embedded}},
+		Foreign: true,
+		Warnings: append(q.mismatches("the embedded model", settings),
+			"answering from the embedded model, as this machine has no float32 profile; run `convtune tune`"),
+	}
+}
+
+func (s *Snapshot) filter(keep func(*Profile) bool) []*Profile {
+	return slices.DeleteFunc(slices.Clone(s.Profiles), func(p *Profile) bool { return !keep(p) })
+}
+
+func sameMachine(a, b profile.Machine) bool { return a.Fingerprint() == b.Fingerprint() }

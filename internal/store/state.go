@@ -1,0 +1,222 @@
+package store
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/model"
+)
+
+// op is one change to one profile. A record is a list of them.
+type op struct {
+	kind           opKind
+	profile        string
+	shape, payload string
+}
+
+type opKind int
+
+const (
+	opProfile   opKind = iota + 1 // the payload is a profile.Profile in JSON
+	opSample                      // the payload is a sample
+	opPin                         // the payload is a pin
+	opModel                       // the payload is a model file
+	opRemove                      // the profile goes, with all that it owns
+	opCompacted                   // what came before was written by a compaction
+)
+
+func (e encoder) op(o op) encoder {
+	return e.int(int(o.kind)).text(o.profile).text(o.shape).text(o.payload)
+}
+
+func (d *decoder) op() op { return op{opKind(d.int()), d.text(), d.text(), d.text()} }
+
+// state is the result of applying the log up to some position. Once a store has
+// adopted a state it is never changed again: changes are made to a fork.
+type state struct {
+	token     *token
+	end       position
+	entries   map[string]*entry
+	size      int // of the log
+	compacted int // size just after the last compaction
+	view      *resolve.Snapshot
+}
+
+// token identifies a state without keeping it alive.
+type token byte
+
+// entry is a profile and what it owns.
+type entry struct {
+	owner *token // of the one state that may change this entry
+	// generations has the profile once for each set of backend versions, latest first.
+	generations []profile.Profile
+	samples     table
+	pins        map[string]pin // by encoded shape
+	modelFile   string
+	model       func() (*model.Model, error) // parses modelFile, once
+	view        *resolve.Profile
+}
+
+// pin has no backend once it is removed. It stays, so that a merge cannot revive it.
+type pin struct {
+	backend string
+	at      time.Time
+}
+
+func (p pin) encode() string { return string(encoder{}.text(p.backend).time(p.at)) }
+
+func (p pin) replaces(old pin) bool {
+	return cmp.Or(p.at.Compare(old.at), strings.Compare(p.backend, old.backend)) > 0
+}
+
+func newState() *state { return &state{token: new(token), entries: map[string]*entry{}} }
+
+func (s *state) fork() *state {
+	return &state{token: new(token), end: s.end, entries: maps.Clone(s.entries), size: s.size, compacted: s.compacted}
+}
+
+// bloated reports whether the log has about doubled since it was last compacted.
+func (s *state) bloated() bool { return s.size > 2*s.compacted+recordBytes }
+
+func (s *state) catchUp(c chunk) error {
+	if c.start != s.end {
+		*s = *newState()
+	}
+	for _, record := range c.records {
+		for d := (decoder{rest: record}); d.rest != ""; {
+			if err := s.apply(d.op()); err != nil {
+				return damaged("%v", err)
+			}
+		}
+	}
+	s.end = c.end
+	return nil
+}
+
+func (s *state) apply(o op) error {
+	s.size += len(o.profile) + len(o.shape) + len(o.payload)
+	switch o.kind {
+	case opCompacted:
+		s.compacted = s.size
+		return nil
+	case opRemove:
+		delete(s.entries, o.profile)
+		return nil
+	}
+	e, known := s.entries[o.profile]
+	switch {
+	case !known && o.kind != opProfile:
+		return errors.New("a record belongs to no profile")
+	case !known:
+		e = &entry{owner: s.token, pins: map[string]pin{}}
+		s.entries[o.profile] = e
+	case e.owner != s.token:
+		e = e.copyFor(s.token)
+		s.entries[o.profile] = e
+	}
+	return e.apply(o)
+}
+
+func (e *entry) copyFor(owner *token) *entry {
+	c := *e
+	c.owner, c.view, c.samples.open = owner, nil, false
+	c.generations, c.pins = slices.Clone(e.generations), maps.Clone(e.pins)
+	return &c
+}
+
+func (e *entry) apply(o op) error {
+	switch o.kind {
+	case opProfile:
+		var p profile.Profile
+		if err := json.Unmarshal([]byte(o.payload), &p); err != nil {
+			return err
+		}
+		e.generations = withGeneration(e.generations, p)
+	case opSample:
+		e.samples.add(o.shape, o.payload)
+	case opPin:
+		d := decoder{rest: o.payload}
+		e.pins[o.shape] = pin{d.text(), d.time()}
+	case opModel:
+		e.modelFile = o.payload
+		e.model = sync.OnceValues(func() (*model.Model, error) { return model.Parse([]byte(o.payload)) })
+	default:
+		return fmt.Errorf("a record is of unknown kind %d", o.kind)
+	}
+	return nil
+}
+
+func withGeneration(generations []profile.Profile, p profile.Profile) []profile.Profile {
+	generations = slices.DeleteFunc(generations, func(g profile.Profile) bool { return versions(g) == versions(p) })
+	generations = append(generations, p)
+	slices.SortFunc(generations, func(a, b profile.Profile) int {
+		return cmp.Or(b.Updated.Compare(a.Updated), strings.Compare(versions(a), versions(b)))
+	})
+	return generations
+}
+
+func versions(p profile.Profile) string {
+	var e encoder
+	for _, b := range p.Backends {
+		e = e.text(b.Version)
+	}
+	return string(e)
+}
+
+func (e *entry) profile() profile.Profile { return e.generations[0] }
+
+func (s *state) names() []string { return slices.Sorted(maps.Keys(s.entries)) }
+
+func (s *state) snapshot() (*resolve.Snapshot, error) {
+	if s.view != nil {
+		return s.view, nil
+	}
+	view := &resolve.Snapshot{}
+	for _, name := range s.names() {
+		p, err := s.entries[name].snapshot()
+		if err != nil {
+			return nil, fmt.Errorf("profile %s: %w", name, err)
+		}
+		view.Profiles = append(view.Profiles, p)
+	}
+	s.view = view
+	return view, nil
+}
+
+func (e *entry) snapshot() (_ *resolve.Profile, err error) {
+	if e.view != nil {
+		return e.view, nil
+	}
+	p := e.generation(0)
+	if e.model != nil {
+		if p.Model, err = e.model(); err != nil {
+			return nil, err
+		}
+	}
+	for key, pin := range e.pins {
+		if shape, ok := decodeShape(key); ok && pin.backend != "" {
+			p.Pins[shape] = pin.backend
+		}
+	}
+	if len(e.generations) > 1 {
+		p.Previous = e.generation(1)
+		p.Previous.Name += resolve.PreviousSuffix
+	}
+	e.view = p
+	return p, nil
+}
+
+func (e *entry) generation(i int) *resolve.Profile {
+	p := e.generations[i]
+	return &resolve.Profile{Profile: p, Pins: map[conv.Shape]string{}, Measured: &sampleView{e.samples, p.Backends}}
+}

@@ -1,0 +1,180 @@
+// Package store keeps profiles, measurements, pins and models in one bbolt file
+// that several processes can use at once.
+//
+// The file holds an append-only log of checksummed records. No process keeps it
+// open: each opens it for one batch of reads or writes, and answers from memory
+// in between. A file that is not a sound store is reported and never written to.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/convtune/convtune/internal/resolve"
+)
+
+// Errors about the file itself wrap one of these.
+var (
+	ErrForeign = errors.New("not a convtune store")
+	ErrNewer   = errors.New("written by a newer convtune")
+	ErrDamaged = errors.New("damaged")
+	ErrBusy    = errors.New("locked by another process")
+)
+
+// Store is a store's file, and what has been read from it so far. Goroutines
+// may share it. It holds nothing open, so it needs no closing.
+type Store struct {
+	path     string
+	patience time.Duration // for the file's lock
+
+	mu    sync.Mutex
+	state *state
+}
+
+// New returns the store at path, without touching it. The first write creates it.
+func New(path string) *Store {
+	return &Store{path: path, patience: 15 * time.Second, state: newState()}
+}
+
+// Path returns the name of the store's file.
+func (s *Store) Path() string { return s.path }
+
+// Snapshot returns the store's present contents, reading only what was committed
+// since the last call. It returns the same pointer until something changes, and
+// the same *resolve.Profile for each profile that did not. A store that does not
+// exist is empty.
+func (s *Store) Snapshot() (*resolve.Snapshot, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.refresh(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, s.named(err)
+	}
+	snapshot, err := s.state.snapshot()
+	return snapshot, s.named(err)
+}
+
+// Update commits all that change does, or nothing if it fails. Other processes
+// wait while change runs, so it should do no slow work, and it must not call the
+// store's methods. It runs a second time if another writer creates the store first.
+func (s *Store) Update(change func(*Tx) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := s.refresh() // also proves the file sound before it is opened for writing
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = s.updateNew(change); !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		err = s.refresh()
+	}
+	if err != nil {
+		return s.named(err)
+	}
+	return s.updateExisting(change)
+}
+
+func (s *Store) updateNew(change func(*Tx) error) error {
+	tx := newTx(s.state)
+	if err := change(tx); err != nil || len(tx.records) == 0 {
+		return err
+	}
+	if err := s.create(tx.append); err != nil {
+		return s.named(err)
+	}
+	s.state = tx.state
+	return nil
+}
+
+func (s *Store) updateExisting(change func(*Tx) error) error {
+	var tx *Tx
+	var refused error
+	err := s.write(func(file *bolt.Tx) error {
+		missed, err := readLog(file, s.state.end, math.MaxInt)
+		if err != nil {
+			return err
+		}
+		tx = newTx(s.state)
+		if err := tx.state.catchUp(missed); err != nil {
+			return err
+		}
+		if refused = change(tx); refused != nil || len(tx.records) == 0 {
+			return errRollBack
+		}
+		return tx.append(file)
+	})
+	if err != nil || refused != nil {
+		return errors.Join(refused, s.named(err))
+	}
+	s.state = tx.state
+	if tx.removed || s.state.bloated() {
+		_ = s.compact() // the batch is safe either way, and a later one will try again
+	}
+	return nil
+}
+
+// refresh brings the state up to date. It reads in chunks so that writers get
+// their turn, and adopts the result only at the log's end, where no batch is cut.
+func (s *Store) refresh() error {
+	next := s.state
+	for {
+		var c chunk
+		err := s.read(func(file *bolt.Tx) (err error) {
+			c, err = readLog(file, next.end, chunkBytes)
+			return err
+		})
+		if errors.Is(err, fs.ErrNotExist) && s.state.end != (position{}) {
+			s.state = newState()
+		}
+		if err != nil || c.end == s.state.end {
+			return err
+		}
+		if next == s.state {
+			next = next.fork()
+		}
+		if err := next.catchUp(c); err != nil {
+			return err
+		}
+		if c.last {
+			s.state = next
+			return nil
+		}
+	}
+}
+
+// compact rewrites the log without what has been replaced or removed. bbolt
+// reuses the freed pages, so the file stops growing though it never shrinks.
+func (s *Store) compact() error {
+	tx := newTx(newState())
+	if err := tx.copyAll(s.state); err != nil {
+		return err
+	}
+	err := s.write(func(file *bolt.Tx) error {
+		if c, err := readLog(file, s.state.end, 1); err != nil || c.end != s.state.end {
+			return errors.Join(err, ErrBusy) // another writer got in first
+		}
+		if err := clearLog(file); err != nil {
+			return err
+		}
+		return tx.append(file)
+	})
+	if err == nil {
+		s.state = tx.state
+	}
+	return err
+}
+
+func (s *Store) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("store %s: %w", s.path, err)
+}
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s; restore a copy, or move it away and tune again", ErrDamaged, fmt.Sprintf(format, args...))
+}

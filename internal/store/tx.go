@@ -1,0 +1,200 @@
+package store
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/model"
+)
+
+// Tx gathers the changes of one batch. Each sees the ones before it.
+type Tx struct {
+	state   *state
+	records [][]byte
+	now     time.Time
+	removed bool // a profile was, so there is room to win back
+}
+
+func newTx(base *state) *Tx { return &Tx{state: base.fork(), now: time.Now().UTC()} }
+
+// Ensure finds or creates the profile for p's machine, settings and backends,
+// marks it as just tuned, and returns it. Without a name, p gets that of the
+// profile it matches, or a new readable one. With a name, it must match any
+// profile that has the name already.
+//
+// A backend whose version differs from the stored one is thereby upgraded, and
+// its times go stale. A NoiseFloor of 0 keeps the stored one.
+func (tx *Tx) Ensure(p profile.Profile) (_ profile.Profile, err error) {
+	p.Backends = slices.SortedFunc(slices.Values(p.Backends), func(a, b profile.Backend) int { return strings.Compare(a.Name, b.Name) })
+	p.Settings.DType, p.Settings.Threads = cmp.Or(p.Settings.DType, profile.Float32), cmp.Or(p.Settings.Threads, 1)
+	if p.Name, err = tx.state.nameFor(p); err != nil {
+		return profile.Profile{}, err
+	}
+	p.Updated = tx.now
+	if e, ok := tx.state.entries[p.Name]; ok {
+		p.Updated = later(tx.now, e.profile().Updated)
+		p.NoiseFloor = cmp.Or(p.NoiseFloor, e.profile().NoiseFloor)
+	}
+	return p, tx.putProfile(p)
+}
+
+// Add stores samples in the named profile. Of two measurements of one shape by
+// one version of a backend, the later counts, so adding a sample twice is
+// harmless. A missing time means now, and a missing version the profile's.
+func (tx *Tx) Add(name string, samples ...profile.Sample) error {
+	e, err := tx.entry(name)
+	if err != nil {
+		return err
+	}
+	for _, s := range samples {
+		if s, err = tx.complete(s, e.profile()); err != nil {
+			return err
+		}
+		if err := tx.putSample(name, encodeShape(s.Shape), encodeSample(s)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *Tx) complete(s profile.Sample, p profile.Profile) (_ profile.Sample, err error) {
+	if s.Shape, err = s.Shape.Normalize(); err != nil {
+		return s, err
+	}
+	if s.At.IsZero() {
+		s.At = tx.now
+	}
+	s.Measurements = slices.Clone(s.Measurements)
+	for i, m := range s.Measurements {
+		b, ok := p.Backend(m.Backend)
+		if !ok {
+			return s, unknownBackend(p, m.Backend)
+		}
+		if m.Status == profile.OK && (!(m.TimeUS > 0) || math.IsInf(m.TimeUS, 1)) {
+			return s, fmt.Errorf("the time of %s on %v is %v, but must be a positive number", m.Backend, s.Shape, m.TimeUS)
+		}
+		s.Measurements[i].Version = cmp.Or(m.Version, b.Version)
+	}
+	return s, nil
+}
+
+// SetModel replaces the named profile's model.
+func (tx *Tx) SetModel(name string, m *model.Model) error {
+	e, err := tx.entry(name)
+	if err != nil {
+		return err
+	}
+	file, err := m.MarshalJSON()
+	if err != nil || string(file) == e.modelFile {
+		return err
+	}
+	return tx.put(op{kind: opModel, profile: name, payload: string(file)})
+}
+
+// Pin makes backend the named profile's answer for shape. It refuses a backend
+// that cannot run the shape, by its declared rule or by a failed measurement.
+func (tx *Tx) Pin(name string, shape conv.Shape, backend string) error {
+	e, err := tx.entry(name)
+	if err != nil {
+		return err
+	}
+	b, ok := e.profile().Backend(backend)
+	if !ok {
+		return unknownBackend(e.profile(), backend)
+	}
+	sample, _ := e.generation(0).Measured.Get(shape)
+	if err := resolve.CanRun(b, shape, sample); err != nil {
+		return err
+	}
+	return tx.putPin(name, shape, backend)
+}
+
+// Unpin removes the named profile's pin for shape.
+func (tx *Tx) Unpin(name string, shape conv.Shape) error {
+	e, err := tx.entry(name)
+	if err != nil {
+		return err
+	}
+	if e.pins[encodeShape(shape)].backend == "" {
+		return fmt.Errorf("profile %s has no pin for %v", name, shape)
+	}
+	return tx.putPin(name, shape, "")
+}
+
+// Remove deletes the named profile with its measurements, pins and model.
+func (tx *Tx) Remove(name string) error {
+	if _, err := tx.entry(name); err != nil {
+		return err
+	}
+	tx.removed = true
+	return tx.put(op{kind: opRemove, profile: name})
+}
+
+func (tx *Tx) entry(name string) (*entry, error) {
+	if e, ok := tx.state.entries[name]; ok {
+		return e, nil
+	}
+	if strings.HasSuffix(name, resolve.PreviousSuffix) {
+		return nil, fmt.Errorf("%.80q is a profile's past, and cannot be changed", name)
+	}
+	return nil, fmt.Errorf("%w: %.80q", resolve.ErrNoProfile, name)
+}
+
+func (tx *Tx) putProfile(p profile.Profile) error {
+	data, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	return tx.put(op{kind: opProfile, profile: p.Name, payload: string(data)})
+}
+
+func (tx *Tx) putSample(name, shape, sample string) error {
+	if slices.Contains(tx.state.entries[name].samples.get(shape), sample) {
+		return nil
+	}
+	return tx.put(op{opSample, name, shape, sample})
+}
+
+func (tx *Tx) putPin(name string, shape conv.Shape, backend string) error {
+	key := encodeShape(shape)
+	return tx.put(op{opPin, name, key, pin{backend, later(tx.now, tx.state.entries[name].pins[key].at)}.encode()})
+}
+
+func (tx *Tx) put(o op) error {
+	if err := tx.state.apply(o); err != nil {
+		return err
+	}
+	if n := len(tx.records); n == 0 || len(tx.records[n-1]) >= recordBytes {
+		tx.records = append(tx.records, nil)
+	}
+	last := &tx.records[len(tx.records)-1]
+	*last = encoder(*last).op(o)
+	return nil
+}
+
+func (tx *Tx) append(file *bolt.Tx) (err error) {
+	tx.state.end, err = appendLog(file, tx.state.end, tx.records)
+	return err
+}
+
+// later returns now, moved past a time that a clock ahead of ours has set.
+func later(now, past time.Time) time.Time {
+	if now.After(past) {
+		return now
+	}
+	return past.Add(time.Nanosecond)
+}
+
+func unknownBackend(p profile.Profile, name string) error {
+	return fmt.Errorf("profile %s has no backend %.40q; it has %s", p.Name, name, strings.Join(p.BackendNames(), ", "))
+}
