@@ -1,0 +1,68 @@
+package formats
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+const maxCommandBytes = 1 << 16
+
+// runLog gathers the convolutions that oneDNN and MIOpen report amid other output.
+type runLog struct {
+	layerSet
+	network   string
+	skipped   tally
+	found     bool // some line was a record, wanted or not
+	wrapped   wrappedRecord
+	continued string // a command whose line ended in a backslash
+	// ambiguous is the first line of MIOpen's logger with a grouped, transposed layer.
+	ambiguous int
+}
+
+func isLogRecord(line string) bool {
+	return verboseStart(line) >= 0 || driverArguments(line) != nil
+}
+
+func (l *runLog) addLine(number int, line string) error {
+	line, l.continued = l.continued+line, ""
+	args := driverArguments(line)
+	if start, continues := strings.CutSuffix(strings.TrimSpace(line), `\`); args != nil && continues && len(line) < maxCommandBytes {
+		l.continued = start + " "
+	} else if args != nil {
+		l.found = true
+		l.addDriver(number, args, strings.Contains(line, "[LogCmd"))
+	} else {
+		l.addVerbose(number, line)
+	}
+	if len(l.layers) > maxRows {
+		return errTooManyRows
+	}
+	return nil
+}
+
+// addRun counts one record. A log is not the user's to mend, so a bad record
+// does not fail it.
+func (l *runLog) addRun(number int, shape conv.Shape, err error) {
+	switch {
+	case errors.Is(err, conv.ErrVolumetric):
+		l.skipped.add(skipVolumetric)
+	case err != nil:
+		l.skipped.addInvalid(number, err)
+	default:
+		l.add(profile.Layer{Shape: shape, Network: l.network, Count: 1})
+	}
+}
+
+func (l *runLog) finish(o origin) error {
+	l.dropWrapped()
+	if l.continued != "" {
+		l.skipped.add(skipCutShort)
+	}
+	if l.ambiguous > 0 {
+		o.warnf("line %d: for a grouped transposed layer, MIOpen's logger may print the channels of one group as -k; it is read as the total", l.ambiguous)
+	}
+	return l.skipped.conclude(o, len(l.layers))
+}

@@ -1,0 +1,106 @@
+package formats
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var (
+	// ambiguous is a number whose one mark may be decimal or separate thousands.
+	ambiguous = regexp.MustCompile(`^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$`)
+	// grouped is a number in thousands, with its separator and its fraction.
+	grouped = regexp.MustCompile(`^([-+]?[1-9][0-9]{0,2}(?:([., '’\x{a0}\x{202f}])[0-9]{3})+)([.,][0-9]*)?$`)
+
+	errNotNumber = errors.New("must be a number")
+)
+
+// notation is how one table writes its numbers.
+type notation struct {
+	delimiter        rune
+	sawDot, sawComma bool // as the decimal mark of a number that leaves no doubt
+}
+
+// learn notes which decimal mark a cell proves, if any.
+func (n *notation) learn(cell string) {
+	if ambiguous.MatchString(cell) {
+		return
+	}
+	if _, err := parseUnambiguous(cell); err == nil {
+		cell = ungroup(cell)
+		n.sawDot = n.sawDot || strings.Contains(cell, ".")
+		n.sawComma = n.sawComma || strings.Contains(cell, ",")
+	}
+}
+
+// decimalMark returns the table's mark, and whether its numbers prove it.
+func (n *notation) decimalMark() (mark string, proven bool) {
+	proven = n.sawDot != n.sawComma
+	if proven && n.sawComma || !proven && n.delimiter == ';' {
+		return ",", proven
+	}
+	return ".", proven
+}
+
+// real reads a number that may have a fraction.
+func (n *notation) real(cell string) (float64, error) {
+	if strings.ContainsAny(cell, ".,") && ambiguous.MatchString(cell) {
+		mark, proven := n.decimalMark()
+		if strings.Contains(cell, mark) {
+			return strconv.ParseFloat(strings.Replace(cell, ",", ".", 1), 64)
+		}
+		if !proven {
+			return 0, errors.New("its mark could be decimal or separate thousands; save the times without separators and with 1, 2 or 4 decimals")
+		}
+	}
+	return parseUnambiguous(cell)
+}
+
+// whole reads an integer, which a spreadsheet may have saved as 64.0 or 1,024.
+func (n *notation) whole(cell string) (int, error) {
+	if v, err := strconv.Atoi(cell); err == nil {
+		return v, nil
+	}
+	certain := *n // sizes have no fractions, so a foreign mark separates thousands
+	mark, _ := n.decimalMark()
+	certain.sawDot, certain.sawComma = mark == ".", mark == ","
+	v, err := certain.real(cell)
+	switch {
+	case err != nil || v != math.Trunc(v):
+		return 0, errors.New("must be a whole number")
+	case math.Abs(v) > maxCount:
+		return 0, fmt.Errorf("must be at most %d", maxCount)
+	}
+	return int(v), nil
+}
+
+func parseUnambiguous(cell string) (float64, error) {
+	v, err := strconv.ParseFloat(cell, 64)
+	if err != nil || ambiguous.MatchString(cell) {
+		v, err = strconv.ParseFloat(strings.NewReplacer(",", ".", "−", "-").Replace(ungroup(cell)), 64)
+	}
+	if err != nil {
+		return 0, errNotNumber
+	}
+	return v, nil
+}
+
+// ungroup removes the separators between thousands.
+func ungroup(cell string) string {
+	match := grouped.FindStringSubmatch(cell)
+	if match == nil {
+		return cell
+	}
+	digits, separator, fraction := match[1], match[2], match[3]
+	if strings.HasPrefix(fraction, separator) {
+		return cell
+	}
+	// In 1,234.567 the last group is the fraction, and the first mark separates.
+	if first := strings.TrimLeft(digits, "+-0123456789"); !strings.HasPrefix(first, separator) {
+		separator = string([]rune(first)[0])
+	}
+	return strings.ReplaceAll(digits, separator, "") + fraction
+}

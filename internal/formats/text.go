@@ -1,0 +1,142 @@
+package formats
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// A format is recognised from this much of a text's beginning.
+const (
+	headLines = 1000
+	headBytes = 1 << 20
+)
+
+// text is a stream of UTF-8 lines whose first lines can be inspected beforehand.
+type text struct {
+	head    []string
+	read    int // lines handed out so far
+	scanner *bufio.Scanner
+}
+
+func openText(r *bufio.Reader) (*text, error) {
+	decoded, err := decode(r)
+	if err != nil {
+		return nil, err
+	}
+	t := &text{scanner: bufio.NewScanner(decoded)}
+	t.scanner.Buffer(nil, maxLineBytes)
+	t.scanner.Split(splitLines)
+	for size := 0; len(t.head) < headLines && size < headBytes && t.scanner.Scan(); {
+		t.head = append(t.head, toUTF8(t.scanner.Bytes()))
+		size += len(t.scanner.Bytes())
+	}
+	if len(t.head) == 0 && t.err() == nil {
+		return nil, errors.New("the file is empty")
+	}
+	return t, t.err()
+}
+
+func (t *text) next() (line string, ok bool) {
+	switch {
+	case t.read < len(t.head):
+		line = t.head[t.read]
+	case t.scanner.Scan():
+		line = toUTF8(t.scanner.Bytes())
+	default:
+		return "", false
+	}
+	t.read++
+	return line, true
+}
+
+// lines yields the remaining lines with their numbers. Check err afterwards.
+func (t *text) lines() iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		for {
+			if line, ok := t.next(); !ok || !yield(t.read, line) {
+				return
+			}
+		}
+	}
+}
+
+func (t *text) err() error {
+	if errors.Is(t.scanner.Err(), bufio.ErrTooLong) {
+		return atLine(max(t.read, len(t.head))+1, fmt.Errorf("a line may have at most %d MiB", maxLineBytes>>20))
+	}
+	return t.scanner.Err()
+}
+
+// signatures are the starts of files that users may well try, with what to do.
+var signatures = []struct{ magic, advice string }{
+	{"PK\x03\x04", "a zip archive; save a workbook as CSV, and name a PyTorch model as torch:MODULE:FUNCTION"},
+	{"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"},
+	{"\x1f\x8b", "compressed with gzip; decompress it first"},
+	{"BZh9", "compressed with bzip2; decompress it first"},
+	{"\xff\xfe\x00\x00", "UTF-32 text; save it as UTF-8"},
+	{"version https://git-lfs", "a Git LFS pointer; fetch its content with git lfs pull"},
+}
+
+// decode turns UTF-16 into UTF-8 and refuses what is not text.
+func decode(r *bufio.Reader) (io.Reader, error) {
+	start, err := r.Peek(64)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	for _, s := range signatures {
+		if bytes.HasPrefix(start, []byte(s.magic)) {
+			return nil, errors.New("the file is " + s.advice)
+		}
+	}
+	var zeros [2]int // at even and odd offsets
+	for i, b := range start {
+		if b == 0 {
+			zeros[i%2]++
+		}
+	}
+	order := unicode.LittleEndian
+	switch {
+	case bytes.HasPrefix(start, []byte("\xff\xfe")), bytes.HasPrefix(start, []byte("\xfe\xff")):
+	case zeros[0] == 0 && zeros[1] > len(start)/4:
+	case zeros[1] == 0 && zeros[0] > len(start)/4:
+		order = unicode.BigEndian
+	case zeros[0]+zeros[1] > 0:
+		return nil, errors.New("the file is binary, and in no format that can be read here")
+	default:
+		return r, nil
+	}
+	return transform.NewReader(r, unicode.UTF16(order, unicode.UseBOM).NewDecoder()), nil
+}
+
+// toUTF8 reads what is not UTF-8 as Windows-1252, as spreadsheets write it. It
+// drops byte-order marks, which joined files have on any line.
+func toUTF8(line []byte) string {
+	if !utf8.Valid(line) {
+		line, _ = charmap.Windows1252.NewDecoder().Bytes(line) // every byte has a reading
+	}
+	return strings.Trim(string(line), "\ufeff\x1a")
+}
+
+// splitLines ends a line at LF, CRLF or a lone CR.
+func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	i := bytes.IndexAny(data, "\r\n")
+	switch {
+	case i < 0 && atEOF && len(data) > 0:
+		return len(data), data, nil
+	case i < 0, data[i] == '\r' && i+1 == len(data) && !atEOF:
+		return 0, nil, nil
+	case bytes.HasPrefix(data[i:], []byte("\r\n")):
+		return i + 2, data[:i], nil
+	}
+	return i + 1, data[:i], nil
+}
