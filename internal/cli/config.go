@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+const maxConfigBytes = 1 << 20
+
+// configurable gives cmd a --config flag: a JSON object whose keys are the
+// command's flags, and "shapes" for its arguments. The command line wins.
+// The command must be complete, since this wraps its Args and RunE.
+func configurable(cmd *cobra.Command) *cobra.Command {
+	path := cmd.Flags().String("config", "", "read options from the JSON `FILE`, keyed by flag name, and SHAPES from its \"shapes\"")
+	check, run := cmd.Args, cmd.RunE
+	var shapes []string
+	// Args runs after the flags are parsed, and before anything reads them.
+	cmd.Args = func(cmd *cobra.Command, args []string) (err error) {
+		if *path != "" {
+			if shapes, err = applyConfig(cmd.Flags(), *path); err != nil {
+				return fmt.Errorf("--config %s: %w", *path, err)
+			}
+		}
+		if len(args) > 0 {
+			shapes = args
+		}
+		if check == nil {
+			return nil
+		}
+		return check(cmd, shapes)
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return run(cmd, shapes) }
+	return cmd
+}
+
+func applyConfig(flags *pflag.FlagSet, path string) (shapes []string, err error) {
+	options, err := readConfig(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(options)) {
+		words, err := configWords(options[key])
+		switch {
+		case err != nil:
+		case key == "shapes":
+			shapes = words
+		default:
+			err = setFlag(flags, strings.ReplaceAll(key, "_", "-"), words)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%.40q: %w", key, err)
+		}
+	}
+	return shapes, nil
+}
+
+func readConfig(path string) (map[string]any, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	text, err := io.ReadAll(io.LimitReader(f, maxConfigBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxConfigBytes {
+		return nil, errors.New("the file is larger than 1 MB")
+	}
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
+		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), syntax)
+	}
+	var options map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber() // a seed may not fit in a float64
+	if decoder.Decode(&options) != nil {
+		return nil, errors.New(`it must hold one object, such as {"threads": 2}`)
+	}
+	return options, nil
+}
+
+// configWords spells a value, or each in a list, as the command line would.
+func configWords(value any) ([]string, error) {
+	list, isList := value.([]any)
+	if !isList {
+		list = []any{value}
+	}
+	words := make([]string, len(list))
+	for i, item := range list {
+		switch item.(type) {
+		case string, bool, json.Number:
+			words[i] = fmt.Sprint(item)
+		default:
+			return nil, errors.New("the value must be text, a number, true, false or a list of those")
+		}
+	}
+	return words, nil
+}
+
+func setFlag(flags *pflag.FlagSet, name string, words []string) error {
+	flag := flags.Lookup(name)
+	if flag == nil || name == "config" || name == "help" {
+		return errors.New("the command has no such option")
+	}
+	if flag.Changed {
+		return nil
+	}
+	if _, repeats := flag.Value.(pflag.SliceValue); !repeats {
+		words = []string{strings.Join(words, ",")}
+	}
+	for _, word := range words {
+		if err := flags.Set(name, word); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,205 @@
+// Package compare finds what changed between two sets of timings, and leaves
+// out what noise can explain.
+package compare
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+// Result is the difference between two runs. Each list has its largest change first.
+type Result struct {
+	Shapes    int     `json:"shapes"` // that both runs have
+	Ties      int     `json:"ties"`   // pairs of times that differ by no more than noise
+	Threshold float64 `json:"threshold"`
+	// Regressions counts the failures, and the slowdowns and backends past the threshold.
+	Regressions int `json:"regressions"`
+
+	Backends  []Overall `json:"backends"`
+	Failures  []Failure `json:"failures"` // had a time, and has none now
+	Fixes     []Failure `json:"fixes"`    // the reverse
+	Slowdowns []Change  `json:"slowdowns"`
+	Speedups  []Change  `json:"speedups"`
+	Winners   []Winner  `json:"winners"`
+	Warnings  []string  `json:"warnings"`
+}
+
+// Place says which layer a finding is about.
+type Place struct {
+	Shape   conv.Shape `json:"shape"`
+	Network string     `json:"network,omitempty"`
+}
+
+// Change is a difference in one backend's time that noise does not explain.
+type Change struct {
+	Place
+	Backend string  `json:"backend"`
+	OldUS   float64 `json:"old_us"`
+	NewUS   float64 `json:"new_us"`
+	Ratio   float64 `json:"ratio"` // new over old
+	Noise   float64 `json:"noise"` // the largest ratio that would have been a tie
+	// AtLeast says that the longer time is a lower bound, so the change may be larger.
+	AtLeast    bool `json:"at_least,omitempty"`
+	Regression bool `json:"regression,omitempty"`
+}
+
+// Failure is a backend that has a time for a shape in only one of the runs.
+type Failure struct {
+	Place
+	Backend string  `json:"backend"`
+	TimeUS  float64 `json:"time_us"` // in the run where it works
+	Cause   string  `json:"cause"`   // in the other
+}
+
+// Winner is a shape whose fastest backend is no longer the one to pick.
+type Winner struct {
+	Place
+	Old   string  `json:"old"`
+	New   string  `json:"new"`
+	OldUS float64 `json:"old_us"`
+	NewUS float64 `json:"new_us"`
+}
+
+// Overall is one backend's change over all the shapes that it ran both times.
+type Overall struct {
+	Backend    string  `json:"backend"`
+	OldVersion string  `json:"old_version,omitempty"`
+	NewVersion string  `json:"new_version,omitempty"`
+	Shapes     int     `json:"shapes"`
+	Ratio      float64 `json:"ratio"` // geomean of new over old
+	Noise      float64 `json:"noise"`
+	Regression bool    `json:"regression,omitempty"`
+}
+
+// Runs compares two runs. A slowdown is a regression if its ratio exceeds both
+// the noise and the threshold, which is a ratio such as 1.2.
+func Runs(before, after Run, threshold float64) (*Result, error) {
+	pairs, warnings := match(before, after)
+	backends := sharedBackends(before, after)
+	switch {
+	case len(pairs) == 0:
+		return nil, errors.New("the two runs have no shape in common")
+	case len(backends) == 0:
+		return nil, errors.New("the two runs have no backend in common")
+	}
+	r := &Result{
+		Shapes: len(pairs), Threshold: threshold, Warnings: warnings,
+		Backends: []Overall{}, Failures: []Failure{}, Fixes: []Failure{},
+		Slowdowns: []Change{}, Speedups: []Change{}, Winners: []Winner{},
+	}
+	n := estimateNoise(pairs, backends)
+	for _, backend := range backends {
+		for _, p := range pairs {
+			r.judge(p, backend, n)
+		}
+		r.summarise(pairs, before.backend(backend), after.backend(backend), n)
+	}
+	for _, p := range pairs {
+		r.judgeWinner(p, n)
+	}
+	slices.SortStableFunc(r.Slowdowns, func(a, b Change) int { return cmp.Compare(b.Ratio, a.Ratio) })
+	slices.SortStableFunc(r.Speedups, func(a, b Change) int { return cmp.Compare(a.Ratio, b.Ratio) })
+	slices.SortStableFunc(r.Winners, func(a, b Winner) int { return cmp.Compare(b.NewUS/b.OldUS, a.NewUS/a.OldUS) })
+	return r, nil
+}
+
+// judge files one backend's pair of results on one shape.
+func (r *Result) judge(p pair, backend string, n noise) {
+	was, now := p.of(backend)
+	switch {
+	case timed(was) && timed(now):
+		r.judgeTimes(p, was, now, n)
+	case timed(was) && failed(now):
+		r.Failures = append(r.Failures, Failure{p.Place, backend, was.TimeUS, cause(now)})
+		r.Regressions++
+	case failed(was) && now.Status == profile.OK:
+		r.Fixes = append(r.Fixes, Failure{p.Place, backend, now.TimeUS, cause(was)})
+	}
+}
+
+func (r *Result) judgeTimes(p pair, was, now profile.Measurement, n noise) {
+	shorter, longer := was, now
+	if now.TimeUS < was.TimeUS {
+		shorter, longer = now, was
+	}
+	if shorter.Status == profile.LowerBound {
+		return // its true time could be on either side
+	}
+	c := Change{
+		Place: p.Place, Backend: was.Backend, OldUS: was.TimeUS, NewUS: now.TimeUS, Ratio: now.TimeUS / was.TimeUS,
+		Noise: math.Exp(n.between(was, now)), AtLeast: longer.Status == profile.LowerBound,
+	}
+	switch {
+	case n.explains(was, now):
+		r.Ties++
+	case c.Ratio < 1:
+		r.Speedups = append(r.Speedups, c)
+	default:
+		c.Regression = r.gate(c.Ratio)
+		r.Slowdowns = append(r.Slowdowns, c)
+	}
+}
+
+// gate counts a real slowdown as a regression if it passes the threshold.
+func (r *Result) gate(ratio float64) bool {
+	if ratio <= r.Threshold {
+		return false
+	}
+	r.Regressions++
+	return true
+}
+
+// summarise catches a slowdown that is lost in each layer's noise but shared by all.
+func (r *Result) summarise(pairs []pair, was, now profile.Backend, n noise) {
+	var count, sum, variance float64
+	for _, p := range pairs {
+		if a, b := p.of(was.Name); a.Status == profile.OK && b.Status == profile.OK {
+			count++
+			sum += logRatio(a, b)
+			variance += math.Pow(n.between(a, b), 2)
+		}
+	}
+	if count == 0 {
+		return
+	}
+	o := Overall{
+		Backend: was.Name, OldVersion: was.Version, NewVersion: now.Version, Shapes: int(count),
+		Ratio: math.Exp(sum / count), Noise: math.Exp(max(math.Sqrt(variance)/count, leastNoise)),
+	}
+	o.Regression = count > 1 && o.Ratio > o.Noise && r.gate(o.Ratio)
+	r.Backends = append(r.Backends, o)
+}
+
+// judgeWinner reports a new winner only if staying with the old one would now
+// cost more than noise.
+func (r *Result) judgeWinner(p pair, n noise) {
+	was, hadWinner := p.before.Best()
+	now, hasWinner := p.after.Best()
+	if !hadWinner || !hasWinner || was.Backend == now.Backend {
+		return
+	}
+	if _, rival := p.of(was.Backend); timed(rival) && logRatio(now, rival) <= n.between(now, rival) {
+		return
+	}
+	r.Winners = append(r.Winners, Winner{p.Place, was.Backend, now.Backend, was.TimeUS, now.TimeUS})
+}
+
+func timed(m profile.Measurement) bool {
+	return (m.Status == profile.OK || m.Status == profile.LowerBound) && m.TimeUS > 0
+}
+
+// failed is false for a shape that was too large to try, which says nothing of the backend.
+func failed(m profile.Measurement) bool { return !timed(m) && m.Status != profile.TooLarge }
+
+func cause(m profile.Measurement) string {
+	text := cmp.Or(string(m.Status), "no time")
+	if m.Note != "" {
+		text += ": " + m.Note
+	}
+	return text
+}

@@ -1,0 +1,99 @@
+package compare
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/convtune/convtune/internal/profile"
+)
+
+// Differences here are natural logarithms of ratios, so 0.05 is about 5%.
+const (
+	leastNoise   = 0.03
+	slightDrift  = 0.07
+	resolutionUS = 0.5 // a smaller difference is a tie whatever its ratio
+	// enoughPairs is how many pairs of times it takes to estimate their scatter.
+	enoughPairs = 20
+	// Scatter cannot be told from a change that moves many layers by different
+	// amounts, so it explains at most 40% of a millisecond or more, and a
+	// doubling of anything shorter.
+	longUS, mostLongNoise, mostShortNoise = 1000, 0.336, 0.693
+)
+
+// noise is how much two timings of the same code differ. It is learned from the
+// comparison itself, since most layers of most runs do not change, and since
+// the spread within a run misses what varies between runs.
+type noise struct {
+	drift    map[string]float64 // by backend: the median difference
+	overall  float64            // what the scatter of all the pairs explains
+	byDecade map[int]float64    // the same for times of one magnitude, as short ones scatter more
+}
+
+func estimateNoise(pairs []pair, backends []string) noise {
+	n := noise{drift: map[string]float64{}, byDecade: map[int]float64{}}
+	var all []float64
+	decades := map[int][]float64{}
+	for _, backend := range backends {
+		var diffs []float64
+		var sizes []int
+		for _, p := range pairs {
+			if was, now := p.of(backend); was.Status == profile.OK && now.Status == profile.OK {
+				diffs, sizes = append(diffs, logRatio(was, now)), append(sizes, decade(was.TimeUS))
+			}
+		}
+		if len(diffs) < enoughPairs/4 {
+			continue
+		}
+		n.drift[backend] = median(diffs)
+		for i, d := range diffs {
+			deviation := math.Abs(d - n.drift[backend])
+			all, decades[sizes[i]] = append(all, deviation), append(decades[sizes[i]], deviation)
+		}
+	}
+	if len(all) < enoughPairs {
+		return noise{}
+	}
+	// The largest of n normal draws is near sqrt(2 ln n) deviations; timings have heavier tails.
+	const sigmasPerMAD, margin = 1.4826, 2
+	reach := sigmasPerMAD * (math.Sqrt(2*math.Log(float64(len(all)))) + margin)
+	n.overall = reach * median(all)
+	for size, deviations := range decades {
+		if len(deviations) >= enoughPairs {
+			n.byDecade[size] = reach * median(deviations)
+		}
+	}
+	return n
+}
+
+// between returns the largest difference between two times that is a tie.
+func (n noise) between(a, b profile.Measurement) float64 {
+	scatter, known := n.byDecade[decade(a.TimeUS)]
+	if !known {
+		scatter = n.overall
+	}
+	most := mostShortNoise
+	if a.TimeUS >= longUS {
+		most = mostLongNoise
+	}
+	recorded := a.SpreadUS/a.TimeUS + b.SpreadUS/b.TimeUS
+	return max(leastNoise, math.Log1p(resolutionUS/min(a.TimeUS, b.TimeUS)), min(scatter, most), recorded)
+}
+
+// explains reports whether one backend's two times tie. A slight drift of the
+// whole run, too small to report, does not help a layer over the line.
+func (n noise) explains(was, now profile.Measurement) bool {
+	limit, diff, drift := n.between(was, now), logRatio(was, now), n.drift[was.Backend]
+	return math.Abs(diff) <= limit || math.Abs(drift) <= min(limit, slightDrift) && math.Abs(diff-drift) <= limit
+}
+
+func logRatio(from, to profile.Measurement) float64 {
+	return math.Log(to.TimeUS) - math.Log(from.TimeUS)
+}
+
+func decade(us float64) int { return int(math.Floor(math.Log10(us))) }
+
+func median(values []float64) float64 {
+	return stat.Quantile(0.5, stat.Empirical, slices.Sorted(slices.Values(values)), nil)
+}

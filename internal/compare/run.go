@@ -1,0 +1,123 @@
+package compare
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+// Run is one side of a comparison. A timing table leaves Machine and Settings zero.
+type Run struct {
+	Machine  profile.Machine
+	Settings profile.Settings
+	Backends []profile.Backend // all that were tried, even if they have no time
+	Samples  []profile.Sample
+}
+
+func (r Run) backend(name string) profile.Backend {
+	for _, b := range r.Backends {
+		if b.Name == name {
+			return b
+		}
+	}
+	return profile.Backend{}
+}
+
+func sharedBackends(a, b Run) []string {
+	var names []string
+	for _, backend := range a.Backends {
+		if b.backend(backend.Name).Name != "" {
+			names = append(names, backend.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// pair is one shape in both runs.
+type pair struct {
+	Place
+	before, after profile.Sample
+}
+
+// of returns a backend's two results. A missing one has no status.
+func (p pair) of(backend string) (was, now profile.Measurement) {
+	was, _ = p.before.Of(backend)
+	now, _ = p.after.Of(backend)
+	return was, now
+}
+
+// match pairs the runs' shapes, and says what has no counterpart.
+func match(before, after Run) (pairs []pair, warnings []string) {
+	order, was := merge(before.Samples)
+	_, now := merge(after.Samples)
+	for _, shape := range order {
+		if sample, ok := now[shape]; ok {
+			pairs = append(pairs, pair{Place{shape, cmp.Or(sample.Network, was[shape].Network)}, was[shape], sample})
+		}
+	}
+	warnings = mismatches(before, after)
+	if onlyOld, onlyNew := len(was)-len(pairs), len(now)-len(pairs); onlyOld+onlyNew > 0 {
+		warnings = append(warnings, fmt.Sprintf("shapes not compared: %d only in the old run, %d only in the new", onlyOld, onlyNew))
+	}
+	return pairs, warnings
+}
+
+func mismatches(before, after Run) []string {
+	warnings := []string{}
+	if a, b := before.Machine, after.Machine; a.CPU != "" && b.CPU != "" && a.Fingerprint() != b.Fingerprint() {
+		warnings = append(warnings, fmt.Sprintf("the machines differ: %s, then %s", a.CPU, b.CPU))
+	}
+	if a, b := before.Settings, after.Settings; a.DType != "" && b.DType != "" && a != b {
+		warnings = append(warnings, fmt.Sprintf("the settings differ: %+v, then %+v", a, b))
+	}
+	for _, side := range []struct {
+		name       string
+		run, other Run
+	}{{"old", before, after}, {"new", after, before}} {
+		for _, b := range side.run.Backends {
+			if side.other.backend(b.Name).Name == "" {
+				warnings = append(warnings, fmt.Sprintf("backend %s is only in the %s run", b.Name, side.name))
+			}
+		}
+	}
+	return warnings
+}
+
+// merge gives each shape one sample. Where it has several, as when networks
+// share a layer, each backend keeps its middle time; a failure counts as the slowest.
+func merge(samples []profile.Sample) (order []conv.Shape, merged map[conv.Shape]profile.Sample) {
+	merged = map[conv.Shape]profile.Sample{}
+	for _, s := range samples {
+		all, seen := merged[s.Shape]
+		if !seen {
+			order = append(order, s.Shape)
+		}
+		merged[s.Shape] = profile.Sample{
+			Shape: s.Shape, Network: cmp.Or(all.Network, s.Network), Measurements: append(all.Measurements, s.Measurements...),
+		}
+	}
+	for shape, s := range merged {
+		s.Measurements = middles(s.Measurements)
+		merged[shape] = s
+	}
+	return order, merged
+}
+
+func middles(all []profile.Measurement) (kept []profile.Measurement) {
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortStableFunc(all, func(a, b profile.Measurement) int {
+		return cmp.Or(cmp.Compare(a.Backend, b.Backend), rank[timed(a)]-rank[timed(b)], cmp.Compare(a.TimeUS, b.TimeUS))
+	})
+	for len(all) > 0 {
+		n := 1
+		for n < len(all) && all[n].Backend == all[0].Backend {
+			n++
+		}
+		kept, all = append(kept, all[n/2]), all[n:]
+	}
+	return kept
+}
