@@ -13,6 +13,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/torch"
 	"github.com/convtune/convtune/internal/tuner"
 )
 
@@ -31,7 +32,7 @@ func (m *measureFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&m.backends, "backends", nil, "`NAMES` to time: builtin (the default), onednn, torch, or single backends")
 	flags.StringArrayVar(&m.workers, "worker", nil, "also time the backends of this `COMMAND`; may be repeated")
-	flags.StringVar(&m.python, "python", "python3", "the `PATH` of a Python that has PyTorch")
+	flags.StringVar(&m.python, "python", "", "the `PATH` of a Python that has PyTorch (default $CONVTUNE_PYTHON, else python3)")
 	flags.IntVar(&m.settings.Threads, "threads", 1, "threads, and physical cores, for each convolution")
 	flags.TextVar(&m.settings.Layout, "layout", conv.NCHW, "the order of input and output: `nchw|nhwc`")
 	flags.BoolVar(&m.settings.IncludeSetup, "include-setup", false, "count weight packing in every run")
@@ -44,7 +45,8 @@ func (m *measureFlags) register(cmd *cobra.Command) {
 func (m *measureFlags) config(a *app) (c tuner.Config, err error) {
 	c = tuner.Config{
 		Backends: m.backends, Settings: m.settings, Store: a.db, Timeout: m.timeout,
-		Warn: func(text string) { a.warnf("%s", text) },
+		Torch: torch.WorkerCommand(m.python),
+		Warn:  func(text string) { a.warnf("%s", text) },
 	}
 	if m.settings.Threads < 1 {
 		return c, usagef("--threads is %d, but must be at least 1", m.settings.Threads)

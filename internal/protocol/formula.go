@@ -51,4 +51,6 @@ func (s *stretch) take(first, n int) []float32 {
 }
 
 // roomFor returns a buffer length that holds n elements and seldom has to grow.
+// It is always large enough for Go to start the buffer on a page, which gives
+// vector code the alignment that a runtime would.
 func roomFor(n int) int { return n + min(n, 1<<22) + period }

@@ -27,7 +27,8 @@ type Backend struct {
 }
 
 // Plan is a prepared convolution. If it is also an [io.Closer], it is closed
-// when it is no longer needed.
+// when it is no longer needed. If it has a method SetupTime() time.Duration,
+// that is reported in place of the time that Prepare took.
 type Plan interface {
 	Run(dst, src []float32) error
 	ScratchBytes() int
@@ -135,6 +136,9 @@ func (w *worker) prepare(name string) (Reply, error) {
 	elapsed := float64(time.Since(start))
 	if err != nil {
 		return Reply{}, err
+	}
+	if p, ok := plan.(interface{ SetupTime() time.Duration }); ok {
+		elapsed = float64(p.SetupTime())
 	}
 	w.plans[name] = plan
 	return Reply{NS: &elapsed, ScratchBytes: plan.ScratchBytes()}, nil
