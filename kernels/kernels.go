@@ -1,25 +1,54 @@
-// Package kernels holds convtune's built-in float32 convolution backends.
+// Package kernels holds convtune's built-in float32 convolution backends. Most
+// programs want convtune.NewConv instead, which chooses among them.
+//
+// They use the fastest instruction set that the processor has, unless the
+// environment variable CONVTUNE_ISA names another: avx512, avx2, neon or portable.
 package kernels
 
 import (
 	"fmt"
+	"os"
+	"slices"
+	"sync"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/reference"
+	"github.com/convtune/convtune/kernels/internal/simd"
 )
 
 // Backend is one convolution algorithm.
 type Backend struct {
 	Name string
 	Rule conv.Rule // the shapes that it takes
+
+	source string // begins the names of the files that only its kind uses
+	build  func(problem) algorithm
+}
+
+var backends = []Backend{
+	{"blocked", nil, "direct", newBlocked},
+	{"depthwise", rule("cin==1", "cout==1"), "direct", newDepthwise},
+	{"native", rule("transposed==0"), "native", newNative},
+	{"winograd", winogradRule, "winograd", winogradOf(4)},
+	{"winograd2", winogradRule, "winograd", winogradOf(2)},
+	{"winograd6", winogradRule, "winograd", winogradOf(6)},
+}
+
+var winogradRule = rule("kh==3", "kw==3", "sh==1", "sw==1", "dh==1", "dw==1")
+
+func rule(conditions ...string) conv.Rule {
+	r, err := conv.ParseRule(conditions...)
+	if err != nil {
+		panic(err)
+	}
+	return r
 }
 
 // Backends returns the built-in backends, sorted by name.
-func Backends() []Backend { return []Backend{{Name: "blocked"}, {Name: "native"}} }
+func Backends() []Backend { return slices.Clone(backends) }
 
 // Lookup returns the built-in backend with the given name.
 func Lookup(name string) (Backend, bool) {
-	for _, b := range Backends() {
+	for _, b := range backends {
 		if b.Name == name {
 			return b, true
 		}
@@ -27,49 +56,20 @@ func Lookup(name string) (Backend, bool) {
 	return Backend{}, false
 }
 
-// Version changes with the backend's code and with the instruction set in use.
-func (b Backend) Version() string { return "reference" }
-
-// Options say how a plan runs. The zero value is NCHW on one thread.
-type Options struct {
-	Layout  conv.Layout
-	Threads int
-}
-
-// Plan is a convolution that is ready to run. Goroutines may share it.
-type Plan struct {
-	problem reference.Problem
-}
-
-// Prepare packs the weights for s. The bias may be nil.
-func (b Backend) Prepare(s conv.Shape, weights, bias []float32, o Options) (*Plan, error) {
-	s, err := s.Normalize()
+// InstructionSet names the instruction set in use. It fails if CONVTUNE_ISA
+// names one that this processor or build lacks.
+func InstructionSet() (string, error) {
+	set, err := activeSet()
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	if bias == nil {
-		bias = make([]float32, s.M)
-	}
-	if len(weights) != s.WeightLen() || len(bias) != s.M {
-		return nil, fmt.Errorf("kernels: the shape needs %d weights and %d biases", s.WeightLen(), s.M)
-	}
-	return &Plan{reference.Problem{Shape: s, Layout: o.Layout, Weight: at(weights), Bias: at(bias)}}, nil
+	return set.Name, nil
 }
 
-// Run computes dst from src.
-func (p *Plan) Run(dst, src []float32) error {
-	problem := p.problem
-	if s := problem.Shape; len(src) != s.InputLen() || len(dst) != s.OutputLen() {
-		return fmt.Errorf("kernels: the shape needs %d inputs and %d outputs", s.InputLen(), s.OutputLen())
+var activeSet = sync.OnceValues(func() (*simd.Set, error) {
+	set, err := simd.Choose(os.Getenv("CONVTUNE_ISA"))
+	if err != nil {
+		return nil, fmt.Errorf("CONVTUNE_ISA: %w", err)
 	}
-	problem.Input = at(src)
-	for i := range dst {
-		dst[i] = float32(problem.At(i))
-	}
-	return nil
-}
-
-// ScratchBytes returns the working memory of one Run.
-func (p *Plan) ScratchBytes() int { return 0 }
-
-func at(v []float32) func(int) float32 { return func(i int) float32 { return v[i] } }
+	return set, nil
+})

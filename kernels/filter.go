@@ -1,0 +1,168 @@
+package kernels
+
+import "github.com/convtune/convtune/kernels/internal/simd"
+
+// filter is weights packed for tiles whose vectors run along output channels.
+type filter struct {
+	set    *simd.Set
+	tilers simd.Tilers
+	strips []strip
+	data   []float32
+	taps   int
+	depth  int // input channels that each output sums over
+	chunk  int // how many of them are multiplied in one pass
+
+	lanewise bool
+}
+
+// strip is the output channels of one tile. Its weights are laid out as
+// [chunk][tap][input channel][width], in the order that the kernel reads them.
+type strip struct {
+	in, out span
+	width   int // out, rounded up to whole vectors
+	at      int // where its weights start, over taps*depth
+}
+
+// cutStrips divides the output channels of each group among strips of
+// near-equal width.
+func cutStrips(set *simd.Set, tilers simd.Tilers, groups, cin, cout int) (strips []strip, width int) {
+	vectors := ceilDiv(cout, set.Lanes)
+	count := ceilDiv(vectors, set.Vectors)
+	if count > 1 && ceilDiv(vectors, count-1) <= len(tilers) && vectors%set.Vectors != 0 {
+		count-- // one wider strip beats a narrow one
+	}
+	for g := range groups {
+		out := g * cout
+		for i := range count {
+			w := (vectors + count - 1 - i) / count * set.Lanes
+			strips = append(strips, strip{span{g * cin, (g + 1) * cin}, span{out, min(out+w, (g+1)*cout)}, w, width})
+			out, width = out+w, width+w
+		}
+	}
+	return strips, width
+}
+
+// denseFilter makes room for p's weights, with the given number of taps.
+func denseFilter(p *problem, taps, chunk int) filter {
+	strips, width := cutStrips(p.set, p.set.Dense, p.Groups, p.cin, p.cout)
+	return filter{p.set, p.set.Dense, strips, aligned(width * taps * p.cin), taps, p.cin, chunk, false}
+}
+
+// packDense packs p's weights.
+func packDense(p *problem, chunk int) filter {
+	f := denseFilter(p, p.taps(), chunk)
+	for _, s := range f.strips {
+		p.pack(f.weights(s, 0), s, chunk)
+	}
+	return f
+}
+
+// pack writes the weights of one dense strip.
+func (p *problem) pack(dst []float32, s strip, chunk int) {
+	w := &p.weights
+	first := w.origin + s.out.lo/p.cout*w.group + s.out.lo%p.cout*w.out
+	for c0 := 0; c0 < p.cin; c0 += chunk {
+		depth := min(chunk, p.cin-c0)
+		for c := range depth { // outside the taps, which are adjacent in the source
+			for tap := range p.taps() {
+				row, from := dst[(c0*p.taps()+tap*depth+c)*s.width:][:s.out.len()], first+(c0+c)*w.in+tap*w.tap
+				for m := range row {
+					row[m] = w.data[from+m*w.out]
+				}
+			}
+		}
+	}
+}
+
+// packLanewise packs the weights of a depthwise layer, where each output
+// channel reads its own input channel.
+func packLanewise(p *problem) filter {
+	strips, width := cutStrips(p.set, p.set.Lanewise, 1, p.C, p.M)
+	f := filter{p.set, p.set.Lanewise, strips, aligned(width * p.taps()), p.taps(), 1, 1, true}
+	w := &p.weights
+	for i, s := range strips {
+		strips[i].in = s.out
+		for m := range s.out.len() {
+			for tap := range f.taps {
+				f.weights(s, 0)[tap*s.width+m] = w.data[w.origin+(s.out.lo+m)*w.group+tap*w.tap]
+			}
+		}
+	}
+	return f
+}
+
+// weights returns s's weights from the chunk that starts at input channel c on.
+func (f *filter) weights(s strip, c int) []float32 {
+	return f.data[(s.at*f.depth+c*s.width)*f.taps:]
+}
+
+// channels returns the input and output channels of adjacent strips.
+func channels(strips []strip) (in, out span) {
+	first, last := strips[0], strips[len(strips)-1]
+	return span{first.in.lo, last.in.hi}, span{first.out.lo, last.out.hi}
+}
+
+// mostInputs returns the most input channels that any part reads.
+func (f *filter) mostInputs(parts cut) (most int) {
+	for i := range parts.pieces {
+		part, _ := parts.take(i)
+		in, _ := channels(f.strips[part.lo:part.hi])
+		most = max(most, in.len())
+	}
+	return most
+}
+
+// bundle returns the leading strips that one kernel call can take: alike, evenly
+// spaced, and within the given number of channels unless there is only one.
+func bundle(strips []strip, limit int) []strip {
+	n, size := 1, strips[0].out.len()
+	for n < len(strips) && (n+1)*size <= limit && strips[n].out.len() == size &&
+		strips[n].in.lo-strips[n-1].in.lo == strips[1].in.lo-strips[0].in.lo {
+		n++
+	}
+	return strips[:n]
+}
+
+// aim sets the parts of t that depend on a bundle alone, and returns its kernels.
+func (f *filter) aim(t *simd.Tile, bundle []strip) []func(*simd.Tile) {
+	s := bundle[0]
+	t.Blocks = simd.Loop{Count: len(bundle), B: s.width * f.taps * f.depth}
+	if len(bundle) > 1 {
+		t.Blocks.A = bundle[1].in.lo - s.in.lo
+	}
+	t.BlockC, t.Tail = s.out.len(), s.out.len()-s.width+f.set.Lanes
+	return f.tilers[s.width/f.set.Lanes-1]
+}
+
+// prefetch has t fetch the weights from next on while it works through the
+// given number of rows, at the pace that gets as many as it reads. Large layers
+// would otherwise wait for memory on each first tile, and leave it idle after.
+func (f *filter) prefetch(t *simd.Tile, next []float32, rows, tileRows int) {
+	if len(next) == 0 {
+		next = f.data
+	}
+	const fourVectors = 4 * floatSize // bytes a lane
+	t.Ahead = address(next)
+	t.AheadStep = min(ceilDiv(f.set.Lanes*fourVectors, ceilDiv(rows, tileRows)), lineFloats*floatSize)
+}
+
+// multiply runs t on the rows, in tiles of near-equal height: a last tile of one
+// row would run at a fraction of the speed.
+func multiply(t *simd.Tile, kernels []func(*simd.Tile), rows []simd.Row) {
+	if len(rows) <= len(kernels) {
+		t.Rows, t.Tiles = rows, 1
+		kernels[len(rows)-1](t)
+		return
+	}
+	tiles := ceilDiv(len(rows), len(kernels))
+	height, taller := len(rows)/tiles, len(rows)%tiles
+	start := t.Start
+	if taller > 0 {
+		t.Rows, t.Tiles = rows, taller
+		kernels[height](t)
+	}
+	done := taller * (height + 1)
+	t.Rows, t.Tiles, t.Start = rows[done:], tiles-taller, start[done*t.PerRow:]
+	kernels[height-1](t)
+	t.Start = start
+}

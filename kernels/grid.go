@@ -1,0 +1,72 @@
+package kernels
+
+// cut divides a length into near-equal pieces, at multiples of a unit.
+type cut struct{ length, unit, pieces int }
+
+// newCut makes pieces of at most the given number of units.
+func newCut(length, unit, most int) cut {
+	return cut{length, unit, ceilDiv(ceilDiv(length, unit), max(most, 1))}
+}
+
+func (c cut) units() int { return ceilDiv(c.length, c.unit) }
+
+// longest is the most that a piece can span, in whole units.
+func (c cut) longest() int { return ceilDiv(c.units(), c.pieces) * c.unit }
+
+// take returns the piece that the last digit of task names, and the other digits.
+func (c cut) take(task int) (span, int) {
+	if c.pieces == 1 {
+		return span{0, c.length}, task
+	}
+	i, units := task%c.pieces, c.units()
+	return span{i * units / c.pieces * c.unit, min((i+1)*units/c.pieces*c.unit, c.length)}, task / c.pieces
+}
+
+// grid divides the output into tasks: a window of pixels that suits the cache,
+// by a part of the output channels.
+type grid struct{ images, rows, cols, parts cut }
+
+// newGrid makes windows of about size cells, each cell×cell pixels. They span
+// whole rows unless that leaves fewer than leastRows, and then several images.
+func newGrid(g *geometry, cell, size, leastRows int, parts cut) grid {
+	down, across := ceilDiv(g.oh, cell), ceilDiv(g.ow, cell)
+	cols := newCut(g.ow, cell, size/min(leastRows, down))
+	return grid{
+		images: newCut(g.N, 1, size/(down*across)),
+		rows:   newCut(g.oh, cell, size/(cols.longest()/cell)),
+		cols:   cols,
+		parts:  parts,
+	}
+}
+
+// share cuts further until the threads can take equal numbers of tasks, or so
+// many that it doesn't matter. Cutting channels makes each thread read the whole
+// input, and cutting pixels all the weights, so the caller says which is cheaper.
+func (g grid) share(threads int, channelsFirst bool) grid {
+	order := []*cut{&g.images, &g.rows, &g.cols, &g.parts}
+	if channelsFirst {
+		order = []*cut{&g.parts, &g.images, &g.rows, &g.cols}
+	}
+	for _, c := range order {
+		for g.tasks()%threads != 0 && g.tasks() < 16*threads && c.pieces < c.units() {
+			c.pieces++
+		}
+	}
+	return g
+}
+
+func (g *grid) tasks() int { return g.images.pieces * g.rows.pieces * g.cols.pieces * g.parts.pieces }
+
+// at returns a task's window, with no channels yet, and its part.
+func (g *grid) at(task int) (window box, part span) {
+	part, task = g.parts.take(task)
+	window.cols, task = g.cols.take(task)
+	window.rows, task = g.rows.take(task)
+	window.images, _ = g.images.take(task)
+	return window, part
+}
+
+// largest returns a box that no window exceeds.
+func (g *grid) largest() box {
+	return box{images: span{0, g.images.longest()}, rows: span{0, g.rows.longest()}, cols: span{0, g.cols.longest()}}
+}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"strings"
+)
+
+const (
+	word      = 8
+	floatSize = 4
+	maxLocals = 13
+)
+
+// afterLocals is the rest of the frame.
+var afterLocals = frame.at(maxLocals * word)
+
+// kernel is a function being written for one machine.
+type kernel struct {
+	machine
+	lanes   int
+	argType types.Type
+	locals  int
+	labels  int
+	nextReg gpr
+}
+
+func (k *kernel) vectorSize() int { return k.lanes * floatSize }
+
+// field locates a field of the argument by its path, such as "Outer.Count". For
+// a slice that is its pointer, and the length follows it.
+func (k *kernel) field(path string) addr {
+	t, offset := k.argType, 0
+	for name := range strings.SplitSeq(path, ".") {
+		s := t.Underlying().(*types.Struct)
+		i := 0
+		for ; s.Field(i).Name() != name; i++ {
+			offset += int(types.SizesFor("gc", "amd64").Sizeof(s.Field(i).Type()))
+		}
+		t = s.Field(i).Type()
+	}
+	return args.at(offset)
+}
+
+func (k *kernel) register() gpr {
+	k.nextReg++
+	return free + k.nextReg - 1
+}
+
+// local returns a word of the frame, set to the word at from.
+func (k *kernel) local(from addr) addr {
+	k.get(tmp, from)
+	return k.save(tmp)
+}
+
+// save returns a word of the frame, set to r.
+func (k *kernel) save(r gpr) addr {
+	if k.locals == maxLocals {
+		panic("out of locals")
+	}
+	a := frame.at(k.locals * word)
+	k.locals++
+	k.put(a, r)
+	return a
+}
+
+func (k *kernel) newLabel(name string) string {
+	k.labels++
+	return fmt.Sprint(name, k.labels)
+}
+
+// loop emits body to run as many times as r says, at least once.
+func (k *kernel) loop(name string, r gpr, body func()) {
+	top := k.newLabel(name)
+	k.label(top)
+	body()
+	k.countDown(r, 1, top)
+}
+
+// repeat is loop with its counter in the frame, starting from the word at count.
+func (k *kernel) repeat(name string, count addr, body func()) {
+	left, top := k.local(count), k.newLabel(name)
+	k.label(top)
+	body()
+	k.get(tmp, left)
+	k.point(tmp, tmp.at(-1))
+	k.put(left, tmp)
+	k.countDown(tmp, 0, top)
+}
+
+// advance moves pointer r on by the number of elements stored at step.
+func (k *kernel) advance(r gpr, step addr) {
+	k.get(tmp, step)
+	k.point(r, addr{base: r, index: tmp})
+}
+
+// readTypes returns the declarations of a Go file that imports nothing.
+func readTypes(path string) (*types.Scope, error) {
+	files := token.NewFileSet()
+	file, err := parser.ParseFile(files, path, nil, 0)
+	if err != nil {
+		return nil, err
+	}
+	pkg, err := new(types.Config).Check(file.Name.Name, files, []*ast.File{file}, nil)
+	if err != nil {
+		return nil, err
+	}
+	return pkg.Scope(), nil
+}

@@ -1,0 +1,151 @@
+package kernels
+
+import "github.com/convtune/convtune/kernels/internal/simd"
+
+// winograd computes 3×3 convolutions by F(m×m, 3×3). It transforms each input
+// tile of n×n pixels, n = m+2, so that the convolution becomes one matrix
+// product at each of the n×n positions: n² multiplications for m² outputs,
+// where the direct way takes 9m².
+type winograd struct {
+	geometry
+	m, n       int
+	matrices   simd.Matrices
+	transforms simd.Transforms
+	filter     filter // with one tap for each position
+	grid       grid
+	zeros      []float32
+
+	inChannels, outChannels int // room in a pixel or a transformed element
+}
+
+func winogradOf(m int) func(problem) algorithm {
+	return func(p problem) algorithm {
+		a := &winograd{geometry: p.geometry, m: m, n: m + 2, matrices: simd.Winograd[m], transforms: p.set.Winograd[m]}
+		a.filter = denseFilter(&p, a.n*a.n, p.cin)
+		a.transformWeights(&p)
+
+		strips := len(a.filter.strips)
+		a.outChannels = max(a.filter.strips[0].width, p.set.Vectors*p.set.Lanes)
+		a.zeros = make([]float32, max(a.outChannels, p.cout))
+		parts := newCut(strips, strips/p.Groups, a.outChannels/p.cout)
+		parts.unit = 1
+		// Weights that outgrow the cache are read again for each window, which
+		// then has to be large. Otherwise they should stay there beside it.
+		perTile := a.n * a.n * (a.filter.mostInputs(parts) + a.outChannels)
+		tiles := min(max(K("wcache", p.set.Cache/4)/perTile, K("wleast", 12)), K("wmost", 96))
+		if len(a.filter.data)/parts.pieces > K("wbig", p.set.Cache/2) {
+			tiles = K("wtiles", 64)
+		}
+		a.grid = newGrid(&a.geometry, m, tiles, 2, parts).share(p.threads, p.Groups > 1 || p.cout*m*m > 8*p.N*p.oh*p.ow)
+		a.inChannels = roundUp(a.filter.mostInputs(a.grid.parts), p.set.Lanes)
+		return a
+	}
+}
+
+// transformWeights computes G·g·G' for every 3×3 kernel g. That is linear in g,
+// so it is one product of the packed weights with the Kronecker square of G.
+func (a *winograd) transformWeights(p *problem) {
+	const side, taps = 3, 9
+	g := a.matrices.Weights
+	square := make([]float32, 0, a.n*a.n*taps)
+	for position := range a.n * a.n {
+		for tap := range taps {
+			square = append(square, float32(g[position/a.n*side+tap/side]*g[position%a.n*side+tap%side]))
+		}
+	}
+	packed, zeros := make([]float32, taps*p.cin*a.filter.strips[0].width), make([]float32, a.n*a.n)
+	var rows []simd.Row
+	for _, s := range a.filter.strips {
+		size := p.cin * s.width
+		clear(packed)
+		p.pack(packed, s, p.cin)
+		rows = appendRows(rows[:0], a.n*a.n, simd.Row{A: taps, C: size}, simd.Row{})
+		multiply(&simd.Tile{
+			A: square, B: packed, C: a.filter.weights(s, 0), Start: zeros, PerRow: 1,
+			Blocks: simd.Loop{Count: p.cin, B: s.width}, BlockC: s.width, Tail: p.set.Lanes,
+			Outer: simd.Loop{Count: 1}, Inner: simd.Loop{Count: taps, A: 1, B: size}, Depth: 1,
+		}, p.set.Dense[s.width/p.set.Lanes-1], rows)
+	}
+}
+
+func (a *winograd) plan() (int, needs) {
+	out := a.grid.largest()
+	tiles := out.pixels() / (a.m * a.m)
+	band := a.m * out.cols.len()
+	return a.grid.tasks(), needs{
+		set: a.set, rows: tiles,
+		in: a.reach(out, span{}).pixels() * a.inChannels, out: max(band, out.pixels()) * a.outChannels,
+		a: a.n * a.n * staggered(tiles*a.inChannels), b: a.n * a.n * staggered(tiles*a.outChannels),
+	}
+}
+
+func (a *winograd) run(w *workspace, dst, src []float32, task int) {
+	window, part := a.grid.at(task)
+	strips := a.filter.strips[part.lo:part.hi]
+	inputs, _ := channels(strips)
+	input, output := a.input(src), a.output(dst)
+
+	tiled := window // rounded up to whole tiles
+	tiled.rows.hi = window.rows.lo + roundUp(window.rows.len(), a.m)
+	tiled.cols.hi = window.cols.lo + roundUp(window.cols.len(), a.m)
+	tiles := tiled.pixels() / (a.m * a.m)
+	inStep, outStep := staggered(tiles*a.inChannels), staggered(tiles*a.outChannels) // between positions
+
+	padded := a.reach(tiled, inputs)
+	from := holding(w.in, padded, a.inChannels, false)
+	w.pad(&from, &input, padded, a.inside(padded))
+	w.transform.Matrix, w.transform.Vectors = a.matrices.In, ceilDiv(inputs.len(), a.set.Lanes)
+	a.eachTileRow(w, tiled, &from, w.a, a.inChannels, inStep, true)
+
+	w.rows = appendRows(w.rows[:0], tiles, simd.Row{A: a.inChannels, C: a.outChannels}, simd.Row{})
+	for len(strips) > 0 {
+		b := bundle(strips, a.outChannels)
+		strips = strips[len(b):]
+		a.multiply(w, b, w.a[b[0].in.lo-inputs.lo:], inStep, outStep)
+
+		_, window.channels = channels(b)
+		tiled.channels = window.channels
+		to := holding(w.out, tiled, a.outChannels, false)
+		w.transform.Matrix, w.transform.Vectors = a.matrices.Out, ceilDiv(window.channels.len(), a.set.Lanes)
+		a.eachTileRow(w, tiled, &to, w.b, a.outChannels, outStep, false)
+		w.copy(&output, &to, window)
+	}
+}
+
+// eachTileRow transforms the tiles of image into domain, or back. There a tile's
+// channels are adjacent, and its positions are step apart.
+func (a *winograd) eachTileRow(w *workspace, tiled box, image *tensor, domain []float32, channels, step int, into bool) {
+	t := &w.transform
+	t.Tiles = tiled.cols.len() / a.m
+	for n := range tiled.images.len() {
+		for y := 0; y < tiled.rows.len(); y += a.m {
+			pixels := simd.Tiles{Data: image.data[n*image.image+y*image.row:], Row: image.row, Col: image.pixel, Next: a.m * image.pixel}
+			transformed := simd.Tiles{Data: domain, Row: a.n * step, Col: step, Next: channels}
+			if into {
+				t.Dst, t.Src = transformed, pixels
+				a.transforms.In(t)
+			} else {
+				t.Dst, t.Src = pixels, transformed
+				a.transforms.Out(t)
+			}
+			domain = domain[t.Tiles*channels:]
+		}
+	}
+}
+
+// multiply computes one bundle of strips at every position, from src into w.b.
+func (a *winograd) multiply(w *workspace, b []strip, src []float32, inStep, outStep int) {
+	f, t, s := &a.filter, &w.tile, b[0]
+	kernels := f.aim(t, b)
+	t.Outer, t.Inner, t.Depth, t.Resume = simd.Loop{Count: 1}, simd.Loop{Count: 1}, f.depth, 0
+	weights := f.weights(s, 0)
+	for position := range f.taps {
+		t.A, t.B, t.C, t.Start = src[position*inStep:], weights, w.b[position*outStep:], a.zeros
+		if position == a.n+1 { // the point (1, 1), which adds to every output alike
+			t.Start = a.bias[s.out.lo:]
+		}
+		weights = weights[f.depth*s.width:]
+		f.prefetch(t, weights, len(w.rows), len(kernels))
+		multiply(t, kernels, w.rows)
+	}
+}

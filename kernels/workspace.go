@@ -1,0 +1,68 @@
+package kernels
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/convtune/convtune/kernels/internal/simd"
+)
+
+const (
+	floatSize  = 4
+	lineFloats = 16 // in a cache line
+)
+
+// needs is the working memory of one thread, in elements.
+type needs struct {
+	set                            *simd.Set
+	in, out, a, b                  int
+	rows, regions, offsets, pieces int
+}
+
+func (n *needs) bytes() int {
+	return (n.in+n.out+n.a+n.b)*floatSize + n.rows*int(unsafe.Sizeof(simd.Row{})) + n.regions*int(unsafe.Sizeof(region{})) +
+		n.offsets*int(unsafe.Sizeof(0)) + n.pieces*int(unsafe.Sizeof(simd.Piece{}))
+}
+
+// workspace is one thread's working memory. It grows to fit the plans that use it.
+type workspace struct {
+	set     *simd.Set
+	floats  []float32
+	in, out []float32 // copies of a window of the input and of the output
+	a, b    []float32 // for the algorithm's own use
+	rows    []simd.Row
+	regions []region
+	offsets []int
+	pieces  []simd.Piece
+	args
+}
+
+// args are passed through function values, and would escape from the stack.
+type args struct {
+	tile          simd.Tile
+	unfoldArgs    simd.Unfold
+	transposeArgs simd.Transpose
+	transform     simd.Transform
+}
+
+func (w *workspace) reserve(n *needs) {
+	w.set = n.set
+	if total := n.in + n.out + n.a + n.b + 4*lineFloats; len(w.floats) < total {
+		w.floats = aligned(total)
+	}
+	rest := w.floats
+	take := func(size int) []float32 {
+		taken := rest[:size]
+		rest = rest[roundUp(size, lineFloats):]
+		return taken
+	}
+	w.in, w.out, w.a, w.b = take(n.in), take(n.out), take(n.a), take(n.b)
+	w.rows, w.regions = slices.Grow(w.rows[:0], n.rows), slices.Grow(w.regions[:0], n.regions)
+	w.offsets, w.pieces = slices.Grow(w.offsets[:0], n.offsets), slices.Grow(w.pieces[:0], n.pieces)
+}
+
+// aligned returns n zeros that start on a cache line.
+func aligned(n int) []float32 {
+	v := make([]float32, n+lineFloats-1)
+	return v[-address(v)/floatSize%lineFloats:][:n]
+}
