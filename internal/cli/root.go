@@ -38,6 +38,7 @@ func (a *app) commands() []*cobra.Command {
 		// Measure.
 
 		// Bring data in.
+		a.shapesCommand(),
 
 		// Learn.
 

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+const maxFuzz = 1_000_000
+
+func (a *app) shapesCommand() *cobra.Command {
+	var (
+		shapes shapeFlags
+		fuzz   int
+		seed   uint64
+		bounds fuzzer.Bounds
+	)
+	cmd := &cobra.Command{
+		Use:   "shapes [SHAPES...]",
+		Short: "List the distinct shapes of a network or file, or fuzzed ones",
+		Long: `List distinct shapes with their counts.
+
+Each of SHAPES is a literal shape, a file, - for standard input, net:NAME or
+torch:MODULE:FUNCTION. A file may be an ONNX model, a list of literals, a CSV
+table, a benchdnn file, or a log of oneDNN or MIOpen.
+
+The embedded networks are ` + strings.Join(fuzzer.Networks(), ", ") + ".",
+		Example: `  convtune shapes net:resnet50
+  convtune shapes model.onnx --input images=1x3x640x640 --format csv
+  ONEDNN_VERBOSE=1 python infer.py | convtune shapes -
+  convtune shapes --fuzz 100 --seed 7 --bounds n=1,k=..5`,
+	}
+	shapes.register(cmd)
+	format := formatFlag(cmd, "table", "csv", "json")
+	flags := cmd.Flags()
+	flags.IntVar(&fuzz, "fuzz", 0, "add `N` distinct fuzzed shapes")
+	flags.Uint64Var(&seed, "seed", 1, "the fuzzer's seed")
+	flags.TextVar(&bounds, "bounds", fuzzer.Bounds{}, "limit fuzzed shapes to `RANGES`, such as n=1,c=16..512,k=..5")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case flags.Changed("fuzz") && (fuzz < 1 || fuzz > maxFuzz):
+			return usagef("--fuzz is %d, but must be from 1 to %d", fuzz, maxFuzz)
+		case fuzz == 0 && len(args) == 0:
+			return usagef("name some SHAPES, such as net:resnet50, or ask for --fuzz N")
+		case fuzz == 0 && (flags.Changed("seed") || flags.Changed("bounds")):
+			return usagef("--seed and --bounds need --fuzz N")
+		case len(args) == 0 && flags.Changed("batch"):
+			return usagef("--batch is for SHAPES; set the batch of fuzzed shapes with --bounds n=N")
+		}
+		layers, err := shapes.load(a, cmd, args)
+		if err != nil {
+			return err
+		}
+		fuzzed, err := fuzzer.Shapes(seed, fuzz, bounds)
+		if err != nil {
+			return err
+		}
+		for _, s := range fuzzed {
+			layers = append(layers, profile.Layer{Shape: s, Count: 1})
+		}
+		layers = formats.Distinct(layers)
+		if *format == "csv" {
+			return a.writeRows(*format, layers, layerColumns(layers))
+		}
+		return a.writeRows(*format, layers, layerSummary(layers))
+	}
+	return cmd
+}
+
+// layerColumns is a table that every command can read back.
+func layerColumns(layers []profile.Layer) [][]string {
+	rows := [][]string{slices.Concat([]string{"network", "count"}, conv.Columns(), []string{"names"})}
+	for _, l := range layers {
+		row := append([]string{l.Network, strconv.Itoa(l.Count)}, formats.ShapeCells(l.Shape)...)
+		rows = append(rows, append(row, strings.Join(l.Names, formats.NameSeparator)))
+	}
+	return rows
+}
+
+func layerSummary(layers []profile.Layer) [][]string {
+	rows := [][]string{{"SHAPE", "COUNT", "MFLOP", "LAYERS"}}
+	for _, l := range layers {
+		names := strings.Join(l.Names[:min(len(l.Names), 1)], "")
+		if len(l.Names) > 1 {
+			names += fmt.Sprintf(" and %d more", len(l.Names)-1)
+		}
+		rows = append(rows, []string{l.Shape.String(), strconv.Itoa(l.Count), fmt.Sprintf("%.1f", 2*l.Shape.MACs()/1e6), names})
+	}
+	if !slices.ContainsFunc(layers, func(l profile.Layer) bool { return l.Names != nil }) {
+		for i := range rows {
+			rows[i] = rows[i][:3]
+		}
+	}
+	return rows
+}
