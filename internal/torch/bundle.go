@@ -13,34 +13,38 @@ var files embed.FS
 
 var (
 	docstring  = regexp.MustCompile(`^(?s)""".*?"""\n`)
-	importLine = regexp.MustCompile(`(?m)^(?:import|from) (\w+).*\n`)
+	importLine = regexp.MustCompile(`(?m)^(import|from) (\w+).*\n`)
 )
 
-// Runtime returns the Python that makes a torch export out of a Python export,
-// as its imports and the rest. It needs what python/tree.pyi declares.
-func Runtime() (imports, body string) { return bundle("shape", "backends", "layer", "optimize") }
-
-// bundle joins modules into one, dropping their docstrings and their imports of
-// each other. Every import must fit on a line.
-func bundle(modules ...string) (imports, body string) {
-	var lines []string
-	for _, module := range modules {
-		text := docstring.ReplaceAllString(source(module), "")
-		for _, match := range importLine.FindAllStringSubmatch(text, -1) {
-			if siblings, _ := fs.Glob(files, "python/"+match[1]+".py*"); siblings == nil {
-				lines = append(lines, match[0])
-			}
-		}
-		body += "\n\n" + strings.TrimLeft(importLine.ReplaceAllString(text, ""), "\n")
-	}
-	slices.Sort(lines)
-	return strings.Join(slices.Compact(lines), ""), body
-}
-
-func source(module string) string {
-	text, err := files.ReadFile("python/" + module + ".py")
+// Module returns the source of python/NAME.py.
+func Module(name string) string {
+	text, err := files.ReadFile("python/" + name + ".py")
 	if err != nil {
 		panic(err) // the names are constants
 	}
 	return strings.ReplaceAll(string(text), "\r\n", "\n")
+}
+
+// Bundle joins Python modules into one. It drops their docstrings and their
+// imports of each other, and gathers the other imports, which must each fit on
+// a line, at the top.
+func Bundle(sources ...string) string {
+	var plain, named []string // "import x" and "from x import y"
+	var body strings.Builder
+	for _, text := range sources {
+		text = docstring.ReplaceAllString(text, "")
+		for _, match := range importLine.FindAllStringSubmatch(text, -1) {
+			switch siblings, _ := fs.Glob(files, "python/"+match[2]+".py*"); {
+			case siblings != nil:
+			case match[1] == "import":
+				plain = append(plain, match[0])
+			default:
+				named = append(named, match[0])
+			}
+		}
+		body.WriteString("\n\n" + strings.TrimLeft(importLine.ReplaceAllString(text, ""), "\n"))
+	}
+	slices.Sort(plain)
+	slices.Sort(named)
+	return strings.Join(slices.Compact(append(plain, named...)), "") + body.String()
 }

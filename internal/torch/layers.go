@@ -67,7 +67,7 @@ func runLister(ctx context.Context, python string, request any) (found listing, 
 	if err != nil {
 		return found, err
 	}
-	args := command(python, "shape", "layers")
+	args := command(python, "shape", "arguments", "layers")
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	var log strings.Builder
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(line), &log

@@ -18,8 +18,11 @@ func WorkerCommand(python string) []string { return command(python, "shape", "ba
 
 // command passes the program as an argument, so that it leaves no file behind.
 func command(python string, modules ...string) []string {
-	imports, body := bundle(modules...)
-	return []string{interpreter(python), "-c", source("start") + imports + body}
+	sources := make([]string, len(modules))
+	for i, name := range modules {
+		sources[i] = Module(name)
+	}
+	return []string{interpreter(python), "-c", Module("start") + Bundle(sources...)}
 }
 
 func interpreter(python string) string {

@@ -18,22 +18,21 @@ class UnsupportedError(Exception):
     """A backend cannot run this convolution."""
 
 
-def _mkldnn(s: Shape, weight: torch.Tensor, layout: str) -> Call:
+def _mkldnn(s: Shape, weight: torch.Tensor) -> Call:
     geometry = (s.ph, s.pw), (s.sh, s.sw), (s.dh, s.dw), s.groups
     return lambda x, bias: torch.mkldnn_convolution(x, weight, bias, *geometry)
 
 
-def _packed(s: Shape, weight: torch.Tensor, layout: str) -> Call:
+def _packed(s: Shape, weight: torch.Tensor) -> Call:
     geometry = (s.ph, s.pw), (s.sh, s.sw), (s.dh, s.dw), s.groups
-    size = [s.n, s.c, s.h, s.w]
-    if layout == "nchw":  # packed for oneDNN's blocked layout, to which it reorders the input
-        return _mkldnn(s, torch.ops.aten.mkldnn_reorder_conv2d_weight(weight.to_mkldnn(), *geometry, size), layout)
-    packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, size)
+    # This operator always computes in NHWC. mkldnn_convolution would take the packed weights in
+    # NCHW too, but it quietly packs them again on every call.
+    packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, [s.n, s.c, s.h, s.w])
     convolve = torch.ops.mkldnn._convolution_pointwise.default
     return lambda x, bias: convolve(x, packed, bias, *geometry, "none", [], "")
 
 
-def _native(s: Shape, weight: torch.Tensor, layout: str) -> Call:
+def _native(s: Shape, weight: torch.Tensor) -> Call:
     kernel, stride, padding, dilation = (s.kh, s.kw), (s.sh, s.sw), (s.ph, s.pw), (s.dh, s.dw)
     nn = torch._C._nn
 
@@ -45,7 +44,7 @@ def _native(s: Shape, weight: torch.Tensor, layout: str) -> Call:
     return join_groups([group(part) for part in weight.chunk(s.groups)])
 
 
-def _nnpack(s: Shape, weight: torch.Tensor, layout: str) -> Call:
+def _nnpack(s: Shape, weight: torch.Tensor) -> Call:
     if (s.groups, s.dh, s.dw) != (1, 1, 1) or max(s.kh, s.kw) > 16 or s.ph >= s.kh or s.pw >= s.kw:
         raise UnsupportedError("NNPACK takes no groups, dilation, kernel over 16 or padding as wide as the kernel")
     weight, padding, stride = weight.contiguous(), (s.ph, s.pw), (s.sh, s.sw)
@@ -59,7 +58,8 @@ def join_groups(groups: list[Call]) -> Call:
 
     def call(x: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
         biases = [None] * len(groups) if bias is None else bias.chunk(len(groups))
-        return torch.cat([g(*part) for g, *part in zip(groups, x.chunk(len(groups), 1), biases, strict=True)], 1)
+        parts = zip(groups, x.chunk(len(groups), 1), biases, strict=True)
+        return torch.cat([group(part, b) for group, part, b in parts], 1)
 
     return call
 
@@ -78,7 +78,7 @@ def prepare(backend: str, s: Shape, weight: torch.Tensor, layout: str) -> Call:
         raise UnsupportedError(f"this build of PyTorch lacks {backend}")
     memory_format = LAYOUTS[layout]
     even, rest = split_padding(s)
-    call = BACKENDS[backend](even, weight, layout)
+    call = BACKENDS[backend](even, weight)
     if even == s:
         return lambda x, bias: call(x, bias).contiguous(memory_format=memory_format)
     return lambda x, bias: call(torch.constant_pad_nd(x, rest), bias).contiguous(memory_format=memory_format)
@@ -86,6 +86,8 @@ def prepare(backend: str, s: Shape, weight: torch.Tensor, layout: str) -> Call:
 
 def split_padding(s: Shape) -> tuple[Shape, tuple[int, int, int, int]]:
     """Return s with the even padding that backends take, and the rest, which is added to its input."""
-    ph, pw = max(0, min(s.ph, s.pb)), max(0, min(s.pw, s.pr))
-    left, right, top, bottom = rest = s.pw - pw, s.pr - pw, s.ph - ph, s.pb - ph
-    return s._replace(h=s.h + top + bottom, w=s.w + left + right, ph=ph, pw=pw, pb=ph, pr=pw), rest
+    ph, pw = max(0, s.ph + min(s.extra_b, 0)), max(0, s.pw + min(s.extra_r, 0))
+    top, left = s.ph - ph, s.pw - pw
+    bottom, right = top + s.extra_b, left + s.extra_r
+    even = s._replace(h=s.h + top + bottom, w=s.w + left + right, ph=ph, pw=pw, extra_b=0, extra_r=0)
+    return even, (left, right, top, bottom)

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from shape import Shape, conv2d_shape, pair
+from arguments import conv2d_shape, pair
+from shape import Shape
 from start import reply
 
 FORWARD = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
@@ -41,7 +42,14 @@ def shape_of(call: dict[str, Any], transposed: bool) -> Shape:
     if not transposed:
         return s
     oph, opw = pair(axes("output_padding", 0))
-    return s._replace(m=weight[1] * groups, transposed=1, oph=oph, opw=opw)
+    return s._replace(m=weight[1] * groups, transposed=True, oph=oph, opw=opw)
+
+
+def columns(s: Shape) -> dict[str, int]:
+    """Return s as a row of a timing table."""
+    row = {field: int(value) for field, value in s._asdict().items()}
+    row["pb"], row["pr"] = s.ph + row.pop("extra_b"), s.pw + row.pop("extra_r")
+    return row
 
 
 class Recorder(torch.overrides.TorchFunctionMode):
@@ -72,7 +80,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
         if func in PARAMETERS:
             call = dict(zip(PARAMETERS[func], args, strict=False), **(kwargs or {}))
             shape = shape_of(call, PARAMETERS[func] is TRANSPOSED)
-            self.layers.append({"name": self.running[-1], "shape": shape._asdict()})
+            self.layers.append({"name": self.running[-1], "shape": columns(shape)})
         elif func in (torch.conv3d, torch.conv_transpose3d):
             self.skipped += 1
         return result

@@ -1,52 +1,52 @@
-"""A convolution's shape, in the columns of a timing table."""
+"""A convolution's shape. The Python export begins with this module."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 
 class Shape(NamedTuple):
-    """One convolution. Padding is ph, pw, pb, pr: top, left, bottom, right."""
+    """One forward convolution: 2-D, or 1-D with h = 1."""
 
-    n: int
-    c: int
+    n: int  # batch
+    c: int  # input channels over all groups
     h: int
     w: int
-    m: int
+    m: int  # output channels over all groups
     kh: int
     kw: int
-    sh: int
-    sw: int
-    ph: int
-    pw: int
-    groups: int
-    dh: int
-    dw: int
-    pb: int
-    pr: int
-    transposed: int = 0
-    oph: int = 0
+    sh: int = 1
+    sw: int = 1
+    ph: int = 0  # top padding
+    pw: int = 0  # left padding
+    groups: int = 1
+    dh: int = 1
+    dw: int = 1
+    extra_b: int = 0  # bottom padding less ph
+    extra_r: int = 0  # right padding less pw
+    oph: int = 0  # output padding of a transposed layer
     opw: int = 0
+    transposed: bool = False
 
+    def out_h(self) -> int:
+        return self._out(self.h, self.kh, self.sh, self.dh, 2 * self.ph + self.extra_b - self.oph)
 
-def pair(value: int | Sequence[int]) -> tuple[int, int]:
-    """Spell out an argument that PyTorch lets stand for both axes."""
-    return (value, value) if isinstance(value, int) else (value[0], value[-1])
+    def out_w(self) -> int:
+        return self._out(self.w, self.kw, self.sw, self.dw, 2 * self.pw + self.extra_r - self.opw)
 
+    def _out(self, size: int, kernel: int, stride: int, dilation: int, padding: int) -> int:
+        span = (kernel - 1) * dilation + 1
+        if self.transposed:
+            return (size - 1) * stride + span - padding
+        return (size + padding - span) // stride + 1
 
-def conv2d_shape(
-    x: Sequence[int],
-    weight: Sequence[int],
-    stride: int | Sequence[int],
-    padding: int | Sequence[int] | str,
-    dilation: int | Sequence[int],
-    groups: int,
-) -> Shape:
-    """Describe a call of conv2d, given the sizes of its input and weight."""
-    (n, c, h, w), (m, _, kh, kw) = x, weight
-    (sh, sw), (dh, dw) = pair(stride), pair(dilation)
-    if padding == "same":
-        tall, wide = dh * (kh - 1), dw * (kw - 1)
-        ph, pw, pb, pr = tall // 2, wide // 2, tall - tall // 2, wide - wide // 2
-    else:
-        ph, pw = pb, pr = pair(0 if isinstance(padding, str) else padding)
-    return Shape(n, c, h, w, m, kh, kw, sh, sw, ph, pw, groups, dh, dw, pb, pr)
+    def normalized(self) -> "Shape":
+        """Fill in defaults for zeros, and make the padding even where that gives the same result."""
+        s = self
+        if not (s.n and s.sh and s.sw and s.groups and s.dh and s.dw):
+            s = s._replace(**{name: getattr(s, name) or 1 for name in ("n", "sh", "sw", "groups", "dh", "dw")})
+        if s.extra_b:
+            even = s._replace(extra_b=0, oph=s.oph - s.extra_b if s.transposed else 0)
+            s = even if even.out_h() == s.out_h() and 0 <= even.oph < max(s.sh, s.dh) else s
+        if s.extra_r:
+            even = s._replace(extra_r=0, opw=s.opw - s.extra_r if s.transposed else 0)
+            s = even if even.out_w() == s.out_w() and 0 <= even.opw < max(s.sw, s.dw) else s
+        return s

@@ -1,6 +1,8 @@
 # What the torch export generates from a model.
 
+from shape import Shape
+
 LAYOUT: str
 THREADS: int
 
-def select(*columns: int) -> str | None: ...
+def select(s: Shape) -> str | None: ...

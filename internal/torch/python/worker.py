@@ -44,7 +44,7 @@ class Stretch:
 
 def prepare_transposed(backend: str, s: Shape, weight: torch.Tensor, layout: str) -> Call:
     """Like prepare, for the layers that are timed but that optimize() leaves alone."""
-    if (s.pb, s.pr) != (s.ph, s.pw):
+    if s.extra_b or s.extra_r:
         raise UnsupportedError("PyTorch's transposed convolutions have even padding")
     padding, extra, stride, dilation = (s.ph, s.pw), (s.oph, s.opw), (s.sh, s.sw), (s.dh, s.dw)
 
@@ -82,7 +82,9 @@ class Worker:
 
     def load(self, request: Message) -> Message:
         self.calls.clear()
-        self.shape = s = Shape(*(request["shape"][column] for column in Shape._fields))
+        given = request["shape"]
+        given |= {"extra_b": given["pb"] - given["ph"], "extra_r": given["pr"] - given["pw"]}
+        self.shape = s = Shape(*(given[field] for field in Shape._fields))
         seed = request.get("seed", 0)
         if self.layout == "nhwc":
             self.x = self.inputs.take(seed, s.n, s.h, s.w, s.c).permute(0, 3, 1, 2)
@@ -107,7 +109,7 @@ class Worker:
 
     def prepare(self, request: Message) -> Message:
         backend, s = request["backend"], self.shape
-        if not s.transposed and min(s.h + s.pb, s.w + s.pr) < 1:
+        if not s.transposed and min(s.h + s.ph + s.extra_b, s.w + s.pw + s.extra_r) < 1:
             raise UnsupportedError("the negative padding crops the whole input")
         self.calls.pop(backend, None)
         start = time.perf_counter_ns()

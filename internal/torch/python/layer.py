@@ -1,0 +1,198 @@
+"""A Conv2d that calls the tuned backend."""
+
+import functools
+import warnings
+from typing import Any
+
+import torch
+from arguments import conv2d_shape
+from backends import LAYOUTS, Call, UnsupportedError, prepare
+from tree import LAYOUT, THREADS, select
+
+MEMORY_FORMAT = LAYOUTS[LAYOUT]
+MAX_PLANS = 8  # for each layer, because a plan can hold a packed copy of the weights
+WATCHED_WEIGHTS = 16
+
+_decide = functools.lru_cache(maxsize=1 << 16)(select)
+_said: dict[str, object] = {}
+
+
+def _say_once(reason: str) -> None:
+    mine = object()
+    if _said.setdefault(reason, mine) is mine:  # atomic, so only one thread speaks
+        warnings.warn(f"convtune: leaving convolutions to PyTorch: {reason}", stacklevel=2)
+
+
+def _intercepted(x: torch.Tensor) -> bool:
+    """Say whether a tracer, compiler or transform is watching, and needs to see a plain conv2d."""
+    return bool(
+        torch.compiler.is_compiling()
+        or type(x) is not torch.Tensor
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+    )
+
+
+def _untuned(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> str | None:
+    """Return how a call differs from those that were timed, if it does."""
+    if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (x, weight, bias)):
+        return "gradients are needed; use torch.inference_mode()"
+    if torch.autograd.forward_ad._current_level >= 0:
+        return "forward-mode gradients are needed"
+    if not x.is_cpu:
+        return "the input is not on the CPU"
+    if x.dtype is not torch.float32 or torch.is_autocast_enabled("cpu"):
+        return "the dtype is not float32"
+    if x.layout is not torch.strided or x.is_nested or x.ndim != 4 or not x.is_contiguous(memory_format=MEMORY_FORMAT):
+        return f"the input is not a dense batch in {LAYOUT} layout"
+    if type(weight) is not torch.nn.Parameter:
+        return "the weights are computed on each call"
+    if torch.get_num_threads() != THREADS:
+        return f"the profile is for torch.set_num_threads({THREADS})"
+    return None
+
+
+class _Plans:
+    """A layer's prepared calls by input size, good for as long as its weights and settings stay."""
+
+    def __init__(self, weight: torch.Tensor, settings: object) -> None:
+        self.calls: dict[torch.Size, Call | str] = {}  # or why there is none
+        self.settings = settings
+        # Writes through .data or to an inference tensor leave no trace in _version, so some of
+        # the values are watched as well. The view also keeps the address from being reused.
+        count = min(WATCHED_WEIGHTS, weight.numel())
+        step = (weight.numel() - 1) // max(count - 1, 1)
+        self.watched = weight.detach().as_strided([count], [step]).view(torch.int32)
+        self.stamp = self.stamp_of(weight)
+
+    def stamp_of(self, weight: torch.Tensor) -> object:
+        version = None if weight.is_inference() else weight._version
+        return weight.data_ptr(), weight.shape, version, self.watched.tolist()
+
+
+class TunedConv2d(torch.nn.Conv2d):
+    """The class that optimize() gives a Conv2d. Its parameters and state_dict stay as they were."""
+
+    _convtune_plans: _Plans | None = None
+    _convtune_choices: dict[torch.Size, str]  # what ran, by input size
+    _convtune_strides: tuple[int, ...]  # of the weights before optimize()
+
+    def _conv_forward(self, input: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+        if _intercepted(input):
+            return super()._conv_forward(input, weight, bias)
+        call = _untuned(input, weight, bias) or self._plan(input.shape, weight)
+        if isinstance(call, str):
+            _say_once(call)
+            if not input.is_nested:
+                self._note(input.shape, f"PyTorch: {call}")
+            return super()._conv_forward(input, weight, bias)
+        if self.padding_mode != "zeros":
+            input = torch.nn.functional.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
+        return call(input, bias)
+
+    def _plan(self, size: torch.Size, weight: torch.Tensor) -> Call | str:
+        # Threads that race here may each prepare a call, but never see half of one.
+        settings = self.stride, self.padding, self.dilation, self.groups, self.padding_mode
+        plans = self._convtune_plans
+        if plans is None or plans.settings != settings or plans.stamp != plans.stamp_of(weight):
+            if not (weight.is_cpu and weight.dtype is torch.float32):
+                return "the weights are not float32 on the CPU"
+            if not weight.is_contiguous(memory_format=MEMORY_FORMAT):
+                return f"the weights are not in {LAYOUT} layout"
+            plans = self._convtune_plans = _Plans(weight, settings)
+        call = plans.calls.get(size)
+        if call is None:
+            call = self._prepare(size, weight)
+            plans.calls = _with_newest(plans.calls, size, call)
+        return call
+
+    def _prepare(self, size: torch.Size, weight: torch.Tensor) -> Call | str:
+        n, c, h, w = size
+        padding = self.padding
+        if self.padding_mode != "zeros":
+            left, right, top, bottom = self._reversed_padding_repeated_twice
+            h, w, padding = h + top + bottom, w + left + right, (0, 0)
+        s = conv2d_shape((n, c, h, w), weight.shape, self.stride, padding, self.dilation, self.groups)
+        if c != weight.shape[1] * s.groups or min(*size, s.m, s.out_h(), s.out_w()) < 1:
+            return "the input is empty or does not fit the layer"
+        backend = _decide(s)
+        if backend is None:
+            return "no tuned backend takes the shape"
+        try:
+            call = prepare(backend, s, weight.detach(), LAYOUT)
+        except UnsupportedError as refusal:
+            return str(refusal)
+        self._note(size, backend)
+        return call
+
+    def _note(self, size: torch.Size, choice: str) -> None:
+        self._convtune_choices = _with_newest(self._convtune_choices, size, choice)
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        super()._load_from_state_dict(*args, **kwargs)
+        self._convtune_plans = None
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        self._convtune_plans = None  # .to() and its kin replace the weights
+        return super()._apply(*args, **kwargs)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        """Copy and pickle without the plans, and without naming a class that was made at run time."""
+        return _new_tuned, (original_class(self),), self.__getstate__() | {"_convtune_plans": None}
+
+    def __prepare_scriptable__(self) -> torch.nn.Module:
+        _say_once("torch.jit.script undoes optimize()")
+        unpatch(self)
+        return self
+
+
+def _with_newest(table: dict[torch.Size, Any], size: torch.Size, value: object) -> dict[torch.Size, Any]:
+    """Return a bounded copy of the table with one more entry, so that readers need no lock."""
+    return dict(list((table | {size: value}).items())[-MAX_PLANS:])
+
+
+@functools.cache
+def _tuned_class(cls: type) -> type[TunedConv2d]:
+    """Put TunedConv2d between a subclass and Conv2d, so that the subclass's own methods still come first."""
+    return TunedConv2d if cls is torch.nn.Conv2d else type(f"Tuned{cls.__name__}", (cls, TunedConv2d), {})
+
+
+def _new_tuned(cls: type) -> TunedConv2d:
+    return object.__new__(_tuned_class(cls))
+
+
+def original_class(layer: TunedConv2d) -> type:
+    return type(layer).__bases__[0]
+
+
+def patchable(layer: torch.nn.Module) -> bool:
+    """Leave out layers that are patched already, and those whose class PyTorch itself swaps."""
+    return (
+        isinstance(layer, torch.nn.Conv2d)
+        and not hasattr(layer, "_convtune_plans")
+        and type(layer._parameters.get("weight")) is torch.nn.Parameter
+        and not torch.nn.utils.parametrize.is_parametrized(layer)
+    )
+
+
+def patch(layer: Any) -> None:
+    layer._convtune_choices, layer._convtune_strides = {}, layer.weight.stride()
+    layer.__class__ = _tuned_class(layer.__class__)
+    if LAYOUT == "nhwc" and layer.weight.is_cpu and layer.weight.dtype is torch.float32:
+        _restride(layer.weight, torch.empty_like(layer.weight, device="meta", memory_format=MEMORY_FORMAT).stride())
+
+
+def unpatch(layer: Any) -> None:
+    if LAYOUT == "nhwc":
+        _restride(layer.weight, layer._convtune_strides)
+    layer.__class__ = original_class(layer)
+    for name in ("_convtune_plans", "_convtune_choices", "_convtune_strides"):
+        vars(layer).pop(name, None)
+
+
+def _restride(weight: torch.Tensor, strides: tuple[int, ...]) -> None:
+    """Change a parameter's layout but not its identity, which optimisers and tied layers rely on."""
+    if weight.stride() != strides:
+        with torch.inference_mode(weight.is_inference()):
+            weight.data = weight.new_empty_strided(weight.shape, strides).copy_(weight.detach())
