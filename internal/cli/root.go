@@ -53,6 +53,7 @@ func (a *app) commands() []*cobra.Command {
 		// Manage.
 
 		// Work for others.
+		a.agentCommand(),
 		a.workerCommand(),
 	}
 }

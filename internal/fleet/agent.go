@@ -1,0 +1,132 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/tuner"
+)
+
+// Rig measures shapes on this machine, as a [tuner.Rig] does.
+type Rig interface {
+	// Backends are sorted by name.
+	Backends() []profile.Backend
+	// Instances is the number of goroutines that may call Do at once.
+	Instances() int
+	// Do times every backend on one shape. It fails only if the rig does.
+	Do(context.Context, tuner.Job) (profile.Sample, error)
+	Close()
+}
+
+// Agent measures shapes for one coordinator after another.
+type Agent struct {
+	Name    string
+	Machine profile.Machine
+	Open    func(context.Context, Order) (Rig, error)
+	Once    bool // stop when the first run is over
+	Note    func(string)
+}
+
+// Run works until ctx ends, and hands back what it has not measured by then.
+func (a Agent) Run(ctx context.Context, conn *Conn) error {
+	if err := checkTexts(a.Name); err != nil {
+		return fmt.Errorf("the agent's name: %w", err)
+	}
+	ctx, cancel := conn.guard(ctx)
+	defer cancel()
+	for {
+		r, err := a.await(ctx, conn)
+		if err == nil {
+			err = a.serve(ctx, conn, r)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(conn.broken)
+		case err != nil || a.Once:
+			return err
+		}
+	}
+}
+
+// await returns once a coordinator answers.
+func (a Agent) await(ctx context.Context, conn *Conn) (run, error) {
+	a.Note(fmt.Sprintf("%s is waiting for a run at %s", a.Name, conn.name))
+	for {
+		if r, err := conn.greet(ctx, hello{Agent: a.Name}); err != nil || r.ID != "" {
+			return r, err
+		}
+		if !conn.rest(ctx, 1) {
+			return run{}, ctx.Err()
+		}
+	}
+}
+
+// serve takes part in one run. An agent that can't follow the order says why to
+// the coordinator, and stays for a while, since the next order may suit it.
+func (a Agent) serve(ctx context.Context, conn *Conn, r run) error {
+	ctx, leave := context.WithCancel(ctx)
+	s := &shift{Conn: conn, agent: a, run: r, hello: hello{Agent: a.Name, Run: r.ID}}
+	var greeting sync.WaitGroup
+	greeting.Go(func() { s.keepGreeting(ctx); leave() })
+	defer greeting.Wait()
+	defer leave()
+
+	err := s.work(ctx)
+	if err == nil || ctx.Err() != nil {
+		a.Note(fmt.Sprintf("%s measured %d shapes", a.Name, s.measured.Load()))
+		return nil
+	}
+	s.say(ctx, func(h *hello) { h.Kind, h.Problem = nil, fmt.Sprintf("%.1000s", err) })
+	if a.Once {
+		return err
+	}
+	conn.warnf("%v", err)
+	conn.rest(ctx, 3*patience)
+	return nil
+}
+
+// keepGreeting returns when another run has taken this one's place.
+func (s *shift) keepGreeting(ctx context.Context) {
+	for s.say(ctx, func(*hello) {}) && s.rest(ctx, 1) {
+	}
+}
+
+// deserted reports that no coordinator answers, after asking once more.
+func (s *shift) deserted(ctx context.Context) bool {
+	return s.alone.Load() && s.say(ctx, func(*hello) {}) && s.alone.Load()
+}
+
+// say changes the agent's hello and sends it. It reports false if another run answers.
+func (s *shift) say(ctx context.Context, change func(*hello)) bool {
+	s.greeting.Lock()
+	defer s.greeting.Unlock()
+	change(&s.hello)
+	r, err := s.greet(ctx, s.hello)
+	s.alone.Store(r.ID == "")
+	return err == nil && (r.ID == "" || r.ID == s.run.ID)
+}
+
+// greet returns the run that is on, or the zero run if no coordinator answers.
+func (c *Conn) greet(ctx context.Context, h hello) (run, error) {
+	data, err := json.Marshal(h)
+	if err != nil {
+		return run{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	reply, err := c.nc.RequestWithContext(ctx, helloSubject, data)
+	if err != nil {
+		return run{}, nil
+	}
+	r, err := decode[run](reply.Data)
+	if r.Protocol != 0 && r.Protocol != protocolVersion {
+		return run{}, fmt.Errorf("the coordinator speaks version %d of the fleet protocol, and this convtune version %d",
+			r.Protocol, protocolVersion)
+	} else if err != nil {
+		return run{}, fmt.Errorf("refusing the coordinator's order: %w", err)
+	}
+	return r, nil
+}

@@ -1,0 +1,176 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	connectTimeout = 3 * time.Second
+	requestTimeout = 5 * time.Second
+)
+
+// ErrURL is the error for a malformed URL. It doesn't quote the URL, since
+// there is no telling which part of it is a secret.
+var ErrURL = errors.New("the URL must be nats://[USER:PASSWORD@]HOST[:PORT], or the same with tls, ws or wss, " +
+	"and punctuation in a password must be percent-encoded")
+
+// Server says how to reach NATS. All but URL are optional.
+type Server struct {
+	URL                   string // or several, with commas between them
+	User, Password, Token string
+	Creds, NKey           string // files
+	CA, Cert, Key         string // PEM files
+}
+
+// Conn is a connection to NATS that outlasts the server's restarts.
+type Conn struct {
+	nc   *nats.Conn
+	js   jetstream.JetStream
+	name string // the URL without credentials
+	warn func(string)
+	// beat is the time between hellos. Tests shorten it, and with it every other wait.
+	beat time.Duration
+
+	broken context.Context // ends, with the cause, when the server refuses us for good
+}
+
+// Connect fails at once if the server can't be reached, refuses the credentials
+// or has no JetStream. Later trouble goes to warn, from any goroutine.
+func Connect(ctx context.Context, server Server, warn func(string)) (*Conn, error) {
+	name, err := publicURL(server.URL)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{name: name, warn: warn, beat: time.Second}
+	if err := c.dial(ctx, server); err != nil {
+		c.Close()
+		return nil, fmt.Errorf("connecting to %s: %w", name, err)
+	}
+	return c, nil
+}
+
+// Close ends the connection.
+func (c *Conn) Close() {
+	if c.nc != nil {
+		c.nc.Close()
+	}
+}
+
+func (c *Conn) dial(ctx context.Context, server Server) error {
+	options, err := server.options()
+	if err != nil {
+		return err
+	}
+	c.nc, err = nats.Connect(server.URL, append(options, c.lifecycle()...)...)
+	if errors.Is(err, nats.ErrNoServers) {
+		return errors.New("no NATS server is listening there")
+	}
+	if err != nil {
+		return err
+	}
+	if c.js, err = jetstream.New(c.nc); err != nil {
+		return err
+	}
+	ctx, cancel := c.guard(ctx)
+	defer cancel()
+	_, err = c.js.AccountInfo(ctx)
+	if errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
+		return errors.New("the server has no JetStream: start it with nats-server -js")
+	}
+	return explain(ctx, err)
+}
+
+func (c *Conn) lifecycle() []nats.Option {
+	var fail context.CancelCauseFunc
+	c.broken, fail = context.WithCancelCause(context.Background())
+	return []nats.Option{
+		nats.Name("convtune"),
+		nats.Timeout(connectTimeout),
+		nats.MaxReconnects(-1),
+		nats.ReconnectWait(500 * time.Millisecond),
+		nats.ReconnectBufSize(-1), // a hello or a request for work is worthless late
+		nats.PingInterval(10 * time.Second),
+		nats.NoCallbacksAfterClientClose(),
+		nats.DisconnectErrHandler(func(*nats.Conn, error) { c.warnf("lost %s; waiting for it to return", c.name) }),
+		nats.ClosedHandler(func(nc *nats.Conn) {
+			fail(fmt.Errorf("%s closed the connection: %w", c.name, nc.LastError()))
+		}),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if errors.Is(err, nats.ErrPermissionViolation) {
+				fail(err)
+			} else {
+				c.warnf("%s: %v", c.name, err)
+			}
+		}),
+	}
+}
+
+// guard returns a context that also ends when the connection is of no more use.
+func (c *Conn) guard(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(c.broken, func() { cancel(context.Cause(c.broken)) })
+	return ctx, func() { stop(); cancel(nil) }
+}
+
+// explain replaces an error with the reason that ctx ended, if it has.
+func explain(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (c *Conn) warnf(format string, args ...any) { c.warn(fmt.Sprintf(format, args...)) }
+
+// rest waits for some beats, and reports whether ctx is still live.
+func (c *Conn) rest(ctx context.Context, beats float64) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(time.Duration(beats * float64(c.beat))):
+	}
+	return ctx.Err() == nil
+}
+
+func (s Server) options() ([]nats.Option, error) {
+	options := []nats.Option{nats.UserInfo(s.User, s.Password), nats.Token(s.Token)}
+	if s.Creds != "" {
+		options = append(options, nats.UserCredentials(s.Creds))
+	}
+	if s.CA != "" {
+		options = append(options, nats.RootCAs(s.CA))
+	}
+	if s.Cert != "" || s.Key != "" {
+		options = append(options, nats.ClientCert(s.Cert, s.Key))
+	}
+	if s.NKey != "" {
+		nkey, err := nats.NkeyOptionFromSeed(s.NKey)
+		return append(options, nkey), err
+	}
+	return options, nil
+}
+
+// publicURL checks a list of URLs, and returns it without user, password or token.
+func publicURL(list string) (string, error) {
+	var public []string
+	for text := range strings.SplitSeq(list, ",") {
+		u, err := url.Parse(strings.TrimSpace(text))
+		if err != nil || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) || u.Hostname() == "" {
+			return "", ErrURL
+		}
+		// After a bare /, ? or # in a password, its first part would pass for the host.
+		if strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+			return "", ErrURL
+		}
+		public = append(public, u.Scheme+"://"+u.Host)
+	}
+	return strings.Join(public, ","), nil
+}

@@ -1,0 +1,193 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/tuner"
+)
+
+const (
+	// gathering is the least number of beats that a run lasts, so that every
+	// waiting agent is heard before it is declared complete.
+	gathering = 3
+	// maxResults is how many results go into one commit of the store.
+	maxResults = 1024
+)
+
+// Coordinator has every kind of machine that turns up measure the same shapes.
+type Coordinator struct {
+	Order    Order
+	Jobs     []tuner.Job
+	Store    *store.Store
+	Profile  string       // a name for the profile of the first kind that can take it; optional
+	Progress func(Status) // called every beat; optional
+}
+
+// Run returns when each kind of machine that has sent an agent has measured every
+// shape, or when ctx ends, which is no error. Whatever arrived is in the store.
+func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
+	if err := c.Order.check(); err != nil {
+		return Status{}, err
+	}
+	ctx, cancel := conn.guard(ctx)
+	defer cancel()
+	s := &session{Conn: conn, run: run{protocolVersion, digest(c.Order, c.Jobs), c.Order}, started: time.Now()}
+	s.ledger = newLedger(c, s.run.ID)
+
+	stop, err := s.open(ctx)
+	if err != nil {
+		return Status{}, explain(ctx, err)
+	}
+	err = s.lead(ctx, c.Progress)
+	stop()
+	if err == nil && conn.broken.Err() == nil {
+		err = s.close(context.WithoutCancel(ctx))
+	}
+	return s.status(), errors.Join(err, context.Cause(conn.broken))
+}
+
+// session is one coordinator at work.
+type session struct {
+	*Conn
+	run     run
+	started time.Time
+	results jetstream.Consumer
+	ledger  *ledger
+	roster  roster
+	trouble string // the last error from NATS, so that it is told once
+}
+
+// open takes over from any coordinator that died, and starts to answer agents.
+func (s *session) open(ctx context.Context) (stop func(), err error) {
+	if other, err := s.greet(ctx, hello{}); err != nil || other.ID != "" {
+		return nil, fmt.Errorf("another tune --fleet is running at %s, which takes one at a time for each account", s.name)
+	}
+	reply, err := json.Marshal(s.run)
+	if err != nil {
+		return nil, err
+	}
+	hellos, err := s.nc.Subscribe(helloSubject, func(msg *nats.Msg) {
+		s.hear(msg.Data)
+		_ = msg.Respond(reply) // the agent asks again
+	})
+	if err != nil {
+		return nil, err
+	}
+	stop = func() { _ = hellos.Unsubscribe() }
+	if s.results, err = s.declare(ctx); err == nil {
+		err = s.clearJobs(ctx)
+	}
+	if err != nil {
+		stop()
+		return nil, fmt.Errorf("preparing the queues at %s: %w", s.name, err)
+	}
+	return stop, nil
+}
+
+func (s *session) hear(data []byte) {
+	h, err := decode[hello](data)
+	if err != nil {
+		s.warnf("ignoring a malformed hello: %v", err)
+		return
+	}
+	if h.Run != s.run.ID {
+		h = hello{Agent: h.Agent}
+	}
+	if h.Agent != "" {
+		s.roster.hear(h)
+	}
+}
+
+// lead stores results as they come, and looks after the queues once a beat.
+func (s *session) lead(ctx context.Context, progress func(Status)) error {
+	var tended time.Time
+	for ctx.Err() == nil {
+		if _, err := s.collect(ctx); err != nil {
+			return err
+		}
+		if time.Since(tended) < s.beat {
+			continue
+		}
+		tended = time.Now()
+		if err := s.tend(ctx); err != nil {
+			return err
+		}
+		status := s.status()
+		if progress != nil {
+			progress(status)
+		}
+		if status.complete() && time.Since(s.started) > gathering*s.beat {
+			break
+		}
+	}
+	return nil
+}
+
+// close withdraws the work that is left, and takes in the last results.
+func (s *session) close(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	s.tolerate(ctx, s.clearJobs(ctx))
+	for ctx.Err() == nil {
+		if n, err := s.collect(ctx); n == 0 || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// collect stores the results of a quarter of a beat, and returns their number.
+// Only the store can fail it.
+func (s *session) collect(ctx context.Context) (int, error) {
+	fetched, err := s.results.Fetch(maxResults, jetstream.FetchMaxWait(s.beat/4))
+	var msgs []jetstream.Msg
+	if err == nil {
+		for msg := range fetched.Messages() {
+			msgs = append(msgs, msg)
+		}
+		err = fetched.Error()
+	}
+	if err := s.accept(msgs); err != nil {
+		return 0, err
+	}
+	for _, msg := range msgs {
+		_ = msg.Ack() // if this is lost, the result comes again and is dropped
+	}
+	if err != nil {
+		s.rest(ctx, 0.25) // tend finds out what is wrong
+	}
+	return len(msgs), nil
+}
+
+func (s *session) accept(msgs []jetstream.Msg) error {
+	for _, msg := range msgs {
+		res, err := decode[result](msg.Data())
+		if err == nil && res.Run != s.run.ID {
+			continue // late from a run with other shapes or settings
+		}
+		if err == nil {
+			err = s.ledger.checkAsked(res)
+		}
+		if err != nil {
+			s.warnf("dropping a malformed result: %v", err)
+			continue
+		}
+		added, err := s.ledger.add(res)
+		if err != nil {
+			return err
+		}
+		s.roster.credit(res, len(added))
+		if res.GivenUp && len(added) > 0 {
+			s.warnf("gave up on %s: %d agents in a row stopped on it", added[0].Shape, maxTries)
+		}
+	}
+	return s.ledger.commit()
+}

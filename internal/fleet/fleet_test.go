@@ -1,0 +1,202 @@
+package fleet
+
+import (
+	"encoding/json"
+	"errors"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/tuner"
+)
+
+var testOrder = Order{Settings: profile.Settings{Threads: 1, DType: profile.Float32}, Backends: []string{"a", "b"}}
+
+// testJobs returns n jobs, which their channel counts number from 1.
+func testJobs(n int) (jobs []tuner.Job) {
+	for i := range n {
+		s, _ := conv.Shape{C: i + 1, H: 8, W: 8, M: 4, KH: 1, KW: 1}.Normalize()
+		jobs = append(jobs, tuner.Job{Shape: s, HeldOut: i%6 == 0})
+	}
+	return jobs
+}
+
+func testKind(cpu, version string) kind {
+	return kind{profile.Machine{CPU: cpu}, []profile.Backend{{Name: "a", Version: version}, {Name: "b", Version: version}}}
+}
+
+func (k kind) testSample(s conv.Shape, timeUS float64) profile.Sample {
+	sample := profile.Sample{Shape: s}
+	for i, b := range k.Backends {
+		sample.Measurements = append(sample.Measurements,
+			profile.Measurement{Backend: b.Name, Version: b.Version, Status: profile.OK, TimeUS: timeUS + float64(i)})
+	}
+	return sample
+}
+
+func testStore(t *testing.T) *store.Store { return store.New(filepath.Join(t.TempDir(), "fleet.db")) }
+
+func stored(t *testing.T, st *store.Store, name string) []profile.Sample {
+	t.Helper()
+	p, err := must(store.New(st.Path()).Snapshot()).Find(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p.Samples()
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func TestShardsPartitionTheSet(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 50 {
+		jobs, count := testJobs(random.IntN(60)), 1+random.IntN(12)
+		var all []tuner.Job
+		for index := range count {
+			share := Shard{index, count}.Take(jobs)
+			if extra := len(share) - len(jobs)/count; extra != 0 && extra != 1 {
+				t.Fatalf("shard %d/%d has %d of %d jobs", index, count, len(share), len(jobs))
+			}
+			all = append(all, share...)
+		}
+		slices.SortFunc(all, func(a, b tuner.Job) int { return a.Shape.C - b.Shape.C })
+		if !slices.Equal(all, jobs) {
+			t.Fatalf("%d shards of %d jobs don't add up to them", count, len(jobs))
+		}
+	}
+}
+
+func TestParseShard(t *testing.T) {
+	if got, err := ParseShard("7/8"); err != nil || got != (Shard{7, 8}) {
+		t.Errorf("7/8 = %v, %v", got, err)
+	}
+	for text, want := range map[string]string{
+		"8/8": "from 0 to 7", "-1/8": "from 0 to 7", "0/0": "I/K", "/8": "I/K", "3": "I/K", "1/2/3": "I/K", "": "I/K",
+	} {
+		if _, err := ParseShard(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: error %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestPublicURLHidesCredentials(t *testing.T) {
+	for text, want := range map[string]string{
+		"nats://h":                           "nats://h",
+		"nats://user:secret@h:1":             "nats://h:1",
+		"tls://secret@[::1]:2":               "tls://[::1]:2",
+		"nats://u:se%2Fcret@a, wss://t@b/ws": "nats://a,wss://b",
+		"nats://u:se@cret@h":                 "nats://h",
+		"nats://u:12/secret@h":               "",
+		"nats://secret#1@h":                  "",
+		"nats://secret?1@h":                  "",
+		"nats://secret,1@h":                  "",
+		"nats://u:%secret@h":                 "",
+		"u:secret@h":                         "",
+		"http://h":                           "",
+		"nats://":                            "",
+		"":                                   "",
+	} {
+		if got, err := publicURL(text); got != want || errors.Is(err, ErrURL) != (want == "") {
+			t.Errorf("publicURL(%q) = %q, %v; want %q", text, got, err, want)
+		}
+	}
+}
+
+func TestUnsoundResultsAreRefused(t *testing.T) {
+	first := func(r *result) *profile.Measurement { return &r.Samples[0].Measurements[0] }
+	for want, spoil := range map[string]func(*result){
+		"":                     func(*result) {},
+		"impossible time":      func(r *result) { first(r).TimeUS = 0 },
+		"a has an impossible":  func(r *result) { first(r).SetupUS = -1 },
+		"has version":          func(r *result) { first(r).Version = "2" },
+		"unknown status":       func(r *result) { first(r).Status = "fine" },
+		"a has no measurement": func(r *result) { first(r).Backend = "c" },
+		"unknown or repeated":  func(r *result) { r.Samples[0].Measurements = append(r.Samples[0].Measurements, *first(r)) },
+		"not distinct":         func(r *result) { slices.Reverse(r.Kind.Backends) },
+		"not a backend's name": func(r *result) { r.Kind.Backends[1].Name = "b c" },
+		"no CPU":               func(r *result) { r.Kind.Machine.CPU = "" },
+		"may have at most":     func(r *result) { r.Agent = strings.Repeat("x", maxText+1) },
+		"must be at least 1":   func(r *result) { r.Samples[0].Shape.C = -1 },
+	} {
+		k := testKind("cpu", "1")
+		res := result{Agent: "x", Kind: k, Samples: []profile.Sample{k.testSample(testJobs(1)[0].Shape, 5)}}
+		spoil(&res)
+		_, err := decode[result](must(json.Marshal(res)))
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("error %v, want %q", err, want)
+		}
+	}
+}
+
+func TestOrdersCarryOnlyNames(t *testing.T) {
+	for _, name := range []string{"./worker", "python3 worker.py", "--worker", "a\n", ""} {
+		r := run{protocolVersion, "id", Order{testOrder.Settings, []string{name}}}
+		if _, err := decode[run](must(json.Marshal(r))); err == nil {
+			t.Errorf("an order for the backend %q was taken", name)
+		}
+	}
+}
+
+func FuzzDecodeBatch(f *testing.F) {
+	f.Add(must(json.Marshal(batch{Jobs: testJobs(2)})))
+	f.Add(must(json.Marshal(batch{Jobs: testJobs(maxBatch + 1)})))
+	for _, text := range []string{`null`, `{"jobs":[{}]}`, `{"jobs":[null]}`, `{"jobs":[{"shape":"net:vgg16"}]}`} {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		b, err := decode[batch](data)
+		if err != nil {
+			return
+		}
+		if len(b.Jobs) == 0 || len(b.Jobs) > maxBatch {
+			t.Fatalf("took %d jobs", len(b.Jobs))
+		}
+		for _, job := range b.Jobs {
+			if s, err := job.Shape.Normalize(); err != nil || s != job.Shape {
+				t.Fatalf("took the shape %#v", job.Shape)
+			}
+		}
+	})
+}
+
+func TestLedgerCountsEachShapeOnce(t *testing.T) {
+	c := Coordinator{Order: testOrder, Jobs: testJobs(3), Store: testStore(t), Profile: "mine"}
+	k := testKind("cpu", "1")
+	report := func(l *ledger, k kind, job int, timeUS float64) int {
+		added := must(l.add(result{Kind: k, Samples: []profile.Sample{k.testSample(c.Jobs[job].Shape, timeUS)}}))
+		if err := l.commit(); err != nil {
+			t.Fatal(err)
+		}
+		return len(added)
+	}
+	before, restarted := newLedger(c, "run"), newLedger(c, "run")
+	got := []int{
+		report(before, k, 0, 10),
+		report(before, k, 0, 20),
+		report(restarted, k, 0, 30),
+		report(restarted, testKind("cpu", "2"), 1, 40),
+		report(restarted, testKind("other cpu", "1"), 0, 50),
+	}
+	if want := []int{1, 0, 0, 0, 1}; !slices.Equal(got, want) {
+		t.Errorf("added %v, want %v", got, want)
+	}
+	if s := stored(t, c.Store, "mine"); len(s) != 1 || s[0].Measurements[0].TimeUS != 10 || !s[0].HeldOut {
+		t.Errorf("the store has %+v, want the first time, held out", s)
+	}
+	if missing := restarted.missing(restarted.accounts[0]); !slices.Equal(missing, c.Jobs[1:]) {
+		t.Errorf("missing %v, want the last two", missing)
+	}
+	if upgraded := must(restarted.open(testKind("cpu", "2"))); upgraded.missing != 3 || len(restarted.accounts) != 2 {
+		t.Errorf("after an upgrade %d are missing in %d accounts, want 3 in 2", upgraded.missing, len(restarted.accounts))
+	}
+}

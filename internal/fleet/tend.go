@@ -1,0 +1,103 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/convtune/convtune/internal/tuner"
+)
+
+// maxRefills bounds how often a queue is filled again with nothing gained.
+const maxRefills = 3
+
+// tend gives each kind of machine its queue, and fills those that have run dry
+// before their work is done. That starts a run, and makes good whatever a crash
+// of the server or a malformed message has lost.
+func (s *session) tend(ctx context.Context) error {
+	if err := s.enrol(); err != nil {
+		return err
+	}
+	for _, a := range s.ledger.accounts {
+		if !a.awaited || a.missing == 0 {
+			continue
+		}
+		dry, err := s.isDry(ctx, a.queue)
+		if dry && a.refills >= maxRefills {
+			return fmt.Errorf("the agents of %s were sent %d shapes %d times, and returned nothing usable",
+				a.profile.Name, a.missing, maxRefills)
+		}
+		if dry {
+			if err = s.fill(ctx, a.queue, s.ledger.missing(a)); err == nil {
+				a.refills++
+			}
+		}
+		s.tolerate(ctx, err)
+	}
+	return nil
+}
+
+// enrol opens an account for each kind that has a live agent. A profile holds one
+// version of each backend, so agents with others wait until the first have gone.
+func (s *session) enrol() error {
+	var kinds []kind
+	manned := map[*account]bool{}
+	for _, m := range s.roster.list() {
+		if m.Kind == nil || !m.isLive(s.beat) {
+			continue
+		}
+		if a, own := s.ledger.find(*m.Kind); own {
+			a.awaited, manned[a] = true, true
+		} else {
+			kinds = append(kinds, *m.Kind)
+		}
+	}
+	for _, k := range kinds {
+		if a, _ := s.ledger.find(k); !manned[a] {
+			a, err := s.ledger.open(k)
+			if err != nil {
+				return err
+			}
+			a.awaited, manned[a] = true, true
+		}
+	}
+	return nil
+}
+
+// isDry reports that no work is queued, under way or on its way back. An agent
+// publishes before it acknowledges, so the results are looked at last.
+func (s *session) isDry(ctx context.Context, queue string) (bool, error) {
+	jobs, err := s.js.Consumer(ctx, jobStream, queue)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) {
+		if _, err = s.declare(ctx); err == nil {
+			jobs, err = s.consumer(ctx, jobStream, queue, jobSubjects+queue)
+		}
+	}
+	if err != nil || backlog(jobs.CachedInfo()) > 0 {
+		return false, err
+	}
+	results, err := s.results.Info(ctx)
+	return err == nil && backlog(results) == 0, err
+}
+
+// fill queues the jobs. Few jobs go in small batches, so that they still spread.
+func (s *session) fill(ctx context.Context, queue string, jobs []tuner.Job) error {
+	publishing, ctx := errgroup.WithContext(ctx)
+	publishing.SetLimit(32)
+	for jobs := range slices.Chunk(jobs, min(1+len(jobs)/100, maxBatch)) {
+		publishing.Go(func() error { return s.publish(ctx, jobSubjects+queue, batch{Jobs: jobs}) })
+	}
+	return publishing.Wait()
+}
+
+// tolerate warns of an error from NATS, which may well recover.
+func (s *session) tolerate(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil && s.nc.IsConnected() && err.Error() != s.trouble {
+		s.trouble = err.Error()
+		s.warnf("%s: %v", s.name, err)
+	}
+}
