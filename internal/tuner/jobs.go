@@ -59,7 +59,7 @@ func (sp Space) LayerJobs() []Job {
 // of those to avoid. Equal arguments give equal sets on every machine.
 func (sp Space) SampleSet(n int, avoid []profile.Sample) ([]Job, error) {
 	d := sp.drawer(avoid)
-	var jobs []Job
+	jobs := make([]Job, 0, n)
 	for range n {
 		job, err := d.draw()
 		if err != nil {
