@@ -43,6 +43,7 @@ func (a *app) commands() []*cobra.Command {
 		// Learn.
 
 		// Decide.
+		a.dispatchCommand(),
 
 		// Serve.
 
@@ -51,6 +52,8 @@ func (a *app) commands() []*cobra.Command {
 		// Look at results.
 
 		// Manage.
+		a.profilesCommand(),
+		a.pinCommand(),
 
 		// Work for others.
 		a.agentCommand(),

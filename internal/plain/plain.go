@@ -1,5 +1,5 @@
-// Package plain keeps users' text from acting as anything else, in a terminal
-// or in a spreadsheet.
+// Package plain prints text and numbers for people. It keeps users' text from
+// acting as anything else, in a terminal or in a spreadsheet.
 package plain
 
 import (

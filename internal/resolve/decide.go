@@ -98,7 +98,7 @@ func (r *Resolver) Decide(shape conv.Shape, o Options) (Decision, error) {
 func (r *Resolver) measured(d *Decision, sample profile.Sample) bool {
 	best, ok := sample.Best()
 	for _, m := range sample.Stale {
-		d.warnf("%s was upgraded after this shape was measured; run `convtune tune` to renew its time", m.Backend)
+		d.warnf("the time of %s is stale, being of version %q; run `convtune tune` to renew it", m.Backend, m.Version)
 		ok = ok && (m.Status != profile.OK || m.TimeUS > best.TimeUS)
 	}
 	if !ok {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
+	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -37,10 +38,19 @@ func (s *Store) read(fn func(*bolt.Tx) error) error {
 // write opens the file for the length of one transaction. A read must have
 // accepted the file first, since bbolt may write to whatever it opens this way.
 func (s *Store) write(fn func(*bolt.Tx) error) error {
-	if err := s.transact(true, fn); !errors.Is(err, errRollBack) {
-		return err
+	err := s.transact(true, func(tx *bolt.Tx) error {
+		if !s.pagesChecked {
+			if err := checkPages(tx); err != nil {
+				return err
+			}
+			s.pagesChecked = true
+		}
+		return fn(tx)
+	})
+	if errors.Is(err, errRollBack) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 func (s *Store) transact(writable bool, fn func(*bolt.Tx) error) (err error) {
@@ -59,6 +69,7 @@ func (s *Store) transact(writable bool, fn func(*bolt.Tx) error) (err error) {
 		return err
 	}
 	defer func() { err = cmp.Or(err, db.Close()) }()
+	db.AllocSize = 0 // grow only as needed: the disk may be nearly full
 	tx, err := db.Begin(writable)
 	if err != nil {
 		return err
@@ -93,8 +104,9 @@ func (s *Store) open(writable bool, file **os.File) (*bolt.DB, error) {
 			return f, nil
 		},
 	})
+	_, fromSystem := errors.AsType[syscall.Errno](err)
 	switch {
-	case err == nil || *file == nil:
+	case err == nil || fromSystem:
 		return db, err
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, fmt.Errorf("%w for over %v", ErrBusy, s.patience)
@@ -102,43 +114,6 @@ func (s *Store) open(writable bool, file **os.File) (*bolt.DB, error) {
 		return nil, fmt.Errorf("%w, or its start is damaged", ErrForeign)
 	}
 	return nil, damaged("%v", err)
-}
-
-// checkPath refuses what bbolt would hang on, or silently make a database of.
-func checkPath(path string) error {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return err
-	case !info.Mode().IsRegular():
-		return fmt.Errorf("%w: it is not a regular file", ErrForeign)
-	case info.Size() == 0:
-		return fmt.Errorf("%w: the file is empty; remove it to start a new store", ErrForeign)
-	}
-	return nil
-}
-
-func checkFile(tx *bolt.Tx, file *os.File) error {
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	if info.Size() < tx.Size() {
-		return damaged("it is truncated to %d of %d bytes", info.Size(), tx.Size())
-	}
-	meta := tx.Bucket(metaBucket)
-	if meta == nil {
-		return fmt.Errorf("%w: it is another program's bbolt database", ErrForeign)
-	}
-	switch version, _ := strconv.Atoi(string(meta.Get(formatKey))); {
-	case version > formatVersion:
-		return fmt.Errorf("%w: its format version is %d, and this one reads %d; upgrade convtune", ErrNewer, version, formatVersion)
-	case version != formatVersion:
-		return damaged("it has no format version")
-	case tx.Bucket(logBucket) == nil || tx.Bucket(servedBucket) == nil:
-		return damaged("a bucket is missing")
-	}
-	return nil
 }
 
 // create builds the store under another name and links it into place, so that a
@@ -152,6 +127,7 @@ func (s *Store) create(fill func(*bolt.Tx) error) error {
 	} else if err != nil {
 		return err
 	}
+	db.AllocSize = 0
 	err = db.Update(func(tx *bolt.Tx) error {
 		for _, name := range [][]byte{metaBucket, logBucket, servedBucket} {
 			if _, err := tx.CreateBucket(name); err != nil {

@@ -1,9 +1,7 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/binary"
 	"maps"
 	"slices"
 
@@ -20,13 +18,6 @@ func ReadAll(path string) (Contents, error) {
 		return Contents{}, s.named(err)
 	}
 	return Contents{s.state}, nil
-}
-
-// HasMagic reports whether a file that starts with head is a bbolt database, as
-// a store is. It needs the first 20 bytes.
-func HasMagic(head []byte) bool {
-	const pageHeader, magic = 16, 0xED0CDAED
-	return len(head) > pageHeader && bytes.HasPrefix(head[pageHeader:], binary.NativeEndian.AppendUint32(nil, magic))
 }
 
 // Merge adds another store's profiles, measurements and pins, and returns the

@@ -39,17 +39,28 @@ func (e encoder) op(o op) encoder {
 	return e.int(int(o.kind)).text(o.profile).text(o.shape).text(o.payload)
 }
 
-func (d *decoder) op() op { return op{opKind(d.int()), d.text(), d.text(), d.text()} }
+func eachOp(record string, apply func(op) error) error {
+	for d := (decoder{rest: record}); d.rest != ""; {
+		o := op{opKind(d.int()), d.text(), d.text(), d.text()}
+		if d.broken {
+			return errors.New("a record is cut short")
+		}
+		if err := apply(o); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // state is the result of applying the log up to some position. Once a store has
 // adopted a state it is never changed again: changes are made to a fork.
 type state struct {
-	token     *token
-	end       position
-	entries   map[string]*entry
-	size      int // of the log
-	compacted int // size just after the last compaction
-	view      *resolve.Snapshot
+	token   *token
+	end     position
+	entries map[string]*entry
+	size    int // of the log, in bytes
+	waste   int // what may be replacements, of the bytes added since the last compaction
+	view    *resolve.Snapshot
 }
 
 // token identifies a state without keeping it alive.
@@ -82,21 +93,19 @@ func (p pin) replaces(old pin) bool {
 func newState() *state { return &state{token: new(token), entries: map[string]*entry{}} }
 
 func (s *state) fork() *state {
-	return &state{token: new(token), end: s.end, entries: maps.Clone(s.entries), size: s.size, compacted: s.compacted}
+	return &state{token: new(token), end: s.end, entries: maps.Clone(s.entries), size: s.size, waste: s.waste}
 }
 
-// bloated reports whether the log has about doubled since it was last compacted.
-func (s *state) bloated() bool { return s.size > 2*s.compacted+recordBytes }
+// bloated reports whether compaction might halve the log.
+func (s *state) bloated() bool { return s.waste > max(s.size/2, recordBytes) }
 
 func (s *state) catchUp(c chunk) error {
 	if c.start != s.end {
 		*s = *newState()
 	}
 	for _, record := range c.records {
-		for d := (decoder{rest: record}); d.rest != ""; {
-			if err := s.apply(d.op()); err != nil {
-				return damaged("%v", err)
-			}
+		if err := eachOp(record, s.apply); err != nil {
+			return damaged("%v", err)
 		}
 	}
 	s.end = c.end
@@ -104,10 +113,9 @@ func (s *state) catchUp(c chunk) error {
 }
 
 func (s *state) apply(o op) error {
-	s.size += len(o.profile) + len(o.shape) + len(o.payload)
 	switch o.kind {
 	case opCompacted:
-		s.compacted = s.size
+		s.waste = 0
 		return nil
 	case opRemove:
 		delete(s.entries, o.profile)
@@ -124,7 +132,13 @@ func (s *state) apply(o op) error {
 		e = e.copyFor(s.token)
 		s.entries[o.profile] = e
 	}
-	return e.apply(o)
+	shapes, size := e.samples.shapes, len(o.profile)+len(o.shape)+len(o.payload)
+	err := e.apply(o)
+	s.size += size
+	if e.samples.shapes == shapes { // only the first sample of a shape is sure to replace nothing
+		s.waste += size
+	}
+	return err
 }
 
 func (e *entry) copyFor(owner *token) *entry {

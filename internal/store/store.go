@@ -7,6 +7,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,14 +28,18 @@ var (
 	ErrBusy    = errors.New("locked by another process")
 )
 
+// errOvertaken ends a compaction because another process has just done one.
+var errOvertaken = errors.New("the log was replaced")
+
 // Store is a store's file, and what has been read from it so far. Goroutines
 // may share it. It holds nothing open, so it needs no closing.
 type Store struct {
 	path     string
 	patience time.Duration // for the file's lock
 
-	mu    sync.Mutex
-	state *state
+	mu           sync.Mutex
+	state        *state
+	pagesChecked bool
 }
 
 // New returns the store at path, without touching it. The first write creates it.
@@ -154,8 +159,14 @@ func (s *Store) compact() error {
 		return err
 	}
 	err := s.write(func(file *bolt.Tx) error {
-		if c, err := readLog(file, s.state.end, 1); err != nil || c.end != s.state.end {
-			return errors.Join(err, ErrBusy) // another writer got in first
+		missed, err := readLog(file, s.state.end, math.MaxInt)
+		if err != nil || missed.start != s.state.end {
+			return cmp.Or(err, errOvertaken)
+		}
+		for _, record := range missed.records {
+			if err := eachOp(record, tx.put); err != nil {
+				return err
+			}
 		}
 		if err := clearLog(file); err != nil {
 			return err

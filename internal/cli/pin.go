@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/store"
+)
+
+func (a *app) pinCommand() *cobra.Command {
+	var list, remove bool
+	cmd := &cobra.Command{
+		Use:   "pin [SHAPE BACKEND | --remove SHAPE | --list]",
+		Short: "Override the decision for a shape",
+		Long: `Pin makes a backend the profile's answer for one shape, whatever was measured or
+learned. Without arguments it lists the pins.`,
+		Example: `  convtune pin c=64,h=56,w=56,m=128,k=3,p=1 native
+  convtune pin --list
+  convtune pin --remove c=64,h=56,w=56,m=128,k=3,p=1`,
+	}
+	cmd.Flags().BoolVar(&list, "list", false, "list the pins")
+	cmd.Flags().BoolVar(&remove, "remove", false, "remove the pin of SHAPE")
+	cmd.MarkFlagsMutuallyExclusive("list", "remove")
+	format := formatFlag(cmd, "table", "json", "csv")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		listing, setting := len(args) == 0 && !remove, len(args) == 2 && !remove && !list
+		if !listing && !setting && (len(args) != 1 || !remove) {
+			return usagef("pin takes SHAPE BACKEND, --remove SHAPE, or --list")
+		}
+		p, err := a.storedProfile()
+		switch {
+		case err != nil:
+			return err
+		case listing:
+			return a.listPins(p, *format)
+		}
+		shape, err := conv.Parse(args[0])
+		if err != nil {
+			return err
+		}
+		if remove {
+			return a.unpin(p.Name, shape)
+		}
+		return a.pin(p.Name, shape, args[1])
+	}
+	return cmd
+}
+
+func (a *app) pin(name string, shape conv.Shape, backend string) error {
+	err := a.store().Update(func(tx *store.Tx) error { return tx.Pin(name, shape, backend) })
+	if err == nil {
+		a.notef("pinned %v to %s in profile %s", shape, backend, name)
+	}
+	return err
+}
+
+func (a *app) unpin(name string, shape conv.Shape) error {
+	err := a.store().Update(func(tx *store.Tx) error { return tx.Unpin(name, shape) })
+	if err == nil {
+		a.notef("removed the pin of %v from profile %s", shape, name)
+	}
+	return err
+}
+
+func (a *app) listPins(p *resolve.Profile, format string) error {
+	pins := p.PinList()
+	rows := [][]string{{"shape", "backend", "profile"}}
+	for _, pin := range pins {
+		rows = append(rows, []string{pin.Shape.String(), pin.Backend, p.Name})
+	}
+	return a.writeRows(format, pins, rows)
+}

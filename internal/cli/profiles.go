@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/store"
+)
+
+func (a *app) profilesCommand() *cobra.Command {
+	var remove string
+	cmd := &cobra.Command{
+		Use:   "profiles [--remove NAME]",
+		Short: "List or remove the store's profiles",
+		Example: `  convtune profiles
+  convtune profiles --format json
+  convtune profiles --remove amd-epyc-t4`,
+		Args: cobra.NoArgs,
+	}
+	cmd.Flags().StringVar(&remove, "remove", "", "remove profile `NAME` with its measurements, pins and model")
+	format := formatFlag(cmd, "table", "json", "csv")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("remove") {
+			return a.removeProfile(remove)
+		}
+		return a.listProfiles(*format)
+	}
+	return cmd
+}
+
+func (a *app) removeProfile(name string) error {
+	err := a.store().Update(func(tx *store.Tx) error { return tx.Remove(name) })
+	if err == nil {
+		a.notef("removed profile %s", name)
+	}
+	return err
+}
+
+func (a *app) listProfiles(format string) error {
+	snapshot, err := a.store().Snapshot()
+	if err != nil {
+		return err
+	}
+	summaries := snapshot.Summaries(machine.This())
+	if len(summaries) == 0 {
+		a.notef("%s has no profiles; `convtune tune` or `convtune import` makes one", a.db)
+	}
+	rows := [][]string{{
+		"name", "default", "machine", "threads", "layout", "dtype", "setup",
+		"shapes", "stale", "pins", "model", "updated", "backends",
+	}}
+	for _, s := range summaries {
+		rows = append(rows, profileRow(s))
+	}
+	return a.writeRows(format, summaries, rows)
+}
+
+func profileRow(s resolve.Summary) []string {
+	return []string{
+		s.Name, yesNo(s.Default), s.Machine.CPU,
+		strconv.Itoa(s.Settings.Threads), s.Settings.Layout.String(), s.Settings.DType, yesNo(s.Settings.IncludeSetup),
+		strconv.Itoa(s.Shapes), strconv.Itoa(s.Stale), strconv.Itoa(s.Pins), cmp.Or(s.Model, "none"),
+		s.Updated.Local().Format("2006-01-02 15:04"), strings.Join(s.BackendNames(), ","),
+	}
+}
+
+func yesNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
+}
