@@ -1,0 +1,105 @@
+package train
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/model"
+)
+
+// extents are the features whose measured range bounds a model's confidence.
+var extents = mustParse("n", "c", "m", "groups", "area", "kh", "kw", "stride", "dilation",
+	"transposed", "asymmetry", "n*pixels*taps*cin*m")
+
+// assemble turns a tree into a model.
+func (l *lesson) assemble(root *node, info model.Info) (*model.Model, error) {
+	a := assembler{info: info, shapes: map[*node]int{}}
+	for _, r := range l.rows {
+		a.shapes[root.leafFor(&r.terms)]++
+	}
+	a.add(root, l.examples)
+	info.Shapes, info.Features = len(l.rows), a.importances()
+	return model.New(model.Spec{Info: info, Nodes: a.nodes, Measured: ranges(l.rows), Work: work, Costs: l.teacher.costs()})
+}
+
+type assembler struct {
+	info    model.Info
+	shapes  map[*node]int
+	nodes   []model.Node
+	savings []model.Importance
+}
+
+// add appends a subtree in preorder.
+func (a *assembler) add(n *node, examples []*example) {
+	if n.isLeaf() {
+		a.nodes = append(a.nodes, a.leaf(n, examples))
+		return
+	}
+	at := len(a.nodes)
+	a.nodes = append(a.nodes, model.Node{If: n.test, Then: at + 1})
+	yes, no := n.divide(examples)
+	a.add(n.then, yes)
+	a.nodes[at].Else = len(a.nodes)
+	a.add(n.els, no)
+	a.credit(n.test.Feature, newLeaf(examples, n.ranking).loss-newLeaf(yes, n.ranking).loss-newLeaf(no, n.ranking).loss)
+}
+
+func (a *assembler) leaf(n *node, examples []*example) model.Node {
+	weight := math.SmallestNonzeroFloat64
+	for _, e := range examples {
+		weight += float64(e.weight)
+	}
+	leaf := model.Node{Shapes: a.shapes[n], Regret: digits(1+totalLoss(examples, n.ranking)/weight, 4)}
+	for _, b := range withFallbacks(examples, n.ranking) {
+		leaf.Ranking = append(leaf.Ranking, a.info.Backends[b].Name)
+	}
+	return leaf
+}
+
+// withFallbacks orders the rest of a ranking. A backend that runs none of the
+// examples goes last: it has earned no place.
+func withFallbacks(examples []*example, ranking []int) []int {
+	known, unknown := partition(ranking, func(b int) bool {
+		return slices.ContainsFunc(examples, func(e *example) bool { return e.loss[b] != absent })
+	})
+	if len(known) == 0 {
+		return ranking
+	}
+	return slices.Concat(known[:1], rank(examples, known[1:], len(known)), unknown)
+}
+
+func (a *assembler) credit(f features.Feature, saving float64) {
+	i := slices.IndexFunc(a.savings, func(s model.Importance) bool { return powersOf(s.Feature) == powersOf(f) })
+	if i < 0 {
+		i, a.savings = len(a.savings), append(a.savings, model.Importance{Feature: f})
+	}
+	a.savings[i].Share += max(saving, 0)
+}
+
+func (a *assembler) importances() (top []model.Importance) {
+	total := 0.0
+	for _, s := range a.savings {
+		total += s.Share
+	}
+	slices.SortStableFunc(a.savings, func(x, y model.Importance) int { return cmp.Compare(y.Share, x.Share) })
+	for _, s := range a.savings {
+		if len(s.Feature.Num)+len(s.Feature.Den) > 1 && s.Share > 0 {
+			top = append(top, model.Importance{Feature: s.Feature, Share: digits(s.Share/total, 3)})
+		}
+	}
+	return first(top, 5)
+}
+
+func ranges(rows []*row) []model.Range {
+	all := make([]model.Range, len(extents))
+	for i, f := range extents {
+		all[i] = model.Range{Feature: f, Min: math.Inf(1)}
+		for _, r := range rows {
+			value := f.Value(&r.terms)
+			all[i].Min, all[i].Max = min(all[i].Min, value), max(all[i].Max, value)
+		}
+	}
+	return all
+}

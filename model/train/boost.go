@@ -1,0 +1,127 @@
+package train
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+var (
+	boostRows     = int(knob("BROWS", 3000)) // that choose a table's tests; all rows fill it
+	boostFeatures = int(knob("BFEAT", 16))   // tried for each test
+	boostShrink   = knob("BL2", 8)           // imaginary rows without error in each cell
+	boostClip     = knob("BCLIP", 0.3)       // larger log errors pull no harder
+	boostRate     = knob("BRATE", 0.12)
+	// The first tables take long steps, since they alone go into the model file.
+	keptTables = 40
+	keptRate   = knob("KRATE", 0.3)
+)
+
+const maxTableDepth = 6
+
+// table is an oblivious regression tree: each level asks all shapes the same
+// question. Bit i of an index into values is set if cuts[i] fails.
+type table struct {
+	cuts   []cut
+	values [1 << maxTableDepth]float64
+}
+
+// locate sets each row's index into the table.
+func (t *table) locate(columns [][]uint8, index []uint8) {
+	clear(index)
+	for level, c := range t.cuts {
+		c.mark(columns, level, index)
+	}
+}
+
+func (c cut) mark(columns [][]uint8, level int, index []uint8) {
+	mask := uint8(1) << level
+	for i, bin := range columns[c.feature][:len(index)] {
+		index[i] |= -bit(bin > c.bin) & mask
+	}
+}
+
+// booster fits tables to what is left of one backend's log errors.
+type booster struct {
+	grid    *grid
+	columns [][]uint8
+	errors  []float64 // log(time / estimate)
+	bounded []bool    // the true error is at least this
+	rng     *rand.Rand
+}
+
+// fit returns the next table, and takes its values off the errors.
+func (b *booster) fit(rate float64) table {
+	n := len(b.errors)
+	pull := make([]float32, n)
+	for i, e := range b.errors {
+		if e > 0 || !b.bounded[i] {
+			pull[i] = float32(min(max(e, -boostClip), boostClip))
+		}
+	}
+	// Rows are in random order, so a window of them is a random sample.
+	size := min(boostRows, (n*2+2)/3)
+	start := b.rng.IntN(n - size + 1)
+	index := make([]uint8, n)
+	var t table
+	for level := range min(maxTableDepth, int(math.Log2(float64(n)))-int(knob("BDEPTH", 4))) {
+		if c, ok := b.bestCut(level, start, pull[start:start+size], index[start:start+size]); ok {
+			c.mark(b.columns, len(t.cuts), index)
+			t.cuts = append(t.cuts, c)
+		}
+	}
+	var counts [len(t.values)]float64
+	for i, cell := range index {
+		t.values[cell] += float64(pull[i])
+		counts[cell]++
+	}
+	for cell := range t.values {
+		t.values[cell] *= rate / (counts[cell] + boostShrink)
+	}
+	for i, cell := range index {
+		b.errors[i] -= t.values[cell]
+	}
+	return t
+}
+
+type moments struct{ sum, count float32 }
+
+func (b *booster) bestCut(level, start int, pull []float32, index []uint8) (best cut, found bool) {
+	var histogram [1 << (maxTableDepth - 1)][maxBins]moments
+	most := float32(0)
+	for range min(boostFeatures, len(b.columns)) {
+		feature := b.rng.IntN(len(b.columns))
+		clear(histogram[:1<<level])
+		for i, bin := range b.columns[feature][start:][:len(index)] {
+			m := &histogram[index[i]%uint8(len(histogram))][bin%maxBins]
+			m.sum += pull[i]
+			m.count++
+		}
+		var gains [maxBins]float32
+		edges := len(b.grid.edges[feature])
+		for cell := range 1 << level {
+			addGains(histogram[cell][:edges+1], gains[:edges])
+		}
+		if top := slices.Max(gains[:edges]); top > most {
+			best, most, found = cut{feature, uint8(slices.Index(gains[:], top))}, top, true
+		}
+	}
+	return best, found
+}
+
+// addGains adds, for each edge, the squared error that cutting one cell there explains.
+func addGains(bins []moments, gains []float32) {
+	var all, left moments
+	for _, m := range bins {
+		all = moments{all.sum + m.sum, all.count + m.count}
+	}
+	if all.count == 0 {
+		return
+	}
+	shrink := float32(boostShrink)
+	for i := range gains {
+		left = moments{left.sum + bins[i].sum, left.count + bins[i].count}
+		right := all.sum - left.sum
+		gains[i] += left.sum*left.sum/(left.count+shrink) + right*right/(all.count-left.count+shrink)
+	}
+}

@@ -1,0 +1,200 @@
+package train
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+// Times outside this range, in microseconds, are mistakes.
+const minTime, maxTime = 1e-6, 1e15
+
+// state is what is known of one backend on one shape, least informative first.
+type state uint8
+
+const (
+	empty   state = iota // unsupported or not tried, which says nothing about speed
+	failed               // wrong, crashed or hung: worse than slow
+	bounded              // cut short: the time is a lower bound
+	timed
+)
+
+type cell struct {
+	state state
+	us    float64
+}
+
+func (c cell) hasTime() bool { return c.state >= bounded }
+
+// row is everything measured on one shape. At least one of its cells is timed.
+type row struct {
+	shape    conv.Shape
+	terms    features.Values
+	key      uint64 // a hash of the shape: a fixed order that is as good as random
+	cells    []cell // by backend
+	best     int
+	theirs   string // the backend that someone else's rule picks
+	networks []string
+	count    int
+	heldOut  bool
+}
+
+// newRows merges the samples of each shape and drops shapes without a time.
+// The result does not depend on the order of samples.
+func newRows(backends []profile.Backend, samples []profile.Sample) ([]*row, error) {
+	byShape := map[conv.Shape][]*profile.Sample{}
+	for i := range samples {
+		shape, err := samples[i].Shape.Normalize()
+		if err != nil {
+			return nil, fmt.Errorf("sample %d: %w", i+1, err)
+		}
+		byShape[shape] = append(byShape[shape], &samples[i])
+	}
+	var rows []*row
+	for shape, same := range byShape {
+		if r := newRow(shape, backends, same); r.best >= 0 {
+			rows = append(rows, r)
+		}
+	}
+	if len(rows) == 0 {
+		return nil, ErrNoData
+	}
+	slices.SortFunc(rows, func(a, b *row) int { return cmp.Compare(a.key, b.key) })
+	return rows, nil
+}
+
+func newRow(shape conv.Shape, backends []profile.Backend, samples []*profile.Sample) *row {
+	r := &row{shape: shape, terms: features.Of(shape), key: hash(shape.String()), best: -1}
+	for _, s := range samples {
+		r.theirs = max(r.theirs, s.Default)
+		r.heldOut = r.heldOut || s.HeldOut
+		r.count += s.Count
+		if s.Network != "" && !slices.Contains(r.networks, s.Network) {
+			r.networks = append(r.networks, s.Network)
+		}
+	}
+	slices.Sort(r.networks)
+	r.cells = make([]cell, len(backends))
+	for b, backend := range backends {
+		r.cells[b] = merge(backend.Name, samples)
+		if c := r.cells[b]; c.state == timed && (r.best < 0 || c.us < r.cells[r.best].us) {
+			r.best = b
+		}
+	}
+	return r
+}
+
+// merge returns the median of a backend's most informative measurements.
+func merge(backend string, samples []*profile.Sample) cell {
+	var top state
+	var times []float64
+	for _, s := range samples {
+		m, _ := s.Of(backend)
+		switch st := stateOf(m); {
+		case st > top:
+			top, times = st, append(times[:0], m.TimeUS)
+		case st == top:
+			times = append(times, m.TimeUS)
+		}
+	}
+	if top < bounded {
+		return cell{state: top}
+	}
+	slices.Sort(times)
+	return cell{top, (times[len(times)/2] + times[(len(times)-1)/2]) / 2}
+}
+
+func stateOf(m profile.Measurement) state {
+	usable := m.TimeUS >= minTime && m.TimeUS <= maxTime // false for NaN
+	switch m.Status {
+	case profile.OK:
+		if usable {
+			return timed
+		}
+	case profile.LowerBound:
+		if usable {
+			return bounded
+		}
+	case profile.Wrong, profile.Crashed, profile.Hung, profile.Garbled, profile.OutOfMemory:
+		return failed
+	}
+	return empty
+}
+
+func hash(text string) uint64 {
+	sum := sha256.Sum256([]byte(text))
+	return binary.BigEndian.Uint64(sum[:])
+}
+
+// partition returns the items for which pass holds, and the others.
+func partition[T any](items []T, pass func(T) bool) (yes, no []T) {
+	both := make([]T, len(items))
+	front, back := 0, len(items)
+	for _, item := range items {
+		if pass(item) {
+			both[front] = item
+			front++
+		} else {
+			back--
+			both[back] = item
+		}
+	}
+	slices.Reverse(both[front:])
+	return both[:front:front], both[front:]
+}
+
+// first returns up to n items. Of rows, that is a random sample.
+func first[T any](items []T, n int) []T { return items[:min(n, len(items))] }
+
+// upTo returns 0, 1, ..., n-1.
+func upTo(n int) []int {
+	all := make([]int, n)
+	for i := range all {
+		all[i] = i
+	}
+	return all
+}
+
+// digits rounds x to n significant digits.
+func digits(x float64, n int) float64 {
+	if x == 0 {
+		return 0
+	}
+	shift := n - 1 - int(math.Floor(math.Log10(math.Abs(x))))
+	if shift < 0 {
+		return math.Round(x/math.Pow10(-shift)) * math.Pow10(-shift)
+	}
+	return math.Round(x*math.Pow10(shift)) / math.Pow10(shift)
+}
+
+// between returns a short number in [low, high), as near the middle as it can.
+func between(low, high float64) float64 {
+	if low == math.Trunc(low) && high <= low+1 {
+		return low
+	}
+	middle := math.Sqrt(low * high)
+	for n := 1; n < 15; n++ {
+		if x := digits(middle, n); low <= x && x < high {
+			return x
+		}
+	}
+	return low
+}
+
+func mustParse(texts ...string) []features.Feature {
+	parsed := make([]features.Feature, len(texts))
+	for i, text := range texts {
+		var err error
+		if parsed[i], err = features.Parse(text); err != nil {
+			panic(err)
+		}
+	}
+	return parsed
+}

@@ -1,0 +1,133 @@
+package train
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/convtune/convtune/features"
+)
+
+var (
+	failureRegret = 10.0 // what a crash or a wrong result counts as
+	maxRegret     = 50.0
+	tailPenalty   = knob("TAIL", 0.25) // of regret itself, beside its log: rare large losses hurt more
+	timeShare     = knob("TIME", 0.25) // of a row's weight that follows its time, for total-time regret
+	absent        = float32(-1)
+)
+
+// example is a shape as the tree learner sees it.
+type example struct {
+	terms  *features.Values
+	logs   [features.NumTerms]float32 // of terms, so that a cross feature is a sum
+	loss   []float32                  // of choosing each backend, weighted; or absent
+	weight float32
+}
+
+// newExamples gives rows the stated total weight.
+func newExamples(rows []*row, total float64) []*example {
+	fastest, mean := make([]float64, len(rows)), 0.0
+	for i, r := range rows {
+		fastest[i] = math.Inf(1)
+		for _, c := range r.cells {
+			if c.state == timed {
+				fastest[i] = min(fastest[i], c.us)
+			}
+		}
+		mean += fastest[i] / float64(len(rows))
+	}
+	examples := make([]*example, len(rows))
+	for i, r := range rows {
+		weight := total / float64(len(rows)) * (1 - timeShare + timeShare*min(fastest[i]/mean, 20))
+		e := &example{terms: &r.terms, loss: make([]float32, len(r.cells)), weight: float32(weight)}
+		for t, value := range r.terms {
+			e.logs[t] = float32(math.Log(max(value, 0.5)))
+		}
+		for b, c := range r.cells {
+			switch c.state {
+			case empty:
+				e.loss[b] = absent
+			case failed:
+				e.loss[b] = float32(weight * loss(failureRegret))
+			default:
+				e.loss[b] = float32(weight * loss(c.us/fastest[i]))
+			}
+		}
+		examples[i] = e
+	}
+	return examples
+}
+
+// loss is about regret-1 near a tie.
+func loss(regret float64) float64 {
+	regret = min(max(regret, 1), maxRegret)
+	return (1-tailPenalty)*math.Log(regret) + tailPenalty*(regret-1)
+}
+
+// under returns the loss of the first backend in ranking that runs the shape.
+func (e *example) under(ranking []int) float32 {
+	for _, b := range ranking {
+		if e.loss[b] != absent {
+			return e.loss[b]
+		}
+	}
+	return 0
+}
+
+func totalLoss(examples []*example, ranking []int) (sum float64) {
+	for _, e := range examples {
+		sum += float64(e.under(ranking))
+	}
+	return sum
+}
+
+// rank improves a ranking until moving no backend to the front would lower the
+// loss, and then orders the fallbacks likewise. Backends are compared only on
+// shapes that both run; those that run none here keep their order.
+func rank(examples []*example, ranking []int, places int) []int {
+	ranking = slices.Clone(ranking)
+	savings := make([]float64, len(ranking))
+	for place := range min(places, len(ranking)-1) {
+		rest := ranking[place:]
+		for range rest {
+			clear(savings)
+			for _, e := range examples {
+				current := e.under(rest)
+				for i, b := range rest {
+					if e.loss[b] != absent {
+						savings[i] += float64(current - e.loss[b])
+					}
+				}
+			}
+			best := slices.Index(savings, slices.Max(savings))
+			if best == 0 {
+				break
+			}
+			promote(rest, best)
+		}
+	}
+	return ranking
+}
+
+func promote(ranking []int, i int) {
+	b := ranking[i]
+	copy(ranking[1:], ranking[:i])
+	ranking[0] = b
+}
+
+// challengers returns up to n backends that would save the most, if each were
+// chosen exactly where it beats ranking.
+func challengers(examples []*example, ranking []int, n int) []int {
+	savings := make([]float32, len(ranking))
+	for _, e := range examples {
+		current := e.under(ranking)
+		for b, l := range e.loss {
+			if l != absent && l < current {
+				savings[b] += current - l
+			}
+		}
+	}
+	useful, _ := partition(ranking, func(b int) bool { return savings[b] > 0 })
+	slices.SortStableFunc(useful, func(a, b int) int { return cmp.Compare(savings[b], savings[a]) })
+	return first(useful, n)
+}

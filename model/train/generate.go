@@ -1,0 +1,89 @@
+package train
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+var jitter = knob("JIT", 0.5) // standard deviation of the log of a size's change
+var crossP = knob("CROSS", 0.3)
+
+// generate returns up to n unmeasured shapes that are distributed like rows,
+// for the teacher to label. Each is the same kind of layer as some row, at other
+// sizes, and takes from that row which backends run it.
+func generate(rows []*row, backends []profile.Backend, n int) []*row {
+	rng, largest := newRand(0), 0.0
+	for _, r := range rows {
+		largest = max(largest, r.shape.MACs())
+	}
+	generated := make([]*row, 0, n)
+	for i := 0; i < 2*n && len(generated) < n; i++ {
+		parent := rows[i%len(rows)]
+		shape, err := vary(parent.shape, rows[rng.IntN(len(rows))].shape, rng).Normalize()
+		if err != nil || shape.MACs() > 2*largest {
+			continue
+		}
+		r := &row{shape: shape, terms: features.Of(shape), cells: slices.Clone(parent.cells)}
+		for b, backend := range backends {
+			if !backend.Inferred && !backend.Rule.Allows(shape) {
+				r.cells[b] = cell{}
+			}
+		}
+		if slices.ContainsFunc(r.cells, cell.hasTime) {
+			generated = append(generated, r)
+		}
+	}
+	return generated
+}
+
+// vary borrows some sizes from donor and changes them all a little. It keeps
+// what backends care about: depthwise, square, 1-D and aligned layers stay so.
+func vary(s, donor conv.Shape, rng *rand.Rand) conv.Shape {
+	borrow := func() bool { return rng.Float64() < crossP }
+	factor := func() float64 { return math.Exp(jitter * rng.NormFloat64()) }
+	if borrow() {
+		s.N = donor.N
+	}
+	if borrow() && (s.H == 1) == (donor.H == 1) {
+		s.H, s.W = donor.H, donor.W
+	}
+	if borrow() && s.Groups == 1 && donor.Groups == 1 {
+		s.C, s.M = donor.C, donor.M
+	}
+	zoom := factor()
+	s.H, s.W = scale(s.H, zoom), scale(s.W, zoom)
+
+	cin, cout, in, out := s.C/s.Groups, s.M/s.Groups, factor(), factor()
+	if cin == cout {
+		out = in
+	}
+	if s.Groups > 1 {
+		s.Groups = max(2, scaleChannels(s.Groups, factor()))
+	}
+	s.C, s.M = s.Groups*scaleChannels(cin, in), s.Groups*scaleChannels(cout, out)
+	return s
+}
+
+func scale(size int, factor float64) int {
+	if size == 1 {
+		return 1
+	}
+	return max(1, int(math.Round(float64(size)*factor)))
+}
+
+func scaleChannels(channels int, factor float64) int {
+	if channels <= 4 {
+		return channels
+	}
+	for _, vector := range [...]int{16, 8} {
+		if channels%vector == 0 {
+			return vector * max(1, int(math.Round(float64(channels/vector)*factor)))
+		}
+	}
+	return scale(channels, factor)
+}

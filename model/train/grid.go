@@ -1,0 +1,90 @@
+package train
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/model"
+)
+
+const maxBins = 32
+
+// grid cuts each of some features into bins that hold similar numbers of rows.
+type grid struct {
+	features []features.Feature
+	edges    [][]float64 // bin i holds the values in (edges[i-1], edges[i]]
+}
+
+// newGrid leaves out the features that are constant on rows.
+func newGrid(rows []*row, candidates []features.Feature, bins int) *grid {
+	g := &grid{}
+	rows = first(rows, 4000)
+	values := make([]float64, len(rows))
+	for _, f := range candidates {
+		for i, r := range rows {
+			values[i] = f.Value(&r.terms)
+		}
+		slices.Sort(values)
+		if edges := quantileEdges(values, bins); len(edges) > 0 {
+			g.features, g.edges = append(g.features, f), append(g.edges, edges)
+		}
+	}
+	return g
+}
+
+func quantileEdges(sorted []float64, bins int) (edges []float64) {
+	for start := 0; bins > 1; bins-- {
+		last := sorted[start+(len(sorted)-start-1)/bins]
+		end := sort.Search(len(sorted), func(i int) bool { return sorted[i] > last })
+		if end == len(sorted) { // the largest value gets the last bin to itself
+			if i := sort.SearchFloat64s(sorted, last); i > start {
+				edges = append(edges, between(sorted[i-1], last))
+			}
+			break
+		}
+		edges, start = append(edges, between(last, sorted[end])), end
+	}
+	return edges
+}
+
+// add makes a test available at exactly its threshold.
+func (g *grid) add(test model.Test) {
+	g.features, g.edges = append(g.features, test.Feature), append(g.edges, []float64{test.Threshold})
+}
+
+// bin returns a column of bin numbers for each feature.
+func (g *grid) bin(rows []*row) [][]uint8 {
+	columns := make([][]uint8, len(g.features))
+	for j := range columns {
+		columns[j] = make([]uint8, len(rows))
+	}
+	for i, r := range rows {
+		for j, f := range g.features {
+			value, bin := f.Value(&r.terms), uint8(0)
+			for _, edge := range g.edges[j] {
+				bin += bit(value > edge)
+			}
+			columns[j][i] = bin
+		}
+	}
+	return columns
+}
+
+// cut is a test on a grid: it holds for the bins up to and including bin.
+type cut struct {
+	feature int
+	bin     uint8
+}
+
+func (g *grid) test(c cut) model.Test {
+	return model.Test{Feature: g.features[c.feature], Threshold: g.edges[c.feature][c.bin]}
+}
+
+// bit compiles to no branch, which matters where the outcome is a coin toss.
+func bit(b bool) uint8 {
+	if b {
+		return 1
+	}
+	return 0
+}

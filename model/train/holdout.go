@@ -1,0 +1,69 @@
+package train
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+const (
+	minRowsToTest = 20
+	minMarked     = 10 // shapes marked as held out, for them to replace a random sample
+)
+
+// split divides rows by their use. Each part keeps the order of the whole.
+type split struct {
+	fit    []*row // trains the learners
+	choose []*row // decides between them
+	test   []*row // gives the figures, and has no say in anything
+}
+
+// splitRows sets aside about 15% of the rows for testing, and a tenth of the
+// rest for choosing. There is no test part if rows are too few.
+func splitRows(rows []*row) (s split) {
+	if len(rows) < minRowsToTest {
+		return split{fit: rows}
+	}
+	var rest []*row
+	s.test, rest = partition(rows, isForTesting(rows))
+	if len(s.test) == 0 || len(rest) < len(rows)/4 {
+		s.test, rest = everyNth(rows, 7)
+	}
+	s.choose, s.fit = everyNth(rest, 10)
+	return s
+}
+
+// isForTesting picks whole networks, since a network's layers resemble each
+// other. Of other shapes it prefers those that the tuner marked, which no model
+// had a hand in choosing and which were timed in full.
+func isForTesting(rows []*row) func(*row) bool {
+	networks, marked, loose := map[string]bool{}, 0, 0
+	for _, r := range rows {
+		for _, name := range r.networks {
+			networks[name] = false
+		}
+		if len(r.networks) == 0 {
+			loose++
+			marked += int(bit(r.heldOut))
+		}
+	}
+	names := slices.SortedFunc(maps.Keys(networks), func(a, b string) int { return cmp.Compare(hash(a), hash(b)) })
+	for _, name := range names[:(len(names)+3)/6] {
+		networks[name] = true
+	}
+	useMarks := marked >= max(minMarked, loose/50)
+	return func(r *row) bool {
+		switch {
+		case len(r.networks) > 0:
+			return slices.ContainsFunc(r.networks, func(name string) bool { return networks[name] })
+		case useMarks:
+			return r.heldOut
+		}
+		return r.key%100 < 15
+	}
+}
+
+func everyNth(rows []*row, n int) (picked, rest []*row) {
+	i := 0
+	return partition(rows, func(*row) bool { i++; return i%n == 0 })
+}

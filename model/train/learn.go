@@ -1,0 +1,86 @@
+package train
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/convtune/convtune/internal/profile"
+)
+
+var (
+	generatedPerRow = int(knob("GENROW", 50))
+	maxGenerated    = int(knob("GEN", 100_000))
+	measuredWeight  = knob("REAL", 1.5)  // of a measured row, where a generated one has 1
+	rent            = knob("RENT", 1e-5) // the mean loss that a leaf must save
+)
+
+// lesson is what can be learned from some rows, short of the tree itself.
+type lesson struct {
+	rows     []*row
+	teacher  *teacher
+	examples []*example // measured and generated; their weights add up to about 1
+}
+
+// newLesson fits the teacher and has it label generated shapes. A tree grown on
+// measurements alone would run out of rows long before it ran out of leaves.
+func newLesson(rows []*row, backends []profile.Backend) *lesson {
+	n := min(generatedPerRow*len(rows), len(rows)*len(rows), maxGenerated)
+	share := measuredWeight * float64(len(rows)) / (measuredWeight*float64(len(rows)) + float64(n))
+	measured := newExamples(rows, share)
+
+	// A small tree on the measurements finds cross features for the teacher.
+	scout := newLeaf(measured, upTo(len(backends)))
+	(&searcher{maxFactors: 4, rng: newRand(0)}).grow(scout, measured, min(2+len(rows)/100, 24))
+	t := newTeacher(rows, scout.tests())
+
+	generated := generate(rows, backends, n)
+	t.label(generated)
+	return &lesson{rows, t, slices.Concat(measured, newExamples(generated, 1-share))}
+}
+
+// regretTree learns the tree that loses the least time. Greedy splits are
+// short-sighted, so it grows too far, cuts back and refines, several times over.
+func (l *lesson) regretTree(leaves int) *node {
+	s := &searcher{maxFactors: int(knob("FACT", 6)), rng: newRand(0)}
+	if leaves <= 16 {
+		s.maxFactors = 4 // a small tree is meant to be read
+	}
+	leaves = min(leaves, 1+len(l.rows)/4)
+	root := newLeaf(l.examples, upTo(len(l.rows[0].cells)))
+	for _, size := range schedule(leaves) {
+		s.grow(root, l.examples, size+size/2+2)
+		root.prune(size, rent)
+		s.refine(root, l.examples)
+	}
+	root.prune(leaves, rent)
+	return root
+}
+
+func schedule(leaves int) []int {
+	switch knob("SCHED", 0) {
+	case 1:
+		return []int{leaves}
+	case 2:
+		return []int{leaves/16 + 1, leaves/8 + 1, leaves/4 + 1, leaves/2 + 1, leaves, leaves, leaves, leaves}
+	}
+	return []int{leaves/4 + 1, leaves, leaves}
+}
+
+func newRand(stream int) *rand.Rand { return rand.New(rand.NewPCG(1, uint64(stream))) }
+
+// inParallel calls do with each number below n. The calls must be independent,
+// so that results do not depend on the number of cores.
+func inParallel(n int, do func(int)) {
+	var group sync.WaitGroup
+	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
+	for i := range n {
+		slots <- struct{}{}
+		group.Go(func() {
+			do(i)
+			<-slots
+		})
+	}
+	group.Wait()
+}

@@ -1,0 +1,184 @@
+package train
+
+import (
+	"math"
+	"slices"
+
+	"github.com/sjwhitworth/golearn/evaluation"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/model"
+)
+
+// Result is how one way of choosing did on some shapes. Its choice is the first
+// backend that it ranks and that has a time. All is zero if Shapes is.
+type Result struct {
+	Name     string  `json:"name"`
+	Shapes   int     `json:"shapes"`
+	Accuracy float64 `json:"accuracy"`    // share of exact winners
+	Within5  float64 `json:"within_5pct"` // share with a regret of at most 1.05
+	Geomean  float64 `json:"geomean_regret"`
+	P99      float64 `json:"p99_regret"`
+	Worst    float64 `json:"worst_regret"`
+	Total    float64 `json:"total_regret"` // of summed times, with layers repeated by their counts
+	// NotFirst counts the shapes where the first ranked backend had no time.
+	NotFirst int `json:"not_first"`
+	// Bounded counts the choices whose time is a lower bound, which flatters them.
+	Bounded int `json:"bounded"`
+	// Confusion counts shapes by fastest backend, then by chosen backend.
+	Confusion map[string]map[string]int `json:"confusion"`
+	Outcomes  []Outcome                 `json:"-"`
+}
+
+// Outcome is one choice.
+type Outcome struct {
+	Shape   conv.Shape `json:"shape"`
+	Network string     `json:"network,omitempty"`
+	Count   int        `json:"count"` // at least 1
+	Chosen  string     `json:"chosen"`
+	Best    string     `json:"best"`
+	TimeUS  float64    `json:"time_us"`
+	BestUS  float64    `json:"best_us"`
+}
+
+// Regret returns the chosen backend's time over the fastest backend's.
+func (o Outcome) Regret() float64 { return o.TimeUS / o.BestUS }
+
+// Score returns how m does on samples, whether or not it has seen them. Backends
+// that m does not know are ignored.
+func Score(m *model.Model, samples []profile.Sample) Result {
+	return newJudge(m.Info().Backends, samples).model(m)
+}
+
+// judge scores ways of choosing on the same rows.
+type judge struct {
+	backends []profile.Backend
+	rows     []*row
+}
+
+// newJudge keeps a row for each sample: a layer counts in each of its networks.
+func newJudge(backends []profile.Backend, samples []profile.Sample) judge {
+	j := judge{backends: backends}
+	for i := range samples {
+		if shape, err := samples[i].Shape.Normalize(); err == nil {
+			if r := newRow(shape, backends, []*profile.Sample{&samples[i]}); r.best >= 0 {
+				j.rows = append(j.rows, r)
+			}
+		}
+	}
+	return j
+}
+
+func (j judge) index(name string) int {
+	return slices.IndexFunc(j.backends, func(b profile.Backend) bool { return b.Name == name })
+}
+
+func (j judge) model(m *model.Model) Result {
+	return j.score("model", func(r *row) (ranking []int) {
+		for _, choice := range m.Predict(r.shape).Ranking {
+			ranking = append(ranking, j.index(choice.Backend))
+		}
+		return ranking
+	})
+}
+
+func (j judge) tree(name string, root *node) Result {
+	return j.score(name, func(r *row) []int {
+		allowed, others := partition(root.leafFor(&r.terms).ranking, func(b int) bool { return j.backends[b].Rule.Allows(r.shape) })
+		return append(allowed, others...)
+	})
+}
+
+// theirs scores someone else's rule, on the rows where its choice has a time.
+func (j judge) theirs() Result {
+	return j.score("default", func(r *row) []int {
+		if b := j.index(r.theirs); b >= 0 {
+			return []int{b}
+		}
+		return nil
+	})
+}
+
+func (j judge) score(name string, ranking func(*row) []int) Result {
+	result := Result{Name: name}
+	for _, r := range j.rows {
+		order := ranking(r)
+		place := slices.IndexFunc(order, func(b int) bool { return r.cells[b].hasTime() })
+		if place < 0 {
+			continue
+		}
+		chosen, best := r.cells[order[place]], r.cells[r.best]
+		result.NotFirst += int(bit(place > 0))
+		result.Bounded += int(bit(chosen.state == bounded))
+		o := Outcome{
+			Shape: r.shape, Count: max(r.count, 1), TimeUS: max(chosen.us, best.us), BestUS: best.us,
+			Chosen: j.backends[order[place]].Name, Best: j.backends[r.best].Name,
+		}
+		if chosen == best { // an exact tie has two winners
+			o.Best = o.Chosen
+		}
+		if len(r.networks) > 0 {
+			o.Network = r.networks[0]
+		}
+		result.Outcomes = append(result.Outcomes, o)
+	}
+	result.summarise()
+	return result
+}
+
+func (r *Result) summarise() {
+	if r.Shapes = len(r.Outcomes); r.Shapes == 0 {
+		return
+	}
+	confusion := evaluation.ConfusionMatrix{}
+	regrets := make([]float64, r.Shapes)
+	var spent, needed float64
+	for i, o := range r.Outcomes {
+		if confusion[o.Best] == nil {
+			confusion[o.Best] = map[string]int{}
+		}
+		confusion[o.Best][o.Chosen]++
+		regrets[i] = o.Regret()
+		spent += float64(o.Count) * o.TimeUS
+		needed += float64(o.Count) * o.BestUS
+	}
+	slices.Sort(regrets)
+	r.Confusion, r.Accuracy = confusion, evaluation.GetAccuracy(confusion)
+	r.Within5 = stat.CDF(1.05, stat.Empirical, regrets, nil)
+	r.Geomean, r.P99 = stat.GeometricMean(regrets, nil), stat.Quantile(0.99, stat.Empirical, regrets, nil)
+	r.Worst, r.Total = regrets[len(regrets)-1], spent/needed
+}
+
+// Calibration says how far a model's claims about itself hold.
+type Calibration struct {
+	// TimeError is the median of |estimate/time - 1| over all measured times.
+	TimeError float64 `json:"median_time_error"`
+	Confident float64 `json:"confident_share"`
+	// The geomean regrets are 0 where there is no such shape.
+	ConfidentRegret float64 `json:"confident_regret,omitempty"`
+	DoubtfulRegret  float64 `json:"doubtful_regret,omitempty"`
+}
+
+func (j judge) calibration(m *model.Model) Calibration {
+	var errors []float64
+	confident, doubtful := partition(j.rows, func(r *row) bool {
+		p := m.Predict(r.shape)
+		for _, choice := range p.Ranking {
+			if c := r.cells[j.index(choice.Backend)]; c.state == timed {
+				errors = append(errors, math.Abs(choice.TimeUS/c.us-1))
+			}
+		}
+		return p.Confident
+	})
+	c := Calibration{
+		Confident:       float64(len(confident)) / float64(len(j.rows)),
+		ConfidentRegret: judge{j.backends, confident}.model(m).Geomean,
+		DoubtfulRegret:  judge{j.backends, doubtful}.model(m).Geomean,
+	}
+	if slices.Sort(errors); len(errors) > 0 {
+		c.TimeError = stat.Quantile(0.5, stat.Empirical, errors, nil)
+	}
+	return c
+}

@@ -1,0 +1,302 @@
+package train
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/model"
+)
+
+const (
+	maxContests = 2
+	searchBins  = 64
+)
+
+var (
+	searchVotes = int(knob("VOTES", 1500))
+	factorCost  = knob("FCOST", 0.01) // the share of its gain that a feature forfeits for each factor
+	climbs      = int(knob("CLIMBS", 2))
+)
+
+// vote is an example's stake in a contest between two options.
+type vote struct {
+	*example
+	side  uint8 // twice the contest, plus the option that it prefers
+	stake float32
+}
+
+// newVote returns the vote of an example that loses a with one option and b with the other.
+func newVote(e *example, contest int, a, b float32) vote {
+	return vote{e, uint8(2*contest) + bit(b < a), max(a-b, b-a)}
+}
+
+// tally sums stakes by side.
+type tally [2 * maxContests]float32
+
+// criterion says how much is gained by separating the votes in left from the rest.
+type criterion func(left, all *tally) float32
+
+// purity rewards any step towards unanimous contests, even one that changes no
+// winner yet. It is the Gini gain with stakes as weights.
+func purity(left, all *tally) (gain float32) {
+	const tiny = 1e-20
+	for i := 0; i < len(all); i += 2 {
+		a, b, x, y := all[i], all[i+1], left[i], left[i+1]
+		gain += a*b/(a+b+tiny) - x*y/(x+y+tiny) - (a-x)*(b-y)/(max(a-x+b-y, 0)+tiny)
+	}
+	return gain
+}
+
+// agreement is the stake won by giving each side of the cut one option.
+func agreement(left, all *tally) float32 {
+	lead := 2*(left[0]-left[1]) - (all[0] - all[1])
+	return max(lead, -lead) - max(all[0]-all[1], all[1]-all[0])
+}
+
+// powers is a cross feature as the exponent of each term.
+type powers [features.NumTerms]int8
+
+func powersOf(f features.Feature) (p powers) {
+	for _, t := range f.Num {
+		p[t]++
+	}
+	for _, t := range f.Den {
+		p[t]--
+	}
+	return p
+}
+
+// feature returns p or its reciprocal, whichever has more above the line.
+func (p *powers) feature() (f features.Feature) {
+	for t, power := range p {
+		for range power {
+			f.Num = append(f.Num, features.Term(t))
+		}
+		for range -power {
+			f.Den = append(f.Den, features.Term(t))
+		}
+	}
+	if len(f.Den) > len(f.Num) {
+		f.Num, f.Den = f.Den, f.Num
+	}
+	return f
+}
+
+func (p *powers) factors() (n int) {
+	for _, power := range p {
+		n += int(max(power, -power))
+	}
+	return n
+}
+
+// column holds the log of a feature for each vote.
+type column struct {
+	logs      []float32
+	low, high float32
+}
+
+// searcher finds the test that best separates votes. There are millions of
+// cross features, so it climbs: from the best known ones, it adds, drops or
+// swaps one factor at a time. It is not safe for concurrent use.
+type searcher struct {
+	maxFactors int
+	rng        *rand.Rand
+
+	criterion criterion
+	votes     []vote
+	all       tally
+	terms     [features.NumTerms]column
+	base      column
+}
+
+type candidate struct {
+	powers
+	gain float32
+}
+
+// search returns the best test that it finds, starting also from hints.
+func (s *searcher) search(votes []vote, c criterion, hints []features.Feature) (model.Test, bool) {
+	if s.load(votes, c); len(s.votes) < 2 {
+		return model.Test{}, false
+	}
+	var starts []candidate
+	s.setBase(powers{})
+	for t := range s.terms {
+		var p powers
+		p[t] = 1
+		starts = append(starts, candidate{p, s.gain(t, 1, 1)})
+	}
+	for _, f := range hints {
+		if p := powersOf(f); p.factors() > 1 && p.factors() <= s.maxFactors {
+			s.setBase(p)
+			starts = append(starts, candidate{p, s.gain(0, 0, p.factors())})
+		}
+	}
+	slices.SortStableFunc(starts, func(a, b candidate) int { return cmp.Compare(b.gain, a.gain) })
+	best := starts[0]
+	for _, start := range first(slices.Compact(starts), climbs) {
+		if top := s.climb(start); top.gain > best.gain {
+			best = top
+		}
+	}
+	return s.threshold(best.feature())
+}
+
+// load draws votes in proportion to their stakes, so that few stand for many.
+func (s *searcher) load(votes []vote, c criterion) {
+	s.criterion, s.votes, s.all = c, s.votes[:0], tally{}
+	step := 0.0
+	if len(votes) > searchVotes {
+		for _, v := range votes {
+			step += float64(v.stake) / float64(searchVotes)
+		}
+	}
+	due := step * s.rng.Float64()
+	for _, v := range votes {
+		if stake := float64(v.stake); stake < step {
+			if due -= stake; due > 0 {
+				continue
+			}
+			due, v.stake = due+step, float32(step)
+		}
+		if v.stake > 0 {
+			s.votes = append(s.votes, v)
+			s.all[v.side] += v.stake
+		}
+	}
+	for t := range s.terms {
+		c := &s.terms[t]
+		c.logs = c.logs[:0]
+		for _, v := range s.votes {
+			c.logs = append(c.logs, v.logs[t])
+		}
+		c.measure()
+	}
+}
+
+func (c *column) measure() {
+	c.low, c.high = math.MaxFloat32, -math.MaxFloat32
+	for _, x := range c.logs {
+		if x < c.low {
+			c.low = x
+		}
+		if x > c.high {
+			c.high = x
+		}
+	}
+}
+
+func (s *searcher) setBase(p powers) {
+	s.base.logs = append(s.base.logs[:0], make([]float32, len(s.votes))...)
+	for t, power := range p {
+		if power != 0 {
+			for i, x := range s.terms[t].logs {
+				s.base.logs[i] += float32(power) * x
+			}
+		}
+	}
+	s.base.measure()
+}
+
+func (s *searcher) climb(best candidate) candidate {
+	for t, power := range best.powers {
+		if power != 0 && !features.Term(t).Positive() {
+			return best
+		}
+	}
+	for {
+		from := best.powers
+		s.extend(from, &best, 1, -1)
+		if best.powers != from {
+			continue
+		}
+		for t, power := range from { // swaps are tried last, since there are more of them
+			if sign := min(max(power, -1), 1); sign != 0 && from.factors() > 1 {
+				without := from
+				without[t] -= sign
+				s.extend(without, &best, sign)
+			}
+		}
+		if best.powers == from {
+			return best
+		}
+	}
+}
+
+// extend tries base times each term to each of the powers, and updates best.
+func (s *searcher) extend(base powers, best *candidate, signs ...int8) {
+	s.setBase(base)
+	for t := 0; features.Term(t).Positive(); t++ {
+		for _, sign := range signs {
+			p := base
+			p[t] += sign
+			factors := p.factors()
+			if factors == 0 || factors > s.maxFactors || s.terms[t].low == s.terms[t].high && base[t] == 0 {
+				continue
+			}
+			if gain := s.gain(t, float32(sign), factors); gain > best.gain {
+				*best = candidate{p, gain}
+			}
+		}
+	}
+}
+
+// gain scores the base times a power of term t, by its best cut in a histogram.
+func (s *searcher) gain(t int, power float32, factors int) (best float32) {
+	term := &s.terms[t]
+	low := s.base.low + min(power*term.low, power*term.high)
+	high := s.base.high + max(power*term.low, power*term.high)
+	if high-low < 1e-4 {
+		return 0
+	}
+	var histogram [searchBins]tally
+	perLog := (searchBins - 0.5) / (high - low)
+	base, logs := s.base.logs[:len(s.votes)], term.logs[:len(s.votes)]
+	for i := range s.votes {
+		v := &s.votes[i]
+		bin := int32((base[i] + power*logs[i] - low) * perLog)
+		histogram[bin&(searchBins-1)][v.side%uint8(len(tally{}))] += v.stake
+	}
+	var left tally
+	for i := range histogram {
+		h := &histogram[i]
+		if h[0]+h[1]+h[2]+h[3] == 0 {
+			continue
+		}
+		left = tally{left[0] + h[0], left[1] + h[1], left[2] + h[2], left[3] + h[3]}
+		if gain := s.criterion(&left, &s.all); gain > best {
+			best = gain
+		}
+	}
+	return best * float32(1-factorCost*float64(factors))
+}
+
+// threshold finds the best cut of f exactly.
+func (s *searcher) threshold(f features.Feature) (model.Test, bool) {
+	type valued struct {
+		value float64
+		vote  *vote
+	}
+	sorted := make([]valued, len(s.votes))
+	for i := range s.votes {
+		sorted[i] = valued{f.Value(s.votes[i].terms), &s.votes[i]}
+	}
+	slices.SortFunc(sorted, func(a, b valued) int { return cmp.Compare(a.value, b.value) })
+	var left tally
+	at, best := -1, float32(0)
+	for i, v := range sorted[:len(sorted)-1] {
+		left[v.vote.side] += v.vote.stake
+		if v.value < sorted[i+1].value {
+			if gain := s.criterion(&left, &s.all); gain > best {
+				at, best = i, gain
+			}
+		}
+	}
+	if at < 0 {
+		return model.Test{}, false
+	}
+	return model.Test{Feature: f, Threshold: between(sorted[at].value, sorted[at+1].value)}, true
+}

@@ -1,0 +1,153 @@
+package train
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/model"
+)
+
+// ratios are cross features that matter to most algorithms. The search adds
+// those that matter to the backends at hand.
+var ratios = mustParse(
+	"cin/cout", "cin*taps", "cin*taps/cout", "n*pixels", "pixels/cout", "pixels/cin", "n*pixels/(cin*taps)",
+	"taps/stride", "taps/area", "kw/w", "kh/h", "kh/kw", "h/w", "pixels/area", "cout*taps", "cin*cout",
+	"cin/cin8", "cout/cout8", "cout/cout16", "ow/ow8", "pixels/tiles4", "pixels/tiles6", "pixels*taps*cin", "pixels*cout",
+)
+
+// teacher estimates times far better than a small tree can rank them. It labels
+// generated shapes for the tree, and a part of it becomes the cost model.
+type teacher struct {
+	grid       *grid
+	estimators [][]estimator // by backend; their log times are averaged
+}
+
+// estimator is the full form of a [model.Cost].
+type estimator struct {
+	tariffs []model.Tariff
+	tables  []table
+	spread  float64 // of the log errors left by the tables that are kept
+}
+
+// newTeacher fits the times of rows. Found are tests known to tell winners apart.
+func newTeacher(rows []*row, found []model.Test) *teacher {
+	candidates := slices.Concat(work, ratios)
+	for t := range features.NumTerms {
+		candidates = append(candidates, features.Feature{Num: []features.Term{features.Term(t)}})
+	}
+	for _, test := range found {
+		candidates = append(candidates, test.Feature)
+	}
+	t := &teacher{grid: newGrid(rows, candidates, maxBins), estimators: make([][]estimator, len(rows[0].cells))}
+	tests := slices.Concat(kinds, first(found, int(knob("FOUND", 1))))
+	for _, test := range tests {
+		t.grid.add(test)
+	}
+	// Averaging several fits pays most where rows are few, and costs least there.
+	members := min(max(int(knob("MEMB", 8000))/len(rows), 1), 1+len(rows)/100, 8)
+	inParallel(len(t.estimators), func(b int) {
+		known, _ := partition(rows, func(r *row) bool { return r.cells[b].hasTime() })
+		if len(known) == 0 {
+			return
+		}
+		columns, rng := t.grid.bin(known), newRand(b)
+		var weights *rand.Rand // the first fit weights all rows alike
+		for range members {
+			e := estimator{tariffs: fitTariffs(known, b, tests, weights)}
+			e.boost(known, b, &booster{grid: t.grid, columns: columns, rng: rng})
+			t.estimators[b], weights = append(t.estimators[b], e), rng
+		}
+	})
+	return t
+}
+
+func (e *estimator) boost(rows []*row, backend int, b *booster) {
+	var amounts []float64
+	for _, r := range rows {
+		c := r.cells[backend]
+		amounts = workOf(&r.terms, amounts[:0])
+		b.errors = append(b.errors, math.Log(c.us)-price(e.tariffs, &r.terms, amounts))
+		b.bounded = append(b.bounded, c.state == bounded)
+	}
+	rounds := min(int(knob("ROUNDS", 2.5)*math.Sqrt(float64(len(rows)))), 400)
+	for range min(rounds, keptTables) {
+		e.tables = append(e.tables, b.fit(keptRate))
+	}
+	sizes := make([]float64, len(b.errors))
+	for i, err := range b.errors {
+		sizes[i] = math.Abs(err)
+	}
+	slices.Sort(sizes)
+	// Errors on the training rows flatter a fit, the more so the fewer they are.
+	e.spread = stat.Quantile(0.68, stat.Empirical, sizes, nil) + 2/math.Sqrt(float64(len(rows)))
+	for len(e.tables) < rounds {
+		e.tables = append(e.tables, b.fit(boostRate))
+	}
+}
+
+// label replaces the times in rows with estimates.
+func (t *teacher) label(rows []*row) {
+	const batch = 2048 // rows whose columns stay in the cache
+	batches := slices.Collect(slices.Chunk(rows, batch))
+	inParallel(len(batches), func(i int) { t.labelBatch(batches[i]) })
+}
+
+func (t *teacher) labelBatch(rows []*row) {
+	columns, index := t.grid.bin(rows), make([]uint8, len(rows))
+	amounts := make([]float64, 0, len(rows)*len(work))
+	for _, r := range rows {
+		amounts = workOf(&r.terms, amounts)
+	}
+	for b, estimators := range t.estimators {
+		sum := make([]float64, len(rows))
+		for _, e := range estimators {
+			for i, r := range rows {
+				if r.cells[b].hasTime() {
+					sum[i] += price(e.tariffs, &r.terms, amounts[i*len(work):][:len(work)])
+				}
+			}
+			for j := range e.tables {
+				table := &e.tables[j]
+				table.locate(columns, index)
+				for i, cell := range index {
+					sum[i] += table.values[cell%uint8(len(table.values))]
+				}
+			}
+		}
+		for i, r := range rows {
+			if r.cells[b].hasTime() {
+				r.cells[b] = cell{timed, math.Exp(sum[i] / float64(len(estimators)))}
+			}
+		}
+	}
+}
+
+// costs returns the part of the teacher that is small and quick enough to ship.
+func (t *teacher) costs() []model.Cost {
+	costs := make([]model.Cost, len(t.estimators))
+	for b, estimators := range t.estimators {
+		if len(estimators) == 0 {
+			continue
+		}
+		e := estimators[0]
+		costs[b] = model.Cost{Tariffs: e.tariffs, Error: digits(e.spread, 3)}
+		for _, table := range first(e.tables, keptTables) {
+			costs[b].Corrections = append(costs[b].Corrections, t.correction(table))
+		}
+	}
+	return costs
+}
+
+func (t *teacher) correction(table table) (c model.Correction) {
+	for _, cut := range table.cuts {
+		c.Tests = append(c.Tests, t.grid.test(cut))
+	}
+	for _, value := range table.values[:1<<len(table.cuts)] {
+		c.Percent = append(c.Percent, int(math.Round(100*value)))
+	}
+	return c
+}

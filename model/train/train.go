@@ -1,0 +1,132 @@
+// Package train learns a model from measurements, and scores models.
+//
+// It minimises the time that wrong choices lose, not their number. Training is
+// deterministic: the same samples, in any order, give the same model.
+package train
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/model"
+)
+
+// DefaultLeaves is the default of [Options.MaxLeaves].
+const DefaultLeaves = 256
+
+const (
+	leafLimit    = 4096
+	backendLimit = 256
+
+	regretLearner = "regret tree"
+	cartLearner   = "CART"
+)
+
+// ErrNoData means that no shape has a usable time.
+var ErrNoData = errors.New("no shape has a time above zero for any of the backends")
+
+// Options adjust training. The zero value gives the defaults.
+type Options struct {
+	MaxLeaves int // 1 to 4096
+}
+
+// Fit returns a model of the profile's backends, trained on all samples. Its
+// held-out figures come from a trial run on a part of them.
+//
+// A lower bound counts as a time, a failure as a large loss, and a missing,
+// zero, negative or NaN time as nothing at all. Samples of one shape are merged.
+func Fit(p profile.Profile, samples []profile.Sample, o Options) (*model.Model, error) {
+	info, rows, err := prepare(p, samples, o)
+	if err != nil {
+		return nil, err
+	}
+	var (
+		group errgroup.Group
+		t     *trial
+	)
+	if parts := splitRows(rows); len(parts.test) > 0 {
+		group.Go(func() (err error) {
+			t, err = runTrial(parts, info)
+			return err
+		})
+	}
+	l := newLesson(rows, info.Backends)
+	tree := l.regretTree(info.MaxLeaves)
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	if t != nil {
+		info.Learner, info.HeldOut = t.model.Info().Learner, t.summary()
+	}
+	if info.Learner == cartLearner {
+		if tree, err = fitCART(rows, shortlist(tree.tests()), info.MaxLeaves); err != nil {
+			return nil, err
+		}
+	}
+	return l.assemble(tree, info)
+}
+
+func prepare(p profile.Profile, samples []profile.Sample, o Options) (model.Info, []*row, error) {
+	info := model.Info{
+		Machine: p.Machine, Settings: p.Settings, Learner: regretLearner, MaxLeaves: cmp.Or(o.MaxLeaves, DefaultLeaves),
+		Backends: slices.SortedFunc(slices.Values(p.Backends), func(a, b profile.Backend) int { return cmp.Compare(a.Name, b.Name) }),
+	}
+	if info.MaxLeaves < 1 || info.MaxLeaves > leafLimit {
+		return info, nil, fmt.Errorf("the limit on leaves is %d, but must be from 1 to %d", info.MaxLeaves, leafLimit)
+	}
+	if len(info.Backends) > backendLimit {
+		return info, nil, fmt.Errorf("there are %d backends, but a model can rank at most %d", len(info.Backends), backendLimit)
+	}
+	rows, err := newRows(info.Backends, samples)
+	return info, rows, err
+}
+
+// trial is a model that was trained and chosen without its test rows.
+type trial struct {
+	split
+	model *model.Model
+}
+
+func runTrial(parts split, info model.Info) (*trial, error) {
+	l := newLesson(parts.fit, info.Backends)
+	tree := l.regretTree(info.MaxLeaves)
+	cart, err := fitCART(parts.fit, shortlist(tree.tests()), info.MaxLeaves)
+	if err != nil {
+		return nil, err
+	}
+	if beats(cart, tree, parts.choose) {
+		tree, info.Learner = cart, cartLearner
+	}
+	info.HeldOut = &model.HeldOut{} // it is about to be tested, and so may be confident
+	m, err := l.assemble(tree, info)
+	return &trial{parts, m}, err
+}
+
+// beats reports whether a tree loses less on rows than its rival does, by more
+// than luck would explain: two standard errors.
+func beats(tree, rival *node, rows []*row) bool {
+	var savings []float64
+	for _, e := range newExamples(rows, float64(len(rows))) {
+		savings = append(savings, float64(e.under(rival.leafFor(e.terms).ranking)-e.under(tree.leafFor(e.terms).ranking)))
+	}
+	mean, deviation := stat.MeanStdDev(savings, nil)
+	return mean > 2*stat.StdErr(deviation, float64(len(savings)))
+}
+
+func (t *trial) summary() *model.HeldOut {
+	j := judge{t.model.Info().Backends, t.test}
+	own, order := j.model(t.model), singleFirst(t.fit)
+	round := func(x float64) float64 { return math.Round(x*1e4) / 1e4 }
+	return &model.HeldOut{
+		Shapes: own.Shapes, Regret: round(own.Geomean), TotalRegret: round(own.Total), Accuracy: round(own.Accuracy),
+		Single: j.backends[order[0]].Name, SingleRegret: round(j.tree("", &node{ranking: order}).Geomean),
+		DefaultRegret: round(j.theirs().Geomean),
+	}
+}
