@@ -24,6 +24,7 @@ const (
 type task struct {
 	Job
 	purpose purpose
+	full    bool // no backend may be cut short
 }
 
 // agenda decides what a run measures next, and keeps the results.
@@ -50,7 +51,9 @@ func newAgenda(rig *Rig, plan Plan) *agenda {
 	add := func(job Job, p purpose) {
 		if !queued[job.Shape] {
 			queued[job.Shape] = true
-			a.queue = append(a.queue, task{job, p})
+			// A bound must not replace a median that compare will look back on.
+			fresh, known := current[job.Shape]
+			a.queue = append(a.queue, task{job, p, known && !fresh})
 		}
 	}
 
@@ -101,7 +104,7 @@ func (a *agenda) next() (task, bool) {
 			return task{}, false
 		}
 		if job, ok := a.noise.next(len(a.samples)); ok {
-			return task{job, recheck}, true
+			return task{job, recheck, true}, true
 		}
 	}
 	if len(a.queue) > 0 {
@@ -113,7 +116,7 @@ func (a *agenda) next() (task, bool) {
 		return task{}, false
 	}
 	job, err := a.explorer.next()
-	return task{job, discovery}, err == nil // the bounds may hold no more shapes
+	return task{job, discovery, false}, err == nil // the bounds may hold no more shapes
 }
 
 // timeIsUp leaves room for the training that follows, where a large profile

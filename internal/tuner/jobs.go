@@ -26,7 +26,11 @@ type Job struct {
 
 // Do measures a job with the care that its kind calls for.
 func (r *Rig) Do(ctx context.Context, job Job) (profile.Sample, error) {
-	effort := Effort{Full: job.HeldOut}
+	return r.do(ctx, job, false)
+}
+
+func (r *Rig) do(ctx context.Context, job Job, full bool) (profile.Sample, error) {
+	effort := Effort{Full: full || job.HeldOut}
 	if job.Count > 0 {
 		effort.MinRuns = layerRuns
 	}

@@ -39,7 +39,7 @@ func (n *noise) next(samples int) (Job, bool) {
 	}
 	s := n.waiting[0]
 	n.waiting, n.asked = n.waiting[1:], n.asked+1
-	return Job{Shape: s, HeldOut: true}, true
+	return Job{Shape: s}, true
 }
 
 func (n *noise) judge(second profile.Sample) {

@@ -31,17 +31,10 @@ func (e Effort) withDefaults() Effort {
 	return e
 }
 
-// tieMargin is a difference too small to be worth more timings.
-const tieMargin = 1.01
-
-// hopelessAfter returns how far behind the leader a backend's fastest timing
-// must be for it to be dropped after n timings.
-func hopelessAfter(n int) float64 {
-	if n < 2 {
-		return 3
-	}
-	return 1.5
-}
+const (
+	tieMargin = 1.01 // a difference too small to be worth more timings
+	hopeless  = 2    // a backend whose best timing is this far behind the leader is cut short
+)
 
 // race lets the candidates take turns, so that drift in the machine's speed
 // touches them all alike, until the outcome is known.
@@ -75,7 +68,7 @@ func (t *trial) undecided(round int) bool {
 		full := t.effort.Full || c.result.Backend == t.choice
 		switch n := len(c.times); {
 		case c == leader:
-		case n < t.effort.MinRuns && !full && c.times[0] > hopelessAfter(n)*leader.median():
+		case !full && t.effort.MinRuns/3 <= n && n < t.effort.MinRuns && c.times[0] > hopeless*leader.median():
 			c.result.Status = profile.LowerBound
 		case n < t.effort.MinRuns || !c.settledAgainst(leader):
 			open = true

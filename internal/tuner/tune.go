@@ -119,7 +119,7 @@ func (r *run) measure(ctx context.Context) error {
 		if !ok {
 			return nil
 		}
-		sample, err := r.rig.Do(ctx, task.Job)
+		sample, err := r.rig.do(ctx, task.Job, task.full)
 		if err != nil {
 			if ctx.Err() != nil {
 				return nil
