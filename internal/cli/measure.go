@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -85,7 +86,7 @@ func parseSize(text string) (int64, error) {
 	unit := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(text[len(number):]), "b"), "i")
 	size, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
 	size *= map[string]float64{"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}[unit]
-	if err != nil || size < 1<<20 || size > 1<<50 {
+	if err != nil || math.IsNaN(size) || size < 1<<20 || size > 1<<50 {
 		return 0, fmt.Errorf("%.20q is not a size from 1M to 1024T, such as 512M or 8G", text)
 	}
 	return int64(size), nil

@@ -36,6 +36,7 @@ type app struct {
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		// Measure.
+		a.tuneCommand(),
 
 		// Bring data in.
 		a.shapesCommand(),

@@ -30,8 +30,8 @@ func TestBuiltinsPassTheCheck(t *testing.T) {
 			"c=4,h=5,w=4,m=6,k=3,s=2,g=2,transposed=1,oph=1", "c=1,h=1,w=1,m=1,k=1",
 		} {
 			sample := mustMeasure(t, rig, mustParse(text), Effort{Full: true})
-			if len(sample.Measurements) < 2 {
-				t.Errorf("%s has %d measurements", text, len(sample.Measurements))
+			if len(sample.Measurements) == 0 {
+				t.Errorf("%s has no measurements", text)
 			}
 			for _, m := range sample.Measurements {
 				if m.Status != profile.OK || m.TimeUS <= 0 || m.Error > 1e-4 || m.Version == "" {

@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/retrain"
+	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/model/train"
+)
+
+// finishTune trains each profile that a run added to, and prints its closing screen.
+func (a *app) finishTune(format string, runs map[string]tuner.Outcome) error {
+	var summaries []tuner.Summary
+	for _, name := range slices.Sorted(maps.Keys(runs)) {
+		a.warnOfGaps(runs[name])
+		summary, err := a.trainAndSummarise(name, runs[name])
+		if err != nil {
+			return err
+		}
+		summaries = append(summaries, summary)
+	}
+	return a.write(func(w io.Writer) (err error) {
+		for _, s := range summaries {
+			if format == "json" {
+				err = cmp.Or(err, writeJSON(w, s))
+			} else {
+				err = cmp.Or(err, writeTuneSummary(w, s), a.writeNextSteps(w, s))
+			}
+		}
+		return err
+	})
+}
+
+func (a *app) warnOfGaps(run tuner.Outcome) {
+	for _, p := range run.Problems() {
+		what := fmt.Sprintf("%s failed (%s) on", p.Backend, p.Status)
+		if p.Status == profile.TooLarge {
+			what = "skipped as too large to time:"
+		}
+		a.warnf("%s %s, such as %v: %s", what, quantity(p.Shapes, "shape"), p.Example, p.Cause)
+	}
+	if run.Unreached > 0 {
+		a.warnf("the run ended before %d of your layers; tune again, or give it a larger --budget", run.Unreached)
+	}
+}
+
+func (a *app) trainAndSummarise(name string, run tuner.Outcome) (tuner.Summary, error) {
+	m, err := retrain.Profile(a.store(), name, train.Options{})
+	if err != nil {
+		return tuner.Summary{}, err
+	}
+	snapshot, err := a.store().Snapshot()
+	if err != nil {
+		return tuner.Summary{}, err
+	}
+	p, err := snapshot.Find(name)
+	if err != nil {
+		return tuner.Summary{}, err
+	}
+	return tuner.Summarise(run, p.Profile, p.Samples(), m), nil
+}
+
+func writeTuneSummary(w io.Writer, s tuner.Summary) error {
+	settings := fmt.Sprintf("%v, %s", s.Settings.Layout, quantity(s.Settings.Threads, "thread"))
+	if s.Settings.IncludeSetup {
+		settings += ", set-up included"
+	}
+	measured := fmt.Sprintf("%s in %.1f s: %s, %d fuzzed", quantity(s.Measured, "shape"), s.Seconds, quantity(s.Layers, "layer"), s.Measured-s.Layers)
+	if s.Renewed > 0 {
+		measured += fmt.Sprintf("; %d were stale", s.Renewed)
+	}
+	if s.Overhead > 0 && s.Measured > 0 {
+		measured += fmt.Sprintf("; %.0f%% of the time was outside the backends", 100*s.Overhead)
+	}
+	head := [][]string{
+		{"Profile", fmt.Sprintf("%s (%s) holds %s", s.Profile, settings, quantity(s.Shapes, "shape"))},
+		{"Measured", measured},
+		{"Model", fmt.Sprintf("%s, a tree with %d leaves", s.Model, s.Leaves)},
+	}
+	if s.Leaves == 1 {
+		head[2][1] = s.Model + ", one ranking for every shape"
+	}
+	if s.DefaultLoss > 0 {
+		head = append(head, []string{"Your layers", fmt.Sprintf("take %.2f times as long by the library's own rule as by the winners", s.DefaultLoss)})
+	}
+	for _, section := range [][][]string{head, winRows(s), regretRows(s), featureRows(s)} {
+		if len(section) == 0 {
+			continue
+		}
+		if err := writeTable(w, append(section, nil)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func winRows(s tuner.Summary) [][]string {
+	rows := [][]string{{"Backend", "Wins", "Timed"}}
+	for _, t := range s.Backends {
+		rows = append(rows, []string{"  " + t.Backend, strconv.Itoa(t.Wins), strconv.Itoa(t.Timed)})
+	}
+	return rows
+}
+
+func regretRows(s tuner.Summary) [][]string {
+	rows := [][]string{{"Held-out regret", "unknown: too few shapes to set some aside"}}
+	add := func(name string, regret float64) {
+		if regret > 0 {
+			rows = append(rows, []string{"  " + name, fmt.Sprintf("%.3f", regret)})
+		}
+	}
+	if h := s.HeldOut; h != nil {
+		rows[0][1] = fmt.Sprintf("chosen time over best time, geomean of %s", quantity(h.Shapes, "shape"))
+		add("model", h.Regret)
+		add("best single backend ("+h.Single+")", h.SingleRegret)
+		add("the library's own rule", h.DefaultRegret)
+	}
+	add("noise floor", s.NoiseFloor)
+	return rows
+}
+
+func featureRows(s tuner.Summary) [][]string {
+	if len(s.Features) == 0 {
+		return nil
+	}
+	rows := [][]string{{"Most useful cross features", "Share of the gain"}}
+	for _, f := range s.Features[:min(len(s.Features), 4)] {
+		rows = append(rows, []string{"  " + f.Feature.String(), fmt.Sprintf("%.0f%%", 100*f.Share)})
+	}
+	return rows
+}
+
+func (a *app) writeNextSteps(w io.Writer, s tuner.Summary) error {
+	var flags string
+	if a.db != "convtune.db" {
+		flags += " --db " + shellWord(a.db)
+	}
+	if a.profile != "" {
+		flags += " --profile " + shellWord(a.profile)
+	}
+	export := "export --format go -o dispatch.go"
+	if !slices.ContainsFunc(s.Backends, func(t tuner.Tally) bool { return !strings.HasPrefix(t.Backend, "torch.") }) {
+		export = "export --format torch -o tuned.py"
+	}
+	return writeTable(w, [][]string{
+		{"Next"},
+		{"  convtune dispatch c=64,h=56,w=56,m=128,k=3,p=1 --explain" + flags},
+		{"  convtune serve" + flags},
+		{"  convtune " + export + flags},
+	})
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
+
+// shellWord quotes text, if need be, for a command that the user may paste.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// quantity returns "1 shape" or "2 shapes".
+func quantity(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
