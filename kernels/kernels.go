@@ -27,13 +27,17 @@ type Backend struct {
 var backends = []Backend{
 	{"blocked", nil, "direct", newBlocked},
 	{"depthwise", rule("cin==1", "cout==1"), "direct", newDepthwise},
-	{"native", rule("transposed==0"), "native", newNative},
+	{"native", nativeRule, "native", newNative},
 	{"winograd", winogradRule, "winograd", winogradOf(4)},
 	{"winograd2", winogradRule, "winograd", winogradOf(2)},
 	{"winograd6", winogradRule, "winograd", winogradOf(6)},
 }
 
-var winogradRule = rule("kh==3", "kw==3", "sh==1", "sw==1", "dh==1", "dw==1")
+var (
+	// The native backend writes its padding out, so there must not be too much.
+	nativeRule   = rule("transposed==0", "ph<=256", "pw<=256", "pb<=256", "pr<=256")
+	winogradRule = rule("kh==3", "kw==3", "sh==1", "sw==1", "dh==1", "dw==1")
+)
 
 func rule(conditions ...string) conv.Rule {
 	r, err := conv.ParseRule(conditions...)

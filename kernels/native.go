@@ -31,7 +31,7 @@ func (a *nativeChannelsLast) patchSize() int { return a.taps() * a.cin }
 func (a *nativeChannelsLast) plan() (int, needs) {
 	out := a.grid.largest()
 	return a.grid.tasks(), needs{
-		set: a.set, in: a.reach(out, span{}).pixels()*a.cin + a.set.Lanes, a: out.pixels()*a.patchSize() + a.set.Lanes,
+		set: a.set, in: a.paddedSize(out, a.cin), a: out.pixels()*a.patchSize() + a.set.Lanes,
 		rows: out.pixels(), offsets: out.pixels(), pieces: a.taps() * ceilDiv(a.cin, a.set.Lanes),
 	}
 }
@@ -82,6 +82,14 @@ func (a *nativeChannelsLast) unfold(w *workspace, to, from tensor, window box, c
 		}
 	}
 	w.unfold(w.a, from.data, a.patchSize(), w.offsets, w.pieces, 1)
+}
+
+// paddedSize returns the room that withPadding needs for a window of outputs.
+func (g *geometry) paddedSize(window box, channels int) int {
+	if all := g.reach(box{rows: span{0, g.oh}, cols: span{0, g.ow}}, span{}); g.inside(all) == all {
+		return 0
+	}
+	return g.reach(window, span{}).pixels()*channels + 2*g.set.Lanes
 }
 
 // withPadding returns a tensor that holds the whole box: the input itself, or a

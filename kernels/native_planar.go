@@ -50,14 +50,10 @@ func (a *nativePlanar) plan() (int, needs) {
 	if a.longRows() {
 		out.rows.hi, out.cols.hi = 1, pixels
 	}
-	n := needs{
-		set: a.set, b: pixels / a.panel * a.panelSize(depth),
+	return a.grid.tasks(), needs{
+		set: a.set, in: a.paddedSize(out, a.chunk), b: pixels / a.panel * a.panelSize(depth),
 		rows: a.cout, offsets: depth, pieces: pixels/a.set.Lanes + out.rows.len(),
 	}
-	if all := a.reach(box{rows: span{0, a.oh}, cols: span{0, a.ow}}, span{}); a.inside(all) != all {
-		n.in = a.reach(out, span{}).pixels()*a.chunk + 2*a.set.Lanes
-	}
-	return a.grid.tasks(), n
 }
 
 func (a *nativePlanar) run(w *workspace, dst, src []float32, task int) {

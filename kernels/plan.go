@@ -43,14 +43,15 @@ func (b Backend) Prepare(s conv.Shape, weights, bias []float32, o Options) (*Pla
 }
 
 func (b Backend) prepare(set *simd.Set, s conv.Shape, weights, bias []float32, o Options) (*Plan, error) {
+	own, known := Lookup(b.Name) // the caller's copy may have been edited
 	s, err := s.Normalize()
 	switch {
 	case err != nil:
 		return nil, err
-	case b.build == nil:
+	case !known:
 		return nil, fmt.Errorf("backend %q did not come from Backends or Lookup", b.Name)
-	case !b.Rule.Allows(s):
-		return nil, fmt.Errorf("backend %s does not support %v: it needs %v", b.Name, s, b.Rule)
+	case !own.Rule.Allows(s):
+		return nil, fmt.Errorf("backend %s does not support %v: it needs %v", b.Name, s, own.Rule)
 	case len(weights) != s.WeightLen():
 		return nil, fmt.Errorf("got %d weights, but the shape needs %d", len(weights), s.WeightLen())
 	case bias != nil && len(bias) != s.M:
@@ -61,7 +62,7 @@ func (b Backend) prepare(set *simd.Set, s conv.Shape, weights, bias []float32, o
 		return nil, fmt.Errorf("threads is %d, but must be from 1 to %d", o.Threads, maxThreads)
 	}
 	problem := newProblem(set, s, weights, bias, o)
-	p := &Plan{algorithm: b.build(problem), srcLen: s.InputLen(), dstLen: s.OutputLen()}
+	p := &Plan{algorithm: own.build(problem), srcLen: s.InputLen(), dstLen: s.OutputLen()}
 	p.tasks, p.needs = p.algorithm.plan()
 	p.threads = min(problem.threads, p.tasks)
 	return p, nil
