@@ -49,6 +49,7 @@ func (a *app) commands() []*cobra.Command {
 		// Serve.
 
 		// Export.
+		a.exportCommand(),
 
 		// Look at results.
 

@@ -31,6 +31,14 @@ type Options struct {
 	Answers map[conv.Shape]string
 }
 
+// Check refuses a package name that is not an identifier in every language.
+func (o Options) Check() error {
+	if !packageName.MatchString(o.pkg()) || token.IsKeyword(o.pkg()) {
+		return fmt.Errorf("the package name %.70q must be a letter and up to 63 letters, digits and underscores, and not a Go keyword", o.Package)
+	}
+	return nil
+}
+
 func (o Options) pkg() string { return cmp.Or(o.Package, "dispatch") }
 
 //go:embed templates
@@ -43,9 +51,6 @@ var (
 
 // Go returns a Go file that declares Shape, Backend and Select.
 func Go(m *model.Model, o Options) ([]byte, error) {
-	if token.IsKeyword(o.Package) {
-		return nil, fmt.Errorf("the package name %q is a Go keyword", o.Package)
-	}
 	header, code, err := render(m, o, golang, m.Info().Backends)
 	if err != nil {
 		return nil, err
@@ -78,7 +83,7 @@ func Torch(m *model.Model, o Options) ([]byte, error) {
 		return !slices.Contains(torch.Backends, b.Name)
 	})
 	if len(callable) == 0 {
-		return nil, fmt.Errorf("the model ranks none of %s; make one that does with: convtune tune --backends torch",
+		return nil, fmt.Errorf("the model ranks none of %s; choose another profile, or run `convtune tune --backends torch`",
 			strings.Join(torch.Backends, ", "))
 	}
 	if dtype := cmp.Or(info.Settings.DType, profile.Float32); dtype != profile.Float32 {
@@ -98,8 +103,8 @@ func Torch(m *model.Model, o Options) ([]byte, error) {
 
 // render writes the tree in one language, choosing among the given backends.
 func render(m *model.Model, o Options, lang language, among []profile.Backend) (header, code string, err error) {
-	if !packageName.MatchString(o.pkg()) {
-		return "", "", fmt.Errorf("the package name %.70q must be a letter followed by up to 63 letters, digits and underscores", o.Package)
+	if err := o.Check(); err != nil {
+		return "", "", err
 	}
 	p, err := newProgram(m, o, lang, among)
 	if err != nil {

@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/model/export"
+)
+
+var exporters = map[string]func(*model.Model, export.Options) ([]byte, error){
+	"go": export.Go, "c": export.C, "python": export.Python, "torch": export.Torch,
+	"json": func(m *model.Model, _ export.Options) ([]byte, error) { return m.MarshalJSON() },
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	var (
+		shapes  shapeFlags
+		options export.Options
+	)
+	cmd := &cobra.Command{
+		Use:   "export [SHAPES...]",
+		Short: "Write the model as code or a model file, or the timings as a table",
+		Long: `Write the profile's decision tree as one file that needs nothing of convtune:
+
+  go, c, python  a function from a shape to a backend
+  torch          a Python module whose optimize(model) patches a PyTorch model
+  json           the model file
+  csv            the profile's timing table
+
+Code also gets the measured or pinned answers for SHAPES, where they differ from
+the tree's. A timing table is limited to SHAPES.`,
+		Example: `  convtune export --format go --package dispatch -o dispatch.go
+  convtune export net:resnet50 --format c --package mylib -o dispatch.h
+  convtune export net:resnet50 --format torch -o tuned.py
+  convtune export --format csv -o timings.csv`,
+	}
+	shapes.register(cmd)
+	format := formatFlag(cmd, "go", "c", "python", "torch", "json", "csv")
+	cmd.Flags().StringVar(&options.Package, "package", "dispatch", "the Go package's `NAME`, or the prefix of C's identifiers")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *format == "json" && len(args) > 0 {
+			return usagef("a model file holds no answers for SHAPES; leave them out, or export code")
+		}
+		if err := options.Check(); err != nil {
+			return usagef("%v", err)
+		}
+		layers, err := shapes.load(a, cmd, args)
+		if err != nil {
+			return err
+		}
+		if *format == "csv" {
+			return a.exportTimings(layers)
+		}
+		return a.exportModel(*format, layers, options)
+	}
+	return cmd
+}
+
+func (a *app) exportModel(format string, layers []profile.Layer, options export.Options) error {
+	r, err := a.resolver(resolve.Query{})
+	if err != nil {
+		return err
+	}
+	if len(r.Models) == 0 || r.Profile.Model == nil && r.Profile.Name != resolve.Embedded {
+		return fmt.Errorf("profile %s has no model; run `convtune tune` or `convtune train`", r.Profile.Name)
+	}
+	for _, warning := range r.Warnings {
+		a.warnf("%s", warning)
+	}
+	options.Profile = r.Profile.Name
+	options.Answers = a.knownAnswers(r, layers, func(backend string) bool {
+		return format != "torch" || slices.Contains(torch.Backends, backend)
+	})
+	text, err := exporters[format](r.Models[0].Model, options)
+	if err != nil {
+		return fmt.Errorf("profile %s: %w", r.Profile.Name, err)
+	}
+	return a.write(func(w io.Writer) error {
+		_, err := w.Write(text)
+		return err
+	})
+}
+
+// knownAnswers returns the best usable backend for each layer that is measured or pinned.
+func (a *app) knownAnswers(r *resolve.Resolver, layers []profile.Layer, usable func(backend string) bool) map[conv.Shape]string {
+	answers, unknown := map[conv.Shape]string{}, 0
+	for _, layer := range formats.Distinct(layers) {
+		_, measured := r.Profile.Measured.Get(layer.Shape)
+		d, err := r.Decide(layer.Shape, resolve.Options{})
+		best := slices.IndexFunc(d.Ranking, func(c resolve.Choice) bool { return usable(c.Backend) })
+		if err == nil && best >= 0 && d.Profile == r.Profile.Name && (measured || d.Source == resolve.Pinned) {
+			answers[layer.Shape] = d.Ranking[best].Backend
+		} else {
+			unknown++
+		}
+	}
+	if unknown > 0 {
+		a.warnf("%d of the shapes are neither measured nor pinned, so the tree answers for them", unknown)
+	}
+	return answers
+}
+
+func (a *app) exportTimings(layers []profile.Layer) error {
+	p, err := a.storedProfile()
+	if err != nil {
+		return err
+	}
+	samples := p.Samples()
+	if len(layers) > 0 {
+		wanted := map[conv.Shape]bool{}
+		for _, layer := range layers {
+			wanted[layer.Shape] = true
+		}
+		samples = slices.DeleteFunc(samples, func(s profile.Sample) bool { return !wanted[s.Shape] })
+		if missing := len(wanted) - len(samples); missing > 0 {
+			a.warnf("%d of the shapes are not measured, and have no row", missing)
+		}
+	}
+	names := make([]string, len(p.Backends))
+	for i, b := range p.Backends {
+		names[i] = b.Name
+	}
+	return a.write(func(w io.Writer) error { return formats.WriteTable(w, names, samples) })
+}
