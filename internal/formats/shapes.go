@@ -3,9 +3,11 @@ package formats
 import (
 	"bufio"
 	"cmp"
+	"errors"
 	"io"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/formats/onnx"
 	"github.com/convtune/convtune/internal/profile"
 )
 
@@ -20,7 +22,7 @@ type Options struct {
 // layer a row, in order. A model or a log gives one for each distinct shape.
 func ReadShapes(name string, r io.Reader, opts Options) (Source, error) {
 	o := origin{name, opts.Warn}
-	source, err := readShapes(o, bufio.NewReader(r), opts)
+	source, err := readShapes(o, r, opts)
 	if err != nil {
 		return nil, o.wrap(err)
 	}
@@ -30,7 +32,16 @@ func ReadShapes(name string, r io.Reader, opts Options) (Source, error) {
 	}, nil
 }
 
-func readShapes(o origin, r *bufio.Reader, opts Options) (Source, error) {
+func readShapes(o origin, file io.Reader, opts Options) (Source, error) {
+	r := bufio.NewReader(file)
+	start, err := r.Peek(2)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	if onnx.Detect(start) {
+		model, err := onnx.Read(r, file)
+		return modelSource(o, model, opts.Inputs), err
+	}
 	t, err := openText(r)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,53 @@
+package formats
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/convtune/convtune/internal/formats/onnx"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+// A model can hide thousands of layers, so messages name only so many causes, and layers of each.
+const maxCauses, maxHiddenNames = 10, 20
+
+// modelSource lists an ONNX model's distinct layers. Layers of unknown size are
+// a warning, or an error if there are no others.
+func modelSource(o origin, model *onnx.Model, inputs map[string][]int) Source {
+	return func(batch int) ([]profile.Layer, error) {
+		listing, err := model.List(inputs, batch)
+		if err != nil {
+			return nil, err
+		}
+		hidden := describeHidden(listing.Hidden)
+		if len(listing.Layers) == 0 && hidden != nil {
+			return nil, errors.New(strings.Join(hidden, "\n"))
+		}
+		for _, text := range append(listing.Warnings, hidden...) {
+			o.warnf("%s", text)
+		}
+		var skipped tally
+		for range listing.Volumetric {
+			skipped.add(skipVolumetric)
+		}
+		for i := range listing.Layers {
+			listing.Layers[i].Network = o.stem()
+		}
+		return Distinct(listing.Layers), skipped.conclude(o, len(listing.Layers))
+	}
+}
+
+func describeHidden(all []onnx.Hidden) (lines []string) {
+	for i, h := range all {
+		if i == maxCauses {
+			return append(lines, fmt.Sprintf("%d more causes hide further layers", len(all)-i))
+		}
+		names := fmt.Sprintf("%.100q", h.Layers[:min(len(h.Layers), maxHiddenNames)])
+		if len(h.Layers) > maxHiddenNames {
+			names += " and more"
+		}
+		lines = append(lines, fmt.Sprintf("%s; layers hidden by that: %d %s", h.Cause, len(h.Layers), names))
+	}
+	return lines
+}

@@ -1,0 +1,70 @@
+// Package onnx lists the convolutions of an ONNX model.
+//
+// Exports rarely state the sizes inside a graph, so the package infers them from
+// the inputs, and evaluates the small tensors that compute shapes. It never
+// reads weights, and never guesses: a size that it cannot derive stays unknown,
+// and the layers that depend on it are reported with the cause.
+package onnx
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/convtune/convtune/internal/profile"
+)
+
+// Model is a model's structure, without its weights.
+type Model struct {
+	graph     *graph
+	functions map[functionID]*function
+}
+
+// Detect reports whether a file that begins with start is a model. A model
+// begins with its IR version, whose tag is a byte that begins no text.
+func Detect(start []byte) bool { return len(start) > 1 && start[0] == 0x08 }
+
+// Read decodes the model in r, which is a buffer over source. If source can
+// seek, the weights are not even read.
+func Read(r *bufio.Reader, source io.Reader) (*Model, error) {
+	d := &decoder{in: r, source: source}
+	m := d.model()
+	if m.graph == nil {
+		d.fail(errors.New("it has no graph"))
+	}
+	if d.err != nil {
+		return nil, fmt.Errorf("cannot read the ONNX model: %w", d.err)
+	}
+	return m, nil
+}
+
+// Listing is what a model's graph holds at one size of input.
+type Listing struct {
+	Layers     []profile.Layer // one for each convolution, in the graph's order
+	Volumetric int             // 3-D convolutions, which Layers leaves out
+	Hidden     []Hidden
+	Warnings   []string
+}
+
+// Hidden names the convolutions whose sizes are unknown for one cause.
+type Hidden struct {
+	Cause  string
+	Layers []string
+}
+
+// List infers the model's convolutions. Inputs gives sizes by name, where ""
+// stands for the only input. Batch fills an open batch size; 0 means that it was
+// not asked for, and fills it with 1.
+func (m *Model) List(inputs map[string][]int, batch int) (Listing, error) {
+	e := &evaluator{model: m, hidden: map[*blocker]int{}, symbols: map[string]int{}}
+	top := &scope{values: map[string]*tensor{}}
+	if err := e.bindInputs(top, inputs, batch); err != nil {
+		return Listing{}, err
+	}
+	e.run(m.graph, top)
+	if e.steps > maxSteps {
+		return Listing{}, fmt.Errorf("the model has more than %d nodes and connections, with its functions expanded", maxSteps)
+	}
+	return e.Listing, nil
+}
