@@ -47,6 +47,7 @@ func (a *app) commands() []*cobra.Command {
 		a.dispatchCommand(),
 
 		// Serve.
+		a.serveCommand(),
 
 		// Export.
 		a.exportCommand(),

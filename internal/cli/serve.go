@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/internal/refine"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/server"
+)
+
+const tokenVariable = "CONVTUNE_TOKEN"
+
+// profileFlags are the measuring flags that say which profile is meant.
+var profileFlags = []string{"backends", "threads", "layout", "include-setup"}
+
+type serveFlags struct {
+	listen           string
+	token, tokenFile string
+	refine           bool
+	maxMACs          float64
+	perHour          time.Duration
+	measure          measureFlags
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Answer dispatch queries over HTTP",
+		Long: `Serve answers GET and POST /dispatch from the store, and follows what tune, import
+and pin add to it. With --refine it also measures the shapes that it is asked for.
+
+The measuring flags apply to --refine. They default to the served profile's settings.`,
+		Example: `  convtune serve
+  convtune serve --refine
+  convtune serve --listen :8080 --token-file /etc/convtune/token`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd, &f) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `ADDRESS` to listen on; port 0 takes a free one")
+	flags.StringVar(&f.token, "token", "", "require this bearer `TOKEN` (default $"+tokenVariable+")")
+	flags.StringVar(&f.tokenFile, "token-file", "", "require the bearer token in `FILE`")
+	cmd.MarkFlagsMutuallyExclusive("token", "token-file")
+	flags.BoolVar(&f.refine, "refine", false, "measure asked-for shapes in the background, and retrain")
+	flags.Float64Var(&f.maxMACs, "refine-max-macs", 2e10, "refine no shape with more than `N` multiply-adds")
+	flags.DurationVar(&f.perHour, "refine-budget", 15*time.Minute, "refine for at most this long in each hour")
+	f.measure.register(cmd)
+	return cmd
+}
+
+func (a *app) serve(cmd *cobra.Command, f *serveFlags) error {
+	if _, _, err := net.SplitHostPort(f.listen); err != nil {
+		return usagef("--listen is %q, but must be HOST:PORT, such as 127.0.0.1:8080", f.listen)
+	}
+	token, err := f.readToken(cmd)
+	if err != nil {
+		return err
+	}
+	refinement, err := a.refineConfig(cmd, f)
+	if err != nil {
+		return err
+	}
+	s, err := server.New(server.Config{Store: a.store(), Profile: a.profile, Token: token, Warn: refinement.Warn})
+	if err != nil {
+		return err
+	}
+	l, err := net.Listen("tcp", f.listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer l.Close()
+	if err := a.announce(l.Addr().(*net.TCPAddr), token != ""); err != nil {
+		return err
+	}
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, stop := context.WithCancel(cmd.Context())
+	defer stop()
+	if f.refine {
+		refinement.Traffic = s.Traffic
+		background.Go(func() { refine.Run(ctx, refinement) })
+	}
+	return s.Serve(ctx, l)
+}
+
+// readToken refuses a token that was asked for but is empty, since that would
+// leave the server open.
+func (f *serveFlags) readToken(cmd *cobra.Command) (string, error) {
+	token := cmp.Or(f.token, os.Getenv(tokenVariable))
+	switch {
+	case cmd.Flags().Changed("token-file"):
+		text, err := os.ReadFile(f.tokenFile)
+		if err != nil {
+			return "", fmt.Errorf("--token-file: %w", err)
+		}
+		token = string(text)
+	case cmd.Flags().Changed("token"):
+		token = f.token
+	case token == "":
+		return "", nil
+	}
+	token = strings.TrimSpace(token)
+	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", usagef("the token must be one word of printable ASCII, and not empty")
+	}
+	return token, nil
+}
+
+func (a *app) refineConfig(cmd *cobra.Command, f *serveFlags) (c refine.Config, err error) {
+	var stderr sync.Mutex // the server and the refiner speak from several goroutines
+	say := func(print func(string, ...any)) func(string) {
+		return func(text string) {
+			stderr.Lock()
+			defer stderr.Unlock()
+			print("%s", text)
+		}
+	}
+	c = refine.Config{
+		Store: a.store(), Profile: a.profile, MaxMACs: f.maxMACs, PerHour: f.perHour,
+		Note: say(a.notef), Warn: say(a.warnf),
+	}
+	if !f.refine {
+		return c, nil
+	}
+	if !(f.maxMACs >= 1) || f.perHour <= 0 {
+		return c, usagef("--refine-max-macs and --refine-budget must be positive")
+	}
+	r, err := a.resolver(resolve.Query{})
+	if err != nil {
+		return c, err
+	}
+	if !r.Foreign && !slices.ContainsFunc(profileFlags, cmd.Flags().Changed) {
+		c.Profile, f.measure.settings, f.measure.backends = r.Profile.Name, r.Profile.Settings, r.Profile.BackendNames()
+	}
+	c.Rig, err = f.measure.config(a)
+	c.Rig.Warn = c.Warn
+	return c, err
+}
+
+// announce says what is served and where, and prints a query that works.
+func (a *app) announce(address *net.TCPAddr, hasToken bool) error {
+	r, err := a.resolver(resolve.Query{})
+	if err != nil {
+		return err
+	}
+	for _, warning := range r.Warnings {
+		a.warnf("%s", warning)
+	}
+	if !hasToken && !address.IP.IsLoopback() {
+		a.warnf("listening on %s without a token: anyone who can reach it can use it; set %s", address, tokenVariable)
+	}
+	host, header := address.IP.String(), ""
+	if address.IP.IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	if hasToken {
+		header = `-H "Authorization: Bearer $` + tokenVariable + `" `
+	}
+	base := "http://" + net.JoinHostPort(host, strconv.Itoa(address.Port))
+	a.notef("serving profile %s on %s", r.Profile.Name, base)
+	return a.write(func(w io.Writer) error {
+		_, err := fmt.Fprintf(w, "curl %s'%s/dispatch?shape=1,64,56,56,128,3,3,1,1,1,1,1'\n", header, base)
+		return err
+	})
+}

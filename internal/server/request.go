@@ -1,0 +1,137 @@
+package server
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+)
+
+const (
+	maxHeaderBytes = 64 << 10
+	maxBodyBytes   = 2 << 20
+	maxBatch       = 10_000
+	maxExplained   = 200 // each looks through every measured shape
+)
+
+// request is what a route's parameters and body can say.
+type request struct {
+	query
+	Shapes  []literal `json:"shapes"`
+	Explain bool      `json:"explain"`
+
+	shape, format, pkg string
+}
+
+// literal is a shape's text in a body. Any other value stands for its own JSON,
+// so a list of numbers is a shape, and an error can give the index of anything else.
+type literal string
+
+func (l *literal) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		return json.Unmarshal(data, (*string)(l))
+	}
+	*l = literal(data)
+	return nil
+}
+
+// selecting adds the parameters that select a profile to a route's own.
+func selecting(names ...string) []string {
+	return append(names, "profile", "threads", "layout", "dtype")
+}
+
+// parseRequest reads the URL's parameters. It refuses unknown ones, since a
+// misspelt setting would otherwise get another profile's answer in silence.
+func parseRequest(c echo.Context, known []string) (r request, err error) {
+	values, err := url.ParseQuery(c.Request().URL.RawQuery)
+	if err != nil {
+		return r, badRequest("the query is malformed: %v", err)
+	}
+	for name, given := range values {
+		switch {
+		case !slices.Contains(known, name):
+			return r, badRequest("unknown parameter %.40q; %s takes %s", name, c.Path(), strings.Join(known, ", "))
+		case len(given) > 1:
+			return r, badRequest("%s is given %d times, but may be given once", name, len(given))
+		}
+		if err := r.set(name, given[0]); err != nil {
+			return r, err
+		}
+	}
+	return r, nil
+}
+
+func (r *request) set(name, value string) (err error) {
+	switch name {
+	case "shape":
+		r.shape = value
+	case "profile":
+		r.Profile = value
+	case "layout":
+		r.Layout = value
+	case "dtype":
+		r.DType = value
+	case "format":
+		r.format = value
+	case "package":
+		r.pkg = value
+	case "threads":
+		if r.Threads, err = strconv.Atoi(value); err != nil || r.Threads < 1 {
+			return badRequest("threads is %.20q, but must be a whole number from 1", value)
+		}
+	case "explain":
+		if r.Explain, err = strconv.ParseBool(value); err != nil {
+			return badRequest("explain is %.20q, but must be 1 or 0", value)
+		}
+	}
+	return nil
+}
+
+// readBatch adds what the body says to r.
+func (r *request) readBatch(c echo.Context) error {
+	const form = `{"shapes":["1,64,56,56,128,3,3,1,1,1,1,1"]}`
+	err := error(&http.MaxBytesError{})
+	if c.Request().ContentLength <= maxBodyBytes {
+		err = decodeStrictly(http.MaxBytesReader(c.Response().Writer, c.Request().Body, maxBodyBytes), r)
+	}
+	_, overlong := errors.AsType[*http.MaxBytesError](err)
+	wrong, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case overlong:
+		return tooLarge("the body may have at most %d bytes", maxBodyBytes)
+	case mistyped:
+		return badRequest("the body must be like %s, but has an unexpected %s at byte %d", form, wrong.Value, wrong.Offset)
+	case err != nil:
+		return badRequest("the body must be like %s: %.200v", form, err)
+	case r.Shapes == nil:
+		return badRequest("the body must be like %s, but shapes is missing", form)
+	case len(r.Shapes) > maxBatch:
+		return tooLarge("the batch has %d shapes, but may have at most %d", len(r.Shapes), maxBatch)
+	case r.Explain && len(r.Shapes) > maxExplained:
+		return tooLarge("the batch has %d shapes, but with explain may have at most %d", len(r.Shapes), maxExplained)
+	}
+	return nil
+}
+
+func decodeStrictly(body io.Reader, into any) error {
+	data, err := io.ReadAll(body)
+	if err != nil {
+		return err
+	}
+	in := json.NewDecoder(bytes.NewReader(data))
+	in.DisallowUnknownFields()
+	if err := in.Decode(into); err != nil {
+		return err
+	}
+	if len(bytes.TrimSpace(data[in.InputOffset():])) > 0 {
+		return errors.New("something follows the object")
+	}
+	return nil
+}

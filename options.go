@@ -1,0 +1,96 @@
+package convtune
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/embedded"
+	"github.com/convtune/convtune/model"
+)
+
+// Option changes how a convolution runs, or who picks its backend. Of
+// [WithBackend], [WithModelFile] and [WithClient], the last one given counts.
+type Option func(*settings) error
+
+type settings struct {
+	layout  *conv.Layout // nil if not given
+	threads int          // 0 if not given
+	// rank lists backends for a shape, best first.
+	rank func(conv.Shape, settings) ([]model.Choice, error)
+}
+
+func newSettings(options []Option) (settings, error) {
+	o := settings{rank: rankEmbedded}
+	for _, option := range options {
+		if err := option(&o); err != nil {
+			return o, err
+		}
+	}
+	return o, nil
+}
+
+func rankEmbedded(s conv.Shape, o settings) ([]model.Choice, error) {
+	return embedded.Model(*o.layout).Predict(s).Ranking, nil
+}
+
+// WithLayout sets the order of the input and the output. The default is NCHW.
+func WithLayout(layout conv.Layout) Option {
+	return func(o *settings) error {
+		if layout != conv.NCHW && layout != conv.NHWC {
+			return fmt.Errorf("the layout is %v, but must be NCHW or NHWC", layout)
+		}
+		o.layout = &layout
+		return nil
+	}
+}
+
+// WithThreads lets each run use up to n threads. The default is one.
+func WithThreads(n int) Option {
+	return func(o *settings) error {
+		if n < 1 {
+			return fmt.Errorf("threads is %d, but must be at least 1", n)
+		}
+		o.threads = n
+		return nil
+	}
+}
+
+// WithBackend forces a built-in backend, which must support the shape.
+func WithBackend(name string) Option {
+	return func(o *settings) error {
+		o.rank = func(conv.Shape, settings) ([]model.Choice, error) { return []model.Choice{{Backend: name}}, nil }
+		return nil
+	}
+}
+
+// WithModelFile decides by a file from `convtune export --format json`. The
+// option reads it on first use only, so give the same option to every layer.
+func WithModelFile(path string) Option {
+	load := sync.OnceValues(func() (*model.Model, error) { return model.Load(path) })
+	return func(o *settings) error {
+		o.rank = func(s conv.Shape, _ settings) ([]model.Choice, error) {
+			m, err := load()
+			if err != nil {
+				return nil, err
+			}
+			return m.Predict(s).Ranking, nil
+		}
+		return nil
+	}
+}
+
+// WithClient decides by what a server knows: its pins, measurements and models.
+func WithClient(c *Client) Option {
+	return func(o *settings) error {
+		if c == nil {
+			return errors.New("the client is nil")
+		}
+		o.rank = func(s conv.Shape, o settings) ([]model.Choice, error) {
+			d, err := c.decide(s, o)
+			return d.Ranking, err
+		}
+		return nil
+	}
+}
