@@ -42,6 +42,8 @@ func (a *app) commands() []*cobra.Command {
 		a.shapesCommand(),
 
 		// Learn.
+		a.trainCommand(),
+		a.evalCommand(),
 
 		// Decide.
 		a.dispatchCommand(),

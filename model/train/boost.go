@@ -1,6 +1,7 @@
 package train
 
 import (
+	"encoding/binary"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -34,10 +35,17 @@ func (t *table) locate(columns [][]uint8, index []uint8) {
 	}
 }
 
+// mark sets the bit for level in the index of each row that fails the cut. It
+// takes eight rows at a time: adding 127-bin sets the top bit of any greater byte.
 func (c cut) mark(columns [][]uint8, level int, index []uint8) {
-	mask := uint8(1) << level
-	for i, bin := range columns[c.feature][:len(index)] {
-		index[i] |= -bit(bin > c.bin) & mask
+	const ones = 0x0101010101010101
+	column, lift, shift := columns[c.feature], uint64(127-c.bin)*ones, uint(7-level)%8
+	for ; len(index) >= 8 && len(column) >= 8; index, column = index[8:], column[8:] {
+		fails := (binary.LittleEndian.Uint64(column) + lift) & (0x80 * ones)
+		binary.LittleEndian.PutUint64(index, binary.LittleEndian.Uint64(index)|fails>>shift)
+	}
+	for i := range index {
+		index[i] |= bit(column[i] > c.bin) << level
 	}
 }
 

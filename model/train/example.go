@@ -19,8 +19,8 @@ var (
 // example is a shape as the tree learner sees it.
 type example struct {
 	terms  *features.Values
-	logs   [features.NumTerms]float32 // of terms, so that a cross feature is a sum
-	loss   []float32                  // of choosing each backend, weighted; or absent
+	logs   *[features.NumTerms]float32 // of terms, so that a cross feature is a sum
+	loss   []float32                   // of choosing each backend, weighted; or absent
 	weight float32
 }
 
@@ -36,10 +36,10 @@ func newExamples(rows []*row, total float64) []*example {
 		}
 		mean += fastest[i] / float64(len(rows))
 	}
-	examples := make([]*example, len(rows))
+	examples, logs := make([]*example, len(rows)), make([][features.NumTerms]float32, len(rows))
 	for i, r := range rows {
 		weight := total / float64(len(rows)) * (1 - timeShare + timeShare*min(fastest[i]/mean, 20))
-		e := &example{terms: &r.terms, loss: make([]float32, len(r.cells)), weight: float32(weight)}
+		e := &example{terms: &r.terms, logs: &logs[i], loss: make([]float32, len(r.cells)), weight: float32(weight)}
 		for t, value := range r.terms {
 			e.logs[t] = float32(math.Log(max(value, 0.5)))
 		}
@@ -56,6 +56,20 @@ func newExamples(rows []*row, total float64) []*example {
 		examples[i] = e
 	}
 	return examples
+}
+
+// gather copies examples into consecutive memory. Training waits on memory more
+// than anything else, and this shortens that wait if they are used in this order.
+func gather(examples []*example) []*example {
+	copies, terms := make([]example, len(examples)), make([]features.Values, len(examples))
+	losses := make([]float32, 0, len(examples)*len(examples[0].loss))
+	gathered := make([]*example, len(examples))
+	for i, e := range examples {
+		terms[i], losses = *e.terms, append(losses, e.loss...)
+		copies[i] = example{&terms[i], e.logs, losses[len(losses)-len(e.loss):], e.weight}
+		gathered[i] = &copies[i]
+	}
+	return gathered
 }
 
 // loss is about regret-1 near a tie.

@@ -61,14 +61,19 @@ func (g *grid) bin(rows []*row) [][]uint8 {
 	}
 	for i, r := range rows {
 		for j, f := range g.features {
-			value, bin := f.Value(&r.terms), uint8(0)
-			for _, edge := range g.edges[j] {
-				bin += bit(value > edge)
-			}
-			columns[j][i] = bin
+			columns[j][i] = binOf(g.edges[j], f.Value(&r.terms))
 		}
 	}
 	return columns
+}
+
+// binOf counts the edges below value, by a binary search without branches.
+func binOf(edges []float64, value float64) uint8 {
+	low := 0
+	for n := len(edges); n > 1; n -= n / 2 {
+		low += n / 2 & -int(bit(value > edges[low+n/2-1]))
+	}
+	return uint8(low) + bit(value > edges[low])
 }
 
 // cut is a test on a grid: it holds for the bins up to and including bin.

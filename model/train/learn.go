@@ -37,7 +37,7 @@ func newLesson(rows []*row, backends []profile.Backend) *lesson {
 
 	generated := generate(rows, backends, n)
 	t.label(generated)
-	return &lesson{rows, t, slices.Concat(measured, newExamples(generated, 1-share))}
+	return &lesson{rows, t, gather(scout.byLeaf(slices.Concat(measured, newExamples(generated, 1-share))))}
 }
 
 // regretTree learns the tree that loses the least time. Greedy splits are
@@ -50,8 +50,9 @@ func (l *lesson) regretTree(leaves int) *node {
 	leaves = min(leaves, 1+len(l.rows)/4)
 	root := newLeaf(l.examples, upTo(len(l.rows[0].cells)))
 	for _, size := range schedule(leaves) {
-		s.grow(root, l.examples, size+size/2+2)
+		s.grow(root, l.examples, size+int(float64(size)*knob("OVER", 0.5))+2)
 		root.prune(size, rent)
+		l.examples = gather(root.byLeaf(l.examples))
 		s.refine(root, l.examples)
 	}
 	root.prune(leaves, rent)
@@ -63,7 +64,7 @@ func schedule(leaves int) []int {
 	case 1:
 		return []int{leaves}
 	case 2:
-		return []int{leaves/16 + 1, leaves/8 + 1, leaves/4 + 1, leaves/2 + 1, leaves, leaves, leaves, leaves}
+		return []int{leaves/4 + 1, leaves}
 	}
 	return []int{leaves/4 + 1, leaves, leaves}
 }

@@ -21,8 +21,10 @@ import (
 // DefaultLeaves is the default of [Options.MaxLeaves].
 const DefaultLeaves = 256
 
+// LeafLimit is the largest value of [Options.MaxLeaves].
+const LeafLimit = 4096
+
 const (
-	leafLimit    = 4096
 	backendLimit = 256
 
 	regretLearner = "regret tree"
@@ -34,7 +36,7 @@ var ErrNoData = errors.New("no shape has a time above zero for any of the backen
 
 // Options adjust training. The zero value gives the defaults.
 type Options struct {
-	MaxLeaves int // 1 to 4096
+	MaxLeaves int // of the tree
 }
 
 // Fit returns a model of the profile's backends, trained on all samples. Its
@@ -78,8 +80,8 @@ func prepare(p profile.Profile, samples []profile.Sample, o Options) (model.Info
 		Machine: p.Machine, Settings: p.Settings, Learner: regretLearner, MaxLeaves: cmp.Or(o.MaxLeaves, DefaultLeaves),
 		Backends: slices.SortedFunc(slices.Values(p.Backends), func(a, b profile.Backend) int { return cmp.Compare(a.Name, b.Name) }),
 	}
-	if info.MaxLeaves < 1 || info.MaxLeaves > leafLimit {
-		return info, nil, fmt.Errorf("the limit on leaves is %d, but must be from 1 to %d", info.MaxLeaves, leafLimit)
+	if info.MaxLeaves < 1 || info.MaxLeaves > LeafLimit {
+		return info, nil, fmt.Errorf("the limit on leaves is %d, but must be from 1 to %d", info.MaxLeaves, LeafLimit)
 	}
 	if len(info.Backends) > backendLimit {
 		return info, nil, fmt.Errorf("there are %d backends, but a model can rank at most %d", len(info.Backends), backendLimit)

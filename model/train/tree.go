@@ -11,6 +11,8 @@ import (
 
 const maxDepth = 24
 
+var places = int(knob("PLACES", 1))
+
 // node is a tree while it is being learned.
 type node struct {
 	test      model.Test
@@ -20,7 +22,7 @@ type node struct {
 }
 
 func newLeaf(examples []*example, ranking []int) *node {
-	ranking = rank(examples, ranking, 2)
+	ranking = rank(examples, ranking, places)
 	return &node{ranking: ranking, loss: totalLoss(examples, ranking)}
 }
 
@@ -76,6 +78,14 @@ func (n *node) buds(examples []*example, hints []features.Feature) []bud {
 	yes, no := n.divide(examples)
 	hints = append(slices.Clip(hints), n.test.Feature)
 	return append(n.then.buds(yes, hints), n.els.buds(no, hints)...)
+}
+
+// byLeaf returns examples in the order of their leaves.
+func (n *node) byLeaf(examples []*example) (sorted []*example) {
+	for _, b := range n.buds(examples, nil) {
+		sorted = append(sorted, b.examples...)
+	}
+	return sorted
 }
 
 // grow splits the leaf that loses most, until the tree has the given size.

@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/model/train"
+)
+
+func (a *app) evalCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "eval [TABLE]",
+		Short: "Score the model beside simpler rules, on shapes it has not seen",
+		Long: `Score the model on a timing table, leaving out the shapes that it was trained on.
+Without a table, train on a part of the profile's measurements and score on the
+rest; the saved model stays as it is.
+
+Regret is the chosen backend's time over the fastest backend's time.`,
+		Example: `  convtune eval
+  convtune bench net:vgg16 --format csv | convtune eval -
+  convtune eval timings.csv --format json`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	format := formatFlag(cmd, "table", "json", "csv")
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+		var e *train.Evaluation
+		if len(args) == 0 {
+			e, err = a.evalHeldOut()
+		} else {
+			e, err = a.evalTable(args[0])
+		}
+		if err != nil {
+			return err
+		}
+		if *format == "table" {
+			return a.write(func(w io.Writer) error { return writeEvaluation(w, e) })
+		}
+		return a.writeRows(*format, e, resultRows(e.Results, func(x float64) string { return fmt.Sprintf("%.4f", x) }))
+	}
+	return cmd
+}
+
+func (a *app) evalHeldOut() (*train.Evaluation, error) {
+	p, err := a.storedProfile()
+	if err != nil {
+		return nil, err
+	}
+	var options train.Options
+	if p.Model != nil {
+		options.MaxLeaves = p.Model.Info().MaxLeaves
+	}
+	a.notef("training on a part of profile %s, to score on the rest", p.Name)
+	return train.EvaluateHeldOut(p.Profile, p.Samples(), options)
+}
+
+func (a *app) evalTable(path string) (*train.Evaluation, error) {
+	r, err := a.resolver(resolve.Query{})
+	if err != nil {
+		return nil, err
+	}
+	m, trainedOn := r.Profile.Model, r.Profile.Samples()
+	switch {
+	case r.Profile.Name == resolve.Embedded:
+		m = r.Models[0].Model
+		a.warnf("scoring the embedded model, whose training shapes are not on record and may be in the table")
+	case m == nil:
+		return nil, fmt.Errorf("profile %s has no model; run `convtune train`", r.Profile.Name)
+	}
+	table, err := a.readTable(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, b := range table.Backends {
+		if !slices.ContainsFunc(m.Info().Backends, func(known profile.Backend) bool { return known.Name == b.Name }) {
+			a.warnf("ignoring backend %q, which the model of profile %s does not rank", b.Name, r.Profile.Name)
+		}
+	}
+	e, err := train.Evaluate(m, append(slices.Clip(trainedOn), r.Profile.StaleSamples()...), table.Samples)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return e, nil
+}
+
+func percentText(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+func regretText(regret float64) string { return fmt.Sprintf("%.3f", regret) }
+
+func resultRows(results []train.Result, share func(float64) string) [][]string {
+	rows := [][]string{{"chooser", "shapes", "accuracy", "within 5%", "geomean", "p99", "worst", "total time", "not first"}}
+	for _, r := range results {
+		rows = append(rows, []string{
+			r.Name, strconv.Itoa(r.Shapes), share(r.Accuracy), share(r.Within5), regretText(r.Geomean),
+			regretText(r.P99), regretText(r.Worst), regretText(r.Total), strconv.Itoa(r.NotFirst),
+		})
+	}
+	return rows
+}
+
+func writeEvaluation(w io.Writer, e *train.Evaluation) (err error) {
+	section := func(title string, rows [][]string) {
+		_, errTitle := fmt.Fprintln(w, title)
+		err = cmp.Or(err, errTitle, writeTable(w, rows))
+	}
+	section("Regret on unseen shapes (chosen time / best time):", resultRows(e.Results, percentText))
+	section("", calibrationRows(e))
+	section("\nThe model's choices, by fastest backend:", confusionRows(e.Results[0].Confusion))
+	if len(e.DefaultLosses) > 0 {
+		rows := [][]string{{"shape", "default", "time", "fastest", "time", "regret"}}
+		for _, o := range e.DefaultLosses {
+			rows = append(rows, []string{
+				o.Shape.String(), o.Chosen, plain.Duration(o.TimeUS), o.Best, plain.Duration(o.BestUS), regretText(o.Regret()),
+			})
+		}
+		section("\nWhere the default rule loses most time:", rows)
+	}
+	return err
+}
+
+func calibrationRows(e *train.Evaluation) [][]string {
+	confident := percentText(e.Confident) + " of shapes"
+	if e.ConfidentRegret > 0 && e.DoubtfulRegret > 0 {
+		confident += fmt.Sprintf(", with regret %.3f; the others have %.3f", e.ConfidentRegret, e.DoubtfulRegret)
+	}
+	rows := [][]string{{"confident", confident}, {"time estimates", "median error " + percentText(e.TimeError)}}
+	if e.Seen > 0 {
+		rows = append(rows, []string{"left out", fmt.Sprintf("%d of the table's rows, whose shapes the model was trained on", e.Seen)})
+	}
+	if n := e.Results[0].Bounded; n > 0 {
+		rows = append(rows, []string{"cut short", fmt.Sprintf("%d of the chosen times, so the true regret is higher", n)})
+	}
+	return rows
+}
+
+func confusionRows(confusion map[string]map[string]int) [][]string {
+	chosen := map[string]int{}
+	for _, counts := range confusion {
+		maps.Copy(chosen, counts)
+	}
+	columns := slices.Sorted(maps.Keys(chosen))
+	rows := [][]string{append([]string{`fastest \ chosen`}, columns...)}
+	for _, best := range slices.Sorted(maps.Keys(confusion)) {
+		row := []string{best}
+		for _, name := range columns {
+			row = append(row, strconv.Itoa(confusion[best][name]))
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/internal/retrain"
+	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/model/train"
+)
+
+func (a *app) trainCommand() *cobra.Command {
+	var options train.Options
+	cmd := &cobra.Command{
+		Use:   "train",
+		Short: "Refit a profile's model on all its measurements",
+		Long: `Refit a profile's model on all its current measurements, and save it. tune and
+import do this by themselves; train is for another size of tree.`,
+		Example: `  convtune train
+  convtune train --max-leaves 8 && convtune export --format python`,
+		Args: cobra.NoArgs,
+	}
+	cmd.Flags().IntVar(&options.MaxLeaves, "max-leaves", train.DefaultLeaves, "the most leaves that the tree may have")
+	format := formatFlag(cmd, "table", "json")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		if options.MaxLeaves < 1 || options.MaxLeaves > train.LeafLimit {
+			return usagef("--max-leaves is %d, but must be from 1 to %d", options.MaxLeaves, train.LeafLimit)
+		}
+		p, err := a.storedProfile()
+		if err != nil {
+			return err
+		}
+		a.notef("training profile %s", p.Name)
+		m, err := retrain.Profile(a.store(), p.Name, options)
+		if err != nil {
+			return err
+		}
+		return a.writeRows(*format, struct {
+			Profile string `json:"profile"`
+			Model   string `json:"model"`
+			Leaves  int    `json:"leaves"`
+			model.Info
+		}{p.Name, m.Version(), m.Leaves(), m.Info()}, append([][]string{{"profile", p.Name}}, modelRows(m)...))
+	}
+	return cmd
+}
+
+// modelRows describes a newly trained model, as labels and values.
+func modelRows(m *model.Model) [][]string {
+	info := m.Info()
+	rows := [][]string{
+		{"model", fmt.Sprintf("%s (%s)", m.Version(), info.Learner)},
+		{"shapes", strconv.Itoa(info.Shapes)},
+		{"leaves", strconv.Itoa(m.Leaves())},
+	}
+	regret := "unknown: too few shapes to hold some out"
+	if h := info.HeldOut; h != nil {
+		regret = fmt.Sprintf("%.3f on %d shapes; always %s: %.3f", h.Regret, h.Shapes, h.Single, h.SingleRegret)
+		if h.DefaultRegret > 0 {
+			regret += fmt.Sprintf("; the default rule: %.3f", h.DefaultRegret)
+		}
+	}
+	rows = append(rows, []string{"held-out regret", regret})
+	var useful []string
+	for _, f := range info.Features {
+		useful = append(useful, f.Feature.String())
+	}
+	if len(useful) > 0 {
+		rows = append(rows, []string{"cross features", strings.Join(useful, ", ")})
+	}
+	return rows
+}
