@@ -47,7 +47,7 @@ func Serve(in io.Reader, out io.Writer, open Open) error {
 	defer w.heap.release()
 	defer w.dropPlans()
 
-	requests, replies := json.NewDecoder(in), json.NewEncoder(out)
+	requests, replies := json.NewDecoder(quietReader(in)), json.NewEncoder(quietWriter(out))
 	for {
 		var request Request
 		if err := requests.Decode(&request); errors.Is(err, io.EOF) {

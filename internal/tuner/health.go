@@ -11,9 +11,8 @@ import (
 )
 
 const (
-	cpuSlack      = 1.25 // CPU time may exceed what the given threads explain by this factor
-	busyShare     = 0.05 // of timed runs spent off the CPU, above which the machine is busy
-	threadedShare = 0.05 // of a backend's timings with extra threads, above which it is reported
+	busyShare  = 0.05 // of timed runs spent off the CPU, above which the machine is busy
+	extraShare = 0.2  // of CPU time on other threads, above which a runtime's upkeep is no excuse
 )
 
 // health gathers the signs, over a rig's life, that its times cannot be trusted.
@@ -27,9 +26,27 @@ type health struct {
 
 // conduct is one backend's record.
 type conduct struct {
-	timings, overThreaded int
-	failed                bool
+	threadUse
+	failed bool
 }
+
+// threadUse is CPU time, and the part of it that the given threads can't explain.
+type threadUse struct{ cpu, extra float64 }
+
+func threadUseOf(r protocol.Reply, threads int) threadUse {
+	explained := float64(threads) * *r.NS
+	// Pinned threads share a core, so their CPU time stays within the elapsed
+	// time. They show only as work that the calling thread did not do.
+	if threads == 1 && r.ThreadNS > 0 {
+		explained = r.ThreadNS
+	}
+	return threadUse{r.CPUNS, max(r.CPUNS-explained, 0)}
+}
+
+func (u *threadUse) add(more threadUse) { u.cpu, u.extra = u.cpu+more.cpu, u.extra+more.extra }
+
+// excessive allows a millisecond for CPU time that is booked late.
+func (u *threadUse) excessive() bool { return u.extra > extraShare*u.cpu+1e6 }
 
 // of needs the lock held.
 func (h *health) of(backend string) *conduct {
@@ -54,27 +71,12 @@ func (h *health) hasFailed(backend string) bool {
 	return h.of(backend).failed
 }
 
-// noteTiming records a run's CPU times, and reports whether they show more
-// threads than were given.
-func (h *health) noteTiming(backend string, r protocol.Reply, threads int) bool {
-	if r.CPUNS <= 0 {
-		return false
-	}
-	// Pinned threads share a core, so their CPU time stays within the elapsed
-	// time. They show only as work that the calling thread did not do.
-	extra := r.CPUNS > cpuSlack*float64(threads)*max(*r.NS, r.ThreadNS) ||
-		threads == 1 && r.ThreadNS > 0 && r.CPUNS > cpuSlack*r.ThreadNS
-
+func (h *health) noteTiming(backend string, elapsed float64, use threadUse) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.elapsed += *r.NS
-	h.offCPU += max(*r.NS-r.CPUNS, 0)
-	c := h.of(backend)
-	c.timings++
-	if extra {
-		c.overThreaded++
-	}
-	return extra
+	h.elapsed += elapsed
+	h.offCPU += max(elapsed-use.cpu, 0)
+	h.of(backend).add(use)
 }
 
 // Warnings returns the reasons so far to doubt the rig's times.
@@ -88,9 +90,9 @@ func (r *Rig) Warnings() []string {
 			"the machine is busy: workers were kept off their cores for %.0f%% of the timed runs, so times are inflated and noisy", 100*h.offCPU/h.elapsed))
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.backends)) {
-		if c := h.backends[name]; float64(c.overThreaded) > threadedShare*float64(c.timings) {
+		if c := h.backends[name]; c.excessive() {
 			warnings = append(warnings, fmt.Sprintf(
-				"%s used more threads than the %d it was given, in %d of %d timings", name, r.config.Settings.Threads, c.overThreaded, c.timings))
+				"%s used more threads than the %d it was given: the others did %.0f%% of its work", name, r.config.Settings.Threads, 100*c.extra/c.cpu))
 		}
 	}
 	return warnings

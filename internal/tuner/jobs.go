@@ -122,6 +122,8 @@ const maxCentreWork = 5e9
 
 // work is a rough cost of running s, in multiply-adds, known before any timing.
 func work(s conv.Shape) float64 {
-	const macsPerByte = 4
-	return s.MACs() + macsPerByte*float64(tensorBytes(s))
+	const macsPerByte, lanes = 4, 8
+	// General backends leave vector lanes idle on groups with few channels.
+	idle := max(lanes/float64(s.M/s.Groups), 1)
+	return s.MACs()*idle + macsPerByte*float64(tensorBytes(s))
 }

@@ -85,10 +85,10 @@ type candidate struct {
 	isolated bool                // host is the candidate's own, for this trial
 	result   profile.Measurement // without a status while it is running
 
-	times        []float64 // nanoseconds, sorted
-	setups       []float64
-	fastestRun   float64 // warm-up included and set-up not
-	overThreaded int     // timings that used too many threads
+	times      []float64 // nanoseconds, sorted
+	setups     []float64
+	fastestRun float64 // warm-up included and set-up not
+	threads    threadUse
 }
 
 func (c *candidate) running() bool { return c.result.Status == "" }
@@ -128,7 +128,7 @@ func (c *candidate) measurement() profile.Measurement {
 		return m
 	}
 	m.Runs, m.SetupUS = len(c.times), median(slices.Sorted(slices.Values(c.setups)))/1e3
-	if 2*c.overThreaded > m.Runs {
+	if c.threads.excessive() {
 		m.Note = "used more threads than it was given"
 	}
 	return m

@@ -131,7 +131,7 @@ func TestIncludeSetupChangesTheWinner(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	for habit, want := range map[string]string{"threads": "a used more threads than the 1", "preempted": "machine is busy"} {
-		rig := openFakes(t, Config{}, "a:1000:"+habit)
+		rig := openFakes(t, Config{}, "a:5000000:"+habit)
 		if mustMeasure(t, rig, plainShape, Effort{}); len(rig.Warnings()) > 0 {
 			t.Errorf("%s: warned without cause: %q", habit, rig.Warnings())
 		}

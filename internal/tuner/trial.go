@@ -185,8 +185,10 @@ func (t *trial) time(ctx context.Context, c *candidate) error {
 	}
 	// A clock can be too coarse for one short run, but no run takes no time.
 	c.add(setup + max(*reply.NS/float64(count), 1))
-	if t.rig.health.noteTiming(c.result.Backend, reply, t.rig.config.Settings.Threads) {
-		c.overThreaded++
+	if reply.CPUNS > 0 {
+		use := threadUseOf(reply, t.rig.config.Settings.Threads)
+		c.threads.add(use)
+		t.rig.health.noteTiming(c.result.Backend, *reply.NS, use)
 	}
 	return nil
 }
