@@ -40,6 +40,7 @@ func (a *app) commands() []*cobra.Command {
 
 		// Bring data in.
 		a.shapesCommand(),
+		a.importCommand(),
 
 		// Learn.
 		a.trainCommand(),

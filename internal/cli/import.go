@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/importer"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/retrain"
+	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/model/train"
+)
+
+var dtypeName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,31}$`)
+
+// imported is one profile after an import.
+type imported struct {
+	Profile string `json:"profile"`
+	Model   string `json:"model"`
+	model.Info
+}
+
+func (a *app) importCommand() *cobra.Command {
+	var settings profile.Settings
+	cmd := &cobra.Command{
+		Use:   "import FILE...",
+		Short: "Add timing tables, MIOpen find-db files or another store, then train",
+		Long: `Add outside timings to the store, and train each profile that they go to.
+
+A FILE is a timing table (CSV with a NAME_us column for each backend), a MIOpen
+find-db file, another store, or - for standard input. If any file has a fault,
+nothing is imported.`,
+		Example: `  convtune import timings.csv --profile graviton3
+  convtune import gfx906_60.HIP.fdb.txt --dtype float16
+  convtune import shard-*.db`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	format := formatFlag(cmd, "table", "json")
+	flags := cmd.Flags()
+	flags.StringVar(&settings.DType, "dtype", profile.Float32, "the data `TYPE` of a table's times, or of the find-db records to take")
+	flags.TextVar(&settings.Layout, "layout", conv.NCHW, "likewise the layout: `nchw|nhwc`")
+	flags.IntVar(&settings.Threads, "threads", 1, "the threads that a table was timed with")
+	cmd.RunE = func(_ *cobra.Command, files []string) error {
+		if settings.DType = formats.DType(settings.DType); !dtypeName.MatchString(settings.DType) {
+			return usagef("--dtype is %.40q, but must be a name such as float32, float16, bfloat16 or int8", settings.DType)
+		}
+		if settings.Threads < 1 || settings.Threads > maxSize {
+			return usagef("--threads is %d, but must be from 1 to %d", settings.Threads, maxSize)
+		}
+		if err := store.CheckName(a.profile); a.profile != "" && err != nil {
+			return usagef("%w", err)
+		}
+		batch := importer.Batch{Profile: a.profile, Settings: settings, Warn: a.warnOnce()}
+		for _, file := range files {
+			if err := a.readInput(file, batch.Read); err != nil {
+				return err
+			}
+		}
+		names, err := batch.Commit(a.store())
+		if err != nil {
+			return err
+		}
+		results, err := a.trainImported(names)
+		if err != nil {
+			return err
+		}
+		return a.writeRows(*format, results, importRows(results))
+	}
+	return cmd
+}
+
+func (a *app) trainImported(names []string) ([]imported, error) {
+	results := []imported{}
+	for _, name := range names {
+		a.notef("training profile %s", name)
+		m, err := retrain.Profile(a.store(), name, train.Options{})
+		if errors.Is(err, train.ErrNoData) { // another store's profile may be empty
+			a.warnf("%v", err)
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("the times were imported, but %w", err)
+		}
+		results = append(results, imported{name, m.Version(), m.Info()})
+	}
+	return results, nil
+}
+
+func importRows(results []imported) [][]string {
+	rows := [][]string{{"PROFILE", "SHAPES", "BACKENDS", "MODEL", "HELD-OUT REGRET"}}
+	for _, r := range results {
+		regret := "too few shapes to tell"
+		if h := r.HeldOut; h != nil {
+			regret = fmt.Sprintf("%.3f (always %s: %.3f)", h.Regret, h.Single, h.SingleRegret)
+		}
+		rows = append(rows, []string{r.Profile, strconv.Itoa(r.Shapes), strconv.Itoa(len(r.Backends)), r.Model, regret})
+	}
+	return rows
+}

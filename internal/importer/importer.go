@@ -1,0 +1,127 @@
+// Package importer adds outside timings and other stores to a store, all of
+// them or none.
+package importer
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/store"
+)
+
+// tableDevice stands for the machine of a timing table, which names none.
+const tableDevice = "imported"
+
+// Batch gathers files for one import.
+type Batch struct {
+	Profile  string           // that everything has to go to, if set
+	Settings profile.Settings // of the tables; dtype and layout also select find-db records
+	Warn     func(string)
+
+	groups []*group
+	stores []store.Contents
+}
+
+// Read adds a timing table, a find-db file or a store to the batch.
+func (b *Batch) Read(name string, file io.Reader) error {
+	r := bufio.NewReader(file)
+	head, err := r.Peek(32)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if store.HasMagic(head) {
+		contents, err := readStore(file, r)
+		b.stores = append(b.stores, contents)
+		return err
+	}
+	table, err := formats.ReadTimings(name, r, b.Settings.DType, b.Settings.Layout, b.Warn)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(table.Samples, func(s profile.Sample) bool { return len(s.Measurements) > 0 }) {
+		return fmt.Errorf("%s: no row has a time above zero", name)
+	}
+	return b.addTable(table)
+}
+
+// readStore reads a store by its path, under its lock, or else from a copy of the stream.
+func readStore(file, stream io.Reader) (store.Contents, error) {
+	if f, ok := file.(*os.File); ok && f != os.Stdin {
+		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+			return store.ReadAll(f.Name())
+		}
+	}
+	dir, err := os.MkdirTemp("", "convtune-import")
+	if err != nil {
+		return store.Contents{}, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	spool, err := os.CreateTemp(dir, "piped-store")
+	if err != nil {
+		return store.Contents{}, err
+	}
+	_, err = io.Copy(spool, stream)
+	if err = cmp.Or(err, spool.Close()); err != nil {
+		return store.Contents{}, err
+	}
+	return store.ReadAll(spool.Name())
+}
+
+func (b *Batch) addTable(table formats.Table) error {
+	added := &group{
+		Profile: profile.Profile{
+			Name: b.Profile, Machine: profile.Machine{CPU: cmp.Or(table.Device, tableDevice)},
+			Settings: b.Settings, Backends: table.Backends,
+		},
+		samples: table.Samples,
+	}
+	for _, g := range b.groups {
+		if added.belongsTo(g.Profile) {
+			g.Backends, g.samples = slices.Concat(g.Backends, added.Backends), append(g.samples, added.samples...)
+			return nil
+		}
+		if b.Profile != "" {
+			return fmt.Errorf("one profile cannot hold the times of both %s and %s; leave out --profile", g.Machine.CPU, added.Machine.CPU)
+		}
+	}
+	b.groups = append(b.groups, added)
+	return nil
+}
+
+// Commit writes the batch in one transaction, and returns the names of the
+// profiles that it changed. Their models are left to be trained.
+func (b *Batch) Commit(st *store.Store) (names []string, err error) {
+	snapshot, err := st.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	for _, g := range b.groups {
+		g.prepare(snapshot, b.Warn)
+	}
+	err = st.Update(func(tx *store.Tx) error {
+		names = nil
+		for _, g := range b.groups {
+			name, err := g.write(tx)
+			if err != nil {
+				return err
+			}
+			names = append(names, name)
+		}
+		for _, other := range b.stores {
+			merged, err := tx.Merge(other, b.Profile)
+			if err != nil {
+				return err
+			}
+			names = append(names, merged...)
+		}
+		return nil
+	})
+	return slices.Compact(slices.Sorted(slices.Values(names))), err
+}
