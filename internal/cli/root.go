@@ -37,6 +37,7 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		// Measure.
 		a.tuneCommand(),
+		a.benchCommand(),
 
 		// Bring data in.
 		a.shapesCommand(),
@@ -56,6 +57,8 @@ func (a *app) commands() []*cobra.Command {
 		a.exportCommand(),
 
 		// Look at results.
+		a.compareCommand(),
+		a.reportCommand(),
 
 		// Manage.
 		a.profilesCommand(),

@@ -183,21 +183,22 @@ func (r *Result) judgeWinner(p pair, n noise) {
 	if !hadWinner || !hasWinner || was.Backend == now.Backend {
 		return
 	}
-	if _, rival := p.of(was.Backend); timed(rival) && logRatio(now, rival) <= n.between(now, rival) {
-		return
+	if _, rival := p.of(was.Backend); failed(rival) || timed(rival) && logRatio(now, rival) > n.between(now, rival) {
+		r.Winners = append(r.Winners, Winner{p.Place, was.Backend, now.Backend, was.TimeUS, now.TimeUS})
 	}
-	r.Winners = append(r.Winners, Winner{p.Place, was.Backend, now.Backend, was.TimeUS, now.TimeUS})
 }
 
 func timed(m profile.Measurement) bool {
 	return (m.Status == profile.OK || m.Status == profile.LowerBound) && m.TimeUS > 0
 }
 
-// failed is false for a shape that was too large to try, which says nothing of the backend.
-func failed(m profile.Measurement) bool { return !timed(m) && m.Status != profile.TooLarge }
+// failed is false for a shape that was not tried, which says nothing of the backend.
+func failed(m profile.Measurement) bool {
+	return !timed(m) && m.Status != "" && m.Status != profile.TooLarge
+}
 
 func cause(m profile.Measurement) string {
-	text := cmp.Or(string(m.Status), "no time")
+	text := string(m.Status)
 	if m.Note != "" {
 		text += ": " + m.Note
 	}

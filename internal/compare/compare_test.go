@@ -86,6 +86,8 @@ func TestVerdicts(t *testing.T) {
 		return m
 	}
 	a, b := took("a", 100), took("b", 200)
+	unrenewed := one(b)
+	unrenewed.Partial = true
 	for name, tt := range map[string]struct {
 		before, after Run
 		want          counts
@@ -100,6 +102,7 @@ func TestVerdicts(t *testing.T) {
 		"newly wrong":             {one(a, b), one(a, with(took("b", 0), profile.Wrong, 0)), counts{regressions: 1, failures: 1, ties: 1}},
 		"the winner's cell empty": {one(a, b), one(b), counts{regressions: 1, failures: 1, winners: 1, ties: 1}},
 		"works again":             {one(a), one(a, b), counts{fixes: 1, ties: 1}},
+		"not yet renewed":         {one(a, b), unrenewed, counts{ties: 1}},
 		"not tried":               {one(a), one(with(took("a", 0), profile.TooLarge, 0)), counts{}},
 		"cut short, yet slower":   {one(b), one(with(took("b", 900), profile.LowerBound, 0)), counts{regressions: 1, slower: 1}},
 		"was cut short":           {one(with(b, profile.LowerBound, 0)), one(took("b", 900)), counts{}},

@@ -77,8 +77,14 @@ func (n noise) between(a, b profile.Measurement) float64 {
 	if a.TimeUS >= longUS {
 		most = mostLongNoise
 	}
-	recorded := a.SpreadUS/a.TimeUS + b.SpreadUS/b.TimeUS
+	recorded := math.Hypot(uncertainty(a), uncertainty(b))
 	return max(leastNoise, math.Log1p(resolutionUS/min(a.TimeUS, b.TimeUS)), min(scatter, most), recorded)
+}
+
+// uncertainty is four standard errors of a median, from its interquartile range.
+func uncertainty(m profile.Measurement) float64 {
+	const errorPerIQR = 0.93 // of one normal draw
+	return 4 * errorPerIQR * m.SpreadUS / m.TimeUS / math.Sqrt(float64(max(m.Runs, 1)))
 }
 
 // explains reports whether one backend's two times tie. A slight drift of the

@@ -9,12 +9,18 @@ import (
 	"github.com/convtune/convtune/internal/profile"
 )
 
+// noTime is the status of a table's empty cell, or of a shape outside a backend's rule.
+const noTime profile.Status = "no time"
+
 // Run is one side of a comparison. A timing table leaves Machine and Settings zero.
 type Run struct {
 	Machine  profile.Machine
 	Settings profile.Settings
 	Backends []profile.Backend // all that were tried, even if they have no time
 	Samples  []profile.Sample
+	// Partial says that a missing measurement may only be waiting its turn, as
+	// in a profile after an upgrade. Otherwise it is a failure.
+	Partial bool
 }
 
 func (r Run) backend(name string) profile.Backend {
@@ -43,7 +49,7 @@ type pair struct {
 	before, after profile.Sample
 }
 
-// of returns a backend's two results. A missing one has no status.
+// of returns a backend's two results. One that was not tried has no status.
 func (p pair) of(backend string) (was, now profile.Measurement) {
 	was, _ = p.before.Of(backend)
 	now, _ = p.after.Of(backend)
@@ -52,8 +58,8 @@ func (p pair) of(backend string) (was, now profile.Measurement) {
 
 // match pairs the runs' shapes, and says what has no counterpart.
 func match(before, after Run) (pairs []pair, warnings []string) {
-	order, was := merge(before.Samples)
-	_, now := merge(after.Samples)
+	order, was := merge(before)
+	_, now := merge(after)
 	for _, shape := range order {
 		if sample, ok := now[shape]; ok {
 			pairs = append(pairs, pair{Place{shape, cmp.Or(sample.Network, was[shape].Network)}, was[shape], sample})
@@ -89,9 +95,9 @@ func mismatches(before, after Run) []string {
 
 // merge gives each shape one sample. Where it has several, as when networks
 // share a layer, each backend keeps its middle time; a failure counts as the slowest.
-func merge(samples []profile.Sample) (order []conv.Shape, merged map[conv.Shape]profile.Sample) {
+func merge(r Run) (order []conv.Shape, merged map[conv.Shape]profile.Sample) {
 	merged = map[conv.Shape]profile.Sample{}
-	for _, s := range samples {
+	for _, s := range r.Samples {
 		all, seen := merged[s.Shape]
 		if !seen {
 			order = append(order, s.Shape)
@@ -102,6 +108,11 @@ func merge(samples []profile.Sample) (order []conv.Shape, merged map[conv.Shape]
 	}
 	for shape, s := range merged {
 		s.Measurements = middles(s.Measurements)
+		for _, b := range r.Backends {
+			if _, has := s.Of(b.Name); !has && (!r.Partial || !b.Inferred && !b.Rule.Allows(shape)) {
+				s.Measurements = append(s.Measurements, profile.Measurement{Backend: b.Name, Status: noTime})
+			}
+		}
 		merged[shape] = s
 	}
 	return order, merged

@@ -1,0 +1,161 @@
+// Package bench times every backend on given layers, and adds the times up by
+// network.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/tuner"
+)
+
+// Rig is the part of [tuner.Rig] that a benchmark needs.
+type Rig interface {
+	Backends() []profile.Backend
+	Settings() profile.Settings
+	Instances() int
+	Measure(context.Context, conv.Shape, tuner.Effort) (profile.Sample, error)
+	MeasureTogether(context.Context, conv.Shape, tuner.Effort) ([]profile.Sample, error)
+}
+
+// Bench is a benchmark that is ready to run.
+type Bench struct {
+	Rig      Rig
+	Effort   tuner.Effort
+	Resolver *resolve.Resolver // whose choices are set beside the best ones
+	Progress func(done, total int)
+}
+
+// Run times the lists of layers, one list to a batch size. After an error, such
+// as an interrupt, it still returns the layers that it finished.
+func (b Bench) Run(ctx context.Context, lists [][]profile.Layer) (*Result, error) {
+	r := &Result{
+		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: machine.This(),
+		System:   System{OS: runtime.GOOS, CPUs: runtime.NumCPU(), Go: runtime.Version()},
+		Settings: b.Rig.Settings(), Instances: b.Rig.Instances(), Backends: b.Rig.Backends(),
+		Profile: b.Resolver.Profile.Name, Networks: []Network{}, Warnings: []string{},
+	}
+	groups := byNetwork(lists)
+	samples, err := b.measureAll(ctx, slices.Concat(groups...))
+	for _, group := range groups {
+		network := Network{Name: group[0].Network, Batch: commonBatch(group)}
+		for _, l := range group {
+			if sample, ok := samples[l.Shape]; ok {
+				network.Layers = append(network.Layers, b.layer(l, sample))
+			}
+		}
+		if len(network.Layers) > 0 {
+			network.addUp(r, group)
+			r.Networks = append(r.Networks, network)
+		}
+	}
+	return r, err
+}
+
+// byNetwork splits each list into its networks' distinct layers.
+func byNetwork(lists [][]profile.Layer) (groups [][]profile.Layer) {
+	for _, list := range lists {
+		index := map[string]int{}
+		for _, l := range list {
+			if _, seen := index[l.Network]; !seen {
+				index[l.Network], groups = len(groups), append(groups, nil)
+			}
+			groups[index[l.Network]] = append(groups[index[l.Network]], l)
+		}
+	}
+	for i, group := range groups {
+		groups[i] = formats.Distinct(group)
+	}
+	return groups
+}
+
+func commonBatch(layers []profile.Layer) int {
+	if slices.ContainsFunc(layers, func(l profile.Layer) bool { return l.Shape.N != layers[0].Shape.N }) {
+		return 0
+	}
+	return layers[0].Shape.N
+}
+
+// measureAll times each shape once, however many networks have it.
+func (b Bench) measureAll(ctx context.Context, layers []profile.Layer) (map[conv.Shape]profile.Sample, error) {
+	samples := map[conv.Shape]profile.Sample{}
+	distinct := formats.Distinct(layers)
+	for done, l := range distinct {
+		b.Progress(done, len(distinct))
+		sample, err := b.measure(ctx, l.Shape)
+		if err != nil {
+			return samples, err
+		}
+		samples[l.Shape] = sample
+	}
+	return samples, nil
+}
+
+func (b Bench) measure(ctx context.Context, s conv.Shape) (profile.Sample, error) {
+	effort := b.Effort
+	effort.Full = true
+	if b.Rig.Instances() == 1 {
+		return b.Rig.Measure(ctx, s, effort)
+	}
+	copies, err := b.Rig.MeasureTogether(ctx, s, effort)
+	if err != nil {
+		return profile.Sample{}, err
+	}
+	pooled := profile.Sample{Shape: s, Default: copies[0].Default}
+	for _, m := range copies[0].Measurements {
+		pooled.Measurements = append(pooled.Measurements, pool(m, copies))
+	}
+	return pooled, nil
+}
+
+// pool merges one backend's results on all instances, or returns a failure if
+// any has one. The time is their harmonic mean, which keeps their joint throughput.
+func pool(pooled profile.Measurement, copies []profile.Sample) profile.Measurement {
+	var rate float64
+	for _, sample := range copies {
+		m, _ := sample.Of(pooled.Backend)
+		if m.Status != profile.OK {
+			return m
+		}
+		rate += 1 / m.TimeUS
+		pooled.SpreadUS, pooled.SetupUS = max(pooled.SpreadUS, m.SpreadUS), max(pooled.SetupUS, m.SetupUS)
+		pooled.Error, pooled.Note = max(pooled.Error, m.Error), cmp.Or(pooled.Note, m.Note)
+	}
+	pooled.TimeUS = float64(len(copies)) / rate
+	return pooled
+}
+
+func (b Bench) layer(l profile.Layer, sample profile.Sample) Layer {
+	layer := Layer{Shape: l.Shape, Names: l.Names, Count: max(l.Count, 1), Default: sample.Default, Timings: []Timing{}}
+	for _, m := range sample.Measurements {
+		layer.Timings = append(layer.Timings, Timing{m, gflops(l.Shape.MACs(), m.TimeUS)})
+	}
+	if best, ok := sample.Best(); ok {
+		layer.Best = best.Backend
+	}
+	// Without a decision the ranking is empty, and so is Dispatched.
+	decision, _ := b.Resolver.Decide(l.Shape, resolve.Options{})
+	for _, choice := range decision.Ranking {
+		if _, ok := layer.timing(choice.Backend); ok {
+			layer.Dispatched, layer.Source = choice.Backend, decision.Source
+			break
+		}
+	}
+	return layer
+}
+
+// gflops counts the direct algorithm's work, whatever a backend really does.
+func gflops(macs, us float64) float64 {
+	if us == 0 {
+		return 0
+	}
+	return 2 * macs / us / 1e3
+}

@@ -1,0 +1,121 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"math"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/tuner"
+)
+
+// fakeRig has a backend "all" that takes 100 µs a channel, and a "small" that
+// takes half as long but crashes past one channel. Instance i is i+1 times as slow.
+type fakeRig struct {
+	instances, calls, failAt int
+}
+
+var backends = []profile.Backend{{Name: "all"}, {Name: "small"}}
+
+func (*fakeRig) Backends() []profile.Backend { return backends }
+func (*fakeRig) Settings() profile.Settings  { return profile.Settings{Threads: 1} }
+func (r *fakeRig) Instances() int            { return r.instances }
+
+func (r *fakeRig) Measure(ctx context.Context, s conv.Shape, e tuner.Effort) (profile.Sample, error) {
+	samples, err := r.MeasureTogether(ctx, s, e)
+	return samples[0], err
+}
+
+func (r *fakeRig) MeasureTogether(_ context.Context, s conv.Shape, e tuner.Effort) (samples []profile.Sample, err error) {
+	for i := range r.instances {
+		us := float64(100 * s.C * (i + 1))
+		small := profile.Measurement{Backend: "small", Status: profile.OK, TimeUS: us / 2}
+		if s.C > 1 {
+			small = profile.Measurement{Backend: "small", Status: profile.Crashed}
+		}
+		all := profile.Measurement{Backend: "all", Status: profile.OK, TimeUS: us, SetupUS: 7, ScratchBytes: s.C}
+		samples = append(samples, profile.Sample{Shape: s, Measurements: []profile.Measurement{all, small}})
+	}
+	if r.calls++; r.calls == r.failAt || !e.Full {
+		err = context.Canceled
+	}
+	return samples, err
+}
+
+func layer(network string, channels, count int) profile.Layer {
+	s, _ := conv.Shape{N: 4, C: channels, H: 50, W: 50, M: 10, KH: 1, KW: 1}.Normalize()
+	return profile.Layer{Shape: s, Network: network, Count: count}
+}
+
+// runOn benchmarks two networks that share a layer, with every layer pinned to "all".
+func runOn(t *testing.T, rig *fakeRig) (*Result, error) {
+	layers := []profile.Layer{layer("a", 1, 2), layer("b", 1, 1), layer("a", 2, 1), layer("a", 1, 1)}
+	pinned := &resolve.Profile{
+		Profile: profile.Profile{Backends: backends}, Measured: resolve.SampleMap{},
+		Pins: map[conv.Shape]string{layers[0].Shape: "all", layers[2].Shape: "all"},
+	}
+	b := Bench{Rig: rig, Resolver: &resolve.Resolver{Profile: pinned}, Progress: func(int, int) {}}
+	return b.Run(t.Context(), [][]profile.Layer{layers})
+}
+
+func TestTotalsWeighLayersByTheirCounts(t *testing.T) {
+	rig := &fakeRig{instances: 1}
+	r, err := runOn(t, rig)
+	if err != nil || len(r.Networks) != 2 || rig.calls != 2 {
+		t.Fatalf("error %v, %d networks and %d measurements; want 2 of each", err, len(r.Networks), rig.calls)
+	}
+	a := r.Networks[0]
+	if want := (Total{Count: 4, TimeUS: 500, SetupUS: 28, ScratchBytes: 2, GFLOPS: 2, ImagesPerSecond: 8000}); a.Dispatched != want {
+		t.Errorf("dispatched: got %+v, want %+v", a.Dispatched, want)
+	}
+	if a.Best.TimeUS != 350 {
+		t.Errorf("the best possible takes %g µs, want 350", a.Best.TimeUS)
+	}
+	if small := a.Totals[1]; small.Count != 3 || small.ImagesPerSecond != 0 {
+		t.Errorf("a backend that misses a layer has the total %+v", small)
+	}
+}
+
+func TestInstancesAddTheirThroughput(t *testing.T) {
+	r, _ := runOn(t, &fakeRig{instances: 2})
+	if got := r.Networks[0].Dispatched.ImagesPerSecond; math.Abs(got-(8000+4000)) > 1e-6 {
+		t.Errorf("got %g images a second, want 12000", got)
+	}
+}
+
+func TestAnInterruptKeepsFinishedLayersButClaimsNoThroughput(t *testing.T) {
+	r, err := runOn(t, &fakeRig{instances: 1, failAt: 2})
+	if a := r.Networks[0]; !errors.Is(err, context.Canceled) || len(a.Layers) != 1 || a.Best.ImagesPerSecond != 0 {
+		t.Errorf("error %v, and network %+v", err, a)
+	}
+}
+
+func TestRead(t *testing.T) {
+	fixture, err := os.ReadFile("testdata/format1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := Read(strings.NewReader(string(fixture)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if best, _ := r.Samples()[0].Best(); best.Backend != r.Networks[0].Layers[0].Best || best.TimeUS <= 0 {
+		t.Errorf("the fixture's first winner is read as %+v", best)
+	}
+	for text, want := range map[string]string{
+		string(fixture[:200]): "unexpected EOF",
+		`{"format": 2}`:       "newer convtune",
+		`{"format": 1}`:       "not what bench",
+		`{"format": 1, "networks": [{"layers": [{}]}]}`:                                                                   "no shape",
+		`{"format": 1, "networks": [{"layers": [{"shape": "c=1,h=1,w=1,m=1,k=1", "measurements": [{"status": "ok"}]}]}]}`: "above 0",
+	} {
+		if _, err := Read(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.60s: the error is %v, want %q", text, err, want)
+		}
+	}
+}

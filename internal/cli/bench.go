@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/internal/bench"
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/tuner"
+)
+
+type benchFlags struct {
+	measureFlags
+	effort    tuner.Effort
+	instances int
+}
+
+func (a *app) benchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "bench SHAPES...",
+		Short: "Time every backend on some layers, now",
+		Long: `Bench times every backend in full on each layer, and adds the times up by network.
+It sets the dispatched choice beside the best possible one. It stores nothing.`,
+		Example: `  convtune bench net:resnet50
+  convtune bench model.onnx --batch 1,8,32 --backends builtin,onednn
+  convtune bench net:resnet50 --format json -o before.json`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	var f benchFlags
+	var shapes shapeFlags
+	f.register(cmd)
+	shapes.register(cmd)
+	format := formatFlag(cmd, "table", "json", "csv")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		config, err := f.config(a)
+		if err != nil {
+			return err
+		}
+		lists, err := shapes.loadBatches(a, cmd, args)
+		if err != nil {
+			return err
+		}
+		result, err := a.runBench(cmd.Context(), config, f.effort, lists)
+		if result == nil || len(result.Networks) == 0 {
+			return cmp.Or(err, fmt.Errorf("no convolution to time in %q", args))
+		}
+		return cmp.Or(a.write(func(w io.Writer) error { return writeBench(w, *format, result) }), err, result.Err())
+	}
+	return configurable(cmd)
+}
+
+func (f *benchFlags) register(cmd *cobra.Command) {
+	f.measureFlags.register(cmd)
+	flags := cmd.Flags()
+	flags.IntVar(&f.effort.Warmup, "warmup", 2, "untimed runs of each backend, at least the one that is checked")
+	flags.IntVar(&f.effort.MinRuns, "runs", 9, "timings of each backend; a close race gets up to three times as many")
+	flags.DurationVar(&f.effort.Limit, "time-limit", 3*time.Second, "stop timing a layer after this long, once every backend has a time")
+	flags.IntVar(&f.instances, "instances", 1, "run `N` copies at once, each on its own cores, and report their throughput")
+	flags.Lookup("cores").Usage = "use only this `LIST` of CPUs, such as 2,4-7"
+}
+
+func (f *benchFlags) config(a *app) (tuner.Config, error) {
+	switch {
+	case f.effort.Warmup < 0:
+		return tuner.Config{}, usagef("--warmup is %d, but must not be negative", f.effort.Warmup)
+	case f.effort.MinRuns < 1:
+		return tuner.Config{}, usagef("--runs is %d, but must be at least 1", f.effort.MinRuns)
+	case f.effort.Limit <= 0:
+		return tuner.Config{}, usagef("--time-limit is %v, but must be positive", f.effort.Limit)
+	case f.instances < 1:
+		return tuner.Config{}, usagef("--instances is %d, but must be at least 1", f.instances)
+	}
+	config, err := f.measureFlags.config(a)
+	config.Instances = f.instances
+	if _, err := os.Stat(config.Store); err != nil {
+		config.Store = "" // no tune can be using it, and bench should leave no trace
+	}
+	return config, err
+}
+
+func (a *app) runBench(ctx context.Context, config tuner.Config, effort tuner.Effort, lists [][]profile.Layer) (*bench.Result, error) {
+	settings := config.Settings
+	resolver, err := a.resolver(resolve.Query{Threads: settings.Threads, Layout: &settings.Layout})
+	if err != nil {
+		return nil, err
+	}
+	rig, err := tuner.Open(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	defer rig.Close()
+
+	progress := a.startProgress("benchmarking")
+	result, err := bench.Bench{Rig: rig, Effort: effort, Resolver: resolver, Progress: func(done, total int) {
+		progress.update(float64(done)/float64(total), fmt.Sprintf("layer %d of %d", done+1, total))
+	}}.Run(ctx, lists)
+	progress.clear()
+
+	result.System.Convtune = buildVersion()
+	result.Warnings = append(result.Warnings, slices.Concat(resolver.Warnings, rig.Warnings())...)
+	for _, warning := range result.Warnings {
+		a.warnf("%s", warning)
+	}
+	return result, err
+}
+
+func writeBench(w io.Writer, format string, r *bench.Result) error {
+	switch format {
+	case "json":
+		return writeJSON(w, r)
+	case "csv":
+		var names []string
+		for _, b := range r.Backends {
+			names = append(names, b.Name)
+		}
+		return formats.WriteTable(w, names, r.Samples())
+	}
+	return writeBenchTables(w, r)
+}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/convtune/convtune/internal/bench"
+	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+var timingHeader = []string{"MEDIAN", "SPREAD", "SET-UP", "SCRATCH", "GFLOP/S", "ERROR"}
+
+// writeBenchTables prints each network's layers and then its totals.
+func writeBenchTables(w io.Writer, r *bench.Result) error {
+	var versions []string
+	for _, b := range r.Backends {
+		versions = append(versions, b.Name+" "+b.Version)
+	}
+	tables := [][][]string{{
+		{"machine", r.Machine.CPU},
+		{"settings", fmt.Sprintf("%v, threads %d, instances %d", r.Settings.Layout, r.Settings.Threads, r.Instances)},
+		{"backends", strings.Join(versions, ", ")},
+		{"dispatch", r.Profile},
+	}}
+	if r.Settings.IncludeSetup {
+		tables[0][1][1] += ", set-up included"
+	}
+	for _, n := range r.Networks {
+		tables = append(tables, layerRows(n), totalRows(n))
+	}
+	return writeTables(w, tables...)
+}
+
+// writeTables writes those of the tables that have rows, with empty lines between.
+func writeTables(w io.Writer, tables ...[][]string) error {
+	for i, rows := range slices.DeleteFunc(tables, func(rows [][]string) bool { return len(rows) == 0 }) {
+		if i > 0 {
+			rows = append([][]string{nil}, rows...)
+		}
+		if err := writeTable(w, rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func layerRows(n bench.Network) [][]string {
+	rows := [][]string{slices.Concat([]string{benchTitle(n), "COUNT", "BACKEND"}, timingHeader, []string{"CHOICE"})}
+	for _, l := range n.Layers {
+		first := len(rows)
+		for _, t := range l.Timings {
+			rows = append(rows, slices.Concat([]string{"", "", t.Backend}, timingCells(t), []string{remarks(l, t)}))
+		}
+		if len(l.Timings) == 0 {
+			rows = append(rows, slices.Concat([]string{"", "", "-"}, timingCells(bench.Timing{}), []string{"no backend supports it"}))
+		}
+		rows[first][0], rows[first][1] = l.Shape.String(), strconv.Itoa(l.Count)
+		if len(l.Names) > 0 {
+			if len(rows) == first+1 {
+				rows = append(rows, make([]string, len(rows[0])))
+			}
+			rows[first+1][0] = fmt.Sprintf("  %.40s", l.Names[0])
+		}
+	}
+	return rows
+}
+
+func benchTitle(n bench.Network) string {
+	title := cmp.Or(n.Name, "SHAPES")
+	if n.Batch > 0 {
+		title += fmt.Sprintf(", batch %d", n.Batch)
+	}
+	return title
+}
+
+func timingCells(t bench.Timing) []string {
+	if t.Status != profile.OK {
+		return []string{cmp.Or(string(t.Status), "-"), "-", "-", "-", "-", "-"}
+	}
+	return []string{
+		plain.Micros(t.TimeUS), fmt.Sprintf("%.1f%%", 100*t.SpreadUS/t.TimeUS), plain.Micros(t.SetupUS),
+		plain.Bytes(t.ScratchBytes), fmt.Sprintf("%.1f", t.GFLOPS), fmt.Sprintf("%.0e", t.Error),
+	}
+}
+
+func remarks(l bench.Layer, t bench.Timing) string {
+	var words []string
+	if t.Backend == l.Best {
+		words = append(words, "best")
+	}
+	if t.Backend == l.Dispatched {
+		words = append(words, "dispatched")
+	}
+	if t.Backend == l.Default {
+		words = append(words, "default")
+	}
+	if t.Note != "" {
+		words = append(words, t.Note)
+	}
+	return strings.Join(words, ", ")
+}
+
+func totalRows(n bench.Network) [][]string {
+	rows := [][]string{slices.Concat([]string{"TOTAL", "LAYERS"}, timingHeader, []string{"IMAGES/S", "VS BEST"})}
+	add := func(name string, t bench.Total) {
+		if t.Count == 0 {
+			return
+		}
+		images, regret := "-", "-"
+		if t.ImagesPerSecond > 0 {
+			images = fmt.Sprintf("%.1f", t.ImagesPerSecond)
+		}
+		if t.Count == n.Best.Count {
+			regret = fmt.Sprintf("%.3f×", t.TimeUS/n.Best.TimeUS)
+		}
+		cells := timingCells(bench.Timing{GFLOPS: t.GFLOPS, Measurement: profile.Measurement{
+			Status: profile.OK, TimeUS: t.TimeUS, SpreadUS: t.SpreadUS, SetupUS: t.SetupUS, ScratchBytes: t.ScratchBytes, Error: t.Error,
+		}})
+		rows = append(rows, slices.Concat([]string{name, fmt.Sprintf("%d of %d", t.Count, n.Count)}, cells, []string{images, regret}))
+	}
+	for _, t := range n.Totals {
+		add(t.Backend, t)
+	}
+	add("dispatched", n.Dispatched)
+	add("best possible", n.Best)
+	return rows
+}

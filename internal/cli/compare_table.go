@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/convtune/convtune/internal/compare"
+	"github.com/convtune/convtune/internal/plain"
+)
+
+func writeComparison(w io.Writer, format string, r *compare.Result) error {
+	switch format {
+	case "json":
+		return writeJSON(w, r)
+	case "csv":
+		return plain.WriteCSV(w, findingRows(r))
+	}
+	summary := fmt.Sprintf("Shapes compared: %d. Slower: %d, faster: %d, ties: %d, new failures: %d, changed winners: %d.",
+		r.Shapes, len(r.Slowdowns), len(r.Speedups), r.Ties, len(r.Failures), len(r.Winners))
+	return writeTables(w,
+		failureRows("NEWLY FAILS", r.Failures), changeRows("SLOWER", r.Slowdowns), changeRows("FASTER", r.Speedups),
+		failureRows("NEWLY WORKS", r.Fixes), winnerRows(r.Winners), overallRows(r.Backends), [][]string{{summary}})
+}
+
+// rowsOf returns a header and a row for each item, or nothing if there is no item.
+func rowsOf[T any](items []T, header []string, row func(T) []string) [][]string {
+	if len(items) == 0 {
+		return nil
+	}
+	rows := [][]string{header}
+	for _, item := range items {
+		rows = append(rows, row(item))
+	}
+	return rows
+}
+
+func failureRows(title string, failures []compare.Failure) [][]string {
+	return rowsOf(failures, []string{title, "BACKEND", "TIME", "FAILURE"}, func(f compare.Failure) []string {
+		return []string{place(f.Place), f.Backend, plain.Micros(f.TimeUS), f.Cause}
+	})
+}
+
+func changeRows(title string, changes []compare.Change) [][]string {
+	return rowsOf(changes, []string{title, "BACKEND", "OLD", "NEW", "CHANGE", "NOISE"}, func(c compare.Change) []string {
+		was, now := plain.Micros(c.OldUS), plain.Micros(c.NewUS)
+		if c.AtLeast && c.Ratio < 1 {
+			was = "≥" + was
+		} else if c.AtLeast {
+			now = "≥" + now
+		}
+		return flagged(c.Regression, place(c.Place), c.Backend, was, now, change(c.Ratio), noise(c.Noise))
+	})
+}
+
+func winnerRows(winners []compare.Winner) [][]string {
+	return rowsOf(winners, []string{"CHANGED WINNER", "OLD", "TIME", "NEW", "TIME"}, func(w compare.Winner) []string {
+		return []string{place(w.Place), w.Old, plain.Micros(w.OldUS), w.New, plain.Micros(w.NewUS)}
+	})
+}
+
+func overallRows(backends []compare.Overall) [][]string {
+	return rowsOf(backends, []string{"OVERALL", "SHAPES", "GEOMEAN", "NOISE"}, func(o compare.Overall) []string {
+		name := o.Backend
+		if o.OldVersion != o.NewVersion {
+			name += fmt.Sprintf(" (%s → %s)", cmp.Or(o.OldVersion, "?"), cmp.Or(o.NewVersion, "?"))
+		}
+		return flagged(o.Regression, name, strconv.Itoa(o.Shapes), change(o.Ratio), noise(o.Noise))
+	})
+}
+
+func flagged(regression bool, cells ...string) []string {
+	if regression {
+		return append(cells, "regression")
+	}
+	return cells
+}
+
+func place(p compare.Place) string {
+	if p.Network == "" {
+		return p.Shape.String()
+	}
+	return p.Shape.String() + " in " + p.Network
+}
+
+func change(ratio float64) string { return fmt.Sprintf("%+.1f%%", 100*(ratio-1)) }
+func noise(ratio float64) string  { return fmt.Sprintf("±%.0f%%", 100*(ratio-1)) }
+
+// findingRows lists every finding in one table, for a spreadsheet.
+func findingRows(r *compare.Result) [][]string {
+	rows := [][]string{{"finding", "shape", "network", "backend", "old_us", "new_us", "regression", "note"}}
+	number := func(us float64) string { return strconv.FormatFloat(us, 'f', -1, 64) }
+	add := func(finding string, p compare.Place, backend, was, now string, regression bool, note string) {
+		rows = append(rows, []string{finding, p.Shape.String(), p.Network, backend, was, now, strconv.FormatBool(regression), note})
+	}
+	bounded := map[bool]string{true: "the longer time is a lower bound"}
+	for _, f := range r.Failures {
+		add("fails", f.Place, f.Backend, number(f.TimeUS), "", true, f.Cause)
+	}
+	for _, c := range r.Slowdowns {
+		add("slower", c.Place, c.Backend, number(c.OldUS), number(c.NewUS), c.Regression, bounded[c.AtLeast])
+	}
+	for _, c := range r.Speedups {
+		add("faster", c.Place, c.Backend, number(c.OldUS), number(c.NewUS), false, bounded[c.AtLeast])
+	}
+	for _, f := range r.Fixes {
+		add("works", f.Place, f.Backend, "", number(f.TimeUS), false, f.Cause)
+	}
+	for _, w := range r.Winners {
+		add("winner", w.Place, w.New, number(w.OldUS), number(w.NewUS), false, "was "+w.Old)
+	}
+	for _, o := range r.Backends {
+		rows = append(rows, []string{"overall", "", "", o.Backend, "", "", strconv.FormatBool(o.Regression), "geomean " + change(o.Ratio)})
+	}
+	return rows
+}

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/internal/report"
+	"github.com/convtune/convtune/internal/resolve"
+)
+
+func (a *app) reportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "report",
+		Short: "Show the model and its evidence as one HTML page",
+		Long: `Report writes a self-contained page: where each backend wins, regret against the
+baselines, the gain on each network, the tree, the costliest mistakes and the
+machine. It takes about as long as train. Without a profile it shows the
+embedded model.`,
+		Example: `  convtune report -o report.html`,
+		Args:    cobra.NoArgs,
+	}
+	formatFlag(cmd, "html")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		r, err := a.resolver(resolve.Query{})
+		if err != nil {
+			return err
+		}
+		for _, warning := range r.Warnings {
+			a.warnf("%s", warning)
+		}
+		page, err := report.Build(report.From(r))
+		if err != nil {
+			return err
+		}
+		return a.write(func(w io.Writer) error { return page.Write(w, nil) })
+	}
+	return cmd
+}

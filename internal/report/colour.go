@@ -1,0 +1,80 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"image/color"
+	"slices"
+
+	"github.com/convtune/convtune/internal/profile"
+)
+
+// colour is 0xRRGGBB. It serves both CSS and gonum/plot.
+type colour uint32
+
+const (
+	ink   colour = 0x1c2330
+	muted colour = 0x667085
+	faint colour = 0xe6e8ec
+	grey  colour = 0xa5acb8
+)
+
+// hues begin with those of Okabe and Ito, which suit colour-blind readers.
+var hues = []colour{
+	0x0072b2, 0xe69f00, 0x009e73, 0xcc79a7, 0x56b4e9, 0xd55e00, 0x6f4fb3, 0xb5b520,
+	0x8c564b, 0x17416b, 0xf08f8f, 0x5fd0b5, 0x882255, 0x3f6b1f,
+}
+
+func (c colour) String() string { return fmt.Sprintf("#%06x", uint32(c)) }
+
+func (c colour) RGBA() (r, g, b, a uint32) {
+	return color.RGBA{R: uint8(c >> 16), G: uint8(c >> 8), B: uint8(c), A: 0xff}.RGBA()
+}
+
+// palette gives a backend the same colour all over the page.
+type palette map[string]colour
+
+func newPalette(backends []profile.Backend) palette {
+	p := palette{}
+	for i, b := range backends[:min(len(backends), len(hues))] {
+		p[b.Name] = hues[i]
+	}
+	return p
+}
+
+// Of returns a backend's name with its colour, which is grey if the hues ran out.
+func (p palette) Of(backend string) swatch {
+	if c, ok := p[backend]; ok {
+		return swatch{backend, c}
+	}
+	return swatch{backend, grey}
+}
+
+// swatch is a name with its colour.
+type swatch struct {
+	Name   string
+	Colour colour
+}
+
+// portion is one backend's part of a whole.
+type portion struct {
+	swatch
+	Count        int
+	Start, Share float64 // from 0 to 1
+}
+
+// portions lays counts end to end, largest first.
+func (p palette) portions(counts map[string]int) []portion {
+	var list []portion
+	total := 0
+	for name, n := range counts {
+		list, total = append(list, portion{swatch: p.Of(name), Count: n}), total+n
+	}
+	slices.SortFunc(list, func(a, b portion) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Name, b.Name)) })
+	start := 0.0
+	for i := range list {
+		list[i].Start, list[i].Share = start, float64(list[i].Count)/float64(total)
+		start += list[i].Share
+	}
+	return list
+}

@@ -1,0 +1,123 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"slices"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/model/train"
+)
+
+const maxNetworks = 30
+
+// networksView shows what dispatch gains on whole networks.
+type networksView struct {
+	Single  string // the baseline backend, or empty where the baseline is the default rule
+	Gains   []gain
+	Omitted int
+	Plot    template.HTML
+}
+
+// gain is a network's convolution time under three ways of choosing.
+type gain struct {
+	Name                       string
+	BaselineUS, TreeUS, BestUS float64
+}
+
+func (g gain) Tree() float64 { return g.BaselineUS / g.TreeUS }
+func (g gain) Best() float64 { return g.BaselineUS / g.BestUS }
+
+func newNetworksView(m *model.Model, samples []profile.Sample) (v networksView) {
+	measured := map[conv.Shape]profile.Sample{}
+	for _, s := range samples {
+		measured[s.Shape] = s
+		if s.Network != "" && s.Default == "" {
+			v.Single = singleBackend(m.Info())
+		}
+	}
+	for name, layers := range networks(samples, measured) {
+		g := gain{Name: name}
+		for _, o := range train.Score(m, layers).Outcomes {
+			sample, repeats := measured[o.Shape], float64(o.Count)
+			// Where the baseline has no time, it gets the benefit of the doubt.
+			baseline, _ := sample.Of(cmp.Or(v.Single, sample.Default))
+			g.BaselineUS += repeats * max(baseline.TimeUS, o.BestUS)
+			g.TreeUS += repeats * o.TimeUS
+			g.BestUS += repeats * o.BestUS
+		}
+		if g.BestUS > 0 {
+			v.Gains = append(v.Gains, g)
+		}
+	}
+	slices.SortFunc(v.Gains, func(a, b gain) int { return cmp.Or(cmp.Compare(b.Best(), a.Best()), cmp.Compare(a.Name, b.Name)) })
+	v.Omitted = max(len(v.Gains)-maxNetworks, 0)
+	if v.Gains = v.Gains[:len(v.Gains)-v.Omitted]; len(v.Gains) > 0 {
+		v.Plot = gainPlot(v.Gains)
+	}
+	return v
+}
+
+// singleBackend returns the best one, or the first if none was ever tested.
+func singleBackend(info model.Info) string {
+	if info.HeldOut != nil && info.HeldOut.Single != "" {
+		return info.HeldOut.Single
+	}
+	return info.Backends[0].Name
+}
+
+// networks groups the samples by network. A profile files a shared layer under
+// only one network, so the embedded ones are made whole from their own lists.
+func networks(samples []profile.Sample, measured map[conv.Shape]profile.Sample) map[string][]profile.Sample {
+	byName := map[string][]profile.Sample{}
+	for _, s := range samples {
+		if s.Network != "" {
+			byName[s.Network] = append(byName[s.Network], s)
+		}
+	}
+	for name := range byName {
+		layers, err := fuzzer.Network(name)
+		var whole []profile.Sample
+		for _, l := range layers {
+			if s, ok := measured[l.Shape]; ok {
+				s.Count = l.Count
+				whole = append(whole, s)
+			}
+		}
+		if err == nil && len(whole) == len(layers) {
+			byName[name] = whole
+		}
+	}
+	return byName
+}
+
+// gainPlot draws a bar from 1 to the tree's speed-up, and a dot at the best possible.
+func gainPlot(gains []gain) template.HTML {
+	p := newPlot("speed-up over the baseline", "")
+	grid := newGrid()
+	grid.Horizontal.Color = nil
+	p.Add(grid)
+	var names plot.ConstantTicks
+	best := &plotter.Scatter{GlyphStyle: draw.GlyphStyle{Color: ink, Radius: 3, Shape: draw.CircleGlyph{}}}
+	for i, g := range gains {
+		y := -float64(i)
+		names = append(names, plot.Tick{Value: y, Label: fmt.Sprintf("%.22s ", plain.Line(g.Name))})
+		best.XYs = append(best.XYs, plotter.XY{X: g.Best(), Y: y})
+		p.Add(&plotter.Line{XYs: plotter.XYs{{X: 1, Y: y}, {X: g.Tree(), Y: y}}, LineStyle: draw.LineStyle{Color: grey, Width: 11}})
+	}
+	p.Add(best)
+	p.X.Max = max(p.X.Max, 1.1)
+	p.Y.Min, p.Y.Max = p.Y.Min-0.6, p.Y.Max+0.6
+	p.Y.Tick.Marker, p.Y.Tick.Length, p.Y.Width, p.Y.Tick.Label.Color = names, 0, 0, ink
+	return inline(p, 420, vg.Length(60+22*len(gains)), "Speed-up by network")
+}

@@ -1,0 +1,105 @@
+package report
+
+import (
+	"cmp"
+	"html/template"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/convtune/convtune/model/train"
+)
+
+const (
+	maxMistakes = 8
+	maxRegret   = 3 // where the curves end
+)
+
+// regretView sets the model beside the baselines, on held-out shapes.
+type regretView struct {
+	Missing string // why there is nothing to show
+	Curves  []curve
+	Plot    template.HTML
+	Losers  []loser
+}
+
+// loser is a way of choosing with its costliest mistakes.
+type loser struct {
+	Title    string
+	Outcomes []train.Outcome
+}
+
+type curve struct {
+	train.Result
+	Colour colour
+	Dashed bool
+}
+
+// curveColours avoid the first backends' hues. The model has the first.
+var curveColours = []colour{ink, 0x6f4fb3, 0xb49be8, 0x7d8796, 0xb08968, 0xd1344b}
+
+func newRegretView(in Input) (v regretView) {
+	if len(in.Samples) == 0 {
+		return regretView{Missing: "this page has a model without its measurements"}
+	}
+	e, err := train.EvaluateHeldOut(in.Profile, in.Samples, train.Options{MaxLeaves: in.Model.Info().MaxLeaves})
+	if err != nil {
+		return regretView{Missing: err.Error()}
+	}
+	for i, r := range e.Results {
+		if r.Shapes > 0 {
+			v.Curves = append(v.Curves, curve{r, curveColours[i%len(curveColours)], i > 0 && i%2 == 0})
+		}
+	}
+	v.Plot = regretPlot(v.Curves)
+	v.Losers = []loser{{"The model", costliest(e.Results[0].Outcomes)}}
+	if len(e.DefaultLosses) > 0 {
+		v.Losers = append(v.Losers, loser{"The default rule", costliest(e.DefaultLosses)})
+	}
+	return v
+}
+
+// regretPlot shows the share of shapes on which each way of choosing comes
+// within a given ratio of the fastest backend.
+func regretPlot(curves []curve) template.HTML {
+	p := newPlot("time over the fastest backend's", "shapes within that ratio")
+	p.Add(newGrid())
+	for i, c := range slices.Backward(curves) {
+		line := &plotter.Line{XYs: shareWithin(c.Outcomes), LineStyle: draw.LineStyle{Color: c.Colour, Width: 1.6}}
+		if i == 0 {
+			line.Width = 2.8
+		}
+		if c.Dashed {
+			line.Dashes = []vg.Length{5, 3}
+		}
+		p.Add(line)
+	}
+	p.X.Scale, p.X.Tick.Marker = plot.LogScale{}, ticks("%g×", 1, 1.1, 1.25, 1.5, 2, maxRegret)
+	p.Y.Min, p.Y.Max = min(float64(int(p.Y.Min/10)*10), 80), 100
+	p.Y.Tick.Marker = ticks("%g%%", floats.Span(make([]float64, 11), 0, 100)...)
+	return inline(p, 420, 290, "Regret curves of the model and the baselines")
+}
+
+func shareWithin(outcomes []train.Outcome) (points plotter.XYs) {
+	regrets := make([]float64, len(outcomes))
+	for i, o := range outcomes {
+		regrets[i] = o.Regret()
+	}
+	slices.Sort(regrets)
+	for _, limit := range floats.LogSpan(make([]float64, 120), 1, maxRegret) {
+		points = append(points, plotter.XY{X: limit, Y: 100 * stat.CDF(limit, stat.Empirical, regrets, nil)})
+	}
+	return points
+}
+
+// costliest returns the outcomes that lose the most time.
+func costliest(outcomes []train.Outcome) []train.Outcome {
+	losses := slices.DeleteFunc(slices.Clone(outcomes), func(o train.Outcome) bool { return o.TimeUS <= o.BestUS })
+	slices.SortStableFunc(losses, func(a, b train.Outcome) int { return cmp.Compare(b.TimeUS-b.BestUS, a.TimeUS-a.BestUS) })
+	return losses[:min(len(losses), maxMistakes)]
+}
