@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -79,7 +80,8 @@ func (f *tuneFlags) settle(cmd *cobra.Command) error {
 func (f *tuneFlags) plan(target *tuner.Target, start time.Time) (plan tuner.Plan, err error) {
 	plan.Space = f.space
 	if f.budget > 0 {
-		plan.Deadline = start.Add(f.budget)
+		// Even if loading a library used up the budget, measure something.
+		plan.Deadline = time.Now().Add(max(f.budget-time.Since(start), min(f.budget, time.Second)))
 	}
 	if !f.fixedSet {
 		return plan, nil
@@ -92,13 +94,24 @@ func (f *tuneFlags) plan(target *tuner.Target, start time.Time) (plan tuner.Plan
 	return plan, err
 }
 
+// openRig gives up on workers that are still starting when the run should be over.
+func (f *tuneFlags) openRig(ctx context.Context, config tuner.Config, start time.Time) (*tuner.Rig, error) {
+	const grace = 12 * time.Second
+	if f.budget > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, start.Add(f.budget).Add(grace), errors.New("it did not answer hello within --budget"))
+		defer cancel()
+	}
+	return tuner.Open(ctx, config)
+}
+
 // tuneHere measures on this machine's own cores.
 func (a *app) tuneHere(ctx context.Context, f *tuneFlags, start time.Time) error {
 	config, err := f.measure.config(a)
 	if err != nil {
 		return err
 	}
-	rig, err := tuner.Open(ctx, config)
+	rig, err := f.openRig(ctx, config, start)
 	if err != nil {
 		return err
 	}
@@ -114,12 +127,12 @@ func (a *app) tuneHere(ctx context.Context, f *tuneFlags, start time.Time) error
 
 	a.notef("tuning %s on CPU %v", target.Name, rig.Cores())
 	bar := a.startProgress("measuring")
-	plan.Progress = func(share float64, shapes int) { bar.update(share, fmt.Sprintf("%d shapes", shapes)) }
+	plan.Progress = func(share float64, shapes int) { bar.update(share, quantity(shapes, "shape")) }
 	outcome, err := target.Tune(ctx, plan)
 	bar.clear()
 	rig.Close() // training needs no reserved core
 	if err != nil {
-		return err
+		return fmt.Errorf("%w\nwhat was saved until then stays in profile %s", err, target.Name)
 	}
 	if ctx.Err() != nil {
 		a.notef("interrupted: training on what was measured; interrupt again to skip that")

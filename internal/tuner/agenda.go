@@ -29,11 +29,11 @@ type task struct {
 
 // agenda decides what a run measures next, and keeps the results.
 type agenda struct {
-	deadline time.Time
-	known    int
-	queue    []task
-	planned  int
-	explorer *explorer // nil if the fuzzed shapes are a fixed set
+	start, deadline time.Time
+	known           int
+	queue           []task
+	planned         int
+	explorer        *explorer // nil if the fuzzed shapes are a fixed set
 
 	samples   []profile.Sample
 	renewed   int
@@ -42,7 +42,7 @@ type agenda struct {
 }
 
 func newAgenda(rig *Rig, plan Plan) *agenda {
-	a := &agenda{deadline: plan.Deadline, known: len(plan.Known)}
+	a := &agenda{start: time.Now(), deadline: plan.Deadline, known: len(plan.Known)}
 	backends := rig.Backends()
 	current, queued := map[conv.Shape]bool{}, map[conv.Shape]bool{}
 	for _, s := range plan.Known {
@@ -57,9 +57,7 @@ func newAgenda(rig *Rig, plan Plan) *agenda {
 		}
 	}
 
-	// Cheapest first, so that one huge layer cannot starve the others.
-	layers := plan.LayerJobs()
-	slices.SortStableFunc(layers, func(x, y Job) int { return cmp.Compare(work(x.Shape), work(y.Shape)) })
+	layers := rig.cheapestFirst(plan.LayerJobs())
 	for _, job := range layers {
 		if !current[job.Shape] {
 			add(job, newLayer)
@@ -84,6 +82,18 @@ func newAgenda(rig *Rig, plan Plan) *agenda {
 		a.explorer = newExplorer(rig, plan)
 	}
 	return a
+}
+
+// cheapestFirst sorts jobs so that one huge layer cannot starve the others.
+func (r *Rig) cheapestFirst(jobs []Job) []Job {
+	cost := func(job Job) float64 {
+		if r.excess(job.Shape) != "" {
+			return 0 // it is only recorded as skipped
+		}
+		return work(job.Shape)
+	}
+	slices.SortStableFunc(jobs, func(x, y Job) int { return cmp.Compare(cost(x), cost(y)) })
+	return jobs
 }
 
 // isCurrent reports whether every backend that takes the sample's shape has
@@ -127,10 +137,7 @@ func (a *agenda) timeIsUp() bool {
 		return false
 	}
 	reserve := time.Duration(a.known+len(a.samples))*trainingPerShape - trainingAllowed
-	if len(a.samples) == 0 {
-		reserve = 0
-	}
-	return time.Until(a.deadline) <= max(reserve, 0)
+	return time.Until(a.deadline) <= max(min(reserve, a.deadline.Sub(a.start)*3/4), 0)
 }
 
 func (a *agenda) record(t task, s profile.Sample) {
@@ -148,10 +155,10 @@ func (a *agenda) record(t task, s profile.Sample) {
 }
 
 // share returns how much of the run is over.
-func (a *agenda) share(start time.Time) float64 {
+func (a *agenda) share() float64 {
 	share := 0.0
 	if !a.deadline.IsZero() {
-		share = float64(time.Since(start)) / float64(max(a.deadline.Sub(start), 1))
+		share = float64(time.Since(a.start)) / float64(max(a.deadline.Sub(a.start), 1))
 	}
 	if a.explorer == nil {
 		share = max(share, float64(len(a.samples))/float64(max(a.planned, 1)))
@@ -161,7 +168,7 @@ func (a *agenda) share(start time.Time) float64 {
 
 func (a *agenda) outcome() Outcome {
 	return Outcome{
-		Samples: a.samples, Renewed: a.renewed, Unreached: a.unreached,
+		Samples: a.samples, Renewed: a.renewed, Unreached: a.unreached, Elapsed: time.Since(a.start),
 		NoiseFloor: a.noise.floor(), Rechecked: len(a.noise.regrets),
 	}
 }

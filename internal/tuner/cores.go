@@ -132,7 +132,7 @@ func (c *claim) lock(store string, core int) (bool, error) {
 		store = target
 	}
 	folder := store + ".cores"
-	if err := os.MkdirAll(folder, 0o777); err != nil {
+	if err := os.Mkdir(folder, 0o777); err != nil && !errors.Is(err, os.ErrExist) {
 		return false, err
 	}
 	// Nodes of a cluster may share the folder, but not their cores.

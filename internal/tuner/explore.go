@@ -21,7 +21,8 @@ type explorer struct {
 
 func newExplorer(rig *Rig, plan Plan) *explorer {
 	space := plan.Space
-	space.Seed += uint64(len(plan.Known)) << 32 // a later run draws afresh
+	// A later run draws afresh, and so does a concurrent one.
+	space.Seed += uint64(len(plan.Known))<<32 + uint64(rig.Cores()[0])<<16
 	// A longer run buys both more shapes and larger ones.
 	minutes := max(time.Until(plan.Deadline), time.Second).Minutes() * float64(rig.Instances())
 	return &explorer{space.drawer(plan.Known), rig.Backends(), workPerShape * math.Sqrt(minutes)}

@@ -33,8 +33,10 @@ func (h *host) start(ctx context.Context) ([]profile.Backend, error) {
 		return offers, nil
 	}
 	h.stop()
-	if ctx.Err() != nil {
+	if errors.Is(ctx.Err(), context.Canceled) {
 		return nil, ctx.Err()
+	} else if ctx.Err() != nil {
+		return nil, fmt.Errorf("starting worker %q: %w", h.worker.label, context.Cause(ctx))
 	}
 	// The cause is not wrapped, lest it be taken for one backend's fault.
 	return nil, fmt.Errorf("starting worker %q: %s", h.worker.label, err.Error())

@@ -54,8 +54,11 @@ func (t *trial) race(ctx context.Context) error {
 // the given round is needed.
 func (t *trial) undecided(round int) bool {
 	running := filter(t.candidates, (*candidate).running)
-	if round <= 1 || len(running) == 0 {
+	if round == 1 {
 		t.timingFrom = time.Now()
+		t.dropCrawlers(running)
+	}
+	if round <= 1 || len(running) == 0 {
 		return len(running) > 0
 	}
 	if round > 3*t.effort.MinRuns || time.Since(t.timingFrom) > t.effort.Limit {
@@ -64,11 +67,9 @@ func (t *trial) undecided(round int) bool {
 	leader := slices.MinFunc(running, func(a, b *candidate) int { return cmp.Compare(a.median(), b.median()) })
 	open := len(leader.times) < t.effort.MinRuns
 	for _, c := range running {
-		// The library's own choice is timed in full, to show what it loses.
-		full := t.effort.Full || c.result.Backend == t.choice
 		switch n := len(c.times); {
 		case c == leader:
-		case !full && t.effort.MinRuns/3 <= n && n < t.effort.MinRuns && c.times[0] > hopeless*leader.median():
+		case t.mayCut(c) && t.effort.MinRuns/3 <= n && n < t.effort.MinRuns && c.times[0] > hopeless*leader.median():
 			c.result.Status = profile.LowerBound
 		case n < t.effort.MinRuns || !c.settledAgainst(leader):
 			open = true
@@ -77,6 +78,26 @@ func (t *trial) undecided(round int) bool {
 		}
 	}
 	return open
+}
+
+// mayCut spares the library's own choice, to show what that loses.
+func (t *trial) mayCut(c *candidate) bool { return !t.effort.Full && c.result.Backend != t.choice }
+
+// dropCrawlers cuts short those whose warm-up alone shows them hopeless. Cold
+// pages and code generation explain at most half of a run that takes so long.
+func (t *trial) dropCrawlers(running []*candidate) {
+	const longRun = float64(time.Second)
+	if t.rig.config.Settings.IncludeSetup {
+		return // a quicker rival may lose it all in set-up
+	}
+	for _, c := range running {
+		bound := c.fastestRun / 2
+		outrun := slices.ContainsFunc(running, func(rival *candidate) bool { return bound > hopeless*rival.fastestRun })
+		if outrun && c.fastestRun > longRun && t.mayCut(c) {
+			c.add(bound)
+			c.result.Status = profile.LowerBound
+		}
+	}
 }
 
 // candidate is one backend's part in a trial.

@@ -110,6 +110,16 @@ func TestRace(t *testing.T) {
 	}
 }
 
+func TestVerySlowBackendRunsOnlyOnce(t *testing.T) {
+	rig := openFakes(t, Config{}, "a:1e9", "b:3e9", "crawler:10e9")
+	sample := mustMeasure(t, rig, plainShape, Effort{Limit: time.Hour})
+	for backend, want := range map[string]float64{"b": 3e6, "crawler": 5e6} {
+		if m := expect(t, sample, backend, profile.LowerBound); m.TimeUS != want {
+			t.Errorf("%s is bounded at %g µs, want %g", backend, m.TimeUS, want)
+		}
+	}
+}
+
 func TestCloseRaceGetsMoreTimings(t *testing.T) {
 	rig := openFakes(t, Config{}, "a:1000:noisy", "b:1020:noisy")
 	m := expect(t, mustMeasure(t, rig, troubledShape, Effort{Limit: time.Hour}), "b", profile.OK)

@@ -58,7 +58,7 @@ func Tune(ctx context.Context, rig *Rig, plan Plan) (Outcome, error) {
 	if plan.Fuzzed == nil && plan.Deadline.IsZero() {
 		return Outcome{}, errors.New("tuning needs a deadline or a fixed set of shapes")
 	}
-	r := &run{rig: rig, plan: plan, agenda: newAgenda(rig, plan), start: time.Now()}
+	r := &run{rig: rig, plan: plan, agenda: newAgenda(rig, plan)}
 	before := rig.health.inBackends.Load()
 	if !plan.Deadline.IsZero() {
 		var cancel context.CancelFunc
@@ -68,7 +68,6 @@ func Tune(ctx context.Context, rig *Rig, plan Plan) (Outcome, error) {
 	err := r.measureAndSave(ctx)
 
 	outcome := r.agenda.outcome()
-	outcome.Elapsed = time.Since(r.start)
 	useful := float64(rig.health.inBackends.Load()-before) / float64(rig.Instances())
 	outcome.Overhead = max(1-useful/float64(outcome.Elapsed), 0)
 	return outcome, err
@@ -76,9 +75,8 @@ func Tune(ctx context.Context, rig *Rig, plan Plan) (Outcome, error) {
 
 // run is a call of [Tune].
 type run struct {
-	rig   *Rig
-	plan  Plan
-	start time.Time
+	rig  *Rig
+	plan Plan
 
 	mu     sync.Mutex
 	agenda *agenda
@@ -134,7 +132,7 @@ func (r *run) measure(ctx context.Context) error {
 
 func (r *run) save() error {
 	r.mu.Lock()
-	samples, share := r.agenda.samples, r.agenda.share(r.start)
+	samples, share := r.agenda.samples, r.agenda.share()
 	r.mu.Unlock()
 	if r.plan.Progress != nil {
 		r.plan.Progress(share, len(samples))
