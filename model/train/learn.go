@@ -32,7 +32,8 @@ func newLesson(rows []*row, backends []profile.Backend) *lesson {
 
 	// A small tree on the measurements finds cross features for the teacher.
 	scout := newLeaf(measured, upTo(len(backends)))
-	(&searcher{maxFactors: 4, rng: newRand(0)}).grow(scout, measured, min(2+len(rows)/100, 24))
+	size := min(2+len(rows)/100, 24)
+	newSearcher(size).grow(scout, measured, size)
 	t := newTeacher(rows, scout.tests())
 
 	generated := generate(rows, backends, n)
@@ -43,10 +44,7 @@ func newLesson(rows []*row, backends []profile.Backend) *lesson {
 // regretTree learns the tree that loses the least time. Greedy splits are
 // short-sighted, so it grows too far, cuts back and refines, several times over.
 func (l *lesson) regretTree(leaves int) *node {
-	s := &searcher{maxFactors: int(knob("FACT", 6)), rng: newRand(0)}
-	if leaves <= 16 {
-		s.maxFactors = 4 // a small tree is meant to be read
-	}
+	s := newSearcher(leaves)
 	leaves = min(leaves, 1+len(l.rows)/4)
 	root := newLeaf(l.examples, upTo(len(l.rows[0].cells)))
 	for _, size := range schedule(leaves) {

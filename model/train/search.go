@@ -11,8 +11,7 @@ import (
 )
 
 const (
-	maxContests = 2
-	searchBins  = 64
+	searchBins = 64
 )
 
 var (
@@ -21,81 +20,19 @@ var (
 	climbs      = int(knob("CLIMBS", 2))
 )
 
-// vote is an example's stake in a contest between two options.
-type vote struct {
-	*example
-	side  uint8 // twice the contest, plus the option that it prefers
-	stake float32
-}
-
-// newVote returns the vote of an example that loses a with one option and b with the other.
-func newVote(e *example, contest int, a, b float32) vote {
-	return vote{e, uint8(2*contest) + bit(b < a), max(a-b, b-a)}
-}
-
-// tally sums stakes by side.
-type tally [2 * maxContests]float32
-
-// criterion says how much is gained by separating the votes in left from the rest.
-type criterion func(left, all *tally) float32
-
-// purity rewards any step towards unanimous contests, even one that changes no
-// winner yet. It is the Gini gain with stakes as weights.
-func purity(left, all *tally) (gain float32) {
-	const tiny = 1e-20
-	for i := 0; i < len(all); i += 2 {
-		a, b, x, y := all[i], all[i+1], left[i], left[i+1]
-		gain += a*b/(a+b+tiny) - x*y/(x+y+tiny) - (a-x)*(b-y)/(max(a-x+b-y, 0)+tiny)
-	}
-	return gain
-}
-
-// agreement is the stake won by giving each side of the cut one option.
-func agreement(left, all *tally) float32 {
-	lead := 2*(left[0]-left[1]) - (all[0] - all[1])
-	return max(lead, -lead) - max(all[0]-all[1], all[1]-all[0])
-}
-
-// powers is a cross feature as the exponent of each term.
-type powers [features.NumTerms]int8
-
-func powersOf(f features.Feature) (p powers) {
-	for _, t := range f.Num {
-		p[t]++
-	}
-	for _, t := range f.Den {
-		p[t]--
-	}
-	return p
-}
-
-// feature returns p or its reciprocal, whichever has more above the line.
-func (p *powers) feature() (f features.Feature) {
-	for t, power := range p {
-		for range power {
-			f.Num = append(f.Num, features.Term(t))
-		}
-		for range -power {
-			f.Den = append(f.Den, features.Term(t))
-		}
-	}
-	if len(f.Den) > len(f.Num) {
-		f.Num, f.Den = f.Den, f.Num
-	}
-	return f
-}
-
-func (p *powers) factors() (n int) {
-	for _, power := range p {
-		n += int(max(power, -power))
-	}
-	return n
-}
-
 // column holds the log of a feature for each vote.
 type column struct {
 	logs      []float32
 	low, high float32
+}
+
+// newSearcher returns a searcher for a tree of the given size. A small tree is
+// meant to be read, so its features are shorter; and it can afford more care.
+func newSearcher(leaves int) *searcher {
+	if leaves <= 24 {
+		return &searcher{maxFactors: 4, finalists: 24, rng: newRand(0)}
+	}
+	return &searcher{maxFactors: 6, finalists: 3, rng: newRand(0)}
 }
 
 // searcher finds the test that best separates votes. There are millions of
@@ -103,6 +40,7 @@ type column struct {
 // swaps one factor at a time. It is not safe for concurrent use.
 type searcher struct {
 	maxFactors int
+	finalists  int // candidates to score exactly, after histograms have ranked them
 	rng        *rand.Rand
 
 	criterion criterion
@@ -110,6 +48,7 @@ type searcher struct {
 	all       tally
 	terms     [features.NumTerms]column
 	base      column
+	leaders   []candidate // best first
 }
 
 type candidate struct {
@@ -135,15 +74,37 @@ func (s *searcher) search(votes []vote, c criterion, hints []features.Feature) (
 			starts = append(starts, candidate{p, s.gain(0, 0, p.factors())})
 		}
 	}
-	slices.SortStableFunc(starts, func(a, b candidate) int { return cmp.Compare(b.gain, a.gain) })
-	best := starts[0]
+	slices.SortStableFunc(starts, bestFirst)
+	s.leaders = s.leaders[:0]
 	for _, start := range first(slices.Compact(starts), climbs) {
-		if top := s.climb(start); top.gain > best.gain {
-			best = top
+		s.enter(start)
+		s.climb(start)
+	}
+	var best model.Test
+	most := float32(0)
+	for _, leader := range s.leaders {
+		if test, gain := s.threshold(leader.feature()); gain*discount(leader.factors()) > most {
+			best, most = test, gain*discount(leader.factors())
 		}
 	}
-	return s.threshold(best.feature())
+	return best, most > 0
 }
+
+func discount(factors int) float32 { return float32(1 - factorCost*float64(factors)) }
+
+// enter keeps c if it is among the best so far.
+func (s *searcher) enter(c candidate) {
+	if len(s.leaders) == s.finalists && c.gain <= s.leaders[s.finalists-1].gain {
+		return
+	}
+	c.powers = c.simplified()
+	if !slices.ContainsFunc(s.leaders, func(l candidate) bool { return l.powers == c.powers }) {
+		at, _ := slices.BinarySearchFunc(s.leaders, c, bestFirst)
+		s.leaders = first(slices.Insert(s.leaders, at, c), s.finalists)
+	}
+}
+
+func bestFirst(a, b candidate) int { return cmp.Compare(b.gain, a.gain) }
 
 // load draws votes in proportion to their stakes, so that few stand for many.
 func (s *searcher) load(votes []vote, c criterion) {
@@ -201,10 +162,10 @@ func (s *searcher) setBase(p powers) {
 	s.base.measure()
 }
 
-func (s *searcher) climb(best candidate) candidate {
+func (s *searcher) climb(best candidate) {
 	for t, power := range best.powers {
 		if power != 0 && !features.Term(t).Positive() {
-			return best
+			return
 		}
 	}
 	for {
@@ -221,7 +182,7 @@ func (s *searcher) climb(best candidate) candidate {
 			}
 		}
 		if best.powers == from {
-			return best
+			return
 		}
 	}
 }
@@ -237,8 +198,9 @@ func (s *searcher) extend(base powers, best *candidate, signs ...int8) {
 			if factors == 0 || factors > s.maxFactors || s.terms[t].low == s.terms[t].high && base[t] == 0 {
 				continue
 			}
-			if gain := s.gain(t, float32(sign), factors); gain > best.gain {
-				*best = candidate{p, gain}
+			c := candidate{p, s.gain(t, float32(sign), factors)}
+			if s.enter(c); c.gain > best.gain {
+				*best = candidate{p.simplified(), c.gain}
 			}
 		}
 	}
@@ -271,11 +233,11 @@ func (s *searcher) gain(t int, power float32, factors int) (best float32) {
 			best = gain
 		}
 	}
-	return best * float32(1-factorCost*float64(factors))
+	return best * discount(factors)
 }
 
-// threshold finds the best cut of f exactly.
-func (s *searcher) threshold(f features.Feature) (model.Test, bool) {
+// threshold finds the best cut of f exactly, and its gain.
+func (s *searcher) threshold(f features.Feature) (model.Test, float32) {
 	type valued struct {
 		value float64
 		vote  *vote
@@ -296,7 +258,7 @@ func (s *searcher) threshold(f features.Feature) (model.Test, bool) {
 		}
 	}
 	if at < 0 {
-		return model.Test{}, false
+		return model.Test{}, 0
 	}
-	return model.Test{Feature: f, Threshold: between(sorted[at].value, sorted[at+1].value)}, true
+	return model.Test{Feature: f, Threshold: between(sorted[at].value, sorted[at+1].value)}, best
 }

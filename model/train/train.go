@@ -114,6 +114,9 @@ func runTrial(parts split, info model.Info) (*trial, error) {
 // beats reports whether a tree loses less on rows than its rival does, by more
 // than luck would explain: two standard errors.
 func beats(tree, rival *node, rows []*row) bool {
+	if len(rows) < minRowsToTest {
+		return false
+	}
 	var savings []float64
 	for _, e := range newExamples(rows, float64(len(rows))) {
 		savings = append(savings, float64(e.under(rival.leafFor(e.terms).ranking)-e.under(tree.leafFor(e.terms).ranking)))

@@ -1,0 +1,155 @@
+package model_test
+
+import (
+	"bytes"
+	"math"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/model"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func test(feature string, threshold float64) model.Test {
+	return model.Test{Feature: must(features.Parse(feature)), Threshold: threshold}
+}
+
+// spec is the content of testdata/format1.json.
+func spec() model.Spec {
+	flat := func(us float64) model.Cost {
+		return model.Cost{Tariffs: []model.Tariff{{Rates: []float64{us, 0}}}, Error: 0.05}
+	}
+	return model.Spec{
+		Info: model.Info{
+			Machine: profile.Machine{CPU: "Example CPU"}, Settings: profile.Settings{Threads: 1, DType: profile.Float32},
+			Backends: []profile.Backend{
+				{Name: "direct", Rule: must(conv.ParseRule("transposed==0"))},
+				{Name: "fft", Rule: must(conv.ParseRule("groups==1")), Inferred: true},
+				{Name: "winograd", Rule: must(conv.ParseRule("kh==3", "transposed==0"))},
+			},
+			Shapes: 100, HeldOut: &model.HeldOut{Shapes: 15, Regret: 1.02, Single: "direct", SingleRegret: 1.3},
+		},
+		Nodes: []model.Node{
+			{If: test("cin*taps/cout", 4.5), Then: 1, Else: 2},
+			{Ranking: []string{"fft", "direct", "winograd"}, Regret: 1.2},
+			{Ranking: []string{"winograd", "direct", "fft"}, Regret: 1.01},
+		},
+		Measured: []model.Range{{Feature: must(features.Parse("n")), Min: 1, Max: 4}},
+		Work:     []features.Feature{{}, must(features.Parse("c"))},
+		Costs: []model.Cost{flat(100), flat(400), {
+			Tariffs:     []model.Tariff{{When: []model.Test{test("c", 8)}, Rates: []float64{900, 0}}, {Rates: []float64{4, 1}}},
+			Corrections: []model.Correction{{Tests: []model.Test{test("n", 1)}, Percent: []int{0, 69}}},
+		}},
+	}
+}
+
+func TestPredict(t *testing.T) {
+	m := must(model.New(spec()))
+	type ranking = []model.Choice
+	is := func(backend string, us float64) model.Choice { return model.Choice{Backend: backend, TimeUS: us} }
+	tests := []struct {
+		name, shape string
+		want        ranking
+		doubt       string
+	}{
+		{"clear winner", "c=16,h=8,w=8,m=16,k=3", ranking{is("winograd", 20), is("direct", 100), is("fft", 400)}, ""},
+		{"outside the measured range", "n=5,c=16,h=8,w=8,m=16,k=3", ranking{is("winograd", 39.9), is("direct", 100), is("fft", 400)}, "n lies outside"},
+		{"a declared rule excludes", "c=16,h=8,w=8,m=16,k=5", ranking{is("direct", 100), is("fft", 400)}, ""},
+		{"an inferred rule demotes", "c=16,h=8,w=8,m=16,k=1,g=2", ranking{is("direct", 100), is("fft", 400)}, ""},
+		{"tree and costs disagree", "c=8,h=8,w=8,m=16,k=3", ranking{is("fft", 200), is("direct", 200), is("winograd", 900)}, "winner varies"},
+		{"only a guess is left", "c=8,h=8,w=8,m=8,k=3,g=2,transposed=1", ranking{is("fft", 400)}, "no backend"},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			s := must(conv.Parse(tt.shape))
+			p := m.Predict(s)
+			if !slices.Equal(p.Ranking, tt.want) || m.Select(s) != tt.want[0].Backend {
+				t.Errorf("ranked %v and selected %s, want %v", p.Ranking, m.Select(s), tt.want)
+			}
+			if p.Confident != (tt.doubt == "") || !strings.Contains(p.Doubt, tt.doubt) {
+				t.Errorf("confident = %v with doubt %q, want doubt %q", p.Confident, p.Doubt, tt.doubt)
+			}
+			if n := testing.AllocsPerRun(10, func() { m.Select(s) }); n > 0 {
+				t.Errorf("Select allocates %v times", n)
+			}
+		})
+	}
+}
+
+func TestExplain(t *testing.T) {
+	got := must(model.New(spec())).Explain(must(conv.Parse("c=16,h=8,w=8,m=16,k=3")))
+	if want := []model.Step{{Feature: "cin*taps/cout", Value: 9, Op: ">", Threshold: 4.5}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestFormat1StaysReadableAndStable(t *testing.T) {
+	loaded := must(model.Load("testdata/format1.json"))
+	if built := must(model.New(spec())); loaded.Version() != built.Version() {
+		t.Errorf("the file has version %s, but the same content now has %s", loaded.Version(), built.Version())
+	}
+	if !bytes.Equal(must(loaded.MarshalJSON()), must(os.ReadFile("testdata/format1.json"))) {
+		t.Error("saving a loaded model changed its bytes")
+	}
+}
+
+func TestNewRefuses(t *testing.T) {
+	for want, spoil := range map[string]func(*model.Spec){
+		"cycle":               func(s *model.Spec) { s.Nodes[0].Else = 0 },
+		"leads to node 1":     func(s *model.Spec) { s.Nodes[0].Else = 1 },
+		"leads to node 9":     func(s *model.Spec) { s.Nodes[0].Then = 9 },
+		"no parent":           func(s *model.Spec) { s.Nodes = append(s.Nodes, s.Nodes[1]) },
+		"no tree":             func(s *model.Spec) { s.Nodes = nil },
+		"ranking or a test":   func(s *model.Spec) { s.Nodes[1].Ranking = nil },
+		"unknown or repeated": func(s *model.Spec) { s.Nodes[1].Ranking[0] = "other" },
+		"ranks 1 backends":    func(s *model.Spec) { s.Nodes[1].Ranking = []string{"fft"} },
+		"empty or repeated":   func(s *model.Spec) { s.Backends[1].Name = "direct" },
+		"NUMBER":              func(s *model.Spec) { s.Nodes[0].If.Threshold = math.NaN() },
+		"costs for 1 of 3":    func(s *model.Spec) { s.Costs = s.Costs[:1] },
+		"malformed":           func(s *model.Spec) { s.Costs[2].Corrections[0].Percent = nil },
+	} {
+		s := spec()
+		spoil(&s)
+		if _, err := model.New(s); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("error = %v, want one with %q", err, want)
+		}
+	}
+}
+
+func TestParseRefuses(t *testing.T) {
+	file := string(must(os.ReadFile("testdata/format1.json")))
+	for want, text := range map[string]string{
+		"damaged":        file[:len(file)/2],
+		"claims version": strings.Replace(file, "4.5", "5.5", 1),
+		"cycle":          strings.Replace(file, `"else":2`, `"else":0`, 1),
+		"upgrade":        `{"convtune_model":2,"nodes":"of another kind"}`,
+		"not a convtune": `{"shape":"1"}`,
+	} {
+		if _, err := model.Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("error = %v, want one with %q", err, want)
+		}
+	}
+}
+
+func TestDamageNeverChangesAModel(t *testing.T) {
+	file, rng := must(os.ReadFile("testdata/format1.json")), rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		damaged := slices.Clone(file)
+		damaged[rng.IntN(len(damaged))] ^= 1 << rng.IntN(8)
+		if m, err := model.Parse(damaged); err == nil && !bytes.Equal(must(m.MarshalJSON()), file) {
+			t.Fatalf("accepted %s", damaged)
+		}
+	}
+}

@@ -1,0 +1,71 @@
+package train
+
+import (
+	"compress/gzip"
+	"math"
+	"os"
+	"testing"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/model"
+)
+
+// must panics if a step that is not under test fails.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// timings returns a table of real PyTorch timings: "fuzz" or "networks".
+func timings(name string) (profile.Profile, []profile.Sample) {
+	f := must(os.Open("testdata/torch-" + name + ".csv.gz"))
+	defer func() { _ = f.Close() }()
+	table := must(formats.ReadTable(name, must(gzip.NewReader(f)), nil))
+	return profile.Profile{Backends: table.Backends}, table.Samples
+}
+
+func named(names ...string) (p profile.Profile) {
+	for _, name := range names {
+		p.Backends = append(p.Backends, profile.Backend{Name: name})
+	}
+	return p
+}
+
+// sample gives backends a, b, c... the times; NaN stands for no measurement.
+func sample(s conv.Shape, times ...float64) profile.Sample {
+	result := profile.Sample{Shape: s}
+	for i, us := range times {
+		if !math.IsNaN(us) {
+			result.Measurements = append(result.Measurements, profile.Measurement{Backend: string(rune('a' + i)), Status: profile.OK, TimeUS: us})
+		}
+	}
+	return result
+}
+
+// synthetic times n fuzzed shapes by a formula.
+func synthetic(seed uint64, n int, times func(conv.Shape) []float64) (samples []profile.Sample) {
+	for _, s := range must(fuzzer.Shapes(seed, n, fuzzer.Bounds{})) {
+		samples = append(samples, sample(s, times(s)...))
+	}
+	return samples
+}
+
+// crossover makes a win on small layers and b on large ones.
+func crossover(s conv.Shape) []float64 { return []float64{5 + s.MACs()/1e4, 200 + s.MACs()/4e4} }
+
+// fitOnly is Fit without its trial, in half the time.
+func fitOnly(tb testing.TB, p profile.Profile, samples []profile.Sample, o Options) *model.Model {
+	tb.Helper()
+	info, rows, err := prepare(p, samples, o)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	info.HeldOut = &model.HeldOut{}
+	l := newLesson(rows, info.Backends)
+	return must(l.assemble(l.regretTree(info.MaxLeaves), info))
+}

@@ -1,0 +1,65 @@
+package train
+
+import "github.com/convtune/convtune/features"
+
+// powers is a cross feature as the exponent of each term.
+type powers [features.NumTerms]int8
+
+func powersOf(f features.Feature) (p powers) {
+	for _, t := range f.Num {
+		p[t]++
+	}
+	for _, t := range f.Den {
+		p[t]--
+	}
+	return p
+}
+
+// feature returns p or its reciprocal, whichever has more above the line.
+func (p *powers) feature() (f features.Feature) {
+	for t, power := range p {
+		for range power {
+			f.Num = append(f.Num, features.Term(t))
+		}
+		for range -power {
+			f.Den = append(f.Den, features.Term(t))
+		}
+	}
+	if len(f.Den) > len(f.Num) {
+		f.Num, f.Den = f.Den, f.Num
+	}
+	return f
+}
+
+func (p *powers) factors() (n int) {
+	for _, power := range p {
+		n += int(max(power, -power))
+	}
+	return n
+}
+
+// identities are features that equal 1 on every shape.
+var identities = func() (all []powers) {
+	for _, f := range mustParse("oh*ow/pixels", "h*w/area", "kh*kw/taps", "sh*sw/stride", "dh*dw/dilation",
+		"groups*cin/c", "groups*cout/m", "cin*m/(cout*c)") {
+		all = append(all, powersOf(f))
+	}
+	return all
+}()
+
+// simplified returns the same function with fewer factors, if an identity allows it.
+func (p *powers) simplified() powers {
+	best := *p
+	for _, identity := range identities {
+		for _, sign := range [...]int8{1, -1} {
+			other := best
+			for t, power := range identity {
+				other[t] += sign * power
+			}
+			if n := other.factors(); n > 0 && n < best.factors() {
+				best = other
+			}
+		}
+	}
+	return best
+}
