@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/convtune/convtune/model/train"
+)
+
+// crossoverTable has a row for each even or odd channel count up to 120. Backend
+// lean wins below 60 channels, and the default rule always picks wide.
+func crossoverTable(from int) string {
+	table := "c,h,w,m,kh,kw,lean_us,wide_us,default\n"
+	for c := from; c <= 120; c += 2 {
+		table += fmt.Sprintf("%d,8,8,8,3,3,%d,%d,wide\n", c, 3*c, 120+c)
+	}
+	return table
+}
+
+func importedCrossover(t *testing.T) (db string) {
+	t.Helper()
+	db = filepath.Join(t.TempDir(), "store.db")
+	if r := runCLI(t, crossoverTable(1), "import", "-", "--db", db); r.code != exitOK {
+		t.Fatal(r.stderr)
+	}
+	return db
+}
+
+func TestEvalScoresOnlyUnseenShapes(t *testing.T) {
+	db := importedCrossover(t)
+	table := crossoverTable(2) + "1,8,8,8,3,3,3,121,wide\n"
+	var e train.Evaluation
+	if r := runCLI(t, table, "eval", "-", "--db", db, "--format", "json"); json.Unmarshal([]byte(r.stdout), &e) != nil {
+		t.Fatal(r.stderr)
+	}
+	own, theirs := e.Results[0], e.Results[len(e.Results)-1]
+	if e.Seen != 1 || own.Shapes != 60 || own.Geomean > 1.01 || theirs.Name != "default" || theirs.Worst != 122.0/6 {
+		t.Errorf("left out %d rows; the model has %+v and the default %+v", e.Seen, own, theirs)
+	}
+	text := runCLI(t, table, "eval", "-", "--db", db).stdout
+	for _, want := range []string{"CART, raw fields", "CART, cross features", "always lean", `fastest \ chosen`, "1,2,8,8,8,3,3,1,1,0,0,1"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
+	if r := runCLI(t, crossoverTable(1), "eval", "-", "--db", db); r.code != 1 || !strings.Contains(r.stderr, "trained on all 60") {
+		t.Errorf("on the training table: exit %d, %s", r.code, r.stderr)
+	}
+}
+
+func TestEvalRepeatsTheHeldOutFigureOfTrain(t *testing.T) {
+	db := importedCrossover(t)
+	var trained struct {
+		Leaves  int
+		HeldOut struct{ Regret float64 } `json:"held_out"`
+	}
+	if err := json.Unmarshal([]byte(mustRun(t, "train", "--db", db, "--max-leaves", "1", "--format", "json")), &trained); err != nil {
+		t.Fatal(err)
+	}
+	var e train.Evaluation
+	if err := json.Unmarshal([]byte(mustRun(t, "eval", "--db", db, "--format", "json")), &e); err != nil {
+		t.Fatal(err)
+	}
+	if gap := e.Results[0].Geomean - trained.HeldOut.Regret; trained.Leaves != 1 || trained.HeldOut.Regret <= 1 || max(gap, -gap) > 1e-4 {
+		t.Errorf("train gave %+v, and eval a regret of %v", trained, e.Results[0].Geomean)
+	}
+}
+
+func TestTrainAndEvalNameWhatIsWrong(t *testing.T) {
+	db := filepath.Join(t.TempDir(), "none.db")
+	for line, want := range map[string]string{"train": "convtune tune", "eval": "convtune tune", "train --max-leaves 0": "from 1 to"} {
+		if r := runCLI(t, "", append(strings.Fields(line), "--db", db)...); r.code == exitOK || !strings.Contains(r.stderr, want) {
+			t.Errorf("%s: exit %d, %s", line, r.code, r.stderr)
+		}
+	}
+}
