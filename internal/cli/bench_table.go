@@ -83,7 +83,7 @@ func timingCells(t bench.Timing) []string {
 		return []string{cmp.Or(string(t.Status), "-"), "-", "-", "-", "-", "-"}
 	}
 	return []string{
-		plain.Micros(t.TimeUS), fmt.Sprintf("%.1f%%", 100*t.SpreadUS/t.TimeUS), plain.Micros(t.SetupUS),
+		plain.Duration(t.TimeUS), fmt.Sprintf("%.1f%%", 100*t.SpreadUS/t.TimeUS), plain.Duration(t.SetupUS),
 		plain.Bytes(t.ScratchBytes), fmt.Sprintf("%.1f", t.GFLOPS), fmt.Sprintf("%.0e", t.Error),
 	}
 }

@@ -38,13 +38,13 @@ func rowsOf[T any](items []T, header []string, row func(T) []string) [][]string 
 
 func failureRows(title string, failures []compare.Failure) [][]string {
 	return rowsOf(failures, []string{title, "BACKEND", "TIME", "FAILURE"}, func(f compare.Failure) []string {
-		return []string{place(f.Place), f.Backend, plain.Micros(f.TimeUS), f.Cause}
+		return []string{place(f.Place), f.Backend, plain.Duration(f.TimeUS), f.Cause}
 	})
 }
 
 func changeRows(title string, changes []compare.Change) [][]string {
 	return rowsOf(changes, []string{title, "BACKEND", "OLD", "NEW", "CHANGE", "NOISE"}, func(c compare.Change) []string {
-		was, now := plain.Micros(c.OldUS), plain.Micros(c.NewUS)
+		was, now := plain.Duration(c.OldUS), plain.Duration(c.NewUS)
 		if c.AtLeast && c.Ratio < 1 {
 			was = "≥" + was
 		} else if c.AtLeast {
@@ -56,7 +56,7 @@ func changeRows(title string, changes []compare.Change) [][]string {
 
 func winnerRows(winners []compare.Winner) [][]string {
 	return rowsOf(winners, []string{"CHANGED WINNER", "OLD", "TIME", "NEW", "TIME"}, func(w compare.Winner) []string {
-		return []string{place(w.Place), w.Old, plain.Micros(w.OldUS), w.New, plain.Micros(w.NewUS)}
+		return []string{place(w.Place), w.Old, plain.Duration(w.OldUS), w.New, plain.Duration(w.NewUS)}
 	})
 }
 

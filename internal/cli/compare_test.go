@@ -22,7 +22,7 @@ func TestCompareTables(t *testing.T) {
 		want         string
 	}{
 		"a tie":               {head + "7100,9000\n", "", exitOK, "ties: 4"},
-		"a regression":        {head + "10700,9000\n", "", exitRegression, "7.00 ms  10.7 ms  +52.9%"},
+		"a regression":        {head + "10700,9000\n", "", exitRegression, "7 ms  10.7 ms  +52.9%"},
 		"a changed winner":    {head + "7000,3000\n", "", exitOK, "CHANGED WINNER"},
 		"a higher threshold":  {head + "10700,9000\n", "--threshold 1.6x", exitOK, "Slower: 1"},
 		"a lower threshold":   {head + "7700,9000\n", "--threshold 5", exitRegression, "regression"},

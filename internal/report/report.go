@@ -64,14 +64,14 @@ type view struct {
 var files embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"micros":  plain.Micros,
-	"bytes":   plain.Bytes,
-	"count":   count,
-	"join":    strings.Join,
-	"ratio":   func(r float64) string { return fmt.Sprintf("%.3f×", r) },
-	"percent": func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },
-	"number":  func(v float64) string { return fmt.Sprintf("%.6g", v) },
-	"minus":   func(a, b float64) float64 { return a - b },
+	"duration": plain.Duration,
+	"bytes":    plain.Bytes,
+	"count":    count,
+	"join":     strings.Join,
+	"ratio":    func(r float64) string { return fmt.Sprintf("%.3f×", r) },
+	"percent":  func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },
+	"number":   func(v float64) string { return fmt.Sprintf("%.6g", v) },
+	"minus":    func(a, b float64) float64 { return a - b },
 }).ParseFS(files, "templates/*"))
 
 // Build prepares a page. With samples it takes about as long as training,
