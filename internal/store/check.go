@@ -1,30 +1,12 @@
 package store
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/binary"
 	"fmt"
-	"hash/fnv"
 	"os"
 	"strconv"
 
 	bolt "go.etcd.io/bbolt"
 )
-
-// Where things are in each of the two pages that start a bbolt file.
-const (
-	pageHeaderBytes = 16
-	metaBytes       = 56 // followed by their checksum
-	boltMagic       = 0xED0CDAED
-)
-
-// HasMagic reports whether a file that starts with head is a bbolt database, as
-// a store is. It needs the first 20 bytes.
-func HasMagic(head []byte) bool {
-	magic := binary.NativeEndian.AppendUint32(nil, boltMagic)
-	return len(head) > pageHeaderBytes && bytes.HasPrefix(head[pageHeaderBytes:], magic)
-}
 
 // checkPath refuses what bbolt would hang on, or silently make a database of.
 func checkPath(path string) error {
@@ -40,8 +22,9 @@ func checkPath(path string) error {
 	return nil
 }
 
-// checkFile is cheap enough to start every transaction.
-func checkFile(tx *bolt.Tx, file *os.File) error {
+// checkFile starts every transaction. It walks the pages only of a file that it
+// has not seen before.
+func (s *Store) checkFile(tx *bolt.Tx, file *os.File) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
@@ -50,25 +33,17 @@ func checkFile(tx *bolt.Tx, file *os.File) error {
 	if info.Size() < tx.Size() || info.Size()%pageSize != 0 {
 		return damaged("it is truncated, at %d bytes", info.Size())
 	}
-	if err := cmp.Or(checkMeta(file, 0), checkMeta(file, pageSize)); err != nil {
+	meta, err := readMeta(file, pageSize)
+	if err != nil {
 		return err
 	}
-	return checkFormat(tx)
-}
-
-// checkMeta notices a damaged meta page. bbolt would go by the other one without
-// a word, and so could drop the last batch.
-func checkMeta(file *os.File, page int64) error {
-	var meta [metaBytes + 8]byte
-	if _, err := file.ReadAt(meta[:], page+pageHeaderBytes); err != nil {
+	if err := checkFormat(tx); err != nil || os.SameFile(info, s.walked) {
 		return err
 	}
-	sum := fnv.New64a()
-	sum.Write(meta[:metaBytes])
-	if sum.Sum64() != binary.NativeEndian.Uint64(meta[metaBytes:]) {
-		return damaged("its header fails its checksum")
+	if err = checkPages(file, meta); err == nil {
+		s.walked = info
 	}
-	return nil
+	return err
 }
 
 func checkFormat(tx *bolt.Tx) error {
@@ -85,31 +60,4 @@ func checkFormat(tx *bolt.Tx) error {
 		return damaged("a bucket is missing")
 	}
 	return nil
-}
-
-// checkPages finds damage that reading does not, but that would make a write
-// destroy data, such as a page in use that is listed as free.
-//
-// tx.Check runs on a goroutine of its own, where a fault would end the process.
-// So it comes last, after the log has been read and the pages walked on this one.
-func checkPages(tx *bolt.Tx) (err error) {
-	pages := int(tx.Size()) / tx.DB().Info().PageSize
-	for id := 2; id < pages; id++ {
-		page, err := tx.Page(id)
-		if err != nil {
-			return err
-		}
-		if page.Type != "free" {
-			id += page.OverflowCount
-		}
-		if id >= pages {
-			return damaged("page %d runs past the end of the file", page.ID)
-		}
-	}
-	tx.Cursor().Bucket().Stats()
-	tx.Bucket(servedBucket).Get(servedKey)
-	for cause := range tx.Check() {
-		err = cmp.Or(err, damaged("%.80v", cause))
-	}
-	return err
 }

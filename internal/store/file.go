@@ -38,15 +38,7 @@ func (s *Store) read(fn func(*bolt.Tx) error) error {
 // write opens the file for the length of one transaction. A read must have
 // accepted the file first, since bbolt may write to whatever it opens this way.
 func (s *Store) write(fn func(*bolt.Tx) error) error {
-	err := s.transact(true, func(tx *bolt.Tx) error {
-		if !s.pagesChecked {
-			if err := checkPages(tx); err != nil {
-				return err
-			}
-			s.pagesChecked = true
-		}
-		return fn(tx)
-	})
+	err := s.transact(true, fn)
 	if errors.Is(err, errRollBack) {
 		return nil
 	}
@@ -75,7 +67,7 @@ func (s *Store) transact(writable bool, fn func(*bolt.Tx) error) (err error) {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	if err := checkFile(tx, file); err != nil {
+	if err := s.checkFile(tx, file); err != nil {
 		return err
 	}
 	if err := fn(tx); err != nil || !writable {

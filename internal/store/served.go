@@ -24,6 +24,8 @@ var servedKey = []byte("decisions")
 
 // LoadServed returns what was last saved, in the same order.
 func (s *Store) LoadServed() ([]Served, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	var d decoder
 	err := s.read(func(file *bolt.Tx) error {
 		value := file.Bucket(servedBucket).Get(servedKey)

@@ -37,9 +37,9 @@ type Store struct {
 	path     string
 	patience time.Duration // for the file's lock
 
-	mu           sync.Mutex
-	state        *state
-	pagesChecked bool
+	mu     sync.Mutex
+	state  *state
+	walked fs.FileInfo // the file whose pages have been checked
 }
 
 // New returns the store at path, without touching it. The first write creates it.
@@ -85,7 +85,7 @@ func (s *Store) Update(change func(*Tx) error) error {
 
 func (s *Store) updateNew(change func(*Tx) error) error {
 	tx := newTx(s.state)
-	if err := change(tx); err != nil || len(tx.records) == 0 {
+	if err := tx.run(change); err != nil || len(tx.records) == 0 {
 		return err
 	}
 	if err := s.create(tx.append); err != nil {
@@ -107,7 +107,7 @@ func (s *Store) updateExisting(change func(*Tx) error) error {
 		if err := tx.state.catchUp(missed); err != nil {
 			return err
 		}
-		if refused = change(tx); refused != nil || len(tx.records) == 0 {
+		if refused = tx.run(change); refused != nil || len(tx.records) == 0 {
 			return errRollBack
 		}
 		return tx.append(file)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +27,16 @@ type Tx struct {
 }
 
 func newTx(base *state) *Tx { return &Tx{state: base.fork(), now: time.Now().UTC()} }
+
+// run reports a panic in change as such, lest it be taken for a damaged page.
+func (tx *Tx) run(change func(*Tx) error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return change(tx)
+}
 
 // Ensure finds or creates the profile for p's machine, settings and backends,
 // marks it as just tuned, and returns it. Without a name, p gets that of the

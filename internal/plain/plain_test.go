@@ -1,0 +1,30 @@
+package plain
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestCSVHoldsNoFormulas(t *testing.T) {
+	var out strings.Builder
+	err := WriteCSV(&out, [][]string{{"=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1"}, {"-1.5", "a=b", "", "x,y"}})
+	if want := "'=1+1,'+A1,'-2+3,'@SUM(A1),'\t=1\n-1.5,a=b,,\"x,y\"\n"; err != nil || out.String() != want {
+		t.Errorf("wrote %q (%v), want %q", out.String(), err, want)
+	}
+}
+
+func TestLineHoldsNoControls(t *testing.T) {
+	if got, want := Line("µ\x1b[2J\r\n\u009b\u202e\xff."), "µ\ufffd[2J\ufffd\ufffd\ufffd\ufffd\ufffd."; got != want {
+		t.Errorf("Line = %q, want %q", got, want)
+	}
+}
+
+func TestDuration(t *testing.T) {
+	for us, want := range map[float64]string{
+		0.25: "0.25 µs", 999.4: "999 µs", 999.6: "1 ms", 2950: "2.95 ms", 1.5e6: "1.5 s", 4321e6: "4321 s",
+	} {
+		if got := Duration(us); got != want {
+			t.Errorf("Duration(%v) = %q, want %q", us, got, want)
+		}
+	}
+}

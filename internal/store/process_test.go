@@ -1,0 +1,123 @@
+//go:build linux || darwin
+
+package store
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const (
+	writerPath  = "STORE_TEST_WRITER"
+	writerLimit = "STORE_TEST_FILE_LIMIT"
+	batchShapes = 25
+)
+
+func TestMain(m *testing.M) {
+	if path := os.Getenv(writerPath); path != "" {
+		fmt.Fprintln(os.Stderr, writeUntilStopped(New(path)))
+		os.Exit(1)
+	}
+	os.Exit(m.Run())
+}
+
+// writeUntilStopped prints the number of shapes stored after each batch.
+func writeUntilStopped(s *Store) error {
+	if limit, err := strconv.ParseUint(os.Getenv(writerLimit), 10, 64); err == nil {
+		if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: limit, Max: limit}); err != nil {
+			return err
+		}
+	}
+	for n := storedShapes(s); ; n += batchShapes {
+		if err := s.Update(adding(testProfile("1"), testSamples(n, n+batchShapes)...)); err != nil {
+			return err
+		}
+		fmt.Println(n + batchShapes)
+		if n%(4*batchShapes) == 0 {
+			_ = s.compact()
+		}
+	}
+}
+
+func storedShapes(s *Store) (n int) {
+	for _, p := range must(s.Snapshot()).Profiles {
+		n += len(p.Samples())
+	}
+	return n
+}
+
+func writerProcess(t *testing.T, s *Store, env ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), os.Args[0])
+	cmd.Env = append(append(os.Environ(), writerPath+"="+s.path), env...)
+	return cmd
+}
+
+func TestAKilledWriterLosesNoAcknowledgedBatch(t *testing.T) {
+	s := newStore(t)
+	r := rand.New(rand.NewPCG(3, 4))
+	for range 20 {
+		cmd := writerProcess(t, s)
+		lines := bufio.NewScanner(must(cmd.StdoutPipe()))
+		if err := cmd.Start(); err != nil || !lines.Scan() {
+			t.Fatalf("the writer does not write (%v)", err)
+		}
+		time.Sleep(time.Duration(r.IntN(8000)) * time.Microsecond)
+		_ = cmd.Process.Kill()
+		acknowledged := lines.Text()
+		for lines.Scan() {
+			acknowledged = lines.Text()
+		}
+		_ = cmd.Wait()
+		// One more batch may have landed without a word, but never part of one.
+		if extra := storedShapes(New(s.path)) - must(strconv.Atoi(acknowledged)); extra != 0 && extra != batchShapes {
+			t.Fatalf("%s shapes were acknowledged, and the store has %+d", acknowledged, extra)
+		}
+	}
+}
+
+// A limit on the size of files stands in for a full disk.
+func TestAFullDiskLosesNothing(t *testing.T) {
+	s := newStore(t)
+	fill := func(pages int) (acknowledged []string) {
+		out, err := writerProcess(t, s, fmt.Sprint(writerLimit, "=", pages*os.Getpagesize())).Output()
+		if exit, ok := errors.AsType[*exec.ExitError](err); !ok || !strings.Contains(string(exit.Stderr), "file too large") {
+			t.Fatalf("the writer ended with %#v", err)
+		}
+		return strings.Fields(string(out))
+	}
+	fill(1)
+	if files := must(os.ReadDir(filepath.Dir(s.path))); len(files) > 0 {
+		t.Errorf("a store that could not be created left %v", files)
+	}
+	if want := batchShapes * len(fill(24)); want == 0 || storedShapes(s) != want {
+		t.Errorf("the store has %d shapes, want %d", storedShapes(s), want)
+	}
+	update(t, s, adding(testProfile("1"), testSample(0, 1, 2)))
+}
+
+func TestAReadOnlyFolderCanBeRead(t *testing.T) {
+	s := soundStore(t)
+	want, dir := reread(s), filepath.Dir(s.path)
+	if err := errors.Join(os.Remove(s.path+".lock"), os.Chmod(s.path, 0o400), os.Chmod(dir, 0o500)); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.Chmod(dir, 0o700) })
+	if os.Getuid() != 0 { // root may write anywhere
+		if err := s.Update(adding(testProfile("2"))); !errors.Is(err, os.ErrPermission) {
+			t.Errorf("writing: %v", err)
+		}
+	}
+	if reread(s) != want || dump(must(s.Snapshot())) != want || len(must(os.ReadDir(dir))) != 1 {
+		t.Error("reading failed, or made a file")
+	}
+}

@@ -1,0 +1,379 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/kernels"
+	"github.com/convtune/convtune/model"
+)
+
+var epoch = time.Date(2025, 1, 2, 3, 4, 5, 6, time.UTC)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func newStore(t testing.TB) *Store { return New(filepath.Join(t.TempDir(), "test.db")) }
+
+func update(t testing.TB, s *Store, change func(*Tx) error) {
+	t.Helper()
+	if err := s.Update(change); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// testProfile has backend a at version 1, and backend b at the given version.
+func testProfile(version string) profile.Profile {
+	return profile.Profile{
+		Name:     "p",
+		Machine:  profile.Machine{CPU: "AMD EPYC Processor", Arch: "amd64"},
+		Settings: profile.Settings{Threads: 1, DType: profile.Float32},
+		Backends: []profile.Backend{{Name: "a", Version: "1"}, {Name: "b", Version: version, Rule: must(conv.ParseRule("kh==3"))}},
+	}
+}
+
+func testShape(i int) conv.Shape {
+	return must(conv.Shape{C: 1 + i%1000, H: 8 + i/1000, W: 8, M: 4, KH: 3, KW: 3}.Normalize())
+}
+
+func testSample(i int, a, b float64) profile.Sample {
+	return profile.Sample{Shape: testShape(i), Measurements: []profile.Measurement{
+		{Backend: "a", Status: profile.OK, TimeUS: a}, {Backend: "b", Status: profile.OK, TimeUS: b},
+	}}
+}
+
+func testSamples(from, to int) (samples []profile.Sample) {
+	for i := from; i < to; i++ {
+		samples = append(samples, testSample(i, float64(i+1), 0.1))
+	}
+	return samples
+}
+
+func testModel() *model.Model {
+	p := testProfile("1")
+	return must(model.New(model.Spec{
+		Info:  model.Info{Machine: p.Machine, Settings: p.Settings, Backends: p.Backends},
+		Nodes: []model.Node{{Ranking: []string{"b", "a"}}},
+	}))
+}
+
+func adding(p profile.Profile, samples ...profile.Sample) func(*Tx) error {
+	return func(tx *Tx) error {
+		p, err := tx.Ensure(p)
+		if err != nil {
+			return err
+		}
+		return tx.Add(p.Name, samples...)
+	}
+}
+
+func find(s *Store, name string) *resolve.Profile { return must(must(s.Snapshot()).Find(name)) }
+
+// dump spells out all that a snapshot shows.
+func dump(snapshot *resolve.Snapshot) string {
+	var text strings.Builder
+	for _, p := range snapshot.Profiles {
+		if p.Model != nil {
+			fmt.Fprintln(&text, "model", p.Model.Version())
+		}
+		for ; p != nil; p = p.Previous {
+			fmt.Fprintln(&text, p.Profile, p.PinList(), p.Samples())
+		}
+	}
+	return text.String()
+}
+
+func reread(s *Store) string { return dump(must(New(s.path).Snapshot())) }
+
+func fullSample() profile.Sample {
+	return profile.Sample{
+		Shape:   must(conv.Parse("n=2,c=6,h=9,w=11,m=4,kh=3,kw=2,sh=2,sw=3,ph=1,pw=2,g=2,dh=2,pb=5,opw=1,transposed=1")),
+		Default: "a", Network: "réseau", Count: 3, HeldOut: true, At: epoch,
+		Measurements: []profile.Measurement{
+			{Backend: "a", Version: "1", Status: profile.OK, TimeUS: 1.1, SpreadUS: 0.2, SetupUS: 30, Runs: 9, ScratchBytes: 1 << 33, Error: 1e-7},
+			{Backend: "b", Version: "1", Status: profile.Crashed, Note: "signal 11"},
+		},
+	}
+}
+
+func TestSamplesComeBackWhole(t *testing.T) {
+	s := newStore(t)
+	update(t, s, adding(testProfile("1"), fullSample()))
+	if got := find(New(s.path), "p").Samples(); !reflect.DeepEqual(got, []profile.Sample{fullSample()}) {
+		t.Errorf("read %+v, want %+v", got, fullSample())
+	}
+}
+
+func TestOnlyAChangeCreatesTheFile(t *testing.T) {
+	s := newStore(t)
+	if len(must(s.Snapshot()).Profiles) != 0 || len(must(s.LoadServed())) != 0 {
+		t.Error("a missing store is not empty")
+	}
+	update(t, s, func(*Tx) error { return nil })
+	if err := s.Update(adding(testProfile("1"), testSample(0, -1, 1))); err == nil {
+		t.Error("a negative time was accepted")
+	}
+	if _, err := ReadAll(s.path); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("ReadAll: %v", err)
+	}
+	if files := must(os.ReadDir(filepath.Dir(s.path))); len(files) > 0 {
+		t.Errorf("found %v", files)
+	}
+}
+
+func TestAFailedBatchChangesNothing(t *testing.T) {
+	s := newStore(t)
+	update(t, s, adding(testProfile("1"), testSamples(0, 3)...))
+	before, file := reread(s), must(os.ReadFile(s.path))
+	otherSettings, badName := testProfile("1"), testProfile("1")
+	otherSettings.Settings.Threads, badName.Name = 2, "p@previous"
+	for want, fail := range map[string]func(*Tx) error{
+		"NaN":                adding(testProfile("1"), testSample(0, math.NaN(), 1)),
+		"invalid shape":      adding(testProfile("1"), profile.Sample{}),
+		"threads=2":          adding(otherSettings),
+		"letters, digits":    adding(badName),
+		"needs backends":     adding(profile.Profile{}),
+		"no such profile":    func(tx *Tx) error { return tx.Remove("q") },
+		`no backend "c"`:     func(tx *Tx) error { return tx.Pin("p", testShape(0), "c") },
+		"b does not support": func(tx *Tx) error { return tx.Pin("p", must(conv.Parse("c=1,h=1,w=1,m=1,k=1")), "b") },
+		"internal error": func(*Tx) error { panic("a bug") },
+		"has no pin":         func(tx *Tx) error { return tx.Unpin("p", testShape(9)) },
+	} {
+		err := s.Update(func(tx *Tx) error {
+			return errors.Join(tx.Add("p", testSamples(2, 9)...), tx.Pin("p", testShape(1), "a"), fail(tx))
+		})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("error is %v, want %q", err, want)
+		}
+		if dump(must(s.Snapshot())) != before || !slices.Equal(file, must(os.ReadFile(s.path))) {
+			t.Fatalf("%s: the store changed", want)
+		}
+	}
+}
+
+func TestSnapshotsFollowOthersAndStayAsTheyWere(t *testing.T) {
+	writer := newStore(t)
+	reader := New(writer.path)
+	var snapshots []*resolve.Snapshot
+	var dumps []string
+	for i := range 40 {
+		update(t, writer, adding(testProfile("1"), testSample(i, 1, 2), testSample(i/2, float64(i+1), 3)))
+		snapshot := must(reader.Snapshot())
+		if snapshot != must(reader.Snapshot()) {
+			t.Fatal("an unchanged store gave a new snapshot")
+		}
+		if p := snapshot.Profiles[0]; p.Measured.Len() != i+1 || len(p.Samples()) != i+1 || dump(snapshot) != reread(writer) {
+			t.Fatalf("after batch %d the reader has %s", i, dump(snapshot))
+		}
+		snapshots, dumps = append(snapshots, snapshot), append(dumps, dump(snapshot))
+	}
+	for i, snapshot := range snapshots {
+		if dump(snapshot) != dumps[i] {
+			t.Errorf("snapshot %d changed", i)
+		}
+	}
+}
+
+func TestAReaderNoticesAReplacedFile(t *testing.T) {
+	s, other := newStore(t), newStore(t)
+	update(t, s, adding(testProfile("1"), testSample(0, 1, 2)))
+	update(t, other, adding(testProfile("1"), testSample(1, 1, 2)))
+	want := reread(other)
+	if err := os.Rename(other.path, s.path); err != nil {
+		t.Fatal(err)
+	}
+	if got := dump(must(s.Snapshot())); got != want {
+		t.Errorf("read %s, want %s", got, want)
+	}
+	if err := os.Remove(s.path); err != nil || len(must(s.Snapshot()).Profiles) != 0 {
+		t.Errorf("a removed store is not empty (%v)", err)
+	}
+}
+
+func TestAnUpgradeOutdatesOneBackend(t *testing.T) {
+	s := newStore(t)
+	update(t, s, adding(testProfile("1"), testSample(0, 5, 7), testSample(1, 5, 7)))
+	if _, err := must(s.Snapshot()).Find("p@previous"); !errors.Is(err, resolve.ErrNoProfile) {
+		t.Errorf("before any upgrade: %v", err)
+	}
+	update(t, s, adding(testProfile("2"), testSample(1, 5, 11)))
+	update(t, s, adding(testProfile("2")))
+	if err := s.compact(); err != nil {
+		t.Fatal(err)
+	}
+	times := func(p *resolve.Profile) (us []float64) {
+		for _, sample := range p.Samples() {
+			for _, m := range sample.Measurements {
+				us = append(us, m.TimeUS)
+			}
+		}
+		return us
+	}
+	s = New(s.path)
+	if got := times(find(s, "p")); !slices.Equal(got, []float64{5, 5, 11}) {
+		t.Errorf("current times are %v", got)
+	}
+	if got := times(find(s, "p@previous")); !slices.Equal(got, []float64{5, 7, 5, 7}) {
+		t.Errorf("previous times are %v", got)
+	}
+	if stale := find(s, "p").StaleSamples(); len(stale) != 1 || stale[0].Shape != testShape(0) || stale[0].Stale[0].Backend != "b" {
+		t.Errorf("stale samples are %v", stale)
+	}
+}
+
+func TestNames(t *testing.T) {
+	var builtin []profile.Backend
+	for _, b := range kernels.Backends() {
+		builtin = append(builtin, profile.Backend{Name: b.Name})
+	}
+	torch := []profile.Backend{{Name: "torch.native"}, {Name: "torch.mkldnn"}}
+	epyc := profile.Machine{CPU: "AMD EPYC Processor"}
+	s := newStore(t)
+	for range 2 { // the second time finds what the first made
+		for _, tt := range []struct {
+			want string
+			p    profile.Profile
+		}{
+			{"amd-epyc-t1", profile.Profile{Machine: epyc, Backends: builtin}},
+			{"amd-epyc-t1-torch", profile.Profile{Machine: epyc, Backends: torch}},
+			{"amd-epyc-t1-builtin-torch", profile.Profile{Machine: epyc, Backends: slices.Concat(torch, builtin)}},
+			{"amd-epyc-t4-nhwc-setup", profile.Profile{Machine: epyc, Backends: builtin, Settings: profile.Settings{Threads: 4, Layout: conv.NHWC, IncludeSetup: true}}},
+			{"intel-xeon-gold-6148-t1", profile.Profile{Machine: profile.Machine{CPU: "Intel(R) Xeon(R) Gold 6148 CPU @ 2.40GHz"}, Backends: builtin}},
+			{"amd-epyc-t1-??????", profile.Profile{Machine: profile.Machine{CPU: epyc.CPU, L2: 1}, Backends: builtin}},
+		} {
+			update(t, s, func(tx *Tx) error {
+				p, err := tx.Ensure(tt.p)
+				if !must(filepath.Match(tt.want, p.Name)) {
+					t.Errorf("named %q, want %q", p.Name, tt.want)
+				}
+				return err
+			})
+		}
+	}
+	if n := len(must(s.Snapshot()).Profiles); n != 6 {
+		t.Errorf("there are %d profiles, want 6", n)
+	}
+}
+
+func TestRacingWritersShareOneProfile(t *testing.T) {
+	const writers, batches = 4, 10
+	s := newStore(t)
+	unnamed := testProfile("1")
+	unnamed.Name = ""
+	var group sync.WaitGroup
+	for w := range writers {
+		group.Go(func() {
+			own := New(s.path)
+			for b := range batches {
+				if err := own.Update(adding(unnamed, testSample(w*batches+b, 1, 2))); err != nil {
+					t.Error(err)
+				}
+				if err := own.compact(); err != nil && !errors.Is(err, errOvertaken) {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	group.Wait()
+	if profiles := must(s.Snapshot()).Profiles; len(profiles) != 1 || len(profiles[0].Samples()) != writers*batches {
+		t.Errorf("the store holds %s", reread(s))
+	}
+}
+
+func TestTheFileLevelsOff(t *testing.T) {
+	const rounds, batchBytes = 60, 300 << 10
+	s := newStore(t)
+	reader := New(s.path)
+	update(t, s, func(tx *Tx) error {
+		return errors.Join(adding(testProfile("1"))(tx), tx.SetModel("p", testModel()), tx.Pin("p", testShape(0), "b"))
+	})
+	note := strings.Repeat("x", batchBytes)
+	for i := range rounds {
+		sample := testSample(0, float64(i+1), 1)
+		sample.Measurements[0].Note = note
+		update(t, s, adding(testProfile("1"), sample))
+		if err := s.SaveServed([]Served{{"p", testShape(i), note, 1}}); err != nil {
+			t.Fatal(err)
+		}
+		p := find(reader, "p")
+		if us := p.Samples()[0].Measurements[0].TimeUS; us != float64(i+1) || p.Model == nil || len(p.Pins) != 1 {
+			t.Fatalf("round %d: time %v, model %v, pins %v", i, us, p.Model != nil, p.Pins)
+		}
+	}
+	if size := must(os.Stat(s.path)).Size(); size > rounds*batchBytes/2 {
+		t.Errorf("the file has grown to %d bytes", size)
+	}
+}
+
+func TestALogOfManyChunksIsReadWhole(t *testing.T) {
+	s := newStore(t)
+	samples := testSamples(0, 20)
+	for _, sample := range samples {
+		sample.Measurements[0].Note = strings.Repeat("x", chunkBytes/8)
+	}
+	update(t, s, adding(testProfile("1"), samples...))
+	if n := find(New(s.path), "p").Measured.Len(); n != len(samples) {
+		t.Errorf("read %d of %d samples", n, len(samples))
+	}
+}
+
+func TestARemovedProfileTakesAllWithIt(t *testing.T) {
+	s := newStore(t)
+	update(t, s, func(tx *Tx) error {
+		return errors.Join(adding(testProfile("1"), testSample(0, 1, 2))(tx), tx.SetModel("p", testModel()), tx.Pin("p", testShape(0), "b"))
+	})
+	update(t, s, func(tx *Tx) error { return tx.Remove("p") })
+	update(t, s, adding(testProfile("2")))
+	if p := find(New(s.path), "p"); p.Measured.Len() > 0 || p.Model != nil || len(p.Pins) > 0 || p.Previous != nil {
+		t.Errorf("the new profile inherits: %s", reread(s))
+	}
+}
+
+func TestServedDecisionsSurvive(t *testing.T) {
+	s := newStore(t)
+	for _, want := range [][]Served{{{"p", testShape(2), "b", 1 << 40}, {"", fullSample().Shape, "", 0}}, nil} {
+		if err := s.SaveServed(want); err != nil {
+			t.Fatal(err)
+		}
+		update(t, s, adding(testProfile("1")))
+		if got := must(New(s.path).LoadServed()); !slices.Equal(got, want) {
+			t.Errorf("loaded %v, want %v", got, want)
+		}
+	}
+}
+
+func FuzzRecord(f *testing.F) {
+	tx := newTx(newState())
+	if err := errors.Join(adding(testProfile("1"), fullSample())(tx), tx.Pin("p", testShape(0), "a")); err != nil {
+		f.Fatal(err)
+	}
+	f.Add(string(tx.records[0]))
+	f.Fuzz(func(t *testing.T, record string) {
+		s := newState()
+		if s.catchUp(chunk{records: []string{record}}) != nil {
+			return
+		}
+		compacted := newTx(newState())
+		if before, err := s.snapshot(); err == nil && compacted.copyAll(s) == nil {
+			if after := must(compacted.state.snapshot()); dump(after) != dump(before) {
+				t.Errorf("compaction turns %s into %s", dump(before), dump(after))
+			}
+		}
+	})
+}
