@@ -121,6 +121,9 @@ func (a *app) framed(cmd *cobra.Command) *cobra.Command {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			a.running = true
+			if a.db == "" {
+				return usagef("--db needs a file's name")
+			}
 			if err := a.checkOutput(); err != nil {
 				return err
 			}

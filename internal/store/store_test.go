@@ -152,7 +152,7 @@ func TestAFailedBatchChangesNothing(t *testing.T) {
 		"no such profile":    func(tx *Tx) error { return tx.Remove("q") },
 		`no backend "c"`:     func(tx *Tx) error { return tx.Pin("p", testShape(0), "c") },
 		"b does not support": func(tx *Tx) error { return tx.Pin("p", must(conv.Parse("c=1,h=1,w=1,m=1,k=1")), "b") },
-		"internal error": func(*Tx) error { panic("a bug") },
+		"internal error":     func(*Tx) error { panic("a bug") },
 		"has no pin":         func(tx *Tx) error { return tx.Unpin("p", testShape(9)) },
 	} {
 		err := s.Update(func(tx *Tx) error {
