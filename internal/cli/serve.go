@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/refine"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/server"
@@ -22,8 +24,12 @@ import (
 
 const tokenVariable = "CONVTUNE_TOKEN"
 
-// profileFlags are the measuring flags that say which profile is meant.
-var profileFlags = []string{"backends", "threads", "layout", "include-setup"}
+var (
+	// servingFlags are those that mean something without --refine.
+	servingFlags = []string{"db", "profile", "output", "listen", "token", "token-file", "refine"}
+	// profileFlags are the measuring flags that say which profile is meant.
+	profileFlags = []string{"backends", "threads", "layout", "include-setup"}
+)
 
 type serveFlags struct {
 	listen           string
@@ -133,7 +139,12 @@ func (a *app) refineConfig(cmd *cobra.Command, f *serveFlags) (c refine.Config, 
 		Note: say(a.notef), Warn: say(a.warnf),
 	}
 	if !f.refine {
-		return c, nil
+		cmd.Flags().Visit(func(given *pflag.Flag) {
+			if !slices.Contains(servingFlags, given.Name) {
+				err = usagef("--%s has no effect without --refine", given.Name)
+			}
+		})
+		return c, err
 	}
 	if !(f.maxMACs >= 1) || f.perHour <= 0 {
 		return c, usagef("--refine-max-macs and --refine-budget must be positive")
@@ -144,6 +155,7 @@ func (a *app) refineConfig(cmd *cobra.Command, f *serveFlags) (c refine.Config, 
 	}
 	if !r.Foreign && !slices.ContainsFunc(profileFlags, cmd.Flags().Changed) {
 		c.Profile, f.measure.settings, f.measure.backends = r.Profile.Name, r.Profile.Settings, r.Profile.BackendNames()
+		f.measure.settings.DType = profile.Float32 // all that a rig can time
 	}
 	c.Rig, err = f.measure.config(a)
 	c.Rig.Warn = c.Warn

@@ -27,6 +27,7 @@ func (s *Server) routes() *echo.Echo {
 	}
 	e.POST("/dispatch", s.postDispatch)
 	for path, handler := range map[string]echo.HandlerFunc{
+		"/":             s.getPage,
 		"/dispatch":     s.getDispatch,
 		"/model":        s.getModel,
 		"/export":       s.getExport,

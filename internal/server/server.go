@@ -45,6 +45,7 @@ type Server struct {
 	handler http.Handler
 	view    atomic.Pointer[view]
 	cache   *cache
+	pages   pageCache
 	metrics *metrics
 	saved   struct { // the cache's changes at its last save
 		decided, counted uint64

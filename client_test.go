@@ -1,0 +1,143 @@
+package convtune_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/convtune/convtune"
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/server"
+	"github.com/convtune/convtune/internal/server/servertest"
+	"github.com/convtune/convtune/internal/store"
+)
+
+func newClient(t *testing.T, config convtune.ClientConfig) *convtune.Client {
+	t.Helper()
+	c, err := convtune.NewClient(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(c.Close)
+	return c
+}
+
+func decide(t *testing.T, c *convtune.Client, shape string, options ...convtune.Option) string {
+	t.Helper()
+	d, err := c.Decide(servertest.Shape(t, shape), options...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprint(d.Profile, " ", d.Source, " ", d.Backend)
+}
+
+func TestClientDecidesWithTheServerDown(t *testing.T) {
+	s := servertest.Start(t, server.Config{Store: servertest.Store(t), Token: "sesame"})
+	c := newClient(t, convtune.ClientConfig{URL: s.URL + "/", Token: "sesame", Refresh: 10 * time.Millisecond})
+	s.Stop()
+	servertest.Eventually(t, "a failed refresh", func() bool { return c.Err() != nil })
+	for shape, want := range map[string]string{
+		servertest.Measured: "here measured native", servertest.Pinned: "here pinned native", servertest.Unseen: "here model blocked",
+	} {
+		if got := decide(t, c, shape); got != want {
+			t.Errorf("%s: got %s, want %s", shape, got, want)
+		}
+		if layer, err := zeroConv(t, shape, convtune.WithClient(c)); err != nil || !strings.HasSuffix(want, layer.Backend()) {
+			t.Errorf("%s: NewConv gives %+v, %v; want %s", shape, layer, err, want)
+		}
+	}
+}
+
+// flakyLink passes on replies whole, cut short, or as a proxy's error.
+type flakyLink struct {
+	fault     atomic.Value
+	unchanged atomic.Int32
+}
+
+func (l *flakyLink) RoundTrip(request *http.Request) (*http.Response, error) {
+	reply, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	text := string(body)
+	switch {
+	case l.fault.Load() == "gateway":
+		reply.StatusCode, reply.Status, text = http.StatusBadGateway, "502 Bad Gateway", "<html>"
+	case reply.StatusCode == http.StatusNotModified:
+		l.unchanged.Add(1)
+	case l.fault.Load() == "cut":
+		text, _, _ = strings.Cut(text, "\n")
+	}
+	reply.Body = io.NopCloser(strings.NewReader(text))
+	return reply, err
+}
+
+func TestClientRefreshes(t *testing.T) {
+	st := servertest.Store(t)
+	s := servertest.Start(t, server.Config{Store: st})
+	link := &flakyLink{}
+	link.fault.Store("gateway")
+	c := newClient(t, convtune.ClientConfig{URL: s.URL, Profile: servertest.Profile, Refresh: 10 * time.Millisecond, HTTPClient: &http.Client{Transport: link}})
+	d, err := c.Decide(servertest.Shape(t, servertest.Unseen))
+	if err != nil || d.Source != "fallback" || !strings.Contains(fmt.Sprint(d.Warnings), "502") {
+		t.Errorf("before the server is up: got %+v, %v", d, err)
+	}
+
+	link.fault.Store("")
+	servertest.Eventually(t, "a 304", func() bool { return link.unchanged.Load() > 0 })
+
+	link.fault.Store("cut")
+	servertest.Update(t, st, func(tx *store.Tx) error {
+		return tx.Pin(servertest.Profile, servertest.Shape(t, servertest.Unseen), "native")
+	})
+	servertest.Eventually(t, "a refused snapshot", func() bool { return c.Err() != nil })
+	if got := decide(t, c, servertest.Measured); got != "here measured native" {
+		t.Errorf("after half a snapshot: got %s", got)
+	}
+
+	link.fault.Store("")
+	servertest.Eventually(t, "the pin", func() bool { return decide(t, c, servertest.Unseen) == "here pinned native" })
+	if err := c.Err(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestClientSelectsAProfile(t *testing.T) {
+	st := servertest.Store(t)
+	servertest.AddProfile(t, st, profile.Profile{Name: "last", Machine: machine.This(), Settings: profile.Settings{Layout: conv.NHWC}}, "native", "blocked")
+	c := newClient(t, convtune.ClientConfig{URL: servertest.Start(t, server.Config{Store: st}).URL})
+	for layout, want := range map[conv.Layout]string{conv.NCHW: "blocked", conv.NHWC: "native"} {
+		if layer, err := zeroConv(t, servertest.Unseen, convtune.WithClient(c), convtune.WithLayout(layout)); err != nil || layer.Backend() != want {
+			t.Errorf("%v: got %+v, %v; want %s", layout, layer, err, want)
+		}
+	}
+	if got := decide(t, c, servertest.Unseen); got != "last model native" {
+		t.Errorf("with no options: got %s", got)
+	}
+	c = newClient(t, convtune.ClientConfig{URL: servertest.Start(t, server.Config{Store: st, Profile: servertest.Profile}).URL})
+	if got := decide(t, c, servertest.Measured); got != "here measured native" {
+		t.Errorf("from a server with a profile: got %s", got)
+	}
+}
+
+func TestClientMistakesAreErrors(t *testing.T) {
+	url := servertest.Start(t, server.Config{Store: servertest.Store(t), Token: "sesame"}).URL
+	for want, config := range map[string]convtune.ClientConfig{
+		"URL must be":     {URL: strings.TrimPrefix(url, "http://")},
+		"token":           {URL: url, Token: "barley"},
+		"no such profile": {URL: url, Token: "sesame", Profile: "there"},
+		"Refresh":         {URL: url, Refresh: -1},
+	} {
+		if _, err := convtune.NewClient(t.Context(), config); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: got %v, want %q", config, err, want)
+		}
+	}
+}
