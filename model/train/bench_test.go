@@ -66,7 +66,7 @@ func BenchmarkSampling(b *testing.B) {
 		for replay := range replays {
 			pool := slices.Concat(samples[replay*4000:12_000], samples[:replay*4000])
 			start := affordable(pool, budget/3)
-			scout := fitOnly(b, p, start, Options{MaxLeaves: 32})
+			scout := must(Fit(p, start, Options{MaxLeaves: 32, Quick: true}))
 			for name, rest := range map[string][]profile.Sample{
 				"random": pool[len(start):],
 				"active": bestOfEach(pool[len(start):], candidates, scout),

@@ -10,9 +10,9 @@ import (
 var (
 	boostRows     = int(knob("BROWS", 3000)) // that choose a table's tests; all rows fill it
 	boostFeatures = int(knob("BFEAT", 16))   // tried for each test
-	boostShrink   = knob("BL2", 8)           // imaginary rows without error in each cell
-	boostClip     = knob("BCLIP", 0.3)       // larger log errors pull no harder
-	boostRate     = knob("BRATE", 0.12)
+	boostShrink   = knob("BL2", 4)           // imaginary rows without error in each cell
+	boostClip     = knob("BCLIP", 0.7)       // larger log errors pull no harder
+	boostRate     = knob("BRATE", 0.2)
 	// The first tables take long steps, since they alone go into the model file.
 	keptTables = 40
 	keptRate   = knob("KRATE", 0.3)
@@ -72,7 +72,7 @@ func (b *booster) fit(rate float64) table {
 	start := b.rng.IntN(n - size + 1)
 	index := make([]uint8, n)
 	var t table
-	for level := range min(maxTableDepth, int(math.Log2(float64(n)))-int(knob("BDEPTH", 4))) {
+	for level := range min(maxTableDepth, int(math.Log2(float64(n)))-int(knob("BDEPTH", 3))) {
 		if c, ok := b.bestCut(level, start, pull[start:start+size], index[start:start+size]); ok {
 			c.mark(b.columns, len(t.cuts), index)
 			t.cuts = append(t.cuts, c)

@@ -10,8 +10,9 @@ import (
 	"github.com/convtune/convtune/internal/profile"
 )
 
-var jitter = knob("JIT", 0.5) // standard deviation of the log of a size's change
-var crossP = knob("CROSS", 0.3)
+var jitter = knob("JIT", 0.35) // standard deviation of the log of a size's change
+var knob2 = knob("KIND", 0.6)
+var crossP = knob("CROSS", 0.4)
 
 // generate returns up to n unmeasured shapes that are distributed like rows,
 // for the teacher to label. Each is the same kind of layer as some row, at other
@@ -23,8 +24,12 @@ func generate(rows []*row, backends []profile.Backend, n int) []*row {
 	}
 	generated := make([]*row, 0, n)
 	for i := 0; i < 2*n && len(generated) < n; i++ {
-		parent := rows[i%len(rows)]
-		shape, err := vary(parent.shape, rows[rng.IntN(len(rows))].shape, rng).Normalize()
+		parent, donor := rows[i%len(rows)], rows[rng.IntN(len(rows))]
+		shape := parent.shape
+		if rng.Float64() < knob2 && slices.EqualFunc(parent.cells, donor.cells, func(a, b cell) bool { return a.hasTime() == b.hasTime() }) {
+			shape.C, shape.M, shape.Groups = donor.shape.C, donor.shape.M, donor.shape.Groups
+		}
+		shape, err := vary(shape, rows[rng.IntN(len(rows))].shape, rng).Normalize()
 		if err != nil || shape.MACs() > 2*largest {
 			continue
 		}
@@ -53,7 +58,7 @@ func vary(s, donor conv.Shape, rng *rand.Rand) conv.Shape {
 		s.H, s.W = donor.H, donor.W
 	}
 	if borrow() && s.Groups == 1 && donor.Groups == 1 {
-		s.C, s.M = donor.C, donor.M
+		s.M = donor.M
 	}
 	zoom := factor()
 	s.H, s.W = scale(s.H, zoom), scale(s.W, zoom)

@@ -11,7 +11,7 @@ import (
 
 var (
 	generatedPerRow = int(knob("GENROW", 50))
-	maxGenerated    = int(knob("GEN", 100_000))
+	maxGenerated    = int(knob("GEN", 80_000))
 	measuredWeight  = knob("REAL", 1.5)  // of a measured row, where a generated one has 1
 	rent            = knob("RENT", 1e-5) // the mean loss that a leaf must save
 )
@@ -58,7 +58,7 @@ func (l *lesson) regretTree(leaves int) *node {
 }
 
 func schedule(leaves int) []int {
-	switch knob("SCHED", 0) {
+	switch knob("SCHED", 2) {
 	case 1:
 		return []int{leaves}
 	case 2:

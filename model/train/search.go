@@ -16,7 +16,6 @@ const (
 
 var (
 	searchVotes = int(knob("VOTES", 1500))
-	factorCost  = knob("FCOST", 0.01) // the share of its gain that a feature forfeits for each factor
 	climbs      = int(knob("CLIMBS", 2))
 )
 
@@ -66,12 +65,12 @@ func (s *searcher) search(votes []vote, c criterion, hints []features.Feature) (
 	for t := range s.terms {
 		var p powers
 		p[t] = 1
-		starts = append(starts, candidate{p, s.gain(t, 1, 1)})
+		starts = append(starts, candidate{p, s.gain(t, 1) * p.discount()})
 	}
 	for _, f := range hints {
 		if p := powersOf(f); p.factors() > 1 && p.factors() <= s.maxFactors {
 			s.setBase(p)
-			starts = append(starts, candidate{p, s.gain(0, 0, p.factors())})
+			starts = append(starts, candidate{p, s.gain(0, 0) * p.discount()})
 		}
 	}
 	slices.SortStableFunc(starts, bestFirst)
@@ -83,14 +82,12 @@ func (s *searcher) search(votes []vote, c criterion, hints []features.Feature) (
 	var best model.Test
 	most := float32(0)
 	for _, leader := range s.leaders {
-		if test, gain := s.threshold(leader.feature()); gain*discount(leader.factors()) > most {
-			best, most = test, gain*discount(leader.factors())
+		if test, gain := s.threshold(leader.feature()); gain*leader.discount() > most {
+			best, most = test, gain*leader.discount()
 		}
 	}
 	return best, most > 0
 }
-
-func discount(factors int) float32 { return float32(1 - factorCost*float64(factors)) }
 
 // enter keeps c if it is among the best so far.
 func (s *searcher) enter(c candidate) {
@@ -198,7 +195,7 @@ func (s *searcher) extend(base powers, best *candidate, signs ...int8) {
 			if factors == 0 || factors > s.maxFactors || s.terms[t].low == s.terms[t].high && base[t] == 0 {
 				continue
 			}
-			c := candidate{p, s.gain(t, float32(sign), factors)}
+			c := candidate{p, s.gain(t, float32(sign)) * p.discount()}
 			if s.enter(c); c.gain > best.gain {
 				*best = candidate{p.simplified(), c.gain}
 			}
@@ -207,7 +204,7 @@ func (s *searcher) extend(base powers, best *candidate, signs ...int8) {
 }
 
 // gain scores the base times a power of term t, by its best cut in a histogram.
-func (s *searcher) gain(t int, power float32, factors int) (best float32) {
+func (s *searcher) gain(t int, power float32) (best float32) {
 	term := &s.terms[t]
 	low := s.base.low + min(power*term.low, power*term.high)
 	high := s.base.high + max(power*term.low, power*term.high)
@@ -233,7 +230,7 @@ func (s *searcher) gain(t int, power float32, factors int) (best float32) {
 			best = gain
 		}
 	}
-	return best * discount(factors)
+	return best
 }
 
 // threshold finds the best cut of f exactly, and its gain.

@@ -48,7 +48,7 @@ func newTeacher(rows []*row, found []model.Test) *teacher {
 		t.grid.add(test)
 	}
 	// Averaging several fits pays most where rows are few, and costs least there.
-	members := min(max(int(knob("MEMB", 8000))/len(rows), 1), 1+len(rows)/100, 8)
+	members := min(max(int(knob("MEMB", 6000))/len(rows), 1), 1+len(rows)/150)
 	inParallel(len(t.estimators), func(b int) {
 		known, _ := partition(rows, func(r *row) bool { return r.cells[b].hasTime() })
 		if len(known) == 0 {
@@ -73,7 +73,7 @@ func (e *estimator) boost(rows []*row, backend int, b *booster) {
 		b.errors = append(b.errors, math.Log(c.us)-price(e.tariffs, &r.terms, amounts))
 		b.bounded = append(b.bounded, c.state == bounded)
 	}
-	rounds := min(int(knob("ROUNDS", 2.5)*math.Sqrt(float64(len(rows)))), 400)
+	rounds := min(int(knob("ROUNDS", 3.5)*math.Sqrt(float64(len(rows)))), 300)
 	for range min(rounds, keptTables) {
 		e.tables = append(e.tables, b.fit(keptRate))
 	}

@@ -37,6 +37,9 @@ var ErrNoData = errors.New("no shape has a time above zero for any of the backen
 // Options adjust training. The zero value gives the defaults.
 type Options struct {
 	MaxLeaves int // of the tree
+	// Quick halves the work by skipping the trial. The model then has no
+	// held-out figures, and is never confident.
+	Quick bool
 }
 
 // Fit returns a model of the profile's backends, trained on all samples. Its
@@ -53,7 +56,7 @@ func Fit(p profile.Profile, samples []profile.Sample, o Options) (*model.Model, 
 		group errgroup.Group
 		t     *trial
 	)
-	if parts := splitRows(rows); len(parts.test) > 0 {
+	if parts := splitRows(rows); len(parts.test) > 0 && !o.Quick {
 		group.Go(func() (err error) {
 			t, err = runTrial(parts, info)
 			return err
