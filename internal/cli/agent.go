@@ -32,7 +32,12 @@ The coordinator names the backends and the settings. Only the agent's own flags
 say which programs run.`,
 		Example: `  convtune agent --fleet nats://queue:4222 --cores 2-15
   convtune agent --fleet tls://queue:4222 --fleet-creds agent.creds --once`,
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 { // cobra's own check would print a URL's password
+				return errors.New("agent takes no arguments; the URL goes after --fleet")
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config, err := measure.config(a)
 			if err != nil {

@@ -19,6 +19,7 @@ const maxSamples = 1_000_000
 type tuneFlags struct {
 	measure measureFlags
 	shapes  shapeFlags
+	spread  spreadFlags
 	space   tuner.Space
 	budget  time.Duration // 0 for none
 	samples int
@@ -38,6 +39,8 @@ of upgraded backends. Ctrl-C stops early and still trains.`,
 		Example: `  convtune tune net:resnet50 --budget 60s
   convtune tune model.onnx --backends builtin,onednn --layout nhwc
   convtune tune --samples 5000 --seed 1 --cores 2-5
+  convtune tune --samples 50000 --shard 0/100 --db shard-0.db
+  convtune tune --samples 50000 --fleet nats://queue:4222
   convtune tune --worker 'python3 worker.py' --bounds n=1,k=..3`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			start := time.Now()
@@ -46,6 +49,9 @@ of upgraded backends. Ctrl-C stops early and still trains.`,
 			}
 			if f.space.Layers, err = f.shapes.load(a, cmd, args); err != nil {
 				return err
+			}
+			if f.spread.server.URL != "" {
+				return a.tuneFleet(cmd.Context(), &f, start)
 			}
 			return a.tuneHere(cmd.Context(), &f, start)
 		},
@@ -57,6 +63,7 @@ of upgraded backends. Ctrl-C stops early and still trains.`,
 	flags.TextVar(&f.space.Bounds, "bounds", fuzzer.Bounds{}, "fuzz within these `RANGES`, such as n=1,c=16..512,macs=..1e8")
 	f.measure.register(cmd)
 	f.shapes.register(cmd)
+	f.spread.register(cmd)
 	f.format = formatFlag(cmd, "table", "json")
 	return configurable(cmd)
 }
@@ -73,7 +80,7 @@ func (f *tuneFlags) settle(cmd *cobra.Command) error {
 	case !given("budget") && !f.fixedSet:
 		f.budget = time.Minute
 	}
-	return nil
+	return f.spread.check(cmd)
 }
 
 // plan returns the work that the flags ask for on a profile.
@@ -85,6 +92,9 @@ func (f *tuneFlags) plan(target *tuner.Target, start time.Time) (plan tuner.Plan
 	}
 	if !f.fixedSet {
 		return plan, nil
+	}
+	if f.spread.shard.Count > 0 {
+		return f.shardPlan(plan)
 	}
 	avoid := target.Known
 	if f.seeded {

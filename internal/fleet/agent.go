@@ -18,6 +18,8 @@ type Rig interface {
 	Instances() int
 	// Do times every backend on one shape. It fails only if the rig does.
 	Do(context.Context, tuner.Job) (profile.Sample, error)
+	// Warnings are reasons to doubt the times.
+	Warnings() []string
 	Close()
 }
 

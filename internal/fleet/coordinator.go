@@ -34,9 +34,6 @@ type Coordinator struct {
 // Run returns when each kind of machine that has sent an agent has measured every
 // shape, or when ctx ends, which is no error. Whatever arrived is in the store.
 func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
-	if err := c.Order.check(); err != nil {
-		return Status{}, err
-	}
 	ctx, cancel := conn.guard(ctx)
 	defer cancel()
 	s := &session{Conn: conn, run: run{protocolVersion, digest(c.Order, c.Jobs), c.Order}, started: time.Now()}

@@ -102,7 +102,7 @@ func TestRestartedServer(t *testing.T) {
 			if err := h.server.Restart(); err != nil {
 				t.Fatal(err)
 			}
-			if added := h.finish(coordinator, 1).Kinds[0].Added; added != fullBatches {
+			if added := len(h.finish(coordinator, 1).Kinds[0].Added); added != fullBatches {
 				t.Errorf("counted %d shapes", added)
 			}
 			h.wantWarning("lost " + h.server.URL())
@@ -128,7 +128,7 @@ func TestRestartedCoordinator(t *testing.T) {
 	second := h.startCoordinator()
 	h.until(func(s Status) bool { return len(s.Kinds) > 0 && s.Kinds[0].Done >= 300-maxBatch })
 	resumeLate()
-	if added := first.status.Kinds[0].Added + h.finish(second, 1).Kinds[0].Added; added != fullBatches {
+	if added := len(first.status.Kinds[0].Added) + len(h.finish(second, 1).Kinds[0].Added); added != fullBatches {
 		t.Errorf("the two coordinators counted %d shapes", added)
 	}
 	if n := h.repeats(); n > maxBatch {
@@ -241,7 +241,7 @@ func TestAgentServesRunAfterRun(t *testing.T) {
 	})
 	h.finish(h.startCoordinator(), 1)
 	h.coordinator.Jobs = testJobs(8)
-	if added := h.finish(h.startCoordinator(), 1).Kinds[0].Added; added != 3 {
+	if added := len(h.finish(h.startCoordinator(), 1).Kinds[0].Added); added != 3 {
 		t.Errorf("the second run added %d shapes, want the 3 new ones", added)
 	}
 }

@@ -100,6 +100,7 @@ type fakeRig struct {
 
 func (r fakeRig) Backends() []profile.Backend { return r.kind.Backends }
 func (r fakeRig) Instances() int              { return r.instances }
+func (r fakeRig) Warnings() []string          { return nil }
 func (r fakeRig) Close()                      {}
 
 func (r fakeRig) Do(ctx context.Context, job tuner.Job) (profile.Sample, error) {
@@ -174,7 +175,7 @@ func (h *harness) finish(coordinator *process, kinds int) Status {
 		if !slices.Equal(jobs, h.coordinator.Jobs) || k.Done != len(jobs) {
 			h.Fatalf("%s has %d shapes and counts %d, want %d", k.Profile.Name, len(jobs), k.Done, len(h.coordinator.Jobs))
 		}
-		added += k.Added
+		added += len(k.Added)
 	}
 	for _, a := range coordinator.status.Agents {
 		if a.Profile != "" { // else its versions were replaced

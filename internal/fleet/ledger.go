@@ -27,10 +27,10 @@ type account struct {
 	profile profile.Profile
 	done    []bool // for each job
 	missing int
-	added   int
-	pending []profile.Sample // done, but not yet committed
-	awaited bool             // an agent has said hello, so the run waits for this kind
-	refills int              // of its queue since the last new sample
+	added   []profile.Sample
+	saved   int  // how many of those are committed
+	awaited bool // an agent has said hello, so the run waits for this kind
+	refills int  // of its queue since the last new sample
 }
 
 func newLedger(c Coordinator, runID string) *ledger {
@@ -117,28 +117,28 @@ func (l *ledger) add(res result) (added []profile.Sample, err error) {
 		}
 		// The labels are ours to give, and so is the time: agents' clocks may be wrong.
 		s.Network, s.Count, s.HeldOut, s.At = l.Jobs[i].Network, l.Jobs[i].Count, l.Jobs[i].HeldOut, time.Time{}
-		a.done[i], a.missing, a.added, a.refills = true, a.missing-1, a.added+1, 0
+		a.done[i], a.missing, a.refills = true, a.missing-1, 0
 		added = append(added, s)
 	}
-	a.pending = append(a.pending, added...)
+	a.added = append(a.added, added...)
 	return added, nil
 }
 
 // commit writes what add has held, in one transaction.
 func (l *ledger) commit() error {
-	if !slices.ContainsFunc(l.accounts, func(a *account) bool { return len(a.pending) > 0 }) {
+	if !slices.ContainsFunc(l.accounts, func(a *account) bool { return a.saved < len(a.added) }) {
 		return nil
 	}
 	err := l.Store.Update(func(tx *store.Tx) error {
 		for _, a := range l.accounts {
-			if err := tx.Add(a.profile.Name, a.pending...); err != nil {
+			if err := tx.Add(a.profile.Name, a.added[a.saved:]...); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
 	for _, a := range l.accounts {
-		a.pending = nil
+		a.saved = len(a.added)
 	}
 	return err
 }

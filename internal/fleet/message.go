@@ -48,7 +48,8 @@ type Order struct {
 	Backends []string         `json:"backends"`
 }
 
-func (o Order) check() error {
+// Check reports an order that no agent would take.
+func (o Order) Check() error {
 	switch s := o.Settings; {
 	case s.Threads < 1 || s.Threads > maxThreads:
 		return fmt.Errorf("threads is %d, but must be from 1 to %d", s.Threads, maxThreads)
@@ -82,7 +83,7 @@ func (r run) check() error {
 	if r.ID == "" {
 		return errors.New("it names no run")
 	}
-	return r.Order.check()
+	return r.Check()
 }
 
 // kind is what agents must have in common to share a queue and a profile.

@@ -41,7 +41,12 @@ func (s *shift) work(ctx context.Context) (err error) {
 	if s.rig, err = s.agent.Open(ctx, s.run.Order); err != nil {
 		return err
 	}
-	defer s.rig.Close()
+	defer func() {
+		s.rig.Close()
+		for _, doubt := range s.rig.Warnings() {
+			s.warn(doubt)
+		}
+	}()
 	s.kind = kind{s.agent.Machine, s.rig.Backends()}
 	if err := s.kind.check(); err != nil {
 		return fmt.Errorf("describing this machine: %w", err)
@@ -101,7 +106,7 @@ func (s *shift) deliveries(ctx context.Context, free *semaphore.Weighted) iter.S
 				}
 			}
 			if !errors.Is(err, nats.ErrTimeout) {
-				s.rest(ctx, 0.1)
+				s.rest(ctx, 0.25)
 			}
 		}
 	}

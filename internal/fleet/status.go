@@ -16,8 +16,8 @@ type Status struct {
 // KindStatus is how far one kind of machine has come.
 type KindStatus struct {
 	Profile     profile.Profile
-	Done, Total int // shapes
-	Added       int // the part of Done that is new since the coordinator started
+	Done, Total int              // shapes
+	Added       []profile.Sample // the part of Done that is new since the coordinator started
 	awaited     bool
 }
 

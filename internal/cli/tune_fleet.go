@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/internal/fleet"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/tuner"
+)
+
+// fleetSamples is the size of a fleet's set when only the budget limits it.
+const fleetSamples = 50_000
+
+// spreadFlags are the ways to spread tune over many machines.
+type spreadFlags struct {
+	server serverFlags
+	shard  fleet.Shard // zero for none
+}
+
+func (s *spreadFlags) register(cmd *cobra.Command) {
+	s.server.register(cmd)
+	cmd.Flags().Func("shard", "measure share `I/K` of the --samples set; I counts from 0", func(text string) (err error) {
+		s.shard, err = fleet.ParseShard(text)
+		return err
+	})
+}
+
+func (s *spreadFlags) check(cmd *cobra.Command) error {
+	given := cmd.Flags().Changed
+	switch {
+	case given("shard") && given("fleet"):
+		return usagef("--shard and --fleet are two ways to spread a run; choose one")
+	case given("shard") && !given("samples"):
+		return usagef("--shard needs --samples, which says what set to share")
+	case given("fleet") && s.server.URL == "":
+		return usagef("--fleet: %w", fleet.ErrURL)
+	}
+	if i := slices.IndexFunc(agentFlags, given); i >= 0 && given("fleet") {
+		return usagef("with --fleet, --%s goes to each convtune agent", agentFlags[i])
+	}
+	return nil
+}
+
+// sharedSet returns n fuzzed jobs after the user's layers. It depends on the flags
+// alone, so that every shard, and a restarted coordinator, has the same.
+func sharedSet(space tuner.Space, n int) ([]tuner.Job, error) {
+	fuzzed, err := space.SampleSet(n, nil)
+	return append(space.LayerJobs(), fuzzed...), err
+}
+
+// shardPlan narrows a plan to the shard's share.
+func (f *tuneFlags) shardPlan(plan tuner.Plan) (tuner.Plan, error) {
+	jobs, err := sharedSet(f.space, f.samples)
+	if err == nil && len(jobs) < f.spread.shard.Count {
+		err = usagef("--shard: %s can't make %d shards", quantity(len(jobs), "shape"), f.spread.shard.Count)
+	}
+	plan.Layers, plan.Fuzzed = nil, f.spread.shard.Take(jobs)
+	return plan, err
+}
+
+// tuneFleet has agents do the measuring.
+func (a *app) tuneFleet(ctx context.Context, f *tuneFlags, start time.Time) error {
+	coordinator, err := a.coordinator(f)
+	if err != nil {
+		return err
+	}
+	view := &fleetView{progress: a.startProgress("measuring"), start: start, budget: f.budget, states: map[string]fleet.State{}}
+	conn, err := f.spread.server.connect(ctx, func(text string) { view.warnf("%s", text) })
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if f.budget > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, start.Add(f.budget))
+		defer cancel()
+	}
+	coordinator.Progress = view.show
+	status, err := coordinator.Run(ctx, conn)
+	conn.Close()
+	view.listAgents(status)
+	if err != nil {
+		return err
+	}
+
+	runs := map[string]tuner.Outcome{}
+	for _, k := range status.Kinds {
+		if f.fixedSet && k.Done < k.Total {
+			a.warnf("%s has %d of %d shapes; the same command resumes it", k.Profile.Name, k.Done, k.Total)
+		}
+		if k.Done > 0 {
+			runs[k.Profile.Name] = tuner.Outcome{Samples: k.Added, Elapsed: time.Since(start)}
+		}
+	}
+	if len(runs) == 0 {
+		return errors.New("no agent measured anything: start `convtune agent --fleet URL` on each machine")
+	}
+	return a.finishTune(*f.format, runs)
+}
+
+// coordinator returns the run that the flags ask for, if the store can take it.
+func (a *app) coordinator(f *tuneFlags) (c fleet.Coordinator, err error) {
+	c = fleet.Coordinator{Store: a.store(), Profile: a.profile}
+	c.Order = fleet.Order{Settings: f.measure.settings, Backends: f.measure.backends}
+	c.Order.Settings.DType = profile.Float32
+	if err := c.Order.Check(); err != nil {
+		return c, usagef("%w", err)
+	}
+	if a.profile != "" {
+		if err := store.CheckName(a.profile); err != nil {
+			return c, usagef("--profile: %w", err)
+		}
+	}
+	if _, err := c.Store.Snapshot(); err != nil {
+		return c, err
+	}
+	if f.fixedSet {
+		c.Jobs, err = sharedSet(f.space, f.samples)
+	} else {
+		c.Jobs, err = sharedSet(f.space, fleetSamples)
+	}
+	return c, err
+}
+
+// fleetView shows a fleet's progress: one bar, a line when an agent comes, goes or
+// fails, and now and then a line for each.
+type fleetView struct {
+	*progress
+	start  time.Time
+	budget time.Duration
+	states map[string]fleet.State
+	listed time.Time
+}
+
+func (v *fleetView) show(s fleet.Status) {
+	active := 0
+	for _, agent := range s.Agents {
+		if agent.State != v.states[agent.Name] && agent.State != fleet.Starting {
+			v.states[agent.Name] = agent.State
+			v.printAgents(agent)
+			v.listed = time.Now()
+		}
+		if agent.State == fleet.Active {
+			active++
+		}
+	}
+	// A large fleet is listed less often, at about a line a second.
+	if time.Since(v.listed) > 2*lineInterval+time.Duration(len(s.Agents))*time.Second {
+		v.listAgents(s)
+	}
+
+	done, total := 0, 0
+	for _, k := range s.Kinds {
+		done, total = done+k.Done, total+k.Total
+	}
+	share := float64(done) / float64(max(total, 1))
+	if v.budget > 0 {
+		share = max(share, float64(time.Since(v.start))/float64(v.budget))
+	}
+	if active == 0 {
+		v.update(share, quantity(done, "shape")+", waiting for agents")
+	} else {
+		v.update(share, quantity(done, "shape")+", "+quantity(active, "agent"))
+	}
+}
+
+func (v *fleetView) listAgents(s fleet.Status) {
+	v.listed = time.Now()
+	v.printAgents(s.Agents...)
+}
+
+func (v *fleetView) printAgents(agents ...fleet.AgentStatus) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.clear()
+	for _, agent := range agents {
+		v.app.notef("  %-24s %-8s %7d shapes  %s", agent.Name, agent.State, agent.Shapes, cmp.Or(agent.Problem, agent.Profile))
+	}
+}
