@@ -13,21 +13,27 @@ MEMORY_FORMAT = LAYOUTS[LAYOUT]
 MAX_PLANS = 8  # for each layer, because a plan can hold a packed copy of the weights
 WATCHED_WEIGHTS = 16
 
+# A backend and its prepared call, or why PyTorch decides.
+Plan = tuple[str, Call | None]
+
 _decide = functools.lru_cache(maxsize=1 << 16)(select)
 _said: dict[str, object] = {}
 
 
-def _say_once(reason: str) -> None:
+def _decline(reason: str) -> Plan:
+    """Leave a call to PyTorch, and say so the first time for each reason."""
     mine = object()
     if _said.setdefault(reason, mine) is mine:  # atomic, so only one thread speaks
         warnings.warn(f"convtune: leaving convolutions to PyTorch: {reason}", stacklevel=2)
+    return f"PyTorch: {reason}", None
 
 
 def _intercepted(x: torch.Tensor) -> bool:
-    """Say whether a tracer, compiler or transform is watching, and needs to see a plain conv2d."""
+    """Say whether a tracer, compiler, transform or special tensor needs to see a plain conv2d."""
     return bool(
         torch.compiler.is_compiling()
         or type(x) is not torch.Tensor
+        or x.is_nested
         or torch._C._is_tracing()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
@@ -44,7 +50,7 @@ def _untuned(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -
         return "the input is not on the CPU"
     if x.dtype is not torch.float32 or torch.is_autocast_enabled("cpu"):
         return "the dtype is not float32"
-    if x.layout is not torch.strided or x.is_nested or x.ndim != 4 or not x.is_contiguous(memory_format=MEMORY_FORMAT):
+    if x.layout is not torch.strided or x.ndim != 4 or not x.is_contiguous(memory_format=MEMORY_FORMAT):
         return f"the input is not a dense batch in {LAYOUT} layout"
     if type(weight) is not torch.nn.Parameter:
         return "the weights are computed on each call"
@@ -54,10 +60,10 @@ def _untuned(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -
 
 
 class _Plans:
-    """A layer's prepared calls by input size, good for as long as its weights and settings stay."""
+    """A layer's plans, good for as long as its weights and settings stay."""
 
     def __init__(self, weight: torch.Tensor, settings: object) -> None:
-        self.calls: dict[torch.Size, Call | str] = {}  # or why there is none
+        self.by_size: dict[torch.Size, Plan] = {}
         self.settings = settings
         # Writes through .data or to an inference tensor leave no trace in _version, so some of
         # the values are watched as well. The view also keeps the address from being reused.
@@ -76,38 +82,38 @@ class TunedConv2d(torch.nn.Conv2d):
 
     _convtune_plans: _Plans | None = None
     _convtune_choices: dict[torch.Size, str]  # what ran, by input size
-    _convtune_strides: tuple[int, ...]  # of the weights before optimize()
+    _convtune_converted: bool  # optimize() changed the layout of the weights
 
     def _conv_forward(self, input: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
         if _intercepted(input):
             return super()._conv_forward(input, weight, bias)
-        call = _untuned(input, weight, bias) or self._plan(input.shape, weight)
-        if isinstance(call, str):
-            _say_once(call)
-            if not input.is_nested:
-                self._note(input.shape, f"PyTorch: {call}")
+        size, reason = input.shape, _untuned(input, weight, bias)
+        choice, call = _decline(reason) if reason else self._plan(size, weight)
+        if self._convtune_choices.get(size) != choice:
+            self._convtune_choices = _with_newest(self._convtune_choices, size, choice)
+        if call is None:
             return super()._conv_forward(input, weight, bias)
         if self.padding_mode != "zeros":
             input = torch.nn.functional.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
         return call(input, bias)
 
-    def _plan(self, size: torch.Size, weight: torch.Tensor) -> Call | str:
+    def _plan(self, size: torch.Size, weight: torch.Tensor) -> Plan:
         # Threads that race here may each prepare a call, but never see half of one.
         settings = self.stride, self.padding, self.dilation, self.groups, self.padding_mode
         plans = self._convtune_plans
         if plans is None or plans.settings != settings or plans.stamp != plans.stamp_of(weight):
             if not (weight.is_cpu and weight.dtype is torch.float32):
-                return "the weights are not float32 on the CPU"
+                return _decline("the weights are not float32 on the CPU")
             if not weight.is_contiguous(memory_format=MEMORY_FORMAT):
-                return f"the weights are not in {LAYOUT} layout"
+                return _decline(f"the weights are not in {LAYOUT} layout")
             plans = self._convtune_plans = _Plans(weight, settings)
-        call = plans.calls.get(size)
-        if call is None:
-            call = self._prepare(size, weight)
-            plans.calls = _with_newest(plans.calls, size, call)
-        return call
+        plan = plans.by_size.get(size)
+        if plan is None:
+            plan = self._prepare(size, weight)
+            plans.by_size = _with_newest(plans.by_size, size, plan)
+        return plan
 
-    def _prepare(self, size: torch.Size, weight: torch.Tensor) -> Call | str:
+    def _prepare(self, size: torch.Size, weight: torch.Tensor) -> Plan:
         n, c, h, w = size
         padding = self.padding
         if self.padding_mode != "zeros":
@@ -115,19 +121,14 @@ class TunedConv2d(torch.nn.Conv2d):
             h, w, padding = h + top + bottom, w + left + right, (0, 0)
         s = conv2d_shape((n, c, h, w), weight.shape, self.stride, padding, self.dilation, self.groups)
         if c != weight.shape[1] * s.groups or min(*size, s.m, s.out_h(), s.out_w()) < 1:
-            return "the input is empty or does not fit the layer"
+            return _decline("the input is empty or does not fit the layer")
         backend = _decide(s)
         if backend is None:
-            return "no tuned backend takes the shape"
+            return _decline("no tuned backend takes the shape")
         try:
-            call = prepare(backend, s, weight.detach(), LAYOUT)
+            return backend, prepare(backend, s, weight.detach(), LAYOUT)
         except UnsupportedError as refusal:
-            return str(refusal)
-        self._note(size, backend)
-        return call
-
-    def _note(self, size: torch.Size, choice: str) -> None:
-        self._convtune_choices = _with_newest(self._convtune_choices, size, choice)
+            return _decline(str(refusal))
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
         super()._load_from_state_dict(*args, **kwargs)
@@ -142,7 +143,7 @@ class TunedConv2d(torch.nn.Conv2d):
         return _new_tuned, (original_class(self),), self.__getstate__() | {"_convtune_plans": None}
 
     def __prepare_scriptable__(self) -> torch.nn.Module:
-        _say_once("torch.jit.script undoes optimize()")
+        _decline("torch.jit.script undoes optimize()")
         unpatch(self)
         return self
 
@@ -177,22 +178,24 @@ def patchable(layer: torch.nn.Module) -> bool:
 
 
 def patch(layer: Any) -> None:
-    layer._convtune_choices, layer._convtune_strides = {}, layer.weight.stride()
+    weight = layer.weight
+    convert = LAYOUT == "nhwc" and weight.is_cpu and weight.dtype is torch.float32
+    layer._convtune_converted = convert and _lay_out(weight, MEMORY_FORMAT)
+    layer._convtune_choices = {}
     layer.__class__ = _tuned_class(layer.__class__)
-    if LAYOUT == "nhwc" and layer.weight.is_cpu and layer.weight.dtype is torch.float32:
-        _restride(layer.weight, torch.empty_like(layer.weight, device="meta", memory_format=MEMORY_FORMAT).stride())
 
 
 def unpatch(layer: Any) -> None:
-    if LAYOUT == "nhwc":
-        _restride(layer.weight, layer._convtune_strides)
+    if layer._convtune_converted:
+        _lay_out(layer.weight, torch.contiguous_format)
     layer.__class__ = original_class(layer)
-    for name in ("_convtune_plans", "_convtune_choices", "_convtune_strides"):
+    for name in ("_convtune_plans", "_convtune_choices", "_convtune_converted"):
         vars(layer).pop(name, None)
 
 
-def _restride(weight: torch.Tensor, strides: tuple[int, ...]) -> None:
-    """Change a parameter's layout but not its identity, which optimisers and tied layers rely on."""
-    if weight.stride() != strides:
-        with torch.inference_mode(weight.is_inference()):
-            weight.data = weight.new_empty_strided(weight.shape, strides).copy_(weight.detach())
+def _lay_out(weight: torch.Tensor, memory_format: torch.memory_format) -> bool:
+    """Give a parameter a layout, keeping its identity for optimisers and tied layers. Say if it had another."""
+    strides = weight.stride()
+    with torch.inference_mode(weight.is_inference()):
+        weight.data = weight.detach().to(memory_format=memory_format)
+    return weight.stride() != strides

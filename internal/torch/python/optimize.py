@@ -36,7 +36,7 @@ def optimize(model: torch.nn.Module, example: Any = None) -> torch.nn.Module:
     for layer in layers:
         patch(layer)
     if not any(isinstance(layer, TunedConv2d) for layer in model.modules()):
-        warnings.warn("convtune: the model has no Conv2d that can be tuned", stacklevel=2)
+        warnings.warn("convtune: the model has no Conv2d, or another export has patched it", stacklevel=2)
     elif example is not None:
         _run(model, example)  # so that the first real call finds its plans, and choices() its answers
     return model
@@ -44,7 +44,7 @@ def optimize(model: torch.nn.Module, example: Any = None) -> torch.nn.Module:
 
 def undo(model: torch.nn.Module) -> torch.nn.Module:
     """Give the model its own layers and weight layout back, in place, and return it."""
-    for layer in reversed(list(model.modules())):  # the first of two tied layers saw the original layout
+    for layer in model.modules():
         if isinstance(layer, TunedConv2d):
             unpatch(layer)
     return model

@@ -1,0 +1,129 @@
+//go:build integration
+
+package torch_test
+
+import (
+	"fmt"
+	"maps"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/internal/tuner"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+var image = []torch.Input{{Dims: []int{1, 3, 224, 224}}}
+
+// The tuner checks each backend's values against its float64 reference.
+func TestWorkerIsRightInBothLayouts(t *testing.T) {
+	shapes := must(fuzzer.Shapes(1, 300, must(fuzzer.ParseBounds("macs=..3e6"))))
+	for _, text := range []string{"c=4,h=9,w=9,m=4,k=3,p=2,pb=0,pr=-1", "c=4,h=9,w=9,m=4,k=3,p=1,pb=4", "c=8,h=1,w=1,m=8,k=1"} {
+		shapes = append(shapes, must(conv.Parse(text)))
+	}
+	for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
+		rig := must(tuner.Open(t.Context(), tuner.Config{
+			Backends: []string{"torch"}, Torch: torch.WorkerCommand(""),
+			Settings: profile.Settings{Threads: 1, Layout: layout, DType: profile.Float32},
+		}))
+		timed, defaults := map[string]int{}, map[string]int{}
+		for _, s := range shapes {
+			sample := must(rig.Measure(t.Context(), s, tuner.Effort{}))
+			defaults[sample.Default]++
+			for _, m := range sample.Measurements {
+				if m.Status == profile.OK || m.Status == profile.LowerBound {
+					timed[m.Backend]++
+				} else if m.Status != profile.Unsupported || !s.Transposed {
+					t.Errorf("%s in %s on %s: %s: %s", m.Backend, layout, s, m.Status, m.Note)
+				}
+			}
+		}
+		rig.Close()
+		if got := slices.Sorted(maps.Keys(timed)); !slices.Equal(got, torch.Backends) {
+			t.Errorf("%s: timed %v, want %v", layout, got, torch.Backends)
+		}
+		if defaults["torch.mkldnn"] == 0 || defaults["torch.native"] == 0 || defaults[""] > 0 {
+			t.Errorf("%s: PyTorch's own choices are %v", layout, defaults)
+		}
+	}
+}
+
+func TestLayersOfResNet50(t *testing.T) {
+	layers, _, err := torch.Layers(t.Context(), "", "torchvision.models:resnet50", image)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, want := map[conv.Shape]int{}, map[conv.Shape]int{}
+	for _, l := range layers {
+		got[l.Shape] += l.Count
+	}
+	for _, l := range must(fuzzer.Network("resnet50")) {
+		want[l.Shape] += l.Count
+	}
+	if !maps.Equal(got, want) || layers[1].Names[0] != "layer1.0.conv1" {
+		t.Errorf("got %v, want %v", layers, want)
+	}
+}
+
+func TestLayersOfAnOddModel(t *testing.T) {
+	t.Chdir("testdata")
+	inputs := []torch.Input{{Name: "sound", Dims: []int{2, 100}}, {Dims: []int{2, 3, 8, 10}}}
+	layers, skipped, err := torch.Layers(t.Context(), "", "odd:Odd", inputs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, l := range layers {
+		got = append(got, fmt.Sprint(l.Names, l.Shape))
+	}
+	want := []string{
+		"[same] n=2,c=3,h=8,w=10,m=8,kh=2,kw=4,pw=1,pb=1,pr=2",
+		"[reflect] 2,8,10,12,8,3,3,1,1,0,0,2",
+		"[reflect] 2,8,10,12,8,3,3,1,1,0,0,2",
+		"[up] n=2,c=8,h=8,w=10,m=4,kh=3,kw=3,sh=2,sw=2,ph=1,pw=1,groups=2,transposed=1,oph=1,opw=1",
+		"[] 2,4,16,20,5,1,1,2,2,0,0,1",
+		"[audio] c=2,h=1,w=100,m=6,kh=1,kw=5,sw=2,pw=4,dw=2",
+	}
+	if !slices.Equal(got, want) || skipped != 1 {
+		t.Errorf("got %q and %d skipped, want %q and 1", got, skipped, want)
+	}
+}
+
+func TestLayersNamesTheCause(t *testing.T) {
+	t.Chdir("testdata")
+	for spec, want := range map[string]string{
+		"absent:f": "No module named 'absent'", "odd:number": "returned int", "odd:Odd": "sound",
+		"odd:dies": "last words", "torch.nn:ReLU": "no 1-D or 2-D convolution",
+	} {
+		if _, _, err := torch.Layers(t.Context(), "", spec, image); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v, want an error about %q", spec, err, want)
+		}
+	}
+}
+
+func TestPythonWithoutPyTorch(t *testing.T) {
+	dir := t.TempDir()
+	must(exec.Command(torch.WorkerCommand("")[0], "-m", "venv", "--without-pip", dir).Output())
+	python := filepath.Join(dir, "bin", "python")
+	_, _, listing := torch.Layers(t.Context(), python, "torchvision.models:resnet50", image)
+	_, tuning := tuner.Open(t.Context(), tuner.Config{
+		Backends: []string{"torch"}, Torch: torch.WorkerCommand(python), Settings: profile.Settings{Threads: 1},
+	})
+	for _, err := range []error{listing, tuning} {
+		if err == nil || !strings.Contains(err.Error(), "pip install torch") || len(err.Error()) > 500 {
+			t.Errorf("got %v, want a short error that says what to install", err)
+		}
+	}
+}
