@@ -74,7 +74,8 @@ def variants(name: str, exports: dict[str, Path]) -> dict[str, Inference]:
         return copy.deepcopy(model, {id(m): m for m in model.modules() if isinstance(m, torch.nn.Linear)})
 
     def folded() -> Any:
-        return fuse(clone(), inplace=True).to(memory_format=torch.channels_last)
+        net: Any = fuse(clone(), inplace=True)
+        return net.to(memory_format=torch.channels_last)
 
     def on(net: Any, image: torch.Tensor) -> Inference:
         return lambda: net(image)

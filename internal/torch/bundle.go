@@ -3,6 +3,7 @@ package torch
 import (
 	"embed"
 	"io/fs"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,7 +14,7 @@ var files embed.FS
 
 var (
 	docstring  = regexp.MustCompile(`^(?s)""".*?"""\n`)
-	importLine = regexp.MustCompile(`(?m)^(import|from) (\w+).*\n`)
+	importLine = regexp.MustCompile(`(?m)^(?:from (\S+) )?import (.*)\n`)
 )
 
 // Module returns the source of python/NAME.py.
@@ -29,22 +30,26 @@ func Module(name string) string {
 // imports of each other, and gathers the other imports, which must each fit on
 // a line, at the top.
 func Bundle(sources ...string) string {
-	var plain, named []string // "import x" and "from x import y"
+	var head []string
+	names := map[string][]string{} // by the module that they come from
 	var body strings.Builder
 	for _, text := range sources {
 		text = docstring.ReplaceAllString(text, "")
 		for _, match := range importLine.FindAllStringSubmatch(text, -1) {
-			switch siblings, _ := fs.Glob(files, "python/"+match[2]+".py*"); {
-			case siblings != nil:
-			case match[1] == "import":
-				plain = append(plain, match[0])
-			default:
-				named = append(named, match[0])
+			from, what := match[1], match[2]
+			if from == "" {
+				head = append(head, match[0])
+			} else if siblings, _ := fs.Glob(files, "python/"+from+".py*"); siblings == nil {
+				names[from] = append(names[from], strings.Split(what, ", ")...)
 			}
 		}
 		body.WriteString("\n\n" + strings.TrimLeft(importLine.ReplaceAllString(text, ""), "\n"))
 	}
-	slices.Sort(plain)
-	slices.Sort(named)
-	return strings.Join(slices.Compact(append(plain, named...)), "") + body.String()
+	head = distinct(head)
+	for _, from := range slices.Sorted(maps.Keys(names)) {
+		head = append(head, "from "+from+" import "+strings.Join(distinct(names[from]), ", ")+"\n")
+	}
+	return strings.Join(head, "") + body.String()
 }
+
+func distinct(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }

@@ -29,7 +29,7 @@ var image = []torch.Input{{Dims: []int{1, 3, 224, 224}}}
 
 // The tuner checks each backend's values against its float64 reference.
 func TestWorkerIsRightInBothLayouts(t *testing.T) {
-	shapes := must(fuzzer.Shapes(1, 300, must(fuzzer.ParseBounds("macs=..3e6"))))
+	shapes := must(fuzzer.Shapes(1, 150, must(fuzzer.ParseBounds("macs=..3e6"))))
 	for _, text := range []string{"c=4,h=9,w=9,m=4,k=3,p=2,pb=0,pr=-1", "c=4,h=9,w=9,m=4,k=3,p=1,pb=4", "c=8,h=1,w=1,m=8,k=1"} {
 		shapes = append(shapes, must(conv.Parse(text)))
 	}

@@ -9,9 +9,9 @@ import (
 func TestBundle(t *testing.T) {
 	got := Bundle(
 		"\"\"\"One.\n\nMore.\n\"\"\"\n\nimport sys\nfrom typing import Any\n\nA = 1\n",
-		"import gc\nimport sys\nfrom shape import Shape\nfrom tree import select\n\n\ndef f():\n    \"\"\"Stays.\"\"\"\n",
+		"import gc\nimport sys\nfrom shape import Shape\nfrom tree import select\nfrom typing import Any, Self\n\n\ndef f():\n    \"\"\"Stays.\"\"\"\n",
 	)
-	want := "import gc\nimport sys\nfrom typing import Any\n\n\nA = 1\n\n\ndef f():\n    \"\"\"Stays.\"\"\"\n"
+	want := "import gc\nimport sys\nfrom typing import Any, Self\n\n\nA = 1\n\n\ndef f():\n    \"\"\"Stays.\"\"\"\n"
 	if got != want {
 		t.Errorf("Bundle = %q, want %q", got, want)
 	}

@@ -4,6 +4,7 @@ The worker times these very calls, and optimize() makes them.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from shape import Shape
@@ -34,7 +35,7 @@ def _packed(s: Shape, weight: torch.Tensor) -> Call:
 
 def _native(s: Shape, weight: torch.Tensor) -> Call:
     kernel, stride, padding, dilation = (s.kh, s.kw), (s.sh, s.sw), (s.ph, s.pw), (s.dh, s.dw)
-    nn = torch._C._nn
+    nn: Any = torch._C._nn
 
     def group(part: torch.Tensor) -> Call:
         if dilation == (1, 1):

@@ -42,7 +42,7 @@ class Shape(NamedTuple):
         """Fill in defaults for zeros, and make the padding even where that gives the same result."""
         s = self
         if not (s.n and s.sh and s.sw and s.groups and s.dh and s.dw):
-            s = s._replace(**{name: getattr(s, name) or 1 for name in ("n", "sh", "sw", "groups", "dh", "dw")})
+            s = s._replace(n=s.n or 1, sh=s.sh or 1, sw=s.sw or 1, groups=s.groups or 1, dh=s.dh or 1, dw=s.dw or 1)
         if s.extra_b:
             even = s._replace(extra_b=0, oph=s.oph - s.extra_b if s.transposed else 0)
             s = even if even.out_h() == s.out_h() and 0 <= even.oph < max(s.sh, s.dh) else s

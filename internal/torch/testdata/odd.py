@@ -20,7 +20,7 @@ class Odd(nn.Module):
 
     def forward(self, image, sound):
         x = self.up(self.reflect(self.reflect(self.same(image))))
-        self.video(functional.conv2d(x, weight=torch.ones(5, 4, 1, 1), stride=2)[None])
+        self.video(functional.conv2d(x, weight=torch.ones(5, 4, 1, 1), stride=2)[:, None])
         return self.audio(sound)
 
 
