@@ -25,7 +25,7 @@ all('details').forEach(d => d.open = true);
 document.title = JSON.stringify({
 	Overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
 	Plots: all('svg.plot').filter(s => s.getBoundingClientRect().width > 100 && s.getBBox().height > 50).length,
-	Spilled: all('.fork').filter(g => g.children[1].getBBox().width + 8 > g.children[0].getBBox().width).length,
+	Spilled: all('.fork').filter(g => g.getBBox().width > g.children[0].getBBox().width + 0.5).length,
 	Foreign: all('img, script').length + this.contentWindow.performance.getEntriesByType('resource').length,
 	Heading: page.querySelector('h1').textContent,
 })"></iframe>`

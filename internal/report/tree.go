@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -14,10 +15,10 @@ import (
 
 // The picture shows the busiest part of the tree. Sizes are in pixels.
 const (
-	maxRows, maxDepth    = 14, 5
-	rowHeight, gapWidth  = 44.0, 44.0
+	maxRows, maxDepth    = 16, 7
+	rowHeight, gapWidth  = 42.0, 40.0
 	letterWidth, padding = 7.0, 16.0
-	endWidth             = 210.0
+	endWidth, maxWidth   = 230.0, 1250.0
 )
 
 // treeView is the tree as a picture of its top, and in full as an outline.
@@ -28,9 +29,6 @@ type treeView struct {
 	Edges         []edge
 	Terms         []features.Term // that the tests use
 }
-
-// LeastWidth is where the picture stops shrinking and starts to scroll.
-func (v treeView) LeastWidth() int { return int(0.8 * v.Width) }
 
 // node is a node of the model, with sums over the leaves below it.
 type node struct {
@@ -43,7 +41,6 @@ type node struct {
 	X, Y, Width float64   // in the picture: left end, middle line and length
 
 	choices map[string]int
-	opened  bool // the picture shows its children
 }
 
 type edge struct {
@@ -51,32 +48,69 @@ type edge struct {
 	Width, LabelX, LabelY float64
 }
 
-// Feature returns the left side of the node's test.
-func (n *node) Feature() string { return strings.ReplaceAll(n.If.Feature.String(), "*", "·") }
+// Product returns the first line of the node's test: what is multiplied.
+func (n *node) Product() string { return product(n.If.Feature.Num) }
 
-// Limit returns the rest of the test.
-func (n *node) Limit() string { return fmt.Sprint("≤ ", n.If.Threshold) }
+// Divisor returns what begins the second line, if the test divides.
+func (n *node) Divisor() string {
+	switch den := n.If.Feature.Den; len(den) {
+	case 0:
+		return ""
+	case 1:
+		return "/ " + product(den) + " "
+	default:
+		return "/ (" + product(den) + ") "
+	}
+}
 
-func newTreeView(m *model.Model, colours palette) treeView {
-	v := treeView{Root: newNode(m.Nodes(), 0, 0, colours)}
+// Limit returns what ends the test.
+func (n *node) Limit() string { return "≤ " + strconv.FormatFloat(n.If.Threshold, 'g', -1, 64) }
+
+// Verdict sums up what the leaves below the node rank first.
+func (n *node) Verdict() string {
+	switch top := n.Mix[0]; {
+	case len(n.Mix) == 1:
+		return fmt.Sprintf("%.26s", top.Name)
+	case top.Share > 0.6:
+		return fmt.Sprintf("mainly %.19s", top.Name)
+	}
+	return "mixed"
+}
+
+func product(terms []features.Term) string {
+	return strings.ReplaceAll(features.Feature{Num: terms}.String(), "*", "·")
+}
+
+func newTreeView(m *model.Model, colours palette) (v treeView) {
+	root := newNode(m.Nodes(), 0, 0, colours)
+	for depth := maxDepth; ; depth-- {
+		if v = picture(root, depth); v.Width <= maxWidth || depth == 1 {
+			break
+		}
+	}
 	for _, n := range m.Nodes() {
 		v.Terms = append(append(v.Terms, n.If.Feature.Num...), n.If.Feature.Den...)
 	}
 	slices.Sort(v.Terms)
 	v.Terms = slices.Compact(v.Terms)
+	return v
+}
 
-	v.Forks = openBusiest(v.Root)
-	var widths [maxDepth]float64
+// picture lays out a column of tests for each depth, and then one of ends.
+func picture(root *node, depth int) treeView {
+	v := treeView{Root: root, Forks: openBusiest(root, depth)}
+	widths := make([]float64, depth)
 	for _, n := range v.Forks {
-		n.Width = padding + letterWidth*float64(max(utf8.RuneCountInString(n.Feature()), utf8.RuneCountInString(n.Limit())))
+		letters := max(utf8.RuneCountInString(n.Product()), utf8.RuneCountInString(n.Divisor()+n.Limit()))
+		n.Width = padding + letterWidth*float64(letters)
 		widths[n.Depth] = max(widths[n.Depth], n.Width+gapWidth)
 	}
-	lefts := [maxDepth + 1]float64{1}
-	for depth, width := range widths {
-		lefts[depth+1] = lefts[depth] + width
+	lefts := []float64{1}
+	for i, width := range widths {
+		lefts = append(lefts, lefts[i]+width)
 	}
-	v.place(v.Root, lefts)
-	v.Width, v.Height = lefts[maxDepth]+endWidth, rowHeight*float64(len(v.Ends))
+	v.place(root, lefts)
+	v.Width, v.Height = lefts[depth]+endWidth, rowHeight*float64(len(v.Ends))
 	return v
 }
 
@@ -101,24 +135,23 @@ func newNode(nodes []model.Node, id, depth int, colours palette) *node {
 
 // openBusiest opens branches until the picture is full, first those with the
 // most shapes that their commonest choice does not describe.
-func openBusiest(root *node) (opened []*node) {
+func openBusiest(root *node, depth int) (opened []*node) {
 	hidden := func(n *node) float64 { return float64(n.Shapes) * (1 - n.Mix[0].Share) }
 	for closed := []*node{root}; len(opened)+1 < maxRows; {
-		closed = slices.DeleteFunc(closed, func(n *node) bool { return n.opened || n.IsLeaf() || n.Depth == maxDepth })
+		closed = slices.DeleteFunc(closed, func(n *node) bool { return n.IsLeaf() || n.Depth == depth || slices.Contains(opened, n) })
 		if len(closed) == 0 {
 			break
 		}
 		n := slices.MaxFunc(closed, func(a, b *node) int { return cmp.Compare(hidden(a), hidden(b)) })
-		n.opened = true
 		opened, closed = append(opened, n), append(closed, n.Children...)
 	}
 	return opened
 }
 
 // place gives each end of the picture a row, and puts each fork between its children.
-func (v *treeView) place(n *node, lefts [maxDepth + 1]float64) {
-	if !n.opened {
-		n.X, n.Y = lefts[maxDepth], rowHeight*(float64(len(v.Ends))+0.5)
+func (v *treeView) place(n *node, lefts []float64) {
+	if !slices.Contains(v.Forks, n) {
+		n.X, n.Y = lefts[len(lefts)-1], rowHeight*(float64(len(v.Ends))+0.5)
 		v.Ends = append(v.Ends, n)
 		return
 	}
@@ -131,7 +164,7 @@ func (v *treeView) place(n *node, lefts [maxDepth + 1]float64) {
 		v.Edges = append(v.Edges, edge{
 			Path:  fmt.Sprintf("M%g %gC%[3]g %[2]g %[3]g %[4]g %[5]g %[4]gH%[6]g", from, n.Y, (from+to)/2, child.Y, to, child.X),
 			Width: math.Round(1 + 16*float64(child.Shapes)/float64(max(v.Root.Shapes, 1))),
-			Label: child.Answer, LabelX: to - 4, LabelY: child.Y + math.Copysign(11, child.Y-n.Y),
+			Label: child.Answer, LabelX: to - 6, LabelY: child.Y + math.Copysign(13, child.Y-n.Y),
 		})
 	}
 }

@@ -43,8 +43,8 @@ type kind struct {
 var kinds = []kind{
 	{"1×1", "1×1", conv.Shape{KH: 1, KW: 1}, false},
 	{"3×3, stride 1", "3×3, stride 1", conv.Shape{KH: 3, KW: 3, PH: 1, PW: 1}, false},
-	{"Other kernels and strides", "3×3, stride 2", conv.Shape{KH: 3, KW: 3, PH: 1, PW: 1, SH: 2, SW: 2}, false},
-	{"Grouped and depthwise", "Depthwise 3×3", conv.Shape{KH: 3, KW: 3, PH: 1, PW: 1}, true},
+	{"Other dense", "3×3, stride 2", conv.Shape{KH: 3, KW: 3, PH: 1, PW: 1, SH: 2, SW: 2}, false},
+	{"Grouped", "Depthwise 3×3", conv.Shape{KH: 3, KW: 3, PH: 1, PW: 1}, true},
 }
 
 // kindOf returns an index into kinds.
