@@ -187,7 +187,7 @@ func (a *app) readTable(path string) (table formats.Table, err error) {
 // readInput calls read with the named file, or with standard input for "-".
 func (a *app) readInput(path string, read func(name string, r io.Reader) error) error {
 	if path == "-" {
-		return read(stdinName, a.stdin)
+		return read(stdinName, a.interruptibleStdin())
 	}
 	if a.output != "" && sameFile(path, a.output) {
 		return usagef("-o %s would overwrite an input", a.output)

@@ -21,6 +21,7 @@ var version string
 
 // app is one run of the command: its streams and the common flags.
 type app struct {
+	ctx            context.Context // ends at the first interrupt
 	stdin          io.Reader
 	stdout, stderr io.Writer
 
@@ -81,7 +82,7 @@ func Main() int {
 
 // Run runs one command line and returns its exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	a := &app{ctx: ctx, stdin: stdin, stdout: stdout, stderr: stderr}
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	return a.exit(root.ExecuteContextC(ctx))
@@ -134,6 +135,17 @@ func (a *app) framed(cmd *cobra.Command) *cobra.Command {
 		a.framed(sub)
 	}
 	return cmd
+}
+
+// interruptibleStdin stops waiting for input when the command is interrupted.
+func (a *app) interruptibleStdin() io.Reader {
+	r, w := io.Pipe()
+	context.AfterFunc(a.ctx, func() { w.CloseWithError(a.ctx.Err()) })
+	go func() {
+		_, err := io.Copy(w, a.stdin)
+		w.CloseWithError(err)
+	}()
+	return r
 }
 
 func buildVersion() string {

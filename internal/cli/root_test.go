@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -46,6 +47,20 @@ func TestExitCodes(t *testing.T) {
 	}
 	if files, _ := os.ReadDir("."); len(files) > 0 {
 		t.Errorf("the commands left %v", files)
+	}
+}
+
+func TestAnInterruptEndsTheWaitForInput(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	stdin, typist := io.Pipe()
+	defer typist.Close()
+	go func() {
+		_, _ = typist.Write([]byte("c=8,h=8,w=8,m=8,k=3\n")) // returns once the command is reading
+		interrupt()
+	}()
+	var stderr strings.Builder
+	if code := Run(ctx, []string{"shapes", "-"}, stdin, io.Discard, &stderr); code != exitFailure || !strings.Contains(stderr.String(), "interrupted") {
+		t.Errorf("exit %d, saying %q", code, stderr.String())
 	}
 }
 
