@@ -9,7 +9,7 @@ import (
 )
 
 // mixedRegret is the expected regret above which a choice is in doubt.
-const mixedRegret = 1.05
+const mixedRegret = 1.06
 
 // Choice is a backend with its estimated time, which is 0 if unknown.
 type Choice struct {

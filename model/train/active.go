@@ -17,4 +17,4 @@ func Priority(m *model.Model, s conv.Shape) float64 {
 }
 
 // overheadUS stands for the part of measuring that does not shrink with the shape.
-var overheadUS = knob("OVH", 2000)
+const overheadUS = 2000.0

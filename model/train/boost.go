@@ -7,18 +7,18 @@ import (
 	"slices"
 )
 
-var (
-	boostRows     = int(knob("BROWS", 3000)) // that choose a table's tests; all rows fill it
-	boostFeatures = int(knob("BFEAT", 16))   // tried for each test
-	boostShrink   = knob("BL2", 4)           // imaginary rows without error in each cell
-	boostClip     = knob("BCLIP", 0.7)       // larger log errors pull no harder
-	boostRate     = knob("BRATE", 0.2)
+const (
+	boostRows     = 3000 // that choose a table's tests; all rows fill it
+	boostFeatures = 16   // tried for each test
+	boostShrink   = 4    // imaginary rows without error in each cell
+	boostClip     = 0.7  // larger log errors pull no harder
+	boostRate     = 0.2
 	// The first tables take long steps, since they alone go into the model file.
 	keptTables = 40
-	keptRate   = knob("KRATE", 0.3)
-)
+	keptRate   = 0.3
 
-const maxTableDepth = 6
+	maxTableDepth = 6
+)
 
 // table is an oblivious regression tree: each level asks all shapes the same
 // question. Bit i of an index into values is set if cuts[i] fails.
@@ -72,8 +72,8 @@ func (b *booster) fit(rate float64) table {
 	start := b.rng.IntN(n - size + 1)
 	index := make([]uint8, n)
 	var t table
-	for level := range min(maxTableDepth, int(math.Log2(float64(n)))-int(knob("BDEPTH", 3))) {
-		if c, ok := b.bestCut(level, start, pull[start:start+size], index[start:start+size]); ok {
+	for range min(maxTableDepth, int(math.Log2(float64(n)))-3) {
+		if c, ok := b.bestCut(len(t.cuts), start, pull[start:start+size], index[start:start+size]); ok {
 			c.mark(b.columns, len(t.cuts), index)
 			t.cuts = append(t.cuts, c)
 		}
@@ -126,10 +126,9 @@ func addGains(bins []moments, gains []float32) {
 	if all.count == 0 {
 		return
 	}
-	shrink := float32(boostShrink)
 	for i := range gains {
 		left = moments{left.sum + bins[i].sum, left.count + bins[i].count}
 		right := all.sum - left.sum
-		gains[i] += left.sum*left.sum/(left.count+shrink) + right*right/(all.count-left.count+shrink)
+		gains[i] += left.sum*left.sum/(left.count+boostShrink) + right*right/(all.count-left.count+boostShrink)
 	}
 }

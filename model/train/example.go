@@ -8,11 +8,11 @@ import (
 	"github.com/convtune/convtune/features"
 )
 
-var (
+const (
 	failureRegret = 10.0 // what a crash or a wrong result counts as
 	maxRegret     = 50.0
-	tailPenalty   = knob("TAIL", 0.25) // of regret itself, beside its log: rare large losses hurt more
-	timeShare     = knob("TIME", 0.25) // of a row's weight that follows its time, for total-time regret
+	tailPenalty   = 0.25 // of regret itself, beside its log: rare large losses hurt more
+	timeShare     = 0.25 // of a row's weight that follows its time, for total-time regret
 	absent        = float32(-1)
 )
 

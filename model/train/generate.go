@@ -10,13 +10,15 @@ import (
 	"github.com/convtune/convtune/internal/profile"
 )
 
-var jitter = knob("JIT", 0.35) // standard deviation of the log of a size's change
-var knob2 = knob("KIND", 0.6)
-var crossP = knob("CROSS", 0.4)
+const (
+	jitter         = 0.35 // standard deviation of the log of a size's change
+	borrowSize     = 0.4  // the chance of taking a size from another row
+	borrowChannels = 0.6  // the same for channels and groups, from a row that the same backends run
+)
 
 // generate returns up to n unmeasured shapes that are distributed like rows,
-// for the teacher to label. Each is the same kind of layer as some row, at other
-// sizes, and takes from that row which backends run it.
+// for the teacher to label. Each has the kernel of some row, at other sizes,
+// and takes from that row which backends run it.
 func generate(rows []*row, backends []profile.Backend, n int) []*row {
 	rng, largest := newRand(0), 0.0
 	for _, r := range rows {
@@ -26,7 +28,7 @@ func generate(rows []*row, backends []profile.Backend, n int) []*row {
 	for i := 0; i < 2*n && len(generated) < n; i++ {
 		parent, donor := rows[i%len(rows)], rows[rng.IntN(len(rows))]
 		shape := parent.shape
-		if rng.Float64() < knob2 && slices.EqualFunc(parent.cells, donor.cells, func(a, b cell) bool { return a.hasTime() == b.hasTime() }) {
+		if rng.Float64() < borrowChannels && sameBackends(parent, donor) {
 			shape.C, shape.M, shape.Groups = donor.shape.C, donor.shape.M, donor.shape.Groups
 		}
 		shape, err := vary(shape, rows[rng.IntN(len(rows))].shape, rng).Normalize()
@@ -46,10 +48,14 @@ func generate(rows []*row, backends []profile.Backend, n int) []*row {
 	return generated
 }
 
+func sameBackends(a, b *row) bool {
+	return slices.EqualFunc(a.cells, b.cells, func(x, y cell) bool { return x.hasTime() == y.hasTime() })
+}
+
 // vary borrows some sizes from donor and changes them all a little. It keeps
 // what backends care about: depthwise, square, 1-D and aligned layers stay so.
 func vary(s, donor conv.Shape, rng *rand.Rand) conv.Shape {
-	borrow := func() bool { return rng.Float64() < crossP }
+	borrow := func() bool { return rng.Float64() < borrowSize }
 	factor := func() float64 { return math.Exp(jitter * rng.NormFloat64()) }
 	if borrow() {
 		s.N = donor.N

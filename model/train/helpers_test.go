@@ -58,7 +58,7 @@ func synthetic(seed uint64, n int, times func(conv.Shape) []float64) (samples []
 // crossover makes a win on small layers and b on large ones.
 func crossover(s conv.Shape) []float64 { return []float64{5 + s.MACs()/1e4, 200 + s.MACs()/4e4} }
 
-// fitOnly is Fit without its trial, in half the time.
+// fitOnly is a quick Fit whose model may still be confident.
 func fitOnly(tb testing.TB, p profile.Profile, samples []profile.Sample, o Options) *model.Model {
 	tb.Helper()
 	info, rows, err := prepare(p, samples, o)

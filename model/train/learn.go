@@ -9,11 +9,11 @@ import (
 	"github.com/convtune/convtune/internal/profile"
 )
 
-var (
-	generatedPerRow = int(knob("GENROW", 50))
-	maxGenerated    = int(knob("GEN", 80_000))
-	measuredWeight  = knob("REAL", 1.5)  // of a measured row, where a generated one has 1
-	rent            = knob("RENT", 1e-5) // the mean loss that a leaf must save
+const (
+	generatedPerRow = 50
+	maxGenerated    = 80_000
+	measuredWeight  = 1.5  // of a measured row, where a generated one has 1
+	rent            = 1e-5 // the mean loss that a leaf must save
 )
 
 // lesson is what can be learned from some rows, short of the tree itself.
@@ -42,29 +42,19 @@ func newLesson(rows []*row, backends []profile.Backend) *lesson {
 }
 
 // regretTree learns the tree that loses the least time. Greedy splits are
-// short-sighted, so it grows too far, cuts back and refines, several times over.
+// short-sighted, so it grows too far, cuts back and refines, first at a quarter of the size.
 func (l *lesson) regretTree(leaves int) *node {
 	s := newSearcher(leaves)
 	leaves = min(leaves, 1+len(l.rows)/4)
 	root := newLeaf(l.examples, upTo(len(l.rows[0].cells)))
-	for _, size := range schedule(leaves) {
-		s.grow(root, l.examples, size+int(float64(size)*knob("OVER", 0.5))+2)
+	for _, size := range [...]int{leaves/4 + 1, leaves} {
+		s.grow(root, l.examples, size+size/2+2)
 		root.prune(size, rent)
 		l.examples = gather(root.byLeaf(l.examples))
 		s.refine(root, l.examples)
 	}
 	root.prune(leaves, rent)
 	return root
-}
-
-func schedule(leaves int) []int {
-	switch knob("SCHED", 2) {
-	case 1:
-		return []int{leaves}
-	case 2:
-		return []int{leaves/4 + 1, leaves}
-	}
-	return []int{leaves/4 + 1, leaves, leaves}
 }
 
 func newRand(stream int) *rand.Rand { return rand.New(rand.NewPCG(1, uint64(stream))) }

@@ -11,12 +11,9 @@ import (
 )
 
 const (
-	searchBins = 64
-)
-
-var (
-	searchVotes = int(knob("VOTES", 1500))
-	climbs      = int(knob("CLIMBS", 2))
+	searchBins  = 64   // in the histogram that scores a candidate
+	searchVotes = 1500 // about as many are drawn for one search
+	climbs      = 2    // from different starts
 )
 
 // column holds the log of a feature for each vote.

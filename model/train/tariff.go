@@ -42,12 +42,12 @@ func atMost(feature string, thresholds ...float64) (tests []model.Test) {
 	return tests
 }
 
-var (
+const (
 	tariffRows     = 1500 // enough to choose a test or fit rates
 	minTariffRows  = 12
 	maxTariffDepth = 6
-	tariffEvidence = knob("EVID", 30) // the log-likelihood ratio that justifies another tariff
-	priorRows      = knob("PRIOR", 2) // how many rows a parent's rates count for
+	tariffEvidence = 30 // the log-likelihood ratio that justifies another tariff
+	priorRows      = 2  // how many rows a parent's rates count for
 )
 
 // observation is one backend's time on one shape.

@@ -43,12 +43,12 @@ func newTeacher(rows []*row, found []model.Test) *teacher {
 		candidates = append(candidates, test.Feature)
 	}
 	t := &teacher{grid: newGrid(rows, candidates, maxBins), estimators: make([][]estimator, len(rows[0].cells))}
-	tests := slices.Concat(kinds, first(found, int(knob("FOUND", 1))))
+	tests := slices.Concat(kinds, first(found, 1))
 	for _, test := range tests {
 		t.grid.add(test)
 	}
 	// Averaging several fits pays most where rows are few, and costs least there.
-	members := min(max(int(knob("MEMB", 6000))/len(rows), 1), 1+len(rows)/150)
+	members := min(max(6000/len(rows), 1), 1+len(rows)/150)
 	inParallel(len(t.estimators), func(b int) {
 		known, _ := partition(rows, func(r *row) bool { return r.cells[b].hasTime() })
 		if len(known) == 0 {
@@ -73,7 +73,7 @@ func (e *estimator) boost(rows []*row, backend int, b *booster) {
 		b.errors = append(b.errors, math.Log(c.us)-price(e.tariffs, &r.terms, amounts))
 		b.bounded = append(b.bounded, c.state == bounded)
 	}
-	rounds := min(int(knob("ROUNDS", 3.5)*math.Sqrt(float64(len(rows)))), 300)
+	rounds := min(int(3.5*math.Sqrt(float64(len(rows)))), 300)
 	for range min(rounds, keptTables) {
 		e.tables = append(e.tables, b.fit(keptRate))
 	}

@@ -11,8 +11,6 @@ import (
 
 const maxDepth = 24
 
-var places = int(knob("PLACES", 1))
-
 // node is a tree while it is being learned.
 type node struct {
 	test      model.Test
@@ -22,7 +20,7 @@ type node struct {
 }
 
 func newLeaf(examples []*example, ranking []int) *node {
-	ranking = rank(examples, ranking, places)
+	ranking = rank(examples, ranking, 1)
 	return &node{ranking: ranking, loss: totalLoss(examples, ranking)}
 }
 

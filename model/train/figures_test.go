@@ -1,0 +1,72 @@
+//go:build integration
+
+package train
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+// figures logs how a model does on a table, for docs/model.md.
+func figures(t *testing.T, name string, e *Evaluation) Result {
+	t.Helper()
+	for _, r := range e.Results {
+		t.Logf("%s, %s: geomean %.4f, accuracy %.3f, p99 %.2f, worst %.2f, total %.3f", name, r.Name, r.Geomean, r.Accuracy, r.P99, r.Worst, r.Total)
+	}
+	t.Logf("%s: %+v", name, e.Calibration)
+	return e.Results[0]
+}
+
+func wantAtMost(t *testing.T, what string, got, limit float64) {
+	t.Helper()
+	if got > limit {
+		t.Errorf("%s is %.4f, want at most %v", what, got, limit)
+	}
+}
+
+func TestFiguresOnPyTorch(t *testing.T) {
+	p, samples := timings("fuzz")
+	_, networks := timings("networks")
+	known, unseen := samples[:14_000], samples[14_000:]
+	m := must(Fit(p, known, Options{}))
+	for _, tt := range []struct {
+		name                      string
+		table                     []profile.Sample
+		geomean, total, timeError float64
+	}{{"fuzzed", unseen, 1.030, 1.05, 0.20}, {"networks", networks, 1.010, 1.03, 0.15}} {
+		e := must(Evaluate(m, known, tt.table))
+		r := figures(t, tt.name, e)
+		wantAtMost(t, tt.name+" regret", r.Geomean, tt.geomean)
+		wantAtMost(t, tt.name+" total regret", r.Total, tt.total)
+		wantAtMost(t, tt.name+" time error", e.TimeError, tt.timeError)
+		wantAtMost(t, tt.name+" regret when confident", e.ConfidentRegret, e.DoubtfulRegret)
+		if tt.name == "networks" {
+			wantAtMost(t, "the share of doubtful layers", 1-e.Confident, 0.3)
+		}
+	}
+	m = must(Fit(p, known[:1000], Options{}))
+	wantAtMost(t, "fuzzed regret from 1,000 rows", figures(t, "fuzzed, 1,000 rows", must(Evaluate(m, known[:1000], unseen))).Geomean, 1.055)
+	wantAtMost(t, "network regret from 1,000 rows", figures(t, "networks, 1,000 rows", must(Evaluate(m, known[:1000], networks))).Geomean, 1.020)
+}
+
+func TestFiguresOnMIOpen(t *testing.T) {
+	data := os.Getenv("CONVTUNE_DATA")
+	if data == "" {
+		t.Skip("CONVTUNE_DATA is unset")
+	}
+	f := must(os.Open(filepath.Join(data, "miopen", "gfx906_60.OpenCL.fdb.txt")))
+	defer func() { _ = f.Close() }()
+	table := must(formats.ReadFindDB(f.Name(), f, profile.Float32, conv.NCHW, nil))
+	unseen, known := partition(table.Samples, func(s profile.Sample) bool { return hash("fifth"+s.Shape.String())%5 == 0 })
+	var names []string
+	for _, b := range table.Backends {
+		names = append(names, b.Name)
+	}
+	m := must(Fit(profile.Profile{Backends: formats.InferBackends(names, known)}, known, Options{}))
+	wantAtMost(t, "regret", figures(t, "gfx906_60", must(Evaluate(m, known, unseen))).Geomean, 1.055)
+}
