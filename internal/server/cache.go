@@ -102,18 +102,26 @@ func (c *cache) entry(key cacheKey) *cacheEntry {
 	if e := c.index[key]; e != nil {
 		return e
 	}
-	e := &cacheEntry{cacheKey: key}
-	c.index[key] = e
-	if len(c.ring) < c.capacity {
-		c.ring = append(c.ring, e)
-		return e
-	}
-	for ; c.ring[c.hand].wanted; c.hand = (c.hand + 1) % c.capacity {
-		c.ring[c.hand].wanted = false
-	}
-	delete(c.index, c.ring[c.hand].cacheKey)
-	c.ring[c.hand], c.hand = e, (c.hand+1)%c.capacity
+	e := c.vacancy()
+	*e, c.index[key] = cacheEntry{cacheKey: key}, e
 	return e
+}
+
+// vacancy returns a new entry while there is room, and after that an evicted one.
+func (c *cache) vacancy() *cacheEntry {
+	if len(c.ring) < c.capacity {
+		c.ring = append(c.ring, new(cacheEntry))
+		return c.ring[len(c.ring)-1]
+	}
+	for {
+		e := c.ring[c.hand]
+		c.hand = (c.hand + 1) % c.capacity
+		if !e.wanted {
+			delete(c.index, e.cacheKey)
+			return e
+		}
+		e.wanted = false
+	}
 }
 
 // served lists the entries, the next to be evicted first.

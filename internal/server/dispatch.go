@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 
@@ -10,6 +9,8 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/resolve"
 )
+
+const usualReplyBytes = 512
 
 var (
 	singleParameters = selecting("shape", "explain")
@@ -84,7 +85,7 @@ func (s *Server) answer(from *selection, shape conv.Shape, explain bool) ([]byte
 		return nil, err
 	}
 	s.record(from, &d)
-	reply, err := json.Marshal(&d)
+	reply, err := appendDecision(make([]byte, 0, usualReplyBytes), &d)
 	if reply = append(reply, '\n'); err == nil && d.Cached && !explain {
 		s.cache.keep(key, keptReply{from.id, d.Source, reply})
 	}

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	defaultCacheSize = 1 << 16
+	defaultCacheSize = 1 << 15
 	followEvery      = 250 * time.Millisecond
 	saveEvery        = time.Second
 	saveHitsEvery    = 30 * time.Second // when no decision is new
