@@ -19,7 +19,7 @@ PERIOD, WEIGHT_OFFSET, BIAS_OFFSET = 65521, 20000, 40000
 RULES = {"torch.nnpack": ["transposed==0", "groups==1", "dh==1", "dw==1", "kh<=16", "kw<=16", "ph<kh", "pw<kw"]}
 OWN_CHOICES = {
     "Mkldnn": "torch.mkldnn",
-    "MkldnnTranspose": "torch.mkldnn",
+    "???": "torch.mkldnn",  # MkldnnTranspose, the one choice that PyTorch has no Python name for
     "NnpackSpatial": "torch.nnpack",
     "Slow2d": "torch.native",
     "SlowDilated2d": "torch.native",
