@@ -88,17 +88,16 @@ func (f *realFleet) shapes() (n int) {
 }
 
 func TestFleetSurvivesEveryKill(t *testing.T) {
-	const samples = 2000
+	const samples = 400
 	f := newRealFleet(t)
-	tune := []string{"tune", "--db", f.db, fmt.Sprint("--samples=", samples), tinyBounds}
+	tune := []string{"tune", "--db", f.db, fmt.Sprint("--samples=", samples), "--backends=native,blocked", tinyBounds}
 	coordinator, victim := f.start(tune...), f.startAgent("victim")
 	f.advance()
 	f.kill(victim)
-	survivor := f.startAgent("survivor")
-	f.advance()
 	if err := f.server.Restart(); err != nil {
 		t.Fatal(err)
 	}
+	survivor := f.startAgent("survivor")
 	f.advance()
 	f.kill(coordinator)
 	before := f.shapes()

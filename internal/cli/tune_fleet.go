@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -77,6 +78,9 @@ func (a *app) tuneFleet(ctx context.Context, f *tuneFlags, start time.Time) erro
 		return err
 	}
 	defer conn.Close()
+	if coordinator.Jobs, err = f.fleetSet(); err != nil { // slow, so a wrong URL is told first
+		return err
+	}
 	if f.budget > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, start.Add(f.budget))
@@ -105,7 +109,7 @@ func (a *app) tuneFleet(ctx context.Context, f *tuneFlags, start time.Time) erro
 	return a.finishTune(*f.format, runs)
 }
 
-// coordinator returns the run that the flags ask for, if the store can take it.
+// coordinator returns one with the order that the flags ask for, if the store can take it.
 func (a *app) coordinator(f *tuneFlags) (c fleet.Coordinator, err error) {
 	c = fleet.Coordinator{Store: a.store(), Profile: a.profile}
 	c.Order = fleet.Order{Settings: f.measure.settings, Backends: f.measure.backends}
@@ -118,15 +122,20 @@ func (a *app) coordinator(f *tuneFlags) (c fleet.Coordinator, err error) {
 			return c, usagef("--profile: %w", err)
 		}
 	}
-	if _, err := c.Store.Snapshot(); err != nil {
-		return c, err
-	}
-	if f.fixedSet {
-		c.Jobs, err = sharedSet(f.space, f.samples)
-	} else {
-		c.Jobs, err = sharedSet(f.space, fleetSamples)
-	}
+	_, err = c.Store.Snapshot()
 	return c, err
+}
+
+// fleetSet returns the jobs for every kind of machine.
+func (f *tuneFlags) fleetSet() ([]tuner.Job, error) {
+	if f.fixedSet {
+		return sharedSet(f.space, f.samples)
+	}
+	jobs, err := sharedSet(f.space, fleetSamples)
+	if err != nil {
+		return nil, fmt.Errorf("without --samples a fleet draws %d shapes: %w", fleetSamples, err)
+	}
+	return jobs, nil
 }
 
 // fleetView shows a fleet's progress: one bar, a line when an agent comes, goes or

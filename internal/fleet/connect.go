@@ -86,7 +86,10 @@ func (c *Conn) dial(ctx context.Context, server Server) error {
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
 		return errors.New("the server has no JetStream: start it with nats-server -js")
 	}
-	return explain(ctx, err)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
 }
 
 func (c *Conn) lifecycle() []nats.Option {
@@ -119,14 +122,6 @@ func (c *Conn) guard(ctx context.Context) (context.Context, context.CancelFunc) 
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(c.broken, func() { cancel(context.Cause(c.broken)) })
 	return ctx, func() { stop(); cancel(nil) }
-}
-
-// explain replaces an error with the reason that ctx ended, if it has.
-func explain(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
 }
 
 func (c *Conn) warnf(format string, args ...any) { c.warn(fmt.Sprintf(format, args...)) }

@@ -40,8 +40,10 @@ func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
 	s.ledger = newLedger(c, s.run.ID)
 
 	stop, err := s.open(ctx)
-	if err != nil {
-		return Status{}, explain(ctx, err)
+	if err != nil && ctx.Err() != nil {
+		return Status{}, context.Cause(conn.broken)
+	} else if err != nil {
+		return Status{}, err
 	}
 	err = s.lead(ctx, c.Progress)
 	stop()
