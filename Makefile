@@ -59,7 +59,7 @@ dist-%: windows = $(filter windows,$(os))
 dist-%:
 	rm -rf dist/$(name) && mkdir -p dist/$(name)
 	GOOS=$(os) GOARCH=$(arch) $(BUILD) -o dist/$(name)/ $(if $(windows),./cmd/convtune,./cmd/...)
-	cp -R README.md docs $(wildcard LICENSE*) dist/$(name)/
+	cp -R README.md docs deploy examples $(wildcard LICENSE*) dist/$(name)/
 	cd dist && $(if $(windows),zip -qr -FS $(name).zip,tar -czf $(name).tar.gz) $(name)
 	rm -rf dist/$(name)
 
