@@ -1,0 +1,8 @@
+package train
+
+// For tests outside the package, which can import the server that imports it.
+var (
+	CARTModel = cartModel
+	Synthetic = synthetic
+	ByKernel  = byKernel
+)
