@@ -9,15 +9,19 @@ import (
 
 const (
 	boostRows     = 3000 // that choose a table's tests; all rows fill it
-	boostFeatures = 16   // tried for each test
+	boostFeatures = 12   // tried for each test
 	boostShrink   = 4    // imaginary rows without error in each cell
-	boostClip     = 0.7  // larger log errors pull no harder
-	boostRate     = 0.2
-	// The first tables take long steps, since they alone go into the model file.
-	keptTables = 40
-	keptRate   = 0.3
-
 	maxTableDepth = 6
+	keptTables    = 40 // that go into the model file
+)
+
+// pace is how far a table moves the estimates: by rate times the mean log
+// error, where errors beyond clip pull no harder.
+type pace struct{ rate, clip float64 }
+
+var (
+	keptPace  = pace{0.45, 0.3} // few tables must get the typical time right
+	laterPace = pace{0.2, 0.7}  // the others go after the large errors, which change winners
 )
 
 // table is an oblivious regression tree: each level asks all shapes the same
@@ -59,12 +63,12 @@ type booster struct {
 }
 
 // fit returns the next table, and takes its values off the errors.
-func (b *booster) fit(rate float64) table {
+func (b *booster) fit(p pace) table {
 	n := len(b.errors)
 	pull := make([]float32, n)
 	for i, e := range b.errors {
 		if e > 0 || !b.bounded[i] {
-			pull[i] = float32(min(max(e, -boostClip), boostClip))
+			pull[i] = float32(min(max(e, -p.clip), p.clip))
 		}
 	}
 	// Rows are in random order, so a window of them is a random sample.
@@ -84,7 +88,7 @@ func (b *booster) fit(rate float64) table {
 		counts[cell]++
 	}
 	for cell := range t.values {
-		t.values[cell] *= rate / (counts[cell] + boostShrink)
+		t.values[cell] *= p.rate / (counts[cell] + boostShrink)
 	}
 	for i, cell := range index {
 		b.errors[i] -= t.values[cell]

@@ -33,7 +33,7 @@ func TestFiguresOnPyTorch(t *testing.T) {
 	p, samples := timings("fuzz")
 	_, networks := timings("networks")
 	known, unseen := samples[:14_000], samples[14_000:]
-	m := must(Fit(p, known, Options{}))
+	m := fitOnly(t, p, known, Options{})
 	for _, tt := range []struct {
 		name                      string
 		table                     []profile.Sample
@@ -49,7 +49,7 @@ func TestFiguresOnPyTorch(t *testing.T) {
 			wantAtMost(t, "the share of doubtful layers", 1-e.Confident, 0.3)
 		}
 	}
-	m = must(Fit(p, known[:1000], Options{}))
+	m = fitOnly(t, p, known[:1000], Options{})
 	wantAtMost(t, "fuzzed regret from 1,000 rows", figures(t, "fuzzed, 1,000 rows", must(Evaluate(m, known[:1000], unseen))).Geomean, 1.055)
 	wantAtMost(t, "network regret from 1,000 rows", figures(t, "networks, 1,000 rows", must(Evaluate(m, known[:1000], networks))).Geomean, 1.020)
 }
@@ -67,6 +67,6 @@ func TestFiguresOnMIOpen(t *testing.T) {
 	for _, b := range table.Backends {
 		names = append(names, b.Name)
 	}
-	m := must(Fit(profile.Profile{Backends: formats.InferBackends(names, known)}, known, Options{}))
+	m := fitOnly(t, profile.Profile{Backends: formats.InferBackends(names, known)}, known, Options{})
 	wantAtMost(t, "regret", figures(t, "gfx906_60", must(Evaluate(m, known, unseen))).Geomean, 1.055)
 }

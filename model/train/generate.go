@@ -11,9 +11,8 @@ import (
 )
 
 const (
-	jitter         = 0.35 // standard deviation of the log of a size's change
-	borrowSize     = 0.4  // the chance of taking a size from another row
-	borrowChannels = 0.6  // the same for channels and groups, from a row that the same backends run
+	jitter     = 0.4  // standard deviation of the log of a size's change
+	borrowSize = 0.35 // the chance of taking a size from another row
 )
 
 // generate returns up to n unmeasured shapes that are distributed like rows,
@@ -24,6 +23,8 @@ func generate(rows []*row, backends []profile.Backend, n int) []*row {
 	for _, r := range rows {
 		largest = max(largest, r.shape.MACs())
 	}
+	// Few rows show few pairings of kernel and channels, so more are made up.
+	borrowChannels := min(0.6, 2000/float64(len(rows)))
 	generated := make([]*row, 0, n)
 	for i := 0; i < 2*n && len(generated) < n; i++ {
 		parent, donor := rows[i%len(rows)], rows[rng.IntN(len(rows))]

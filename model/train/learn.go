@@ -42,12 +42,12 @@ func newLesson(rows []*row, backends []profile.Backend) *lesson {
 }
 
 // regretTree learns the tree that loses the least time. Greedy splits are
-// short-sighted, so it grows too far, cuts back and refines, first at a quarter of the size.
+// short-sighted, so it grows too far, cuts back and refines, three times over.
 func (l *lesson) regretTree(leaves int) *node {
 	s := newSearcher(leaves)
 	leaves = min(leaves, 1+len(l.rows)/4)
 	root := newLeaf(l.examples, upTo(len(l.rows[0].cells)))
-	for _, size := range [...]int{leaves/4 + 1, leaves} {
+	for _, size := range [...]int{leaves/4 + 1, leaves, leaves} {
 		s.grow(root, l.examples, size+size/2+2)
 		root.prune(size, rent)
 		l.examples = gather(root.byLeaf(l.examples))

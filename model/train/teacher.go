@@ -73,9 +73,9 @@ func (e *estimator) boost(rows []*row, backend int, b *booster) {
 		b.errors = append(b.errors, math.Log(c.us)-price(e.tariffs, &r.terms, amounts))
 		b.bounded = append(b.bounded, c.state == bounded)
 	}
-	rounds := min(int(3.5*math.Sqrt(float64(len(rows)))), 300)
+	rounds := min(int(3.5*math.Sqrt(float64(len(rows)))), 240)
 	for range min(rounds, keptTables) {
-		e.tables = append(e.tables, b.fit(keptRate))
+		e.tables = append(e.tables, b.fit(keptPace))
 	}
 	sizes := make([]float64, len(b.errors))
 	for i, err := range b.errors {
@@ -85,7 +85,7 @@ func (e *estimator) boost(rows []*row, backend int, b *booster) {
 	// Errors on the training rows flatter a fit, the more so the fewer they are.
 	e.spread = stat.Quantile(0.68, stat.Empirical, sizes, nil) + 2/math.Sqrt(float64(len(rows)))
 	for len(e.tables) < rounds {
-		e.tables = append(e.tables, b.fit(boostRate))
+		e.tables = append(e.tables, b.fit(laterPace))
 	}
 }
 
