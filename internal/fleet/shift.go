@@ -53,8 +53,7 @@ func (s *shift) work(ctx context.Context) (err error) {
 	}
 	s.queue = s.kind.queue(s.run.ID)
 	s.say(ctx, func(h *hello) { h.Kind = &s.kind })
-	s.agent.Note(fmt.Sprintf("%s is measuring %d backends, %d shapes at a time",
-		s.agent.Name, len(s.kind.Backends), s.rig.Instances()))
+	s.agent.Note(s.agent.Name + " has joined a run")
 
 	measuring, ctx := errgroup.WithContext(ctx)
 	measuring.Go(func() error { s.dispatch(ctx, measuring); return nil })
