@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -29,21 +30,23 @@ var driverDefaults = map[string]int{
 	"n": 100, "c": 3, "h": 32, "w": 32, "m": 32, "kh": 3, "kw": 3, "sh": 1, "sw": 1, "dh": 1, "dw": 1, "axes": 2,
 }
 
-// driverArguments returns what follows "MIOpenDriver conv" in a line, or nil.
-func driverArguments(line string) []string {
-	for {
-		var found bool
-		if _, line, found = strings.Cut(line, "MIOpenDriver"); !found {
-			return nil
+// driverCommands returns the words after each "MIOpenDriver conv" in a line,
+// which may be quoted or a Python list.
+func driverCommands(line string) (commands [][]string) {
+	_, line, _ = strings.Cut(line, "MIOpenDriver")
+	for command := range strings.SplitSeq(line, "MIOpenDriver") {
+		if end := strings.IndexAny(command, "|&>;"); end >= 0 {
+			command = command[:end]
 		}
-		command, _, _ := strings.Cut(line, "MIOpenDriver")
-		words := strings.FieldsFunc(strings.TrimPrefix(command, ".exe"), func(r rune) bool {
-			return unicode.IsSpace(r) || strings.ContainsRune("'\"`,[]():;=", r)
+		command, _, _ = strings.Cut(strings.TrimPrefix(command, ".exe"), " # ")
+		words := strings.FieldsFunc(command, func(r rune) bool {
+			return unicode.IsSpace(r) || strings.ContainsRune("'\"`,[]():=", r)
 		})
 		if len(words) > 1 && strings.HasPrefix(words[0], "conv") && (words[1][0] == '-' || words[1] == `\`) {
-			return words[1:]
+			commands = append(commands, words[1:])
 		}
 	}
+	return commands
 }
 
 // driverCommand is a parsed command line.
@@ -87,6 +90,10 @@ func parseDriver(args []string) (c driverCommand, err error) {
 				return c, fmt.Errorf("%s is %.20q, but must be a whole number", flag, value)
 			}
 		}
+	}
+	// Every flag has a default, so one that is passed over would change the shape.
+	if slices.ContainsFunc(args, func(word string) bool { return driverFlags[word] != "" }) {
+		return c, fmt.Errorf("%.30q is not a flag", args[0])
 	}
 	return c, nil
 }

@@ -101,12 +101,12 @@ type timeColumn struct {
 // findHeader returns the first line that names a shape's columns, or nil.
 func findHeader(lines []string) *header {
 	for i, line := range lines {
-		if isLogRecord(line) {
-			return nil
+		// A list may name its numbers in a comment, but NumPy puts a table's header there.
+		if isComment(line) && !strings.HasPrefix(line, "#,") && !strings.Contains(line, "_us") && !strings.Contains(line, "_ms") {
+			continue
 		}
 		for _, delimiter := range ",;\t|" {
-			// A list may well name its numbers in a comment.
-			if titles := splitCells(line, delimiter); !isComment(line) && namesShape(titles) {
+			if titles := splitCells(line, delimiter); namesShape(titles) {
 				return &header{line: i + 1, delimiter: delimiter, titles: titles}
 			}
 		}
@@ -114,8 +114,11 @@ func findHeader(lines []string) *header {
 	return nil
 }
 
+// spreadsheetError is a cell such as #DIV/0! or #N/A.
+var spreadsheetError = regexp.MustCompile(`^#([A-Z/0]+[!?]|N/A)`)
+
 func isComment(line string) bool {
-	return strings.HasPrefix(line, "# ") || strings.HasPrefix(line, "#") && len(line) > 1 && unicode.IsLetter(rune(line[1]))
+	return strings.HasPrefix(strings.TrimSpace(line), "#") && !spreadsheetError.MatchString(line)
 }
 
 func namesShape(titles []string) bool {
@@ -133,13 +136,16 @@ func namesShape(titles []string) bool {
 }
 
 func splitCells(line string, delimiter rune) []string {
-	cells, _ := newCSVReader(strings.NewReader(line), delimiter).Read() // a line that is no CSV has no cells
+	cells, err := newCSVReader(strings.NewReader(line), delimiter).Read()
+	if err != nil {
+		return nil
+	}
 	return trimCells(cells)
 }
 
 func newCSVReader(r io.Reader, delimiter rune) *csv.Reader {
 	reader := csv.NewReader(r)
-	reader.Comma, reader.FieldsPerRecord, reader.LazyQuotes = delimiter, -1, true
+	reader.Comma, reader.FieldsPerRecord = delimiter, -1
 	reader.TrimLeadingSpace = delimiter != '\t'
 	return reader
 }

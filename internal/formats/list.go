@@ -18,7 +18,10 @@ var (
 	// listToken is a comment, a string, a bracket, or the text between them.
 	listToken = regexp.MustCompile(`#.*|"(?:[^"\\]|\\.)*"|'[^']*'|[\[\]()]|["']?[^#"'\[\]()]*`)
 	// listOpener is what Python may put before a bracket: an assignment or a call.
-	listOpener = regexp.MustCompile(`^([\pL_][\w.]*\s*(\+?=|:)?\s*([\pL_][\w.]*)?|=)$`)
+	listOpener     = regexp.MustCompile(`^([\pL_][\w.]*)?\s*((\+?=|:)\s*([\pL_][\w.]*)?)?$`)
+	emptyFirstCell = regexp.MustCompile(`^[,;]+\s*"?[0-9]`)
+	// wholeFloat is a whole number as NumPy or a spreadsheet may write it.
+	wholeFloat = regexp.MustCompile(`\b[0-9]+(\.[0-9]+)?[eE]\+[0-9]{1,2}\b|\b[0-9]+\.00?\b`)
 	digitsOnly = regexp.MustCompile(`^\s*[0-9]*\s*$`)
 )
 
@@ -60,6 +63,9 @@ func (l *list) addLine(number int, line string) error {
 	line = strings.TrimSpace(line)
 	if len(l.open) == 0 && l.bench.claims(line) {
 		return atLine(number, l.addBenchdnn(line))
+	}
+	if len(l.open) == 0 && emptyFirstCell.MatchString(line) || spreadsheetError.MatchString(line) {
+		return atLine(number, errors.New("the row's first cell has no number"))
 	}
 	for _, token := range listToken.FindAllString(line, -1) {
 		if err := l.addToken(number, token); err != nil {
@@ -120,6 +126,12 @@ func (l *list) flush() error {
 	l.pending.Reset()
 	if literal == "" {
 		return nil
+	}
+	if strings.ContainsAny(literal, ".+") && !descriptorStart.MatchString(literal) {
+		literal = wholeFloat.ReplaceAllStringFunc(literal, func(number string) string {
+			v, _ := strconv.ParseFloat(number, 64) // the pattern is of a number
+			return strconv.FormatFloat(v, 'f', -1, 64)
+		})
 	}
 	return atLine(l.pendingLine, l.addLiteral(literal))
 }

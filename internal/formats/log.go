@@ -23,17 +23,20 @@ type runLog struct {
 }
 
 func isLogRecord(line string) bool {
-	return verboseStart(line) >= 0 || driverArguments(line) != nil
+	return !isComment(line) && (verboseStart(line) >= 0 || driverCommands(line) != nil)
 }
 
 func (l *runLog) addLine(number int, line string) error {
 	line, l.continued = l.continued+line, ""
-	args := driverArguments(line)
-	if start, continues := strings.CutSuffix(strings.TrimSpace(line), `\`); args != nil && continues && len(line) < maxCommandBytes {
+	commands := driverCommands(line)
+	if start, continues := strings.CutSuffix(strings.TrimSpace(line), `\`); commands != nil && continues && len(line) < maxCommandBytes {
 		l.continued = start + " "
-	} else if args != nil {
+	} else if commands != nil {
 		l.found = true
-		l.addDriver(number, args, strings.Contains(line, "[LogCmd"))
+		logged := strings.Contains(line, "[LogCmd")
+		for _, args := range commands {
+			l.addDriver(number, args, logged)
+		}
 	} else {
 		l.addVerbose(number, line)
 	}

@@ -1,9 +1,11 @@
 package formats
 
 import (
+	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -54,15 +56,15 @@ func (s *sheet) each(visit func(layer profile.Layer, cells []string) error) erro
 	reader.ReuseRecord = true
 	for rows := 0; ; {
 		cells, err := reader.Read()
-		if errors.Is(err, io.EOF) && rows == 0 {
-			return atLine(s.line, errors.New("the table has a header but no rows"))
-		} else if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
+		if err != nil {
+			return s.finish(rows, err)
 		}
 		line, _ := reader.FieldPos(0)
 		if cells = trimCells(cells); s.isFiller(cells) {
+			continue
+		}
+		if summaryLabel.MatchString(cells[0]) {
+			s.origin.warnf("line %d: skipping the row %q", s.line+line, cells[0])
 			continue
 		}
 		if rows++; rows > maxRows {
@@ -78,11 +80,28 @@ func (s *sheet) each(visit func(layer profile.Layer, cells []string) error) erro
 	}
 }
 
+// finish explains why the rows ended, unless they simply did.
+func (s *sheet) finish(rows int, err error) error {
+	if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
+		return atLine(s.line+syntax.StartLine, syntax.Err)
+	}
+	switch {
+	case !errors.Is(err, io.EOF):
+		return err
+	case rows == 0:
+		return atLine(s.line, errors.New("the table has a header but no rows"))
+	}
+	return nil
+}
+
+// summaryLabel begins a row whose sums could pass for a shape.
+var summaryLabel = regexp.MustCompile(`^(?i:(grand |sub)?totals?|sum|average|mean|geomean):?$`)
+
 // isFiller recognises empty rows, comments, rules and a repeated header.
 func (s *sheet) isFiller(cells []string) bool {
 	full := len(cells) >= len(s.titles)
 	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.Trim(cell, "-:") != "" }) ||
-		strings.HasPrefix(cells[0], "#") && !(full && s.startsWithText()) ||
+		isComment(cells[0]) && !(full && s.startsWithText()) ||
 		full && slices.Equal(cells[:len(s.titles)], s.titles)
 }
 
@@ -174,6 +193,9 @@ func (r *lineReader) Read(p []byte) (int, error) {
 				return 0, err
 			}
 			return 0, io.EOF
+		}
+		if r.quoted == 0 && strings.HasPrefix(line, "# ") {
+			line = "" // a comment need not be valid CSV
 		}
 		r.rest = line + "\n"
 		if (r.quoted > 0) == (strings.Count(line, `"`)%2 == 1) {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/formats/onnx"
@@ -49,7 +50,7 @@ func readShapes(o origin, file io.Reader, opts Options) (Source, error) {
 	if isFindDB(t) {
 		return readFindDBShapes(o, t)
 	}
-	if h := findHeader(t.head); h != nil {
+	if h := findHeader(t.head); h != nil && !slices.ContainsFunc(t.head, isLogRecord) {
 		return readSheetShapes(o, t, h)
 	}
 	return readListOrLog(o, t, opts.Transposed)

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"strings"
+	"regexp"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
@@ -37,7 +37,7 @@ func openText(r *bufio.Reader) (*text, error) {
 	t.scanner.Buffer(nil, maxLineBytes)
 	t.scanner.Split(splitLines)
 	for size := 0; len(t.head) < headLines && size < headBytes && t.scanner.Scan(); {
-		t.head = append(t.head, toUTF8(t.scanner.Bytes()))
+		t.head = append(t.head, cleanLine(t.scanner.Bytes()))
 		size += len(t.scanner.Bytes())
 	}
 	if len(t.head) == 0 && t.err() == nil {
@@ -51,7 +51,7 @@ func (t *text) next() (line string, ok bool) {
 	case t.read < len(t.head):
 		line = t.head[t.read]
 	case t.scanner.Scan():
-		line = toUTF8(t.scanner.Bytes())
+		line = cleanLine(t.scanner.Bytes())
 	default:
 		return "", false
 	}
@@ -118,13 +118,19 @@ func decode(r *bufio.Reader) (io.Reader, error) {
 	return transform.NewReader(r, unicode.UTF16(order, unicode.UseBOM).NewDecoder()), nil
 }
 
-// toUTF8 reads what is not UTF-8 as Windows-1252, as spreadsheets write it. It
-// drops byte-order marks, which joined files have on any line.
-func toUTF8(line []byte) string {
+var codeFence = regexp.MustCompile("^```[a-z]*\\s*$")
+
+// cleanLine reads what is not UTF-8 as Windows-1252, as spreadsheets write it.
+// It drops Markdown's fences, and byte-order marks, which joined files have on
+// any line.
+func cleanLine(line []byte) string {
 	if !utf8.Valid(line) {
 		line, _ = charmap.Windows1252.NewDecoder().Bytes(line) // every byte has a reading
 	}
-	return strings.Trim(string(line), "\ufeff\x1a")
+	if line = bytes.Trim(line, "\ufeff\x1a"); codeFence.Match(line) {
+		return ""
+	}
+	return string(line)
 }
 
 // splitLines ends a line at LF, CRLF or a lone CR.

@@ -1,8 +1,6 @@
 package onnx
 
 import (
-	"encoding/binary"
-	"math"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -172,13 +170,13 @@ func (d *decoder) attribute(message field) (name string, a *attribute) {
 func (d *decoder) tensor(message field) (name string, t *tensor) {
 	var dims, values []float64
 	var raw []byte
-	t = &tensor{}
+	var kind elementKind
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:
 			dims = d.numbers(dims, f, protowire.VarintType)
 		case 2:
-			t.kind = elementKind(f.value)
+			kind = elementKind(f.value)
 		case 4:
 			values = d.numbers(values, f, protowire.Fixed32Type)
 		case 5, 7, 11:
@@ -191,8 +189,8 @@ func (d *decoder) tensor(message field) (name string, t *tensor) {
 			raw = d.bytes(f, 8*maxValues)
 		}
 	}
-	if t.dims = toInts(dims); !validDims(t.dims) {
-		return name, &tensor{blocker: &blocker{"the tensor " + quote(name) + " has an impossible size"}}
+	if t = stored(name, dims, kind); t.blocker != nil {
+		return name, t
 	}
 	if raw != nil {
 		values = t.kind.decode(raw)
@@ -217,10 +215,14 @@ func (d *decoder) sparseTensor(message field) (name string, t *tensor) {
 			dims = d.numbers(dims, f, protowire.VarintType)
 		}
 	}
-	if t = (&tensor{dims: toInts(dims)}); !validDims(t.dims) {
-		t = &tensor{blocker: &blocker{"the tensor " + quote(name) + " has an impossible size"}}
+	return name, stored(name, dims, 0)
+}
+
+func stored(name string, dims []float64, kind elementKind) *tensor {
+	if !validDims(toInts(dims)) {
+		return &tensor{blocker: &blocker{"the tensor " + quote(name) + " has an impossible size"}}
 	}
-	return name, t
+	return &tensor{dims: toInts(dims), kind: kind}
 }
 
 func (d *decoder) declaration(message field) (value declaration) {
@@ -261,41 +263,4 @@ func (d *decoder) dimension(message field) (dim dimension) {
 		}
 	}
 	return dim
-}
-
-// decode reads raw_data, which is little-endian.
-func (k elementKind) decode(raw []byte) (values []float64) {
-	width := elementBytes[k]
-	if width == 0 || len(raw)%width != 0 {
-		return nil
-	}
-	for element := range slices.Chunk(raw, width) {
-		var padded [8]byte
-		copy(padded[:], element)
-		bits, unused := binary.LittleEndian.Uint64(padded[:]), 64-8*width
-		switch k {
-		case kindFloat16:
-			values = append(values, fromFloat16(uint16(bits)))
-		case kindFloat32:
-			values = append(values, float64(math.Float32frombits(uint32(bits))))
-		case kindFloat64:
-			values = append(values, math.Float64frombits(bits))
-		case kindInt8, kindInt16, kindInt32, kindInt64:
-			values = append(values, float64(int64(bits<<unused)>>unused))
-		default:
-			values = append(values, float64(bits))
-		}
-	}
-	return values
-}
-
-func fromFloat16(bits uint16) float64 {
-	sign, exponent, fraction := 1-2*float64(bits>>15), int(bits>>10&31), float64(bits&1023)
-	switch exponent {
-	case 0:
-		return sign * math.Ldexp(fraction, -24)
-	case 31:
-		return math.NaN() // or infinite; neither gives a size
-	}
-	return sign * math.Ldexp(1024+fraction, exponent-25)
 }

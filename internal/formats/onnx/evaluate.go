@@ -111,7 +111,9 @@ func (c *call) try() (results []*tensor, stop *blocker) {
 	}()
 	results = c.infer()
 	for _, t := range results {
-		c.require(validDims(t.dims), "would have the impossible size %s", formatDims(t.dims))
+		if !validDims(t.dims) {
+			return nil, c.blockerf("would have the impossible size %s", formatDims(t.dims))
+		}
 	}
 	return results, nil
 }

@@ -56,6 +56,18 @@ func einsum(c *call) *tensor {
 	return shaped(dims...)
 }
 
+// attention takes its heads on an axis of their own, or joined in the last.
+func attention(c *call) *tensor {
+	query, value := c.ranked(0, 3), c.ranked(2, 3)
+	width := value[len(value)-1]
+	if len(query) == 3 {
+		heads := c.integer("kv_num_heads", 0)
+		c.require(heads > 0, "has no kv_num_heads")
+		width = times(width/heads, c.integer("q_num_heads", 0))
+	}
+	return shaped(with(query, len(query)-1, width)...)
+}
+
 func recurrent(c *call) []*tensor {
 	x, weights := c.ranked(0, 3), c.ranked(2, 3)
 	directions, hidden := weights[0], weights[2]

@@ -83,6 +83,7 @@ var operators = withSizePreserving(map[string]operator{
 	"SequenceInsert":     one(sequenceInsert),
 	"SplitToSequence":    one(splitToSequence),
 
+	"Attention":     one(attention),
 	"Einsum":        one(einsum),
 	"Gemm":          one(gemm),
 	"MatMul":        one(matMul(1)),

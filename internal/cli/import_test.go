@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+const (
+	importTable  = "c,h,w,m,k,Fast<1>_us,slow_us\n8,9,9,8,3,10,20\n8,9,9,8,3,30,40\n4,9,9,8,1,0,5\n"
+	importRecord = "8-9-9-3x3-8-7-7-1-0x0-1x1-1x1-0-NCHW-FP32-F="
+)
+
+// importFolder moves to a new folder that holds the given names and contents.
+func importFolder(t *testing.T, files ...string) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	for i := 0; i < len(files); i += 2 {
+		if err := os.WriteFile(files[i], []byte(files[i+1]), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func importedBytes(t *testing.T, name string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Clean(name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+func TestImportMergesRepeatsAndTrains(t *testing.T) {
+	importFolder(t, "t.csv", importTable)
+	first := mustRun(t, "import", "t.csv", "--dtype", "FP16", "--layout", "nhwc", "--profile", "p", "--format", "json")
+	for _, want := range []string{`"float16"`, `"nhwc"`, `"inferred": true`, `"shapes": 2`} {
+		if !strings.Contains(first, want) {
+			t.Errorf("no %s in %s", want, first)
+		}
+	}
+	if again := mustRun(t, "import", "t.csv", "--dtype", "half", "--layout", "nhwc", "--format", "json"); again != first {
+		t.Errorf("a second import gave %s", again)
+	}
+	table := mustRun(t, "export", "--format", "csv", "--profile", "p")
+	if !strings.Contains(table, ",20,30\n") || !strings.Contains(table, ",,5\n") {
+		t.Errorf("stored\n%s", table)
+	}
+}
+
+func TestAFailedImportChangesNothing(t *testing.T) {
+	importFolder(t, "t.csv", importTable, "bad.csv", importTable+"1,2\n", "zero.csv", "c,h,w,m,k,a_us\n1,1,1,1,1,0",
+		"gfx1.fdb.txt", importRecord+"A:1,0,x", "gfx2.fdb.txt", importRecord+"A:1,0,x")
+	mustRun(t, "import", "gfx1.fdb.txt")
+	before := importedBytes(t, "convtune.db")
+	for args, want := range map[string]string{
+		"t.csv bad.csv":                         "bad.csv: line 5",
+		"t.csv zero.csv":                        "no row has a time",
+		"t.csv missing.csv":                     "missing.csv",
+		"t.csv --profile gfx1":                  "choose another name",
+		"gfx1.fdb.txt gfx2.fdb.txt --profile p": "leave out --profile",
+		"gfx2.fdb.txt --dtype int8":             "1 of dtype float32",
+	} {
+		r := runCLI(t, "", append([]string{"import"}, strings.Fields(args)...)...)
+		if r.code != exitFailure || !strings.Contains(r.stderr, want) || !bytes.Equal(importedBytes(t, "convtune.db"), before) {
+			t.Errorf("import %s: got %+v, want %q and the same store", args, r, want)
+		}
+	}
+}
+
+func TestADeviceKeepsOneProfileAsSolversAreAdded(t *testing.T) {
+	importFolder(t, "gfx1.fdb.txt", importRecord+"A:1,0,x;B:2,0,x", "gfx1.ufdb.txt", importRecord+"C:3,0,x", "gfx2.fdb.txt", importRecord+"A:4,0,x")
+	mustRun(t, "import", "gfx1.fdb.txt", "gfx2.fdb.txt")
+	mustRun(t, "pin", "c=8,h=9,w=9,m=8,k=3", "B", "--profile", "gfx1")
+	mustRun(t, "import", "gfx1.ufdb.txt")
+	if table := mustRun(t, "export", "--format", "csv", "--profile", "gfx1"); !strings.Contains(table, ",1000,2000,3000\n") {
+		t.Errorf("stored\n%s", table)
+	}
+	if decision := mustRun(t, "dispatch", "c=8,h=9,w=9,m=8,k=3", "--profile", "gfx1"); !strings.Contains(decision, "pinned") {
+		t.Errorf("the pin was lost:\n%s", decision)
+	}
+}
+
+func TestImportMergesStoresInAnyOrder(t *testing.T) {
+	importFolder(t, "a.csv", importTable, "b.csv", strings.ReplaceAll(importTable, "9,9", "7,7"))
+	mustRun(t, "import", "a.csv", "--db", "a.db")
+	mustRun(t, "import", "b.csv", "--db", "b.db")
+	want := mustRun(t, "import", "a.db", "b.db", "--db", "ab.db", "--format", "json")
+	got := runCLI(t, string(importedBytes(t, "b.db")), "import", "-", "a.db", "a.db", "--db", "ba.db", "--format", "json")
+	if got.stdout != want || !strings.Contains(want, `"shapes": 4`) {
+		t.Errorf("got %+v\nwant %s", got, want)
+	}
+}

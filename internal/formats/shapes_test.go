@@ -1,0 +1,197 @@
+package formats
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+const (
+	shapeA = "1,64,56,56,128,3,3,1,1,1,1,1"
+	shapeB = "2,3,224,224,64,7,7,2,2,3,3,1"
+
+	problemA = "mb1_ic64oc128_ih56oh56kh3sh1dh0ph1_iw56ow56kw3sw1dw0pw1"
+	verboseA = "dnnl_verbose,exec,cpu,convolution,jit:avx2,forward_inference,src_f32::blocked:abcd:f0,,alg:convolution_direct," + problemA + ",0.5\n"
+	driverA  = "MIOpenDriver conv -n 1 -c 64 -H 56 -W 56 -k 128 -y 3 -x 3 -p 1 -q 1"
+)
+
+// describe prints layers as "SHAPE*COUNT NAMES", joined by bars.
+func describe(layers []profile.Layer) string {
+	var parts []string
+	for _, l := range layers {
+		part := l.Shape.String()
+		if l.Count != 1 {
+			part += fmt.Sprint("*", l.Count)
+		}
+		parts = append(parts, strings.Join(append([]string{part}, l.Names...), " "))
+	}
+	return strings.Join(parts, "|")
+}
+
+func readLayers(r io.Reader, opts Options) (layers []profile.Layer, warnings string, err error) {
+	opts.Warn = func(text string) { warnings += text + "\n" }
+	source, err := ReadShapes("f", r, opts)
+	if err == nil {
+		layers, err = source(0)
+	}
+	return layers, warnings, err
+}
+
+var shapeFiles = []struct{ name, text, want, warning string }{
+	{"rows stay in order, repeats too", shapeA + "\n" + shapeB + "\r\n\n" + shapeA, shapeA + "|" + shapeB + "|" + shapeA, ""},
+	{"Python list", "# N, C, H, W\nshapes = [\n  [" + shapeA + "],  # stem [sic\n  (" + shapeB + ",),\n]\n", shapeA + "|" + shapeB, ""},
+	{"Python list on one line", "x: list[list[int]] = np.array([[" + shapeA + "], [" + shapeB + "]])", shapeA + "|" + shapeB, ""},
+	{"a number a line", "[\n[\n" + strings.ReplaceAll(shapeA, ",", ", # c\n") + "\n],\n]", shapeA, ""},
+	{"list of strings", `["` + shapeB + `", 'c=64,h=56,w=56,m=128,k=3,p=1']`, shapeB + "|" + shapeA, ""},
+	{"sheet without a header", "```csv\n" + strings.ReplaceAll(shapeA, ",", ";") + ";;\n;;;\n```", shapeA, ""},
+	{"NumPy's floats", "1.0e+00 6.40E+01 56.0 56 128 3 3 1 1 1 1", shapeA, ""},
+	{"a command in a list's comment", "# " + driverA + "\n" + shapeB, shapeB, ""},
+
+	{"benchdnn names and repeats", "# net\nic3ih224oc64kh7sh2ph3n\"net:a#1*4\" # x\n#ic1ih1oc1kh1\nic1id4oc1kd1", shapeB + "*4 net:a#1", "1 3-D"},
+	{"benchdnn options", "--mb=1 ic64ih56\\\noc128kh3ph1 --dir=BWD_D ic1ih1oc1kh1\n--reset --batch=/etc/passwd ic3ih224oc64kh7sh2ph3", shapeA + "|" + shapeB, "1 backward, 1 --batch includes"},
+	{"benchdnn deconvolution", "./benchdnn --deconv mb1ic8ih4oc2oh8kh3sh2ph1", "c=8,h=4,w=4,m=2,kh=3,kw=3,sh=2,sw=2,ph=1,pw=1,transposed=1,oph=1,opw=1", ""},
+
+	{"table with common titles", "Layer,In Channels,out_channels,Height,Width,kernel_size,padding,repeats\nc1,64,128,56,56,\"(3, 3)\",1,2", shapeA + "*2 c1", ""},
+	{"table in cuDNN's letters", "N,C,H,W,K,R,S,pad_h,pad_w\n1,64,56,56,128,3,3,1,1", shapeA, ""},
+	{"table of literals", "shape,note\n\"" + shapeA + "\",x", shapeA, `ignoring the columns ["note"]`},
+	{"Markdown table", "| c | h | w | m | k | p |\n|--|--|--|--|--|--|\n| 64 | 56 | 56 | 128 | 3x3 | 1 |", shapeA, ""},
+
+	{"oneDNN 0.x with a decimal comma", "mkldnn_verbose,exec,convolution,gemm:blas,forward_training,fsrc:nchw,alg:convolution_direct," + strings.Replace(problemA, "_", "_g1", 1) + ",9,47", shapeA, ""},
+	{"oneDNN 3.6 in backticks", "`onednn_verbose,v1,17.5,primitive" + verboseA[len("dnnl_verbose"):len(verboseA)-1] + "`", shapeA, ""},
+	{"only runs of convolutions count", verboseA + strings.Replace(verboseA, "exec", "create:cache_miss", 1) + strings.Replace(verboseA, "convolution", "pooling", 1) + verboseA, shapeA + "*2", ""},
+	{"oneDNN after long output", strings.Repeat("epoch [1\n", 2*headLines) + verboseA, shapeA, ""},
+	{"oneDNN after a model's summary", "layer | kernel | stride | padding\n" + verboseA, shapeA, ""},
+	{"oneDNN records run together", strings.TrimSpace(verboseA) + verboseA, shapeA + "*2", ""},
+	{"oneDNN record wrapped", strings.Replace(verboseA, ",alg", ",\n    alg", 1), shapeA, ""},
+	{"oneDNN records skipped", strings.Replace(verboseA, "forward_inference", "backward_data", 1) + strings.Replace(verboseA, "_ih", "_id4od4kd1sd1dd0pd0_ih", 1) +
+		verboseA + verboseA[:strings.Index(verboseA, "_iw")], shapeA, "1 backward, 1 3-D, 1 cut short"},
+
+	{"MIOpenDriver's defaults", "$ ./bin/MIOpenDriver conv -w 1 -S -1", "100,3,32,32,32,3,3,1,1,0,0,1", ""},
+	{"MIOpenDriver as a Python list", "['" + strings.ReplaceAll(driverA, " ", "', '") + "']", shapeA, ""},
+	{"MIOpenDriver continued and chained", strings.Replace(driverA, "-k", "\\\n  -k", 1) + " && " + driverA + " | tail -n 3", shapeA + "*2", ""},
+	{"MIOpenDriver same padding", driverA + " -p 0 -q 9 --pad_mode same --conv_stride_d 0", shapeA, ""},
+	{"MIOpenDriver transposed", driverA + " -u 2 -Y 1 -m trans", "c=64,h=56,w=56,m=128,kh=3,kw=3,sh=2,ph=1,pw=1,transposed=1,oph=1", ""},
+	{"MIOpenDriver skipped", driverA + " -F 3\n" + driverA + " -F 6\n" + driverA + " -_ 3\n" + driverA + " –u 2 -v 2", shapeA, `1 backward, 1 3-D, 1 invalid (first at line 4: "–u" is not a flag)`},
+	{"find-db", "64-56-56-3x3-128-56-56-1-1x1-1x1-1x1-0-NCHW-FP32-F=A:1,0,x", shapeA, ""},
+}
+
+func TestReadShapes(t *testing.T) {
+	for _, tt := range shapeFiles {
+		t.Run(tt.name, func(t *testing.T) {
+			layers, warnings, err := readLayers(iotest.OneByteReader(strings.NewReader(tt.text)), Options{})
+			if got := describe(layers); err != nil || got != tt.want {
+				t.Errorf("got %s, %v; want %s", got, err, tt.want)
+			}
+			if !strings.Contains(warnings, tt.warning) || tt.warning == "" && warnings != "" {
+				t.Errorf("warnings = %q, want %q", warnings, tt.warning)
+			}
+		})
+	}
+}
+
+func TestReadShapesNamesTheFault(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                         "f: the file is empty",
+		"# nothing":                "found no forward",
+		shapeA + "\n1,2,3":         "f: line 2: invalid shape: the list has 3 numbers",
+		"[\n[1,2,\n3]]":            "line 2: invalid shape",
+		"[\n[" + shapeA + "]":      "line 1: a bracket is never closed",
+		shapeA + "]":               "line 1: ] closes no bracket",
+		shapeA[1:]:                 "line 1: the row's first cell has no number",
+		"#REF!" + shapeA[1:]:       "line 1: the row's first cell has no number",
+		"net:resnet50":             "line 1: invalid shape",
+		"other.csv":                "line 1: invalid shape",
+		"ic1id4oc1kd1":             "records skipped: 1 3-D",
+		"--mb=1,2 ic1ih1oc1kh1":    "--mb is",
+		"PK\x03\x04":               "zip archive",
+		"\x7fELF\x02\x00\x00\x00":  "binary",
+		"\x08\x07\x3a\x05":         "cannot read the ONNX model: it is cut short",
+		strings.Repeat("[", 1000):  "nest",
+		"c,h,w,m\n1,1,1,1":         "line 1: the header has no column kh",
+		"c,h,w,m,k,kh\n":           `columns "k" and "kh" both give kh`,
+		"c,h,w,m,k\n1,8,8,1,3.5\n": `line 2: k is "3.5", but must be a whole number`,
+	} {
+		if _, _, err := readLayers(strings.NewReader(text), Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40q: error = %v, want %q", text, err, want)
+		}
+	}
+}
+
+// endless repeats its text for ever.
+type endless string
+
+func (e endless) Read(p []byte) (int, error) { return copy(p, e), nil }
+
+func TestAnEndlessLineIsRefused(t *testing.T) {
+	_, _, err := readLayers(endless(strings.Repeat("1,", 1<<22)), Options{})
+	if err == nil || !strings.Contains(err.Error(), "line 1: a line may have at most 16 MiB") {
+		t.Errorf("error = %v", err)
+	}
+}
+
+func TestFuzzedShapesSurviveAnyListStyle(t *testing.T) {
+	shapes, err := fuzzer.Shapes(1, 300, fuzzer.Bounds{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	styles := []string{"%s\n", "[%s],\r\n", "(%s,) # [\r", "'%s', ", "[[%s]]"}
+	var text strings.Builder
+	var want []profile.Layer
+	for _, s := range shapes {
+		fmt.Fprintf(&text, styles[random.IntN(len(styles))], s)
+		want = append(want, profile.Layer{Shape: s, Count: 1})
+	}
+	got, _, err := readLayers(strings.NewReader(text.String()), Options{})
+	if err != nil || describe(got) != describe(want) {
+		t.Errorf("the %d shapes came back as %d others: %v", len(want), len(got), err)
+	}
+}
+
+func TestDistinctMergesWithoutChangingItsInput(t *testing.T) {
+	layers, _, err := readLayers(strings.NewReader("ic1ih1oc1kh1n\"x:a*2\"\nic2ih1oc1kh1n\"x:b\"\nic1ih1oc1kh1n\"y:c\""), Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	before, got := describe(layers), Distinct(layers)
+	if len(got) != 2 || got[0].Count != 3 || !slices.Equal(got[0].Names, []string{"x:a", "y:c"}) || got[0].Network != "" || got[1].Network != "x" {
+		t.Errorf("got %+v", got)
+	}
+	if describe(layers) != before {
+		t.Error("the input changed")
+	}
+}
+
+// fuzzShapes checks that what a reader accepts is valid. The prefix steers the
+// input to one reader.
+func fuzzShapes(f *testing.F, prefix string) {
+	for _, tt := range shapeFiles {
+		f.Add(tt.text[max(len(tt.text)-500, 0):])
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		layers, _, err := readLayers(strings.NewReader(prefix+text), Options{})
+		if err != nil {
+			return
+		}
+		if len(layers) == 0 {
+			t.Error("neither layers nor an error")
+		}
+		for _, l := range layers {
+			if s, err := l.Shape.Normalize(); err != nil || s != l.Shape || l.Count < 1 {
+				t.Errorf("accepted %+v: %v", l, err)
+			}
+		}
+	})
+}
+
+func FuzzList(f *testing.F)         { fuzzShapes(f, "") }
+func FuzzBenchdnn(f *testing.F)     { fuzzShapes(f, "--conv ") }
+func FuzzOneDNN(f *testing.F)       { fuzzShapes(f, "dnnl_verbose,exec,convolution,") }
+func FuzzMIOpenDriver(f *testing.F) { fuzzShapes(f, "MIOpenDriver conv -t 1 ") }

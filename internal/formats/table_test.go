@@ -1,0 +1,240 @@
+package formats
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/profile"
+)
+
+const cleanTable = `c,h,w,m,kh,kw,a.x_us,b_us,default
+1024,7,7,8,3,3,6136.6,1234,a.x
+16,9,9,8,1,1,,0.5,b
+`
+
+func readTimings(text string) (table Table, warnings string, err error) {
+	table, err = ReadTimings("gfx90a68.HIP.fdb.txt", strings.NewReader(text), "fp32", conv.NCHW, func(w string) { warnings += w + "\n" })
+	return table, warnings, err
+}
+
+func mustReadTimings(t *testing.T, text string) (Table, string) {
+	t.Helper()
+	table, warnings, err := readTimings(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return table, warnings
+}
+
+func describeTimes(samples []profile.Sample) string {
+	var parts []string
+	for _, s := range samples {
+		part := s.Shape.String()
+		for _, m := range s.Measurements {
+			part += fmt.Sprintf(" %s=%v", m.Backend, m.TimeUS)
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, "|")
+}
+
+func tableVariants() map[string]string {
+	swap := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(cleanTable) }
+	utf16 := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
+		text, _ := unicode.UTF16(order, mark).NewEncoder().String(swap(",", "\t", "\n", "\r\n"))
+		return text
+	}
+	return map[string]string{
+		"byte-order mark":       "\ufeff" + cleanTable,
+		"UTF-16":                utf16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16 big-endian":     utf16(unicode.BigEndian, unicode.UseBOM),
+		"UTF-16 without a mark": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
+		"Windows-1252":          swap("_us", " (\xb5s)"),
+		"CR alone":              swap("\n", "\r"),
+		"decimal commas":        "sep=;\n" + swap(",", ";", "6136.6", "6136,6", "0.5", "0,5"),
+		"thousands in points":   swap(",", ";", "6136.6", "6.136,6", "0.5", "0,5", "1024", "1.024", "1234", "1.234"),
+		"thousands in commas":   swap("6136.6", `"6,136.600"`, "1024", `"1,024"`, "1234", `"1,234"`),
+		"thousands in spaces":   swap("6136.6", "6\u00a0136.6"),
+		"milliseconds":          swap("_us", "_ms", "6136.6", "6.1366", "1234", "1.234", "0.5", "5E-04"),
+		"upper case":            strings.ToUpper(cleanTable),
+		"title and empty rows":  "Timings, March\n,,,\n" + swap("a.x\n", "a.x\n,,,,,,,,\n\n# a \"note\n"),
+		"a row of totals":       swap("c,h", "name,c,h", "1024", "l1,1024", "16,", "l2,16,") + "Total,1040,16,16,16,4,4,1,1,\n",
+		"two files joined":      swap("16,9", "\ufeffc,h,w,m,kh,kw,a.x_us,b_us,default\n16,9"),
+		"NumPy's header":        "# " + cleanTable,
+		"pandas's floats":       swap("16,9", "16.0,9.0", ",,", ",NaN,"),
+		"other titles and order": "b [us], default, kernel_size, out_channels, in_channels, H, W, a.x_us,\n" +
+			"1234, a.x, 3, 8, 1024, 7, 7, 6136.6,\n0.5, b, 1, 8, 16, 9, 9, n/a,",
+	}
+}
+
+func TestSpreadsheetsGiveTheCleanResult(t *testing.T) {
+	want, _ := mustReadTimings(t, cleanTable)
+	if got := describeTimes(want.Samples); got != "1,1024,7,7,8,3,3,1,1,0,0,1 a.x=6136.6 b=1234|1,16,9,9,8,1,1,1,1,0,0,1 b=0.5" {
+		t.Fatalf("the clean table gave %s", got)
+	}
+	for name, text := range tableVariants() {
+		if got, _, err := readTimings(text); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestTableFaultsHaveALineAndACause(t *testing.T) {
+	for text, want := range map[string]string{
+		shapeA:                                          "not a timing table",
+		"c,h,w,m,k\n1,1,1,1,1":                          "line 1: the header has no column of times",
+		"title\nc,h,w,m,k,a_us\n":                       "line 2: the table has a header but no rows",
+		"c,h,w,m,k,a_us,a_ms\n":                         "both give the time of a",
+		"c,h,w,m,k,a\x1b_us\n":                          "control characters",
+		"c;h;w;m;k;a_us\n1;1;1;1;1;1.234":               `line 2: a_us is "1.234", but its mark could be decimal`,
+		cleanTable + "16,9,9,8,1,1,fast,1,b":            `line 4: a.x_us is "fast", but must be a number`,
+		cleanTable + "16,9,9,8,1,1,2,5,1,b":             "line 4: the row has 10 cells, but the header has 9",
+		cleanTable + "16,9,9,8,1,1,2":                   "line 4: the row has 7 cells",
+		cleanTable + "0,9,9,8,1,1,2,1,b":                "line 4: invalid shape: c is 0",
+		cleanTable + "#REF!,9,9,8,1,1,2,1,b":            `line 4: c is "#REF!"`,
+		cleanTable + "1,9,9,8,1,1,2,1,\"b\n1,2\n":       `line 4: extraneous or missing "`,
+		"c,h,w,m,k,count,a_us\n1,1,1,1,1,-1,1":          "line 2: count is",
+		findDBKeyA + "=A:1,0,x\n" + findDBKeyB + "=A:1": `line 2: entry "A:1" is not`,
+		findDBKeyA + "=A:fast,0,x":                      "needs numbers",
+		findDBKeyA + "=A:1,0,x\n1-2=A:1,0,x":            "line 2: \"1-2\" is not a find-db key",
+	} {
+		if _, _, err := readTimings(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: error = %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestImpossibleTimesAreMissingAndRepeatsTakeTheMedian(t *testing.T) {
+	table, warnings := mustReadTimings(t, "c,h,w,m,k,a_us,b_us\n1,1,1,1,1,9,0\n1,1,1,1,1,1,4\n1,1,1,1,1,2,6\n2,1,1,1,1,-3,NaN\n3,1,1,1,1,inf,7")
+	if got, want := describeTimes(MergeRepeats(table.Samples)), "1,1,1,1,1,1,1,1,1,0,0,1 a=2 b=5|1,3,1,1,1,1,1,1,1,0,0,1 b=7"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if !strings.Contains(warnings, "4 (first at line 2)") {
+		t.Errorf("warnings = %q", warnings)
+	}
+}
+
+// timedWhere gives fuzzed shapes a random time for each backend that takes them.
+func timedWhere(t *testing.T, n int, backends []string, takes func(backend string, s conv.Shape) bool) (samples []profile.Sample) {
+	t.Helper()
+	shapes, err := fuzzer.Shapes(3, n, fuzzer.Bounds{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	random := rand.New(rand.NewPCG(3, 4))
+	for _, s := range shapes {
+		sample := profile.Sample{Shape: s}
+		for _, b := range backends {
+			if takes(b, s) {
+				sample.Measurements = append(sample.Measurements, profile.Measurement{Backend: b, Status: profile.OK, TimeUS: 1 + 1e3*random.Float64()})
+			}
+		}
+		samples = append(samples, sample)
+	}
+	return samples
+}
+
+func TestWrittenTablesReadBack(t *testing.T) {
+	backends := []string{"=cmd()", "Conv<3,\"4\">", "b_ms"}
+	samples := timedWhere(t, 200, backends, func(b string, s conv.Shape) bool { return b == "b_ms" || s.C%2 == 0 })
+	samples[0].Network, samples[0].Count, samples[0].Default = "@net;\n1", 3, "=cmd()"
+	var out strings.Builder
+	if err := WriteTable(&out, backends, samples); err != nil {
+		t.Fatal(err)
+	}
+	if strings.Contains(out.String(), ",=cmd") {
+		t.Error("a spreadsheet would run a name")
+	}
+	if got, _ := mustReadTimings(t, out.String()); !reflect.DeepEqual(got.Samples, samples) {
+		t.Errorf("got %+v\nwant %+v", got.Samples[0], samples[0])
+	}
+}
+
+func TestALowerBoundIsNotWrittenAsATime(t *testing.T) {
+	table, _ := mustReadTimings(t, cleanTable)
+	table.Samples[0].Measurements[0].Status = profile.LowerBound
+	var out strings.Builder
+	if err := WriteTable(&out, []string{"a.x", "b"}, table.Samples); err != nil || !strings.Contains(out.String(), ",,1234,a.x\n") {
+		t.Errorf("got %s, %v", out.String(), err)
+	}
+}
+
+func TestInferredRulesFindLimitsButNotChance(t *testing.T) {
+	names := []string{"all", "dense", "depthwise", "flaky"}
+	random := rand.New(rand.NewPCG(5, 6))
+	samples := timedWhere(t, 2000, names, func(b string, s conv.Shape) bool {
+		return map[string]bool{
+			"all": true, "dense": s.Groups == 1 && !s.Transposed, "depthwise": s.Groups == s.C, "flaky": random.IntN(3) > 0,
+		}[b]
+	})
+	for i, want := range []string{"[]", "[groups==1 transposed==0]", "[cin==1]", "[]"} {
+		if b := InferBackends(names, samples)[i]; fmt.Sprint(b.Rule) != want || !b.Inferred {
+			t.Errorf("got %+v, want the inferred rule %s", b, want)
+		}
+	}
+}
+
+const (
+	findDBKeyA = "64-56-56-3x3-128-56-56-1-1x1-1x1-1x1-0-NCHW-FP32-F"
+	findDBKeyB = "8-20-30-3x5-4-8-10-2-0x1-2x3-2x1-0-NCHW-FP32-F_g2"
+
+	findDBFile = findDBKeyA + "=miopenConvolutionFwdAlgoGEMM:gemm,0.25,64,rocBlas,not used;Asm<3-6>:1e-1,0,x;Asm<3-6>:9,0,x;Zero:0.0,0,x\n" +
+		findDBKeyA + "=gemm:5,0,x\n\n" +
+		findDBKeyB + "=gemm:2,0,x\n" +
+		"128-56-56-3x3-64-56-56-1-1x1-1x1-1x1-0-NCHW-FP32-B=gemm:1,0,x\n" +
+		"1-4-4-4-1x1x1-1-4-4-4-1-0x0x0-1x1x1-1x1x1-0-NCDHW-FP32-F=gemm:1,0,x\n" +
+		"64-56-56-3x3-128-56-56-1-1x1-1x1-1x1-0-NHWC-NHWC-NHWC-FP16-F=half:1,0,x\n" +
+		"64-56-56-3x3-128-56-56-1-1x1-1x1-1x1-0-NHWC-NHWC-NHWC-FP32-F=gemm:1,0,x\n" +
+		"256-1-1-7x7-1024-1-1-2-0x0-1x1-1x1-0-NCHW-FP32-F=gemm:1,0,x\n"
+)
+
+func TestFindDB(t *testing.T) {
+	table, warnings := mustReadTimings(t, findDBFile)
+	want := shapeA + " Asm<3-6>=100 gemm=250|n=2,c=8,h=20,w=30,m=4,kh=3,kw=5,sh=2,sw=3,pw=1,groups=2,dh=2 gemm=2000"
+	if got := describeTimes(table.Samples); got != want || table.Device != "gfx90a68" || len(table.Backends) != 2 {
+		t.Errorf("got %s on %s with %v\nwant %s", got, table.Device, table.Backends, want)
+	}
+	if want := "1 repeated, 1 backward, 1 3-D, 1 of dtype float16, 1 of another layout, 1 invalid (first at line 9"; !strings.Contains(warnings, want) {
+		t.Errorf("warnings = %q, want %q", warnings, want)
+	}
+	table, err := ReadTimings("f", strings.NewReader(findDBFile), "half", conv.NHWC, nil)
+	if got := describeTimes(table.Samples); err != nil || got != shapeA+" half=1000" {
+		t.Errorf("for float16 and NHWC, got %s, %v", got, err)
+	}
+}
+
+// fuzzTimings checks that accepted times are usable, and allowed by their inferred rules.
+func fuzzTimings(f *testing.F) {
+	f.Fuzz(func(t *testing.T, text string) {
+		table, _, err := readTimings(text)
+		if err != nil {
+			return
+		}
+		for _, s := range table.Samples {
+			for _, b := range table.Backends {
+				if m, ok := s.Of(b.Name); ok && (m.TimeUS < minTimeUS || m.TimeUS > maxTimeUS || !b.Rule.Allows(s.Shape)) {
+					t.Errorf("accepted %+v on %v under %v", m, s.Shape, b.Rule)
+				}
+			}
+		}
+	})
+}
+
+func FuzzTable(f *testing.F) {
+	for _, text := range tableVariants() {
+		f.Add(text)
+	}
+	fuzzTimings(f)
+}
+
+func FuzzFindDB(f *testing.F) {
+	f.Add(findDBFile)
+	fuzzTimings(f)
+}
