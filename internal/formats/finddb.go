@@ -1,10 +1,8 @@
 package formats
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"path/filepath"
 	"regexp"
@@ -40,18 +38,6 @@ func DType(name string) string {
 		return usual
 	}
 	return name
-}
-
-// ReadFindDB reads the forward records of one dtype and layout from a MIOpen
-// find-db file. Its backends are MIOpen's solvers.
-func ReadFindDB(name string, r io.Reader, dtype string, layout conv.Layout, warn func(string)) (Table, error) {
-	o := origin{name, warn}
-	t, err := openText(bufio.NewReader(r))
-	if err != nil {
-		return Table{}, o.wrap(err)
-	}
-	table, err := readFindDB(o, t, dtype, layout)
-	return table, o.wrap(err)
 }
 
 func isFindDB(t *text) bool { return slices.ContainsFunc(t.head, findDBLine.MatchString) }

@@ -61,7 +61,7 @@ func TestFiguresOnMIOpen(t *testing.T) {
 	}
 	f := must(os.Open(filepath.Join(data, "miopen", "gfx906_60.OpenCL.fdb.txt")))
 	defer func() { _ = f.Close() }()
-	table := must(formats.ReadFindDB(f.Name(), f, profile.Float32, conv.NCHW, nil))
+	table := must(formats.ReadTimings(f.Name(), f, profile.Float32, conv.NCHW, nil))
 	unseen, known := partition(table.Samples, func(s profile.Sample) bool { return hash("fifth"+s.Shape.String())%5 == 0 })
 	var names []string
 	for _, b := range table.Backends {
