@@ -125,7 +125,7 @@ func (a *agenda) next() (task, bool) {
 	if a.explorer == nil {
 		return task{}, false
 	}
-	job, err := a.explorer.next()
+	job, err := a.explorer.next(a.samples)
 	return task{job, discovery, false}, err == nil // the bounds may hold no more shapes
 }
 

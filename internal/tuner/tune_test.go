@@ -173,3 +173,38 @@ func TestNoiseFloorIsTheFirstWinnersRegretInTheSecondRun(t *testing.T) {
 		t.Errorf("got %v, want the geomean of 1 and 4", got)
 	}
 }
+
+func TestGuideSteersAllButTheHeldOutShapes(t *testing.T) {
+	rig := openFakes(t, Config{}, "a:1000", "b:2000")
+	plan := Plan{Space: smallSpace(t), Deadline: time.Now().Add(time.Hour)}
+	// draw counts the 1×1 kernels among 1,200 jobs, by whether they are held out.
+	draw := func(e *explorer) (pointwise map[bool]int) {
+		pointwise = map[bool]int{}
+		for range 1200 {
+			if job, err := e.next(nil); err == nil && job.Shape.KW == 1 {
+				pointwise[job.HeldOut]++
+			}
+		}
+		return pointwise
+	}
+	guided := newExplorer(rig, plan)
+	guided.priority = func(s conv.Shape) float64 { return float64(s.KW) }
+	broad, steered := draw(newExplorer(rig, plan)), draw(guided)
+	if 4*steered[false] > broad[false] || 2*steered[true] < broad[true] {
+		t.Errorf("1×1 kernels went from %v to %v, want only those not held out to become rare", broad, steered)
+	}
+
+	var measured []profile.Sample
+	for _, job := range mustSampleSet(t, plan.Space, minGuideRows, nil) {
+		measured = append(measured, mustMeasure(t, rig, job.Shape, Effort{}))
+	}
+	e := newExplorer(rig, plan)
+	for _, due := range []bool{false, true} {
+		if due {
+			e.guideAt = time.Time{}
+		}
+		if _, err := e.next(measured); err != nil || (e.priority != nil) != due {
+			t.Errorf("after the broad start: %v; guided: %v; error: %v", due, e.priority != nil, err)
+		}
+	}
+}
