@@ -58,16 +58,23 @@ func (a *assembler) leaf(n *node, examples []*example) model.Node {
 	return leaf
 }
 
-// withFallbacks orders the rest of a ranking. A backend that runs none of the
-// examples goes last: it has earned no place.
+// withFallbacks orders the rest of a ranking. Each place goes to the best
+// backend for the examples that get that far, or for all if none does. A backend
+// that runs no example goes last: it has earned no place.
 func withFallbacks(examples []*example, ranking []int) []int {
 	known, unknown := partition(ranking, func(b int) bool {
 		return slices.ContainsFunc(examples, func(e *example) bool { return e.loss[b] != absent })
 	})
-	if len(known) == 0 {
-		return ranking
+	waiting := examples
+	for place := 1; place < len(known); place++ {
+		waiting, _ = partition(waiting, func(e *example) bool { return e.loss[known[place-1]] == absent })
+		judges := waiting
+		if len(waiting) == 0 {
+			judges = examples
+		}
+		copy(known[place:], rank(judges, known[place:], 1))
 	}
-	return slices.Concat(known[:1], rank(examples, known[1:], len(known)), unknown)
+	return slices.Concat(known, unknown)
 }
 
 func (a *assembler) credit(f features.Feature, saving float64) {

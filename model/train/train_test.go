@@ -86,6 +86,17 @@ func TestCellsWithoutAMedian(t *testing.T) {
 	}
 }
 
+func TestFallbackSuitsTheShapesThatNeedIt(t *testing.T) {
+	samples := synthetic(1, 40, func(conv.Shape) []float64 { return []float64{10, 20, 90} })
+	for i := range 10 {
+		samples[i] = sample(samples[i].Shape, math.NaN(), 30, 20)
+	}
+	got := fitOnly(t, named("a", "b", "c"), samples, Options{MaxLeaves: 1}).Nodes()[0].Ranking
+	if want := []string{"a", "c", "b"}; !slices.Equal(got, want) {
+		t.Errorf("ranked %v, want %v", got, want)
+	}
+}
+
 func TestDegenerateData(t *testing.T) {
 	always := func(times ...float64) []profile.Sample {
 		return synthetic(1, 30, func(conv.Shape) []float64 { return times })
