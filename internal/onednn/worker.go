@@ -15,8 +15,22 @@ func Backends(layout conv.Layout, threads int) ([]protocol.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := lib.warmUp(layout); err != nil {
+		return nil, err
+	}
 	w := &worker{lib: lib, layout: layout}
 	return []protocol.Backend{{Backend: profile.Backend{Name: "onednn", Version: lib.Version()}, Prepare: w.prepare}}, nil
+}
+
+// warmUp makes the library initialise itself, which would otherwise count as
+// the first shape's set-up.
+func (l *Library) warmUp(layout conv.Layout) error {
+	s := conv.Shape{C: 2, H: 2, W: 2, M: 2, KH: 1, KW: 1}
+	plan, err := l.Prepare(s, make([]float32, s.C*s.M), nil, layout)
+	if err != nil {
+		return err
+	}
+	return plan.Close()
 }
 
 // worker remembers the last shape's route, because the tuner prepares a shape
