@@ -152,9 +152,9 @@ func TestWorkStopsWithTheAllowance(t *testing.T) {
 
 	start := time.Now()
 	a := allowance{since: start, spent: 25 * time.Minute}
-	for hour, want := range []time.Duration{-15, -5, 5, 10} {
-		if got := a.left(start.Add(time.Duration(hour)*time.Hour), 10*time.Minute); got != want*time.Minute {
-			t.Errorf("in hour %d, %v is left, want %d minutes", hour, got, want)
+	for hour, want := range []float64{-15, -5, 5, 10} {
+		if got := a.left(start.Add(time.Duration(hour)*time.Hour), 10*time.Minute); got.Minutes() != want {
+			t.Errorf("in hour %d, %v is left, want %v minutes", hour, got, want)
 		}
 	}
 }
