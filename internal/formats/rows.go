@@ -101,12 +101,12 @@ var summaryLabel = regexp.MustCompile(`^(?i:(grand |sub)?totals?|sum|average|mea
 func (s *sheet) isFiller(cells []string) bool {
 	full := len(cells) >= len(s.titles)
 	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.Trim(cell, "-:") != "" }) ||
-		isComment(cells[0]) && !(full && s.startsWithText()) ||
+		isComment(cells[0]) && (!full || s.startsWithSize()) ||
 		full && slices.Equal(cells[:len(s.titles)], s.titles)
 }
 
-func (s *sheet) startsWithText() bool {
-	return !slices.ContainsFunc(s.sizes, func(c sizeColumn) bool { return c.index == 0 })
+func (s *sheet) startsWithSize() bool {
+	return slices.ContainsFunc(s.sizes, func(c sizeColumn) bool { return c.index == 0 })
 }
 
 func (s *sheet) layer(cells []string) (layer profile.Layer, err error) {

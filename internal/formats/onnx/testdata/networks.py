@@ -3,6 +3,7 @@
 import json
 import sys
 import warnings
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import onnx
@@ -13,7 +14,7 @@ from torchvision import models
 
 
 class UNet(nn.Module):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.first = nn.Conv2d(3, 8, 3, padding=1, padding_mode="reflect")
         self.down = nn.Conv2d(8, 16, 4, padding="same")
@@ -22,7 +23,7 @@ class UNet(nn.Module):
         self.fine = nn.Conv2d(4, 4, 3)
         self.last = nn.Conv2d(2, 2, 1)
 
-    def forward(self, x):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         skip = F.group_norm(self.first(x), 2)
         y = self.up(self.down(F.max_pool2d(skip, 2)))
         y = F.pad(y, [0, skip.size(3) - y.size(3), 0, skip.size(2) - y.size(2)])
@@ -33,7 +34,7 @@ class UNet(nn.Module):
 
 
 class Audio(nn.Module):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.encode = nn.Conv1d(1, 16, 10, 5)
         self.lstm = nn.LSTM(16, 12, batch_first=True, bidirectional=True)
@@ -41,7 +42,7 @@ class Audio(nn.Module):
         self.causal = nn.Conv1d(24, 24, 7, dilation=3, groups=4)
         self.decode = nn.ConvTranspose1d(12, 4, 16, 8, 4)
 
-    def forward(self, x):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         y = self.lstm(self.encode(x.unsqueeze(1)).transpose(1, 2))[0]
         y = F.pad(self.attend(y).transpose(1, 2), (18, 0))
         return self.decode(F.glu(self.causal(y), 1))
@@ -49,7 +50,7 @@ class Audio(nn.Module):
 
 IMAGE = (1, 3, 97, 129)
 BARE = {"weights_backbone": None}
-NETWORKS = [
+NETWORKS: list[tuple[Callable[[], nn.Module], tuple[int, ...], list[int]]] = [
     (UNet, IMAGE, [11, 13, 18]),
     (Audio, (1, 801), [14, 17]),
     (lambda: models.googlenet(init_weights=False, aux_logits=False), IMAGE, [10]),
@@ -61,12 +62,13 @@ NETWORKS = [
 ]
 
 
-def sizes(x, y):
+def sizes(x: Sequence[int], y: Sequence[int]) -> list[int]:
+    """Return n, c, m and the output size of a layer from x to y."""
     return [y[0], x[1], y[1], y[2] if len(y) == 4 else 1, y[-1]]
 
 
-def traced(model, x):
-    layers = []
+def traced(model: nn.Module, x: torch.Tensor) -> list[list[int]]:
+    layers: list[list[int]] = []
     hooks = [
         m.register_forward_hook(lambda _, ins, out: layers.append(sizes(ins[0].shape, out.shape)))
         for m in model.modules()
@@ -78,18 +80,20 @@ def traced(model, x):
     return layers
 
 
-def exported(folder):
+def exported(folder: str) -> Iterator[dict[str, object]]:
     for i, (build, size, opsets) in enumerate(NETWORKS):
         model, x = build().eval(), torch.rand(size)
         layers = traced(model, x)
         for opset in opsets:
             path = f"{folder}/{i}-{type(model).__name__}-{opset}.onnx"
             axes = {"x": {0: "batch", len(size) - 1: "width"}}
-            torch.onnx.export(model, (x,), path, opset_version=opset, dynamo=False, input_names=["x"], dynamic_axes=axes)
+            torch.onnx.export(
+                model, (x,), path, opset_version=opset, dynamo=False, input_names=["x"], dynamic_axes=axes
+            )
             yield {"path": path, "inputs": {"x": size}, "layers": layers}
 
 
-def light():
+def light() -> Iterator[dict[str, object]]:
     for path in sorted(Path(onnx.__path__[0], "backend/test/data/light").glob("*.onnx")):
         graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
         values = [*graph.input, *graph.value_info, *graph.output]
