@@ -49,9 +49,15 @@ func TestFiguresOnPyTorch(t *testing.T) {
 			wantAtMost(t, "the share of doubtful layers", 1-e.Confident, 0.3)
 		}
 	}
-	m = fitOnly(t, p, known[:1000], Options{})
-	wantAtMost(t, "fuzzed regret from 1,000 rows", figures(t, "fuzzed, 1,000 rows", must(Evaluate(m, known[:1000], unseen))).Geomean, 1.055)
-	wantAtMost(t, "network regret from 1,000 rows", figures(t, "networks, 1,000 rows", must(Evaluate(m, known[:1000], networks))).Geomean, 1.020)
+}
+
+func TestFiguresFromFewRows(t *testing.T) {
+	p, samples := timings("fuzz")
+	_, networks := timings("networks")
+	known, unseen := samples[:1000], samples[14_000:]
+	m := fitOnly(t, p, known, Options{})
+	wantAtMost(t, "fuzzed regret from 1,000 rows", figures(t, "fuzzed, 1,000 rows", must(Evaluate(m, known, unseen))).Geomean, 1.055)
+	wantAtMost(t, "network regret from 1,000 rows", figures(t, "networks, 1,000 rows", must(Evaluate(m, known, networks))).Geomean, 1.020)
 }
 
 func TestFiguresOnMIOpen(t *testing.T) {

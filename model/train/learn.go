@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	generatedPerRow = 50
+	generatedPerRow = 70
 	maxGenerated    = 80_000
 	measuredWeight  = 1.5  // of a measured row, where a generated one has 1
 	rent            = 1e-5 // the mean loss that a leaf must save
@@ -26,7 +26,7 @@ type lesson struct {
 // newLesson fits the teacher and has it label generated shapes. A tree grown on
 // measurements alone would run out of rows long before it ran out of leaves.
 func newLesson(rows []*row, backends []profile.Backend) *lesson {
-	n := min(generatedPerRow*len(rows), len(rows)*len(rows), maxGenerated)
+	n := min(generatedPerRow*len(rows), len(rows)*len(rows)/10, maxGenerated)
 	share := measuredWeight * float64(len(rows)) / (measuredWeight*float64(len(rows)) + float64(n))
 	measured := newExamples(rows, share)
 

@@ -38,17 +38,22 @@ func (p *powers) factors() (n int) {
 	return n
 }
 
-// identities are features that equal 1 on every shape.
-var identities = func() (all []powers) {
-	for _, f := range mustParse("oh*ow/pixels", "h*w/area", "kh*kw/taps", "sh*sw/stride", "dh*dw/dilation",
-		"groups*cin/c", "groups*cout/m", "cin*m/(cout*c)") {
+// These features equal 1 on every shape, and are near 1 on most.
+var (
+	identities = powersOfAll("oh*ow/pixels", "h*w/area", "kh*kw/taps", "sh*sw/stride", "dh*dw/dilation",
+		"groups*cin/c", "groups*cout/m", "cin*m/(cout*c)")
+	nearIdentities = powersOfAll("oh*sh/h", "ow*sw/w", "pixels*stride/area")
+)
+
+func powersOfAll(texts ...string) (all []powers) {
+	for _, f := range mustParse(texts...) {
 		all = append(all, powersOf(f))
 	}
 	return all
-}()
+}
 
-// simplified returns the same function with fewer factors, if an identity allows it.
-func (p *powers) simplified() powers {
+// simplified returns p with fewer factors, if one of the identities allows it.
+func (p *powers) simplified(identities []powers) powers {
 	best := *p
 	for _, identity := range identities {
 		for _, sign := range [...]int8{1, -1} {

@@ -76,6 +76,9 @@ func (s *searcher) search(votes []vote, c criterion, hints []features.Feature) (
 		s.enter(start)
 		s.climb(start)
 	}
+	if plainer := s.leaders[0].simplified(nearIdentities); plainer != s.leaders[0].powers {
+		s.leaders = append(s.leaders, candidate{powers: plainer})
+	}
 	var best model.Test
 	most := float32(0)
 	for _, leader := range s.leaders {
@@ -91,7 +94,7 @@ func (s *searcher) enter(c candidate) {
 	if len(s.leaders) == s.finalists && c.gain <= s.leaders[s.finalists-1].gain {
 		return
 	}
-	c.powers = c.simplified()
+	c.powers = c.simplified(identities)
 	if !slices.ContainsFunc(s.leaders, func(l candidate) bool { return l.powers == c.powers }) {
 		at, _ := slices.BinarySearchFunc(s.leaders, c, bestFirst)
 		s.leaders = first(slices.Insert(s.leaders, at, c), s.finalists)
@@ -194,7 +197,7 @@ func (s *searcher) extend(base powers, best *candidate, signs ...int8) {
 			}
 			c := candidate{p, s.gain(t, float32(sign)) * p.discount()}
 			if s.enter(c); c.gain > best.gain {
-				*best = candidate{p.simplified(), c.gain}
+				*best = candidate{p.simplified(identities), c.gain}
 			}
 		}
 	}

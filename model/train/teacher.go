@@ -48,13 +48,14 @@ func newTeacher(rows []*row, found []model.Test) *teacher {
 		t.grid.add(test)
 	}
 	// Averaging several fits pays most where rows are few, and costs least there.
-	members := min(max(6000/len(rows), 1), 1+len(rows)/150)
+	members := min(max(8000/len(rows), 1), 1+len(rows)/150)
 	inParallel(len(t.estimators), func(b int) {
 		known, _ := partition(rows, func(r *row) bool { return r.cells[b].hasTime() })
 		if len(known) == 0 {
 			return
 		}
-		columns, rng := t.grid.bin(known), newRand(b)
+		// Backends draw the same numbers, so that chance errors cancel between them.
+		columns, rng := t.grid.bin(known), newRand(0)
 		var weights *rand.Rand // the first fit weights all rows alike
 		for range members {
 			e := estimator{tariffs: fitTariffs(known, b, tests, weights)}

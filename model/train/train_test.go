@@ -91,8 +91,8 @@ func TestFallbackSuitsTheShapesThatNeedIt(t *testing.T) {
 	for i := range 10 {
 		samples[i] = sample(samples[i].Shape, math.NaN(), 30, 20)
 	}
-	got := fitOnly(t, named("a", "b", "c"), samples, Options{MaxLeaves: 1}).Nodes()[0].Ranking
-	if want := []string{"a", "c", "b"}; !slices.Equal(got, want) {
+	got := withFallbacks(newExamples(must(newRows(named("a", "b", "c").Backends, samples)), 1), upTo(3))
+	if want := []int{0, 2, 1}; !slices.Equal(got, want) {
 		t.Errorf("ranked %v, want %v", got, want)
 	}
 }
