@@ -1,68 +1,63 @@
 package kernels
 
-import (
-	"slices"
-
-	"github.com/convtune/convtune/kernels/internal/simd"
-)
+import "github.com/convtune/convtune/kernels/internal/simd"
 
 // direct computes the convolution as it is defined, on tiles of a few pixels by
 // a block of output channels. It reads channels-last data where it lies, and
 // reorders planar data a window at a time, while it is in the cache.
 //
-// It is both the blocked backend and, with the lanewise kernel, the depthwise one.
+// With the dense kernel it is the blocked backend. With the lanewise one, whose
+// vectors run across groups, it is the depthwise backend.
 type direct struct {
 	geometry
-	filter           filter
-	grid             grid
-	rowRuns, colRuns []run
-	bundleLimit      int // output channels in one kernel call
-	inChannels       int // room in a reordered pixel
-	outChannels      int
+	filter      filter
+	grid        grid
+	runs        runs
+	bundleLimit int // output channels in one kernel call
+	inChannels  int // room in a reordered pixel
+	outChannels int
 }
 
-// region is the pixels of a window for which the same taps fall inside the input.
-type region struct {
-	rows       span // of the workspace's table
-	down, side int  // taps in each direction
-	tap        int  // the first
-}
+// Block sizes, in float32s or pixels. Speed is flat within a factor of two of each.
+const (
+	bundleWeights = 1 << 13 // strips this small share a kernel call, and the first-level cache
+	leastPixels   = 128     // in a window, to repay reading the weights again
+	usualPixels   = 1024
+)
 
 func newBlocked(p problem) algorithm {
-	set := p.set
-	width := set.Vectors * set.Lanes
-	chunk := newCut(p.cin, lineFloats, K("chunk", set.Cache/8)/(width*p.taps()*lineFloats)).longest()
+	if p.cin > 1 && p.cin == p.cout && p.Groups > 1 && p.set.Lanewise[p.cin] != nil {
+		return newLanewise(p)
+	}
+	width := p.set.Vectors * p.set.Lanes
+	chunk := newCut(p.cin, lineFloats, p.set.Cache/4/(width*p.taps()*lineFloats)).longest()
 	d := &direct{geometry: p.geometry, filter: packDense(&p, chunk)}
-	d.bundleLimit = K("bundle", 4096) / (p.cin * p.taps())
 	strips := len(d.filter.strips)
-	parts := newCut(strips, 1, strips)
-	channels := p.C
+	parts, channels := newCut(strips, 1, strips), p.C
 	if p.Groups > 1 && p.planar {
-		perGroup := strips / p.Groups
-		parts = newCut(strips, perGroup, width/p.cout)
+		parts = newCut(strips, strips/p.Groups, width/p.cout)
 		channels = d.filter.mostInputs(parts)
 	}
-	area := p.SH * p.SW
+	area := p.SH * p.SW // input pixels that enter the cache for each output pixel
 	if p.Transposed || p.taps() == 1 && !p.planar {
 		area = 1
 	}
-	pixels := min(max(K("window", set.Cache/4)/(channels*area), K("least", 100)), K("most", 1024))
-	return d.cut(pixels, parts)
+	return d.cut(min(max(p.set.Cache/4/(channels*area), leastPixels), usualPixels), parts)
 }
 
-func newDepthwise(p problem) algorithm {
-	d := &direct{geometry: p.geometry, filter: packLanewise(&p), bundleLimit: K("dwbundle", 1<<20)}
+func newLanewise(p problem) algorithm {
+	d := &direct{geometry: p.geometry, filter: packLanewise(&p)}
 	strips := len(d.filter.strips)
 	if p.planar {
-		return d.cut(K("dwplanar", 1024)/(p.SH*p.SW), newCut(strips, 1, 1))
+		return d.cut(usualPixels/(p.SH*p.SW), newCut(strips, 1, 1))
 	}
-	return d.cut(K("dwwindow", 1024), newCut(strips, 1, strips))
+	return d.cut(usualPixels, newCut(strips, 1, strips))
 }
 
 func (d *direct) cut(pixels int, parts cut) *direct {
 	vertical, horizontal := d.vertical(), d.horizontal()
-	d.rowRuns, d.colRuns = vertical.runs(), horizontal.runs()
-	pixels = min(max(pixels, 1)*vertical.spread*horizontal.spread, 8192)
+	d.runs, d.bundleLimit = newRuns(&d.geometry), bundleWeights/(d.cin*d.taps())
+	pixels = min(max(pixels, 1)*vertical.spread*horizontal.spread, mostPixels)
 	leastRows := vertical.spread
 	if d.planar {
 		leastRows *= min(d.KH, 4) // or most of the reordering is of rows that neighbours share
@@ -81,11 +76,9 @@ func (d *direct) cut(pixels int, parts cut) *direct {
 
 func (d *direct) plan() (int, needs) {
 	out := d.grid.largest()
-	in := d.reach(out, span{})
-	inPixels := in.images.len() * min(in.rows.len()+1, d.H) * min(in.cols.len()+1, d.W)
 	return d.grid.tasks(), needs{
-		set: d.set, in: inPixels * d.inChannels, out: out.pixels() * d.outChannels,
-		rows: out.pixels(), regions: min(out.pixels(), len(d.rowRuns)*len(d.colRuns)),
+		set: d.set, in: d.mostInputPixels(out) * d.inChannels, out: out.pixels() * d.outChannels,
+		rows: out.pixels(), regions: d.runs.mostRegions(out),
 	}
 }
 
@@ -102,7 +95,7 @@ func (d *direct) run(w *workspace, dst, src []float32, task int) {
 		first = inputs.lo
 		w.copy(&from, &input, in)
 	}
-	d.findRegions(w, &to, &from, window, first)
+	d.runs.findRegions(w, &to, &from, window, 0, first)
 
 	for len(strips) > 0 {
 		b := bundle(strips, d.bundleLimit)
@@ -116,49 +109,6 @@ func (d *direct) run(w *workspace, dst, src []float32, task int) {
 		to = holding(w.out, window, d.outChannels, false)
 		w.copy(&output, &to, window)
 	}
-}
-
-// findRegions lists the window's pixels in w.rows, region by region.
-func (d *direct) findRegions(w *workspace, to, from *tensor, window box, channel int) {
-	vertical, horizontal := d.vertical(), d.horizontal()
-	step := simd.Row{A: horizontal.stride * from.pixel, C: horizontal.spread * to.pixel}
-	rows, regions := w.rows[:0], w.regions[:0]
-	for _, down := range d.rowRuns {
-		if down = vertical.within(down, window.rows); down.count == 0 {
-			continue
-		}
-		for _, side := range d.colRuns {
-			if side = horizontal.within(side, window.cols); side.count == 0 {
-				continue
-			}
-			start := len(rows)
-			for n := window.images.lo; n < window.images.hi; n++ {
-				for i := range down.count {
-					rows = appendRows(rows, side.count, step, simd.Row{
-						A: from.at(n, down.in+i*vertical.stride, side.in, channel),
-						C: to.at(n, down.out+i*vertical.spread, side.out, 0),
-					})
-				}
-			}
-			r := region{rows: span{start, len(rows)}}
-			if down.taps > 0 && side.taps > 0 {
-				r.down, r.side, r.tap = down.taps, side.taps, down.tap*d.KW+side.tap
-			}
-			regions = append(regions, r)
-		}
-	}
-	w.rows, w.regions = rows, regions
-}
-
-// appendRows appends count evenly spaced rows.
-func appendRows(rows []simd.Row, count int, step, first simd.Row) []simd.Row {
-	rows = slices.Grow(rows, count)
-	added := rows[len(rows) : len(rows)+count]
-	for i := range added {
-		added[i] = first
-		first.A, first.C = first.A+step.A, first.C+step.C
-	}
-	return rows[:len(rows)+count]
 }
 
 // multiply computes one bundle of strips on every region. The slices start at

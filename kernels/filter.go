@@ -27,7 +27,7 @@ type strip struct {
 // near-equal width.
 func cutStrips(set *simd.Set, tilers simd.Tilers, groups, cin, cout int) (strips []strip, width int) {
 	vectors := ceilDiv(cout, set.Lanes)
-	count := ceilDiv(vectors, set.Vectors)
+	count := ceilDiv(vectors, min(set.Vectors, len(tilers)))
 	if count > 1 && ceilDiv(vectors, count-1) <= len(tilers) && vectors%set.Vectors != 0 {
 		count-- // one wider strip beats a narrow one
 	}
@@ -60,7 +60,7 @@ func packDense(p *problem, chunk int) filter {
 // pack writes the weights of one dense strip.
 func (p *problem) pack(dst []float32, s strip, chunk int) {
 	w := &p.weights
-	first := w.origin + s.out.lo/p.cout*w.group + s.out.lo%p.cout*w.out
+	first := w.first(s.out.lo, p.cout)
 	for c0 := 0; c0 < p.cin; c0 += chunk {
 		depth := min(chunk, p.cin-c0)
 		for c := range depth { // outside the taps, which are adjacent in the source
@@ -74,17 +74,22 @@ func (p *problem) pack(dst []float32, s strip, chunk int) {
 	}
 }
 
-// packLanewise packs the weights of a depthwise layer, where each output
-// channel reads its own input channel.
+// packLanewise packs the weights of a layer whose groups are so small that a
+// vector holds several, with as many channels in as out.
 func packLanewise(p *problem) filter {
-	strips, width := cutStrips(p.set, p.set.Lanewise, 1, p.C, p.M)
-	f := filter{p.set, p.set.Lanewise, strips, aligned(width * p.taps()), p.taps(), 1, 1, true}
+	tilers := p.set.Lanewise[p.cin]
+	strips, width := cutStrips(p.set, tilers, 1, p.C, p.M)
+	f := filter{p.set, tilers, strips, aligned(width * p.taps() * p.cin), p.taps(), p.cin, p.cin, true}
 	w := &p.weights
 	for i, s := range strips {
 		strips[i].in = s.out
-		for m := range s.out.len() {
-			for tap := range f.taps {
-				f.weights(s, 0)[tap*s.width+m] = w.data[w.origin+(s.out.lo+m)*w.group+tap*w.tap]
+		dst := f.weights(s, 0)
+		for x := range s.out.len() {
+			for k := range p.cin {
+				from := w.first(s.out.lo+(x^k), p.cout) + x%p.cin*w.in
+				for tap := range f.taps {
+					dst[(tap*p.cin+k)*s.width+x] = w.data[from+tap*w.tap]
+				}
 			}
 		}
 	}
@@ -144,6 +149,17 @@ func (f *filter) prefetch(t *simd.Tile, next []float32, rows, tileRows int) {
 	const fourVectors = 4 * floatSize // bytes a lane
 	t.Ahead = address(next)
 	t.AheadStep = min(ceilDiv(f.set.Lanes*fourVectors, ceilDiv(rows, tileRows)), lineFloats*floatSize)
+}
+
+// multiplyRows computes strip i for rows of src that each hold all that it
+// multiplies, side by side. The filter must be one chunk.
+func (f *filter) multiplyRows(t *simd.Tile, i int, dst, src, bias []float32, rows []simd.Row) {
+	s := f.strips[i]
+	kernels := f.aim(t, f.strips[i:i+1])
+	t.A, t.B, t.C, t.Start, t.Resume = src, f.weights(s, 0), dst[s.out.lo:], bias[s.out.lo:], 0
+	t.Outer, t.Inner, t.Depth = simd.Loop{Count: 1}, simd.Loop{Count: 1}, f.taps*f.depth
+	f.prefetch(t, t.B[t.Depth*s.width:], len(rows), len(kernels))
+	multiply(t, kernels, rows)
 }
 
 // multiply runs t on the rows, in tiles of near-equal height: a last tile of one

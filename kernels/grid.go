@@ -1,5 +1,8 @@
 package kernels
 
+// mostPixels bounds a window, and with it the table of its pixels.
+const mostPixels = 8192
+
 // cut divides a length into near-equal pieces, at multiples of a unit.
 type cut struct{ length, unit, pieces int }
 

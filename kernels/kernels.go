@@ -26,7 +26,7 @@ type Backend struct {
 
 var backends = []Backend{
 	{"blocked", nil, "direct", newBlocked},
-	{"depthwise", rule("cin==1", "cout==1"), "direct", newDepthwise},
+	{"depthwise", rule("cin==1", "cout==1"), "direct", newLanewise},
 	{"native", nativeRule, "native", newNative},
 	{"winograd", winogradRule, "winograd", winogradOf(4)},
 	{"winograd2", winogradRule, "winograd", winogradOf(2)},
@@ -34,8 +34,8 @@ var backends = []Backend{
 }
 
 var (
-	// The native backend writes its padding out, so there must not be too much.
-	nativeRule   = rule("transposed==0", "ph<=256", "pw<=256", "pb<=256", "pr<=256")
+	// The native backend's scratch grows with the kernel and the padding.
+	nativeRule   = rule("kh<=16", "kw<=16", "ph<=256", "pw<=256", "pb<=256", "pr<=256")
 	winogradRule = rule("kh==3", "kw==3", "sh==1", "sw==1", "dh==1", "dw==1")
 )
 

@@ -125,7 +125,8 @@ func randomShape(r *rand.Rand) conv.Shape {
 			s.KH, s.KW, s.SH, s.SW, s.DH, s.DW = 3, 3, 1, 1, 1, 1
 		case 1:
 			s.Groups = 1 + r.IntN(pick(10, 150))
-			s.C, s.M = s.Groups, s.Groups
+			s.C = s.Groups * pick(1, 1, 4, 8)
+			s.M = s.C
 		case 2:
 			s.KH, s.KW, s.PH, s.PW, s.ExtraB, s.ExtraR, s.SW = 1, 1, 0, 0, 0, 0, s.SH
 		}

@@ -7,6 +7,9 @@ import "github.com/convtune/convtune/kernels/internal/simd"
 // reads. Vectors run along whatever is adjacent in the output, so each layout
 // has its own form and neither reorders anything.
 func newNative(p problem) algorithm {
+	if p.Transposed {
+		return newNativeTransposed(p)
+	}
 	if p.planar {
 		return newNativePlanar(p)
 	}
@@ -14,10 +17,12 @@ func newNative(p problem) algorithm {
 	strips := len(a.filter.strips)
 	parts := newCut(strips, strips/p.Groups, 1)
 	parts.unit = 1
-	pixels := min(max(K("ncache", p.set.Cache/4)/(p.cin*p.taps()), 48), K("nmost", 512))
+	pixels := min(max(p.set.Cache/4/a.patchSize(), leastPatches), mostPatches)
 	a.grid = newGrid(&a.geometry, 1, pixels, 1, parts).share(p.threads, p.cout > p.N*p.oh*p.ow)
 	return a
 }
+
+const leastPatches, mostPatches = 48, 512 // unfolded at a time
 
 // nativeChannelsLast multiplies rows of patches by strips of weights.
 type nativeChannelsLast struct {
@@ -39,17 +44,12 @@ func (a *nativeChannelsLast) plan() (int, needs) {
 func (a *nativeChannelsLast) run(w *workspace, dst, src []float32, task int) {
 	window, part := a.grid.at(task)
 	var unfolded span // input channels
-	for strips := a.filter.strips[part.lo:part.hi]; len(strips) > 0; strips = strips[1:] {
-		s, t := strips[0], &w.tile
-		if s.in != unfolded {
-			unfolded = s.in
-			a.unfold(w, a.output(dst), a.input(src), window, s.in)
+	for i := part.lo; i < part.hi; i++ {
+		if in := a.filter.strips[i].in; in != unfolded {
+			unfolded = in
+			a.unfold(w, a.output(dst), a.input(src), window, in)
 		}
-		kernels := a.filter.aim(t, strips[:1])
-		t.A, t.B, t.C, t.Start, t.Resume = w.a, a.filter.weights(s, 0), dst[s.out.lo:], a.bias[s.out.lo:], 0
-		t.Outer, t.Inner, t.Depth = simd.Loop{Count: 1}, simd.Loop{Count: 1}, a.patchSize()
-		a.filter.prefetch(t, t.B[t.Depth*s.width:], len(w.rows), len(kernels))
-		multiply(t, kernels, w.rows)
+		a.filter.multiplyRows(&w.tile, i, dst, w.a, a.bias, w.rows)
 	}
 }
 

@@ -12,9 +12,14 @@ type nativePlanar struct {
 	grid    grid
 }
 
+const (
+	panelRows    = 384
+	mostUnfolded = 1024 // pixels at a time
+)
+
 func newNativePlanar(p problem) algorithm {
 	a := &nativePlanar{geometry: p.geometry, panel: p.set.Vectors * p.set.Lanes}
-	a.chunk = newCut(p.cin, 1, K("pchunk", 256)/p.taps()).longest()
+	a.chunk = newCut(p.cin, 1, panelRows/p.taps()).longest()
 	a.weights = make([]float32, 0, len(p.weights.data))
 	for g := range p.Groups {
 		for c := 0; c < p.cin; c += a.chunk {
@@ -27,7 +32,7 @@ func newNativePlanar(p problem) algorithm {
 
 	// A window is a run of adjacent outputs. It may cross rows unless they are
 	// so long that copying them to add padding would be the larger cost.
-	panels := min(max(K("pcache", p.set.Cache/4)/(a.chunk*p.taps()*a.panel), 1), K("pmost", 1024)/a.panel)
+	panels := min(max(p.set.Cache/4/(a.chunk*p.taps()*a.panel), 1), mostUnfolded/a.panel)
 	a.grid = grid{
 		images: newCut(p.N, 1, 1), rows: newCut(1, 1, 1), cols: newCut(p.oh*p.ow, a.panel, panels),
 		parts: newCut(p.M, len(p.set.Dense[p.set.Vectors-1]), p.M),

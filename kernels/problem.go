@@ -33,6 +33,9 @@ type weights struct {
 	origin, group, out, in, tap int
 }
 
+// first returns the index of output channel m's first weight.
+func (w *weights) first(m, cout int) int { return w.origin + m/cout*w.group + m%cout*w.out }
+
 func newProblem(set *simd.Set, s conv.Shape, data, bias []float32, o Options) problem {
 	g := geometry{
 		Shape: s, set: set, oh: s.OutH(), ow: s.OutW(), cin: s.C / s.Groups, cout: s.M / s.Groups,
@@ -76,6 +79,13 @@ func (g *geometry) reach(out box, channels span) box {
 // inside returns the part of a box of inputs that is not padding.
 func (g *geometry) inside(in box) box {
 	return box{in.images, in.rows.clip(g.H), in.cols.clip(g.W), in.channels}
+}
+
+// mostInputPixels bounds the input, without padding, that a window of the given
+// size reads wherever it lies.
+func (g *geometry) mostInputPixels(window box) int {
+	in := g.reach(window, span{})
+	return in.images.len() * min(in.rows.len()+1, g.H) * min(in.cols.len()+1, g.W)
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

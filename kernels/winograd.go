@@ -18,6 +18,8 @@ type winograd struct {
 	inChannels, outChannels int // room in a pixel or a transformed element
 }
 
+const leastTiles, mostTiles = 16, 64 // in a window
+
 func winogradOf(m int) func(problem) algorithm {
 	return func(p problem) algorithm {
 		a := &winograd{geometry: p.geometry, m: m, n: m + 2, matrices: simd.Winograd[m], transforms: p.set.Winograd[m]}
@@ -32,9 +34,9 @@ func winogradOf(m int) func(problem) algorithm {
 		// Weights that outgrow the cache are read again for each window, which
 		// then has to be large. Otherwise they should stay there beside it.
 		perTile := a.n * a.n * (a.filter.mostInputs(parts) + a.outChannels)
-		tiles := min(max(K("wcache", p.set.Cache/4)/perTile, K("wleast", 12)), K("wmost", 96))
-		if len(a.filter.data)/parts.pieces > K("wbig", p.set.Cache/2) {
-			tiles = K("wtiles", 64)
+		tiles := min(max(p.set.Cache/4/perTile, leastTiles), mostTiles)
+		if len(a.filter.data)/parts.pieces > p.set.Cache/2 {
+			tiles = mostTiles
 		}
 		a.grid = newGrid(&a.geometry, m, tiles, 2, parts).share(p.threads, p.Groups > 1 || p.cout*m*m > 8*p.N*p.oh*p.ow)
 		a.inChannels = roundUp(a.filter.mostInputs(a.grid.parts), p.set.Lanes)
@@ -71,10 +73,9 @@ func (a *winograd) transformWeights(p *problem) {
 func (a *winograd) plan() (int, needs) {
 	out := a.grid.largest()
 	tiles := out.pixels() / (a.m * a.m)
-	band := a.m * out.cols.len()
 	return a.grid.tasks(), needs{
 		set: a.set, rows: tiles,
-		in: a.reach(out, span{}).pixels() * a.inChannels, out: max(band, out.pixels()) * a.outChannels,
+		in: a.reach(out, span{}).pixels() * a.inChannels, out: out.pixels() * a.outChannels,
 		a: a.n * a.n * staggered(tiles*a.inChannels), b: a.n * a.n * staggered(tiles*a.outChannels),
 	}
 }

@@ -11,9 +11,14 @@ var avx2 = Set{
 		{dense1x16AVX2, dense2x16AVX2, dense3x16AVX2, dense4x16AVX2, dense5x16AVX2, dense6x16AVX2},
 		{dense1x24AVX2, dense2x24AVX2, dense3x24AVX2, dense4x24AVX2},
 	},
-	Lanewise: Tilers{
-		{lanewise1x8AVX2, lanewise2x8AVX2, lanewise3x8AVX2, lanewise4x8AVX2, lanewise5x8AVX2, lanewise6x8AVX2, lanewise7x8AVX2, lanewise8x8AVX2},
-		{lanewise1x16AVX2, lanewise2x16AVX2, lanewise3x16AVX2, lanewise4x16AVX2, lanewise5x16AVX2, lanewise6x16AVX2},
+	Lanewise: map[int]Tilers{
+		1: {
+			{lanewise1x8AVX2, lanewise2x8AVX2, lanewise3x8AVX2, lanewise4x8AVX2, lanewise5x8AVX2, lanewise6x8AVX2, lanewise7x8AVX2, lanewise8x8AVX2},
+			{lanewise1x16AVX2, lanewise2x16AVX2, lanewise3x16AVX2, lanewise4x16AVX2, lanewise5x16AVX2, lanewise6x16AVX2},
+		},
+		4: {
+			{groupsOf4Tile1x8AVX2, groupsOf4Tile2x8AVX2},
+		},
 	},
 	Unfold:      [2]func(*Unfold){unfoldStride1AVX2, unfoldStride2AVX2},
 	Transposers: []Transposer{{8, transpose8x4AVX2}, {4, transpose4x4AVX2}},
@@ -56,6 +61,8 @@ func lanewise3x16AVX2(args *Tile)
 func lanewise4x16AVX2(args *Tile)
 func lanewise5x16AVX2(args *Tile)
 func lanewise6x16AVX2(args *Tile)
+func groupsOf4Tile1x8AVX2(args *Tile)
+func groupsOf4Tile2x8AVX2(args *Tile)
 func unfoldStride1AVX2(args *Unfold)
 func unfoldStride2AVX2(args *Unfold)
 func transpose8x4AVX2(args *Transpose)

@@ -8247,6 +8247,397 @@ tailDone3:
 	VZEROUPPER
 	RET
 
+// func groupsOf4Tile1x8AVX2(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·groupsOf4Tile1x8AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 192(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         240(DI), SI
+	MOVQ         72(DI), AX
+	MOVQ         AX, (SP)
+	MOVQ         200(DI), AX
+	MOVQ         AX, 8(SP)
+	MOVQ         96(DI), AX
+	MOVQ         AX, 16(SP)
+
+tile1:
+	MOVQ (SP), DX
+	MOVQ (DI), CX
+	MOVQ (DX), AX
+	LEAQ (CX)(AX*4), R8
+	MOVQ $+0, BX
+	MOVQ 24(DI), CX
+	MOVQ BX, 24(SP)
+	MOVQ BX, 32(SP)
+	MOVQ CX, 40(SP)
+	MOVQ 104(DI), AX
+	MOVQ AX, 48(SP)
+
+Blocks2:
+	MOVQ    (SP), DX
+	MOVQ    200(DI), CX
+	MOVQ    24(SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    224(DI), AX
+	MOVQ    8(DX), BX
+	ANDQ    AX, BX
+	VMOVUPS (CX)(BX*4), Y0
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       224(DI), AX
+	MOVQ       8(DX), BX
+	ANDQ       AX, BX
+	VMASKMOVPS (CX)(BX*4), Y15, Y0
+
+tailDone1:
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   32(SP), BX
+	MOVQ   40(SP), CX
+	MOVQ   128(DI), AX
+	CMPQ   AX, $+1
+	JL     summed5
+	MOVQ   BX, 56(SP)
+	MOVQ   CX, 64(SP)
+	MOVQ   128(DI), AX
+	MOVQ   AX, 72(SP)
+
+Outer6:
+	MOVQ 152(DI), DX
+	MOVQ 192(DI), AX
+	CMPQ AX, $+8
+	JL   partial2
+
+Inner7:
+	VMOVUPS     (R8)(BX*4), Y5
+	VMOVUPS     (CX), Y4
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     32(CX), Y4
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     96(CX), Y4
+	VFMADD231PS Y4, Y5, Y3
+	MOVQ        160(DI), AX
+	ADDQ        AX, BX
+	MOVQ        168(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	SUBQ        $+1, DX
+	JG          Inner7
+	JMP         tailDone2
+
+partial2:
+	VMOVUPS 104(SP), Y15
+
+Inner8:
+	VMASKMOVPS  (R8)(BX*4), Y15, Y5
+	VMOVUPS     (CX), Y4
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     32(CX), Y4
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     96(CX), Y4
+	VFMADD231PS Y4, Y5, Y3
+	MOVQ        160(DI), AX
+	ADDQ        AX, BX
+	MOVQ        168(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	SUBQ        $+1, DX
+	JG          Inner8
+
+tailDone2:
+	MOVQ      56(SP), BX
+	MOVQ      64(SP), CX
+	MOVQ      136(DI), AX
+	ADDQ      AX, BX
+	MOVQ      144(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      BX, 56(SP)
+	MOVQ      CX, 64(SP)
+	MOVQ      72(SP), AX
+	ADDQ      $-1, AX
+	MOVQ      AX, 72(SP)
+	SUBQ      $+0, AX
+	JG        Outer6
+	VPERMILPS $0x4e, Y2, Y2
+	VADDPS    Y2, Y0, Y0
+	VPERMILPS $0x4e, Y3, Y3
+	VADDPS    Y3, Y1, Y1
+	VPERMILPS $0xb1, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+
+summed5:
+	MOVQ    (SP), DX
+	MOVQ    48(DI), CX
+	MOVQ    24(SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+8
+	JL      partial3
+	MOVQ    8(DX), BX
+	VMOVUPS Y0, (CX)(BX*4)
+	JMP     tailDone3
+
+partial3:
+	VMOVUPS    104(SP), Y15
+	MOVQ       8(DX), BX
+	VMASKMOVPS Y0, Y15, (CX)(BX*4)
+
+tailDone3:
+	MOVQ 176(DI), DX
+	MOVQ 24(SP), AX
+	ADDQ DX, AX
+	MOVQ AX, 24(SP)
+	MOVQ 32(SP), BX
+	MOVQ 40(SP), CX
+	MOVQ 112(DI), AX
+	ADDQ AX, BX
+	MOVQ 120(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ BX, 32(SP)
+	MOVQ CX, 40(SP)
+	MOVQ 48(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 48(SP)
+	SUBQ $+0, AX
+	JG   Blocks2
+	MOVQ $+16, DX
+	MOVQ (SP), AX
+	ADDQ DX, AX
+	MOVQ AX, (SP)
+	MOVQ $+4, DX
+	MOVQ 8(SP), AX
+	ADDQ DX, AX
+	MOVQ AX, 8(SP)
+	MOVQ 16(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 16(SP)
+	SUBQ $+0, AX
+	JG   tile1
+	MOVQ SI, 240(DI)
+	VZEROUPPER
+	RET
+
+// func groupsOf4Tile2x8AVX2(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·groupsOf4Tile2x8AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 192(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         240(DI), SI
+	MOVQ         72(DI), AX
+	MOVQ         AX, (SP)
+	MOVQ         200(DI), AX
+	MOVQ         AX, 8(SP)
+	MOVQ         96(DI), AX
+	MOVQ         AX, 16(SP)
+
+tile1:
+	MOVQ (SP), DX
+	MOVQ (DI), CX
+	MOVQ (DX), AX
+	LEAQ (CX)(AX*4), R8
+	MOVQ 16(DX), AX
+	LEAQ (CX)(AX*4), R9
+	MOVQ $+0, BX
+	MOVQ 24(DI), CX
+	MOVQ BX, 24(SP)
+	MOVQ BX, 32(SP)
+	MOVQ CX, 40(SP)
+	MOVQ 104(DI), AX
+	MOVQ AX, 48(SP)
+
+Blocks2:
+	MOVQ    (SP), DX
+	MOVQ    200(DI), CX
+	MOVQ    24(SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    224(DI), AX
+	MOVQ    8(DX), BX
+	ANDQ    AX, BX
+	VMOVUPS (CX)(BX*4), Y0
+	MOVQ    24(DX), BX
+	ANDQ    AX, BX
+	VMOVUPS (CX)(BX*4), Y4
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       224(DI), AX
+	MOVQ       8(DX), BX
+	ANDQ       AX, BX
+	VMASKMOVPS (CX)(BX*4), Y15, Y0
+	MOVQ       24(DX), BX
+	ANDQ       AX, BX
+	VMASKMOVPS (CX)(BX*4), Y15, Y4
+
+tailDone1:
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   32(SP), BX
+	MOVQ   40(SP), CX
+	MOVQ   128(DI), AX
+	CMPQ   AX, $+1
+	JL     summed5
+	MOVQ   BX, 56(SP)
+	MOVQ   CX, 64(SP)
+	MOVQ   128(DI), AX
+	MOVQ   AX, 72(SP)
+
+Outer6:
+	MOVQ 152(DI), DX
+	MOVQ 192(DI), AX
+	CMPQ AX, $+8
+	JL   partial2
+
+Inner7:
+	VMOVUPS     (R8)(BX*4), Y9
+	VMOVUPS     (R9)(BX*4), Y10
+	VMOVUPS     (CX), Y8
+	VFMADD231PS Y8, Y9, Y0
+	VFMADD231PS Y8, Y10, Y4
+	VMOVUPS     32(CX), Y8
+	VFMADD231PS Y8, Y9, Y1
+	VFMADD231PS Y8, Y10, Y5
+	VMOVUPS     64(CX), Y8
+	VFMADD231PS Y8, Y9, Y2
+	VFMADD231PS Y8, Y10, Y6
+	VMOVUPS     96(CX), Y8
+	VFMADD231PS Y8, Y9, Y3
+	VFMADD231PS Y8, Y10, Y7
+	MOVQ        160(DI), AX
+	ADDQ        AX, BX
+	MOVQ        168(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	SUBQ        $+1, DX
+	JG          Inner7
+	JMP         tailDone2
+
+partial2:
+	VMOVUPS 104(SP), Y15
+
+Inner8:
+	VMASKMOVPS  (R8)(BX*4), Y15, Y9
+	VMASKMOVPS  (R9)(BX*4), Y15, Y10
+	VMOVUPS     (CX), Y8
+	VFMADD231PS Y8, Y9, Y0
+	VFMADD231PS Y8, Y10, Y4
+	VMOVUPS     32(CX), Y8
+	VFMADD231PS Y8, Y9, Y1
+	VFMADD231PS Y8, Y10, Y5
+	VMOVUPS     64(CX), Y8
+	VFMADD231PS Y8, Y9, Y2
+	VFMADD231PS Y8, Y10, Y6
+	VMOVUPS     96(CX), Y8
+	VFMADD231PS Y8, Y9, Y3
+	VFMADD231PS Y8, Y10, Y7
+	MOVQ        160(DI), AX
+	ADDQ        AX, BX
+	MOVQ        168(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	SUBQ        $+1, DX
+	JG          Inner8
+
+tailDone2:
+	MOVQ      56(SP), BX
+	MOVQ      64(SP), CX
+	MOVQ      136(DI), AX
+	ADDQ      AX, BX
+	MOVQ      144(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      BX, 56(SP)
+	MOVQ      CX, 64(SP)
+	MOVQ      72(SP), AX
+	ADDQ      $-1, AX
+	MOVQ      AX, 72(SP)
+	SUBQ      $+0, AX
+	JG        Outer6
+	VPERMILPS $0x4e, Y2, Y2
+	VADDPS    Y2, Y0, Y0
+	VPERMILPS $0x4e, Y3, Y3
+	VADDPS    Y3, Y1, Y1
+	VPERMILPS $0x4e, Y6, Y6
+	VADDPS    Y6, Y4, Y4
+	VPERMILPS $0x4e, Y7, Y7
+	VADDPS    Y7, Y5, Y5
+	VPERMILPS $0xb1, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VPERMILPS $0xb1, Y5, Y5
+	VADDPS    Y5, Y4, Y4
+
+summed5:
+	MOVQ    (SP), DX
+	MOVQ    48(DI), CX
+	MOVQ    24(SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+8
+	JL      partial3
+	MOVQ    8(DX), BX
+	VMOVUPS Y0, (CX)(BX*4)
+	MOVQ    24(DX), BX
+	VMOVUPS Y4, (CX)(BX*4)
+	JMP     tailDone3
+
+partial3:
+	VMOVUPS    104(SP), Y15
+	MOVQ       8(DX), BX
+	VMASKMOVPS Y0, Y15, (CX)(BX*4)
+	MOVQ       24(DX), BX
+	VMASKMOVPS Y4, Y15, (CX)(BX*4)
+
+tailDone3:
+	MOVQ 176(DI), DX
+	MOVQ 24(SP), AX
+	ADDQ DX, AX
+	MOVQ AX, 24(SP)
+	MOVQ 32(SP), BX
+	MOVQ 40(SP), CX
+	MOVQ 112(DI), AX
+	ADDQ AX, BX
+	MOVQ 120(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ BX, 32(SP)
+	MOVQ CX, 40(SP)
+	MOVQ 48(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 48(SP)
+	SUBQ $+0, AX
+	JG   Blocks2
+	MOVQ $+32, DX
+	MOVQ (SP), AX
+	ADDQ DX, AX
+	MOVQ AX, (SP)
+	MOVQ $+8, DX
+	MOVQ 8(SP), AX
+	ADDQ DX, AX
+	MOVQ AX, 8(SP)
+	MOVQ 16(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 16(SP)
+	SUBQ $+0, AX
+	JG   tile1
+	MOVQ SI, 240(DI)
+	VZEROUPPER
+	RET
+
 // func unfoldStride1AVX2(args *byte)
 // Requires: AVX
 TEXT ·unfoldStride1AVX2(SB), $0-8

@@ -12,11 +12,19 @@ var avx512 = Set{
 		{dense1x48AVX512, dense2x48AVX512, dense3x48AVX512, dense4x48AVX512, dense5x48AVX512, dense6x48AVX512, dense7x48AVX512, dense8x48AVX512},
 		{dense1x64AVX512, dense2x64AVX512, dense3x64AVX512, dense4x64AVX512, dense5x64AVX512, dense6x64AVX512},
 	},
-	Lanewise: Tilers{
-		{lanewise1x16AVX512, lanewise2x16AVX512, lanewise3x16AVX512, lanewise4x16AVX512, lanewise5x16AVX512, lanewise6x16AVX512, lanewise7x16AVX512, lanewise8x16AVX512},
-		{lanewise1x32AVX512, lanewise2x32AVX512, lanewise3x32AVX512, lanewise4x32AVX512, lanewise5x32AVX512, lanewise6x32AVX512, lanewise7x32AVX512, lanewise8x32AVX512},
-		{lanewise1x48AVX512, lanewise2x48AVX512, lanewise3x48AVX512, lanewise4x48AVX512, lanewise5x48AVX512, lanewise6x48AVX512, lanewise7x48AVX512, lanewise8x48AVX512},
-		{lanewise1x64AVX512, lanewise2x64AVX512, lanewise3x64AVX512, lanewise4x64AVX512, lanewise5x64AVX512, lanewise6x64AVX512},
+	Lanewise: map[int]Tilers{
+		1: {
+			{lanewise1x16AVX512, lanewise2x16AVX512, lanewise3x16AVX512, lanewise4x16AVX512, lanewise5x16AVX512, lanewise6x16AVX512, lanewise7x16AVX512, lanewise8x16AVX512},
+			{lanewise1x32AVX512, lanewise2x32AVX512, lanewise3x32AVX512, lanewise4x32AVX512, lanewise5x32AVX512, lanewise6x32AVX512, lanewise7x32AVX512, lanewise8x32AVX512},
+			{lanewise1x48AVX512, lanewise2x48AVX512, lanewise3x48AVX512, lanewise4x48AVX512, lanewise5x48AVX512, lanewise6x48AVX512, lanewise7x48AVX512, lanewise8x48AVX512},
+			{lanewise1x64AVX512, lanewise2x64AVX512, lanewise3x64AVX512, lanewise4x64AVX512, lanewise5x64AVX512, lanewise6x64AVX512},
+		},
+		4: {
+			{groupsOf4Tile1x16AVX512, groupsOf4Tile2x16AVX512, groupsOf4Tile3x16AVX512, groupsOf4Tile4x16AVX512, groupsOf4Tile5x16AVX512, groupsOf4Tile6x16AVX512},
+		},
+		8: {
+			{groupsOf8Tile1x16AVX512, groupsOf8Tile2x16AVX512, groupsOf8Tile3x16AVX512},
+		},
 	},
 	Unfold:      [2]func(*Unfold){unfoldStride1AVX512, unfoldStride2AVX512},
 	Transposers: []Transposer{{16, transpose16x4AVX512}, {8, transpose8x4AVX512}, {4, transpose4x4AVX512}},
@@ -87,6 +95,15 @@ func lanewise3x64AVX512(args *Tile)
 func lanewise4x64AVX512(args *Tile)
 func lanewise5x64AVX512(args *Tile)
 func lanewise6x64AVX512(args *Tile)
+func groupsOf4Tile1x16AVX512(args *Tile)
+func groupsOf4Tile2x16AVX512(args *Tile)
+func groupsOf4Tile3x16AVX512(args *Tile)
+func groupsOf4Tile4x16AVX512(args *Tile)
+func groupsOf4Tile5x16AVX512(args *Tile)
+func groupsOf4Tile6x16AVX512(args *Tile)
+func groupsOf8Tile1x16AVX512(args *Tile)
+func groupsOf8Tile2x16AVX512(args *Tile)
+func groupsOf8Tile3x16AVX512(args *Tile)
 func unfoldStride1AVX512(args *Unfold)
 func unfoldStride2AVX512(args *Unfold)
 func transpose16x4AVX512(args *Transpose)

@@ -12,11 +12,16 @@ var neon = Set{
 		{dense1x12NEON, dense2x12NEON, dense3x12NEON, dense4x12NEON, dense5x12NEON, dense6x12NEON, dense7x12NEON, dense8x12NEON},
 		{dense1x16NEON, dense2x16NEON, dense3x16NEON, dense4x16NEON, dense5x16NEON, dense6x16NEON},
 	},
-	Lanewise: Tilers{
-		{lanewise1x4NEON, lanewise2x4NEON, lanewise3x4NEON, lanewise4x4NEON, lanewise5x4NEON, lanewise6x4NEON, lanewise7x4NEON, lanewise8x4NEON},
-		{lanewise1x8NEON, lanewise2x8NEON, lanewise3x8NEON, lanewise4x8NEON, lanewise5x8NEON, lanewise6x8NEON, lanewise7x8NEON, lanewise8x8NEON},
-		{lanewise1x12NEON, lanewise2x12NEON, lanewise3x12NEON, lanewise4x12NEON, lanewise5x12NEON, lanewise6x12NEON, lanewise7x12NEON, lanewise8x12NEON},
-		{lanewise1x16NEON, lanewise2x16NEON, lanewise3x16NEON, lanewise4x16NEON, lanewise5x16NEON, lanewise6x16NEON},
+	Lanewise: map[int]Tilers{
+		1: {
+			{lanewise1x4NEON, lanewise2x4NEON, lanewise3x4NEON, lanewise4x4NEON, lanewise5x4NEON, lanewise6x4NEON, lanewise7x4NEON, lanewise8x4NEON},
+			{lanewise1x8NEON, lanewise2x8NEON, lanewise3x8NEON, lanewise4x8NEON, lanewise5x8NEON, lanewise6x8NEON, lanewise7x8NEON, lanewise8x8NEON},
+			{lanewise1x12NEON, lanewise2x12NEON, lanewise3x12NEON, lanewise4x12NEON, lanewise5x12NEON, lanewise6x12NEON, lanewise7x12NEON, lanewise8x12NEON},
+			{lanewise1x16NEON, lanewise2x16NEON, lanewise3x16NEON, lanewise4x16NEON, lanewise5x16NEON, lanewise6x16NEON},
+		},
+		4: {
+			{groupsOf4Tile1x4NEON, groupsOf4Tile2x4NEON, groupsOf4Tile3x4NEON, groupsOf4Tile4x4NEON, groupsOf4Tile5x4NEON, groupsOf4Tile6x4NEON},
+		},
 	},
 	Unfold:      [2]func(*Unfold){unfoldStride1NEON, unfoldStride2NEON},
 	Transposers: []Transposer{{4, transpose4x4NEON}},
@@ -87,6 +92,12 @@ func lanewise3x16NEON(args *Tile)
 func lanewise4x16NEON(args *Tile)
 func lanewise5x16NEON(args *Tile)
 func lanewise6x16NEON(args *Tile)
+func groupsOf4Tile1x4NEON(args *Tile)
+func groupsOf4Tile2x4NEON(args *Tile)
+func groupsOf4Tile3x4NEON(args *Tile)
+func groupsOf4Tile4x4NEON(args *Tile)
+func groupsOf4Tile5x4NEON(args *Tile)
+func groupsOf4Tile6x4NEON(args *Tile)
 func unfoldStride1NEON(args *Unfold)
 func unfoldStride2NEON(args *Unfold)
 func transpose4x4NEON(args *Transpose)

@@ -6,7 +6,7 @@ const portableLanes = 8
 var portable = Set{
 	Name: "portable", Lanes: portableLanes, Vectors: 1, Cache: 512 << 10 / 4,
 	Dense:    Tilers{{func(t *Tile) { t.multiply(t.dense) }}},
-	Lanewise: Tilers{{func(t *Tile) { t.multiply(t.lanewise) }}},
+	Lanewise: map[int]Tilers{1: portableLanewise(1), 4: portableLanewise(4)},
 	Unfold: [2]func(*Unfold){
 		func(u *Unfold) { u.Portable(portableLanes, 1) },
 		func(u *Unfold) { u.Portable(portableLanes, 2) },
@@ -50,12 +50,18 @@ func (t *Tile) dense(sum vector, a, b int) vector {
 	return vector{s0, s1, s2, s3, s4, s5, s6, s7}
 }
 
-func (t *Tile) lanewise(sum vector, a, b int) vector {
-	w := (*vector)(t.B[b:])
-	for x, v := range t.A[a : a+t.Tail] {
-		sum[x] += v * w[x]
-	}
-	return sum
+func portableLanewise(group int) Tilers {
+	return Tilers{{func(t *Tile) {
+		t.multiply(func(sum vector, a, b int) vector {
+			for k := range group {
+				w := (*vector)(t.B[b+k*portableLanes:])
+				for x, v := range t.A[a : a+t.Tail] {
+					sum[x^k] += v * w[x]
+				}
+			}
+			return sum
+		})
+	}}}
 }
 
 // Portable unfolds at any stride. Unlike the assembly it stops at the end of

@@ -21,10 +21,11 @@ type Set struct {
 	// on processors with this instruction set.
 	Cache int
 
-	Dense, Lanewise Tilers
-	Unfold          [2]func(*Unfold) // by stride, less 1
-	Transposers     []Transposer     // tallest first
-	Winograd        map[int]Transforms
+	Dense       Tilers
+	Lanewise    map[int]Tilers   // by the lanes in a group; 1 is always there
+	Unfold      [2]func(*Unfold) // by stride, less 1
+	Transposers []Transposer     // tallest first
+	Winograd    map[int]Transforms
 }
 
 // Tilers holds a multiplying kernel for each tile: [vectors-1][rows-1].

@@ -45,10 +45,12 @@ type machine interface {
 
 	load(dst vec, src addr)
 	store(dst addr, src vec)
+	zero(dst vec)
 	copyVec(dst, src vec)
 	addVec(dst, a, b vec)
 	subVec(dst, a, b vec)
 	mulAdd(sum, a vec, b addr, spare vec)
+	mulAddVec(sum, a, b vec)
 
 	// A scalar is one float32 in a vector register, in whatever form
 	// multiplies fastest.
@@ -68,6 +70,8 @@ type machine interface {
 	loadEvens(dst vec, src addr, spare vec)
 	// loadQuad fills the given quarter, of four elements, of a vector.
 	loadQuad(dst vec, src addr, quad int)
+	// swapLanes exchanges each lane x with x^distance, for a distance of 1, 2 or 4.
+	swapLanes(v vec, distance int)
 	// zip interleaves the low or high halves of each quad of a and b, in units
 	// of 1 or 2 elements.
 	zip(dst, a, b vec, unit int, high bool)

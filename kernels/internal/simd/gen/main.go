@@ -11,8 +11,10 @@ import (
 	"go/format"
 	"go/types"
 	"log"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -25,14 +27,15 @@ type target struct {
 	lanes           int
 	bestVectors     int
 	cacheKiB        int
-	dense, lanewise []int // the most rows of a tile of 1, 2, ... vectors
+	dense, lanewise []int       // the most rows of a tile of 1, 2, ... vectors
+	grouped         map[int]int // the most rows, by the size of a group
 	unroll          int
 }
 
 var targets = []target{
-	{"avx512", "amd64", newX86, 16, 4, 1024, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, 4},
-	{"avx2", "amd64", newX86, 8, 2, 512, []int{8, 6, 4}, []int{8, 6}, 4},
-	{"neon", "arm64", newNEON, 4, 4, 512, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, 1},
+	{"avx512", "amd64", newX86, 16, 4, 1024, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6, 8: 3}, 4},
+	{"avx2", "amd64", newX86, 8, 2, 512, []int{8, 6, 4}, []int{8, 6}, map[int]int{4: 2}, 4},
+	{"neon", "arm64", newNEON, 4, 4, 512, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6}, 1},
 }
 
 func main() {
@@ -97,8 +100,12 @@ func (w *writer) function(name, argType string, lanes, frameSize int, body func(
 func (w *writer) set() string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "var %s = Set{\nName: %[1]q, Lanes: %d, Vectors: %d, Cache: %d << 10 / 4,\n", w.name, w.lanes, w.bestVectors, w.cacheKiB)
-	fmt.Fprintf(&s, "Dense: Tilers{\n%s},\n", w.tilers("dense", w.dense))
-	fmt.Fprintf(&s, "Lanewise: Tilers{\n%s},\n", w.tilers("lanewise", w.lanewise))
+	fmt.Fprintf(&s, "Dense: Tilers{\n%s},\n", w.tilers("dense", 0, w.dense...))
+	fmt.Fprintf(&s, "Lanewise: map[int]Tilers{\n1: {\n%s},\n", w.tilers("lanewise", 1, w.lanewise...))
+	for _, group := range slices.Sorted(maps.Keys(w.grouped)) {
+		fmt.Fprintf(&s, "%d: {\n%s},\n", group, w.tilers(fmt.Sprintf("groupsOf%dTile", group), group, w.grouped[group]))
+	}
+	s.WriteString("},\n")
 
 	s.WriteString("Unfold: [2]func(*Unfold){")
 	for _, stride := range []int{1, 2} {
@@ -116,12 +123,12 @@ func (w *writer) set() string {
 	return s.String() + "},\n}\n"
 }
 
-func (w *writer) tilers(kind string, heights []int) string {
+func (w *writer) tilers(kind string, group int, heights ...int) string {
 	var s strings.Builder
 	for v, height := range heights {
 		var names []string
 		for r := range height {
-			t := tile{rows: r + 1, vectors: v + 1, unroll: w.unroll, lanewise: kind == "lanewise"}
+			t := tile{rows: r + 1, vectors: v + 1, unroll: w.unroll, group: group}
 			name := fmt.Sprintf("%s%dx%d", kind, t.rows, t.vectors*w.lanes)
 			names = append(names, w.function(name, "Tile", w.lanes, tileFrame, func(k *kernel) {
 				t.kernel = k

@@ -85,6 +85,8 @@ func (m *neon) prefetch(a addr, level int) { m.emit("PRFM %s, PLDL%dKEEP", m.mem
 func (m *neon) load(dst vec, src addr)            { m.emit("FMOVQ %s, F%d", m.mem(src), dst) }
 func (m *neon) loadQuad(dst vec, src addr, _ int) { m.load(dst, src) }
 func (m *neon) store(dst addr, src vec)           { m.emit("FMOVQ F%d, %s", src, m.mem(dst)) }
+func (m *neon) zero(dst vec)                      { m.emit("VEOR V%[1]d.B16, V%[1]d.B16, V%[1]d.B16", dst) }
+func (m *neon) mulAddVec(sum, a, b vec)           { m.emit("VFMLA V%d.S4, V%d.S4, V%d.S4", b, a, sum) }
 func (m *neon) copyVec(dst, src vec)              { m.emit("VMOV V%d.B16, V%d.B16", src, dst) }
 func (m *neon) spread(dst, scalar vec)            { m.emit("VDUP V%d.S[0], V%d.S4", scalar, dst) }
 func (m *neon) addVec(dst, a, b vec)              { m.encode("FADD", 0x4e20d400, dst, a, b) }
@@ -94,7 +96,7 @@ func (m *neon) mulAddScalar(sum, a, scalar vec)   { m.encode("FMLA[0]", 0x4f8010
 
 func (m *neon) mulAdd(sum, a vec, b addr, spare vec) {
 	m.load(spare, b)
-	m.emit("VFMLA V%d.S4, V%d.S4, V%d.S4", spare, a, sum)
+	m.mulAddVec(sum, a, spare)
 }
 
 func (m *neon) loadScalar(dst vec, src addr) {
@@ -109,6 +111,14 @@ func (m *neon) loadEvens(dst vec, src addr, spare vec) {
 	m.load(dst, src)
 	m.load(spare, src.plus(4*floatSize))
 	m.emit("VUZP1 V%d.S4, V%d.S4, V%d.S4", spare, dst, dst)
+}
+
+func (m *neon) swapLanes(v vec, distance int) {
+	if distance == 1 {
+		m.emit("VREV64 V%[1]d.S4, V%[1]d.S4", v)
+	} else {
+		m.emit("VEXT $8, V%[1]d.B16, V%[1]d.B16, V%[1]d.B16", v)
+	}
 }
 
 func (m *neon) zip(dst, a, b vec, unit int, high bool) {
@@ -147,5 +157,5 @@ func (m byLane) store(dst addr, src vec) { m.each(dst, "VST1.P V%d.S[%d], 4("+ne
 
 func (m byLane) mulAdd(sum, a vec, b addr, spare vec) {
 	m.load(spare, b)
-	m.emit("VFMLA V%d.S4, V%d.S4, V%d.S4", spare, a, sum)
+	m.mulAddVec(sum, a, spare)
 }

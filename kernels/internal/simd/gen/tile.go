@@ -1,8 +1,10 @@
 package main
 
 const (
-	rowSize   = 2 * word // of simd.Row
-	tileFrame = maxLocals*word + 32
+	rowSize    = 2 * word // of simd.Row
+	lineSize   = 64
+	linesAhead = 12
+	tileFrame  = maxLocals*word + 32
 )
 
 // tile writes the multiplying kernels; simd.Tile says what they compute. Sums
@@ -10,7 +12,8 @@ const (
 type tile struct {
 	*kernel
 	rows, vectors, unroll int
-	lanewise              bool
+	// group is 0 for a dense kernel. In a lanewise one it is the lanes that mix.
+	group int
 
 	row   []gpr // the start of each row in A
 	index gpr   // how far along those rows the kernel is
@@ -19,7 +22,7 @@ type tile struct {
 	ahead gpr
 }
 
-func (t *tile) sum(r, v int) vec { return vec(r*t.vectors + v) }
+func (t *tile) sum(r, v int) vec { return vec(r*max(t.vectors, t.group) + v) }
 func (t *tile) weight(v int) vec { return t.sum(t.rows, v) }
 func (t *tile) spare() vec       { return t.weight(t.vectors) }
 
@@ -121,7 +124,7 @@ func (t *tile) accessTo(v int, last access) access {
 // startSums loads the sums' starting values.
 func (t *tile) startSums(table, column, start addr) {
 	perColumn, begun := t.newLabel("perColumn"), t.newLabel("begun")
-	if !t.lanewise {
+	if t.group == 0 {
 		t.get(tmp, t.field("PerRow"))
 		t.jumpIfLess(tmp, 1, perColumn)
 		t.get(tmp, start)
@@ -136,6 +139,7 @@ func (t *tile) startSums(table, column, start addr) {
 	}
 	t.eachSum("Start", true, table, column, func(via access, sum vec, a addr) { via.load(sum, a) })
 	t.label(begun)
+	t.clearOtherSums()
 }
 
 func (t *tile) storeSums(table, column addr) {
@@ -147,28 +151,17 @@ func (t *tile) accumulate() {
 	t.get(tmp, t.field("Outer.Count"))
 	t.jumpIfLess(tmp, 1, done)
 	t.stepping("Outer", func(position) {
-		if t.lanewise {
-			t.lanewiseTaps()
-		} else {
+		switch t.group {
+		case 0:
 			t.stepping("Inner", func(position) { t.depth() })
+		case 1:
+			t.eachTap(t.lanewiseTap)
+		default:
+			t.eachTap(t.groupedTap)
 		}
 	})
+	t.mixLanes()
 	t.label(done)
-}
-
-func (t *tile) lanewiseTaps() {
-	t.get(t.count, t.field("Inner.Count"))
-	t.withTail(t.field("Tail"), afterLocals, func(last access) {
-		t.loop("Inner", t.count, func() {
-			t.loadWeights(0)
-			for r, row := range t.row {
-				for v := range t.vectors {
-					t.accessTo(v, last).mulAdd(t.sum(r, v), t.weight(v), addr{row, t.index, v * t.vectorSize()}, t.spare())
-				}
-			}
-			t.step("Inner")
-		})
-	})
 }
 
 // depth emits the dense kernel's innermost loop: unrolled, then singly.
@@ -193,6 +186,10 @@ func (t *tile) depth() {
 func (t *tile) outerProducts(n int) {
 	for k := range n {
 		t.loadWeights(k)
+		// At a line a vector, the processor's own prefetching falls behind.
+		for v := 0; t.vectorSize() == lineSize && t.vectors > 1 && v < t.vectors; v++ {
+			t.prefetch(t.b.at((k*t.vectors+v+linesAhead)*lineSize), 1)
+		}
 		if (k+1)*t.vectors/4 > k*t.vectors/4 {
 			t.prefetch(t.ahead.at(0), 2)
 			t.add(t.ahead, tmp)

@@ -125,6 +125,8 @@ func (m *x86) prefetch(a addr, level int) {
 
 func (m *x86) load(dst vec, src addr)           { m.VMOVUPS(m.mem(src), m.v(dst)) }
 func (m *x86) store(dst addr, src vec)          { m.VMOVUPS(m.v(src), m.mem(dst)) }
+func (m *x86) zero(dst vec)                     { m.VXORPS(m.v(dst), m.v(dst), m.v(dst)) }
+func (m *x86) mulAddVec(sum, a, b vec)          { m.VFMADD231PS(m.v(b), m.v(a), m.v(sum)) }
 func (m *x86) copyVec(dst, src vec)             { m.VMOVAPS(m.v(src), m.v(dst)) }
 func (m *x86) addVec(dst, a, b vec)             { m.VADDPS(m.v(b), m.v(a), m.v(dst)) }
 func (m *x86) subVec(dst, a, b vec)             { m.VSUBPS(m.v(b), m.v(a), m.v(dst)) }
@@ -132,7 +134,7 @@ func (m *x86) mulAdd(sum, a vec, b addr, _ vec) { m.VFMADD231PS(m.mem(b), m.v(a)
 func (m *x86) loadScalar(dst vec, src addr)     { m.VBROADCASTSS(m.mem(src), m.v(dst)) }
 func (m *x86) spread(dst, scalar vec)           { m.copyVec(dst, scalar) }
 func (m *x86) mulScalar(dst, a, scalar vec)     { m.VMULPS(m.v(scalar), m.v(a), m.v(dst)) }
-func (m *x86) mulAddScalar(sum, a, scalar vec)  { m.VFMADD231PS(m.v(scalar), m.v(a), m.v(sum)) }
+func (m *x86) mulAddScalar(sum, a, scalar vec)  { m.mulAddVec(sum, a, scalar) }
 
 func (m *x86) loadEvens(dst vec, src addr, spare vec) {
 	second := m.mem(src.plus(m.lanes * floatSize))
@@ -154,6 +156,18 @@ func (m *x86) loadQuad(dst vec, src addr, quad int) {
 		m.VINSERTF32X4(operand.U8(quad), m.mem(src), m.v(dst), m.v(dst))
 	default:
 		m.VINSERTF128(operand.U8(quad), m.mem(src), m.v(dst), m.v(dst))
+	}
+}
+
+func (m *x86) swapLanes(v vec, distance int) {
+	const neighbours, halves = operand.U8(0b10_11_00_01), operand.U8(0b01_00_11_10)
+	switch distance {
+	case 1:
+		m.VPERMILPS(neighbours, m.v(v), m.v(v))
+	case 2:
+		m.VPERMILPS(halves, m.v(v), m.v(v))
+	default:
+		m.VPERMPD(halves, m.v(v), m.v(v))
 	}
 }
 
@@ -216,5 +230,5 @@ func (m vectorMask) load(dst vec, src addr)  { m.VMASKMOVPS(m.mem(src), reg.Y15,
 func (m vectorMask) store(dst addr, src vec) { m.VMASKMOVPS(m.v(src), reg.Y15, m.mem(dst)) }
 func (m vectorMask) mulAdd(sum, a vec, b addr, spare vec) {
 	m.load(spare, b)
-	m.VFMADD231PS(m.v(spare), m.v(a), m.v(sum))
+	m.mulAddVec(sum, a, spare)
 }

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas32"
+
+	"github.com/convtune/convtune"
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/onednn"
+)
+
+type runner interface {
+	Run(dst, src []float32) error
+}
+
+// contender prepares a layer to run on one thread.
+type contender func(s conv.Shape, weights, bias []float32, layout conv.Layout) (runner, error)
+
+func choosePeer(name, isa string) (peer contender, description string, err error) {
+	switch name {
+	case "onednn":
+		return openOneDNN(isa)
+	case "gonum":
+		runtime.GOMAXPROCS(1) // Gemm would use every core
+		return newIm2col, "im2col with gonum", nil
+	case "convtune":
+		return func(s conv.Shape, weights, bias []float32, layout conv.Layout) (runner, error) {
+			return convtune.NewConv(s, weights, bias, convtune.WithLayout(layout))
+		}, "itself at its defaults", nil
+	}
+	return nil, "", fmt.Errorf("the peer is %q, but must be onednn, gonum or convtune", name)
+}
+
+// openOneDNN limits oneDNN to the instruction set that convtune uses.
+func openOneDNN(isa string) (contender, string, error) {
+	if limit, ok := map[string]string{"avx2": "AVX2", "avx512": "AVX512_CORE"}[isa]; ok {
+		if err := os.Setenv("ONEDNN_MAX_CPU_ISA", limit); err != nil {
+			return nil, "", err
+		}
+	}
+	library, err := onednn.Open(1)
+	if err != nil {
+		return nil, "", err
+	}
+	return func(s conv.Shape, weights, bias []float32, layout conv.Layout) (runner, error) {
+		return library.Prepare(s, weights, bias, layout)
+	}, "oneDNN " + library.Version(), nil
+}
+
+// im2col is what a Go program would do without convtune.
+type im2col struct {
+	conv.Shape
+	weights, bias, patches []float32
+}
+
+func newIm2col(s conv.Shape, weights, bias []float32, layout conv.Layout) (runner, error) {
+	if layout != conv.NCHW || s.Transposed {
+		return nil, errors.New("the gonum peer takes only -layouts nchw, and no transposed layers")
+	}
+	return &im2col{s, weights, bias, floats(s.C / s.Groups * s.KH * s.KW * s.OutH() * s.OutW())}, nil
+}
+
+func (c *im2col) Run(dst, src []float32) error {
+	cin, cout, pixels := c.C/c.Groups, c.M/c.Groups, c.OutH()*c.OutW()
+	depth := cin * c.KH * c.KW
+	matrix := func(data []float32, rows, cols int) blas32.General {
+		return blas32.General{Rows: rows, Cols: cols, Stride: cols, Data: data}
+	}
+	for i := range c.N * c.M {
+		for p := range pixels {
+			dst[i*pixels+p] = c.bias[i%c.M]
+		}
+	}
+	for i := range c.N * c.Groups {
+		c.unfold(src[i*cin*c.H*c.W:], depth)
+		weights := matrix(c.weights[i%c.Groups*cout*depth:], cout, depth)
+		blas32.Gemm(blas.NoTrans, blas.NoTrans, 1, weights, matrix(c.patches, depth, pixels), 1, matrix(dst[i*cout*pixels:], cout, pixels))
+	}
+	return nil
+}
+
+// unfold leaves the padding's places at the zero that they started with.
+func (c *im2col) unfold(src []float32, depth int) {
+	oh, ow := c.OutH(), c.OutW()
+	for k := range depth {
+		channel, ky, kx := k/(c.KH*c.KW), k/c.KW%c.KH, k%c.KW
+		for oy := range oh {
+			y := oy*c.SH + ky*c.DH - c.PH
+			if y < 0 || y >= c.H {
+				continue
+			}
+			from, to := src[(channel*c.H+y)*c.W:][:c.W], c.patches[(k*oh+oy)*ow:][:ow]
+			for ox := range to {
+				if x := ox*c.SW + kx*c.DW - c.PW; x >= 0 && x < c.W {
+					to[ox] = from[x]
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package main
+
+// eachTap emits the inner loop of a lanewise kernel.
+func (t *tile) eachTap(tap func(last access)) {
+	t.get(t.count, t.field("Inner.Count"))
+	t.withTail(t.field("Tail"), afterLocals, func(last access) {
+		t.loop("Inner", t.count, func() {
+			tap(last)
+			t.step("Inner")
+		})
+	})
+}
+
+func (t *tile) lanewiseTap(last access) {
+	t.loadWeights(0)
+	for r, row := range t.row {
+		for v := range t.vectors {
+			t.accessTo(v, last).mulAdd(t.sum(r, v), t.weight(v), addr{row, t.index, v * t.vectorSize()}, t.spare())
+		}
+	}
+}
+
+// groupedTap keeps shuffles out of the loop: a row's sum j collects, in lane x,
+// what belongs in lane x^j.
+func (t *tile) groupedTap(last access) {
+	weight := t.weight(0)
+	input := func(r int) vec { return weight + 1 + vec(r) }
+	for r, row := range t.row {
+		last.load(input(r), addr{base: row, index: t.index})
+	}
+	for j := range t.group {
+		t.load(weight, t.b.at(j*t.vectorSize()))
+		for r := range t.rows {
+			t.mulAddVec(t.sum(r, j), input(r), weight)
+		}
+	}
+}
+
+func (t *tile) clearOtherSums() {
+	for r := range t.rows {
+		for j := 1; j < t.group; j++ {
+			t.zero(t.sum(r, j))
+		}
+	}
+}
+
+// mixLanes folds each row's sums into its first.
+func (t *tile) mixLanes() {
+	for distance := t.group / 2; distance > 0; distance /= 2 {
+		for r := range t.rows {
+			for j := range distance {
+				t.swapLanes(t.sum(r, j+distance), distance)
+				t.addVec(t.sum(r, j), t.sum(r, j), t.sum(r, j+distance))
+			}
+		}
+	}
+}
