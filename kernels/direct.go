@@ -42,7 +42,8 @@ func newBlocked(p problem) algorithm {
 	if p.Transposed || p.taps() == 1 && !p.planar {
 		area = 1
 	}
-	return d.cut(min(max(p.set.Cache/4/(channels*area), leastPixels), usualPixels), parts)
+	fitting := p.set.Cache / 4 / (channels * area)
+	return d.cut(min(max(fitting, min(leastPixels, p.set.Cache/2/channels)), usualPixels), parts)
 }
 
 func newLanewise(p problem) algorithm {

@@ -81,7 +81,7 @@ func (a *nativeChannelsLast) unfold(w *workspace, to, from tensor, window box, c
 			}
 		}
 	}
-	w.unfold(w.a, from.data, a.patchSize(), w.offsets, w.pieces, 1)
+	w.unfold(w.a, from.data, a.patchSize(), w.offsets, w.pieces, 1, 0)
 }
 
 // paddedSize returns the room that withPadding needs for a window of outputs.

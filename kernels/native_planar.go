@@ -112,7 +112,7 @@ func (a *nativePlanar) unfold(w *workspace, from tensor, padded box, pixels span
 			}
 		}
 		if len(w.pieces) > 0 {
-			w.unfold(dst, from.data, roundUp(count, a.set.Lanes), w.offsets, w.pieces, a.SW)
+			w.unfold(dst, from.data, roundUp(count, a.set.Lanes), w.offsets, w.pieces, a.SW, from.channel)
 		}
 	}
 	full := pixels.len() / a.panel

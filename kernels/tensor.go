@@ -150,7 +150,7 @@ type blocks struct{ length, size, dst, src int }
 
 // unfold runs the im2col kernel on the workspace's rows and the given pieces,
 // both ascending. Rows that would read past src take the portable kernel.
-func (w *workspace) unfold(dst, src []float32, dstRow int, rows []int, pieces []simd.Piece, stride int) {
+func (w *workspace) unfold(dst, src []float32, dstRow int, rows []int, pieces []simd.Piece, stride, ahead int) {
 	u := &w.unfoldArgs
 	safe := 0
 	if stride <= len(w.set.Unfold) {
@@ -159,7 +159,7 @@ func (w *workspace) unfold(dst, src []float32, dstRow int, rows []int, pieces []
 			safe--
 		}
 	}
-	*u = simd.Unfold{Dst: dst, Src: src, Rows: rows[:safe], Pieces: pieces, DstRow: dstRow}
+	*u = simd.Unfold{Dst: dst, Src: src, Rows: rows[:safe], Pieces: pieces, DstRow: dstRow, Ahead: ahead}
 	if safe > 0 {
 		w.set.Unfold[stride-1](u)
 	}

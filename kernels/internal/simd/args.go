@@ -62,6 +62,7 @@ type Unfold struct {
 	Rows     []int
 	Pieces   []Piece
 	DstRow   int
+	Ahead    int // how far beyond each piece to prefetch
 }
 
 // Piece is the source and destination of one vector.

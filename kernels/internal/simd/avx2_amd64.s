@@ -8639,7 +8639,7 @@ tailDone3:
 	RET
 
 // func unfoldStride1AVX2(args *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·unfoldStride1AVX2(SB), $0-8
 	MOVQ args+0(FP), DI
 	MOVQ 48(DI), BX
@@ -8650,27 +8650,31 @@ row1:
 	MOVQ 24(DI), R8
 	MOVQ (BX), AX
 	LEAQ (R8)(AX*4), R8
+	LEAQ (R8), R12
+	MOVQ 104(DI), AX
+	LEAQ (R12)(AX*4), R12
 	MOVQ 72(DI), DX
 	MOVQ 80(DI), SI
 
 piece2:
-	MOVQ    (DX), R10
-	MOVQ    8(DX), R11
-	VMOVUPS (R8)(R10*4), Y0
-	VMOVUPS Y0, (R9)(R11*4)
-	ADDQ    $+16, DX
-	SUBQ    $+1, SI
-	JG      piece2
-	ADDQ    $+8, BX
-	MOVQ    96(DI), AX
-	LEAQ    (R9)(AX*4), R9
-	SUBQ    $+1, CX
-	JG      row1
+	MOVQ       (DX), R10
+	MOVQ       8(DX), R11
+	PREFETCHT1 (R12)(R10*4)
+	VMOVUPS    (R8)(R10*4), Y0
+	VMOVUPS    Y0, (R9)(R11*4)
+	ADDQ       $+16, DX
+	SUBQ       $+1, SI
+	JG         piece2
+	ADDQ       $+8, BX
+	MOVQ       96(DI), AX
+	LEAQ       (R9)(AX*4), R9
+	SUBQ       $+1, CX
+	JG         row1
 	VZEROUPPER
 	RET
 
 // func unfoldStride2AVX2(args *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·unfoldStride2AVX2(SB), $0-8
 	MOVQ args+0(FP), DI
 	MOVQ 48(DI), BX
@@ -8681,24 +8685,29 @@ row1:
 	MOVQ 24(DI), R8
 	MOVQ (BX), AX
 	LEAQ (R8)(AX*4), R8
+	LEAQ (R8), R12
+	MOVQ 104(DI), AX
+	LEAQ (R12)(AX*4), R12
 	MOVQ 72(DI), DX
 	MOVQ 80(DI), SI
 
 piece2:
-	MOVQ    (DX), R10
-	MOVQ    8(DX), R11
-	VMOVUPS (R8)(R10*4), Y0
-	VSHUFPS $0x88, 32(R8)(R10*4), Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VMOVUPS Y0, (R9)(R11*4)
-	ADDQ    $+16, DX
-	SUBQ    $+1, SI
-	JG      piece2
-	ADDQ    $+8, BX
-	MOVQ    96(DI), AX
-	LEAQ    (R9)(AX*4), R9
-	SUBQ    $+1, CX
-	JG      row1
+	MOVQ       (DX), R10
+	MOVQ       8(DX), R11
+	PREFETCHT1 (R12)(R10*4)
+	PREFETCHT1 32(R12)(R10*4)
+	VMOVUPS    (R8)(R10*4), Y0
+	VSHUFPS    $0x88, 32(R8)(R10*4), Y0, Y0
+	VPERMPD    $0xd8, Y0, Y0
+	VMOVUPS    Y0, (R9)(R11*4)
+	ADDQ       $+16, DX
+	SUBQ       $+1, SI
+	JG         piece2
+	ADDQ       $+8, BX
+	MOVQ       96(DI), AX
+	LEAQ       (R9)(AX*4), R9
+	SUBQ       $+1, CX
+	JG         row1
 	VZEROUPPER
 	RET
 

@@ -15472,7 +15472,7 @@ summed5:
 	RET
 
 // func unfoldStride1AVX512(args *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·unfoldStride1AVX512(SB), $0-8
 	MOVQ args+0(FP), DI
 	MOVQ 48(DI), BX
@@ -15483,27 +15483,31 @@ row1:
 	MOVQ 24(DI), R8
 	MOVQ (BX), AX
 	LEAQ (R8)(AX*4), R8
+	LEAQ (R8), R12
+	MOVQ 104(DI), AX
+	LEAQ (R12)(AX*4), R12
 	MOVQ 72(DI), DX
 	MOVQ 80(DI), SI
 
 piece2:
-	MOVQ    (DX), R10
-	MOVQ    8(DX), R11
-	VMOVUPS (R8)(R10*4), Z0
-	VMOVUPS Z0, (R9)(R11*4)
-	ADDQ    $+16, DX
-	SUBQ    $+1, SI
-	JG      piece2
-	ADDQ    $+8, BX
-	MOVQ    96(DI), AX
-	LEAQ    (R9)(AX*4), R9
-	SUBQ    $+1, CX
-	JG      row1
+	MOVQ       (DX), R10
+	MOVQ       8(DX), R11
+	PREFETCHT1 (R12)(R10*4)
+	VMOVUPS    (R8)(R10*4), Z0
+	VMOVUPS    Z0, (R9)(R11*4)
+	ADDQ       $+16, DX
+	SUBQ       $+1, SI
+	JG         piece2
+	ADDQ       $+8, BX
+	MOVQ       96(DI), AX
+	LEAQ       (R9)(AX*4), R9
+	SUBQ       $+1, CX
+	JG         row1
 	VZEROUPPER
 	RET
 
 // func unfoldStride2AVX512(args *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·unfoldStride2AVX512(SB), $0-8
 	MOVQ args+0(FP), DI
 	MOVQ 48(DI), BX
@@ -15514,24 +15518,29 @@ row1:
 	MOVQ 24(DI), R8
 	MOVQ (BX), AX
 	LEAQ (R8)(AX*4), R8
+	LEAQ (R8), R12
+	MOVQ 104(DI), AX
+	LEAQ (R12)(AX*4), R12
 	MOVQ 72(DI), DX
 	MOVQ 80(DI), SI
 
 piece2:
-	MOVQ      (DX), R10
-	MOVQ      8(DX), R11
-	VMOVUPS   (R8)(R10*4), Z0
-	VMOVUPS   evens<>+0(SB), Z1
-	VPERMT2PS 64(R8)(R10*4), Z1, Z0
-	VMOVUPS   Z0, (R9)(R11*4)
-	ADDQ      $+16, DX
-	SUBQ      $+1, SI
-	JG        piece2
-	ADDQ      $+8, BX
-	MOVQ      96(DI), AX
-	LEAQ      (R9)(AX*4), R9
-	SUBQ      $+1, CX
-	JG        row1
+	MOVQ       (DX), R10
+	MOVQ       8(DX), R11
+	PREFETCHT1 (R12)(R10*4)
+	PREFETCHT1 64(R12)(R10*4)
+	VMOVUPS    (R8)(R10*4), Z0
+	VMOVUPS    evens<>+0(SB), Z1
+	VPERMT2PS  64(R8)(R10*4), Z1, Z0
+	VMOVUPS    Z0, (R9)(R11*4)
+	ADDQ       $+16, DX
+	SUBQ       $+1, SI
+	JG         piece2
+	ADDQ       $+8, BX
+	MOVQ       96(DI), AX
+	LEAQ       (R9)(AX*4), R9
+	SUBQ       $+1, CX
+	JG         row1
 	VZEROUPPER
 	RET
 

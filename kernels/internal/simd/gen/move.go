@@ -6,17 +6,23 @@ const pieceSize = 2 * word // of simd.Piece
 func (k *kernel) unfold(stride int) {
 	rows, rowsLeft, piece, piecesLeft := k.register(), k.register(), k.register(), k.register()
 	src, dst, from, to := k.register(), k.register(), k.register(), k.register()
+	ahead := k.register()
 	k.get(rows, k.field("Rows"))
 	k.get(rowsLeft, k.field("Rows").plus(word))
 	k.get(dst, k.field("Dst"))
 	k.loop("row", rowsLeft, func() {
 		k.get(src, k.field("Src"))
 		k.advance(src, rows.at(0))
+		k.point(ahead, src.at(0))
+		k.advance(ahead, k.field("Ahead"))
 		k.get(piece, k.field("Pieces"))
 		k.get(piecesLeft, k.field("Pieces").plus(word))
 		k.loop("piece", piecesLeft, func() {
 			k.get(from, piece.at(0))
 			k.get(to, piece.at(word))
+			for v := range stride {
+				k.prefetch(addr{ahead, from, v * k.vectorSize()}, 2)
+			}
 			if stride == 1 {
 				k.load(0, addr{base: src, index: from})
 			} else {
