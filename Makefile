@@ -43,7 +43,7 @@ bench:
 	go run ./benchmarks/networks
 
 # Retrains the embedded models. It needs a quiet machine.
-MODEL_TUNING ?= --budget 10m --seed 1
+MODEL_TUNING ?= --budget 4m --seed 1
 models: build
 	store=$$(mktemp -d) && trap 'rm -rf "$$store"' EXIT && for layout in nchw nhwc; do \
 		bin/convtune tune --db "$$store/$$layout.db" --layout $$layout $(MODEL_TUNING) && \

@@ -30,25 +30,65 @@ type Correction struct {
 	Percent []int  `json:"percent"`
 }
 
-// estimate returns microseconds, or 0 if no tariff applies.
-func (c *Cost) estimate(v *features.Values, work []float64) float64 {
-	fails := func(t Test) bool { return !t.Holds(v) }
-	i := slices.IndexFunc(c.Tariffs, func(t Tariff) bool { return !slices.ContainsFunc(t.When, fails) })
-	if i < 0 {
-		return 0
-	}
-	time, percent := 0.0, 0
-	for j, rate := range c.Tariffs[i].Rates {
-		time += rate * work[j]
-	}
-	for _, table := range c.Corrections {
-		cell := 0
-		for bit := range table.Tests {
-			if !table.Tests[bit].Holds(v) {
-				cell |= 1 << bit
+// estimator is the costs of a model, arranged for speed. Their hundreds of tests
+// share a few dozen features, which are computed once a shape.
+type estimator struct {
+	features []features.Feature
+	tests    [][]indexedTest // by backend: those of all its corrections, in order
+}
+
+type indexedTest struct {
+	feature   int
+	threshold float64
+}
+
+func newEstimator(costs []Cost) estimator {
+	e, known := estimator{tests: make([][]indexedTest, len(costs))}, map[string]int{}
+	for b, cost := range costs {
+		for _, table := range cost.Corrections {
+			for _, t := range table.Tests {
+				name := t.Feature.String()
+				if _, ok := known[name]; !ok {
+					known[name], e.features = len(e.features), append(e.features, t.Feature)
+				}
+				e.tests[b] = append(e.tests[b], indexedTest{known[name], t.Threshold})
 			}
 		}
-		percent += table.Percent[cell]
 	}
-	return time * math.Exp(float64(min(max(percent, -maxPercent), maxPercent))/100)
+	return e
+}
+
+// base returns microseconds before corrections, or 0 if no tariff applies.
+func (c *Cost) base(v *features.Values, work []float64) (time float64) {
+	fails := func(t Test) bool { return !t.Holds(v) }
+	if i := slices.IndexFunc(c.Tariffs, func(t Tariff) bool { return !slices.ContainsFunc(t.When, fails) }); i >= 0 {
+		for j, rate := range c.Tariffs[i].Rates {
+			time += rate * work[j]
+		}
+	}
+	return time
+}
+
+// correction returns the factor for a shape with the given feature values.
+func (c *Cost) correction(tests []indexedTest, values []float64) float64 {
+	percent := 0
+	for _, table := range c.Corrections {
+		cell := 0
+		for bit := len(table.Tests) - 1; bit >= 0; bit-- {
+			failed := 0 // in this form it compiles without a branch
+			if t := tests[bit]; values[t.feature] > t.threshold {
+				failed = 1
+			}
+			cell = cell<<1 | failed
+		}
+		percent, tests = percent+table.Percent[cell], tests[len(table.Tests):]
+	}
+	return math.Exp(float64(min(max(percent, -maxPercent), maxPercent)) / 100)
+}
+
+func appendValues(values []float64, of []features.Feature, v *features.Values) []float64 {
+	for i := range of {
+		values = append(values, of[i].Value(v))
+	}
+	return values
 }

@@ -116,15 +116,15 @@ func (m *Model) order(leaf int, s conv.Shape) (order []int, allowed int) {
 }
 
 func (m *Model) estimates(order []int, v *features.Values) []Choice {
-	work := make([]float64, 0, maxWork)
-	for _, f := range m.spec.Work {
-		work = append(work, f.Value(v))
-	}
+	const usualFeatures = 128 // fit on the stack
+	work := appendValues(make([]float64, 0, maxWork), m.spec.Work, v)
+	values := appendValues(make([]float64, 0, usualFeatures), m.estimator.features, v)
 	choices := make([]Choice, len(order))
 	for rank, i := range order {
 		choices[rank].Backend = m.spec.Backends[i].Name
 		if len(m.spec.Costs) > 0 {
-			choices[rank].TimeUS = m.spec.Costs[i].estimate(v, work)
+			cost := &m.spec.Costs[i]
+			choices[rank].TimeUS = cost.base(v, work) * cost.correction(m.estimator.tests[i], values)
 		}
 	}
 	return choices

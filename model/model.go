@@ -21,6 +21,8 @@ type Model struct {
 	spec     Spec
 	version  string
 	rankings [][]int // by node: the leaf's ranking as indices into spec.Backends
+
+	estimator estimator
 }
 
 // Spec is the content of a model.
