@@ -20,12 +20,19 @@ func (a axis) span() int { return (a.kernel-1)*a.dilation + 1 }
 
 func (a axis) padding() int { return 2*a.pad + a.extra }
 
-// out is the output length, which is not positive if the axis is impossible.
 func (a axis) out() int {
-	if a.transposed {
-		return (a.in-1)*a.stride + a.span() - a.padding() + a.outPad
+	return outLength(a.in, a.kernel, a.stride, a.dilation, a.padding()-a.outPad, a.transposed)
+}
+
+// outLength is not positive if the axis is impossible. Every decision needs it,
+// so it takes no struct, which would be copied through memory.
+func outLength(in, kernel, stride, dilation, padding int, transposed bool) int {
+	reach := (kernel - 1) * dilation
+	if transposed {
+		return (in-1)*stride + reach + 1 - padding
 	}
-	return (a.in + a.padding() - a.span() + a.stride) / a.stride
+	// Exact at these sizes, and on many processors far quicker than dividing ints.
+	return int(float64(in+padding-reach-1+stride) / float64(stride))
 }
 
 // check reports an impossible axis; x is the letter that ends its column names.

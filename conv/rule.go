@@ -29,16 +29,22 @@ func (r Rule) Allows(s Shape) bool {
 	if len(r) == 0 {
 		return true
 	}
-	var fields [len(columns) + 2]int
 	values := s.values()
-	copy(fields[:], values[:])
-	fields[len(columns)], fields[len(columns)+1] = s.C/s.Groups, s.M/s.Groups
+	field := func(i int) int {
+		switch i {
+		case fieldCin:
+			return s.C / s.Groups
+		case fieldCout:
+			return s.M / s.Groups
+		}
+		return values[i]
+	}
 	for _, c := range r {
 		right := c.right
 		if c.rightIsField {
-			right = fields[right]
+			right = field(right)
 		}
-		if !c.op.holds(fields[c.left], right) {
+		if !c.op.holds(field(c.left), right) {
 			return false
 		}
 	}
@@ -51,6 +57,8 @@ type Condition struct {
 	op           operator
 	rightIsField bool
 }
+
+const fieldCin, fieldCout = len(columns), len(columns) + 1
 
 var (
 	ruleFields    = append(Columns(), "cin", "cout")

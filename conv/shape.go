@@ -43,10 +43,14 @@ func (s Shape) Normalize() (Shape, error) {
 }
 
 // OutH returns the height of the output.
-func (s Shape) OutH() int { return s.vertical().out() }
+func (s Shape) OutH() int {
+	return outLength(s.H, s.KH, s.SH, s.DH, 2*s.PH+s.ExtraB-s.OPH, s.Transposed)
+}
 
 // OutW returns the width of the output.
-func (s Shape) OutW() int { return s.horizontal().out() }
+func (s Shape) OutW() int {
+	return outLength(s.W, s.KW, s.SW, s.DW, 2*s.PW+s.ExtraR-s.OPW, s.Transposed)
+}
 
 // InputLen returns the number of input elements.
 func (s Shape) InputLen() int { return s.N * s.C * s.H * s.W }

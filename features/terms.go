@@ -111,10 +111,16 @@ type Values [NumTerms]float64
 
 // Of returns the terms of a valid shape.
 func Of(s conv.Shape) (v Values) {
-	in, out, height, width := s.C/s.Groups, s.M/s.Groups, s.OutH(), s.OutW()
+	v.Set(&s)
+	return v
+}
+
+// Set is [Of] without the copying, which takes longer than the arithmetic.
+func (v *Values) Set(s *conv.Shape) {
 	v[n], v[groups] = float64(s.N), float64(s.Groups)
-	v[cin], v[cout] = float64(in), float64(out)
 	v[c], v[m] = float64(s.C), float64(s.M)
+	v[cin], v[cout] = v[c]/v[groups], v[m]/v[groups]
+	in, out, height, width := int(v[cin]), int(v[cout]), s.OutH(), s.OutW()
 	v[h], v[w], v[area] = float64(s.H), float64(s.W), float64(s.H*s.W)
 	v[oh], v[ow], v[pixels] = float64(height), float64(width), float64(height*width)
 	v[kh], v[kw], v[taps] = float64(s.KH), float64(s.KW), float64(s.KH*s.KW)
@@ -126,10 +132,10 @@ func Of(s conv.Shape) (v Values) {
 	v[tiles6] = float64(((height + 5) / 6) * ((width + 5) / 6))
 	v[ph], v[pw], v[padding] = float64(s.PH), float64(s.PW), float64(s.PH+s.PW)
 	v[asymmetry] = float64(s.ExtraB*s.ExtraB + s.ExtraR*s.ExtraR)
+	v[transposed] = 0
 	if s.Transposed {
 		v[transposed] = 1
 	}
 	v[cinMod8], v[coutMod8] = float64(in&7), float64(out&7)
 	v[cinMod16], v[coutMod16] = float64(in&15), float64(out&15)
-	return v
 }

@@ -40,11 +40,10 @@ type Step struct {
 // Select returns the first backend of [Prediction.Ranking], or "" if there is
 // none. It does not allocate.
 func (m *Model) Select(s conv.Shape) string {
-	v := features.Of(s)
 	guess := ""
-	for _, i := range m.rankings[m.leaf(&v)] {
+	for _, i := range m.rankings[m.leaf(&s)] {
 		b := &m.spec.Backends[i]
-		if b.Rule.Allows(s) {
+		if len(b.Rule) == 0 || b.Rule.Allows(s) {
 			return b.Name
 		}
 		if b.Inferred && guess == "" {
@@ -72,7 +71,7 @@ func (m *Model) Explain(s conv.Shape) []Step {
 // Predict ranks the backends for s, with their times.
 func (m *Model) Predict(s conv.Shape) Prediction {
 	v := features.Of(s)
-	leaf := m.leaf(&v)
+	leaf := m.leaf(&s)
 	order, allowed := m.order(leaf, s)
 	p := Prediction{Ranking: m.estimates(order, &v), ExpectedRegret: 1}
 	if allowed > 1 {
@@ -86,19 +85,6 @@ func (m *Model) Predict(s conv.Shape) Prediction {
 		p.Ranking[i].TimeUS = roundTime(c.TimeUS)
 	}
 	return p
-}
-
-func (m *Model) leaf(v *features.Values) int {
-	for i := 0; ; {
-		switch node := &m.spec.Nodes[i]; {
-		case node.IsLeaf():
-			return i
-		case node.If.Holds(v):
-			i = node.Then
-		default:
-			i = node.Else
-		}
-	}
 }
 
 // order returns the backends to rank, and how many of them have a rule that allows s.

@@ -36,7 +36,7 @@ func New(spec Spec) (*Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("invalid model: %w", err)
 	}
-	m.estimator = newEstimator(m.spec.Costs)
+	m.branches, m.estimator = newBranches(m.spec.Nodes), newEstimator(m.spec.Costs)
 	return m, nil
 }
 

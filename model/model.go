@@ -22,6 +22,7 @@ type Model struct {
 	version  string
 	rankings [][]int // by node: the leaf's ranking as indices into spec.Backends
 
+	branches  []branch
 	estimator estimator
 }
 

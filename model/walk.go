@@ -1,0 +1,52 @@
+package model
+
+import (
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/features"
+)
+
+// branch is a node in a form that is quick to walk: small, and with products of
+// a fixed length, since a loop over factors would be mispredicted at every test.
+type branch struct {
+	threshold float64
+	then, els int32 // 0 in a leaf
+	num       [5]features.Term
+	den       [3]features.Term
+	long      bool // the feature has more factors than those hold
+}
+
+// one fills the unused places of a product.
+const one = features.Term(features.NumTerms)
+
+func newBranches(nodes []Node) []branch {
+	branches := make([]branch, len(nodes))
+	for i, node := range nodes {
+		b, f := &branches[i], node.If.Feature
+		*b = branch{node.If.Threshold, int32(node.Then), int32(node.Else), [5]features.Term{one, one, one, one, one}, [3]features.Term{one, one, one}, false}
+		b.long = copy(b.num[:], f.Num)+copy(b.den[:], f.Den) < len(f.Num)+len(f.Den)
+	}
+	return branches
+}
+
+// leaf returns the index of the leaf that s reaches.
+func (m *Model) leaf(s *conv.Shape) int {
+	var v [features.NumTerms + 1]float64
+	terms := (*features.Values)(v[:])
+	terms.Set(s)
+	v[one] = 1
+	for i := int32(0); ; {
+		b := &m.branches[i]
+		if b.then == 0 {
+			return int(i)
+		}
+		value := v[b.num[0]] * v[b.num[1]] * v[b.num[2]] * v[b.num[3]] * v[b.num[4]] / (v[b.den[0]] * v[b.den[1]] * v[b.den[2]])
+		if b.long {
+			value = m.spec.Nodes[i].If.Feature.Value(terms)
+		}
+		if value <= b.threshold {
+			i = b.then
+		} else {
+			i = b.els
+		}
+	}
+}
