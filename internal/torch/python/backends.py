@@ -73,6 +73,10 @@ if torch._nnpack_available():
     BACKENDS["torch.nnpack"] = _nnpack
 
 
+# These may keep a copy of the weights. The others read them in place.
+COPYING = {"torch.packed", "torch.nnpack"}
+
+
 def prepare(backend: str, s: Shape, weight: torch.Tensor, layout: str) -> Call:
     """Set a backend up for one shape. The call's input and output are in the layout."""
     if backend not in BACKENDS:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from arguments import conv2d_shape
-from backends import LAYOUTS, Call, UnsupportedError, prepare
+from backends import COPYING, LAYOUTS, Call, UnsupportedError, prepare
 from tree import LAYOUT, THREADS, select
 
 MEMORY_FORMAT = LAYOUTS[LAYOUT]
@@ -18,6 +18,14 @@ Plan = tuple[str, Call | None]
 
 _decide = functools.lru_cache(maxsize=1 << 16)(select)
 _said: dict[str, object] = {}
+
+# Each convolution leaves the interpreter's caches cold, so on small models even looking these up
+# through their modules on every call costs a few percent.
+_Tensor, _Parameter, _float32, _strided = torch.Tensor, torch.nn.Parameter, torch.float32, torch.strided
+_is_compiling, _is_tracing = torch.compiler.is_compiling, torch._C._is_tracing
+_dispatch_modes, _in_transform = torch._C._len_torch_dispatch_stack, torch._C._are_functorch_transforms_active
+_grad_enabled, _autocast_enabled, _threads = torch.is_grad_enabled, torch.is_autocast_enabled, torch.get_num_threads
+_forward_ad = torch.autograd.forward_ad
 
 
 def _decline(reason: str) -> Plan:
@@ -31,30 +39,30 @@ def _decline(reason: str) -> Plan:
 def _intercepted(x: torch.Tensor) -> bool:
     """Say whether a tracer, compiler, transform or special tensor needs to see a plain conv2d."""
     return bool(
-        torch.compiler.is_compiling()
-        or type(x) is not torch.Tensor
+        _is_compiling()
+        or type(x) is not _Tensor
         or x.is_nested
-        or torch._C._is_tracing()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
+        or _is_tracing()
+        or _dispatch_modes()
+        or _in_transform()
     )
 
 
 def _untuned(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> str | None:
     """Return how a call differs from those that were timed, if it does."""
-    if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (x, weight, bias)):
+    if _grad_enabled() and any(t is not None and t.requires_grad for t in (x, weight, bias)):
         return "gradients are needed; use torch.inference_mode()"
-    if torch.autograd.forward_ad._current_level >= 0:
+    if _forward_ad._current_level >= 0:
         return "forward-mode gradients are needed"
     if not x.is_cpu:
         return "the input is not on the CPU"
-    if x.dtype is not torch.float32 or torch.is_autocast_enabled("cpu"):
+    if x.dtype is not _float32 or _autocast_enabled("cpu"):
         return "the dtype is not float32"
-    if x.layout is not torch.strided or x.ndim != 4 or not x.is_contiguous(memory_format=MEMORY_FORMAT):
+    if x.layout is not _strided or x.ndim != 4 or not x.is_contiguous(memory_format=MEMORY_FORMAT):
         return f"the input is not a dense batch in {LAYOUT} layout"
-    if type(weight) is not torch.nn.Parameter:
+    if type(weight) is not _Parameter:
         return "the weights are computed on each call"
-    if torch.get_num_threads() != THREADS:
+    if _threads() != THREADS:
         return f"the profile is for torch.set_num_threads({THREADS})"
     return None
 
@@ -70,11 +78,16 @@ class _Plans:
         count = min(WATCHED_WEIGHTS, weight.numel())
         step = (weight.numel() - 1) // max(count - 1, 1)
         self.watched = weight.detach().as_strided([count], [step]).view(torch.int32)
-        self.stamp = self.stamp_of(weight)
+        self.address, self.stamp = weight.data_ptr(), self.stamp_of(weight)
+        self.copied = False  # whether any plan holds its own copy of the weights
+
+    def fit(self, weight: torch.Tensor, settings: object) -> bool:
+        same_place = self.address == weight.data_ptr() and self.settings == settings
+        return same_place and (not self.copied or self.stamp == self.stamp_of(weight))
 
     def stamp_of(self, weight: torch.Tensor) -> object:
         version = None if weight.is_inference() else weight._version
-        return weight.data_ptr(), weight.shape, version, self.watched.tolist()
+        return version, self.watched.tolist()
 
 
 class TunedConv2d(torch.nn.Conv2d):
@@ -99,9 +112,9 @@ class TunedConv2d(torch.nn.Conv2d):
 
     def _plan(self, size: torch.Size, weight: torch.Tensor) -> Plan:
         # Threads that race here may each prepare a call, but never see half of one.
-        settings = self.stride, self.padding, self.dilation, self.groups, self.padding_mode
+        settings = self.stride, self.padding, self.dilation, self.groups, self.padding_mode, weight.shape
         plans = self._convtune_plans
-        if plans is None or plans.settings != settings or plans.stamp != plans.stamp_of(weight):
+        if plans is None or not plans.fit(weight, settings):
             if not (weight.is_cpu and weight.dtype is torch.float32):
                 return _decline("the weights are not float32 on the CPU")
             if not weight.is_contiguous(memory_format=MEMORY_FORMAT):
@@ -110,6 +123,7 @@ class TunedConv2d(torch.nn.Conv2d):
         plan = plans.by_size.get(size)
         if plan is None:
             plan = self._prepare(size, weight)
+            plans.copied |= plan[0] in COPYING
             plans.by_size = _with_newest(plans.by_size, size, plan)
         return plan
 
