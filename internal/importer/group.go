@@ -16,8 +16,6 @@ import (
 type group struct {
 	profile.Profile
 	samples []profile.Sample
-	// outgrown is the stored profile, if it lacks some of the group's backends.
-	outgrown *resolve.Profile
 }
 
 // belongsTo reports whether p is the group's profile. A name or a device makes
@@ -29,7 +27,7 @@ func (g *group) belongsTo(p profile.Profile) bool {
 	case g.Name != "":
 		return g.Name == p.Name
 	}
-	return g.Machine.CPU != tableDevice || slices.Equal(backendNames(g.Backends), backendNames(p.Backends))
+	return g.Machine.CPU != profile.UnknownCPU || slices.Equal(backendNames(g.Backends), backendNames(p.Backends))
 }
 
 func backendNames(backends ...[]profile.Backend) (names []string) {
@@ -39,29 +37,31 @@ func backendNames(backends ...[]profile.Backend) (names []string) {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// prepare merges repeated shapes, finds the group's profile, and infers the
-// backends' rules from its old and new samples together.
-func (g *group) prepare(snapshot *resolve.Snapshot, warn func(string)) {
+func (g *group) mergeRepeats(warn func(string)) {
 	rows := len(g.samples)
 	g.samples = formats.MergeRepeats(g.samples)
 	if dropped := rows - len(g.samples); dropped > 0 && warn != nil {
 		warn(fmt.Sprintf("%d of %d rows repeat a shape or have no time; repeated times are merged by their median", dropped, rows))
 	}
+}
+
+// target returns the group's profile, with rules inferred from its old and new
+// samples together, and what the store has of it so far, if anything.
+func (g *group) target(snapshot *resolve.Snapshot) (p profile.Profile, stored *resolve.Profile) {
+	p = g.Profile
 	names, known := backendNames(g.Backends), g.samples
 	if i := slices.IndexFunc(snapshot.Profiles, func(p *resolve.Profile) bool { return g.belongsTo(p.Profile) }); i >= 0 {
-		stored := snapshot.Profiles[i]
-		g.Name, names = stored.Name, backendNames(g.Backends, stored.Backends)
+		stored = snapshot.Profiles[i]
+		p.Name, names = stored.Name, backendNames(g.Backends, stored.Backends)
 		known = formats.MergeRepeats(append(stored.Samples(), known...))
-		if len(names) > len(stored.Backends) {
-			g.outgrown = stored
-		}
 	}
-	if name := g.deviceName(); g.Name == "" && g.Machine.CPU != tableDevice && store.CheckName(name) == nil {
+	if name := g.deviceName(); p.Name == "" && g.Machine.CPU != profile.UnknownCPU && store.CheckName(name) == nil {
 		if _, err := snapshot.Find(name); err != nil {
-			g.Name = name
+			p.Name = name
 		}
 	}
-	g.Backends = formats.InferBackends(names, known)
+	p.Backends = formats.InferBackends(names, known)
+	return p, stored
 }
 
 // deviceName is the device, with the settings that are not the default.
@@ -77,28 +77,32 @@ func (g *group) deviceName() string {
 }
 
 func (g *group) write(tx *store.Tx) (name string, err error) {
-	if g.outgrown != nil {
-		if err := g.widen(tx); err != nil {
+	snapshot, err := tx.Snapshot()
+	if err != nil {
+		return "", err
+	}
+	p, stored := g.target(snapshot)
+	if stored != nil && len(p.Backends) > len(stored.Backends) {
+		if err := widen(tx, stored, p); err != nil {
 			return "", err
 		}
 	}
-	p, err := tx.Ensure(g.Profile)
-	if err != nil {
+	if p, err = tx.Ensure(p); err != nil {
 		return "", err
 	}
 	return p.Name, tx.Add(p.Name, g.samples...)
 }
 
-// widen makes the profile anew with all that it held, since a stored profile's
+// widen makes a profile anew with all that it held, since a stored profile's
 // set of backends is fixed.
-func (g *group) widen(tx *store.Tx) error {
-	if err := tx.Remove(g.Name); err != nil {
+func widen(tx *store.Tx, old *resolve.Profile, wider profile.Profile) error {
+	if err := tx.Remove(old.Name); err != nil {
 		return err
 	}
-	_, err := tx.Ensure(g.Profile)
-	err = cmp.Or(err, tx.Add(g.Name, g.outgrown.Samples()...))
-	for _, pin := range g.outgrown.PinList() {
-		err = cmp.Or(err, tx.Pin(g.Name, pin.Shape, pin.Backend))
+	_, err := tx.Ensure(wider)
+	err = cmp.Or(err, tx.Add(old.Name, old.Samples()...))
+	for _, pin := range old.PinList() {
+		err = cmp.Or(err, tx.Pin(old.Name, pin.Shape, pin.Backend))
 	}
 	return err
 }

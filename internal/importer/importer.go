@@ -16,9 +16,6 @@ import (
 	"github.com/convtune/convtune/internal/store"
 )
 
-// tableDevice stands for the machine of a timing table, which names none.
-const tableDevice = "imported"
-
 // Batch gathers files for one import.
 type Batch struct {
 	Profile  string           // that everything has to go to, if set
@@ -77,7 +74,7 @@ func readStore(file, stream io.Reader) (store.Contents, error) {
 func (b *Batch) addTable(table formats.Table) error {
 	added := &group{
 		Profile: profile.Profile{
-			Name: b.Profile, Machine: profile.Machine{CPU: cmp.Or(table.Device, tableDevice)},
+			Name: b.Profile, Machine: profile.Machine{CPU: cmp.Or(table.Device, profile.UnknownCPU)},
 			Settings: b.Settings, Backends: table.Backends,
 		},
 		samples: table.Samples,
@@ -98,12 +95,8 @@ func (b *Batch) addTable(table formats.Table) error {
 // Commit writes the batch in one transaction, and returns the names of the
 // profiles that it changed. Their models are left to be trained.
 func (b *Batch) Commit(st *store.Store) (names []string, err error) {
-	snapshot, err := st.Snapshot()
-	if err != nil {
-		return nil, err
-	}
 	for _, g := range b.groups {
-		g.prepare(snapshot, b.Warn)
+		g.mergeRepeats(b.Warn)
 	}
 	err = st.Update(func(tx *store.Tx) error {
 		names = nil

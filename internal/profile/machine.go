@@ -5,6 +5,9 @@ import (
 	"fmt"
 )
 
+// UnknownCPU stands for the machine of an imported timing table, which names none.
+const UnknownCPU = "imported"
+
 // Machine describes hardware. It leaves out the host's name and its number of
 // cores, so that machines of one kind share their profiles.
 type Machine struct {

@@ -38,6 +38,14 @@ func (tx *Tx) run(change func(*Tx) error) (err error) {
 	return change(tx)
 }
 
+// Snapshot returns the store's contents with the batch's changes so far. No other
+// process can change them before the batch ends.
+func (tx *Tx) Snapshot() (*resolve.Snapshot, error) {
+	frozen := tx.state
+	tx.state = frozen.fork()
+	return frozen.snapshot()
+}
+
 // Ensure finds or creates the profile for p's machine, settings and backends,
 // marks it as just tuned, and returns it. Without a name, p gets that of the
 // profile it matches, or a new readable one. With a name, it must match any
