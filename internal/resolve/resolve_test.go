@@ -116,6 +116,7 @@ func TestSelect(t *testing.T) {
 		{name: "not an empty one", profiles: store{tuned("x", here), tuned("y", here, untrained, newer)}, want: "x model"},
 		{name: "the only one", profiles: store{tuned("x", far)}, want: "x fallback", warning: "profile x, which was learned on far"},
 		{name: "the only one, of another dtype", profiles: store{tuned("x", far, half)}, want: "x fallback", warning: "dtype=float16"},
+		{name: "imported", profiles: store{tuned("x", profile.Machine{CPU: profile.UnknownCPU})}, want: "x fallback", warning: "x, whose times were imported"},
 		{name: "nearest", profiles: store{tuned("x", far, newer), tuned("y", near)}, want: "y fallback", warning: "near"},
 		{name: "foreign times", profiles: store{tuned("x", far, measured(shape, 1))}, want: "x fallback", warning: "far"},
 		{name: "foreign pin", profiles: store{tuned("x", far, pinned("b"))}, want: "x pinned", warning: "far"},

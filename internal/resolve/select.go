@@ -39,11 +39,17 @@ func (s *Snapshot) Select(q Query) (*Resolver, error) {
 	r := &Resolver{Profile: p, Warnings: q.mismatches("profile "+p.Name, p.Settings)}
 	if q.Profile == "" && !sameMachine(p.Machine, q.Machine) {
 		r.Foreign = true
-		r.Warnings = append(r.Warnings, fmt.Sprintf(
-			"answering from profile %s, which was learned on %s and not on this machine", p.Name, p.Machine.CPU))
+		r.Warnings = append(r.Warnings, foreignWarning(p))
 	}
 	r.Models = s.models(p)
 	return r, nil
+}
+
+func foreignWarning(p *Profile) string {
+	if p.Machine.CPU == profile.UnknownCPU {
+		return fmt.Sprintf("answering from profile %s, whose times were imported and may not hold for this machine; name the profile if they do", p.Name)
+	}
+	return fmt.Sprintf("answering from profile %s, which was learned on %s and not on this machine", p.Name, p.Machine.CPU)
 }
 
 // choose returns nil if the embedded model is to answer.
