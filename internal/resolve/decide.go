@@ -49,6 +49,7 @@ type Choice struct {
 type Resolver struct {
 	Profile  *Profile // is named [Embedded] and owns nothing if no profile suits
 	Models   []Model  // are tried in order; any but the profile's own is a fallback
+	Named    bool     // the profile was asked for by name, so only its backends may answer
 	Foreign  bool     // the profile was learned on another machine, and not asked for by name
 	Warnings []string // go with every decision
 }
@@ -147,8 +148,8 @@ func (r *Resolver) predicted(d *Decision, sample profile.Sample) {
 	}
 }
 
-// usable drops the backends that cannot run the shape and, unless that leaves
-// nothing, those that a borrowed model knows but the profile does not.
+// usable drops the backends that cannot run the shape. Those that only a borrowed
+// model knows are a last resort, and none at all for a named profile.
 func (r *Resolver) usable(ranking []model.Choice, shape conv.Shape, sample profile.Sample) []Choice {
 	var own, others []Choice
 	for _, c := range ranking {
@@ -159,7 +160,7 @@ func (r *Resolver) usable(ranking []model.Choice, shape conv.Shape, sample profi
 			own = append(own, Choice{Backend: c.Backend, TimeUS: c.TimeUS})
 		}
 	}
-	if len(own) == 0 {
+	if len(own) == 0 && !r.Named {
 		return others
 	}
 	return own
@@ -219,7 +220,10 @@ func (r *Resolver) lack() string {
 }
 
 func (r *Resolver) noBackend(shape conv.Shape) error {
-	return fmt.Errorf("%w for %v: %s, and no fallback has one that can", ErrNoBackend, shape, r.lack())
+	if r.Profile.Model == nil {
+		return fmt.Errorf("%w for %v: %s, and none can stand in; run `convtune train`", ErrNoBackend, shape, r.lack())
+	}
+	return fmt.Errorf("%w for %v: %s", ErrNoBackend, shape, r.lack())
 }
 
 func (m Model) title() string {

@@ -57,6 +57,9 @@ func untrained(p *Profile) { p.Model = nil }
 func threads4(p *Profile)  { p.Settings.Threads = 4 }
 func nhwc(p *Profile)      { p.Settings.Layout = conv.NHWC }
 func half(p *Profile)      { p.Settings.DType = "float16" }
+func onlyA(p *Profile)     { p.Backends = p.Backends[:1] }
+
+var allFail = measured(shape, profile.Crashed, profile.Hung, profile.Wrong)
 
 func pinned(backend string) func(*Profile) {
 	return func(p *Profile) { p.Pins[shape] = backend }
@@ -135,9 +138,13 @@ func TestSelect(t *testing.T) {
 		{name: "name against dtype", profiles: store{tuned("x", here)}, query: Query{Profile: "x", DType: "int8"}, err: ErrMismatch},
 		{name: "borrowed model", profiles: store{tuned("x", here, untrained, measured(pointwise, 1)), tuned("y", far), tuned("z", near)}, want: "z fallback", warning: "x has no model"},
 		{
-			name: "no model of other backends", want: "embedded fallback", warning: "x has no model", query: Query{Profile: "x"},
-			profiles: store{tuned("x", here, untrained, func(p *Profile) { p.Backends = p.Backends[1:] }), tuned("y", here)},
+			name: "no model of other backends", want: "embedded fallback", warning: "x has no model",
+			profiles: store{tuned("x", here, newer, untrained, measured(pointwise, 1), onlyA), tuned("y", here)},
 		},
+		{name: "named, with a borrowed model", profiles: store{tuned("x", here, untrained), tuned("y", far)}, query: Query{Profile: "x"}, want: "y fallback", warning: "x has no model"},
+		{name: "named, with no model of its backends", profiles: store{tuned("x", here, untrained)}, query: Query{Profile: "x"}, err: ErrNoBackend},
+		{name: "no backend for the shape", profiles: store{tuned("x", here, allFail)}, want: "embedded fallback", warning: "no backend of profile x"},
+		{name: "named, with no backend for the shape", profiles: store{tuned("x", here, allFail)}, query: Query{Profile: "x"}, err: ErrNoBackend},
 		{name: "no model of another dtype", profiles: store{tuned("x", here, untrained, half), tuned("y", here)}, query: Query{Profile: "x"}, err: ErrNoBackend},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

@@ -36,12 +36,15 @@ func (s *Snapshot) Select(q Query) (*Resolver, error) {
 	if p == nil {
 		return embeddedResolver(q), nil
 	}
-	r := &Resolver{Profile: p, Warnings: q.mismatches("profile "+p.Name, p.Settings)}
-	if q.Profile == "" && !sameMachine(p.Machine, q.Machine) {
+	r := &Resolver{Profile: p, Named: q.Profile != "", Warnings: q.mismatches("profile "+p.Name, p.Settings)}
+	if !r.Named && !sameMachine(p.Machine, q.Machine) {
 		r.Foreign = true
 		r.Warnings = append(r.Warnings, foreignWarning(p))
 	}
 	r.Models = s.models(p)
+	if r.Named && p.Model != nil {
+		r.Models = r.Models[:1]
+	}
 	return r, nil
 }
 
