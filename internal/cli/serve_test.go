@@ -4,7 +4,9 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
+	"errors"
 	"net"
 	"net/http"
 	"os"
@@ -29,8 +31,16 @@ type serveProcess struct {
 
 func startServe(t *testing.T, db string, args ...string) *serveProcess {
 	t.Helper()
-	p := &serveProcess{t: t}
-	p.cmd = exec.Command(os.Args[0], append([]string{"serve", "--db", db, "--listen", "127.0.0.1:0"}, args...)...)
+	return startServing(t, serveCommand(db, args...))
+}
+
+func serveCommand(db string, args ...string) *exec.Cmd {
+	return exec.Command(os.Args[0], append([]string{"serve", "--db", db, "--listen", "127.0.0.1:0"}, args...)...)
+}
+
+func startServing(t *testing.T, cmd *exec.Cmd) *serveProcess {
+	t.Helper()
+	p := &serveProcess{t: t, cmd: cmd}
 	p.cmd.Stderr = &p.stderr
 	stdout, err := p.cmd.StdoutPipe()
 	if err == nil {
@@ -101,6 +111,42 @@ func TestServeRemembersAcrossSignals(t *testing.T) {
 	if !startServe(t, db).dispatch(servertest.Unseen).Cached {
 		t.Error("the decision was lost at SIGKILL")
 	}
+}
+
+func TestServeAnswersFromAReadOnlyStore(t *testing.T) {
+	db := servertest.Store(t).Path()
+	dir := filepath.Dir(db)
+	before := importedBytes(t, db)
+	if err := errors.Join(os.Remove(db+".lock"), os.Chmod(db, 0o444), os.Chmod(dir, 0o555)); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.Chmod(dir, 0o700) })
+	cmd := serveCommand(db)
+	if os.Getuid() == 0 {
+		dropRoot(t, cmd, filepath.Dir(dir))
+	}
+	p := startServing(t, cmd)
+	for _, cached := range []bool{false, true} {
+		if d := p.dispatch(servertest.Measured); d.Source != resolve.Measured || d.Cached != cached {
+			t.Errorf("got %+v, want it measured, with cached %t", d, cached)
+		}
+	}
+	if code := p.end(syscall.SIGTERM); code != exitOK || !strings.Contains(p.stderr.String(), "not saved") {
+		t.Errorf("exit %d, want success and a warning", code)
+	}
+	if !bytes.Equal(importedBytes(t, db), before) {
+		t.Error("the store was written to")
+	}
+}
+
+// dropRoot has cmd run as a user whom permissions bind, from a copy in dir.
+func dropRoot(t *testing.T, cmd *exec.Cmd, dir string) {
+	const nobody = 65534
+	program := filepath.Join(dir, "convtune")
+	if err := errors.Join(os.WriteFile(program, importedBytes(t, cmd.Path), 0o755), os.Chmod(dir, 0o755)); err != nil {
+		t.Fatal(err)
+	}
+	cmd.Path, cmd.SysProcAttr = program, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 }
 
 func TestServeRefinesTheServedProfile(t *testing.T) {

@@ -1,0 +1,81 @@
+//go:build integration && unix
+
+package cli
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/convtune/convtune/internal/fleet"
+	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/server/servertest"
+	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/tuner"
+)
+
+// partialRig invents times on which one backend always wins.
+type partialRig struct {
+	winner string
+	begin  func()
+}
+
+func (partialRig) Backends() []profile.Backend {
+	return []profile.Backend{{Name: "blocked"}, {Name: "native"}}
+}
+func (partialRig) Instances() int     { return 1 }
+func (partialRig) Warnings() []string { return nil }
+func (partialRig) Close()             {}
+
+func (r partialRig) Do(_ context.Context, job tuner.Job) (profile.Sample, error) {
+	r.begin()
+	if r.winner == "blocked" {
+		return servertest.Sample(job.Shape, 10, 20), nil
+	}
+	return servertest.Sample(job.Shape, 20, 10), nil
+}
+
+func TestOneServerAnswersForEachKindOfAFleet(t *testing.T) {
+	const layer = servertest.Measured
+	f := newRealFleet(t)
+	kinds := map[string]profile.Machine{"blocked": machine.This(), "native": {CPU: "other", Arch: "riscv64"}}
+	var begun sync.WaitGroup // so that the run cannot end before both have joined
+	for winner, m := range kinds {
+		conn, err := fleet.Connect(f.ctx, fleet.Server{URL: f.server.URL(), User: "u", Password: "secret"}, func(string) {})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(conn.Close)
+		begun.Add(1)
+		rig := partialRig{winner, sync.OnceFunc(func() { begun.Done(); begun.Wait() })}
+		agent := fleet.Agent{Name: winner, Machine: m, Once: true, Note: func(string) {}}
+		agent.Open = func(context.Context, fleet.Order) (fleet.Rig, error) { return rig, nil }
+		go func() { _ = agent.Run(f.ctx, conn) }() // a failure shows in the coordinator
+	}
+	if err := f.start("tune", layer, "--db", f.db, "--samples=30", "--backends=native,blocked", tinyBounds).Wait(); err != nil {
+		t.Fatal(err)
+	}
+
+	snapshot, err := store.New(f.db).Snapshot()
+	if err != nil || len(snapshot.Profiles) != len(kinds) {
+		t.Fatalf("the store has %+v (%v), want a profile for each kind", snapshot, err)
+	}
+	server := startServe(t, f.db)
+	wantAnswer := func(query, source, backend string) {
+		t.Helper()
+		if d := server.dispatch(query); fmt.Sprint(d.Source) != source || d.Backend != backend || len(d.Warnings) > 0 {
+			t.Errorf("%s: got %+v, want %s by %s", query, d, backend, source)
+		}
+	}
+	wantAnswer(layer, "measured", "blocked")
+	for _, p := range snapshot.Profiles {
+		winner := "blocked"
+		if p.Machine.CPU == "other" {
+			winner = "native"
+		}
+		wantAnswer(layer+"&profile="+p.Name, "measured", winner)
+		wantAnswer("c=64,h=56,w=56,m=64,k=3&profile="+p.Name, "model", winner)
+	}
+}
