@@ -2,6 +2,7 @@ package tuner
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 	"time"
 
@@ -129,16 +130,16 @@ func (a *agenda) next() (task, bool) {
 	return task{job, discovery, false}, err == nil // the bounds may hold no more shapes
 }
 
-// timeIsUp leaves room for the training that follows, where a large profile
-// makes that longer than the few seconds that a run may add to its budget.
-func (a *agenda) timeIsUp() bool {
-	const trainingPerShape, trainingAllowed = time.Millisecond, 8 * time.Second
+// end returns when measuring must end to leave time for training, or zero if
+// there is no deadline. It comes earlier as the profile grows.
+func (a *agenda) end() time.Time {
 	if a.deadline.IsZero() {
-		return false
+		return time.Time{}
 	}
-	reserve := time.Duration(a.known+len(a.samples))*trainingPerShape - trainingAllowed
-	return time.Until(a.deadline) <= max(min(reserve, a.deadline.Sub(a.start)*3/4), 0)
+	return a.deadline.Add(-trainingReserve(a.deadline.Sub(a.start), a.known+len(a.samples), runtime.GOMAXPROCS(0)))
 }
+
+func (a *agenda) timeIsUp() bool { return !a.deadline.IsZero() && time.Until(a.end()) <= 0 }
 
 func (a *agenda) record(t task, s profile.Sample) {
 	switch t.purpose {
@@ -158,7 +159,7 @@ func (a *agenda) record(t task, s profile.Sample) {
 func (a *agenda) share() float64 {
 	share := 0.0
 	if !a.deadline.IsZero() {
-		share = float64(time.Since(a.start)) / float64(max(a.deadline.Sub(a.start), 1))
+		share = float64(time.Since(a.start)) / float64(max(a.end().Sub(a.start), 1))
 	}
 	if a.explorer == nil {
 		share = max(share, float64(len(a.samples))/float64(max(a.planned, 1)))

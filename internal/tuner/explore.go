@@ -19,8 +19,7 @@ const (
 	contenders    = 4
 	guideLeaves   = 32
 	minGuideRows  = 50
-	maxGuideRows  = 2000             // bounds the pause for training it
-	minGuidedTime = 10 * time.Second // less would not repay that pause
+	minGuidedTime = 10 * time.Second // less would not repay the pause for training it
 )
 
 // explorer chooses the fuzzed shapes of a run that has a deadline.
@@ -31,6 +30,7 @@ type explorer struct {
 	allowance float64
 
 	guideAt, deadline time.Time
+	guideRows         int
 	priority          func(conv.Shape) float64 // nil during the broad start
 }
 
@@ -44,8 +44,15 @@ func newExplorer(rig *Rig, plan Plan) *explorer {
 		drawer:  space.drawer(plan.Known),
 		profile: profile.Profile{Settings: rig.Settings(), Backends: rig.Backends()},
 		known:   plan.Known, allowance: workPerShape * math.Sqrt(minutes),
-		guideAt: time.Now().Add(budget / 3), deadline: plan.Deadline,
+		guideAt: time.Now().Add(budget / 3), deadline: plan.Deadline, guideRows: guideRows(budget),
 	}
+}
+
+// guideRows is how many shapes the rough model may learn from. Its training
+// grows with their square, so this holds the pause to a twentieth of the run.
+func guideRows(budget time.Duration) int {
+	const inAMinute, most = 500, 2000
+	return int(min(inAMinute*math.Sqrt(max(budget, 0).Minutes()), most))
 }
 
 // next returns a shape to measure, given what the run has measured so far.
@@ -76,7 +83,7 @@ func (e *explorer) trainGuide(measured []profile.Sample) {
 		return
 	}
 	e.random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
-	guide, err := train.Fit(e.profile, rows[:min(len(rows), maxGuideRows)], train.Options{MaxLeaves: guideLeaves, Quick: true})
+	guide, err := train.Fit(e.profile, rows[:min(len(rows), e.guideRows)], train.Options{MaxLeaves: guideLeaves, Quick: true})
 	if err == nil {
 		e.priority = func(s conv.Shape) float64 { return train.Priority(guide, s) }
 	}

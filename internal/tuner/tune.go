@@ -13,7 +13,7 @@ import (
 
 const (
 	saveInterval = time.Second // the most that a killed run can lose
-	// overtime is how far past its deadline a run may go to finish the user's
+	// overtime is how far past its end measuring may go to finish the user's
 	// own layers, and any shape that is under way.
 	overtime = 5 * time.Second
 )
@@ -60,11 +60,6 @@ func Tune(ctx context.Context, rig *Rig, plan Plan) (Outcome, error) {
 	}
 	r := &run{rig: rig, plan: plan, agenda: newAgenda(rig, plan)}
 	before := rig.health.inBackends.Load()
-	if !plan.Deadline.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, plan.Deadline.Add(overtime))
-		defer cancel()
-	}
 	err := r.measureAndSave(ctx)
 
 	outcome := r.agenda.outcome()
@@ -111,23 +106,36 @@ func (r *run) measureAndSave(ctx context.Context) error {
 // measure keeps one lane busy until the agenda or the time runs out.
 func (r *run) measure(ctx context.Context) error {
 	for {
-		r.mu.Lock()
-		task, ok := r.agenda.next()
-		r.mu.Unlock()
-		if !ok {
-			return nil
-		}
-		sample, err := r.rig.do(ctx, task.Job, task.full)
-		if err != nil {
-			if ctx.Err() != nil {
-				return nil
-			}
+		if more, err := r.measureNext(ctx); !more {
 			return err
 		}
-		r.mu.Lock()
-		r.agenda.record(task, sample)
-		r.mu.Unlock()
 	}
+}
+
+func (r *run) measureNext(ctx context.Context) (more bool, err error) {
+	r.mu.Lock()
+	task, ok := r.agenda.next()
+	end := r.agenda.end()
+	r.mu.Unlock()
+	if !ok {
+		return false, nil
+	}
+	if !end.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, end.Add(overtime))
+		defer cancel()
+	}
+	sample, err := r.rig.do(ctx, task.Job, task.full)
+	if err != nil {
+		if ctx.Err() != nil {
+			return false, nil
+		}
+		return false, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.agenda.record(task, sample)
+	return true, nil
 }
 
 func (r *run) save() error {
