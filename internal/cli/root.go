@@ -114,7 +114,16 @@ fastest for each shape, and serves that knowledge or exports it as code.`,
 	for _, cmd := range a.commands() {
 		root.AddCommand(a.framed(cmd))
 	}
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Args = knownCommand // cobra's own help takes an unknown one for success
 	return root
+}
+
+// knownCommand accepts arguments that name a command, or none.
+func knownCommand(cmd *cobra.Command, args []string) error {
+	_, _, err := cmd.Root().Find(args)
+	return err
 }
 
 // framed notes when cmd starts to run, since any earlier error is one of usage.
