@@ -67,7 +67,7 @@ func Write(w io.Writer, c Copy) error {
 		}
 		for shape := range p.Measured.Shapes() {
 			s, _ := p.Measured.Get(shape)
-			if err := out.Encode(sample{shape, brief(s.Measurements), brief(s.Stale)}); err != nil {
+			if err := out.Encode(sample{shape, brief(s.Measurements), s.Stale}); err != nil {
 				return err
 			}
 		}
@@ -75,7 +75,7 @@ func Write(w io.Writer, c Copy) error {
 	return nil
 }
 
-// brief keeps what a decision rests on.
+// brief keeps what a decision needs of current measurements.
 func brief(measurements []profile.Measurement) []profile.Measurement {
 	kept := make([]profile.Measurement, len(measurements))
 	for i, m := range measurements {
