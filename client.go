@@ -111,12 +111,12 @@ func (c *Client) Decide(s conv.Shape, options ...Option) (Decision, error) {
 	if err := cmp.Or(errShape, errOptions); err != nil {
 		return Decision{}, fmt.Errorf("convtune: %w", err)
 	}
-	return c.decide(s, o)
+	return c.decide(s, o, "")
 }
 
-func (c *Client) decide(s conv.Shape, o settings) (Decision, error) {
+func (c *Client) decide(s conv.Shape, o settings, dtype string) (Decision, error) {
 	state := c.state.Load()
-	r, err := state.Select(resolve.Query{Machine: machine.This(), Profile: state.Profile, Threads: o.threads, Layout: o.layout})
+	r, err := state.Select(resolve.Query{Machine: machine.This(), Profile: state.Profile, Threads: o.threads, Layout: o.layout, DType: dtype})
 	if err != nil {
 		return Decision{}, err
 	}

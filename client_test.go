@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -125,6 +126,19 @@ func TestClientSelectsAProfile(t *testing.T) {
 	c = newClient(t, convtune.ClientConfig{URL: servertest.Start(t, server.Config{Store: st, Profile: servertest.Profile}).URL})
 	if got := decide(t, c, servertest.Measured); got != "here measured native" {
 		t.Errorf("from a server with a profile: got %s", got)
+	}
+}
+
+func TestNewConvTakesNoOtherDTypesProfile(t *testing.T) {
+	st := store.New(filepath.Join(t.TempDir(), "convtune.db"))
+	servertest.AddProfile(t, st, profile.Profile{Name: "half", Settings: profile.Settings{DType: "float16"}}, "cudnn")
+	url := servertest.Start(t, server.Config{Store: st}).URL
+	if _, err := zeroConv(t, servertest.Unseen, convtune.WithClient(newClient(t, convtune.ClientConfig{URL: url}))); err != nil {
+		t.Errorf("the embedded model should answer: %v", err)
+	}
+	named := newClient(t, convtune.ClientConfig{URL: url, Profile: "half"})
+	if _, err := zeroConv(t, servertest.Unseen, convtune.WithClient(named)); err == nil || !strings.Contains(err.Error(), "dtype float16") {
+		t.Errorf("by name: got %v, want an error about the dtype", err)
 	}
 }
 

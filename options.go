@@ -7,6 +7,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/embedded"
+	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/model"
 )
 
@@ -88,7 +89,7 @@ func WithClient(c *Client) Option {
 			return errors.New("the client is nil")
 		}
 		o.rank = func(s conv.Shape, o settings) ([]model.Choice, error) {
-			d, err := c.decide(s, o)
+			d, err := c.decide(s, o, profile.Float32)
 			return d.Ranking, err
 		}
 		return nil
