@@ -160,7 +160,7 @@ func explanationRows(d resolve.Decision) (rows [][]string) {
 		tree = append(tree, fmt.Sprintf("%s = %.6g %s %.6g", step.Feature, step.Value, step.Op, step.Threshold))
 	}
 	if e.ModelBackend != "" {
-		tree = append(tree, fmt.Sprintf("so model %s picks %s", d.Model, e.ModelBackend))
+		tree = append(tree, fmt.Sprintf("model %s picks %s", d.Model, e.ModelBackend))
 	}
 	section("tree", tree...)
 	if e.Doubt != "" {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -54,6 +55,9 @@ func (a *app) warnOfGaps(run tuner.Outcome) {
 
 func (a *app) trainAndSummarise(name string, run tuner.Outcome) (tuner.Summary, error) {
 	m, err := retrain.Profile(a.store(), name, train.Options{})
+	if errors.Is(err, train.ErrNoData) {
+		err = fmt.Errorf("profile %s has no times to train on: %s", name, whyNoTimes(run))
+	}
 	if err != nil {
 		return tuner.Summary{}, err
 	}
@@ -66,6 +70,16 @@ func (a *app) trainAndSummarise(name string, run tuner.Outcome) (tuner.Summary, 
 		return tuner.Summary{}, err
 	}
 	return tuner.Summarise(run, p.Profile, p.Samples(), m), nil
+}
+
+func whyNoTimes(run tuner.Outcome) string {
+	switch {
+	case len(run.Samples) == 0:
+		return "the run measured no shape"
+	case len(run.Problems()) == 0:
+		return "its backends support none of the shapes; see --backends and --bounds"
+	}
+	return "every shape failed or was skipped"
 }
 
 func writeTuneSummary(w io.Writer, s tuner.Summary) error {

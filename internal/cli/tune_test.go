@@ -59,6 +59,19 @@ func TestTuneAgainAddsToTheProfile(t *testing.T) {
 	}
 }
 
+func TestTuneSaysWhyItHasNothingToTrainOn(t *testing.T) {
+	for flags, want := range map[string]string{
+		"--samples 0": "measured no shape",
+		"--samples 0 c=1,h=4222,w=4222,m=30,k=127":                "failed or was skipped",
+		"--samples 2 --backends winograd --bounds k=7,macs=..1e6": "support none of the shapes",
+	} {
+		r := runCLI(t, "", append([]string{"tune", "--db", filepath.Join(t.TempDir(), "db")}, strings.Fields(flags)...)...)
+		if r.code != exitFailure || !strings.Contains(r.stderr, want) {
+			t.Errorf("%s: exit %d and %q, want a failure with %q", flags, r.code, r.stderr, want)
+		}
+	}
+}
+
 func TestTuneUsageErrors(t *testing.T) {
 	for flags, want := range map[string]string{
 		"--budget 0s": "--budget", "--samples -1": "--samples", "--threads 0": "--threads", "--layout chw": "nchw or nhwc",

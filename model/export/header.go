@@ -32,7 +32,11 @@ func describe(m *model.Model, profileName, comment string) string {
 	for _, b := range info.Backends {
 		add("Backend", b.Name+" "+b.Version)
 	}
-	add("Model", fmt.Sprintf("%s, %d leaves, trained on %d shapes", m.Version(), m.Leaves(), info.Shapes))
+	size := fmt.Sprintf("%d leaves", m.Leaves())
+	if m.Leaves() == 1 {
+		size = "one leaf"
+	}
+	add("Model", fmt.Sprintf("%s, %s, trained on %d shapes", m.Version(), size, info.Shapes))
 	add("Regret", regret(info.HeldOut))
 	return text + "\n"
 }
