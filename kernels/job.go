@@ -82,7 +82,8 @@ func invite(j *job) {
 	case invitations <- j:
 	default:
 	}
-	if int(idleHelpers.Load()) < len(invitations) {
+	// In a busy process invitations pile up, but more helpers would only queue too.
+	if idle := int(idleHelpers.Load()); idle < len(invitations) && idle < runtime.GOMAXPROCS(0) {
 		idleHelpers.Add(1)
 		go help()
 	}
