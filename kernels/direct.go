@@ -25,6 +25,9 @@ const (
 	usualPixels   = 1024
 )
 
+// mostReordered is the input, in float32s, past which a window is cut smaller.
+const mostReordered = 1 << 22
+
 func newBlocked(p problem) algorithm {
 	if p.cin > 1 && p.cin == p.cout && p.Groups > 1 && p.set.Lanewise[p.cin] != nil {
 		return newLanewise(p)
@@ -56,14 +59,8 @@ func newLanewise(p problem) algorithm {
 }
 
 func (d *direct) cut(pixels int, parts cut) *direct {
-	vertical, horizontal := d.vertical(), d.horizontal()
 	d.runs, d.bundleLimit = newRuns(&d.geometry), bundleWeights/(d.cin*d.taps())
-	pixels = min(max(pixels, 1)*vertical.spread*horizontal.spread, mostPixels)
-	leastRows := vertical.spread
-	if d.planar {
-		leastRows *= min(d.KH, 4) // or most of the reordering is of rows that neighbours share
-	}
-	d.grid = newGrid(&d.geometry, 1, pixels, leastRows, parts).share(d.threads, d.cout > d.N*d.oh*d.ow || d.Groups > 1)
+	d.grid = d.windows(pixels, parts).share(d.threads, d.cout > d.N*d.oh*d.ow || d.Groups > 1)
 	if d.planar {
 		widest := d.filter.strips[0].width
 		d.bundleLimit = min(d.bundleLimit, widest)
@@ -75,11 +72,34 @@ func (d *direct) cut(pixels int, parts cut) *direct {
 	return d
 }
 
+func (d *direct) windows(pixels int, parts cut) grid {
+	down, across := d.vertical().spread, d.horizontal().spread
+	pixels = min(max(pixels, 1)*down*across, mostPixels)
+	if !d.planar {
+		return newGrid(&d.geometry, 1, pixels, down, parts)
+	}
+	leastRows := down * min(d.KH, 4) // or most of the reordering is of rows that neighbours share
+	reordered := func(g grid) int {
+		return d.mostInputPixels(g.largest()) * roundUp(d.filter.mostInputs(parts), lineFloats)
+	}
+	// With a long stride, or a kernel as large as the image, a few outputs read a
+	// great deal. Halving doesn't repay where it is the kernel's own reach that is large.
+	g := newGrid(&d.geometry, 1, pixels, leastRows, parts)
+	for ; pixels > 1 && reordered(g) > mostReordered; pixels /= 2 {
+		if smaller := newGrid(&d.geometry, 1, pixels/2, leastRows, parts); reordered(smaller) <= reordered(g)/3*2 {
+			g = smaller
+		} else if reordered(smaller) < reordered(g) {
+			break
+		}
+	}
+	return g
+}
+
 func (d *direct) plan() (int, needs) {
 	out := d.grid.largest()
 	return d.grid.tasks(), needs{
 		set: d.set, in: d.mostInputPixels(out) * d.inChannels, out: out.pixels() * d.outChannels,
-		rows: out.pixels(), regions: d.runs.mostRegions(out),
+		rows: out.pixels(), regions: d.runs.mostRegions(out), runs: d.runs.mostAcross(out),
 	}
 }
 

@@ -59,7 +59,10 @@ func packProduct(p *problem, s strip) filter {
 func (a *nativeTransposed) plan() (int, needs) {
 	out, widest := a.grid.largest(), a.strips[0]
 	inputs := a.mostInputPixels(out)
-	n := needs{set: a.set, a: inputs * a.taps() * widest.out.len(), rows: max(inputs, out.pixels()), regions: a.runs.mostRegions(out)}
+	n := needs{
+		set: a.set, a: inputs * a.taps() * widest.out.len(),
+		rows: max(inputs, out.pixels()), regions: a.runs.mostRegions(out), runs: a.runs.mostAcross(out),
+	}
 	if a.planar {
 		n.in, n.out = inputs*a.cin, out.pixels()*widest.out.len()
 	}

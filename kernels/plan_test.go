@@ -91,6 +91,7 @@ func TestScratchIsBoundedByTheBlocking(t *testing.T) {
 		"c=32,h=2,w=8000000,m=32,k=3,p=1", "c=512,h=1440,w=2560,m=64,k=4,s=2,p=1,transposed=1",
 		"c=256,h=1440,w=2560,m=64,k=3,d=36,p=36", "c=4,h=1,w=1,m=4,k=3,d=8000000,p=8000000",
 		"c=3,h=1440,w=2560,m=64,k=32,s=32", "n=4096,c=64,h=7,w=7,m=64,k=3,p=1",
+		"n=4096,c=64,h=32,w=32,m=10,k=32", "n=4096,c=64,h=32,w=32,m=64,g=64,k=32", "c=256,h=1440,w=2560,m=8,k=17,s=64",
 	} {
 		eachPlan(t, text, 1, func(t *testing.T, _ Backend, p *Plan) {
 			if p.ScratchBytes() > 64<<20 {

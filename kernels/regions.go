@@ -28,20 +28,24 @@ func (all *runs) mostRegions(window box) int {
 	return min(window.pixels(), len(all.down)*len(all.side))
 }
 
+func (all *runs) mostAcross(window box) int { return min(window.cols.len(), len(all.side)) }
+
 // findRegions lists the window's pixels in w.rows, region by region, with their
 // places in the given channels of the output and the input.
 func (all *runs) findRegions(w *workspace, to, from *tensor, window box, toChannel, fromChannel int) {
 	vertical, horizontal := all.vertical, all.horizontal
 	step := simd.Row{A: horizontal.stride * from.pixel, C: horizontal.spread * to.pixel}
-	rows, regions := w.rows[:0], w.regions[:0]
+	rows, regions, across := w.rows[:0], w.regions[:0], w.runs[:0]
+	for _, side := range all.side {
+		if side = horizontal.within(side, window.cols); side.count > 0 {
+			across = append(across, side)
+		}
+	}
 	for _, down := range all.down {
 		if down = vertical.within(down, window.rows); down.count == 0 {
 			continue
 		}
-		for _, side := range all.side {
-			if side = horizontal.within(side, window.cols); side.count == 0 {
-				continue
-			}
+		for _, side := range across {
 			start := len(rows)
 			for n := window.images.lo; n < window.images.hi; n++ {
 				for i := range down.count {

@@ -14,14 +14,14 @@ const (
 
 // needs is the working memory of one thread, in elements.
 type needs struct {
-	set                            *simd.Set
-	in, out, a, b                  int
-	rows, regions, offsets, pieces int
+	set                                  *simd.Set
+	in, out, a, b                        int
+	rows, regions, runs, offsets, pieces int
 }
 
 func (n *needs) bytes() int {
 	return (n.in+n.out+n.a+n.b)*floatSize + n.rows*int(unsafe.Sizeof(simd.Row{})) + n.regions*int(unsafe.Sizeof(region{})) +
-		n.offsets*int(unsafe.Sizeof(0)) + n.pieces*int(unsafe.Sizeof(simd.Piece{}))
+		n.runs*int(unsafe.Sizeof(run{})) + n.offsets*int(unsafe.Sizeof(0)) + n.pieces*int(unsafe.Sizeof(simd.Piece{}))
 }
 
 // workspace is one thread's working memory. It grows to fit the plans that use it.
@@ -32,6 +32,7 @@ type workspace struct {
 	a, b    []float32 // for the algorithm's own use
 	rows    []simd.Row
 	regions []region
+	runs    []run
 	offsets []int
 	pieces  []simd.Piece
 	args
@@ -57,7 +58,7 @@ func (w *workspace) reserve(n *needs) {
 		return taken
 	}
 	w.in, w.out, w.a, w.b = take(n.in), take(n.out), take(n.a), take(n.b)
-	w.rows, w.regions = slices.Grow(w.rows[:0], n.rows), slices.Grow(w.regions[:0], n.regions)
+	w.rows, w.regions, w.runs = slices.Grow(w.rows[:0], n.rows), slices.Grow(w.regions[:0], n.regions), slices.Grow(w.runs[:0], n.runs)
 	w.offsets, w.pieces = slices.Grow(w.offsets[:0], n.offsets), slices.Grow(w.pieces[:0], n.pieces)
 }
 
