@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/convtune/convtune/internal/bench"
 	"github.com/convtune/convtune/internal/compare"
@@ -25,8 +27,8 @@ func (a *app) compareCommand() *cobra.Command {
 		Long: `Compare takes two timing tables, bench JSON files or profiles, in any mix.
 NAME@previous is a profile as it was before its last upgrade.
 
-Differences within the noise are ties. The exit code is 3 if a backend newly
-fails on a shape, or is slower by more than both the noise and --threshold.`,
+Differences within the noise are ties. The exit code is 3 if a backend is gone,
+newly fails on a shape, or is slower by more than both the noise and --threshold.`,
 		Example: `  convtune compare before.json after.json
   convtune compare old.csv new.csv --threshold 10%
   convtune compare xeon-t1@previous xeon-t1`,
@@ -114,7 +116,8 @@ func (a *app) profileRun(name string) (compare.Run, error) {
 }
 
 func (a *app) readRun(name string, file io.Reader) (compare.Run, error) {
-	in := bufio.NewReader(file)
+	// PowerShell saves a command's output as UTF-16, or with a byte-order mark.
+	in := bufio.NewReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
 	head, _ := in.Peek(512) // the reader that follows meets any error again
 	if store.HasMagic(head) {
 		return compare.Run{}, fmt.Errorf("%s is a store; give it as --db and name its profiles, or export them with --format csv", name)
@@ -127,5 +130,5 @@ func (a *app) readRun(name string, file io.Reader) (compare.Run, error) {
 	if err != nil {
 		return compare.Run{}, fmt.Errorf("%s: %w", name, err)
 	}
-	return compare.Run{Machine: r.Machine, Settings: r.Settings, Backends: r.Backends, Samples: r.Samples()}, nil
+	return compare.Run{Machine: r.Machine, Settings: r.Settings, Instances: r.Instances, Backends: r.Backends, Samples: r.Samples()}, nil
 }

@@ -13,6 +13,8 @@ import (
 func TestCompareTables(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const head = "network,c,h,w,m,kh,kw,a_us,b_us\n=net,8,9,9,8,1,1,50,60\n=net,8,9,9,8,3,3,"
+	const benched = `{"format":1,"backends":[{"name":"a"}],"networks":[{"layers":[
+		{"shape":"c=8,h=9,w=9,m=8,k=3","measurements":[{"backend":"a","status":"ok","time_us":10700}]}]}]}`
 	if err := os.WriteFile("old.csv", []byte(head+"7000,9000\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -21,16 +23,20 @@ func TestCompareTables(t *testing.T) {
 		code         int
 		want         string
 	}{
-		"a tie":               {head + "7100,9000\n", "", exitOK, "ties: 4"},
-		"a regression":        {head + "10700,9000\n", "", exitRegression, "7 ms  10.7 ms  +52.9%"},
-		"a changed winner":    {head + "7000,3000\n", "", exitOK, "CHANGED WINNER"},
-		"a higher threshold":  {head + "10700,9000\n", "--threshold 1.6x", exitOK, "Slower: 1"},
-		"a lower threshold":   {head + "7700,9000\n", "--threshold 5", exitRegression, "regression"},
-		"a new failure":       {head + "7000,\n", "--format json", exitRegression, `"cause": "no time"`},
-		"a formula as a name": {head + "7000,\n", "--format csv", exitRegression, ",'=net,b,9000,,true"},
-		"a bad threshold":     {"", "--threshold NaN", exitUsage, "20%"},
-		"other JSON":          {`{"nodes": []}`, "", exitFailure, "not what bench"},
-		"other shapes":        {"c,h,w,m,kh,kw,a_us\n1,1,1,1,1,1,5\n", "", exitFailure, "no shape in common"},
+		"a tie":                 {head + "7100,9000\n", "", exitOK, "ties: 4"},
+		"a regression":          {head + "10700,9000\n", "", exitRegression, "7 ms  10.7 ms  +52.9%"},
+		"a changed winner":      {head + "7000,3000\n", "", exitOK, "CHANGED WINNER"},
+		"a higher threshold":    {head + "10700,9000\n", "--threshold 1.6x", exitOK, "Slower: 1"},
+		"a lower threshold":     {head + "7700,9000\n", "--threshold 5", exitRegression, "regression"},
+		"a new failure":         {head + "7000,\n", "--format json", exitRegression, `"cause": "no time"`},
+		"an empty cell's doubt": {head + "7000,\n", "", exitRegression, "compare such profiles by name"},
+		"a lost backend":        {"c,h,w,m,kh,kw,a_us\n8,9,9,8,1,1,50\n", "", exitRegression, "not in the new run"},
+		"marked JSON":           {"\ufeff" + benched, "", exitRegression, "7 ms  10.7 ms"},
+		"UTF-16 JSON":           {"\xff\xfe" + strings.Join(strings.Split(benched, ""), "\x00") + "\x00", "", exitRegression, "7 ms  10.7 ms"},
+		"a formula as a name":   {head + "7000,\n", "--format csv", exitRegression, ",'=net,b,9000,,true"},
+		"a bad threshold":       {"", "--threshold NaN", exitUsage, "20%"},
+		"other JSON":            {`{"nodes": []}`, "", exitFailure, "not what bench"},
+		"other shapes":          {"c,h,w,m,kh,kw,a_us\n1,1,1,1,1,1,5\n", "", exitFailure, "no shape in common"},
 	} {
 		r := runCLI(t, tt.input, strings.Fields("compare old.csv - "+tt.flags)...)
 		if r.code != tt.code || !strings.Contains(r.stdout+r.stderr, tt.want) {

@@ -99,6 +99,15 @@ func Runs(before, after Run, threshold float64) (*Result, error) {
 		}
 		r.summarise(pairs, before.backend(backend), after.backend(backend), n)
 	}
+	if after.isTable() && len(r.Failures) > 0 {
+		r.Warnings = append(r.Warnings, "an empty cell counts as a failure, but a table exported from a tuned profile also has them "+
+			"where a slow backend was cut short; compare such profiles by name, or use bench")
+	}
+	for _, backend := range before.Backends {
+		if !slices.Contains(backends, backend.Name) {
+			r.judgeLost(pairs, backend.Name)
+		}
+	}
 	for _, p := range pairs {
 		r.judgeWinner(p, n)
 	}
@@ -115,11 +124,24 @@ func (r *Result) judge(p pair, backend string, n noise) {
 	case timed(was) && timed(now):
 		r.judgeTimes(p, was, now, n)
 	case timed(was) && failed(now):
-		r.Failures = append(r.Failures, Failure{p.Place, backend, was.TimeUS, cause(now)})
-		r.Regressions++
+		r.fail(p, was, cause(now))
 	case failed(was) && now.Status == profile.OK:
 		r.Fixes = append(r.Fixes, Failure{p.Place, backend, now.TimeUS, cause(was)})
 	}
+}
+
+// judgeLost files a backend that the new run lacks, as when an upgrade drops it.
+func (r *Result) judgeLost(pairs []pair, backend string) {
+	for _, p := range pairs {
+		if was, _ := p.of(backend); timed(was) {
+			r.fail(p, was, "not in the new run")
+		}
+	}
+}
+
+func (r *Result) fail(p pair, was profile.Measurement, cause string) {
+	r.Failures = append(r.Failures, Failure{p.Place, was.Backend, was.TimeUS, cause})
+	r.Regressions++
 }
 
 func (r *Result) judgeTimes(p pair, was, now profile.Measurement, n noise) {

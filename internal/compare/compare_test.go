@@ -88,6 +88,8 @@ func TestVerdicts(t *testing.T) {
 	a, b := took("a", 100), took("b", 200)
 	unrenewed := one(b)
 	unrenewed.Partial = true
+	withoutB := one(a)
+	withoutB.Backends = withoutB.Backends[:1]
 	for name, tt := range map[string]struct {
 		before, after Run
 		want          counts
@@ -101,6 +103,8 @@ func TestVerdicts(t *testing.T) {
 		"winners swap in a tie":   {one(a, took("b", 101)), one(took("a", 101), took("b", 100)), counts{ties: 2}},
 		"newly wrong":             {one(a, b), one(a, with(took("b", 0), profile.Wrong, 0)), counts{regressions: 1, failures: 1, ties: 1}},
 		"the winner's cell empty": {one(a, b), one(b), counts{regressions: 1, failures: 1, winners: 1, ties: 1}},
+		"a backend is gone":       {one(a, b), withoutB, counts{regressions: 1, failures: 1, ties: 1}},
+		"an unused one is gone":   {one(a), withoutB, counts{ties: 1}},
 		"works again":             {one(a), one(a, b), counts{fixes: 1, ties: 1}},
 		"not yet renewed":         {one(a, b), unrenewed, counts{ties: 1}},
 		"not tried":               {one(a), one(with(took("a", 0), profile.TooLarge, 0)), counts{}},
@@ -130,11 +134,13 @@ func TestRepeatedShapesCountOnceInAnyOrder(t *testing.T) {
 
 func TestWhatCannotBeComparedIsSaid(t *testing.T) {
 	row := []profile.Measurement{took("a", 1), took("b", 1)}
-	before, after := run(row, row), run(row[:1])
-	after.Backends = after.Backends[:1]
+	before, after := run(row[:1], row[:1]), run(row)
+	before.Backends, before.Instances, after.Instances = before.Backends[:1], 1, 2
 	r := compared(t, before, after, 1.2)
-	if text := strings.Join(r.Warnings, "\n"); r.Regressions > 0 || !strings.Contains(text, "b is only in the old") || !strings.Contains(text, "1 only in the old") {
-		t.Errorf("%d regressions, and warnings %q", r.Regressions, text)
+	for _, want := range []string{"b is only in the new", "1 only in the old", "instances differ: 1, then 2"} {
+		if text := strings.Join(r.Warnings, "\n"); r.Regressions > 0 || !strings.Contains(text, want) {
+			t.Errorf("%d regressions, and warnings %q; want none, and %q", r.Regressions, text, want)
+		}
 	}
 	if _, err := Runs(before, run(), 1.2); err == nil {
 		t.Error("runs without a common shape passed")

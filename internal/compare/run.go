@@ -14,14 +14,17 @@ const noTime profile.Status = "no time"
 
 // Run is one side of a comparison. A timing table leaves Machine and Settings zero.
 type Run struct {
-	Machine  profile.Machine
-	Settings profile.Settings
-	Backends []profile.Backend // all that were tried, even if they have no time
-	Samples  []profile.Sample
+	Machine   profile.Machine
+	Settings  profile.Settings
+	Instances int               // that ran at once; 0 if unknown
+	Backends  []profile.Backend // all that were tried, even if they have no time
+	Samples   []profile.Sample
 	// Partial says that a missing measurement may only be waiting its turn, as
 	// in a profile after an upgrade. Otherwise it is a failure.
 	Partial bool
 }
+
+func (r Run) isTable() bool { return r.Settings == profile.Settings{} }
 
 func (r Run) backend(name string) profile.Backend {
 	for _, b := range r.Backends {
@@ -77,8 +80,11 @@ func mismatches(before, after Run) []string {
 	if a, b := before.Machine, after.Machine; a.CPU != "" && b.CPU != "" && a.Fingerprint() != b.Fingerprint() {
 		warnings = append(warnings, fmt.Sprintf("the machines differ: %s, then %s", a.CPU, b.CPU))
 	}
-	if a, b := before.Settings, after.Settings; a.DType != "" && b.DType != "" && a != b {
+	if a, b := before.Settings, after.Settings; !before.isTable() && !after.isTable() && a != b {
 		warnings = append(warnings, fmt.Sprintf("the settings differ: %+v, then %+v", a, b))
+	}
+	if a, b := before.Instances, after.Instances; a > 0 && b > 0 && a != b {
+		warnings = append(warnings, fmt.Sprintf("the instances differ: %d, then %d", a, b))
 	}
 	for _, side := range []struct {
 		name       string
