@@ -15,6 +15,7 @@ func TestParseGivesTheCanonicalText(t *testing.T) {
 	tests := []struct{ name, text, want string }{
 		{"list", layer, layer},
 		{"list without groups", "1,64,56,56,128,3,3,1,1,1,1", layer},
+		{"row of a Python list", "[1, 64, 56, 56, 128, 3, 3, 1, 1, 1, 1],", layer},
 		{"Python list", " [1, 64, 56, 56, 128, 3, 3, 1, 1, 1, 1, 1, 1, 1,] ", layer},
 		{"spaces only", "(1 64 56 56 128 3 3 1 1 1 1)", layer},
 		{"keyed", "c=64, H=56,w = 56,m=128,k=3,p=1", layer},

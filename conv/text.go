@@ -65,9 +65,11 @@ func (s *Shape) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
+// unbracket also drops the comma that follows a row pasted from a longer list.
 func unbracket(text string) string {
-	if n := len(text); n >= 2 && (text[0] == '[' && text[n-1] == ']' || text[0] == '(' && text[n-1] == ')') {
-		return strings.TrimSpace(text[1 : n-1])
+	t := strings.TrimSuffix(text, ",")
+	if n := len(t); n >= 2 && (t[0] == '[' && t[n-1] == ']' || t[0] == '(' && t[n-1] == ')') {
+		return strings.TrimSpace(t[1 : n-1])
 	}
 	return text
 }

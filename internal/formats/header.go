@@ -47,7 +47,7 @@ var spellings = map[string]string{
 	"h w":        "hw inputsize imagesize insize",
 	"kh kw":      "k kernel kernelsize kernelshape ksize filtersize",
 	"sh sw":      "s stride strides",
-	"ph pw":      "p pad padding",
+	"ph pw":      "p pad pads padding",
 	"dh dw":      "d dilation dilations",
 	"oph opw":    "outputpadding",
 	colShape:     "",

@@ -139,6 +139,8 @@ func (l *list) flush() error {
 func (l *list) addLiteral(literal string) error {
 	layer, err := Literal(literal, l.bench.transposed)
 	switch {
+	case strings.HasPrefix(literal, "{"):
+		return errors.New("a JSON object or Python dict is not a shape; use a list, or a table such as --format csv writes")
 	case errors.Is(err, conv.ErrVolumetric):
 		l.skipped.add(skipVolumetric)
 		return nil

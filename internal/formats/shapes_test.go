@@ -58,6 +58,7 @@ var shapeFiles = []struct{ name, text, want, warning string }{
 	{"benchdnn options", "--mb=1 ic64ih56\\\noc128kh3ph1 --dir=BWD_D ic1ih1oc1kh1\n--reset --batch=/etc/passwd ic3ih224oc64kh7sh2ph3", shapeA + "|" + shapeB, "1 backward, 1 --batch includes"},
 	{"benchdnn deconvolution", "./benchdnn --deconv mb1ic8ih4oc2oh8kh3sh2ph1", "c=8,h=4,w=4,m=2,kh=3,kw=3,sh=2,sw=2,ph=1,pw=1,transposed=1,oph=1,opw=1", ""},
 
+	{"table with ONNX's titles", "c,h,w,m,kernel_shape,strides,pads,dilations,group\n64,56,56,128,3,1,1,1,1", shapeA, ""},
 	{"table with common titles", "Layer,In Channels,out_channels,Height,Width,kernel_size,padding,repeats\nc1,64,128,56,56,\"(3, 3)\",1,2", shapeA + "*2 c1", ""},
 	{"table in cuDNN's letters", "N,C,H,W,K,R,S,pad_h,pad_w\n1,64,56,56,128,3,3,1,1", shapeA, ""},
 	{"table of literals", "shape,note\n\"" + shapeA + "\",x", shapeA, `ignoring the columns ["note"]`},
@@ -107,6 +108,7 @@ func TestReadShapesNamesTheFault(t *testing.T) {
 		shapeA[1:]:                 "line 1: the row's first cell has no number",
 		"#REF!" + shapeA[1:]:       "line 1: the row's first cell has no number",
 		"net:resnet50":             "line 1: invalid shape",
+		"[\n{\"c\": 1}]":           "line 2: a JSON object",
 		"other.csv":                "line 1: invalid shape",
 		"ic1id4oc1kd1":             "records skipped: 1 3-D",
 		"--mb=1,2 ic1ih1oc1kh1":    "--mb is",
