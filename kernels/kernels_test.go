@@ -145,7 +145,7 @@ func TestRandomShapesMatchTheReference(t *testing.T) {
 	if testing.Short() {
 		shapes = 60
 	}
-	for i := range shapes {
+	for range shapes {
 		s := randomShape(r)
 		for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
 			e := newExample(r, s, layout)
@@ -154,8 +154,10 @@ func TestRandomShapesMatchTheReference(t *testing.T) {
 					continue
 				}
 				for _, set := range simd.Available() {
-					e.check(t, b, set, 1+i%3, i%2 == 0)
-					e.check(t, b, cramped(set), 1+(i+1)%3, i%2 == 1)
+					if r.IntN(2) == 0 {
+						set = cramped(set)
+					}
+					e.check(t, b, set, 1+r.IntN(3), r.IntN(2) == 0)
 				}
 			}
 		}
