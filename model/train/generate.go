@@ -99,3 +99,29 @@ func scaleChannels(channels int, factor float64) int {
 	}
 	return scale(channels, factor)
 }
+
+// holdBack keeps a backend that won no measured row as far behind on generated
+// ones as it ever was. From few rows, the teacher can dream up wins for it.
+func holdBack(generated, rows []*row) {
+	closest := slices.Repeat([]float64{math.Inf(1)}, len(rows[0].cells))
+	for _, r := range rows {
+		for b, c := range r.cells {
+			if c.hasTime() {
+				closest[b] = min(closest[b], c.us/r.cells[r.best].us)
+			}
+		}
+	}
+	for _, r := range generated {
+		fastest := math.Inf(1) // of those that have won
+		for b, c := range r.cells {
+			if c.hasTime() && closest[b] <= 1 {
+				fastest = min(fastest, c.us)
+			}
+		}
+		for b, c := range r.cells {
+			if c.hasTime() && closest[b] > 1 && !math.IsInf(fastest, 1) {
+				r.cells[b].us = max(c.us, fastest*closest[b])
+			}
+		}
+	}
+}

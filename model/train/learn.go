@@ -38,6 +38,7 @@ func newLesson(rows []*row, backends []profile.Backend) *lesson {
 
 	generated := generate(rows, backends, n)
 	t.label(generated)
+	holdBack(generated, rows)
 	return &lesson{rows, t, gather(scout.byLeaf(slices.Concat(measured, newExamples(generated, 1-share))))}
 }
 

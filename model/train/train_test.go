@@ -132,6 +132,25 @@ func TestDegenerateData(t *testing.T) {
 	}
 }
 
+func TestFewRowsInventNoWinner(t *testing.T) {
+	const loser = "torch.nnpack"
+	p, layers := timings("networks")
+	tried := 0
+	for few := range slices.Chunk(layers, 23) {
+		if slices.ContainsFunc(few, func(s profile.Sample) bool { best, _ := s.Best(); return best.Backend == loser }) {
+			continue
+		}
+		tried++
+		m := must(Fit(p, few, Options{Quick: true}))
+		if i := slices.IndexFunc(layers, func(s profile.Sample) bool { return m.Select(s.Shape) == loser }); i >= 0 {
+			t.Errorf("%s won none of the rows from %v on, but is chosen for %v", loser, few[0].Shape, layers[i].Shape)
+		}
+	}
+	if tried == 0 {
+		t.Errorf("%s wins in every set of rows", loser)
+	}
+}
+
 func TestLimitOnLeaves(t *testing.T) {
 	p, samples := timings("fuzz")
 	if m := must(Fit(p, samples[:150], Options{MaxLeaves: 8})); m.Leaves() > 8 || m.Leaves() < 4 {
