@@ -15,9 +15,9 @@ func trainingTime(shapes, cores int) time.Duration {
 		perShape     = time.Millisecond
 		usefulCores  = 2 // one for the model and one for its trial
 	)
-	n := time.Duration(shapes)
+	n := int64(shapes)
 	generated := min(n*n/10, 70*n, 80_000)
-	return (generated*perGenerated + n*perShape) / time.Duration(min(cores, usefulCores))
+	return (time.Duration(generated)*perGenerated + time.Duration(n)*perShape) / time.Duration(min(cores, usefulCores))
 }
 
 // trainingReserve is the part of a budget that training needs. A quarter is
