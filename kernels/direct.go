@@ -61,6 +61,7 @@ func newLanewise(p problem) algorithm {
 func (d *direct) cut(pixels int, parts cut) *direct {
 	d.runs, d.bundleLimit = newRuns(&d.geometry), bundleWeights/(d.cin*d.taps())
 	d.grid = d.windows(pixels, parts).share(d.threads, d.cout > d.N*d.oh*d.ow || d.Groups > 1)
+	d.grid.refine(&d.grid.parts, d.threads, 1)
 	if d.planar {
 		widest := d.filter.strips[0].width
 		d.bundleLimit = min(d.bundleLimit, widest)
@@ -114,7 +115,10 @@ func (d *direct) run(w *workspace, dst, src []float32, task int) {
 		in := d.inside(d.reach(window, inputs))
 		from, to = holding(w.in, in, d.inChannels, false), holding(w.out, window, d.outChannels, false)
 		first = inputs.lo
-		w.copy(&from, &input, in)
+		if w.prepared != in {
+			w.prepared = in
+			w.copy(&from, &input, in)
+		}
 	}
 	d.runs.findRegions(w, &to, &from, window, 0, first)
 

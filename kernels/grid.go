@@ -58,6 +58,14 @@ func (g grid) share(threads int, channelsFirst bool) grid {
 	return g
 }
 
+// refine halves the pieces of one of g's cuts, down to leastUnits, until each
+// thread has several tasks. A fast thread can then relieve a slow one.
+func (g *grid) refine(c *cut, threads, leastUnits int) {
+	for threads > 1 && g.tasks() < 6*threads && 2*c.pieces*leastUnits <= c.units() {
+		c.pieces *= 2
+	}
+}
+
 func (g *grid) tasks() int { return g.images.pieces * g.rows.pieces * g.cols.pieces * g.parts.pieces }
 
 // at returns a task's window, with no channels yet, and its part.

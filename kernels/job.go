@@ -14,7 +14,6 @@ type job struct {
 	dst, src   []float32
 	workspaces []*workspace // one a seat; the caller's is the first
 
-	next     atomic.Int64 // task
 	seats    atomic.Int32 // still open to helpers
 	finished atomic.Int32 // helpers
 }
@@ -23,11 +22,12 @@ func (j *job) run(p *Plan, dst, src []float32) {
 	for len(j.workspaces) < p.threads {
 		j.workspaces = append(j.workspaces, new(workspace))
 	}
-	for _, w := range j.workspaces[:p.threads] {
+	for seat, w := range j.workspaces[:p.threads] {
 		w.reserve(&p.needs)
+		w.next.Store(int64(seat * p.tasks / p.threads))
+		w.end = (seat + 1) * p.tasks / p.threads
 	}
 	j.plan, j.dst, j.src = p, dst, src
-	j.next.Store(0)
 	if seats := int32(p.threads - 1); seats == 0 {
 		j.work(0)
 	} else {
@@ -46,12 +46,17 @@ func (j *job) run(p *Plan, dst, src []float32) {
 	j.plan, j.dst, j.src = nil, nil, nil
 }
 
+// work does the seat's own tasks, which share their input, and then any that
+// slower threads have left.
 func (j *job) work(seat int32) {
-	w := j.workspaces[seat]
-	for task := int(j.next.Add(1)) - 1; task < j.plan.tasks; task = int(j.next.Add(1)) - 1 {
-		j.plan.algorithm.run(w, j.dst, j.src, task)
+	w, threads := j.workspaces[seat], j.plan.threads
+	for i := range threads {
+		owner := j.workspaces[(int(seat)+i)%threads]
+		for task := int(owner.next.Add(1)) - 1; task < owner.end; task = int(owner.next.Add(1)) - 1 {
+			j.plan.algorithm.run(w, j.dst, j.src, task)
+		}
 	}
-	w.args = args{} // let go of the caller's tensors
+	w.args, w.prepared = args{}, box{} // let go of the caller's tensors
 }
 
 // join takes a seat if one is open. The invitation may be from an earlier Run.

@@ -41,6 +41,9 @@ func newNativePlanar(p problem) algorithm {
 		a.grid.rows, a.grid.cols = newCut(p.oh, 1, 1), newCut(p.ow, a.panel, panels)
 	}
 	a.grid = a.grid.share(p.threads, p.Groups > 1 || p.cout > p.N*p.oh*p.ow)
+	// Finer than this, and unfolding or reading the weights again would show.
+	a.grid.refine(&a.grid.cols, p.threads, 2)
+	a.grid.refine(&a.grid.parts, p.threads, 40)
 	return a
 }
 

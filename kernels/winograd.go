@@ -39,6 +39,7 @@ func winogradOf(m int) func(problem) algorithm {
 			tiles = mostTiles
 		}
 		a.grid = newGrid(&a.geometry, m, tiles, 2, parts).share(p.threads, p.Groups > 1 || p.cout*m*m > 8*p.N*p.oh*p.ow)
+		a.grid.refine(&a.grid.parts, p.threads, 1)
 		a.inChannels = roundUp(a.filter.mostInputs(a.grid.parts), p.set.Lanes)
 		return a
 	}
@@ -92,11 +93,13 @@ func (a *winograd) run(w *workspace, dst, src []float32, task int) {
 	tiles := tiled.pixels() / (a.m * a.m)
 	inStep, outStep := staggered(tiles*a.inChannels), staggered(tiles*a.outChannels) // between positions
 
-	padded := a.reach(tiled, inputs)
-	from := holding(w.in, padded, a.inChannels, false)
-	w.pad(&from, &input, padded, a.inside(padded))
-	w.transform.Matrix, w.transform.Vectors = a.matrices.In, ceilDiv(inputs.len(), a.set.Lanes)
-	a.eachTileRow(w, tiled, &from, w.a, a.inChannels, inStep, true)
+	if padded := a.reach(tiled, inputs); w.prepared != padded {
+		w.prepared = padded
+		from := holding(w.in, padded, a.inChannels, false)
+		w.pad(&from, &input, padded, a.inside(padded))
+		w.transform.Matrix, w.transform.Vectors = a.matrices.In, ceilDiv(inputs.len(), a.set.Lanes)
+		a.eachTileRow(w, tiled, &from, w.a, a.inChannels, inStep, true)
+	}
 
 	w.rows = appendRows(w.rows[:0], tiles, simd.Row{A: a.inChannels, C: a.outChannels}, simd.Row{})
 	for len(strips) > 0 {

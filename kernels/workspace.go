@@ -2,6 +2,7 @@ package kernels
 
 import (
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/convtune/convtune/kernels/internal/simd"
@@ -36,6 +37,11 @@ type workspace struct {
 	offsets []int
 	pieces  []simd.Piece
 	args
+
+	prepared box // the input that the last task left reordered or transformed
+
+	next atomic.Int64 // the seat's share of a job's tasks
+	end  int
 }
 
 // args are passed through function values, and would escape from the stack.
