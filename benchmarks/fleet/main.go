@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/fleet"
 	"github.com/convtune/convtune/internal/fleet/natstest"
 	"github.com/convtune/convtune/internal/machine"
@@ -25,7 +26,7 @@ import (
 )
 
 var (
-	window    = flag.Duration("time", 20*time.Second, "how long real agents measure in each round")
+	window    = flag.Duration("time", 15*time.Second, "how long real agents measure in each round")
 	rounds    = flag.Int("rounds", 3, "how often one agent and two take turns")
 	simulated = flag.Int("simulated", 200, "the number of simulated agents")
 	shapes    = flag.Int("shapes", 200_000, "the number of shapes in the set")
@@ -48,7 +49,12 @@ func main() {
 func benchmark() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	jobs, err := tuner.Space{Seed: 1}.SampleSet(*shapes, nil)
+	// Without a bound, a few huge shapes decide how many fit in a round.
+	bounds, err := fuzzer.ParseBounds("macs=..5e7")
+	if err != nil {
+		return err
+	}
+	jobs, err := tuner.Space{Seed: 1, Bounds: bounds}.SampleSet(*shapes, nil)
 	if err != nil {
 		return err
 	}
