@@ -21,8 +21,9 @@ run: build
 		grep -q '"source": *"fallback"'; then bin/convtune tune --db '$(DB)' net:resnet50 --budget 60s; fi
 	bin/convtune serve --db '$(DB)' --listen '$(LISTEN)'
 
+# lint runs go vet, which from a cold cache would analyse every dependency.
 test:
-	go test ./...
+	go test -vet=off ./...
 
 # One package at a time, because some of these tests claim cores.
 test-integration:
