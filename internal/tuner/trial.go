@@ -19,7 +19,7 @@ const (
 
 	// Short runs are repeated to fill a batch, which dwarfs the clock's
 	// resolution and the cost of asking for it.
-	usualBatch = 400 * time.Microsecond
+	usualBatch = 700 * time.Microsecond
 	// overlappingBatch dwarfs the delay between the starts of concurrent instances.
 	overlappingBatch = 10 * time.Millisecond
 	maxBatchRuns     = 10000
