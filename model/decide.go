@@ -40,8 +40,10 @@ type Step struct {
 // Select returns the first backend of [Prediction.Ranking], or "" if there is
 // none. It does not allocate.
 func (m *Model) Select(s conv.Shape) string {
+	var v factors
+	v.set(&s)
 	guess := ""
-	for _, i := range m.rankings[m.leaf(&s)] {
+	for _, i := range m.rankings[m.leaf(&v)] {
 		b := &m.spec.Backends[i]
 		if len(b.Rule) == 0 || b.Rule.Allows(s) {
 			return b.Name
@@ -70,15 +72,16 @@ func (m *Model) Explain(s conv.Shape) []Step {
 
 // Predict ranks the backends for s, with their times.
 func (m *Model) Predict(s conv.Shape) Prediction {
-	v := features.Of(s)
-	leaf := m.leaf(&s)
+	var v factors
+	v.set(&s)
+	leaf := m.leaf(&v)
 	order, allowed := m.order(leaf, s)
-	p := Prediction{Ranking: m.estimates(order, &v), ExpectedRegret: 1}
+	p := Prediction{Ranking: m.estimates(order, v.terms()), ExpectedRegret: 1}
 	if allowed > 1 {
 		// The leaf knows its neighbourhood and the cost model this very shape.
 		p.ExpectedRegret = math.Sqrt(max(m.spec.Nodes[leaf].Regret, 1) * m.risk(order[:allowed], p.Ranking))
 	}
-	p.Doubt = m.doubt(&v, allowed, p.ExpectedRegret)
+	p.Doubt = m.doubt(v.terms(), allowed, p.ExpectedRegret)
 	p.Confident = p.Doubt == ""
 	reconcile(p.Ranking[:allowed])
 	for i, c := range p.Ranking {

@@ -28,12 +28,18 @@ func newBranches(nodes []Node) []branch {
 	return branches
 }
 
-// leaf returns the index of the leaf that s reaches.
-func (m *Model) leaf(s *conv.Shape) int {
-	var v [features.NumTerms + 1]float64
-	terms := (*features.Values)(v[:])
-	terms.Set(s)
+// factors is the terms of a shape, followed by one.
+type factors [features.NumTerms + 1]float64
+
+func (v *factors) terms() *features.Values { return (*features.Values)(v[:]) }
+
+func (v *factors) set(s *conv.Shape) {
+	v.terms().Set(s)
 	v[one] = 1
+}
+
+// leaf returns the index of the leaf that a shape with these factors reaches.
+func (m *Model) leaf(v *factors) int {
 	for i := int32(0); ; {
 		b := &m.branches[i]
 		if b.then == 0 {
@@ -41,7 +47,7 @@ func (m *Model) leaf(s *conv.Shape) int {
 		}
 		value := v[b.num[0]] * v[b.num[1]] * v[b.num[2]] * v[b.num[3]] * v[b.num[4]] / (v[b.den[0]] * v[b.den[1]] * v[b.den[2]])
 		if b.long {
-			value = m.spec.Nodes[i].If.Feature.Value(terms)
+			value = m.spec.Nodes[i].If.Feature.Value(v.terms())
 		}
 		if value <= b.threshold {
 			i = b.then
