@@ -48,7 +48,7 @@ MODEL_TUNING ?= --budget 4m --seed 1
 models: build
 	store=$$(mktemp -d) && trap 'rm -rf "$$store"' EXIT && for layout in nchw nhwc; do \
 		bin/convtune tune --db "$$store/$$layout.db" --layout $$layout $(MODEL_TUNING) && \
-		bin/convtune export --db "$$store/$$layout.db" --format json -o internal/embedded/$$layout.json || exit; done
+		bin/convtune export --db "$$store/$$layout.db" --format json -o internal/resolve/embedded/$$layout.json || exit; done
 
 dist: $(PLATFORMS:%=dist-%)
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/mirror"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
 )
 
@@ -45,7 +45,7 @@ type Client struct {
 
 // clientState is the last good copy, and how the last attempt to renew it went.
 type clientState struct {
-	mirror.Copy
+	snapshot.Copy
 	etag string
 	err  error
 }
@@ -116,7 +116,7 @@ func (c *Client) Decide(s conv.Shape, options ...Option) (Decision, error) {
 
 func (c *Client) decide(s conv.Shape, o settings, dtype string) (Decision, error) {
 	state := c.state.Load()
-	r, err := state.Select(resolve.Query{Machine: machine.This(), Profile: state.Profile, Threads: o.threads, Layout: o.layout, DType: dtype})
+	r, err := resolve.Select(&state.Snapshot, resolve.Query{Machine: machine.This(), Profile: state.Profile, Threads: o.threads, Layout: o.layout, DType: dtype})
 	if err != nil {
 		return Decision{}, err
 	}
@@ -188,7 +188,7 @@ func (c *Client) fetch(ctx context.Context, into *clientState) error {
 	if reply.StatusCode != http.StatusOK {
 		return replyError(reply)
 	}
-	fresh, err := mirror.Read(reply.Body)
+	fresh, err := snapshot.Read(reply.Body)
 	if err == nil {
 		into.Copy, into.etag = fresh, reply.Header.Get("ETag")
 	}

@@ -13,10 +13,10 @@ import (
 	"github.com/convtune/convtune"
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/server"
-	"github.com/convtune/convtune/internal/server/servertest"
+	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/profile"
+	"github.com/convtune/convtune/server"
 )
 
 func newClient(t *testing.T, config convtune.ClientConfig) *convtune.Client {

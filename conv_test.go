@@ -12,9 +12,9 @@ import (
 	"github.com/convtune/convtune"
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/embedded"
 	"github.com/convtune/convtune/internal/reference"
-	"github.com/convtune/convtune/internal/server/servertest"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/kernels"
 )
 
@@ -45,7 +45,7 @@ func TestRunMatchesTheReference(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if want, _ := kernels.Lookup(embedded.Model(p.Layout).Select(s)); want.Rule.Allows(s) && c.Backend() != want.Name {
+		if want, _ := kernels.Lookup(resolve.EmbeddedModel(p.Layout).Select(s)); want.Rule.Allows(s) && c.Backend() != want.Name {
 			t.Errorf("%v runs on %s, but the model picks %s", s, c.Backend(), want.Name)
 		}
 		dst := make([]float32, s.OutputLen())

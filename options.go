@@ -6,9 +6,9 @@ import (
 	"sync"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/embedded"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // Option changes how a convolution runs, or who picks its backend. Of
@@ -33,7 +33,7 @@ func newSettings(options []Option) (settings, error) {
 }
 
 func rankEmbedded(s conv.Shape, o settings) ([]model.Choice, error) {
-	return embedded.Model(*o.layout).Predict(s).Ranking, nil
+	return resolve.EmbeddedModel(*o.layout).Predict(s).Ranking, nil
 }
 
 // WithLayout sets the order of the input and the output. The default is NCHW.

@@ -13,8 +13,8 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/kernels/internal/simd"
+	"github.com/convtune/convtune/profile"
 )
 
 func readLayers(t *testing.T, path string) []profile.Layer {

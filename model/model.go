@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/features"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // Model is a validated [Spec], ready to decide.

@@ -11,19 +11,13 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func test(feature string, threshold float64) model.Test {
-	return model.Test{Feature: must(features.Parse(feature)), Threshold: threshold}
+	return model.Test{Feature: testutil.Must(features.Parse(feature)), Threshold: threshold}
 }
 
 // spec is the content of testdata/format1.json.
@@ -35,9 +29,9 @@ func spec() model.Spec {
 		Info: model.Info{
 			Machine: profile.Machine{CPU: "Example CPU"}, Settings: profile.Settings{Threads: 1, DType: profile.Float32},
 			Backends: []profile.Backend{
-				{Name: "direct", Rule: must(conv.ParseRule("transposed==0"))},
-				{Name: "fft", Rule: must(conv.ParseRule("groups==1")), Inferred: true},
-				{Name: "winograd", Rule: must(conv.ParseRule("kh==3", "transposed==0"))},
+				{Name: "direct", Rule: testutil.Must(conv.ParseRule("transposed==0"))},
+				{Name: "fft", Rule: testutil.Must(conv.ParseRule("groups==1")), Inferred: true},
+				{Name: "winograd", Rule: testutil.Must(conv.ParseRule("kh==3", "transposed==0"))},
 			},
 			Shapes: 100, HeldOut: &model.HeldOut{Shapes: 15, Regret: 1.02, Single: "direct", SingleRegret: 1.3},
 		},
@@ -46,8 +40,8 @@ func spec() model.Spec {
 			{Ranking: []string{"fft", "direct", "winograd"}, Regret: 1.2},
 			{Ranking: []string{"winograd", "direct", "fft"}, Regret: 1.01},
 		},
-		Measured: []model.Range{{Feature: must(features.Parse("n")), Min: 1, Max: 4}},
-		Work:     []features.Feature{{}, must(features.Parse("c"))},
+		Measured: []model.Range{{Feature: testutil.Must(features.Parse("n")), Min: 1, Max: 4}},
+		Work:     []features.Feature{{}, testutil.Must(features.Parse("c"))},
 		Costs: []model.Cost{flat(100), flat(400), {
 			Tariffs:     []model.Tariff{{When: []model.Test{test("c", 8)}, Rates: []float64{900, 0}}, {Rates: []float64{4, 1}}},
 			Corrections: []model.Correction{{Tests: []model.Test{test("n", 1)}, Percent: []int{0, 69}}},
@@ -56,7 +50,7 @@ func spec() model.Spec {
 }
 
 func TestPredict(t *testing.T) {
-	m := must(model.New(spec()))
+	m := testutil.Must(model.New(spec()))
 	type ranking = []model.Choice
 	is := func(backend string, us float64) model.Choice { return model.Choice{Backend: backend, TimeUS: us} }
 	tests := []struct {
@@ -73,7 +67,7 @@ func TestPredict(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			s := must(conv.Parse(tt.shape))
+			s := testutil.Must(conv.Parse(tt.shape))
 			p := m.Predict(s)
 			if !slices.Equal(p.Ranking, tt.want) || m.Select(s) != tt.want[0].Backend {
 				t.Errorf("ranked %v and selected %s, want %v", p.Ranking, m.Select(s), tt.want)
@@ -89,18 +83,18 @@ func TestPredict(t *testing.T) {
 }
 
 func TestExplain(t *testing.T) {
-	got := must(model.New(spec())).Explain(must(conv.Parse("c=16,h=8,w=8,m=16,k=3")))
+	got := testutil.Must(model.New(spec())).Explain(testutil.Must(conv.Parse("c=16,h=8,w=8,m=16,k=3")))
 	if want := []model.Step{{Feature: "cin*taps/cout", Value: 9, Op: ">", Threshold: 4.5}}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
 func TestFormat1StaysReadableAndStable(t *testing.T) {
-	loaded := must(model.Load("testdata/format1.json"))
-	if built := must(model.New(spec())); loaded.Version() != built.Version() {
+	loaded := testutil.Must(model.Load("testdata/format1.json"))
+	if built := testutil.Must(model.New(spec())); loaded.Version() != built.Version() {
 		t.Errorf("the file has version %s, but the same content now has %s", loaded.Version(), built.Version())
 	}
-	if !bytes.Equal(must(loaded.MarshalJSON()), must(os.ReadFile("testdata/format1.json"))) {
+	if !bytes.Equal(testutil.Must(loaded.MarshalJSON()), testutil.Must(os.ReadFile("testdata/format1.json"))) {
 		t.Error("saving a loaded model changed its bytes")
 	}
 }
@@ -129,7 +123,7 @@ func TestNewRefuses(t *testing.T) {
 }
 
 func TestParseRefuses(t *testing.T) {
-	file := string(must(os.ReadFile("testdata/format1.json")))
+	file := string(testutil.Must(os.ReadFile("testdata/format1.json")))
 	for want, text := range map[string]string{
 		"damaged":        file[:len(file)/2],
 		"claims version": strings.Replace(file, "4.5", "5.5", 1),
@@ -144,11 +138,11 @@ func TestParseRefuses(t *testing.T) {
 }
 
 func TestDamageNeverChangesAModel(t *testing.T) {
-	file, rng := must(os.ReadFile("testdata/format1.json")), rand.New(rand.NewPCG(1, 2))
+	file, rng := testutil.Must(os.ReadFile("testdata/format1.json")), rand.New(rand.NewPCG(1, 2))
 	for range 2000 {
 		damaged := slices.Clone(file)
 		damaged[rng.IntN(len(damaged))] ^= 1 << rng.IntN(8)
-		if m, err := model.Parse(damaged); err == nil && !bytes.Equal(must(m.MarshalJSON()), file) {
+		if m, err := model.Parse(damaged); err == nil && !bytes.Equal(testutil.Must(m.MarshalJSON()), file) {
 			t.Fatalf("accepted %s", damaged)
 		}
 	}

@@ -20,9 +20,9 @@ import (
 	"github.com/convtune/convtune/internal/fleet"
 	"github.com/convtune/convtune/internal/fleet/natstest"
 	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/profile"
 )
 
 var (
@@ -39,7 +39,7 @@ func main() {
 	flag.Parse()
 	run := benchmark
 	if flag.Arg(0) == "worker" {
-		run = func() error { return tuner.ServeBuiltins(os.Stdin, os.Stdout) }
+		run = func() error { return measure.ServeBuiltins(os.Stdin, os.Stdout) }
 	}
 	if err := run(); err != nil {
 		log.Fatal(err)
@@ -54,7 +54,7 @@ func benchmark() error {
 	if err != nil {
 		return err
 	}
-	jobs, err := tuner.Space{Seed: 1, Bounds: bounds}.SampleSet(*shapes, nil)
+	jobs, err := measure.Space{Seed: 1, Bounds: bounds}.SampleSet(*shapes, nil)
 	if err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func benchmark() error {
 
 // trial runs a fleet on a new server and store. It returns the shapes stored, and
 // the time from the coordinator's start to its end.
-func trial(ctx context.Context, jobs []tuner.Job, agents int, open opener, limit time.Duration) (int, time.Duration, error) {
+func trial(ctx context.Context, jobs []measure.Job, agents int, open opener, limit time.Duration) (int, time.Duration, error) {
 	dir, err := os.MkdirTemp("", "fleet")
 	if err != nil {
 		return 0, 0, err
@@ -111,7 +111,7 @@ func trial(ctx context.Context, jobs []tuner.Job, agents int, open opener, limit
 	working, limited := errgroup.WithContext(limited)
 	for i, conn := range conns[1:] {
 		agent := fleet.Agent{Name: fmt.Sprint(i), Machine: machine.This(), Once: true, Note: func(string) {}}
-		agent.Open = func(ctx context.Context, _ fleet.Order) (fleet.Rig, error) { return open(ctx, st.Path()) }
+		agent.Open = func(ctx context.Context, _ fleet.Order) (fleet.Pool, error) { return open(ctx, st.Path()) }
 		working.Go(func() error { return agent.Run(limited, conn) })
 	}
 	start := time.Now()
@@ -128,17 +128,17 @@ func trial(ctx context.Context, jobs []tuner.Job, agents int, open opener, limit
 }
 
 // opener makes an agent's rig. Rigs that name one store never share a core.
-type opener func(ctx context.Context, store string) (fleet.Rig, error)
+type opener func(ctx context.Context, store string) (fleet.Pool, error)
 
-func realRig(ctx context.Context, store string) (fleet.Rig, error) {
+func realRig(ctx context.Context, store string) (fleet.Pool, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	return tuner.Open(ctx, tuner.Config{Builtin: []string{self, "worker"}, Settings: order.Settings, Store: store})
+	return measure.Open(ctx, measure.Config{Builtin: []string{self, "worker"}, Settings: order.Settings, Store: store})
 }
 
-func simulatedRig(context.Context, string) (fleet.Rig, error) {
+func simulatedRig(context.Context, string) (fleet.Pool, error) {
 	return instant{{Name: "a"}, {Name: "b"}, {Name: "c"}, {Name: "d"}}, nil
 }
 
@@ -150,7 +150,7 @@ func (r instant) Instances() int              { return 1 }
 func (r instant) Warnings() []string          { return nil }
 func (r instant) Close()                      {}
 
-func (r instant) Do(_ context.Context, job tuner.Job) (profile.Sample, error) {
+func (r instant) Do(_ context.Context, job measure.Job) (profile.Sample, error) {
 	sample := profile.Sample{Shape: job.Shape}
 	for i, b := range r {
 		us := job.Shape.MACs() / float64(7001+i)

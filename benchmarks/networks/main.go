@@ -22,8 +22,8 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/kernels"
+	"github.com/convtune/convtune/profile"
 )
 
 var (

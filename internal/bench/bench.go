@@ -12,24 +12,24 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/profile"
 )
 
-// Rig is the part of [tuner.Rig] that a benchmark needs.
-type Rig interface {
+// Pool is the part of [measure.Pool] that a benchmark needs.
+type Pool interface {
 	Backends() []profile.Backend
 	Settings() profile.Settings
 	Instances() int
-	Measure(context.Context, conv.Shape, tuner.Effort) (profile.Sample, error)
-	MeasureTogether(context.Context, conv.Shape, tuner.Effort) ([]profile.Sample, error)
+	Measure(context.Context, conv.Shape, measure.Effort) (profile.Sample, error)
+	MeasureTogether(context.Context, conv.Shape, measure.Effort) ([]profile.Sample, error)
 }
 
 // Bench is a benchmark that is ready to run.
 type Bench struct {
-	Rig      Rig
-	Effort   tuner.Effort
+	Pool     Pool
+	Effort   measure.Effort
 	Resolver *resolve.Resolver // whose choices are set beside the best ones
 	Progress func(done, total int)
 }
@@ -40,7 +40,7 @@ func (b Bench) Run(ctx context.Context, lists [][]profile.Layer) (*Result, error
 	r := &Result{
 		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: machine.This(),
 		System:   System{OS: runtime.GOOS, CPUs: runtime.NumCPU(), Go: runtime.Version()},
-		Settings: b.Rig.Settings(), Instances: b.Rig.Instances(), Backends: b.Rig.Backends(),
+		Settings: b.Pool.Settings(), Instances: b.Pool.Instances(), Backends: b.Pool.Backends(),
 		Profile: b.Resolver.Profile.Name, Networks: []Network{}, Warnings: []string{},
 	}
 	groups := byNetwork(lists)
@@ -102,10 +102,10 @@ func (b Bench) measureAll(ctx context.Context, layers []profile.Layer) (map[conv
 func (b Bench) measure(ctx context.Context, s conv.Shape) (profile.Sample, error) {
 	effort := b.Effort
 	effort.Full = true
-	if b.Rig.Instances() == 1 {
-		return b.Rig.Measure(ctx, s, effort)
+	if b.Pool.Instances() == 1 {
+		return b.Pool.Measure(ctx, s, effort)
 	}
-	copies, err := b.Rig.MeasureTogether(ctx, s, effort)
+	copies, err := b.Pool.MeasureTogether(ctx, s, effort)
 	if err != nil {
 		return profile.Sample{}, err
 	}

@@ -9,9 +9,10 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/profile"
 )
 
 // fakeRig has a backend "all" that takes 100 µs a channel, and a "small" that
@@ -26,12 +27,12 @@ func (*fakeRig) Backends() []profile.Backend { return backends }
 func (*fakeRig) Settings() profile.Settings  { return profile.Settings{Threads: 1} }
 func (r *fakeRig) Instances() int            { return r.instances }
 
-func (r *fakeRig) Measure(ctx context.Context, s conv.Shape, e tuner.Effort) (profile.Sample, error) {
+func (r *fakeRig) Measure(ctx context.Context, s conv.Shape, e measure.Effort) (profile.Sample, error) {
 	samples, err := r.MeasureTogether(ctx, s, e)
 	return samples[0], err
 }
 
-func (r *fakeRig) MeasureTogether(_ context.Context, s conv.Shape, e tuner.Effort) (samples []profile.Sample, err error) {
+func (r *fakeRig) MeasureTogether(_ context.Context, s conv.Shape, e measure.Effort) (samples []profile.Sample, err error) {
 	for i := range r.instances {
 		us := float64(100 * s.C * (i + 1))
 		small := profile.Measurement{Backend: "small", Status: profile.OK, TimeUS: us / 2}
@@ -55,11 +56,11 @@ func layer(network string, channels, count int) profile.Layer {
 // runOn benchmarks two networks that share a layer, with every layer pinned to "all".
 func runOn(t *testing.T, rig *fakeRig) (*Result, error) {
 	layers := []profile.Layer{layer("a", 1, 2), layer("b", 1, 1), layer("a", 2, 1), layer("a", 1, 1)}
-	pinned := &resolve.Profile{
-		Profile: profile.Profile{Backends: backends}, Measured: resolve.SampleMap{},
+	pinned := &snapshot.Profile{
+		Profile: profile.Profile{Backends: backends}, Measured: snapshot.SampleMap{},
 		Pins: map[conv.Shape]string{layers[0].Shape: "all", layers[2].Shape: "all"},
 	}
-	b := Bench{Rig: rig, Resolver: &resolve.Resolver{Profile: pinned}, Progress: func(int, int) {}}
+	b := Bench{Pool: rig, Resolver: &resolve.Resolver{Profile: pinned}, Progress: func(int, int) {}}
 	return b.Run(t.Context(), [][]profile.Layer{layers})
 }
 

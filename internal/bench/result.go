@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/profile"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"github.com/convtune/convtune/internal/fleet"
 	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/internal/measure"
 )
 
 // agentFlags are the measuring flags that belong to a machine. The coordinator gives the others.
@@ -18,8 +18,8 @@ var agentFlags = []string{"worker", "python", "cores", "timeout", "max-memory"}
 
 func (a *app) agentCommand() *cobra.Command {
 	var (
-		server  serverFlags
-		measure measureFlags
+		server    serverFlags
+		measuring measureFlags
 	)
 	agent := fleet.Agent{Note: func(text string) { a.notef("%s", text) }}
 	cmd := &cobra.Command{
@@ -39,7 +39,7 @@ say which programs run.`,
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := measure.config(a)
+			config, err := measuring.config(a)
 			if err != nil {
 				return err
 			}
@@ -53,9 +53,9 @@ say which programs run.`,
 				agent.Name = fmt.Sprintf("%s-%d", host, os.Getpid())
 			}
 			agent.Machine = machine.This()
-			agent.Open = func(ctx context.Context, order fleet.Order) (fleet.Rig, error) {
+			agent.Open = func(ctx context.Context, order fleet.Order) (fleet.Pool, error) {
 				config.Backends, config.Settings = order.Backends, order.Settings
-				return tuner.Open(ctx, config)
+				return measure.Open(ctx, config)
 			}
 			return agent.Run(cmd.Context(), conn)
 		},
@@ -63,7 +63,7 @@ say which programs run.`,
 	server.register(cmd)
 	_ = cmd.MarkFlagRequired("fleet") // it was just registered
 	var all cobra.Command
-	measure.register(&all)
+	measuring.register(&all)
 	for _, name := range agentFlags {
 		cmd.Flags().AddFlag(all.Flag(name))
 	}

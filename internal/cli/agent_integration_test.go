@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/internal/fleet/natstest"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/profile"
 )
 
 // realFleet runs convtune as processes, around a real server with a password.
@@ -77,11 +77,11 @@ func (f *realFleet) advance() {
 }
 
 func (f *realFleet) shapes() (n int) {
-	snapshot, err := store.New(f.db).Snapshot()
+	snap, err := store.New(f.db).Snapshot()
 	if err != nil {
 		f.Fatal(err)
 	}
-	for _, p := range snapshot.Profiles {
+	for _, p := range snap.Profiles {
 		n += p.Measured.Len()
 	}
 	return n

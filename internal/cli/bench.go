@@ -13,14 +13,14 @@ import (
 
 	"github.com/convtune/convtune/internal/bench"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/profile"
 )
 
 type benchFlags struct {
 	measureFlags
-	effort    tuner.Effort
+	effort    measure.Effort
 	instances int
 }
 
@@ -68,16 +68,16 @@ func (f *benchFlags) register(cmd *cobra.Command) {
 	flags.Lookup("cores").Usage = "use only this `LIST` of CPUs, such as 2,4-7"
 }
 
-func (f *benchFlags) config(a *app) (tuner.Config, error) {
+func (f *benchFlags) config(a *app) (measure.Config, error) {
 	switch {
 	case f.effort.Warmup < 0:
-		return tuner.Config{}, usagef("--warmup is %d, but must not be negative", f.effort.Warmup)
+		return measure.Config{}, usagef("--warmup is %d, but must not be negative", f.effort.Warmup)
 	case f.effort.MinRuns < 1:
-		return tuner.Config{}, usagef("--runs is %d, but must be at least 1", f.effort.MinRuns)
+		return measure.Config{}, usagef("--runs is %d, but must be at least 1", f.effort.MinRuns)
 	case f.effort.Limit <= 0:
-		return tuner.Config{}, usagef("--time-limit is %v, but must be positive", f.effort.Limit)
+		return measure.Config{}, usagef("--time-limit is %v, but must be positive", f.effort.Limit)
 	case f.instances < 1:
-		return tuner.Config{}, usagef("--instances is %d, but must be at least 1", f.instances)
+		return measure.Config{}, usagef("--instances is %d, but must be at least 1", f.instances)
 	}
 	config, err := f.measureFlags.config(a)
 	config.Instances = f.instances
@@ -87,20 +87,20 @@ func (f *benchFlags) config(a *app) (tuner.Config, error) {
 	return config, err
 }
 
-func (a *app) runBench(ctx context.Context, config tuner.Config, effort tuner.Effort, lists [][]profile.Layer) (*bench.Result, error) {
+func (a *app) runBench(ctx context.Context, config measure.Config, effort measure.Effort, lists [][]profile.Layer) (*bench.Result, error) {
 	settings := config.Settings
 	resolver, err := a.resolver(resolve.Query{Threads: settings.Threads, Layout: &settings.Layout})
 	if err != nil {
 		return nil, err
 	}
-	rig, err := tuner.Open(ctx, config)
+	rig, err := measure.Open(ctx, config)
 	if err != nil {
 		return nil, err
 	}
 	defer rig.Close()
 
 	progress := a.startProgress("benchmarking")
-	result, err := bench.Bench{Rig: rig, Effort: effort, Resolver: resolver, Progress: func(done, total int) {
+	result, err := bench.Bench{Pool: rig, Effort: effort, Resolver: resolver, Progress: func(done, total int) {
 		progress.update(float64(done)/float64(total), fmt.Sprintf("layer %d of %d", done+1, total))
 	}}.Run(ctx, lists)
 	progress.clear()

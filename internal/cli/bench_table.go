@@ -10,7 +10,7 @@ import (
 
 	"github.com/convtune/convtune/internal/bench"
 	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 var timingHeader = []string{"MEDIAN", "SPREAD", "SET-UP", "SCRATCH", "GFLOP/S", "ERROR"}

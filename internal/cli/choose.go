@@ -5,6 +5,7 @@ import (
 
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/store"
 )
 
@@ -19,16 +20,16 @@ func (a *app) store() *store.Store {
 // resolver answers for the profile that --profile names, or that suits this
 // machine and q best. The caller shows its warnings.
 func (a *app) resolver(q resolve.Query) (*resolve.Resolver, error) {
-	snapshot, err := a.store().Snapshot()
+	snap, err := a.store().Snapshot()
 	if err != nil {
 		return nil, err
 	}
 	q.Machine, q.Profile = machine.This(), a.profile
-	return snapshot.Select(q)
+	return resolve.Select(snap, q)
 }
 
 // storedProfile is for the commands that the embedded model cannot serve.
-func (a *app) storedProfile() (*resolve.Profile, error) {
+func (a *app) storedProfile() (*snapshot.Profile, error) {
 	r, err := a.resolver(resolve.Query{})
 	if err != nil {
 		return nil, err

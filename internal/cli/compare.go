@@ -104,11 +104,11 @@ func (a *app) loadRun(name string) (run compare.Run, err error) {
 }
 
 func (a *app) profileRun(name string) (compare.Run, error) {
-	snapshot, err := a.store().Snapshot()
+	snap, err := a.store().Snapshot()
 	if err != nil {
 		return compare.Run{}, err
 	}
-	p, err := snapshot.Find(name)
+	p, err := snap.Find(name)
 	if err != nil {
 		return compare.Run{}, fmt.Errorf("there is no file %s, and %w", name, err)
 	}

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/profile"
 )
 
 func TestCompareTables(t *testing.T) {

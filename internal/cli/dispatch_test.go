@@ -10,10 +10,10 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 const timedShape, untimedShape = "1,8,8,8,8,3,3,1,1,0,0,1", "1,16,8,8,8,3,3,1,1,0,0,1"

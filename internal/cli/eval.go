@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/model/train"
+	"github.com/convtune/convtune/profile"
 )
 
 func (a *app) evalCommand() *cobra.Command {

@@ -9,11 +9,11 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/torch"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/export"
+	"github.com/convtune/convtune/profile"
 )
 
 var exporters = map[string]func(*model.Model, export.Options) ([]byte, error){

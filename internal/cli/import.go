@@ -11,11 +11,11 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/importer"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/retrain"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
+	"github.com/convtune/convtune/profile"
 )
 
 var dtypeName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,31}$`)

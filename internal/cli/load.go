@@ -15,8 +15,8 @@ import (
 
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/profile"
 )
 
 const (

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/torch"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/profile"
 )
 
 // measureFlags are shared by every command that times backends.
@@ -43,8 +43,8 @@ func (m *measureFlags) register(cmd *cobra.Command) {
 }
 
 // config checks the flags and returns the rig that they ask for.
-func (m *measureFlags) config(a *app) (c tuner.Config, err error) {
-	c = tuner.Config{
+func (m *measureFlags) config(a *app) (c measure.Config, err error) {
+	c = measure.Config{
 		Backends: m.backends, Settings: m.settings, Store: a.db, Timeout: m.timeout,
 		Torch: torch.WorkerCommand(m.python),
 		Warn:  func(text string) { a.warnf("%s", text) },
@@ -56,7 +56,7 @@ func (m *measureFlags) config(a *app) (c tuner.Config, err error) {
 		return c, usagef("--timeout is %v, but must be positive", m.timeout)
 	}
 	if m.cores != "" {
-		if c.Cores, err = tuner.ParseCores(m.cores); err != nil {
+		if c.Cores, err = measure.ParseCores(m.cores); err != nil {
 			return c, usagef("--cores: %w", err)
 		}
 	}

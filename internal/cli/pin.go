@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/store"
 )
 
@@ -63,7 +63,7 @@ func (a *app) unpin(name string, shape conv.Shape) error {
 	return err
 }
 
-func (a *app) listPins(p *resolve.Profile, format string) error {
+func (a *app) listPins(p *snapshot.Profile, format string) error {
 	pins := p.PinList()
 	rows := [][]string{{"shape", "backend", "profile"}}
 	for _, pin := range pins {

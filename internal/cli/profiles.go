@@ -42,11 +42,11 @@ func (a *app) removeProfile(name string) error {
 }
 
 func (a *app) listProfiles(format string) error {
-	snapshot, err := a.store().Snapshot()
+	snap, err := a.store().Snapshot()
 	if err != nil {
 		return err
 	}
-	summaries := snapshot.Summaries(machine.This())
+	summaries := resolve.Summaries(snap, machine.This())
 	if len(summaries) == 0 {
 		a.notef("%s has no profiles; `convtune tune` or `convtune import` makes one", a.db)
 	}

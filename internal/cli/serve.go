@@ -16,10 +16,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/refine"
 	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/server"
+	"github.com/convtune/convtune/profile"
+	"github.com/convtune/convtune/server"
 )
 
 const tokenVariable = "CONVTUNE_TOKEN"
@@ -157,8 +157,8 @@ func (a *app) refineConfig(cmd *cobra.Command, f *serveFlags) (c refine.Config, 
 		c.Profile, f.measure.settings, f.measure.backends = r.Profile.Name, r.Profile.Settings, r.Profile.BackendNames()
 		f.measure.settings.DType = profile.Float32 // all that a rig can time
 	}
-	c.Rig, err = f.measure.config(a)
-	c.Rig.Warn = c.Warn
+	c.Pool, err = f.measure.config(a)
+	c.Pool.Warn = c.Warn
 	return c, err
 }
 

@@ -10,10 +10,10 @@ import (
 
 	"github.com/convtune/convtune/internal/fleet"
 	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/server/servertest"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/profile"
 )
 
 // partialRig invents times on which one backend always wins.
@@ -29,7 +29,7 @@ func (partialRig) Instances() int     { return 1 }
 func (partialRig) Warnings() []string { return nil }
 func (partialRig) Close()             {}
 
-func (r partialRig) Do(_ context.Context, job tuner.Job) (profile.Sample, error) {
+func (r partialRig) Do(_ context.Context, job measure.Job) (profile.Sample, error) {
 	r.begin()
 	if r.winner == "blocked" {
 		return servertest.Sample(job.Shape, 10, 20), nil
@@ -51,16 +51,16 @@ func TestOneServerAnswersForEachKindOfAFleet(t *testing.T) {
 		begun.Add(1)
 		rig := partialRig{winner, sync.OnceFunc(func() { begun.Done(); begun.Wait() })}
 		agent := fleet.Agent{Name: winner, Machine: m, Once: true, Note: func(string) {}}
-		agent.Open = func(context.Context, fleet.Order) (fleet.Rig, error) { return rig, nil }
+		agent.Open = func(context.Context, fleet.Order) (fleet.Pool, error) { return rig, nil }
 		go func() { _ = agent.Run(f.ctx, conn) }() // a failure shows in the coordinator
 	}
 	if err := f.start("tune", layer, "--db", f.db, "--samples=30", "--backends=native,blocked", tinyBounds).Wait(); err != nil {
 		t.Fatal(err)
 	}
 
-	snapshot, err := store.New(f.db).Snapshot()
-	if err != nil || len(snapshot.Profiles) != len(kinds) {
-		t.Fatalf("the store has %+v (%v), want a profile for each kind", snapshot, err)
+	snap, err := store.New(f.db).Snapshot()
+	if err != nil || len(snap.Profiles) != len(kinds) {
+		t.Fatalf("the store has %+v (%v), want a profile for each kind", snap, err)
 	}
 	server := startServe(t, f.db)
 	wantAnswer := func(query, source, backend string) {
@@ -70,7 +70,7 @@ func TestOneServerAnswersForEachKindOfAFleet(t *testing.T) {
 		}
 	}
 	wantAnswer(layer, "measured", "blocked")
-	for _, p := range snapshot.Profiles {
+	for _, p := range snap.Profiles {
 		winner := "blocked"
 		if p.Machine.CPU == "other" {
 			winner = "native"

@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/server/servertest"
+	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/store"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 const maxFuzz = 1_000_000

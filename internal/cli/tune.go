@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/internal/measure"
 )
 
 // maxSamples is days of one core, and keeps a slip of the finger from filling memory.
@@ -20,7 +20,7 @@ type tuneFlags struct {
 	measure measureFlags
 	shapes  shapeFlags
 	spread  spreadFlags
-	space   tuner.Space
+	space   measure.Space
 	budget  time.Duration // 0 for none
 	samples int
 	format  *string
@@ -84,7 +84,7 @@ func (f *tuneFlags) settle(cmd *cobra.Command) error {
 }
 
 // plan returns the work that the flags ask for on a profile.
-func (f *tuneFlags) plan(target *tuner.Target, start time.Time) (plan tuner.Plan, err error) {
+func (f *tuneFlags) plan(target *measure.Target, start time.Time) (plan measure.Plan, err error) {
 	plan.Space = f.space
 	if f.budget > 0 {
 		// Even if loading a library used up the budget, measure something.
@@ -105,14 +105,14 @@ func (f *tuneFlags) plan(target *tuner.Target, start time.Time) (plan tuner.Plan
 }
 
 // openRig gives up on workers that are still starting when the run should be over.
-func (f *tuneFlags) openRig(ctx context.Context, config tuner.Config, start time.Time) (*tuner.Rig, error) {
+func (f *tuneFlags) openRig(ctx context.Context, config measure.Config, start time.Time) (*measure.Pool, error) {
 	const grace = 12 * time.Second
 	if f.budget > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadlineCause(ctx, start.Add(f.budget).Add(grace), errors.New("it did not answer hello within --budget"))
 		defer cancel()
 	}
-	return tuner.Open(ctx, config)
+	return measure.Open(ctx, config)
 }
 
 // tuneHere measures on this machine's own cores.
@@ -150,5 +150,5 @@ func (a *app) tuneHere(ctx context.Context, f *tuneFlags, start time.Time) error
 	for _, warning := range rig.Warnings() {
 		a.warnf("%s", warning)
 	}
-	return a.finishTune(*f.format, map[string]tuner.Outcome{target.Name: outcome})
+	return a.finishTune(*f.format, map[string]measure.Outcome{target.Name: outcome})
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/internal/fleet"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/profile"
 )
 
 // fleetSamples is the size of a fleet's set when only the budget limits it.
@@ -51,13 +51,13 @@ func (s *spreadFlags) check(cmd *cobra.Command) error {
 
 // sharedSet returns n fuzzed jobs after the user's layers. It depends on the flags
 // alone, so that every shard, and a restarted coordinator, has the same.
-func sharedSet(space tuner.Space, n int) ([]tuner.Job, error) {
+func sharedSet(space measure.Space, n int) ([]measure.Job, error) {
 	fuzzed, err := space.SampleSet(n, nil)
 	return append(space.LayerJobs(), fuzzed...), err
 }
 
 // shardPlan narrows a plan to the shard's share.
-func (f *tuneFlags) shardPlan(plan tuner.Plan) (tuner.Plan, error) {
+func (f *tuneFlags) shardPlan(plan measure.Plan) (measure.Plan, error) {
 	jobs, err := sharedSet(f.space, f.samples)
 	if err == nil && len(jobs) < f.spread.shard.Count {
 		err = usagef("--shard: %s can't make %d shards", quantity(len(jobs), "shape"), f.spread.shard.Count)
@@ -94,13 +94,13 @@ func (a *app) tuneFleet(ctx context.Context, f *tuneFlags, start time.Time) erro
 		return err
 	}
 
-	runs := map[string]tuner.Outcome{}
+	runs := map[string]measure.Outcome{}
 	for _, k := range status.Kinds {
 		if f.fixedSet && k.Done < k.Total {
 			a.warnf("%s has %d of %d shapes; the same command resumes it", k.Profile.Name, k.Done, k.Total)
 		}
 		if k.Done > 0 {
-			runs[k.Profile.Name] = tuner.Outcome{Samples: k.Added, Elapsed: time.Since(start)}
+			runs[k.Profile.Name] = measure.Outcome{Samples: k.Added, Elapsed: time.Since(start)}
 		}
 	}
 	if len(runs) == 0 {
@@ -127,7 +127,7 @@ func (a *app) coordinator(f *tuneFlags) (c fleet.Coordinator, err error) {
 }
 
 // fleetSet returns the jobs for every kind of machine.
-func (f *tuneFlags) fleetSet() ([]tuner.Job, error) {
+func (f *tuneFlags) fleetSet() ([]measure.Job, error) {
 	if f.fixedSet {
 		return sharedSet(f.space, f.samples)
 	}

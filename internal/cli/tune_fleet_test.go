@@ -9,27 +9,27 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/profile"
 )
 
 const tinyBounds = "--bounds=macs=..2e5"
 
-func soleProfile(t *testing.T, db string) *resolve.Profile {
+func soleProfile(t *testing.T, db string) *snapshot.Profile {
 	t.Helper()
-	snapshot, err := store.New(db).Snapshot()
-	if err != nil || len(snapshot.Profiles) != 1 {
-		t.Fatalf("want one profile in %s: %v, %v", db, snapshot, err)
+	snap, err := store.New(db).Snapshot()
+	if err != nil || len(snap.Profiles) != 1 {
+		t.Fatalf("want one profile in %s: %v, %v", db, snap, err)
 	}
-	return snapshot.Profiles[0]
+	return snap.Profiles[0]
 }
 
 // wantSet checks that a store has just the set that these arguments of tune name.
 func wantSet(t *testing.T, db string, samples int, layers ...string) {
 	t.Helper()
-	space := tuner.Space{Seed: 1}
+	space := measure.Space{Seed: 1}
 	if err := space.Bounds.UnmarshalText([]byte(strings.TrimPrefix(tinyBounds, "--bounds="))); err != nil {
 		t.Fatal(err)
 	}

@@ -36,14 +36,14 @@ func awaitTune(t *testing.T, what string, done func() bool) {
 
 func shapesStored(t *testing.T, db string) int {
 	t.Helper()
-	snapshot, err := store.New(db).Snapshot()
+	snap, err := store.New(db).Snapshot()
 	if err != nil {
 		t.Fatal(err)
 	}
-	if len(snapshot.Profiles) == 0 {
+	if len(snap.Profiles) == 0 {
 		return 0
 	}
-	return snapshot.Profiles[0].Measured.Len()
+	return snap.Profiles[0].Measured.Len()
 }
 
 // liveProcesses maps the id of each process that has not ended to its parent's.
@@ -73,7 +73,7 @@ func TestInterruptedTuneTrains(t *testing.T) {
 	if want := "Measured  " + quantity(shapesStored(t, db), "shape"); !strings.Contains(stdout.String(), want) {
 		t.Errorf("no %q in:\n%s", want, stdout)
 	}
-	if snapshot, _ := store.New(db).Snapshot(); snapshot.Profiles[0].Model == nil {
+	if snap, _ := store.New(db).Snapshot(); snap.Profiles[0].Model == nil {
 		t.Error("no model was saved")
 	}
 }

@@ -11,15 +11,15 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/retrain"
-	"github.com/convtune/convtune/internal/tuner"
 	"github.com/convtune/convtune/model/train"
+	"github.com/convtune/convtune/profile"
 )
 
 // finishTune trains each profile that a run added to, and prints its closing screen.
-func (a *app) finishTune(format string, runs map[string]tuner.Outcome) error {
-	var summaries []tuner.Summary
+func (a *app) finishTune(format string, runs map[string]measure.Outcome) error {
+	var summaries []measure.Summary
 	for _, name := range slices.Sorted(maps.Keys(runs)) {
 		a.warnOfGaps(runs[name])
 		summary, err := a.trainAndSummarise(name, runs[name])
@@ -40,7 +40,7 @@ func (a *app) finishTune(format string, runs map[string]tuner.Outcome) error {
 	})
 }
 
-func (a *app) warnOfGaps(run tuner.Outcome) {
+func (a *app) warnOfGaps(run measure.Outcome) {
 	for _, p := range run.Problems() {
 		what := fmt.Sprintf("%s failed (%s) on", p.Backend, p.Status)
 		if p.Status == profile.TooLarge {
@@ -53,26 +53,26 @@ func (a *app) warnOfGaps(run tuner.Outcome) {
 	}
 }
 
-func (a *app) trainAndSummarise(name string, run tuner.Outcome) (tuner.Summary, error) {
+func (a *app) trainAndSummarise(name string, run measure.Outcome) (measure.Summary, error) {
 	m, err := retrain.Profile(a.store(), name, train.Options{})
 	if errors.Is(err, train.ErrNoData) {
 		err = fmt.Errorf("profile %s has no times to train on: %s", name, whyNoTimes(run))
 	}
 	if err != nil {
-		return tuner.Summary{}, err
+		return measure.Summary{}, err
 	}
-	snapshot, err := a.store().Snapshot()
+	snap, err := a.store().Snapshot()
 	if err != nil {
-		return tuner.Summary{}, err
+		return measure.Summary{}, err
 	}
-	p, err := snapshot.Find(name)
+	p, err := snap.Find(name)
 	if err != nil {
-		return tuner.Summary{}, err
+		return measure.Summary{}, err
 	}
-	return tuner.Summarise(run, p.Profile, p.Samples(), m), nil
+	return measure.Summarise(run, p.Profile, p.Samples(), m), nil
 }
 
-func whyNoTimes(run tuner.Outcome) string {
+func whyNoTimes(run measure.Outcome) string {
 	switch {
 	case len(run.Samples) == 0:
 		return "the run measured no shape"
@@ -82,7 +82,7 @@ func whyNoTimes(run tuner.Outcome) string {
 	return "every shape failed or was skipped"
 }
 
-func writeTuneSummary(w io.Writer, s tuner.Summary) error {
+func writeTuneSummary(w io.Writer, s measure.Summary) error {
 	settings := fmt.Sprintf("%v, %s", s.Settings.Layout, quantity(s.Settings.Threads, "thread"))
 	if s.Settings.IncludeSetup {
 		settings += ", set-up included"
@@ -116,7 +116,7 @@ func writeTuneSummary(w io.Writer, s tuner.Summary) error {
 	return nil
 }
 
-func winRows(s tuner.Summary) [][]string {
+func winRows(s measure.Summary) [][]string {
 	rows := [][]string{{"Backend", "Wins", "Timed"}}
 	for _, t := range s.Backends {
 		rows = append(rows, []string{"  " + t.Backend, strconv.Itoa(t.Wins), strconv.Itoa(t.Timed)})
@@ -124,7 +124,7 @@ func winRows(s tuner.Summary) [][]string {
 	return rows
 }
 
-func regretRows(s tuner.Summary) [][]string {
+func regretRows(s measure.Summary) [][]string {
 	rows := [][]string{{"Held-out regret", "unknown: too few shapes to set some aside"}}
 	add := func(name string, regret float64) {
 		if regret > 0 {
@@ -141,7 +141,7 @@ func regretRows(s tuner.Summary) [][]string {
 	return rows
 }
 
-func featureRows(s tuner.Summary) [][]string {
+func featureRows(s measure.Summary) [][]string {
 	if len(s.Features) == 0 {
 		return nil
 	}
@@ -152,7 +152,7 @@ func featureRows(s tuner.Summary) [][]string {
 	return rows
 }
 
-func (a *app) writeNextSteps(w io.Writer, s tuner.Summary) error {
+func (a *app) writeNextSteps(w io.Writer, s measure.Summary) error {
 	var flags string
 	if a.db != "convtune.db" {
 		flags += " --db " + shellWord(a.db)
@@ -161,7 +161,7 @@ func (a *app) writeNextSteps(w io.Writer, s tuner.Summary) error {
 		flags += " --profile " + shellWord(a.profile)
 	}
 	export := "export --format go -o dispatch.go"
-	if !slices.ContainsFunc(s.Backends, func(t tuner.Tally) bool { return !strings.HasPrefix(t.Backend, "torch.") }) {
+	if !slices.ContainsFunc(s.Backends, func(t measure.Tally) bool { return !strings.HasPrefix(t.Backend, "torch.") }) {
 		export = "export --format torch -o tuned.py"
 	}
 	return writeTable(w, [][]string{

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/internal/measure"
 )
 
 func (a *app) workerCommand() *cobra.Command {
@@ -20,7 +20,7 @@ this command themselves; run it by hand to see how a worker should answer.`,
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			signal.Reset(os.Interrupt, syscall.SIGTERM) // a worker has nothing to save
-			return tuner.ServeBuiltins(a.stdin, a.stdout)
+			return measure.ServeBuiltins(a.stdin, a.stdout)
 		},
 	}
 }

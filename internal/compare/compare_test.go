@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 func shape(i int) conv.Shape {

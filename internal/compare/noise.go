@@ -6,7 +6,7 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // Differences here are natural logarithms of ratios, so 0.05 is about 5%.

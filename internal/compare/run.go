@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // noTime is the status of a table's empty cell, or of a shape outside a backend's rule.

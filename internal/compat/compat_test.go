@@ -154,8 +154,8 @@ func TestAModelFileKeepsItsVersionAndItsChoice(t *testing.T) {
 func TestAClientFollowsAReleasedServer(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
 		// The snapshot of a server that was started with --profile builtin.
-		snapshot := strings.Replace(string(r.read("snapshot.jsonl")), `"profiles":`, `"profile":"builtin","profiles":`, 1)
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, snapshot) }))
+		snap := strings.Replace(string(r.read("snapshot.jsonl")), `"profiles":`, `"profile":"builtin","profiles":`, 1)
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, snap) }))
 		defer server.Close()
 		client := testutil.Must(convtune.NewClient(t.Context(), convtune.ClientConfig{URL: server.URL}))
 		defer client.Close()

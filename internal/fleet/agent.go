@@ -6,18 +6,18 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/profile"
 )
 
-// Rig measures shapes on this machine, as a [tuner.Rig] does.
-type Rig interface {
+// Pool measures shapes on this machine, as a [measure.Pool] does.
+type Pool interface {
 	// Backends are sorted by name.
 	Backends() []profile.Backend
 	// Instances is the number of goroutines that may call Do at once.
 	Instances() int
 	// Do times every backend on one shape. It fails only if the rig does.
-	Do(context.Context, tuner.Job) (profile.Sample, error)
+	Do(context.Context, measure.Job) (profile.Sample, error)
 	// Warnings are reasons to doubt the times.
 	Warnings() []string
 	Close()
@@ -27,7 +27,7 @@ type Rig interface {
 type Agent struct {
 	Name    string
 	Machine profile.Machine
-	Open    func(context.Context, Order) (Rig, error)
+	Open    func(context.Context, Order) (Pool, error)
 	Once    bool // stop when the first run is over
 	Note    func(string)
 }

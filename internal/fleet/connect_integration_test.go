@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/convtune/convtune/internal/fleet/natstest"
+	"github.com/convtune/convtune/internal/testutil"
 )
 
 func writeFile(t *testing.T, data []byte) string {
@@ -35,18 +36,18 @@ func selfSigned(t *testing.T) (cert, key string) {
 		SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		IsCA: true, BasicConstraintsValid: true,
 	}
-	certDER := must(x509.CreateCertificate(nil, template, template, private.Public(), private))
+	certDER := testutil.Must(x509.CreateCertificate(nil, template, template, private.Public(), private))
 	return writeFile(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})),
-		writeFile(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(private))}))
+		writeFile(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: testutil.Must(x509.MarshalPKCS8PrivateKey(private))}))
 }
 
 func TestConnect(t *testing.T) {
 	cert, key := selfSigned(t)
-	user, stranger := must(nkeys.CreateUser()), must(nkeys.CreateUser())
+	user, stranger := testutil.Must(nkeys.CreateUser()), testutil.Must(nkeys.CreateUser())
 	var (
 		password = `authorization { user: u, password: "right/secret" }`
 		token    = `authorization { token: right-secret }`
-		nkey     = fmt.Sprintf(`authorization { users: [{nkey: %s}] }`, must(user.PublicKey()))
+		nkey     = fmt.Sprintf(`authorization { users: [{nkey: %s}] }`, testutil.Must(user.PublicKey()))
 		tls      = fmt.Sprintf(`tls { cert_file: %q, key_file: %q, ca_file: %[1]q, verify: true, timeout: 10 }`, cert, key)
 		denied   = `authorization { users: [{user: u, password: secret, permissions: {publish: {deny: ">"}}}] }`
 	)
@@ -61,8 +62,8 @@ func TestConnect(t *testing.T) {
 		{"no password", password, Server{URL: "nats://"}, "Authorization Violation"},
 		{"token", token, Server{URL: "nats://", Token: "right-secret"}, ""},
 		{"wrong token", token, Server{URL: "nats://wrong-secret@"}, "Authorization Violation"},
-		{"nkey", nkey, Server{URL: "nats://", NKey: writeFile(t, must(user.Seed()))}, ""},
-		{"wrong nkey", nkey, Server{URL: "nats://", NKey: writeFile(t, must(stranger.Seed()))}, "Authorization Violation"},
+		{"nkey", nkey, Server{URL: "nats://", NKey: writeFile(t, testutil.Must(user.Seed()))}, ""},
+		{"wrong nkey", nkey, Server{URL: "nats://", NKey: writeFile(t, testutil.Must(stranger.Seed()))}, "Authorization Violation"},
 		{"missing credentials file", "", Server{URL: "nats://", Creds: filepath.Join(t.TempDir(), "absent")}, "absent"},
 		{"mutual TLS", tls, Server{URL: "tls://", CA: cert, Cert: cert, Key: key}, ""},
 		{"unknown authority", tls, Server{URL: "tls://", Cert: cert, Key: key}, "certificate"},
@@ -84,14 +85,14 @@ func TestConnect(t *testing.T) {
 }
 
 func TestConnectToUselessServer(t *testing.T) {
-	server := must(natstest.Start(t.TempDir(), ""))
+	server := testutil.Must(natstest.Start(t.TempDir(), ""))
 	defer server.Kill()
 	access := Server{URL: "nats://u:secret@" + server.Address()}
 	wantRefusal(t, access, "nats-server -js")
 	server.Kill()
 	wantRefusal(t, access, "no NATS server is listening")
 
-	mute := must(net.Listen("tcp", "127.0.0.1:0"))
+	mute := testutil.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer mute.Close()
 	wantRefusal(t, Server{URL: "nats://" + mute.Addr().String()}, "timeout")
 }

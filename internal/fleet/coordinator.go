@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/internal/tuner"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // Coordinator has every kind of machine that turns up measure the same shapes.
 type Coordinator struct {
 	Order    Order
-	Jobs     []tuner.Job
+	Jobs     []measure.Job
 	Store    *store.Store
 	Profile  string       // a name for the profile of the first kind that can take it; optional
 	Progress func(Status) // called every beat; optional

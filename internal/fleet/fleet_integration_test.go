@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/profile"
 )
 
 const fullBatches = 100 * maxBatch // jobs
@@ -220,7 +220,7 @@ func TestVersionsAreNeverMixed(t *testing.T) {
 func TestAgentThatCannotMeasureSaysWhy(t *testing.T) {
 	h := newHarness(t, 5, "")
 	coordinator := h.startCoordinator()
-	bare := Agent{Name: "bare", Once: true, Note: func(string) {}, Open: func(context.Context, Order) (Rig, error) {
+	bare := Agent{Name: "bare", Once: true, Note: func(string) {}, Open: func(context.Context, Order) (Pool, error) {
 		return nil, errors.New("no library")
 	}}
 	if err := bare.Run(h.ctx, h.connect()); err == nil {
@@ -235,8 +235,8 @@ func TestAgentThatCannotMeasureSaysWhy(t *testing.T) {
 func TestAgentServesRunAfterRun(t *testing.T) {
 	h := newHarness(t, 5, "")
 	h.start(func(ctx context.Context, p *process) error {
-		return Agent{Name: "daemon", Machine: zen.Machine, Note: func(string) {}, Open: func(context.Context, Order) (Rig, error) {
-			return fakeRig{zen, 1, func(context.Context, tuner.Job) error { return nil }}, nil
+		return Agent{Name: "daemon", Machine: zen.Machine, Note: func(string) {}, Open: func(context.Context, Order) (Pool, error) {
+			return fakeRig{zen, 1, func(context.Context, measure.Job) error { return nil }}, nil
 		}}.Run(ctx, p.conn)
 	})
 	h.finish(h.startCoordinator(), 1)

@@ -10,18 +10,19 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/profile"
 )
 
 var testOrder = Order{Settings: profile.Settings{Threads: 1, DType: profile.Float32}, Backends: []string{"a", "b"}}
 
 // testJobs returns n jobs, which their channel counts number from 1.
-func testJobs(n int) (jobs []tuner.Job) {
+func testJobs(n int) (jobs []measure.Job) {
 	for i := range n {
 		s, _ := conv.Shape{C: i + 1, H: 8, W: 8, M: 4, KH: 1, KW: 1}.Normalize()
-		jobs = append(jobs, tuner.Job{Shape: s, HeldOut: i%6 == 0})
+		jobs = append(jobs, measure.Job{Shape: s, HeldOut: i%6 == 0})
 	}
 	return jobs
 }
@@ -43,25 +44,18 @@ func testStore(t *testing.T) *store.Store { return store.New(filepath.Join(t.Tem
 
 func stored(t *testing.T, st *store.Store, name string) []profile.Sample {
 	t.Helper()
-	p, err := must(store.New(st.Path()).Snapshot()).Find(name)
+	p, err := testutil.Must(store.New(st.Path()).Snapshot()).Find(name)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return p.Samples()
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestShardsPartitionTheSet(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 50 {
 		jobs, count := testJobs(random.IntN(60)), 1+random.IntN(12)
-		var all []tuner.Job
+		var all []measure.Job
 		for index := range count {
 			share := Shard{index, count}.Take(jobs)
 			if extra := len(share) - len(jobs)/count; extra != 0 && extra != 1 {
@@ -69,7 +63,7 @@ func TestShardsPartitionTheSet(t *testing.T) {
 			}
 			all = append(all, share...)
 		}
-		slices.SortFunc(all, func(a, b tuner.Job) int { return a.Shape.C - b.Shape.C })
+		slices.SortFunc(all, func(a, b measure.Job) int { return a.Shape.C - b.Shape.C })
 		if !slices.Equal(all, jobs) {
 			t.Fatalf("%d shards of %d jobs don't add up to them", count, len(jobs))
 		}
@@ -131,7 +125,7 @@ func TestUnsoundResultsAreRefused(t *testing.T) {
 		k := testKind("cpu", "1")
 		res := result{Agent: "x", Kind: k, Samples: []profile.Sample{k.testSample(testJobs(1)[0].Shape, 5)}}
 		spoil(&res)
-		_, err := decode[result](must(json.Marshal(res)))
+		_, err := decode[result](testutil.Must(json.Marshal(res)))
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("error %v, want %q", err, want)
 		}
@@ -141,15 +135,15 @@ func TestUnsoundResultsAreRefused(t *testing.T) {
 func TestOrdersCarryOnlyNames(t *testing.T) {
 	for _, name := range []string{"./worker", "python3 worker.py", "--worker", "a\n", ""} {
 		r := run{protocolVersion, "id", Order{testOrder.Settings, []string{name}}}
-		if _, err := decode[run](must(json.Marshal(r))); err == nil {
+		if _, err := decode[run](testutil.Must(json.Marshal(r))); err == nil {
 			t.Errorf("an order for the backend %q was taken", name)
 		}
 	}
 }
 
 func FuzzDecodeBatch(f *testing.F) {
-	f.Add(must(json.Marshal(batch{Jobs: testJobs(2)})))
-	f.Add(must(json.Marshal(batch{Jobs: testJobs(maxBatch + 1)})))
+	f.Add(testutil.Must(json.Marshal(batch{Jobs: testJobs(2)})))
+	f.Add(testutil.Must(json.Marshal(batch{Jobs: testJobs(maxBatch + 1)})))
 	for _, text := range []string{`null`, `{"jobs":[{}]}`, `{"jobs":[null]}`, `{"jobs":[{"shape":"net:vgg16"}]}`} {
 		f.Add([]byte(text))
 	}
@@ -173,7 +167,7 @@ func TestLedgerCountsEachShapeOnce(t *testing.T) {
 	c := Coordinator{Order: testOrder, Jobs: testJobs(3), Store: testStore(t), Profile: "mine"}
 	k := testKind("cpu", "1")
 	report := func(l *ledger, k kind, job int, timeUS float64) int {
-		added := must(l.add(result{Kind: k, Samples: []profile.Sample{k.testSample(c.Jobs[job].Shape, timeUS)}}))
+		added := testutil.Must(l.add(result{Kind: k, Samples: []profile.Sample{k.testSample(c.Jobs[job].Shape, timeUS)}}))
 		if err := l.commit(); err != nil {
 			t.Fatal(err)
 		}
@@ -196,7 +190,7 @@ func TestLedgerCountsEachShapeOnce(t *testing.T) {
 	if missing := restarted.missing(restarted.accounts[0]); !slices.Equal(missing, c.Jobs[1:]) {
 		t.Errorf("missing %v, want the last two", missing)
 	}
-	if upgraded := must(restarted.open(testKind("cpu", "2"))); upgraded.missing != 3 || len(restarted.accounts) != 2 {
+	if upgraded := testutil.Must(restarted.open(testKind("cpu", "2"))); upgraded.missing != 3 || len(restarted.accounts) != 2 {
 		t.Errorf("after an upgrade %d are missing in %d accounts, want 3 in 2", upgraded.missing, len(restarted.accounts))
 	}
 }

@@ -12,8 +12,9 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/internal/fleet/natstest"
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/profile"
 )
 
 const testBeat = 200 * time.Millisecond
@@ -57,7 +58,7 @@ func (h *harness) locked(f func()) {
 }
 
 func (h *harness) connect() *Conn {
-	conn := must(Connect(h.ctx, h.access, func(text string) { h.locked(func() { h.warnings = append(h.warnings, text) }) }))
+	conn := testutil.Must(Connect(h.ctx, h.access, func(text string) { h.locked(func() { h.warnings = append(h.warnings, text) }) }))
 	conn.beat = testBeat
 	h.Cleanup(conn.Close)
 	return conn
@@ -95,7 +96,7 @@ func (h *harness) startCoordinator() *process {
 type fakeRig struct {
 	kind
 	instances int
-	before    func(context.Context, tuner.Job) error
+	before    func(context.Context, measure.Job) error
 }
 
 func (r fakeRig) Backends() []profile.Backend { return r.kind.Backends }
@@ -103,7 +104,7 @@ func (r fakeRig) Instances() int              { return r.instances }
 func (r fakeRig) Warnings() []string          { return nil }
 func (r fakeRig) Close()                      {}
 
-func (r fakeRig) Do(ctx context.Context, job tuner.Job) (profile.Sample, error) {
+func (r fakeRig) Do(ctx context.Context, job measure.Job) (profile.Sample, error) {
 	return r.testSample(job.Shape, float64(job.Shape.C)), r.before(ctx, job)
 }
 
@@ -112,7 +113,7 @@ type hook func(ctx context.Context, self *process, job int) error
 
 func (h *harness) startAgent(name string, k kind, instances int, hook hook) *process {
 	return h.start(func(ctx context.Context, p *process) error {
-		rig := fakeRig{k, instances, func(ctx context.Context, job tuner.Job) error {
+		rig := fakeRig{k, instances, func(ctx context.Context, job measure.Job) error {
 			h.locked(func() { h.tries[job.Shape.C]++ })
 			time.Sleep(2 * time.Millisecond)
 			if hook == nil {
@@ -120,7 +121,7 @@ func (h *harness) startAgent(name string, k kind, instances int, hook hook) *pro
 			}
 			return hook(ctx, p, job.Shape.C)
 		}}
-		open := func(context.Context, Order) (Rig, error) { return rig, nil }
+		open := func(context.Context, Order) (Pool, error) { return rig, nil }
 		return Agent{Name: name, Machine: k.Machine, Open: open, Once: true, Note: func(string) {}}.Run(ctx, p.conn)
 	})
 }
@@ -167,11 +168,11 @@ func (h *harness) finish(coordinator *process, kinds int) Status {
 	}
 	added := 0
 	for _, k := range coordinator.status.Kinds {
-		var jobs []tuner.Job
+		var jobs []measure.Job
 		for _, s := range stored(h.T, h.coordinator.Store, k.Profile.Name) {
-			jobs = append(jobs, tuner.Job{Shape: s.Shape, HeldOut: s.HeldOut})
+			jobs = append(jobs, measure.Job{Shape: s.Shape, HeldOut: s.HeldOut})
 		}
-		slices.SortFunc(jobs, func(a, b tuner.Job) int { return a.Shape.C - b.Shape.C })
+		slices.SortFunc(jobs, func(a, b measure.Job) int { return a.Shape.C - b.Shape.C })
 		if !slices.Equal(jobs, h.coordinator.Jobs) || k.Done != len(jobs) {
 			h.Fatalf("%s has %d shapes and counts %d, want %d", k.Profile.Name, len(jobs), k.Done, len(h.coordinator.Jobs))
 		}

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/profile"
 )
 
 // ledger knows which kind of machine has measured which shape, and writes the store.
@@ -69,11 +69,11 @@ func (l *ledger) open(k kind) (*account, error) {
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := l.Store.Snapshot()
+	snap, err := l.Store.Snapshot()
 	if err != nil {
 		return nil, err
 	}
-	stored, err := snapshot.Find(a.profile.Name)
+	stored, err := snap.Find(a.profile.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +144,7 @@ func (l *ledger) commit() error {
 }
 
 // missing returns the jobs that a has yet to do.
-func (l *ledger) missing(a *account) (jobs []tuner.Job) {
+func (l *ledger) missing(a *account) (jobs []measure.Job) {
 	for i, job := range l.Jobs {
 		if !a.done[i] {
 			jobs = append(jobs, job)

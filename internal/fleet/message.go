@@ -19,8 +19,8 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/profile"
 )
 
 const (
@@ -129,7 +129,7 @@ func (h hello) check() error {
 
 // batch is a message in a work queue.
 type batch struct {
-	Jobs []tuner.Job `json:"jobs"`
+	Jobs []measure.Job `json:"jobs"`
 	// Suspect marks one shape out of a batch whose agent vanished.
 	Suspect bool `json:"suspect,omitempty"`
 }
@@ -138,7 +138,7 @@ func (b batch) check() error {
 	if n := len(b.Jobs); n == 0 || n > maxBatch {
 		return fmt.Errorf("it has %d shapes, but must have from 1 to %d", n, maxBatch)
 	}
-	if slices.ContainsFunc(b.Jobs, func(j tuner.Job) bool { return j.Shape == conv.Shape{} }) {
+	if slices.ContainsFunc(b.Jobs, func(j measure.Job) bool { return j.Shape == conv.Shape{} }) {
 		return errors.New("a shape is missing")
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/internal/measure"
 )
 
 // Shard is one of Count disjoint shares of a set of shapes. Index counts from 0.
@@ -28,7 +28,7 @@ func ParseShard(text string) (Shard, error) {
 
 // Take returns the shard's jobs. They are dealt in turn, so that the shares differ
 // by at most one job and each gets its part of a network's costly layers.
-func (s Shard) Take(jobs []tuner.Job) (share []tuner.Job) {
+func (s Shard) Take(jobs []measure.Job) (share []measure.Job) {
 	for i, job := range jobs {
 		if i%s.Count == s.Index {
 			share = append(share, job)

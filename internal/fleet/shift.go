@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/profile"
 )
 
 // maxTries is how often a suspect shape is tried alone before it is given up.
@@ -26,7 +26,7 @@ type shift struct {
 	*Conn
 	agent Agent
 	run   run
-	rig   Rig
+	rig   Pool
 	kind  kind
 	queue string
 
@@ -156,7 +156,7 @@ func (s *shift) handle(ctx context.Context, msg jetstream.Msg, b batch) error {
 }
 
 // measure returns samples for as many of the jobs as it finished.
-func (s *shift) measure(ctx context.Context, jobs []tuner.Job) (samples []profile.Sample, err error) {
+func (s *shift) measure(ctx context.Context, jobs []measure.Job) (samples []profile.Sample, err error) {
 	for _, job := range jobs {
 		if ctx.Err() != nil {
 			break
@@ -172,7 +172,7 @@ func (s *shift) measure(ctx context.Context, jobs []tuner.Job) (samples []profil
 }
 
 // giveUp records a crash of every backend, so that the shapes are not queued again.
-func (s *shift) giveUp(jobs []tuner.Job) (samples []profile.Sample) {
+func (s *shift) giveUp(jobs []measure.Job) (samples []profile.Sample) {
 	for _, job := range jobs {
 		sample := profile.Sample{Shape: job.Shape}
 		for _, b := range s.kind.Backends {

@@ -3,7 +3,7 @@ package fleet
 import (
 	"slices"
 
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // Status is how far a run has come.

@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/internal/measure"
 )
 
 // maxRefills bounds how often a queue is filled again with nothing gained.
@@ -85,7 +85,7 @@ func (s *session) isDry(ctx context.Context, queue string) (bool, error) {
 }
 
 // fill queues the jobs. Few jobs go in small batches, so that they still spread.
-func (s *session) fill(ctx context.Context, queue string, jobs []tuner.Job) error {
+func (s *session) fill(ctx context.Context, queue string, jobs []measure.Job) error {
 	publishing, ctx := errgroup.WithContext(ctx)
 	publishing.SetLimit(32)
 	for jobs := range slices.Chunk(jobs, min(1+len(jobs)/100, maxBatch)) {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 func dataLayers(t *testing.T, name string) ([]profile.Layer, string) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // A condition is believed if chance would leave so many cells empty less often than this.

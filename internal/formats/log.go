@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 const maxCommandBytes = 1 << 16

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/internal/formats/onnx"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // A model can hide thousands of layers, so messages name only so many causes, and layers of each.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // sheet reads the rows below a header.

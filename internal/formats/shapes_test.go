@@ -10,7 +10,7 @@ import (
 	"testing/iotest"
 
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 const cleanTable = `c,h,w,m,kh,kw,a.x_us,b_us,default

@@ -7,9 +7,10 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/profile"
 )
 
 // group is the timings that go to one profile.
@@ -27,7 +28,7 @@ func (g *group) belongsTo(p profile.Profile) bool {
 	case g.Name != "":
 		return g.Name == p.Name
 	}
-	return g.Machine.CPU != profile.UnknownCPU || slices.Equal(backendNames(g.Backends), backendNames(p.Backends))
+	return g.Machine.CPU != machine.UnknownCPU || slices.Equal(backendNames(g.Backends), backendNames(p.Backends))
 }
 
 func backendNames(backends ...[]profile.Backend) (names []string) {
@@ -47,16 +48,16 @@ func (g *group) mergeRepeats(warn func(string)) {
 
 // target returns the group's profile, with rules inferred from its old and new
 // samples together, and what the store has of it so far, if anything.
-func (g *group) target(snapshot *resolve.Snapshot) (p profile.Profile, stored *resolve.Profile) {
+func (g *group) target(snap *snapshot.Snapshot) (p profile.Profile, stored *snapshot.Profile) {
 	p = g.Profile
 	names, known := backendNames(g.Backends), g.samples
-	if i := slices.IndexFunc(snapshot.Profiles, func(p *resolve.Profile) bool { return g.belongsTo(p.Profile) }); i >= 0 {
-		stored = snapshot.Profiles[i]
+	if i := slices.IndexFunc(snap.Profiles, func(p *snapshot.Profile) bool { return g.belongsTo(p.Profile) }); i >= 0 {
+		stored = snap.Profiles[i]
 		p.Name, names = stored.Name, backendNames(g.Backends, stored.Backends)
 		known = formats.MergeRepeats(append(stored.Samples(), known...))
 	}
-	if name := g.deviceName(); p.Name == "" && g.Machine.CPU != profile.UnknownCPU && store.CheckName(name) == nil {
-		if _, err := snapshot.Find(name); err != nil {
+	if name := g.deviceName(); p.Name == "" && g.Machine.CPU != machine.UnknownCPU && store.CheckName(name) == nil {
+		if _, err := snap.Find(name); err != nil {
 			p.Name = name
 		}
 	}
@@ -77,11 +78,11 @@ func (g *group) deviceName() string {
 }
 
 func (g *group) write(tx *store.Tx) (name string, err error) {
-	snapshot, err := tx.Snapshot()
+	snap, err := tx.Snapshot()
 	if err != nil {
 		return "", err
 	}
-	p, stored := g.target(snapshot)
+	p, stored := g.target(snap)
 	if stored != nil && len(p.Backends) > len(stored.Backends) {
 		if err := widen(tx, stored, p); err != nil {
 			return "", err
@@ -95,7 +96,7 @@ func (g *group) write(tx *store.Tx) (name string, err error) {
 
 // widen makes a profile anew with all that it held, since a stored profile's
 // set of backends is fixed.
-func widen(tx *store.Tx, old *resolve.Profile, wider profile.Profile) error {
+func widen(tx *store.Tx, old *snapshot.Profile, wider profile.Profile) error {
 	if err := tx.Remove(old.Name); err != nil {
 		return err
 	}

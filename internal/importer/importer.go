@@ -12,8 +12,9 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/profile"
 )
 
 // Batch gathers files for one import.
@@ -74,7 +75,7 @@ func readStore(file, stream io.Reader) (store.Contents, error) {
 func (b *Batch) addTable(table formats.Table) error {
 	added := &group{
 		Profile: profile.Profile{
-			Name: b.Profile, Machine: profile.Machine{CPU: cmp.Or(table.Device, profile.UnknownCPU)},
+			Name: b.Profile, Machine: profile.Machine{CPU: cmp.Or(table.Device, machine.UnknownCPU)},
 			Settings: b.Settings, Backends: table.Backends,
 		},
 		samples: table.Samples,

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/profile"
 )
 
 func TestWideningKeepsWhatOthersWriteMeanwhile(t *testing.T) {
@@ -34,9 +34,9 @@ func TestWideningKeepsWhatOthersWriteMeanwhile(t *testing.T) {
 		check(store.New(path).Update(func(tx *store.Tx) error { return tx.Pin("p", shape, "c") }))
 	})
 
-	snapshot, err := store.New(path).Snapshot()
+	snap, err := store.New(path).Snapshot()
 	check(err)
-	p := snapshot.Profiles[0]
+	p := snap.Profiles[0]
 	if backends := strings.Join(p.BackendNames(), ""); backends != "abc" || len(p.Samples()) != 3 || p.Pins[shape] != "c" {
 		t.Errorf("the profile has backends %s, %d shapes and pins %v; want abc, 3 and one to c", backends, len(p.Samples()), p.Pins)
 	}

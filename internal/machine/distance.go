@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // Distance says how unlike two machines are as far as convolution goes; it is 0

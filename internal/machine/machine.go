@@ -10,8 +10,11 @@ import (
 
 	"github.com/klauspost/cpuid/v2"
 
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
+
+// UnknownCPU stands for the machine of an imported timing table, which names none.
+const UnknownCPU = "imported"
 
 // vectorSets are the instruction sets that convolution kernels choose among.
 // Other CPU flags come and go with microcode, and would split profiles for nothing.

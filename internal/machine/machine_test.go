@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 func TestThis(t *testing.T) {

@@ -19,14 +19,8 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/protocol"
 	"github.com/convtune/convtune/internal/reference"
+	"github.com/convtune/convtune/internal/testutil"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func random(rng *rand.Rand, n int) []float32 {
 	values := make([]float32, n)
@@ -50,16 +44,16 @@ func TestBothRoutesMatchTheReference(t *testing.T) {
 		"transposed groups":   "n=2,c=8,h=5,w=4,m=12,kh=4,kw=2,s=2,g=2,dh=2,transposed=1",
 		"transposed, longer":  "c=4,h=3,w=3,m=4,k=2,s=3,oph=2,transposed=1",
 	} {
-		s := must(conv.Parse(text))
+		s := testutil.Must(conv.Parse(text))
 		src, weights, bias := random(rng, s.InputLen()), random(rng, s.WeightLen()), random(rng, s.M)
 		for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
 			for r, threads := range map[route]int{ownLayout: 1, callersLayout: 2} {
 				t.Run(fmt.Sprint(name, " ", layout, " route ", r), func(t *testing.T) {
 					pr := problem{s, layout, weights, bias}
-					check(t, must(must(Open(threads)).build(pr, r)), pr, src)
+					check(t, testutil.Must(testutil.Must(Open(threads)).build(pr, r)), pr, src)
 				})
 			}
-			check(t, must(must(Open(1)).Prepare(s, weights, nil, layout)), problem{s, layout, weights, make([]float32, s.M)}, src)
+			check(t, testutil.Must(testutil.Must(Open(1)).Prepare(s, weights, nil, layout)), problem{s, layout, weights, make([]float32, s.M)}, src)
 		}
 	}
 }
@@ -80,11 +74,11 @@ func check(t *testing.T, plan *Plan, pr problem, src []float32) {
 }
 
 func TestMisuseIsAnError(t *testing.T) {
-	lib, s := must(Open(1)), must(conv.Parse("c=2,h=2,w=2,m=2,k=1"))
+	lib, s := testutil.Must(Open(1)), testutil.Must(conv.Parse("c=2,h=2,w=2,m=2,k=1"))
 	_, err := lib.Prepare(s, make([]float32, 3), nil, conv.NCHW)
 	wantError(t, err, "4 weights")
 
-	plan := must(lib.Prepare(s, make([]float32, 4), nil, conv.NCHW))
+	plan := testutil.Must(lib.Prepare(s, make([]float32, 4), nil, conv.NCHW))
 	wantError(t, plan.Run(make([]float32, 7), make([]float32, 8)), "8 outputs")
 	if err := errors.Join(plan.Close(), plan.Close()); err != nil {
 		t.Fatal(err)
@@ -93,8 +87,8 @@ func TestMisuseIsAnError(t *testing.T) {
 }
 
 func TestWorkerRefusesWhatOneDNNCannotDo(t *testing.T) {
-	s := must(conv.Parse("c=2,h=9,w=9,m=2,k=1,pb=-4"))
-	_, err := must(Backends(conv.NCHW, 1))[0].Prepare(s, make([]float32, 4), nil)
+	s := testutil.Must(conv.Parse("c=2,h=9,w=9,m=2,k=1,pb=-4"))
+	_, err := testutil.Must(Backends(conv.NCHW, 1))[0].Prepare(s, make([]float32, 4), nil)
 	if !errors.Is(err, protocol.ErrUnsupported) {
 		t.Errorf("the error is %v, want unsupported", err)
 	}
@@ -108,7 +102,7 @@ func TestThreadCountReachesOpenMP(t *testing.T) {
 	var maxThreads func() int32
 	purego.RegisterLibFunc(&maxThreads, library, "omp_get_max_threads")
 	for _, want := range []int{3, 1} {
-		lib := must(Open(want))
+		lib := testutil.Must(Open(want))
 		lib.enter()
 		got := int(maxThreads())
 		lib.leave()
@@ -124,7 +118,7 @@ func TestVersionShowsTheInstructionSetLimit(t *testing.T) {
 		t.Skip("the limit names x86 instruction sets")
 	}
 	if os.Getenv("ONEDNN_MAX_CPU_ISA") == "SSE41" {
-		if v := must(Open(1)).Version(); !strings.HasPrefix(v, "3.") || !strings.HasSuffix(v, "+sse41") {
+		if v := testutil.Must(Open(1)).Version(); !strings.HasPrefix(v, "3.") || !strings.HasSuffix(v, "+sse41") {
 			t.Errorf("the version is %q", v)
 		}
 		return

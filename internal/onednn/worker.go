@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/protocol"
+	"github.com/convtune/convtune/profile"
 )
 
 // Backends is the [protocol.Open] of a worker that offers the backend "onednn".

@@ -9,7 +9,7 @@ import (
 	"math"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // Version changes only when an older worker would misunderstand a request.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // ErrUnsupported, wrapped in an error from [Backend.Prepare], refuses a shape

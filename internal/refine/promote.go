@@ -9,12 +9,13 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/internal/tuner"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
+	"github.com/convtune/convtune/profile"
 )
 
 const (
@@ -48,7 +49,7 @@ func (r *refiner) retrain(ctx context.Context, from *resolve.Resolver) error {
 }
 
 // fit returns as soon as ctx ends, so that a long training cannot hold up a stop.
-func fit(ctx context.Context, p *resolve.Profile) (*model.Model, error) {
+func fit(ctx context.Context, p *snapshot.Profile) (*model.Model, error) {
 	var options train.Options
 	if p.Model != nil {
 		options.MaxLeaves = p.Model.Info().MaxLeaves
@@ -70,7 +71,7 @@ func fit(ctx context.Context, p *resolve.Profile) (*model.Model, error) {
 
 // measureJudges times in full some shapes that the profile lacks: half of them
 // near the recent traffic, and half from anywhere.
-func (r *refiner) measureJudges(ctx context.Context, p *resolve.Profile, recent []conv.Shape) ([]profile.Sample, error) {
+func (r *refiner) measureJudges(ctx context.Context, p *snapshot.Profile, recent []conv.Shape) ([]profile.Sample, error) {
 	bounds, err := fuzzer.ParseBounds(fmt.Sprintf("macs=..%.0f", min(r.MaxMACs, judgeMACs)))
 	if err != nil {
 		return nil, err
@@ -86,7 +87,7 @@ func (r *refiner) measureJudges(ctx context.Context, p *resolve.Profile, recent 
 		if _, known := p.Measured.Get(shape); known || err != nil {
 			continue
 		}
-		sample, err := r.measure(ctx, tuner.Job{Shape: shape, HeldOut: true})
+		sample, err := r.measure(ctx, measure.Job{Shape: shape, HeldOut: true})
 		if err != nil {
 			return nil, err
 		}

@@ -14,10 +14,11 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/profile"
 )
 
 const (
@@ -32,7 +33,7 @@ const (
 type Config struct {
 	Store   *store.Store
 	Profile string // may be empty, as for tune
-	Rig     tuner.Config
+	Pool    measure.Config
 	// Traffic returns how often each shape was asked of a profile.
 	Traffic func(profile string) map[conv.Shape]uint64
 
@@ -45,7 +46,7 @@ type Config struct {
 // Run refines until ctx ends. Whatever fails, such as finding a free core or
 // writing the store, is a warning and is tried again later.
 func Run(ctx context.Context, c Config) {
-	c.Rig.Instances = 1
+	c.Pool.Instances = 1
 	r := &refiner{Config: c}
 	for last := ""; ctx.Err() == nil; sleep(ctx, retryAfter) {
 		if err := r.session(ctx); ctx.Err() == nil && err.Error() != last {
@@ -57,14 +58,14 @@ func Run(ctx context.Context, c Config) {
 
 type refiner struct {
 	Config
-	measure   func(context.Context, tuner.Job) (profile.Sample, error)
+	measure   func(context.Context, measure.Job) (profile.Sample, error)
 	allowance allowance
 	unlearned []conv.Shape // measured since the last training
 }
 
 // session refines with one rig, and returns why it stopped.
 func (r *refiner) session(ctx context.Context) error {
-	rig, err := tuner.Open(ctx, r.Rig)
+	rig, err := measure.Open(ctx, r.Pool)
 	if err != nil {
 		return err
 	}
@@ -113,11 +114,11 @@ func (r *refiner) step(ctx context.Context, name string) (busy bool, err error) 
 }
 
 func (r *refiner) resolver(name string) (*resolve.Resolver, error) {
-	snapshot, err := r.Store.Snapshot()
+	snap, err := r.Store.Snapshot()
 	if err != nil {
 		return nil, err
 	}
-	return snapshot.Select(resolve.Query{Machine: machine.This(), Profile: name})
+	return resolve.Select(snap, resolve.Query{Machine: machine.This(), Profile: name})
 }
 
 // wanted lists the asked-for shapes that lack a current measurement, by the
@@ -139,10 +140,10 @@ func (r *refiner) wanted(from *resolve.Resolver) []conv.Shape {
 }
 
 // measureSome measures shapes in turn until the deadline, and stores each at once.
-func (r *refiner) measureSome(ctx context.Context, p *resolve.Profile, shapes []conv.Shape, deadline time.Time) error {
+func (r *refiner) measureSome(ctx context.Context, p *snapshot.Profile, shapes []conv.Shape, deadline time.Time) error {
 	for _, shape := range shapes {
 		// A count marks the shape as a user's own, which is measured with more care.
-		sample, err := r.measure(ctx, tuner.Job{Shape: shape, Count: 1})
+		sample, err := r.measure(ctx, measure.Job{Shape: shape, Count: 1})
 		if err == nil {
 			err = r.add(p, sample)
 		}
@@ -159,7 +160,7 @@ func (r *refiner) measureSome(ctx context.Context, p *resolve.Profile, shapes []
 
 // add refuses times of a backend that another process has upgraded since the
 // workers started. They would be stale at once, and be measured again for ever.
-func (r *refiner) add(p *resolve.Profile, samples ...profile.Sample) error {
+func (r *refiner) add(p *snapshot.Profile, samples ...profile.Sample) error {
 	for _, s := range samples {
 		for _, m := range s.Measurements {
 			if b, _ := p.Backend(m.Backend); b.Version != m.Version {

@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/server/servertest"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/internal/tuner"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 const here = servertest.Profile
@@ -27,14 +27,14 @@ type bench struct {
 	notes    []string
 }
 
-func newBench(t *testing.T, nativeWins func(tuner.Job) bool) *bench {
+func newBench(t *testing.T, nativeWins func(measure.Job) bool) *bench {
 	b := &bench{t: t, traffic: map[conv.Shape]uint64{}}
 	b.refiner = &refiner{Config: Config{
 		Store: servertest.Store(t), MaxMACs: 1e8, PerHour: time.Hour,
 		Traffic: func(string) map[conv.Shape]uint64 { return b.traffic },
 		Note:    func(text string) { b.notes = append(b.notes, text) },
 	}}
-	b.measure = func(_ context.Context, job tuner.Job) (profile.Sample, error) {
+	b.measure = func(_ context.Context, job measure.Job) (profile.Sample, error) {
 		b.measured = append(b.measured, job.Shape)
 		s := servertest.Sample(job.Shape, 100, 200)
 		if nativeWins(job) {
@@ -46,7 +46,7 @@ func newBench(t *testing.T, nativeWins func(tuner.Job) bool) *bench {
 	return b
 }
 
-func always(tuner.Job) bool { return true }
+func always(measure.Job) bool { return true }
 
 func (b *bench) ask(channels int, hits uint64) conv.Shape {
 	s, _ := conv.Shape{C: channels, H: 8, W: 8, M: 8, KH: 1, KW: 1}.Normalize()
@@ -55,7 +55,7 @@ func (b *bench) ask(channels int, hits uint64) conv.Shape {
 }
 
 // settle works until there is nothing to do, and returns the profile.
-func (b *bench) settle() *resolve.Profile {
+func (b *bench) settle() *snapshot.Profile {
 	b.t.Helper()
 	for {
 		busy, err := b.step(b.t.Context(), here)
@@ -102,11 +102,11 @@ func TestOrderIsTrafficTimesExpectedRegret(t *testing.T) {
 func TestPromotion(t *testing.T) {
 	for _, tt := range []struct {
 		name       string
-		nativeWins func(tuner.Job) bool
+		nativeWins func(measure.Job) bool
 		note, want string
 	}{
 		{"a better model is promoted", always, "promoted", "native"},
-		{"one that fails on new shapes is not", func(job tuner.Job) bool { return !job.HeldOut }, "kept", "blocked"},
+		{"one that fails on new shapes is not", func(job measure.Job) bool { return !job.HeldOut }, "kept", "blocked"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			b := newBench(t, tt.nativeWins)
@@ -127,7 +127,7 @@ func TestPromotion(t *testing.T) {
 func TestAModelTrainedMeanwhileStays(t *testing.T) {
 	var b *bench
 	theirs := servertest.Model(t, "native", "blocked")
-	b = newBench(t, func(tuner.Job) bool {
+	b = newBench(t, func(measure.Job) bool {
 		if len(b.measured) == minFresh+1 {
 			servertest.Update(t, b.Store, func(tx *store.Tx) error { return tx.SetModel(here, theirs) })
 		}
@@ -142,7 +142,7 @@ func TestAModelTrainedMeanwhileStays(t *testing.T) {
 }
 
 func TestWorkStopsWithTheAllowance(t *testing.T) {
-	b := newBench(t, func(tuner.Job) bool { time.Sleep(20 * time.Millisecond); return true })
+	b := newBench(t, func(measure.Job) bool { time.Sleep(20 * time.Millisecond); return true })
 	b.PerHour = time.Millisecond
 	b.ask(1, 1)
 	b.ask(2, 1)

@@ -6,7 +6,7 @@ import (
 	"image/color"
 	"slices"
 
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // colour is 0xRRGGBB. It serves both CSS and gonum/plot.

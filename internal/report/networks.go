@@ -14,9 +14,9 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
+	"github.com/convtune/convtune/profile"
 )
 
 const maxNetworks = 30

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // Input is what a page shows.

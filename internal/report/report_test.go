@@ -8,22 +8,15 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/embedded"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
+	"github.com/convtune/convtune/profile"
 )
 
 // hostile stands for a name from a user's file.
 const hostile = `<img src=x>"'&`
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 // timed makes "wide" twice as fast as "narrow" past 64 channels, and half as
 // fast below. The default rule always picks "narrow".
@@ -42,13 +35,13 @@ func measuredInput() Input {
 		Name: hostile, Machine: profile.Machine{CPU: hostile}, Settings: profile.Settings{Threads: 1, DType: profile.Float32},
 		Backends: []profile.Backend{{Name: "narrow", Version: hostile}, {Name: "wide"}},
 	}}
-	for i, s := range must(fuzzer.Shapes(1, 80, fuzzer.Bounds{})) {
+	for i, s := range testutil.Must(fuzzer.Shapes(1, 80, fuzzer.Bounds{})) {
 		in.Samples = append(in.Samples, timed(s, "", 0))
 		if i < 10 {
 			in.Samples[i] = timed(s, hostile, 2)
 		}
 	}
-	in.Model = must(train.Fit(in.Profile, in.Samples, train.Options{}))
+	in.Model = testutil.Must(train.Fit(in.Profile, in.Samples, train.Options{}))
 	return in
 }
 
@@ -58,17 +51,17 @@ func balanced(leaves int) *model.Model {
 	for i := range 2*leaves - 1 {
 		n := model.Node{Ranking: [][]string{{"a", "b"}, {"b", "a"}}[i%2], Shapes: i + 1}
 		if i < leaves-1 {
-			n = model.Node{Then: 2*i + 1, Else: 2*i + 2, If: model.Test{Feature: must(features.Parse("cin*taps/cout")), Threshold: float64(i)}}
+			n = model.Node{Then: 2*i + 1, Else: 2*i + 2, If: model.Test{Feature: testutil.Must(features.Parse("cin*taps/cout")), Threshold: float64(i)}}
 		}
 		spec.Nodes = append(spec.Nodes, n)
 	}
-	return must(model.New(spec))
+	return testutil.Must(model.New(spec))
 }
 
 func render(t *testing.T, in Input, trial *Trial) string {
 	t.Helper()
 	var out strings.Builder
-	if err := must(Build(in)).Write(&out, trial); err != nil {
+	if err := testutil.Must(Build(in)).Write(&out, trial); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -94,7 +87,7 @@ func TestPageHasEverySectionAndKeepsNamesAsText(t *testing.T) {
 }
 
 func TestPageNeedsOnlyAModel(t *testing.T) {
-	for _, m := range []*model.Model{embedded.Model(conv.NCHW), balanced(1)} {
+	for _, m := range []*model.Model{resolve.EmbeddedModel(conv.NCHW), balanced(1)} {
 		page := render(t, Input{Model: m}, nil)
 		expect(t, page, true, "Picked by the tree", "no curves yet", `id="node0"`, m.Version())
 		expect(t, page, false, "<form", `id="networks"`, `id="mistakes"`, "NaN")
@@ -129,7 +122,7 @@ func TestPictureOfALargeTreeIsSmallYetCoversEveryLeaf(t *testing.T) {
 func TestNetworkGainCountsRepeatsAndSharedLayers(t *testing.T) {
 	var samples []profile.Sample
 	want := gain{Name: "resnet18"}
-	for i, l := range must(fuzzer.Network("resnet18")) {
+	for i, l := range testutil.Must(fuzzer.Network("resnet18")) {
 		s := timed(l.Shape, "resnet18", l.Count)
 		if i%2 == 0 {
 			s.Network, s.Count = "", 0 // as if it had been filed elsewhere
@@ -140,7 +133,7 @@ func TestNetworkGainCountsRepeatsAndSharedLayers(t *testing.T) {
 		want.TreeUS += s.Measurements[1].TimeUS * float64(l.Count)
 		want.BestUS += best.TimeUS * float64(l.Count)
 	}
-	alwaysWide := must(model.New(model.Spec{
+	alwaysWide := testutil.Must(model.New(model.Spec{
 		Info:  model.Info{Backends: []profile.Backend{{Name: "narrow"}, {Name: "wide"}}},
 		Nodes: []model.Node{{Ranking: []string{"wide", "narrow"}}},
 	}))

@@ -1,14 +1,25 @@
+// Package resolve decides which backend a shape gets: by a pin, else a current
+// measurement, else the model, else a fallback. The command, the server and the
+// library all decide here.
+//
+// It does no I/O. It works on a snapshot, which never changes, so goroutines may
+// share everything in this package.
 package resolve
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
+
+// ErrNoBackend is wrapped by the error for a shape that no backend can run.
+var ErrNoBackend = errors.New("no backend")
 
 // Embedded stands for the embedded models where a profile's name would.
 const Embedded = "embedded"
@@ -45,13 +56,13 @@ type Choice struct {
 	LowerBound bool    `json:"lower_bound,omitempty"` // timing was cut short, so it takes at least this
 }
 
-// Resolver decides for one profile. [Snapshot.Select] makes one.
+// Resolver decides for one profile. [Select] makes one.
 type Resolver struct {
-	Profile  *Profile // is named [Embedded] and owns nothing if no profile suits
-	Models   []Model  // are tried in order; any but the profile's own is a fallback
-	Named    bool     // the profile was asked for by name, so only its backends may answer
-	Foreign  bool     // the profile was learned on another machine, and not asked for by name
-	Warnings []string // go with every decision
+	Profile  *snapshot.Profile // is named [Embedded] and owns nothing if no profile suits
+	Models   []Model           // are tried in order; any but the profile's own is a fallback
+	Named    bool              // the profile was asked for by name, so only its backends may answer
+	Foreign  bool              // the profile was learned on another machine, and not asked for by name
+	Warnings []string          // go with every decision
 }
 
 // Model is a model and the name of the profile that it belongs to.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
 )
 
@@ -47,13 +48,13 @@ func (r *Resolver) explain(d Decision) *Explanation {
 	return e
 }
 
-func nearest(samples Samples, shape conv.Shape) []Neighbour {
+func nearest(samples snapshot.Samples, shape conv.Shape) []Neighbour {
 	found := make([]Neighbour, 0, nearestCount+1)
 	for other := range samples.Shapes() {
 		n := Neighbour{Shape: other, Distance: distance(shape, other)}
 		at, _ := slices.BinarySearchFunc(found, n, func(a, b Neighbour) int {
 			if a.Distance == b.Distance {
-				return compareShapes(a.Shape, b.Shape)
+				return snapshot.CompareShapes(a.Shape, b.Shape)
 			}
 			return cmp.Compare(a.Distance, b.Distance)
 		})

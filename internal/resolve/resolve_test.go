@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/embedded"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 var (
@@ -21,28 +23,21 @@ var (
 	near = profile.Machine{CPU: "near", Arch: "amd64", L2: 1 << 20}
 	far  = profile.Machine{CPU: "far", Arch: "arm64"}
 
-	shape     = must(conv.Parse("c=8,h=8,w=8,m=8,k=3"))
-	pointwise = must(conv.Parse("c=8,h=8,w=8,m=8,k=1"))
+	shape     = testutil.Must(conv.Parse("c=8,h=8,w=8,m=8,k=3"))
+	pointwise = testutil.Must(conv.Parse("c=8,h=8,w=8,m=8,k=1"))
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // tuned has a model that ranks a, b, c up to 16 channels; a needs a 3x3 kernel.
-func tuned(name string, m profile.Machine, edits ...func(*Profile)) *Profile {
-	p := &Profile{Measured: SampleMap{}, Pins: map[conv.Shape]string{}, Profile: profile.Profile{
+func tuned(name string, m profile.Machine, edits ...func(*snapshot.Profile)) *snapshot.Profile {
+	p := &snapshot.Profile{Measured: snapshot.SampleMap{}, Pins: map[conv.Shape]string{}, Profile: profile.Profile{
 		Name: name, Machine: m, Settings: profile.Settings{Threads: 1, DType: profile.Float32},
-		Backends: []profile.Backend{{Name: "a", Rule: must(conv.ParseRule("kh==3"))}, {Name: "b"}, {Name: "c"}},
+		Backends: []profile.Backend{{Name: "a", Rule: testutil.Must(conv.ParseRule("kh==3"))}, {Name: "b"}, {Name: "c"}},
 	}}
 	var narrow model.Test
 	if err := narrow.UnmarshalText([]byte("cin <= 16")); err != nil {
 		panic(err)
 	}
-	p.Model = must(model.New(model.Spec{
+	p.Model = testutil.Must(model.New(model.Spec{
 		Info:  model.Info{Machine: m, Settings: p.Settings, Backends: p.Backends},
 		Nodes: []model.Node{{If: narrow, Then: 1, Else: 2}, {Ranking: []string{"a", "b", "c"}}, {Ranking: []string{"c", "b", "a"}}},
 	}))
@@ -52,21 +47,21 @@ func tuned(name string, m profile.Machine, edits ...func(*Profile)) *Profile {
 	return p
 }
 
-func newer(p *Profile)     { p.Updated = time.Unix(1, 0) }
-func untrained(p *Profile) { p.Model = nil }
-func threads4(p *Profile)  { p.Settings.Threads = 4 }
-func nhwc(p *Profile)      { p.Settings.Layout = conv.NHWC }
-func half(p *Profile)      { p.Settings.DType = "float16" }
-func onlyA(p *Profile)     { p.Backends = p.Backends[:1] }
+func newer(p *snapshot.Profile)     { p.Updated = time.Unix(1, 0) }
+func untrained(p *snapshot.Profile) { p.Model = nil }
+func threads4(p *snapshot.Profile)  { p.Settings.Threads = 4 }
+func nhwc(p *snapshot.Profile)      { p.Settings.Layout = conv.NHWC }
+func half(p *snapshot.Profile)      { p.Settings.DType = "float16" }
+func onlyA(p *snapshot.Profile)     { p.Backends = p.Backends[:1] }
 
 var allFail = measured(shape, profile.Crashed, profile.Hung, profile.Wrong)
 
-func pinned(backend string) func(*Profile) {
-	return func(p *Profile) { p.Pins[shape] = backend }
+func pinned(backend string) func(*snapshot.Profile) {
+	return func(p *snapshot.Profile) { p.Pins[shape] = backend }
 }
 
 // measured gives a, b and c a time, or a status, or a time that is stale.
-func measured(s conv.Shape, results ...any) func(*Profile) {
+func measured(s conv.Shape, results ...any) func(*snapshot.Profile) {
 	sample := profile.Sample{Shape: s}
 	for i, result := range results {
 		m := profile.Measurement{Backend: "abc"[i : i+1], Status: profile.OK}
@@ -81,14 +76,14 @@ func measured(s conv.Shape, results ...any) func(*Profile) {
 		}
 		*list = append(*list, m)
 	}
-	return func(p *Profile) { p.Measured.(SampleMap)[s] = sample }
+	return func(p *snapshot.Profile) { p.Measured.(snapshot.SampleMap)[s] = sample }
 }
 
 type stale float64
 
-func decide(profiles []*Profile, q Query, s conv.Shape, o Options) (Decision, error) {
+func decide(profiles []*snapshot.Profile, q Query, s conv.Shape, o Options) (Decision, error) {
 	q.Machine = here
-	r, err := (&Snapshot{profiles}).Select(q)
+	r, err := Select(&snapshot.Snapshot{Profiles: profiles}, q)
 	if err != nil {
 		return Decision{}, err
 	}
@@ -104,7 +99,7 @@ func checkWarnings(t *testing.T, d Decision, want string) {
 }
 
 func TestSelect(t *testing.T) {
-	type store = []*Profile
+	type store = []*snapshot.Profile
 	for _, tt := range []struct {
 		name          string
 		profiles      store
@@ -119,23 +114,23 @@ func TestSelect(t *testing.T) {
 		{name: "not an empty one", profiles: store{tuned("x", here), tuned("y", here, untrained, newer)}, want: "x model"},
 		{name: "the only one", profiles: store{tuned("x", far)}, want: "x fallback", warning: "profile x, which was learned on far"},
 		{name: "the only one, of another dtype", profiles: store{tuned("x", far, half)}, want: "x fallback", warning: "dtype=float16"},
-		{name: "imported", profiles: store{tuned("x", profile.Machine{CPU: profile.UnknownCPU})}, want: "x fallback", warning: "x, whose times were imported"},
+		{name: "imported", profiles: store{tuned("x", profile.Machine{CPU: machine.UnknownCPU})}, want: "x fallback", warning: "x, whose times were imported"},
 		{name: "nearest", profiles: store{tuned("x", far, newer), tuned("y", near)}, want: "y fallback", warning: "near"},
 		{name: "foreign times", profiles: store{tuned("x", far, measured(shape, 1))}, want: "x fallback", warning: "far"},
 		{name: "foreign pin", profiles: store{tuned("x", far, pinned("b"))}, want: "x pinned", warning: "far"},
 		{name: "by name", profiles: store{tuned("x", far), tuned("y", here)}, query: Query{Profile: "x"}, want: "x model"},
-		{name: "unknown name", profiles: store{tuned("x", here)}, query: Query{Profile: "y"}, err: ErrNoProfile},
+		{name: "unknown name", profiles: store{tuned("x", here)}, query: Query{Profile: "y"}, err: snapshot.ErrNoProfile},
 		{name: "by threads", profiles: store{tuned("x", here, newer), tuned("y", here, threads4)}, query: Query{Threads: 4}, want: "y model"},
 		{name: "threads before machine", profiles: store{tuned("x", here), tuned("y", near, threads4)}, query: Query{Threads: 4}, want: "y fallback", warning: "near"},
 		{name: "closest threads", profiles: store{tuned("x", here, newer), tuned("y", here, threads4)}, query: Query{Threads: 8}, want: "y model", warning: "threads=4, not 8"},
-		{name: "negative threads", query: Query{Threads: -1}, err: ErrMismatch},
+		{name: "negative threads", query: Query{Threads: -1}, err: snapshot.ErrMismatch},
 		{name: "by layout", profiles: store{tuned("x", here, nhwc, newer), tuned("y", here)}, query: Query{Layout: new(conv.NCHW)}, want: "y model"},
 		{name: "name against layout", profiles: store{tuned("x", here)}, query: Query{Profile: "x", Layout: new(conv.NHWC)}, want: "x model", warning: "layout=nchw, not nhwc"},
 		{name: "by dtype", profiles: store{tuned("x", here), tuned("y", far, half)}, query: Query{DType: "float16"}, want: "y fallback", warning: "far"},
 		{name: "float32 unless told", profiles: store{tuned("x", far), tuned("y", here, half)}, want: "x fallback", warning: "far"},
 		{name: "never another dtype", profiles: store{tuned("x", here, half)}, query: Query{DType: profile.Float32}, want: "embedded fallback", warning: "embedded"},
-		{name: "missing dtype", profiles: store{tuned("x", here)}, query: Query{DType: "int8"}, err: ErrNoProfile},
-		{name: "name against dtype", profiles: store{tuned("x", here)}, query: Query{Profile: "x", DType: "int8"}, err: ErrMismatch},
+		{name: "missing dtype", profiles: store{tuned("x", here)}, query: Query{DType: "int8"}, err: snapshot.ErrNoProfile},
+		{name: "name against dtype", profiles: store{tuned("x", here)}, query: Query{Profile: "x", DType: "int8"}, err: snapshot.ErrMismatch},
 		{name: "borrowed model", profiles: store{tuned("x", here, untrained, measured(pointwise, 1)), tuned("y", far), tuned("z", near)}, want: "z fallback", warning: "x has no model"},
 		{
 			name: "no model of other backends", want: "embedded fallback", warning: "x has no model",
@@ -159,15 +154,15 @@ func TestSelect(t *testing.T) {
 
 func TestTheEmbeddedModelFollowsTheLayout(t *testing.T) {
 	for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
-		if d := must(decide(nil, Query{Layout: &layout}, shape, Options{})); d.Model != embedded.Model(layout).Version() {
+		if d := testutil.Must(decide(nil, Query{Layout: &layout}, shape, Options{})); d.Model != EmbeddedModel(layout).Version() {
 			t.Errorf("%v is answered by model %s", layout, d.Model)
 		}
 	}
 }
 
 func TestDecide(t *testing.T) {
-	type edits = []func(*Profile)
-	upgraded := func(p *Profile) { p.Backends[1].Version = "2" }
+	type edits = []func(*snapshot.Profile)
+	upgraded := func(p *snapshot.Profile) { p.Backends[1].Version = "2" }
 	for _, tt := range []struct {
 		name          string
 		edits         edits
@@ -192,7 +187,7 @@ func TestDecide(t *testing.T) {
 		{name: "stale model", edits: edits{upgraded}, want: "model abc", warning: "before b was upgraded"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			d := must(decide([]*Profile{tuned("p", here, tt.edits...)}, Query{}, cmp.Or(tt.shape, shape), tt.options))
+			d := testutil.Must(decide([]*snapshot.Profile{tuned("p", here, tt.edits...)}, Query{}, cmp.Or(tt.shape, shape), tt.options))
 			got := string(d.Source) + " "
 			for _, c := range d.Ranking {
 				got += c.Backend
@@ -210,7 +205,7 @@ func TestDecisionJSON(t *testing.T) {
 	want := `{"shape":"1,8,8,8,8,3,3,1,1,0,0,1","backend":"a","source":"measured",` +
 		`"ranking":[{"backend":"a","time_us":2950},{"backend":"b","time_us":1,"lower_bound":true}],` +
 		`"confident":true,"cached":false,"profile":"p","model":"` + p.Model.Version() + `","warnings":[]}`
-	if got := string(must(json.Marshal(must(decide([]*Profile{p}, Query{}, shape, Options{}))))); got != want {
+	if got := string(testutil.Must(json.Marshal(testutil.Must(decide([]*snapshot.Profile{p}, Query{}, shape, Options{}))))); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -219,11 +214,11 @@ func TestExplain(t *testing.T) {
 	p := tuned("p", here, measured(shape, 9, 7, 8))
 	var others []conv.Shape // nearest first; the first has no time
 	for i, text := range []string{"h=9,k=3", "h=10,k=3", "h=16,k=3", "h=8,k=5", "h=8,k=3,transposed=1", "h=8,k=1"} {
-		others = append(others, must(conv.Parse("c=8,w=8,m=8,"+text)))
+		others = append(others, testutil.Must(conv.Parse("c=8,w=8,m=8,"+text)))
 		measured(others[i], 2, 1)(p)
 	}
 	measured(others[0], profile.Crashed)(p)
-	e := must(decide([]*Profile{p}, Query{}, shape, Options{Explain: true})).Explain
+	e := testutil.Must(decide([]*snapshot.Profile{p}, Query{}, shape, Options{Explain: true})).Explain
 	if !slices.Equal(e.Tests, []model.Step{{Feature: "cin", Value: 8, Op: "<=", Threshold: 16}}) || e.ModelBackend != "a" {
 		t.Errorf("the tests are %v, leading to %q", e.Tests, e.ModelBackend)
 	}

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/embedded"
 	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/profile"
 )
 
 // Query says whose answers are wanted. Fields left at zero leave the choice open.
@@ -25,11 +25,11 @@ type Query struct {
 // most recently tuned profile, else the only one, else the nearest, else the
 // embedded model. A profile that has the settings asked for goes before any that
 // does not, and a setting that cannot be met is a warning, or for dtype an error.
-func (s *Snapshot) Select(q Query) (*Resolver, error) {
+func Select(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 	if q.Threads < 0 {
-		return nil, fmt.Errorf("%w: threads is %d, but must be at least 1", ErrMismatch, q.Threads)
+		return nil, fmt.Errorf("%w: threads is %d, but must be at least 1", snapshot.ErrMismatch, q.Threads)
 	}
-	p, err := s.choose(q)
+	p, err := choose(s, q)
 	if err != nil {
 		return nil, err
 	}
@@ -41,26 +41,26 @@ func (s *Snapshot) Select(q Query) (*Resolver, error) {
 		r.Foreign = true
 		r.Warnings = append(r.Warnings, foreignWarning(p))
 	}
-	r.Models = s.models(p)
+	r.Models = models(s, p)
 	if r.Named && p.Model != nil {
 		r.Models = r.Models[:1]
 	}
 	return r, nil
 }
 
-func foreignWarning(p *Profile) string {
-	if p.Machine.CPU == profile.UnknownCPU {
+func foreignWarning(p *snapshot.Profile) string {
+	if p.Machine.CPU == machine.UnknownCPU {
 		return fmt.Sprintf("answering from profile %s, whose times were imported and may not hold for this machine; name the profile if they do", p.Name)
 	}
 	return fmt.Sprintf("answering from profile %s, which was learned on %s and not on this machine", p.Name, p.Machine.CPU)
 }
 
 // choose returns nil if the embedded model is to answer.
-func (s *Snapshot) choose(q Query) (*Profile, error) {
+func choose(s *snapshot.Snapshot, q Query) (*snapshot.Profile, error) {
 	if q.Profile != "" {
 		p, err := s.Find(q.Profile)
 		if err == nil && q.DType != "" && q.DType != p.Settings.DType {
-			return nil, fmt.Errorf("%w: profile %s is for dtype %s, not %.20q", ErrMismatch, p.Name, p.Settings.DType, q.DType)
+			return nil, fmt.Errorf("%w: profile %s is for dtype %s, not %.20q", snapshot.ErrMismatch, p.Name, p.Settings.DType, q.DType)
 		}
 		return p, err
 	}
@@ -68,23 +68,23 @@ func (s *Snapshot) choose(q Query) (*Profile, error) {
 		return s.Profiles[0], nil
 	}
 	dtype := cmp.Or(q.DType, profile.Float32)
-	candidates := s.filter(func(p *Profile) bool { return p.Settings.DType == dtype })
+	candidates := filter(s, func(p *snapshot.Profile) bool { return p.Settings.DType == dtype })
 	switch {
 	case len(candidates) > 0:
 		return slices.MinFunc(candidates, q.compare), nil
 	case dtype != profile.Float32:
-		return nil, fmt.Errorf("%w: none is for dtype %.20q; %s", ErrNoProfile, dtype, s.inventory())
+		return nil, fmt.Errorf("%w: none is for dtype %.20q; %s", snapshot.ErrNoProfile, dtype, s.Inventory())
 	}
 	return nil, nil
 }
 
 // compare puts the profile that suits the query better first.
-func (q Query) compare(a, b *Profile) int {
+func (q Query) compare(a, b *snapshot.Profile) int {
 	return cmp.Or(slices.Compare(q.misfit(a), q.misfit(b)), b.Updated.Compare(a.Updated))
 }
 
 // misfit lists what counts against a profile, the gravest first.
-func (q Query) misfit(p *Profile) []float64 {
+func (q Query) misfit(p *snapshot.Profile) []float64 {
 	var empty, layout, threads float64
 	if p.Model == nil && p.Measured.Len() == 0 && len(p.Pins) == 0 {
 		empty = 1
@@ -114,12 +114,12 @@ func (q Query) mismatches(who string, s profile.Settings) []string {
 }
 
 // models lists the models that may answer for p: its own, then the fallbacks.
-func (s *Snapshot) models(p *Profile) []Model {
+func models(s *snapshot.Snapshot, p *snapshot.Profile) []Model {
 	var models []Model
 	if p.Model != nil {
 		models = append(models, Model{Model: p.Model, From: p.Name})
 	}
-	peers := s.filter(func(other *Profile) bool {
+	peers := filter(s, func(other *snapshot.Profile) bool {
 		return other != p && other.Model != nil && other.Settings.DType == p.Settings.DType &&
 			slices.Equal(other.BackendNames(), p.BackendNames())
 	})
@@ -129,7 +129,7 @@ func (s *Snapshot) models(p *Profile) []Model {
 		models = append(models, Model{Model: peer.Model, From: peer.Name})
 	}
 	if p.Settings.DType == profile.Float32 {
-		models = append(models, Model{Model: embedded.Model(p.Settings.Layout), From: Embedded})
+		models = append(models, Model{Model: EmbeddedModel(p.Settings.Layout), From: Embedded})
 	}
 	return models
 }
@@ -140,16 +140,16 @@ func embeddedResolver(q Query) *Resolver {
 		settings.Layout = *q.Layout
 	}
 	return &Resolver{
-		Profile: &Profile{Profile: profile.Profile{Name: Embedded, Settings: settings}, Measured: SampleMap{}},
-		Models:  []Model{{Model: embedded.Model(settings.Layout), From: Embedded}},
+		Profile: &snapshot.Profile{Profile: profile.Profile{Name: Embedded, Settings: settings}, Measured: snapshot.SampleMap{}},
+		Models:  []Model{{Model: EmbeddedModel(settings.Layout), From: Embedded}},
 		Foreign: true,
 		Warnings: append(q.mismatches("the embedded model", settings),
 			"answering from the embedded model, as this machine has no float32 profile; run `convtune tune`"),
 	}
 }
 
-func (s *Snapshot) filter(keep func(*Profile) bool) []*Profile {
-	return slices.DeleteFunc(slices.Clone(s.Profiles), func(p *Profile) bool { return !keep(p) })
+func filter(s *snapshot.Snapshot, keep func(*snapshot.Profile) bool) []*snapshot.Profile {
+	return slices.DeleteFunc(slices.Clone(s.Profiles), func(p *snapshot.Profile) bool { return !keep(p) })
 }
 
 func sameMachine(a, b profile.Machine) bool { return a.Fingerprint() == b.Fingerprint() }

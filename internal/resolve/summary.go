@@ -1,6 +1,9 @@
 package resolve
 
-import "github.com/convtune/convtune/internal/profile"
+import (
+	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/profile"
+)
 
 // Summary describes a profile in a listing.
 type Summary struct {
@@ -14,8 +17,8 @@ type Summary struct {
 }
 
 // Summaries lists the profiles as they appear on the given machine.
-func (s *Snapshot) Summaries(m profile.Machine) []Summary {
-	chosen, _ := s.choose(Query{Machine: m}) // only a name or a dtype can fail to match
+func Summaries(s *snapshot.Snapshot, m profile.Machine) []Summary {
+	chosen, _ := choose(s, Query{Machine: m}) // only a name or a dtype can fail to match
 	summaries := make([]Summary, len(s.Profiles))
 	for i, p := range s.Profiles {
 		summaries[i] = Summary{

@@ -12,11 +12,11 @@ import (
 // Profile trains on the named profile's current measurements and saves the
 // model. The store stays free for other processes while it trains.
 func Profile(st *store.Store, name string, o train.Options) (*model.Model, error) {
-	snapshot, err := st.Snapshot()
+	snap, err := st.Snapshot()
 	if err != nil {
 		return nil, err
 	}
-	p, err := snapshot.Find(name)
+	p, err := snap.Find(name)
 	if err != nil {
 		return nil, err
 	}

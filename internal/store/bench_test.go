@@ -6,8 +6,9 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/profile"
 )
 
 var benchShapes = flag.Int("shapes", 500_000, "measured shapes in the benchmarks' store")
@@ -43,8 +44,8 @@ func BenchmarkLargeStore(b *testing.B) {
 		grow()
 	}
 	answer := func(b *testing.B, reader *Store) {
-		r := must(must(reader.Snapshot()).Select(resolve.Query{Profile: p.Name}))
-		if d := must(r.Decide(testShape(shapes-1), resolve.Options{})); d.Source != resolve.Measured {
+		r := testutil.Must(resolve.Select(testutil.Must(reader.Snapshot()), resolve.Query{Profile: p.Name}))
+		if d := testutil.Must(r.Decide(testShape(shapes-1), resolve.Options{})); d.Source != resolve.Measured {
 			b.Fatalf("the last shape is answered by %s", d.Source)
 		}
 	}
@@ -56,12 +57,12 @@ func BenchmarkLargeStore(b *testing.B) {
 			answer(b, reader)
 		}
 		b.ReportMetric((liveBytes()-before)/1e6, "heap-MB")
-		b.ReportMetric(float64(must(os.Stat(reader.path)).Size())/1e6, "file-MB")
+		b.ReportMetric(float64(testutil.Must(os.Stat(reader.path)).Size())/1e6, "file-MB")
 		runtime.KeepAlive(reader)
 	})
 	b.Run("ReadFile", func(b *testing.B) { // the yardstick for FirstAnswer
 		for b.Loop() {
-			must(os.ReadFile(s.path))
+			testutil.Must(os.ReadFile(s.path))
 		}
 	})
 	b.Run("CommitAndFollow", func(b *testing.B) {

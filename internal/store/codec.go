@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // encoder appends numbers as varints, and texts as a length and bytes.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/convtune/convtune/internal/testutil"
 	bolt "go.etcd.io/bbolt"
 )
 
@@ -24,7 +25,7 @@ func writeFile(t *testing.T, path string, data []byte) {
 
 func editBolt(t *testing.T, path string, edit func(*bolt.Tx) error) {
 	t.Helper()
-	db := must(bolt.Open(path, 0o600, nil))
+	db := testutil.Must(bolt.Open(path, 0o600, nil))
 	if err := errors.Join(db.Update(edit), db.Close()); err != nil {
 		t.Fatal(err)
 	}
@@ -39,7 +40,7 @@ func soundStore(t *testing.T) *Store {
 }
 
 func TestUnsoundFilesAreRefusedAndLeftAlone(t *testing.T) {
-	sound := must(os.ReadFile(soundStore(t).path))
+	sound := testutil.Must(os.ReadFile(soundStore(t).path))
 	for _, tt := range []struct {
 		name string
 		data []byte
@@ -70,14 +71,14 @@ func TestUnsoundFilesAreRefusedAndLeftAlone(t *testing.T) {
 			if tt.edit != nil {
 				editBolt(t, s.path, tt.edit)
 			}
-			before := must(os.ReadFile(s.path))
+			before := testutil.Must(os.ReadFile(s.path))
 			_, readErr := s.Snapshot()
 			for _, err := range []error{readErr, s.Update(adding(testProfile("1"))), s.SaveServed(nil)} {
 				if !errors.Is(err, tt.want) {
 					t.Errorf("error is %v, want %v", err, tt.want)
 				}
 			}
-			if !slices.Equal(before, must(os.ReadFile(s.path))) {
+			if !slices.Equal(before, testutil.Must(os.ReadFile(s.path))) {
 				t.Error("the file was changed")
 			}
 		})
@@ -87,7 +88,7 @@ func TestUnsoundFilesAreRefusedAndLeftAlone(t *testing.T) {
 // Much of a file is free pages and padding, where a flipped bit does no harm.
 func TestDamageIsReportedOrHarmless(t *testing.T) {
 	s := soundStore(t)
-	sound, want := must(os.ReadFile(s.path)), reread(s)
+	sound, want := testutil.Must(os.ReadFile(s.path)), reread(s)
 	r := rand.New(rand.NewPCG(1, 2))
 	reported := 0
 	for at := range sound {
@@ -110,7 +111,7 @@ func TestDamageIsReportedOrHarmless(t *testing.T) {
 		case err == nil:
 		case !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrForeign) && !errors.Is(err, ErrNewer):
 			t.Fatalf("damage at byte %d: %v", at, err)
-		case !slices.Equal(data, must(os.ReadFile(s.path))):
+		case !slices.Equal(data, testutil.Must(os.ReadFile(s.path))):
 			t.Fatalf("damage at byte %d: the file was changed, despite %v", at, err)
 		default:
 			reported++
@@ -138,7 +139,7 @@ func TestAHeldLockIsGivenUpOn(t *testing.T) {
 // The fixture was written by format version 1. It is never to be written again.
 func TestFormatVersion1StaysReadable(t *testing.T) {
 	s := newStore(t)
-	writeFile(t, s.path, must(os.ReadFile("testdata/v1.db")))
+	writeFile(t, s.path, testutil.Must(os.ReadFile("testdata/v1.db")))
 	p := find(s, "p")
 	if got, _ := p.Previous.Measured.Get(fullSample().Shape); !reflect.DeepEqual(got, fullSample()) {
 		t.Errorf("the previous sample is %+v", got)
@@ -146,11 +147,11 @@ func TestFormatVersion1StaysReadable(t *testing.T) {
 	if got, _ := p.Measured.Get(testShape(1)); got.Measurements[1].TimeUS != 11 || len(p.StaleSamples()) != 2 {
 		t.Errorf("the renewed sample is %+v, and the stale ones are %v", got, p.StaleSamples())
 	}
-	if len(must(s.Snapshot()).Profiles) != 1 || !reflect.DeepEqual(p.Backends, testProfile("2").Backends) ||
+	if len(testutil.Must(s.Snapshot()).Profiles) != 1 || !reflect.DeepEqual(p.Backends, testProfile("2").Backends) ||
 		len(p.Pins) != 1 || p.Pins[testShape(0)] != "b" || p.Model.Select(testShape(9)) != "b" {
 		t.Errorf("the store holds %s", reread(s))
 	}
-	if got := must(s.LoadServed()); !slices.Equal(got, []Served{{"p", testShape(5), "b", 7}}) {
+	if got := testutil.Must(s.LoadServed()); !slices.Equal(got, []Served{{"p", testShape(5), "b", 7}}) {
 		t.Errorf("served decisions are %v", got)
 	}
 	update(t, s, adding(p.Profile, testSample(99, 1, 2)))

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // Contents is all that a store held when it was read.

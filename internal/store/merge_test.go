@@ -8,14 +8,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/profile"
 )
 
 func merging(into string, sources ...*Store) func(*Tx) error {
 	var contents []Contents
 	for _, source := range sources {
-		contents = append(contents, must(ReadAll(source.path)))
+		contents = append(contents, testutil.Must(ReadAll(source.path)))
 	}
 	return func(tx *Tx) error {
 		for _, c := range contents {
@@ -34,7 +35,7 @@ func randomStore(t *testing.T, r *rand.Rand) *Store {
 		for range 12 {
 			p := testProfile([]string{"1", "2", "3"}[r.IntN(3)])
 			p.Name, p.Settings.Threads = "", 1+r.IntN(2)
-			p = must(tx.Ensure(p))
+			p = testutil.Must(tx.Ensure(p))
 			sample := testSample(r.IntN(4), float64(1+r.IntN(9)), float64(1+r.IntN(9)))
 			sample.Measurements = sample.Measurements[r.IntN(2):]
 			sample.At, sample.HeldOut = epoch.Add(time.Duration(r.IntN(3))), r.IntN(4) == 0
@@ -64,9 +65,9 @@ func TestMergingIgnoresOrderAndRepetition(t *testing.T) {
 		if want := reread(forward); reread(backward) != want || reread(b) != want {
 			t.Fatalf("seed %d: the merges differ:\n%s\n%s\n%s", seed, want, reread(backward), reread(b))
 		}
-		file := must(os.ReadFile(forward.path))
+		file := testutil.Must(os.ReadFile(forward.path))
 		update(t, forward, merging("", a, c))
-		if !slices.Equal(file, must(os.ReadFile(forward.path))) {
+		if !slices.Equal(file, testutil.Must(os.ReadFile(forward.path))) {
 			t.Errorf("seed %d: merging again wrote to the file", seed)
 		}
 	}
@@ -81,12 +82,12 @@ func TestMergingKeepsUnlikeTimesApart(t *testing.T) {
 		update(t, sources[i], adding(p, testSample(i, 1, 2)))
 	}
 	s := newStore(t)
-	if err := s.Update(merging("one", sources...)); !errors.Is(err, resolve.ErrMismatch) {
+	if err := s.Update(merging("one", sources...)); !errors.Is(err, snapshot.ErrMismatch) {
 		t.Errorf("merging them all into one profile: %v", err)
 	}
 	update(t, s, merging("", slices.Concat(sources, sources)...))
 	var shapes []int
-	for _, p := range must(s.Snapshot()).Profiles {
+	for _, p := range testutil.Must(s.Snapshot()).Profiles {
 		shapes = append(shapes, p.Measured.Len())
 	}
 	if !slices.Equal(shapes, []int{2, 1, 1}) {

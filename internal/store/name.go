@@ -9,9 +9,10 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/kernels"
+	"github.com/convtune/convtune/profile"
 )
 
 var (
@@ -43,7 +44,7 @@ func (s *state) nameFor(p profile.Profile) (string, error) {
 	}
 	if e, ok := s.entries[p.Name]; ok && tuningContext(e.profile()) != tuningContext(p) {
 		return "", fmt.Errorf("%w: profile %s is for %s, but these times are for %s; choose another name",
-			resolve.ErrMismatch, p.Name, tuningContext(e.profile()), tuningContext(p))
+			snapshot.ErrMismatch, p.Name, tuningContext(e.profile()), tuningContext(p))
 	}
 	return p.Name, CheckName(p.Name)
 }

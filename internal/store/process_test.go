@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/convtune/convtune/internal/testutil"
 )
 
 const (
@@ -50,7 +52,7 @@ func writeUntilStopped(s *Store) error {
 }
 
 func storedShapes(s *Store) (n int) {
-	for _, p := range must(s.Snapshot()).Profiles {
+	for _, p := range testutil.Must(s.Snapshot()).Profiles {
 		n += len(p.Samples())
 	}
 	return n
@@ -67,7 +69,7 @@ func TestAKilledWriterLosesNoAcknowledgedBatch(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
 	for range 20 {
 		cmd := writerProcess(t, s)
-		lines := bufio.NewScanner(must(cmd.StdoutPipe()))
+		lines := bufio.NewScanner(testutil.Must(cmd.StdoutPipe()))
 		if err := cmd.Start(); err != nil || !lines.Scan() {
 			t.Fatalf("the writer does not write (%v)", err)
 		}
@@ -79,7 +81,7 @@ func TestAKilledWriterLosesNoAcknowledgedBatch(t *testing.T) {
 		}
 		_ = cmd.Wait()
 		// One more batch may have landed without a word, but never part of one.
-		if extra := storedShapes(New(s.path)) - must(strconv.Atoi(acknowledged)); extra != 0 && extra != batchShapes {
+		if extra := storedShapes(New(s.path)) - testutil.Must(strconv.Atoi(acknowledged)); extra != 0 && extra != batchShapes {
 			t.Fatalf("%s shapes were acknowledged, and the store has %+d", acknowledged, extra)
 		}
 	}
@@ -96,7 +98,7 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 		return strings.Fields(string(out))
 	}
 	fill(1)
-	if files := must(os.ReadDir(filepath.Dir(s.path))); len(files) > 0 {
+	if files := testutil.Must(os.ReadDir(filepath.Dir(s.path))); len(files) > 0 {
 		t.Errorf("a store that could not be created left %v", files)
 	}
 	if want := batchShapes * len(fill(24)); want == 0 || storedShapes(s) != want {
@@ -117,7 +119,7 @@ func TestAReadOnlyFolderCanBeRead(t *testing.T) {
 			t.Errorf("writing: %v", err)
 		}
 	}
-	if reread(s) != want || dump(must(s.Snapshot())) != want || len(must(os.ReadDir(dir))) != 1 {
+	if reread(s) != want || dump(testutil.Must(s.Snapshot())) != want || len(testutil.Must(os.ReadDir(dir))) != 1 {
 		t.Error("reading failed, or made a file")
 	}
 }

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // op is one change to one profile. A record is a list of them.
@@ -60,7 +60,7 @@ type state struct {
 	entries map[string]*entry
 	size    int // of the log, in bytes
 	waste   int // what may be replacements, of the bytes added since the last compaction
-	view    *resolve.Snapshot
+	view    *snapshot.Snapshot
 }
 
 // token identifies a state without keeping it alive.
@@ -75,7 +75,7 @@ type entry struct {
 	pins        map[string]pin // by encoded shape
 	modelFile   string
 	model       func() (*model.Model, error) // parses modelFile, once
-	view        *resolve.Profile
+	view        *snapshot.Profile
 }
 
 // pin has no backend once it is removed. It stays, so that a merge cannot revive it.
@@ -191,11 +191,11 @@ func (e *entry) profile() profile.Profile { return e.generations[0] }
 
 func (s *state) names() []string { return slices.Sorted(maps.Keys(s.entries)) }
 
-func (s *state) snapshot() (*resolve.Snapshot, error) {
+func (s *state) snapshot() (*snapshot.Snapshot, error) {
 	if s.view != nil {
 		return s.view, nil
 	}
-	view := &resolve.Snapshot{}
+	view := &snapshot.Snapshot{}
 	for _, name := range s.names() {
 		p, err := s.entries[name].snapshot()
 		if err != nil {
@@ -207,7 +207,7 @@ func (s *state) snapshot() (*resolve.Snapshot, error) {
 	return view, nil
 }
 
-func (e *entry) snapshot() (_ *resolve.Profile, err error) {
+func (e *entry) snapshot() (_ *snapshot.Profile, err error) {
 	if e.view != nil {
 		return e.view, nil
 	}
@@ -224,13 +224,13 @@ func (e *entry) snapshot() (_ *resolve.Profile, err error) {
 	}
 	if len(e.generations) > 1 {
 		p.Previous = e.generation(1)
-		p.Previous.Name += resolve.PreviousSuffix
+		p.Previous.Name += snapshot.PreviousSuffix
 	}
 	e.view = p
 	return p, nil
 }
 
-func (e *entry) generation(i int) *resolve.Profile {
+func (e *entry) generation(i int) *snapshot.Profile {
 	p := e.generations[i]
-	return &resolve.Profile{Profile: p, Pins: map[conv.Shape]string{}, Measured: &sampleView{e.samples, p.Backends}}
+	return &snapshot.Profile{Profile: p, Pins: map[conv.Shape]string{}, Measured: &sampleView{e.samples, p.Backends}}
 }

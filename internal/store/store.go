@@ -15,9 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/convtune/convtune/internal/snapshot"
 	bolt "go.etcd.io/bbolt"
-
-	"github.com/convtune/convtune/internal/resolve"
 )
 
 // Errors about the file itself wrap one of these.
@@ -52,16 +51,16 @@ func (s *Store) Path() string { return s.path }
 
 // Snapshot returns the store's present contents, reading only what was committed
 // since the last call. It returns the same pointer until something changes, and
-// the same *resolve.Profile for each profile that did not. A store that does not
+// the same *snapshot.Profile for each profile that did not. A store that does not
 // exist is empty.
-func (s *Store) Snapshot() (*resolve.Snapshot, error) {
+func (s *Store) Snapshot() (*snapshot.Snapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.refresh(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, s.named(err)
 	}
-	snapshot, err := s.state.snapshot()
-	return snapshot, s.named(err)
+	snap, err := s.state.snapshot()
+	return snap, s.named(err)
 }
 
 // Update commits all that change does, or nothing if it fails. Other processes

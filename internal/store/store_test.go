@@ -14,20 +14,14 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 var epoch = time.Date(2025, 1, 2, 3, 4, 5, 6, time.UTC)
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func newStore(t testing.TB) *Store { return New(filepath.Join(t.TempDir(), "test.db")) }
 
@@ -44,12 +38,12 @@ func testProfile(version string) profile.Profile {
 		Name:     "p",
 		Machine:  profile.Machine{CPU: "AMD EPYC Processor", Arch: "amd64"},
 		Settings: profile.Settings{Threads: 1, DType: profile.Float32},
-		Backends: []profile.Backend{{Name: "a", Version: "1"}, {Name: "b", Version: version, Rule: must(conv.ParseRule("kh==3"))}},
+		Backends: []profile.Backend{{Name: "a", Version: "1"}, {Name: "b", Version: version, Rule: testutil.Must(conv.ParseRule("kh==3"))}},
 	}
 }
 
 func testShape(i int) conv.Shape {
-	return must(conv.Shape{C: 1 + i%1000, H: 8 + i/1000, W: 8, M: 4, KH: 3, KW: 3}.Normalize())
+	return testutil.Must(conv.Shape{C: 1 + i%1000, H: 8 + i/1000, W: 8, M: 4, KH: 3, KW: 3}.Normalize())
 }
 
 func testSample(i int, a, b float64) profile.Sample {
@@ -67,7 +61,7 @@ func testSamples(from, to int) (samples []profile.Sample) {
 
 func testModel() *model.Model {
 	p := testProfile("1")
-	return must(model.New(model.Spec{
+	return testutil.Must(model.New(model.Spec{
 		Info:  model.Info{Machine: p.Machine, Settings: p.Settings, Backends: p.Backends},
 		Nodes: []model.Node{{Ranking: []string{"b", "a"}}},
 	}))
@@ -83,12 +77,14 @@ func adding(p profile.Profile, samples ...profile.Sample) func(*Tx) error {
 	}
 }
 
-func find(s *Store, name string) *resolve.Profile { return must(must(s.Snapshot()).Find(name)) }
+func find(s *Store, name string) *snapshot.Profile {
+	return testutil.Must(testutil.Must(s.Snapshot()).Find(name))
+}
 
 // dump spells out all that a snapshot shows.
-func dump(snapshot *resolve.Snapshot) string {
+func dump(snap *snapshot.Snapshot) string {
 	var text strings.Builder
-	for _, p := range snapshot.Profiles {
+	for _, p := range snap.Profiles {
 		if p.Model != nil {
 			fmt.Fprintln(&text, "model", p.Model.Version())
 		}
@@ -99,11 +95,11 @@ func dump(snapshot *resolve.Snapshot) string {
 	return text.String()
 }
 
-func reread(s *Store) string { return dump(must(New(s.path).Snapshot())) }
+func reread(s *Store) string { return dump(testutil.Must(New(s.path).Snapshot())) }
 
 func fullSample() profile.Sample {
 	return profile.Sample{
-		Shape:   must(conv.Parse("n=2,c=6,h=9,w=11,m=4,kh=3,kw=2,sh=2,sw=3,ph=1,pw=2,g=2,dh=2,pb=5,opw=1,transposed=1")),
+		Shape:   testutil.Must(conv.Parse("n=2,c=6,h=9,w=11,m=4,kh=3,kw=2,sh=2,sw=3,ph=1,pw=2,g=2,dh=2,pb=5,opw=1,transposed=1")),
 		Default: "a", Network: "réseau", Count: 3, HeldOut: true, At: epoch,
 		Measurements: []profile.Measurement{
 			{Backend: "a", Version: "1", Status: profile.OK, TimeUS: 1.1, SpreadUS: 0.2, SetupUS: 30, Runs: 9, ScratchBytes: 1 << 33, Error: 1e-7},
@@ -122,7 +118,7 @@ func TestSamplesComeBackWhole(t *testing.T) {
 
 func TestOnlyAChangeCreatesTheFile(t *testing.T) {
 	s := newStore(t)
-	if len(must(s.Snapshot()).Profiles) != 0 || len(must(s.LoadServed())) != 0 {
+	if len(testutil.Must(s.Snapshot()).Profiles) != 0 || len(testutil.Must(s.LoadServed())) != 0 {
 		t.Error("a missing store is not empty")
 	}
 	update(t, s, func(*Tx) error { return nil })
@@ -132,7 +128,7 @@ func TestOnlyAChangeCreatesTheFile(t *testing.T) {
 	if _, err := ReadAll(s.path); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("ReadAll: %v", err)
 	}
-	if files := must(os.ReadDir(filepath.Dir(s.path))); len(files) > 0 {
+	if files := testutil.Must(os.ReadDir(filepath.Dir(s.path))); len(files) > 0 {
 		t.Errorf("found %v", files)
 	}
 }
@@ -140,7 +136,7 @@ func TestOnlyAChangeCreatesTheFile(t *testing.T) {
 func TestAFailedBatchChangesNothing(t *testing.T) {
 	s := newStore(t)
 	update(t, s, adding(testProfile("1"), testSamples(0, 3)...))
-	before, file := reread(s), must(os.ReadFile(s.path))
+	before, file := reread(s), testutil.Must(os.ReadFile(s.path))
 	otherSettings, badName := testProfile("1"), testProfile("1")
 	otherSettings.Settings.Threads, badName.Name = 2, "p@previous"
 	for want, fail := range map[string]func(*Tx) error{
@@ -151,7 +147,7 @@ func TestAFailedBatchChangesNothing(t *testing.T) {
 		"needs backends":     adding(profile.Profile{}),
 		"no such profile":    func(tx *Tx) error { return tx.Remove("q") },
 		`no backend "c"`:     func(tx *Tx) error { return tx.Pin("p", testShape(0), "c") },
-		"b does not support": func(tx *Tx) error { return tx.Pin("p", must(conv.Parse("c=1,h=1,w=1,m=1,k=1")), "b") },
+		"b does not support": func(tx *Tx) error { return tx.Pin("p", testutil.Must(conv.Parse("c=1,h=1,w=1,m=1,k=1")), "b") },
 		"internal error":     func(*Tx) error { panic("a bug") },
 		"has no pin":         func(tx *Tx) error { return tx.Unpin("p", testShape(9)) },
 	} {
@@ -161,7 +157,7 @@ func TestAFailedBatchChangesNothing(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error is %v, want %q", err, want)
 		}
-		if dump(must(s.Snapshot())) != before || !slices.Equal(file, must(os.ReadFile(s.path))) {
+		if dump(testutil.Must(s.Snapshot())) != before || !slices.Equal(file, testutil.Must(os.ReadFile(s.path))) {
 			t.Fatalf("%s: the store changed", want)
 		}
 	}
@@ -170,21 +166,21 @@ func TestAFailedBatchChangesNothing(t *testing.T) {
 func TestSnapshotsFollowOthersAndStayAsTheyWere(t *testing.T) {
 	writer := newStore(t)
 	reader := New(writer.path)
-	var snapshots []*resolve.Snapshot
+	var snapshots []*snapshot.Snapshot
 	var dumps []string
 	for i := range 40 {
 		update(t, writer, adding(testProfile("1"), testSample(i, 1, 2), testSample(i/2, float64(i+1), 3)))
-		snapshot := must(reader.Snapshot())
-		if snapshot != must(reader.Snapshot()) {
+		snap := testutil.Must(reader.Snapshot())
+		if snap != testutil.Must(reader.Snapshot()) {
 			t.Fatal("an unchanged store gave a new snapshot")
 		}
-		if p := snapshot.Profiles[0]; p.Measured.Len() != i+1 || len(p.Samples()) != i+1 || dump(snapshot) != reread(writer) {
-			t.Fatalf("after batch %d the reader has %s", i, dump(snapshot))
+		if p := snap.Profiles[0]; p.Measured.Len() != i+1 || len(p.Samples()) != i+1 || dump(snap) != reread(writer) {
+			t.Fatalf("after batch %d the reader has %s", i, dump(snap))
 		}
-		snapshots, dumps = append(snapshots, snapshot), append(dumps, dump(snapshot))
+		snapshots, dumps = append(snapshots, snap), append(dumps, dump(snap))
 	}
-	for i, snapshot := range snapshots {
-		if dump(snapshot) != dumps[i] {
+	for i, snap := range snapshots {
+		if dump(snap) != dumps[i] {
 			t.Errorf("snapshot %d changed", i)
 		}
 	}
@@ -198,10 +194,10 @@ func TestAReaderNoticesAReplacedFile(t *testing.T) {
 	if err := os.Rename(other.path, s.path); err != nil {
 		t.Fatal(err)
 	}
-	if got := dump(must(s.Snapshot())); got != want {
+	if got := dump(testutil.Must(s.Snapshot())); got != want {
 		t.Errorf("read %s, want %s", got, want)
 	}
-	if err := os.Remove(s.path); err != nil || len(must(s.Snapshot()).Profiles) != 0 {
+	if err := os.Remove(s.path); err != nil || len(testutil.Must(s.Snapshot()).Profiles) != 0 {
 		t.Errorf("a removed store is not empty (%v)", err)
 	}
 }
@@ -209,7 +205,7 @@ func TestAReaderNoticesAReplacedFile(t *testing.T) {
 func TestAnUpgradeOutdatesOneBackend(t *testing.T) {
 	s := newStore(t)
 	update(t, s, adding(testProfile("1"), testSample(0, 5, 7), testSample(1, 5, 7)))
-	if _, err := must(s.Snapshot()).Find("p@previous"); !errors.Is(err, resolve.ErrNoProfile) {
+	if _, err := testutil.Must(s.Snapshot()).Find("p@previous"); !errors.Is(err, snapshot.ErrNoProfile) {
 		t.Errorf("before any upgrade: %v", err)
 	}
 	update(t, s, adding(testProfile("2"), testSample(1, 5, 11)))
@@ -217,7 +213,7 @@ func TestAnUpgradeOutdatesOneBackend(t *testing.T) {
 	if err := s.compact(); err != nil {
 		t.Fatal(err)
 	}
-	times := func(p *resolve.Profile) (us []float64) {
+	times := func(p *snapshot.Profile) (us []float64) {
 		for _, sample := range p.Samples() {
 			for _, m := range sample.Measurements {
 				us = append(us, m.TimeUS)
@@ -259,14 +255,14 @@ func TestNames(t *testing.T) {
 		} {
 			update(t, s, func(tx *Tx) error {
 				p, err := tx.Ensure(tt.p)
-				if !must(filepath.Match(tt.want, p.Name)) {
+				if !testutil.Must(filepath.Match(tt.want, p.Name)) {
 					t.Errorf("named %q, want %q", p.Name, tt.want)
 				}
 				return err
 			})
 		}
 	}
-	if n := len(must(s.Snapshot()).Profiles); n != 6 {
+	if n := len(testutil.Must(s.Snapshot()).Profiles); n != 6 {
 		t.Errorf("there are %d profiles, want 6", n)
 	}
 }
@@ -291,7 +287,7 @@ func TestRacingWritersShareOneProfile(t *testing.T) {
 		})
 	}
 	group.Wait()
-	if profiles := must(s.Snapshot()).Profiles; len(profiles) != 1 || len(profiles[0].Samples()) != writers*batches {
+	if profiles := testutil.Must(s.Snapshot()).Profiles; len(profiles) != 1 || len(profiles[0].Samples()) != writers*batches {
 		t.Errorf("the store holds %s", reread(s))
 	}
 }
@@ -316,7 +312,7 @@ func TestTheFileLevelsOff(t *testing.T) {
 			t.Fatalf("round %d: time %v, model %v, pins %v", i, us, p.Model != nil, p.Pins)
 		}
 	}
-	if size := must(os.Stat(s.path)).Size(); size > rounds*batchBytes/2 {
+	if size := testutil.Must(os.Stat(s.path)).Size(); size > rounds*batchBytes/2 {
 		t.Errorf("the file has grown to %d bytes", size)
 	}
 }
@@ -352,7 +348,7 @@ func TestServedDecisionsSurvive(t *testing.T) {
 			t.Fatal(err)
 		}
 		update(t, s, adding(testProfile("1")))
-		if got := must(New(s.path).LoadServed()); !slices.Equal(got, want) {
+		if got := testutil.Must(New(s.path).LoadServed()); !slices.Equal(got, want) {
 			t.Errorf("loaded %v, want %v", got, want)
 		}
 	}
@@ -371,7 +367,7 @@ func FuzzRecord(f *testing.F) {
 		}
 		compacted := newTx(newState())
 		if before, err := s.snapshot(); err == nil && compacted.copyAll(s) == nil {
-			if after := must(compacted.state.snapshot()); dump(after) != dump(before) {
+			if after := testutil.Must(compacted.state.snapshot()); dump(after) != dump(before) {
 				t.Errorf("compaction turns %s into %s", dump(before), dump(after))
 			}
 		}

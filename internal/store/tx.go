@@ -13,9 +13,10 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // Tx gathers the changes of one batch. Each sees the ones before it.
@@ -40,7 +41,7 @@ func (tx *Tx) run(change func(*Tx) error) (err error) {
 
 // Snapshot returns the store's contents with the batch's changes so far. No other
 // process can change them before the batch ends.
-func (tx *Tx) Snapshot() (*resolve.Snapshot, error) {
+func (tx *Tx) Snapshot() (*snapshot.Snapshot, error) {
 	frozen := tx.state
 	tx.state = frozen.fork()
 	return frozen.snapshot()
@@ -163,10 +164,10 @@ func (tx *Tx) entry(name string) (*entry, error) {
 	if e, ok := tx.state.entries[name]; ok {
 		return e, nil
 	}
-	if strings.HasSuffix(name, resolve.PreviousSuffix) {
+	if strings.HasSuffix(name, snapshot.PreviousSuffix) {
 		return nil, fmt.Errorf("%.80q is a profile's past, and cannot be changed", name)
 	}
-	return nil, fmt.Errorf("%w: %.80q", resolve.ErrNoProfile, name)
+	return nil, fmt.Errorf("%w: %.80q", snapshot.ErrNoProfile, name)
 }
 
 func (tx *Tx) putProfile(p profile.Profile) error {

@@ -13,34 +13,28 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/torch"
-	"github.com/convtune/convtune/internal/tuner"
+	"github.com/convtune/convtune/profile"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 var image = []torch.Input{{Dims: []int{1, 3, 224, 224}}}
 
 // The tuner checks each backend's values against its float64 reference.
 func TestWorkerIsRightInBothLayouts(t *testing.T) {
-	shapes := must(fuzzer.Shapes(1, 150, must(fuzzer.ParseBounds("macs=..3e6"))))
+	shapes := testutil.Must(fuzzer.Shapes(1, 150, testutil.Must(fuzzer.ParseBounds("macs=..3e6"))))
 	for _, text := range []string{"c=4,h=9,w=9,m=4,k=3,p=2,pb=0,pr=-1", "c=4,h=9,w=9,m=4,k=3,p=1,pb=4", "c=8,h=1,w=1,m=8,k=1"} {
-		shapes = append(shapes, must(conv.Parse(text)))
+		shapes = append(shapes, testutil.Must(conv.Parse(text)))
 	}
 	for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
-		rig := must(tuner.Open(t.Context(), tuner.Config{
+		rig := testutil.Must(measure.Open(t.Context(), measure.Config{
 			Backends: []string{"torch"}, Torch: torch.WorkerCommand(""),
 			Settings: profile.Settings{Threads: 1, Layout: layout, DType: profile.Float32},
 		}))
 		timed, defaults := map[string]int{}, map[string]int{}
 		for _, s := range shapes {
-			sample := must(rig.Measure(t.Context(), s, tuner.Effort{}))
+			sample := testutil.Must(rig.Measure(t.Context(), s, measure.Effort{}))
 			defaults[sample.Default]++
 			for _, m := range sample.Measurements {
 				if m.Status == profile.OK || m.Status == profile.LowerBound {
@@ -69,7 +63,7 @@ func TestLayersOfResNet50(t *testing.T) {
 	for _, l := range layers {
 		got[l.Shape] += l.Count
 	}
-	for _, l := range must(fuzzer.Network("resnet50")) {
+	for _, l := range testutil.Must(fuzzer.Network("resnet50")) {
 		want[l.Shape] += l.Count
 	}
 	if !maps.Equal(got, want) || layers[1].Names[0] != "layer1.0.conv1" {
@@ -115,10 +109,10 @@ func TestLayersNamesTheCause(t *testing.T) {
 
 func TestPythonWithoutPyTorch(t *testing.T) {
 	dir := t.TempDir()
-	must(exec.Command(torch.WorkerCommand("")[0], "-m", "venv", "--without-pip", dir).Output())
+	testutil.Must(exec.Command(torch.WorkerCommand("")[0], "-m", "venv", "--without-pip", dir).Output())
 	python := filepath.Join(dir, "bin", "python")
 	_, _, listing := torch.Layers(t.Context(), python, "torchvision.models:resnet50", image)
-	_, tuning := tuner.Open(t.Context(), tuner.Config{
+	_, tuning := measure.Open(t.Context(), measure.Config{
 		Backends: []string{"torch"}, Torch: torch.WorkerCommand(python), Settings: profile.Settings{Threads: 1},
 	})
 	for _, err := range []error{listing, tuning} {

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // Input is the size of one tensor that a model takes. It is passed by keyword

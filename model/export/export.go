@@ -15,9 +15,9 @@ import (
 	"text/template"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/internal/torch"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // Options adjust an export. The zero value is ready to use.

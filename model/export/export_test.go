@@ -11,8 +11,9 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -36,7 +37,7 @@ func TestGoAgreesWithTheModel(t *testing.T) {
 	for _, c := range testCases() {
 		imports += fmt.Sprintf("import \"empty/%s\"\n", c.name)
 		calls += fmt.Sprintf("out.WriteString(string(%[1]s.Select(%[1]s.Shape(s))) + \"\\n\")\n", c.name)
-		if text := must(Go(c.model, c.options())); !bytes.Equal(text, must(format.Source(text))) {
+		if text := testutil.Must(Go(c.model, c.options())); !bytes.Equal(text, testutil.Must(format.Source(text))) {
 			t.Errorf("%s is not gofmt-clean", c.name)
 		}
 	}
@@ -70,7 +71,7 @@ func BenchmarkExportedGo(b *testing.B) {
 				}`+readShapes)
 			cmd.Stdin = strings.NewReader(asLines(shapes()[:1000]))
 			var ns, allocs float64
-			must(fmt.Sscan(run(b, cmd), &ns, &allocs))
+			testutil.Must(fmt.Sscan(run(b, cmd), &ns, &allocs))
 			b.ReportMetric(ns, "ns/op")
 			b.ReportMetric(allocs, "allocs/op")
 		})
@@ -78,13 +79,13 @@ func BenchmarkExportedGo(b *testing.B) {
 }
 
 func branch(feature string, threshold float64, then, els int) model.Node {
-	return model.Node{If: model.Test{Feature: must(features.Parse(feature)), Threshold: threshold}, Then: then, Else: els}
+	return model.Node{If: model.Test{Feature: testutil.Must(features.Parse(feature)), Threshold: threshold}, Then: then, Else: els}
 }
 
 func leaf(ranking string) model.Node { return model.Node{Ranking: strings.Fields(ranking)} }
 
 // small has a branch whose sides differ only after their first choice.
-var small = must(model.New(model.Spec{
+var small = testutil.Must(model.New(model.Spec{
 	Info: model.Info{
 		Machine:  profile.Machine{CPU: "Example CPU"},
 		Settings: profile.Settings{Threads: 1, DType: profile.Float32},
@@ -100,26 +101,26 @@ var small = must(model.New(model.Spec{
 }))
 
 var (
-	pointwise = must(conv.Parse("c=64,h=56,w=56,m=64,k=1"))
+	pointwise = testutil.Must(conv.Parse("c=64,h=56,w=56,m=64,k=1"))
 	languages = map[string]func(*model.Model, Options) ([]byte, error){"go": Go, "h": C, "py": Python}
 )
 
 func TestSmallTreeReadsWell(t *testing.T) {
-	sameAsTree := must(conv.Parse("c=32,h=56,w=56,m=64,k=1"))
+	sameAsTree := testutil.Must(conv.Parse("c=32,h=56,w=56,m=64,k=1"))
 	options := Options{Profile: "example", Answers: map[conv.Shape]string{pointwise: "blocked", sameAsTree: "native"}}
 	for extension, language := range languages {
-		got, name := must(language(small, options)), "small."+extension+".golden"
+		got, name := testutil.Must(language(small, options)), "small."+extension+".golden"
 		if *update {
 			write(t, "testdata", name, got)
 		}
-		if !bytes.Equal(got, must(os.ReadFile("testdata/"+name))) {
+		if !bytes.Equal(got, testutil.Must(os.ReadFile("testdata/"+name))) {
 			t.Errorf("%s differs; rerun with -update, and review the change", name)
 		}
 	}
 }
 
 func TestDeepTreeStaysFlat(t *testing.T) {
-	text := must(Python(randomTree(typical, 65, lopsided), Options{}))
+	text := testutil.Must(Python(randomTree(typical, 65, lopsided), Options{}))
 	if bytes.Contains(text, bytes.Repeat([]byte(python.indent), 4)) {
 		t.Errorf("a chain of tests is nested:\n%s", text)
 	}
@@ -141,7 +142,7 @@ func TestRefusals(t *testing.T) {
 	if _, err := Torch(small, Options{}); err == nil || !strings.Contains(err.Error(), "--backends torch") {
 		t.Errorf("a torch export without torch backends: %v", err)
 	}
-	half := must(model.New(model.Spec{
+	half := testutil.Must(model.New(model.Spec{
 		Info:  model.Info{Settings: profile.Settings{DType: "float16"}, Backends: []profile.Backend{ruled("torch.native")}},
 		Nodes: []model.Node{leaf("torch.native")},
 	}))

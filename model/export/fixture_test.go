@@ -16,22 +16,16 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/embedded"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // shapes are 100,000 fuzzed shapes, and 30,000 that the fuzzer would not make:
 // huge, padded in a way that normalises, or with zeros for defaults.
 var shapes = sync.OnceValue(func() []conv.Shape {
-	all := must(fuzzer.Shapes(1, 100_000, fuzzer.Bounds{}))
+	all := testutil.Must(fuzzer.Shapes(1, 100_000, fuzzer.Bounds{}))
 	dice := rand.New(rand.NewPCG(1, 2))
 	for len(all) < 130_000 {
 		s := all[dice.IntN(100_000)]
@@ -56,7 +50,7 @@ var shapes = sync.OnceValue(func() []conv.Shape {
 })
 
 func ruled(name string, conditions ...string) profile.Backend {
-	return profile.Backend{Name: name, Rule: must(conv.ParseRule(conditions...))}
+	return profile.Backend{Name: name, Rule: testutil.Must(conv.ParseRule(conditions...))}
 }
 
 // randomTree grows a tree whose thresholds are values that shapes really have,
@@ -93,10 +87,10 @@ func randomTree(info profile.Profile, leaves int, split func(leaves int) int) *m
 	}
 	var sample []features.Values
 	for _, s := range shapes()[99_500:100_500] {
-		sample = append(sample, features.Of(must(s.Normalize())))
+		sample = append(sample, features.Of(testutil.Must(s.Normalize())))
 	}
 	grow(leaves, sample)
-	return must(model.New(spec))
+	return testutil.Must(model.New(spec))
 }
 
 func balanced(leaves int) int { return leaves / 2 }
@@ -138,10 +132,10 @@ var testCases = sync.OnceValue(func() []testCase {
 	}
 	answers := map[conv.Shape]string{}
 	for _, s := range shapes()[100_000:100_100] {
-		answers[must(s.Normalize())] = "native"
+		answers[testutil.Must(s.Normalize())] = "native"
 	}
 	return []testCase{
-		{name: "embedded", model: embedded.Model(conv.NCHW)},
+		{name: "embedded", model: resolve.EmbeddedModel(conv.NCHW)},
 		{name: "wide", model: randomTree(typical, 256, balanced), answers: answers},
 		{name: "deep", model: randomTree(typical, 65, lopsided)},
 		{name: "leaf", model: randomTree(profile.Profile{Backends: []profile.Backend{ruled("only")}}, 1, nil)},
@@ -161,7 +155,7 @@ func checkAgreement(t *testing.T, cmd *exec.Cmd) {
 		t.Fatalf("the program printed %d lines, want %d", len(got), want)
 	}
 	for _, given := range shapes() {
-		s := must(given.Normalize())
+		s := testutil.Must(given.Normalize())
 		for _, c := range testCases() {
 			if want := cmp.Or(c.answers[s], c.model.Select(s)); got[0] != want {
 				t.Fatalf("%s picks %q for %s, want %q", c.name, got[0], goLiteral(given), want)
@@ -208,7 +202,7 @@ func goModule(t testing.TB, cases []testCase, main string) *exec.Cmd {
 	write(t, dir, "go.mod", []byte("module empty\n\ngo 1.16\n"))
 	write(t, dir, "main.go", []byte(main))
 	for _, c := range cases {
-		write(t, dir, c.name+"/select.go", must(Go(c.model, c.options())))
+		write(t, dir, c.name+"/select.go", testutil.Must(Go(c.model, c.options())))
 	}
 	cmd := exec.Command("go", "run", ".")
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOWORK=off", "GOPROXY=off")

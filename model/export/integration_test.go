@@ -11,16 +11,17 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/torch"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 func TestCAgreesWithTheModel(t *testing.T) {
 	dir := t.TempDir()
 	var includes, calls string
 	for _, c := range testCases() {
-		includes += fmt.Sprintf("#include %q\n", write(t, dir, c.name+".h", must(C(c.model, c.options()))))
+		includes += fmt.Sprintf("#include %q\n", write(t, dir, c.name+".h", testutil.Must(C(c.model, c.options()))))
 		calls += fmt.Sprintf("{ %[1]s_shape s; memcpy(&s, v, sizeof s); puts(%[1]s_backend_name(%[1]s_select(s))); }\n", c.name)
 	}
 	source := write(t, dir, "main.c", []byte(includes+includes+`
@@ -45,7 +46,7 @@ func TestPythonAgreesWithTheModel(t *testing.T) {
 	dir := t.TempDir()
 	var names []string
 	for _, c := range testCases() {
-		write(t, dir, c.name+".py", must(Python(c.model, c.options())))
+		write(t, dir, c.name+".py", testutil.Must(Python(c.model, c.options())))
 		names = append(names, c.name)
 	}
 	modules := strings.Join(names, ", ")
@@ -62,7 +63,7 @@ for line in sys.stdin:
 func TestTorchExport(t *testing.T) {
 	dir := t.TempDir()
 	for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
-		m := must(model.New(model.Spec{
+		m := testutil.Must(model.New(model.Spec{
 			Info: model.Info{
 				Settings: profile.Settings{Threads: 1, Layout: layout, DType: profile.Float32},
 				Backends: []profile.Backend{
@@ -77,8 +78,8 @@ func TestTorchExport(t *testing.T) {
 				leaf("torch.packed other torch.mkldnn torch.native torch.nnpack"),
 			},
 		}))
-		answers := map[conv.Shape]string{must(conv.Parse("c=4,h=31,w=31,m=4,k=3,p=1")): "torch.packed"}
-		write(t, dir, "tuned_"+layout.String()+".py", must(Torch(m, Options{Answers: answers})))
+		answers := map[conv.Shape]string{testutil.Must(conv.Parse("c=4,h=31,w=31,m=4,k=3,p=1")): "torch.packed"}
+		write(t, dir, "tuned_"+layout.String()+".py", testutil.Must(Torch(m, Options{Answers: answers})))
 	}
 	cmd := exec.Command(torch.WorkerCommand("")[0], "testdata/test_torch.py")
 	cmd.Env = append(os.Environ(), "PYTHONPATH="+dir)

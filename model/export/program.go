@@ -9,8 +9,8 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // program is a model in one language. Templates fill in its exported fields.

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // BenchmarkFit trains on real timings, and past their number on copies of them
@@ -29,7 +30,7 @@ func BenchmarkFit(b *testing.B) {
 				samples[i] = s
 			}
 			for b.Loop() {
-				must(Fit(p, samples, Options{}))
+				testutil.Must(Fit(p, samples, Options{}))
 			}
 			var memory runtime.MemStats
 			runtime.ReadMemStats(&memory)
@@ -66,7 +67,7 @@ func BenchmarkSampling(b *testing.B) {
 		for replay := range replays {
 			pool := slices.Concat(samples[replay*4000:12_000], samples[:replay*4000])
 			start := affordable(pool, budget/3)
-			scout := must(Fit(p, start, Options{MaxLeaves: 32, Quick: true}))
+			scout := testutil.Must(Fit(p, start, Options{MaxLeaves: 32, Quick: true}))
 			for name, rest := range map[string][]profile.Sample{
 				"random": pool[len(start):],
 				"active": bestOfEach(pool[len(start):], candidates, scout),

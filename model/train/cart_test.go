@@ -11,11 +11,11 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
-	"github.com/convtune/convtune/internal/server"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
+	"github.com/convtune/convtune/profile"
+	"github.com/convtune/convtune/server"
 )
 
 func check(t *testing.T, err error) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // Times outside this range, in microseconds, are mistakes.

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // ErrNothingUnseen means that no shape is left on which to judge a model fairly.

@@ -9,7 +9,8 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/profile"
 )
 
 // figures logs how a model does on a table, for docs/model.md.
@@ -39,7 +40,7 @@ func TestFiguresOnPyTorch(t *testing.T) {
 		table                     []profile.Sample
 		geomean, total, timeError float64
 	}{{"fuzzed", unseen, 1.030, 1.05, 0.20}, {"networks", networks, 1.010, 1.03, 0.15}} {
-		e := must(Evaluate(m, known, tt.table))
+		e := testutil.Must(Evaluate(m, known, tt.table))
 		r := figures(t, tt.name, e)
 		wantAtMost(t, tt.name+" regret", r.Geomean, tt.geomean)
 		wantAtMost(t, tt.name+" total regret", r.Total, tt.total)
@@ -56,8 +57,8 @@ func TestFiguresFromFewRows(t *testing.T) {
 	_, networks := timings("networks")
 	known, unseen := samples[:1000], samples[14_000:]
 	m := fitOnly(t, p, known, Options{})
-	wantAtMost(t, "fuzzed regret from 1,000 rows", figures(t, "fuzzed, 1,000 rows", must(Evaluate(m, known, unseen))).Geomean, 1.055)
-	wantAtMost(t, "network regret from 1,000 rows", figures(t, "networks, 1,000 rows", must(Evaluate(m, known, networks))).Geomean, 1.020)
+	wantAtMost(t, "fuzzed regret from 1,000 rows", figures(t, "fuzzed, 1,000 rows", testutil.Must(Evaluate(m, known, unseen))).Geomean, 1.055)
+	wantAtMost(t, "network regret from 1,000 rows", figures(t, "networks, 1,000 rows", testutil.Must(Evaluate(m, known, networks))).Geomean, 1.020)
 }
 
 func TestFiguresOnMIOpen(t *testing.T) {
@@ -65,14 +66,14 @@ func TestFiguresOnMIOpen(t *testing.T) {
 	if data == "" {
 		t.Skip("CONVTUNE_DATA is unset")
 	}
-	f := must(os.Open(filepath.Join(data, "miopen", "gfx906_60.OpenCL.fdb.txt")))
+	f := testutil.Must(os.Open(filepath.Join(data, "miopen", "gfx906_60.OpenCL.fdb.txt")))
 	defer func() { _ = f.Close() }()
-	table := must(formats.ReadTimings(f.Name(), f, profile.Float32, conv.NCHW, nil))
+	table := testutil.Must(formats.ReadTimings(f.Name(), f, profile.Float32, conv.NCHW, nil))
 	unseen, known := partition(table.Samples, func(s profile.Sample) bool { return hash("fifth"+s.Shape.String())%5 == 0 })
 	var names []string
 	for _, b := range table.Backends {
 		names = append(names, b.Name)
 	}
 	m := fitOnly(t, profile.Profile{Backends: formats.InferBackends(names, known)}, known, Options{})
-	wantAtMost(t, "regret", figures(t, "gfx906_60", must(Evaluate(m, known, unseen))).Geomean, 1.055)
+	wantAtMost(t, "regret", figures(t, "gfx906_60", testutil.Must(Evaluate(m, known, unseen))).Geomean, 1.055)
 }

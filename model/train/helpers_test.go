@@ -9,23 +9,17 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // must panics if a step that is not under test fails.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // timings returns a table of real PyTorch timings: "fuzz" or "networks".
 func timings(name string) (profile.Profile, []profile.Sample) {
-	f := must(os.Open("testdata/torch-" + name + ".csv.gz"))
+	f := testutil.Must(os.Open("testdata/torch-" + name + ".csv.gz"))
 	defer func() { _ = f.Close() }()
-	table := must(formats.ReadTable(name, must(gzip.NewReader(f)), nil))
+	table := testutil.Must(formats.ReadTable(name, testutil.Must(gzip.NewReader(f)), nil))
 	return profile.Profile{Backends: table.Backends}, table.Samples
 }
 
@@ -49,7 +43,7 @@ func sample(s conv.Shape, times ...float64) profile.Sample {
 
 // synthetic times n fuzzed shapes by a formula.
 func synthetic(seed uint64, n int, times func(conv.Shape) []float64) (samples []profile.Sample) {
-	for _, s := range must(fuzzer.Shapes(seed, n, fuzzer.Bounds{})) {
+	for _, s := range testutil.Must(fuzzer.Shapes(seed, n, fuzzer.Bounds{})) {
 		samples = append(samples, sample(s, times(s)...))
 	}
 	return samples
@@ -67,5 +61,5 @@ func fitOnly(tb testing.TB, p profile.Profile, samples []profile.Sample, o Optio
 	}
 	info.HeldOut = &model.HeldOut{}
 	l := newLesson(rows, info.Backends)
-	return must(l.assemble(l.regretTree(info.MaxLeaves), info))
+	return testutil.Must(l.assemble(l.regretTree(info.MaxLeaves), info))
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 const (

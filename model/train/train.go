@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/convtune/convtune/internal/profile"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // DefaultLeaves is the default of [Options.MaxLeaves].

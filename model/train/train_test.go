@@ -13,23 +13,24 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
-var small = must(conv.Parse("c=8,h=8,w=8,m=8,k=3"))
+var small = testutil.Must(conv.Parse("c=8,h=8,w=8,m=8,k=3"))
 
 func TestSameDataGivesSameBytes(t *testing.T) {
 	samples := synthetic(1, 60, crossover)
 	samples = append(samples, sample(samples[0].Shape, 7, 9), sample(samples[0].Shape, 9, 7))
-	want := must(must(Fit(named("a", "b"), samples, Options{})).MarshalJSON())
+	want := testutil.Must(testutil.Must(Fit(named("a", "b"), samples, Options{})).MarshalJSON())
 
 	slices.Reverse(samples)
 	samples[0].At = time.Now()
 	p := named("b", "a")
 	p.Name, p.Updated = "other", time.Now()
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	if got := must(must(Fit(p, samples, Options{})).MarshalJSON()); !bytes.Equal(got, want) {
+	if got := testutil.Must(testutil.Must(Fit(p, samples, Options{})).MarshalJSON()); !bytes.Equal(got, want) {
 		t.Error("the order of rows, the date or the number of cores changed the model")
 	}
 }
@@ -66,7 +67,7 @@ func TestLostTimeCountsMoreThanAccuracy(t *testing.T) {
 	for i := range 5 {
 		samples[i].Measurements[0].TimeUS = 1000
 	}
-	if got := must(Fit(named("a", "b"), samples, Options{MaxLeaves: 1})).Select(small); got != "b" {
+	if got := testutil.Must(Fit(named("a", "b"), samples, Options{MaxLeaves: 1})).Select(small); got != "b" {
 		t.Errorf("chose %s, which wins more often but loses more time", got)
 	}
 }
@@ -91,7 +92,7 @@ func TestFallbackSuitsTheShapesThatNeedIt(t *testing.T) {
 	for i := range 10 {
 		samples[i] = sample(samples[i].Shape, math.NaN(), 30, 20)
 	}
-	got := withFallbacks(newExamples(must(newRows(named("a", "b", "c").Backends, samples)), 1), upTo(3))
+	got := withFallbacks(newExamples(testutil.Must(newRows(named("a", "b", "c").Backends, samples)), 1), upTo(3))
 	if want := []int{0, 2, 1}; !slices.Equal(got, want) {
 		t.Errorf("ranked %v, want %v", got, want)
 	}
@@ -141,7 +142,7 @@ func TestFewRowsInventNoWinner(t *testing.T) {
 			continue
 		}
 		tried++
-		m := must(Fit(p, few, Options{Quick: true}))
+		m := testutil.Must(Fit(p, few, Options{Quick: true}))
 		if i := slices.IndexFunc(layers, func(s profile.Sample) bool { return m.Select(s.Shape) == loser }); i >= 0 {
 			t.Errorf("%s won none of the rows from %v on, but is chosen for %v", loser, few[0].Shape, layers[i].Shape)
 		}
@@ -153,7 +154,7 @@ func TestFewRowsInventNoWinner(t *testing.T) {
 
 func TestLimitOnLeaves(t *testing.T) {
 	p, samples := timings("fuzz")
-	if m := must(Fit(p, samples[:150], Options{MaxLeaves: 8})); m.Leaves() > 8 || m.Leaves() < 4 {
+	if m := testutil.Must(Fit(p, samples[:150], Options{MaxLeaves: 8})); m.Leaves() > 8 || m.Leaves() < 4 {
 		t.Errorf("%d leaves, want 4 to 8", m.Leaves())
 	}
 	if _, err := Fit(p, samples, Options{MaxLeaves: -1}); err == nil || !strings.Contains(err.Error(), "leaves") {
@@ -163,7 +164,7 @@ func TestLimitOnLeaves(t *testing.T) {
 
 func TestBeatsPyTorchOnFewRealTimings(t *testing.T) {
 	p, samples := timings("fuzz")
-	e := must(Evaluate(fitOnly(t, p, samples[:400], Options{}), samples[:400], samples[:2000]))
+	e := testutil.Must(Evaluate(fitOnly(t, p, samples[:400], Options{}), samples[:400], samples[:2000]))
 	if e.Seen != 400 || len(e.Results) != 6 {
 		t.Fatalf("left out %d rows and compared %d choosers, want 400 and 6", e.Seen, len(e.Results))
 	}
@@ -181,7 +182,7 @@ func TestTestRowsHaveNoSayInTheTrial(t *testing.T) {
 	samples := synthetic(1, 80, crossover)
 	version := func() (string, float64) {
 		info, rows, _ := prepare(named("a", "b"), samples, Options{})
-		trial := must(runTrial(splitRows(rows), info))
+		trial := testutil.Must(runTrial(splitRows(rows), info))
 		return trial.model.Version(), trial.summary().Regret
 	}
 	for i := range 15 {
@@ -199,7 +200,7 @@ func TestTestRowsHaveNoSayInTheTrial(t *testing.T) {
 
 func TestWholeNetworksAreHeldOut(t *testing.T) {
 	p, samples := timings("networks")
-	parts := splitRows(must(newRows(p.Backends, samples)))
+	parts := splitRows(testutil.Must(newRows(p.Backends, samples)))
 	training := map[string]bool{}
 	for _, r := range slices.Concat(parts.fit, parts.choose) {
 		for _, name := range r.networks {
@@ -220,7 +221,7 @@ func cartModel(t *testing.T, samples []profile.Sample) *model.Model {
 	t.Helper()
 	info, rows, _ := prepare(named("a", "b"), samples, Options{})
 	info.Learner = cartLearner
-	return must(newLesson(rows, info.Backends).assemble(must(fitCART(rows, rawFields, 8)), info))
+	return testutil.Must(newLesson(rows, info.Backends).assemble(testutil.Must(fitCART(rows, rawFields, 8)), info))
 }
 
 func byKernel(s conv.Shape) []float64 {
@@ -241,15 +242,15 @@ func TestCARTConverts(t *testing.T) {
 }
 
 func TestCARTIsKeptOnlyIfClearlyBetter(t *testing.T) {
-	rows := must(newRows(named("a", "b").Backends, synthetic(1, 150, byKernel)))
-	cart, blind := must(fitCART(rows, rawFields, 8)), &node{ranking: fixedOrder(rows)}
+	rows := testutil.Must(newRows(named("a", "b").Backends, synthetic(1, 150, byKernel)))
+	cart, blind := testutil.Must(fitCART(rows, rawFields, 8)), &node{ranking: fixedOrder(rows)}
 	if !beats(cart, blind, rows) || beats(blind, cart, rows) || beats(cart, cart, rows) || beats(cart, blind, rows[:2]) {
 		t.Error("want a win only for the better tree, and only on enough rows")
 	}
 }
 
 func TestScore(t *testing.T) {
-	m := must(model.New(model.Spec{Info: model.Info{Backends: named("a", "b").Backends}, Nodes: []model.Node{{Ranking: []string{"a", "b"}}}}))
+	m := testutil.Must(model.New(model.Spec{Info: model.Info{Backends: named("a", "b").Backends}, Nodes: []model.Node{{Ranking: []string{"a", "b"}}}}))
 	samples := []profile.Sample{sample(small, 10, 20), sample(small, 40, 10), sample(small, math.NaN(), 10), sample(small, 40, 10), sample(small)}
 	samples[0].Count = 3
 	samples[3].Measurements[0].Status = profile.LowerBound

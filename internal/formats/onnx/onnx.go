@@ -12,7 +12,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 // Model is a model's structure, without its weights.

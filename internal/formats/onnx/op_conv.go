@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/profile"
+	"github.com/convtune/convtune/profile"
 )
 
 const maxWindow = 1 << 30 // for each size of a window, so that products cannot overflow

@@ -1,0 +1,201 @@
+package measure
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/convtune/convtune/kernels"
+	"github.com/convtune/convtune/profile"
+)
+
+// The names that stand for all of a known worker's backends.
+const (
+	familyBuiltin = "builtin"
+	familyOneDNN  = "onednn"
+	familyTorch   = "torch"
+)
+
+var families = []string{familyBuiltin, familyOneDNN, familyTorch}
+
+// worker is a program that serves backends.
+type worker struct {
+	label   string
+	command []string
+	offers  []profile.Backend // from its first hello
+}
+
+// backend is a chosen backend and the worker that serves it.
+type backend struct {
+	profile.Backend
+	worker *worker
+}
+
+// findBackends starts the workers that the configuration calls for, and
+// chooses among the backends that they offer.
+func (r *Pool) findBackends(ctx context.Context) error {
+	names := r.config.Backends
+	if len(names) == 0 {
+		names = []string{familyBuiltin}
+	}
+	var chosen []backend
+	for _, command := range r.config.Workers {
+		offered, err := r.introduce(ctx, strings.Join(command, " "), command)
+		if err != nil {
+			return err
+		}
+		if named := filter(offered, func(b backend) bool { return slices.Contains(names, b.Name) }); len(named) > 0 {
+			offered = named
+		}
+		chosen = append(chosen, offered...)
+	}
+	custom := backendNames(chosen)
+
+	byFamily := map[string][]backend{}
+	for _, name := range names {
+		if slices.Contains(custom, name) {
+			continue
+		}
+		family := familyOf(name)
+		if byFamily[family] == nil {
+			command, err := r.config.command(family)
+			if err != nil {
+				return err
+			}
+			if byFamily[family], err = r.introduce(ctx, family, command); err != nil {
+				return err
+			}
+		}
+		named := filter(byFamily[family], func(b backend) bool { return name == family || name == b.Name })
+		if len(named) == 0 {
+			return fmt.Errorf("backend %q is not on offer: %s has %s", name, family, strings.Join(backendNames(byFamily[family]), ", "))
+		}
+		chosen = append(chosen, named...)
+	}
+	return r.setBackends(chosen)
+}
+
+func (r *Pool) setBackends(chosen []backend) error {
+	slices.SortStableFunc(chosen, func(a, b backend) int { return cmp.Compare(a.Name, b.Name) })
+	r.backends = slices.CompactFunc(chosen, func(a, b backend) bool { return a.Name == b.Name && a.worker == b.worker })
+	for i, b := range r.backends[1:] {
+		if a := r.backends[i]; a.Name == b.Name {
+			return fmt.Errorf("workers %q and %q both offer a backend named %s", a.worker.label, b.worker.label, a.Name)
+		}
+	}
+	return nil
+}
+
+// introduce starts a worker on the first lane and returns what it offers.
+func (r *Pool) introduce(ctx context.Context, label string, command []string) ([]backend, error) {
+	if len(command) == 0 {
+		return nil, fmt.Errorf("worker %q has no command", label)
+	}
+	w := &worker{label: label, command: command}
+	var err error
+	if w.offers, err = r.host(r.lanes[0], w).start(ctx); err != nil {
+		return nil, err
+	}
+	offered := make([]backend, len(w.offers))
+	for i, b := range w.offers {
+		offered[i] = backend{b, w}
+	}
+	return offered, nil
+}
+
+// familyOf returns the family that a backend would belong to, or the name itself.
+func familyOf(name string) string {
+	if _, ok := kernels.Lookup(name); ok {
+		return familyBuiltin
+	}
+	if family, _, _ := strings.Cut(name, "."); family == familyOneDNN || family == familyTorch {
+		return family
+	}
+	return name
+}
+
+func (c Config) command(family string) ([]string, error) {
+	switch family {
+	case familyBuiltin:
+		return c.Builtin, nil
+	case familyTorch:
+		return c.Torch, nil
+	case familyOneDNN:
+		return oneDNNCommand()
+	}
+	return nil, unknownBackend(family)
+}
+
+// CheckNames refuses, without starting anything, a backend that no worker could offer.
+func (c Config) CheckNames() error {
+	for _, name := range c.Backends {
+		if len(c.Workers) == 0 && !slices.Contains(families, familyOf(name)) {
+			return unknownBackend(name)
+		}
+	}
+	return nil
+}
+
+func unknownBackend(name string) error {
+	known := slices.Clone(families)
+	for _, b := range kernels.Backends() {
+		known = append(known, b.Name)
+	}
+	return fmt.Errorf("unknown backend %.64q: choose from %s, or add a --worker that offers it", name, strings.Join(known, ", "))
+}
+
+func oneDNNCommand() ([]string, error) {
+	const program = "convtune-onednn"
+	places := []string{program}
+	if self, err := os.Executable(); err == nil {
+		places = []string{filepath.Join(filepath.Dir(self), program), program}
+	}
+	for _, place := range places {
+		if path, err := exec.LookPath(place); err == nil {
+			return []string{path}, nil
+		}
+	}
+	return nil, errors.New(program + " is neither beside convtune nor on PATH: install it with " +
+		"`go install ./cmd/convtune-onednn`, and oneDNN 3 with `conda install -c conda-forge onednn`")
+}
+
+var validName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,63}$`)
+
+// checkOffers vets the backends of a hello, whose names end up in tables and code.
+func checkOffers(offers []profile.Backend) error {
+	if len(offers) == 0 {
+		return errors.New("it offers no backends")
+	}
+	seen := map[string]bool{}
+	for i, b := range offers {
+		switch {
+		case !validName.MatchString(b.Name):
+			return fmt.Errorf("backend name %.80q must be a letter and up to 63 more letters, digits, dots, underscores or hyphens", b.Name)
+		case seen[b.Name]:
+			return fmt.Errorf("it offers %s twice", b.Name)
+		}
+		seen[b.Name] = true
+		offers[i].Version = printable(b.Version)
+	}
+	return nil
+}
+
+func backendNames(backends []backend) []string {
+	names := make([]string, len(backends))
+	for i, b := range backends {
+		names[i] = b.Name
+	}
+	return names
+}
+
+// filter returns the elements that keep accepts, in a new slice.
+func filter[T any](list []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), func(v T) bool { return !keep(v) })
+}

@@ -1,0 +1,88 @@
+package measure
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/convtune/convtune/internal/protocol"
+	"github.com/convtune/convtune/profile"
+)
+
+// fault is a worker's failure, as a measurement records it.
+type fault struct {
+	status profile.Status
+	cause  string
+}
+
+func (f *fault) Error() string { return f.cause }
+
+func newFault(status profile.Status, format string, args ...any) error {
+	return &fault{status, printable(fmt.Sprintf(format, args...))}
+}
+
+var outOfMemory = regexp.MustCompile(`(?i)out.of.memory|MemoryError|bad_alloc|(cannot|can't|unable to|failed to) allocate|allocation of .* failed`)
+
+// failure tells from a worker's own words whether it ran out of memory.
+func failure(words, cause string) error {
+	if outOfMemory.MatchString(words) {
+		return newFault(profile.OutOfMemory, "%s", cause)
+	}
+	return newFault(profile.Crashed, "%s", cause)
+}
+
+// checkReply returns a fault unless the reply has what its request asks for.
+func checkReply(request protocol.Request, reply protocol.Reply) error {
+	const year = 3e16 // in nanoseconds
+	timed := request.Op == protocol.Run || request.Op == protocol.Prepare
+	switch {
+	case reply.Error != "":
+		return failure(reply.Error, reply.Error)
+	case reply.Unsupported != "":
+		return newFault(profile.Unsupported, "%s", reply.Unsupported)
+	case request.Op == protocol.Hello && reply.Protocol != protocol.Version:
+		return newFault(profile.Garbled, "it speaks protocol %d, not %d", reply.Protocol, protocol.Version)
+	case timed && reply.NS == nil:
+		return newFault(profile.Garbled, "no ns in reply to %s", request.Op)
+	case timed && (*reply.NS < 0 || *reply.NS > year):
+		return newFault(profile.Garbled, "an impossible time of %g ns in reply to %s", *reply.NS, request.Op)
+	case len(request.Sample) > 0 && len(reply.Values) != len(request.Sample):
+		return newFault(profile.Garbled, "%d values for a sample of %d", len(reply.Values), len(request.Sample))
+	}
+	return nil
+}
+
+// printable makes a worker's text safe to store and to show on one line.
+func printable(text string) string {
+	words := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) })
+	return fmt.Sprintf("%.400s", strings.Join(words, " "))
+}
+
+// logTail keeps the end of a worker's standard error. It may be read once the
+// process has been waited for.
+type logTail struct{ text []byte }
+
+func (l *logTail) Write(p []byte) (int, error) {
+	const keep = 64 << 10 // enough to reach back over a Go traceback
+	l.text = append(l.text, p...)
+	l.text = l.text[max(0, len(l.text)-keep):]
+	return len(p), nil
+}
+
+func (l *logTail) String() string { return string(l.text) }
+
+var goFailure = regexp.MustCompile(`(?m)^(panic|fatal error): .*`)
+
+// gist returns the part most likely to explain a crash: Go states the cause
+// before its traceback, and most other programs last.
+func (l *logTail) gist() string {
+	if line := goFailure.Find(l.text); line != nil {
+		return string(line)
+	}
+	lines := strings.Split(strings.TrimSpace(l.String()), "\n")
+	if gist := strings.Join(lines[max(0, len(lines)-2):], "\n"); gist != "" {
+		return gist
+	}
+	return "nothing on standard error"
+}

@@ -1,0 +1,64 @@
+package measure
+
+import (
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/profile"
+)
+
+// maxRecheckUS keeps slow shapes from being measured twice.
+const maxRecheckUS = 100_000
+
+// noise measures some shapes twice, to learn how often a winner was only lucky.
+// No model can be shown to do better than that.
+type noise struct {
+	waiting []conv.Shape
+	winners map[conv.Shape]string
+	asked   int
+	regrets []float64
+}
+
+// offer makes a sample eligible if it is of the kinds that models are judged on.
+func (n *noise) offer(s profile.Sample) {
+	best, ok := s.Best()
+	if !ok || len(s.Measurements) < 2 || best.TimeUS > maxRecheckUS || !s.HeldOut && s.Count == 0 {
+		return
+	}
+	if n.winners == nil {
+		n.winners = map[conv.Shape]string{}
+	}
+	n.waiting, n.winners[s.Shape] = append(n.waiting, s.Shape), best.Backend
+}
+
+// next returns a shape to measure again, if one is due after so many samples:
+// often at first, so that a short run has a figure too, and then rarely.
+func (n *noise) next(samples int) (Job, bool) {
+	if len(n.waiting) == 0 || n.asked >= min((samples+4)/8, 20+samples/50) {
+		return Job{}, false
+	}
+	s := n.waiting[0]
+	n.waiting, n.asked = n.waiting[1:], n.asked+1
+	return Job{Shape: s}, true
+}
+
+func (n *noise) judge(second profile.Sample) {
+	if regret, ok := regretOf(n.winners[second.Shape], second); ok {
+		n.regrets = append(n.regrets, regret)
+	}
+}
+
+// floor is 0 if nothing was measured twice.
+func (n *noise) floor() float64 {
+	if len(n.regrets) == 0 {
+		return 0
+	}
+	return stat.GeometricMean(n.regrets, nil)
+}
+
+// regretOf returns a backend's median over the best one's, if it has one.
+func regretOf(backend string, s profile.Sample) (float64, bool) {
+	m, _ := s.Of(backend)
+	best, _ := s.Best()
+	return m.TimeUS / best.TimeUS, m.Status == profile.OK
+}

@@ -1,0 +1,121 @@
+package measure
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/convtune/convtune/internal/protocol"
+	"github.com/convtune/convtune/profile"
+)
+
+const (
+	maxReplyBytes = 1 << 20
+	exitWait      = time.Second // for a process that closed its output to end
+)
+
+// process is one life of a worker. After any error from call, it must be killed.
+type process struct {
+	cmd      *exec.Cmd
+	requests io.WriteCloser
+	output   *os.File
+	replies  *bufio.Reader
+	stderr   logTail
+	exited   chan struct{}
+	kill     func()
+}
+
+func startProcess(command []string, cpus []int, maxMemory int64) (*process, error) {
+	p := &process{cmd: exec.Command(command[0], command[1:]...), exited: make(chan struct{})}
+	p.cmd.Env = os.Environ()
+	for _, name := range []string{"GOMAXPROCS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"} {
+		p.cmd.Env = append(p.cmd.Env, fmt.Sprintf("%s=%d", name, len(cpus)))
+	}
+	// The pipe is ours because Wait would close StdoutPipe's under a last reply.
+	output, childEnd, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = childEnd.Close() }()
+	p.output, p.replies = output, bufio.NewReaderSize(output, maxReplyBytes)
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = childEnd, &p.stderr, exitWait/2
+
+	if p.requests, err = p.cmd.StdinPipe(); err == nil {
+		started := make(chan error)
+		go p.live(cpus, maxMemory, started)
+		err = <-started
+	}
+	if err != nil {
+		_ = output.Close()
+		return nil, err
+	}
+	p.kill = sync.OnceFunc(func() {
+		killGroup(p.cmd.Process)
+		_ = output.Close()
+		<-p.exited
+	})
+	return p, nil
+}
+
+// live gives the process a thread that lasts as long as it does.
+func (p *process) live(cpus []int, maxMemory int64, started chan<- error) {
+	runtime.LockOSThread()
+	defer close(p.exited)
+	err := startConfined(p.cmd, cpus, maxMemory)
+	started <- err
+	if err == nil {
+		_ = p.cmd.Wait() // lastWords reads the outcome
+	}
+}
+
+// call sends a request and reads its reply. The error is the context's or a *fault.
+func (p *process) call(ctx context.Context, request protocol.Request, timeout time.Duration) (protocol.Reply, error) {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	disarm := context.AfterFunc(limited, p.kill)
+	line, err := p.exchange(request)
+	killed := !disarm()
+
+	var reply protocol.Reply
+	switch {
+	case ctx.Err() != nil:
+		return reply, ctx.Err()
+	case killed:
+		return reply, newFault(profile.Hung, "no reply to %s within %v", request.Op, timeout.Round(time.Millisecond))
+	case errors.Is(err, bufio.ErrBufferFull):
+		return reply, newFault(profile.Garbled, "a line of over %d bytes in reply to %s", maxReplyBytes, request.Op)
+	case err != nil:
+		return reply, p.lastWords()
+	}
+	if err := json.Unmarshal(line, &reply); err != nil {
+		return reply, newFault(profile.Garbled, "%.60q in reply to %s: %v", line, request.Op, err)
+	}
+	if p.replies.Buffered() > 0 {
+		return reply, newFault(profile.Garbled, "more than one line in reply to %s", request.Op)
+	}
+	return reply, checkReply(request, reply)
+}
+
+func (p *process) exchange(request protocol.Request) ([]byte, error) {
+	// A worker that died may have left a reply that says why, so read on.
+	_ = json.NewEncoder(p.requests).Encode(request)
+	return p.replies.ReadSlice('\n')
+}
+
+// lastWords explains why the process stopped answering.
+func (p *process) lastWords() error {
+	select {
+	case <-p.exited:
+	case <-time.After(exitWait):
+	}
+	p.kill()
+	return failure(p.stderr.String(), fmt.Sprintf("%v; %s", p.cmd.ProcessState, p.stderr.gist()))
+}

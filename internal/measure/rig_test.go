@@ -1,0 +1,228 @@
+package measure
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/profile"
+)
+
+func expect(t *testing.T, s profile.Sample, backend string, want profile.Status) profile.Measurement {
+	t.Helper()
+	m, _ := s.Of(backend)
+	if m.Status != want {
+		t.Errorf("%s is %q (%s), want %q", backend, m.Status, m.Note, want)
+	}
+	return m
+}
+
+func TestBuiltinsPassTheCheck(t *testing.T) {
+	for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
+		rig := mustOpen(t, Config{Settings: profile.Settings{Layout: layout}})
+		for _, text := range []string{
+			"n=2,c=5,h=9,w=7,m=6,k=3,p=1", "c=8,h=6,w=6,m=8,k=3,p=1,g=8",
+			"c=4,h=5,w=4,m=6,k=3,s=2,g=2,transposed=1,oph=1", "c=1,h=1,w=1,m=1,k=1",
+		} {
+			sample := mustMeasure(t, rig, mustParse(text), Effort{Full: true})
+			if len(sample.Measurements) == 0 {
+				t.Errorf("%s has no measurements", text)
+			}
+			for _, m := range sample.Measurements {
+				if m.Status != profile.OK || m.TimeUS <= 0 || m.Error > 1e-4 || m.Version == "" {
+					t.Errorf("%v %s: %+v", layout, text, m)
+				}
+			}
+		}
+	}
+}
+
+func TestMisbehavingBackend(t *testing.T) {
+	tests := []struct {
+		habit string
+		want  profile.Status
+		note  string
+	}{
+		{"wrong-corner", profile.Wrong, "output 377 is"},
+		{"writes-nothing", profile.Wrong, "NaN"},
+		{"panics", profile.Crashed, "panic: index out of range"},
+		{"dies-later", profile.Crashed, "exit status 3"},
+		{"errs", profile.Crashed, "no kernel [2J"},
+		{"refuses", profile.Unsupported, "odd channels"},
+		{"hangs", profile.Hung, "no reply to run"},
+		{"chatters", profile.Garbled, "onednn_verbose"},
+		{"floods", profile.Garbled, "a line of over"},
+		{"omits-time", profile.Garbled, "no ns"},
+		{"negative-time", profile.Garbled, "impossible time"},
+		{"omits-values", profile.Garbled, "0 values"},
+	}
+	for _, tt := range tests {
+		t.Run(tt.habit, func(t *testing.T) {
+			t.Parallel()
+			rig := openFakes(t, Config{Timeout: 3 * time.Second}, "a:1100", "bad:1000:"+tt.habit, "c:1200")
+			sample := mustMeasure(t, rig, troubledShape, Effort{Limit: time.Hour})
+			if m := expect(t, sample, "bad", tt.want); !strings.Contains(m.Note, tt.note) || m.TimeUS != 0 {
+				t.Errorf("got %+v, want no time and a note with %q", m, tt.note)
+			}
+			expect(t, sample, "c", profile.OK)
+			if best, _ := sample.Best(); best.Backend != "a" {
+				t.Errorf("%q won the shape that troubles bad", best.Backend)
+			}
+			if best, _ := mustMeasure(t, rig, plainShape, Effort{}).Best(); best.Backend != "bad" {
+				t.Errorf("%q won the next shape, want the restarted bad", best.Backend)
+			}
+		})
+	}
+}
+
+func TestVictimOfCorruptionIsNotBlamed(t *testing.T) {
+	rig := openFakes(t, Config{}, "a:1000:corrupts", "victim:900")
+	expect(t, mustMeasure(t, rig, troubledShape, Effort{}), "victim", profile.OK)
+}
+
+func TestRace(t *testing.T) {
+	rig := openFakes(t, Config{}, "best:1000", "close:1200", "hopeless:9000", "twin:1000", "theirs:8000:default", "other:1:pointwise")
+	sample := mustMeasure(t, rig, plainShape, Effort{Limit: time.Hour})
+	if best, _ := sample.Best(); best.Backend != "best" || best.TimeUS != 1 || best.Runs != 3 || best.ScratchBytes != 64 {
+		t.Errorf("the winner is %+v, want the first of the tied, after three timings", best)
+	}
+	expect(t, sample, "close", profile.OK)
+	expect(t, sample, "other", "")
+	if m := expect(t, sample, "hopeless", profile.LowerBound); m.Runs != 1 || m.TimeUS != 9 {
+		t.Errorf("hopeless is %+v, want a bound from one timing", m)
+	}
+	if expect(t, sample, "theirs", profile.OK); sample.Default != "theirs" {
+		t.Errorf("the default is %q", sample.Default)
+	}
+
+	full := mustMeasure(t, rig, plainShape, Effort{Full: true, MinRuns: 5, Limit: time.Hour})
+	if m := expect(t, full, "hopeless", profile.OK); m.Runs != 5 {
+		t.Errorf("in full, hopeless has %d timings, want 5", m.Runs)
+	}
+	hurried := mustMeasure(t, rig, plainShape, Effort{Full: true, MinRuns: 1000, Limit: time.Nanosecond})
+	if m := expect(t, hurried, "best", profile.OK); m.Runs != 1 {
+		t.Errorf("past the limit, best has %d timings, want 1", m.Runs)
+	}
+}
+
+func TestVerySlowBackendRunsOnlyOnce(t *testing.T) {
+	rig := openFakes(t, Config{}, "a:1e9", "b:3e9", "crawler:10e9")
+	sample := mustMeasure(t, rig, plainShape, Effort{Limit: time.Hour})
+	for backend, want := range map[string]float64{"b": 3e6, "crawler": 5e6} {
+		if m := expect(t, sample, backend, profile.LowerBound); m.TimeUS != want {
+			t.Errorf("%s is bounded at %g µs, want %g", backend, m.TimeUS, want)
+		}
+	}
+}
+
+func TestCloseRaceGetsMoreTimings(t *testing.T) {
+	rig := openFakes(t, Config{}, "a:1000:noisy", "b:1020:noisy")
+	m := expect(t, mustMeasure(t, rig, troubledShape, Effort{Limit: time.Hour}), "b", profile.OK)
+	if m.Runs != 9 || m.SpreadUS < 0.2 || m.SpreadUS > 0.21 {
+		t.Errorf("got %+v, want 9 timings that spread over 0.204 µs", m)
+	}
+}
+
+func TestIncludeSetupChangesTheWinner(t *testing.T) {
+	for include, want := range map[bool]string{false: "packs", true: "plain"} {
+		rig := openFakes(t, Config{Settings: profile.Settings{IncludeSetup: include}}, "packs:1000:costly-setup", "plain:2000")
+		sample := mustMeasure(t, rig, plainShape, Effort{Full: true})
+		packs, _ := sample.Of("packs")
+		if best, _ := sample.Best(); best.Backend != want || packs.SetupUS != 10 {
+			t.Errorf("include-setup %v: got %+v, want %s to win", include, sample.Measurements, want)
+		}
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	for habit, want := range map[string]string{"threads": "a used more threads than the 1", "preempted": "machine is busy"} {
+		rig := openFakes(t, Config{}, "a:5000000:"+habit)
+		if mustMeasure(t, rig, plainShape, Effort{}); len(rig.Warnings()) > 0 {
+			t.Errorf("%s: warned without cause: %q", habit, rig.Warnings())
+		}
+		mustMeasure(t, rig, troubledShape, Effort{})
+		if got := rig.Warnings(); len(got) != 1 || !strings.Contains(got[0], want) {
+			t.Errorf("%s: warnings are %q, want one with %q", habit, got, want)
+		}
+	}
+}
+
+func TestTooLargeNeverReachesTheWorker(t *testing.T) {
+	rig := openFakes(t, Config{MaxMemory: 1 << 30}, "a:1000:panics")
+	for text, want := range map[string]string{
+		"c=13,h=8000,w=8000,m=1,k=1":  "over half of a worker's 1024 MiB",
+		"c=13,h=900,w=900,m=30,k=127": "multiply-adds",
+	} {
+		if m := expect(t, mustMeasure(t, rig, mustParse(text), Effort{}), "a", profile.TooLarge); !strings.Contains(m.Note, want) {
+			t.Errorf("%s: the note is %q, want %q", text, m.Note, want)
+		}
+	}
+}
+
+func TestCancelInterruptsAHangAndTheRigGoesOn(t *testing.T) {
+	rig := openFakes(t, Config{Timeout: time.Hour}, "a:1000:hangs")
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if _, err := rig.Measure(ctx, troubledShape, Effort{}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("got %v, want the context's error", err)
+	}
+	expect(t, mustMeasure(t, rig, plainShape, Effort{}), "a", profile.OK)
+}
+
+func TestMeasureTogether(t *testing.T) {
+	cpus, _ := physicalCores().onePerCore(nil, nil)
+	instances := min(len(cpus), 2)
+	rig := openFakes(t, Config{Instances: instances}, "a:1000", "b:9000", "c:1:panics")
+	samples, err := rig.MeasureTogether(t.Context(), troubledShape, Effort{})
+	if err != nil || len(samples) != instances || len(rig.Cores()) != instances {
+		t.Fatalf("got %d samples on cores %v and %v, want %d", len(samples), rig.Cores(), err, instances)
+	}
+	for _, s := range samples {
+		expect(t, s, "b", profile.OK)
+		expect(t, s, "c", profile.Crashed)
+	}
+}
+
+func TestChoosingBackends(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	pair := fakes("x:1", "y:1")
+	tests := []struct {
+		name    string
+		config  Config
+		want    string
+		wantErr string
+	}{
+		{"a worker adds all of its own", Config{Backends: []string{"native", "native"}, Workers: [][]string{pair}}, "native x y", ""},
+		{"unless some are named", Config{Backends: []string{"y"}, Workers: [][]string{pair}}, "y", ""},
+		{"one of a family", Config{Backends: []string{"torch.b"}, Torch: fakes("torch.a:1", "torch.b:1")}, "torch.b", ""},
+		{"none of a family", Config{Backends: []string{"torch.c"}, Torch: fakes("torch.a:1")}, "", "torch has torch.a"},
+		{"unknown", Config{Backends: []string{"cudnn"}}, "", "choose from builtin"},
+		{"no oneDNN worker", Config{Backends: []string{"onednn"}}, "", "conda-forge onednn"},
+		{"missing library", Config{Workers: [][]string{fakes("x:1:missing")}}, "", "install libfake"},
+		{"missing program", Config{Workers: [][]string{{"no-such-worker"}}}, "", "no-such-worker"},
+		{"clash", Config{Workers: [][]string{fakes("native:1")}}, "", "both offer a backend named native"},
+		{"name that is code", Config{Workers: [][]string{fakes("x\"):1")}}, "", "must be a letter"},
+		{"nothing offered", Config{Workers: [][]string{fakes()}}, "", "no backends"},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			tt.config.Builtin = []string{os.Args[0], "builtin"}
+			rig, err := Open(t.Context(), tt.config)
+			if err != nil {
+				if tt.wantErr == "" || !strings.Contains(err.Error(), tt.wantErr) {
+					t.Fatalf("got error %q, want %q", err, tt.wantErr)
+				}
+				return
+			}
+			defer rig.Close()
+			if got := backendNames(rig.backends); !slices.Equal(got, strings.Fields(tt.want)) {
+				t.Errorf("got %v, want %q", got, tt.want+tt.wantErr)
+			}
+		})
+	}
+}

@@ -1,0 +1,65 @@
+package measure
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const canPin = true
+
+func physicalCores() topology {
+	var allowed unix.CPUSet
+	_ = unix.SchedGetaffinity(os.Getpid(), &allowed) // an empty set is reported as too few cores
+	t := topology{}
+	for cpu := 0; len(t) < allowed.Count(); cpu++ {
+		if !allowed.IsSet(cpu) {
+			continue
+		}
+		t[cpu] = cpu
+		list, _ := os.ReadFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
+		if siblings, err := ParseCores(string(list)); err == nil {
+			t[cpu] = siblings[0]
+		}
+	}
+	return t
+}
+
+func physicalMemory() int64 {
+	var info unix.Sysinfo_t
+	if unix.Sysinfo(&info) != nil {
+		return math.MaxInt64
+	}
+	return int64(info.Totalram) * int64(info.Unit)
+}
+
+// startConfined starts cmd on the given CPUs. The child inherits the calling
+// thread's affinity, and so is pinned from its first instruction; and it is
+// killed when that thread ends. The caller must therefore be locked to its
+// thread, and never unlock.
+func startConfined(cmd *exec.Cmd, cpus []int, maxMemory int64) error {
+	var before, pinned unix.CPUSet
+	for _, cpu := range cpus {
+		pinned.Set(cpu)
+	}
+	if err := unix.SchedGetaffinity(0, &before); err != nil {
+		return fmt.Errorf("reading the CPU affinity: %w", err)
+	}
+	if err := unix.SchedSetaffinity(0, &pinned); err != nil {
+		return fmt.Errorf("pinning to CPUs %v: %w", cpus, err)
+	}
+	defer func() { _ = unix.SchedSetaffinity(0, &before) }()
+
+	cmd.SysProcAttr = ownGroup()
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	// This fails only if the worker is gone or already has a lower limit.
+	_ = unix.Prlimit(cmd.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: uint64(maxMemory), Max: uint64(maxMemory)}, nil)
+	return nil
+}

@@ -1,0 +1,131 @@
+// Package snapshot holds what a store knew at one moment: its profiles, each with
+// its measurements, pins and model. A snapshot never changes, so goroutines may
+// share it. A server sends one to its clients with [Write].
+package snapshot
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
+)
+
+// These errors are the caller's to fix.
+var (
+	ErrNoProfile = errors.New("no such profile")
+	ErrMismatch  = errors.New("mismatched settings")
+)
+
+// PreviousSuffix turns a profile's name into that of its state before its last upgrade.
+const PreviousSuffix = "@previous"
+
+// Snapshot is everything that a store knew at one moment.
+type Snapshot struct {
+	Profiles []*Profile // sorted by name
+}
+
+// Find returns the profile with the given name, which may end in [PreviousSuffix].
+func (s *Snapshot) Find(name string) (*Profile, error) {
+	base, previous := strings.CutSuffix(name, PreviousSuffix)
+	i := slices.IndexFunc(s.Profiles, func(p *Profile) bool { return p.Name == base })
+	switch {
+	case i < 0:
+		return nil, fmt.Errorf("%w: %.80q; %s", ErrNoProfile, base, s.Inventory())
+	case !previous:
+		return s.Profiles[i], nil
+	case s.Profiles[i].Previous == nil:
+		return nil, fmt.Errorf("%w: %q, since no backend of %s has been upgraded", ErrNoProfile, name, base)
+	}
+	return s.Profiles[i].Previous, nil
+}
+
+// Inventory names the profiles, for an error message.
+func (s *Snapshot) Inventory() string {
+	if len(s.Profiles) == 0 {
+		return "nothing has been tuned or imported yet"
+	}
+	names := make([]string, len(s.Profiles))
+	for i, p := range s.Profiles {
+		names[i] = p.Name
+	}
+	return "there are " + strings.Join(names, ", ")
+}
+
+// Profile is a profile with all that it owns.
+type Profile struct {
+	profile.Profile
+	Model    *model.Model // nil until one is trained
+	Pins     map[conv.Shape]string
+	Measured Samples
+	Previous *Profile // as it was before its last upgrade, if there was one
+}
+
+// Samples holds a profile's samples, one to a shape.
+type Samples interface {
+	Len() int
+	Get(conv.Shape) (profile.Sample, bool)
+	Shapes() iter.Seq[conv.Shape] // in no particular order
+}
+
+// SampleMap is the plainest [Samples].
+type SampleMap map[conv.Shape]profile.Sample
+
+// Len returns the number of shapes.
+func (m SampleMap) Len() int { return len(m) }
+
+// Shapes yields the shapes.
+func (m SampleMap) Shapes() iter.Seq[conv.Shape] { return maps.Keys(m) }
+
+// Get returns the sample of a shape, if there is one.
+func (m SampleMap) Get(s conv.Shape) (profile.Sample, bool) {
+	sample, ok := m[s]
+	return sample, ok
+}
+
+// Samples returns the samples that have a current measurement. They are ordered
+// by shape, so the order in which they were stored leaves no trace.
+func (p *Profile) Samples() []profile.Sample {
+	return p.samples(func(s profile.Sample) bool { return len(s.Measurements) > 0 })
+}
+
+// StaleSamples returns the samples that an upgrade has left in need of renewal.
+func (p *Profile) StaleSamples() []profile.Sample {
+	if p.Previous == nil {
+		return nil
+	}
+	return p.samples(func(s profile.Sample) bool { return len(s.Stale) > 0 })
+}
+
+func (p *Profile) samples(keep func(profile.Sample) bool) []profile.Sample {
+	samples := make([]profile.Sample, 0, p.Measured.Len())
+	for _, shape := range slices.SortedFunc(p.Measured.Shapes(), CompareShapes) {
+		if sample, ok := p.Measured.Get(shape); ok && keep(sample) {
+			samples = append(samples, sample)
+		}
+	}
+	return samples
+}
+
+// Pin overrides the decision for one shape.
+type Pin struct {
+	Shape   conv.Shape `json:"shape"`
+	Backend string     `json:"backend"`
+}
+
+// PinList returns the pins, ordered by shape.
+func (p *Profile) PinList() []Pin {
+	pins := make([]Pin, 0, len(p.Pins))
+	for _, shape := range slices.SortedFunc(maps.Keys(p.Pins), CompareShapes) {
+		pins = append(pins, Pin{Shape: shape, Backend: p.Pins[shape]})
+	}
+	return pins
+}
+
+// CompareShapes orders shapes by their columns.
+func CompareShapes(a, b conv.Shape) int { return slices.Compare(a.Values(), b.Values()) }

@@ -1,0 +1,67 @@
+// Package profile holds the plain data that the other packages exchange: what
+// was tuned, on which machine, and what was measured.
+package profile
+
+import (
+	"time"
+
+	"github.com/convtune/convtune/conv"
+)
+
+// Float32 is the only dtype that convtune times itself.
+const Float32 = "float32"
+
+// Profile is a named tuning context. It owns measurements, pins and a model.
+type Profile struct {
+	Name     string    `json:"name"`
+	Machine  Machine   `json:"machine"`
+	Settings Settings  `json:"settings"`
+	Backends []Backend `json:"backends"` // sorted by name
+	Updated  time.Time `json:"updated"`  // when it was last tuned or imported into
+	// NoiseFloor is the geomean regret of one run's winners when a second run
+	// judges them, or 0 if that was not measured.
+	NoiseFloor float64 `json:"noise_floor,omitempty"`
+}
+
+// Settings are the conditions that times hold for.
+type Settings struct {
+	Threads      int         `json:"threads"`
+	Layout       conv.Layout `json:"layout"`
+	DType        string      `json:"dtype"`
+	IncludeSetup bool        `json:"include_setup"`
+}
+
+// Backend is one implementation of convolution.
+type Backend struct {
+	Name     string    `json:"name"`
+	Version  string    `json:"version,omitempty"`
+	Rule     conv.Rule `json:"rule,omitempty"`
+	Inferred bool      `json:"inferred,omitempty"` // Rule is a guess from an imported table
+}
+
+// Layer is a shape as it occurs in a network or a file.
+type Layer struct {
+	Shape   conv.Shape `json:"shape"`
+	Network string     `json:"network,omitempty"`
+	Names   []string   `json:"names,omitempty"` // of the layers that have this shape, where known
+	Count   int        `json:"count"`           // how often it occurs
+}
+
+// Backend returns the profile's backend of the given name, if it has one.
+func (p Profile) Backend(name string) (Backend, bool) {
+	for _, b := range p.Backends {
+		if b.Name == name {
+			return b, true
+		}
+	}
+	return Backend{}, false
+}
+
+// BackendNames returns the names of the profile's backends.
+func (p Profile) BackendNames() []string {
+	names := make([]string, len(p.Backends))
+	for i, b := range p.Backends {
+		names[i] = b.Name
+	}
+	return names
+}

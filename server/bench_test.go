@@ -1,0 +1,181 @@
+package server_test
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/labstack/echo/v4"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/profile"
+	"github.com/convtune/convtune/server"
+)
+
+const connections = 16
+
+// scaled lets -short check that the benchmarks run.
+func scaled(n int) int {
+	if testing.Short() {
+		return n / 50
+	}
+	return n
+}
+
+// nthShape is distinct for each n.
+func nthShape(n int64) conv.Shape {
+	return conv.Shape{
+		N: 1, C: int(8 + n%500), M: int(8 + n/500%500), H: int(7 + n/250_000), W: 28,
+		KH: 3, KW: 3, SH: 1, SW: 1, PH: 1, PW: 1, Groups: 1, DH: 1, DW: 1,
+	}
+}
+
+// realStore has a full-sized model, and so many measured shapes.
+func realStore(b *testing.B, shapes int64) *store.Store {
+	st, m := store.New(b.TempDir()+"/convtune.db"), resolve.EmbeddedModel(conv.NCHW)
+	servertest.Update(b, st, func(tx *store.Tx) error {
+		p, err := tx.Ensure(profile.Profile{Name: here, Machine: machine.This(), Backends: m.Info().Backends})
+		for n := int64(0); n < shapes && err == nil; n++ {
+			s := profile.Sample{Shape: nthShape(n)}
+			for i, backend := range p.Backends {
+				us := float64(n) + float64(i+1)/3
+				s.Measurements = append(s.Measurements, profile.Measurement{Backend: backend.Name, Status: profile.OK, TimeUS: us, SpreadUS: us / 50, SetupUS: us / 7, Runs: 5})
+			}
+			err = tx.Add(here, s)
+		}
+		if err != nil {
+			return err
+		}
+		return tx.SetModel(here, m)
+	})
+	return st
+}
+
+// load sends requests on kept-alive connections, and returns the time and the last
+// reply's size. It is far lighter than net/http's client, whose cost would hide the server's.
+func load(b *testing.B, url string, requests int, next func() conv.Shape) (time.Duration, int) {
+	var clients errgroup.Group
+	var size atomic.Int64
+	start := time.Now()
+	for range connections {
+		clients.Go(func() error {
+			c, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
+			if err != nil {
+				return err
+			}
+			defer c.Close()
+			in := bufio.NewReader(c)
+			for range requests / connections {
+				if _, err := c.Write([]byte("GET /dispatch?shape=" + next().String() + " HTTP/1.1\r\nHost: bench\r\n\r\n")); err != nil {
+					return err
+				}
+				n, err := skipReply(in)
+				if err != nil {
+					return err
+				}
+				size.Store(int64(n))
+			}
+			return nil
+		})
+	}
+	if err := clients.Wait(); err != nil {
+		b.Fatal(err)
+	}
+	return time.Since(start), int(size.Load())
+}
+
+func skipReply(in *bufio.Reader) (size int, err error) {
+	line, err := in.ReadSlice('\n')
+	if !bytes.HasPrefix(line, []byte("HTTP/1.1 200")) {
+		return 0, fmt.Errorf("the reply starts %q: %w", line, err)
+	}
+	for err == nil && len(line) > 2 {
+		if length, ok := bytes.CutPrefix(line, []byte("Content-Length: ")); ok {
+			size, _ = strconv.Atoi(string(bytes.TrimSpace(length)))
+		}
+		line, err = in.ReadSlice('\n')
+	}
+	if err != nil {
+		return 0, err
+	}
+	return in.Discard(size)
+}
+
+// BenchmarkLoopback sets the server's throughput against that of a bare echo
+// handler with a reply of the same size. The two take turns, in rounds that are
+// long enough for the server to pay for its own saving.
+func BenchmarkLoopback(b *testing.B) {
+	round := scaled(100_000)
+	for name, period := range map[string]int64{"repeated": 200, "new": 1 << 62} {
+		b.Run(name, func(b *testing.B) {
+			var n atomic.Int64
+			next := func() conv.Shape { return nthShape(n.Add(1) % period) }
+			s := servertest.Start(b, server.Config{Store: realStore(b, 0)})
+			_, size := load(b, s.URL, round, next) // fills the cache
+			e, body := echo.New(), bytes.Repeat([]byte(" "), size)
+			e.GET("/dispatch", func(c echo.Context) error { return c.JSONBlob(http.StatusOK, body) })
+			bare := httptest.NewServer(e)
+			defer bare.Close()
+			var ours, theirs time.Duration
+			for b.Loop() {
+				took, _ := load(b, s.URL, round, next)
+				ours += took
+				time.Sleep(1200 * time.Millisecond) // the last save must not slow the peer
+				took, _ = load(b, bare.URL, round, next)
+				theirs += took
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(b.N*round)/ours.Seconds(), "requests/s")
+			b.ReportMetric(theirs.Seconds()/ours.Seconds(), "of-bare-echo")
+		})
+	}
+}
+
+// BenchmarkMillionShapes reports the live heap and the file after each quarter
+// of a million distinct shapes.
+func BenchmarkMillionShapes(b *testing.B) {
+	for b.Loop() {
+		st := realStore(b, 0)
+		s := servertest.Start(b, server.Config{Store: st})
+		var n atomic.Int64
+		for quarter := 1; quarter <= 4; quarter++ {
+			load(b, s.URL, scaled(250_000), func() conv.Shape { return nthShape(n.Add(1)) })
+			time.Sleep(2 * time.Second) // for the save
+			runtime.GC()
+			var memory runtime.MemStats
+			runtime.ReadMemStats(&memory)
+			file, err := os.Stat(st.Path())
+			if err != nil {
+				b.Fatal(err)
+			}
+			b.ReportMetric(float64(memory.HeapAlloc)/1e6, fmt.Sprintf("heap-MB@%d/4", quarter))
+			b.ReportMetric(float64(file.Size())/1e6, fmt.Sprintf("file-MB@%d/4", quarter))
+		}
+		s.Stop()
+	}
+}
+
+// BenchmarkStart times a server from nothing to its first replies, on 500,000 measured shapes.
+func BenchmarkStart(b *testing.B) {
+	path := realStore(b, int64(scaled(500_000))).Path()
+	for b.Loop() {
+		s := servertest.Start(b, server.Config{Store: store.New(path)})
+		load(b, s.URL, connections, func() conv.Shape { return nthShape(1) })
+		s.Stop()
+	}
+}

@@ -1,0 +1,125 @@
+package server_test
+
+import (
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/getkin/kin-openapi/openapi3filter"
+	"github.com/getkin/kin-openapi/routers"
+
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/model"
+)
+
+func TestETags(t *testing.T) {
+	t.Parallel()
+	st := servertest.Store(t)
+	s := start(t, st)
+	tags := map[string]string{}
+	for _, line := range []string{"GET /model", "GET /export?format=go", "GET /export?format=c", "GET /snapshot"} {
+		tags[line] = s.do(line, "").header.Get("ETag")
+		if r := s.do(line, "", `If-None-Match: "other", W/`+tags[line]); r.status != http.StatusNotModified || r.body != "" {
+			t.Errorf("%s with its own tag: status %d", line, r.status)
+		}
+	}
+	next := servertest.Model(t, "native", "blocked")
+	servertest.Update(t, st, func(tx *store.Tx) error { return tx.SetModel(here, next) })
+	for line, tag := range tags {
+		servertest.Eventually(t, "a new "+line, func() bool { return s.do(line, "", "If-None-Match: "+tag).status == http.StatusOK })
+	}
+	if m, err := model.Parse([]byte(s.do("GET /model", "").body)); err != nil || m.Version() != next.Version() {
+		t.Errorf("/model is not the new model: %v", err)
+	}
+}
+
+func TestExport(t *testing.T) {
+	r := start(t, servertest.Store(t)).do("GET /export?format=go&package=pick&threads=2", "")
+	if !strings.Contains(r.body, "package pick") || !strings.Contains(r.header.Get("Convtune-Warning"), "threads=1, not 2") {
+		t.Errorf("got %v\n%.300s", r.header, r.body)
+	}
+}
+
+func TestMetrics(t *testing.T) {
+	s := start(t, servertest.Store(t))
+	for range 3 {
+		s.dispatch(unseen)
+	}
+	s.do("GET /dispatch", "")
+	s.do("GET /made-up", "")
+	text := s.do("GET /metrics", "").body
+	for _, want := range []string{
+		`convtune_decisions_total{cached="false",source="model"} 1`,
+		`convtune_decisions_total{cached="true",source="model"} 2`,
+		`convtune_request_duration_seconds_count{code="400",route="/dispatch"} 1`,
+		`convtune_request_duration_seconds_count{code="404",route="other"} 1`,
+		`convtune_cache_entries 1`,
+		`profile="here"} 1`,
+	} {
+		if !strings.Contains(text, want+"\n") {
+			t.Errorf("the metrics lack %s", want)
+		}
+	}
+}
+
+func TestPage(t *testing.T) {
+	s := start(t, servertest.Store(t))
+	for _, tt := range []struct {
+		shape  string
+		status int
+		want   string
+	}{
+		{"", 200, "<form"},
+		{pinned, 200, "pinned"},
+		{"<b>bold</b>", 400, "&lt;b&gt;bold"},
+	} {
+		r := s.do("GET /?shape="+url.QueryEscape(tt.shape), "")
+		if r.status != tt.status || !strings.Contains(r.body, tt.want) || strings.Contains(r.body, "<b>bold") {
+			t.Errorf("%q: status %d, want %d and a page with %s", tt.shape, r.status, tt.status, tt.want)
+		}
+	}
+}
+
+func TestOpenAPIDescribesTheReplies(t *testing.T) {
+	st := servertest.Store(t)
+	servertest.Update(t, st, func(tx *store.Tx) error { return tx.SetModel(here, resolve.EmbeddedModel(0)) }) // has tests and times
+	s := start(t, st)
+	// Clients must allow for new fields, but the document should have all of today's.
+	strict := strings.ReplaceAll(s.do("GET /openapi.json", "").body, `"type": "object",`, `"type": "object", "additionalProperties": false,`)
+	doc, err := openapi3.NewLoader().LoadFromData([]byte(strict))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := doc.Validate(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	tried := map[string]bool{}
+	for _, r := range []reply{
+		s.do("GET /dispatch?shape="+measured, ""), s.do("GET /dispatch?shape="+pinned+"&threads=2", ""),
+		s.do("GET /dispatch?shape="+unseen+"&explain=1", ""), s.do("GET /dispatch?shape=x", ""),
+		s.do("POST /dispatch", batchOf(2, "")), s.do("POST /dispatch", "["),
+		s.do("GET /model", ""), s.do("GET /model", "", "If-None-Match: *"), s.do("GET /model?profile=there", ""),
+		s.do("GET /export?format=python", ""), s.do("GET /snapshot", ""), s.do("GET /profiles", ""),
+		s.do("GET /healthz", ""), s.do("GET /metrics", ""), s.do("GET /openapi.json", ""),
+		s.do("GET /", ""), s.do("GET /?shape=x", ""),
+	} {
+		path := r.request.URL.Path
+		tried[path] = true
+		route := &routers.Route{Spec: doc, Operation: doc.Paths.Value(path).GetOperation(r.request.Method)}
+		if err := openapi3filter.ValidateResponse(t.Context(), &openapi3filter.ResponseValidationInput{
+			RequestValidationInput: &openapi3filter.RequestValidationInput{Request: r.request, Route: route},
+			Status:                 r.status, Header: r.header, Body: io.NopCloser(strings.NewReader(r.body)),
+			Options: &openapi3filter.Options{IncludeResponseStatus: true},
+		}); err != nil {
+			t.Errorf("%s %s: %v", r.request.Method, r.request.URL, err)
+		}
+	}
+	if len(tried) != doc.Paths.Len() {
+		t.Errorf("tried %d of the document's %d paths", len(tried), doc.Paths.Len())
+	}
+}

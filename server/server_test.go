@@ -1,0 +1,155 @@
+package server_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/server"
+)
+
+const here = servertest.Profile
+
+func TestCacheAndHitsSurviveAStop(t *testing.T) {
+	st := servertest.Store(t)
+	s := start(t, st)
+	for range 3 {
+		s.dispatch(unseen)
+	}
+	s.dispatch(measured)
+	s.Stop()
+	shape := servertest.Shape(t, measured)
+	servertest.Update(t, st, func(tx *store.Tx) error { return tx.Add(here, servertest.Sample(shape, 5, 10)) })
+
+	s = start(t, st)
+	if !s.dispatch(unseen).Cached || s.dispatch(pinned).Cached || s.dispatch(measured).Cached {
+		t.Error("only the decision that was served, and is unchanged, should be cached")
+	}
+	if hits := s.Traffic(here)[servertest.Shape(t, unseen)]; hits != 4 {
+		t.Errorf("%d hits, want 4", hits)
+	}
+}
+
+func TestCacheIsSavedWhileServing(t *testing.T) {
+	t.Parallel()
+	st := servertest.Store(t)
+	start(t, st).dispatch(unseen)
+	servertest.Eventually(t, "the save", func() bool {
+		served, err := st.LoadServed()
+		return err == nil && len(served) == 1
+	})
+}
+
+func TestCacheIsBoundedAndKeepsWhatIsWanted(t *testing.T) {
+	st := servertest.Store(t)
+	s := startWith(t, server.Config{Store: st, CacheSize: 16})
+	s.dispatch(unseen)
+	for i := range 200 {
+		if i%10 == 0 && !s.dispatch(unseen).Cached {
+			t.Fatalf("%d one-off shapes pushed out one that is asked for often", i)
+		}
+		s.dispatch(fmt.Sprintf("c=%d,h=4,w=4,m=4,k=1", i+1))
+	}
+	s.Stop()
+	if served, err := st.LoadServed(); err != nil || len(served) != 16 {
+		t.Errorf("%d decisions are stored (%v), want 16", len(served), err)
+	}
+}
+
+func TestAnswersFollowTheStore(t *testing.T) {
+	t.Parallel()
+	st := servertest.Store(t)
+	s, shape := start(t, st), servertest.Shape(t, unseen)
+	for _, step := range []struct {
+		change func(*store.Tx) error
+		want   string
+	}{
+		{func(tx *store.Tx) error { return tx.SetModel(here, servertest.Model(t, "native", "blocked")) }, "here model native"},
+		{func(tx *store.Tx) error { return tx.Add(here, servertest.Sample(shape, 1, 2)) }, "here measured blocked"},
+		{func(tx *store.Tx) error { return tx.Pin(here, shape, "native") }, "here pinned native"},
+		{func(tx *store.Tx) error { return tx.Unpin(here, shape) }, "here measured blocked"},
+		{func(tx *store.Tx) error { return tx.Remove(here) }, "embedded fallback"},
+	} {
+		s.dispatch(unseen)
+		s.dispatch(unseen)
+		servertest.Update(t, st, step.change)
+		var d resolve.Decision
+		servertest.Eventually(t, step.want, func() bool { d = s.dispatch(unseen); return strings.HasPrefix(summary(d), step.want) })
+		if d.Cached || !s.dispatch(unseen).Cached {
+			t.Errorf("%s should be cached the second time, and not the first", step.want)
+		}
+	}
+}
+
+func TestConcurrentRequestsAreAllCounted(t *testing.T) {
+	s := start(t, servertest.Store(t))
+	var clients sync.WaitGroup
+	for range 8 {
+		clients.Go(func() {
+			for range 25 {
+				s.dispatch(unseen)
+			}
+		})
+	}
+	clients.Wait()
+	if hits := s.Traffic(here)[servertest.Shape(t, unseen)]; hits != 200 {
+		t.Errorf("%d hits, want 200", hits)
+	}
+}
+
+func TestAStoreThatFailsDoesNotStopTheAnswers(t *testing.T) {
+	t.Parallel()
+	st := servertest.Store(t)
+	warnings := make(chan string, 100)
+	s := startWith(t, server.Config{Store: st, Warn: func(text string) { warnings <- text }})
+	good, bad := st.Path()+".good", st.Path()+".bad"
+	rubbish := bytes.Repeat([]byte("rubbish "), 4096)
+	if err := errors.Join(os.Link(st.Path(), good), os.WriteFile(bad, rubbish, 0o600), os.Rename(bad, st.Path())); err != nil {
+		t.Fatal(err)
+	}
+	s.dispatch(measured)
+	servertest.Eventually(t, "both warnings", func() bool { return len(warnings) == 2 })
+	if got := summary(s.dispatch(measured)); got != "here measured native cached=true" {
+		t.Errorf("got %s", got)
+	}
+	if now, _ := os.ReadFile(st.Path()); !bytes.Equal(now, rubbish) {
+		t.Error("the foreign file was written to")
+	}
+	if _, err := server.New(server.Config{Store: store.New(st.Path())}); !errors.Is(err, store.ErrForeign) {
+		t.Errorf("starting on a foreign file gives %v", err)
+	}
+
+	if err := os.Rename(good, st.Path()); err != nil {
+		t.Fatal(err)
+	}
+	s.Stop()
+	if !start(t, st).dispatch(measured).Cached || len(warnings) != 2 {
+		t.Errorf("the decision should be saved once the store is back, after 2 warnings and not %d", len(warnings))
+	}
+}
+
+func TestToken(t *testing.T) {
+	s := startWith(t, server.Config{Store: servertest.Store(t), Token: "sesame"})
+	for _, path := range []string{"/", "/dispatch", "/model", "/export", "/snapshot", "/profiles", "/metrics", "/openapi.json"} {
+		decode[failure](t, s.do("GET "+path, ""), http.StatusUnauthorized)
+	}
+	for given, want := range map[string]int{
+		"Bearer sesame": 200, "bearer sesame": 200, "Basic OnNlc2FtZQ==": 200,
+		"Bearer sesam": 401, "Bearer ": 401, "sesame": 401, "Token sesame": 401, "Basic c2VzYW1lOg==": 401,
+	} {
+		if got := s.do("GET /model", "", "Authorization: "+given).status; got != want {
+			t.Errorf("%q: status %d, want %d", given, got, want)
+		}
+	}
+	if got := s.do("GET /healthz", "").status; got != http.StatusOK {
+		t.Errorf("/healthz without a token: status %d", got)
+	}
+}
