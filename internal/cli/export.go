@@ -70,17 +70,21 @@ func (a *app) exportModel(format string, layers []profile.Layer, options export.
 	if err != nil {
 		return err
 	}
-	if len(r.Models) == 0 || r.Profile.Model == nil && r.Profile.Name != resolve.Embedded {
-		return fmt.Errorf("profile %s has no model; run `convtune tune` or `convtune train`", r.Profile.Name)
+	shapes := make([]conv.Shape, len(layers))
+	for i, layer := range layers {
+		shapes[i] = layer.Shape
 	}
-	for _, warning := range r.Warnings {
-		a.warnf("%s", warning)
-	}
-	options.Profile = r.Profile.Name
-	options.Answers = a.knownAnswers(r, layers, func(backend string) bool {
+	e, err := r.Export(shapes, func(backend string) bool {
 		return format != "torch" || slices.Contains(torch.Backends, backend)
 	})
-	text, err := exporters[format](r.Models[0].Model, options)
+	if err != nil {
+		return err
+	}
+	for _, warning := range e.Warnings {
+		a.warnf("%s", warning)
+	}
+	options.Profile, options.Answers = e.Profile, e.Answers
+	text, err := exporters[format](e.Model, options)
 	if err != nil {
 		return fmt.Errorf("profile %s: %w", r.Profile.Name, err)
 	}
@@ -88,25 +92,6 @@ func (a *app) exportModel(format string, layers []profile.Layer, options export.
 		_, err := w.Write(text)
 		return err
 	})
-}
-
-// knownAnswers returns the best usable backend for each layer that is measured or pinned.
-func (a *app) knownAnswers(r *resolve.Resolver, layers []profile.Layer, usable func(backend string) bool) map[conv.Shape]string {
-	answers, unknown := map[conv.Shape]string{}, 0
-	for _, layer := range formats.Distinct(layers) {
-		_, measured := r.Profile.Measured.Get(layer.Shape)
-		d, err := r.Decide(layer.Shape, resolve.Options{})
-		best := slices.IndexFunc(d.Ranking, func(c resolve.Choice) bool { return usable(c.Backend) })
-		if err == nil && best >= 0 && d.Profile == r.Profile.Name && (measured || d.Source == resolve.Pinned) {
-			answers[layer.Shape] = d.Ranking[best].Backend
-		} else {
-			unknown++
-		}
-	}
-	if unknown > 0 {
-		a.warnf("%d of the shapes are neither measured nor pinned, so the tree answers for them", unknown)
-	}
-	return answers
 }
 
 func (a *app) exportTimings(layers []profile.Layer) error {
