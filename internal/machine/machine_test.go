@@ -32,3 +32,35 @@ func TestDistanceOrdersMachinesByLikeness(t *testing.T) {
 		last = d
 	}
 }
+
+func TestSame(t *testing.T) {
+	arm := func(core string, l2 int) profile.Machine {
+		return profile.Machine{CPU: "arm64", Core: core, Arch: "arm64", ISA: []string{"asimd"}, L2: l2}
+	}
+	intel := func(cpu, core string, l2 int) profile.Machine {
+		return profile.Machine{CPU: cpu, Core: core, Arch: "amd64", ISA: []string{"avx2"}, L2: l2}
+	}
+	withSVE := arm("Neoverse-V1", 0)
+	withSVE.ISA = []string{"asimd", "sve"}
+	tests := []struct {
+		name string
+		a, b profile.Machine
+		want bool
+	}{
+		{"equal", arm("Cortex-A53", 1), arm("Cortex-A53", 1), true},
+		{"two Arm cores", arm("Cortex-A53", 0), arm("Cortex-A72", 0), false},
+		{"one core with other caches", arm("Cortex-A72", 1<<20), arm("Cortex-A72", 2<<20), false},
+		{"Arm without its core", arm("", 0), arm("Cortex-A72", 1<<20), true},
+		{"Arm without its core or SVE", arm("", 0), withSVE, false},
+		{"P-core and E-core", intel("i7", "P-core", 1), intel("i7", "E-core", 1), false},
+		{"hybrid with the other kind's caches", intel("i7", "", 2<<20), intel("i7", "P-core", 1<<20), true},
+		{"another hybrid", intel("i5", "", 1<<20), intel("i7", "P-core", 1<<20), false},
+		{"no cores, other caches", intel("Xeon", "", 1<<20), intel("Xeon", "", 2<<20), false},
+		{"the same words", intel("a b", "", 0), intel("B a", "", 0), false},
+	}
+	for _, tt := range tests {
+		if Same(tt.a, tt.b) != tt.want || Same(tt.b, tt.a) != tt.want || (Distance(tt.a, tt.b) == 0) != tt.want {
+			t.Errorf("%s: Same = %t at a distance of %v, want %t", tt.name, Same(tt.a, tt.b), Distance(tt.a, tt.b), tt.want)
+		}
+	}
+}
