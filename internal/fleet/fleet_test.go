@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -64,7 +65,7 @@ func TestShardsPartitionTheSet(t *testing.T) {
 			all = append(all, share...)
 		}
 		slices.SortFunc(all, func(a, b measure.Job) int { return a.Shape.C - b.Shape.C })
-		if !slices.Equal(all, jobs) {
+		if !reflect.DeepEqual(all, jobs) {
 			t.Fatalf("%d shards of %d jobs don't add up to them", count, len(jobs))
 		}
 	}
@@ -187,7 +188,7 @@ func TestLedgerCountsEachShapeOnce(t *testing.T) {
 	if s := stored(t, c.Store, "mine"); len(s) != 1 || s[0].Measurements[0].TimeUS != 10 || !s[0].HeldOut {
 		t.Errorf("the store has %+v, want the first time, held out", s)
 	}
-	if missing := restarted.missing(restarted.accounts[0]); !slices.Equal(missing, c.Jobs[1:]) {
+	if missing := restarted.missing(restarted.accounts[0]); !reflect.DeepEqual(missing, c.Jobs[1:]) {
 		t.Errorf("missing %v, want the last two", missing)
 	}
 	if upgraded := testutil.Must(restarted.open(testKind("cpu", "2"))); upgraded.missing != 3 || len(restarted.accounts) != 2 {

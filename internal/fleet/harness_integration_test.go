@@ -5,6 +5,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -173,7 +174,7 @@ func (h *harness) finish(coordinator *process, kinds int) Status {
 			jobs = append(jobs, measure.Job{Shape: s.Shape, HeldOut: s.HeldOut})
 		}
 		slices.SortFunc(jobs, func(a, b measure.Job) int { return a.Shape.C - b.Shape.C })
-		if !slices.Equal(jobs, h.coordinator.Jobs) || k.Done != len(jobs) {
+		if !reflect.DeepEqual(jobs, h.coordinator.Jobs) || k.Done != len(jobs) {
 			h.Fatalf("%s has %d shapes and counts %d, want %d", k.Profile.Name, len(jobs), k.Done, len(h.coordinator.Jobs))
 		}
 		added += len(k.Added)

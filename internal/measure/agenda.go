@@ -47,7 +47,7 @@ func newAgenda(rig *Pool, plan Plan) *agenda {
 	backends := rig.Backends()
 	current, queued := map[conv.Shape]bool{}, map[conv.Shape]bool{}
 	for _, s := range plan.Known {
-		current[s.Shape] = isCurrent(s, backends)
+		current[s.Shape] = len(Missing(s, backends)) == 0
 	}
 	add := func(job Job, p purpose) {
 		if !queued[job.Shape] {
@@ -68,7 +68,7 @@ func newAgenda(rig *Pool, plan Plan) *agenda {
 	stale := filter(plan.Known, func(s profile.Sample) bool { return !current[s.Shape] })
 	slices.SortStableFunc(stale, func(x, y profile.Sample) int { return cmp.Compare(y.Count, x.Count) })
 	for _, s := range stale {
-		add(Job{s.Shape, s.Network, s.Count, s.HeldOut}, renewal)
+		add(Job{Shape: s.Shape, Network: s.Network, Count: s.Count, HeldOut: s.HeldOut, Layer: s.Count > 0}, renewal)
 	}
 	for _, job := range layers {
 		add(job, oldLayer)
@@ -95,17 +95,6 @@ func (r *Pool) cheapestFirst(jobs []Job) []Job {
 	}
 	slices.SortStableFunc(jobs, func(x, y Job) int { return cmp.Compare(cost(x), cost(y)) })
 	return jobs
-}
-
-// isCurrent reports whether every backend that takes the sample's shape has
-// been tried on it, in its present version.
-func isCurrent(s profile.Sample, backends []profile.Backend) bool {
-	for _, b := range backends {
-		if m, ok := s.Of(b.Name); b.Rule.Allows(s.Shape) && (!ok || m.Version != b.Version) {
-			return false
-		}
-	}
-	return true
 }
 
 func (a *agenda) next() (task, bool) {

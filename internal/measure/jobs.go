@@ -1,7 +1,6 @@
 package measure
 
 import (
-	"context"
 	"hash/crc32"
 	"math/rand/v2"
 
@@ -13,31 +12,7 @@ import (
 const (
 	heldOutOneIn = 6 // of the broadly drawn shapes
 	nearOneIn    = 5 // of all fuzzed shapes, when the user named some
-	layerRuns    = 7 // a user's layer is answered from its own times, so they must be good
 )
-
-// Job is a shape to measure, with the labels that its sample will carry.
-type Job struct {
-	Shape   conv.Shape `json:"shape"`
-	Network string     `json:"network,omitempty"`
-	Count   int        `json:"count,omitempty"` // 0 for a fuzzed shape
-	HeldOut bool       `json:"held_out,omitempty"`
-}
-
-// Do measures a job with the care that its kind calls for.
-func (r *Pool) Do(ctx context.Context, job Job) (profile.Sample, error) {
-	return r.do(ctx, job, false)
-}
-
-func (r *Pool) do(ctx context.Context, job Job, full bool) (profile.Sample, error) {
-	effort := Effort{Full: full || job.HeldOut}
-	if job.Count > 0 {
-		effort.MinRuns = layerRuns
-	}
-	sample, err := r.Measure(ctx, job.Shape, effort)
-	sample.Network, sample.Count, sample.HeldOut = job.Network, job.Count, job.HeldOut
-	return sample, err
-}
 
 // Space says which shapes a run is about.
 type Space struct {
@@ -53,7 +28,7 @@ func (sp Space) LayerJobs() []Job {
 	for _, l := range sp.Layers {
 		if !seen[l.Shape] {
 			seen[l.Shape] = true
-			jobs = append(jobs, Job{Shape: l.Shape, Network: l.Network, Count: max(l.Count, 1)})
+			jobs = append(jobs, Job{Shape: l.Shape, Network: l.Network, Count: max(l.Count, 1), Layer: true})
 		}
 	}
 	return jobs

@@ -108,11 +108,15 @@ func (r *Pool) Cores() []int { return slices.Concat(r.claim.sets...) }
 // Measure times every backend that supports s. A backend's failure is part of
 // the sample; the error is the context's, or says that a worker no longer starts.
 func (r *Pool) Measure(ctx context.Context, s conv.Shape, e Effort) (profile.Sample, error) {
+	return r.measure(ctx, s, nil, e)
+}
+
+func (r *Pool) measure(ctx context.Context, s conv.Shape, only []string, e Effort) (profile.Sample, error) {
 	l, err := r.acquire(ctx)
 	if err != nil {
 		return profile.Sample{}, err
 	}
-	t := r.newTrial(l, s, e)
+	t := r.newTrial(l, s, only, e)
 	defer t.finish()
 	if err := t.race(ctx); err != nil {
 		return profile.Sample{}, err
@@ -131,7 +135,7 @@ func (r *Pool) MeasureTogether(ctx context.Context, s conv.Shape, e Effort) ([]p
 		if err != nil {
 			return nil, err
 		}
-		t := r.newTrial(l, s, e)
+		t := r.newTrial(l, s, nil, e)
 		defer t.finish()
 		if len(r.lanes) > 1 {
 			t.batch = overlappingBatch

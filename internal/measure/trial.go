@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/convtune/convtune/conv"
@@ -40,11 +41,11 @@ type trial struct {
 	timingFrom time.Time // when the warm-up ended
 }
 
-func (r *Pool) newTrial(l *lane, s conv.Shape, e Effort) *trial {
+func (r *Pool) newTrial(l *lane, s conv.Shape, only []string, e Effort) *trial {
 	t := &trial{rig: r, lane: l, shape: s, effort: e.withDefaults(), batch: usualBatch}
 	excess := r.excess(s)
 	for _, b := range r.backends {
-		if !b.Rule.Allows(s) {
+		if !b.Rule.Allows(s) || len(only) > 0 && !slices.Contains(only, b.Name) {
 			continue
 		}
 		c := &candidate{host: r.host(l, b.worker), result: profile.Measurement{Backend: b.Name, Version: b.Version}}

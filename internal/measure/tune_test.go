@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -49,14 +50,14 @@ func TestSampleSet(t *testing.T) {
 	odd := mustParse("c=16,h=30,w=30,m=16,kh=2,kw=6,dw=3")
 	space := smallSpace(t, odd)
 	jobs = mustSampleSet(t, space, 200, nil)
-	if !slices.Equal(jobs, mustSampleSet(t, space, 200, nil)) {
+	if !reflect.DeepEqual(jobs, mustSampleSet(t, space, 200, nil)) {
 		t.Error("equal arguments gave different sets")
 	}
 	near := filter(jobs, func(j Job) bool { return j.Shape.KH == 2 && j.Shape.KW == 6 && j.Shape.DW == 3 })
 	if len(near) < 20 || slices.ContainsFunc(near, func(j Job) bool { return j.HeldOut || j.Shape == odd }) {
 		t.Errorf("want about 40 neighbours, none held out or the layer itself; got %v", near)
 	}
-	if next := mustSampleSet(t, space, 1, []profile.Sample{{Shape: jobs[0].Shape}}); next[0] != jobs[1] {
+	if next := mustSampleSet(t, space, 1, []profile.Sample{{Shape: jobs[0].Shape}}); next[0].Shape != jobs[1].Shape {
 		t.Errorf("avoiding the first job gave %v, want the second", next)
 	}
 }

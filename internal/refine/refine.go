@@ -142,8 +142,7 @@ func (r *refiner) wanted(from *resolve.Resolver) []conv.Shape {
 // measureSome measures shapes in turn until the deadline, and stores each at once.
 func (r *refiner) measureSome(ctx context.Context, p *snapshot.Profile, shapes []conv.Shape, deadline time.Time) error {
 	for _, shape := range shapes {
-		// A count marks the shape as a user's own, which is measured with more care.
-		sample, err := r.measure(ctx, measure.Job{Shape: shape, Count: 1})
+		sample, err := r.measure(ctx, measure.Job{Shape: shape, Count: 1, Layer: true})
 		if err == nil {
 			err = r.add(p, sample)
 		}
