@@ -23,7 +23,8 @@ const (
 )
 
 // Failed reports whether the backend was tried and could not run the shape.
-func (s Status) Failed() bool { return s != OK && s != LowerBound && s != TooLarge }
+// The zero Status, that of a missing measurement, is no failure.
+func (s Status) Failed() bool { return s != "" && s != OK && s != LowerBound && s != TooLarge }
 
 // Measurement is one backend's result on one shape.
 type Measurement struct {

@@ -21,6 +21,9 @@ type Profile struct {
 	// NoiseFloor is the geomean regret of one run's winners when a second run
 	// judges them, or 0 if that was not measured.
 	NoiseFloor float64 `json:"noise_floor,omitempty"`
+	// MaxLeaves is the limit on leaves that its model was trained under, which
+	// later trainings keep. It is 0 if there is no model.
+	MaxLeaves int `json:"-"`
 }
 
 // Settings are the conditions that times hold for.

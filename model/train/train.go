@@ -36,7 +36,9 @@ var ErrNoData = errors.New("no shape has a time above zero for any of the backen
 
 // Options adjust training. The zero value gives the defaults.
 type Options struct {
-	MaxLeaves int // of the tree
+	// MaxLeaves limits the tree. The default is the profile's MaxLeaves, or
+	// [DefaultLeaves] if that is 0 too.
+	MaxLeaves int
 	// Quick halves the work by skipping the trial. The model then has no
 	// held-out figures, and is never confident.
 	Quick bool
@@ -80,7 +82,7 @@ func Fit(p profile.Profile, samples []profile.Sample, o Options) (*model.Model, 
 
 func prepare(p profile.Profile, samples []profile.Sample, o Options) (model.Info, []*row, error) {
 	info := model.Info{
-		Machine: p.Machine, Settings: p.Settings, Learner: regretLearner, MaxLeaves: cmp.Or(o.MaxLeaves, DefaultLeaves),
+		Machine: p.Machine, Settings: p.Settings, Learner: regretLearner, MaxLeaves: cmp.Or(o.MaxLeaves, p.MaxLeaves, DefaultLeaves),
 		Backends: slices.SortedFunc(slices.Values(p.Backends), func(a, b profile.Backend) int { return cmp.Compare(a.Name, b.Name) }),
 	}
 	if info.MaxLeaves < 1 || info.MaxLeaves > LeafLimit {

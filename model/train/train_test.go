@@ -157,6 +157,12 @@ func TestLimitOnLeaves(t *testing.T) {
 	if m := testutil.Must(Fit(p, samples[:150], Options{MaxLeaves: 8})); m.Leaves() > 8 || m.Leaves() < 4 {
 		t.Errorf("%d leaves, want 4 to 8", m.Leaves())
 	}
+	p.MaxLeaves = 2
+	for option, want := range map[int]int{0: 2, 3: 3} {
+		if m := testutil.Must(Fit(p, samples[:50], Options{MaxLeaves: option, Quick: true})); m.Info().MaxLeaves != want || m.Leaves() > want {
+			t.Errorf("option %d on a profile of 2: %d leaves under a limit of %d, want %d", option, m.Leaves(), m.Info().MaxLeaves, want)
+		}
+	}
 	if _, err := Fit(p, samples, Options{MaxLeaves: -1}); err == nil || !strings.Contains(err.Error(), "leaves") {
 		t.Errorf("error = %v", err)
 	}
