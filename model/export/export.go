@@ -49,6 +49,24 @@ var (
 	packageName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,63}$`)
 )
 
+// Formats returns the names that [Code] takes.
+func Formats() []string { return []string{"go", "c", "python", "torch"} }
+
+// Code calls the one of [Go], [C], [Python] and [Torch] that format names.
+func Code(format string, m *model.Model, o Options) ([]byte, error) {
+	switch format {
+	case "go":
+		return Go(m, o)
+	case "c":
+		return C(m, o)
+	case "python":
+		return Python(m, o)
+	case "torch":
+		return Torch(m, o)
+	}
+	return nil, fmt.Errorf("format is %.20q, but must be one of %s", format, strings.Join(Formats(), ", "))
+}
+
 // Go returns a Go file that declares Shape, Backend and Select.
 func Go(m *model.Model, o Options) ([]byte, error) {
 	header, code, err := render(m, o, golang, m.Info().Backends)

@@ -150,3 +150,19 @@ func TestRefusals(t *testing.T) {
 		t.Errorf("a torch export of a float16 model: %v", err)
 	}
 }
+
+func TestCodeWritesEveryFormat(t *testing.T) {
+	m := testutil.Must(model.New(model.Spec{
+		Info:  model.Info{Backends: []profile.Backend{{Name: "torch.native"}}},
+		Nodes: []model.Node{{Ranking: []string{"torch.native"}}},
+	}))
+	declares := map[string]string{"go": "func Select(", "c": "dispatch_select(", "python": "def select(", "torch": "def optimize("}
+	for _, format := range Formats() {
+		if code, err := Code(format, m, Options{}); err != nil || declares[format] == "" || !strings.Contains(string(code), declares[format]) {
+			t.Errorf("%s: error %v, or no %q", format, err, declares[format])
+		}
+	}
+	if _, err := Code("rust", m, Options{}); err == nil || !strings.Contains(err.Error(), "go, c, python, torch") {
+		t.Errorf("an unknown format gives %v", err)
+	}
+}
