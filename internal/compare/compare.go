@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -121,11 +122,11 @@ func Runs(before, after Run, threshold float64) (*Result, error) {
 func (r *Result) judge(p pair, backend string, n noise) {
 	was, now := p.of(backend)
 	switch {
-	case timed(was) && timed(now):
+	case stats.HasTime(was) && stats.HasTime(now):
 		r.judgeTimes(p, was, now, n)
-	case timed(was) && failed(now):
+	case stats.HasTime(was) && now.Status.Failed():
 		r.fail(p, was, cause(now))
-	case failed(was) && now.Status == profile.OK:
+	case was.Status.Failed() && stats.HasMedian(now):
 		r.Fixes = append(r.Fixes, Failure{p.Place, backend, now.TimeUS, cause(was)})
 	}
 }
@@ -133,7 +134,7 @@ func (r *Result) judge(p pair, backend string, n noise) {
 // judgeLost files a backend that the new run lacks, as when an upgrade drops it.
 func (r *Result) judgeLost(pairs []pair, backend string) {
 	for _, p := range pairs {
-		if was, _ := p.of(backend); timed(was) {
+		if was, _ := p.of(backend); stats.HasTime(was) {
 			r.fail(p, was, "not in the new run")
 		}
 	}
@@ -180,7 +181,7 @@ func (r *Result) gate(ratio float64) bool {
 func (r *Result) summarise(pairs []pair, was, now profile.Backend, n noise) {
 	var count, sum, variance float64
 	for _, p := range pairs {
-		if a, b := p.of(was.Name); a.Status == profile.OK && b.Status == profile.OK {
+		if a, b := p.of(was.Name); stats.HasMedian(a) && stats.HasMedian(b) {
 			count++
 			sum += logRatio(a, b)
 			variance += math.Pow(n.between(a, b), 2)
@@ -205,18 +206,9 @@ func (r *Result) judgeWinner(p pair, n noise) {
 	if !hadWinner || !hasWinner || was.Backend == now.Backend {
 		return
 	}
-	if _, rival := p.of(was.Backend); failed(rival) || timed(rival) && logRatio(now, rival) > n.between(now, rival) {
+	if _, rival := p.of(was.Backend); rival.Status.Failed() || stats.HasTime(rival) && logRatio(now, rival) > n.between(now, rival) {
 		r.Winners = append(r.Winners, Winner{p.Place, was.Backend, now.Backend, was.TimeUS, now.TimeUS})
 	}
-}
-
-func timed(m profile.Measurement) bool {
-	return (m.Status == profile.OK || m.Status == profile.LowerBound) && m.TimeUS > 0
-}
-
-// failed is false for a shape that was not tried, which says nothing of the backend.
-func failed(m profile.Measurement) bool {
-	return !timed(m) && m.Status != "" && m.Status != profile.TooLarge
 }
 
 func cause(m profile.Measurement) string {

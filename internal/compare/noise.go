@@ -2,10 +2,8 @@ package compare
 
 import (
 	"math"
-	"slices"
 
-	"gonum.org/v1/gonum/stat"
-
+	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -39,14 +37,14 @@ func estimateNoise(pairs []pair, backends []string) noise {
 		var diffs []float64
 		var sizes []int
 		for _, p := range pairs {
-			if was, now := p.of(backend); was.Status == profile.OK && now.Status == profile.OK {
+			if was, now := p.of(backend); stats.HasMedian(was) && stats.HasMedian(now) {
 				diffs, sizes = append(diffs, logRatio(was, now)), append(sizes, decade(was.TimeUS))
 			}
 		}
 		if len(diffs) < enoughPairs/4 {
 			continue
 		}
-		n.drift[backend] = median(diffs)
+		n.drift[backend] = stats.Median(diffs)
 		for i, d := range diffs {
 			deviation := math.Abs(d - n.drift[backend])
 			all, decades[sizes[i]] = append(all, deviation), append(decades[sizes[i]], deviation)
@@ -58,10 +56,10 @@ func estimateNoise(pairs []pair, backends []string) noise {
 	// The largest of n normal draws is near sqrt(2 ln n) deviations; timings have heavier tails.
 	const sigmasPerMAD, margin = 1.4826, 2
 	reach := sigmasPerMAD * (math.Sqrt(2*math.Log(float64(len(all)))) + margin)
-	n.overall = reach * median(all)
+	n.overall = reach * stats.Median(all)
 	for size, deviations := range decades {
 		if len(deviations) >= enoughPairs {
-			n.byDecade[size] = reach * median(deviations)
+			n.byDecade[size] = reach * stats.Median(deviations)
 		}
 	}
 	return n
@@ -99,7 +97,3 @@ func logRatio(from, to profile.Measurement) float64 {
 }
 
 func decade(us float64) int { return int(math.Floor(math.Log10(us))) }
-
-func median(values []float64) float64 {
-	return stat.Quantile(0.5, stat.Empirical, slices.Sorted(slices.Values(values)), nil)
-}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -99,42 +100,16 @@ func mismatches(before, after Run) []string {
 	return warnings
 }
 
-// merge gives each shape one sample. Where it has several, as when networks
-// share a layer, each backend keeps its middle time; a failure counts as the slowest.
+// merge gives each shape one sample, and marks the times that it should have but lacks.
 func merge(r Run) (order []conv.Shape, merged map[conv.Shape]profile.Sample) {
 	merged = map[conv.Shape]profile.Sample{}
-	for _, s := range r.Samples {
-		all, seen := merged[s.Shape]
-		if !seen {
-			order = append(order, s.Shape)
-		}
-		merged[s.Shape] = profile.Sample{
-			Shape: s.Shape, Network: cmp.Or(all.Network, s.Network), Measurements: append(all.Measurements, s.Measurements...),
-		}
-	}
-	for shape, s := range merged {
-		s.Measurements = middles(s.Measurements)
+	for _, s := range stats.Merge(r.Samples) {
 		for _, b := range r.Backends {
-			if _, has := s.Of(b.Name); !has && (!r.Partial || !b.Inferred && !b.Rule.Allows(shape)) {
+			if _, has := s.Of(b.Name); !has && (!r.Partial || !b.Inferred && !b.Rule.Allows(s.Shape)) {
 				s.Measurements = append(s.Measurements, profile.Measurement{Backend: b.Name, Status: noTime})
 			}
 		}
-		merged[shape] = s
+		order, merged[s.Shape] = append(order, s.Shape), s
 	}
 	return order, merged
-}
-
-func middles(all []profile.Measurement) (kept []profile.Measurement) {
-	rank := map[bool]int{true: 0, false: 1}
-	slices.SortStableFunc(all, func(a, b profile.Measurement) int {
-		return cmp.Or(cmp.Compare(a.Backend, b.Backend), rank[timed(a)]-rank[timed(b)], cmp.Compare(a.TimeUS, b.TimeUS))
-	})
-	for len(all) > 0 {
-		n := 1
-		for n < len(all) && all[n].Backend == all[0].Backend {
-			n++
-		}
-		kept, all = append(kept, all[n/2]), all[n:]
-	}
-	return kept
 }

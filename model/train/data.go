@@ -10,13 +10,11 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/profile"
 )
 
-// Times outside this range, in microseconds, are mistakes.
-const minTime, maxTime = 1e-6, 1e15
-
-// state is what is known of one backend on one shape, least informative first.
+// state is what is known of one backend on one shape.
 type state uint8
 
 const (
@@ -72,7 +70,9 @@ func newRows(backends []profile.Backend, samples []profile.Sample) ([]*row, erro
 
 func newRow(shape conv.Shape, backends []profile.Backend, samples []*profile.Sample) *row {
 	r := &row{shape: shape, terms: features.Of(shape), key: hash(shape.String()), best: -1}
+	var merged profile.Sample
 	for _, s := range samples {
+		merged.Measurements = append(merged.Measurements, s.Measurements...)
 		r.theirs = max(r.theirs, s.Default)
 		r.heldOut = r.heldOut || s.HeldOut
 		r.count += s.Count
@@ -81,9 +81,11 @@ func newRow(shape conv.Shape, backends []profile.Backend, samples []*profile.Sam
 		}
 	}
 	slices.Sort(r.networks)
+	merged.Measurements = stats.MergeMeasurements(merged.Measurements)
 	r.cells = make([]cell, len(backends))
 	for b, backend := range backends {
-		r.cells[b] = merge(backend.Name, samples)
+		m, _ := merged.Of(backend.Name)
+		r.cells[b] = newCell(m)
 		if c := r.cells[b]; c.state == timed && (r.best < 0 || c.us < r.cells[r.best].us) {
 			r.best = b
 		}
@@ -91,41 +93,16 @@ func newRow(shape conv.Shape, backends []profile.Backend, samples []*profile.Sam
 	return r
 }
 
-// merge returns the median of a backend's most informative measurements.
-func merge(backend string, samples []*profile.Sample) cell {
-	var top state
-	var times []float64
-	for _, s := range samples {
-		m, _ := s.Of(backend)
-		switch st := stateOf(m); {
-		case st > top:
-			top, times = st, append(times[:0], m.TimeUS)
-		case st == top:
-			times = append(times, m.TimeUS)
-		}
+func newCell(m profile.Measurement) cell {
+	switch {
+	case stats.HasMedian(m):
+		return cell{timed, m.TimeUS}
+	case stats.HasTime(m):
+		return cell{bounded, m.TimeUS}
+	case m.Status.Failed() && m.Status != profile.Unsupported: // a refusal costs the caller nothing
+		return cell{state: failed}
 	}
-	if top < bounded {
-		return cell{state: top}
-	}
-	slices.Sort(times)
-	return cell{top, (times[len(times)/2] + times[(len(times)-1)/2]) / 2}
-}
-
-func stateOf(m profile.Measurement) state {
-	usable := m.TimeUS >= minTime && m.TimeUS <= maxTime // false for NaN
-	switch m.Status {
-	case profile.OK:
-		if usable {
-			return timed
-		}
-	case profile.LowerBound:
-		if usable {
-			return bounded
-		}
-	case profile.Wrong, profile.Crashed, profile.Hung, profile.Garbled, profile.OutOfMemory:
-		return failed
-	}
-	return empty
+	return cell{}
 }
 
 func hash(text string) uint64 {

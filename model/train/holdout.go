@@ -1,9 +1,9 @@
 package train
 
 import (
-	"cmp"
-	"maps"
 	"slices"
+
+	"github.com/convtune/convtune/internal/stats"
 )
 
 const (
@@ -18,7 +18,7 @@ type split struct {
 	test   []*row // gives the figures, and has no say in anything
 }
 
-// splitRows sets aside about 15% of the rows for testing, and a tenth of the
+// splitRows sets aside about a sixth of the rows for testing, and a tenth of the
 // rest for choosing. There is no test part if rows are too few.
 func splitRows(rows []*row) (s split) {
 	if len(rows) < minRowsToTest {
@@ -37,29 +37,25 @@ func splitRows(rows []*row) (s split) {
 // other. Of other shapes it prefers those that the tuner marked, which no model
 // had a hand in choosing and which were timed in full.
 func isForTesting(rows []*row) func(*row) bool {
-	networks, marked, loose := map[string]bool{}, 0, 0
+	var networks []string
+	marked, loose := 0, 0
 	for _, r := range rows {
-		for _, name := range r.networks {
-			networks[name] = false
-		}
+		networks = append(networks, r.networks...)
 		if len(r.networks) == 0 {
 			loose++
 			marked += int(bit(r.heldOut))
 		}
 	}
-	names := slices.SortedFunc(maps.Keys(networks), func(a, b string) int { return cmp.Compare(hash(a), hash(b)) })
-	for _, name := range names[:(len(names)+3)/6] {
-		networks[name] = true
-	}
+	networks = stats.HeldOutNetworks(networks)
 	useMarks := marked >= max(minMarked, loose/50)
 	return func(r *row) bool {
 		switch {
 		case len(r.networks) > 0:
-			return slices.ContainsFunc(r.networks, func(name string) bool { return networks[name] })
+			return slices.ContainsFunc(r.networks, func(name string) bool { return slices.Contains(networks, name) })
 		case useMarks:
 			return r.heldOut
 		}
-		return r.key%100 < 15
+		return stats.HeldOut(r.shape)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/convtune/convtune/profile"
 )
@@ -16,6 +17,25 @@ const (
 	rent            = 1e-5 // the mean loss that a leaf must save
 )
 
+// syntheticCount returns how many shapes the teacher labels. A teacher that has
+// seen few measurements is trusted with few.
+func syntheticCount(measured int) int {
+	n := int64(measured)
+	return int(min(n*n/10, generatedPerRow*n, maxGenerated))
+}
+
+// EstimateDuration returns roughly how long [Fit] takes for a number of measured
+// shapes on a number of cores. It errs on the high side for a current x86 core.
+func EstimateDuration(shapes, cores int) time.Duration {
+	const (
+		perSynthetic = 280 * time.Microsecond
+		perMeasured  = time.Millisecond
+		usefulCores  = 2 // one for the model, and one for its held-out figures
+	)
+	work := time.Duration(syntheticCount(shapes))*perSynthetic + time.Duration(shapes)*perMeasured
+	return work / time.Duration(min(max(cores, 1), usefulCores))
+}
+
 // lesson is what can be learned from some rows, short of the tree itself.
 type lesson struct {
 	rows     []*row
@@ -26,7 +46,7 @@ type lesson struct {
 // newLesson fits the teacher and has it label generated shapes. A tree grown on
 // measurements alone would run out of rows long before it ran out of leaves.
 func newLesson(rows []*row, backends []profile.Backend) *lesson {
-	n := min(generatedPerRow*len(rows), len(rows)*len(rows)/10, maxGenerated)
+	n := syntheticCount(len(rows))
 	share := measuredWeight * float64(len(rows)) / (measuredWeight*float64(len(rows)) + float64(n))
 	measured := newExamples(rows, share)
 

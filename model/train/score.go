@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -177,8 +178,8 @@ func (j judge) calibration(m *model.Model) Calibration {
 		ConfidentRegret: judge{j.backends, confident}.model(m).Geomean,
 		DoubtfulRegret:  judge{j.backends, doubtful}.model(m).Geomean,
 	}
-	if slices.Sort(errors); len(errors) > 0 {
-		c.TimeError = stat.Quantile(0.5, stat.Empirical, errors, nil)
+	if len(errors) > 0 {
+		c.TimeError = stats.Median(errors)
 	}
 	return c
 }

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/model"
 )
 
@@ -213,5 +214,5 @@ func (n normal) misfit(rates []float64) float64 {
 func price(tariffs []model.Tariff, v *features.Values, amounts []float64) float64 {
 	fails := func(t model.Test) bool { return !t.Holds(v) }
 	i := slices.IndexFunc(tariffs, func(t model.Tariff) bool { return !slices.ContainsFunc(t.When, fails) })
-	return math.Log(max(floats.Dot(tariffs[i].Rates, amounts), minTime))
+	return math.Log(max(floats.Dot(tariffs[i].Rates, amounts), stats.MinTimeUS))
 }
