@@ -20,8 +20,8 @@ func newAxis(in, out, taps, stride, dilation, pad int, transposed bool) axis {
 	return axis{in, out, taps, stride, dilation, pad, 1}
 }
 
-// reach returns the inputs, padding included, that the given outputs may read.
-func (a axis) reach(out span) span {
+// receptiveField returns the inputs, padding included, that the given outputs may read.
+func (a axis) receptiveField(out span) span {
 	first := out.lo*a.stride - a.pad
 	last := (out.hi-1)*a.stride + (a.taps-1)*a.dilation - a.pad
 	if a.spread == 1 {
@@ -30,15 +30,15 @@ func (a axis) reach(out span) span {
 	return span{floorDiv(first, a.spread), floorDiv(last, a.spread) + 1}
 }
 
-// run is a series of outputs, spread apart, for which the same taps fall inside
-// the input. Working run by run needs neither padding nor inserted zeros.
-type run struct {
+// segment is a series of outputs, spread apart, for which the same taps fall inside
+// the input. Working segment by segment needs neither padding nor inserted zeros.
+type segment struct {
 	out, count int // the first output, and how many there are
 	tap, taps  int // the first tap inside the input, and how many there are
 	in         int // what that tap of the first output reads
 }
 
-// tapSteps returns how far apart a run's taps are, in the kernel and in the input.
+// tapSteps returns how far apart a segment's taps are, in the kernel and in the input.
 func (a axis) tapSteps() (kernel, input int) {
 	common, rest := a.spread, a.dilation
 	for rest != 0 {
@@ -47,20 +47,20 @@ func (a axis) tapSteps() (kernel, input int) {
 	return a.spread / common, a.dilation / common
 }
 
-// runs divides all the outputs into runs.
-func (a axis) runs() []run {
-	var runs []run
+// segments divides all the outputs into segments.
+func (a axis) segments() []segment {
+	var segments []segment
 	for phase := range min(a.spread, a.out) {
 		for o := phase; o < a.out; {
-			r := a.runFrom(o)
-			runs = append(runs, r)
+			r := a.segmentFrom(o)
+			segments = append(segments, r)
 			o += r.count * a.spread
 		}
 	}
-	return runs
+	return segments
 }
 
-func (a axis) runFrom(out int) run {
+func (a axis) segmentFrom(out int) segment {
 	left := ceilDiv(a.out-out, a.spread)
 	tapStep, inStep := a.tapSteps()
 	tap := 0
@@ -68,7 +68,7 @@ func (a axis) runFrom(out int) run {
 		tap++
 	}
 	if tap == a.taps {
-		return run{out: out, count: left}
+		return segment{out: out, count: left}
 	}
 	in, taps := (out*a.stride+tap*a.dilation-a.pad)/a.spread, ceilDiv(a.taps-tap, tapStep)
 	// Both ends of the usable taps only fall from one output to the next.
@@ -77,14 +77,14 @@ func (a axis) runFrom(out int) run {
 		return span{-floorDiv(at, inStep), floorDiv(a.in-1-at, inStep) + 1}.clip(taps)
 	}
 	first := usable(0)
-	return run{
+	return segment{
 		out: out, count: sort.Search(left, func(i int) bool { return usable(i) != first }),
 		tap: tap + first.lo*tapStep, taps: first.len(), in: in + first.lo*inStep,
 	}
 }
 
 // within returns the part of r whose outputs lie in the window.
-func (a axis) within(r run, window span) run {
+func (a axis) within(r segment, window span) segment {
 	keep := span{window.lo - r.out, window.hi - r.out}
 	if a.spread > 1 {
 		keep = span{-floorDiv(-keep.lo, a.spread), -floorDiv(-keep.hi, a.spread)}

@@ -6,13 +6,13 @@ import "github.com/convtune/convtune/kernels/internal/simd"
 // a block of output channels. It reads channels-last data where it lies, and
 // reorders planar data a window at a time, while it is in the cache.
 //
-// With the dense kernel it is the blocked backend. With the lanewise one, whose
+// With the dense kernel it is the blocked backend. With the depthwise one, whose
 // vectors run across groups, it is the depthwise backend.
 type direct struct {
 	geometry
 	filter      filter
 	grid        grid
-	runs        runs
+	tapMap      tapMap
 	bundleLimit int // output channels in one kernel call
 	inChannels  int // room in a reordered pixel
 	outChannels int
@@ -20,74 +20,74 @@ type direct struct {
 
 // Block sizes, in float32s or pixels. Speed is flat within a factor of two of each.
 const (
-	bundleWeights = 1 << 13 // strips this small share a kernel call, and the first-level cache
-	leastPixels   = 128     // in a window, to repay reading the weights again
+	bundleWeights = 1 << 13 // panels this small share a kernel call, and the first-level cache
+	minPixels     = 128     // in a window, to repay reading the weights again
 	usualPixels   = 1024
 )
 
-// mostReordered is the input, in float32s, past which a window is cut smaller.
-const mostReordered = 1 << 22
+// maxReordered is the input, in float32s, past which a window is cut smaller.
+const maxReordered = 1 << 22
 
 func newBlocked(p problem) algorithm {
-	if p.cin > 1 && p.cin == p.cout && p.Groups > 1 && p.set.Lanewise[p.cin] != nil {
-		return newLanewise(p)
+	if p.cin > 1 && p.cin == p.cout && p.Groups > 1 && p.set.Depthwise[p.cin] != nil {
+		return newDepthwise(p)
 	}
 	width := p.set.Vectors * p.set.Lanes
-	chunk := newCut(p.cin, lineFloats, p.set.Cache/4/(width*p.taps()*lineFloats)).longest()
+	chunk := newPartition(p.cin, lineFloats, p.set.Cache/4/(width*p.taps()*lineFloats)).longest()
 	d := &direct{geometry: p.geometry, filter: packDense(&p, chunk)}
-	strips := len(d.filter.strips)
-	parts, channels := newCut(strips, 1, strips), p.C
+	panels := len(d.filter.panels)
+	parts, channels := newPartition(panels, 1, panels), p.C
 	if p.Groups > 1 && p.planar {
-		parts = newCut(strips, strips/p.Groups, width/p.cout)
-		channels = d.filter.mostInputs(parts)
+		parts = newPartition(panels, panels/p.Groups, width/p.cout)
+		channels = d.filter.maxInputs(parts)
 	}
 	area := p.SH * p.SW // input pixels that enter the cache for each output pixel
 	if p.Transposed || p.taps() == 1 && !p.planar {
 		area = 1
 	}
 	fitting := p.set.Cache / 4 / (channels * area)
-	return d.cut(min(max(fitting, min(leastPixels, p.set.Cache/2/channels)), usualPixels), parts)
+	return d.divide(min(max(fitting, min(minPixels, p.set.Cache/2/channels)), usualPixels), parts)
 }
 
-func newLanewise(p problem) algorithm {
-	d := &direct{geometry: p.geometry, filter: packLanewise(&p)}
-	strips := len(d.filter.strips)
+func newDepthwise(p problem) algorithm {
+	d := &direct{geometry: p.geometry, filter: packDepthwise(&p)}
+	panels := len(d.filter.panels)
 	if p.planar {
-		return d.cut(usualPixels/(p.SH*p.SW), newCut(strips, 1, 1))
+		return d.divide(usualPixels/(p.SH*p.SW), newPartition(panels, 1, 1))
 	}
-	return d.cut(usualPixels, newCut(strips, 1, strips))
+	return d.divide(usualPixels, newPartition(panels, 1, panels))
 }
 
-func (d *direct) cut(pixels int, parts cut) *direct {
-	d.runs, d.bundleLimit = newRuns(&d.geometry), bundleWeights/(d.cin*d.taps())
+func (d *direct) divide(pixels int, parts partition) *direct {
+	d.tapMap, d.bundleLimit = newTapMap(&d.geometry), bundleWeights/(d.cin*d.taps())
 	d.grid = d.windows(pixels, parts).share(d.threads, d.cout > d.N*d.oh*d.ow || d.Groups > 1)
 	d.grid.refine(&d.grid.parts, d.threads, 1)
 	if d.planar {
-		widest := d.filter.strips[0].width
+		widest := d.filter.panels[0].width
 		d.bundleLimit = min(d.bundleLimit, widest)
-		d.outChannels = staggered(widest)
-		if d.inChannels = d.filter.mostInputs(d.grid.parts); d.inChannels >= lineFloats {
-			d.inChannels = staggered(d.inChannels)
+		d.outChannels = oddLines(widest)
+		if d.inChannels = d.filter.maxInputs(d.grid.parts); d.inChannels >= lineFloats {
+			d.inChannels = oddLines(d.inChannels)
 		}
 	}
 	return d
 }
 
-func (d *direct) windows(pixels int, parts cut) grid {
+func (d *direct) windows(pixels int, parts partition) grid {
 	down, across := d.vertical().spread, d.horizontal().spread
-	pixels = min(max(pixels, 1)*down*across, mostPixels)
+	pixels = min(max(pixels, 1)*down*across, maxPixels)
 	if !d.planar {
 		return newGrid(&d.geometry, 1, pixels, down, parts)
 	}
-	leastRows := down * min(d.KH, 4) // or most of the reordering is of rows that neighbours share
+	minRows := down * min(d.KH, 4) // or most of the reordering is of rows that neighbours share
 	reordered := func(g grid) int {
-		return d.mostInputPixels(g.largest()) * roundUp(d.filter.mostInputs(parts), lineFloats)
+		return d.maxInputPixels(g.largest()) * roundUp(d.filter.maxInputs(parts), lineFloats)
 	}
 	// With a long stride, or a kernel as large as the image, a few outputs read a
 	// great deal. Halving doesn't repay where it is the kernel's own reach that is large.
-	g := newGrid(&d.geometry, 1, pixels, leastRows, parts)
-	for ; pixels > 1 && reordered(g) > mostReordered; pixels /= 2 {
-		if smaller := newGrid(&d.geometry, 1, pixels/2, leastRows, parts); reordered(smaller) <= reordered(g)/3*2 {
+	g := newGrid(&d.geometry, 1, pixels, minRows, parts)
+	for ; pixels > 1 && reordered(g) > maxReordered; pixels /= 2 {
+		if smaller := newGrid(&d.geometry, 1, pixels/2, minRows, parts); reordered(smaller) <= reordered(g)/3*2 {
 			g = smaller
 		} else if reordered(smaller) < reordered(g) {
 			break
@@ -96,51 +96,51 @@ func (d *direct) windows(pixels int, parts cut) grid {
 	return g
 }
 
-func (d *direct) plan() (int, needs) {
+func (d *direct) plan() (int, scratchSize) {
 	out := d.grid.largest()
-	return d.grid.tasks(), needs{
-		set: d.set, in: d.mostInputPixels(out) * d.inChannels, out: out.pixels() * d.outChannels,
-		rows: out.pixels(), regions: d.runs.mostRegions(out), runs: d.runs.mostAcross(out),
+	return d.grid.tasks(), scratchSize{
+		set: d.set, in: d.maxInputPixels(out) * d.inChannels, out: out.pixels() * d.outChannels,
+		rows: out.pixels(), regions: d.tapMap.maxRegions(out), segments: d.tapMap.maxAcross(out),
 	}
 }
 
 func (d *direct) run(w *workspace, dst, src []float32, task int) {
 	window, part := d.grid.at(task)
-	strips := d.filter.strips[part.lo:part.hi]
+	panels := d.filter.panels[part.lo:part.hi]
 	input, output := d.input(src), d.output(dst)
 	from, to := input, output
 	var first int // input channel in from
 	if d.planar {
-		inputs, _ := channels(strips)
-		in := d.inside(d.reach(window, inputs))
-		from, to = holding(w.in, in, d.inChannels, false), holding(w.out, window, d.outChannels, false)
+		inputs, _ := channels(panels)
+		in := d.inside(d.receptiveField(window, inputs))
+		from, to = packed(w.in, in, d.inChannels, false), packed(w.out, window, d.outChannels, false)
 		first = inputs.lo
 		if w.prepared != in {
 			w.prepared = in
 			w.copy(&from, &input, in)
 		}
 	}
-	d.runs.findRegions(w, &to, &from, window, 0, first)
+	d.tapMap.findRegions(w, &to, &from, window, 0, first)
 
-	for len(strips) > 0 {
-		b := bundle(strips, d.bundleLimit)
-		strips = strips[len(b):]
+	for len(panels) > 0 {
+		b := bundle(panels, d.bundleLimit)
+		panels = panels[len(b):]
 		if !d.planar {
 			d.multiply(w, dst[b[0].out.lo:], src[b[0].in.lo:], &from, b)
 			continue
 		}
 		d.multiply(w, w.out, w.in[b[0].in.lo-first:], &from, b)
 		_, window.channels = channels(b)
-		to = holding(w.out, window, d.outChannels, false)
+		to = packed(w.out, window, d.outChannels, false)
 		w.copy(&output, &to, window)
 	}
 }
 
-// multiply computes one bundle of strips on every region. The slices start at
+// multiply computes one bundle of panels on every region. The slices start at
 // the bundle's first channels.
-func (d *direct) multiply(w *workspace, dst, src []float32, from *tensor, b []strip) {
+func (d *direct) multiply(w *workspace, dst, src []float32, from *tensor, b []panel) {
 	f, t, s := &d.filter, &w.tile, b[0]
-	kernels := f.aim(t, b)
+	kernels := f.configure(t, b)
 	tapsDown, rowsDown := d.vertical().tapSteps()
 	tapsSide, colsSide := d.horizontal().tapSteps()
 	t.C, t.Start, t.Resume = dst, d.bias[s.out.lo:], 0
@@ -153,7 +153,7 @@ func (d *direct) multiply(w *workspace, dst, src []float32, from *tensor, b []st
 			t.B, t.Depth = weights[r.tap*tapSize:], depth
 			t.Outer = simd.Loop{Count: r.down, A: rowsDown * from.row, B: tapsDown * d.KW * tapSize}
 			t.Inner = simd.Loop{Count: r.side, A: colsSide * from.pixel, B: tapsSide * tapSize}
-			if !f.lanewise && t.Inner.A == depth && tapsSide == 1 { // a row of taps is one run of input
+			if !f.depthwise && t.Inner.A == depth && tapsSide == 1 { // a row of taps is one run of input
 				t.Inner.Count, t.Depth = 1, depth*r.side
 			}
 			multiply(t, kernels, w.rows[r.rows.lo:r.rows.hi])

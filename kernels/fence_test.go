@@ -5,7 +5,11 @@ import (
 	"testing"
 )
 
-// fenced is a buffer of NaNs amid more NaNs, between pages that fault where the
+// fence is a signalling NaN: a stray read spoils the output, and any arithmetic
+// on it, even adding zero, changes its bits.
+const fence = 0x7fa0_beef
+
+// fenced is a buffer amid fence values, between pages that fault where the
 // system has them. It either ends right at such a page, or starts off alignment.
 type fenced struct {
 	data, all []float32
@@ -16,7 +20,7 @@ type fenced struct {
 func newFenced(t testing.TB, n int, atEnd bool) fenced {
 	const margin = 67
 	all, free := guarded(t, n+2*margin)
-	fillNaN(all)
+	fill(all, math.Float32frombits(fence))
 	start := margin
 	if atEnd {
 		start = len(all) - n
@@ -26,9 +30,9 @@ func newFenced(t testing.TB, n int, atEnd bool) fenced {
 
 func (f fenced) release(t testing.TB, name string) {
 	defer f.free()
-	for _, fence := range [][]float32{f.all[:f.start], f.all[f.start+len(f.data):]} {
-		for _, v := range fence {
-			if !math.IsNaN(float64(v)) {
+	for _, margin := range [][]float32{f.all[:f.start], f.all[f.start+len(f.data):]} {
+		for _, v := range margin {
+			if math.Float32bits(v) != fence {
 				t.Errorf("%s: wrote outside its buffer", name)
 				return
 			}

@@ -4,61 +4,61 @@ import "github.com/convtune/convtune/kernels/internal/simd"
 
 // filter is weights packed for tiles whose vectors run along output channels.
 type filter struct {
-	set    *simd.Set
-	tilers simd.Tilers
-	strips []strip
-	data   []float32
-	taps   int
-	depth  int // input channels that each output sums over
-	chunk  int // how many of them are multiplied in one pass
+	set          *simd.Set
+	microkernels simd.Microkernels
+	panels       []panel
+	data         []float32
+	taps         int
+	depth        int // input channels that each output sums over
+	chunk        int // how many of them are multiplied in one pass
 
-	lanewise bool
+	depthwise bool
 }
 
-// strip is the output channels of one tile. Its weights are laid out as
+// panel is the output channels of one tile. Its weights are laid out as
 // [chunk][tap][input channel][width], in the order that the kernel reads them.
-type strip struct {
+type panel struct {
 	in, out span
 	width   int // out, rounded up to whole vectors
 	at      int // where its weights start, over taps*depth
 }
 
-// cutStrips divides the output channels of each group among strips of
+// dividePanels divides the output channels of each group among panels of
 // near-equal width.
-func cutStrips(set *simd.Set, tilers simd.Tilers, groups, cin, cout int) (strips []strip, width int) {
+func dividePanels(set *simd.Set, microkernels simd.Microkernels, groups, cin, cout int) (panels []panel, width int) {
 	vectors := ceilDiv(cout, set.Lanes)
-	count := ceilDiv(vectors, min(set.Vectors, len(tilers)))
-	if count > 1 && ceilDiv(vectors, count-1) <= len(tilers) && vectors%set.Vectors != 0 {
-		count-- // one wider strip beats a narrow one
+	count := ceilDiv(vectors, min(set.Vectors, len(microkernels)))
+	if count > 1 && ceilDiv(vectors, count-1) <= len(microkernels) && vectors%set.Vectors != 0 {
+		count-- // one wider panel beats a narrow one
 	}
 	for g := range groups {
 		out := g * cout
 		for i := range count {
 			w := (vectors + count - 1 - i) / count * set.Lanes
-			strips = append(strips, strip{span{g * cin, (g + 1) * cin}, span{out, min(out+w, (g+1)*cout)}, w, width})
+			panels = append(panels, panel{span{g * cin, (g + 1) * cin}, span{out, min(out+w, (g+1)*cout)}, w, width})
 			out, width = out+w, width+w
 		}
 	}
-	return strips, width
+	return panels, width
 }
 
 // denseFilter makes room for p's weights, with the given number of taps.
 func denseFilter(p *problem, taps, chunk int) filter {
-	strips, width := cutStrips(p.set, p.set.Dense, p.Groups, p.cin, p.cout)
-	return filter{p.set, p.set.Dense, strips, aligned(width * taps * p.cin), taps, p.cin, chunk, false}
+	panels, width := dividePanels(p.set, p.set.Dense, p.Groups, p.cin, p.cout)
+	return filter{p.set, p.set.Dense, panels, aligned(width * taps * p.cin), taps, p.cin, chunk, false}
 }
 
 // packDense packs p's weights.
 func packDense(p *problem, chunk int) filter {
 	f := denseFilter(p, p.taps(), chunk)
-	for _, s := range f.strips {
+	for _, s := range f.panels {
 		p.pack(f.weights(s, 0), s, chunk)
 	}
 	return f
 }
 
-// pack writes the weights of one dense strip.
-func (p *problem) pack(dst []float32, s strip, chunk int) {
+// pack writes the weights of one dense panel.
+func (p *problem) pack(dst []float32, s panel, chunk int) {
 	w := &p.weights
 	first := w.first(s.out.lo, p.cout)
 	for c0 := 0; c0 < p.cin; c0 += chunk {
@@ -74,15 +74,15 @@ func (p *problem) pack(dst []float32, s strip, chunk int) {
 	}
 }
 
-// packLanewise packs the weights of a layer whose groups are so small that a
+// packDepthwise packs the weights of a layer whose groups are so small that a
 // vector holds several, with as many channels in as out.
-func packLanewise(p *problem) filter {
-	tilers := p.set.Lanewise[p.cin]
-	strips, width := cutStrips(p.set, tilers, 1, p.C, p.M)
-	f := filter{p.set, tilers, strips, aligned(width * p.taps() * p.cin), p.taps(), p.cin, p.cin, true}
+func packDepthwise(p *problem) filter {
+	microkernels := p.set.Depthwise[p.cin]
+	panels, width := dividePanels(p.set, microkernels, 1, p.C, p.M)
+	f := filter{p.set, microkernels, panels, aligned(width * p.taps() * p.cin), p.taps(), p.cin, p.cin, true}
 	w := &p.weights
-	for i, s := range strips {
-		strips[i].in = s.out
+	for i, s := range panels {
+		panels[i].in = s.out
 		dst := f.weights(s, 0)
 		for x := range s.out.len() {
 			for k := range p.cin {
@@ -97,46 +97,46 @@ func packLanewise(p *problem) filter {
 }
 
 // weights returns s's weights from the chunk that starts at input channel c on.
-func (f *filter) weights(s strip, c int) []float32 {
+func (f *filter) weights(s panel, c int) []float32 {
 	return f.data[(s.at*f.depth+c*s.width)*f.taps:]
 }
 
-// channels returns the input and output channels of adjacent strips.
-func channels(strips []strip) (in, out span) {
-	first, last := strips[0], strips[len(strips)-1]
+// channels returns the input and output channels of adjacent panels.
+func channels(panels []panel) (in, out span) {
+	first, last := panels[0], panels[len(panels)-1]
 	return span{first.in.lo, last.in.hi}, span{first.out.lo, last.out.hi}
 }
 
-// mostInputs returns the most input channels that any part reads.
-func (f *filter) mostInputs(parts cut) (most int) {
+// maxInputs returns the most input channels that any part reads.
+func (f *filter) maxInputs(parts partition) (n int) {
 	for i := range parts.pieces {
 		part, _ := parts.take(i)
-		in, _ := channels(f.strips[part.lo:part.hi])
-		most = max(most, in.len())
+		in, _ := channels(f.panels[part.lo:part.hi])
+		n = max(n, in.len())
 	}
-	return most
+	return n
 }
 
-// bundle returns the leading strips that one kernel call can take: alike, evenly
+// bundle returns the leading panels that one kernel call can take: alike, evenly
 // spaced, and within the given number of channels unless there is only one.
-func bundle(strips []strip, limit int) []strip {
-	n, size := 1, strips[0].out.len()
-	for n < len(strips) && (n+1)*size <= limit && strips[n].out.len() == size &&
-		strips[n].in.lo-strips[n-1].in.lo == strips[1].in.lo-strips[0].in.lo {
+func bundle(panels []panel, limit int) []panel {
+	n, size := 1, panels[0].out.len()
+	for n < len(panels) && (n+1)*size <= limit && panels[n].out.len() == size &&
+		panels[n].in.lo-panels[n-1].in.lo == panels[1].in.lo-panels[0].in.lo {
 		n++
 	}
-	return strips[:n]
+	return panels[:n]
 }
 
-// aim sets the parts of t that depend on a bundle alone, and returns its kernels.
-func (f *filter) aim(t *simd.Tile, bundle []strip) []func(*simd.Tile) {
+// configure sets the parts of t that depend on a bundle alone, and returns its kernels.
+func (f *filter) configure(t *simd.Tile, bundle []panel) []func(*simd.Tile) {
 	s := bundle[0]
 	t.Blocks = simd.Loop{Count: len(bundle), B: s.width * f.taps * f.depth}
 	if len(bundle) > 1 {
 		t.Blocks.A = bundle[1].in.lo - s.in.lo
 	}
 	t.BlockC, t.Tail = s.out.len(), s.out.len()-s.width+f.set.Lanes
-	return f.tilers[s.width/f.set.Lanes-1]
+	return f.microkernels[s.width/f.set.Lanes-1]
 }
 
 // prefetch has t fetch the weights from next on while it works through the
@@ -151,11 +151,11 @@ func (f *filter) prefetch(t *simd.Tile, next []float32, rows, tileRows int) {
 	t.AheadStep = min(ceilDiv(f.set.Lanes*fourVectors, ceilDiv(rows, tileRows)), lineFloats*floatSize)
 }
 
-// multiplyRows computes strip i for rows of src that each hold all that it
+// multiplyRows computes panel i for rows of src that each hold all that it
 // multiplies, side by side. The filter must be one chunk.
 func (f *filter) multiplyRows(t *simd.Tile, i int, dst, src, bias []float32, rows []simd.Row) {
-	s := f.strips[i]
-	kernels := f.aim(t, f.strips[i:i+1])
+	s := f.panels[i]
+	kernels := f.configure(t, f.panels[i:i+1])
 	t.A, t.B, t.C, t.Start, t.Resume = src, f.weights(s, 0), dst[s.out.lo:], bias[s.out.lo:], 0
 	t.Outer, t.Inner, t.Depth = simd.Loop{Count: 1}, simd.Loop{Count: 1}, f.taps*f.depth
 	f.prefetch(t, t.B[t.Depth*s.width:], len(rows), len(kernels))

@@ -1,23 +1,23 @@
 package kernels
 
-// mostPixels bounds a window, and with it the table of its pixels.
-const mostPixels = 8192
+// maxPixels bounds a window, and with it the table of its pixels.
+const maxPixels = 8192
 
-// cut divides a length into near-equal pieces, at multiples of a unit.
-type cut struct{ length, unit, pieces int }
+// partition divides a length into near-equal pieces, at multiples of a unit.
+type partition struct{ length, unit, pieces int }
 
-// newCut makes pieces of at most the given number of units.
-func newCut(length, unit, most int) cut {
-	return cut{length, unit, ceilDiv(ceilDiv(length, unit), max(most, 1))}
+// newPartition makes pieces of at most the given number of units.
+func newPartition(length, unit, maxUnits int) partition {
+	return partition{length, unit, ceilDiv(ceilDiv(length, unit), max(maxUnits, 1))}
 }
 
-func (c cut) units() int { return ceilDiv(c.length, c.unit) }
+func (c partition) units() int { return ceilDiv(c.length, c.unit) }
 
 // longest is the most that a piece can span, in whole units.
-func (c cut) longest() int { return ceilDiv(c.units(), c.pieces) * c.unit }
+func (c partition) longest() int { return ceilDiv(c.units(), c.pieces) * c.unit }
 
 // take returns the piece that the last digit of task names, and the other digits.
-func (c cut) take(task int) (span, int) {
+func (c partition) take(task int) (span, int) {
 	if c.pieces == 1 {
 		return span{0, c.length}, task
 	}
@@ -27,16 +27,16 @@ func (c cut) take(task int) (span, int) {
 
 // grid divides the output into tasks: a window of pixels that suits the cache,
 // by a part of the output channels.
-type grid struct{ images, rows, cols, parts cut }
+type grid struct{ images, rows, cols, parts partition }
 
 // newGrid makes windows of about size cells, each cell×cell pixels. They span
-// whole rows unless that leaves fewer than leastRows, and then several images.
-func newGrid(g *geometry, cell, size, leastRows int, parts cut) grid {
+// whole rows unless that leaves fewer than minRows, and then several images.
+func newGrid(g *geometry, cell, size, minRows int, parts partition) grid {
 	down, across := ceilDiv(g.oh, cell), ceilDiv(g.ow, cell)
-	cols := newCut(g.ow, cell, size/min(leastRows, down))
+	cols := newPartition(g.ow, cell, size/min(minRows, down))
 	return grid{
-		images: newCut(g.N, 1, size/(down*across)),
-		rows:   newCut(g.oh, cell, size/(cols.longest()/cell)),
+		images: newPartition(g.N, 1, size/(down*across)),
+		rows:   newPartition(g.oh, cell, size/(cols.longest()/cell)),
 		cols:   cols,
 		parts:  parts,
 	}
@@ -46,9 +46,9 @@ func newGrid(g *geometry, cell, size, leastRows int, parts cut) grid {
 // many that it doesn't matter. Cutting channels makes each thread read the whole
 // input, and cutting pixels all the weights, so the caller says which is cheaper.
 func (g grid) share(threads int, channelsFirst bool) grid {
-	order := []*cut{&g.images, &g.rows, &g.cols, &g.parts}
+	order := []*partition{&g.images, &g.rows, &g.cols, &g.parts}
 	if channelsFirst {
-		order = []*cut{&g.parts, &g.images, &g.rows, &g.cols}
+		order = []*partition{&g.parts, &g.images, &g.rows, &g.cols}
 	}
 	for _, c := range order {
 		for g.tasks()%threads != 0 && g.tasks() < 16*threads && c.pieces < c.units() {
@@ -58,10 +58,10 @@ func (g grid) share(threads int, channelsFirst bool) grid {
 	return g
 }
 
-// refine halves the pieces of one of g's cuts, down to leastUnits, until each
+// refine halves the pieces of one of g's partitions, down to minUnits, until each
 // thread has several tasks. A fast thread can then relieve a slow one.
-func (g *grid) refine(c *cut, threads, leastUnits int) {
-	for threads > 1 && g.tasks() < 6*threads && 2*c.pieces*leastUnits <= c.units() {
+func (g *grid) refine(c *partition, threads, minUnits int) {
+	for threads > 1 && g.tasks() < 6*threads && 2*c.pieces*minUnits <= c.units() {
 		c.pieces *= 2
 	}
 }

@@ -7,37 +7,37 @@ import (
 	"time"
 )
 
-// job is one Run. The caller starts on its tasks at once, and helpers join in
-// as they arrive, so a late or missing helper costs only speed.
+// job is one Run. The caller starts on its tasks at once, and workers join in
+// as they arrive, so a late or missing worker costs only speed.
 type job struct {
 	plan       *Plan
 	dst, src   []float32
-	workspaces []*workspace // one a seat; the caller's is the first
+	workspaces []*workspace // one a slot; the caller's is the first
 
-	seats    atomic.Int32 // still open to helpers
-	finished atomic.Int32 // helpers
+	slots    atomic.Int32 // still open to workers
+	finished atomic.Int32 // workers
 }
 
 func (j *job) run(p *Plan, dst, src []float32) {
 	for len(j.workspaces) < p.threads {
 		j.workspaces = append(j.workspaces, new(workspace))
 	}
-	for seat, w := range j.workspaces[:p.threads] {
-		w.reserve(&p.needs)
-		w.next.Store(int64(seat * p.tasks / p.threads))
-		w.end = (seat + 1) * p.tasks / p.threads
+	for slot, w := range j.workspaces[:p.threads] {
+		w.reserve(&p.scratch)
+		w.next.Store(int64(slot * p.tasks / p.threads))
+		w.end = (slot + 1) * p.tasks / p.threads
 	}
 	j.plan, j.dst, j.src = p, dst, src
-	if seats := int32(p.threads - 1); seats == 0 {
+	if slots := int32(p.threads - 1); slots == 0 {
 		j.work(0)
 	} else {
 		j.finished.Store(0)
-		j.seats.Store(seats)
-		for range seats {
-			invite(j)
+		j.slots.Store(slots)
+		for range slots {
+			wake(j)
 		}
 		j.work(0)
-		for joined, spins := seats-j.seats.Swap(0), 1; j.finished.Load() < joined; spins++ {
+		for joined, spins := slots-j.slots.Swap(0), 1; j.finished.Load() < joined; spins++ {
 			if spins%spinsPerYield == 0 {
 				runtime.Gosched()
 			}
@@ -46,12 +46,12 @@ func (j *job) run(p *Plan, dst, src []float32) {
 	j.plan, j.dst, j.src = nil, nil, nil
 }
 
-// work does the seat's own tasks, which share their input, and then any that
+// work does the slot's own tasks, which share their input, and then any that
 // slower threads have left.
-func (j *job) work(seat int32) {
-	w, threads := j.workspaces[seat], j.plan.threads
+func (j *job) work(slot int32) {
+	w, threads := j.workspaces[slot], j.plan.threads
 	for i := range threads {
-		owner := j.workspaces[(int(seat)+i)%threads]
+		owner := j.workspaces[(int(slot)+i)%threads]
 		for task := int(owner.next.Add(1)) - 1; task < owner.end; task = int(owner.next.Add(1)) - 1 {
 			j.plan.algorithm.run(w, j.dst, j.src, task)
 		}
@@ -59,11 +59,11 @@ func (j *job) work(seat int32) {
 	w.args, w.prepared = args{}, box{} // let go of the caller's tensors
 }
 
-// join takes a seat if one is open. The invitation may be from an earlier Run.
+// join takes a slot if one is open. The wake-up may be from an earlier Run.
 func (j *job) join() {
-	for seat := j.seats.Load(); seat > 0; seat = j.seats.Load() {
-		if j.seats.CompareAndSwap(seat, seat-1) {
-			j.work(seat)
+	for slot := j.slots.Load(); slot > 0; slot = j.slots.Load() {
+		if j.slots.CompareAndSwap(slot, slot-1) {
+			j.work(slot)
 			j.finished.Add(1)
 			return
 		}
@@ -71,41 +71,41 @@ func (j *job) join() {
 }
 
 const (
-	// patience is how long an idle helper polls before it ends. Waking a thread
+	// spinTimeout is how long an idle worker polls before it ends. Waking a thread
 	// takes as long as a small layer, and the next layer usually comes at once.
-	patience      = 300 * time.Microsecond
+	spinTimeout   = 300 * time.Microsecond
 	spinsPerYield = 1 << 14
 )
 
 var (
-	invitations = make(chan *job, maxThreads)
-	idleHelpers atomic.Int32
+	wakeups     = make(chan *job, maxThreads)
+	idleWorkers atomic.Int32
 )
 
-func invite(j *job) {
+func wake(j *job) {
 	select {
-	case invitations <- j:
+	case wakeups <- j:
 	default:
 	}
-	// In a busy process invitations pile up, but more helpers would only queue too.
-	if idle := int(idleHelpers.Load()); idle < len(invitations) && idle < runtime.GOMAXPROCS(0) {
-		idleHelpers.Add(1)
-		go help()
+	// In a busy process wakeups pile up, but more workers would only queue too.
+	if idle := int(idleWorkers.Load()); idle < len(wakeups) && idle < runtime.GOMAXPROCS(0) {
+		idleWorkers.Add(1)
+		go runWorker()
 	}
 }
 
-func help() {
-	defer idleHelpers.Add(-1)
+func runWorker() {
+	defer idleWorkers.Add(-1)
 	for idleSince, spins := time.Now(), 1; ; spins++ {
 		select {
-		case j := <-invitations:
-			idleHelpers.Add(-1)
+		case j := <-wakeups:
+			idleWorkers.Add(-1)
 			j.join()
-			idleHelpers.Add(1)
+			idleWorkers.Add(1)
 			idleSince, spins = time.Now(), 0
 		default:
 			if spins%spinsPerYield == 0 {
-				if time.Since(idleSince) > patience {
+				if time.Since(idleSince) > spinTimeout {
 					return
 				}
 				runtime.Gosched()

@@ -26,7 +26,7 @@ type Backend struct {
 
 var backends = []Backend{
 	{"blocked", nil, "direct", newBlocked},
-	{"depthwise", rule("cin==1", "cout==1"), "direct", newLanewise},
+	{"depthwise", rule("cin==1", "cout==1"), "direct", newDepthwise},
 	{"native", nativeRule, "native", newNative},
 	{"winograd", winogradRule, "winograd", winogradOf(4)},
 	{"winograd2", winogradRule, "winograd", winogradOf(2)},
@@ -48,13 +48,25 @@ func rule(conditions ...string) conv.Rule {
 }
 
 // Backends returns the built-in backends, sorted by name.
-func Backends() []Backend { return slices.Clone(backends) }
+func Backends() []Backend {
+	all := make([]Backend, len(backends))
+	for i, b := range backends {
+		all[i] = b.clone()
+	}
+	return all
+}
+
+// clone keeps a caller's edits from reaching the package's own rules.
+func (b Backend) clone() Backend {
+	b.Rule = slices.Clone(b.Rule)
+	return b
+}
 
 // Lookup returns the built-in backend with the given name.
 func Lookup(name string) (Backend, bool) {
 	for _, b := range backends {
 		if b.Name == name {
-			return b, true
+			return b.clone(), true
 		}
 	}
 	return Backend{}, false

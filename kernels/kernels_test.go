@@ -89,22 +89,22 @@ func poisonScratch() {
 		if len(w.floats) > 1<<18 {
 			w.floats = nil // not worth poisoning again and again
 		}
-		fillNaN(w.floats)
+		fill(w.floats, float32(math.NaN()))
 	}
 }
 
-func fillNaN(v []float32) {
+func fill(v []float32, value float32) {
 	if len(v) > 0 {
-		v[0] = float32(math.NaN())
+		v[0] = value
 		for n := 1; n < len(v); n *= 2 {
 			copy(v[n:], v[:n])
 		}
 	}
 }
 
-// cramped returns the set with a tiny cache, so that small shapes are cut into
+// withTinyCache returns the set with a tiny cache, so that small shapes are cut into
 // as many windows and chunks as large ones are.
-func cramped(set *simd.Set) *simd.Set {
+func withTinyCache(set *simd.Set) *simd.Set {
 	small := *set
 	small.Name, small.Cache = set.Name+" with a small cache", 2048
 	return &small
@@ -155,7 +155,7 @@ func TestRandomShapesMatchTheReference(t *testing.T) {
 				}
 				for _, set := range simd.Available() {
 					if r.IntN(2) == 0 {
-						set = cramped(set)
+						set = withTinyCache(set)
 					}
 					e.check(t, b, set, 1+r.IntN(3), r.IntN(2) == 0)
 				}

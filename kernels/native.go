@@ -14,17 +14,17 @@ func newNative(p problem) algorithm {
 		return newNativePlanar(p)
 	}
 	a := &nativeChannelsLast{geometry: p.geometry, filter: packDense(&p, p.cin)}
-	strips := len(a.filter.strips)
-	parts := newCut(strips, strips/p.Groups, 1)
+	panels := len(a.filter.panels)
+	parts := newPartition(panels, panels/p.Groups, 1)
 	parts.unit = 1
-	pixels := min(max(p.set.Cache/4/a.patchSize(), leastPatches), mostPatches)
+	pixels := min(max(p.set.Cache/4/a.patchSize(), minPatches), maxPatches)
 	a.grid = newGrid(&a.geometry, 1, pixels, 1, parts).share(p.threads, p.cout > p.N*p.oh*p.ow)
 	return a
 }
 
-const leastPatches, mostPatches = 48, 512 // unfolded at a time
+const minPatches, maxPatches = 48, 512 // unfolded at a time
 
-// nativeChannelsLast multiplies rows of patches by strips of weights.
+// nativeChannelsLast multiplies rows of patches by panels of weights.
 type nativeChannelsLast struct {
 	geometry
 	filter filter
@@ -33,9 +33,9 @@ type nativeChannelsLast struct {
 
 func (a *nativeChannelsLast) patchSize() int { return a.taps() * a.cin }
 
-func (a *nativeChannelsLast) plan() (int, needs) {
+func (a *nativeChannelsLast) plan() (int, scratchSize) {
 	out := a.grid.largest()
-	return a.grid.tasks(), needs{
+	return a.grid.tasks(), scratchSize{
 		set: a.set, in: a.paddedSize(out, a.cin), a: out.pixels()*a.patchSize() + a.set.Lanes,
 		rows: out.pixels(), offsets: out.pixels(), pieces: a.taps() * ceilDiv(a.cin, a.set.Lanes),
 	}
@@ -45,7 +45,7 @@ func (a *nativeChannelsLast) run(w *workspace, dst, src []float32, task int) {
 	window, part := a.grid.at(task)
 	var unfolded span // input channels
 	for i := part.lo; i < part.hi; i++ {
-		if in := a.filter.strips[i].in; in != unfolded {
+		if in := a.filter.panels[i].in; in != unfolded {
 			unfolded = in
 			a.unfold(w, a.output(dst), a.input(src), window, in)
 		}
@@ -55,7 +55,7 @@ func (a *nativeChannelsLast) run(w *workspace, dst, src []float32, task int) {
 
 // unfold writes the window's patches to w.a, and their places to w.rows.
 func (a *nativeChannelsLast) unfold(w *workspace, to, from tensor, window box, channels span) {
-	padded := a.reach(window, channels)
+	padded := a.receptiveField(window, channels)
 	from = a.withPadding(w, from, padded)
 
 	runs, length := a.KW, a.cin // of adjacent inputs in a row of taps
@@ -86,10 +86,10 @@ func (a *nativeChannelsLast) unfold(w *workspace, to, from tensor, window box, c
 
 // paddedSize returns the room that withPadding needs for a window of outputs.
 func (g *geometry) paddedSize(window box, channels int) int {
-	if all := g.reach(box{rows: span{0, g.oh}, cols: span{0, g.ow}}, span{}); g.inside(all) == all {
+	if all := g.receptiveField(box{rows: span{0, g.oh}, cols: span{0, g.ow}}, span{}); g.inside(all) == all {
 		return 0
 	}
-	return g.reach(window, span{}).pixels()*channels + 2*g.set.Lanes
+	return g.receptiveField(window, span{}).pixels()*channels + 2*g.set.Lanes
 }
 
 // withPadding returns a tensor that holds the whole box: the input itself, or a
@@ -99,7 +99,7 @@ func (g *geometry) withPadding(w *workspace, input tensor, padded box) tensor {
 	if inside == padded {
 		return input
 	}
-	copied := holding(w.in, padded, padded.channels.len(), g.planar)
+	copied := packed(w.in, padded, padded.channels.len(), g.planar)
 	w.pad(&copied, &input, padded, inside)
 	return copied
 }

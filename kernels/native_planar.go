@@ -13,13 +13,13 @@ type nativePlanar struct {
 }
 
 const (
-	panelRows    = 384
-	mostUnfolded = 1024 // pixels at a time
+	panelRows   = 384
+	maxUnfolded = 1024 // pixels at a time
 )
 
 func newNativePlanar(p problem) algorithm {
 	a := &nativePlanar{geometry: p.geometry, panel: p.set.Vectors * p.set.Lanes}
-	a.chunk = newCut(p.cin, 1, panelRows/p.taps()).longest()
+	a.chunk = newPartition(p.cin, 1, panelRows/p.taps()).longest()
 	a.weights = make([]float32, 0, len(p.weights.data))
 	for g := range p.Groups {
 		for c := 0; c < p.cin; c += a.chunk {
@@ -32,13 +32,13 @@ func newNativePlanar(p problem) algorithm {
 
 	// A window is a run of adjacent outputs. It may cross rows unless they are
 	// so long that copying them to add padding would be the larger cost.
-	panels := min(max(p.set.Cache/4/(a.chunk*p.taps()*a.panel), 1), mostUnfolded/a.panel)
+	panels := min(max(p.set.Cache/4/(a.chunk*p.taps()*a.panel), 1), maxUnfolded/a.panel)
 	a.grid = grid{
-		images: newCut(p.N, 1, 1), rows: newCut(1, 1, 1), cols: newCut(p.oh*p.ow, a.panel, panels),
-		parts: newCut(p.M, len(p.set.Dense[p.set.Vectors-1]), p.M),
+		images: newPartition(p.N, 1, 1), rows: newPartition(1, 1, 1), cols: newPartition(p.oh*p.ow, a.panel, panels),
+		parts: newPartition(p.M, len(p.set.Dense[p.set.Vectors-1]), p.M),
 	}
 	if a.longRows() {
-		a.grid.rows, a.grid.cols = newCut(p.oh, 1, 1), newCut(p.ow, a.panel, panels)
+		a.grid.rows, a.grid.cols = newPartition(p.oh, 1, 1), newPartition(p.ow, a.panel, panels)
 	}
 	a.grid = a.grid.share(p.threads, p.Groups > 1 || p.cout > p.N*p.oh*p.ow)
 	// Finer than this, and unfolding or reading the weights again would show.
@@ -52,13 +52,13 @@ func (a *nativePlanar) longRows() bool { return a.ow > 512 }
 // panelSize leaves room for the excess of a panel's last vector.
 func (a *nativePlanar) panelSize(depth int) int { return depth*a.panel + a.set.Lanes }
 
-func (a *nativePlanar) plan() (int, needs) {
+func (a *nativePlanar) plan() (int, scratchSize) {
 	pixels, depth := a.grid.cols.longest(), a.chunk*a.taps()
 	out := box{images: span{0, 1}, rows: span{0, min(pixels/a.ow+2, a.oh)}, cols: span{0, a.ow}}
 	if a.longRows() {
 		out.rows.hi, out.cols.hi = 1, pixels
 	}
-	return a.grid.tasks(), needs{
+	return a.grid.tasks(), scratchSize{
 		set: a.set, in: a.paddedSize(out, a.chunk), b: pixels / a.panel * a.panelSize(depth),
 		rows: a.cout, offsets: depth, pieces: pixels/a.set.Lanes + out.rows.len(),
 	}
@@ -81,7 +81,7 @@ func (a *nativePlanar) run(w *workspace, dst, src []float32, task int) {
 		for c := 0; c < a.cin; c += a.chunk {
 			inputs := span{g*a.cin + c, g*a.cin + min(c+a.chunk, a.cin)}
 			t.Depth = inputs.len() * a.taps()
-			a.unfold(w, a.input(src), a.reach(window, inputs), pixels)
+			a.unfold(w, a.input(src), a.receptiveField(window, inputs), pixels)
 			t.A = a.weights[inputs.lo*a.cout*a.taps()+own.lo*t.Depth:]
 			w.rows = appendRows(w.rows[:0], own.len(), simd.Row{A: t.Depth, C: plane}, simd.Row{})
 			a.multiply(w, out, pixels.len())

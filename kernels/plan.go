@@ -20,14 +20,14 @@ type Options struct {
 // Plan is a convolution that is ready to run. Goroutines may share it.
 type Plan struct {
 	algorithm      algorithm
-	needs          needs
+	scratch        scratchSize
 	tasks, threads int
 	srcLen, dstLen int
 }
 
 // algorithm is a convolution cut into tasks that write disjoint outputs.
 type algorithm interface {
-	plan() (tasks int, n needs)
+	plan() (tasks int, n scratchSize)
 	run(w *workspace, dst, src []float32, task int)
 }
 
@@ -63,7 +63,7 @@ func (b Backend) prepare(set *simd.Set, s conv.Shape, weights, bias []float32, o
 	}
 	problem := newProblem(set, s, weights, bias, o)
 	p := &Plan{algorithm: own.build(problem), srcLen: s.InputLen(), dstLen: s.OutputLen()}
-	p.tasks, p.needs = p.algorithm.plan()
+	p.tasks, p.scratch = p.algorithm.plan()
 	p.threads = min(problem.threads, p.tasks)
 	return p, nil
 }
@@ -86,6 +86,6 @@ func (p *Plan) Run(dst, src []float32) error {
 }
 
 // ScratchBytes returns the working memory of one Run. Plans share it.
-func (p *Plan) ScratchBytes() int { return p.threads * p.needs.bytes() }
+func (p *Plan) ScratchBytes() int { return p.threads * p.scratch.bytes() }
 
 func address(v []float32) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(v))) }

@@ -141,7 +141,11 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 
 func TestEditingARuleDoesNotWidenABackend(t *testing.T) {
 	b, _ := Lookup("winograd")
-	b.Rule = nil
+	for _, rule := range []conv.Rule{b.Rule, Backends()[3].Rule} {
+		for i := range rule {
+			rule[i] = nativeRule[0]
+		}
+	}
 	if _, err := b.Prepare(mustParse(t, "c=1,h=8,w=8,m=1,k=5"), make([]float32, 25), nil, Options{}); err == nil {
 		t.Error("winograd took a 5×5 kernel")
 	}
@@ -166,19 +170,4 @@ func TestHowFarANaNSpreads(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestVersionsFollowTheCodeThatABackendUses(t *testing.T) {
-	native, _ := Lookup("native")
-	blocked, _ := Lookup("blocked")
-	if native.Version() == blocked.Version() {
-		t.Error("different code has the same version")
-	}
-	for path, want := range map[string]bool{
-		"native_planar.go": true, "filter.go": true, "internal/simd/avx2_amd64.s": true, "winograd.go": false, "plan_test.go": false,
-	} {
-		if _, err := sources.ReadFile(path); err != nil || native.uses(path) != want {
-			t.Errorf("native uses %s: %v, want %v; error %v", path, !want, want, err)
-		}
-	}
 }

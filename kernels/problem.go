@@ -70,10 +70,10 @@ func (g *geometry) input(src []float32) tensor { return whole(src, g.C, g.H, g.W
 
 func (g *geometry) output(dst []float32) tensor { return whole(dst, g.M, g.oh, g.ow, g.planar) }
 
-// reach returns the input, padding included, that a box of outputs reads in the
+// receptiveField returns the input, padding included, that a box of outputs reads in the
 // given channels.
-func (g *geometry) reach(out box, channels span) box {
-	return box{out.images, g.vertical().reach(out.rows), g.horizontal().reach(out.cols), channels}
+func (g *geometry) receptiveField(out box, channels span) box {
+	return box{out.images, g.vertical().receptiveField(out.rows), g.horizontal().receptiveField(out.cols), channels}
 }
 
 // inside returns the part of a box of inputs that is not padding.
@@ -81,10 +81,10 @@ func (g *geometry) inside(in box) box {
 	return box{in.images, in.rows.clip(g.H), in.cols.clip(g.W), in.channels}
 }
 
-// mostInputPixels bounds the input, without padding, that a window of the given
+// maxInputPixels bounds the input, without padding, that a window of the given
 // size reads wherever it lies.
-func (g *geometry) mostInputPixels(window box) int {
-	in := g.reach(window, span{})
+func (g *geometry) maxInputPixels(window box) int {
+	in := g.receptiveField(window, span{})
 	return in.images.len() * min(in.rows.len()+1, g.H) * min(in.cols.len()+1, g.W)
 }
 

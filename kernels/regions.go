@@ -13,29 +13,29 @@ type region struct {
 	tap        int  // the first
 }
 
-// runs holds the runs of both directions. Each pair of them is a region.
-type runs struct {
+// tapMap holds the segments of both axes. Each pair of them is a region.
+type tapMap struct {
 	vertical, horizontal axis
-	down, side           []run
+	down, side           []segment
 }
 
-func newRuns(g *geometry) runs {
+func newTapMap(g *geometry) tapMap {
 	vertical, horizontal := g.vertical(), g.horizontal()
-	return runs{vertical, horizontal, vertical.runs(), horizontal.runs()}
+	return tapMap{vertical, horizontal, vertical.segments(), horizontal.segments()}
 }
 
-func (all *runs) mostRegions(window box) int {
+func (all *tapMap) maxRegions(window box) int {
 	return min(window.pixels(), len(all.down)*len(all.side))
 }
 
-func (all *runs) mostAcross(window box) int { return min(window.cols.len(), len(all.side)) }
+func (all *tapMap) maxAcross(window box) int { return min(window.cols.len(), len(all.side)) }
 
 // findRegions lists the window's pixels in w.rows, region by region, with their
 // places in the given channels of the output and the input.
-func (all *runs) findRegions(w *workspace, to, from *tensor, window box, toChannel, fromChannel int) {
+func (all *tapMap) findRegions(w *workspace, to, from *tensor, window box, toChannel, fromChannel int) {
 	vertical, horizontal := all.vertical, all.horizontal
 	step := simd.Row{A: horizontal.stride * from.pixel, C: horizontal.spread * to.pixel}
-	rows, regions, across := w.rows[:0], w.regions[:0], w.runs[:0]
+	rows, regions, across := w.rows[:0], w.regions[:0], w.segments[:0]
 	for _, side := range all.side {
 		if side = horizontal.within(side, window.cols); side.count > 0 {
 			across = append(across, side)

@@ -34,13 +34,13 @@ func whole(data []float32, channels, h, w int, planar bool) tensor {
 	return tensor{data: data, image: channels * h * w, row: w * channels, pixel: channels, channel: 1}
 }
 
-// holding lays b out in buffer, with room for the given number of channels.
-func holding(buffer []float32, b box, channels int, planar bool) tensor {
+// packed lays b out in buffer, with room for the given number of channels.
+func packed(buffer []float32, b box, channels int, planar bool) tensor {
 	t := whole(buffer, channels, b.rows.len(), b.cols.len(), planar)
 	t.origin = -t.at(b.images.lo, b.rows.lo, b.cols.lo, b.channels.lo)
 	return t
 }
 
-// staggered rounds n up to an odd number of cache lines. Places that far apart
+// oddLines rounds n up to an odd number of cache lines. Places that far apart
 // fall in different sets of the cache, where a power of two would share one.
-func staggered(n int) int { return (ceilDiv(n, lineFloats) | 1) * lineFloats }
+func oddLines(n int) int { return (ceilDiv(n, lineFloats) | 1) * lineFloats }

@@ -4,7 +4,10 @@ import (
 	"crypto/sha256"
 	"embed"
 	"fmt"
+	"go/scanner"
+	"go/token"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 )
@@ -14,27 +17,61 @@ import (
 //go:embed *.go internal/simd/*.go internal/simd/*.s
 var sources embed.FS
 
-// Version changes with the backend's code and with the instruction set in use.
+// Version names the instruction set in use, and changes with the code that the
+// backend runs on it. Comments, layout and private names do not count.
 func (b Backend) Version() string {
-	hash := sha256.New()
-	// Walking an embedded file system cannot fail.
-	_ = fs.WalkDir(sources, ".", func(path string, entry fs.DirEntry, _ error) error {
-		if !entry.IsDir() && b.uses(path) {
-			code, _ := sources.ReadFile(path)
-			hash.Write(code)
-		}
-		return nil
-	})
 	isa, err := InstructionSet()
 	if err != nil {
 		isa = "unavailable"
 	}
-	return fmt.Sprintf("%x-%s", hash.Sum(nil)[:4], isa)
+	return b.version(sources, isa)
 }
 
-func (b Backend) uses(path string) bool {
-	ofAnotherKind := slices.ContainsFunc(backends, func(other Backend) bool {
-		return other.source != b.source && strings.HasPrefix(path, other.source)
+func (b Backend) version(files fs.FS, isa string) string {
+	code := canonicalCode{names: map[string]int{}}
+	// Reading an embedded file system cannot fail.
+	_ = fs.WalkDir(files, ".", func(file string, entry fs.DirEntry, _ error) error {
+		if !entry.IsDir() && b.uses(path.Base(file), isa) {
+			source, _ := fs.ReadFile(files, file)
+			code.add(source)
+		}
+		return nil
 	})
-	return !ofAnotherKind && !strings.HasSuffix(path, "_test.go")
+	return fmt.Sprintf("%.4x-%s", sha256.Sum256(code.text), isa)
 }
+
+// uses goes by the start of a file's name, which says which backends or which
+// instruction set it belongs to. The other files belong to all.
+func (b Backend) uses(file, isa string) bool {
+	others := []string{"avx512", "avx2", "neon", "portable", "detect", "version"}
+	for _, other := range backends {
+		others = append(others, other.source)
+	}
+	return !strings.HasSuffix(file, "_test.go") && !slices.ContainsFunc(others, func(prefix string) bool {
+		return prefix != isa && prefix != b.source && strings.HasPrefix(file, prefix)
+	})
+}
+
+// canonicalCode is the tokens of Go or assembly, with private names numbered in
+// their order of appearance.
+type canonicalCode struct {
+	text  []byte
+	names map[string]int
+}
+
+func (c *canonicalCode) add(source []byte) {
+	var s scanner.Scanner
+	s.Init(token.NewFileSet().AddFile("", -1, len(source)), source, nil, 0)
+	for _, kind, text := s.Scan(); kind != token.EOF; _, kind, text = s.Scan() {
+		if kind == token.IDENT && !token.IsExported(text) && !slices.Contains(builtinNames, text) {
+			if c.names[text] == 0 {
+				c.names[text] = len(c.names) + 1
+			}
+			text = fmt.Sprint(c.names[text])
+		}
+		c.text = append(append(c.text, byte(kind)), text...)
+	}
+}
+
+// builtinNames look private, but have a meaning of their own.
+var builtinNames = strings.Fields("append cap clear copy false float32 float64 int int32 int64 len max min true uintptr")

@@ -18,7 +18,7 @@ type winograd struct {
 	inChannels, outChannels int // room in a pixel or a transformed element
 }
 
-const leastTiles, mostTiles = 16, 64 // in a window
+const minTiles, maxTiles = 16, 64 // in a window
 
 func winogradOf(m int) func(problem) algorithm {
 	return func(p problem) algorithm {
@@ -26,21 +26,21 @@ func winogradOf(m int) func(problem) algorithm {
 		a.filter = denseFilter(&p, a.n*a.n, p.cin)
 		a.transformWeights(&p)
 
-		strips := len(a.filter.strips)
-		a.outChannels = max(a.filter.strips[0].width, p.set.Vectors*p.set.Lanes)
+		panels := len(a.filter.panels)
+		a.outChannels = max(a.filter.panels[0].width, p.set.Vectors*p.set.Lanes)
 		a.zeros = make([]float32, max(a.outChannels, p.cout))
-		parts := newCut(strips, strips/p.Groups, a.outChannels/p.cout)
+		parts := newPartition(panels, panels/p.Groups, a.outChannels/p.cout)
 		parts.unit = 1
 		// Weights that outgrow the cache are read again for each window, which
 		// then has to be large. Otherwise they should stay there beside it.
-		perTile := a.n * a.n * (a.filter.mostInputs(parts) + a.outChannels)
-		tiles := min(max(p.set.Cache/4/perTile, leastTiles), mostTiles)
+		perTile := a.n * a.n * (a.filter.maxInputs(parts) + a.outChannels)
+		tiles := min(max(p.set.Cache/4/perTile, minTiles), maxTiles)
 		if len(a.filter.data)/parts.pieces > p.set.Cache/2 {
-			tiles = mostTiles
+			tiles = maxTiles
 		}
 		a.grid = newGrid(&a.geometry, m, tiles, 2, parts).share(p.threads, p.Groups > 1 || p.cout*m*m > 8*p.N*p.oh*p.ow)
 		a.grid.refine(&a.grid.parts, p.threads, 1)
-		a.inChannels = roundUp(a.filter.mostInputs(a.grid.parts), p.set.Lanes)
+		a.inChannels = roundUp(a.filter.maxInputs(a.grid.parts), p.set.Lanes)
 		return a
 	}
 }
@@ -56,9 +56,9 @@ func (a *winograd) transformWeights(p *problem) {
 			square = append(square, float32(g[position/a.n*side+tap/side]*g[position%a.n*side+tap%side]))
 		}
 	}
-	packed, zeros := make([]float32, taps*p.cin*a.filter.strips[0].width), make([]float32, a.n*a.n)
+	packed, zeros := make([]float32, taps*p.cin*a.filter.panels[0].width), make([]float32, a.n*a.n)
 	var rows []simd.Row
-	for _, s := range a.filter.strips {
+	for _, s := range a.filter.panels {
 		size := p.cin * s.width
 		clear(packed)
 		p.pack(packed, s, p.cin)
@@ -71,45 +71,45 @@ func (a *winograd) transformWeights(p *problem) {
 	}
 }
 
-func (a *winograd) plan() (int, needs) {
+func (a *winograd) plan() (int, scratchSize) {
 	out := a.grid.largest()
 	tiles := out.pixels() / (a.m * a.m)
-	return a.grid.tasks(), needs{
+	return a.grid.tasks(), scratchSize{
 		set: a.set, rows: tiles,
-		in: a.reach(out, span{}).pixels() * a.inChannels, out: out.pixels() * a.outChannels,
-		a: a.n * a.n * staggered(tiles*a.inChannels), b: a.n * a.n * staggered(tiles*a.outChannels),
+		in: a.receptiveField(out, span{}).pixels() * a.inChannels, out: out.pixels() * a.outChannels,
+		a: a.n * a.n * oddLines(tiles*a.inChannels), b: a.n * a.n * oddLines(tiles*a.outChannels),
 	}
 }
 
 func (a *winograd) run(w *workspace, dst, src []float32, task int) {
 	window, part := a.grid.at(task)
-	strips := a.filter.strips[part.lo:part.hi]
-	inputs, _ := channels(strips)
+	panels := a.filter.panels[part.lo:part.hi]
+	inputs, _ := channels(panels)
 	input, output := a.input(src), a.output(dst)
 
 	tiled := window // rounded up to whole tiles
 	tiled.rows.hi = window.rows.lo + roundUp(window.rows.len(), a.m)
 	tiled.cols.hi = window.cols.lo + roundUp(window.cols.len(), a.m)
 	tiles := tiled.pixels() / (a.m * a.m)
-	inStep, outStep := staggered(tiles*a.inChannels), staggered(tiles*a.outChannels) // between positions
+	inStep, outStep := oddLines(tiles*a.inChannels), oddLines(tiles*a.outChannels) // between positions
 
-	if padded := a.reach(tiled, inputs); w.prepared != padded {
+	if padded := a.receptiveField(tiled, inputs); w.prepared != padded {
 		w.prepared = padded
-		from := holding(w.in, padded, a.inChannels, false)
+		from := packed(w.in, padded, a.inChannels, false)
 		w.pad(&from, &input, padded, a.inside(padded))
 		w.transform.Matrix, w.transform.Vectors = a.matrices.In, ceilDiv(inputs.len(), a.set.Lanes)
 		a.eachTileRow(w, tiled, &from, w.a, a.inChannels, inStep, true)
 	}
 
 	w.rows = appendRows(w.rows[:0], tiles, simd.Row{A: a.inChannels, C: a.outChannels}, simd.Row{})
-	for len(strips) > 0 {
-		b := bundle(strips, a.outChannels)
-		strips = strips[len(b):]
+	for len(panels) > 0 {
+		b := bundle(panels, a.outChannels)
+		panels = panels[len(b):]
 		a.multiply(w, b, w.a[b[0].in.lo-inputs.lo:], inStep, outStep)
 
 		_, window.channels = channels(b)
 		tiled.channels = window.channels
-		to := holding(w.out, tiled, a.outChannels, false)
+		to := packed(w.out, tiled, a.outChannels, false)
 		w.transform.Matrix, w.transform.Vectors = a.matrices.Out, ceilDiv(window.channels.len(), a.set.Lanes)
 		a.eachTileRow(w, tiled, &to, w.b, a.outChannels, outStep, false)
 		w.copy(&output, &to, window)
@@ -137,10 +137,10 @@ func (a *winograd) eachTileRow(w *workspace, tiled box, image *tensor, domain []
 	}
 }
 
-// multiply computes one bundle of strips at every position, from src into w.b.
-func (a *winograd) multiply(w *workspace, b []strip, src []float32, inStep, outStep int) {
+// multiply computes one bundle of panels at every position, from src into w.b.
+func (a *winograd) multiply(w *workspace, b []panel, src []float32, inStep, outStep int) {
 	f, t, s := &a.filter, &w.tile, b[0]
-	kernels := f.aim(t, b)
+	kernels := f.configure(t, b)
 	t.Outer, t.Inner, t.Depth, t.Resume = simd.Loop{Count: 1}, simd.Loop{Count: 1}, f.depth, 0
 	weights := f.weights(s, 0)
 	for position := range f.taps {

@@ -14,9 +14,9 @@ package simd
 //	b =       q*Blocks.B + i*Outer.B + j*Inner.B
 //
 //	dense:    term = sum over k < Depth of A[a+k] * B[b + k*width + x]
-//	lanewise: term = sum over k < group of A[a + x^k] * B[b + k*width + x^k]
+//	depthwise: term = sum over k < group of A[a + x^k] * B[b + k*width + x^k]
 //
-// A lanewise kernel is also built for a group size, a power of two.
+// A depthwise kernel is also built for a group size, a power of two.
 // Only the first Tail lanes of the last vector are touched in A, C and Start;
 // B is padded to the full width. Outer.Count may be 0; other counts may not.
 type Tile struct {

@@ -6,15 +6,15 @@ package simd
 
 var avx2 = Set{
 	Name: "avx2", Lanes: 8, Vectors: 2, Cache: 512 << 10 / 4,
-	Dense: Tilers{
+	Dense: Microkernels{
 		{dense1x8AVX2, dense2x8AVX2, dense3x8AVX2, dense4x8AVX2, dense5x8AVX2, dense6x8AVX2, dense7x8AVX2, dense8x8AVX2},
 		{dense1x16AVX2, dense2x16AVX2, dense3x16AVX2, dense4x16AVX2, dense5x16AVX2, dense6x16AVX2},
 		{dense1x24AVX2, dense2x24AVX2, dense3x24AVX2, dense4x24AVX2},
 	},
-	Lanewise: map[int]Tilers{
+	Depthwise: map[int]Microkernels{
 		1: {
-			{lanewise1x8AVX2, lanewise2x8AVX2, lanewise3x8AVX2, lanewise4x8AVX2, lanewise5x8AVX2, lanewise6x8AVX2, lanewise7x8AVX2, lanewise8x8AVX2},
-			{lanewise1x16AVX2, lanewise2x16AVX2, lanewise3x16AVX2, lanewise4x16AVX2, lanewise5x16AVX2, lanewise6x16AVX2},
+			{depthwise1x8AVX2, depthwise2x8AVX2, depthwise3x8AVX2, depthwise4x8AVX2, depthwise5x8AVX2, depthwise6x8AVX2, depthwise7x8AVX2, depthwise8x8AVX2},
+			{depthwise1x16AVX2, depthwise2x16AVX2, depthwise3x16AVX2, depthwise4x16AVX2, depthwise5x16AVX2, depthwise6x16AVX2},
 		},
 		4: {
 			{groupsOf4Tile1x8AVX2, groupsOf4Tile2x8AVX2},
@@ -47,20 +47,20 @@ func dense1x24AVX2(args *Tile)
 func dense2x24AVX2(args *Tile)
 func dense3x24AVX2(args *Tile)
 func dense4x24AVX2(args *Tile)
-func lanewise1x8AVX2(args *Tile)
-func lanewise2x8AVX2(args *Tile)
-func lanewise3x8AVX2(args *Tile)
-func lanewise4x8AVX2(args *Tile)
-func lanewise5x8AVX2(args *Tile)
-func lanewise6x8AVX2(args *Tile)
-func lanewise7x8AVX2(args *Tile)
-func lanewise8x8AVX2(args *Tile)
-func lanewise1x16AVX2(args *Tile)
-func lanewise2x16AVX2(args *Tile)
-func lanewise3x16AVX2(args *Tile)
-func lanewise4x16AVX2(args *Tile)
-func lanewise5x16AVX2(args *Tile)
-func lanewise6x16AVX2(args *Tile)
+func depthwise1x8AVX2(args *Tile)
+func depthwise2x8AVX2(args *Tile)
+func depthwise3x8AVX2(args *Tile)
+func depthwise4x8AVX2(args *Tile)
+func depthwise5x8AVX2(args *Tile)
+func depthwise6x8AVX2(args *Tile)
+func depthwise7x8AVX2(args *Tile)
+func depthwise8x8AVX2(args *Tile)
+func depthwise1x16AVX2(args *Tile)
+func depthwise2x16AVX2(args *Tile)
+func depthwise3x16AVX2(args *Tile)
+func depthwise4x16AVX2(args *Tile)
+func depthwise5x16AVX2(args *Tile)
+func depthwise6x16AVX2(args *Tile)
 func groupsOf4Tile1x8AVX2(args *Tile)
 func groupsOf4Tile2x8AVX2(args *Tile)
 func unfoldStride1AVX2(args *Unfold)

@@ -5252,9 +5252,9 @@ tailDone2:
 	VZEROUPPER
 	RET
 
-// func lanewise1x8AVX2(args *byte)
+// func depthwise1x8AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise1x8AVX2(SB), $136-8
+TEXT ·depthwise1x8AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -5410,9 +5410,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise2x8AVX2(args *byte)
+// func depthwise2x8AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise2x8AVX2(SB), $136-8
+TEXT ·depthwise2x8AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -5583,9 +5583,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise3x8AVX2(args *byte)
+// func depthwise3x8AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise3x8AVX2(SB), $136-8
+TEXT ·depthwise3x8AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -5771,9 +5771,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise4x8AVX2(args *byte)
+// func depthwise4x8AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise4x8AVX2(SB), $136-8
+TEXT ·depthwise4x8AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -5974,9 +5974,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise5x8AVX2(args *byte)
+// func depthwise5x8AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise5x8AVX2(SB), $136-8
+TEXT ·depthwise5x8AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -6192,9 +6192,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise6x8AVX2(args *byte)
+// func depthwise6x8AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise6x8AVX2(SB), $136-8
+TEXT ·depthwise6x8AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -6425,9 +6425,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise7x8AVX2(args *byte)
+// func depthwise7x8AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise7x8AVX2(SB), $136-8
+TEXT ·depthwise7x8AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -6673,9 +6673,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise8x8AVX2(args *byte)
+// func depthwise8x8AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise8x8AVX2(SB), $136-8
+TEXT ·depthwise8x8AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -6936,9 +6936,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise1x16AVX2(args *byte)
+// func depthwise1x16AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise1x16AVX2(SB), $136-8
+TEXT ·depthwise1x16AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -7102,9 +7102,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise2x16AVX2(args *byte)
+// func depthwise2x16AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise2x16AVX2(SB), $136-8
+TEXT ·depthwise2x16AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -7289,9 +7289,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise3x16AVX2(args *byte)
+// func depthwise3x16AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise3x16AVX2(SB), $136-8
+TEXT ·depthwise3x16AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -7497,9 +7497,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise4x16AVX2(args *byte)
+// func depthwise4x16AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise4x16AVX2(SB), $136-8
+TEXT ·depthwise4x16AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -7726,9 +7726,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise5x16AVX2(args *byte)
+// func depthwise5x16AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise5x16AVX2(SB), $136-8
+TEXT ·depthwise5x16AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
@@ -7976,9 +7976,9 @@ tailDone3:
 	VZEROUPPER
 	RET
 
-// func lanewise6x16AVX2(args *byte)
+// func depthwise6x16AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
-TEXT ·lanewise6x16AVX2(SB), $136-8
+TEXT ·depthwise6x16AVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0

@@ -6,18 +6,18 @@ package simd
 
 var avx512 = Set{
 	Name: "avx512", Lanes: 16, Vectors: 4, Cache: 1024 << 10 / 4,
-	Dense: Tilers{
+	Dense: Microkernels{
 		{dense1x16AVX512, dense2x16AVX512, dense3x16AVX512, dense4x16AVX512, dense5x16AVX512, dense6x16AVX512, dense7x16AVX512, dense8x16AVX512},
 		{dense1x32AVX512, dense2x32AVX512, dense3x32AVX512, dense4x32AVX512, dense5x32AVX512, dense6x32AVX512, dense7x32AVX512, dense8x32AVX512},
 		{dense1x48AVX512, dense2x48AVX512, dense3x48AVX512, dense4x48AVX512, dense5x48AVX512, dense6x48AVX512, dense7x48AVX512, dense8x48AVX512},
 		{dense1x64AVX512, dense2x64AVX512, dense3x64AVX512, dense4x64AVX512, dense5x64AVX512, dense6x64AVX512},
 	},
-	Lanewise: map[int]Tilers{
+	Depthwise: map[int]Microkernels{
 		1: {
-			{lanewise1x16AVX512, lanewise2x16AVX512, lanewise3x16AVX512, lanewise4x16AVX512, lanewise5x16AVX512, lanewise6x16AVX512, lanewise7x16AVX512, lanewise8x16AVX512},
-			{lanewise1x32AVX512, lanewise2x32AVX512, lanewise3x32AVX512, lanewise4x32AVX512, lanewise5x32AVX512, lanewise6x32AVX512, lanewise7x32AVX512, lanewise8x32AVX512},
-			{lanewise1x48AVX512, lanewise2x48AVX512, lanewise3x48AVX512, lanewise4x48AVX512, lanewise5x48AVX512, lanewise6x48AVX512, lanewise7x48AVX512, lanewise8x48AVX512},
-			{lanewise1x64AVX512, lanewise2x64AVX512, lanewise3x64AVX512, lanewise4x64AVX512, lanewise5x64AVX512, lanewise6x64AVX512},
+			{depthwise1x16AVX512, depthwise2x16AVX512, depthwise3x16AVX512, depthwise4x16AVX512, depthwise5x16AVX512, depthwise6x16AVX512, depthwise7x16AVX512, depthwise8x16AVX512},
+			{depthwise1x32AVX512, depthwise2x32AVX512, depthwise3x32AVX512, depthwise4x32AVX512, depthwise5x32AVX512, depthwise6x32AVX512, depthwise7x32AVX512, depthwise8x32AVX512},
+			{depthwise1x48AVX512, depthwise2x48AVX512, depthwise3x48AVX512, depthwise4x48AVX512, depthwise5x48AVX512, depthwise6x48AVX512, depthwise7x48AVX512, depthwise8x48AVX512},
+			{depthwise1x64AVX512, depthwise2x64AVX512, depthwise3x64AVX512, depthwise4x64AVX512, depthwise5x64AVX512, depthwise6x64AVX512},
 		},
 		4: {
 			{groupsOf4Tile1x16AVX512, groupsOf4Tile2x16AVX512, groupsOf4Tile3x16AVX512, groupsOf4Tile4x16AVX512, groupsOf4Tile5x16AVX512, groupsOf4Tile6x16AVX512},
@@ -65,36 +65,36 @@ func dense3x64AVX512(args *Tile)
 func dense4x64AVX512(args *Tile)
 func dense5x64AVX512(args *Tile)
 func dense6x64AVX512(args *Tile)
-func lanewise1x16AVX512(args *Tile)
-func lanewise2x16AVX512(args *Tile)
-func lanewise3x16AVX512(args *Tile)
-func lanewise4x16AVX512(args *Tile)
-func lanewise5x16AVX512(args *Tile)
-func lanewise6x16AVX512(args *Tile)
-func lanewise7x16AVX512(args *Tile)
-func lanewise8x16AVX512(args *Tile)
-func lanewise1x32AVX512(args *Tile)
-func lanewise2x32AVX512(args *Tile)
-func lanewise3x32AVX512(args *Tile)
-func lanewise4x32AVX512(args *Tile)
-func lanewise5x32AVX512(args *Tile)
-func lanewise6x32AVX512(args *Tile)
-func lanewise7x32AVX512(args *Tile)
-func lanewise8x32AVX512(args *Tile)
-func lanewise1x48AVX512(args *Tile)
-func lanewise2x48AVX512(args *Tile)
-func lanewise3x48AVX512(args *Tile)
-func lanewise4x48AVX512(args *Tile)
-func lanewise5x48AVX512(args *Tile)
-func lanewise6x48AVX512(args *Tile)
-func lanewise7x48AVX512(args *Tile)
-func lanewise8x48AVX512(args *Tile)
-func lanewise1x64AVX512(args *Tile)
-func lanewise2x64AVX512(args *Tile)
-func lanewise3x64AVX512(args *Tile)
-func lanewise4x64AVX512(args *Tile)
-func lanewise5x64AVX512(args *Tile)
-func lanewise6x64AVX512(args *Tile)
+func depthwise1x16AVX512(args *Tile)
+func depthwise2x16AVX512(args *Tile)
+func depthwise3x16AVX512(args *Tile)
+func depthwise4x16AVX512(args *Tile)
+func depthwise5x16AVX512(args *Tile)
+func depthwise6x16AVX512(args *Tile)
+func depthwise7x16AVX512(args *Tile)
+func depthwise8x16AVX512(args *Tile)
+func depthwise1x32AVX512(args *Tile)
+func depthwise2x32AVX512(args *Tile)
+func depthwise3x32AVX512(args *Tile)
+func depthwise4x32AVX512(args *Tile)
+func depthwise5x32AVX512(args *Tile)
+func depthwise6x32AVX512(args *Tile)
+func depthwise7x32AVX512(args *Tile)
+func depthwise8x32AVX512(args *Tile)
+func depthwise1x48AVX512(args *Tile)
+func depthwise2x48AVX512(args *Tile)
+func depthwise3x48AVX512(args *Tile)
+func depthwise4x48AVX512(args *Tile)
+func depthwise5x48AVX512(args *Tile)
+func depthwise6x48AVX512(args *Tile)
+func depthwise7x48AVX512(args *Tile)
+func depthwise8x48AVX512(args *Tile)
+func depthwise1x64AVX512(args *Tile)
+func depthwise2x64AVX512(args *Tile)
+func depthwise3x64AVX512(args *Tile)
+func depthwise4x64AVX512(args *Tile)
+func depthwise5x64AVX512(args *Tile)
+func depthwise6x64AVX512(args *Tile)
 func groupsOf4Tile1x16AVX512(args *Tile)
 func groupsOf4Tile2x16AVX512(args *Tile)
 func groupsOf4Tile3x16AVX512(args *Tile)

@@ -9087,9 +9087,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise1x16AVX512(args *byte)
+// func depthwise1x16AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise1x16AVX512(SB), $136-8
+TEXT ·depthwise1x16AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -9200,9 +9200,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise2x16AVX512(args *byte)
+// func depthwise2x16AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise2x16AVX512(SB), $136-8
+TEXT ·depthwise2x16AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -9321,9 +9321,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise3x16AVX512(args *byte)
+// func depthwise3x16AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise3x16AVX512(SB), $136-8
+TEXT ·depthwise3x16AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -9450,9 +9450,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise4x16AVX512(args *byte)
+// func depthwise4x16AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise4x16AVX512(SB), $136-8
+TEXT ·depthwise4x16AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -9587,9 +9587,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise5x16AVX512(args *byte)
+// func depthwise5x16AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise5x16AVX512(SB), $136-8
+TEXT ·depthwise5x16AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -9732,9 +9732,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise6x16AVX512(args *byte)
+// func depthwise6x16AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise6x16AVX512(SB), $136-8
+TEXT ·depthwise6x16AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -9885,9 +9885,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise7x16AVX512(args *byte)
+// func depthwise7x16AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise7x16AVX512(SB), $136-8
+TEXT ·depthwise7x16AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -10046,9 +10046,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise8x16AVX512(args *byte)
+// func depthwise8x16AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise8x16AVX512(SB), $136-8
+TEXT ·depthwise8x16AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -10215,9 +10215,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise1x32AVX512(args *byte)
+// func depthwise1x32AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise1x32AVX512(SB), $136-8
+TEXT ·depthwise1x32AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -10332,9 +10332,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise2x32AVX512(args *byte)
+// func depthwise2x32AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise2x32AVX512(SB), $136-8
+TEXT ·depthwise2x32AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -10460,9 +10460,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise3x32AVX512(args *byte)
+// func depthwise3x32AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise3x32AVX512(SB), $136-8
+TEXT ·depthwise3x32AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -10599,9 +10599,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise4x32AVX512(args *byte)
+// func depthwise4x32AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise4x32AVX512(SB), $136-8
+TEXT ·depthwise4x32AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -10749,9 +10749,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise5x32AVX512(args *byte)
+// func depthwise5x32AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise5x32AVX512(SB), $136-8
+TEXT ·depthwise5x32AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -10910,9 +10910,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise6x32AVX512(args *byte)
+// func depthwise6x32AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise6x32AVX512(SB), $136-8
+TEXT ·depthwise6x32AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -11082,9 +11082,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise7x32AVX512(args *byte)
+// func depthwise7x32AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise7x32AVX512(SB), $136-8
+TEXT ·depthwise7x32AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -11265,9 +11265,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise8x32AVX512(args *byte)
+// func depthwise8x32AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise8x32AVX512(SB), $136-8
+TEXT ·depthwise8x32AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -11459,9 +11459,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise1x48AVX512(args *byte)
+// func depthwise1x48AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise1x48AVX512(SB), $136-8
+TEXT ·depthwise1x48AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -11580,9 +11580,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise2x48AVX512(args *byte)
+// func depthwise2x48AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise2x48AVX512(SB), $136-8
+TEXT ·depthwise2x48AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -11715,9 +11715,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise3x48AVX512(args *byte)
+// func depthwise3x48AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise3x48AVX512(SB), $136-8
+TEXT ·depthwise3x48AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -11864,9 +11864,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise4x48AVX512(args *byte)
+// func depthwise4x48AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise4x48AVX512(SB), $136-8
+TEXT ·depthwise4x48AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -12027,9 +12027,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise5x48AVX512(args *byte)
+// func depthwise5x48AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise5x48AVX512(SB), $136-8
+TEXT ·depthwise5x48AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -12204,9 +12204,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise6x48AVX512(args *byte)
+// func depthwise6x48AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise6x48AVX512(SB), $136-8
+TEXT ·depthwise6x48AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -12395,9 +12395,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise7x48AVX512(args *byte)
+// func depthwise7x48AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise7x48AVX512(SB), $136-8
+TEXT ·depthwise7x48AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -12600,9 +12600,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise8x48AVX512(args *byte)
+// func depthwise8x48AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise8x48AVX512(SB), $136-8
+TEXT ·depthwise8x48AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -12819,9 +12819,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise1x64AVX512(args *byte)
+// func depthwise1x64AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise1x64AVX512(SB), $136-8
+TEXT ·depthwise1x64AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -12944,9 +12944,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise2x64AVX512(args *byte)
+// func depthwise2x64AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise2x64AVX512(SB), $136-8
+TEXT ·depthwise2x64AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -13086,9 +13086,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise3x64AVX512(args *byte)
+// func depthwise3x64AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise3x64AVX512(SB), $136-8
+TEXT ·depthwise3x64AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -13245,9 +13245,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise4x64AVX512(args *byte)
+// func depthwise4x64AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise4x64AVX512(SB), $136-8
+TEXT ·depthwise4x64AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -13421,9 +13421,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise5x64AVX512(args *byte)
+// func depthwise5x64AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise5x64AVX512(SB), $136-8
+TEXT ·depthwise5x64AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
@@ -13614,9 +13614,9 @@ summed5:
 	VZEROUPPER
 	RET
 
-// func lanewise6x64AVX512(args *byte)
+// func depthwise6x64AVX512(args *byte)
 // Requires: AVX, AVX512F
-TEXT ·lanewise6x64AVX512(SB), $136-8
+TEXT ·depthwise6x64AVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 192(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1

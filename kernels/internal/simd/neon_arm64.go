@@ -6,18 +6,18 @@ package simd
 
 var neon = Set{
 	Name: "neon", Lanes: 4, Vectors: 4, Cache: 512 << 10 / 4,
-	Dense: Tilers{
+	Dense: Microkernels{
 		{dense1x4NEON, dense2x4NEON, dense3x4NEON, dense4x4NEON, dense5x4NEON, dense6x4NEON, dense7x4NEON, dense8x4NEON},
 		{dense1x8NEON, dense2x8NEON, dense3x8NEON, dense4x8NEON, dense5x8NEON, dense6x8NEON, dense7x8NEON, dense8x8NEON},
 		{dense1x12NEON, dense2x12NEON, dense3x12NEON, dense4x12NEON, dense5x12NEON, dense6x12NEON, dense7x12NEON, dense8x12NEON},
 		{dense1x16NEON, dense2x16NEON, dense3x16NEON, dense4x16NEON, dense5x16NEON, dense6x16NEON},
 	},
-	Lanewise: map[int]Tilers{
+	Depthwise: map[int]Microkernels{
 		1: {
-			{lanewise1x4NEON, lanewise2x4NEON, lanewise3x4NEON, lanewise4x4NEON, lanewise5x4NEON, lanewise6x4NEON, lanewise7x4NEON, lanewise8x4NEON},
-			{lanewise1x8NEON, lanewise2x8NEON, lanewise3x8NEON, lanewise4x8NEON, lanewise5x8NEON, lanewise6x8NEON, lanewise7x8NEON, lanewise8x8NEON},
-			{lanewise1x12NEON, lanewise2x12NEON, lanewise3x12NEON, lanewise4x12NEON, lanewise5x12NEON, lanewise6x12NEON, lanewise7x12NEON, lanewise8x12NEON},
-			{lanewise1x16NEON, lanewise2x16NEON, lanewise3x16NEON, lanewise4x16NEON, lanewise5x16NEON, lanewise6x16NEON},
+			{depthwise1x4NEON, depthwise2x4NEON, depthwise3x4NEON, depthwise4x4NEON, depthwise5x4NEON, depthwise6x4NEON, depthwise7x4NEON, depthwise8x4NEON},
+			{depthwise1x8NEON, depthwise2x8NEON, depthwise3x8NEON, depthwise4x8NEON, depthwise5x8NEON, depthwise6x8NEON, depthwise7x8NEON, depthwise8x8NEON},
+			{depthwise1x12NEON, depthwise2x12NEON, depthwise3x12NEON, depthwise4x12NEON, depthwise5x12NEON, depthwise6x12NEON, depthwise7x12NEON, depthwise8x12NEON},
+			{depthwise1x16NEON, depthwise2x16NEON, depthwise3x16NEON, depthwise4x16NEON, depthwise5x16NEON, depthwise6x16NEON},
 		},
 		4: {
 			{groupsOf4Tile1x4NEON, groupsOf4Tile2x4NEON, groupsOf4Tile3x4NEON, groupsOf4Tile4x4NEON, groupsOf4Tile5x4NEON, groupsOf4Tile6x4NEON},
@@ -62,36 +62,36 @@ func dense3x16NEON(args *Tile)
 func dense4x16NEON(args *Tile)
 func dense5x16NEON(args *Tile)
 func dense6x16NEON(args *Tile)
-func lanewise1x4NEON(args *Tile)
-func lanewise2x4NEON(args *Tile)
-func lanewise3x4NEON(args *Tile)
-func lanewise4x4NEON(args *Tile)
-func lanewise5x4NEON(args *Tile)
-func lanewise6x4NEON(args *Tile)
-func lanewise7x4NEON(args *Tile)
-func lanewise8x4NEON(args *Tile)
-func lanewise1x8NEON(args *Tile)
-func lanewise2x8NEON(args *Tile)
-func lanewise3x8NEON(args *Tile)
-func lanewise4x8NEON(args *Tile)
-func lanewise5x8NEON(args *Tile)
-func lanewise6x8NEON(args *Tile)
-func lanewise7x8NEON(args *Tile)
-func lanewise8x8NEON(args *Tile)
-func lanewise1x12NEON(args *Tile)
-func lanewise2x12NEON(args *Tile)
-func lanewise3x12NEON(args *Tile)
-func lanewise4x12NEON(args *Tile)
-func lanewise5x12NEON(args *Tile)
-func lanewise6x12NEON(args *Tile)
-func lanewise7x12NEON(args *Tile)
-func lanewise8x12NEON(args *Tile)
-func lanewise1x16NEON(args *Tile)
-func lanewise2x16NEON(args *Tile)
-func lanewise3x16NEON(args *Tile)
-func lanewise4x16NEON(args *Tile)
-func lanewise5x16NEON(args *Tile)
-func lanewise6x16NEON(args *Tile)
+func depthwise1x4NEON(args *Tile)
+func depthwise2x4NEON(args *Tile)
+func depthwise3x4NEON(args *Tile)
+func depthwise4x4NEON(args *Tile)
+func depthwise5x4NEON(args *Tile)
+func depthwise6x4NEON(args *Tile)
+func depthwise7x4NEON(args *Tile)
+func depthwise8x4NEON(args *Tile)
+func depthwise1x8NEON(args *Tile)
+func depthwise2x8NEON(args *Tile)
+func depthwise3x8NEON(args *Tile)
+func depthwise4x8NEON(args *Tile)
+func depthwise5x8NEON(args *Tile)
+func depthwise6x8NEON(args *Tile)
+func depthwise7x8NEON(args *Tile)
+func depthwise8x8NEON(args *Tile)
+func depthwise1x12NEON(args *Tile)
+func depthwise2x12NEON(args *Tile)
+func depthwise3x12NEON(args *Tile)
+func depthwise4x12NEON(args *Tile)
+func depthwise5x12NEON(args *Tile)
+func depthwise6x12NEON(args *Tile)
+func depthwise7x12NEON(args *Tile)
+func depthwise8x12NEON(args *Tile)
+func depthwise1x16NEON(args *Tile)
+func depthwise2x16NEON(args *Tile)
+func depthwise3x16NEON(args *Tile)
+func depthwise4x16NEON(args *Tile)
+func depthwise5x16NEON(args *Tile)
+func depthwise6x16NEON(args *Tile)
 func groupsOf4Tile1x4NEON(args *Tile)
 func groupsOf4Tile2x4NEON(args *Tile)
 func groupsOf4Tile3x4NEON(args *Tile)

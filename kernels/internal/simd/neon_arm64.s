@@ -9907,7 +9907,7 @@ tailDone2:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise1x4NEON(SB), $136-8
+TEXT ·depthwise1x4NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -10069,7 +10069,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise2x4NEON(SB), $136-8
+TEXT ·depthwise2x4NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -10269,7 +10269,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise3x4NEON(SB), $136-8
+TEXT ·depthwise3x4NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -10507,7 +10507,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise4x4NEON(SB), $136-8
+TEXT ·depthwise4x4NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -10783,7 +10783,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise5x4NEON(SB), $136-8
+TEXT ·depthwise5x4NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -11097,7 +11097,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise6x4NEON(SB), $136-8
+TEXT ·depthwise6x4NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -11449,7 +11449,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise7x4NEON(SB), $136-8
+TEXT ·depthwise7x4NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -11839,7 +11839,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise8x4NEON(SB), $136-8
+TEXT ·depthwise8x4NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -12267,7 +12267,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise1x8NEON(SB), $136-8
+TEXT ·depthwise1x8NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -12445,7 +12445,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise2x8NEON(SB), $136-8
+TEXT ·depthwise2x8NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -12675,7 +12675,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise3x8NEON(SB), $136-8
+TEXT ·depthwise3x8NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -12957,7 +12957,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise4x8NEON(SB), $136-8
+TEXT ·depthwise4x8NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -13291,7 +13291,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise5x8NEON(SB), $136-8
+TEXT ·depthwise5x8NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -13677,7 +13677,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise6x8NEON(SB), $136-8
+TEXT ·depthwise6x8NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -14115,7 +14115,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise7x8NEON(SB), $136-8
+TEXT ·depthwise7x8NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -14605,7 +14605,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise8x8NEON(SB), $136-8
+TEXT ·depthwise8x8NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -15147,7 +15147,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise1x12NEON(SB), $136-8
+TEXT ·depthwise1x12NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -15341,7 +15341,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise2x12NEON(SB), $136-8
+TEXT ·depthwise2x12NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -15601,7 +15601,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise3x12NEON(SB), $136-8
+TEXT ·depthwise3x12NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -15927,7 +15927,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise4x12NEON(SB), $136-8
+TEXT ·depthwise4x12NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -16319,7 +16319,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise5x12NEON(SB), $136-8
+TEXT ·depthwise5x12NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -16777,7 +16777,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise6x12NEON(SB), $136-8
+TEXT ·depthwise6x12NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -17301,7 +17301,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise7x12NEON(SB), $136-8
+TEXT ·depthwise7x12NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -17891,7 +17891,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise8x12NEON(SB), $136-8
+TEXT ·depthwise8x12NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -18547,7 +18547,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise1x16NEON(SB), $136-8
+TEXT ·depthwise1x16NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -18757,7 +18757,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise2x16NEON(SB), $136-8
+TEXT ·depthwise2x16NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -19047,7 +19047,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise3x16NEON(SB), $136-8
+TEXT ·depthwise3x16NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -19417,7 +19417,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise4x16NEON(SB), $136-8
+TEXT ·depthwise4x16NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -19867,7 +19867,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise5x16NEON(SB), $136-8
+TEXT ·depthwise5x16NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5
@@ -20397,7 +20397,7 @@ tailDone3:
 	MOVD R5, 240(R0)
 	RET
 
-TEXT ·lanewise6x16NEON(SB), $136-8
+TEXT ·depthwise6x16NEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 192(R0), R17
 	MOVD 240(R0), R5

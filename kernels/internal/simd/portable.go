@@ -5,8 +5,8 @@ const portableLanes = 8
 // The portable tile is one vector, which eight scalar registers hold.
 var portable = Set{
 	Name: "portable", Lanes: portableLanes, Vectors: 1, Cache: 512 << 10 / 4,
-	Dense:    Tilers{{func(t *Tile) { t.multiply(t.dense) }}},
-	Lanewise: map[int]Tilers{1: portableLanewise(1), 4: portableLanewise(4)},
+	Dense:     Microkernels{{func(t *Tile) { t.multiply(t.dense) }}},
+	Depthwise: map[int]Microkernels{1: portableDepthwise(1), 4: portableDepthwise(4)},
 	Unfold: [2]func(*Unfold){
 		func(u *Unfold) { u.Portable(portableLanes, 1) },
 		func(u *Unfold) { u.Portable(portableLanes, 2) },
@@ -50,8 +50,8 @@ func (t *Tile) dense(sum vector, a, b int) vector {
 	return vector{s0, s1, s2, s3, s4, s5, s6, s7}
 }
 
-func portableLanewise(group int) Tilers {
-	return Tilers{{func(t *Tile) {
+func portableDepthwise(group int) Microkernels {
+	return Microkernels{{func(t *Tile) {
 		t.multiply(func(sum vector, a, b int) vector {
 			for k := range group {
 				w := (*vector)(t.B[b+k*portableLanes:])
@@ -62,19 +62,6 @@ func portableLanewise(group int) Tilers {
 			return sum
 		})
 	}}}
-}
-
-// Portable unfolds at any stride. Unlike the assembly it stops at the end of
-// Src, so it also serves for the pieces that would read past it.
-func (u *Unfold) Portable(lanes, stride int) {
-	for i, from := range u.Rows {
-		for _, p := range u.Pieces {
-			dst, src := u.Dst[i*u.DstRow+p.Dst:][:lanes], u.Src[from+p.Src:]
-			for x := 0; x < lanes && x*stride < len(src); x++ {
-				dst[x] = src[x*stride]
-			}
-		}
-	}
 }
 
 func portableTransforms(m int) Transforms {

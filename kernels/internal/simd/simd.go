@@ -21,15 +21,15 @@ type Set struct {
 	// on processors with this instruction set.
 	Cache int
 
-	Dense       Tilers
-	Lanewise    map[int]Tilers   // by the lanes in a group; 1 is always there
-	Unfold      [2]func(*Unfold) // by stride, less 1
-	Transposers []Transposer     // tallest first
+	Dense       Microkernels
+	Depthwise   map[int]Microkernels // by the lanes in a group; 1 is always there
+	Unfold      [2]func(*Unfold)     // by stride, less 1
+	Transposers []Transposer         // tallest first
 	Winograd    map[int]Transforms
 }
 
-// Tilers holds a multiplying kernel for each tile: [vectors-1][rows-1].
-type Tilers [][]func(*Tile)
+// Microkernels holds a multiplying kernel for each tile: [vectors-1][rows-1].
+type Microkernels [][]func(*Tile)
 
 // Transposer transposes blocks of Rows by 4 elements.
 type Transposer struct {

@@ -12,7 +12,7 @@ const (
 type tile struct {
 	*kernel
 	rows, vectors, unroll int
-	// group is 0 for a dense kernel. In a lanewise one it is the lanes that mix.
+	// group is 0 for a dense kernel. In a depthwise one it is the lanes that mix.
 	group int
 
 	row   []gpr // the start of each row in A
@@ -155,7 +155,7 @@ func (t *tile) accumulate() {
 		case 0:
 			t.stepping("Inner", func(position) { t.depth() })
 		case 1:
-			t.eachTap(t.lanewiseTap)
+			t.eachTap(t.depthwiseTap)
 		default:
 			t.eachTap(t.groupedTap)
 		}

@@ -1,6 +1,6 @@
 package main
 
-// eachTap emits the inner loop of a lanewise kernel.
+// eachTap emits the inner loop of a depthwise kernel.
 func (t *tile) eachTap(tap func(last access)) {
 	t.get(t.count, t.field("Inner.Count"))
 	t.withTail(t.field("Tail"), afterLocals, func(last access) {
@@ -11,7 +11,7 @@ func (t *tile) eachTap(tap func(last access)) {
 	})
 }
 
-func (t *tile) lanewiseTap(last access) {
+func (t *tile) depthwiseTap(last access) {
 	t.loadWeights(0)
 	for r, row := range t.row {
 		for v := range t.vectors {
