@@ -39,7 +39,7 @@ func decide(t *testing.T, c *convtune.Client, shape string, options ...convtune.
 }
 
 func TestClientDecidesWithTheServerDown(t *testing.T) {
-	s := servertest.Start(t, server.Config{Store: servertest.Store(t), Token: "sesame"})
+	s := servertest.Start(t, server.Config{Store: servertest.Store(t).Path(), Token: "sesame"})
 	c := newClient(t, convtune.ClientConfig{URL: s.URL + "/", Token: "sesame", Refresh: 10 * time.Millisecond})
 	s.Stop()
 	servertest.Eventually(t, "a failed refresh", func() bool { return c.Err() != nil })
@@ -83,7 +83,7 @@ func (l *flakyLink) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func TestClientRefreshes(t *testing.T) {
 	st := servertest.Store(t)
-	s := servertest.Start(t, server.Config{Store: st})
+	s := servertest.Start(t, server.Config{Store: st.Path()})
 	link := &flakyLink{}
 	link.fault.Store("gateway")
 	c := newClient(t, convtune.ClientConfig{URL: s.URL, Profile: servertest.Profile, Refresh: 10 * time.Millisecond, HTTPClient: &http.Client{Transport: link}})
@@ -114,7 +114,7 @@ func TestClientRefreshes(t *testing.T) {
 func TestClientSelectsAProfile(t *testing.T) {
 	st := servertest.Store(t)
 	servertest.AddProfile(t, st, profile.Profile{Name: "last", Machine: machine.This(), Settings: profile.Settings{Layout: conv.NHWC}}, "native", "blocked")
-	c := newClient(t, convtune.ClientConfig{URL: servertest.Start(t, server.Config{Store: st}).URL})
+	c := newClient(t, convtune.ClientConfig{URL: servertest.Start(t, server.Config{Store: st.Path()}).URL})
 	for layout, want := range map[conv.Layout]string{conv.NCHW: "blocked", conv.NHWC: "native"} {
 		if layer, err := zeroConv(t, servertest.Unseen, convtune.WithClient(c), convtune.WithLayout(layout)); err != nil || layer.Backend() != want {
 			t.Errorf("%v: got %+v, %v; want %s", layout, layer, err, want)
@@ -123,7 +123,7 @@ func TestClientSelectsAProfile(t *testing.T) {
 	if got := decide(t, c, servertest.Unseen); got != "last model native" {
 		t.Errorf("with no options: got %s", got)
 	}
-	c = newClient(t, convtune.ClientConfig{URL: servertest.Start(t, server.Config{Store: st, Profile: servertest.Profile}).URL})
+	c = newClient(t, convtune.ClientConfig{URL: servertest.Start(t, server.Config{Store: st.Path(), Profile: servertest.Profile}).URL})
 	if got := decide(t, c, servertest.Measured); got != "here measured native" {
 		t.Errorf("from a server with a profile: got %s", got)
 	}
@@ -132,7 +132,7 @@ func TestClientSelectsAProfile(t *testing.T) {
 func TestNewConvTakesNoOtherDTypesProfile(t *testing.T) {
 	st := store.New(filepath.Join(t.TempDir(), "convtune.db"))
 	servertest.AddProfile(t, st, profile.Profile{Name: "half", Settings: profile.Settings{DType: "float16"}}, "cudnn")
-	url := servertest.Start(t, server.Config{Store: st}).URL
+	url := servertest.Start(t, server.Config{Store: st.Path()}).URL
 	if _, err := zeroConv(t, servertest.Unseen, convtune.WithClient(newClient(t, convtune.ClientConfig{URL: url}))); err != nil {
 		t.Errorf("the embedded model should answer: %v", err)
 	}
@@ -143,7 +143,7 @@ func TestNewConvTakesNoOtherDTypesProfile(t *testing.T) {
 }
 
 func TestClientMistakesAreErrors(t *testing.T) {
-	url := servertest.Start(t, server.Config{Store: servertest.Store(t), Token: "sesame"}).URL
+	url := servertest.Start(t, server.Config{Store: servertest.Store(t).Path(), Token: "sesame"}).URL
 	for want, config := range map[string]convtune.ClientConfig{
 		"URL must be":     {URL: strings.TrimPrefix(url, "http://")},
 		"token":           {URL: url, Token: "barley"},

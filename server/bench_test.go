@@ -125,7 +125,7 @@ func BenchmarkLoopback(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			var n atomic.Int64
 			next := func() conv.Shape { return nthShape(n.Add(1) % period) }
-			s := servertest.Start(b, server.Config{Store: realStore(b, 0)})
+			s := servertest.Start(b, server.Config{Store: realStore(b, 0).Path()})
 			_, size := load(b, s.URL, round, next) // fills the cache
 			e, body := echo.New(), bytes.Repeat([]byte(" "), size)
 			e.GET("/dispatch", func(c echo.Context) error { return c.JSONBlob(http.StatusOK, body) })
@@ -151,7 +151,7 @@ func BenchmarkLoopback(b *testing.B) {
 func BenchmarkMillionShapes(b *testing.B) {
 	for b.Loop() {
 		st := realStore(b, 0)
-		s := servertest.Start(b, server.Config{Store: st})
+		s := servertest.Start(b, server.Config{Store: st.Path()})
 		var n atomic.Int64
 		for quarter := 1; quarter <= 4; quarter++ {
 			load(b, s.URL, scaled(250_000), func() conv.Shape { return nthShape(n.Add(1)) })
@@ -174,7 +174,7 @@ func BenchmarkMillionShapes(b *testing.B) {
 func BenchmarkStart(b *testing.B) {
 	path := realStore(b, int64(scaled(500_000))).Path()
 	for b.Loop() {
-		s := servertest.Start(b, server.Config{Store: store.New(path)})
+		s := servertest.Start(b, server.Config{Store: path})
 		load(b, s.URL, connections, func() conv.Shape { return nthShape(1) })
 		s.Stop()
 	}

@@ -95,7 +95,7 @@ func TestSettingsSelectAProfile(t *testing.T) {
 			}
 		}
 	}
-	if d := startWith(t, server.Config{Store: st, Profile: "here"}).dispatch(unseen); d.Profile != "here" {
+	if d := startWith(t, server.Config{Store: st.Path(), Profile: "here"}).dispatch(unseen); d.Profile != "here" {
 		t.Errorf("a server for profile here answers from %s", d.Profile)
 	}
 }

@@ -21,7 +21,7 @@ type service struct {
 
 func start(t *testing.T, st *store.Store) service {
 	t.Helper()
-	return startWith(t, server.Config{Store: store.New(st.Path())})
+	return startWith(t, server.Config{Store: st.Path()})
 }
 
 func startWith(t *testing.T, config server.Config) service {

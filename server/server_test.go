@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/server"
 )
 
@@ -50,7 +53,7 @@ func TestCacheIsSavedWhileServing(t *testing.T) {
 
 func TestCacheIsBoundedAndKeepsWhatIsWanted(t *testing.T) {
 	st := servertest.Store(t)
-	s := startWith(t, server.Config{Store: st, CacheSize: 16})
+	s := startWith(t, server.Config{Store: st.Path()}.WithCacheSize(16))
 	s.dispatch(unseen)
 	for i := range 200 {
 		if i%10 == 0 && !s.dispatch(unseen).Cached {
@@ -109,7 +112,7 @@ func TestAStoreThatFailsDoesNotStopTheAnswers(t *testing.T) {
 	t.Parallel()
 	st := servertest.Store(t)
 	warnings := make(chan string, 100)
-	s := startWith(t, server.Config{Store: st, Warn: func(text string) { warnings <- text }})
+	s := startWith(t, server.Config{Store: st.Path(), Warn: func(text string) { warnings <- text }})
 	good, bad := st.Path()+".good", st.Path()+".bad"
 	rubbish := bytes.Repeat([]byte("rubbish "), 4096)
 	if err := errors.Join(os.Link(st.Path(), good), os.WriteFile(bad, rubbish, 0o600), os.Rename(bad, st.Path())); err != nil {
@@ -123,7 +126,7 @@ func TestAStoreThatFailsDoesNotStopTheAnswers(t *testing.T) {
 	if now, _ := os.ReadFile(st.Path()); !bytes.Equal(now, rubbish) {
 		t.Error("the foreign file was written to")
 	}
-	if _, err := server.New(server.Config{Store: store.New(st.Path())}); !errors.Is(err, store.ErrForeign) {
+	if _, err := server.New(server.Config{Store: st.Path()}); !errors.Is(err, store.ErrForeign) {
 		t.Errorf("starting on a foreign file gives %v", err)
 	}
 
@@ -137,7 +140,7 @@ func TestAStoreThatFailsDoesNotStopTheAnswers(t *testing.T) {
 }
 
 func TestToken(t *testing.T) {
-	s := startWith(t, server.Config{Store: servertest.Store(t), Token: "sesame"})
+	s := startWith(t, server.Config{Store: servertest.Store(t).Path(), Token: "sesame"})
 	for _, path := range []string{"/", "/dispatch", "/model", "/export", "/snapshot", "/profiles", "/metrics", "/openapi.json"} {
 		decode[failure](t, s.do("GET "+path, ""), http.StatusUnauthorized)
 	}
@@ -151,5 +154,39 @@ func TestToken(t *testing.T) {
 	}
 	if got := s.do("GET /healthz", "").status; got != http.StatusOK {
 		t.Errorf("/healthz without a token: status %d", got)
+	}
+}
+
+func TestMountedBelowAPath(t *testing.T) {
+	for _, prefix := range []string{"/tools/convtune", "/tools/convtune/"} {
+		st := servertest.Store(t)
+		handler := testutil.Must(server.New(server.Config{Store: st.Path()}))
+		mux := http.NewServeMux()
+		mux.Handle("/tools/convtune/", http.StripPrefix(prefix, handler))
+		host := httptest.NewServer(mux)
+		s := service{servertest.Running{URL: host.URL + "/tools/convtune"}, t}
+
+		servertest.Update(t, st, func(tx *store.Tx) error { return tx.Pin(here, servertest.Shape(t, unseen), "native") })
+		servertest.Eventually(t, "the pin", func() bool { return s.dispatch(unseen).Source == resolve.Pinned })
+		page := s.do("GET /?shape="+unseen, "")
+		if page.status != http.StatusOK || !strings.Contains(page.body, "<form") {
+			t.Errorf("%s: the page has status %d, or no form", prefix, page.status)
+		}
+		if link := regexp.MustCompile(`(href|src|action)="/[^"]*`).FindString(page.body); link != "" {
+			t.Errorf("%s leads out of the prefix", link)
+		}
+		host.Close()
+		if err := errors.Join(handler.Close(), handler.Close()); err != nil {
+			t.Fatal(err)
+		}
+		if !start(t, st).dispatch(unseen).Cached {
+			t.Errorf("%s: Close did not save the decision", prefix)
+		}
+	}
+}
+
+func TestNewNeedsAStore(t *testing.T) {
+	if _, err := server.New(server.Config{}); err == nil || !strings.Contains(err.Error(), "Config.Store") {
+		t.Errorf("got %v", err)
 	}
 }

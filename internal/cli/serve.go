@@ -79,10 +79,15 @@ func (a *app) serve(cmd *cobra.Command, f *serveFlags) error {
 	if err != nil {
 		return err
 	}
-	s, err := server.New(server.Config{Store: a.store(), Profile: a.profile, Token: token, Warn: refinement.Warn})
+	s, err := server.New(server.Config{Store: a.store().Path(), Profile: a.profile, Token: token, Warn: refinement.Warn})
 	if err != nil {
 		return err
 	}
+	defer func() {
+		if err := s.Close(); err != nil {
+			refinement.Warn(err.Error())
+		}
+	}()
 	l, err := net.Listen("tcp", f.listen)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)

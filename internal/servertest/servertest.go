@@ -3,6 +3,7 @@ package servertest
 
 import (
 	"context"
+	"errors"
 	"net"
 	"path/filepath"
 	"slices"
@@ -112,7 +113,7 @@ func Start(t testing.TB, config server.Config) Running {
 	go func() { done <- s.Serve(ctx, l) }()
 	stop := sync.OnceFunc(func() {
 		cancel()
-		if err := <-done; err != nil {
+		if err := errors.Join(<-done, s.Close()); err != nil {
 			t.Error(err)
 		}
 	})

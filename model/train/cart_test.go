@@ -36,13 +36,13 @@ func serve(t *testing.T, m *model.Model) func(path string) []byte {
 		}
 		return tx.SetModel("cart", m)
 	}))
-	s, err := server.New(server.Config{Store: st, Profile: "cart"})
+	s, err := server.New(server.Config{Store: st.Path(), Profile: "cart"})
 	check(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	done := make(chan error)
 	go func() { done <- s.Serve(t.Context(), listener) }()
-	t.Cleanup(func() { check(t, <-done) })
+	t.Cleanup(func() { check(t, <-done); check(t, s.Close()) })
 	return func(path string) []byte {
 		reply, err := http.Get("http://" + listener.Addr().String() + path)
 		check(t, err)
