@@ -110,7 +110,7 @@ func trial(ctx context.Context, jobs []measure.Job, agents int, open opener, lim
 	defer stop()
 	working, limited := errgroup.WithContext(limited)
 	for i, conn := range conns[1:] {
-		agent := fleet.Agent{Name: fmt.Sprint(i), Machine: machine.This(), Once: true, Note: func(string) {}}
+		agent := fleet.Agent{Name: fmt.Sprint(i), Once: true, Note: func(string) {}}
 		agent.Open = func(ctx context.Context, _ fleet.Order) (fleet.Pool, error) { return open(ctx, st.Path()) }
 		working.Go(func() error { return agent.Run(limited, conn) })
 	}
@@ -146,6 +146,7 @@ func simulatedRig(context.Context, string) (fleet.Pool, error) {
 type instant []profile.Backend
 
 func (r instant) Backends() []profile.Backend { return r }
+func (r instant) Machine() profile.Machine    { return machine.This() }
 func (r instant) Instances() int              { return 1 }
 func (r instant) Warnings() []string          { return nil }
 func (r instant) Close()                      {}

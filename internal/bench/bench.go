@@ -11,7 +11,6 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/profile"
@@ -22,6 +21,7 @@ type Pool interface {
 	Backends() []profile.Backend
 	Settings() profile.Settings
 	Instances() int
+	Machine() profile.Machine
 	Measure(context.Context, conv.Shape, measure.Effort) (profile.Sample, error)
 	MeasureTogether(context.Context, conv.Shape, measure.Effort) ([]profile.Sample, error)
 }
@@ -38,7 +38,7 @@ type Bench struct {
 // as an interrupt, it still returns the layers that it finished.
 func (b Bench) Run(ctx context.Context, lists [][]profile.Layer) (*Result, error) {
 	r := &Result{
-		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: machine.This(),
+		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: b.Pool.Machine(),
 		System:   System{OS: runtime.GOOS, CPUs: runtime.NumCPU(), Go: runtime.Version()},
 		Settings: b.Pool.Settings(), Instances: b.Pool.Instances(), Backends: b.Pool.Backends(),
 		Profile: b.Resolver.Profile.Name, Networks: []Network{}, Warnings: []string{},

@@ -25,6 +25,7 @@ var backends = []profile.Backend{{Name: "all"}, {Name: "small"}}
 
 func (*fakeRig) Backends() []profile.Backend { return backends }
 func (*fakeRig) Settings() profile.Settings  { return profile.Settings{Threads: 1} }
+func (r *fakeRig) Machine() profile.Machine  { return profile.Machine{CPU: "fake"} }
 func (r *fakeRig) Instances() int            { return r.instances }
 
 func (r *fakeRig) Measure(ctx context.Context, s conv.Shape, e measure.Effort) (profile.Sample, error) {

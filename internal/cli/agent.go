@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/internal/fleet"
-	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/measure"
 )
 
@@ -52,7 +51,6 @@ say which programs run.`,
 				host, _ := os.Hostname()
 				agent.Name = fmt.Sprintf("%s-%d", host, os.Getpid())
 			}
-			agent.Machine = machine.This()
 			agent.Open = func(ctx context.Context, order fleet.Order) (fleet.Pool, error) {
 				config.Backends, config.Settings = order.Backends, order.Settings
 				return measure.Open(ctx, config)

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/torch"
 	"github.com/convtune/convtune/profile"
@@ -56,7 +57,7 @@ func (m *measureFlags) config(a *app) (c measure.Config, err error) {
 		return c, usagef("--timeout is %v, but must be positive", m.timeout)
 	}
 	if m.cores != "" {
-		if c.Cores, err = measure.ParseCores(m.cores); err != nil {
+		if c.Cores, err = machine.ParseCores(m.cores); err != nil {
 			return c, usagef("--cores: %w", err)
 		}
 	}

@@ -18,16 +18,18 @@ import (
 
 // partialRig invents times on which one backend always wins.
 type partialRig struct {
-	winner string
-	begin  func()
+	machine profile.Machine
+	winner  string
+	begin   func()
 }
 
 func (partialRig) Backends() []profile.Backend {
 	return []profile.Backend{{Name: "blocked"}, {Name: "native"}}
 }
-func (partialRig) Instances() int     { return 1 }
-func (partialRig) Warnings() []string { return nil }
-func (partialRig) Close()             {}
+func (r partialRig) Machine() profile.Machine { return r.machine }
+func (partialRig) Instances() int             { return 1 }
+func (partialRig) Warnings() []string         { return nil }
+func (partialRig) Close()                     {}
 
 func (r partialRig) Do(_ context.Context, job measure.Job) (profile.Sample, error) {
 	r.begin()
@@ -49,8 +51,8 @@ func TestOneServerAnswersForEachKindOfAFleet(t *testing.T) {
 		}
 		t.Cleanup(conn.Close)
 		begun.Add(1)
-		rig := partialRig{winner, sync.OnceFunc(func() { begun.Done(); begun.Wait() })}
-		agent := fleet.Agent{Name: winner, Machine: m, Once: true, Note: func(string) {}}
+		rig := partialRig{m, winner, sync.OnceFunc(func() { begun.Done(); begun.Wait() })}
+		agent := fleet.Agent{Name: winner, Once: true, Note: func(string) {}}
 		agent.Open = func(context.Context, fleet.Order) (fleet.Pool, error) { return rig, nil }
 		go func() { _ = agent.Run(f.ctx, conn) }() // a failure shows in the coordinator
 	}

@@ -12,6 +12,7 @@ import (
 
 // Pool measures shapes on this machine, as a [measure.Pool] does.
 type Pool interface {
+	Machine() profile.Machine
 	// Backends are sorted by name.
 	Backends() []profile.Backend
 	// Instances is the number of goroutines that may call Do at once.
@@ -25,11 +26,10 @@ type Pool interface {
 
 // Agent measures shapes for one coordinator after another.
 type Agent struct {
-	Name    string
-	Machine profile.Machine
-	Open    func(context.Context, Order) (Pool, error)
-	Once    bool // stop when the first run is over
-	Note    func(string)
+	Name string
+	Open func(context.Context, Order) (Pool, error)
+	Once bool // stop when the first run is over
+	Note func(string)
 }
 
 // Run works until ctx ends, and hands back what it has not measured by then.

@@ -235,7 +235,7 @@ func TestAgentThatCannotMeasureSaysWhy(t *testing.T) {
 func TestAgentServesRunAfterRun(t *testing.T) {
 	h := newHarness(t, 5, "")
 	h.start(func(ctx context.Context, p *process) error {
-		return Agent{Name: "daemon", Machine: zen.Machine, Note: func(string) {}, Open: func(context.Context, Order) (Pool, error) {
+		return Agent{Name: "daemon", Note: func(string) {}, Open: func(context.Context, Order) (Pool, error) {
 			return fakeRig{zen, 1, func(context.Context, measure.Job) error { return nil }}, nil
 		}}.Run(ctx, p.conn)
 	})

@@ -100,6 +100,7 @@ type fakeRig struct {
 	before    func(context.Context, measure.Job) error
 }
 
+func (r fakeRig) Machine() profile.Machine    { return r.kind.Machine }
 func (r fakeRig) Backends() []profile.Backend { return r.kind.Backends }
 func (r fakeRig) Instances() int              { return r.instances }
 func (r fakeRig) Warnings() []string          { return nil }
@@ -123,7 +124,7 @@ func (h *harness) startAgent(name string, k kind, instances int, hook hook) *pro
 			return hook(ctx, p, job.Shape.C)
 		}}
 		open := func(context.Context, Order) (Pool, error) { return rig, nil }
-		return Agent{Name: name, Machine: k.Machine, Open: open, Once: true, Note: func(string) {}}.Run(ctx, p.conn)
+		return Agent{Name: name, Open: open, Once: true, Note: func(string) {}}.Run(ctx, p.conn)
 	})
 }
 

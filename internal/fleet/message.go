@@ -96,7 +96,7 @@ type kind struct {
 func (k kind) queue(runID string) string { return digest(runID, k) }
 
 func (k kind) check() error {
-	texts := append([]string{k.Machine.CPU, k.Machine.Arch}, k.Machine.ISA...)
+	texts := append([]string{k.Machine.CPU, k.Machine.Core, k.Machine.Arch}, k.Machine.ISA...)
 	var names []string
 	for _, b := range k.Backends {
 		if len(names) > 0 && b.Name <= names[len(names)-1] {

@@ -47,7 +47,7 @@ func (s *shift) work(ctx context.Context) (err error) {
 			s.warn(doubt)
 		}
 	}()
-	s.kind = kind{s.agent.Machine, s.rig.Backends()}
+	s.kind = kind{s.rig.Machine(), s.rig.Backends()}
 	if err := s.kind.check(); err != nil {
 		return fmt.Errorf("describing this machine: %w", err)
 	}

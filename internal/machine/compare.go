@@ -20,7 +20,7 @@ func Same(a, b profile.Machine) bool {
 	if (a.Core == "") != (b.Core == "") {
 		return true
 	}
-	return a.Core == b.Core && a.L1 == b.L1 && a.L2 == b.L2 && a.L3 == b.L3
+	return coreName(a.Core) == coreName(b.Core) && a.L1 == b.L1 && a.L2 == b.L2 && a.L3 == b.L3
 }
 
 // minDistance sets apart machines that differ in nothing that Distance weighs.

@@ -3,6 +3,7 @@ package machine
 
 import (
 	"cmp"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -23,15 +24,20 @@ var vectorSets = []cpuid.FeatureID{
 	cpuid.AMXTILE, cpuid.ASIMD, cpuid.SVE,
 }
 
-// This returns the machine that the process runs on.
-func This() profile.Machine { return detected() }
+// This returns the machine that the process runs on. If that has several kinds
+// of core, it describes the fastest that the process may use.
+func This() profile.Machine { return this() }
 
-var detected = sync.OnceValue(func() profile.Machine {
-	cpu := cpuid.CPU
+var this = sync.OnceValue(func() profile.Machine { return Allowed()[0].Machine })
+
+// Allowed returns the CPUs that the process may use.
+func Allowed() Topology { return readTopology(os.DirFS("/sys"), fromCPUID(cpuid.CPU), allowedCPUs()) }
+
+// fromCPUID describes the core that the process started on.
+func fromCPUID(cpu cpuid.CPUInfo) profile.Machine {
 	m := profile.Machine{
-		CPU:  strings.Join(strings.Fields(cpu.BrandName), " "),
+		CPU:  cmp.Or(strings.Join(strings.Fields(cpu.BrandName), " "), runtime.GOARCH),
 		Arch: runtime.GOARCH,
-		L1:   max(cpu.Cache.L1D, 0), L2: max(cpu.Cache.L2, 0), L3: max(cpu.Cache.L3, 0),
 	}
 	for _, set := range vectorSets {
 		if cpu.Has(set) {
@@ -39,6 +45,14 @@ var detected = sync.OnceValue(func() profile.Machine {
 		}
 	}
 	slices.Sort(m.ISA)
-	m.CPU = cmp.Or(m.CPU, runtime.GOARCH)
+
+	switch {
+	case cpu.Has(cpuid.ARMCPUID): // Model is then the low half of MIDR
+		m.Core = armCore(armVendors[cpu.VendorID]<<24 | uint64(cpu.Model))
+	case cpu.Has(cpuid.HYBRID_CPU): // the caches would be those of a core picked by chance
+		m.Core = "hybrid"
+	default:
+		m.L1, m.L2, m.L3 = max(cpu.Cache.L1D, 0), max(cpu.Cache.L2, 0), max(cpu.Cache.L3, 0)
+	}
 	return m
-})
+}

@@ -1,9 +1,12 @@
 package machine
 
 import (
+	"reflect"
 	"runtime"
 	"slices"
 	"testing"
+
+	"github.com/klauspost/cpuid/v2"
 
 	"github.com/convtune/convtune/profile"
 )
@@ -50,6 +53,7 @@ func TestSame(t *testing.T) {
 		{"equal", arm("Cortex-A53", 1), arm("Cortex-A53", 1), true},
 		{"two Arm cores", arm("Cortex-A53", 0), arm("Cortex-A72", 0), false},
 		{"one core with other caches", arm("Cortex-A72", 1<<20), arm("Cortex-A72", 2<<20), false},
+		{"a part before it had a name", arm("Arm 0xd08", 0), arm("Cortex-A72", 0), true},
 		{"Arm without its core", arm("", 0), arm("Cortex-A72", 1<<20), true},
 		{"Arm without its core or SVE", arm("", 0), withSVE, false},
 		{"P-core and E-core", intel("i7", "P-core", 1), intel("i7", "E-core", 1), false},
@@ -62,5 +66,30 @@ func TestSame(t *testing.T) {
 		if Same(tt.a, tt.b) != tt.want || Same(tt.b, tt.a) != tt.want || (Distance(tt.a, tt.b) == 0) != tt.want {
 			t.Errorf("%s: Same = %t at a distance of %v, want %t", tt.name, Same(tt.a, tt.b), Distance(tt.a, tt.b), tt.want)
 		}
+	}
+}
+
+func TestArmCore(t *testing.T) {
+	for midr, want := range map[uint64]string{
+		0x414fd0c1: "Neoverse-N1",
+		0x461f0010: "A64FX",
+		0x610f0230: "Apple 0x023",
+		0x090f1230: "0x09 0x123",
+	} {
+		if got := armCore(midr); got != want {
+			t.Errorf("MIDR %#x is %q, want %q", midr, got, want)
+		}
+	}
+}
+
+func TestHybridCPUIDGivesNoCaches(t *testing.T) {
+	cpu := cpuid.CPUInfo{BrandName: " Core  i7 "}
+	cpu.Cache.L1D, cpu.Cache.L2, cpu.Cache.L3 = 1, 2, -1
+	if got, want := fromCPUID(cpu), (profile.Machine{CPU: "Core i7", Arch: runtime.GOARCH, L1: 1, L2: 2}); !reflect.DeepEqual(got, want) {
+		t.Errorf("an ordinary CPU is %+v, want %+v", got, want)
+	}
+	cpu.Enable(cpuid.HYBRID_CPU)
+	if got, want := fromCPUID(cpu), (profile.Machine{CPU: "Core i7", Core: "hybrid", Arch: runtime.GOARCH}); !reflect.DeepEqual(got, want) {
+		t.Errorf("a hybrid CPU is %+v, want %+v", got, want)
 	}
 }

@@ -8,74 +8,56 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/gofrs/flock"
+
+	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/profile"
 )
 
 // ErrNoCore is wrapped by the error for cores that other runs hold.
 var ErrNoCore = errors.New("no core is free")
 
-// maxCPU bounds the numbers in a CPU list, and so its length.
-const maxCPU = 1<<16 - 1
-
-// ParseCores reads a list of CPUs such as "0,2,4-7".
-func ParseCores(list string) ([]int, error) {
-	var cpus []int
-	for item := range strings.SplitSeq(list, ",") {
-		from, to, isRange := strings.Cut(strings.TrimSpace(item), "-")
-		if !isRange {
-			to = from
-		}
-		first, errFirst := strconv.Atoi(from)
-		last, errLast := strconv.Atoi(to)
-		if errFirst != nil || errLast != nil || first > last || last > maxCPU || len(cpus) > maxCPU {
-			return nil, fmt.Errorf("%.20q is not a CPU number or a range such as 4-7", item)
-		}
-		for cpu := first; cpu <= last; cpu++ {
-			cpus = append(cpus, cpu)
-		}
-	}
-	slices.Sort(cpus)
-	return slices.Compact(cpus), nil
-}
-
-// topology maps each CPU that this process may use to its physical core, which
-// is named after the lowest-numbered of its sibling CPUs.
-type topology map[int]int
+// Machine returns the kind of core that the pool measures on.
+func (p *Pool) Machine() profile.Machine { return p.claim.machine }
 
 // claim holds cores against other processes until it is released or this one dies.
 type claim struct {
-	sets  [][]int // the CPUs of each instance
-	locks []*flock.Flock
+	machine profile.Machine // their kind
+	sets    [][]int         // the CPUs of each instance
+	locks   []*flock.Flock
 }
 
-func claimCores(c Config, t topology) (*claim, error) {
+func claimCores(c Config, t machine.Topology) (*claim, error) {
 	if !canPin {
 		c.Warn("pinning to a core is unavailable on " + runtime.GOOS + ", so times will be noisier")
 	}
-	cpus, err := t.onePerCore(c.Cores, c.Warn)
+	kind, err := t.Select(c.Cores)
 	if err != nil {
 		return nil, err
 	}
+	cpus := onePerCore(kind, c.Cores, c.Warn)
 	threads := c.Settings.Threads
-	least := max(c.Instances, 1) * threads
-	if len(cpus) < least {
-		return nil, fmt.Errorf("%d instance(s) of %d thread(s) need %d physical cores, but only %d can be used", least/threads, threads, least, len(cpus))
+	minCores := max(c.Instances, 1) * threads
+	if len(cpus) < minCores {
+		err := fmt.Errorf("%d instance(s) of %d thread(s) need %d physical cores, but only %d can be used", minCores/threads, threads, minCores, len(cpus))
+		if len(t) > 1 {
+			err = fmt.Errorf("%w, since they must be of one kind: %v", err, t)
+		}
+		return nil, err
 	}
-	most := least
+	maxCores := minCores
 	if c.Cores != nil && c.Instances == 0 {
-		most = len(cpus) / threads * threads
+		maxCores = len(cpus) / threads * threads
 	}
 
-	var held claim
+	held := claim{machine: kind.Machine}
 	var free []int
 	for _, cpu := range cpus {
-		if len(free) == most {
+		if len(free) == maxCores {
 			break
 		}
-		ok, err := held.lock(c.Store, t[cpu])
+		ok, err := held.lock(c.Store, kind.Cores[cpu])
 		if err != nil {
 			held.release()
 			return nil, fmt.Errorf("reserving core %d: %w", cpu, err)
@@ -84,33 +66,27 @@ func claimCores(c Config, t topology) (*claim, error) {
 			free = append(free, cpu)
 		}
 	}
-	if len(free) < least {
+	if len(free) < minCores {
 		held.release()
-		return nil, fmt.Errorf("%w: other runs on %s hold %d of the %d usable core(s), and this one needs %d", ErrNoCore, c.Store, len(cpus)-len(free), len(cpus), least)
+		return nil, fmt.Errorf("%w: other runs on %s hold %d of the %d usable core(s), and this one needs %d", ErrNoCore, c.Store, len(cpus)-len(free), len(cpus), minCores)
 	}
-	if len(free) < most {
+	if len(free) < maxCores {
 		c.Warn(fmt.Sprintf("other runs on %s hold some of the cores; measuring on %v", c.Store, free))
 	}
 	held.sets = slices.Collect(slices.Chunk(free[:len(free)/threads*threads], threads))
 	return &held, nil
 }
 
-// onePerCore returns the wanted CPUs, or else all, best first and without siblings.
-func (t topology) onePerCore(wanted []int, warn func(string)) ([]int, error) {
+// onePerCore returns the wanted CPUs, or else all of the kind, best first and without siblings.
+func onePerCore(kind machine.Kind, wanted []int, warn func(string)) []int {
 	explicit := wanted != nil
 	if !explicit {
-		for cpu := range t {
-			wanted = append(wanted, cpu)
-		}
-		slices.Sort(wanted)
+		wanted = kind.CPUs()
 	}
 	var cpus []int
 	taken := map[int]int{}
 	for _, cpu := range wanted {
-		core, allowed := t[cpu]
-		if !allowed {
-			return nil, fmt.Errorf("CPU %d is not among the %d that this process may use", cpu, len(t))
-		}
+		core := kind.Cores[cpu]
 		if sibling, ok := taken[core]; !ok {
 			taken[core] = cpu
 			cpus = append(cpus, cpu)
@@ -119,8 +95,8 @@ func (t topology) onePerCore(wanted []int, warn func(string)) ([]int, error) {
 		}
 	}
 	// Core 0 goes last, because it serves most interrupts.
-	slices.SortStableFunc(cpus, func(a, b int) int { return cmp.Compare(min(t[b], 1), min(t[a], 1)) })
-	return cpus, nil
+	slices.SortStableFunc(cpus, func(a, b int) int { return cmp.Compare(min(kind.Cores[b], 1), min(kind.Cores[a], 1)) })
+	return cpus
 }
 
 // lock tries to take a core, by way of a file in a folder beside the store.

@@ -7,11 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/profile"
 )
 
 // fourCores has two CPUs on each core.
-var fourCores = topology{0: 0, 1: 1, 2: 2, 3: 3, 4: 0, 5: 1, 6: 2, 7: 3}
+var fourCores = machine.Topology{{Cores: map[int]int{0: 0, 1: 1, 2: 2, 3: 3, 4: 0, 5: 1, 6: 2, 7: 3}}}
 
 func claimed(t *testing.T, c Config, threads int) (*claim, string) {
 	t.Helper()
@@ -72,13 +73,28 @@ func TestRunsOnOneStoreNeverShareACore(t *testing.T) {
 	}
 }
 
-func TestParseCores(t *testing.T) {
-	if cpus, err := ParseCores("6, 0,2-4,3\n"); err != nil || fmt.Sprint(cpus) != "[0 2 3 4 6]" {
-		t.Errorf("got %v, %v", cpus, err)
+func TestClaimHoldsOneKindOfCore(t *testing.T) {
+	hybrid := machine.Topology{
+		{Machine: profile.Machine{Core: "P-core"}, Cores: map[int]int{0: 0, 1: 0, 2: 2, 3: 2}},
+		{Machine: profile.Machine{Core: "E-core"}, Cores: map[int]int{4: 4, 5: 5, 6: 6}},
 	}
-	for _, list := range []string{"", "1,", "-1", "3-2", "1--2", "a", "0-99999999999"} {
-		if cpus, err := ParseCores(list); err == nil {
-			t.Errorf("%q gave %v, want an error", list, cpus)
+	for _, tt := range []struct {
+		cores   []int
+		threads int
+		want    string
+	}{
+		{nil, 2, "P-core [[2 0]]"},
+		{[]int{4, 6}, 1, "E-core [[4] [6]]"},
+		{nil, 3, "only 2 can be used, since they must be of one kind: P-core 0-3; E-core 4-6"},
+		{[]int{2, 4}, 1, "CPUs 2 and 4 are different kinds of core, whose times must not mix; choose from one of: P-core 0-3; E-core 4-6"},
+	} {
+		held, err := claimCores(Config{Cores: tt.cores, Settings: profile.Settings{Threads: tt.threads}, Warn: func(string) {}}, hybrid)
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(held.machine.Core, " ", held.sets)
+		}
+		if !strings.HasSuffix(got, tt.want) {
+			t.Errorf("%d thread(s) on %v: got %s, want %s", tt.threads, tt.cores, got, tt.want)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -61,7 +62,7 @@ func Open(ctx context.Context, c Config) (*Pool, error) {
 	if c.Warn == nil {
 		c.Warn = func(string) {}
 	}
-	claim, err := claimCores(c, physicalCores())
+	claim, err := claimCores(c, machine.Allowed())
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -175,7 +176,7 @@ func TestCancelInterruptsAHangAndTheRigGoesOn(t *testing.T) {
 }
 
 func TestMeasureTogether(t *testing.T) {
-	cpus, _ := physicalCores().onePerCore(nil, nil)
+	cpus := onePerCore(machine.Allowed()[0], nil, nil)
 	instances := min(len(cpus), 2)
 	rig := openFakes(t, Config{Instances: instances}, "a:1000", "b:9000", "c:1:panics")
 	samples, err := rig.MeasureTogether(t.Context(), troubledShape, Effort{})

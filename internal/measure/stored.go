@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/profile"
 )
@@ -52,7 +51,7 @@ func (t *Target) Tune(ctx context.Context, plan Plan) (Outcome, error) {
 }
 
 func (t *Target) ensure(noiseFloor float64) error {
-	p := profile.Profile{Name: t.Name, Machine: machine.This(), Settings: t.rig.Settings(), Backends: t.rig.Backends(), NoiseFloor: noiseFloor}
+	p := profile.Profile{Name: t.Name, Machine: t.rig.Machine(), Settings: t.rig.Settings(), Backends: t.rig.Backends(), NoiseFloor: noiseFloor}
 	return t.store.Update(func(tx *store.Tx) error {
 		stored, err := tx.Ensure(p)
 		t.Name = stored.Name

@@ -3,7 +3,6 @@ package measure
 import (
 	"fmt"
 	"math"
-	"os"
 	"os/exec"
 	"syscall"
 
@@ -11,23 +10,6 @@ import (
 )
 
 const canPin = true
-
-func physicalCores() topology {
-	var allowed unix.CPUSet
-	_ = unix.SchedGetaffinity(os.Getpid(), &allowed) // an empty set is reported as too few cores
-	t := topology{}
-	for cpu := 0; len(t) < allowed.Count(); cpu++ {
-		if !allowed.IsSet(cpu) {
-			continue
-		}
-		t[cpu] = cpu
-		list, _ := os.ReadFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
-		if siblings, err := ParseCores(string(list)); err == nil {
-			t[cpu] = siblings[0]
-		}
-	}
-	return t
-}
 
 func physicalMemory() int64 {
 	var info unix.Sysinfo_t

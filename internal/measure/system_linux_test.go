@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -30,7 +31,7 @@ func TestMemoryCap(t *testing.T) {
 }
 
 func TestWorkersTakeTurnsOnSeveralThreads(t *testing.T) {
-	cpus, _ := physicalCores().onePerCore(nil, nil)
+	cpus := onePerCore(machine.Allowed()[0], nil, nil)
 	c := Config{Workers: [][]string{fakes("other:1100")}, Settings: profile.Settings{Threads: min(len(cpus), 2)}}
 	rig := openFakes(t, c, "a:1000")
 	for range 2 {

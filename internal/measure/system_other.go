@@ -5,20 +5,9 @@ package measure
 import (
 	"math"
 	"os/exec"
-	"runtime"
 )
 
 const canPin = false
-
-// physicalCores only numbers the CPUs, so that runs can still be kept from
-// outnumbering them.
-func physicalCores() topology {
-	t := topology{}
-	for cpu := range runtime.NumCPU() {
-		t[cpu] = cpu
-	}
-	return t
-}
 
 func physicalMemory() int64 { return math.MaxInt64 }
 
