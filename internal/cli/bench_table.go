@@ -13,7 +13,7 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-var timingHeader = []string{"MEDIAN", "SPREAD", "SET-UP", "SCRATCH", "GFLOP/S", "ERROR"}
+var timingHeader = []string{"median", "spread", "set-up", "scratch", "gflop/s", "error"}
 
 // writeBenchTables prints each network's layers and then its totals.
 func writeBenchTables(w io.Writer, r *bench.Result) error {
@@ -21,36 +21,22 @@ func writeBenchTables(w io.Writer, r *bench.Result) error {
 	for _, b := range r.Backends {
 		versions = append(versions, b.Name+" "+b.Version)
 	}
-	tables := [][][]string{{
-		{"machine", r.Machine.CPU},
-		{"settings", fmt.Sprintf("%v, threads %d, instances %d", r.Settings.Layout, r.Settings.Threads, r.Instances)},
-		{"backends", strings.Join(versions, ", ")},
-		{"dispatch", r.Profile},
-	}}
+	settings := fmt.Sprintf("%v, threads %d, instances %d", r.Settings.Layout, r.Settings.Threads, r.Instances)
 	if r.Settings.IncludeSetup {
-		tables[0][1][1] += ", set-up included"
+		settings += ", set-up included"
 	}
+	tables := []table{{rows: [][]string{
+		{"machine", r.Machine.CPU}, {"settings", settings}, {"backends", strings.Join(versions, ", ")}, {"dispatch", r.Profile},
+	}}}
 	for _, n := range r.Networks {
-		tables = append(tables, layerRows(n), totalRows(n))
+		tables = append(tables,
+			table{benchTitle(n), slices.Concat([]string{"shape", "count", "backend"}, timingHeader, []string{"choice"}), layerRows(n)},
+			table{"", slices.Concat([]string{"total", "layers"}, timingHeader, []string{"images/s", "vs best"}), totalRows(n)})
 	}
 	return writeTables(w, tables...)
 }
 
-// writeTables writes those of the tables that have rows, with empty lines between.
-func writeTables(w io.Writer, tables ...[][]string) error {
-	for i, rows := range slices.DeleteFunc(tables, func(rows [][]string) bool { return len(rows) == 0 }) {
-		if i > 0 {
-			rows = append([][]string{nil}, rows...)
-		}
-		if err := writeTable(w, rows); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func layerRows(n bench.Network) [][]string {
-	rows := [][]string{slices.Concat([]string{benchTitle(n), "COUNT", "BACKEND"}, timingHeader, []string{"CHOICE"})}
+func layerRows(n bench.Network) (rows [][]string) {
 	for _, l := range n.Layers {
 		first := len(rows)
 		for _, t := range l.Timings {
@@ -71,7 +57,7 @@ func layerRows(n bench.Network) [][]string {
 }
 
 func benchTitle(n bench.Network) string {
-	title := cmp.Or(n.Name, "SHAPES")
+	title := cmp.Or(n.Name, "your shapes")
 	if n.Batch > 0 {
 		title += fmt.Sprintf(", batch %d", n.Batch)
 	}
@@ -105,8 +91,7 @@ func remarks(l bench.Layer, t bench.Timing) string {
 	return strings.Join(words, ", ")
 }
 
-func totalRows(n bench.Network) [][]string {
-	rows := [][]string{slices.Concat([]string{"TOTAL", "LAYERS"}, timingHeader, []string{"IMAGES/S", "VS BEST"})}
+func totalRows(n bench.Network) (rows [][]string) {
 	add := func(name string, t bench.Total) {
 		if t.Count == 0 {
 			return

@@ -20,30 +20,18 @@ func writeComparison(w io.Writer, format string, r *compare.Result) error {
 	summary := fmt.Sprintf("Shapes compared: %d. Slower: %d, faster: %d, ties: %d, new failures: %d, changed winners: %d.",
 		r.Shapes, len(r.Slowdowns), len(r.Speedups), r.Ties, len(r.Failures), len(r.Winners))
 	return writeTables(w,
-		failureRows("NEWLY FAILS", r.Failures), changeRows("SLOWER", r.Slowdowns), changeRows("FASTER", r.Speedups),
-		failureRows("NEWLY WORKS", r.Fixes), winnerRows(r.Winners), overallRows(r.Backends), [][]string{{summary}})
+		failureTable("newly fails", r.Failures), changeTable("slower", r.Slowdowns), changeTable("faster", r.Speedups),
+		failureTable("newly works", r.Fixes), winnerTable(r.Winners), overallTable(r.Backends), table{rows: [][]string{{summary}}})
 }
 
-// rowsOf returns a header and a row for each item, or nothing if there is no item.
-func rowsOf[T any](items []T, header []string, row func(T) []string) [][]string {
-	if len(items) == 0 {
-		return nil
-	}
-	rows := [][]string{header}
-	for _, item := range items {
-		rows = append(rows, row(item))
-	}
-	return rows
-}
-
-func failureRows(title string, failures []compare.Failure) [][]string {
-	return rowsOf(failures, []string{title, "BACKEND", "TIME", "FAILURE"}, func(f compare.Failure) []string {
+func failureTable(title string, failures []compare.Failure) table {
+	return tableOf(failures, []string{title, "backend", "time", "failure"}, func(f compare.Failure) []string {
 		return []string{place(f.Place), f.Backend, plain.Duration(f.TimeUS), f.Cause}
 	})
 }
 
-func changeRows(title string, changes []compare.Change) [][]string {
-	return rowsOf(changes, []string{title, "BACKEND", "OLD", "NEW", "CHANGE", "NOISE"}, func(c compare.Change) []string {
+func changeTable(title string, changes []compare.Change) table {
+	return tableOf(changes, []string{title, "backend", "old", "new", "change", "noise"}, func(c compare.Change) []string {
 		was, now := plain.Duration(c.OldUS), plain.Duration(c.NewUS)
 		if c.AtLeast && c.Ratio < 1 {
 			was = "≥" + was
@@ -54,14 +42,14 @@ func changeRows(title string, changes []compare.Change) [][]string {
 	})
 }
 
-func winnerRows(winners []compare.Winner) [][]string {
-	return rowsOf(winners, []string{"CHANGED WINNER", "OLD", "TIME", "NEW", "TIME"}, func(w compare.Winner) []string {
+func winnerTable(winners []compare.Winner) table {
+	return tableOf(winners, []string{"changed winner", "old", "time", "new", "time"}, func(w compare.Winner) []string {
 		return []string{place(w.Place), w.Old, plain.Duration(w.OldUS), w.New, plain.Duration(w.NewUS)}
 	})
 }
 
-func overallRows(backends []compare.Overall) [][]string {
-	return rowsOf(backends, []string{"OVERALL", "SHAPES", "GEOMEAN", "NOISE"}, func(o compare.Overall) []string {
+func overallTable(backends []compare.Overall) table {
+	return tableOf(backends, []string{"overall", "shapes", "geomean", "noise"}, func(o compare.Overall) []string {
 		name := o.Backend
 		if o.OldVersion != o.NewVersion {
 			name += fmt.Sprintf(" (%s → %s)", cmp.Or(o.OldVersion, "?"), cmp.Or(o.NewVersion, "?"))

@@ -5,17 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
-
-const maxConfigBytes = 1 << 20
 
 // configurable gives cmd a --config flag: a JSON object whose keys are the
 // command's flags, and "shapes" for its arguments. The command line wins.
@@ -65,19 +61,10 @@ func applyConfig(flags *pflag.FlagSet, path string) (shapes []string, err error)
 }
 
 func readConfig(path string) (map[string]any, error) {
-	f, err := os.Open(path)
+	text, err := readText(path)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = f.Close() }()
-	text, err := io.ReadAll(io.LimitReader(f, maxConfigBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxConfigBytes {
-		return nil, errors.New("the file is larger than 1 MB")
-	}
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
 		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), syntax)
 	}

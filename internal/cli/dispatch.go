@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"strconv"
@@ -56,60 +55,56 @@ one per distinct layer of a network.`,
 		if err != nil {
 			return err
 		}
-		decisions, err := a.decideAll(cmd.Context(), layers, query, options)
+		decisions, err := a.decideAll(layers, query, options)
 		if err != nil {
 			return err
 		}
-		if options.Explain && *format == "table" {
+		switch {
+		case *format == "csv":
+			return a.writeResult(*format, decisions, decisionCSV(decisions))
+		case *format == "table" && options.Explain:
 			return a.write(func(w io.Writer) error { return writeExplanations(w, decisions) })
 		}
-		return a.writeRows(*format, decisions, decisionRows(decisions, *format))
+		return a.writeResult(*format, decisions, decisionTable(decisions))
 	}
 	return cmd
 }
 
 // decideAll shows each distinct warning once.
-func (a *app) decideAll(ctx context.Context, layers []profile.Layer, q resolve.Query, o resolve.Options) ([]resolve.Decision, error) {
+func (a *app) decideAll(layers []profile.Layer, q resolve.Query, o resolve.Options) ([]resolve.Decision, error) {
 	r, err := a.resolver(q)
 	if err != nil {
 		return nil, err
 	}
-	decisions := make([]resolve.Decision, len(layers))
-	warned := map[string]bool{}
+	decisions, warn := make([]resolve.Decision, len(layers)), a.warnOnce()
 	for i, layer := range layers {
-		if err := ctx.Err(); err != nil {
+		if err := a.ctx.Err(); err != nil {
 			return nil, err
 		}
 		if decisions[i], err = r.Decide(layer.Shape, o); err != nil {
 			return nil, err
 		}
 		for _, warning := range decisions[i].Warnings {
-			if !warned[warning] {
-				warned[warning] = true
-				a.warnf("%s", warning)
-			}
+			warn(warning)
 		}
 	}
 	return decisions, nil
 }
 
-func decisionRows(decisions []resolve.Decision, format string) [][]string {
-	if format == "csv" {
-		rows := [][]string{{"shape", "backend", "source", "confident", "time_us", "profile", "model"}}
-		for _, d := range decisions {
-			us := ""
-			if c := d.Ranking[0]; c.TimeUS > 0 && !c.LowerBound {
-				us = strconv.FormatFloat(c.TimeUS, 'f', -1, 64)
-			}
-			rows = append(rows, []string{d.Shape.String(), d.Backend, string(d.Source), strconv.FormatBool(d.Confident), us, d.Profile, d.Model})
+func decisionCSV(decisions []resolve.Decision) table {
+	return tableOf(decisions, []string{"shape", "backend", "source", "confident", "time_us", "profile", "model"}, func(d resolve.Decision) []string {
+		us := ""
+		if c := d.Ranking[0]; c.TimeUS > 0 && !c.LowerBound {
+			us = strconv.FormatFloat(c.TimeUS, 'f', -1, 64)
 		}
-		return rows
-	}
-	rows := [][]string{{"shape", "backend", "source", "confident", "ranking"}}
-	for _, d := range decisions {
-		rows = append(rows, []string{d.Shape.String(), d.Backend, string(d.Source), yesNo(d.Confident), rankingText(d.Ranking)})
-	}
-	return rows
+		return []string{d.Shape.String(), d.Backend, string(d.Source), strconv.FormatBool(d.Confident), us, d.Profile, d.Model}
+	})
+}
+
+func decisionTable(decisions []resolve.Decision) table {
+	return tableOf(decisions, []string{"shape", "backend", "source", "confident", "ranking"}, func(d resolve.Decision) []string {
+		return []string{d.Shape.String(), d.Backend, string(d.Source), yesNo(d.Confident), rankingText(d.Ranking)}
+	})
 }
 
 func rankingText(ranking []resolve.Choice) string {
@@ -131,14 +126,11 @@ func choiceText(c resolve.Choice) string {
 }
 
 func writeExplanations(w io.Writer, decisions []resolve.Decision) error {
-	var rows [][]string
+	tables := make([]table, len(decisions))
 	for i, d := range decisions {
-		if i > 0 {
-			rows = append(rows, nil)
-		}
-		rows = append(rows, explanationRows(d)...)
+		tables[i].rows = explanationRows(d)
 	}
-	return writeTable(w, rows)
+	return writeTables(w, tables...)
 }
 
 func explanationRows(d resolve.Decision) (rows [][]string) {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -44,7 +43,7 @@ Regret is the chosen backend's time over the fastest backend's time.`,
 		if *format == "table" {
 			return a.write(func(w io.Writer) error { return writeEvaluation(w, e) })
 		}
-		return a.writeRows(*format, e, resultRows(e.Results, func(x float64) string { return fmt.Sprintf("%.4f", x) }))
+		return a.writeResult(*format, e, regretTable(e.Results, func(x float64) string { return fmt.Sprintf("%.4f", x) }))
 	}
 	return cmd
 }
@@ -94,35 +93,24 @@ func (a *app) evalTable(path string) (*train.Evaluation, error) {
 func percentText(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 func regretText(regret float64) string { return fmt.Sprintf("%.3f", regret) }
 
-func resultRows(results []train.Result, share func(float64) string) [][]string {
-	rows := [][]string{{"chooser", "shapes", "accuracy", "within 5%", "geomean", "p99", "worst", "total time", "not first"}}
-	for _, r := range results {
-		rows = append(rows, []string{
+func regretTable(results []train.Result, share func(float64) string) table {
+	header := []string{"chooser", "shapes", "accuracy", "within 5%", "geomean", "p99", "worst", "total time", "not first"}
+	return tableOf(results, header, func(r train.Result) []string {
+		return []string{
 			r.Name, strconv.Itoa(r.Shapes), share(r.Accuracy), share(r.Within5), regretText(r.Geomean),
 			regretText(r.P99), regretText(r.Worst), regretText(r.Total), strconv.Itoa(r.NotFirst),
-		})
-	}
-	return rows
+		}
+	})
 }
 
-func writeEvaluation(w io.Writer, e *train.Evaluation) (err error) {
-	section := func(title string, rows [][]string) {
-		_, errTitle := fmt.Fprintln(w, title)
-		err = cmp.Or(err, errTitle, writeTable(w, rows))
-	}
-	section("Regret on unseen shapes (chosen time / best time):", resultRows(e.Results, percentText))
-	section("", calibrationRows(e))
-	section("\nThe model's choices, by fastest backend:", confusionRows(e.Results[0].Confusion))
-	if len(e.DefaultLosses) > 0 {
-		rows := [][]string{{"shape", "default", "time", "fastest", "time", "regret"}}
-		for _, o := range e.DefaultLosses {
-			rows = append(rows, []string{
-				o.Shape.String(), o.Chosen, plain.Duration(o.TimeUS), o.Best, plain.Duration(o.BestUS), regretText(o.Regret()),
-			})
-		}
-		section("\nWhere the default rule loses most time:", rows)
-	}
-	return err
+func writeEvaluation(w io.Writer, e *train.Evaluation) error {
+	regrets := regretTable(e.Results, percentText)
+	regrets.title = "Regret on unseen shapes (chosen time / best time):"
+	losses := tableOf(e.DefaultLosses, []string{"shape", "default", "time", "fastest", "time", "regret"}, func(o train.Outcome) []string {
+		return []string{o.Shape.String(), o.Chosen, plain.Duration(o.TimeUS), o.Best, plain.Duration(o.BestUS), regretText(o.Regret())}
+	})
+	losses.title = "Where the default rule loses most time:"
+	return writeTables(w, regrets, table{rows: calibrationRows(e)}, confusionTable(e.Results[0].Confusion), losses)
 }
 
 func calibrationRows(e *train.Evaluation) [][]string {
@@ -140,13 +128,13 @@ func calibrationRows(e *train.Evaluation) [][]string {
 	return rows
 }
 
-func confusionRows(confusion map[string]map[string]int) [][]string {
+func confusionTable(confusion map[string]map[string]int) table {
 	chosen := map[string]int{}
 	for _, counts := range confusion {
 		maps.Copy(chosen, counts)
 	}
 	columns := slices.Sorted(maps.Keys(chosen))
-	rows := [][]string{append([]string{`fastest \ chosen`}, columns...)}
+	rows := [][]string{append([]string{""}, columns...)}
 	for _, best := range slices.Sorted(maps.Keys(confusion)) {
 		row := []string{best}
 		for _, name := range columns {
@@ -154,5 +142,5 @@ func confusionRows(confusion map[string]map[string]int) [][]string {
 		}
 		rows = append(rows, row)
 	}
-	return rows
+	return table{"The model's choices, by fastest backend:", []string{"fastest", "chosen"}, rows}
 }

@@ -41,7 +41,7 @@ func TestEvalScoresOnlyUnseenShapes(t *testing.T) {
 		t.Errorf("left out %d rows; the model has %+v and the default %+v", e.Seen, own, theirs)
 	}
 	text := runCLI(t, table, "eval", "-", "--db", db).stdout
-	for _, want := range []string{"CART, raw fields", "CART, cross features", "always lean", `fastest \ chosen`, "1,2,8,8,8,3,3,1,1,0,0,1"} {
+	for _, want := range []string{"CART, raw fields", "CART, cross features", "always lean", "FASTEST  CHOSEN", "1,2,8,8,8,3,3,1,1,0,0,1"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in:\n%s", want, text)
 		}

@@ -71,7 +71,7 @@ nothing is imported.`,
 		if err != nil {
 			return err
 		}
-		return a.writeRows(*format, results, importRows(results))
+		return a.writeResult(*format, results, importedTable(results))
 	}
 	return cmd
 }
@@ -92,14 +92,14 @@ func (a *app) trainImported(names []string) ([]imported, error) {
 	return results, nil
 }
 
-func importRows(results []imported) [][]string {
-	rows := [][]string{{"PROFILE", "SHAPES", "BACKENDS", "MODEL", "HELD-OUT REGRET"}}
+func importedTable(results []imported) table {
+	t := table{header: []string{"profile", "shapes", "backends", "model", "held-out regret"}}
 	for _, r := range results {
 		regret := "too few shapes to tell"
 		if h := r.HeldOut; h != nil {
 			regret = fmt.Sprintf("%.3f (always %s: %.3f)", h.Regret, h.Single, h.SingleRegret)
 		}
-		rows = append(rows, []string{r.Profile, strconv.Itoa(r.Shapes), strconv.Itoa(len(r.Backends)), r.Model, regret})
+		t.rows = append(t.rows, []string{r.Profile, strconv.Itoa(r.Shapes), strconv.Itoa(len(r.Backends)), r.Model, regret})
 	}
-	return rows
+	return t
 }

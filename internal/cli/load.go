@@ -15,6 +15,7 @@ import (
 
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/internal/torch"
 	"github.com/convtune/convtune/profile"
 )
@@ -212,4 +213,19 @@ func (a *app) warnOnce() func(string) {
 			a.warnf("%s", text)
 		}
 	}
+}
+
+// readText reads a small text file: a configuration or a token.
+func readText(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	limited := &io.LimitedReader{R: f, N: 1<<20 + 1}
+	text, err := plain.ReadAll(limited)
+	if limited.N == 0 {
+		return nil, errors.New("the file is larger than 1 MiB")
+	}
+	return text, err
 }

@@ -3,10 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
-	"strconv"
-	"strings"
 	"time"
 	"unicode"
 
@@ -15,6 +12,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/internal/torch"
 	"github.com/convtune/convtune/profile"
 )
@@ -62,7 +60,7 @@ func (m *measureFlags) config(a *app) (c measure.Config, err error) {
 		}
 	}
 	if m.maxMemory != "" {
-		if c.MaxMemory, err = parseSize(m.maxMemory); err != nil {
+		if c.MaxMemory, err = plain.ParseBytes(m.maxMemory); err != nil {
 			return c, usagef("--max-memory: %w", err)
 		}
 	}
@@ -79,18 +77,6 @@ func (m *measureFlags) config(a *app) (c measure.Config, err error) {
 	self, err := os.Executable()
 	c.Builtin = []string{self, "worker"}
 	return c, err
-}
-
-// parseSize reads a number of bytes such as 512M or 1.5GiB. Units are powers of 1024.
-func parseSize(text string) (int64, error) {
-	number := strings.TrimRightFunc(text, unicode.IsLetter)
-	unit := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(text[len(number):]), "b"), "i")
-	size, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	size *= map[string]float64{"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}[unit]
-	if err != nil || math.IsNaN(size) || size < 1<<20 || size > 1<<50 {
-		return 0, fmt.Errorf("%.20q is not a size from 1M to 1024T, such as 512M or 8G", text)
-	}
-	return int64(size), nil
 }
 
 // splitCommand splits a line at spaces outside quotes. A backslash is an

@@ -1,45 +1,45 @@
 package cli
 
 import (
-	"bufio"
-	"cmp"
+	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
-	"text/tabwriter"
+
+	"github.com/natefinch/atomic"
 
 	"github.com/convtune/convtune/internal/plain"
 )
 
 // write sends a command's result to standard output, or to the file that -o
-// names. A file is replaced only once render has succeeded.
+// names, once render has succeeded. Writes to render's argument cannot fail.
 func (a *app) write(render func(io.Writer) error) error {
-	if a.output == "" || a.output == "-" {
-		return buffered(a.stdout, render)
+	var result bytes.Buffer
+	if err := render(&result); err != nil {
+		return err
 	}
-	if err := replaceFile(a.output, render); err != nil {
+	if a.output == "" || a.output == "-" {
+		_, err := result.WriteTo(a.stdout)
+		return err
+	}
+	if err := replaceFile(a.output, &result); err != nil {
 		return fmt.Errorf("writing %s: %w", a.output, err)
 	}
 	return nil
 }
 
-// writeRows writes a result in the given format: value as "json", or rows,
-// the first of them a header, as "csv" or "table".
-func (a *app) writeRows(format string, value any, rows [][]string) error {
+// writeResult writes value if the format is "json", and t if it is "csv" or "table".
+func (a *app) writeResult(format string, value any, t table) error {
 	return a.write(func(w io.Writer) error {
 		switch format {
 		case "json":
 			return writeJSON(w, value)
 		case "csv":
-			return plain.WriteCSV(w, rows)
+			return plain.WriteCSV(w, append([][]string{t.header}, t.rows...))
 		}
-		return writeTable(w, rows)
+		return writeTables(w, t)
 	})
 }
 
@@ -50,22 +50,7 @@ func writeJSON(w io.Writer, value any) error {
 	return out.Encode(value)
 }
 
-// writeTable writes rows in aligned columns.
-func writeTable(w io.Writer, rows [][]string) error {
-	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, text := range row {
-			cells[i] = plain.Line(text)
-		}
-		if _, err := fmt.Fprintln(out, strings.Join(cells, "\t")); err != nil {
-			return err
-		}
-	}
-	return out.Flush()
-}
-
-// checkOutput refuses a hopeless or harmful -o before any work is done.
+// checkOutput refuses an -o that cannot be written, or is the store, before any work is done.
 func (a *app) checkOutput() error {
 	if a.output == "" || a.output == "-" {
 		return nil
@@ -94,39 +79,14 @@ func sameFile(a, b string) bool {
 	return errA == nil && errB == nil && absA == absB
 }
 
-func replaceFile(path string, render func(io.Writer) error) error {
-	old, err := os.Stat(path)
-	if err == nil && !old.Mode().IsRegular() { // a device or a pipe
-		return writeFile(path, os.O_WRONLY, 0, render)
+// replaceFile leaves an existing file as it was if the write fails.
+func replaceFile(path string, content *bytes.Buffer) error {
+	if old, err := os.Stat(path); err != nil || !old.Mode().IsRegular() { // a new file, a device or a pipe
+		return os.WriteFile(path, content.Bytes(), 0o666)
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	mode := fs.FileMode(0o666)
-	if old != nil {
-		mode = old.Mode().Perm()
-		if path, err = filepath.EvalSymlinks(path); err != nil {
-			return err
-		}
-	}
-	temp := fmt.Sprintf("%s.%x.tmp", path, rand.Uint32())
-	defer func() { _ = os.Remove(temp) }()
-	if err := writeFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode, render); err != nil {
-		return err
-	}
-	return os.Rename(temp, path)
-}
-
-func writeFile(path string, flag int, mode fs.FileMode, render func(io.Writer) error) error {
-	f, err := os.OpenFile(path, flag, mode)
+	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(buffered(f, render), f.Close())
-}
-
-// buffered lets render ignore write errors, since the flush reports the first.
-func buffered(w io.Writer, render func(io.Writer) error) error {
-	out := bufio.NewWriter(w)
-	return cmp.Or(render(out), out.Flush())
+	return atomic.WriteFile(target, content)
 }

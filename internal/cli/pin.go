@@ -65,9 +65,9 @@ func (a *app) unpin(name string, shape conv.Shape) error {
 
 func (a *app) listPins(p *snapshot.Profile, format string) error {
 	pins := p.PinList()
-	rows := [][]string{{"shape", "backend", "profile"}}
+	t := table{header: []string{"shape", "backend", "profile"}}
 	for _, pin := range pins {
-		rows = append(rows, []string{pin.Shape.String(), pin.Backend, p.Name})
+		t.rows = append(t.rows, []string{pin.Shape.String(), pin.Backend, p.Name})
 	}
-	return a.writeRows(format, pins, rows)
+	return a.writeResult(format, pins, t)
 }

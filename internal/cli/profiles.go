@@ -50,14 +50,14 @@ func (a *app) listProfiles(format string) error {
 	if len(summaries) == 0 {
 		a.notef("%s has no profiles; `convtune tune` or `convtune import` makes one", a.db)
 	}
-	rows := [][]string{{
+	t := table{header: []string{
 		"name", "default", "machine", "threads", "layout", "dtype", "setup",
 		"shapes", "stale", "pins", "model", "updated", "backends",
 	}}
 	for _, s := range summaries {
-		rows = append(rows, profileRow(s))
+		t.rows = append(t.rows, profileRow(s))
 	}
-	return a.writeRows(format, summaries, rows)
+	return a.writeResult(format, summaries, t)
 }
 
 func profileRow(s resolve.Summary) []string {
@@ -67,11 +67,4 @@ func profileRow(s resolve.Summary) []string {
 		strconv.Itoa(s.Shapes), strconv.Itoa(s.Stale), strconv.Itoa(s.Pins), cmp.Or(s.Model, "none"),
 		s.Updated.Local().Format("2006-01-02 15:04"), strings.Join(s.BackendNames(), ","),
 	}
-}
-
-func yesNo(yes bool) string {
-	if yes {
-		return "yes"
-	}
-	return "no"
 }

@@ -113,7 +113,7 @@ func (f *serveFlags) readToken(cmd *cobra.Command) (string, error) {
 	token := cmp.Or(f.token, os.Getenv(tokenVariable))
 	switch {
 	case cmd.Flags().Changed("token-file"):
-		text, err := os.ReadFile(f.tokenFile)
+		text, err := readText(f.tokenFile)
 		if err != nil {
 			return "", fmt.Errorf("--token-file: %w", err)
 		}

@@ -2,13 +2,13 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/profile"
@@ -68,36 +68,25 @@ The embedded networks are ` + strings.Join(fuzzer.Networks(), ", ") + ".",
 		}
 		layers = formats.Distinct(layers)
 		if *format == "csv" {
-			return a.writeRows(*format, layers, layerColumns(layers))
+			return a.write(func(w io.Writer) error { return formats.WriteLayers(w, layers) })
 		}
-		return a.writeRows(*format, layers, layerSummary(layers))
+		return a.writeResult(*format, layers, layerTable(layers))
 	}
 	return cmd
 }
 
-// layerColumns is a table that every command can read back.
-func layerColumns(layers []profile.Layer) [][]string {
-	rows := [][]string{slices.Concat([]string{"network", "count"}, conv.Columns(), []string{"names"})}
-	for _, l := range layers {
-		row := append([]string{l.Network, strconv.Itoa(l.Count)}, formats.ShapeCells(l.Shape)...)
-		rows = append(rows, append(row, strings.Join(l.Names, formats.NameSeparator)))
+func layerTable(layers []profile.Layer) table {
+	t := table{header: []string{"shape", "count", "mflop"}}
+	if slices.ContainsFunc(layers, func(l profile.Layer) bool { return l.Names != nil }) {
+		t.header = append(t.header, "layers")
 	}
-	return rows
-}
-
-func layerSummary(layers []profile.Layer) [][]string {
-	rows := [][]string{{"SHAPE", "COUNT", "MFLOP", "LAYERS"}}
 	for _, l := range layers {
 		names := strings.Join(l.Names[:min(len(l.Names), 1)], "")
 		if len(l.Names) > 1 {
 			names += fmt.Sprintf(" and %d more", len(l.Names)-1)
 		}
-		rows = append(rows, []string{l.Shape.String(), strconv.Itoa(l.Count), fmt.Sprintf("%.1f", 2*l.Shape.MACs()/1e6), names})
+		row := []string{l.Shape.String(), strconv.Itoa(l.Count), fmt.Sprintf("%.1f", 2*l.Shape.MACs()/1e6), names}
+		t.rows = append(t.rows, row[:len(t.header)])
 	}
-	if !slices.ContainsFunc(layers, func(l profile.Layer) bool { return l.Names != nil }) {
-		for i := range rows {
-			rows[i] = rows[i][:3]
-		}
-	}
-	return rows
+	return t
 }

@@ -38,12 +38,12 @@ import do this by themselves; train is for another size of tree.`,
 		if err != nil {
 			return err
 		}
-		return a.writeRows(*format, struct {
+		return a.writeResult(*format, struct {
 			Profile string `json:"profile"`
 			Model   string `json:"model"`
 			Leaves  int    `json:"leaves"`
 			model.Info
-		}{p.Name, m.Version(), m.Leaves(), m.Info()}, append([][]string{{"profile", p.Name}}, modelRows(m)...))
+		}{p.Name, m.Version(), m.Leaves(), m.Info()}, table{rows: append([][]string{{"profile", p.Name}}, modelRows(m)...)})
 	}
 	return cmd
 }

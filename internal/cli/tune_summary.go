@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/retrain"
 	"github.com/convtune/convtune/model/train"
@@ -105,23 +107,13 @@ func writeTuneSummary(w io.Writer, s measure.Summary) error {
 	if s.DefaultLoss > 0 {
 		head = append(head, []string{"Your layers", fmt.Sprintf("take %.2f times as long by the library's own rule as by the winners", s.DefaultLoss)})
 	}
-	for _, section := range [][][]string{head, winRows(s), regretRows(s), featureRows(s)} {
-		if len(section) == 0 {
-			continue
-		}
-		if err := writeTable(w, append(section, nil)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return writeTables(w, table{rows: head}, winTable(s), table{rows: regretRows(s)}, featureTable(s))
 }
 
-func winRows(s measure.Summary) [][]string {
-	rows := [][]string{{"Backend", "Wins", "Timed"}}
-	for _, t := range s.Backends {
-		rows = append(rows, []string{"  " + t.Backend, strconv.Itoa(t.Wins), strconv.Itoa(t.Timed)})
-	}
-	return rows
+func winTable(s measure.Summary) table {
+	return tableOf(s.Backends, []string{"backend", "wins", "timed"}, func(t measure.Tally) []string {
+		return []string{"  " + t.Backend, strconv.Itoa(t.Wins), strconv.Itoa(t.Timed)}
+	})
 }
 
 func regretRows(s measure.Summary) [][]string {
@@ -141,15 +133,12 @@ func regretRows(s measure.Summary) [][]string {
 	return rows
 }
 
-func featureRows(s measure.Summary) [][]string {
-	if len(s.Features) == 0 {
-		return nil
-	}
-	rows := [][]string{{"Most useful cross features", "Share of the gain"}}
+func featureTable(s measure.Summary) (t table) {
 	for _, f := range s.Features[:min(len(s.Features), 4)] {
-		rows = append(rows, []string{"  " + f.Feature.String(), fmt.Sprintf("%.0f%%", 100*f.Share)})
+		t.header = []string{"most useful cross features", "share of the gain"}
+		t.rows = append(t.rows, []string{"  " + f.Feature.String(), fmt.Sprintf("%.0f%%", 100*f.Share)})
 	}
-	return rows
+	return t
 }
 
 func (a *app) writeNextSteps(w io.Writer, s measure.Summary) error {
@@ -164,12 +153,13 @@ func (a *app) writeNextSteps(w io.Writer, s measure.Summary) error {
 	if !slices.ContainsFunc(s.Backends, func(t measure.Tally) bool { return !strings.HasPrefix(t.Backend, "torch.") }) {
 		export = "export --format torch -o tuned.py"
 	}
-	return writeTable(w, [][]string{
+	return writeTables(w, table{rows: [][]string{
+		{},
 		{"Next"},
 		{"  convtune dispatch c=64,h=56,w=56,m=128,k=3,p=1 --explain" + flags},
 		{"  convtune serve" + flags},
 		{"  convtune " + export + flags},
-	})
+	}})
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
@@ -183,9 +173,4 @@ func shellWord(text string) string {
 }
 
 // quantity returns "1 shape" or "2 shapes".
-func quantity(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
+func quantity(n int, noun string) string { return english.Plural(n, noun, "") }

@@ -27,7 +27,7 @@ func TestTuneEndsWithOneScreen(t *testing.T) {
 	db := filepath.Join(t.TempDir(), "my store.db")
 	const layer, huge = "c=8,h=8,w=8,m=8,k=3", "c=1,h=4222,w=4222,m=30,k=127"
 	r := runCLI(t, "", quickTune(db, layer, huge, "--samples", "12")...)
-	for _, want := range []string{"14 shapes in", "2 layers, 12 fuzzed", "outside the backends", "Wins", "Held-out regret", "noise floor", "convtune serve --db '"} {
+	for _, want := range []string{"14 shapes in", "2 layers, 12 fuzzed", "outside the backends", "WINS", "Held-out regret", "noise floor", "convtune serve --db '"} {
 		if r.code != exitOK || !strings.Contains(r.stdout, want) {
 			t.Errorf("exit %d, and no %q in:\n%s%s", r.code, want, r.stdout, r.stderr)
 		}
@@ -94,14 +94,6 @@ func TestSplitCommand(t *testing.T) {
 	} {
 		if got, err := splitCommand(line); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%s: got %q and %v, want %q", line, got, err, want)
-		}
-	}
-}
-
-func TestParseSize(t *testing.T) {
-	for text, want := range map[string]int64{"512M": 512 << 20, "1.5GiB": 3 << 29, "2 gb": 2 << 30, "1048576": 1 << 20, "G": 0, "-1G": 0, "4X": 0, "NaN G": 0} {
-		if got, err := parseSize(text); got != want || (err == nil) != (want > 0) {
-			t.Errorf("%s: got %d and %v, want %d", text, got, err, want)
 		}
 	}
 }

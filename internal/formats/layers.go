@@ -7,8 +7,8 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// NameSeparator stands between the names of layers that share a table's cell.
-const NameSeparator = "; "
+// nameSeparator stands between the names of layers that share a table's cell.
+const nameSeparator = "; "
 
 // Distinct merges layers of one shape, in order of first appearance. It adds
 // their counts, joins their names, and keeps their network if they share one.

@@ -118,7 +118,7 @@ func (s *sheet) layer(cells []string) (layer profile.Layer, err error) {
 	}
 	layer.Network = strings.Clone(s.cell(cells, colNetwork))
 	if name := s.cell(cells, colName); name != "" {
-		layer.Names = strings.Split(strings.Clone(name), NameSeparator)
+		layer.Names = strings.Split(strings.Clone(name), nameSeparator)
 	}
 	if cell := s.cell(cells, colCount); cell != "" {
 		layer.Count, err = s.notation.whole(cell)

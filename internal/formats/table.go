@@ -10,8 +10,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -138,45 +136,4 @@ func checkBackendName(name string) error {
 		return fmt.Errorf("backend name %.40q must have 1 to %d bytes and no control characters", name, maxNameBytes)
 	}
 	return nil
-}
-
-// WriteTable writes a timing table with a column for each backend. Only medians
-// are written: a lower bound or a failure leaves its cell empty.
-func WriteTable(w io.Writer, backends []string, samples []profile.Sample) error {
-	inNetworks := slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Network != "" || s.Count > 0 })
-	hasDefault := slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Default != "" })
-	row := func(network, count string, shape, times []string, choice string) []string {
-		cells := slices.Concat(shape, times)
-		if inNetworks {
-			cells = slices.Insert(cells, 0, network, count)
-		}
-		if hasDefault {
-			cells = append(cells, choice)
-		}
-		return cells
-	}
-	times := make([]string, len(backends))
-	for i, backend := range backends {
-		times[i] = backend + "_us"
-	}
-	rows := [][]string{row(colNetwork, colCount, conv.Columns(), times, colDefault)}
-	for _, s := range samples {
-		for i, backend := range backends {
-			times[i] = ""
-			if m, ok := s.Of(backend); ok && m.Status == profile.OK {
-				times[i] = strconv.FormatFloat(m.TimeUS, 'f', -1, 64)
-			}
-		}
-		rows = append(rows, row(s.Network, strconv.Itoa(s.Count), ShapeCells(s.Shape), times, s.Default))
-	}
-	return plain.WriteCSV(w, rows)
-}
-
-// ShapeCells returns a shape's cells in the order of [conv.Columns].
-func ShapeCells(s conv.Shape) []string {
-	var cells []string
-	for _, v := range s.Values() {
-		cells = append(cells, strconv.Itoa(v))
-	}
-	return cells
 }

@@ -1,5 +1,6 @@
-// Package plain prints text and numbers for people. It keeps users' text from
-// acting as anything else, in a terminal or in a spreadsheet.
+// Package plain reads and writes text for people: encodings, times and sizes.
+// It keeps users' text from acting as anything else, in a terminal or in a
+// spreadsheet.
 package plain
 
 import (

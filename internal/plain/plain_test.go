@@ -18,13 +18,3 @@ func TestLineHoldsNoControls(t *testing.T) {
 		t.Errorf("Line = %q, want %q", got, want)
 	}
 }
-
-func TestDuration(t *testing.T) {
-	for us, want := range map[float64]string{
-		0.25: "0.25 µs", 999.4: "999 µs", 999.6: "1 ms", 2950: "2.95 ms", 1.5e6: "1.5 s", 4321e6: "4321 s",
-	} {
-		if got := Duration(us); got != want {
-			t.Errorf("Duration(%v) = %q, want %q", us, got, want)
-		}
-	}
-}

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+
+	"github.com/x448/float16"
 )
 
 // elementKind is a TensorProto.DataType.
@@ -41,9 +43,7 @@ func (k elementKind) round(v float64) float64 {
 	case kindFloat32:
 		return float64(float32(v))
 	case kindFloat16:
-		_, exponent := math.Frexp(v)
-		step := math.Ldexp(1, max(exponent-11, -24))
-		return math.RoundToEven(v/step) * step
+		return float64(float16.Fromfloat32(float32(v)).Float32())
 	case kindBool:
 		return truth(v != 0)
 	}
@@ -83,16 +83,4 @@ func (k elementKind) decode(raw []byte) (values []float64) {
 	return values
 }
 
-func fromFloat16(bits uint16) float64 {
-	sign, exponent, fraction := 1-2*float64(bits>>15), int(bits>>10&31), float64(bits&1023)
-	switch exponent {
-	case 0:
-		return sign * math.Ldexp(fraction, -24)
-	case 31:
-		if fraction != 0 {
-			return math.NaN()
-		}
-		return math.Inf(int(sign))
-	}
-	return sign * math.Ldexp(1024+fraction, exponent-25)
-}
+func fromFloat16(bits uint16) float64 { return float64(float16.Frombits(bits).Float32()) }

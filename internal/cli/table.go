@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/convtune/convtune/internal/plain"
+)
+
+// table is a result laid out for people.
+type table struct {
+	title string // a line above it, if any
+	// header is printed in upper case, so users' text belongs in the title or
+	// the rows. A list of labels and values has none.
+	header []string
+	rows   [][]string
+}
+
+// tableOf returns a table with a row for each item, or an empty one if there is none.
+func tableOf[T any](items []T, header []string, row func(T) []string) (t table) {
+	for _, item := range items {
+		t.header, t.rows = header, append(t.rows, row(item))
+	}
+	return t
+}
+
+// writeTables writes the tables that are not empty, in aligned columns and with
+// an empty line between them.
+func writeTables(w io.Writer, tables ...table) error {
+	var text strings.Builder
+	addLine := func(cells []string, format func(string) string) {
+		for i, cell := range cells {
+			if i > 0 {
+				text.WriteByte('\t')
+			}
+			text.WriteString(format(cell))
+		}
+		text.WriteByte('\n')
+	}
+	for _, t := range tables {
+		if t.header == nil && t.rows == nil {
+			continue
+		}
+		if text.Len() > 0 {
+			addLine(nil, nil)
+		}
+		if t.title != "" {
+			addLine([]string{t.title}, plain.Line)
+		}
+		if t.header != nil {
+			addLine(t.header, strings.ToUpper)
+		}
+		for _, row := range t.rows {
+			addLine(row, plain.Line)
+		}
+	}
+	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if _, err := fmt.Fprint(out, text.String()); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+func yesNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
+}
