@@ -18,10 +18,10 @@ import (
 
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/fleet"
-	"github.com/convtune/convtune/internal/fleet/natstest"
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/testutil/natstest"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -63,9 +63,9 @@ func benchmark() error {
 	var measured [2]int
 	for round := range 2 * *rounds {
 		agents := 1 + round%2
-		// Shapes differ widely in cost, so each pair of trials has a set of its own.
+		// Shapes differ widely in cost, so each pair of runs has a set of its own.
 		set := slices.Collect(slices.Chunk(jobs, len(jobs) / *rounds))[round/2]
-		n, _, err := trial(ctx, set, agents, realRig, *window)
+		n, _, err := runFleet(ctx, set, agents, realPool, *window)
 		if err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func benchmark() error {
 		fmt.Printf("two agents measure %.2f times as many shapes as one\n", float64(measured[1])/float64(measured[0]))
 	}
 
-	n, took, err := trial(ctx, jobs, *simulated, simulatedRig, 10*time.Minute)
+	n, took, err := runFleet(ctx, jobs, *simulated, simulatedPool, 10*time.Minute)
 	if err != nil {
 		return err
 	}
@@ -84,9 +84,9 @@ func benchmark() error {
 	return nil
 }
 
-// trial runs a fleet on a new server and store. It returns the shapes stored, and
+// runFleet runs a fleet on a new server and store. It returns the shapes stored, and
 // the time from the coordinator's start to its end.
-func trial(ctx context.Context, jobs []measure.Job, agents int, open opener, limit time.Duration) (int, time.Duration, error) {
+func runFleet(ctx context.Context, jobs []measure.Job, agents int, open opener, limit time.Duration) (int, time.Duration, error) {
 	dir, err := os.MkdirTemp("", "fleet")
 	if err != nil {
 		return 0, 0, err
@@ -127,10 +127,10 @@ func trial(ctx context.Context, jobs []measure.Job, agents int, open opener, lim
 	return len(status.Kinds[0].Added), took, nil
 }
 
-// opener makes an agent's rig. Rigs that name one store never share a core.
+// opener makes an agent's pool. Pools that name one store never share a core.
 type opener func(ctx context.Context, store string) (fleet.Pool, error)
 
-func realRig(ctx context.Context, store string) (fleet.Pool, error) {
+func realPool(ctx context.Context, store string) (fleet.Pool, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -138,20 +138,20 @@ func realRig(ctx context.Context, store string) (fleet.Pool, error) {
 	return measure.Open(ctx, measure.Config{Builtin: []string{self, "worker"}, Settings: order.Settings, Store: store})
 }
 
-func simulatedRig(context.Context, string) (fleet.Pool, error) {
-	return instant{{Name: "a"}, {Name: "b"}, {Name: "c"}, {Name: "d"}}, nil
+func simulatedPool(context.Context, string) (fleet.Pool, error) {
+	return fakePool{{Name: "a"}, {Name: "b"}, {Name: "c"}, {Name: "d"}}, nil
 }
 
-// instant is a rig that invents its backends' times.
-type instant []profile.Backend
+// fakePool is a pool that invents its backends' times.
+type fakePool []profile.Backend
 
-func (r instant) Backends() []profile.Backend { return r }
-func (r instant) Machine() profile.Machine    { return machine.This() }
-func (r instant) Instances() int              { return 1 }
-func (r instant) Warnings() []string          { return nil }
-func (r instant) Close()                      {}
+func (r fakePool) Backends() []profile.Backend { return r }
+func (r fakePool) Machine() profile.Machine    { return machine.This() }
+func (r fakePool) Instances() int              { return 1 }
+func (r fakePool) Warnings() []string          { return nil }
+func (r fakePool) Close()                      {}
 
-func (r instant) Do(_ context.Context, job measure.Job) (profile.Sample, error) {
+func (r fakePool) Do(_ context.Context, job measure.Job) (profile.Sample, error) {
 	sample := profile.Sample{Shape: job.Shape}
 	for i, b := range r {
 		us := job.Shape.MACs() / float64(7001+i)

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/convtune/convtune/internal/fleet/natstest"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/testutil/natstest"
 	"github.com/convtune/convtune/profile"
 )
 

@@ -17,8 +17,8 @@ import (
 
 	"github.com/nats-io/nkeys"
 
-	"github.com/convtune/convtune/internal/fleet/natstest"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/testutil/natstest"
 )
 
 func writeFile(t *testing.T, data []byte) string {

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/convtune/convtune/internal/fleet/natstest"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/testutil/natstest"
 	"github.com/convtune/convtune/profile"
 )
 
