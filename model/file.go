@@ -2,42 +2,38 @@ package model
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
+// A model file is one JSON object: a header, and then the fields of a [Spec].
+// A field can be added under the same format if a reader that ignores it still
+// decides correctly. Give it omitempty, so that models without it keep their
+// versions. Any other change needs a new format.
 const (
 	format      = 1
 	maxFileSize = 64 << 20
 )
 
-// file is a model as it is stored.
-type file struct {
+type header struct {
 	Format  int    `json:"convtune_model"`
 	Version string `json:"version"`
-	Spec
 }
 
 // New checks spec and returns its model, which shares no memory with it.
 func New(spec Spec) (*Model, error) {
-	content, err := json.Marshal(spec)
+	// Going through JSON copies the spec, and applies the checks that a file gets.
+	document, err := json.Marshal(spec)
 	if err != nil {
 		return nil, fmt.Errorf("invalid model: %w", err)
 	}
-	// Reading the content back applies the checks that a file gets.
-	m := &Model{version: fmt.Sprintf("%.4x", sha256.Sum256(content))}
-	if err = json.Unmarshal(content, &m.spec); err == nil {
-		m.rankings, err = m.spec.check()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("invalid model: %w", err)
-	}
-	m.branches, m.estimator = newBranches(m.spec.Nodes), newEstimator(m.spec.Costs)
-	return m, nil
+	return decode(document)
 }
 
 // Load reads a model file of up to 64 MiB.
@@ -58,36 +54,52 @@ func Load(path string) (*Model, error) {
 	return m, nil
 }
 
-// Parse reads the content of a model file. It refuses one that is damaged,
-// edited or of a newer format.
+// Parse reads the content of a model file: UTF-8, or UTF-16 with a byte order
+// mark. It refuses a file that is damaged, edited or of a newer format. Spacing
+// and the order of fields are free, and fields that a later convtune added are kept.
 func Parse(data []byte) (*Model, error) {
 	if len(data) > maxFileSize {
 		return nil, fmt.Errorf("a model file may have at most %d MiB", maxFileSize>>20)
 	}
-	var f file
-	err := json.Unmarshal(data, &f)
+	var h header
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err == nil {
+		err = json.Unmarshal(data, &h)
+	}
 	switch {
-	case f.Format > format:
-		return nil, fmt.Errorf("the model file has format %d, but this convtune reads up to %d: upgrade it", f.Format, format)
+	case h.Format > format:
+		return nil, fmt.Errorf("the model file has format %d, but this convtune reads up to %d: upgrade it", h.Format, format)
 	case err != nil:
 		return nil, fmt.Errorf("damaged model file: %w", err)
-	case f.Format != format:
+	case h.Format != format:
 		return nil, errors.New("not a convtune model file")
 	}
-	m, err := New(f.Spec)
-	if err == nil && m.version != f.Version {
-		return nil, fmt.Errorf("damaged model file: it claims version %.20q, but its content has %s", f.Version, m.version)
+	m, err := decode(data)
+	if err == nil && m.version != h.Version {
+		return nil, fmt.Errorf("damaged model file: it claims version %.20q, but its content has %s", h.Version, m.version)
 	}
 	return m, err
 }
 
+// decode returns the model in a JSON object, whatever its header says.
+func decode(document []byte) (m *Model, err error) {
+	m = &Model{}
+	if m.content, err = canonicalContent(document); err == nil {
+		err = json.Unmarshal(m.content, &m.spec)
+	}
+	if err == nil {
+		m.rankings, err = m.spec.check()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("invalid model: %w", err)
+	}
+	m.version, m.branches, m.estimator = versionOf(m.content), newBranches(m.spec.Nodes), newEstimator(m.spec.Costs)
+	return m, nil
+}
+
 // MarshalJSON returns the model file. Equal models give equal bytes.
 func (m *Model) MarshalJSON() ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false) // keeps "<=" readable
-	err := encoder.Encode(file{format, m.version, m.spec})
-	return out.Bytes(), err
+	return fmt.Appendf(nil, "{\"convtune_model\":%d,\"version\":%q,%s\n", format, m.version, bytes.TrimPrefix(m.content, []byte("{"))), nil
 }
 
 // UnmarshalJSON is [Parse], for a model inside another document.

@@ -2,8 +2,8 @@
 // tree whose leaves rank the backends, and a cost model that estimates their times.
 //
 // A Model never changes, so goroutines may share it; callers must not modify
-// what its methods return. Shapes must be valid, as those from [conv.Parse] and
-// [conv.Shape.Normalize] are.
+// what its methods return. Shapes must be valid: ones that [conv.Shape.Normalize]
+// accepts.
 package model
 
 import (
@@ -19,6 +19,7 @@ import (
 // Model is a validated [Spec], ready to decide.
 type Model struct {
 	spec     Spec
+	content  []byte // the file without its header; it may have fields that spec lacks
 	version  string
 	rankings [][]int // by node: the leaf's ranking as indices into spec.Backends
 

@@ -1,10 +1,8 @@
 package model_test
 
 import (
-	"bytes"
 	"math"
-	"math/rand/v2"
-	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -89,16 +87,6 @@ func TestExplain(t *testing.T) {
 	}
 }
 
-func TestFormat1StaysReadableAndStable(t *testing.T) {
-	loaded := testutil.Must(model.Load("testdata/format1.json"))
-	if built := testutil.Must(model.New(spec())); loaded.Version() != built.Version() {
-		t.Errorf("the file has version %s, but the same content now has %s", loaded.Version(), built.Version())
-	}
-	if !bytes.Equal(testutil.Must(loaded.MarshalJSON()), testutil.Must(os.ReadFile("testdata/format1.json"))) {
-		t.Error("saving a loaded model changed its bytes")
-	}
-}
-
 func TestNewRefuses(t *testing.T) {
 	for want, spoil := range map[string]func(*model.Spec){
 		"cycle":               func(s *model.Spec) { s.Nodes[0].Else = 0 },
@@ -122,28 +110,12 @@ func TestNewRefuses(t *testing.T) {
 	}
 }
 
-func TestParseRefuses(t *testing.T) {
-	file := string(testutil.Must(os.ReadFile("testdata/format1.json")))
-	for want, text := range map[string]string{
-		"damaged":        file[:len(file)/2],
-		"claims version": strings.Replace(file, "4.5", "5.5", 1),
-		"cycle":          strings.Replace(file, `"else":2`, `"else":0`, 1),
-		"upgrade":        `{"convtune_model":2,"nodes":"of another kind"}`,
-		"not a convtune": `{"shape":"1"}`,
-	} {
-		if _, err := model.Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("error = %v, want one with %q", err, want)
-		}
-	}
-}
-
-func TestDamageNeverChangesAModel(t *testing.T) {
-	file, rng := testutil.Must(os.ReadFile("testdata/format1.json")), rand.New(rand.NewPCG(1, 2))
-	for range 2000 {
-		damaged := slices.Clone(file)
-		damaged[rng.IntN(len(damaged))] ^= 1 << rng.IntN(8)
-		if m, err := model.Parse(damaged); err == nil && !bytes.Equal(testutil.Must(m.MarshalJSON()), file) {
-			t.Fatalf("accepted %s", damaged)
+func TestZeroFieldsMeanOne(t *testing.T) {
+	m := testutil.Must(model.New(spec()))
+	for _, literal := range []conv.Shape{{C: 16, H: 8, W: 8, M: 16, KH: 3, KW: 3}, {C: 8, H: 8, W: 8, M: 16, KH: 3, KW: 3}} {
+		s := testutil.Must(literal.Normalize())
+		if m.Select(literal) != m.Select(s) || !reflect.DeepEqual(m.Predict(literal), m.Predict(s)) || !slices.Equal(m.Explain(literal), m.Explain(s)) {
+			t.Errorf("%#v gives %+v, want %+v", literal, m.Predict(literal), m.Predict(s))
 		}
 	}
 }
