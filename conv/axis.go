@@ -27,7 +27,8 @@ func (a axis) out() int {
 // outLength is not positive if the axis is impossible. Every decision needs it,
 // so it takes no struct, which would be copied through memory.
 func outLength(in, kernel, stride, dilation, padding int, transposed bool) int {
-	reach := (kernel - 1) * dilation
+	stride = max(stride, 1)
+	reach := (kernel - 1) * max(dilation, 1)
 	if transposed {
 		return (in-1)*stride + reach + 1 - padding
 	}

@@ -8,7 +8,7 @@ import (
 // columns lists a shape's numbers as tables and the keyed form name them.
 var columns = [...]struct {
 	name     string
-	least    int
+	min      int
 	required bool
 }{
 	{"n", 1, false}, {"c", 1, true}, {"h", 1, true}, {"w", 1, true}, {"m", 1, true},
@@ -42,6 +42,7 @@ func Columns() []string {
 
 // Values returns the shape's numbers in the order of [Columns].
 func (s Shape) Values() []int {
+	s.setDefaults()
 	r := s.values()
 	return r[:]
 }
@@ -82,7 +83,7 @@ func (r *row) fallback(i int) int {
 	case colPR:
 		return r[colPW]
 	}
-	return columns[i].least
+	return columns[i].min
 }
 
 func (s Shape) values() row {

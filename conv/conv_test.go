@@ -4,10 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"math/rand/v2"
+	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/testutil"
 )
 
 func TestParseGivesTheCanonicalText(t *testing.T) {
@@ -100,6 +102,27 @@ func TestNormalizingKeepsSizesAndSurvivesPrinting(t *testing.T) {
 	}
 	if valid < 10000 {
 		t.Fatalf("only %d shapes were valid", valid)
+	}
+}
+
+// Every method is called, so that one added later is held to this too.
+func TestZeroFieldsMeanOne(t *testing.T) {
+	rule := testutil.Must(conv.ParseRule("n==1", "sh==1", "sw==1", "dh==1", "dw==1", "groups==1", "cin==3", "cout==4"))
+	for _, transposed := range []bool{false, true} {
+		literal := conv.Shape{C: 3, H: 8, W: 9, M: 4, KH: 3, KW: 2, Transposed: transposed}
+		normal := testutil.Must(literal.Normalize())
+		for method, call := range reflect.ValueOf(literal).Methods() {
+			got, want := call.Call(nil)[0].Interface(), reflect.ValueOf(normal).Method(method.Index).Call(nil)[0].Interface()
+			if !reflect.DeepEqual(got, want) {
+				t.Errorf("%s of %#v is %v, want %v", method.Name, literal, got, want)
+			}
+		}
+		if !rule.Allows(literal) {
+			t.Errorf("%v excludes %#v", rule, literal)
+		}
+	}
+	if _, err := (conv.Shape{C: 3, H: 8, W: 9, M: 4, KH: 3, KW: 2, SH: -1}).Normalize(); err == nil {
+		t.Error("a negative stride is taken for 1")
 	}
 }
 

@@ -29,6 +29,7 @@ func (r Rule) Allows(s Shape) bool {
 	if len(r) == 0 {
 		return true
 	}
+	s.setDefaults()
 	values := s.values()
 	field := func(i int) int {
 		switch i {

@@ -18,8 +18,10 @@ const (
 
 // Shape is one forward convolution: 2-D, or 1-D with H = 1.
 //
-// Shapes from [Parse] and [Shape.Normalize] are valid and canonical, so they
-// compare with == and serve as map keys. The other methods assume such a shape.
+// A batch, stride, dilation or group count of 0 means 1, so a literal may leave
+// them out. The methods assume a valid shape: one that [Shape.Normalize] accepts.
+// Shapes from it and from [Parse] are also canonical, so they compare with ==
+// and serve as map keys.
 type Shape struct {
 	N, C, H, W     int // batch, input channels over all groups, input size
 	M              int // output channels over all groups
@@ -34,12 +36,32 @@ type Shape struct {
 }
 
 // Normalize returns the canonical form of s, or an error that names the field
-// and the rule it breaks. A batch, stride, dilation or group count of 0 means 1.
+// and the rule it breaks.
 func (s Shape) Normalize() (Shape, error) {
-	for _, f := range [...]*int{&s.N, &s.SH, &s.SW, &s.Groups, &s.DH, &s.DW} {
-		*f = cmp.Or(*f, 1)
-	}
+	s.setDefaults()
 	return s.canonical()
+}
+
+// setDefaults is spelled out so that it inlines into [Rule.Allows], which most decisions call.
+func (s *Shape) setDefaults() {
+	if s.N == 0 {
+		s.N = 1
+	}
+	if s.SH == 0 {
+		s.SH = 1
+	}
+	if s.SW == 0 {
+		s.SW = 1
+	}
+	if s.Groups == 0 {
+		s.Groups = 1
+	}
+	if s.DH == 0 {
+		s.DH = 1
+	}
+	if s.DW == 0 {
+		s.DW = 1
+	}
 }
 
 // OutH returns the height of the output.
@@ -53,22 +75,23 @@ func (s Shape) OutW() int {
 }
 
 // InputLen returns the number of input elements.
-func (s Shape) InputLen() int { return s.N * s.C * s.H * s.W }
+func (s Shape) InputLen() int { return max(s.N, 1) * s.C * s.H * s.W }
 
 // OutputLen returns the number of output elements.
-func (s Shape) OutputLen() int { return s.N * s.M * s.OutH() * s.OutW() }
+func (s Shape) OutputLen() int { return max(s.N, 1) * s.M * s.OutH() * s.OutW() }
 
 // WeightLen returns the number of weights: [M, C/Groups, KH, KW], or
 // [C, M/Groups, KH, KW] when transposed.
-func (s Shape) WeightLen() int { return s.C / s.Groups * s.M * s.KH * s.KW }
+func (s Shape) WeightLen() int { return s.C / max(s.Groups, 1) * s.M * s.KH * s.KW }
 
 // MACs returns the multiply-adds of the direct algorithm, padding included.
 // It is a float because it can exceed an int.
 func (s Shape) MACs() float64 {
+	pixels := s.OutH() * s.OutW()
 	if s.Transposed {
-		return float64(s.WeightLen()) * float64(s.N*s.H*s.W)
+		pixels = s.H * s.W
 	}
-	return float64(s.WeightLen()) * float64(s.N*s.OutH()*s.OutW())
+	return float64(s.WeightLen()) * float64(max(s.N, 1)*pixels)
 }
 
 // canonical validates s as it stands, and folds together the paddings that give
@@ -89,8 +112,8 @@ func (s Shape) canonical() (Shape, error) {
 func (s Shape) checkFields() error {
 	for i, v := range s.values() {
 		switch c := columns[i]; {
-		case v < c.least:
-			return invalid("%s is %d, but must be at least %d", c.name, v, c.least)
+		case v < c.min:
+			return invalid("%s is %d, but must be at least %d", c.name, v, c.min)
 		case v > maxField:
 			return invalid("%s is %d, but must be at most %d", c.name, v, maxField)
 		}

@@ -37,6 +37,7 @@ func Parse(text string) (Shape, error) {
 // String returns the canonical text: the 12-number list where that says it all,
 // else the keyed form in column order, without defaults.
 func (s Shape) String() string {
+	s.setDefaults()
 	r := s.values()
 	isDefault := func(i int) bool { return !columns[i].required && r[i] == r.fallback(i) }
 	keyed := false

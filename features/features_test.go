@@ -11,6 +11,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/testutil"
 )
 
 // evaluate computes an integer formula as Go would.
@@ -82,5 +83,12 @@ func TestParseRefuses(t *testing.T) {
 		if f, err := features.Parse(text); err == nil {
 			t.Errorf("%q read as %v", text, f)
 		}
+	}
+}
+
+func TestZeroFieldsMeanOne(t *testing.T) {
+	literal := conv.Shape{C: 3, H: 8, W: 9, M: 4, KH: 3, KW: 2}
+	if got, want := features.Of(literal), features.Of(testutil.Must(literal.Normalize())); got != want {
+		t.Errorf("the terms are %v, want %v", got, want)
 	}
 }

@@ -117,15 +117,15 @@ func Of(s conv.Shape) (v Values) {
 
 // Set is [Of] without the copying, which takes longer than the arithmetic.
 func (v *Values) Set(s *conv.Shape) {
-	v[n], v[groups] = float64(s.N), float64(s.Groups)
+	v[n], v[groups] = float64(max(s.N, 1)), float64(max(s.Groups, 1)) // 0 means 1; see [conv.Shape]
 	v[c], v[m] = float64(s.C), float64(s.M)
 	v[cin], v[cout] = v[c]/v[groups], v[m]/v[groups]
 	in, out, height, width := int(v[cin]), int(v[cout]), s.OutH(), s.OutW()
 	v[h], v[w], v[area] = float64(s.H), float64(s.W), float64(s.H*s.W)
 	v[oh], v[ow], v[pixels] = float64(height), float64(width), float64(height*width)
 	v[kh], v[kw], v[taps] = float64(s.KH), float64(s.KW), float64(s.KH*s.KW)
-	v[sh], v[sw], v[stride] = float64(s.SH), float64(s.SW), float64(s.SH*s.SW)
-	v[dh], v[dw], v[dilation] = float64(s.DH), float64(s.DW), float64(s.DH*s.DW)
+	v[sh], v[sw], v[dh], v[dw] = float64(max(s.SH, 1)), float64(max(s.SW, 1)), float64(max(s.DH, 1)), float64(max(s.DW, 1))
+	v[stride], v[dilation] = v[sh]*v[sw], v[dh]*v[dw]
 	v[cin8], v[cout8] = float64((in+7)&^7), float64((out+7)&^7)
 	v[cout16], v[ow8] = float64((out+15)&^15), float64((width+7)&^7)
 	v[tiles4] = float64(((height + 3) / 4) * ((width + 3) / 4))
