@@ -27,7 +27,7 @@ type ClientConfig struct {
 	// Profile names the profile to decide by. The default is the server's
 	// --profile, or else the one that best suits the client's machine.
 	Profile string
-	Refresh time.Duration // between looks for news; 10 s by default
+	Refresh time.Duration // how often to ask for changes; 10 s by default
 	// HTTPClient makes the requests. The default gives a server 5 s to begin its
 	// reply, and a minute to finish.
 	HTTPClient *http.Client
@@ -52,19 +52,21 @@ type clientState struct {
 
 // Decision is the answer for one shape, with the meaning that it has over HTTP.
 type Decision struct {
-	Backend   string
-	Source    string         // "pinned", "measured", "model" or "fallback"
-	Ranking   []model.Choice // Backend comes first
+	Backend string
+	Source  string // "pinned", "measured", "model" or "fallback"
+	// Ranking begins with Backend. A backend whose timing was cut short, being far
+	// behind, has no known time: its TimeUS is 0.
+	Ranking   []model.Choice
 	Confident bool
 	Profile   string
 	Model     string // the version
 	Warnings  []string
 }
 
-// errRefused marks the replies that waiting will not mend.
+// errRefused marks the replies that a retry will not change.
 var errRefused = errors.New("the server refused")
 
-// NewClient fetches the server's knowledge, and keeps it fresh until [Client.Close].
+// NewClient fetches the server's profiles, and keeps them up to date until [Client.Close].
 // ctx limits only that first fetch.
 //
 // A server that refuses, as for a wrong token or profile, is an error. One that
@@ -129,7 +131,10 @@ func (c *Client) decide(s conv.Shape, o settings, dtype string) (Decision, error
 	}
 	ranking := make([]model.Choice, len(d.Ranking))
 	for i, choice := range d.Ranking {
-		ranking[i] = model.Choice{Backend: choice.Backend, TimeUS: choice.TimeUS}
+		ranking[i].Backend = choice.Backend
+		if !choice.LowerBound {
+			ranking[i].TimeUS = choice.TimeUS
+		}
 	}
 	return Decision{d.Backend, string(d.Source), ranking, d.Confident, d.Profile, d.Model, d.Warnings}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"
 )
@@ -52,6 +54,17 @@ func TestClientDecidesWithTheServerDown(t *testing.T) {
 		if layer, err := zeroConv(t, shape, convtune.WithClient(c)); err != nil || !strings.HasSuffix(want, layer.Backend()) {
 			t.Errorf("%s: NewConv gives %+v, %v; want %s", shape, layer, err, want)
 		}
+	}
+}
+
+func TestClientGivesNoTimeForABackendThatWasCutShort(t *testing.T) {
+	st, s := servertest.Store(t), servertest.Shape(t, servertest.Unseen)
+	sample := servertest.Sample(s, 50, 10)
+	sample.Measurements[0].Status = profile.LowerBound
+	servertest.Update(t, st, func(tx *store.Tx) error { return tx.Add(servertest.Profile, sample) })
+	d, err := newClient(t, convtune.ClientConfig{URL: servertest.Start(t, server.Config{Store: st.Path()}).URL}).Decide(s)
+	if want := []model.Choice{{Backend: "native", TimeUS: 10}, {Backend: "blocked"}}; err != nil || !slices.Equal(d.Ranking, want) {
+		t.Errorf("got %v, %v; want %v", d.Ranking, err, want)
 	}
 }
 

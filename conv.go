@@ -2,7 +2,8 @@
 // trained on measurements expects to be fastest for its shape.
 //
 // [NewConv] needs nothing but a shape and weights: a model is embedded. To use
-// one tuned for your machine, give it a model file or a [Client] of a server.
+// one tuned for your machine, give it a model, a model file or a [Client] of a
+// server.
 package convtune
 
 import (

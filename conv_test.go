@@ -87,6 +87,7 @@ func TestOptionsPickTheBackend(t *testing.T) {
 		{pointwise, []convtune.Option{convtune.WithBackend("blocked")}, "blocked"},
 		{servertest.Unseen, []convtune.Option{file}, "winograd"},
 		{pointwise, []convtune.Option{file}, "native"}, // whatever the file says, winograd cannot
+		{pointwise, []convtune.Option{file, convtune.WithModel(servertest.Model(t, "winograd", "blocked", "native"))}, "blocked"},
 		{pointwise, []convtune.Option{file, convtune.WithBackend("blocked")}, "blocked"},
 	} {
 		if c, err := zeroConv(t, tt.shape, tt.options...); err != nil || c.Backend() != tt.want {
@@ -103,6 +104,7 @@ func TestMistakesAreErrors(t *testing.T) {
 		"absent.json":                    convtune.WithModelFile("absent.json"),
 		"threads is 0":                   convtune.WithThreads(0),
 		"layout is Layout(7)":            convtune.WithLayout(7),
+		"model is nil":                   convtune.WithModel(nil),
 		"client is nil":                  convtune.WithClient(nil),
 	} {
 		if _, err := zeroConv(t, pointwise, option); err == nil || !strings.Contains(err.Error(), want) {

@@ -2,11 +2,13 @@ package convtune_test
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"log"
 
 	"github.com/convtune/convtune"
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/model"
 )
 
 // This sums each 2×2 window of a 3×3 image, and adds 100.
@@ -34,7 +36,7 @@ func ExampleWithLayout() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	grey := make([]float32, 2)
+	grey := make([]float32, s.OutputLen())
 	if err := c.Run(grey, []float32{200, 0, 0, 0, 200, 0}); err != nil {
 		log.Fatal(err)
 	}
@@ -49,6 +51,26 @@ func ExampleWithBackend() {
 	}
 	weights := make([]float32, s.WeightLen())
 	c, err := convtune.NewConv(s, weights, nil, convtune.WithBackend("winograd"), convtune.WithThreads(2))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(c.Backend())
+	// Output: winograd
+}
+
+// modelJSON is a file from `convtune export --format json`.
+//
+//go:embed model/testdata/format1.json
+var modelJSON []byte
+
+// This ships a tuned model inside the program.
+func ExampleWithModel() {
+	m, err := model.Parse(modelJSON)
+	if err != nil {
+		log.Fatal(err)
+	}
+	s := conv.Shape{C: 16, H: 8, W: 8, M: 16, KH: 3, KW: 3}
+	c, err := convtune.NewConv(s, make([]float32, s.WeightLen()), nil, convtune.WithModel(m))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -12,15 +12,18 @@ import (
 )
 
 // Option changes how a convolution runs, or who picks its backend. Of
-// [WithBackend], [WithModelFile] and [WithClient], the last one given counts.
+// [WithBackend], [WithModel], [WithModelFile] and [WithClient], the last one
+// given counts.
 type Option func(*settings) error
 
 type settings struct {
 	layout  *conv.Layout // nil if not given
 	threads int          // 0 if not given
-	// rank lists backends for a shape, best first.
-	rank func(conv.Shape, settings) ([]model.Choice, error)
+	rank    ranker
 }
+
+// ranker lists backends for a shape, best first.
+type ranker func(conv.Shape, settings) ([]model.Choice, error)
 
 func newSettings(options []Option) (settings, error) {
 	o := settings{rank: rankEmbedded}
@@ -66,19 +69,35 @@ func WithBackend(name string) Option {
 	}
 }
 
+// WithModel decides by m, which may come from training or from a model file
+// that is embedded in the program.
+func WithModel(m *model.Model) Option {
+	return func(o *settings) error {
+		if m == nil {
+			return errors.New("the model is nil")
+		}
+		o.rank = rankBy(func() (*model.Model, error) { return m, nil })
+		return nil
+	}
+}
+
 // WithModelFile decides by a file from `convtune export --format json`. The
 // option reads it on first use only, so give the same option to every layer.
 func WithModelFile(path string) Option {
 	load := sync.OnceValues(func() (*model.Model, error) { return model.Load(path) })
 	return func(o *settings) error {
-		o.rank = func(s conv.Shape, _ settings) ([]model.Choice, error) {
-			m, err := load()
-			if err != nil {
-				return nil, err
-			}
-			return m.Predict(s).Ranking, nil
-		}
+		o.rank = rankBy(load)
 		return nil
+	}
+}
+
+func rankBy(load func() (*model.Model, error)) ranker {
+	return func(s conv.Shape, _ settings) ([]model.Choice, error) {
+		m, err := load()
+		if err != nil {
+			return nil, err
+		}
+		return m.Predict(s).Ranking, nil
 	}
 }
 
