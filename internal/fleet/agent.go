@@ -17,7 +17,7 @@ type Pool interface {
 	Backends() []profile.Backend
 	// Instances is the number of goroutines that may call Do at once.
 	Instances() int
-	// Do times every backend on one shape. It fails only if the rig does.
+	// Do times every backend on one shape. It fails only if the pool does.
 	Do(context.Context, measure.Job) (profile.Sample, error)
 	// Warnings are reasons to doubt the times.
 	Warnings() []string
@@ -37,30 +37,30 @@ func (a Agent) Run(ctx context.Context, conn *Conn) error {
 	if err := checkTexts(a.Name); err != nil {
 		return fmt.Errorf("the agent's name: %w", err)
 	}
-	ctx, cancel := conn.guard(ctx)
+	ctx, cancel := conn.watch(ctx)
 	defer cancel()
 	for {
-		r, err := a.await(ctx, conn)
+		r, err := a.waitForRun(ctx, conn)
 		if err == nil {
 			err = a.serve(ctx, conn, r)
 		}
 		switch {
 		case ctx.Err() != nil:
-			return context.Cause(conn.broken)
+			return context.Cause(conn.failed)
 		case err != nil || a.Once:
 			return err
 		}
 	}
 }
 
-// await returns once a coordinator answers.
-func (a Agent) await(ctx context.Context, conn *Conn) (run, error) {
+// waitForRun returns once a coordinator answers.
+func (a Agent) waitForRun(ctx context.Context, conn *Conn) (run, error) {
 	a.Note(fmt.Sprintf("%s is waiting for a run at %s", a.Name, conn.name))
 	for {
-		if r, err := conn.greet(ctx, hello{Agent: a.Name}); err != nil || r.ID != "" {
+		if r, err := conn.sendHello(ctx, hello{Agent: a.Name}); err != nil || r.ID != "" {
 			return r, err
 		}
-		if !conn.rest(ctx, 1) {
+		if !conn.sleep(ctx, 1) {
 			return run{}, ctx.Err()
 		}
 	}
@@ -70,10 +70,10 @@ func (a Agent) await(ctx context.Context, conn *Conn) (run, error) {
 // the coordinator, and stays for a while, since the next order may suit it.
 func (a Agent) serve(ctx context.Context, conn *Conn, r run) error {
 	ctx, leave := context.WithCancel(ctx)
-	s := &shift{Conn: conn, agent: a, run: r, hello: hello{Agent: a.Name, Run: r.ID}}
-	var greeting sync.WaitGroup
-	greeting.Go(func() { s.keepGreeting(ctx); leave() })
-	defer greeting.Wait()
+	s := &agentRun{Conn: conn, agent: a, run: r, hello: hello{Agent: a.Name, Run: r.ID}}
+	var heartbeats sync.WaitGroup
+	heartbeats.Go(func() { s.sendHeartbeats(ctx); leave() })
+	defer heartbeats.Wait()
 	defer leave()
 
 	err := s.work(ctx)
@@ -81,38 +81,38 @@ func (a Agent) serve(ctx context.Context, conn *Conn, r run) error {
 		a.Note(fmt.Sprintf("%s measured %d shapes", a.Name, s.measured.Load()))
 		return nil
 	}
-	s.say(ctx, func(h *hello) { h.Kind, h.Problem = nil, fmt.Sprintf("%.1000s", err) })
+	s.updateHello(ctx, func(h *hello) { h.Kind, h.Problem = nil, fmt.Sprintf("%.1000s", err) })
 	if a.Once {
 		return err
 	}
 	conn.warnf("%v", err)
-	conn.rest(ctx, 3*patience)
+	conn.sleep(ctx, 3*ackWait)
 	return nil
 }
 
-// keepGreeting returns when another run has taken this one's place.
-func (s *shift) keepGreeting(ctx context.Context) {
-	for s.say(ctx, func(*hello) {}) && s.rest(ctx, 1) {
+// sendHeartbeats returns when another run has taken this one's place.
+func (s *agentRun) sendHeartbeats(ctx context.Context) {
+	for s.updateHello(ctx, func(*hello) {}) && s.sleep(ctx, 1) {
 	}
 }
 
-// deserted reports that no coordinator answers, after asking once more.
-func (s *shift) deserted(ctx context.Context) bool {
-	return s.alone.Load() && s.say(ctx, func(*hello) {}) && s.alone.Load()
+// coordinatorGone reports that no coordinator answers, after asking once more.
+func (s *agentRun) coordinatorGone(ctx context.Context) bool {
+	return s.unanswered.Load() && s.updateHello(ctx, func(*hello) {}) && s.unanswered.Load()
 }
 
-// say changes the agent's hello and sends it. It reports false if another run answers.
-func (s *shift) say(ctx context.Context, change func(*hello)) bool {
-	s.greeting.Lock()
-	defer s.greeting.Unlock()
+// updateHello changes the agent's hello and sends it. It reports false if another run answers.
+func (s *agentRun) updateHello(ctx context.Context, change func(*hello)) bool {
+	s.helloMu.Lock()
+	defer s.helloMu.Unlock()
 	change(&s.hello)
-	r, err := s.greet(ctx, s.hello)
-	s.alone.Store(r.ID == "")
+	r, err := s.sendHello(ctx, s.hello)
+	s.unanswered.Store(r.ID == "")
 	return err == nil && (r.ID == "" || r.ID == s.run.ID)
 }
 
-// greet returns the run that is on, or the zero run if no coordinator answers.
-func (c *Conn) greet(ctx context.Context, h hello) (run, error) {
+// sendHello returns the run that is on, or the zero run if no coordinator answers.
+func (c *Conn) sendHello(ctx context.Context, h hello) (run, error) {
 	data, err := json.Marshal(h)
 	if err != nil {
 		return run{}, err

@@ -21,38 +21,38 @@ import (
 // maxTries is how often a suspect shape is tried alone before it is given up.
 const maxTries = 3
 
-// shift is one agent's part in one run.
-type shift struct {
+// agentRun is one agent's part in one run.
+type agentRun struct {
 	*Conn
 	agent Agent
 	run   run
-	rig   Pool
+	pool  Pool
 	kind  kind
 	queue string
 
-	greeting sync.Mutex
-	hello    hello
-	alone    atomic.Bool // no coordinator answered the last hello
-	measured atomic.Int64
+	helloMu    sync.Mutex
+	hello      hello
+	unanswered atomic.Bool // no coordinator answered the last hello
+	measured   atomic.Int64
 }
 
 // work measures batches until there is neither work nor a coordinator.
-func (s *shift) work(ctx context.Context) (err error) {
-	if s.rig, err = s.agent.Open(ctx, s.run.Order); err != nil {
+func (s *agentRun) work(ctx context.Context) (err error) {
+	if s.pool, err = s.agent.Open(ctx, s.run.Order); err != nil {
 		return err
 	}
 	defer func() {
-		s.rig.Close()
-		for _, doubt := range s.rig.Warnings() {
-			s.warn(doubt)
+		s.pool.Close()
+		for _, warning := range s.pool.Warnings() {
+			s.warn(warning)
 		}
 	}()
-	s.kind = kind{s.rig.Machine(), s.rig.Backends()}
+	s.kind = kind{s.pool.Machine(), s.pool.Backends()}
 	if err := s.kind.check(); err != nil {
 		return fmt.Errorf("describing this machine: %w", err)
 	}
 	s.queue = s.kind.queue(s.run.ID)
-	s.say(ctx, func(h *hello) { h.Kind = &s.kind })
+	s.updateHello(ctx, func(h *hello) { h.Kind = &s.kind })
 	s.agent.Note(s.agent.Name + " has joined a run")
 
 	measuring, ctx := errgroup.WithContext(ctx)
@@ -60,10 +60,10 @@ func (s *shift) work(ctx context.Context) (err error) {
 	return measuring.Wait()
 }
 
-// dispatch takes a batch whenever an instance of the rig is free. A suspect gets
+// dispatch takes a batch whenever an instance of the pool is free. A suspect gets
 // them all, so that no other shape is blamed if it takes the agent down.
-func (s *shift) dispatch(ctx context.Context, measuring *errgroup.Group) {
-	instances := int64(s.rig.Instances())
+func (s *agentRun) dispatch(ctx context.Context, measuring *errgroup.Group) {
+	instances := int64(s.pool.Instances())
 	free := semaphore.NewWeighted(instances)
 	for msg := range s.deliveries(ctx, free) {
 		b, err := decode[batch](msg.Data())
@@ -76,7 +76,7 @@ func (s *shift) dispatch(ctx context.Context, measuring *errgroup.Group) {
 		if b.Suspect {
 			share = instances
 		}
-		release := s.hold(msg)
+		release := s.keepInProgress(msg)
 		acquired := free.Acquire(ctx, share) == nil
 		measuring.Go(func() error {
 			defer release()
@@ -90,32 +90,32 @@ func (s *shift) dispatch(ctx context.Context, measuring *errgroup.Group) {
 
 // deliveries yields the queue's messages, asking for each only when it could be
 // started. It carries on without a coordinator for as long as there is work.
-func (s *shift) deliveries(ctx context.Context, free *semaphore.Weighted) iter.Seq[jetstream.Msg] {
+func (s *agentRun) deliveries(ctx context.Context, free *semaphore.Weighted) iter.Seq[jetstream.Msg] {
 	return func(yield func(jetstream.Msg) bool) {
 		for ctx.Err() == nil {
 			queue, err := s.js.Consumer(ctx, jobStream, s.queue)
-			if errors.Is(err, jetstream.ErrConsumerNotFound) && s.deserted(ctx) {
+			if errors.Is(err, jetstream.ErrConsumerNotFound) && s.coordinatorGone(ctx) {
 				return // the coordinator removes the queue when the run is over
 			}
 			for err == nil && free.Acquire(ctx, 1) == nil {
 				free.Release(1)
 				var msg jetstream.Msg
-				if msg, err = queue.Next(jetstream.FetchMaxWait(s.beat)); err == nil && !yield(msg) {
+				if msg, err = queue.Next(jetstream.FetchMaxWait(s.heartbeat)); err == nil && !yield(msg) {
 					return
 				}
 			}
 			if !errors.Is(err, nats.ErrTimeout) {
-				s.rest(ctx, 0.25)
+				s.sleep(ctx, 0.25)
 			}
 		}
 	}
 }
 
-// hold keeps the server from redelivering msg until release is called.
-func (s *shift) hold(msg jetstream.Msg) (release func()) {
+// keepInProgress keeps the server from redelivering msg until release is called.
+func (s *agentRun) keepInProgress(msg jetstream.Msg) (release func()) {
 	ctx, release := context.WithCancel(context.Background())
 	go func() {
-		for s.rest(ctx, 1) {
+		for s.sleep(ctx, 1) {
 			_ = msg.InProgress() // if these are lost, the batch is measured twice and counted once
 		}
 	}()
@@ -124,17 +124,17 @@ func (s *shift) hold(msg jetstream.Msg) (release func()) {
 
 // handle deals with one delivery. A batch that comes round again may have killed
 // its agent, so it is split, and the shape to blame ends up failing alone.
-func (s *shift) handle(ctx context.Context, msg jetstream.Msg, b batch) error {
+func (s *agentRun) handle(ctx context.Context, msg jetstream.Msg, b batch) error {
 	delivery, err := msg.Metadata()
 	if err != nil {
 		return err
 	}
 	res := result{Run: s.run.ID, Agent: s.agent.Name, Kind: s.kind}
-	var back []batch
+	var requeue []batch
 	switch {
 	case !b.Suspect && delivery.NumDelivered > 1:
 		for jobs := range slices.Chunk(b.Jobs, 1) {
-			back = append(back, batch{Jobs: jobs, Suspect: true})
+			requeue = append(requeue, batch{Jobs: jobs, Suspect: true})
 		}
 	case delivery.NumDelivered > maxTries:
 		res.Samples, res.GivenUp = s.giveUp(b.Jobs), true
@@ -146,22 +146,22 @@ func (s *shift) handle(ctx context.Context, msg jetstream.Msg, b batch) error {
 			return err
 		}
 		if rest := b.Jobs[len(res.Samples):]; len(rest) > 0 {
-			back = []batch{{Jobs: rest, Suspect: b.Suspect}}
+			requeue = []batch{{Jobs: rest, Suspect: b.Suspect}}
 		}
 	}
-	if s.send(ctx, res, back) {
+	if s.send(ctx, res, requeue) {
 		_ = msg.Ack() // if this is lost, the batch is measured twice and counted once
 	}
 	return nil
 }
 
 // measure returns samples for as many of the jobs as it finished.
-func (s *shift) measure(ctx context.Context, jobs []measure.Job) (samples []profile.Sample, err error) {
+func (s *agentRun) measure(ctx context.Context, jobs []measure.Job) (samples []profile.Sample, err error) {
 	for _, job := range jobs {
 		if ctx.Err() != nil {
 			break
 		}
-		sample, err := s.rig.Do(ctx, job)
+		sample, err := s.pool.Do(ctx, job)
 		if err != nil {
 			return samples, fmt.Errorf("measuring %s: %w", job.Shape, err)
 		}
@@ -172,7 +172,7 @@ func (s *shift) measure(ctx context.Context, jobs []measure.Job) (samples []prof
 }
 
 // giveUp records a crash of every backend, so that the shapes are not queued again.
-func (s *shift) giveUp(jobs []measure.Job) (samples []profile.Sample) {
+func (s *agentRun) giveUp(jobs []measure.Job) (samples []profile.Sample) {
 	for _, job := range jobs {
 		sample := profile.Sample{Shape: job.Shape}
 		for _, b := range s.kind.Backends {
@@ -190,10 +190,10 @@ func (s *shift) giveUp(jobs []measure.Job) (samples []profile.Sample) {
 
 // send publishes a result and the batches that go back on the queue, and reports
 // whether they all arrived.
-func (s *shift) send(ctx context.Context, res result, back []batch) bool {
-	sent := len(res.Samples) == 0 || s.insist(ctx, resultSubject, res)
-	for _, b := range back {
-		sent = sent && s.insist(ctx, jobSubjects+s.queue, b)
+func (s *agentRun) send(ctx context.Context, res result, requeue []batch) bool {
+	sent := len(res.Samples) == 0 || s.publishWithRetry(ctx, resultSubject, res)
+	for _, b := range requeue {
+		sent = sent && s.publishWithRetry(ctx, jobSubjects+s.queue, b)
 	}
 	return sent
 }

@@ -37,10 +37,10 @@ type Conn struct {
 	js   jetstream.JetStream
 	name string // the URL without credentials
 	warn func(string)
-	// beat is the time between hellos. Tests shorten it, and with it every other wait.
-	beat time.Duration
+	// heartbeat is the time between hellos. Tests shorten it, and with it every other wait.
+	heartbeat time.Duration
 
-	broken context.Context // ends, with the cause, when the server refuses us for good
+	failed context.Context // ends, with the cause, when the server refuses us for good
 }
 
 // Connect fails at once if the server can't be reached, refuses the credentials
@@ -50,7 +50,7 @@ func Connect(ctx context.Context, server Server, warn func(string)) (*Conn, erro
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{name: name, warn: warn, beat: time.Second}
+	c := &Conn{name: name, warn: warn, heartbeat: time.Second}
 	if err := c.dial(ctx, server); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("connecting to %s: %w", name, err)
@@ -80,7 +80,7 @@ func (c *Conn) dial(ctx context.Context, server Server) error {
 	if c.js, err = jetstream.New(c.nc); err != nil {
 		return err
 	}
-	ctx, cancel := c.guard(ctx)
+	ctx, cancel := c.watch(ctx)
 	defer cancel()
 	_, err = c.js.AccountInfo(ctx)
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
@@ -94,7 +94,7 @@ func (c *Conn) dial(ctx context.Context, server Server) error {
 
 func (c *Conn) lifecycle() []nats.Option {
 	var fail context.CancelCauseFunc
-	c.broken, fail = context.WithCancelCause(context.Background())
+	c.failed, fail = context.WithCancelCause(context.Background())
 	return []nats.Option{
 		nats.Name("convtune"),
 		nats.Timeout(connectTimeout),
@@ -117,20 +117,20 @@ func (c *Conn) lifecycle() []nats.Option {
 	}
 }
 
-// guard returns a context that also ends when the connection is of no more use.
-func (c *Conn) guard(ctx context.Context) (context.Context, context.CancelFunc) {
+// watch returns a context that also ends when the connection is of no more use.
+func (c *Conn) watch(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(c.broken, func() { cancel(context.Cause(c.broken)) })
+	stop := context.AfterFunc(c.failed, func() { cancel(context.Cause(c.failed)) })
 	return ctx, func() { stop(); cancel(nil) }
 }
 
 func (c *Conn) warnf(format string, args ...any) { c.warn(fmt.Sprintf(format, args...)) }
 
-// rest waits for some beats, and reports whether ctx is still live.
-func (c *Conn) rest(ctx context.Context, beats float64) bool {
+// sleep waits for some heartbeats, and reports whether ctx is still live.
+func (c *Conn) sleep(ctx context.Context, heartbeats float64) bool {
 	select {
 	case <-ctx.Done():
-	case <-time.After(time.Duration(beats * float64(c.beat))):
+	case <-time.After(time.Duration(heartbeats * float64(c.heartbeat))):
 	}
 	return ctx.Err() == nil
 }

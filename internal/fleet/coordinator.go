@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// gathering is the least number of beats that a run lasts, so that every
+	// minHeartbeats is the least number of heartbeats that a run lasts, so that every
 	// waiting agent is heard before it is declared complete.
-	gathering = 3
+	minHeartbeats = 3
 	// maxResults is how many results go into one commit of the store.
 	maxResults = 1024
 )
@@ -28,45 +28,45 @@ type Coordinator struct {
 	Jobs     []measure.Job
 	Store    *store.Store
 	Profile  string       // a name for the profile of the first kind that can take it; optional
-	Progress func(Status) // called every beat; optional
+	Progress func(Status) // called every heartbeat; optional
 }
 
 // Run returns when each kind of machine that has sent an agent has measured every
 // shape, or when ctx ends, which is no error. Whatever arrived is in the store.
 func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
-	ctx, cancel := conn.guard(ctx)
+	ctx, cancel := conn.watch(ctx)
 	defer cancel()
-	s := &session{Conn: conn, run: run{protocolVersion, digest(c.Order, c.Jobs), c.Order}, started: time.Now()}
-	s.ledger = newLedger(c, s.run.ID)
+	s := &coordinatorRun{Conn: conn, run: run{protocolVersion, digest(c.Order, c.Jobs), c.Order}, started: time.Now()}
+	s.progress = newProgress(c, s.run.ID)
 
 	stop, err := s.open(ctx)
 	if err != nil && ctx.Err() != nil {
-		return Status{}, context.Cause(conn.broken)
+		return Status{}, context.Cause(conn.failed)
 	} else if err != nil {
 		return Status{}, err
 	}
-	err = s.lead(ctx, c.Progress)
+	err = s.loop(ctx, c.Progress)
 	stop()
-	if err == nil && conn.broken.Err() == nil {
+	if err == nil && conn.failed.Err() == nil {
 		err = s.close(context.WithoutCancel(ctx))
 	}
-	return s.status(), errors.Join(err, context.Cause(conn.broken))
+	return s.status(), errors.Join(err, context.Cause(conn.failed))
 }
 
-// session is one coordinator at work.
-type session struct {
+// coordinatorRun is one coordinator at work.
+type coordinatorRun struct {
 	*Conn
-	run     run
-	started time.Time
-	results jetstream.Consumer
-	ledger  *ledger
-	roster  roster
-	trouble string // the last error from NATS, so that it is told once
+	run         run
+	started     time.Time
+	results     jetstream.Consumer
+	progress    *progress
+	registry    registry
+	lastWarning string // the last error from NATS, so that it is told once
 }
 
 // open takes over from any coordinator that died, and starts to answer agents.
-func (s *session) open(ctx context.Context) (stop func(), err error) {
-	if other, err := s.greet(ctx, hello{}); err != nil || other.ID != "" {
+func (s *coordinatorRun) open(ctx context.Context) (stop func(), err error) {
+	if other, err := s.sendHello(ctx, hello{}); err != nil || other.ID != "" {
 		return nil, fmt.Errorf("another tune --fleet is running at %s, which takes one at a time for each account", s.name)
 	}
 	reply, err := json.Marshal(s.run)
@@ -74,14 +74,14 @@ func (s *session) open(ctx context.Context) (stop func(), err error) {
 		return nil, err
 	}
 	hellos, err := s.nc.Subscribe(helloSubject, func(msg *nats.Msg) {
-		s.hear(msg.Data)
+		s.onHello(msg.Data)
 		_ = msg.Respond(reply) // the agent asks again
 	})
 	if err != nil {
 		return nil, err
 	}
 	stop = func() { _ = hellos.Unsubscribe() }
-	if s.results, err = s.declare(ctx); err == nil {
+	if s.results, err = s.createStreams(ctx); err == nil {
 		err = s.clearJobs(ctx)
 	}
 	if err != nil {
@@ -91,7 +91,7 @@ func (s *session) open(ctx context.Context) (stop func(), err error) {
 	return stop, nil
 }
 
-func (s *session) hear(data []byte) {
+func (s *coordinatorRun) onHello(data []byte) {
 	h, err := decode[hello](data)
 	if err != nil {
 		s.warnf("ignoring a malformed hello: %v", err)
@@ -101,29 +101,29 @@ func (s *session) hear(data []byte) {
 		h = hello{Agent: h.Agent}
 	}
 	if h.Agent != "" {
-		s.roster.hear(h)
+		s.registry.onHello(h)
 	}
 }
 
-// lead stores results as they come, and looks after the queues once a beat.
-func (s *session) lead(ctx context.Context, progress func(Status)) error {
-	var tended time.Time
+// loop stores results as they come, and looks after the queues once a heartbeat.
+func (s *coordinatorRun) loop(ctx context.Context, progress func(Status)) error {
+	var reconciled time.Time
 	for ctx.Err() == nil {
 		if _, err := s.collect(ctx); err != nil {
 			return err
 		}
-		if time.Since(tended) < s.beat {
+		if time.Since(reconciled) < s.heartbeat {
 			continue
 		}
-		tended = time.Now()
-		if err := s.tend(ctx); err != nil {
+		reconciled = time.Now()
+		if err := s.reconcile(ctx); err != nil {
 			return err
 		}
 		status := s.status()
 		if progress != nil {
 			progress(status)
 		}
-		if status.complete() && time.Since(s.started) > gathering*s.beat {
+		if status.complete() && time.Since(s.started) > minHeartbeats*s.heartbeat {
 			break
 		}
 	}
@@ -131,10 +131,10 @@ func (s *session) lead(ctx context.Context, progress func(Status)) error {
 }
 
 // close withdraws the work that is left, and takes in the last results.
-func (s *session) close(ctx context.Context) error {
+func (s *coordinatorRun) close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	s.tolerate(ctx, s.clearJobs(ctx))
+	s.warnOnce(ctx, s.clearJobs(ctx))
 	for ctx.Err() == nil {
 		if n, err := s.collect(ctx); n == 0 || err != nil {
 			return err
@@ -143,10 +143,10 @@ func (s *session) close(ctx context.Context) error {
 	return nil
 }
 
-// collect stores the results of a quarter of a beat, and returns their number.
+// collect stores the results of a quarter of a heartbeat, and returns their number.
 // Only the store can fail it.
-func (s *session) collect(ctx context.Context) (int, error) {
-	fetched, err := s.results.Fetch(maxResults, jetstream.FetchMaxWait(s.beat/4))
+func (s *coordinatorRun) collect(ctx context.Context) (int, error) {
+	fetched, err := s.results.Fetch(maxResults, jetstream.FetchMaxWait(s.heartbeat/4))
 	var msgs []jetstream.Msg
 	if err == nil {
 		for msg := range fetched.Messages() {
@@ -161,32 +161,32 @@ func (s *session) collect(ctx context.Context) (int, error) {
 		_ = msg.Ack() // if this is lost, the result comes again and is dropped
 	}
 	if err != nil {
-		s.rest(ctx, 0.25) // tend finds out what is wrong
+		s.sleep(ctx, 0.25) // tend finds out what is wrong
 	}
 	return len(msgs), nil
 }
 
-func (s *session) accept(msgs []jetstream.Msg) error {
+func (s *coordinatorRun) accept(msgs []jetstream.Msg) error {
 	for _, msg := range msgs {
 		res, err := decode[result](msg.Data())
 		if err == nil && res.Run != s.run.ID {
 			continue // late from a run with other shapes or settings
 		}
 		if err == nil {
-			err = s.ledger.checkAsked(res)
+			err = s.progress.checkAsked(res)
 		}
 		if err != nil {
 			s.warnf("dropping a malformed result: %v", err)
 			continue
 		}
-		added, err := s.ledger.add(res)
+		added, err := s.progress.add(res)
 		if err != nil {
 			return err
 		}
-		s.roster.credit(res, len(added))
+		s.registry.countShapes(res, len(added))
 		if res.GivenUp && len(added) > 0 {
 			s.warnf("gave up on %s: %d agents in a row stopped on it", added[0].Shape, maxTries)
 		}
 	}
-	return s.ledger.commit()
+	return s.progress.commit()
 }

@@ -76,7 +76,7 @@ func TestSlowShapeIsNotTakenAway(t *testing.T) {
 	h := newHarness(t, 2, "")
 	coordinator := h.startCoordinator()
 	h.startAgent("slow", zen, 3, func(context.Context, *process, int) error {
-		time.Sleep(2 * patience * testBeat)
+		time.Sleep(2 * ackWait * testHeartbeat)
 		return nil
 	})
 	if h.finish(coordinator, 1); h.repeats() != 0 {
@@ -138,7 +138,7 @@ func TestRestartedCoordinator(t *testing.T) {
 
 func TestDeadlyShapeIsGivenUp(t *testing.T) {
 	const deadly = 43
-	for name, die := range map[string]func(*process){"agent dies": (*process).kill, "rig fails": func(*process) {}} {
+	for name, die := range map[string]func(*process){"agent dies": (*process).kill, "pool fails": func(*process) {}} {
 		t.Run(name, func(t *testing.T) {
 			h := newHarness(t, fullBatches, "")
 			coordinator := h.startCoordinator()
@@ -236,7 +236,7 @@ func TestAgentServesRunAfterRun(t *testing.T) {
 	h := newHarness(t, 5, "")
 	h.start(func(ctx context.Context, p *process) error {
 		return Agent{Name: "daemon", Note: func(string) {}, Open: func(context.Context, Order) (Pool, error) {
-			return fakeRig{zen, 1, func(context.Context, measure.Job) error { return nil }}, nil
+			return fakePool{zen, 1, func(context.Context, measure.Job) error { return nil }}, nil
 		}}.Run(ctx, p.conn)
 	})
 	h.finish(h.startCoordinator(), 1)

@@ -164,17 +164,17 @@ func FuzzDecodeBatch(f *testing.F) {
 	})
 }
 
-func TestLedgerCountsEachShapeOnce(t *testing.T) {
+func TestProgressCountsEachShapeOnce(t *testing.T) {
 	c := Coordinator{Order: testOrder, Jobs: testJobs(3), Store: testStore(t), Profile: "mine"}
 	k := testKind("cpu", "1")
-	report := func(l *ledger, k kind, job int, timeUS float64) int {
+	report := func(l *progress, k kind, job int, timeUS float64) int {
 		added := testutil.Must(l.add(result{Kind: k, Samples: []profile.Sample{k.testSample(c.Jobs[job].Shape, timeUS)}}))
 		if err := l.commit(); err != nil {
 			t.Fatal(err)
 		}
 		return len(added)
 	}
-	before, restarted := newLedger(c, "run"), newLedger(c, "run")
+	before, restarted := newProgress(c, "run"), newProgress(c, "run")
 	got := []int{
 		report(before, k, 0, 10),
 		report(before, k, 0, 20),
@@ -188,10 +188,10 @@ func TestLedgerCountsEachShapeOnce(t *testing.T) {
 	if s := stored(t, c.Store, "mine"); len(s) != 1 || s[0].Measurements[0].TimeUS != 10 || !s[0].HeldOut {
 		t.Errorf("the store has %+v, want the first time, held out", s)
 	}
-	if missing := restarted.missing(restarted.accounts[0]); !reflect.DeepEqual(missing, c.Jobs[1:]) {
+	if missing := restarted.missing(restarted.kinds[0]); !reflect.DeepEqual(missing, c.Jobs[1:]) {
 		t.Errorf("missing %v, want the last two", missing)
 	}
-	if upgraded := testutil.Must(restarted.open(testKind("cpu", "2"))); upgraded.missing != 3 || len(restarted.accounts) != 2 {
-		t.Errorf("after an upgrade %d are missing in %d accounts, want 3 in 2", upgraded.missing, len(restarted.accounts))
+	if upgraded := testutil.Must(restarted.open(testKind("cpu", "2"))); upgraded.missing != 3 || len(restarted.kinds) != 2 {
+		t.Errorf("after an upgrade %d are missing in %d accounts, want 3 in 2", upgraded.missing, len(restarted.kinds))
 	}
 }

@@ -18,9 +18,9 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-const testBeat = 200 * time.Millisecond
+const testHeartbeat = 200 * time.Millisecond
 
-// harness is a real server, with a coordinator and agents whose rigs only pretend.
+// harness is a real server, with a coordinator and agents whose pools only pretend.
 type harness struct {
 	*testing.T
 	ctx         context.Context
@@ -60,7 +60,7 @@ func (h *harness) locked(f func()) {
 
 func (h *harness) connect() *Conn {
 	conn := testutil.Must(Connect(h.ctx, h.access, func(text string) { h.locked(func() { h.warnings = append(h.warnings, text) }) }))
-	conn.beat = testBeat
+	conn.heartbeat = testHeartbeat
 	h.Cleanup(conn.Close)
 	return conn
 }
@@ -93,20 +93,20 @@ func (h *harness) startCoordinator() *process {
 	})
 }
 
-// fakeRig calls before, and then invents times.
-type fakeRig struct {
+// fakePool calls before, and then invents times.
+type fakePool struct {
 	kind
 	instances int
 	before    func(context.Context, measure.Job) error
 }
 
-func (r fakeRig) Machine() profile.Machine    { return r.kind.Machine }
-func (r fakeRig) Backends() []profile.Backend { return r.kind.Backends }
-func (r fakeRig) Instances() int              { return r.instances }
-func (r fakeRig) Warnings() []string          { return nil }
-func (r fakeRig) Close()                      {}
+func (r fakePool) Machine() profile.Machine    { return r.kind.Machine }
+func (r fakePool) Backends() []profile.Backend { return r.kind.Backends }
+func (r fakePool) Instances() int              { return r.instances }
+func (r fakePool) Warnings() []string          { return nil }
+func (r fakePool) Close()                      {}
 
-func (r fakeRig) Do(ctx context.Context, job measure.Job) (profile.Sample, error) {
+func (r fakePool) Do(ctx context.Context, job measure.Job) (profile.Sample, error) {
 	return r.testSample(job.Shape, float64(job.Shape.C)), r.before(ctx, job)
 }
 
@@ -115,7 +115,7 @@ type hook func(ctx context.Context, self *process, job int) error
 
 func (h *harness) startAgent(name string, k kind, instances int, hook hook) *process {
 	return h.start(func(ctx context.Context, p *process) error {
-		rig := fakeRig{k, instances, func(ctx context.Context, job measure.Job) error {
+		pool := fakePool{k, instances, func(ctx context.Context, job measure.Job) error {
 			h.locked(func() { h.tries[job.Shape.C]++ })
 			time.Sleep(2 * time.Millisecond)
 			if hook == nil {
@@ -123,7 +123,7 @@ func (h *harness) startAgent(name string, k kind, instances int, hook hook) *pro
 			}
 			return hook(ctx, p, job.Shape.C)
 		}}
-		open := func(context.Context, Order) (Pool, error) { return rig, nil }
+		open := func(context.Context, Order) (Pool, error) { return pool, nil }
 		return Agent{Name: name, Open: open, Once: true, Note: func(string) {}}.Run(ctx, p.conn)
 	})
 }
@@ -155,7 +155,7 @@ func (h *harness) await(event <-chan struct{}) {
 // until waits for the coordinator's progress to meet a condition.
 func (h *harness) until(condition func(Status) bool) {
 	h.Helper()
-	for met := false; !met; time.Sleep(testBeat / 10) {
+	for met := false; !met; time.Sleep(testHeartbeat / 10) {
 		if h.locked(func() { met = condition(h.status) }); h.ctx.Err() != nil {
 			h.Fatal("timed out")
 		}

@@ -11,30 +11,30 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// ledger knows which kind of machine has measured which shape, and writes the store.
-type ledger struct {
+// progress knows which kind of machine has measured which shape, and writes the store.
+type progress struct {
 	Coordinator
 	runID      string
 	index      map[conv.Shape]int // into Jobs
-	accounts   []*account
+	kinds      []*kindProgress
 	duplicates int
 }
 
-// account is the share of one kind of machine.
-type account struct {
+// kindProgress is the share of one kind of machine.
+type kindProgress struct {
 	kind
-	queue   string
-	profile profile.Profile
-	done    []bool // for each job
-	missing int
-	added   []profile.Sample
-	saved   int  // how many of those are committed
-	awaited bool // an agent has said hello, so the run waits for this kind
-	refills int  // of its queue since the last new sample
+	queue    string
+	profile  profile.Profile
+	done     []bool // for each job
+	missing  int
+	added    []profile.Sample
+	saved    int  // how many of those are committed
+	required bool // an agent has said hello, so the run waits for this kind
+	refills  int  // of its queue since the last new sample
 }
 
-func newLedger(c Coordinator, runID string) *ledger {
-	l := &ledger{Coordinator: c, runID: runID, index: make(map[conv.Shape]int, len(c.Jobs))}
+func newProgress(c Coordinator, runID string) *progress {
+	l := &progress{Coordinator: c, runID: runID, index: make(map[conv.Shape]int, len(c.Jobs))}
 	for i, job := range c.Jobs {
 		l.index[job.Shape] = i
 	}
@@ -43,10 +43,10 @@ func newLedger(c Coordinator, runID string) *ledger {
 
 // find returns the account whose profile k's times would go to, if there is one.
 // It is k's own only if the backends' versions agree too.
-func (l *ledger) find(k kind) (_ *account, own bool) {
+func (l *progress) find(k kind) (_ *kindProgress, own bool) {
 	sameName := func(a, b profile.Backend) bool { return a.Name == b.Name }
 	fingerprint := k.Machine.Fingerprint()
-	for _, a := range l.accounts {
+	for _, a := range l.kinds {
 		if a.Machine.Fingerprint() == fingerprint && slices.EqualFunc(a.Backends, k.Backends, sameName) {
 			return a, a.queue == k.queue(l.runID)
 		}
@@ -56,8 +56,8 @@ func (l *ledger) find(k kind) (_ *account, own bool) {
 
 // open starts k's account from what the store holds, in place of any for other
 // versions of its backends.
-func (l *ledger) open(k kind) (*account, error) {
-	a := &account{kind: k, queue: k.queue(l.runID), done: make([]bool, len(l.Jobs))}
+func (l *progress) open(k kind) (*kindProgress, error) {
+	a := &kindProgress{kind: k, queue: k.queue(l.runID), done: make([]bool, len(l.Jobs))}
 	err := l.Store.Update(func(tx *store.Tx) (err error) {
 		p := profile.Profile{Name: l.Profile, Machine: k.Machine, Settings: l.Order.Settings, Backends: k.Backends}
 		if a.profile, err = tx.Ensure(p); err != nil { // the name is another kind's
@@ -85,12 +85,12 @@ func (l *ledger) open(k kind) (*account, error) {
 		}
 	}
 	old, _ := l.find(k)
-	l.accounts = append(slices.DeleteFunc(l.accounts, func(other *account) bool { return other == old }), a)
+	l.kinds = append(slices.DeleteFunc(l.kinds, func(other *kindProgress) bool { return other == old }), a)
 	return a, nil
 }
 
 // checkAsked refuses a result for a shape that is not in the run.
-func (l *ledger) checkAsked(res result) error {
+func (l *progress) checkAsked(res result) error {
 	for _, s := range res.Samples {
 		if _, asked := l.index[s.Shape]; !asked {
 			return fmt.Errorf("%s measured %s, which is not in this run", res.Agent, s.Shape)
@@ -100,7 +100,7 @@ func (l *ledger) checkAsked(res result) error {
 }
 
 // add returns the samples that are new, and holds them for the next commit.
-func (l *ledger) add(res result) (added []profile.Sample, err error) {
+func (l *progress) add(res result) (added []profile.Sample, err error) {
 	a, own := l.find(res.Kind)
 	if a == nil {
 		if a, err = l.open(res.Kind); err != nil {
@@ -125,26 +125,26 @@ func (l *ledger) add(res result) (added []profile.Sample, err error) {
 }
 
 // commit writes what add has held, in one transaction.
-func (l *ledger) commit() error {
-	if !slices.ContainsFunc(l.accounts, func(a *account) bool { return a.saved < len(a.added) }) {
+func (l *progress) commit() error {
+	if !slices.ContainsFunc(l.kinds, func(a *kindProgress) bool { return a.saved < len(a.added) }) {
 		return nil
 	}
 	err := l.Store.Update(func(tx *store.Tx) error {
-		for _, a := range l.accounts {
+		for _, a := range l.kinds {
 			if err := tx.Add(a.profile.Name, a.added[a.saved:]...); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	for _, a := range l.accounts {
+	for _, a := range l.kinds {
 		a.saved = len(a.added)
 	}
 	return err
 }
 
 // missing returns the jobs that a has yet to do.
-func (l *ledger) missing(a *account) (jobs []measure.Job) {
+func (l *progress) missing(a *kindProgress) (jobs []measure.Job) {
 	for i, job := range l.Jobs {
 		if !a.done[i] {
 			jobs = append(jobs, job)

@@ -16,18 +16,18 @@ const (
 	jobStream     = "CONVTUNE_JOBS"
 	resultStream  = "CONVTUNE_RESULTS"
 
-	// patience is the number of beats after which a silent agent counts as gone,
+	// ackWait is the number of heartbeats after which a silent agent counts as gone,
 	// and the server hands its batch to another.
-	patience = 10
-	// keep is how long the server holds what an abandoned run left behind.
-	keep = 7 * 24 * time.Hour
+	ackWait = 10
+	// retention is how long the server holds what an abandoned run left behind.
+	retention = 7 * 24 * time.Hour
 )
 
-// declare makes sure of both streams, and returns the consumer of results.
-func (c *Conn) declare(ctx context.Context) (jetstream.Consumer, error) {
+// createStreams makes sure of both streams, and returns the consumer of results.
+func (c *Conn) createStreams(ctx context.Context) (jetstream.Consumer, error) {
 	for name, subject := range map[string]string{jobStream: jobSubjects + "*", resultStream: resultSubject} {
 		_, err := c.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-			Name: name, Subjects: []string{subject}, Retention: jetstream.WorkQueuePolicy, MaxAge: keep,
+			Name: name, Subjects: []string{subject}, Retention: jetstream.WorkQueuePolicy, MaxAge: retention,
 		})
 		if err != nil {
 			return nil, fmt.Errorf("creating the stream %s: %w", name, err)
@@ -42,10 +42,10 @@ func (c *Conn) consumer(ctx context.Context, stream, name, subject string) (jets
 		Durable:           name,
 		FilterSubject:     subject,
 		AckPolicy:         jetstream.AckExplicitPolicy,
-		AckWait:           patience * c.beat,
+		AckWait:           ackWait * c.heartbeat,
 		MaxAckPending:     -1,
 		MaxWaiting:        1 << 16, // idle agents
-		InactiveThreshold: keep,
+		InactiveThreshold: retention,
 	})
 }
 
@@ -77,15 +77,15 @@ func (c *Conn) publish(ctx context.Context, subject string, message any) error {
 	return err
 }
 
-// insist publishes a message, and reports whether it arrived. It tries once
+// publishWithRetry publishes a message, and reports whether it arrived. It tries once
 // however ctx stands, and then waits for an absent or full server while ctx lasts.
-func (c *Conn) insist(ctx context.Context, subject string, message any) bool {
+func (c *Conn) publishWithRetry(ctx context.Context, subject string, message any) bool {
 	for try := 0; ; try++ {
 		err := c.publish(context.WithoutCancel(ctx), subject, message)
-		if err != nil && try == patience {
+		if err != nil && try == ackWait {
 			c.warnf("still trying to publish to %s: %v", c.name, err)
 		}
-		if err == nil || !c.rest(ctx, 1) {
+		if err == nil || !c.sleep(ctx, 1) {
 			return err == nil
 		}
 	}

@@ -15,65 +15,65 @@ import (
 // maxRefills bounds how often a queue is filled again with nothing gained.
 const maxRefills = 3
 
-// tend gives each kind of machine its queue, and fills those that have run dry
+// reconcile gives each kind of machine its queue, and fills those that have run dry
 // before their work is done. That starts a run, and makes good whatever a crash
 // of the server or a malformed message has lost.
-func (s *session) tend(ctx context.Context) error {
-	if err := s.enrol(); err != nil {
+func (s *coordinatorRun) reconcile(ctx context.Context) error {
+	if err := s.admitKinds(); err != nil {
 		return err
 	}
-	for _, a := range s.ledger.accounts {
-		if !a.awaited || a.missing == 0 {
+	for _, a := range s.progress.kinds {
+		if !a.required || a.missing == 0 {
 			continue
 		}
-		dry, err := s.isDry(ctx, a.queue)
-		if dry && a.refills >= maxRefills {
+		drained, err := s.isDrained(ctx, a.queue)
+		if drained && a.refills >= maxRefills {
 			return fmt.Errorf("the agents of %s were sent %d shapes %d times, and returned nothing usable",
 				a.profile.Name, a.missing, maxRefills)
 		}
-		if dry {
-			if err = s.fill(ctx, a.queue, s.ledger.missing(a)); err == nil {
+		if drained {
+			if err = s.enqueue(ctx, a.queue, s.progress.missing(a)); err == nil {
 				a.refills++
 			}
 		}
-		s.tolerate(ctx, err)
+		s.warnOnce(ctx, err)
 	}
 	return nil
 }
 
-// enrol opens an account for each kind that has a live agent. A profile holds one
+// admitKinds opens an account for each kind that has a live agent. A profile holds one
 // version of each backend, so agents with others wait until the first have gone.
-func (s *session) enrol() error {
+func (s *coordinatorRun) admitKinds() error {
 	var kinds []kind
-	manned := map[*account]bool{}
-	for _, m := range s.roster.list() {
-		if m.Kind == nil || !m.isLive(s.beat) {
+	hasAgent := map[*kindProgress]bool{}
+	for _, m := range s.registry.list() {
+		if m.Kind == nil || !m.isLive(s.heartbeat) {
 			continue
 		}
-		if a, own := s.ledger.find(*m.Kind); own {
-			a.awaited, manned[a] = true, true
+		if a, own := s.progress.find(*m.Kind); own {
+			a.required, hasAgent[a] = true, true
 		} else {
 			kinds = append(kinds, *m.Kind)
 		}
 	}
 	for _, k := range kinds {
-		if a, _ := s.ledger.find(k); !manned[a] {
-			a, err := s.ledger.open(k)
+		if a, _ := s.progress.find(k); !hasAgent[a] {
+			a, err := s.progress.open(k)
 			if err != nil {
 				return err
 			}
-			a.awaited, manned[a] = true, true
+			a.required, hasAgent[a] = true, true
 		}
 	}
 	return nil
 }
 
-// isDry reports that no work is queued, under way or on its way back. An agent
+// isDrained reports that no work is queued, under way or on its way back. An agent
 // publishes before it acknowledges, so the results are looked at last.
-func (s *session) isDry(ctx context.Context, queue string) (bool, error) {
+func (s *coordinatorRun) isDrained(ctx context.Context, queue string) (bool, error) {
 	jobs, err := s.js.Consumer(ctx, jobStream, queue)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) {
-		if _, err = s.declare(ctx); err == nil {
+		if _, err = s.createStreams(ctx); err == nil {
 			jobs, err = s.consumer(ctx, jobStream, queue, jobSubjects+queue)
 		}
 	}
@@ -84,8 +84,8 @@ func (s *session) isDry(ctx context.Context, queue string) (bool, error) {
 	return err == nil && backlog(results) == 0, err
 }
 
-// fill queues the jobs. Few jobs go in small batches, so that they still spread.
-func (s *session) fill(ctx context.Context, queue string, jobs []measure.Job) error {
+// enqueue queues the jobs. Few jobs go in small batches, so that they still spread.
+func (s *coordinatorRun) enqueue(ctx context.Context, queue string, jobs []measure.Job) error {
 	publishing, ctx := errgroup.WithContext(ctx)
 	publishing.SetLimit(32)
 	for jobs := range slices.Chunk(jobs, min(1+len(jobs)/100, maxBatch)) {
@@ -94,10 +94,10 @@ func (s *session) fill(ctx context.Context, queue string, jobs []measure.Job) er
 	return publishing.Wait()
 }
 
-// tolerate warns of an error from NATS, which may well recover.
-func (s *session) tolerate(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil && s.nc.IsConnected() && err.Error() != s.trouble {
-		s.trouble = err.Error()
+// warnOnce warns of an error from NATS, which may well recover.
+func (s *coordinatorRun) warnOnce(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil && s.nc.IsConnected() && err.Error() != s.lastWarning {
+		s.lastWarning = err.Error()
 		s.warnf("%s: %v", s.name, err)
 	}
 }

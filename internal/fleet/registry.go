@@ -8,49 +8,51 @@ import (
 	"time"
 )
 
-// roster keeps track of agents. Goroutines may share it.
-type roster struct {
-	mu      sync.Mutex
-	members map[string]member
+// registry keeps track of agents. Goroutines may share it.
+type registry struct {
+	mu     sync.Mutex
+	agents map[string]agentInfo
 }
 
-type member struct {
+type agentInfo struct {
 	hello
-	heard  time.Time
-	shapes int
+	lastSeen time.Time
+	shapes   int
 }
 
 // isLive reports that the agent was heard from lately.
-func (m member) isLive(beat time.Duration) bool { return time.Since(m.heard) <= patience*beat }
-
-func (r *roster) hear(h hello) {
-	r.update(h.Agent, func(m *member) { m.hello, m.heard = h, time.Now() })
+func (m agentInfo) isLive(heartbeat time.Duration) bool {
+	return time.Since(m.lastSeen) <= ackWait*heartbeat
 }
 
-// credit counts an agent's shapes. They may be old, so they are no sign of life.
-func (r *roster) credit(res result, shapes int) {
-	r.update(res.Agent, func(m *member) {
+func (r *registry) onHello(h hello) {
+	r.update(h.Agent, func(m *agentInfo) { m.hello, m.lastSeen = h, time.Now() })
+}
+
+// countShapes counts an agent's shapes. They may be old, so they are no sign of life.
+func (r *registry) countShapes(res result, shapes int) {
+	r.update(res.Agent, func(m *agentInfo) {
 		m.shapes += shapes
-		if m.heard.IsZero() {
+		if m.lastSeen.IsZero() {
 			m.hello = hello{Agent: res.Agent, Kind: &res.Kind}
 		}
 	})
 }
 
-func (r *roster) update(name string, change func(*member)) {
+func (r *registry) update(name string, change func(*agentInfo)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.members == nil {
-		r.members = map[string]member{}
+	if r.agents == nil {
+		r.agents = map[string]agentInfo{}
 	}
-	m := r.members[name]
+	m := r.agents[name]
 	change(&m)
-	r.members[name] = m
+	r.agents[name] = m
 }
 
 // list returns every agent that was ever heard of, by name.
-func (r *roster) list() []member {
+func (r *registry) list() []agentInfo {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.SortedFunc(maps.Values(r.members), func(a, b member) int { return strings.Compare(a.Agent, b.Agent) })
+	return slices.SortedFunc(maps.Values(r.agents), func(a, b agentInfo) int { return strings.Compare(a.Agent, b.Agent) })
 }

@@ -18,7 +18,7 @@ type KindStatus struct {
 	Profile     profile.Profile
 	Done, Total int              // shapes
 	Added       []profile.Sample // the part of Done that is new since the coordinator started
-	awaited     bool
+	required    bool
 }
 
 // State is what an agent is doing.
@@ -41,29 +41,29 @@ type AgentStatus struct {
 	Problem string // why it has failed
 }
 
-func (s *session) status() Status {
-	status := Status{Duplicates: s.ledger.duplicates}
-	for _, a := range s.ledger.accounts {
-		status.Kinds = append(status.Kinds, KindStatus{a.profile, len(a.done) - a.missing, len(a.done), a.added, a.awaited})
+func (s *coordinatorRun) status() Status {
+	status := Status{Duplicates: s.progress.duplicates}
+	for _, a := range s.progress.kinds {
+		status.Kinds = append(status.Kinds, KindStatus{a.profile, len(a.done) - a.missing, len(a.done), a.added, a.required})
 	}
-	for _, m := range s.roster.list() {
+	for _, m := range s.registry.list() {
 		status.Agents = append(status.Agents, s.agentStatus(m))
 	}
 	return status
 }
 
-func (s *session) agentStatus(m member) AgentStatus {
+func (s *coordinatorRun) agentStatus(m agentInfo) AgentStatus {
 	agent := AgentStatus{Name: m.Agent, State: Starting, Shapes: m.shapes, Problem: m.Problem}
 	if m.Kind != nil {
-		if a, own := s.ledger.find(*m.Kind); own {
+		if a, own := s.progress.find(*m.Kind); own {
 			agent.State, agent.Profile = Active, a.profile.Name
-		} else if a != nil && m.isLive(s.beat) {
+		} else if a != nil && m.isLive(s.heartbeat) {
 			agent.Problem = "its backends' versions differ from those of the agents at work on " + a.profile.Name
 		}
 	}
 	if agent.Problem != "" {
 		agent.State = Failed
-	} else if !m.isLive(s.beat) {
+	} else if !m.isLive(s.heartbeat) {
 		agent.State = Gone
 	}
 	return agent
@@ -73,6 +73,6 @@ func (s *session) agentStatus(m member) AgentStatus {
 // and that no agent is about to say which kind it is.
 func (s Status) complete() bool {
 	return slices.ContainsFunc(s.Kinds, func(k KindStatus) bool { return k.Done == k.Total }) &&
-		!slices.ContainsFunc(s.Kinds, func(k KindStatus) bool { return k.awaited && k.Done < k.Total }) &&
+		!slices.ContainsFunc(s.Kinds, func(k KindStatus) bool { return k.required && k.Done < k.Total }) &&
 		!slices.ContainsFunc(s.Agents, func(a AgentStatus) bool { return a.State == Starting })
 }
