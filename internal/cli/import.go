@@ -12,7 +12,7 @@ import (
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/importer"
 	"github.com/convtune/convtune/internal/retrain"
-	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
@@ -54,7 +54,7 @@ nothing is imported.`,
 		if settings.Threads < 1 || settings.Threads > maxSize {
 			return usagef("--threads is %d, but must be from 1 to %d", settings.Threads, maxSize)
 		}
-		if err := store.CheckName(a.profile); a.profile != "" && err != nil {
+		if err := snapshot.CheckName(a.profile); a.profile != "" && err != nil {
 			return usagef("%w", err)
 		}
 		batch := importer.Batch{Profile: a.profile, Settings: settings, Warn: a.warnOnce()}

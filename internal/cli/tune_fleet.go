@@ -12,7 +12,7 @@ import (
 
 	"github.com/convtune/convtune/internal/fleet"
 	"github.com/convtune/convtune/internal/measure"
-	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -118,7 +118,7 @@ func (a *app) coordinator(f *tuneFlags) (c fleet.Coordinator, err error) {
 		return c, usagef("%w", err)
 	}
 	if a.profile != "" {
-		if err := store.CheckName(a.profile); err != nil {
+		if err := snapshot.CheckName(a.profile); err != nil {
 			return c, usagef("--profile: %w", err)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/profile"
 )
@@ -60,8 +61,14 @@ func (l *progress) open(k kind) (*kindProgress, error) {
 	a := &kindProgress{kind: k, queue: k.queue(l.runID), done: make([]bool, len(l.Jobs))}
 	err := l.Store.Update(func(tx *store.Tx) (err error) {
 		p := profile.Profile{Name: l.Profile, Machine: k.Machine, Settings: l.Order.Settings, Backends: k.Backends}
+		snap, err := tx.Snapshot()
+		if err != nil {
+			return err
+		}
+		p.Name = resolve.NameFor(snap, p)
 		if a.profile, err = tx.Ensure(p); err != nil { // the name is another kind's
 			p.Name = ""
+			p.Name = resolve.NameFor(snap, p)
 			a.profile, err = tx.Ensure(p)
 		}
 		return err

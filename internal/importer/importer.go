@@ -81,7 +81,7 @@ func (b *Batch) addTable(table formats.Table) error {
 		samples: table.Samples,
 	}
 	for _, g := range b.groups {
-		if added.belongsTo(g.Profile) {
+		if added.joins(g) {
 			g.Backends, g.samples = slices.Concat(g.Backends, added.Backends), append(g.samples, added.samples...)
 			return nil
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/profile"
 )
@@ -53,6 +54,11 @@ func (t *Target) Tune(ctx context.Context, plan Plan) (Outcome, error) {
 func (t *Target) ensure(noiseFloor float64) error {
 	p := profile.Profile{Name: t.Name, Machine: t.rig.Machine(), Settings: t.rig.Settings(), Backends: t.rig.Backends(), NoiseFloor: noiseFloor}
 	return t.store.Update(func(tx *store.Tx) error {
+		snap, err := tx.Snapshot()
+		if err != nil {
+			return err
+		}
+		p.Name = resolve.NameFor(snap, p)
 		stored, err := tx.Ensure(p)
 		t.Name = stored.Name
 		return err

@@ -22,7 +22,7 @@ import (
 var ErrNoBackend = errors.New("no backend")
 
 // Embedded stands for the embedded models where a profile's name would.
-const Embedded = "embedded"
+const Embedded = snapshot.Embedded
 
 // Source says what a decision rests on.
 type Source string
@@ -167,7 +167,7 @@ func (r *Resolver) usable(ranking []model.Choice, shape conv.Shape, sample profi
 		switch b, known := r.Profile.Backend(c.Backend); {
 		case !known:
 			others = append(others, Choice{Backend: c.Backend, TimeUS: c.TimeUS})
-		case runs(b, shape, sample):
+		case snapshot.Runs(b, shape, sample):
 			own = append(own, Choice{Backend: c.Backend, TimeUS: c.TimeUS})
 		}
 	}
@@ -180,7 +180,7 @@ func (r *Resolver) usable(ranking []model.Choice, shape conv.Shape, sample profi
 // pinned moves the pinned backend to the front, if it can still run the shape.
 func (r *Resolver) pinned(d *Decision, sample profile.Sample, pin string) {
 	if b, ok := r.Profile.Backend(pin); ok {
-		if err := CanRun(b, d.Shape, sample); err != nil {
+		if err := snapshot.CanRun(b, d.Shape, sample); err != nil {
 			d.warnf("ignoring the pin: %v", err)
 			return
 		}
@@ -194,23 +194,6 @@ func (r *Resolver) pinned(d *Decision, sample profile.Sample, pin string) {
 		d.Ranking = slices.Delete(d.Ranking, i, i+1)
 	}
 	d.Source, d.Ranking, d.Confident = Pinned, slices.Insert(d.Ranking, 0, first), true
-}
-
-// CanRun says why b cannot run the shape, by its declared rule or by how it
-// fared in the shape's sample, or returns nil if it can.
-func CanRun(b profile.Backend, shape conv.Shape, sample profile.Sample) error {
-	if runs(b, shape, sample) {
-		return nil
-	}
-	if m, ok := sample.Of(b.Name); ok && m.Status.Failed() {
-		return fmt.Errorf("%s failed on %v when it was measured (%s)", b.Name, shape, m.Status)
-	}
-	return fmt.Errorf("%s does not support %v: it needs %v", b.Name, shape, b.Rule)
-}
-
-func runs(b profile.Backend, shape conv.Shape, sample profile.Sample) bool {
-	m, measured := sample.Of(b.Name)
-	return (!measured || !m.Status.Failed()) && (b.Inferred || b.Rule.Allows(shape))
 }
 
 // upgradedSince names a backend whose version is not the one that m learned.

@@ -37,7 +37,7 @@ func Select(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 		return embeddedResolver(q), nil
 	}
 	r := &Resolver{Profile: p, Named: q.Profile != "", Warnings: q.mismatches("profile "+p.Name, p.Settings)}
-	if !r.Named && !sameMachine(p.Machine, q.Machine) {
+	if !r.Named && !machine.Same(p.Machine, q.Machine) {
 		r.Foreign = true
 		r.Warnings = append(r.Warnings, foreignWarning(p))
 	}
@@ -121,7 +121,7 @@ func models(s *snapshot.Snapshot, p *snapshot.Profile) []Model {
 	}
 	peers := filter(s, func(other *snapshot.Profile) bool {
 		return other != p && other.Model != nil && other.Settings.DType == p.Settings.DType &&
-			slices.Equal(other.BackendNames(), p.BackendNames())
+			sameBackends(other.Profile, p.Profile)
 	})
 	if p.Model == nil && len(peers) > 0 {
 		like := Query{Machine: p.Machine, Threads: p.Settings.Threads, Layout: &p.Settings.Layout}
@@ -151,5 +151,3 @@ func embeddedResolver(q Query) *Resolver {
 func filter(s *snapshot.Snapshot, keep func(*snapshot.Profile) bool) []*snapshot.Profile {
 	return slices.DeleteFunc(slices.Clone(s.Profiles), func(p *snapshot.Profile) bool { return !keep(p) })
 }
-
-func sameMachine(a, b profile.Machine) bool { return a.Fingerprint() == b.Fingerprint() }

@@ -28,6 +28,27 @@ const PreviousSuffix = "@previous"
 // Snapshot is everything that a store knew at one moment.
 type Snapshot struct {
 	Profiles []*Profile // sorted by name
+
+	unusable map[string]string // the unknown settings of the other profiles, by name
+}
+
+// Add appends a profile to a snapshot that is being built. One that has
+// [UnknownSettings] only holds its name, so that nothing is answered from it.
+func (s *Snapshot) Add(p *Profile, unknownSettings string) {
+	if unknownSettings == "" {
+		s.Profiles = append(s.Profiles, p)
+		return
+	}
+	if s.unusable == nil {
+		s.unusable = map[string]string{}
+	}
+	s.unusable[p.Name] = unknownSettings
+}
+
+// Has reports whether a profile has the given name.
+func (s *Snapshot) Has(name string) bool {
+	_, err := s.Find(name)
+	return !errors.Is(err, ErrNoProfile)
 }
 
 // Find returns the profile with the given name, which may end in [PreviousSuffix].
@@ -35,6 +56,8 @@ func (s *Snapshot) Find(name string) (*Profile, error) {
 	base, previous := strings.CutSuffix(name, PreviousSuffix)
 	i := slices.IndexFunc(s.Profiles, func(p *Profile) bool { return p.Name == base })
 	switch {
+	case s.unusable[base] != "":
+		return nil, UnknownSettingsError(base, s.unusable[base])
 	case i < 0:
 		return nil, fmt.Errorf("%w: %.80q; %s", ErrNoProfile, base, s.Inventory())
 	case !previous:
@@ -47,12 +70,15 @@ func (s *Snapshot) Find(name string) (*Profile, error) {
 
 // Inventory names the profiles, for an error message.
 func (s *Snapshot) Inventory() string {
-	if len(s.Profiles) == 0 {
-		return "nothing has been tuned or imported yet"
+	var names []string
+	for _, p := range s.Profiles {
+		names = append(names, p.Name)
 	}
-	names := make([]string, len(s.Profiles))
-	for i, p := range s.Profiles {
-		names[i] = p.Name
+	for _, name := range slices.Sorted(maps.Keys(s.unusable)) {
+		names = append(names, name+" (which needs a newer convtune)")
+	}
+	if len(names) == 0 {
+		return "nothing has been tuned or imported yet"
 	}
 	return "there are " + strings.Join(names, ", ")
 }
@@ -60,10 +86,19 @@ func (s *Snapshot) Inventory() string {
 // Profile is a profile with all that it owns.
 type Profile struct {
 	profile.Profile
-	Model    *model.Model // nil until one is trained
+	Dropped  []string     // backends that it once had; no decision may name them
+	Model    *model.Model // nil until one is trained, or if it is unreadable
+	ModelErr error        // why the model is unreadable
 	Pins     map[conv.Shape]string
 	Measured Samples
 	Previous *Profile // as it was before its last upgrade, if there was one
+}
+
+// SetModel gives a profile that is being built the result of [model.Parse].
+func (p *Profile) SetModel(m *model.Model, err error) {
+	if p.ModelErr = err; err == nil {
+		p.Model, p.MaxLeaves = m, m.Info().MaxLeaves
+	}
 }
 
 // Samples holds a profile's samples, one to a shape.
@@ -129,3 +164,21 @@ func (p *Profile) PinList() []Pin {
 
 // CompareShapes orders shapes by their columns.
 func CompareShapes(a, b conv.Shape) int { return slices.Compare(a.Values(), b.Values()) }
+
+// CanRun says why b cannot run the shape, by its declared rule or by how it
+// fared in the shape's sample, or returns nil if it can.
+func CanRun(b profile.Backend, shape conv.Shape, sample profile.Sample) error {
+	if Runs(b, shape, sample) {
+		return nil
+	}
+	if m, ok := sample.Of(b.Name); ok && m.Status.Failed() {
+		return fmt.Errorf("%s failed on %v when it was measured (%s)", b.Name, shape, m.Status)
+	}
+	return fmt.Errorf("%s does not support %v: it needs %v", b.Name, shape, b.Rule)
+}
+
+// Runs reports whether [CanRun] returns nil, without building an error.
+func Runs(b profile.Backend, shape conv.Shape, sample profile.Sample) bool {
+	m, measured := sample.Of(b.Name)
+	return (!measured || !m.Status.Failed()) && (b.Inferred || b.Rule.Allows(shape))
+}

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/convtune/convtune/profile"
+	"github.com/convtune/convtune/internal/snapshot"
 )
 
 // Contents is all that a store held when it was read.
@@ -21,35 +21,46 @@ func ReadAll(path string) (Contents, error) {
 }
 
 // Merge adds another store's profiles, measurements and pins, and returns the
-// names of the profiles that they went to. Models are left to be trained again.
+// names of the profiles to train again, since models are not merged.
 //
-// Profiles join only where machine, settings and backends agree, and times of
-// other versions of a backend stay apart as stale ones. Neither the order of
-// merges nor their repetition changes the outcome. If into is not empty, it
-// names the one profile that everything has to fit.
+// Profiles join where name, machine and settings agree. The result has the
+// backends of both, and times of other versions of a backend stay apart as stale
+// ones. Neither the order of merges nor their repetition changes the outcome.
+// If into is not empty, it names the one profile that everything has to fit.
 func (tx *Tx) Merge(other Contents, into string) ([]string, error) {
 	var names []string
 	for _, source := range other.state.names() {
 		e := other.state.entries[source]
-		p := e.profile()
-		p.Name = cmp.Or(into, tx.state.placeFor(p))
-		name, err := tx.state.nameFor(p)
-		if err != nil {
+		g := e.generations.current()
+		name := cmp.Or(into, tx.state.mergeTarget(g))
+		if err := tx.state.accepts(name, g); err != nil {
 			return nil, err
 		}
 		if err := tx.mergeEntry(name, e); err != nil {
 			return nil, err
 		}
-		names = append(names, name)
+		if g.unknownSettings == "" {
+			names = append(names, name)
+		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil
 }
 
+// mergeTarget returns the name of the profile that g joins, or else a free name.
+func (s *state) mergeTarget(g generation) string {
+	for _, name := range slices.Concat([]string{g.Name}, s.names()) {
+		if e, ok := s.entries[name]; ok && snapshot.SharesName(name, g.Profile) && e.generations.accepts(g) == nil {
+			return name
+		}
+	}
+	return snapshot.FreeName(g.Profile, s.has)
+}
+
 func (tx *Tx) mergeEntry(name string, from *entry) error {
-	for _, p := range from.generations {
-		if p.Name = name; tx.isNews(p) {
-			if err := tx.putProfile(p); err != nil {
+	for _, g := range from.generations {
+		if e, ok := tx.state.entries[name]; !ok || !e.generations.has(g) {
+			if err := tx.put(op{kind: opProfile, profile: name, payload: g.stored}); err != nil {
 				return err
 			}
 		}
@@ -69,14 +80,6 @@ func (tx *Tx) mergeEntry(name string, from *entry) error {
 		}
 	}
 	return nil
-}
-
-// isNews reports whether p is later than any stored profile with its versions.
-func (tx *Tx) isNews(p profile.Profile) bool {
-	e, ok := tx.state.entries[p.Name]
-	return !ok || !slices.ContainsFunc(e.generations, func(g profile.Profile) bool {
-		return versions(g) == versions(p) && cmp.Or(g.Updated.Compare(p.Updated), cmp.Compare(g.NoiseFloor, p.NoiseFloor)) >= 0
-	})
 }
 
 // copyAll writes the shortest log that gives the same state.

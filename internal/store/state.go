@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,7 +13,6 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
-	"github.com/convtune/convtune/profile"
 )
 
 // op is one change to one profile. A record is a list of them.
@@ -68,9 +66,8 @@ type token byte
 
 // entry is a profile and what it owns.
 type entry struct {
-	owner *token // of the one state that may change this entry
-	// generations has the profile once for each set of backend versions, latest first.
-	generations []profile.Profile
+	owner       *token // of the one state that may change this entry
+	generations generations
 	samples     table
 	pins        map[string]pin // by encoded shape
 	modelFile   string
@@ -144,18 +141,18 @@ func (s *state) apply(o op) error {
 func (e *entry) copyFor(owner *token) *entry {
 	c := *e
 	c.owner, c.view, c.samples.open = owner, nil, false
-	c.generations, c.pins = slices.Clone(e.generations), maps.Clone(e.pins)
+	c.pins = maps.Clone(e.pins)
 	return &c
 }
 
 func (e *entry) apply(o op) error {
 	switch o.kind {
 	case opProfile:
-		var p profile.Profile
-		if err := json.Unmarshal([]byte(o.payload), &p); err != nil {
+		g, err := parseGeneration(o.profile, o.payload)
+		if err != nil {
 			return err
 		}
-		e.generations = withGeneration(e.generations, p)
+		e.generations = e.generations.with(g)
 	case opSample:
 		e.samples.add(o.shape, o.payload)
 	case opPin:
@@ -170,67 +167,52 @@ func (e *entry) apply(o op) error {
 	return nil
 }
 
-func withGeneration(generations []profile.Profile, p profile.Profile) []profile.Profile {
-	generations = slices.DeleteFunc(generations, func(g profile.Profile) bool { return versions(g) == versions(p) })
-	generations = append(generations, p)
-	slices.SortFunc(generations, func(a, b profile.Profile) int {
-		return cmp.Or(b.Updated.Compare(a.Updated), strings.Compare(versions(a), versions(b)))
-	})
-	return generations
-}
-
-func versions(p profile.Profile) string {
-	var e encoder
-	for _, b := range p.Backends {
-		e = e.text(b.Version)
-	}
-	return string(e)
-}
-
-func (e *entry) profile() profile.Profile { return e.generations[0] }
-
 func (s *state) names() []string { return slices.Sorted(maps.Keys(s.entries)) }
 
-func (s *state) snapshot() (*snapshot.Snapshot, error) {
-	if s.view != nil {
-		return s.view, nil
+func (s *state) has(name string) bool { return s.entries[name] != nil }
+
+// accepts returns nil if g may be stored under the given name, and otherwise why not.
+func (s *state) accepts(name string, g generation) error {
+	if e, ok := s.entries[name]; ok {
+		return e.generations.accepts(g)
 	}
-	view := &snapshot.Snapshot{}
-	for _, name := range s.names() {
-		p, err := s.entries[name].snapshot()
-		if err != nil {
-			return nil, fmt.Errorf("profile %s: %w", name, err)
-		}
-		view.Profiles = append(view.Profiles, p)
-	}
-	s.view = view
-	return view, nil
+	return snapshot.CheckName(name)
 }
 
-func (e *entry) snapshot() (_ *snapshot.Profile, err error) {
-	if e.view != nil {
-		return e.view, nil
-	}
-	p := e.generation(0)
-	if e.model != nil {
-		if p.Model, err = e.model(); err != nil {
-			return nil, err
+func (s *state) snapshot() *snapshot.Snapshot {
+	if s.view == nil {
+		s.view = &snapshot.Snapshot{}
+		for _, name := range s.names() {
+			e := s.entries[name]
+			s.view.Add(e.snapshot(), e.generations[0].unknownSettings)
 		}
+	}
+	return s.view
+}
+
+func (e *entry) snapshot() *snapshot.Profile {
+	if e.view != nil {
+		return e.view
+	}
+	p := e.asOf(e.generations)
+	if e.model != nil {
+		p.SetModel(e.model())
 	}
 	for key, pin := range e.pins {
 		if shape, ok := decodeShape(key); ok && pin.backend != "" {
 			p.Pins[shape] = pin.backend
 		}
 	}
-	if len(e.generations) > 1 {
-		p.Previous = e.generation(1)
+	if past := e.generations.beforeUpgrade(); past != nil {
+		p.Previous = e.asOf(past)
 		p.Previous.Name += snapshot.PreviousSuffix
 	}
 	e.view = p
-	return p, nil
+	return p
 }
 
-func (e *entry) generation(i int) *snapshot.Profile {
-	p := e.generations[i]
-	return &snapshot.Profile{Profile: p, Pins: map[conv.Shape]string{}, Measured: &sampleView{e.samples, p.Backends}}
+// asOf returns the profile and its samples as the given generations see them.
+func (e *entry) asOf(gs generations) *snapshot.Profile {
+	g := gs.current()
+	return &snapshot.Profile{Profile: g.Profile, Dropped: g.Dropped, Pins: map[conv.Shape]string{}, Measured: &sampleView{e.samples, g.Backends}}
 }

@@ -59,8 +59,7 @@ func (s *Store) Snapshot() (*snapshot.Snapshot, error) {
 	if err := s.refresh(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, s.named(err)
 	}
-	snap, err := s.state.snapshot()
-	return snap, s.named(err)
+	return s.state.snapshot(), nil
 }
 
 // Update commits all that change does, or nothing if it fails. Other processes
@@ -80,6 +79,24 @@ func (s *Store) Update(change func(*Tx) error) error {
 		return s.named(err)
 	}
 	return s.updateExisting(change)
+}
+
+// updateFile is [Store.Update] for the buckets beside the log. It takes s.mu, and
+// creates, checks and migrates the file as needed. fn may run twice.
+func (s *Store) updateFile(fn func(*bolt.Tx) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := s.refresh()
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = s.create(fn); !errors.Is(err, fs.ErrExist) {
+			return s.named(err)
+		}
+		err = s.refresh()
+	}
+	if err == nil {
+		err = s.write(fn)
+	}
+	return s.named(err)
 }
 
 func (s *Store) updateNew(change func(*Tx) error) error {

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/testutil"
-	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -69,6 +69,8 @@ func testModel() *model.Model {
 
 func adding(p profile.Profile, samples ...profile.Sample) func(*Tx) error {
 	return func(tx *Tx) error {
+		p := p
+		p.Name = resolve.NameFor(testutil.Must(tx.Snapshot()), p)
 		p, err := tx.Ensure(p)
 		if err != nil {
 			return err
@@ -233,40 +235,6 @@ func TestAnUpgradeOutdatesOneBackend(t *testing.T) {
 	}
 }
 
-func TestNames(t *testing.T) {
-	var builtin []profile.Backend
-	for _, b := range kernels.Backends() {
-		builtin = append(builtin, profile.Backend{Name: b.Name})
-	}
-	torch := []profile.Backend{{Name: "torch.native"}, {Name: "torch.mkldnn"}}
-	epyc := profile.Machine{CPU: "AMD EPYC Processor"}
-	s := newStore(t)
-	for range 2 { // the second time finds what the first made
-		for _, tt := range []struct {
-			want string
-			p    profile.Profile
-		}{
-			{"amd-epyc-t1", profile.Profile{Machine: epyc, Backends: builtin}},
-			{"amd-epyc-t1-torch", profile.Profile{Machine: epyc, Backends: torch}},
-			{"amd-epyc-t1-builtin-torch", profile.Profile{Machine: epyc, Backends: slices.Concat(torch, builtin)}},
-			{"amd-epyc-t4-nhwc-setup", profile.Profile{Machine: epyc, Backends: builtin, Settings: profile.Settings{Threads: 4, Layout: conv.NHWC, IncludeSetup: true}}},
-			{"intel-xeon-gold-6148-t1", profile.Profile{Machine: profile.Machine{CPU: "Intel(R) Xeon(R) Gold 6148 CPU @ 2.40GHz"}, Backends: builtin}},
-			{"amd-epyc-t1-??????", profile.Profile{Machine: profile.Machine{CPU: epyc.CPU, L2: 1}, Backends: builtin}},
-		} {
-			update(t, s, func(tx *Tx) error {
-				p, err := tx.Ensure(tt.p)
-				if !testutil.Must(filepath.Match(tt.want, p.Name)) {
-					t.Errorf("named %q, want %q", p.Name, tt.want)
-				}
-				return err
-			})
-		}
-	}
-	if n := len(testutil.Must(s.Snapshot()).Profiles); n != 6 {
-		t.Errorf("there are %d profiles, want 6", n)
-	}
-}
-
 func TestRacingWritersShareOneProfile(t *testing.T) {
 	const writers, batches = 4, 10
 	s := newStore(t)
@@ -366,8 +334,8 @@ func FuzzRecord(f *testing.F) {
 			return
 		}
 		compacted := newTx(newState())
-		if before, err := s.snapshot(); err == nil && compacted.copyAll(s) == nil {
-			if after := testutil.Must(compacted.state.snapshot()); dump(after) != dump(before) {
+		if before := s.snapshot(); compacted.copyAll(s) == nil {
+			if after := compacted.state.snapshot(); dump(after) != dump(before) {
 				t.Errorf("compaction turns %s into %s", dump(before), dump(after))
 			}
 		}

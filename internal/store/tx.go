@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"math"
 	"runtime/debug"
@@ -13,7 +12,6 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -44,28 +42,38 @@ func (tx *Tx) run(change func(*Tx) error) (err error) {
 func (tx *Tx) Snapshot() (*snapshot.Snapshot, error) {
 	frozen := tx.state
 	tx.state = frozen.fork()
-	return frozen.snapshot()
+	return frozen.snapshot(), nil
 }
 
-// Ensure finds or creates the profile for p's machine, settings and backends,
-// marks it as just tuned, and returns it. Without a name, p gets that of the
-// profile it matches, or a new readable one. With a name, it must match any
-// profile that has the name already.
+// Ensure creates or continues the profile of p's name, marks it as just tuned, and
+// returns it. [resolve.NameFor] finds a name for a profile that has none. A stored
+// profile must have p's machine and settings, or the error wraps [snapshot.ErrMismatch].
 //
-// A backend whose version differs from the stored one is thereby upgraded, and
-// its times go stale. A NoiseFloor of 0 keeps the stored one.
-func (tx *Tx) Ensure(p profile.Profile) (_ profile.Profile, err error) {
-	p.Backends = slices.SortedFunc(slices.Values(p.Backends), func(a, b profile.Backend) int { return strings.Compare(a.Name, b.Name) })
-	p.Settings.DType, p.Settings.Threads = cmp.Or(p.Settings.DType, profile.Float32), cmp.Or(p.Settings.Threads, 1)
-	if p.Name, err = tx.state.nameFor(p); err != nil {
+// The profile's backends become p's. One that p lacks is dropped: its times and
+// pins are kept, and count again when it returns. One whose version differs is
+// upgraded, and its times go stale. A NoiseFloor of 0 keeps the stored one.
+func (tx *Tx) Ensure(p profile.Profile) (profile.Profile, error) {
+	g := generation{Profile: snapshot.Normalize(p)}
+	names := g.BackendNames()
+	if len(names) == 0 || names[0] == "" || len(slices.Compact(slices.Clone(names))) < len(names) {
+		return profile.Profile{}, fmt.Errorf("a profile needs backends with distinct names, but has %q", names)
+	}
+	if err := tx.state.accepts(p.Name, g); err != nil {
 		return profile.Profile{}, err
 	}
-	p.Updated = tx.now
+	var old generation
 	if e, ok := tx.state.entries[p.Name]; ok {
-		p.Updated = later(tx.now, e.profile().Updated)
-		p.NoiseFloor = cmp.Or(p.NoiseFloor, e.profile().NoiseFloor)
+		old = e.generations.current()
+		g.Machine = moreSpecific(g.Machine, old.Machine)
 	}
-	return p, tx.putProfile(p)
+	g.Updated, g.NoiseFloor = later(tx.now, old.Updated), cmp.Or(g.NoiseFloor, old.NoiseFloor)
+	g.Dropped = slices.DeleteFunc(append(old.BackendNames(), old.Dropped...), func(name string) bool { return slices.Contains(names, name) })
+	slices.Sort(g.Dropped)
+	stored, err := g.encodeOver(old)
+	if err != nil {
+		return profile.Profile{}, err
+	}
+	return g.Profile, tx.put(op{kind: opProfile, profile: p.Name, payload: stored})
 }
 
 // Add stores samples in the named profile. Of two measurements of one shape by
@@ -76,8 +84,9 @@ func (tx *Tx) Add(name string, samples ...profile.Sample) error {
 	if err != nil {
 		return err
 	}
+	p := e.generations.current()
 	for _, s := range samples {
-		if s, err = tx.complete(s, e.profile()); err != nil {
+		if s, err = tx.complete(s, p); err != nil {
 			return err
 		}
 		if err := tx.putSample(name, encodeShape(s.Shape), encodeSample(s)); err != nil {
@@ -87,7 +96,7 @@ func (tx *Tx) Add(name string, samples ...profile.Sample) error {
 	return nil
 }
 
-func (tx *Tx) complete(s profile.Sample, p profile.Profile) (_ profile.Sample, err error) {
+func (tx *Tx) complete(s profile.Sample, p generation) (_ profile.Sample, err error) {
 	if s.Shape, err = s.Shape.Normalize(); err != nil {
 		return s, err
 	}
@@ -97,8 +106,9 @@ func (tx *Tx) complete(s profile.Sample, p profile.Profile) (_ profile.Sample, e
 	s.Measurements = slices.Clone(s.Measurements)
 	for i, m := range s.Measurements {
 		b, ok := p.Backend(m.Backend)
-		if !ok {
-			return s, unknownBackend(p, m.Backend)
+		// Another process may have dropped the backend while this one was timing it.
+		if !ok && (m.Version == "" || !slices.Contains(p.Dropped, m.Backend)) {
+			return s, unknownBackend(p.Profile, m.Backend)
 		}
 		if m.Status == profile.OK && (!(m.TimeUS > 0) || math.IsInf(m.TimeUS, 1)) {
 			return s, fmt.Errorf("the time of %s on %v is %v, but must be a positive number", m.Backend, s.Shape, m.TimeUS)
@@ -128,12 +138,13 @@ func (tx *Tx) Pin(name string, shape conv.Shape, backend string) error {
 	if err != nil {
 		return err
 	}
-	b, ok := e.profile().Backend(backend)
+	p := e.asOf(e.generations)
+	b, ok := p.Backend(backend)
 	if !ok {
-		return unknownBackend(e.profile(), backend)
+		return unknownBackend(p.Profile, backend)
 	}
-	sample, _ := e.generation(0).Measured.Get(shape)
-	if err := resolve.CanRun(b, shape, sample); err != nil {
+	sample, _ := p.Measured.Get(shape)
+	if err := snapshot.CanRun(b, shape, sample); err != nil {
 		return err
 	}
 	return tx.putPin(name, shape, backend)
@@ -153,7 +164,7 @@ func (tx *Tx) Unpin(name string, shape conv.Shape) error {
 
 // Remove deletes the named profile with its measurements, pins and model.
 func (tx *Tx) Remove(name string) error {
-	if _, err := tx.entry(name); err != nil {
+	if _, err := tx.entry(name); !tx.state.has(name) { // one with unknown settings can be removed too
 		return err
 	}
 	tx.removed = true
@@ -162,20 +173,15 @@ func (tx *Tx) Remove(name string) error {
 
 func (tx *Tx) entry(name string) (*entry, error) {
 	if e, ok := tx.state.entries[name]; ok {
+		if unknown := e.generations[0].unknownSettings; unknown != "" {
+			return nil, snapshot.UnknownSettingsError(name, unknown)
+		}
 		return e, nil
 	}
 	if strings.HasSuffix(name, snapshot.PreviousSuffix) {
 		return nil, fmt.Errorf("%.80q is a profile's past, and cannot be changed", name)
 	}
 	return nil, fmt.Errorf("%w: %.80q", snapshot.ErrNoProfile, name)
-}
-
-func (tx *Tx) putProfile(p profile.Profile) error {
-	data, err := json.Marshal(p)
-	if err != nil {
-		return err
-	}
-	return tx.put(op{kind: opProfile, profile: p.Name, payload: string(data)})
 }
 
 func (tx *Tx) putSample(name, shape, sample string) error {
