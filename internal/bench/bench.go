@@ -21,6 +21,7 @@ type Pool interface {
 	Backends() []profile.Backend
 	Settings() profile.Settings
 	Instances() int
+	Warnings() []string
 	Machine() profile.Machine
 	Measure(context.Context, conv.Shape, measure.Effort) (profile.Sample, error)
 	MeasureTogether(context.Context, conv.Shape, measure.Effort) ([]profile.Sample, error)
@@ -31,6 +32,7 @@ type Bench struct {
 	Pool     Pool
 	Effort   measure.Effort
 	Resolver *resolve.Resolver // whose choices are set beside the best ones
+	Version  string            // of convtune, for the record
 	Progress func(done, total int)
 }
 
@@ -39,7 +41,7 @@ type Bench struct {
 func (b Bench) Run(ctx context.Context, lists [][]profile.Layer) (*Result, error) {
 	r := &Result{
 		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: b.Pool.Machine(),
-		System:   System{OS: runtime.GOOS, CPUs: runtime.NumCPU(), Go: runtime.Version()},
+		System:   System{OS: runtime.GOOS, CPUs: runtime.NumCPU(), Go: runtime.Version(), Convtune: b.Version},
 		Settings: b.Pool.Settings(), Instances: b.Pool.Instances(), Backends: b.Pool.Backends(),
 		Profile: b.Resolver.Profile.Name, Networks: []Network{}, Warnings: []string{},
 	}
@@ -57,6 +59,7 @@ func (b Bench) Run(ctx context.Context, lists [][]profile.Layer) (*Result, error
 			r.Networks = append(r.Networks, network)
 		}
 	}
+	r.Warnings = append(r.Warnings, slices.Concat(b.Resolver.Warnings, b.Pool.Warnings())...)
 	return r, err
 }
 
@@ -109,28 +112,28 @@ func (b Bench) measure(ctx context.Context, s conv.Shape) (profile.Sample, error
 	if err != nil {
 		return profile.Sample{}, err
 	}
-	pooled := profile.Sample{Shape: s, Default: copies[0].Default}
+	merged := profile.Sample{Shape: s, Default: copies[0].Default}
 	for _, m := range copies[0].Measurements {
-		pooled.Measurements = append(pooled.Measurements, pool(m, copies))
+		merged.Measurements = append(merged.Measurements, mergeInstances(m, copies))
 	}
-	return pooled, nil
+	return merged, nil
 }
 
-// pool merges one backend's results on all instances, or returns a failure if
+// mergeInstances merges one backend's results on all instances, or returns a failure if
 // any has one. The time is their harmonic mean, which keeps their joint throughput.
-func pool(pooled profile.Measurement, copies []profile.Sample) profile.Measurement {
+func mergeInstances(merged profile.Measurement, copies []profile.Sample) profile.Measurement {
 	var rate float64
 	for _, sample := range copies {
-		m, _ := sample.Of(pooled.Backend)
+		m, _ := sample.Of(merged.Backend)
 		if m.Status != profile.OK {
 			return m
 		}
 		rate += 1 / m.TimeUS
-		pooled.SpreadUS, pooled.SetupUS = max(pooled.SpreadUS, m.SpreadUS), max(pooled.SetupUS, m.SetupUS)
-		pooled.Error, pooled.Note = max(pooled.Error, m.Error), cmp.Or(pooled.Note, m.Note)
+		merged.SpreadUS, merged.SetupUS = max(merged.SpreadUS, m.SpreadUS), max(merged.SetupUS, m.SetupUS)
+		merged.Error, merged.Note = max(merged.Error, m.Error), cmp.Or(merged.Note, m.Note)
 	}
-	pooled.TimeUS = float64(len(copies)) / rate
-	return pooled
+	merged.TimeUS = float64(len(copies)) / rate
+	return merged
 }
 
 func (b Bench) layer(l profile.Layer, sample profile.Sample) Layer {

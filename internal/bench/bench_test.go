@@ -1,10 +1,14 @@
 package bench
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"math"
 	"os"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,28 +16,30 @@ import (
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
 )
 
-// fakeRig has a backend "all" that takes 100 µs a channel, and a "small" that
+// fakePool has a backend "all" that takes 100 µs a channel, and a "small" that
 // takes half as long but crashes past one channel. Instance i is i+1 times as slow.
-type fakeRig struct {
+type fakePool struct {
 	instances, calls, failAt int
 }
 
 var backends = []profile.Backend{{Name: "all"}, {Name: "small"}}
 
-func (*fakeRig) Backends() []profile.Backend { return backends }
-func (*fakeRig) Settings() profile.Settings  { return profile.Settings{Threads: 1} }
-func (r *fakeRig) Machine() profile.Machine  { return profile.Machine{CPU: "fake"} }
-func (r *fakeRig) Instances() int            { return r.instances }
+func (*fakePool) Backends() []profile.Backend { return backends }
+func (*fakePool) Settings() profile.Settings  { return profile.Settings{Threads: 1} }
+func (r *fakePool) Machine() profile.Machine  { return profile.Machine{CPU: "fake"} }
+func (*fakePool) Warnings() []string          { return []string{"busy"} }
+func (r *fakePool) Instances() int            { return r.instances }
 
-func (r *fakeRig) Measure(ctx context.Context, s conv.Shape, e measure.Effort) (profile.Sample, error) {
+func (r *fakePool) Measure(ctx context.Context, s conv.Shape, e measure.Effort) (profile.Sample, error) {
 	samples, err := r.MeasureTogether(ctx, s, e)
 	return samples[0], err
 }
 
-func (r *fakeRig) MeasureTogether(_ context.Context, s conv.Shape, e measure.Effort) (samples []profile.Sample, err error) {
+func (r *fakePool) MeasureTogether(_ context.Context, s conv.Shape, e measure.Effort) (samples []profile.Sample, err error) {
 	for i := range r.instances {
 		us := float64(100 * s.C * (i + 1))
 		small := profile.Measurement{Backend: "small", Status: profile.OK, TimeUS: us / 2}
@@ -55,21 +61,24 @@ func layer(network string, channels, count int) profile.Layer {
 }
 
 // runOn benchmarks two networks that share a layer, with every layer pinned to "all".
-func runOn(t *testing.T, rig *fakeRig) (*Result, error) {
+func runOn(t *testing.T, pool *fakePool) (*Result, error) {
 	layers := []profile.Layer{layer("a", 1, 2), layer("b", 1, 1), layer("a", 2, 1), layer("a", 1, 1)}
 	pinned := &snapshot.Profile{
 		Profile: profile.Profile{Backends: backends}, Measured: snapshot.SampleMap{},
 		Pins: map[conv.Shape]string{layers[0].Shape: "all", layers[2].Shape: "all"},
 	}
-	b := Bench{Pool: rig, Resolver: &resolve.Resolver{Profile: pinned}, Progress: func(int, int) {}}
+	b := Bench{Pool: pool, Resolver: &resolve.Resolver{Profile: pinned}, Progress: func(int, int) {}}
 	return b.Run(t.Context(), [][]profile.Layer{layers})
 }
 
 func TestTotalsWeighLayersByTheirCounts(t *testing.T) {
-	rig := &fakeRig{instances: 1}
-	r, err := runOn(t, rig)
-	if err != nil || len(r.Networks) != 2 || rig.calls != 2 {
-		t.Fatalf("error %v, %d networks and %d measurements; want 2 of each", err, len(r.Networks), rig.calls)
+	pool := &fakePool{instances: 1}
+	r, err := runOn(t, pool)
+	if err != nil || len(r.Networks) != 2 || pool.calls != 2 {
+		t.Fatalf("error %v, %d networks and %d measurements; want 2 of each", err, len(r.Networks), pool.calls)
+	}
+	if !slices.Equal(r.Warnings, []string{"busy"}) {
+		t.Errorf("the warnings are %q, want the pool's", r.Warnings)
 	}
 	a := r.Networks[0]
 	if want := (Total{Count: 4, TimeUS: 500, SetupUS: 28, ScratchBytes: 2, GFLOPS: 2, ImagesPerSecond: 8000}); a.Dispatched != want {
@@ -84,14 +93,14 @@ func TestTotalsWeighLayersByTheirCounts(t *testing.T) {
 }
 
 func TestInstancesAddTheirThroughput(t *testing.T) {
-	r, _ := runOn(t, &fakeRig{instances: 2})
+	r, _ := runOn(t, &fakePool{instances: 2})
 	if got := r.Networks[0].Dispatched.ImagesPerSecond; math.Abs(got-(8000+4000)) > 1e-6 {
 		t.Errorf("got %g images a second, want 12000", got)
 	}
 }
 
 func TestAnInterruptKeepsFinishedLayersButClaimsNoThroughput(t *testing.T) {
-	r, err := runOn(t, &fakeRig{instances: 1, failAt: 2})
+	r, err := runOn(t, &fakePool{instances: 1, failAt: 2})
 	if a := r.Networks[0]; !errors.Is(err, context.Canceled) || len(a.Layers) != 1 || a.Best.ImagesPerSecond != 0 {
 		t.Errorf("error %v, and network %+v", err, a)
 	}
@@ -120,4 +129,31 @@ func TestRead(t *testing.T) {
 			t.Errorf("%.60s: the error is %v, want %q", text, err, want)
 		}
 	}
+}
+
+// FuzzRead checks that what Read accepts is fit to compare, and reads back the same.
+func FuzzRead(f *testing.F) {
+	f.Add(testutil.Must(os.ReadFile("testdata/format1.json")))
+	f.Add([]byte(`{"format":1,"networks":[{"layers":[{"shape":"c=1,h=1,w=1,m=1,k=1","measurements":[{"backend":"a","status":"ok","time_us":1}]}]}]}`))
+	f.Fuzz(func(t *testing.T, file []byte) {
+		r, err := Read(bytes.NewReader(file))
+		if err != nil {
+			return
+		}
+		for _, sample := range r.Samples() {
+			if s, err := sample.Shape.Normalize(); err != nil || s != sample.Shape {
+				t.Errorf("accepted the shape %+v: %v", sample.Shape, err)
+			}
+			if best, ok := sample.Best(); ok && best.TimeUS <= 0 {
+				t.Errorf("accepted the time %+v", best)
+			}
+		}
+		written, err := json.Marshal(r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if again, err := Read(bytes.NewReader(written)); err != nil || !reflect.DeepEqual(again.Samples(), r.Samples()) {
+			t.Errorf("%s does not read back: %v", written, err)
+		}
+	})
 }

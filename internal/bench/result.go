@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/profile"
 )
@@ -61,7 +63,7 @@ type Layer struct {
 	Best       string         `json:"best,omitempty"`
 	Dispatched string         `json:"dispatched,omitempty"` // the first ranked backend that has a time
 	Source     resolve.Source `json:"source,omitempty"`     // of that ranking
-	Default    string         `json:"default,omitempty"`    // a library's own choice
+	Default    string         `json:"default,omitempty"`    // the default rule's choice
 }
 
 // Timing is a measurement with its speed.
@@ -154,14 +156,23 @@ func (r *Result) Samples() (samples []profile.Sample) {
 	return samples
 }
 
+// WriteCSV writes the result as a timing table.
+func (r *Result) WriteCSV(w io.Writer) error {
+	return formats.WriteTable(w, profile.Profile{Backends: r.Backends}.BackendNames(), r.Samples())
+}
+
 // Read reads a result's JSON form.
 func Read(in io.Reader) (*Result, error) {
+	text, err := plain.Decode(in)
+	if err != nil {
+		return nil, err
+	}
 	var r Result
-	limited := &io.LimitedReader{R: in, N: maxFileBytes}
-	err := json.NewDecoder(limited).Decode(&r)
+	limited := &io.LimitedReader{R: text, N: maxFileBytes}
+	err = json.NewDecoder(limited).Decode(&r)
 	switch {
 	case err != nil && limited.N == 0:
-		return nil, fmt.Errorf("it is larger than %d MB", maxFileBytes>>20)
+		return nil, fmt.Errorf("it is larger than %d MiB", maxFileBytes>>20)
 	case r.Format > format:
 		return nil, fmt.Errorf("it has format %d, from a newer convtune", r.Format)
 	case err != nil:

@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/internal/bench"
-	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/profile"
@@ -93,23 +91,18 @@ func (a *app) runBench(ctx context.Context, config measure.Config, effort measur
 	if err != nil {
 		return nil, err
 	}
-	rig, err := measure.Open(ctx, config)
+	pool, err := measure.Open(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	defer rig.Close()
+	defer pool.Close()
 
 	progress := a.startProgress("benchmarking")
-	result, err := bench.Bench{Pool: rig, Effort: effort, Resolver: resolver, Progress: func(done, total int) {
+	result, err := bench.Bench{Pool: pool, Effort: effort, Resolver: resolver, Version: buildVersion(), Progress: func(done, total int) {
 		progress.update(float64(done)/float64(total), fmt.Sprintf("layer %d of %d", done+1, total))
 	}}.Run(ctx, lists)
 	progress.clear()
-
-	result.System.Convtune = buildVersion()
-	result.Warnings = append(result.Warnings, slices.Concat(resolver.Warnings, rig.Warnings())...)
-	for _, warning := range result.Warnings {
-		a.warnf("%s", warning)
-	}
+	a.warnAll(result.Warnings)
 	return result, err
 }
 
@@ -118,11 +111,7 @@ func writeBench(w io.Writer, format string, r *bench.Result) error {
 	case "json":
 		return writeJSON(w, r)
 	case "csv":
-		var names []string
-		for _, b := range r.Backends {
-			names = append(names, b.Name)
-		}
-		return formats.WriteTable(w, names, r.Samples())
+		return r.WriteCSV(w)
 	}
 	return writeBenchTables(w, r)
 }

@@ -1,23 +1,14 @@
 package cli
 
 import (
-	"bufio"
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
-	"github.com/convtune/convtune/internal/bench"
 	"github.com/convtune/convtune/internal/compare"
-	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/store"
 )
 
 func (a *app) compareCommand() *cobra.Command {
@@ -73,11 +64,12 @@ func parseThreshold(text string) (float64, error) {
 }
 
 func (a *app) compareRuns(oldName, newName string, threshold float64) (*compare.Result, error) {
-	before, err := a.loadRun(oldName)
+	runs := compare.Loader{Open: a.readInput, Store: a.store(), Warn: a.warnOnce()}
+	before, err := runs.Load(oldName)
 	if err != nil {
 		return nil, err
 	}
-	after, err := a.loadRun(newName)
+	after, err := runs.Load(newName)
 	if err != nil {
 		return nil, err
 	}
@@ -85,50 +77,6 @@ func (a *app) compareRuns(oldName, newName string, threshold float64) (*compare.
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range result.Warnings {
-		a.warnf("%s", warning)
-	}
+	a.warnAll(result.Warnings)
 	return result, nil
-}
-
-// loadRun reads the file with the given name or, if there is none, the profile.
-func (a *app) loadRun(name string) (run compare.Run, err error) {
-	err = a.readInput(name, func(name string, file io.Reader) (err error) {
-		run, err = a.readRun(name, file)
-		return err
-	})
-	if errors.Is(err, fs.ErrNotExist) {
-		return a.profileRun(name)
-	}
-	return run, err
-}
-
-func (a *app) profileRun(name string) (compare.Run, error) {
-	snap, err := a.store().Snapshot()
-	if err != nil {
-		return compare.Run{}, err
-	}
-	p, err := snap.Find(name)
-	if err != nil {
-		return compare.Run{}, fmt.Errorf("there is no file %s, and %w", name, err)
-	}
-	return compare.Run{Machine: p.Machine, Settings: p.Settings, Backends: p.Backends, Samples: p.Samples(), Partial: true}, nil
-}
-
-func (a *app) readRun(name string, file io.Reader) (compare.Run, error) {
-	// PowerShell saves a command's output as UTF-16, or with a byte-order mark.
-	in := bufio.NewReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
-	head, _ := in.Peek(512) // the reader that follows meets any error again
-	if store.HasMagic(head) {
-		return compare.Run{}, fmt.Errorf("%s is a store; give it as --db and name its profiles, or export them with --format csv", name)
-	}
-	if !bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")) {
-		table, err := formats.ReadTable(name, in, a.warnOnce())
-		return compare.Run{Backends: table.Backends, Samples: table.Samples}, err
-	}
-	r, err := bench.Read(in)
-	if err != nil {
-		return compare.Run{}, fmt.Errorf("%s: %w", name, err)
-	}
-	return compare.Run{Machine: r.Machine, Settings: r.Settings, Instances: r.Instances, Backends: r.Backends, Samples: r.Samples()}, nil
 }

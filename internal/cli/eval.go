@@ -9,10 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/report"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/model/train"
-	"github.com/convtune/convtune/profile"
 )
 
 func (a *app) evalCommand() *cobra.Command {
@@ -61,33 +62,19 @@ func (a *app) evalHeldOut() (*train.Evaluation, error) {
 	return train.EvaluateHeldOut(p.Profile, p.Samples(), options)
 }
 
-func (a *app) evalTable(path string) (*train.Evaluation, error) {
+func (a *app) evalTable(path string) (e *train.Evaluation, err error) {
 	r, err := a.resolver(resolve.Query{})
 	if err != nil {
 		return nil, err
 	}
-	m, trainedOn := r.Profile.Model, r.Profile.Samples()
-	switch {
-	case r.Profile.Name == resolve.Embedded:
-		m = r.Models[0].Model
-		a.warnf("scoring the embedded model, whose training shapes are not on record and may be in the table")
-	case m == nil:
-		return nil, fmt.Errorf("profile %s has no model; run `convtune train`", r.Profile.Name)
-	}
-	table, err := a.readTable(path)
-	if err != nil {
-		return nil, err
-	}
-	for _, b := range table.Backends {
-		if !slices.ContainsFunc(m.Info().Backends, func(known profile.Backend) bool { return known.Name == b.Name }) {
-			a.warnf("ignoring backend %q, which the model of profile %s does not rank", b.Name, r.Profile.Name)
+	err = a.readInput(path, func(name string, file io.Reader) error {
+		table, err := formats.ReadTable(name, file, a.warnOnce())
+		if err == nil {
+			e, err = report.Evaluate(r, table, a.warnOnce())
 		}
-	}
-	e, err := train.Evaluate(m, append(slices.Clip(trainedOn), r.Profile.StaleSamples()...), table.Samples)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return e, nil
+		return err
+	})
+	return e, err
 }
 
 func percentText(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }

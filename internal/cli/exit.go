@@ -60,3 +60,21 @@ func (a *app) notef(format string, args ...any) {
 
 // warnf prints one warning on standard error.
 func (a *app) warnf(format string, args ...any) { a.notef("warning: "+format, args...) }
+
+// warnOnce returns a function that prints each different warning one time.
+func (a *app) warnOnce() func(string) {
+	said := map[string]bool{}
+	return func(text string) {
+		if !said[text] {
+			said[text] = true
+			a.warnf("%s", text)
+		}
+	}
+}
+
+// warnAll prints each of the warnings.
+func (a *app) warnAll(warnings []string) {
+	for _, warning := range warnings {
+		a.warnf("%s", warning)
+	}
+}

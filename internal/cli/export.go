@@ -11,15 +11,8 @@ import (
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/torch"
-	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/export"
-	"github.com/convtune/convtune/profile"
 )
-
-var exporters = map[string]func(*model.Model, export.Options) ([]byte, error){
-	"go": export.Go, "c": export.C, "python": export.Python, "torch": export.Torch,
-	"json": func(m *model.Model, _ export.Options) ([]byte, error) { return m.MarshalJSON() },
-}
 
 func (a *app) exportCommand() *cobra.Command {
 	var (
@@ -44,7 +37,7 @@ the tree's. A timing table is limited to SHAPES.`,
   convtune export --format csv -o timings.csv`,
 	}
 	shapes.register(cmd)
-	format := formatFlag(cmd, "go", "c", "python", "torch", "json", "csv")
+	format := formatFlag(cmd, append(export.Formats(), "json", "csv")...)
 	cmd.Flags().StringVar(&options.Package, "package", "dispatch", "the Go package's `NAME`, or the prefix of C's identifiers")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *format == "json" && len(args) > 0 {
@@ -57,22 +50,22 @@ the tree's. A timing table is limited to SHAPES.`,
 		if err != nil {
 			return err
 		}
-		if *format == "csv" {
-			return a.exportTimings(layers)
+		wanted := make([]conv.Shape, len(layers))
+		for i, layer := range layers {
+			wanted[i] = layer.Shape
 		}
-		return a.exportModel(*format, layers, options)
+		if *format == "csv" {
+			return a.exportTimings(wanted)
+		}
+		return a.exportModel(*format, wanted, options)
 	}
 	return cmd
 }
 
-func (a *app) exportModel(format string, layers []profile.Layer, options export.Options) error {
+func (a *app) exportModel(format string, shapes []conv.Shape, options export.Options) error {
 	r, err := a.resolver(resolve.Query{})
 	if err != nil {
 		return err
-	}
-	shapes := make([]conv.Shape, len(layers))
-	for i, layer := range layers {
-		shapes[i] = layer.Shape
 	}
 	e, err := r.Export(shapes, func(backend string) bool {
 		return format != "torch" || slices.Contains(torch.Backends, backend)
@@ -80,13 +73,16 @@ func (a *app) exportModel(format string, layers []profile.Layer, options export.
 	if err != nil {
 		return err
 	}
-	for _, warning := range e.Warnings {
-		a.warnf("%s", warning)
+	a.warnAll(e.Warnings)
+	var text []byte
+	if format == "json" {
+		text, err = e.Model.MarshalJSON()
+	} else {
+		options.Profile, options.Answers = e.Profile, e.Answers
+		text, err = export.Code(format, e.Model, options)
 	}
-	options.Profile, options.Answers = e.Profile, e.Answers
-	text, err := exporters[format](e.Model, options)
 	if err != nil {
-		return fmt.Errorf("profile %s: %w", r.Profile.Name, err)
+		return fmt.Errorf("profile %s: %w", e.Profile, err)
 	}
 	return a.write(func(w io.Writer) error {
 		_, err := w.Write(text)
@@ -94,25 +90,12 @@ func (a *app) exportModel(format string, layers []profile.Layer, options export.
 	})
 }
 
-func (a *app) exportTimings(layers []profile.Layer) error {
+func (a *app) exportTimings(shapes []conv.Shape) error {
 	p, err := a.storedProfile()
 	if err != nil {
 		return err
 	}
-	samples := p.Samples()
-	if len(layers) > 0 {
-		wanted := map[conv.Shape]bool{}
-		for _, layer := range layers {
-			wanted[layer.Shape] = true
-		}
-		samples = slices.DeleteFunc(samples, func(s profile.Sample) bool { return !wanted[s.Shape] })
-		if missing := len(wanted) - len(samples); missing > 0 {
-			a.warnf("%d of the shapes are not measured, and have no row", missing)
-		}
-	}
-	names := make([]string, len(p.Backends))
-	for i, b := range p.Backends {
-		names[i] = b.Name
-	}
-	return a.write(func(w io.Writer) error { return formats.WriteTable(w, names, samples) })
+	samples, warnings := resolve.ExportSamples(p, shapes)
+	a.warnAll(warnings)
+	return a.write(func(w io.Writer) error { return formats.WriteTable(w, p.BackendNames(), samples) })
 }

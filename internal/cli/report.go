@@ -26,9 +26,7 @@ embedded model.`,
 		if err != nil {
 			return err
 		}
-		for _, warning := range r.Warnings {
-			a.warnf("%s", warning)
-		}
+		a.warnAll(r.Warnings)
 		page, err := report.Build(report.From(r))
 		if err != nil {
 			return err

@@ -146,17 +146,6 @@ func (a *app) framed(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// interruptibleStdin stops waiting for input when the command is interrupted.
-func (a *app) interruptibleStdin() io.Reader {
-	r, w := io.Pipe()
-	context.AfterFunc(a.ctx, func() { w.CloseWithError(a.ctx.Err()) })
-	go func() {
-		_, err := io.Copy(w, a.stdin)
-		w.CloseWithError(err)
-	}()
-	return r
-}
-
 func buildVersion() string {
 	var module string
 	if info, ok := debug.ReadBuildInfo(); ok {

@@ -72,8 +72,9 @@ var columnsByTitle = func() map[string][]string {
 var cudnnTitles = map[string][]string{"k": {"m"}, "r": {"kh"}, "s": {"kw"}, "u": {"sh"}, "v": {"sw"}, "p": nil}
 
 var (
-	timeTitle    = regexp.MustCompile(`^(.+?)(?:[_ -]| ?[(\[])((?i)[nuµμm]?s)[)\]]?$`)
-	microseconds = map[string]float64{"ns": 1e-3, "us": 1, "µs": 1, "μs": 1, "ms": 1e3, "s": 1e6}
+	// The only prefix of seconds outside ASCII is micro, so an invalid byte is that.
+	timeTitle    = regexp.MustCompile(`^(.+?)(?:[_ -]| ?[(\[])((?i)[nuµμ\x{fffd}m]?s)[)\]]?$`)
+	microseconds = map[string]float64{"ns": 1e-3, "us": 1, "µs": 1, "μs": 1, invalid + "s": 1, "ms": 1e3, "s": 1e6}
 )
 
 // header says what each cell of a table's rows holds.
@@ -162,10 +163,11 @@ func trimCells(cells []string) []string {
 	return cells
 }
 
-// squeeze keeps a title's letters and digits, in lower case.
+// squeeze keeps a title's letters and digits, in lower case. An invalid byte
+// counts as a letter, or Nº would pass for n.
 func squeeze(title string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == unicode.ReplacementChar {
 			return unicode.ToLower(r)
 		}
 		return -1
@@ -264,4 +266,14 @@ func (h *header) cell(cells []string, name string) string {
 		return cells[i]
 	}
 	return ""
+}
+
+// holdsNumbers reports whether a column gives a shape, a time or a count.
+func (h *header) holdsNumbers(column int) bool {
+	for name, i := range h.index {
+		if i == column {
+			return name != colNetwork && name != colName && name != colDefault
+		}
+	}
+	return false
 }

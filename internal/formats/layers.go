@@ -47,8 +47,8 @@ func (s *layerSet) add(layer profile.Layer) {
 // A Source gives an input's layers at a batch size, or at their own if that is 0.
 type Source func(batch int) ([]profile.Layer, error)
 
-// Rows is the source of layers that stay one to a row, even if some are equal.
-func Rows(layers ...profile.Layer) Source {
+// rowSource is the source of layers that stay one to a row, even if some are equal.
+func rowSource(layers ...profile.Layer) Source {
 	return func(batch int) ([]profile.Layer, error) {
 		if batch == 0 {
 			return layers, nil
@@ -66,10 +66,10 @@ func Rows(layers ...profile.Layer) Source {
 	}
 }
 
-// Network is the source of a network's distinct layers.
-func Network(layers []profile.Layer) Source {
+// networkSource is the source of a network's distinct layers.
+func networkSource(layers []profile.Layer) Source {
 	return func(batch int) ([]profile.Layer, error) {
-		batched, err := Rows(layers...)(batch)
+		batched, err := rowSource(layers...)(batch)
 		return Distinct(batched), err
 	}
 }

@@ -25,9 +25,9 @@ var (
 	digitsOnly = regexp.MustCompile(`^\s*[0-9]*\s*$`)
 )
 
-// Literal reads a shape in any literal form. A benchdnn descriptor keeps its
+// parseLiteral reads a shape in any literal form. A benchdnn descriptor keeps its
 // name and repeat count, and is a deconvolution if transposed is set.
-func Literal(text string, transposed bool) (profile.Layer, error) {
+func parseLiteral(text string, transposed bool) (profile.Layer, error) {
 	text = strings.TrimSpace(text)
 	if !descriptorStart.MatchString(text) {
 		shape, err := conv.Parse(text)
@@ -137,7 +137,7 @@ func (l *list) flush() error {
 }
 
 func (l *list) addLiteral(literal string) error {
-	layer, err := Literal(literal, l.bench.transposed)
+	layer, err := parseLiteral(literal, l.bench.transposed)
 	switch {
 	case strings.HasPrefix(literal, "{"):
 		return errors.New("a JSON object or Python dict is not a shape; use a list, or a table such as --format csv writes")
@@ -152,7 +152,7 @@ func (l *list) addLiteral(literal string) error {
 	case len(l.layers) == maxRows:
 		return errTooManyRows
 	}
-	batched, err := Rows(layer)(l.bench.batch)
+	batched, err := rowSource(layer)(l.bench.batch)
 	l.layers = append(l.layers, batched...)
 	return err
 }

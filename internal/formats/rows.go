@@ -19,6 +19,7 @@ type sheet struct {
 	origin   origin
 	text     *text
 	notation notation
+	warned   bool // of invalid bytes
 }
 
 func openSheet(o origin, t *text, h *header) (*sheet, error) {
@@ -31,11 +32,37 @@ func openSheet(o origin, t *text, h *header) (*sheet, error) {
 	s := &sheet{header: h, origin: o, text: t, notation: notation{delimiter: h.delimiter}}
 	for _, line := range t.head[h.line:] {
 		if cells := splitCells(line, h.delimiter); len(cells) >= len(h.titles) {
-			s.learnNotation(cells)
+			s.learnNotation(s.blankInvalid(cells))
 		}
+	}
+	for _, column := range h.times {
+		s.warnOfInvalid(column.backend)
 	}
 	t.read = h.line
 	return s, nil
+}
+
+func (s *sheet) warnOfInvalid(names ...string) {
+	for _, name := range names {
+		if !s.warned && strings.Contains(name, invalid) {
+			s.warned = true
+			s.origin.warnf("names such as %.40q lack the characters that are not UTF-8; save the file as UTF-8 to keep them", name)
+		}
+	}
+}
+
+// blankInvalid reads an invalid byte in a column of numbers as a space. What
+// spreadsheets put there means the same: a no-break space or an apostrophe
+// between thousands, the × in 3×5, or a dash for no value. One before a number
+// may be a sign, so it stays, and the cell is refused.
+func (s *sheet) blankInvalid(cells []string) []string {
+	for i, cell := range cells {
+		signed := cell != invalid && strings.HasPrefix(cell, invalid)
+		if strings.Contains(cell, invalid) && !signed && s.holdsNumbers(i) {
+			cells[i] = strings.TrimSpace(strings.ReplaceAll(cell, invalid, " "))
+		}
+	}
+	return cells
 }
 
 func (s *sheet) learnNotation(cells []string) {
@@ -60,7 +87,7 @@ func (s *sheet) each(visit func(layer profile.Layer, cells []string) error) erro
 			return s.finish(rows, err)
 		}
 		line, _ := reader.FieldPos(0)
-		if cells = trimCells(cells); s.isFiller(cells) {
+		if cells = s.blankInvalid(trimCells(cells)); s.isFiller(cells) {
 			continue
 		}
 		if summaryLabel.MatchString(cells[0]) {
@@ -120,6 +147,7 @@ func (s *sheet) layer(cells []string) (layer profile.Layer, err error) {
 	if name := s.cell(cells, colName); name != "" {
 		layer.Names = strings.Split(strings.Clone(name), nameSeparator)
 	}
+	s.warnOfInvalid(layer.Network, s.cell(cells, colName))
 	if cell := s.cell(cells, colCount); cell != "" {
 		layer.Count, err = s.notation.whole(cell)
 		if err != nil || layer.Count < 0 || layer.Count > maxCount {

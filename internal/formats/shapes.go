@@ -62,7 +62,7 @@ func readFindDBShapes(o origin, t *text) (Source, error) {
 	for i, s := range table.Samples {
 		layers[i] = profile.Layer{Shape: s.Shape, Count: 1}
 	}
-	return Rows(layers...), err
+	return rowSource(layers...), err
 }
 
 func readSheetShapes(o origin, t *text, h *header) (Source, error) {
@@ -76,7 +76,7 @@ func readSheetShapes(o origin, t *text, h *header) (Source, error) {
 		layers = append(layers, layer)
 		return nil
 	})
-	return Rows(layers...), err
+	return rowSource(layers...), err
 }
 
 // readListOrLog reads the text both ways at once, since a log's first record
@@ -103,9 +103,9 @@ func readListOrLog(o origin, t *text, transposed bool) (Source, error) {
 	listErr = cmp.Or(listErr, shapes.finish())
 	switch {
 	case runs.found && (listErr != nil || len(shapes.layers) == 0):
-		return Network(runs.layers), runs.finish(o)
+		return networkSource(runs.layers), runs.finish(o)
 	case listErr != nil:
 		return nil, listErr
 	}
-	return Rows(shapes.layers...), shapes.skipped.conclude(o, len(shapes.layers))
+	return rowSource(shapes.layers...), shapes.skipped.conclude(o, len(shapes.layers))
 }

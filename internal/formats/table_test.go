@@ -7,10 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -52,23 +54,23 @@ func tableVariants() map[string]string {
 		return text
 	}
 	return map[string]string{
-		"byte-order mark":       "\ufeff" + cleanTable,
-		"UTF-16":                utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16 big-endian":     utf16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16 without a mark": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"Windows-1252":          swap("_us", " (\xb5s)"),
-		"CR alone":              swap("\n", "\r"),
-		"decimal commas":        "sep=;\n" + swap(",", ";", "6136.6", "6136,6", "0.5", "0,5"),
-		"thousands in points":   swap(",", ";", "6136.6", "6.136,6", "0.5", "0,5", "1024", "1.024", "1234", "1.234"),
-		"thousands in commas":   swap("6136.6", `"6,136.600"`, "1024", `"1,024"`, "1234", `"1,234"`),
-		"thousands in spaces":   swap("6136.6", "6\u00a0136.6"),
-		"milliseconds":          swap("_us", "_ms", "6136.6", "6.1366", "1234", "1.234", "0.5", "5E-04"),
-		"upper case":            strings.ToUpper(cleanTable),
-		"title and empty rows":  "Timings, March\n,,,\n" + swap("a.x\n", "a.x\n,,,,,,,,\n\n# a \"note\n"),
-		"a row of totals":       swap("c,h", "name,c,h", "1024", "l1,1024", "16,", "l2,16,") + "Total,1040,16,16,16,4,4,1,1,\n",
-		"two files joined":      swap("16,9", "\ufeffc,h,w,m,kh,kw,a.x_us,b_us,default\n16,9"),
-		"NumPy's header":        "# " + cleanTable,
-		"pandas's floats":       swap("16,9", "16.0,9.0", ",,", ",NaN,"),
+		"byte-order mark":      "\ufeff" + cleanTable,
+		"UTF-16":               utf16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16 big-endian":    utf16(unicode.BigEndian, unicode.UseBOM),
+		"Windows-1252":         swap("_us", " (\xb5s)"),
+		"Windows-1252 numbers": swap("6136.6", "6\xa0136.6", "1234", "1\x92234", "16,", "16\xa0,", ",,", ",\x96,"),
+		"CR alone":             swap("\n", "\r"),
+		"decimal commas":       "sep=;\n" + swap(",", ";", "6136.6", "6136,6", "0.5", "0,5"),
+		"thousands in points":  swap(",", ";", "6136.6", "6.136,6", "0.5", "0,5", "1024", "1.024", "1234", "1.234"),
+		"thousands in commas":  swap("6136.6", `"6,136.600"`, "1024", `"1,024"`, "1234", `"1,234"`),
+		"thousands in spaces":  swap("6136.6", "6\u00a0136.6"),
+		"milliseconds":         swap("_us", "_ms", "6136.6", "6.1366", "1234", "1.234", "0.5", "5E-04"),
+		"upper case":           strings.ToUpper(cleanTable),
+		"title and empty rows": "Timings, March\n,,,\n" + swap("a.x\n", "a.x\n,,,,,,,,\n\n# a \"note\n"),
+		"a row of totals":      swap("c,h", "name,c,h", "1024", "l1,1024", "16,", "l2,16,") + "Total,1040,16,16,16,4,4,1,1,\n",
+		"two files joined":     swap("16,9", "\ufeffc,h,w,m,kh,kw,a.x_us,b_us,default\n16,9"),
+		"NumPy's header":       "# " + cleanTable,
+		"pandas's floats":      swap("16,9", "16.0,9.0", ",,", ",NaN,"),
 		"other titles and order": "b [us], default, kernel_size, out_channels, in_channels, H, W, a.x_us,\n" +
 			"1234, a.x, 3, 8, 1024, 7, 7, 6136.6,\n0.5, b, 1, 8, 16, 9, 9, n/a,",
 	}
@@ -86,15 +88,32 @@ func TestSpreadsheetsGiveTheCleanResult(t *testing.T) {
 	}
 }
 
+func TestWindows1252GivesTheSameShapesAndTimes(t *testing.T) {
+	const text = "Durées\nNº;network;c;h;w;m;kernel;a (µs);b_µs;c (ms);µs\n7;réseau;1\u00a0024;9;9;8;3×5;1\u00a0234,5;–;2;3\n"
+	const want = "1,1024,9,9,8,3,5,1,1,0,0,1 a=1234.5 c=2000"
+	if table, _ := mustReadTimings(t, text); describeTimes(table.Samples) != want {
+		t.Errorf("UTF-8: got %s, want %s", describeTimes(table.Samples), want)
+	}
+	table, warnings := mustReadTimings(t, testutil.Must(charmap.Windows1252.NewEncoder().String(text)))
+	if got := describeTimes(table.Samples); got != want || len(table.Backends) != 3 {
+		t.Errorf("Windows-1252: got %s of %v, want %s", got, table.Backends, want)
+	}
+	if table.Samples[0].Network != "r\ufffdseau" || !strings.Contains(warnings, "save the file as UTF-8") {
+		t.Errorf("the network is %q, and the warnings are %q", table.Samples[0].Network, warnings)
+	}
+}
+
 func TestTableFaultsHaveALineAndACause(t *testing.T) {
 	for text, want := range map[string]string{
 		shapeA:                                          "not a timing table",
 		"c,h,w,m,k\n1,1,1,1,1":                          "line 1: the header has no column of times",
 		"title\nc,h,w,m,k,a_us\n":                       "line 2: the table has a header but no rows",
+		"c\x00,\x00h\x00":                               "UTF-16 without a byte-order mark",
 		"c,h,w,m,k,a_us,a_ms\n":                         "both give the time of a",
 		"c,h,w,m,k,a\x1b_us\n":                          "control characters",
 		"c;h;w;m;k;a_us\n1;1;1;1;1;1.234":               `line 2: a_us is "1.234", but its mark could be decimal`,
 		cleanTable + "16,9,9,8,1,1,fast,1,b":            `line 4: a.x_us is "fast", but must be a number`,
+		cleanTable + "16,9,9,8,1,1,\x962,1,b":           "line 4: a.x_us is",
 		cleanTable + "16,9,9,8,1,1,2,5,1,b":             "line 4: the row has 10 cells, but the header has 9",
 		cleanTable + "16,9,9,8,1,1,2":                   "line 4: the row has 7 cells",
 		cleanTable + "0,9,9,8,1,1,2,1,b":                "line 4: invalid shape: c is 0",

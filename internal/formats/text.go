@@ -8,11 +8,8 @@ import (
 	"io"
 	"iter"
 	"regexp"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/convtune/convtune/internal/plain"
 )
 
 // A format is recognised from this much of a text's beginning.
@@ -21,11 +18,16 @@ const (
 	headBytes = 1 << 20
 )
 
+// invalid stands for a byte that is not UTF-8, as is every character outside
+// ASCII in a file that a spreadsheet saved in a Windows code page.
+const invalid = "\ufffd"
+
 // text is a stream of UTF-8 lines whose first lines can be inspected beforehand.
 type text struct {
-	head    []string
-	read    int // lines handed out so far
-	scanner *bufio.Scanner
+	head     []string
+	read     int // lines handed out so far
+	scanner  *bufio.Scanner
+	searched int // bytes of the next line known to hold no line end
 }
 
 func openText(r *bufio.Reader) (*text, error) {
@@ -35,7 +37,7 @@ func openText(r *bufio.Reader) (*text, error) {
 	}
 	t := &text{scanner: bufio.NewScanner(decoded)}
 	t.scanner.Buffer(nil, maxLineBytes)
-	t.scanner.Split(splitLines)
+	t.scanner.Split(t.splitLines)
 	for size := 0; len(t.head) < headLines && size < headBytes && t.scanner.Scan(); {
 		t.head = append(t.head, cleanLine(t.scanner.Bytes()))
 		size += len(t.scanner.Bytes())
@@ -77,17 +79,16 @@ func (t *text) err() error {
 	return t.scanner.Err()
 }
 
-// signatures are the starts of files that users may well try, with what to do.
+// signatures are the starts of files that users are likely to try, with what to do instead.
 var signatures = []struct{ magic, advice string }{
 	{"PK\x03\x04", "a zip archive; save a workbook as CSV, and name a PyTorch model as torch:MODULE:FUNCTION"},
 	{"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"},
 	{"\x1f\x8b", "compressed with gzip; decompress it first"},
 	{"BZh9", "compressed with bzip2; decompress it first"},
-	{"\xff\xfe\x00\x00", "UTF-32 text; save it as UTF-8"},
 	{"version https://git-lfs", "a Git LFS pointer; fetch its content with git lfs pull"},
 }
 
-// decode turns UTF-16 into UTF-8 and refuses what is not text.
+// decode returns the file as UTF-8, and refuses what is not text.
 func decode(r *bufio.Reader) (io.Reader, error) {
 	start, err := r.Peek(64)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -98,35 +99,14 @@ func decode(r *bufio.Reader) (io.Reader, error) {
 			return nil, errors.New("the file is " + s.advice)
 		}
 	}
-	var zeros [2]int // at even and odd offsets
-	for i, b := range start {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	order := unicode.LittleEndian
-	switch {
-	case bytes.HasPrefix(start, []byte("\xff\xfe")), bytes.HasPrefix(start, []byte("\xfe\xff")):
-	case zeros[0] == 0 && zeros[1] > len(start)/4:
-	case zeros[1] == 0 && zeros[0] > len(start)/4:
-		order = unicode.BigEndian
-	case zeros[0]+zeros[1] > 0:
-		return nil, errors.New("the file is binary, and in no format that can be read here")
-	default:
-		return r, nil
-	}
-	return transform.NewReader(r, unicode.UTF16(order, unicode.UseBOM).NewDecoder()), nil
+	return plain.Decode(r)
 }
 
 var codeFence = regexp.MustCompile("^```[a-z]*\\s*$")
 
-// cleanLine reads what is not UTF-8 as Windows-1252, as spreadsheets write it.
-// It drops Markdown's fences, and byte-order marks, which joined files have on
-// any line.
+// cleanLine drops Markdown's fences, DOS's end-of-file mark, and byte-order
+// marks, which joined files have on any line.
 func cleanLine(line []byte) string {
-	if !utf8.Valid(line) {
-		line, _ = charmap.Windows1252.NewDecoder().Bytes(line) // every byte has a reading
-	}
 	if line = bytes.Trim(line, "\ufeff\x1a"); codeFence.Match(line) {
 		return ""
 	}
@@ -134,12 +114,17 @@ func cleanLine(line []byte) string {
 }
 
 // splitLines ends a line at LF, CRLF or a lone CR.
-func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	i := bytes.IndexAny(data, "\r\n")
+func (t *text) splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	i := bytes.IndexAny(data[t.searched:], "\r\n")
+	if i >= 0 {
+		i += t.searched
+	}
+	t.searched = 0
 	switch {
 	case i < 0 && atEOF && len(data) > 0:
 		return len(data), data, nil
 	case i < 0, data[i] == '\r' && i+1 == len(data) && !atEOF:
+		t.searched = max(len(data)-1, 0) // or a long line would be searched again after every read
 		return 0, nil, nil
 	case bytes.HasPrefix(data[i:], []byte("\r\n")):
 		return i + 2, data[:i], nil

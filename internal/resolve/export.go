@@ -6,10 +6,12 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
-// ErrNoModel is wrapped by the error for exporting a profile that has no model.
+// ErrNoModel is wrapped by the error for a profile that has no model of its own.
 var ErrNoModel = errors.New("no model")
 
 // Export is what a model file or exported code carries.
@@ -20,15 +22,24 @@ type Export struct {
 	Warnings []string
 }
 
-// Export returns the profile's own model, never a fallback, since a file is
-// used long after a warning about it was read. For each of the shapes that is
-// measured or pinned, it adds the best backend that the exported code can call.
-// Its only error is [ErrNoModel].
-func (r *Resolver) Export(shapes []conv.Shape, callable func(backend string) bool) (Export, error) {
+// OwnModel returns the profile's own model, never a fallback. The embedded model
+// is its own profile's. The only error is [ErrNoModel].
+func (r *Resolver) OwnModel() (*model.Model, error) {
 	if len(r.Models) == 0 || r.Models[0].From != r.Profile.Name {
-		return Export{}, fmt.Errorf("profile %s has %w; run `convtune tune` or `convtune train`", r.Profile.Name, ErrNoModel)
+		return nil, fmt.Errorf("profile %s has %w; run `convtune tune` or `convtune train`", r.Profile.Name, ErrNoModel)
 	}
-	e := Export{Profile: r.Profile.Name, Model: r.Models[0].Model, Answers: map[conv.Shape]string{}, Warnings: slices.Clip(r.Warnings)}
+	return r.Models[0].Model, nil
+}
+
+// Export carries [Resolver.OwnModel], since a file is used long after a warning
+// of a fallback was read. For each of the shapes that is measured or pinned, it
+// adds the best backend that the exported code can call.
+func (r *Resolver) Export(shapes []conv.Shape, callable func(backend string) bool) (Export, error) {
+	m, err := r.OwnModel()
+	if err != nil {
+		return Export{}, err
+	}
+	e := Export{Profile: r.Profile.Name, Model: m, Answers: map[conv.Shape]string{}, Warnings: slices.Clip(r.Warnings)}
 	unknown := map[conv.Shape]bool{}
 	for _, shape := range shapes {
 		if backend, ok := r.knownAnswer(shape, callable); ok {
@@ -55,4 +66,21 @@ func (r *Resolver) knownAnswer(shape conv.Shape, callable func(backend string) b
 		}
 	}
 	return "", false
+}
+
+// ExportSamples returns the rows of the profile's timing table: those of the
+// given shapes, or all if none is given.
+func ExportSamples(p *snapshot.Profile, shapes []conv.Shape) (samples []profile.Sample, warnings []string) {
+	if len(shapes) == 0 {
+		return p.Samples(), nil
+	}
+	wanted := map[conv.Shape]bool{}
+	for _, shape := range shapes {
+		wanted[shape] = true
+	}
+	samples = slices.DeleteFunc(p.Samples(), func(s profile.Sample) bool { return !wanted[s.Shape] })
+	if missing := len(wanted) - len(samples); missing > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d of the shapes are not measured, and have no row", missing))
+	}
+	return samples, warnings
 }

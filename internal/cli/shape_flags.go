@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/profile"
+)
+
+const maxSize = 1 << 24 // of --batch, and of each size in --input
+
+// shapeFlags are shared by every command that takes SHAPES.
+type shapeFlags struct {
+	transposed bool
+	batches    []int
+	inputs     []string
+}
+
+// register adds the flags. A command that also measures calls it after
+// measureFlags.register, whose --python then serves both.
+func (f *shapeFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVar(&f.transposed, "transposed", false, "read benchdnn descriptors as deconvolutions")
+	flags.IntSliceVar(&f.batches, "batch", nil, "batch `SIZES`, such as 8 or 1,8,32 (default: each shape's own, and 1 where a model leaves it open)")
+	flags.StringArrayVar(&f.inputs, "input", nil, "a model's input, as `[NAME=]1x3x224x224`; may be repeated")
+	if flags.Lookup("python") == nil {
+		flags.String("python", "", "the `PATH` of a Python that has PyTorch, for torch: models")
+	}
+}
+
+// load returns a layer for each literal or row, and for each distinct layer of a network.
+func (f *shapeFlags) load(a *app, cmd *cobra.Command, args []string) ([]profile.Layer, error) {
+	byBatch, err := f.loadBatches(a, cmd, args)
+	return slices.Concat(byBatch...), err
+}
+
+// loadBatches is load with one list for each batch size, or just one without --batch.
+func (f *shapeFlags) loadBatches(a *app, cmd *cobra.Command, args []string) ([][]profile.Layer, error) {
+	for _, batch := range f.batches {
+		if batch < 1 || batch > maxSize {
+			return nil, usagef("--batch is %d, but must be from 1 to %d", batch, maxSize)
+		}
+	}
+	loader := formats.Loader{
+		Batches: f.batches, Transposed: f.transposed, Python: cmd.Flag("python").Value.String(),
+		Open: a.readInput, Warn: a.warnOnce(),
+	}
+	for _, text := range f.inputs {
+		input, err := parseInput(text)
+		if err != nil {
+			return nil, err
+		}
+		loader.Inputs = append(loader.Inputs, input)
+	}
+	return loader.Load(cmd.Context(), args)
+}
+
+func parseInput(text string) (input torch.Input, err error) {
+	i := strings.LastIndex(text, "=")
+	input.Name = text[:max(i, 0)]
+	for size := range strings.SplitSeq(strings.NewReplacer("X", "x", "×", "x", ",", "x").Replace(text[i+1:]), "x") {
+		n, err := strconv.Atoi(strings.TrimSpace(size))
+		if err != nil || n < 1 || n > maxSize {
+			return input, usagef("--input is %.60q, but must look like 1x3x224x224 or NAME=1x3x224x224", text)
+		}
+		input.Dims = append(input.Dims, n)
+	}
+	return input, nil
+}

@@ -1,0 +1,121 @@
+package formats
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/profile"
+)
+
+// An Opener calls read with a file's content, and its name for messages.
+type Opener func(path string, read func(name string, r io.Reader) error) error
+
+// Loader turns a command's SHAPES into layers. Each is a literal, a file,
+// net:NAME or torch:MODULE:FUNCTION.
+type Loader struct {
+	Batches    []int         // replace the shapes' own batch sizes, if set
+	Inputs     []torch.Input // of an ONNX or PyTorch model
+	Transposed bool          // benchdnn descriptors are deconvolutions
+	Python     string        // runs PyTorch models; empty for the default
+	Open       Opener
+	Warn       func(string)
+}
+
+// Load returns a list of layers for each batch size, or one list if Batches is
+// empty. It has a layer for each literal or row, and for each distinct layer of
+// a network.
+func (l Loader) Load(ctx context.Context, args []string) ([][]profile.Layer, error) {
+	batches := l.Batches
+	if len(batches) == 0 {
+		batches = []int{0}
+	}
+	byBatch := make([][]profile.Layer, len(batches))
+	for _, arg := range args {
+		source, err := l.source(ctx, arg)
+		if err != nil {
+			return nil, err
+		}
+		for i, batch := range batches {
+			layers, err := source(batch)
+			if err != nil {
+				return nil, err
+			}
+			byBatch[i] = append(byBatch[i], layers...)
+		}
+	}
+	return byBatch, nil
+}
+
+func (l Loader) source(ctx context.Context, arg string) (Source, error) {
+	if name, ok := strings.CutPrefix(arg, "net:"); ok {
+		return embeddedSource(name)
+	}
+	if spec, ok := strings.CutPrefix(arg, "torch:"); ok {
+		return l.torchSource(ctx, spec), nil
+	}
+	layer, literalErr := parseLiteral(arg, l.Transposed)
+	if literalErr == nil {
+		return rowSource(layer), nil
+	}
+	if _, err := os.Stat(arg); err != nil && looksLiteral(arg) {
+		return nil, fmt.Errorf("%.80q: %w", arg, literalErr)
+	} else if err != nil && slices.Contains(fuzzer.Networks(), arg) {
+		return nil, fmt.Errorf("%w; the embedded network is net:%s", err, arg)
+	}
+	return l.fileSource(arg)
+}
+
+var (
+	literalSign = regexp.MustCompile(`^\s*($|[\[(]|[0-9]+\s*($|[ x;])|(g|mb|ic|oc|[iokspd][dhw])[0-9]+_?(g|mb|ic|oc|[iokspd][dhw])[0-9])|[,=]`)
+	fileSign    = regexp.MustCompile(`^[^"]*([/\\]|\.\pL\w*$)`)
+)
+
+// looksLiteral tells a mistyped shape from the name of a missing file.
+func looksLiteral(arg string) bool { return literalSign.MatchString(arg) && !fileSign.MatchString(arg) }
+
+func (l Loader) fileSource(path string) (source Source, err error) {
+	options := Options{Transposed: l.Transposed, Inputs: map[string][]int{}, Warn: l.Warn}
+	for _, input := range l.Inputs {
+		options.Inputs[input.Name] = input.Dims
+	}
+	err = l.Open(path, func(name string, r io.Reader) (err error) {
+		source, err = ReadShapes(name, r, options)
+		return err
+	})
+	return source, err
+}
+
+func embeddedSource(name string) (Source, error) {
+	found, err := fuzzer.Network(name)
+	layers := make([]profile.Layer, len(found))
+	for i, layer := range found {
+		layers[i] = profile.Layer{Shape: layer.Shape, Network: name, Count: layer.Count}
+	}
+	return networkSource(layers), err
+}
+
+func (l Loader) torchSource(ctx context.Context, spec string) Source {
+	return func(batch int) ([]profile.Layer, error) {
+		inputs := slices.Clone(l.Inputs)
+		for i := range inputs {
+			if batch > 0 {
+				inputs[i].Dims = append([]int{batch}, inputs[i].Dims[1:]...)
+			}
+		}
+		layers, skipped, err := torch.Layers(ctx, l.Python, spec, inputs)
+		if err != nil {
+			return nil, fmt.Errorf("torch:%s: %w", spec, err)
+		}
+		if skipped > 0 {
+			origin{"torch:" + spec, l.Warn}.warnf("layers skipped: %d 3-D", skipped)
+		}
+		return Distinct(layers), nil
+	}
+}
