@@ -117,25 +117,30 @@ func skipReply(in *bufio.Reader) (size int, err error) {
 }
 
 // BenchmarkLoopback sets the server's throughput against that of a bare echo
-// handler with a reply of the same size. The two take turns, in rounds that are
-// long enough for the server to pay for its own saving.
+// handler with a reply of the same size. The two take turns. The server starts
+// each round with the cache that it saved, and is stopped for the peer's round so
+// that its saving slows only itself.
 func BenchmarkLoopback(b *testing.B) {
 	round := scaled(100_000)
 	for name, period := range map[string]int64{"repeated": 200, "new": 1 << 62} {
 		b.Run(name, func(b *testing.B) {
 			var n atomic.Int64
 			next := func() conv.Shape { return nthShape(n.Add(1) % period) }
-			s := servertest.Start(b, server.Config{Store: realStore(b, 0).Path()})
-			_, size := load(b, s.URL, round, next) // fills the cache
+			config := server.Config{Store: realStore(b, 0).Path()}
+			serveRound := func() (time.Duration, int) {
+				s := servertest.Start(b, config)
+				defer s.Stop()
+				return load(b, s.URL, round, next)
+			}
+			_, size := serveRound() // fills the cache
 			e, body := echo.New(), bytes.Repeat([]byte(" "), size)
 			e.GET("/dispatch", func(c echo.Context) error { return c.JSONBlob(http.StatusOK, body) })
 			bare := httptest.NewServer(e)
 			defer bare.Close()
 			var ours, theirs time.Duration
 			for b.Loop() {
-				took, _ := load(b, s.URL, round, next)
+				took, _ := serveRound()
 				ours += took
-				time.Sleep(1200 * time.Millisecond) // the last save must not slow the peer
 				took, _ = load(b, bare.URL, round, next)
 				theirs += took
 			}

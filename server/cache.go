@@ -6,145 +6,131 @@ import (
 	"math"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/store"
 )
 
-// cache remembers a bounded number of served decisions, and counts their hits.
+// cache holds a bounded number of served decisions, and counts their hits. Its
+// policy is 2Q, so a flood of one-off shapes does not evict the frequent ones.
 //
-// Nothing ever has to be invalidated. A kept reply is good only for the selection
-// that made it; any other decides afresh, and compares the digests.
-//
-// When it is full, a hand goes round and evicts the first entry that has not been
-// asked for again since the hand last passed, so one-off shapes go first.
+// Nothing ever has to be invalidated: an entry answers only while the hash of
+// its inputs is that of the present state.
 type cache struct {
-	mu       sync.Mutex
-	capacity int
-	index    map[cacheKey]*cacheEntry
-	ring     []*cacheEntry
-	hand     int
-	// The changes so far, to decisions and to hit counts.
-	decided, counted uint64
+	mu      sync.Mutex // guards the entries' fields too
+	entries *lru.TwoQueueCache[cacheKey, *entry]
+	totals  totals
 }
+
+// totals count what the cache has recorded since the server started.
+type totals struct{ hits, newDecisions uint64 }
 
 type cacheKey struct {
-	scope string // see selection.scope
-	shape conv.Shape
+	scope store.Scope
+	shape string // far smaller than a conv.Shape
 }
 
-type cacheEntry struct {
-	cacheKey
-	digest string
-	hits   uint64
-	wanted bool
-	kept   keptReply
-}
-
-// keptReply is a decision as JSON, with cached set.
-type keptReply struct {
+// answer is a decision with all that the cache needs to record it. The JSON in
+// it has cached unset, and no explanation.
+type answer struct {
+	store.Served
+	key cacheKey
+	// selection is the id of the one that made or last checked the decision. It
+	// spares later requests the hashing of the inputs.
 	selection uint64
-	source    resolve.Source
-	json      []byte
 }
 
-func newCache(capacity int, served []store.Served) *cache {
-	c := &cache{capacity: capacity, index: map[cacheKey]*cacheEntry{}}
-	for _, s := range served {
-		e := c.entry(cacheKey{s.Profile, s.Shape})
-		e.digest, e.hits, e.wanted = s.Decision, s.Hits, s.Hits > 1
+type entry struct {
+	answer
+	saved savedState
+}
+
+// savedState says what the store has of an entry. Only the saver uses it.
+type savedState struct{ id, hits, digest uint64 }
+
+// newCache fills a cache from the store's decisions, of which later ones win.
+func newCache(size int, served []store.Served) (*cache, error) {
+	entries, err := lru.New2Q[cacheKey, *entry](size)
+	if err != nil {
+		return nil, err
 	}
-	return c
+	for _, d := range served {
+		e := &entry{answer{Served: d, key: cacheKey{d.Scope, d.Shape.String()}}, savedState{d.ID, d.Hits, d.Digest}}
+		if twin, ok := entries.Peek(e.key); ok { // two servers saved it
+			e.Hits = max(e.Hits, twin.Hits)
+		}
+		entries.Add(e.key, e)
+		if e.Hits > 1 {
+			entries.Get(e.key) // a second use makes it frequent
+		}
+	}
+	return &cache{entries: entries}, nil
 }
 
-// reply returns the reply kept for a selection, and if there is one counts the hit.
-func (c *cache) reply(key cacheKey, selection uint64) (keptReply, bool) {
+// find returns the cached answer if it is still valid. Otherwise it returns one
+// that lacks only the decision. It counts no hit.
+func (c *cache) find(from *selection, shape conv.Shape) (a answer, valid bool) {
+	key := cacheKey{from.scope, shape.String()}
+	c.mu.Lock()
+	if e, ok := c.entries.Peek(key); ok {
+		a = e.answer
+	}
+	c.mu.Unlock()
+	if a.selection == from.id {
+		return a, true
+	}
+	inputs := from.inputs(shape)
+	if valid = a.Decision != nil && a.Inputs == inputs; !valid {
+		a = answer{key: key, Served: store.Served{Scope: from.scope, Shape: shape, Inputs: inputs}}
+	}
+	a.selection = from.id
+	return a, valid
+}
+
+// record keeps a, counts a hit, and reports whether the same decision was served before.
+func (c *cache) record(a answer) (cached bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e := c.index[key]
-	if e == nil || e.kept.selection != selection {
-		return keptReply{}, false
+	e, known := c.entries.Get(a.key)
+	if !known {
+		e = new(entry)
+		c.entries.Add(a.key, e)
 	}
-	c.hit(e)
-	return e.kept, true
-}
-
-// record counts a hit, and reports whether the same decision was served before.
-func (c *cache) record(key cacheKey, d *resolve.Decision) (cached bool) {
-	sum := digest(d)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	e := c.entry(key)
-	c.hit(e)
-	if cached = e.digest == sum; !cached {
-		e.digest, e.kept = sum, keptReply{}
-		c.decided++
+	cached = known && e.Digest == a.Digest
+	a.Hits = e.Hits + 1
+	e.answer = a
+	c.totals.hits++
+	if !cached {
+		c.totals.newDecisions++
 	}
 	return cached
 }
 
-func (c *cache) keep(key cacheKey, reply keptReply) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if e := c.index[key]; e != nil {
-		e.kept = reply
-	}
-}
-
-func (c *cache) hit(e *cacheEntry) {
-	e.wanted = e.hits > 0
-	e.hits++
-	c.counted++
-}
-
-// entry finds or adds the entry for key.
-func (c *cache) entry(key cacheKey) *cacheEntry {
-	if e := c.index[key]; e != nil {
-		return e
-	}
-	e := c.vacancy()
-	*e, c.index[key] = cacheEntry{cacheKey: key}, e
-	return e
-}
-
-// vacancy returns a new entry while there is room, and after that an evicted one.
-func (c *cache) vacancy() *cacheEntry {
-	if len(c.ring) < c.capacity {
-		c.ring = append(c.ring, new(cacheEntry))
-		return c.ring[len(c.ring)-1]
-	}
-	for {
-		e := c.ring[c.hand]
-		c.hand = (c.hand + 1) % c.capacity
-		if !e.wanted {
-			delete(c.index, e.cacheKey)
-			return e
+// all yields each entry with a copy of its decision. It takes the lock anew for
+// each, so that requests hardly wait.
+func (c *cache) all(yield func(*entry, store.Served) bool) {
+	for _, e := range c.entries.Values() {
+		c.mu.Lock()
+		d := e.Served
+		c.mu.Unlock()
+		if !yield(e, d) {
+			return
 		}
-		e.wanted = false
 	}
 }
 
-// served lists the entries, the next to be evicted first.
-func (c *cache) served() []store.Served {
-	size, _, _ := c.stats()
-	served := make([]store.Served, size) // not under the lock, which requests wait for
+func (c *cache) recorded() totals {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i := range served {
-		e := c.ring[(c.hand+i)%size]
-		served[i] = store.Served{Profile: e.scope, Shape: e.shape, Decision: e.digest, Hits: e.hits}
-	}
-	return served
+	return c.totals
 }
 
-func (c *cache) stats() (size int, decided, counted uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.ring), c.decided, c.counted
-}
-
-// digest sums up a decision, less the warnings, which depend on how it was asked for.
-func digest(d *resolve.Decision) string {
+// digest tells whether a decision that was made again is the one served before.
+// It leaves out the warnings, which depend on how the shape was asked for.
+// Released stores hold digests, so it must not change.
+func digest(d *resolve.Decision) uint64 {
 	text := make([]byte, 0, 256)
 	for _, field := range [...]string{string(d.Source), d.Profile, d.Model} {
 		text = append(append(text, field...), 0)
@@ -154,5 +140,5 @@ func digest(d *resolve.Decision) string {
 	}
 	h := fnv.New64a()
 	_, _ = h.Write(text)
-	return string(h.Sum(text[:0]))
+	return h.Sum64()
 }

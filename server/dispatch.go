@@ -1,6 +1,8 @@
 package server
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"net/http"
 
@@ -10,11 +12,9 @@ import (
 	"github.com/convtune/convtune/internal/resolve"
 )
 
-const usualReplyBytes = 512
-
 var (
-	singleParameters = selecting("shape", "explain")
-	batchParameters  = selecting("explain")
+	singleParameters = withSelection("shape", "explain")
+	batchParameters  = withSelection("explain")
 )
 
 func (s *Server) getDispatch(c echo.Context) error {
@@ -33,11 +33,11 @@ func (s *Server) getDispatch(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	reply, err := s.answer(from, shape, r.Explain)
+	reply, err := s.prepare(from, shape, r.Explain)
 	if err != nil {
 		return err
 	}
-	return c.JSONBlob(http.StatusOK, reply)
+	return c.JSONBlob(http.StatusOK, append(s.commit(reply), '\n'))
 }
 
 // postDispatch answers for all of a batch or for none, and from one snapshot.
@@ -54,46 +54,64 @@ func (s *Server) postDispatch(c echo.Context) error {
 		return err
 	}
 	// Nothing counts as served until every shape is known to have an answer.
-	decisions := make([]resolve.Decision, len(r.Shapes))
+	replies := make([]reply, len(r.Shapes))
 	for i, text := range r.Shapes {
 		shape, err := conv.Parse(string(text))
 		if err == nil {
-			decisions[i], err = from.Decide(shape, resolve.Options{Explain: r.Explain})
+			replies[i], err = s.prepare(from, shape, r.Explain)
 		}
 		if err != nil {
 			return fmt.Errorf("shapes[%d]: %w", i, err)
 		}
 	}
-	for i := range decisions {
-		s.record(from, &decisions[i])
+	decisions := make([]json.RawMessage, len(replies))
+	for i, reply := range replies {
+		decisions[i] = s.commit(reply)
 	}
 	return c.JSON(http.StatusOK, echo.Map{"decisions": decisions})
 }
 
-// answer returns a decision as JSON. A reply is kept from the second time that
-// it is given, so shapes that come only once take little memory.
-func (s *Server) answer(from *selection, shape conv.Shape, explain bool) ([]byte, error) {
-	key := cacheKey{from.scope, shape}
-	if !explain {
-		if kept, ok := s.cache.reply(key, from.id); ok {
-			s.metrics.decided(kept.source, true)
-			return kept.json, nil
-		}
+// reply is an answer that does not count as served yet.
+type reply struct {
+	answer
+	json []byte // the answer's, unless an explanation was asked for
+}
+
+// prepare takes a shape's decision from the cache, or else makes it. Explanations
+// depend on every measurement, so they are never cached.
+func (s *Server) prepare(from *selection, shape conv.Shape, explain bool) (reply, error) {
+	a, valid := s.cache.find(from, shape)
+	if valid && !explain {
+		return reply{a, a.Decision}, nil
 	}
 	d, err := from.Decide(shape, resolve.Options{Explain: explain})
 	if err != nil {
-		return nil, err
+		return reply{}, err
 	}
-	s.record(from, &d)
-	reply, err := appendDecision(make([]byte, 0, usualReplyBytes), &d)
-	if reply = append(reply, '\n'); err == nil && d.Cached && !explain {
-		s.cache.keep(key, keptReply{from.id, d.Source, reply})
+	text, err := encode(&d)
+	a.Source, a.Digest, a.Decision = string(d.Source), digest(&d), text
+	if explain && err == nil {
+		d.Explain = nil
+		a.Decision, err = encode(&d)
 	}
-	return reply, err
+	return reply{a, text}, err
 }
 
-// record counts d as served, and marks it if it was served before.
-func (s *Server) record(from *selection, d *resolve.Decision) {
-	d.Cached = s.cache.record(cacheKey{from.scope, d.Shape}, d)
-	s.metrics.decided(d.Source, d.Cached)
+// commit counts r as served, and returns a copy of its JSON with cached set right.
+func (s *Server) commit(r reply) []byte {
+	cached := s.cache.record(r.answer)
+	s.metrics.decided(r.Source, cached)
+	if !cached {
+		return bytes.Clone(r.json)
+	}
+	// No string can match, since JSON escapes the quotes in it.
+	return bytes.Replace(r.json, []byte(`"cached":false`), []byte(`"cached":true`), 1)
+}
+
+func encode(d *resolve.Decision) ([]byte, error) {
+	var text bytes.Buffer
+	out := json.NewEncoder(&text)
+	out.SetEscapeHTML(false) // keeps "<=" readable
+	err := out.Encode(d)
+	return bytes.TrimSpace(text.Bytes()), err
 }

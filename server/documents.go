@@ -1,11 +1,13 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/labstack/echo/v4"
 
@@ -13,68 +15,55 @@ import (
 	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
-	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/export"
 )
 
 // warningHeader carries the warnings of a reply whose body has no place for them.
 const warningHeader = "Convtune-Warning"
 
-var exporters = map[string]func(*model.Model, export.Options) ([]byte, error){
-	"go": export.Go, "c": export.C, "python": export.Python, "torch": export.Torch,
-}
-
 func (s *Server) getModel(c echo.Context) error {
-	r, err := parseRequest(c, selecting())
+	r, err := parseRequest(c, withSelection())
 	if err != nil {
 		return err
 	}
-	m, err := s.model(c, r.query)
+	e, err := s.export(c, r.query)
 	if err != nil {
 		return err
 	}
-	return sendTagged(c, m.Model.Version(), func() error {
-		file, err := m.Model.MarshalJSON()
-		if err != nil {
-			return err
-		}
-		return c.JSONBlob(http.StatusOK, file)
-	})
+	file, err := e.Model.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	return serveFile(c, echo.MIMEApplicationJSON, e.Model.Version(), file)
 }
 
 func (s *Server) getExport(c echo.Context) error {
-	r, err := parseRequest(c, selecting("format", "package"))
+	r, err := parseRequest(c, withSelection("format", "package"))
 	if err != nil {
 		return err
 	}
-	write, ok := exporters[cmp.Or(r.format, "go")]
-	if !ok {
-		return badRequest("format is %.20q, but must be go, c, python or torch; /model has the model file", r.format)
-	}
-	m, err := s.model(c, r.query)
+	e, err := s.export(c, r.query)
 	if err != nil {
 		return err
 	}
-	code, err := write(m.Model, export.Options{Package: r.pkg, Profile: m.From})
+	code, err := export.Code(cmp.Or(r.format, "go"), e.Model, export.Options{Package: r.pkg, Profile: e.Profile})
 	if err != nil {
 		return badRequest("%v", err)
 	}
-	return sendTagged(c, fmt.Sprintf("%.8x", sha256.Sum256(code)), func() error {
-		return c.Blob(http.StatusOK, echo.MIMETextPlainCharsetUTF8, code)
-	})
+	return serveFile(c, echo.MIMETextPlainCharsetUTF8, fmt.Sprintf("%.8x", sha256.Sum256(code)), code)
 }
 
-// model returns the model that answers a query, and adds its warnings to the reply.
-func (s *Server) model(c echo.Context, q query) (resolve.Model, error) {
+// export returns the model that a query selects, and adds its warnings to the reply.
+func (s *Server) export(c echo.Context, q query) (resolve.Export, error) {
 	from, err := s.selection(q)
 	if err != nil {
-		return resolve.Model{}, err
+		return resolve.Export{}, err
 	}
-	m, warnings, err := from.model()
-	for _, warning := range warnings {
+	e, err := from.export()
+	for _, warning := range e.Warnings {
 		c.Response().Header().Add(warningHeader, plain.Line(warning))
 	}
-	return m, err
+	return e, err
 }
 
 func (s *Server) getSnapshot(c echo.Context) error {
@@ -91,10 +80,13 @@ func (s *Server) getSnapshot(c echo.Context) error {
 	if strings.HasSuffix(name, snapshot.PreviousSuffix) {
 		return badRequest("%s is a profile's past, which clients cannot follow", name)
 	}
-	return sendTagged(c, fmt.Sprintf("%x", v.id), func() error {
-		c.Response().Header().Set(echo.HeaderContentType, "application/jsonl")
-		return snapshot.Write(c.Response(), snapshot.Copy{Snapshot: *v.snap, Profile: name})
-	})
+	// A snapshot may be too large to hold as text, which http.ServeContent would need.
+	tag := setETag(c, fmt.Sprintf("%x", v.id))
+	if known := c.Request().Header.Get("If-None-Match"); known == "*" || strings.Contains(known, tag) {
+		return c.NoContent(http.StatusNotModified)
+	}
+	c.Response().Header().Set(echo.HeaderContentType, "application/jsonl")
+	return snapshot.Write(c.Response(), snapshot.Copy{Snapshot: *v.snap, Profile: name})
 }
 
 func (s *Server) getProfiles(c echo.Context) error {
@@ -107,15 +99,17 @@ func (s *Server) getProfiles(c echo.Context) error {
 	return c.JSON(http.StatusOK, echo.Map{"profiles": summaries})
 }
 
-// sendTagged calls send, unless the client already has the version with this tag.
-func sendTagged(c echo.Context, tag string, send func() error) error {
-	tag = `"` + tag + `"`
+// serveFile sends a file, unless the client already has this version.
+func serveFile(c echo.Context, contentType, version string, file []byte) error {
+	setETag(c, version)
+	c.Response().Header().Set(echo.HeaderContentType, contentType)
+	http.ServeContent(c.Response(), c.Request(), "", time.Time{}, bytes.NewReader(file))
+	return nil
+}
+
+func setETag(c echo.Context, version string) string {
+	tag := `"` + version + `"`
 	c.Response().Header().Set("ETag", tag)
-	c.Response().Header().Set("Cache-Control", "no-cache")
-	for had := range strings.SplitSeq(c.Request().Header.Get("If-None-Match"), ",") {
-		if had = strings.TrimPrefix(strings.TrimSpace(had), "W/"); had == tag || had == "*" {
-			return c.NoContent(http.StatusNotModified)
-		}
-	}
-	return send()
+	c.Response().Header().Set(echo.HeaderCacheControl, "no-cache")
+	return tag
 }

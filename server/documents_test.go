@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -15,6 +16,7 @@ import (
 	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 func TestETags(t *testing.T) {
@@ -121,5 +123,25 @@ func TestOpenAPIDescribesTheReplies(t *testing.T) {
 	}
 	if len(tried) != doc.Paths.Len() {
 		t.Errorf("tried %d of the document's %d paths", len(tried), doc.Paths.Len())
+	}
+}
+
+func TestAProfileWithoutAModelExportsItsFallback(t *testing.T) {
+	st := servertest.Store(t)
+	servertest.Update(t, st, func(tx *store.Tx) error {
+		backends := []profile.Backend{{Name: "blocked"}, {Name: "native"}}
+		_, errBare := tx.Ensure(profile.Profile{Name: "bare", Backends: backends})
+		_, errHalf := tx.Ensure(profile.Profile{Name: "half", Backends: backends, Settings: profile.Settings{DType: "float16"}})
+		return errors.Join(errBare, errHalf)
+	})
+	s := start(t, st)
+	for _, path := range []string{"/model", "/export"} {
+		r := s.do("GET "+path+"?profile=bare", "")
+		if r.status != http.StatusOK || !strings.Contains(r.header.Get("Convtune-Warning"), "this one is from here") {
+			t.Errorf("%s: got %d %v", path, r.status, r.header)
+		}
+		if got := decode[failure](t, s.do("GET "+path+"?profile=half", ""), http.StatusNotFound).Error; !strings.Contains(got, "has no model") {
+			t.Errorf("%s: got %q", path, got)
+		}
 	}
 }

@@ -10,8 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/convtune/convtune/internal/resolve"
 )
 
 // metrics take no label from a request's text, so their number is bounded.
@@ -26,11 +24,8 @@ func newMetrics(s *Server) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), profileCollector{s})
 	add := promauto.With(registry)
-	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "convtune_cache_entries", Help: "Served decisions that are remembered."},
-		func() float64 {
-			size, _, _ := s.cache.stats()
-			return float64(size)
-		})
+	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "convtune_cache_entries", Help: "Served decisions in the cache."},
+		func() float64 { return float64(s.cache.entries.Len()) })
 	return &metrics{
 		registry: registry,
 		requests: add.NewHistogramVec(prometheus.HistogramOpts{
@@ -50,8 +45,8 @@ func (m *metrics) handler() echo.HandlerFunc {
 	return echo.WrapHandler(promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 }
 
-func (m *metrics) decided(source resolve.Source, cached bool) {
-	m.decisions.WithLabelValues(string(source), strconv.FormatBool(cached)).Inc()
+func (m *metrics) decided(source string, cached bool) {
+	m.decisions.WithLabelValues(source, strconv.FormatBool(cached)).Inc()
 }
 
 func (m *metrics) observe(next echo.HandlerFunc) echo.HandlerFunc {

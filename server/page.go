@@ -6,17 +6,19 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/labstack/echo/v4"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/report"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/store"
 )
 
 const (
-	pagePolicy   = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'"
-	pageDeadline = 10 * time.Minute // building a report trains its baselines
-	maxPages     = 8
+	pagePolicy  = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'"
+	pageTimeout = 10 * time.Minute // building a report trains its baselines
+	maxPages    = 8
 )
 
 // getPage shows the report, and the answer for the shape that its form sent.
@@ -29,27 +31,27 @@ func (s *Server) getPage(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	_ = http.NewResponseController(c.Response().Writer).SetWriteDeadline(time.Now().Add(pageDeadline))
+	_ = http.NewResponseController(c.Response().Writer).SetWriteDeadline(time.Now().Add(pageTimeout))
 	page, err := s.pages.get(from)
 	if err != nil {
 		return err
 	}
-	status, trial := http.StatusOK, report.Trial{Profile: r.Profile, Shape: r.shape}
+	status, form := http.StatusOK, report.Trial{Profile: r.Profile, Shape: r.shape}
 	if r.shape != "" {
-		if trial.Decision, err = try(from, r.shape); err != nil {
-			status, trial.Error = describe(err)
+		if form.Decision, err = explainShape(from, r.shape); err != nil {
+			status, form.Error = describe(err)
 		}
 	}
 	var html bytes.Buffer
-	if err := page.Write(&html, &trial); err != nil {
+	if err := page.Write(&html, &form); err != nil {
 		return err
 	}
 	c.Response().Header().Set(echo.HeaderContentSecurityPolicy, pagePolicy)
 	return c.HTMLBlob(status, html.Bytes())
 }
 
-// try is no runtime's traffic, so it leaves the cache alone.
-func try(from *selection, text string) (*resolve.Decision, error) {
+// explainShape leaves the cache alone, since a person's query is not traffic to refine for.
+func explainShape(from *selection, text string) (*resolve.Decision, error) {
 	shape, err := conv.Parse(text)
 	if err != nil {
 		return nil, err
@@ -64,27 +66,34 @@ func try(from *selection, text string) (*resolve.Decision, error) {
 // pageCache builds one report at a time, and keeps it until its model changes.
 type pageCache struct {
 	mu    sync.Mutex
-	pages map[[2]string]*report.Page // by scope and model version
+	pages *lru.Cache[pageKey, *report.Page]
+}
+
+type pageKey struct {
+	scope store.Scope
+	model string // the version
+}
+
+func newPageCache() *pageCache {
+	pages, _ := lru.New[pageKey, *report.Page](maxPages) // fails only for a size below 1
+	return &pageCache{pages: pages}
 }
 
 func (c *pageCache) get(from *selection) (*report.Page, error) {
-	m, _, err := from.model()
+	e, err := from.export()
 	if err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	key := [2]string{from.scope, m.Model.Version()}
-	if page := c.pages[key]; page != nil {
+	key := pageKey{from.scope, e.Model.Version()}
+	if page, ok := c.pages.Get(key); ok {
 		return page, nil
 	}
 	page, err := report.Build(report.From(from.Resolver))
 	if err != nil {
 		return nil, err
 	}
-	if c.pages == nil || len(c.pages) == maxPages {
-		c.pages = map[[2]string]*report.Page{}
-	}
-	c.pages[key] = page
+	c.pages.Add(key, page)
 	return page, nil
 }

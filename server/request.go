@@ -42,8 +42,8 @@ func (l *literal) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// selecting adds the parameters that select a profile to a route's own.
-func selecting(names ...string) []string {
+// withSelection adds the parameters that select a profile to a route's own.
+func withSelection(names ...string) []string {
 	return append(names, "profile", "threads", "layout", "dtype")
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v4/middleware"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/resolve"
@@ -22,7 +23,7 @@ var openAPI []byte
 func (s *Server) routes() *echo.Echo {
 	e := echo.New()
 	e.HTTPErrorHandler = writeError
-	e.Use(s.metrics.observe, s.survive)
+	e.Use(s.metrics.observe, middleware.RecoverWithConfig(middleware.RecoverConfig{DisableStackAll: true, LogErrorFunc: s.warnOfPanic}))
 	if s.config.Token != "" {
 		e.Use(requireToken(s.config.Token))
 	}
@@ -43,20 +44,13 @@ func (s *Server) routes() *echo.Echo {
 	return e
 }
 
-// survive turns a panic into a 500.
-func (s *Server) survive(next echo.HandlerFunc) echo.HandlerFunc {
-	return func(c echo.Context) (err error) {
-		defer func() {
-			if cause := recover(); cause != nil {
-				s.config.Warn(fmt.Sprintf("panic on %.200s: %v", c.Request().RequestURI, cause))
-				err = echo.ErrInternalServerError
-			}
-		}()
-		return next(c)
-	}
+// warnOfPanic tells the operator the cause, and the client only that there was a fault.
+func (s *Server) warnOfPanic(c echo.Context, cause error, stack []byte) error {
+	s.config.Warn(fmt.Sprintf("panic on %.200s: %v\n%s", c.Request().RequestURI, cause, stack))
+	return echo.ErrInternalServerError
 }
 
-// requireToken takes the token as a bearer's, or from a browser as a password.
+// requireToken accepts a bearer token, or the same as a browser's basic password.
 func requireToken(token string) echo.MiddlewareFunc {
 	want := sha256.Sum256([]byte(token)) // hashes hide the length too
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
@@ -89,7 +83,7 @@ func describe(err error) (status int, text string) {
 		return known.Code, fmt.Sprint(known.Message)
 	}
 	switch {
-	case errors.Is(err, snapshot.ErrNoProfile):
+	case errors.Is(err, snapshot.ErrNoProfile), errors.Is(err, resolve.ErrNoModel):
 		return http.StatusNotFound, err.Error()
 	case errors.Is(err, conv.ErrShape), errors.Is(err, snapshot.ErrMismatch), errors.Is(err, resolve.ErrNoBackend):
 		return http.StatusBadRequest, err.Error()

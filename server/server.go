@@ -26,9 +26,7 @@ import (
 const (
 	defaultCacheSize = 1 << 15
 	followEvery      = 250 * time.Millisecond
-	saveEvery        = time.Second
-	saveHitsEvery    = 30 * time.Second // when no decision is new
-	stopWithin       = 5 * time.Second
+	shutdownTimeout  = 5 * time.Second
 )
 
 // Config says what a server serves. Only Store is required.
@@ -50,13 +48,9 @@ type Server struct {
 	handler http.Handler
 	view    atomic.Pointer[view]
 	cache   *cache
-	pages   pageCache
+	pages   *pageCache
 	metrics *metrics
 	close   func() error
-	saved   struct { // the cache's changes at its last save
-		decided, counted uint64
-		at               time.Time
-	}
 }
 
 // New reads the store, and follows it until [Server.Close]. A missing store
@@ -79,18 +73,23 @@ func New(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.cache = newCache(cmp.Or(config.cacheSize, defaultCacheSize), served)
-	s.metrics = newMetrics(s)
+	size := cmp.Or(config.cacheSize, defaultCacheSize)
+	if s.cache, err = newCache(size, served); err != nil {
+		return nil, err
+	}
+	s.pages, s.metrics = newPageCache(), newMetrics(s)
 	s.handler = s.routes()
 
 	ctx, stop := context.WithCancel(context.Background())
+	saver := newSaver(s.cache, s.store, size, served)
 	var tasks sync.WaitGroup
-	tasks.Go(func() { s.repeat(ctx, followEvery, "read", s.follow) })
-	tasks.Go(func() { s.repeat(ctx, saveEvery, "write", func() error { return s.save(saveHitsEvery) }) })
+	tasks.Go(func() { s.repeat(ctx, "read", func() (time.Duration, error) { return followEvery, s.follow() }) })
+	tasks.Go(func() { s.repeat(ctx, "write", saver.step) })
 	s.close = sync.OnceValue(func() error {
 		stop()
 		tasks.Wait()
-		return s.save(0)
+		_, err := saver.save(true)
+		return err
 	})
 	return s, nil
 }
@@ -113,12 +112,12 @@ func (s *Server) Close() error {
 	return nil
 }
 
-// Traffic returns how often each shape was asked of the named profile, or was
-// answered by a fallback for want of one.
-func (s *Server) Traffic(name string) map[conv.Shape]uint64 {
+// Traffic returns how often each shape in the cache was asked of the named
+// profile, or was answered by a fallback for want of one.
+func (s *Server) Traffic(profile string) map[conv.Shape]uint64 {
 	hits := map[conv.Shape]uint64{}
-	for _, d := range s.cache.served() {
-		if d.Profile == name || strings.Contains(d.Profile, asFallback) {
+	for _, d := range s.cache.all {
+		if d.Profile == profile || d.Fallback {
 			hits[d.Shape] += d.Hits
 		}
 	}
@@ -145,30 +144,28 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	case err = <-failed:
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.Background(), stopWithin)
+	grace, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 	defer cancel()
 	_ = web.Shutdown(grace) // Close cuts off whatever outlasts it
 	return err
 }
 
-// repeat does a job on the store until ctx ends. A failure does not stop the
-// answers, and is told once for as long as it lasts.
-func (s *Server) repeat(ctx context.Context, every time.Duration, verb string, job func() error) {
-	failing := false
-	for ticks := time.Tick(every); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
-		err := job()
+// repeat runs an operation on the store until ctx ends, and waits between runs
+// for as long as it says. A failure gives one warning, however long it lasts.
+func (s *Server) repeat(ctx context.Context, operation string, run func() (time.Duration, error)) {
+	for failing := false; ctx.Err() == nil; {
+		wait, err := run()
 		if err != nil {
-			s.metrics.storeErrors.WithLabelValues(verb).Inc()
+			s.metrics.storeErrors.WithLabelValues(operation).Inc()
 		}
 		if err != nil && !failing {
-			s.config.Warn(fmt.Sprintf("answering from memory, as the server cannot %s the %v", verb, err))
+			s.config.Warn(fmt.Sprintf("answering from memory, as the server cannot %s the %v", operation, err))
 		}
 		failing = err != nil
+		select {
+		case <-ctx.Done():
+		case <-time.After(wait):
+		}
 	}
 }
 
@@ -179,20 +176,6 @@ func (s *Server) follow() error {
 		s.view.Store(newView(snap))
 	}
 	return err
-}
-
-// save writes the cache if a decision is new, or if its hit counts have gone
-// unsaved for longer than patience.
-func (s *Server) save(patience time.Duration) error {
-	_, decided, counted := s.cache.stats()
-	if decided == s.saved.decided && (counted == s.saved.counted || time.Since(s.saved.at) < patience) {
-		return nil
-	}
-	if err := s.store.SaveServed(s.cache.served()); err != nil {
-		return err
-	}
-	s.saved.decided, s.saved.counted, s.saved.at = decided, counted, time.Now()
-	return nil
 }
 
 // warnWriter turns net/http's log into warnings.

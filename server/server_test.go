@@ -3,14 +3,14 @@ package server_test
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
+
+	"github.com/labstack/echo/v4"
 
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/servertest"
@@ -20,52 +20,6 @@ import (
 )
 
 const here = servertest.Profile
-
-func TestCacheAndHitsSurviveAStop(t *testing.T) {
-	st := servertest.Store(t)
-	s := start(t, st)
-	for range 3 {
-		s.dispatch(unseen)
-	}
-	s.dispatch(measured)
-	s.Stop()
-	shape := servertest.Shape(t, measured)
-	servertest.Update(t, st, func(tx *store.Tx) error { return tx.Add(here, servertest.Sample(shape, 5, 10)) })
-
-	s = start(t, st)
-	if !s.dispatch(unseen).Cached || s.dispatch(pinned).Cached || s.dispatch(measured).Cached {
-		t.Error("only the decision that was served, and is unchanged, should be cached")
-	}
-	if hits := s.Traffic(here)[servertest.Shape(t, unseen)]; hits != 4 {
-		t.Errorf("%d hits, want 4", hits)
-	}
-}
-
-func TestCacheIsSavedWhileServing(t *testing.T) {
-	t.Parallel()
-	st := servertest.Store(t)
-	start(t, st).dispatch(unseen)
-	servertest.Eventually(t, "the save", func() bool {
-		served, err := st.LoadServed()
-		return err == nil && len(served) == 1
-	})
-}
-
-func TestCacheIsBoundedAndKeepsWhatIsWanted(t *testing.T) {
-	st := servertest.Store(t)
-	s := startWith(t, server.Config{Store: st.Path()}.WithCacheSize(16))
-	s.dispatch(unseen)
-	for i := range 200 {
-		if i%10 == 0 && !s.dispatch(unseen).Cached {
-			t.Fatalf("%d one-off shapes pushed out one that is asked for often", i)
-		}
-		s.dispatch(fmt.Sprintf("c=%d,h=4,w=4,m=4,k=1", i+1))
-	}
-	s.Stop()
-	if served, err := st.LoadServed(); err != nil || len(served) != 16 {
-		t.Errorf("%d decisions are stored (%v), want 16", len(served), err)
-	}
-}
 
 func TestAnswersFollowTheStore(t *testing.T) {
 	t.Parallel()
@@ -89,22 +43,6 @@ func TestAnswersFollowTheStore(t *testing.T) {
 		if d.Cached || !s.dispatch(unseen).Cached {
 			t.Errorf("%s should be cached the second time, and not the first", step.want)
 		}
-	}
-}
-
-func TestConcurrentRequestsAreAllCounted(t *testing.T) {
-	s := start(t, servertest.Store(t))
-	var clients sync.WaitGroup
-	for range 8 {
-		clients.Go(func() {
-			for range 25 {
-				s.dispatch(unseen)
-			}
-		})
-	}
-	clients.Wait()
-	if hits := s.Traffic(here)[servertest.Shape(t, unseen)]; hits != 200 {
-		t.Errorf("%d hits, want 200", hits)
 	}
 }
 
@@ -188,5 +126,20 @@ func TestMountedBelowAPath(t *testing.T) {
 func TestNewNeedsAStore(t *testing.T) {
 	if _, err := server.New(server.Config{}); err == nil || !strings.Contains(err.Error(), "Config.Store") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAPanicCostsOneRequest(t *testing.T) {
+	var warnings []string
+	s := testutil.Must(server.New(server.Config{Store: servertest.Store(t).Path(), Warn: func(text string) { warnings = append(warnings, text) }}))
+	defer s.Close()
+	s.AddRoute("/bug", func(echo.Context) error { panic("the cause") })
+	got := httptest.NewRecorder()
+	s.ServeHTTP(got, httptest.NewRequest(http.MethodGet, "/bug", nil))
+	if got.Code != http.StatusInternalServerError || got.Body.String() != `{"error":"Internal Server Error"}`+"\n" {
+		t.Errorf("got %d %s", got.Code, got.Body)
+	}
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "/bug: the cause") {
+		t.Errorf("the warnings are %q", warnings)
 	}
 }

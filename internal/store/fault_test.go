@@ -73,7 +73,7 @@ func TestUnsoundFilesAreRefusedAndLeftAlone(t *testing.T) {
 			}
 			before := testutil.Must(os.ReadFile(s.path))
 			_, readErr := s.Snapshot()
-			for _, err := range []error{readErr, s.Update(adding(testProfile("1"))), s.SaveServed(nil)} {
+			for _, err := range []error{readErr, s.Update(adding(testProfile("1"))), s.SaveServed(nil, nil, 1)} {
 				if !errors.Is(err, tt.want) {
 					t.Errorf("error is %v, want %v", err, tt.want)
 				}
@@ -104,7 +104,7 @@ func TestDamageIsReportedOrHarmless(t *testing.T) {
 		data[at] ^= 1 << r.IntN(8)
 		writeFile(t, s.path, data)
 		s := New(s.path)
-		err := s.SaveServed([]Served{{Shape: testShape(0)}})
+		err := s.SaveServed([]Served{{Shape: testShape(0)}}, nil, 1)
 		switch {
 		case err == nil && reread(s) != want:
 			t.Fatalf("damage at byte %d changed the contents unnoticed", at)
@@ -151,7 +151,7 @@ func TestFormatVersion1StaysReadable(t *testing.T) {
 		len(p.Pins) != 1 || p.Pins[testShape(0)] != "b" || p.Model.Select(testShape(9)) != "b" {
 		t.Errorf("the store holds %s", reread(s))
 	}
-	if got := testutil.Must(s.LoadServed()); !slices.Equal(got, []Served{{"p", testShape(5), "b", 7}}) {
+	if got := testutil.Must(s.LoadServed()); !reflect.DeepEqual(got, []Served{{Scope: Scope{Profile: "p"}, Shape: testShape(5), Digest: 'b', Hits: 7}}) {
 		t.Errorf("served decisions are %v", got)
 	}
 	update(t, s, adding(p.Profile, testSample(99, 1, 2)))

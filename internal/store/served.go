@@ -1,63 +1,116 @@
 package store
 
 import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
 	"errors"
+	"hash/crc32"
 	"io/fs"
+	"strings"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/convtune/convtune/conv"
 )
 
-// Served is a decision that a server has given, and how often.
-type Served struct {
-	Profile string
-	Shape   conv.Shape
-	// Decision is whatever the server needs to tell if its answer is still the same.
-	Decision string
-	Hits     uint64
+// The served decisions have a bucket beside the log, so that other readers of the
+// store never load them. A value is a checksum followed by a [Served] as JSON.
+// A key is an ID. IDs only rise, so a save touches few pages, and the first keys
+// are the oldest.
+
+// format1ServedKey holds all the served decisions of format 1, as one record.
+var format1ServedKey = []byte("decisions")
+
+// Scope keeps apart the decisions that a server may give for one shape.
+type Scope struct {
+	Profile string `json:"profile"`
+	// Fallback means that the profile stood in for one that the machine lacks.
+	// Only then is Layout set, since the embedded models share one name.
+	Fallback bool        `json:"fallback,omitempty"`
+	Layout   conv.Layout `json:"layout,omitempty"`
 }
 
-// The served decisions are one record beside the log, which each save replaces.
-// So they take bounded room, and other readers of the store never load them.
-var servedKey = []byte("decisions")
+// Served is a decision that a server has given, and how often. Format 1 kept no
+// ID, Source, Inputs or Decision.
+type Served struct {
+	ID uint64 `json:"-"`
+	Scope
+	Shape    conv.Shape      `json:"shape"`
+	Hits     uint64          `json:"hits"`
+	Source   string          `json:"source,omitempty"`
+	Digest   uint64          `json:"digest"`           // is equal for the same decision, whatever its warnings
+	Inputs   uint64          `json:"inputs,omitempty"` // a hash of all that it was decided from
+	Decision json.RawMessage `json:"decision,omitempty"`
+}
 
-// LoadServed returns what was last saved, in the same order.
+// LoadServed returns the served decisions, oldest first, without any that are damaged.
 func (s *Store) LoadServed() ([]Served, error) {
+	var keys, values [][]byte
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	var d decoder
 	err := s.read(func(file *bolt.Tx) error {
-		value := file.Bucket(servedBucket).Get(servedKey)
-		record, _, ok := position{}.unseal(value)
-		if value != nil && !ok {
-			return damaged("the served decisions fail their checksum")
-		}
-		d.rest = string(record)
-		return nil
+		return file.Bucket(servedBucket).ForEach(func(key, value []byte) error {
+			keys, values = append(keys, bytes.Clone(key)), append(values, bytes.Clone(value))
+			return nil
+		})
 	})
+	s.mu.Unlock()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, s.named(err)
 	}
 	var served []Served
-	for d.rest != "" {
-		name, key, decision, hits := d.text(), d.text(), d.text(), d.uint()
-		if shape, ok := decodeShape(key); ok && !d.broken {
-			served = append(served, Served{name, shape, decision, hits})
+	for i, key := range keys {
+		if len(values[i]) < crc32.Size {
+			continue
+		}
+		var d Served
+		switch record := values[i][crc32.Size:]; {
+		case !bytes.HasPrefix(values[i], servedChecksum(record)):
+		case bytes.Equal(key, format1ServedKey):
+			served = append(decodeFormat1Served(record), served...)
+		case len(key) == 8 && json.Unmarshal(record, &d) == nil:
+			d.ID = binary.BigEndian.Uint64(key)
+			served = append(served, d)
 		}
 	}
 	return served, nil
 }
 
-// SaveServed replaces the served decisions, whose number is the caller's to
-// bound. It creates the store if need be.
-func (s *Store) SaveServed(served []Served) error {
-	var record encoder
-	for _, d := range served {
-		record = record.text(d.Profile).text(encodeShape(d.Shape)).text(d.Decision).uint(d.Hits)
+// SaveServed removes the decisions that have the given IDs, adds others and sets
+// their IDs, and then drops all but the newest limit. So servers can share a store.
+//
+// It also removes the decisions of format 1, which the caller should add again.
+// It creates the store if need be.
+func (s *Store) SaveServed(add []Served, remove []uint64, limit int) error {
+	values := make([][]byte, len(add))
+	for i, d := range add {
+		record, err := json.Marshal(d)
+		if err != nil {
+			return s.named(err)
+		}
+		values[i] = append(servedChecksum(record), record...)
 	}
 	save := func(file *bolt.Tx) error {
-		return file.Bucket(servedBucket).Put(servedKey, position{}.after(record).seal(record))
+		bucket := file.Bucket(servedBucket)
+		bucket.FillPercent = 1 // nothing is ever inserted between two keys
+		keys := [][]byte{format1ServedKey}
+		for _, id := range remove {
+			keys = append(keys, servedKey(id))
+		}
+		if err := deleteKeys(bucket, keys); err != nil {
+			return err
+		}
+		// With the clock, no ID recurs if the file is replaced under a running server.
+		id := max(bucket.Sequence(), uint64(time.Now().UnixNano()))
+		for i, value := range values {
+			id++
+			add[i].ID = id
+			if err := bucket.Put(servedKey(id), value); err != nil {
+				return err
+			}
+		}
+		return errors.Join(bucket.SetSequence(id), keepNewest(bucket, limit))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,4 +126,49 @@ func (s *Store) SaveServed(served []Served) error {
 		err = s.write(save)
 	}
 	return s.named(err)
+}
+
+func keepNewest(bucket *bolt.Bucket, limit int) error {
+	var keys [][]byte
+	_ = bucket.ForEach(func(key, _ []byte) error { // fails only if its function does
+		keys = append(keys, key)
+		return nil
+	})
+	return deleteKeys(bucket, keys[:max(len(keys)-limit, 0)])
+}
+
+func deleteKeys(bucket *bolt.Bucket, keys [][]byte) error {
+	for _, key := range keys {
+		if err := bucket.Delete(key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func servedKey(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }
+
+func servedChecksum(record []byte) []byte {
+	return binary.BigEndian.AppendUint32(nil, crc32.Checksum(record, castagnoli))
+}
+
+func decodeFormat1Served(record []byte) []Served {
+	var served []Served
+	for d := (decoder{rest: string(record)}); d.rest != ""; {
+		scope, key, digest, hits := d.text(), d.text(), d.text(), d.uint()
+		shape, ok := decodeShape(key)
+		if !ok || d.broken {
+			continue
+		}
+		name, layout, fallback := strings.Cut(scope, " as fallback for ")
+		next := Served{Scope: Scope{Profile: name, Fallback: fallback}, Shape: shape, Hits: hits}
+		if layout == conv.NHWC.String() {
+			next.Layout = conv.NHWC
+		}
+		for _, b := range []byte(digest) {
+			next.Digest = next.Digest<<8 | uint64(b)
+		}
+		served = append(served, next)
+	}
+	return served
 }

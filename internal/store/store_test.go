@@ -272,7 +272,7 @@ func TestTheFileLevelsOff(t *testing.T) {
 		sample := testSample(0, float64(i+1), 1)
 		sample.Measurements[0].Note = note
 		update(t, s, adding(testProfile("1"), sample))
-		if err := s.SaveServed([]Served{{"p", testShape(i), note, 1}}); err != nil {
+		if err := s.SaveServed([]Served{{Shape: testShape(i), Source: note}}, nil, 1); err != nil {
 			t.Fatal(err)
 		}
 		p := find(reader, "p")
@@ -306,19 +306,6 @@ func TestARemovedProfileTakesAllWithIt(t *testing.T) {
 	update(t, s, adding(testProfile("2")))
 	if p := find(New(s.path), "p"); p.Measured.Len() > 0 || p.Model != nil || len(p.Pins) > 0 || p.Previous != nil {
 		t.Errorf("the new profile inherits: %s", reread(s))
-	}
-}
-
-func TestServedDecisionsSurvive(t *testing.T) {
-	s := newStore(t)
-	for _, want := range [][]Served{{{"p", testShape(2), "b", 1 << 40}, {"", fullSample().Shape, "", 0}}, nil} {
-		if err := s.SaveServed(want); err != nil {
-			t.Fatal(err)
-		}
-		update(t, s, adding(testProfile("1")))
-		if got := testutil.Must(New(s.path).LoadServed()); !slices.Equal(got, want) {
-			t.Errorf("loaded %v, want %v", got, want)
-		}
 	}
 }
 

@@ -4,34 +4,29 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"slices"
-	"sync"
 
-	"github.com/labstack/echo/v4"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/store"
 )
 
-const (
-	maxSelections = 256
-	asFallback    = " as fallback for " // no profile's name has a space
-)
+const maxSelections = 256
 
 // view is a snapshot of the store, with the selections made from it so far.
 type view struct {
-	id   uint64
-	snap *snapshot.Snapshot
-
-	mu         sync.Mutex
-	selections map[query]*selection
+	id         uint64
+	snap       *snapshot.Snapshot
+	selections *lru.Cache[query, *selection]
 }
 
 func newView(snap *snapshot.Snapshot) *view {
-	return &view{id: newID(), snap: snap, selections: map[query]*selection{}}
+	selections, _ := lru.New[query, *selection](maxSelections) // fails only for a size below 1
+	return &view{newID(), snap, selections}
 }
 
 // newID is not zero, and does not recur after a restart, so it can be an ETag.
@@ -48,32 +43,26 @@ type query struct {
 // selection is the resolver that a query gets from a view.
 type selection struct {
 	*resolve.Resolver
-	id uint64
-	// scope keeps apart in the cache the decisions that may differ for one
-	// shape. It is the profile's name, unless that is a fallback.
-	scope string
+	id           uint64
+	scope        store.Scope
+	sharedInputs uint64
 }
 
 func (s *Server) selection(q query) (*selection, error) {
 	q.Profile = cmp.Or(q.Profile, s.config.Profile)
 	v := s.view.Load()
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if known := v.selections[q]; known != nil {
+	if known, ok := v.selections.Get(q); ok {
 		return known, nil
 	}
 	r, err := q.resolver(v.snap)
 	if err != nil {
 		return nil, err
 	}
-	made := &selection{r, newID(), r.Profile.Name}
+	made := &selection{r, newID(), store.Scope{Profile: r.Profile.Name}, sharedInputs(*r)}
 	if r.Foreign {
-		made.scope += asFallback + r.Profile.Settings.Layout.String()
+		made.scope.Fallback, made.scope.Layout = true, r.Profile.Settings.Layout
 	}
-	if len(v.selections) == maxSelections {
-		clear(v.selections)
-	}
-	v.selections[q] = made
+	v.selections.Add(q, made)
 	return made, nil
 }
 
@@ -88,14 +77,14 @@ func (q query) resolver(snap *snapshot.Snapshot) (*resolve.Resolver, error) {
 	return resolve.Select(snap, resolve.Query{Machine: machine.This(), Profile: q.Profile, Threads: q.Threads, Layout: layout, DType: q.DType})
 }
 
-// model returns the first model that may answer, with the warnings that go with it.
-func (s *selection) model() (resolve.Model, []string, error) {
-	if len(s.Models) == 0 {
-		return resolve.Model{}, nil, echo.NewHTTPError(http.StatusNotFound, "profile "+s.Profile.Name+" has no model; run `convtune train`")
+// export returns what `convtune export` would, except that a profile without a
+// model gets its fallback and a warning, as released clients expect.
+func (s *selection) export() (resolve.Export, error) {
+	e, err := s.Export(nil, nil)
+	if err == nil || len(s.Models) == 0 {
+		return e, err
 	}
-	m, warnings := s.Models[0], slices.Clip(s.Warnings)
-	if m.From != s.Profile.Name {
-		warnings = append(warnings, fmt.Sprintf("profile %s has no model; this one is from %s", s.Profile.Name, m.From))
-	}
-	return m, warnings, nil
+	m := s.Models[0]
+	warning := fmt.Sprintf("profile %s has no model; this one is from %s", s.Profile.Name, m.From)
+	return resolve.Export{Profile: m.From, Model: m.Model, Warnings: append(slices.Clip(s.Warnings), warning)}, nil
 }
