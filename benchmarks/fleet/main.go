@@ -37,11 +37,7 @@ var (
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	run := benchmark
-	if flag.Arg(0) == "worker" {
-		run = func() error { return measure.ServeBuiltins(os.Stdin, os.Stdout) }
-	}
-	if err := run(); err != nil {
+	if err := benchmark(); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -131,11 +127,7 @@ func runFleet(ctx context.Context, jobs []measure.Job, agents int, open opener, 
 type opener func(ctx context.Context, store string) (fleet.Pool, error)
 
 func realPool(ctx context.Context, store string) (fleet.Pool, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	return measure.Open(ctx, measure.Config{Builtin: []string{self, "worker"}, Settings: order.Settings, Store: store})
+	return measure.Open(ctx, measure.Config{Settings: order.Settings, Store: store})
 }
 
 func simulatedPool(context.Context, string) (fleet.Pool, error) {

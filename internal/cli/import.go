@@ -11,11 +11,11 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/importer"
-	"github.com/convtune/convtune/internal/retrain"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
+	"github.com/convtune/convtune/tuner"
 )
 
 var dtypeName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,31}$`)
@@ -80,14 +80,14 @@ func (a *app) trainImported(names []string) ([]imported, error) {
 	results := []imported{}
 	for _, name := range names {
 		a.notef("training profile %s", name)
-		m, err := retrain.Profile(a.store(), name, train.Options{})
+		result, err := tuner.Train(a.db, name, tuner.TrainOptions{})
 		if errors.Is(err, train.ErrNoData) { // another store's profile may be empty
 			a.warnf("%v", err)
 			continue
 		} else if err != nil {
 			return nil, fmt.Errorf("the times were imported, but %w", err)
 		}
-		results = append(results, imported{name, m.Version(), m.Info()})
+		results = append(results, imported{name, result.ModelVersion, result.Model.Info()})
 	}
 	return results, nil
 }

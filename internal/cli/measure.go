@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 	"time"
 	"unicode"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/internal/torch"
 	"github.com/convtune/convtune/profile"
+	"github.com/convtune/convtune/tuner"
 )
 
 // measureFlags are shared by every command that times backends.
@@ -41,7 +41,7 @@ func (m *measureFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&m.maxMemory, "max-memory", "", "cap each worker at `SIZE`, such as 512M (default 4G or half the machine's)")
 }
 
-// config checks the flags and returns the rig that they ask for.
+// config checks the flags and returns the pool that they ask for.
 func (m *measureFlags) config(a *app) (c measure.Config, err error) {
 	c = measure.Config{
 		Backends: m.backends, Settings: m.settings, Store: a.db, Timeout: m.timeout,
@@ -74,9 +74,45 @@ func (m *measureFlags) config(a *app) (c measure.Config, err error) {
 	if err := c.CheckNames(); err != nil {
 		return c, usagef("--backends: %w", err)
 	}
-	self, err := os.Executable()
-	c.Builtin = []string{self, "worker"}
+	return c, nil
+}
+
+// profileConfig holds the flags that say which profile is meant. A stored
+// profile's own settings hold where no flag was given.
+func (m *measureFlags) profileConfig(a *app, cmd *cobra.Command) tuner.Config {
+	c := tuner.Config{
+		Store: a.db, Profile: a.profile, Backends: m.backends,
+		Layout: given(cmd, "layout", m.settings.Layout), IncludeSetup: given(cmd, "include-setup", m.settings.IncludeSetup),
+		Note: func(text string) { a.notef("%s", text) }, Warn: func(text string) { a.warnf("%s", text) },
+	}
+	if cmd.Flags().Changed("threads") {
+		c.Threads = m.settings.Threads
+	}
+	return c
+}
+
+// tunerConfig checks the flags, and adds to profileConfig how this machine measures.
+func (m *measureFlags) tunerConfig(a *app, cmd *cobra.Command) (tuner.Config, error) {
+	pool, err := m.config(a)
+	c := m.profileConfig(a, cmd)
+	c.Workers, c.Python, c.Cores, c.Timeout, c.MaxMemory = pool.Workers, m.python, pool.Cores, pool.Timeout, pool.MaxMemory
 	return c, err
+}
+
+// given returns a flag's value, or nil if it was left at its default.
+func given[T any](cmd *cobra.Command, flag string, value T) *T {
+	if !cmd.Flags().Changed(flag) {
+		return nil
+	}
+	return &value
+}
+
+// usageIfConfig makes a usage error of the tuner's refusal of its configuration.
+func usageIfConfig(err error) error {
+	if errors.Is(err, tuner.ErrConfig) {
+		return usagef("%w", err)
+	}
+	return err
 }
 
 // splitCommand splits a line at spaces outside quotes. A backslash is an

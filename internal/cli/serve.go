@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"net"
@@ -16,27 +15,22 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/convtune/convtune/internal/refine"
 	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"
+	"github.com/convtune/convtune/tuner"
+	"golang.org/x/sync/errgroup"
 )
 
 const tokenVariable = "CONVTUNE_TOKEN"
 
-var (
-	// servingFlags are those that mean something without --refine.
-	servingFlags = []string{"db", "profile", "output", "listen", "token", "token-file", "refine"}
-	// profileFlags are the measuring flags that say which profile is meant.
-	profileFlags = []string{"backends", "threads", "layout", "include-setup"}
-)
+// servingFlags are those that mean something without --refine.
+var servingFlags = []string{"db", "profile", "output", "listen", "token", "token-file", "refine"}
 
 type serveFlags struct {
 	listen           string
 	token, tokenFile string
 	refine           bool
-	maxMACs          float64
-	perHour          time.Duration
+	limits           tuner.RefineOptions
 	measure          measureFlags
 }
 
@@ -61,8 +55,8 @@ The measuring flags apply to --refine. They default to the served profile's sett
 	flags.StringVar(&f.tokenFile, "token-file", "", "require the bearer token in `FILE`")
 	cmd.MarkFlagsMutuallyExclusive("token", "token-file")
 	flags.BoolVar(&f.refine, "refine", false, "measure asked-for shapes in the background, and retrain")
-	flags.Float64Var(&f.maxMACs, "refine-max-macs", 2e10, "refine no shape with more than `N` multiply-adds")
-	flags.DurationVar(&f.perHour, "refine-budget", 15*time.Minute, "refine for at most this long in each hour")
+	flags.Float64Var(&f.limits.MaxMACs, "refine-max-macs", 2e10, "refine no shape with more than `N` multiply-adds")
+	flags.DurationVar(&f.limits.PerHour, "refine-budget", 15*time.Minute, "refine for at most this long in each hour")
 	f.measure.register(cmd)
 	return cmd
 }
@@ -79,7 +73,7 @@ func (a *app) serve(cmd *cobra.Command, f *serveFlags) error {
 	if err != nil {
 		return err
 	}
-	s, err := server.New(server.Config{Store: a.store().Path(), Profile: a.profile, Token: token, Warn: refinement.Warn})
+	s, err := server.New(server.Config{Store: a.db, Profile: a.profile, Token: token, Warn: refinement.Warn})
 	if err != nil {
 		return err
 	}
@@ -96,15 +90,13 @@ func (a *app) serve(cmd *cobra.Command, f *serveFlags) error {
 	if err := a.announce(l.Addr().(*net.TCPAddr), token != ""); err != nil {
 		return err
 	}
-	var background sync.WaitGroup
-	defer background.Wait()
-	ctx, stop := context.WithCancel(cmd.Context())
-	defer stop()
+	group, ctx := errgroup.WithContext(cmd.Context())
+	group.Go(func() error { return s.Serve(ctx, l) })
 	if f.refine {
-		refinement.Traffic = s.Traffic
-		background.Go(func() { refine.Run(ctx, refinement) })
+		f.limits.Traffic = s.Traffic
+		group.Go(func() error { return usageIfConfig(tuner.Refine(ctx, refinement, f.limits)) })
 	}
-	return s.Serve(ctx, l)
+	return group.Wait()
 }
 
 // readToken refuses a token that was asked for but is empty, since that would
@@ -130,40 +122,29 @@ func (f *serveFlags) readToken(cmd *cobra.Command) (string, error) {
 	return token, nil
 }
 
-func (a *app) refineConfig(cmd *cobra.Command, f *serveFlags) (c refine.Config, err error) {
-	var stderr sync.Mutex // the server and the refiner speak from several goroutines
-	say := func(print func(string, ...any)) func(string) {
-		return func(text string) {
-			stderr.Lock()
-			defer stderr.Unlock()
-			print("%s", text)
+// refineConfig has a Note and a Warn that the server may call too.
+func (a *app) refineConfig(cmd *cobra.Command, f *serveFlags) (c tuner.Config, err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if !f.refine && !slices.Contains(servingFlags, flag.Name) {
+			err = usagef("--%s has no effect without --refine", flag.Name)
 		}
-	}
-	c = refine.Config{
-		Store: a.store(), Profile: a.profile, MaxMACs: f.maxMACs, PerHour: f.perHour,
-		Note: say(a.notef), Warn: say(a.warnf),
-	}
-	if !f.refine {
-		cmd.Flags().Visit(func(given *pflag.Flag) {
-			if !slices.Contains(servingFlags, given.Name) {
-				err = usagef("--%s has no effect without --refine", given.Name)
-			}
-		})
-		return c, err
-	}
-	if !(f.maxMACs >= 1) || f.perHour <= 0 {
-		return c, usagef("--refine-max-macs and --refine-budget must be positive")
-	}
-	r, err := a.resolver(resolve.Query{})
+	})
 	if err != nil {
 		return c, err
 	}
-	if !r.Foreign && !slices.ContainsFunc(profileFlags, cmd.Flags().Changed) {
-		c.Profile, f.measure.settings, f.measure.backends = r.Profile.Name, r.Profile.Settings, r.Profile.BackendNames()
-		f.measure.settings.DType = profile.Float32 // all that a rig can time
+	if !(f.limits.MaxMACs >= 1) || f.limits.PerHour <= 0 {
+		return c, usagef("--refine-max-macs and --refine-budget must be positive")
 	}
-	c.Pool, err = f.measure.config(a)
-	c.Pool.Warn = c.Warn
+	c, err = f.measure.tunerConfig(a, cmd)
+	var stderr sync.Mutex
+	locked := func(print func(string)) func(string) {
+		return func(text string) {
+			stderr.Lock()
+			defer stderr.Unlock()
+			print(text)
+		}
+	}
+	c.Note, c.Warn = locked(c.Note), locked(c.Warn)
 	return c, err
 }
 

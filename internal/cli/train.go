@@ -7,18 +7,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/internal/retrain"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
+	"github.com/convtune/convtune/tuner"
 )
 
 func (a *app) trainCommand() *cobra.Command {
-	var options train.Options
+	var options tuner.TrainOptions
 	cmd := &cobra.Command{
 		Use:   "train",
 		Short: "Refit a profile's model on all its measurements",
 		Long: `Refit a profile's model on all its current measurements, and save it. tune and
-import do this by themselves; train is for another size of tree.`,
+import do this by themselves; train is for another size of tree, which they
+then keep.`,
 		Example: `  convtune train
   convtune train --max-leaves 8 && convtune export --format python`,
 		Args: cobra.NoArgs,
@@ -34,10 +35,11 @@ import do this by themselves; train is for another size of tree.`,
 			return err
 		}
 		a.notef("training profile %s", p.Name)
-		m, err := retrain.Profile(a.store(), p.Name, options)
+		result, err := tuner.Train(a.db, p.Name, options)
 		if err != nil {
 			return err
 		}
+		m := result.Model
 		return a.writeResult(*format, struct {
 			Profile string `json:"profile"`
 			Model   string `json:"model"`

@@ -1,15 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/tuner"
 )
 
 // maxSamples is days of one core, and keeps a slip of the finger from filling memory.
@@ -20,12 +19,11 @@ type tuneFlags struct {
 	measure measureFlags
 	shapes  shapeFlags
 	spread  spreadFlags
-	space   measure.Space
-	budget  time.Duration // 0 for none
+	budget  time.Duration
 	samples int
+	seed    uint64
+	bounds  fuzzer.Bounds
 	format  *string
-
-	fixedSet, seeded bool // --samples and --seed were given
 }
 
 func (a *app) tuneCommand() *cobra.Command {
@@ -34,33 +32,35 @@ func (a *app) tuneCommand() *cobra.Command {
 		Use:   "tune [SHAPES]",
 		Short: "Measure shapes on this machine, and train a model on them",
 		Long: `Time the backends on SHAPES and on fuzzed shapes, train a decision tree on the
-times, and summarise. Running it again adds to the profile, and renews the times
-of upgraded backends. Ctrl-C stops early and still trains.`,
+times, and summarise. Ctrl-C stops early and still trains.
+
+Running it again adds to the profile. With --profile NAME it continues that profile
+with its own settings and backends, unless flags say otherwise. When backends are
+added or upgraded, stored shapes are timed only on those.`,
 		Example: `  convtune tune net:resnet50 --budget 60s
   convtune tune model.onnx --backends builtin,onednn --layout nhwc
+  convtune tune --profile mine --backends builtin,onednn --samples 0
   convtune tune --samples 5000 --seed 1 --cores 2-5
   convtune tune --samples 50000 --shard 0/100 --db shard-0.db
   convtune tune --samples 50000 --fleet nats://queue:4222
   convtune tune --worker 'python3 worker.py' --bounds n=1,k=..3`,
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			start := time.Now()
-			if err := f.settle(cmd); err != nil {
-				return err
-			}
-			if f.space.Layers, err = f.shapes.load(a, cmd, args); err != nil {
+			config, err := f.config(a, cmd, args)
+			if err != nil {
 				return err
 			}
 			if f.spread.server.URL != "" {
-				return a.tuneFleet(cmd.Context(), &f, start)
+				return a.tuneFleet(cmd.Context(), &f, config, start)
 			}
-			return a.tuneHere(cmd.Context(), &f, start)
+			return a.tuneHere(cmd.Context(), *f.format, config, start)
 		},
 	}
 	flags := cmd.Flags()
 	flags.DurationVar(&f.budget, "budget", 0, "how long to measure (default 60s, or no limit with --samples)")
 	flags.IntVar(&f.samples, "samples", 0, "measure exactly `N` distinct fuzzed shapes")
-	flags.Uint64Var(&f.space.Seed, "seed", 1, "the fuzzer's seed; with --samples it names one reproducible set")
-	flags.TextVar(&f.space.Bounds, "bounds", fuzzer.Bounds{}, "fuzz within these `RANGES`, such as n=1,c=16..512,macs=..1e8")
+	flags.Uint64Var(&f.seed, "seed", 1, "the fuzzer's seed; with --samples it names one reproducible set")
+	flags.TextVar(&f.bounds, "bounds", fuzzer.Bounds{}, "fuzz within these `RANGES`, such as n=1,c=16..512,macs=..1e8")
 	f.measure.register(cmd)
 	f.shapes.register(cmd)
 	f.spread.register(cmd)
@@ -68,87 +68,48 @@ of upgraded backends. Ctrl-C stops early and still trains.`,
 	return configurable(cmd)
 }
 
-// settle checks the flags, and fills in the defaults that depend on others.
-func (f *tuneFlags) settle(cmd *cobra.Command) error {
-	given := cmd.Flags().Changed
-	f.fixedSet, f.seeded = given("samples"), given("seed")
+// config checks the flags, and returns the run that they ask for.
+func (f *tuneFlags) config(a *app, cmd *cobra.Command, args []string) (c tuner.Config, err error) {
 	switch {
 	case f.samples < 0 || f.samples > maxSamples:
-		return usagef("--samples is %d, but must be from 0 to %d", f.samples, maxSamples)
-	case given("budget") && f.budget <= 0:
-		return usagef("--budget is %v, but must be positive", f.budget)
-	case !given("budget") && !f.fixedSet:
-		f.budget = time.Minute
+		return c, usagef("--samples is %d, but must be from 0 to %d", f.samples, maxSamples)
+	case cmd.Flags().Changed("budget") && f.budget <= 0:
+		return c, usagef("--budget is %v, but must be positive", f.budget)
 	}
-	return f.spread.check(cmd)
-}
-
-// plan returns the work that the flags ask for on a profile.
-func (f *tuneFlags) plan(target *measure.Target, start time.Time) (plan measure.Plan, err error) {
-	plan.Space = f.space
-	if f.budget > 0 {
-		// Even if loading a library used up the budget, measure something.
-		plan.Deadline = time.Now().Add(max(f.budget-time.Since(start), min(f.budget, time.Second)))
+	if err := f.spread.check(cmd); err != nil {
+		return c, err
 	}
-	if !f.fixedSet {
-		return plan, nil
+	if f.spread.server.URL != "" {
+		// Only the agents know which backends there are.
+		c = f.measure.profileConfig(a, cmd)
+	} else if c, err = f.measure.tunerConfig(a, cmd); err != nil {
+		return c, err
 	}
-	if f.spread.shard.Count > 0 {
-		return f.shardPlan(plan)
+	c.Budget, c.Samples, c.Seed, c.Bounds = f.budget, given(cmd, "samples", f.samples), given(cmd, "seed", f.seed), f.bounds
+	if c.Samples == nil {
+		c.Budget = cmp.Or(c.Budget, tuner.DefaultBudget)
 	}
-	avoid := target.Known
-	if f.seeded {
-		avoid = nil // the set must not depend on the store
-	}
-	plan.Fuzzed, err = f.space.SampleSet(f.samples, avoid)
-	return plan, err
-}
-
-// openRig gives up on workers that are still starting when the run should be over.
-func (f *tuneFlags) openRig(ctx context.Context, config measure.Config, start time.Time) (*measure.Pool, error) {
-	const grace = 12 * time.Second
-	if f.budget > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadlineCause(ctx, start.Add(f.budget).Add(grace), errors.New("it did not answer hello within --budget"))
-		defer cancel()
-	}
-	return measure.Open(ctx, config)
+	c.Shard, c.Shards = f.spread.shard.Index, f.spread.shard.Count
+	c.Layers, err = f.shapes.load(a, cmd, args)
+	return c, err
 }
 
 // tuneHere measures on this machine's own cores.
-func (a *app) tuneHere(ctx context.Context, f *tuneFlags, start time.Time) error {
-	config, err := f.measure.config(a)
-	if err != nil {
-		return err
+func (a *app) tuneHere(ctx context.Context, format string, config tuner.Config, start time.Time) error {
+	if config.Budget > 0 { // reading SHAPES can take a while, and counts
+		config.Budget = max(config.Budget-time.Since(start), min(config.Budget, time.Second))
 	}
-	rig, err := f.openRig(ctx, config, start)
-	if err != nil {
-		return err
-	}
-	defer rig.Close()
-	target, err := rig.Target(a.store(), a.profile)
-	if err != nil {
-		return err
-	}
-	plan, err := f.plan(target, start)
-	if err != nil {
-		return err
-	}
-
-	a.notef("tuning %s on CPU %v", target.Name, rig.Cores())
 	bar := a.startProgress("measuring")
-	plan.Progress = func(share float64, shapes int) { bar.update(share, quantity(shapes, "shape")) }
-	outcome, err := target.Tune(ctx, plan)
-	bar.clear()
-	rig.Close() // training needs no reserved core
+	config.Progress = func(share float64, shapes int) {
+		if share < 1 {
+			bar.update(share, quantity(shapes, "shape"))
+		} else {
+			bar.clear()
+		}
+	}
+	result, err := tuner.Tune(ctx, config)
 	if err != nil {
-		return fmt.Errorf("%w\nwhat was saved until then stays in profile %s", err, target.Name)
+		return usageIfConfig(err)
 	}
-	if ctx.Err() != nil {
-		a.notef("interrupted: training on what was measured; interrupt again to skip that")
-	}
-	for _, warning := range rig.Warnings() {
-		a.warnf("%s", warning)
-	}
-	return a.finishTune(*f.format, map[string]measure.Outcome{target.Name: outcome})
+	return a.writeTuneResults(format, result)
 }

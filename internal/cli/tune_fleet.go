@@ -14,6 +14,7 @@ import (
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/profile"
+	"github.com/convtune/convtune/tuner"
 )
 
 // fleetSamples is the size of a fleet's set when only the budget limits it.
@@ -49,41 +50,24 @@ func (s *spreadFlags) check(cmd *cobra.Command) error {
 	return nil
 }
 
-// sharedSet returns n fuzzed jobs after the user's layers. It depends on the flags
-// alone, so that every shard, and a restarted coordinator, has the same.
-func sharedSet(space measure.Space, n int) ([]measure.Job, error) {
-	fuzzed, err := space.SampleSet(n, nil)
-	return append(space.LayerJobs(), fuzzed...), err
-}
-
-// shardPlan narrows a plan to the shard's share.
-func (f *tuneFlags) shardPlan(plan measure.Plan) (measure.Plan, error) {
-	jobs, err := sharedSet(f.space, f.samples)
-	if err == nil && len(jobs) < f.spread.shard.Count {
-		err = usagef("--shard: %s can't make %d shards", quantity(len(jobs), "shape"), f.spread.shard.Count)
-	}
-	plan.Layers, plan.Fuzzed = nil, f.spread.shard.Take(jobs)
-	return plan, err
-}
-
 // tuneFleet has agents do the measuring.
-func (a *app) tuneFleet(ctx context.Context, f *tuneFlags, start time.Time) error {
+func (a *app) tuneFleet(ctx context.Context, f *tuneFlags, config tuner.Config, start time.Time) error {
 	coordinator, err := a.coordinator(f)
 	if err != nil {
 		return err
 	}
-	view := &fleetView{progress: a.startProgress("measuring"), start: start, budget: f.budget, states: map[string]fleet.State{}}
+	view := &fleetView{progress: a.startProgress("measuring"), start: start, budget: config.Budget, states: map[string]fleet.State{}}
 	conn, err := f.spread.server.connect(ctx, func(text string) { view.warnf("%s", text) })
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	if coordinator.Jobs, err = f.fleetSet(); err != nil { // slow, so a wrong URL is told first
+	if coordinator.Jobs, err = fleetSet(config); err != nil { // slow, so a wrong URL is told first
 		return err
 	}
-	if f.budget > 0 {
+	if config.Budget > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, start.Add(f.budget))
+		ctx, cancel = context.WithDeadline(ctx, start.Add(config.Budget))
 		defer cancel()
 	}
 	coordinator.Progress = view.show
@@ -94,19 +78,24 @@ func (a *app) tuneFleet(ctx context.Context, f *tuneFlags, start time.Time) erro
 		return err
 	}
 
-	runs := map[string]measure.Outcome{}
+	elapsed := time.Since(start)
+	var results []*tuner.Result
 	for _, k := range status.Kinds {
-		if f.fixedSet && k.Done < k.Total {
+		if config.Samples != nil && k.Done < k.Total {
 			a.warnf("%s has %d of %d shapes; the same command resumes it", k.Profile.Name, k.Done, k.Total)
 		}
 		if k.Done > 0 {
-			runs[k.Profile.Name] = measure.Outcome{Samples: k.Added, Elapsed: time.Since(start)}
+			result, err := tuner.Train(config.Store, k.Profile.Name, tuner.TrainOptions{Added: k.Added, Warn: config.Warn})
+			if err != nil {
+				return err
+			}
+			result.Seconds, results = elapsed.Seconds(), append(results, result)
 		}
 	}
-	if len(runs) == 0 {
+	if len(results) == 0 {
 		return errors.New("no agent measured anything: start `convtune agent --fleet URL` on each machine")
 	}
-	return a.finishTune(*f.format, runs)
+	return a.writeTuneResults(*f.format, results...)
 }
 
 // coordinator returns one with the order that the flags ask for, if the store can take it.
@@ -127,11 +116,12 @@ func (a *app) coordinator(f *tuneFlags) (c fleet.Coordinator, err error) {
 }
 
 // fleetSet returns the jobs for every kind of machine.
-func (f *tuneFlags) fleetSet() ([]measure.Job, error) {
-	if f.fixedSet {
-		return sharedSet(f.space, f.samples)
+func fleetSet(c tuner.Config) ([]measure.Job, error) {
+	space := measure.Space{Layers: c.Layers, Seed: *cmp.Or(c.Seed, new(uint64(1))), Bounds: c.Bounds}
+	if c.Samples != nil {
+		return space.SharedSet(*c.Samples)
 	}
-	jobs, err := sharedSet(f.space, fleetSamples)
+	jobs, err := space.SharedSet(fleetSamples)
 	if err != nil {
 		return nil, fmt.Errorf("without --samples a fleet draws %d shapes: %w", fleetSamples, err)
 	}

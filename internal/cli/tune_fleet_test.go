@@ -40,7 +40,7 @@ func wantSet(t *testing.T, db string, samples int, layers ...string) {
 		}
 		space.Layers = append(space.Layers, profile.Layer{Shape: shape})
 	}
-	jobs, err := sharedSet(space, samples)
+	jobs, err := space.SharedSet(samples)
 	measured := soleProfile(t, db).Measured
 	if err != nil || measured.Len() != samples+len(layers) {
 		t.Fatalf("the store has %d shapes, want %d: %v", measured.Len(), samples+len(layers), err)

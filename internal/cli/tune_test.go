@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/tuner"
 )
 
 // quickTune is a command line that measures only tiny shapes.
@@ -15,7 +15,7 @@ func quickTune(db string, more ...string) []string {
 	return append([]string{"tune", "--db", db, "--bounds", "macs=..1e5", "--backends", "blocked,native"}, more...)
 }
 
-func tuneSummary(t *testing.T, args []string) (s measure.Summary) {
+func tuneSummary(t *testing.T, args []string) (s tuner.Result) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(mustRun(t, append(args, "--format", "json")...)), &s); err != nil {
 		t.Fatal(err)

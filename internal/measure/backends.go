@@ -41,28 +41,24 @@ type backend struct {
 // findBackends starts the workers that the configuration calls for, and
 // chooses among the backends that they offer.
 func (r *Pool) findBackends(ctx context.Context) error {
-	names := r.config.Backends
-	if len(names) == 0 {
-		names = []string{familyBuiltin}
-	}
 	var chosen []backend
 	for _, command := range r.config.Workers {
 		offered, err := r.introduce(ctx, strings.Join(command, " "), command)
 		if err != nil {
 			return err
 		}
-		if named := filter(offered, func(b backend) bool { return slices.Contains(names, b.Name) }); len(named) > 0 {
+		if named := filter(offered, func(b backend) bool { return slices.Contains(r.config.Backends, b.Name) }); len(named) > 0 {
 			offered = named
 		}
 		chosen = append(chosen, offered...)
 	}
-	custom := backendNames(chosen)
+	names, err := r.config.namesBeside(backendNames(chosen))
+	if err != nil {
+		return err
+	}
 
 	byFamily := map[string][]backend{}
 	for _, name := range names {
-		if slices.Contains(custom, name) {
-			continue
-		}
 		family := familyOf(name)
 		if byFamily[family] == nil {
 			command, err := r.config.command(family)
@@ -80,6 +76,18 @@ func (r *Pool) findBackends(ctx context.Context) error {
 		chosen = append(chosen, named...)
 	}
 	return r.setBackends(chosen)
+}
+
+// namesBeside returns the backends and families to time beside the custom ones,
+// which the user's workers offer.
+func (c Config) namesBeside(custom []string) ([]string, error) {
+	switch {
+	case len(c.Backends) > 0:
+		return filter(c.Backends, func(name string) bool { return !slices.Contains(custom, name) }), nil
+	case c.Continues != nil:
+		return c.continuedNames(custom)
+	}
+	return []string{familyBuiltin}, nil
 }
 
 func (r *Pool) setBackends(chosen []backend) error {
@@ -124,7 +132,7 @@ func familyOf(name string) string {
 func (c Config) command(family string) ([]string, error) {
 	switch family {
 	case familyBuiltin:
-		return c.Builtin, nil
+		return builtinCommand, nil
 	case familyTorch:
 		return c.Torch, nil
 	case familyOneDNN:
@@ -135,13 +143,18 @@ func (c Config) command(family string) ([]string, error) {
 
 // CheckNames refuses, without starting anything, a backend that no worker could offer.
 func (c Config) CheckNames() error {
-	for _, name := range c.Backends {
-		if len(c.Workers) == 0 && !slices.Contains(families, familyOf(name)) {
-			return unknownBackend(name)
-		}
+	if len(c.Workers) > 0 {
+		return nil
 	}
-	return nil
+	names, err := c.namesBeside(nil)
+	if i := slices.IndexFunc(names, isCustom); i >= 0 {
+		return unknownBackend(names[i])
+	}
+	return err
 }
+
+// isCustom reports whether only a user's worker could offer the backend.
+func isCustom(name string) bool { return !slices.Contains(families, familyOf(name)) }
 
 func unknownBackend(name string) error {
 	known := slices.Clone(families)

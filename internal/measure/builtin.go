@@ -9,18 +9,20 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
+var builtinCommand = protocol.Command(familyBuiltin, builtins)
+
 // ServeBuiltins is the worker for the built-in backends.
-func ServeBuiltins(in io.Reader, out io.Writer) error {
-	return protocol.Serve(in, out, func(layout conv.Layout, threads int) ([]protocol.Backend, error) {
-		var backends []protocol.Backend
-		for _, b := range kernels.Backends() {
-			backends = append(backends, protocol.Backend{
-				Backend: profile.Backend{Name: b.Name, Version: b.Version(), Rule: b.Rule},
-				Prepare: func(s conv.Shape, weights, bias []float32) (protocol.Plan, error) {
-					return b.Prepare(s, weights, bias, kernels.Options{Layout: layout, Threads: threads})
-				},
-			})
-		}
-		return backends, nil
-	})
+func ServeBuiltins(in io.Reader, out io.Writer) error { return protocol.Serve(in, out, builtins) }
+
+func builtins(layout conv.Layout, threads int) ([]protocol.Backend, error) {
+	var backends []protocol.Backend
+	for _, b := range kernels.Backends() {
+		backends = append(backends, protocol.Backend{
+			Backend: profile.Backend{Name: b.Name, Version: b.Version(), Rule: b.Rule},
+			Prepare: func(s conv.Shape, weights, bias []float32) (protocol.Plan, error) {
+				return b.Prepare(s, weights, bias, kernels.Options{Layout: layout, Threads: threads})
+			},
+		})
+	}
+	return backends, nil
 }

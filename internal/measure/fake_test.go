@@ -20,10 +20,6 @@ import (
 // TestMain turns the test binary into a worker when it is started as one.
 func TestMain(m *testing.M) {
 	switch {
-	case len(os.Args) > 1 && os.Args[1] == "builtin":
-		if ServeBuiltins(os.Stdin, os.Stdout) != nil {
-			os.Exit(1)
-		}
 	case len(os.Args) > 1 && os.Args[1] == "fake":
 		serveFakes(os.Args[2:])
 	default:
@@ -63,7 +59,6 @@ func openFakes(t *testing.T, c Config, backends ...string) *Pool {
 
 func mustOpen(tb testing.TB, c Config) *Pool {
 	tb.Helper()
-	c.Builtin = []string{os.Args[0], "builtin"}
 	rig, err := Open(tb.Context(), c)
 	if err != nil {
 		tb.Fatal(err)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/convtune/convtune/internal/protocol"
 )
@@ -78,6 +79,9 @@ func (h *health) noteTiming(backend string, elapsed float64, use threadUse) {
 	h.offCPU += max(elapsed-use.cpu, 0)
 	h.of(backend).add(use)
 }
+
+// BackendTime returns the time so far in the backends' set-up and runs, over all instances.
+func (r *Pool) BackendTime() time.Duration { return time.Duration(r.health.inBackends.Load()) }
 
 // Warnings returns the reasons so far to doubt the rig's times.
 func (r *Pool) Warnings() []string {

@@ -1,7 +1,9 @@
 package measure
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/profile"
@@ -22,6 +24,11 @@ type Job struct {
 	// Backends are the only ones to time, such as [Missing] gives. Empty means
 	// all. None of them is cut short, since its real rivals are not in the race.
 	Backends []string `json:"backends,omitempty"`
+}
+
+// JobFor returns the job that measures a stored sample's shape again.
+func JobFor(s profile.Sample) Job {
+	return Job{Shape: s.Shape, Network: s.Network, Count: s.Count, HeldOut: s.HeldOut, Layer: s.Count > 0}
 }
 
 // Missing returns the backends that take the sample's shape and have no current
@@ -46,22 +53,51 @@ func Missing(s profile.Sample, backends []profile.Backend) []string {
 	if missing != nil {
 		return missing
 	}
-	best, hasBest := current.Best()
-	for _, m := range current.Measurements {
+	return undecided(current)
+}
+
+// undecided returns the backends whose lower bounds no median beats.
+func undecided(s profile.Sample) (names []string) {
+	best, hasBest := s.Best()
+	for _, m := range s.Measurements {
 		if m.Status == profile.LowerBound && (!hasBest || m.TimeUS < best.TimeUS) {
-			missing = append(missing, m.Backend)
+			names = append(names, m.Backend)
 		}
 	}
-	return missing
+	return names
+}
+
+// Overlay returns the newer sample of a shape, with the older one's measurements
+// of the backends that it lacks.
+func Overlay(older, newer profile.Sample) profile.Sample {
+	kept := filter(older.Measurements, func(m profile.Measurement) bool {
+		_, replaced := newer.Of(m.Backend)
+		return !replaced
+	})
+	newer.Measurements, newer.Default = append(kept, newer.Measurements...), cmp.Or(newer.Default, older.Default)
+	slices.SortFunc(newer.Measurements, func(a, b profile.Measurement) int { return cmp.Compare(a.Backend, b.Backend) })
+	return newer
 }
 
 // Do measures a job with the care that its kind calls for.
 func (r *Pool) Do(ctx context.Context, job Job) (profile.Sample, error) {
-	return r.do(ctx, job, false)
+	return r.Complete(ctx, job, profile.Sample{})
 }
 
-func (r *Pool) do(ctx context.Context, job Job, full bool) (profile.Sample, error) {
-	effort := Effort{Full: full || job.HeldOut || len(job.Backends) > 0}
+// Complete is [Pool.Do] for a shape that has some current measurements already.
+// It also times any backend whose lower bound the new times leave undecided. The
+// sample holds only what it timed.
+func (r *Pool) Complete(ctx context.Context, job Job, known profile.Sample) (profile.Sample, error) {
+	sample, err := r.do(ctx, job)
+	if job.Backends = undecided(Overlay(known, sample)); err != nil || len(job.Backends) == 0 {
+		return sample, err
+	}
+	more, err := r.do(ctx, job)
+	return Overlay(sample, more), err
+}
+
+func (r *Pool) do(ctx context.Context, job Job) (profile.Sample, error) {
+	effort := Effort{Full: job.HeldOut || len(job.Backends) > 0}
 	if job.Layer {
 		effort.MinRuns = layerRuns
 	}

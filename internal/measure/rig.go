@@ -1,5 +1,5 @@
-// Package tuner times backends in pinned worker processes. A [Pool] measures
-// single shapes, and [Tune] spends a budget on many.
+// Package measure times backends in pinned worker processes. A [Pool] measures
+// one [Job] on each of its instances, and a [Space] draws the jobs.
 package measure
 
 import (
@@ -17,13 +17,13 @@ import (
 
 // Config says what a [Pool] measures, and where.
 type Config struct {
-	// Backends are names, or the families "builtin" (the default), "onednn"
-	// and "torch".
-	Backends []string
-	Builtin  []string   // the command that serves the built-in backends
-	Torch    []string   // the command that serves PyTorch's
-	Workers  [][]string // the user's own commands
-	Settings profile.Settings
+	// Backends are names, or the families "builtin", "onednn" and "torch". The
+	// default is those of the profile that the pool Continues, or else "builtin".
+	Backends  []string
+	Continues *profile.Profile
+	Torch     []string   // the command that serves PyTorch's
+	Workers   [][]string // the user's own commands
+	Settings  profile.Settings
 
 	// Cores lists the CPUs that may be used. Without Instances, all of them are.
 	Cores []int

@@ -3,7 +3,6 @@ package measure
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -212,7 +211,6 @@ func TestChoosingBackends(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			tt.config.Builtin = []string{os.Args[0], "builtin"}
 			rig, err := Open(t.Context(), tt.config)
 			if err != nil {
 				if tt.wantErr == "" || !strings.Contains(err.Error(), tt.wantErr) {

@@ -43,7 +43,7 @@ type trial struct {
 
 func (r *Pool) newTrial(l *lane, s conv.Shape, only []string, e Effort) *trial {
 	t := &trial{rig: r, lane: l, shape: s, effort: e.withDefaults(), batch: usualBatch}
-	excess := r.excess(s)
+	excess := r.TooLarge(s)
 	for _, b := range r.backends {
 		if !b.Rule.Allows(s) || len(only) > 0 && !slices.Contains(only, b.Name) {
 			continue
@@ -62,8 +62,8 @@ func (r *Pool) newTrial(l *lane, s conv.Shape, only []string, e Effort) *trial {
 
 func tensorBytes(s conv.Shape) int64 { return 4 * int64(s.InputLen()+s.WeightLen()+s.OutputLen()) }
 
-// excess says why s is too large to time, or returns "".
-func (r *Pool) excess(s conv.Shape) string {
+// TooLarge says why s is too large to time, or returns "".
+func (r *Pool) TooLarge(s conv.Shape) string {
 	// The other half is for packed weights, reorders and scratch.
 	if size, limit := tensorBytes(s), r.config.MaxMemory; size > limit/2 {
 		return fmt.Sprintf("its tensors take %d MiB, over half of a worker's %d MiB", size>>20, limit>>20)

@@ -17,7 +17,6 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/protocol"
 	"github.com/convtune/convtune/internal/reference"
 	"github.com/convtune/convtune/internal/testutil"
 )
@@ -89,7 +88,7 @@ func TestMisuseIsAnError(t *testing.T) {
 func TestWorkerRefusesWhatOneDNNCannotDo(t *testing.T) {
 	s := testutil.Must(conv.Parse("c=2,h=9,w=9,m=2,k=1,pb=-4"))
 	_, err := testutil.Must(Backends(conv.NCHW, 1))[0].Prepare(s, make([]float32, 4), nil)
-	if !errors.Is(err, protocol.ErrUnsupported) {
+	if !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("the error is %v, want unsupported", err)
 	}
 }

@@ -56,7 +56,7 @@ func (w *worker) prepare(s conv.Shape, weights, bias []float32) (protocol.Plan, 
 	}
 	switch {
 	case errors.Is(err, ErrUnsupported):
-		return nil, fmt.Errorf("%w: %w", protocol.ErrUnsupported, err)
+		return nil, fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
 	case err != nil:
 		return nil, err
 	}

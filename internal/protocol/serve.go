@@ -6,23 +6,22 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"runtime"
 	"slices"
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/reexec"
 	"github.com/convtune/convtune/profile"
 )
-
-// ErrUnsupported, wrapped in an error from [Backend.Prepare], refuses a shape
-// that the backend's rule allows.
-var ErrUnsupported = errors.New("unsupported")
 
 // Backend is an implementation that [Serve] offers.
 type Backend struct {
 	profile.Backend
 	// Prepare does what a runtime would do once a layer. It must not write to
-	// the weights or the bias.
+	// the weights or the bias. An error that wraps [errors.ErrUnsupported]
+	// refuses a shape that the rule allows.
 	Prepare func(s conv.Shape, weights, bias []float32) (Plan, error)
 }
 
@@ -56,7 +55,7 @@ func Serve(in io.Reader, out io.Writer, open Open) error {
 			return fmt.Errorf("worker: reading a request: %w", err)
 		}
 		reply, err := w.answer(request)
-		if errors.Is(err, ErrUnsupported) {
+		if errors.Is(err, errors.ErrUnsupported) {
 			reply = Reply{Unsupported: err.Error()}
 		} else if err != nil {
 			reply = Reply{Error: err.Error()}
@@ -65,6 +64,12 @@ func Serve(in io.Reader, out io.Writer, open Open) error {
 			return fmt.Errorf("worker: writing a reply: %w", err)
 		}
 	}
+}
+
+// Command returns the command that starts this program as a worker. In that
+// process it serves and exits, as [reexec.Register] describes.
+func Command(name string, open Open) []string {
+	return reexec.Register(name, func([]string) error { return Serve(os.Stdin, os.Stdout, open) })
 }
 
 type worker struct {
@@ -149,6 +154,7 @@ func (w *worker) run(r Request) (Reply, error) {
 	if !ok {
 		return Reply{}, fmt.Errorf("backend %.40q is not prepared", r.Backend)
 	}
+	w.heap.tidy() // a backend may allocate as it runs
 	for _, i := range r.Sample {
 		if i < 0 || i >= len(w.dst) {
 			return Reply{}, fmt.Errorf("sample %d is outside the output", i)

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -46,7 +47,7 @@ func TestConversation(t *testing.T) {
 		{`{"op":"prepare","backend":"all"}`, `"scratch_bytes":8`},
 		{`{"op":"prepare","backend":"all"}`, `"ns":`},
 		{`{"op":"prepare","backend":"half"}`, `"ns":`},
-		{`{"op":"prepare","backend":"none"}`, `{"unsupported":"unsupported: too small"}`},
+		{`{"op":"prepare","backend":"none"}`, `{"unsupported":"unsupported operation: too small"}`},
 		{`{"op":"run","backend":"all","count":2,"sample":[0,1]}`, `"values":[-0.99975586,-0.99972534]`},
 		{`{"op":"run","backend":"half","count":1,"sample":[0,1]}`, `"values":[-0.99975586,null]`},
 		{`{"op":"run","backend":"all","count":1,"sample":[2]}`, `"error":"sample 2 is outside`},
@@ -59,7 +60,7 @@ func TestConversation(t *testing.T) {
 	backend := func(name string, n int) Backend {
 		return Backend{profile.Backend{Name: name}, func(conv.Shape, []float32, []float32) (Plan, error) {
 			if n == 0 {
-				return nil, fmt.Errorf("%w: too small", ErrUnsupported)
+				return nil, fmt.Errorf("%w: too small", errors.ErrUnsupported)
 			}
 			openPlans++
 			return copier{n, &openPlans}, nil

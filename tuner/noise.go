@@ -1,9 +1,10 @@
-package measure
+package tuner
 
 import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -13,36 +14,40 @@ const maxRecheckUS = 100_000
 // noise measures some shapes twice, to learn how often a winner was only lucky.
 // No model can be shown to do better than that.
 type noise struct {
-	waiting []conv.Shape
+	waiting []measure.Job
 	winners map[conv.Shape]string
 	asked   int
 	regrets []float64
 }
 
-// offer makes a sample eligible if it is of the kinds that models are judged on.
-func (n *noise) offer(s profile.Sample) {
+// offer makes a sample eligible if it is of the kinds that models are tested on.
+func (n *noise) offer(job measure.Job, s profile.Sample) {
 	best, ok := s.Best()
-	if !ok || len(s.Measurements) < 2 || best.TimeUS > maxRecheckUS || !s.HeldOut && s.Count == 0 {
+	if !ok || len(s.Measurements) < 2 || best.TimeUS > maxRecheckUS || !job.HeldOut && !job.Layer {
 		return
 	}
 	if n.winners == nil {
 		n.winners = map[conv.Shape]string{}
 	}
-	n.waiting, n.winners[s.Shape] = append(n.waiting, s.Shape), best.Backend
+	again := measure.Job{Shape: s.Shape}
+	for _, m := range s.Measurements {
+		again.Backends = append(again.Backends, m.Backend) // so that none is cut short
+	}
+	n.waiting, n.winners[s.Shape] = append(n.waiting, again), best.Backend
 }
 
 // next returns a shape to measure again, if one is due after so many samples:
 // often at first, so that a short run has a figure too, and then rarely.
-func (n *noise) next(samples int) (Job, bool) {
+func (n *noise) next(samples int) (measure.Job, bool) {
 	if len(n.waiting) == 0 || n.asked >= min((samples+4)/8, 20+samples/50) {
-		return Job{}, false
+		return measure.Job{}, false
 	}
-	s := n.waiting[0]
+	job := n.waiting[0]
 	n.waiting, n.asked = n.waiting[1:], n.asked+1
-	return Job{Shape: s}, true
+	return job, true
 }
 
-func (n *noise) judge(second profile.Sample) {
+func (n *noise) compare(second profile.Sample) {
 	if regret, ok := regretOf(n.winners[second.Shape], second); ok {
 		n.regrets = append(n.regrets, regret)
 	}

@@ -1,4 +1,4 @@
-package refine
+package tuner
 
 import (
 	"os"
@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// vacate moves this process off the given CPUs, so that answering requests
+// avoidCPUs moves this process off the given CPUs, so that answering requests
 // does not disturb the timings there. It returns a function that moves it back.
-func vacate(cpus []int, warn func(string)) (restore func()) {
+func avoidCPUs(cpus []int, warn func(string)) (restore func()) {
 	var before unix.CPUSet
 	_ = unix.SchedGetaffinity(os.Getpid(), &before) // an empty set is dealt with below
 	rest := before
@@ -20,12 +20,12 @@ func vacate(cpus []int, warn func(string)) (restore func()) {
 		warn("the server shares its only cores with refinement, so heavy traffic will disturb the timings")
 		return func() {}
 	}
-	confine(rest)
-	return func() { confine(before) }
+	setAffinity(rest)
+	return func() { setAffinity(before) }
 }
 
-// confine goes over the threads twice, since one may start another meanwhile.
-func confine(cpus unix.CPUSet) {
+// setAffinity goes over the threads twice, since one may start another meanwhile.
+func setAffinity(cpus unix.CPUSet) {
 	for range 2 {
 		threads, _ := os.ReadDir("/proc/self/task")
 		for _, thread := range threads {

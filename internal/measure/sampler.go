@@ -1,0 +1,110 @@
+package measure
+
+import (
+	"math/rand/v2"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/profile"
+)
+
+// nearOneIn of the fuzzed shapes lie near a layer, when the user named some.
+const nearOneIn = 5
+
+// Space says which shapes a run is about.
+type Space struct {
+	Layers []profile.Layer // the user's own; some fuzzed shapes lie near them
+	Seed   uint64
+	Bounds fuzzer.Bounds
+}
+
+// LayerJobs returns a job for each distinct shape among the layers.
+func (sp Space) LayerJobs() []Job {
+	var jobs []Job
+	seen := map[conv.Shape]bool{}
+	for _, l := range sp.Layers {
+		if !seen[l.Shape] {
+			seen[l.Shape] = true
+			jobs = append(jobs, Job{Shape: l.Shape, Network: l.Network, Count: max(l.Count, 1), Layer: true})
+		}
+	}
+	return jobs
+}
+
+// SampleSet returns n distinct fuzzed jobs, none of them a layer's shape or one
+// of those to avoid. Equal arguments give equal sets on every machine.
+func (sp Space) SampleSet(n int, avoid []profile.Sample) ([]Job, error) {
+	sampler := sp.Sampler(avoid)
+	jobs := make([]Job, 0, n)
+	for range n {
+		job, err := sampler.Next()
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs, nil
+}
+
+// SharedSet returns the layers' jobs and then n fuzzed ones. It depends on no
+// store, so every shard, and a restarted coordinator, has the same.
+func (sp Space) SharedSet(n int) ([]Job, error) {
+	fuzzed, err := sp.SampleSet(n, nil)
+	return append(sp.LayerJobs(), fuzzed...), err
+}
+
+// Sampler draws the fuzzed jobs of a space.
+type Sampler struct {
+	fuzzer  *fuzzer.Fuzzer
+	random  *rand.Rand
+	centres []conv.Shape
+	avoid   map[conv.Shape]bool
+}
+
+// Sampler returns one that draws neither a layer's shape nor one of those to avoid.
+func (sp Space) Sampler(avoid []profile.Sample) *Sampler {
+	sampler := &Sampler{fuzzer: fuzzer.New(sp.Seed, sp.Bounds), random: rand.New(rand.NewPCG(sp.Seed, 1)), avoid: map[conv.Shape]bool{}}
+	for _, l := range sp.Layers {
+		sampler.avoid[l.Shape] = true
+		if Work(l.Shape) <= maxCentreWork {
+			sampler.centres = append(sampler.centres, l.Shape)
+		}
+	}
+	for _, s := range avoid {
+		sampler.avoid[s.Shape] = true
+	}
+	return sampler
+}
+
+// Next returns a job that the sampler has not returned before.
+func (s *Sampler) Next() (Job, error) {
+	for {
+		if job, err := s.draw(); err != nil || !s.avoid[job.Shape] {
+			return job, err
+		}
+	}
+}
+
+func (s *Sampler) draw() (Job, error) {
+	if len(s.centres) > 0 && s.random.IntN(nearOneIn) == 0 {
+		i := s.random.IntN(len(s.centres))
+		if shape, err := s.fuzzer.Near(s.centres[i]); err == nil {
+			return Job{Shape: shape}, nil
+		}
+		s.centres = append(s.centres[:i], s.centres[i+1:]...) // nothing is left near it
+	}
+	shape, err := s.fuzzer.Next()
+	return Job{Shape: shape, HeldOut: stats.HeldOut(shape)}, err
+}
+
+// maxCentreWork keeps a huge layer from filling a run with huge neighbours.
+const maxCentreWork = 5e9
+
+// Work is a rough cost of running s, in multiply-adds, known before any timing.
+func Work(s conv.Shape) float64 {
+	const macsPerByte, lanes = 4, 8
+	// General backends leave vector lanes idle on groups with few channels.
+	idle := max(lanes/float64(s.M/s.Groups), 1)
+	return s.MACs()*idle + macsPerByte*float64(tensorBytes(s))
+}

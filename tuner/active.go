@@ -1,0 +1,120 @@
+package tuner
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/model/train"
+	"github.com/convtune/convtune/profile"
+)
+
+const (
+	// workPerShape is the work up to which every drawn shape is kept, when one
+	// core has a minute. It is about a millisecond a run.
+	workPerShape = 3e7
+
+	// After a third of the run, a small surrogate model picks each shape from a few.
+	candidateShapes  = 4
+	surrogateLeaves  = 32
+	minSurrogateRows = 50
+	minSurrogateTime = 10 * time.Second // less would not repay the pause for training it
+)
+
+// activeSampler chooses the fuzzed shapes that fill a budget.
+type activeSampler struct {
+	sampler    *measure.Sampler
+	random     *rand.Rand
+	profile    profile.Profile
+	known      []profile.Sample
+	targetWork float64
+
+	trainAt, deadline time.Time
+	maxRows           int
+	priority          func(conv.Shape) float64 // nil until the surrogate is trained
+}
+
+func newActiveSampler(pool workerPool, p plan) *activeSampler {
+	space, budget := p.space, time.Until(p.deadline)
+	// A later run draws afresh, and so does a concurrent one.
+	space.Seed += uint64(len(p.known))<<32 + uint64(pool.Cores()[0])<<16
+	// A longer run buys both more shapes and larger ones.
+	minutes := max(budget, time.Second).Minutes() * float64(pool.Instances())
+	return &activeSampler{
+		sampler: space.Sampler(p.known), random: rand.New(rand.NewPCG(space.Seed, 2)),
+		profile: profile.Profile{Settings: pool.Settings(), Backends: pool.Backends()},
+		known:   p.known, targetWork: workPerShape * math.Sqrt(minutes),
+		trainAt: time.Now().Add(budget / 3), deadline: p.deadline, maxRows: surrogateRows(budget),
+	}
+}
+
+// surrogateRows is how many shapes the surrogate may learn from. Its training
+// grows with their square, so this holds the pause to a twentieth of the run.
+func surrogateRows(budget time.Duration) int {
+	const inAMinute, limit = 500, 2000
+	return int(min(inAMinute*math.Sqrt(max(budget, 0).Minutes()), limit))
+}
+
+// next returns a shape to measure, given what the run has measured so far.
+func (a *activeSampler) next(measured []profile.Sample) (measure.Job, error) {
+	if a.priority == nil && time.Now().After(a.trainAt) && time.Until(a.deadline) > minSurrogateTime {
+		a.trainSurrogate(measured)
+	}
+	best, err := a.draw()
+	if err != nil || a.priority == nil || best.HeldOut {
+		return best, err
+	}
+	// A held-out shape is measured only if it is drawn first, so the model
+	// never chooses among them.
+	for range candidateShapes - 1 {
+		if job, err := a.draw(); err == nil && !job.HeldOut && a.priority(job.Shape) > a.priority(best.Shape) {
+			best = job
+		}
+	}
+	return best, nil
+}
+
+// trainSurrogate runs between shapes rather than beside them, where it would
+// disturb their times. If it can't train yet, it puts the next try off.
+func (a *activeSampler) trainSurrogate(measured []profile.Sample) {
+	a.trainAt = time.Now().Add(minSurrogateTime / 2)
+	latest := map[conv.Shape]int{}
+	var rows []profile.Sample
+	for _, s := range slices.Concat(a.known, measured) {
+		if i, seen := latest[s.Shape]; seen {
+			rows[i] = measure.Overlay(rows[i], s)
+		} else if !s.HeldOut {
+			latest[s.Shape], rows = len(rows), append(rows, s)
+		}
+	}
+	if len(rows) < minSurrogateRows {
+		return
+	}
+	a.random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
+	m, err := train.Fit(a.profile, rows[:min(len(rows), a.maxRows)], train.Options{MaxLeaves: surrogateLeaves, Quick: true})
+	if err == nil {
+		a.priority = func(s conv.Shape) float64 { return train.Priority(m, s) }
+	}
+}
+
+// draw thins out the shapes above the target in proportion to their work, so
+// that each size gets about the same time and none is left unseen.
+func (a *activeSampler) draw() (measure.Job, error) {
+	const (
+		maxRatio = 50  // a shape beyond this would take a visible part of the run
+		maxDraws = 200 // bounds may allow nothing but large shapes
+	)
+	for draws := 1; ; draws++ {
+		job, err := a.sampler.Next()
+		if err != nil || draws == maxDraws {
+			return job, err
+		}
+		runnable := slices.ContainsFunc(a.profile.Backends, func(b profile.Backend) bool { return b.Rule.Allows(job.Shape) })
+		if ratio := measure.Work(job.Shape) / a.targetWork; runnable && ratio < maxRatio && a.random.Float64()*ratio < 1 {
+			return job, nil
+		}
+	}
+}

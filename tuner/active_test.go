@@ -1,0 +1,59 @@
+package tuner
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/profile"
+)
+
+func TestSurrogateSteersAllButTheHeldOutShapes(t *testing.T) {
+	space := measure.Space{Seed: 7, Bounds: testutil.Must(fuzzer.ParseBounds("macs=..1e6"))}
+	pool, p := poolThatTakes(0), plan{space: space, deadline: time.Now().Add(time.Hour)}
+	// draw counts the 1×1 kernels among 1,200 jobs, by whether they are held out.
+	draw := func(a *activeSampler) (pointwise map[bool]int) {
+		pointwise = map[bool]int{}
+		for range 1200 {
+			if job, err := a.next(nil); err == nil && job.Shape.KW == 1 {
+				pointwise[job.HeldOut]++
+			}
+		}
+		return pointwise
+	}
+	active := newActiveSampler(pool, p)
+	active.priority = func(s conv.Shape) float64 { return float64(s.KW) }
+	broad, steered := draw(newActiveSampler(pool, p)), draw(active)
+	if 4*steered[false] > broad[false] || 2*steered[true] < broad[true] {
+		t.Errorf("1×1 kernels went from %v to %v, want only those not held out to become rare", broad, steered)
+	}
+}
+
+func TestSurrogateIsTrainedAfterAThirdOfTheRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool, p := poolThatTakes(0), plan{space: smallSpace(), deadline: time.Now().Add(time.Minute)}
+		var measured []profile.Sample
+		for _, job := range testutil.Must(p.space.SampleSet(minSurrogateRows, nil)) {
+			measured = append(measured, testutil.Must(pool.Complete(t.Context(), measure.Job{Shape: job.Shape}, profile.Sample{})))
+		}
+		a := newActiveSampler(pool, p)
+		for _, due := range []bool{false, true} {
+			time.Sleep(15 * time.Second)
+			if _, err := a.next(measured); err != nil || (a.priority != nil) != due {
+				t.Errorf("due: %v; trained: %v; error: %v", due, a.priority != nil, err)
+			}
+		}
+	})
+}
+
+func TestSurrogateRowsGrowWithTheRootOfTheBudget(t *testing.T) {
+	for budget, want := range map[time.Duration]int{-time.Second: 0, 15 * time.Second: 250, time.Minute: 500, 4 * time.Minute: 1000, 24 * time.Hour: 2000} {
+		if got := surrogateRows(budget); got != want {
+			t.Errorf("a run of %v trains on %d shapes, want %d", budget, got, want)
+		}
+	}
+}

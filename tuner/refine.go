@@ -1,0 +1,248 @@
+package tuner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/profile"
+)
+
+const (
+	pollInterval  = time.Second // between looks at the traffic
+	retryInterval = 30 * time.Second
+	batchSize     = 16 // shapes measured before the traffic is ranked again
+	// minLoss is what even a sure answer is taken to lose, so that it is checked at last.
+	minLoss = 0.001
+)
+
+// RefineOptions say what [Refine] measures, and within which limits.
+type RefineOptions struct {
+	// Traffic returns how often each shape was asked of a profile, as a server's
+	// Traffic method does. It is required.
+	Traffic func(profile string) map[conv.Shape]uint64
+	// MaxMACs leaves shapes with more multiply-adds to the model. The default is 2e10.
+	MaxMACs float64
+	// PerHour limits measuring and training in each hour. The default is 15 minutes.
+	PerHour time.Duration
+}
+
+// Refine improves a profile while it is being served, until ctx ends. It measures
+// the shapes that clients ask for, retrains, and stores a new model if that does
+// no worse on unseen shapes. It reaches the server only through the store, so no
+// request waits for it. On Linux it moves this process off the measuring core.
+//
+// If c gives no profile, backends or settings, it refines the profile that a
+// server on this machine answers from. The fields of c that choose shapes, from
+// Layers to Shards, are not used.
+//
+// A mistake in the arguments is returned at once. Any later failure, such as
+// finding no free core or a full disk, is a warning, and is tried again.
+func Refine(ctx context.Context, c Config, o RefineOptions) error {
+	r, err := newRefiner(c, o)
+	if err != nil {
+		return err
+	}
+	for last := ""; ctx.Err() == nil; sleep(ctx, retryInterval) {
+		if err := r.refine(ctx); ctx.Err() == nil && err.Error() != last {
+			last = err.Error()
+			r.config.Warn(fmt.Sprintf("not refining, until a later try succeeds: %v", err))
+		}
+	}
+	return nil
+}
+
+type refiner struct {
+	RefineOptions
+	config Config
+	store  *store.Store
+
+	pool      workerPool
+	quota     quota
+	untrained []conv.Shape // measured since the last training
+}
+
+func newRefiner(c Config, o RefineOptions) (*refiner, error) {
+	c, err := c.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	o.MaxMACs, o.PerHour = cmp.Or(o.MaxMACs, 2e10), cmp.Or(o.PerHour, 15*time.Minute)
+	if o.Traffic == nil || !(o.MaxMACs >= 1) || o.PerHour < 0 {
+		return nil, fmt.Errorf("%w: refining needs Traffic, and limits that are positive", ErrConfig)
+	}
+	r := &refiner{RefineOptions: o, config: c, store: store.New(c.Store)}
+	if c.Profile == "" && len(c.Backends) == 0 && c.overrides() == (measure.Overrides{}) {
+		served, err := r.resolver()
+		if err != nil {
+			return nil, err
+		}
+		if !served.Foreign {
+			r.config.Profile = served.Profile.Name
+		}
+	}
+	_, err = r.poolConfig()
+	return r, err
+}
+
+// poolConfig has exactly the profile's backends unless others were asked for:
+// one more would leave every stored shape incomplete.
+func (r *refiner) poolConfig() (measure.Config, error) {
+	stored, err := findProfile(r.store, r.config.Profile)
+	if err != nil {
+		return measure.Config{}, err
+	}
+	config, err := r.config.poolConfig(stored)
+	if config.Instances = 1; stored != nil && len(config.Backends) == 0 {
+		config.Backends = stored.BackendNames()
+	}
+	return config, err
+}
+
+// refine works with one pool, and returns why it stopped.
+func (r *refiner) refine(ctx context.Context) error {
+	config, err := r.poolConfig()
+	if err != nil {
+		return err
+	}
+	pool, err := measure.Open(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	t, err := openTarget(r.store, r.config.Profile, pool)
+	if err != nil {
+		return err
+	}
+	// A later pool follows the profile, so as not to undo another run's change of backends.
+	r.pool, r.config.Profile, r.config.Backends = pool, t.name, nil
+	r.config.Note(fmt.Sprintf("refining profile %s on CPUs %v", t.name, pool.Cores()))
+	defer avoidCPUs(pool.Cores(), r.config.Warn)()
+	for ctx.Err() == nil {
+		busy, err := r.step(ctx)
+		if err != nil {
+			return err
+		}
+		if !busy {
+			sleep(ctx, pollInterval)
+		}
+	}
+	return ctx.Err()
+}
+
+// step does one piece of work, if any is due and the quota has room for it.
+func (r *refiner) step(ctx context.Context) (busy bool, err error) {
+	start := time.Now()
+	left := r.quota.left(start, r.PerHour)
+	if left <= 0 {
+		return false, nil
+	}
+	served, err := r.resolver()
+	if err != nil {
+		return false, err
+	}
+	p := served.Profile
+	if !sameBackends(p.Backends, r.pool.Backends()) { // or its shapes would never be complete
+		return false, errors.New("another run has changed the backends of profile " + p.Name)
+	}
+	wanted := r.wanted(p)
+	switch fresh, enough := len(r.untrained), max(minUntrained, p.Measured.Len()/100); {
+	case fresh >= enough && len(wanted) == 0, fresh >= 10*enough:
+		err = r.retrain(ctx, served)
+	case len(wanted) > 0:
+		err = r.measureSome(ctx, p, wanted[:min(len(wanted), batchSize)], start.Add(left))
+	default:
+		return false, nil
+	}
+	r.quota.spent += time.Since(start)
+	return true, err
+}
+
+func (r *refiner) resolver() (*resolve.Resolver, error) {
+	snap, err := r.store.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return resolve.Select(snap, resolve.Query{Machine: machine.This(), Profile: r.config.Profile})
+}
+
+// wanted lists the asked-for shapes that are not complete, by the product of
+// their traffic and the time that the model is expected to lose.
+func (r *refiner) wanted(p *snapshot.Profile) []conv.Shape {
+	worth := map[conv.Shape]float64{}
+	for shape, hits := range r.Traffic(p.Name) {
+		if _, missing := lookUp(p, shape); len(missing) == 0 || p.Pins[shape] != "" || shape.MACs() > r.MaxMACs {
+			continue
+		}
+		loss := 1.0
+		if p.Model != nil {
+			loss = max(p.Model.Predict(shape).ExpectedRegret-1, minLoss)
+		}
+		worth[shape] = float64(hits) * loss
+	}
+	return slices.SortedFunc(maps.Keys(worth), func(a, b conv.Shape) int { return cmp.Compare(worth[b], worth[a]) })
+}
+
+// lookUp returns what a profile has of a shape, and the backends that it lacks.
+func lookUp(p *snapshot.Profile, shape conv.Shape) (known profile.Sample, missing []string) {
+	known, _ = p.Measured.Get(shape)
+	known.Shape = shape
+	return known, measure.Missing(known, p.Backends)
+}
+
+// measureSome measures shapes in turn until the deadline, and stores each at once.
+func (r *refiner) measureSome(ctx context.Context, p *snapshot.Profile, shapes []conv.Shape, deadline time.Time) error {
+	for _, shape := range shapes {
+		known, missing := lookUp(p, shape)
+		job := measure.Job{Shape: shape, Count: max(known.Count, 1), Layer: true}
+		if len(known.Measurements)+len(known.Stale) > 0 {
+			job.Backends = missing
+		}
+		sample, err := r.pool.Complete(ctx, job, known)
+		if err == nil {
+			err = r.add(sample)
+		}
+		if err != nil {
+			return err
+		}
+		r.untrained = append(r.untrained, shape)
+		if time.Now().After(deadline) {
+			break
+		}
+	}
+	return nil
+}
+
+func (r *refiner) add(samples ...profile.Sample) error {
+	return r.store.Update(func(tx *store.Tx) error { return tx.Add(r.config.Profile, samples...) })
+}
+
+// quota is the working time spent in the present hour.
+type quota struct {
+	since time.Time
+	spent time.Duration
+}
+
+func (q *quota) left(now time.Time, perHour time.Duration) time.Duration {
+	if now.Sub(q.since) >= time.Hour {
+		q.since, q.spent = now, max(q.spent-perHour, 0) // an overrun is paid back
+	}
+	return perHour - q.spent
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

@@ -1,0 +1,139 @@
+package tuner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
+)
+
+// Result describes a profile after a run. As JSON, it is what
+// `convtune tune --format json` prints.
+type Result struct {
+	Profile  string           `json:"profile"`
+	Settings profile.Settings `json:"settings"`
+	Shapes   int              `json:"shapes"` // in the profile
+
+	Measured int     `json:"measured"` // shapes, by this run
+	Layers   int     `json:"layers"`   // of those, the ones that are not fuzzed
+	Renewed  int     `json:"renewed"`  // of those, the stored ones that lacked a backend's time
+	Seconds  float64 `json:"seconds"`  // of measuring
+	// Overhead is the share of Seconds spent outside the backends' set-up and runs.
+	Overhead float64 `json:"overhead,omitempty"`
+
+	Backends []BackendWins `json:"backends"` // most wins first
+	Problems []Problem     `json:"problems,omitempty"`
+
+	// Model is the profile's new model, ready to decide or to be exported.
+	Model        *model.Model   `json:"-"`
+	ModelVersion string         `json:"model"`
+	Leaves       int            `json:"leaves"`
+	HeldOut      *model.HeldOut `json:"held_out,omitempty"`
+	// NoiseFloor is the geomean regret of the winners when they are measured again.
+	NoiseFloor float64            `json:"noise_floor,omitempty"`
+	Features   []model.Importance `json:"features,omitempty"`
+	// DefaultLoss is the time of the run's layers under the default rule, over
+	// their time with the winners.
+	DefaultLoss float64 `json:"default_loss,omitempty"`
+}
+
+// BackendWins counts the shapes of a profile on which a backend has a time, and
+// on which it is the fastest.
+type BackendWins struct {
+	Backend string `json:"backend"`
+	Timed   int    `json:"timed"`
+	Wins    int    `json:"wins"`
+}
+
+// Problem stands for the shapes of a run on which one thing went wrong.
+type Problem struct {
+	Backend string         `json:"backend,omitempty"` // empty if the shapes were too large for all
+	Status  profile.Status `json:"status"`
+	Shapes  int            `json:"shapes"`
+	Example conv.Shape     `json:"example"`
+	Cause   string         `json:"cause"` // for the example
+}
+
+func (p Problem) warning() string {
+	what := fmt.Sprintf("%s failed (%s) on", p.Backend, p.Status)
+	if p.Status == profile.TooLarge {
+		what = "skipped as too large to time:"
+	}
+	return fmt.Sprintf("%s %d of the shapes, such as %v: %s", what, p.Shapes, p.Example, p.Cause)
+}
+
+func newResult(p *snapshot.Profile, m *model.Model, added []profile.Sample) *Result {
+	var layers []profile.Sample
+	for _, s := range added {
+		if s.Count > 0 {
+			whole, _ := p.Measured.Get(s.Shape) // s may hold only some of the backends
+			layers = append(layers, whole)
+		}
+	}
+	samples, info := p.Samples(), m.Info()
+	return &Result{
+		Profile: p.Name, Settings: p.Settings, Shapes: len(samples), Measured: len(added), Layers: len(layers),
+		Backends: countWins(p.Backends, samples), Problems: problems(added),
+		Model: m, ModelVersion: m.Version(), Leaves: m.Leaves(), HeldOut: info.HeldOut,
+		NoiseFloor: p.NoiseFloor, Features: info.Features, DefaultLoss: defaultLoss(layers),
+	}
+}
+
+func countWins(backends []profile.Backend, samples []profile.Sample) []BackendWins {
+	counts := make([]BackendWins, len(backends))
+	for i, b := range backends {
+		counts[i].Backend = b.Name
+		for _, s := range samples {
+			if m, _ := s.Of(b.Name); m.TimeUS > 0 {
+				counts[i].Timed++
+			}
+			if best, _ := s.Best(); best.Backend == b.Name {
+				counts[i].Wins++
+			}
+		}
+	}
+	slices.SortStableFunc(counts, func(a, b BackendWins) int { return cmp.Compare(b.Wins, a.Wins) })
+	return counts
+}
+
+// problems groups failures by backend and kind.
+func problems(samples []profile.Sample) (found []Problem) {
+	for _, s := range samples {
+		for _, m := range s.Measurements {
+			if m.TimeUS > 0 || m.Status == profile.Unsupported {
+				continue
+			}
+			if m.Status == profile.TooLarge {
+				m.Backend = ""
+			}
+			i := slices.IndexFunc(found, func(p Problem) bool { return p.Backend == m.Backend && p.Status == m.Status })
+			if i < 0 {
+				i, found = len(found), append(found, Problem{m.Backend, m.Status, 0, s.Shape, m.Note})
+			}
+			found[i].Shapes++
+			if m.Status == profile.TooLarge {
+				break
+			}
+		}
+	}
+	return found
+}
+
+func defaultLoss(layers []profile.Sample) float64 {
+	var byRule, byWinner float64
+	for _, s := range layers {
+		if regret, ok := regretOf(s.Default, s); ok {
+			best, _ := s.Best()
+			byWinner += best.TimeUS * float64(s.Count)
+			byRule += best.TimeUS * float64(s.Count) * regret
+		}
+	}
+	if byWinner == 0 {
+		return 0
+	}
+	return byRule / byWinner
+}

@@ -1,0 +1,94 @@
+// Package tuner learns which convolution backend is fastest for each shape on
+// this machine. [Tune] plans what to measure, times the backends in pinned
+// worker processes, stores the times in a profile, and trains its model.
+// [Worker] adds backends written in Go, [Train] fits a profile's model again,
+// and [Refine] improves a profile while it is being served.
+//
+// Workers are copies of the running program, so there is nothing to install.
+// Any number of processes may use one store at once.
+package tuner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/store"
+)
+
+// Tune measures, adds the times to a profile, and trains its model on all that
+// the profile holds. It first times what the profile's shapes lack, such as a
+// backend that is new or has a new version, and then goes on to new shapes.
+//
+// Times are saved every second. Cancelling ctx ends the measuring early and is
+// no error: Tune still trains on what it has.
+func Tune(ctx context.Context, c Config) (*Result, error) {
+	start := time.Now()
+	c, err := c.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	st := store.New(c.Store)
+	name, run, err := c.measure(ctx, st, start)
+	if err != nil {
+		return nil, err
+	}
+	if ctx.Err() != nil {
+		c.Note("interrupted: training on what was measured")
+	}
+	if run.unreached > 0 {
+		c.Warn(fmt.Sprintf("the run ended before %d of your layers; tune again, or give it a larger budget", run.unreached))
+	}
+	result, err := trainAndDescribe(st, name, TrainOptions{Added: run.samples, Warn: c.Warn})
+	if err != nil {
+		return nil, explainNoData(err, run.samples)
+	}
+	result.Renewed, result.Seconds, result.Overhead = run.renewed, run.elapsed.Seconds(), run.overhead
+	return result, nil
+}
+
+// measure is the part of [Tune] that holds cores. It returns the profile's name.
+func (c Config) measure(ctx context.Context, st *store.Store, start time.Time) (string, outcome, error) {
+	pool, err := c.openPool(ctx, st, start)
+	if err != nil {
+		return "", outcome{}, err
+	}
+	defer pool.Close()
+	t, err := openTarget(st, c.Profile, pool)
+	if err != nil {
+		return "", outcome{}, err
+	}
+	plan, err := c.plan(t, start)
+	if err != nil {
+		return "", outcome{}, err
+	}
+	c.Note(fmt.Sprintf("tuning %s on CPU %v", t.name, pool.Cores()))
+	run, err := plan.run(ctx, pool, t.add, c.Progress)
+	if err = errors.Join(err, t.setNoiseFloor(run.noiseFloor)); err != nil {
+		return "", run, fmt.Errorf("%w\nwhat was saved until then stays in profile %s", err, t.name)
+	}
+	for _, warning := range pool.Warnings() {
+		c.Warn(warning)
+	}
+	return t.name, run, nil
+}
+
+// openPool gives up on workers that are still starting when the run should be over.
+func (c Config) openPool(ctx context.Context, st *store.Store, start time.Time) (*measure.Pool, error) {
+	stored, err := findProfile(st, c.Profile)
+	if err != nil {
+		return nil, err
+	}
+	config, err := c.poolConfig(stored)
+	if err != nil {
+		return nil, err
+	}
+	if c.Budget > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, start.Add(c.Budget).Add(startGrace), errors.New("it did not answer hello within the budget"))
+		defer cancel()
+	}
+	return measure.Open(ctx, config)
+}

@@ -1,0 +1,91 @@
+package tuner
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/protocol"
+	"github.com/convtune/convtune/profile"
+)
+
+// Backend is an implementation of convolution in Go. It needs a name, and either
+// Run or Prepare. A wrong result or a panic is recorded as its failure on that shape.
+type Backend struct {
+	// Name is a letter and up to 63 more letters, digits, dots, underscores or hyphens.
+	Name string
+	// Version is any text. When it changes, the next run times the backend again.
+	Version string
+	// Rule lists the conditions that a shape must meet, such as "groups==1" or
+	// "ph<kh"; see [conv.ParseRule]. None means every shape.
+	Rule []string
+
+	// Run writes all of dst, the convolution of src.
+	Run func(c Conv, dst, src []float32)
+	// Prepare is for a backend that does some work once a layer, such as packing
+	// the weights. It returns the function to time. To refuse a shape that Rule
+	// cannot exclude, it returns an error that wraps [errors.ErrUnsupported].
+	Prepare func(c Conv) (run func(dst, src []float32), err error)
+}
+
+// Conv is the layer that a [Backend] is asked to compute.
+type Conv struct {
+	Shape   conv.Shape
+	Layout  conv.Layout // of the input and the output
+	Threads int         // that the backend may use
+	// Weights are [M, C/Groups, KH, KW], or [C, M/Groups, KH, KW] if the shape is
+	// transposed, and Bias is [M]. Neither may be written to.
+	Weights, Bias []float32
+}
+
+// Worker returns the command that starts this program as a worker for the
+// backends, to be put in [Config.Workers].
+//
+// That process runs the program from its start, and when it reaches this call,
+// serves the backends and exits. So call Worker first in main or TestMain, or
+// in a package's variable, and before anything is written to standard output.
+func Worker(backends ...Backend) []string {
+	var names []string
+	for _, b := range backends {
+		names = append(names, b.Name)
+	}
+	return protocol.Command("worker:"+strings.Join(names, ","), func(layout conv.Layout, threads int) ([]protocol.Backend, error) {
+		served := make([]protocol.Backend, len(backends))
+		for i, b := range backends {
+			var err error
+			if served[i], err = b.serve(layout, threads); err != nil {
+				return nil, fmt.Errorf("backend %s: %w", b.Name, err)
+			}
+		}
+		return served, nil
+	})
+}
+
+func (b Backend) serve(layout conv.Layout, threads int) (protocol.Backend, error) {
+	if (b.Run == nil) == (b.Prepare == nil) {
+		return protocol.Backend{}, errors.New("it needs either Run or Prepare")
+	}
+	rule, err := conv.ParseRule(b.Rule...)
+	return protocol.Backend{
+		Backend: profile.Backend{Name: b.Name, Version: b.Version, Rule: rule},
+		Prepare: func(s conv.Shape, weights, bias []float32) (protocol.Plan, error) {
+			c := Conv{Shape: s, Layout: layout, Threads: threads, Weights: weights, Bias: bias}
+			if b.Prepare == nil {
+				return funcPlan(func(dst, src []float32) { b.Run(c, dst, src) }), nil
+			}
+			run, err := b.Prepare(c)
+			return funcPlan(run), err
+		},
+	}, err
+}
+
+// funcPlan is a function as a [protocol.Plan].
+type funcPlan func(dst, src []float32)
+
+func (f funcPlan) Run(dst, src []float32) error {
+	f(dst, src)
+	return nil
+}
+
+func (funcPlan) ScratchBytes() int { return 0 }
