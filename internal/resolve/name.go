@@ -115,9 +115,10 @@ var (
 	cpuNoise = regexp.MustCompile(`\((r|tm)\)|@.*|\bwith .*|\b(\d+-cores?|\d+th gen|cpu|processor)\b`)
 )
 
-// readableName gives the CPU and the threads, and whatever else is not the default.
+// readableName gives the CPU, its core and the threads, and whatever else is not the default.
 func readableName(p profile.Profile) string {
 	words := firstWords(cpuNoise.ReplaceAllString(strings.ToLower(p.Machine.CPU), " "), 4)
+	words = append(words, firstWords(p.Machine.Core, 3)...)
 	words = append(words, fmt.Sprint("t", p.Settings.Threads))
 	if p.Settings.Layout != conv.NCHW {
 		words = append(words, p.Settings.Layout.String())
