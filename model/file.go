@@ -8,8 +8,7 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/convtune/convtune/internal/plain"
 )
 
 // A model file is one JSON object: a header, and then the fields of a [Spec].
@@ -62,7 +61,7 @@ func Parse(data []byte) (*Model, error) {
 		return nil, fmt.Errorf("a model file may have at most %d MiB", maxFileSize>>20)
 	}
 	var h header
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data, err := plain.ReadAll(bytes.NewReader(data))
 	if err == nil {
 		err = json.Unmarshal(data, &h)
 	}

@@ -80,7 +80,7 @@ func (f *benchFlags) config(a *app) (measure.Config, error) {
 	config, err := f.measureFlags.config(a)
 	config.Instances = f.instances
 	if _, err := os.Stat(config.Store); err != nil {
-		config.Store = "" // no tune can be using it, and bench should leave no trace
+		config.Store = "" // no tune can be using it, and bench must not create its lock file
 	}
 	return config, err
 }

@@ -13,7 +13,11 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-var timingHeader = []string{"median", "spread", "set-up", "scratch", "gflop/s", "error"}
+var (
+	timingHeader = []string{"median", "spread", "set-up", "scratch", "gflop/s", "error"}
+	layerHeader  = slices.Concat([]string{"shape", "count", "backend"}, timingHeader, []string{"choice"})
+	totalHeader  = slices.Concat([]string{"total", "layers"}, timingHeader, []string{"images/s", "vs best"})
+)
 
 // writeBenchTables prints each network's layers and then its totals.
 func writeBenchTables(w io.Writer, r *bench.Result) error {
@@ -29,9 +33,10 @@ func writeBenchTables(w io.Writer, r *bench.Result) error {
 		{"machine", r.Machine.CPU}, {"settings", settings}, {"backends", strings.Join(versions, ", ")}, {"dispatch", r.Profile},
 	}}}
 	for _, n := range r.Networks {
-		tables = append(tables,
-			table{benchTitle(n), slices.Concat([]string{"shape", "count", "backend"}, timingHeader, []string{"choice"}), layerRows(n)},
-			table{"", slices.Concat([]string{"total", "layers"}, timingHeader, []string{"images/s", "vs best"}), totalRows(n)})
+		tables = append(tables, table{title: benchTitle(n), header: layerHeader, rows: layerRows(n)})
+		if totals := totalRows(n); totals != nil {
+			tables = append(tables, table{header: totalHeader, rows: totals})
+		}
 	}
 	return writeTables(w, tables...)
 }
@@ -40,7 +45,7 @@ func layerRows(n bench.Network) (rows [][]string) {
 	for _, l := range n.Layers {
 		first := len(rows)
 		for _, t := range l.Timings {
-			rows = append(rows, slices.Concat([]string{"", "", t.Backend}, timingCells(t), []string{remarks(l, t)}))
+			rows = append(rows, slices.Concat([]string{"", "", t.Backend}, timingCells(t), []string{choiceCell(l, t)}))
 		}
 		if len(l.Timings) == 0 {
 			rows = append(rows, slices.Concat([]string{"", "", "-"}, timingCells(bench.Timing{}), []string{"no backend supports it"}))
@@ -48,7 +53,7 @@ func layerRows(n bench.Network) (rows [][]string) {
 		rows[first][0], rows[first][1] = l.Shape.String(), strconv.Itoa(l.Count)
 		if len(l.Names) > 0 {
 			if len(rows) == first+1 {
-				rows = append(rows, make([]string, len(rows[0])))
+				rows = append(rows, make([]string, len(layerHeader)))
 			}
 			rows[first+1][0] = fmt.Sprintf("  %.40s", l.Names[0])
 		}
@@ -74,7 +79,7 @@ func timingCells(t bench.Timing) []string {
 	}
 }
 
-func remarks(l bench.Layer, t bench.Timing) string {
+func choiceCell(l bench.Layer, t bench.Timing) string {
 	var words []string
 	if t.Backend == l.Best {
 		words = append(words, "best")

@@ -40,7 +40,7 @@ newly fails on a shape, or is slower by more than both the noise and --threshold
 			return err
 		}
 		if result.Regressions > 0 {
-			return exitError{fmt.Errorf("regressions past the threshold of %s: %d", change(limit), result.Regressions), exitRegression}
+			return exitError{fmt.Errorf("regressions past the threshold of %s: %d", changeText(limit), result.Regressions), exitRegression}
 		}
 		return nil
 	}

@@ -26,7 +26,7 @@ func writeComparison(w io.Writer, format string, r *compare.Result) error {
 
 func failureTable(title string, failures []compare.Failure) table {
 	return tableOf(failures, []string{title, "backend", "time", "failure"}, func(f compare.Failure) []string {
-		return []string{place(f.Place), f.Backend, plain.Duration(f.TimeUS), f.Cause}
+		return []string{placeText(f.Place), f.Backend, plain.Duration(f.TimeUS), f.Cause}
 	})
 }
 
@@ -38,13 +38,13 @@ func changeTable(title string, changes []compare.Change) table {
 		} else if c.AtLeast {
 			now = "≥" + now
 		}
-		return flagged(c.Regression, place(c.Place), c.Backend, was, now, change(c.Ratio), noise(c.Noise))
+		return markRegression(c.Regression, placeText(c.Place), c.Backend, was, now, changeText(c.Ratio), noiseText(c.Noise))
 	})
 }
 
 func winnerTable(winners []compare.Winner) table {
 	return tableOf(winners, []string{"changed winner", "old", "time", "new", "time"}, func(w compare.Winner) []string {
-		return []string{place(w.Place), w.Old, plain.Duration(w.OldUS), w.New, plain.Duration(w.NewUS)}
+		return []string{placeText(w.Place), w.Old, plain.Duration(w.OldUS), w.New, plain.Duration(w.NewUS)}
 	})
 }
 
@@ -54,26 +54,26 @@ func overallTable(backends []compare.Overall) table {
 		if o.OldVersion != o.NewVersion {
 			name += fmt.Sprintf(" (%s → %s)", cmp.Or(o.OldVersion, "?"), cmp.Or(o.NewVersion, "?"))
 		}
-		return flagged(o.Regression, name, strconv.Itoa(o.Shapes), change(o.Ratio), noise(o.Noise))
+		return markRegression(o.Regression, name, strconv.Itoa(o.Shapes), changeText(o.Ratio), noiseText(o.Noise))
 	})
 }
 
-func flagged(regression bool, cells ...string) []string {
+func markRegression(regression bool, cells ...string) []string {
 	if regression {
 		return append(cells, "regression")
 	}
 	return cells
 }
 
-func place(p compare.Place) string {
+func placeText(p compare.Place) string {
 	if p.Network == "" {
 		return p.Shape.String()
 	}
 	return p.Shape.String() + " in " + p.Network
 }
 
-func change(ratio float64) string { return fmt.Sprintf("%+.1f%%", 100*(ratio-1)) }
-func noise(ratio float64) string  { return fmt.Sprintf("±%.0f%%", 100*(ratio-1)) }
+func changeText(ratio float64) string { return fmt.Sprintf("%+.1f%%", 100*(ratio-1)) }
+func noiseText(ratio float64) string  { return fmt.Sprintf("±%.0f%%", 100*(ratio-1)) }
 
 // findingRows lists every finding in one table, for a spreadsheet.
 func findingRows(r *compare.Result) [][]string {
@@ -99,7 +99,7 @@ func findingRows(r *compare.Result) [][]string {
 		add("winner", w.Place, w.New, number(w.OldUS), number(w.NewUS), false, "was "+w.Old)
 	}
 	for _, o := range r.Backends {
-		rows = append(rows, []string{"overall", "", "", o.Backend, "", "", strconv.FormatBool(o.Regression), "geomean " + change(o.Ratio)})
+		rows = append(rows, []string{"overall", "", "", o.Backend, "", "", strconv.FormatBool(o.Regression), "geomean " + changeText(o.Ratio)})
 	}
 	return rows
 }

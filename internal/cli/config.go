@@ -45,13 +45,13 @@ func applyConfig(flags *pflag.FlagSet, path string) (shapes []string, err error)
 		return nil, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(options)) {
-		words, err := configWords(options[key])
+		values, err := flagValues(options[key])
 		switch {
 		case err != nil:
 		case key == "shapes":
-			shapes = words
+			shapes = values
 		default:
-			err = setFlag(flags, strings.ReplaceAll(key, "_", "-"), words)
+			err = setFlag(flags, strings.ReplaceAll(key, "_", "-"), values)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%.40q: %w", key, err)
@@ -77,25 +77,25 @@ func readConfig(path string) (map[string]any, error) {
 	return options, nil
 }
 
-// configWords spells a value, or each in a list, as the command line would.
-func configWords(value any) ([]string, error) {
+// flagValues returns a JSON value, or each in a list, as the command line would give it.
+func flagValues(value any) ([]string, error) {
 	list, isList := value.([]any)
 	if !isList {
 		list = []any{value}
 	}
-	words := make([]string, len(list))
+	values := make([]string, len(list))
 	for i, item := range list {
 		switch item.(type) {
 		case string, bool, json.Number:
-			words[i] = fmt.Sprint(item)
+			values[i] = fmt.Sprint(item)
 		default:
 			return nil, errors.New("the value must be text, a number, true, false or a list of those")
 		}
 	}
-	return words, nil
+	return values, nil
 }
 
-func setFlag(flags *pflag.FlagSet, name string, words []string) error {
+func setFlag(flags *pflag.FlagSet, name string, values []string) error {
 	flag := flags.Lookup(name)
 	if flag == nil || name == "config" || name == "help" {
 		return errors.New("the command has no such option")
@@ -104,10 +104,10 @@ func setFlag(flags *pflag.FlagSet, name string, words []string) error {
 		return nil
 	}
 	if _, repeats := flag.Value.(pflag.SliceValue); !repeats {
-		words = []string{strings.Join(words, ",")}
+		values = []string{strings.Join(values, ",")}
 	}
-	for _, word := range words {
-		if err := flags.Set(name, word); err != nil {
+	for _, value := range values {
+		if err := flags.Set(name, value); err != nil {
 			return err
 		}
 	}

@@ -41,10 +41,7 @@ Regret is the chosen backend's time over the fastest backend's time.`,
 		if err != nil {
 			return err
 		}
-		if *format == "table" {
-			return a.write(func(w io.Writer) error { return writeEvaluation(w, e) })
-		}
-		return a.writeResult(*format, e, regretTable(e.Results, func(x float64) string { return fmt.Sprintf("%.4f", x) }))
+		return a.writeEvaluation(*format, e)
 	}
 	return cmd
 }
@@ -54,12 +51,8 @@ func (a *app) evalHeldOut() (*train.Evaluation, error) {
 	if err != nil {
 		return nil, err
 	}
-	var options train.Options
-	if p.Model != nil {
-		options.MaxLeaves = p.Model.Info().MaxLeaves
-	}
 	a.notef("training on a part of profile %s, to score on the rest", p.Name)
-	return train.EvaluateHeldOut(p.Profile, p.Samples(), options)
+	return train.EvaluateHeldOut(p.Profile, p.Samples(), train.Options{})
 }
 
 func (a *app) evalTable(path string) (e *train.Evaluation, err error) {
@@ -90,14 +83,19 @@ func regretTable(results []train.Result, share func(float64) string) table {
 	})
 }
 
-func writeEvaluation(w io.Writer, e *train.Evaluation) error {
+func (a *app) writeEvaluation(format string, e *train.Evaluation) error {
+	if format != "table" {
+		return a.writeResult(format, e, regretTable(e.Results, func(share float64) string { return fmt.Sprintf("%.4f", share) }))
+	}
 	regrets := regretTable(e.Results, percentText)
 	regrets.title = "Regret on unseen shapes (chosen time / best time):"
 	losses := tableOf(e.DefaultLosses, []string{"shape", "default", "time", "fastest", "time", "regret"}, func(o train.Outcome) []string {
 		return []string{o.Shape.String(), o.Chosen, plain.Duration(o.TimeUS), o.Best, plain.Duration(o.BestUS), regretText(o.Regret())}
 	})
 	losses.title = "Where the default rule loses most time:"
-	return writeTables(w, regrets, table{rows: calibrationRows(e)}, confusionTable(e.Results[0].Confusion), losses)
+	return a.write(func(w io.Writer) error {
+		return writeTables(w, regrets, table{rows: calibrationRows(e)}, confusionTable(e.Results[0].Confusion), losses)
+	})
 }
 
 func calibrationRows(e *train.Evaluation) [][]string {

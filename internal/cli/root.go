@@ -65,7 +65,7 @@ func (a *app) commands() []*cobra.Command {
 		a.profilesCommand(),
 		a.pinCommand(),
 
-		// Work for others.
+		// Measure for another process.
 		a.agentCommand(),
 		a.workerCommand(),
 	}
@@ -112,7 +112,7 @@ fastest for each shape, and serves that knowledge or exports it as code.`,
 	flags.StringVar(&a.profile, "profile", "", "the profile's `NAME` (default: this machine's latest)")
 	flags.StringVarP(&a.output, "output", "o", "", "write the result to `FILE` instead of standard output")
 	for _, cmd := range a.commands() {
-		root.AddCommand(a.framed(cmd))
+		root.AddCommand(a.withChecks(cmd))
 	}
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
@@ -126,8 +126,9 @@ func knownCommand(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-// framed notes when cmd starts to run, since any earlier error is one of usage.
-func (a *app) framed(cmd *cobra.Command) *cobra.Command {
+// withChecks checks the common flags before cmd runs. It also records that cmd
+// started, since any earlier error is one of usage.
+func (a *app) withChecks(cmd *cobra.Command) *cobra.Command {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			a.running = true
@@ -141,7 +142,7 @@ func (a *app) framed(cmd *cobra.Command) *cobra.Command {
 		}
 	}
 	for _, sub := range cmd.Commands() {
-		a.framed(sub)
+		a.withChecks(sub)
 	}
 	return cmd
 }

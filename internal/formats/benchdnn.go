@@ -13,8 +13,8 @@ type benchdnnState struct {
 	joined               string // a token that ended in a backslash
 }
 
-// claims reports whether a line is made of benchdnn's tokens.
-func (b *benchdnnState) claims(line string) bool {
+// acceptsLine reports whether a line is made of benchdnn's tokens.
+func (b *benchdnnState) acceptsLine(line string) bool {
 	command, _, _ := strings.Cut(strings.TrimPrefix(line, "$ "), " ")
 	return b.joined != "" || descriptorStart.MatchString(line) || strings.HasPrefix(line, "--") || isBenchdnn(command)
 }

@@ -1,9 +1,9 @@
 // Package formats reads the files that users already have: ONNX models, logs,
 // lists, spreadsheets and MIOpen find-db files. It also writes timing tables.
 //
-// Every reader tells the format from the content and takes a stream. A fault
-// is reported with the file's name, the line and the cause. What is passed
-// over is counted and reported through a warning function, which may be nil.
+// Every reader takes a stream, and recognises the format by the content. An
+// error gives the file's name, the line and the cause. Skipped records are
+// counted and reported through a warning function, which may be nil.
 package formats
 
 import (
@@ -56,7 +56,7 @@ func atLine(line int, err error) error {
 	return fmt.Errorf("line %d: %w", line, err)
 }
 
-// Reasons to pass over a record that several formats share.
+// Reasons to skip a record, which several formats share.
 const (
 	skipVolumetric = "3-D"
 	skipBackward   = "backward"
@@ -64,14 +64,14 @@ const (
 	skipCutShort   = "cut short"
 )
 
-// tally counts what a reader passed over, by reason, in order of appearance.
-type tally struct {
+// skipCounts counts the records that a reader skipped, by reason, in order of appearance.
+type skipCounts struct {
 	reasons []string
 	counts  map[string]int
 	example error // the first invalid record
 }
 
-func (t *tally) add(reason string) {
+func (t *skipCounts) add(reason string) {
 	if t.counts == nil {
 		t.counts = map[string]int{}
 	}
@@ -81,14 +81,14 @@ func (t *tally) add(reason string) {
 	t.counts[reason]++
 }
 
-func (t *tally) addInvalid(line int, err error) {
+func (t *skipCounts) addInvalid(line int, err error) {
 	t.add(skipInvalid)
 	if t.example == nil {
 		t.example = atLine(line, err)
 	}
 }
 
-func (t *tally) String() string {
+func (t *skipCounts) String() string {
 	parts := make([]string, len(t.reasons))
 	for i, reason := range t.reasons {
 		parts[i] = fmt.Sprintf("%d %s", t.counts[reason], reason)
@@ -99,8 +99,8 @@ func (t *tally) String() string {
 	return "records skipped: " + strings.Join(parts, ", ")
 }
 
-// conclude warns of what was skipped, or fails if nothing was kept.
-func (t *tally) conclude(o origin, kept int) error {
+// report warns of what was skipped, or fails if nothing was kept.
+func (t *skipCounts) report(o origin, kept int) error {
 	const nothing = "found no forward 1-D or 2-D convolution"
 	switch {
 	case kept == 0 && t.reasons == nil:

@@ -22,9 +22,9 @@ const (
 	colDefault = "default"
 )
 
-// spellings lists, for each column or pair of columns, its other common titles
-// as squeeze leaves them.
-var spellings = map[string]string{
+// columnAliases lists, for each column or pair of columns, its other common titles
+// in normalized form.
+var columnAliases = map[string]string{
 	"n":          "batch batchsize mb minibatch bs",
 	"c":          "inchannels inputchannels channelsin channels cin inc ic ci inch",
 	"h":          "height inh ih hin hi inheight inputheight inputh",
@@ -57,18 +57,18 @@ var spellings = map[string]string{
 	colDefault:   "defaultbackend",
 }
 
-// columnsByTitle maps a squeezed title to the one or two columns that it gives.
+// columnsByTitle maps a normalized title to the one or two columns that it gives.
 var columnsByTitle = func() map[string][]string {
 	byTitle := map[string][]string{}
-	for columns, titles := range spellings {
-		for _, title := range strings.Fields(titles + " " + squeeze(columns)) {
+	for columns, titles := range columnAliases {
+		for _, title := range strings.Fields(titles + " " + normalizeTitle(columns)) {
 			byTitle[title] = strings.Fields(columns)
 		}
 	}
 	return byTitle
 }()
 
-// cuDNN's letters clash with the shorthands k and s; a column r gives them away.
+// cuDNN's letters clash with the shorthands k and s; a column r shows that they are meant.
 var cudnnTitles = map[string][]string{"k": {"m"}, "r": {"kh"}, "s": {"kw"}, "u": {"sh"}, "v": {"sw"}, "p": nil}
 
 var (
@@ -107,7 +107,7 @@ func findHeader(lines []string) *header {
 			continue
 		}
 		for _, delimiter := range ",;\t|" {
-			if titles := splitCells(line, delimiter); namesShape(titles) {
+			if titles := splitCells(line, delimiter); hasShapeColumns(titles) {
 				return &header{line: i + 1, delimiter: delimiter, titles: titles}
 			}
 		}
@@ -122,10 +122,10 @@ func isComment(line string) bool {
 	return strings.HasPrefix(strings.TrimSpace(line), "#") && !spreadsheetError.MatchString(line)
 }
 
-func namesShape(titles []string) bool {
+func hasShapeColumns(titles []string) bool {
 	known := 0
 	for _, title := range titles {
-		columns := columnsByTitle[squeeze(title)]
+		columns := columnsByTitle[normalizeTitle(title)]
 		if slices.Equal(columns, []string{colShape}) && strings.EqualFold(title, colShape) {
 			return true
 		}
@@ -163,9 +163,9 @@ func trimCells(cells []string) []string {
 	return cells
 }
 
-// squeeze keeps a title's letters and digits, in lower case. An invalid byte
+// normalizeTitle keeps a title's letters and digits, in lower case. An invalid byte
 // counts as a letter, or Nº would pass for n.
-func squeeze(title string) string {
+func normalizeTitle(title string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == unicode.ReplacementChar {
 			return unicode.ToLower(r)
@@ -174,23 +174,23 @@ func squeeze(title string) string {
 	}, title)
 }
 
-// interpret gives each title its meaning.
-func (h *header) interpret() error {
+// mapColumns finds the column that each title names.
+func (h *header) mapColumns() error {
 	for h.titles[len(h.titles)-1] == "" {
 		h.titles = h.titles[:len(h.titles)-1]
 	}
 	h.index = map[string]int{}
-	cudnn := slices.ContainsFunc(h.titles, func(title string) bool { return squeeze(title) == "r" })
-	recased := h.recased()
+	cudnn := slices.ContainsFunc(h.titles, func(title string) bool { return normalizeTitle(title) == "r" })
+	capitalized := h.capitalized()
 	for i, title := range h.titles {
-		names := columnsByTitle[squeeze(title)]
-		if letter, ok := cudnnTitles[squeeze(title)]; ok && cudnn {
+		names := columnsByTitle[normalizeTitle(title)]
+		if letter, ok := cudnnTitles[normalizeTitle(title)]; ok && cudnn {
 			names = letter
 		}
 		var err error
 		switch match := timeTitle.FindStringSubmatch(title); {
 		case match != nil:
-			err = h.addTime(i, match[1], match[2], recased)
+			err = h.addTime(i, match[1], match[2], capitalized)
 		case names != nil:
 			err = h.addColumns(i, names)
 		case title != "":
@@ -204,16 +204,16 @@ func (h *header) interpret() error {
 	return h.checkRequired()
 }
 
-// recased reports whether every title starts with a capital, which then says
+// capitalized reports whether every title starts with a capital, which then says
 // nothing about how a backend spells its name.
-func (h *header) recased() bool {
+func (h *header) capitalized() bool {
 	return !slices.ContainsFunc(h.titles, func(title string) bool {
 		return title != "" && (unicode.IsLower(rune(title[0])) || title[1:] != strings.ToLower(title[1:]))
 	})
 }
 
-func (h *header) addTime(i int, backend, unit string, recased bool) error {
-	if recased || unit != strings.ToLower(unit) {
+func (h *header) addTime(i int, backend, unit string, capitalized bool) error {
+	if capitalized || unit != strings.ToLower(unit) {
 		backend, unit = strings.ToLower(backend), strings.ToLower(unit)
 	}
 	if err := checkBackendName(backend); err != nil {
@@ -223,7 +223,7 @@ func (h *header) addTime(i int, backend, unit string, recased bool) error {
 		return errTooManyBackends
 	}
 	h.times = append(h.times, timeColumn{i, backend, microseconds[unit]})
-	return h.claim(i, "the time of "+backend)
+	return h.assign(i, "the time of "+backend)
 }
 
 func (h *header) addColumns(i int, names []string) error {
@@ -231,14 +231,14 @@ func (h *header) addColumns(i int, names []string) error {
 		h.sizes = append(h.sizes, sizeColumn{i, names})
 	}
 	for _, name := range names {
-		if err := h.claim(i, name); err != nil {
+		if err := h.assign(i, name); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (h *header) claim(i int, name string) error {
+func (h *header) assign(i int, name string) error {
 	if first, taken := h.index[name]; taken {
 		return fmt.Errorf("columns %.40q and %.40q both give %s", h.titles[first], h.titles[i], name)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// A condition is believed if chance would leave so many cells empty less often than this.
+// A condition is adopted if chance would leave so many cells empty less often than this.
 const significance = 1e-3
 
 // Backends are commonly limited by these relations, and by bounds on these fields.
@@ -63,18 +63,18 @@ func inferRule(filled, empty []conv.Shape) (rule conv.Rule) {
 
 // conditionsMetBy returns the usual conditions, as tight as the shapes allow.
 func conditionsMetBy(shapes []conv.Shape) conv.Rule {
-	least, most := shapes[0].Values(), shapes[0].Values()
+	lowest, highest := shapes[0].Values(), shapes[0].Values()
 	for _, s := range shapes {
 		for i, v := range s.Values() {
-			least[i], most[i] = min(least[i], v), max(most[i], v)
+			lowest[i], highest[i] = min(lowest[i], v), max(highest[i], v)
 		}
 	}
 	var texts []string
 	for _, field := range usualBounds {
-		if i := slices.Index(conv.Columns(), field); least[i] == most[i] {
-			texts = append(texts, fmt.Sprint(field, "==", least[i]))
+		if i := slices.Index(conv.Columns(), field); lowest[i] == highest[i] {
+			texts = append(texts, fmt.Sprint(field, "==", lowest[i]))
 		} else {
-			texts = append(texts, fmt.Sprint(field, "<=", most[i]), fmt.Sprint(field, ">=", least[i]))
+			texts = append(texts, fmt.Sprint(field, "<=", highest[i]), fmt.Sprint(field, ">=", lowest[i]))
 		}
 	}
 	all, err := conv.ParseRule(append(texts, usualRelations...)...)

@@ -51,7 +51,7 @@ func parseLiteral(text string, transposed bool) (profile.Layer, error) {
 // list reads literals: one a line, in a Python list, or as a benchdnn file.
 type list struct {
 	layers  []profile.Layer
-	skipped tally
+	skipped skipCounts
 	bench   benchdnnState
 
 	pending     strings.Builder // the literal being read
@@ -61,7 +61,7 @@ type list struct {
 
 func (l *list) addLine(number int, line string) error {
 	line = strings.TrimSpace(line)
-	if len(l.open) == 0 && l.bench.claims(line) {
+	if len(l.open) == 0 && l.bench.acceptsLine(line) {
 		return atLine(number, l.addBenchdnn(line))
 	}
 	if len(l.open) == 0 && emptyFirstCell.MatchString(line) || spreadsheetError.MatchString(line) {

@@ -73,12 +73,14 @@ func (l Loader) source(ctx context.Context, arg string) (Source, error) {
 }
 
 var (
-	literalSign = regexp.MustCompile(`^\s*($|[\[(]|[0-9]+\s*($|[ x;])|(g|mb|ic|oc|[iokspd][dhw])[0-9]+_?(g|mb|ic|oc|[iokspd][dhw])[0-9])|[,=]`)
-	fileSign    = regexp.MustCompile(`^[^"]*([/\\]|\.\pL\w*$)`)
+	literalPattern = regexp.MustCompile(`^\s*($|[\[(]|[0-9]+\s*($|[ x;])|(g|mb|ic|oc|[iokspd][dhw])[0-9]+_?(g|mb|ic|oc|[iokspd][dhw])[0-9])|[,=]`)
+	pathPattern    = regexp.MustCompile(`^[^"]*([/\\]|\.\pL\w*$)`)
 )
 
 // looksLiteral tells a mistyped shape from the name of a missing file.
-func looksLiteral(arg string) bool { return literalSign.MatchString(arg) && !fileSign.MatchString(arg) }
+func looksLiteral(arg string) bool {
+	return literalPattern.MatchString(arg) && !pathPattern.MatchString(arg)
+}
 
 func (l Loader) fileSource(path string) (source Source, err error) {
 	options := Options{Transposed: l.Transposed, Inputs: map[string][]int{}, Warn: l.Warn}

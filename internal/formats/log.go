@@ -14,7 +14,7 @@ const maxCommandBytes = 1 << 16
 type runLog struct {
 	layerSet
 	network   string
-	skipped   tally
+	skipped   skipCounts
 	found     bool // some line was a record, wanted or not
 	wrapped   wrappedRecord
 	continued string // a command whose line ended in a backslash
@@ -46,8 +46,8 @@ func (l *runLog) addLine(number int, line string) error {
 	return nil
 }
 
-// addRun counts one record. A log is not the user's to mend, so a bad record
-// does not fail it.
+// addRun counts one record. A bad record is skipped, not an error, since
+// a program wrote the log and the user cannot correct it.
 func (l *runLog) addRun(number int, shape conv.Shape, err error) {
 	switch {
 	case errors.Is(err, conv.ErrVolumetric):
@@ -67,5 +67,5 @@ func (l *runLog) finish(o origin) error {
 	if l.ambiguous > 0 {
 		o.warnf("line %d: for a grouped transposed layer, MIOpen's logger may print the channels of one group as -k; it is read as the total", l.ambiguous)
 	}
-	return l.skipped.conclude(o, len(l.layers))
+	return l.skipped.report(o, len(l.layers))
 }

@@ -24,8 +24,8 @@ type notation struct {
 	sawDot, sawComma bool // as the decimal mark of a number that leaves no doubt
 }
 
-// learn notes which decimal mark a cell proves, if any.
-func (n *notation) learn(cell string) {
+// observe notes which decimal mark a cell proves, if any.
+func (n *notation) observe(cell string) {
 	if ambiguous.MatchString(cell) {
 		return
 	}
@@ -45,8 +45,8 @@ func (n *notation) decimalMark() (mark string, proven bool) {
 	return ".", proven
 }
 
-// real reads a number that may have a fraction.
-func (n *notation) real(cell string) (float64, error) {
+// float reads a number that may have a fraction.
+func (n *notation) float(cell string) (float64, error) {
 	if strings.ContainsAny(cell, ".,") && ambiguous.MatchString(cell) {
 		mark, proven := n.decimalMark()
 		if strings.Contains(cell, mark) {
@@ -59,15 +59,15 @@ func (n *notation) real(cell string) (float64, error) {
 	return parseUnambiguous(cell)
 }
 
-// whole reads an integer, which a spreadsheet may have saved as 64.0 or 1,024.
-func (n *notation) whole(cell string) (int, error) {
+// integer reads an integer, which a spreadsheet may have saved as 64.0 or 1,024.
+func (n *notation) integer(cell string) (int, error) {
 	if v, err := strconv.Atoi(cell); err == nil {
 		return v, nil
 	}
-	certain := *n // sizes have no fractions, so a foreign mark separates thousands
+	certain := *n // sizes have no fractions, so the other mark separates thousands
 	mark, _ := n.decimalMark()
 	certain.sawDot, certain.sawComma = mark == ".", mark == ","
-	v, err := certain.real(cell)
+	v, err := certain.float(cell)
 	switch {
 	case err != nil || v != math.Trunc(v):
 		return 0, errors.New("must be a whole number")

@@ -81,7 +81,7 @@ func readSheetShapes(o origin, t *text, h *header) (Source, error) {
 
 // readListOrLog reads the text both ways at once, since a log's first record
 // may follow any amount of other output. It is a log if it has records and is
-// not a faultless list.
+// not a valid list.
 func readListOrLog(o origin, t *text, transposed bool) (Source, error) {
 	shapes := list{bench: benchdnnState{transposed: transposed}}
 	runs := runLog{network: o.stem()}
@@ -107,5 +107,5 @@ func readListOrLog(o origin, t *text, transposed bool) (Source, error) {
 	case listErr != nil:
 		return nil, listErr
 	}
-	return rowSource(shapes.layers...), shapes.skipped.conclude(o, len(shapes.layers))
+	return rowSource(shapes.layers...), shapes.skipped.report(o, len(shapes.layers))
 }

@@ -74,10 +74,10 @@ type timesReader struct {
 	unusable, firstUnusable int
 }
 
-// blanks are how people and programs say that a cell has no value.
-var blanks = []string{"", "-", "--", "–", "—", "na", "n/a", "#n/a", "n.a.", "null", "none", "nil", `\n`, "<na>", "unsupported"}
+// missingValues are how people and programs say that a cell has no value.
+var missingValues = []string{"", "-", "--", "–", "—", "na", "n/a", "#n/a", "n.a.", "null", "none", "nil", `\n`, "<na>", "unsupported"}
 
-func isBlank(cell string) bool { return slices.Contains(blanks, strings.ToLower(cell)) }
+func isMissing(cell string) bool { return slices.Contains(missingValues, strings.ToLower(cell)) }
 
 func (r *timesReader) add(layer profile.Layer, cells []string) error {
 	sample := profile.Sample{
@@ -89,14 +89,14 @@ func (r *timesReader) add(layer profile.Layer, cells []string) error {
 	}
 	for _, column := range r.times {
 		cell := cells[column.index]
-		if isBlank(cell) {
+		if isMissing(cell) {
 			continue
 		}
-		time, err := r.notation.real(cell)
+		time, err := r.notation.float(cell)
 		if err != nil {
 			return fmt.Errorf("%s is %.20q, but %w", r.titles[column.index], cell, err)
 		}
-		if m, ok := timed(column.backend, time, column.scale); ok {
+		if m, ok := newMeasurement(column.backend, time, column.scale); ok {
 			sample.Measurements = append(sample.Measurements, m)
 		} else if r.unusable++; r.unusable == 1 {
 			r.firstUnusable = r.text.read
@@ -116,14 +116,14 @@ func (r *timesReader) backendNamed(name string) string {
 	switch {
 	case i >= 0:
 		return r.times[i].backend
-	case isBlank(name), strings.EqualFold(name, "nan"):
+	case isMissing(name), strings.EqualFold(name, "nan"):
 		return ""
 	}
 	return strings.Clone(name)
 }
 
-// timed makes a measurement of time*scale microseconds, if that can be one.
-func timed(backend string, time, scale float64) (profile.Measurement, bool) {
+// newMeasurement makes a measurement of time*scale microseconds, if that can be one.
+func newMeasurement(backend string, time, scale float64) (profile.Measurement, bool) {
 	if scale != 1 {
 		// Rounding makes 6.1366 ms the very same number as 6136.6 µs.
 		time, _ = strconv.ParseFloat(strconv.FormatFloat(time*scale, 'g', 15, 64), 64)

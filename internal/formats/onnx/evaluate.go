@@ -75,7 +75,7 @@ func (e *evaluator) step(g *graph, c *call) {
 		var t *tensor
 		if i < len(results) {
 			t = results[i]
-		} else if t = e.stated(g.declared[name]); t == nil {
+		} else if t = e.declaredShape(g.declared[name]); t == nil {
 			t = &tensor{blocker: cmp.Or(stop, c.blockerf("has an output whose size is not inferred"))}
 		}
 		c.scope.values[name] = t
@@ -92,7 +92,7 @@ func (e *evaluator) hide(layer string, by *blocker) {
 }
 
 // isConvolution is true of other domains' convolutions too, so that none goes
-// missing without a word.
+// missing without a warning.
 func (c *call) isConvolution() bool {
 	return strings.Contains(c.op, "Conv") && !strings.Contains(c.op, "Convert")
 }
@@ -199,10 +199,10 @@ func (c *call) expand(body *function) []*tensor {
 			s.values[in.name] = c.args[i]
 		}
 	}
-	return c.present(c.enter(&body.graph, s))
+	return c.requireOutputs(c.enter(&body.graph, s))
 }
 
-func (c *call) present(outputs []*tensor) []*tensor {
+func (c *call) requireOutputs(outputs []*tensor) []*tensor {
 	c.require(!slices.Contains(outputs, nil), "returns an input that it was not given")
 	return outputs
 }
@@ -212,7 +212,7 @@ func (c *call) present(outputs []*tensor) []*tensor {
 func (c *call) branch() []*tensor {
 	run := func(name string) []*tensor {
 		c.require(c.attributes[name] != nil && c.attributes[name].graph != nil, "has no %s", name)
-		return c.present(c.enter(c.attributes[name].graph, c.scope.inner()))
+		return c.requireOutputs(c.enter(c.attributes[name].graph, c.scope.inner()))
 	}
 	if c.has(0) && len(c.args[0].values) == 1 {
 		if c.args[0].values[0] != 0 {

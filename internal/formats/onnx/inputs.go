@@ -147,9 +147,9 @@ func (e *evaluator) resolve(value declaration) *tensor {
 	return shaped(dims...)
 }
 
-// stated returns the shape that the file gives an inner value, unless it may
+// declaredShape returns the shape that the file gives an inner value, unless it may
 // have been written down for other inputs than ours.
-func (e *evaluator) stated(value declaration) *tensor {
+func (e *evaluator) declaredShape(value declaration) *tensor {
 	follows := slices.ContainsFunc(value.dims, func(d dimension) bool { return d.size == 0 })
 	if e.overridden || e.varied && !follows {
 		return nil

@@ -19,15 +19,15 @@ type window struct {
 
 func (w window) span() int { return (w.kernel-1)*w.dilation + 1 }
 
-// slack is how far the kernel can move.
-func (w window) slack() int { return w.in + w.before + w.after - w.span() }
+// lastStart is the last position at which the kernel fits in the padded input.
+func (w window) lastStart() int { return w.in + w.before + w.after - w.span() }
 
 func (w window) transposedOut() int {
 	return (w.in-1)*w.stride + w.span() + w.outPad - w.before - w.after
 }
 
-// share divides padding between the ends. An odd cell goes last only for SAME_UPPER.
-func (w *window) share(total int, autoPad string) {
+// splitPadding divides padding between the ends. An odd cell goes last only for SAME_UPPER.
+func (w *window) splitPadding(total int, autoPad string) {
 	w.before = max(total, 0) / 2
 	if autoPad != "SAME_UPPER" {
 		w.before = max(total, 0) - w.before
@@ -66,12 +66,12 @@ func (c *call) slide(kernel []int, channels int) ([]window, *tensor) {
 	for i := range windows {
 		w := &windows[i]
 		if isSame(autoPad) {
-			w.share(max((ceilDiv(w.in, w.stride)-1)*w.stride+w.span()-w.in, 0), autoPad)
+			w.splitPadding(max((ceilDiv(w.in, w.stride)-1)*w.stride+w.span()-w.in, 0), autoPad)
 		}
-		slack := w.slack()
+		slack := w.lastStart()
 		if c.integer("ceil_mode", 0) != 0 && autoPad != "VALID" {
 			// A last, partial window counts unless it would start in the padding.
-			if slack = ceilDiv(slack, w.stride) * w.stride; slack >= w.in+w.before || w.slack() <= -w.stride {
+			if slack = ceilDiv(slack, w.stride) * w.stride; slack >= w.in+w.before || w.lastStart() <= -w.stride {
 				slack -= w.stride
 			}
 		}
@@ -85,7 +85,7 @@ func (c *call) slide(kernel []int, channels int) ([]window, *tensor) {
 func convolution(weights int) func(*call) *tensor {
 	return func(c *call) *tensor {
 		x, w, groups := c.ranked(0, 3), c.ranked(weights, 3), c.integer("group", 1)
-		c.require(x[1] == times(w[1], groups), "gets %d channels, but its weights take %d", x[1], times(w[1], groups))
+		c.require(x[1] == mulSizes(w[1], groups), "gets %d channels, but its weights take %d", x[1], mulSizes(w[1], groups))
 		windows, out := c.slide(w[2:], w[0])
 		c.record(windows, w[0], false)
 		return out
@@ -97,14 +97,14 @@ func transposedConvolution(c *call) *tensor {
 	c.require(x[1] == w[0], "gets %d channels, but its weights take %d", x[1], w[0])
 	windows, wanted := c.windows(w[2:]), c.ints("output_shape", noInput)
 	c.require(len(wanted) == 0 || len(wanted) >= len(windows), "has too few numbers in output_shape")
-	dims := []int{x[0], times(w[1], c.integer("group", 1))}
+	dims := []int{x[0], mulSizes(w[1], c.integer("group", 1))}
 	for i := range windows {
 		w := &windows[i]
 		full := w.transposedOut() + w.before + w.after
 		if len(wanted) > 0 {
-			w.share(full-wanted[len(wanted)-len(windows)+i], autoPad)
+			w.splitPadding(full-wanted[len(wanted)-len(windows)+i], autoPad)
 		} else if isSame(autoPad) {
-			w.share(max(full-w.in*w.stride, 0), autoPad)
+			w.splitPadding(max(full-w.in*w.stride, 0), autoPad)
 		}
 		dims = append(dims, w.transposedOut())
 	}

@@ -64,13 +64,13 @@ func (c *call) blockSize() int {
 func depthToSpace(c *call) *tensor {
 	x, b := c.ranked(0, 4), c.blockSize()
 	c.require(x[1]%(b*b) == 0, "cannot divide %d channels into blocks of %d", x[1], b*b)
-	return shaped(x[0], x[1]/(b*b), times(x[2], b), times(x[3], b))
+	return shaped(x[0], x[1]/(b*b), mulSizes(x[2], b), mulSizes(x[3], b))
 }
 
 func spaceToDepth(c *call) *tensor {
 	x, b := c.ranked(0, 4), c.blockSize()
 	c.require(x[2]%b == 0 && x[3]%b == 0, "cannot divide %s into blocks of %d", formatDims(x[2:]), b)
-	return shaped(x[0], times(x[1], b*b), x[2]/b, x[3]/b)
+	return shaped(x[0], mulSizes(x[1], b*b), x[2]/b, x[3]/b)
 }
 
 func gridSample(c *call) *tensor {

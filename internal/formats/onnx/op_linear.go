@@ -63,7 +63,7 @@ func attention(c *call) *tensor {
 	if len(query) == 3 {
 		heads := c.integer("kv_num_heads", 0)
 		c.require(heads > 0, "has no kv_num_heads")
-		width = times(width/heads, c.integer("q_num_heads", 0))
+		width = mulSizes(width/heads, c.integer("q_num_heads", 0))
 	}
 	return shaped(with(query, len(query)-1, width)...)
 }

@@ -13,7 +13,7 @@ func allKnown(tensors []*tensor) bool {
 }
 
 func unary(f func(float64) float64) operator {
-	return one(func(c *call) *tensor {
+	return oneOutput(func(c *call) *tensor {
 		x := c.in(0)
 		return computed(x.dims, x.kind, x.known(), func(at []int) float64 { return f(x.at(at)) })
 	})
@@ -32,11 +32,11 @@ func clip(c *call) *tensor {
 
 // arithmetic folds f over the inputs. A nil f gives only the size.
 func arithmetic(f func(a, b float64) float64) operator {
-	return one(func(c *call) *tensor { return combine(c, c.in(0).kind, f) })
+	return oneOutput(func(c *call) *tensor { return combine(c, c.in(0).kind, f) })
 }
 
 func comparison(holds func(a, b float64) bool) operator {
-	return one(func(c *call) *tensor {
+	return oneOutput(func(c *call) *tensor {
 		return combine(c, kindBool, func(a, b float64) float64 { return truth(holds(a, b)) })
 	})
 }
@@ -84,7 +84,7 @@ func where(c *call) *tensor {
 
 // reduce folds f along some axes. A nil f gives only the size.
 func reduce(f func(a, b float64) float64) operator {
-	return one(func(c *call) *tensor {
+	return oneOutput(func(c *call) *tensor {
 		if c.integer("noop_with_empty_axes", 0) != 0 && len(c.ints("axes", 1)) == 0 {
 			return reduceAlong(c, nil, f)
 		}

@@ -77,7 +77,7 @@ func expand(c *call) *tensor {
 func tile(c *call) *tensor {
 	dims := c.ranked(0, 0)
 	for axis, n := range c.list("repeats", 1, len(dims), 1) {
-		dims[axis] = times(dims[axis], n)
+		dims[axis] = mulSizes(dims[axis], n)
 	}
 	return c.in(0).rearranged(dims, slices.Clone)
 }
@@ -116,11 +116,11 @@ func split(c *call) []*tensor {
 		each := ceilDiv(x.dims[axis], n)
 		sizes = append(slices.Repeat([]int{each}, n-1), x.dims[axis]-each*(n-1))
 	}
-	return cut(c, axis, sizes)
+	return splitSizes(c, axis, sizes)
 }
 
-// cut divides the first input into parts of the given sizes.
-func cut(c *call, axis int, sizes []int) (parts []*tensor) {
+// splitSizes divides the first input into parts of the given sizes.
+func splitSizes(c *call, axis int, sizes []int) (parts []*tensor) {
 	x, start := c.in(0), 0
 	for _, size := range sizes {
 		c.require(size >= 0 && start+size <= x.dims[axis], "cannot split %d as asked", x.dims[axis])

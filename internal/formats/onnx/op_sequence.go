@@ -35,7 +35,7 @@ func splitToSequence(c *call) *tensor {
 	x := c.in(0)
 	axis := c.axis(0, x.rank())
 	if c.has(1) && c.in(1).rank() > 0 {
-		return sequence(c, cut(c, axis, toInts(c.values(1))))
+		return sequence(c, splitSizes(c, axis, toInts(c.values(1))))
 	}
 	each := c.list("split", 1, 1, 1)[0]
 	c.require(each > 0 && x.dims[axis]/each <= maxValues, "cannot split %d into parts of %d", x.dims[axis], each)
@@ -43,7 +43,7 @@ func splitToSequence(c *call) *tensor {
 	for left := x.dims[axis]; left > 0; left -= each {
 		sizes = append(sizes, min(each, left))
 	}
-	items := cut(c, axis, sizes)
+	items := splitSizes(c, axis, sizes)
 	for i, t := range items {
 		if !c.has(1) && c.integer("keepdims", 1) == 0 {
 			items[i] = t.reshaped(slices.Delete(t.dims, axis, axis+1))

@@ -23,78 +23,78 @@ const sizePreserving = `
 // operators holds the rule of each operator, for every opset. Where opsets
 // differ, the node itself shows which form it has.
 var operators = withSizePreserving(map[string]operator{
-	"Conv":                    one(convolution(1)),
-	"ConvInteger":             one(convolution(1)),
-	"QLinearConv":             one(convolution(3)),
-	"com.microsoft.FusedConv": one(convolution(1)),
-	"ConvTranspose":           one(transposedConvolution),
-	"DeformConv":              one(deformableConvolution),
+	"Conv":                    oneOutput(convolution(1)),
+	"ConvInteger":             oneOutput(convolution(1)),
+	"QLinearConv":             oneOutput(convolution(3)),
+	"com.microsoft.FusedConv": oneOutput(convolution(1)),
+	"ConvTranspose":           oneOutput(transposedConvolution),
+	"DeformConv":              oneOutput(deformableConvolution),
 
-	"AveragePool":                            one(pool),
-	"LpPool":                                 one(pool),
-	"MaxPool":                                twice(pool),
-	"com.microsoft.QLinearAveragePool":       one(pool),
-	"GlobalAveragePool":                      one(globalPool),
-	"GlobalLpPool":                           one(globalPool),
-	"GlobalMaxPool":                          one(globalPool),
-	"com.microsoft.QLinearGlobalAveragePool": one(globalPool),
-	"MaxUnpool":                              one(unpool),
+	"AveragePool":                            oneOutput(pool),
+	"LpPool":                                 oneOutput(pool),
+	"MaxPool":                                twoOutputs(pool),
+	"com.microsoft.QLinearAveragePool":       oneOutput(pool),
+	"GlobalAveragePool":                      oneOutput(globalPool),
+	"GlobalLpPool":                           oneOutput(globalPool),
+	"GlobalMaxPool":                          oneOutput(globalPool),
+	"com.microsoft.QLinearGlobalAveragePool": oneOutput(globalPool),
+	"MaxUnpool":                              oneOutput(unpool),
 
-	"AffineGrid":   one(affineGrid),
-	"Col2Im":       one(col2im),
-	"DepthToSpace": one(depthToSpace),
-	"GridSample":   one(gridSample),
-	"Pad":          one(pad),
-	"Resize":       one(resize),
-	"RoiAlign":     one(roiAlign),
-	"SpaceToDepth": one(spaceToDepth),
-	"Upsample":     one(resize),
+	"AffineGrid":   oneOutput(affineGrid),
+	"Col2Im":       oneOutput(col2im),
+	"DepthToSpace": oneOutput(depthToSpace),
+	"GridSample":   oneOutput(gridSample),
+	"Pad":          oneOutput(pad),
+	"Resize":       oneOutput(resize),
+	"RoiAlign":     oneOutput(roiAlign),
+	"SpaceToDepth": oneOutput(spaceToDepth),
+	"Upsample":     oneOutput(resize),
 
-	"Constant":        one(constant),
-	"ConstantOfShape": one(constantOfShape),
-	"NonZero":         one(nonZero),
-	"OneHot":          one(oneHot),
-	"RandomNormal":    one(random),
-	"RandomUniform":   one(random),
-	"Range":           one(arange),
-	"Shape":           one(shapeOf),
-	"Size":            one(sizeOf),
+	"Constant":        oneOutput(constant),
+	"ConstantOfShape": oneOutput(constantOfShape),
+	"NonZero":         oneOutput(nonZero),
+	"OneHot":          oneOutput(oneHot),
+	"RandomNormal":    oneOutput(random),
+	"RandomUniform":   oneOutput(random),
+	"Range":           oneOutput(arange),
+	"Shape":           oneOutput(shapeOf),
+	"Size":            oneOutput(sizeOf),
 
-	"Concat":                      one(func(c *call) *tensor { return concat(c, c.all()) }),
-	"com.microsoft.QLinearConcat": one(quantizedConcat),
-	"Expand":                      one(expand),
-	"Flatten":                     one(flatten),
-	"Gather":                      one(gather),
-	"GatherElements":              one(func(c *call) *tensor { return shaped(c.in(1).dims...) }),
-	"GatherND":                    one(gatherND),
-	"Identity":                    one(func(c *call) *tensor { return c.arg(0) }),
-	"Reshape":                     one(reshape),
-	"Slice":                       one(slice),
+	"Concat":                      oneOutput(func(c *call) *tensor { return concat(c, c.all()) }),
+	"com.microsoft.QLinearConcat": oneOutput(quantizedConcat),
+	"Expand":                      oneOutput(expand),
+	"Flatten":                     oneOutput(flatten),
+	"Gather":                      oneOutput(gather),
+	"GatherElements":              oneOutput(func(c *call) *tensor { return shaped(c.in(1).dims...) }),
+	"GatherND":                    oneOutput(gatherND),
+	"Identity":                    oneOutput(func(c *call) *tensor { return c.arg(0) }),
+	"Reshape":                     oneOutput(reshape),
+	"Slice":                       oneOutput(slice),
 	"Split":                       split,
-	"Squeeze":                     one(squeeze),
-	"Tile":                        one(tile),
-	"Transpose":                   one(transpose),
-	"Unsqueeze":                   one(unsqueeze),
+	"Squeeze":                     oneOutput(squeeze),
+	"Tile":                        oneOutput(tile),
+	"Transpose":                   oneOutput(transpose),
+	"Unsqueeze":                   oneOutput(unsqueeze),
 
-	"ConcatFromSequence": one(concatFromSequence),
-	"SequenceAt":         one(sequenceAt),
-	"SequenceConstruct":  one(func(c *call) *tensor { return sequence(c, c.all()) }),
-	"SequenceEmpty":      one(func(c *call) *tensor { return sequence(c, nil) }),
-	"SequenceInsert":     one(sequenceInsert),
-	"SplitToSequence":    one(splitToSequence),
+	"ConcatFromSequence": oneOutput(concatFromSequence),
+	"SequenceAt":         oneOutput(sequenceAt),
+	"SequenceConstruct":  oneOutput(func(c *call) *tensor { return sequence(c, c.all()) }),
+	"SequenceEmpty":      oneOutput(func(c *call) *tensor { return sequence(c, nil) }),
+	"SequenceInsert":     oneOutput(sequenceInsert),
+	"SplitToSequence":    oneOutput(splitToSequence),
 
-	"Attention":     one(attention),
-	"Einsum":        one(einsum),
-	"Gemm":          one(gemm),
-	"MatMul":        one(matMul(1)),
-	"MatMulInteger": one(matMul(1)),
-	"QLinearMatMul": one(matMul(3)),
+	"Attention":     oneOutput(attention),
+	"Einsum":        oneOutput(einsum),
+	"Gemm":          oneOutput(gemm),
+	"MatMul":        oneOutput(matMul(1)),
+	"MatMulInteger": oneOutput(matMul(1)),
+	"QLinearMatMul": oneOutput(matMul(3)),
 	"GRU":           recurrent,
 	"LSTM":          recurrent,
 	"RNN":           recurrent,
-	"STFT":          one(stft),
+	"STFT":          oneOutput(stft),
 
-	"ArgMax": one(argExtreme), "ArgMin": one(argExtreme), "TopK": twice(topK),
+	"ArgMax": oneOutput(argExtreme), "ArgMin": oneOutput(argExtreme), "TopK": twoOutputs(topK),
 	"ReduceMax": reduce(math.Max), "ReduceMin": reduce(math.Min), "ReduceProd": reduce(multiply), "ReduceSum": reduce(add),
 	"ReduceL1": reduce(nil), "ReduceL2": reduce(nil), "ReduceLogSum": reduce(nil), "ReduceLogSumExp": reduce(nil),
 	"ReduceMean": reduce(nil), "ReduceSumSquare": reduce(nil),
@@ -106,10 +106,10 @@ var operators = withSizePreserving(map[string]operator{
 	"Reciprocal":            unary(func(x float64) float64 { return 1 / x }),
 	"Relu":                  unary(func(x float64) float64 { return max(x, 0) }),
 	"Sign":                  unary(func(x float64) float64 { return truth(x > 0) - truth(x < 0) }),
-	"Cast":                  one(func(c *call) *tensor { return cast(c.in(0), elementKind(c.integer("to", 0))) }),
-	"CastLike":              one(func(c *call) *tensor { return cast(c.in(0), c.in(1).kind) }),
-	"Clip":                  one(clip),
-	"Dropout":               twice(sameSize),
+	"Cast":                  oneOutput(func(c *call) *tensor { return cast(c.in(0), elementKind(c.integer("to", 0))) }),
+	"CastLike":              oneOutput(func(c *call) *tensor { return cast(c.in(0), c.in(1).kind) }),
+	"Clip":                  oneOutput(clip),
+	"Dropout":               twoOutputs(sameSize),
 	"DynamicQuantizeLinear": func(c *call) []*tensor { return []*tensor{sameSize(c), shaped(), shaped()} },
 
 	"Add": arithmetic(add), "Sum": arithmetic(add), "Mul": arithmetic(multiply), "Pow": arithmetic(math.Pow),
@@ -125,27 +125,27 @@ var operators = withSizePreserving(map[string]operator{
 	"GreaterOrEqual":           comparison(func(a, b float64) bool { return a >= b }),
 	"Less":                     comparison(func(a, b float64) bool { return a < b }),
 	"LessOrEqual":              comparison(func(a, b float64) bool { return a <= b }),
-	"Where":                    one(where),
-	"com.microsoft.QLinearAdd": one(quantizedArithmetic),
-	"com.microsoft.QLinearMul": one(quantizedArithmetic),
+	"Where":                    oneOutput(where),
+	"com.microsoft.QLinearAdd": oneOutput(quantizedArithmetic),
+	"com.microsoft.QLinearMul": oneOutput(quantizedArithmetic),
 })
 
 func withSizePreserving(all map[string]operator) map[string]operator {
 	for name := range strings.FieldsSeq(sizePreserving) {
-		all[name] = one(sameSize)
+		all[name] = oneOutput(sameSize)
 	}
 	return all
 }
 
 func sameSize(c *call) *tensor { return shaped(c.in(0).dims...) }
 
-// one makes an operator of a rule for its only output.
-func one(rule func(*call) *tensor) operator {
+// oneOutput makes an operator of a rule for its only output.
+func oneOutput(rule func(*call) *tensor) operator {
 	return func(c *call) []*tensor { return []*tensor{rule(c)} }
 }
 
-// twice is for an operator whose second output, a mask or indices, is as large as its first.
-func twice(rule func(*call) *tensor) operator {
+// twoOutputs is for an operator whose second output, a mask or indices, is as large as its first.
+func twoOutputs(rule func(*call) *tensor) operator {
 	return func(c *call) []*tensor {
 		t := rule(c)
 		return []*tensor{t, t}

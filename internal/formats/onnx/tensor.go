@@ -95,13 +95,13 @@ func product(dims []int) int {
 	return p
 }
 
-// times multiplies two sizes, and gives one that validDims refuses in place of an overflow.
-func times(a, b int) int { return toInt(float64(a) * float64(b)) }
+// mulSizes multiplies two sizes, and gives one that validDims refuses in place of an overflow.
+func mulSizes(a, b int) int { return toInt(float64(a) * float64(b)) }
 
 func validDims(dims []int) bool {
 	size := 1
 	for _, d := range dims {
-		if size = times(size, max(d, 1)); d < 0 || size > maxElements {
+		if size = mulSizes(size, max(d, 1)); d < 0 || size > maxElements {
 			return false
 		}
 	}

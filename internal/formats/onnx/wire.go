@@ -21,8 +21,8 @@ const (
 
 var errTruncated = errors.New("it is cut short")
 
-// decoder walks a protobuf stream field by field, so that weights can be passed
-// over unread. After the first error it yields nothing more.
+// decoder walks a protobuf stream field by field, so that weights can be
+// skipped unread. After the first error it yields nothing more.
 type decoder struct {
 	in     *bufio.Reader
 	source io.Reader // what in reads from
@@ -111,7 +111,7 @@ func (d *decoder) scalar(kind protowire.Type) (v uint64) {
 	return v
 }
 
-// skip passes over n bytes, without reading them if the source can seek.
+// skip discards n bytes, without reading them if the source can seek.
 func (d *decoder) skip(n int64) {
 	if d.err != nil || n <= 0 {
 		return

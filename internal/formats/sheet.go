@@ -23,7 +23,7 @@ type sheet struct {
 }
 
 func openSheet(o origin, t *text, h *header) (*sheet, error) {
-	if err := h.interpret(); err != nil {
+	if err := h.mapColumns(); err != nil {
 		return nil, atLine(h.line, err)
 	}
 	if h.ignored != nil {
@@ -32,7 +32,7 @@ func openSheet(o origin, t *text, h *header) (*sheet, error) {
 	s := &sheet{header: h, origin: o, text: t, notation: notation{delimiter: h.delimiter}}
 	for _, line := range t.head[h.line:] {
 		if cells := splitCells(line, h.delimiter); len(cells) >= len(h.titles) {
-			s.learnNotation(s.blankInvalid(cells))
+			s.observeNumbers(s.blankInvalid(cells))
 		}
 	}
 	for _, column := range h.times {
@@ -65,13 +65,13 @@ func (s *sheet) blankInvalid(cells []string) []string {
 	return cells
 }
 
-func (s *sheet) learnNotation(cells []string) {
+func (s *sheet) observeNumbers(cells []string) {
 	for _, column := range s.times {
-		s.notation.learn(cells[column.index])
+		s.notation.observe(cells[column.index])
 	}
 	for _, column := range s.sizes {
 		if len(column.names) == 1 {
-			s.notation.learn(cells[column.index])
+			s.notation.observe(cells[column.index])
 		}
 	}
 }
@@ -87,7 +87,7 @@ func (s *sheet) each(visit func(layer profile.Layer, cells []string) error) erro
 			return s.finish(rows, err)
 		}
 		line, _ := reader.FieldPos(0)
-		if cells = s.blankInvalid(trimCells(cells)); s.isFiller(cells) {
+		if cells = s.blankInvalid(trimCells(cells)); s.isIgnoredRow(cells) {
 			continue
 		}
 		if summaryLabel.MatchString(cells[0]) {
@@ -124,8 +124,8 @@ func (s *sheet) finish(rows int, err error) error {
 // summaryLabel begins a row whose sums could pass for a shape.
 var summaryLabel = regexp.MustCompile(`^(?i:(grand |sub)?totals?|sum|average|mean|geomean):?$`)
 
-// isFiller recognises empty rows, comments, rules and a repeated header.
-func (s *sheet) isFiller(cells []string) bool {
+// isIgnoredRow recognises empty rows, comments, rules and a repeated header.
+func (s *sheet) isIgnoredRow(cells []string) bool {
 	full := len(cells) >= len(s.titles)
 	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.Trim(cell, "-:") != "" }) ||
 		isComment(cells[0]) && (!full || s.startsWithSize()) ||
@@ -149,7 +149,7 @@ func (s *sheet) layer(cells []string) (layer profile.Layer, err error) {
 	}
 	s.warnOfInvalid(layer.Network, s.cell(cells, colName))
 	if cell := s.cell(cells, colCount); cell != "" {
-		layer.Count, err = s.notation.whole(cell)
+		layer.Count, err = s.notation.integer(cell)
 		if err != nil || layer.Count < 0 || layer.Count > maxCount {
 			return layer, fmt.Errorf("count is %.20q, but must be a whole number from 0 to 2^40", cell)
 		}
@@ -202,7 +202,7 @@ func (s *sheet) size(name, cell string) (int, error) {
 			return v, nil
 		}
 	}
-	return s.notation.whole(cell)
+	return s.notation.integer(cell)
 }
 
 // lineReader gives a text's remaining lines to encoding/csv, and stops a quote

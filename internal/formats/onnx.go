@@ -27,14 +27,14 @@ func modelSource(o origin, model *onnx.Model, inputs map[string][]int) Source {
 		for _, text := range append(listing.Warnings, hidden...) {
 			o.warnf("%s", text)
 		}
-		var skipped tally
+		var skipped skipCounts
 		for range listing.Volumetric {
 			skipped.add(skipVolumetric)
 		}
 		for i := range listing.Layers {
 			listing.Layers[i].Network = o.stem()
 		}
-		return Distinct(listing.Layers), skipped.conclude(o, len(listing.Layers))
+		return Distinct(listing.Layers), skipped.report(o, len(listing.Layers))
 	}
 }
 

@@ -48,7 +48,7 @@ type findDB struct {
 	samples       []profile.Sample
 	keys          map[string]bool
 	solvers       map[string]string // interned names
-	skipped       tally
+	skipped       skipCounts
 }
 
 func readFindDB(o origin, t *text, dtype string, layout conv.Layout) (Table, error) {
@@ -61,7 +61,7 @@ func readFindDB(o origin, t *text, dtype string, layout conv.Layout) (Table, err
 	if err := t.err(); err != nil {
 		return Table{}, err
 	}
-	if err := db.skipped.conclude(o, len(db.samples)); err != nil {
+	if err := db.skipped.report(o, len(db.samples)); err != nil {
 		return Table{}, fmt.Errorf("for %s and %s, %w", db.dtype, db.layout, err)
 	}
 	table := newTable(slices.Collect(maps.Keys(db.solvers)), db.samples)
@@ -88,7 +88,7 @@ func (db *findDB) add(number int, line string) error {
 	case match == nil:
 		return fmt.Errorf("%.80q is not a find-db key", key)
 	}
-	if reason := db.unwanted(match); reason != "" {
+	if reason := db.skipReason(match); reason != "" {
 		db.skipped.add(reason)
 		return nil
 	}
@@ -112,8 +112,8 @@ func (db *findDB) add(number int, line string) error {
 	return nil
 }
 
-// unwanted gives the reason to skip a 2-D key, if there is one.
-func (db *findDB) unwanted(match []string) string {
+// skipReason gives the reason to skip a 2-D key, if there is one.
+func (db *findDB) skipReason(match []string) string {
 	layouts, dtype, direction, casts := strings.ToLower(match[16]), DType(match[17]), match[18], match[20]
 	switch {
 	case direction != "F":
@@ -148,8 +148,8 @@ func findDBShape(match []string) (conv.Shape, error) {
 	return s, err
 }
 
-// measurements reads a line's entries, sorted by solver because their order
-// gives the winner away.
+// measurements reads a line's entries, sorted by solver because the file
+// lists the winner first, which would leak into training.
 func (db *findDB) measurements(entries string) (all []profile.Measurement, err error) {
 	seen := map[string]bool{}
 	for entry := range strings.SplitSeq(strings.TrimSuffix(entries, ";"), ";") {
@@ -166,7 +166,7 @@ func (db *findDB) measurements(entries string) (all []profile.Measurement, err e
 		if errors.Join(errTime, errSpace) != nil {
 			return nil, fmt.Errorf("entry %.60q needs numbers for its time and workspace", entry)
 		}
-		m, ok := timed(solver, ms, microseconds["ms"])
+		m, ok := newMeasurement(solver, ms, microseconds["ms"])
 		if ok && !seen[id] && !seen[solver] {
 			if m.Backend, err = db.intern(solver); err != nil {
 				return nil, err

@@ -91,7 +91,7 @@ func parseDriver(args []string) (c driverCommand, err error) {
 			}
 		}
 	}
-	// Every flag has a default, so one that is passed over would change the shape.
+	// Every flag has a default, so skipping one would change the shape.
 	if slices.ContainsFunc(args, func(word string) bool { return driverFlags[word] != "" }) {
 		return c, fmt.Errorf("%.30q is not a flag", args[0])
 	}
