@@ -18,10 +18,10 @@ const (
 	maxHeaderBytes = 64 << 10
 	maxBodyBytes   = 2 << 20
 	maxBatch       = 10_000
-	maxExplained   = 200 // each looks through every measured shape
+	maxExplained   = 200 // each explanation scans every measured shape
 )
 
-// request is what a route's parameters and body can say.
+// request holds a route's parameters and body.
 type request struct {
 	query
 	Shapes  []literal `json:"shapes"`

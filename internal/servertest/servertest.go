@@ -1,4 +1,5 @@
 // Package servertest gives tests a small tuned store, and a server on it.
+// It is not part of testutil, which the store's own tests import.
 package servertest
 
 import (
