@@ -54,7 +54,7 @@ func benchmark() error {
 	if err != nil {
 		return err
 	}
-	fmt.Println(machine.This().CPU)
+	fmt.Println(machine.Name(machine.This()))
 
 	var measured [2]int
 	for round := range 2 * *rounds {

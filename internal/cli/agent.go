@@ -42,9 +42,9 @@ say which programs run.`,
 			if err != nil {
 				return err
 			}
-			conn, err := server.connect(cmd.Context(), config.Warn)
+			conn, err := fleet.Connect(cmd.Context(), server.withSecrets(), config.Warn)
 			if err != nil {
-				return err
+				return usageIfURL(err)
 			}
 			defer conn.Close()
 			if agent.Name == "" {
@@ -52,8 +52,7 @@ say which programs run.`,
 				agent.Name = fmt.Sprintf("%s-%d", host, os.Getpid())
 			}
 			agent.Open = func(ctx context.Context, order fleet.Order) (fleet.Pool, error) {
-				config.Backends, config.Settings = order.Backends, order.Settings
-				return measure.Open(ctx, config)
+				return measure.Open(ctx, order.Apply(config))
 			}
 			return agent.Run(cmd.Context(), conn)
 		},
@@ -84,14 +83,17 @@ func (s *serverFlags) register(cmd *cobra.Command) {
 	cmd.MarkFlagsRequiredTogether("fleet-cert", "fleet-key")
 }
 
-// connect takes secrets from the environment, where other users can't read them.
-func (s *serverFlags) connect(ctx context.Context, warn func(string)) (*fleet.Conn, error) {
+// withSecrets takes them from the environment, where other users can't read them.
+func (s *serverFlags) withSecrets() fleet.Server {
 	s.User = os.Getenv("CONVTUNE_FLEET_USER")
 	s.Password = os.Getenv("CONVTUNE_FLEET_PASSWORD")
 	s.Token = os.Getenv("CONVTUNE_FLEET_TOKEN")
-	conn, err := fleet.Connect(ctx, s.Server, warn)
+	return s.Server
+}
+
+func usageIfURL(err error) error {
 	if errors.Is(err, fleet.ErrURL) {
-		return nil, usagef("--fleet: %w", err)
+		return usagef("--fleet: %w", err)
 	}
-	return conn, err
+	return err
 }

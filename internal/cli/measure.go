@@ -48,8 +48,8 @@ func (m *measureFlags) config(a *app) (c measure.Config, err error) {
 		Torch: torch.WorkerCommand(m.python),
 		Warn:  func(text string) { a.warnf("%s", text) },
 	}
-	if m.settings.Threads < 1 {
-		return c, usagef("--threads is %d, but must be at least 1", m.settings.Threads)
+	if err := m.checkThreads(); err != nil {
+		return c, err
 	}
 	if m.timeout < 0 {
 		return c, usagef("--timeout is %v, but must be positive", m.timeout)
@@ -75,6 +75,13 @@ func (m *measureFlags) config(a *app) (c measure.Config, err error) {
 		return c, usagef("--backends: %w", err)
 	}
 	return c, nil
+}
+
+func (m *measureFlags) checkThreads() error {
+	if m.settings.Threads < 1 {
+		return usagef("--threads is %d, but must be at least 1", m.settings.Threads)
+	}
+	return nil
 }
 
 // profileConfig holds the flags that say which profile is meant. A stored

@@ -50,10 +50,13 @@ added or upgraded, stored shapes are timed only on those.`,
 			if err != nil {
 				return err
 			}
-			if f.spread.server.URL != "" {
-				return a.tuneFleet(cmd.Context(), &f, config, start)
+			if config.Budget > 0 { // reading SHAPES can take a while, and counts
+				config.Budget = max(config.Budget-time.Since(start), min(config.Budget, time.Second))
 			}
-			return a.tuneHere(cmd.Context(), *f.format, config, start)
+			if f.spread.server.URL != "" {
+				return a.tuneFleet(cmd.Context(), &f, config)
+			}
+			return a.tuneHere(cmd.Context(), *f.format, config)
 		},
 	}
 	flags := cmd.Flags()
@@ -95,10 +98,7 @@ func (f *tuneFlags) config(a *app, cmd *cobra.Command, args []string) (c tuner.C
 }
 
 // tuneHere measures on this machine's own cores.
-func (a *app) tuneHere(ctx context.Context, format string, config tuner.Config, start time.Time) error {
-	if config.Budget > 0 { // reading SHAPES can take a while, and counts
-		config.Budget = max(config.Budget-time.Since(start), min(config.Budget, time.Second))
-	}
+func (a *app) tuneHere(ctx context.Context, format string, config tuner.Config) error {
 	bar := a.startProgress("measuring")
 	config.Progress = func(share float64, shapes int) {
 		if share < 1 {

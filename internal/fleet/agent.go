@@ -17,7 +17,7 @@ type Pool interface {
 	Backends() []profile.Backend
 	// Instances is the number of goroutines that may call Do at once.
 	Instances() int
-	// Do times every backend on one shape. It fails only if the pool does.
+	// Do times the job's backends on one shape. It fails only if the pool does.
 	Do(context.Context, measure.Job) (profile.Sample, error)
 	// Warnings are reasons to doubt the times.
 	Warnings() []string

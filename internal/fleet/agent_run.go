@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/profile"
 )
@@ -48,6 +49,9 @@ func (s *agentRun) work(ctx context.Context) (err error) {
 		}
 	}()
 	s.kind = kind{s.pool.Machine(), s.pool.Backends()}
+	if !s.run.Cores {
+		s.kind.Machine = machine.WithoutCore(s.kind.Machine)
+	}
 	if err := s.kind.check(); err != nil {
 		return fmt.Errorf("describing this machine: %w", err)
 	}

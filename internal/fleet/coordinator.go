@@ -28,16 +28,20 @@ type Coordinator struct {
 	Jobs     []measure.Job
 	Store    *store.Store
 	Profile  string       // a name for the profile of the first kind that can take it; optional
-	Progress func(Status) // called every heartbeat; optional
+	Progress func(Status) // called every heartbeat and at the end; optional
 }
 
 // Run returns when each kind of machine that has sent an agent has measured every
 // shape, or when ctx ends, which is no error. Whatever arrived is in the store.
 func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
+	if c.Progress == nil {
+		c.Progress = func(Status) {}
+	}
 	ctx, cancel := conn.watch(ctx)
 	defer cancel()
-	s := &coordinatorRun{Conn: conn, run: run{protocolVersion, digest(c.Order, c.Jobs), c.Order}, started: time.Now()}
-	s.progress = newProgress(c, s.run.ID)
+	s := &coordinatorRun{Conn: conn, started: time.Now()}
+	s.run = run{Protocol: protocolVersion, ID: runID(c.Order, c.Jobs), Cores: true, Order: c.Order}
+	s.progress = &progress{Coordinator: c, runID: s.run.ID}
 
 	stop, err := s.open(ctx)
 	if err != nil && ctx.Err() != nil {
@@ -50,7 +54,10 @@ func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
 	if err == nil && conn.failed.Err() == nil {
 		err = s.close(context.WithoutCancel(ctx))
 	}
-	return s.status(), errors.Join(err, context.Cause(conn.failed))
+	status := s.status(ctx)
+	status.Final = true
+	c.Progress(status)
+	return status, errors.Join(err, context.Cause(conn.failed))
 }
 
 // coordinatorRun is one coordinator at work.
@@ -61,7 +68,8 @@ type coordinatorRun struct {
 	results     jetstream.Consumer
 	progress    *progress
 	registry    registry
-	lastWarning string // the last error from NATS, so that it is told once
+	waiting     map[string]string // by queue, the profile that a kind waits for
+	lastWarning string            // the last error from NATS, so that it is told once
 }
 
 // open takes over from any coordinator that died, and starts to answer agents.
@@ -105,8 +113,8 @@ func (s *coordinatorRun) onHello(data []byte) {
 	}
 }
 
-// loop stores results as they come, and looks after the queues once a heartbeat.
-func (s *coordinatorRun) loop(ctx context.Context, progress func(Status)) error {
+// loop stores results as they come, and reconciles the queues once a heartbeat.
+func (s *coordinatorRun) loop(ctx context.Context, report func(Status)) error {
 	var reconciled time.Time
 	for ctx.Err() == nil {
 		if _, err := s.collect(ctx); err != nil {
@@ -119,10 +127,8 @@ func (s *coordinatorRun) loop(ctx context.Context, progress func(Status)) error 
 		if err := s.reconcile(ctx); err != nil {
 			return err
 		}
-		status := s.status()
-		if progress != nil {
-			progress(status)
-		}
+		status := s.status(ctx)
+		report(status)
 		if status.complete() && time.Since(s.started) > minHeartbeats*s.heartbeat {
 			break
 		}
@@ -161,7 +167,7 @@ func (s *coordinatorRun) collect(ctx context.Context) (int, error) {
 		_ = msg.Ack() // if this is lost, the result comes again and is dropped
 	}
 	if err != nil {
-		s.sleep(ctx, 0.25) // tend finds out what is wrong
+		s.sleep(ctx, 0.25) // reconcile finds out what is wrong
 	}
 	return len(msgs), nil
 }
@@ -172,15 +178,15 @@ func (s *coordinatorRun) accept(msgs []jetstream.Msg) error {
 		if err == nil && res.Run != s.run.ID {
 			continue // late from a run with other shapes or settings
 		}
-		if err == nil {
-			err = s.progress.checkAsked(res)
-		}
 		if err != nil {
 			s.warnf("dropping a malformed result: %v", err)
 			continue
 		}
 		added, err := s.progress.add(res)
-		if err != nil {
+		if errors.Is(err, errNotAsked) {
+			s.warnf("dropping a result: %v", err)
+			continue
+		} else if err != nil {
 			return err
 		}
 		s.registry.countShapes(res, len(added))

@@ -8,12 +8,16 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -173,7 +177,7 @@ func TestMalformedMessagesAreDropped(t *testing.T) {
 	coordinator := h.startCoordinator()
 	h.startAgent("only", zen, 1, pause)
 	h.await(paused)
-	conn, id := h.connect(), digest(testOrder, h.coordinator.Jobs)
+	conn, id := h.connect(), runID(testOrder, h.coordinator.Jobs)
 	stray := result{Run: id, Agent: "stray", Kind: zen, Samples: []profile.Sample{zen.testSample(testJobs(21)[20].Shape, 1)}}
 	if err := errors.Join(
 		conn.publish(h.ctx, resultSubject, "rubbish"),
@@ -214,6 +218,46 @@ func TestVersionsAreNeverMixed(t *testing.T) {
 	name := h.finish(coordinator, 1).Kinds[0].Profile.Name
 	if slices.ContainsFunc(stored(t, h.coordinator.Store, name), func(s profile.Sample) bool { return s.Measurements[0].Version != "2" }) {
 		t.Error("an old time is still current")
+	}
+}
+
+func TestNewBackendAloneIsTimed(t *testing.T) {
+	h := newHarness(t, 20, "")
+	coordinator := h.startCoordinator()
+	h.startAgent("before", zen, 1, nil)
+	name := h.finish(coordinator, 1).Kinds[0].Profile.Name
+
+	coordinator = h.startCoordinator()
+	h.startAgent("after", withBackend(zen, "c"), 1, nil)
+	k := h.finish(coordinator, 1).Kinds[0]
+	if k.Profile.Name != name || k.Renewed != 20 {
+		t.Errorf("renewed %d shapes of %s, want 20 of %s", k.Renewed, k.Profile.Name, name)
+	}
+	for _, s := range k.Added {
+		if len(s.Measurements) != 1 || s.Measurements[0].Backend != "c" {
+			t.Fatalf("timed %+v, want only c", s.Measurements)
+		}
+	}
+}
+
+// A coordinator from before machines had a Core must find the same queue as the agent.
+func TestAgentHidesItsCoreFromAnOlderCoordinator(t *testing.T) {
+	h := newHarness(t, 1, "")
+	kinds := make(chan kind, 1)
+	testutil.Must(h.connect().nc.Subscribe(helloSubject, func(msg *nats.Msg) {
+		if k := testutil.Must(decode[hello](msg.Data)).Kind; k != nil && len(kinds) == 0 {
+			kinds <- *k
+		}
+		_ = msg.Respond([]byte(`{"protocol":1,"id":"x","settings":{"threads":1,"dtype":"float32"}}`)) // the agent asks again
+	}))
+	h.startAgent("pi", kind{profile.Machine{CPU: "arm64", Core: "Cortex-A72", Arch: "arm64", L2: 1 << 20}, zen.Backends}, 1, nil)
+	select {
+	case k := <-kinds:
+		if want := (profile.Machine{CPU: "arm64", Arch: "arm64"}); !reflect.DeepEqual(k.Machine, want) {
+			t.Errorf("the agent is %+v, want %+v", k.Machine, want)
+		}
+	case <-h.ctx.Done():
+		t.Fatal("timed out")
 	}
 }
 

@@ -32,9 +32,13 @@ func testKind(cpu, version string) kind {
 	return kind{profile.Machine{CPU: cpu}, []profile.Backend{{Name: "a", Version: version}, {Name: "b", Version: version}}}
 }
 
-func (k kind) testSample(s conv.Shape, timeUS float64) profile.Sample {
+// testSample has times for the named backends, or else for all.
+func (k kind) testSample(s conv.Shape, timeUS float64, only ...string) profile.Sample {
 	sample := profile.Sample{Shape: s}
 	for i, b := range k.Backends {
+		if only != nil && !slices.Contains(only, b.Name) {
+			continue
+		}
 		sample.Measurements = append(sample.Measurements,
 			profile.Measurement{Backend: b.Name, Version: b.Version, Status: profile.OK, TimeUS: timeUS + float64(i)})
 	}
@@ -115,7 +119,7 @@ func TestUnsoundResultsAreRefused(t *testing.T) {
 		"a has an impossible":  func(r *result) { first(r).SetupUS = -1 },
 		"has version":          func(r *result) { first(r).Version = "2" },
 		"unknown status":       func(r *result) { first(r).Status = "fine" },
-		"a has no measurement": func(r *result) { first(r).Backend = "c" },
+		"backend is unknown":   func(r *result) { first(r).Backend = "c" },
 		"unknown or repeated":  func(r *result) { r.Samples[0].Measurements = append(r.Samples[0].Measurements, *first(r)) },
 		"not distinct":         func(r *result) { slices.Reverse(r.Kind.Backends) },
 		"not a backend's name": func(r *result) { r.Kind.Backends[1].Name = "b c" },
@@ -135,7 +139,7 @@ func TestUnsoundResultsAreRefused(t *testing.T) {
 
 func TestOrdersCarryOnlyNames(t *testing.T) {
 	for _, name := range []string{"./worker", "python3 worker.py", "--worker", "a\n", ""} {
-		r := run{protocolVersion, "id", Order{testOrder.Settings, []string{name}}}
+		r := run{Protocol: protocolVersion, ID: "id", Order: Order{Settings: testOrder.Settings, Backends: []string{name}}}
 		if _, err := decode[run](testutil.Must(json.Marshal(r))); err == nil {
 			t.Errorf("an order for the backend %q was taken", name)
 		}
@@ -162,36 +166,4 @@ func FuzzDecodeBatch(f *testing.F) {
 			}
 		}
 	})
-}
-
-func TestProgressCountsEachShapeOnce(t *testing.T) {
-	c := Coordinator{Order: testOrder, Jobs: testJobs(3), Store: testStore(t), Profile: "mine"}
-	k := testKind("cpu", "1")
-	report := func(l *progress, k kind, job int, timeUS float64) int {
-		added := testutil.Must(l.add(result{Kind: k, Samples: []profile.Sample{k.testSample(c.Jobs[job].Shape, timeUS)}}))
-		if err := l.commit(); err != nil {
-			t.Fatal(err)
-		}
-		return len(added)
-	}
-	before, restarted := newProgress(c, "run"), newProgress(c, "run")
-	got := []int{
-		report(before, k, 0, 10),
-		report(before, k, 0, 20),
-		report(restarted, k, 0, 30),
-		report(restarted, testKind("cpu", "2"), 1, 40),
-		report(restarted, testKind("other cpu", "1"), 0, 50),
-	}
-	if want := []int{1, 0, 0, 0, 1}; !slices.Equal(got, want) {
-		t.Errorf("added %v, want %v", got, want)
-	}
-	if s := stored(t, c.Store, "mine"); len(s) != 1 || s[0].Measurements[0].TimeUS != 10 || !s[0].HeldOut {
-		t.Errorf("the store has %+v, want the first time, held out", s)
-	}
-	if missing := restarted.missing(restarted.kinds[0]); !reflect.DeepEqual(missing, c.Jobs[1:]) {
-		t.Errorf("missing %v, want the last two", missing)
-	}
-	if upgraded := testutil.Must(restarted.open(testKind("cpu", "2"))); upgraded.missing != 3 || len(restarted.kinds) != 2 {
-		t.Errorf("after an upgrade %d are missing in %d accounts, want 3 in 2", upgraded.missing, len(restarted.kinds))
-	}
 }

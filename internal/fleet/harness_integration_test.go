@@ -107,7 +107,7 @@ func (r fakePool) Warnings() []string          { return nil }
 func (r fakePool) Close()                      {}
 
 func (r fakePool) Do(ctx context.Context, job measure.Job) (profile.Sample, error) {
-	return r.testSample(job.Shape, float64(job.Shape.C)), r.before(ctx, job)
+	return r.testSample(job.Shape, float64(job.Shape.C), job.Backends...), r.before(ctx, job)
 }
 
 // hook runs as an agent starts on the job with this number.

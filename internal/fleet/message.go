@@ -1,7 +1,6 @@
-// Package fleet spreads a tuning run over many machines: as shards for a batch
-// scheduler, or through NATS JetStream.
+// Package fleet spreads a tuning run over many machines through NATS JetStream.
 //
-// On NATS, agents say hello to the coordinator every second, and it replies with
+// Agents say hello to the coordinator every second, and it replies with
 // its order. Each kind of machine has a work queue of batches, and all results
 // come back through one more. Every step is acknowledged only after the next is
 // safe: a batch once its result is queued, a result once it is in the store.
@@ -46,17 +45,34 @@ var (
 type Order struct {
 	Settings profile.Settings `json:"settings"`
 	Backends []string         `json:"backends"`
+	// Profile is set if the user named a profile and no backends. Backends are
+	// then that profile's, if it exists, and agents continue them as a local run does.
+	Profile string `json:"profile,omitempty"`
 }
 
-// Check reports an order that no agent would take.
-func (o Order) Check() error {
+// Apply returns an agent's own configuration, set to follow the order.
+func (o Order) Apply(c measure.Config) measure.Config {
+	c.Settings = o.Settings
+	if o.Profile == "" || len(o.Backends) == 0 {
+		c.Backends = o.Backends
+		return c
+	}
+	c.Continues = &profile.Profile{Name: o.Profile}
+	for _, name := range o.Backends {
+		c.Continues.Backends = append(c.Continues.Backends, profile.Backend{Name: name})
+	}
+	return c
+}
+
+// check reports an order that no agent would take.
+func (o Order) check() error {
 	switch s := o.Settings; {
 	case s.Threads < 1 || s.Threads > maxThreads:
 		return fmt.Errorf("threads is %d, but must be from 1 to %d", s.Threads, maxThreads)
 	case s.DType != profile.Float32:
 		return fmt.Errorf("dtype is %.20q, but must be %s", s.DType, profile.Float32)
 	}
-	return checkNames(o.Backends)
+	return errors.Join(checkNames(o.Backends), checkTexts(o.Profile))
 }
 
 func checkNames(backends []string) error {
@@ -71,19 +87,30 @@ func checkNames(backends []string) error {
 	return nil
 }
 
-// run is the coordinator's reply to a hello. The same order for the same shapes
-// has the same ID, which is how a restarted coordinator finds its results.
+// run is the coordinator's reply to a hello.
 type run struct {
 	Protocol int    `json:"protocol"`
 	ID       string `json:"id"`
+	// Cores says that the coordinator knows a machine's Core. An older one would
+	// drop the field, and so name the agent's queue differently.
+	Cores bool `json:"cores,omitempty"`
 	Order
+}
+
+// runID is the same for the same command, which is how a restarted coordinator
+// finds its results.
+func runID(o Order, jobs []measure.Job) string {
+	if o.Profile != "" {
+		o.Backends = nil // the first start may have changed them
+	}
+	return digest(o, jobs)
 }
 
 func (r run) check() error {
 	if r.ID == "" {
 		return errors.New("it names no run")
 	}
-	return r.Check()
+	return r.Order.check()
 }
 
 // kind is what agents must have in common to share a queue and a profile.
@@ -165,14 +192,12 @@ func (r result) check() error {
 	return nil
 }
 
-// checkSample wants one sound measurement from each backend that takes the shape.
+// checkSample wants sound measurements by the kind's backends, at most one by each.
 func (k kind) checkSample(s profile.Sample) error {
 	known := 0
 	for _, b := range k.Backends {
 		m, measured := s.Of(b.Name)
 		switch {
-		case !measured && b.Rule.Allows(s.Shape):
-			return fmt.Errorf("%s has no measurement", b.Name)
 		case !measured:
 			continue
 		case m.Version != b.Version:

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -8,154 +9,234 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/profile"
 )
 
-// progress knows which kind of machine has measured which shape, and writes the store.
+// errNotAsked is wrapped by the error for a result with a shape that is not in the run.
+var errNotAsked = errors.New("not in this run")
+
+// progress knows what each kind of machine has yet to measure, and writes the store.
 type progress struct {
 	Coordinator
 	runID      string
-	index      map[conv.Shape]int // into Jobs
-	kinds      []*kindProgress
+	kinds      []*kindProgress // no two have one profile
 	duplicates int
 }
 
-// kindProgress is the share of one kind of machine.
+// kindProgress is one kind of machine's part of a run.
 type kindProgress struct {
 	kind
-	queue    string
-	profile  profile.Profile
-	done     []bool // for each job
-	missing  int
-	added    []profile.Sample
-	saved    int  // how many of those are committed
+	queue   string
+	profile profile.Profile
+
+	shapes    []conv.Shape               // the run's, and the profile's that lacked something, in order
+	pending   map[conv.Shape]*pendingJob // for every shape of the run or the profile; nil if it is done
+	remaining int                        // shapes that are not done
+
+	added   []profile.Sample // the first result for each shape
+	renewed int              // how many of those the profile had some times for
+	unsaved []profile.Sample
+
 	required bool // an agent has said hello, so the run waits for this kind
 	refills  int  // of its queue since the last new sample
 }
 
-func newProgress(c Coordinator, runID string) *progress {
-	l := &progress{Coordinator: c, runID: runID, index: make(map[conv.Shape]int, len(c.Jobs))}
-	for i, job := range c.Jobs {
-		l.index[job.Shape] = i
-	}
-	return l
+// pendingJob is a shape that lacks some backends' times.
+type pendingJob struct {
+	measure.Job
+	known    profile.Sample
+	stored   bool // the shape was in the profile before the run
+	answered bool // one result has come, and was not enough
 }
 
-// find returns the account whose profile k's times would go to, if there is one.
-// It is k's own only if the backends' versions agree too.
-func (l *progress) find(k kind) (_ *kindProgress, own bool) {
-	sameName := func(a, b profile.Backend) bool { return a.Name == b.Name }
-	fingerprint := k.Machine.Fingerprint()
-	for _, a := range l.kinds {
-		if a.Machine.Fingerprint() == fingerprint && slices.EqualFunc(a.Backends, k.Backends, sameName) {
-			return a, a.queue == k.queue(l.runID)
-		}
-	}
-	return nil, false
+// find returns k's progress, or nil if k is not at work on a profile.
+func (p *progress) find(k kind) *kindProgress {
+	queue := k.queue(p.runID)
+	return p.findFunc(func(kp *kindProgress) bool { return kp.queue == queue })
 }
 
-// open starts k's account from what the store holds, in place of any for other
-// versions of its backends.
-func (l *progress) open(k kind) (*kindProgress, error) {
-	a := &kindProgress{kind: k, queue: k.queue(l.runID), done: make([]bool, len(l.Jobs))}
-	err := l.Store.Update(func(tx *store.Tx) (err error) {
-		p := profile.Profile{Name: l.Profile, Machine: k.Machine, Settings: l.Order.Settings, Backends: k.Backends}
-		snap, err := tx.Snapshot()
-		if err != nil {
+func (p *progress) findFunc(match func(*kindProgress) bool) *kindProgress {
+	if i := slices.IndexFunc(p.kinds, match); i >= 0 {
+		return p.kinds[i]
+	}
+	return nil
+}
+
+// admit returns the kind that is at work on k's profile. It makes that k, unless
+// another kind is busy there: a profile has one set of backends at a time.
+func (p *progress) admit(k kind, busy func(*kindProgress) bool) (*kindProgress, error) {
+	if kp := p.find(k); kp != nil {
+		return kp, nil
+	}
+	snap, err := p.Store.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	holder := func(name string) *kindProgress {
+		return p.findFunc(func(kp *kindProgress) bool { return kp.profile.Name == name && busy(kp) })
+	}
+	target := profile.Profile{Machine: k.Machine, Settings: p.Order.Settings, Backends: k.Backends}
+	named, notFound := snap.Find(p.Profile)
+	if holder(p.Profile) == nil && (notFound != nil || snapshot.Mismatch(named.Profile, target) == nil) {
+		target.Name = p.Profile
+	}
+	target.Name = resolve.NameFor(snap, target)
+	if other := holder(target.Name); other != nil {
+		return other, nil
+	}
+
+	kp, err := p.open(k, target)
+	if err != nil {
+		return nil, err
+	}
+	p.kinds = append(slices.DeleteFunc(p.kinds, func(other *kindProgress) bool { return other.profile.Name == target.Name }), kp)
+	return kp, nil
+}
+
+// open gives the profile k's backends, and plans as a local run does: the user's
+// layers, then what the stored shapes lack, then new shapes.
+func (p *progress) open(k kind, target profile.Profile) (*kindProgress, error) {
+	var stored *snapshot.Profile
+	err := p.Store.Update(func(tx *store.Tx) error {
+		if _, err := tx.Ensure(target); err != nil {
 			return err
 		}
-		p.Name = resolve.NameFor(snap, p)
-		if a.profile, err = tx.Ensure(p); err != nil { // the name is another kind's
-			p.Name = ""
-			p.Name = resolve.NameFor(snap, p)
-			a.profile, err = tx.Ensure(p)
+		snap, err := tx.Snapshot()
+		if err == nil {
+			stored, err = snap.Find(target.Name)
 		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	snap, err := l.Store.Snapshot()
+
+	kp := &kindProgress{kind: k, queue: k.queue(p.runID), profile: stored.Profile, pending: map[conv.Shape]*pendingJob{}}
+	plan := func(job measure.Job) {
+		if _, planned := kp.pending[job.Shape]; planned {
+			return
+		}
+		kp.shapes, kp.pending[job.Shape] = append(kp.shapes, job.Shape), nil
+		known, isStored := stored.Measured.Get(job.Shape)
+		if known.Shape = job.Shape; measure.Missing(known, k.Backends) != nil {
+			kp.pending[job.Shape] = &pendingJob{Job: job, known: known, stored: isStored}
+			kp.remaining++
+		}
+	}
+	for _, job := range p.Jobs {
+		if job.Layer {
+			plan(job)
+		}
+	}
+	shapes := slices.SortedFunc(stored.Measured.Shapes(), snapshot.CompareShapes)
+	for _, shape := range shapes {
+		if known, _ := stored.Measured.Get(shape); measure.Missing(known, k.Backends) != nil {
+			plan(measure.JobFor(known))
+		}
+	}
+	for _, job := range p.Jobs {
+		plan(job)
+	}
+	for _, shape := range shapes { // an earlier coordinator may have asked for them
+		if _, planned := kp.pending[shape]; !planned {
+			kp.pending[shape] = nil
+		}
+	}
+	return kp, nil
+}
+
+// add holds a result's new samples for the next commit, and returns those that
+// are the first for their shapes.
+func (p *progress) add(res result) ([]profile.Sample, error) {
+	// A result may have waited on the server, and so come before its agent's hello.
+	kp, err := p.admit(res.Kind, func(*kindProgress) bool { return true })
 	if err != nil {
 		return nil, err
 	}
-	stored, err := snap.Find(a.profile.Name)
-	if err != nil {
-		return nil, err
-	}
-	for i, job := range l.Jobs {
-		sample, _ := stored.Measured.Get(job.Shape)
-		sample.Shape = job.Shape
-		if a.done[i] = k.checkSample(sample) == nil; !a.done[i] {
-			a.missing++
-		}
-	}
-	old, _ := l.find(k)
-	l.kinds = append(slices.DeleteFunc(l.kinds, func(other *kindProgress) bool { return other == old }), a)
-	return a, nil
-}
-
-// checkAsked refuses a result for a shape that is not in the run.
-func (l *progress) checkAsked(res result) error {
-	for _, s := range res.Samples {
-		if _, asked := l.index[s.Shape]; !asked {
-			return fmt.Errorf("%s measured %s, which is not in this run", res.Agent, s.Shape)
-		}
-	}
-	return nil
-}
-
-// add returns the samples that are new, and holds them for the next commit.
-func (l *progress) add(res result) (added []profile.Sample, err error) {
-	a, own := l.find(res.Kind)
-	if a == nil {
-		if a, err = l.open(res.Kind); err != nil {
-			return nil, err
-		}
-	} else if !own {
-		return nil, nil // late, from versions that have been replaced
+	if kp != p.find(res.Kind) {
+		return nil, nil // late, from backends that have been replaced
 	}
 	for _, s := range res.Samples {
-		i := l.index[s.Shape]
-		if a.done[i] {
-			l.duplicates++
-			continue
+		if _, asked := kp.pending[s.Shape]; !asked {
+			return nil, fmt.Errorf("%s measured %s, which is %w", res.Agent, s.Shape, errNotAsked)
 		}
-		// The labels are ours to give, and so is the time: agents' clocks may be wrong.
-		s.Network, s.Count, s.HeldOut, s.At = l.Jobs[i].Network, l.Jobs[i].Count, l.Jobs[i].HeldOut, time.Time{}
-		a.done[i], a.missing, a.refills = true, a.missing-1, 0
-		added = append(added, s)
 	}
-	a.added = append(a.added, added...)
-	return added, nil
+	before := len(kp.added)
+	for _, s := range res.Samples {
+		if !kp.add(s, res.GivenUp) {
+			p.duplicates++
+		}
+	}
+	return kp.added[before:], nil
+}
+
+// add reports whether the sample has anything that its shape lacks.
+func (kp *kindProgress) add(s profile.Sample, givenUp bool) bool {
+	job := kp.pending[s.Shape]
+	if job == nil {
+		return false
+	}
+	missing := measure.Missing(job.known, kp.Backends)
+	wanted := slices.DeleteFunc(slices.Clone(s.Measurements), func(m profile.Measurement) bool { return !slices.Contains(missing, m.Backend) })
+	if len(wanted) == 0 {
+		return false
+	}
+	if givenUp { // the other backends' times stand
+		s.Measurements = wanted
+	}
+	// The labels are ours to give, and so is the time: agents' clocks may be wrong.
+	s.Network, s.Count, s.HeldOut, s.At = job.Network, job.Count, job.HeldOut, time.Time{}
+	kp.unsaved, kp.refills = append(kp.unsaved, s), 0
+	if !job.answered {
+		kp.added = append(kp.added, s)
+		if job.stored {
+			kp.renewed++
+		}
+	}
+
+	// New times can leave a lower bound undecided. That is asked for once more.
+	job.known = measure.Overlay(job.known, s)
+	if job.answered || measure.Missing(job.known, kp.Backends) == nil {
+		kp.pending[s.Shape] = nil
+		kp.remaining--
+	}
+	job.answered = true
+	return true
 }
 
 // commit writes what add has held, in one transaction.
-func (l *progress) commit() error {
-	if !slices.ContainsFunc(l.kinds, func(a *kindProgress) bool { return a.saved < len(a.added) }) {
+func (p *progress) commit() error {
+	if p.findFunc(func(kp *kindProgress) bool { return kp.unsaved != nil }) == nil {
 		return nil
 	}
-	err := l.Store.Update(func(tx *store.Tx) error {
-		for _, a := range l.kinds {
-			if err := tx.Add(a.profile.Name, a.added[a.saved:]...); err != nil {
+	err := p.Store.Update(func(tx *store.Tx) error {
+		for _, kp := range p.kinds {
+			if err := tx.Add(kp.profile.Name, kp.unsaved...); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	for _, a := range l.kinds {
-		a.saved = len(a.added)
+	for _, kp := range p.kinds {
+		kp.unsaved = nil
 	}
 	return err
 }
 
-// missing returns the jobs that a has yet to do.
-func (l *progress) missing(a *kindProgress) (jobs []measure.Job) {
-	for i, job := range l.Jobs {
-		if !a.done[i] {
-			jobs = append(jobs, job)
+// pendingJobs returns the jobs that are not done, each for only the backends that it lacks.
+func (kp *kindProgress) pendingJobs() (jobs []measure.Job) {
+	for _, shape := range kp.shapes {
+		pending := kp.pending[shape]
+		if pending == nil {
+			continue
 		}
+		job := pending.Job
+		if len(pending.known.Measurements) > 0 { // else all race, and slow ones are cut short
+			job.Backends = measure.Missing(pending.known, kp.Backends)
+		}
+		jobs = append(jobs, job)
 	}
 	return jobs
 }

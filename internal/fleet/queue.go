@@ -23,7 +23,7 @@ const (
 	retention = 7 * 24 * time.Hour
 )
 
-// createStreams makes sure of both streams, and returns the consumer of results.
+// createStreams creates both streams if need be, and returns the consumer of results.
 func (c *Conn) createStreams(ctx context.Context) (jetstream.Consumer, error) {
 	for name, subject := range map[string]string{jobStream: jobSubjects + "*", resultStream: resultSubject} {
 		_, err := c.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
@@ -77,8 +77,8 @@ func (c *Conn) publish(ctx context.Context, subject string, message any) error {
 	return err
 }
 
-// publishWithRetry publishes a message, and reports whether it arrived. It tries once
-// however ctx stands, and then waits for an absent or full server while ctx lasts.
+// publishWithRetry reports whether the message arrived. It tries once even if ctx
+// has ended, and then waits for an absent or full server while ctx lasts.
 func (c *Conn) publishWithRetry(ctx context.Context, subject string, message any) bool {
 	for try := 0; ; try++ {
 		err := c.publish(context.WithoutCancel(ctx), subject, message)

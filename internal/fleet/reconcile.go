@@ -15,25 +15,25 @@ import (
 // maxRefills bounds how often a queue is filled again with nothing gained.
 const maxRefills = 3
 
-// reconcile gives each kind of machine its queue, and fills those that have run dry
+// reconcile gives each kind of machine its queue, and fills those that are empty
 // before their work is done. That starts a run, and makes good whatever a crash
 // of the server or a malformed message has lost.
 func (s *coordinatorRun) reconcile(ctx context.Context) error {
 	if err := s.admitKinds(); err != nil {
 		return err
 	}
-	for _, a := range s.progress.kinds {
-		if !a.required || a.missing == 0 {
+	for _, kp := range s.progress.kinds {
+		if !kp.required || kp.remaining == 0 {
 			continue
 		}
-		drained, err := s.isDrained(ctx, a.queue)
-		if drained && a.refills >= maxRefills {
+		drained, err := s.isDrained(ctx, kp.queue)
+		if drained && kp.refills >= maxRefills {
 			return fmt.Errorf("the agents of %s were sent %d shapes %d times, and returned nothing usable",
-				a.profile.Name, a.missing, maxRefills)
+				kp.profile.Name, kp.remaining, maxRefills)
 		}
 		if drained {
-			if err = s.enqueue(ctx, a.queue, s.progress.missing(a)); err == nil {
-				a.refills++
+			if err = s.enqueue(ctx, kp.queue, kp.pendingJobs()); err == nil {
+				kp.refills++
 			}
 		}
 		s.warnOnce(ctx, err)
@@ -41,28 +41,29 @@ func (s *coordinatorRun) reconcile(ctx context.Context) error {
 	return nil
 }
 
-// admitKinds opens an account for each kind that has a live agent. A profile holds one
-// version of each backend, so agents with others wait until the first have gone.
+// admitKinds starts each kind that has a live agent. One whose profile is in use
+// with other backends or versions waits until those agents have gone.
 func (s *coordinatorRun) admitKinds() error {
-	var kinds []kind
-	hasAgent := map[*kindProgress]bool{}
-	for _, m := range s.registry.list() {
-		if m.Kind == nil || !m.isLive(s.heartbeat) {
+	var live []kind // distinct
+	hasAgent := map[string]bool{}
+	for _, agent := range s.registry.list() {
+		if agent.Kind == nil || !agent.isLive(s.heartbeat) {
 			continue
 		}
-		if a, own := s.progress.find(*m.Kind); own {
-			a.required, hasAgent[a] = true, true
-		} else {
-			kinds = append(kinds, *m.Kind)
+		if queue := agent.Kind.queue(s.run.ID); !hasAgent[queue] {
+			live, hasAgent[queue] = append(live, *agent.Kind), true
 		}
 	}
-	for _, k := range kinds {
-		if a, _ := s.progress.find(k); !hasAgent[a] {
-			a, err := s.progress.open(k)
-			if err != nil {
-				return err
-			}
-			a.required, hasAgent[a] = true, true
+	s.waiting = map[string]string{}
+	for _, k := range live {
+		kp, err := s.progress.admit(k, func(other *kindProgress) bool { return hasAgent[other.queue] })
+		if err != nil {
+			return err
+		}
+		if queue := k.queue(s.run.ID); kp.queue == queue {
+			kp.required = true
+		} else {
+			s.waiting[queue] = kp.profile.Name
 		}
 	}
 	return nil

@@ -1,7 +1,9 @@
 package fleet
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	"github.com/convtune/convtune/profile"
 )
@@ -10,14 +12,25 @@ import (
 type Status struct {
 	Kinds      []KindStatus  // in the order that they turned up
 	Agents     []AgentStatus // by name
+	Share      float64       // of the shapes or of the time allowed, whichever is more
+	Final      bool          // the run is over
 	Duplicates int           // samples that were dropped, because the store had their shape
+}
+
+// Shapes counts those of all kinds.
+func (s Status) Shapes() (done, total int) {
+	for _, k := range s.Kinds {
+		done, total = done+k.Done, total+k.Total
+	}
+	return done, total
 }
 
 // KindStatus is how far one kind of machine has come.
 type KindStatus struct {
 	Profile     profile.Profile
 	Done, Total int              // shapes
-	Added       []profile.Sample // the part of Done that is new since the coordinator started
+	Added       []profile.Sample // since the coordinator started, one for each shape
+	Renewed     int              // how many of those completed a stored shape
 	required    bool
 }
 
@@ -41,13 +54,21 @@ type AgentStatus struct {
 	Problem string // why it has failed
 }
 
-func (s *coordinatorRun) status() Status {
+func (s *coordinatorRun) status(ctx context.Context) Status {
 	status := Status{Duplicates: s.progress.duplicates}
-	for _, a := range s.progress.kinds {
-		status.Kinds = append(status.Kinds, KindStatus{a.profile, len(a.done) - a.missing, len(a.done), a.added, a.required})
+	for _, kp := range s.progress.kinds {
+		status.Kinds = append(status.Kinds, KindStatus{
+			Profile: kp.profile, Done: len(kp.shapes) - kp.remaining, Total: len(kp.shapes),
+			Added: kp.added, Renewed: kp.renewed, required: kp.required,
+		})
 	}
 	for _, m := range s.registry.list() {
 		status.Agents = append(status.Agents, s.agentStatus(m))
+	}
+	done, total := status.Shapes()
+	status.Share = float64(done) / float64(max(total, 1))
+	if deadline, ok := ctx.Deadline(); ok {
+		status.Share = min(max(status.Share, float64(time.Since(s.started))/float64(max(deadline.Sub(s.started), 1))), 1)
 	}
 	return status
 }
@@ -55,10 +76,10 @@ func (s *coordinatorRun) status() Status {
 func (s *coordinatorRun) agentStatus(m agentInfo) AgentStatus {
 	agent := AgentStatus{Name: m.Agent, State: Starting, Shapes: m.shapes, Problem: m.Problem}
 	if m.Kind != nil {
-		if a, own := s.progress.find(*m.Kind); own {
-			agent.State, agent.Profile = Active, a.profile.Name
-		} else if a != nil && m.isLive(s.heartbeat) {
-			agent.Problem = "its backends' versions differ from those of the agents at work on " + a.profile.Name
+		if kp := s.progress.find(*m.Kind); kp != nil {
+			agent.State, agent.Profile = Active, kp.profile.Name
+		} else if name, ok := s.waiting[m.Kind.queue(s.run.ID)]; ok && m.isLive(s.heartbeat) {
+			agent.Problem = "its backends or their versions differ from those of the agents at work on " + name
 		}
 	}
 	if agent.Problem != "" {
@@ -69,7 +90,7 @@ func (s *coordinatorRun) agentStatus(m agentInfo) AgentStatus {
 	return agent
 }
 
-// complete reports that some kind has finished, that no other is still awaited,
+// complete reports that some kind has finished, that no other is still required,
 // and that no agent is about to say which kind it is.
 func (s Status) complete() bool {
 	return slices.ContainsFunc(s.Kinds, func(k KindStatus) bool { return k.Done == k.Total }) &&
