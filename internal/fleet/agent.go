@@ -70,18 +70,18 @@ func (a Agent) waitForRun(ctx context.Context, conn *Conn) (run, error) {
 // the coordinator, and stays for a while, since the next order may suit it.
 func (a Agent) serve(ctx context.Context, conn *Conn, r run) error {
 	ctx, leave := context.WithCancel(ctx)
-	s := &agentRun{Conn: conn, agent: a, run: r, hello: hello{Agent: a.Name, Run: r.ID}}
+	ar := &agentRun{Conn: conn, agent: a, run: r, hello: hello{Agent: a.Name, Run: r.ID}}
 	var heartbeats sync.WaitGroup
-	heartbeats.Go(func() { s.sendHeartbeats(ctx); leave() })
+	heartbeats.Go(func() { ar.sendHeartbeats(ctx); leave() })
 	defer heartbeats.Wait()
 	defer leave()
 
-	err := s.work(ctx)
+	err := ar.work(ctx)
 	if err == nil || ctx.Err() != nil {
-		a.Note(fmt.Sprintf("%s measured %d shapes", a.Name, s.measured.Load()))
+		a.Note(fmt.Sprintf("%s measured %d shapes", a.Name, ar.measured.Load()))
 		return nil
 	}
-	s.updateHello(ctx, func(h *hello) { h.Kind, h.Problem = nil, fmt.Sprintf("%.1000s", err) })
+	ar.updateHello(ctx, func(h *hello) { h.Kind, h.Problem = nil, fmt.Sprintf("%.1000s", err) })
 	if a.Once {
 		return err
 	}
@@ -91,24 +91,24 @@ func (a Agent) serve(ctx context.Context, conn *Conn, r run) error {
 }
 
 // sendHeartbeats returns when another run has taken this one's place.
-func (s *agentRun) sendHeartbeats(ctx context.Context) {
-	for s.updateHello(ctx, func(*hello) {}) && s.sleep(ctx, 1) {
+func (ar *agentRun) sendHeartbeats(ctx context.Context) {
+	for ar.updateHello(ctx, func(*hello) {}) && ar.sleep(ctx, 1) {
 	}
 }
 
 // coordinatorGone reports that no coordinator answers, after asking once more.
-func (s *agentRun) coordinatorGone(ctx context.Context) bool {
-	return s.unanswered.Load() && s.updateHello(ctx, func(*hello) {}) && s.unanswered.Load()
+func (ar *agentRun) coordinatorGone(ctx context.Context) bool {
+	return ar.unanswered.Load() && ar.updateHello(ctx, func(*hello) {}) && ar.unanswered.Load()
 }
 
 // updateHello changes the agent's hello and sends it. It reports false if another run answers.
-func (s *agentRun) updateHello(ctx context.Context, change func(*hello)) bool {
-	s.helloMu.Lock()
-	defer s.helloMu.Unlock()
-	change(&s.hello)
-	r, err := s.sendHello(ctx, s.hello)
-	s.unanswered.Store(r.ID == "")
-	return err == nil && (r.ID == "" || r.ID == s.run.ID)
+func (ar *agentRun) updateHello(ctx context.Context, change func(*hello)) bool {
+	ar.helloMu.Lock()
+	defer ar.helloMu.Unlock()
+	change(&ar.hello)
+	r, err := ar.sendHello(ctx, ar.hello)
+	ar.unanswered.Store(r.ID == "")
+	return err == nil && (r.ID == "" || r.ID == ar.run.ID)
 }
 
 // sendHello returns the run that is on, or the zero run if no coordinator answers.

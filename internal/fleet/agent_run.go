@@ -38,41 +38,41 @@ type agentRun struct {
 }
 
 // work measures batches until there is neither work nor a coordinator.
-func (s *agentRun) work(ctx context.Context) (err error) {
-	if s.pool, err = s.agent.Open(ctx, s.run.Order); err != nil {
+func (ar *agentRun) work(ctx context.Context) (err error) {
+	if ar.pool, err = ar.agent.Open(ctx, ar.run.Order); err != nil {
 		return err
 	}
 	defer func() {
-		s.pool.Close()
-		for _, warning := range s.pool.Warnings() {
-			s.warn(warning)
+		ar.pool.Close()
+		for _, warning := range ar.pool.Warnings() {
+			ar.warn(warning)
 		}
 	}()
-	s.kind = kind{s.pool.Machine(), s.pool.Backends()}
-	if !s.run.Cores {
-		s.kind.Machine = machine.WithoutCore(s.kind.Machine)
+	ar.kind = kind{ar.pool.Machine(), ar.pool.Backends()}
+	if !ar.run.Cores {
+		ar.kind.Machine = machine.WithoutCore(ar.kind.Machine)
 	}
-	if err := s.kind.check(); err != nil {
+	if err := ar.kind.check(); err != nil {
 		return fmt.Errorf("describing this machine: %w", err)
 	}
-	s.queue = s.kind.queue(s.run.ID)
-	s.updateHello(ctx, func(h *hello) { h.Kind = &s.kind })
-	s.agent.Note(s.agent.Name + " has joined a run")
+	ar.queue = ar.kind.queue(ar.run.ID)
+	ar.updateHello(ctx, func(h *hello) { h.Kind = &ar.kind })
+	ar.agent.Note(ar.agent.Name + " has joined a run")
 
 	measuring, ctx := errgroup.WithContext(ctx)
-	measuring.Go(func() error { s.dispatch(ctx, measuring); return nil })
+	measuring.Go(func() error { ar.dispatch(ctx, measuring); return nil })
 	return measuring.Wait()
 }
 
 // dispatch takes a batch whenever an instance of the pool is free. A suspect gets
 // them all, so that no other shape is blamed if it takes the agent down.
-func (s *agentRun) dispatch(ctx context.Context, measuring *errgroup.Group) {
-	instances := int64(s.pool.Instances())
+func (ar *agentRun) dispatch(ctx context.Context, measuring *errgroup.Group) {
+	instances := int64(ar.pool.Instances())
 	free := semaphore.NewWeighted(instances)
-	for msg := range s.deliveries(ctx, free) {
+	for msg := range ar.deliveries(ctx, free) {
 		b, err := decode[batch](msg.Data())
 		if err != nil {
-			s.warnf("dropping a malformed batch: %v", err)
+			ar.warnf("dropping a malformed batch: %v", err)
 			_ = msg.Ack() // if this is lost, the batch is dropped again
 			continue
 		}
@@ -80,46 +80,46 @@ func (s *agentRun) dispatch(ctx context.Context, measuring *errgroup.Group) {
 		if b.Suspect {
 			share = instances
 		}
-		release := s.keepInProgress(msg)
+		release := ar.keepInProgress(msg)
 		acquired := free.Acquire(ctx, share) == nil
 		measuring.Go(func() error {
 			defer release()
 			if acquired {
 				defer free.Release(share)
 			}
-			return s.handle(ctx, msg, b)
+			return ar.handle(ctx, msg, b)
 		})
 	}
 }
 
 // deliveries yields the queue's messages, asking for each only when it could be
 // started. It carries on without a coordinator for as long as there is work.
-func (s *agentRun) deliveries(ctx context.Context, free *semaphore.Weighted) iter.Seq[jetstream.Msg] {
+func (ar *agentRun) deliveries(ctx context.Context, free *semaphore.Weighted) iter.Seq[jetstream.Msg] {
 	return func(yield func(jetstream.Msg) bool) {
 		for ctx.Err() == nil {
-			queue, err := s.js.Consumer(ctx, jobStream, s.queue)
-			if errors.Is(err, jetstream.ErrConsumerNotFound) && s.coordinatorGone(ctx) {
+			queue, err := ar.js.Consumer(ctx, jobStream, ar.queue)
+			if errors.Is(err, jetstream.ErrConsumerNotFound) && ar.coordinatorGone(ctx) {
 				return // the coordinator removes the queue when the run is over
 			}
 			for err == nil && free.Acquire(ctx, 1) == nil {
 				free.Release(1)
 				var msg jetstream.Msg
-				if msg, err = queue.Next(jetstream.FetchMaxWait(s.heartbeat)); err == nil && !yield(msg) {
+				if msg, err = queue.Next(jetstream.FetchMaxWait(ar.heartbeat)); err == nil && !yield(msg) {
 					return
 				}
 			}
 			if !errors.Is(err, nats.ErrTimeout) {
-				s.sleep(ctx, 0.25)
+				ar.sleep(ctx, 0.25)
 			}
 		}
 	}
 }
 
 // keepInProgress keeps the server from redelivering msg until release is called.
-func (s *agentRun) keepInProgress(msg jetstream.Msg) (release func()) {
+func (ar *agentRun) keepInProgress(msg jetstream.Msg) (release func()) {
 	ctx, release := context.WithCancel(context.Background())
 	go func() {
-		for s.sleep(ctx, 1) {
+		for ar.sleep(ctx, 1) {
 			_ = msg.InProgress() // if these are lost, the batch is measured twice and counted once
 		}
 	}()
@@ -128,12 +128,12 @@ func (s *agentRun) keepInProgress(msg jetstream.Msg) (release func()) {
 
 // handle deals with one delivery. A batch that comes round again may have killed
 // its agent, so it is split, and the shape to blame ends up failing alone.
-func (s *agentRun) handle(ctx context.Context, msg jetstream.Msg, b batch) error {
+func (ar *agentRun) handle(ctx context.Context, msg jetstream.Msg, b batch) error {
 	delivery, err := msg.Metadata()
 	if err != nil {
 		return err
 	}
-	res := result{Run: s.run.ID, Agent: s.agent.Name, Kind: s.kind}
+	res := result{Run: ar.run.ID, Agent: ar.agent.Name, Kind: ar.kind}
 	var requeue []batch
 	switch {
 	case !b.Suspect && delivery.NumDelivered > 1:
@@ -141,11 +141,11 @@ func (s *agentRun) handle(ctx context.Context, msg jetstream.Msg, b batch) error
 			requeue = append(requeue, batch{Jobs: jobs, Suspect: true})
 		}
 	case delivery.NumDelivered > maxTries:
-		res.Samples, res.GivenUp = s.giveUp(b.Jobs), true
+		res.Samples, res.GivenUp = ar.giveUp(b.Jobs), true
 	default:
-		res.Samples, err = s.measure(ctx, b.Jobs)
+		res.Samples, err = ar.measure(ctx, b.Jobs)
 		if err != nil && ctx.Err() == nil {
-			s.send(ctx, res, nil)
+			ar.send(ctx, res, nil)
 			_ = msg.Nak() // it counts as a try; if this is lost, the wait for an ack runs out
 			return err
 		}
@@ -153,33 +153,33 @@ func (s *agentRun) handle(ctx context.Context, msg jetstream.Msg, b batch) error
 			requeue = []batch{{Jobs: rest, Suspect: b.Suspect}}
 		}
 	}
-	if s.send(ctx, res, requeue) {
+	if ar.send(ctx, res, requeue) {
 		_ = msg.Ack() // if this is lost, the batch is measured twice and counted once
 	}
 	return nil
 }
 
 // measure returns samples for as many of the jobs as it finished.
-func (s *agentRun) measure(ctx context.Context, jobs []measure.Job) (samples []profile.Sample, err error) {
+func (ar *agentRun) measure(ctx context.Context, jobs []measure.Job) (samples []profile.Sample, err error) {
 	for _, job := range jobs {
 		if ctx.Err() != nil {
 			break
 		}
-		sample, err := s.pool.Do(ctx, job)
+		sample, err := ar.pool.Do(ctx, job)
 		if err != nil {
 			return samples, fmt.Errorf("measuring %s: %w", job.Shape, err)
 		}
 		samples = append(samples, sample)
-		s.measured.Add(1)
+		ar.measured.Add(1)
 	}
 	return samples, nil
 }
 
 // giveUp records a crash of every backend, so that the shapes are not queued again.
-func (s *agentRun) giveUp(jobs []measure.Job) (samples []profile.Sample) {
+func (ar *agentRun) giveUp(jobs []measure.Job) (samples []profile.Sample) {
 	for _, job := range jobs {
 		sample := profile.Sample{Shape: job.Shape}
-		for _, b := range s.kind.Backends {
+		for _, b := range ar.kind.Backends {
 			if b.Rule.Allows(job.Shape) {
 				sample.Measurements = append(sample.Measurements, profile.Measurement{
 					Backend: b.Name, Version: b.Version, Status: profile.Crashed,
@@ -194,10 +194,10 @@ func (s *agentRun) giveUp(jobs []measure.Job) (samples []profile.Sample) {
 
 // send publishes a result and the batches that go back on the queue, and reports
 // whether they all arrived.
-func (s *agentRun) send(ctx context.Context, res result, requeue []batch) bool {
-	sent := len(res.Samples) == 0 || s.publishWithRetry(ctx, resultSubject, res)
+func (ar *agentRun) send(ctx context.Context, res result, requeue []batch) bool {
+	sent := len(res.Samples) == 0 || ar.publishWithRetry(ctx, resultSubject, res)
 	for _, b := range requeue {
-		sent = sent && s.publishWithRetry(ctx, jobSubjects+s.queue, b)
+		sent = sent && ar.publishWithRetry(ctx, jobSubjects+ar.queue, b)
 	}
 	return sent
 }

@@ -39,22 +39,22 @@ func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
 	}
 	ctx, cancel := conn.watch(ctx)
 	defer cancel()
-	s := &coordinatorRun{Conn: conn, started: time.Now()}
-	s.run = run{Protocol: protocolVersion, ID: runID(c.Order, c.Jobs), Cores: true, Order: c.Order}
-	s.progress = &progress{Coordinator: c, runID: s.run.ID}
+	cr := &coordinatorRun{Conn: conn, started: time.Now()}
+	cr.run = run{Protocol: protocolVersion, ID: runID(c.Order, c.Jobs), Cores: true, Order: c.Order}
+	cr.progress = &progress{Coordinator: c, runID: cr.run.ID}
 
-	stop, err := s.open(ctx)
+	stop, err := cr.open(ctx)
 	if err != nil && ctx.Err() != nil {
 		return Status{}, context.Cause(conn.failed)
 	} else if err != nil {
 		return Status{}, err
 	}
-	err = s.loop(ctx, c.Progress)
+	err = cr.loop(ctx, c.Progress)
 	stop()
 	if err == nil && conn.failed.Err() == nil {
-		err = s.close(context.WithoutCancel(ctx))
+		err = cr.close(context.WithoutCancel(ctx))
 	}
-	status := s.status(ctx)
+	status := cr.status(ctx)
 	status.Final = true
 	c.Progress(status)
 	return status, errors.Join(err, context.Cause(conn.failed))
@@ -73,63 +73,63 @@ type coordinatorRun struct {
 }
 
 // open takes over from any coordinator that died, and starts to answer agents.
-func (s *coordinatorRun) open(ctx context.Context) (stop func(), err error) {
-	if other, err := s.sendHello(ctx, hello{}); err != nil || other.ID != "" {
-		return nil, fmt.Errorf("another tune --fleet is running at %s, which takes one at a time for each account", s.name)
+func (cr *coordinatorRun) open(ctx context.Context) (stop func(), err error) {
+	if other, err := cr.sendHello(ctx, hello{}); err != nil || other.ID != "" {
+		return nil, fmt.Errorf("another tune --fleet is running at %s, which takes one at a time for each account", cr.name)
 	}
-	reply, err := json.Marshal(s.run)
+	reply, err := json.Marshal(cr.run)
 	if err != nil {
 		return nil, err
 	}
-	hellos, err := s.nc.Subscribe(helloSubject, func(msg *nats.Msg) {
-		s.onHello(msg.Data)
+	hellos, err := cr.nc.Subscribe(helloSubject, func(msg *nats.Msg) {
+		cr.onHello(msg.Data)
 		_ = msg.Respond(reply) // the agent asks again
 	})
 	if err != nil {
 		return nil, err
 	}
 	stop = func() { _ = hellos.Unsubscribe() }
-	if s.results, err = s.createStreams(ctx); err == nil {
-		err = s.clearJobs(ctx)
+	if cr.results, err = cr.createStreams(ctx); err == nil {
+		err = cr.clearJobs(ctx)
 	}
 	if err != nil {
 		stop()
-		return nil, fmt.Errorf("preparing the queues at %s: %w", s.name, err)
+		return nil, fmt.Errorf("preparing the queues at %s: %w", cr.name, err)
 	}
 	return stop, nil
 }
 
-func (s *coordinatorRun) onHello(data []byte) {
+func (cr *coordinatorRun) onHello(data []byte) {
 	h, err := decode[hello](data)
 	if err != nil {
-		s.warnf("ignoring a malformed hello: %v", err)
+		cr.warnf("ignoring a malformed hello: %v", err)
 		return
 	}
-	if h.Run != s.run.ID {
+	if h.Run != cr.run.ID {
 		h = hello{Agent: h.Agent}
 	}
 	if h.Agent != "" {
-		s.registry.onHello(h)
+		cr.registry.onHello(h)
 	}
 }
 
 // loop stores results as they come, and reconciles the queues once a heartbeat.
-func (s *coordinatorRun) loop(ctx context.Context, report func(Status)) error {
+func (cr *coordinatorRun) loop(ctx context.Context, report func(Status)) error {
 	var reconciled time.Time
 	for ctx.Err() == nil {
-		if _, err := s.collect(ctx); err != nil {
+		if _, err := cr.collect(ctx); err != nil {
 			return err
 		}
-		if time.Since(reconciled) < s.heartbeat {
+		if time.Since(reconciled) < cr.heartbeat {
 			continue
 		}
 		reconciled = time.Now()
-		if err := s.reconcile(ctx); err != nil {
+		if err := cr.reconcile(ctx); err != nil {
 			return err
 		}
-		status := s.status(ctx)
+		status := cr.status(ctx)
 		report(status)
-		if status.complete() && time.Since(s.started) > minHeartbeats*s.heartbeat {
+		if status.complete() && time.Since(cr.started) > minHeartbeats*cr.heartbeat {
 			break
 		}
 	}
@@ -137,12 +137,12 @@ func (s *coordinatorRun) loop(ctx context.Context, report func(Status)) error {
 }
 
 // close withdraws the work that is left, and takes in the last results.
-func (s *coordinatorRun) close(ctx context.Context) error {
+func (cr *coordinatorRun) close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	s.warnOnce(ctx, s.clearJobs(ctx))
+	cr.warnOnce(ctx, cr.clearJobs(ctx))
 	for ctx.Err() == nil {
-		if n, err := s.collect(ctx); n == 0 || err != nil {
+		if n, err := cr.collect(ctx); n == 0 || err != nil {
 			return err
 		}
 	}
@@ -151,8 +151,8 @@ func (s *coordinatorRun) close(ctx context.Context) error {
 
 // collect stores the results of a quarter of a heartbeat, and returns their number.
 // Only the store can fail it.
-func (s *coordinatorRun) collect(ctx context.Context) (int, error) {
-	fetched, err := s.results.Fetch(maxResults, jetstream.FetchMaxWait(s.heartbeat/4))
+func (cr *coordinatorRun) collect(ctx context.Context) (int, error) {
+	fetched, err := cr.results.Fetch(maxResults, jetstream.FetchMaxWait(cr.heartbeat/4))
 	var msgs []jetstream.Msg
 	if err == nil {
 		for msg := range fetched.Messages() {
@@ -160,39 +160,39 @@ func (s *coordinatorRun) collect(ctx context.Context) (int, error) {
 		}
 		err = fetched.Error()
 	}
-	if err := s.accept(msgs); err != nil {
+	if err := cr.accept(msgs); err != nil {
 		return 0, err
 	}
 	for _, msg := range msgs {
 		_ = msg.Ack() // if this is lost, the result comes again and is dropped
 	}
 	if err != nil {
-		s.sleep(ctx, 0.25) // reconcile finds out what is wrong
+		cr.sleep(ctx, 0.25) // reconcile finds out what is wrong
 	}
 	return len(msgs), nil
 }
 
-func (s *coordinatorRun) accept(msgs []jetstream.Msg) error {
+func (cr *coordinatorRun) accept(msgs []jetstream.Msg) error {
 	for _, msg := range msgs {
 		res, err := decode[result](msg.Data())
-		if err == nil && res.Run != s.run.ID {
+		if err == nil && res.Run != cr.run.ID {
 			continue // late from a run with other shapes or settings
 		}
 		if err != nil {
-			s.warnf("dropping a malformed result: %v", err)
+			cr.warnf("dropping a malformed result: %v", err)
 			continue
 		}
-		added, err := s.progress.add(res)
+		added, err := cr.progress.add(res)
 		if errors.Is(err, errNotAsked) {
-			s.warnf("dropping a result: %v", err)
+			cr.warnf("dropping a result: %v", err)
 			continue
 		} else if err != nil {
 			return err
 		}
-		s.registry.countShapes(res, len(added))
+		cr.registry.countShapes(res, len(added))
 		if res.GivenUp && len(added) > 0 {
-			s.warnf("gave up on %s: %d agents in a row stopped on it", added[0].Shape, maxTries)
+			cr.warnf("gave up on %s: %d agents in a row stopped on it", added[0].Shape, maxTries)
 		}
 	}
-	return s.progress.commit()
+	return cr.progress.commit()
 }

@@ -224,8 +224,11 @@ func TestVersionsAreNeverMixed(t *testing.T) {
 func TestNewBackendAloneIsTimed(t *testing.T) {
 	h := newHarness(t, 20, "")
 	coordinator := h.startCoordinator()
-	h.startAgent("before", zen, 1, nil)
+	before := h.startAgent("before", zen, 1, nil)
 	name := h.finish(coordinator, 1).Kinds[0].Profile.Name
+	if err := before.wait(); err != nil {
+		t.Fatal(err)
+	}
 
 	coordinator = h.startCoordinator()
 	h.startAgent("after", withBackend(zen, "c"), 1, nil)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
@@ -78,6 +79,12 @@ func (p *progress) admit(k kind, busy func(*kindProgress) bool) (*kindProgress, 
 		return p.findFunc(func(kp *kindProgress) bool { return kp.profile.Name == name && busy(kp) })
 	}
 	target := profile.Profile{Machine: k.Machine, Settings: p.Order.Settings, Backends: k.Backends}
+	// An agent that has yet to be upgraded must not start a second profile beside the upgraded one.
+	if newer := p.findFunc(func(kp *kindProgress) bool {
+		return busy(kp) && machine.Same(kp.Machine, k.Machine) && resolve.Continues(kp.profile, target)
+	}); newer != nil {
+		return newer, nil
+	}
 	named, notFound := snap.Find(p.Profile)
 	if holder(p.Profile) == nil && (notFound != nil || snapshot.Mismatch(named.Profile, target) == nil) {
 		target.Name = p.Profile

@@ -102,6 +102,19 @@ func TestOnlyWhatIsMissingIsAskedFor(t *testing.T) {
 	}
 }
 
+func TestHalfUpgradedFleetKeepsOneProfile(t *testing.T) {
+	old := testKind("cpu", "1")
+	for _, kinds := range [][]kind{{old, withBackend(old, "c")}, {withBackend(old, "c"), old}} {
+		c := testCoordinator(t, 1)
+		p := &progress{Coordinator: c}
+		first := testutil.Must(p.admit(kinds[0], idle))
+		second := testutil.Must(p.admit(kinds[1], func(*kindProgress) bool { return true }))
+		if profiles := testutil.Must(c.Store.Snapshot()).Profiles; second != first || len(profiles) != 1 {
+			t.Errorf("after %s, the second kind started on %s", first.profile.BackendNames(), second.profile.Name)
+		}
+	}
+}
+
 func TestCompletingAStoredShape(t *testing.T) {
 	old := testKind("cpu", "1")
 	k, shape := withBackend(old, "c"), testJobs(1)[0].Shape

@@ -54,37 +54,37 @@ type AgentStatus struct {
 	Problem string // why it has failed
 }
 
-func (s *coordinatorRun) status(ctx context.Context) Status {
-	status := Status{Duplicates: s.progress.duplicates}
-	for _, kp := range s.progress.kinds {
+func (cr *coordinatorRun) status(ctx context.Context) Status {
+	status := Status{Duplicates: cr.progress.duplicates}
+	for _, kp := range cr.progress.kinds {
 		status.Kinds = append(status.Kinds, KindStatus{
 			Profile: kp.profile, Done: len(kp.shapes) - kp.remaining, Total: len(kp.shapes),
 			Added: kp.added, Renewed: kp.renewed, required: kp.required,
 		})
 	}
-	for _, m := range s.registry.list() {
-		status.Agents = append(status.Agents, s.agentStatus(m))
+	for _, m := range cr.registry.list() {
+		status.Agents = append(status.Agents, cr.agentStatus(m))
 	}
 	done, total := status.Shapes()
 	status.Share = float64(done) / float64(max(total, 1))
 	if deadline, ok := ctx.Deadline(); ok {
-		status.Share = min(max(status.Share, float64(time.Since(s.started))/float64(max(deadline.Sub(s.started), 1))), 1)
+		status.Share = min(max(status.Share, float64(time.Since(cr.started))/float64(max(deadline.Sub(cr.started), 1))), 1)
 	}
 	return status
 }
 
-func (s *coordinatorRun) agentStatus(m agentInfo) AgentStatus {
+func (cr *coordinatorRun) agentStatus(m agentInfo) AgentStatus {
 	agent := AgentStatus{Name: m.Agent, State: Starting, Shapes: m.shapes, Problem: m.Problem}
 	if m.Kind != nil {
-		if kp := s.progress.find(*m.Kind); kp != nil {
+		if kp := cr.progress.find(*m.Kind); kp != nil {
 			agent.State, agent.Profile = Active, kp.profile.Name
-		} else if name, ok := s.waiting[m.Kind.queue(s.run.ID)]; ok && m.isLive(s.heartbeat) {
+		} else if name, ok := cr.waiting[m.Kind.queue(cr.run.ID)]; ok && m.isLive(cr.heartbeat) {
 			agent.Problem = "its backends or their versions differ from those of the agents at work on " + name
 		}
 	}
 	if agent.Problem != "" {
 		agent.State = Failed
-	} else if !m.isLive(s.heartbeat) {
+	} else if !m.isLive(cr.heartbeat) {
 		agent.State = Gone
 	}
 	return agent

@@ -41,7 +41,7 @@ func NameFor(s *snapshot.Snapshot, p profile.Profile) string {
 		return p.Name
 	}
 	p = snapshot.Normalize(p)
-	for _, fits := range []func(p, stored profile.Profile) bool{sameBackends, continues} {
+	for _, fits := range []func(p, stored profile.Profile) bool{sameBackends, Continues} {
 		found := filter(s, func(stored *snapshot.Profile) bool {
 			return snapshot.Mismatch(stored.Profile, p) == nil && fits(p, stored.Profile)
 		})
@@ -58,9 +58,9 @@ func NameFor(s *snapshot.Snapshot, p profile.Profile) string {
 
 func sameBackends(a, b profile.Profile) bool { return slices.Equal(a.BackendNames(), b.BackendNames()) }
 
-// continues reports whether p is the stored profile with more backends, rather
+// Continues reports whether p is the stored profile with more backends, rather
 // than another choice of libraries.
-func continues(p, stored profile.Profile) bool {
+func Continues(p, stored profile.Profile) bool {
 	switch {
 	case p.Machine.CPU == machine.UnknownCPU: // only equal columns suggest that two tables have one source
 		return false
