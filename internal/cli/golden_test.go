@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"flag"
 	"os"
 	"path/filepath"
@@ -11,8 +12,10 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/bench"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
+	"github.com/convtune/convtune/tuner"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -111,4 +114,23 @@ func TestGoldenEval(t *testing.T) {
 		}
 		checkGolden(t, name, out.String())
 	}
+}
+
+func TestGoldenTune(t *testing.T) {
+	r := &tuner.Result{
+		Profile: "lab", Settings: profile.Settings{Threads: 2, DType: profile.Float32}, Shapes: 1200,
+		Measured: 300, Layers: 23, Seconds: 60, Overhead: 0.12, DefaultLoss: 1.18,
+		Backends:     []tuner.BackendWins{{Backend: "Direct", Timed: 1200, Wins: 900}, {Backend: "gemm", Timed: 1100, Wins: 300}},
+		ModelVersion: "0123abcd", Leaves: 16, NoiseFloor: 1.004,
+		HeldOut:  &model.HeldOut{Shapes: 240, Regret: 1.021, Single: "Direct", SingleRegret: 1.2, DefaultRegret: 1.15},
+		Features: make([]model.Importance, 1),
+	}
+	if err := json.Unmarshal([]byte(`{"feature": "cin", "share": 0.4}`), &r.Features[0]); err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	if err := (&app{stdout: &out, db: "my store.db"}).writeTuneResults("table", r); err != nil {
+		t.Fatal(err)
+	}
+	checkGolden(t, "tune", out.String())
 }

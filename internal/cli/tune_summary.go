@@ -117,4 +117,6 @@ func shellWord(text string) string {
 }
 
 // quantity returns "1 shape" or "2 shapes".
-func quantity(n int, noun string) string { return english.Plural(n, noun, "") }
+func quantity(n int, noun string) string {
+	return fmt.Sprint(n, " ", english.PluralWord(n, noun, ""))
+}

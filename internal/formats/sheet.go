@@ -147,7 +147,7 @@ func (s *sheet) layer(cells []string) (layer profile.Layer, err error) {
 	if name := s.cell(cells, colName); name != "" {
 		layer.Names = strings.Split(strings.Clone(name), nameSeparator)
 	}
-	s.warnOfInvalid(layer.Network, s.cell(cells, colName))
+	s.warnOfInvalid(layer.Network, s.cell(cells, colName), s.cell(cells, colDefault))
 	if cell := s.cell(cells, colCount); cell != "" {
 		layer.Count, err = s.notation.integer(cell)
 		if err != nil || layer.Count < 0 || layer.Count > maxCount {

@@ -4,6 +4,9 @@
 // the inputs, and evaluates the small tensors that compute shapes. It never
 // reads weights, and never guesses: a size that it cannot derive stays unknown,
 // and the layers that depend on it are reported with the cause.
+//
+// The tests with the tag "integration" check the inference against PyTorch's own
+// runs, the onnx package's inference, and ONNX's conformance cases.
 package onnx
 
 import (
