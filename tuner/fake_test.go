@@ -43,6 +43,8 @@ func (p *fakePool) Backends() (backends []profile.Backend) {
 func (*fakePool) Settings() profile.Settings {
 	return profile.Settings{Threads: 1, DType: profile.Float32}
 }
+func (*fakePool) Machine() profile.Machine   { return profile.Machine{} }
+func (*fakePool) Warnings() []string         { return nil }
 func (*fakePool) Cores() []int               { return []int{0} }
 func (*fakePool) Instances() int             { return 1 }
 func (*fakePool) TooLarge(conv.Shape) string { return "" }

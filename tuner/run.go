@@ -19,6 +19,7 @@ const saveInterval = time.Second
 
 // workerPool is the part of [measure.Pool] that a run needs.
 type workerPool interface {
+	Machine() profile.Machine
 	Backends() []profile.Backend
 	Settings() profile.Settings
 	Cores() []int
@@ -26,6 +27,7 @@ type workerPool interface {
 	TooLarge(conv.Shape) string
 	Complete(context.Context, measure.Job, profile.Sample) (profile.Sample, error)
 	BackendTime() time.Duration
+	Warnings() []string
 }
 
 // outcome is what a run did.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/store"
@@ -46,7 +45,7 @@ func load(st *store.Store, name string) (*snapshot.Profile, error) {
 
 // openTarget finds or creates the pool's profile, whose name may be left empty,
 // and gives it the pool's backends.
-func openTarget(st *store.Store, name string, pool *measure.Pool) (*target, error) {
+func openTarget(st *store.Store, name string, pool workerPool) (*target, error) {
 	t := &target{store: st}
 	err := st.Update(func(tx *store.Tx) error {
 		before, err := tx.Snapshot()

@@ -31,7 +31,12 @@ func Tune(ctx context.Context, c Config) (*Result, error) {
 		return nil, err
 	}
 	st := store.New(c.Store)
-	name, run, err := c.measure(ctx, st, start)
+	pool, err := c.openPool(ctx, st, start)
+	if err != nil {
+		return nil, err
+	}
+	name, run, err := c.measure(ctx, st, pool, start)
+	pool.Close() // training needs no reserved core
 	if err != nil {
 		return nil, err
 	}
@@ -49,13 +54,8 @@ func Tune(ctx context.Context, c Config) (*Result, error) {
 	return result, nil
 }
 
-// measure is the part of [Tune] that holds cores. It returns the profile's name.
-func (c Config) measure(ctx context.Context, st *store.Store, start time.Time) (string, outcome, error) {
-	pool, err := c.openPool(ctx, st, start)
-	if err != nil {
-		return "", outcome{}, err
-	}
-	defer pool.Close()
+// measure adds the pool's times to a profile, and returns the profile's name.
+func (c Config) measure(ctx context.Context, st *store.Store, pool workerPool, start time.Time) (string, outcome, error) {
 	t, err := openTarget(st, c.Profile, pool)
 	if err != nil {
 		return "", outcome{}, err

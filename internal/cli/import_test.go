@@ -93,3 +93,13 @@ func TestImportMergesStoresInAnyOrder(t *testing.T) {
 		t.Errorf("got %+v\nwant %s", got, want)
 	}
 }
+
+func TestImportKeepsTheSizeOfTheTree(t *testing.T) {
+	importFolder(t, "t.csv", importTable)
+	mustRun(t, "import", "t.csv")
+	mustRun(t, "train", "--max-leaves", "8")
+	mustRun(t, "import", "t.csv")
+	if got := soleProfile(t, "convtune.db").Model.Info().MaxLeaves; got != 8 {
+		t.Errorf("the limit on leaves is %d, want the 8 that train set", got)
+	}
+}

@@ -4,9 +4,12 @@ import (
 	"encoding/json"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/tuner"
 )
 
@@ -95,5 +98,63 @@ func TestSplitCommand(t *testing.T) {
 		if got, err := splitCommand(line); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%s: got %q and %v, want %q", line, got, err, want)
 		}
+	}
+}
+
+func TestTuneContinuesANamedProfile(t *testing.T) {
+	db := filepath.Join(t.TempDir(), "db")
+	tune := func(flags string) []string {
+		return append([]string{"tune", "--db", db, "--profile", "p", "--bounds", "macs=..1e4"}, strings.Fields(flags)...)
+	}
+	first := tuneSummary(t, tune("--samples 3 --backends blocked --layout nhwc --include-setup"))
+	mustRun(t, "train", "--db", db, "--max-leaves", "8")
+	for _, step := range []struct {
+		flags              string
+		measured, backends int
+	}{
+		{"--samples 1", 1, 1},
+		{"--samples 0 --layout nhwc --backends blocked,native", 4, 2},
+		{"--samples 0 --threads 1", 0, 2},
+	} {
+		if r := tuneSummary(t, tune(step.flags)); r.Settings != first.Settings || r.Measured != step.measured || len(r.Backends) != step.backends {
+			t.Errorf("%s: got %+v", step.flags, r)
+		}
+	}
+	for flags, want := range map[string]string{"--layout nchw": "layout=nhwc, not nchw", "--include-setup=false": "include-setup=true, not false"} {
+		if r := runCLI(t, "", tune(flags)...); r.code != exitFailure || !strings.Contains(r.stderr, want) {
+			t.Errorf("%s: exit %d and %q, want a failure with %q", flags, r.code, r.stderr, want)
+		}
+	}
+	if got := soleProfile(t, db).Model.Info().MaxLeaves; got != 8 {
+		t.Errorf("after tune the limit on leaves is %d, want the 8 that train set", got)
+	}
+	mustRun(t, "train", "--db", db)
+	if got := soleProfile(t, db).Model.Info().MaxLeaves; got != train.DefaultLeaves {
+		t.Errorf("after a plain train the limit on leaves is %d", got)
+	}
+}
+
+func TestTuneStopsAtItsBudget(t *testing.T) {
+	const samples, budget = 20_000, 300 * time.Millisecond // at least 2 ms a shape are spent timing
+	start := time.Now()
+	r := tuneSummary(t, quickTune(filepath.Join(t.TempDir(), "db"), "c=8,h=8,w=8,m=8,k=3", "--samples", strconv.Itoa(samples), "--budget", budget.String()))
+	if r.Layers != 1 || r.Measured > samples/2 || time.Since(start) < budget {
+		t.Errorf("got %+v after %v, want the layer and a part of the set", r, time.Since(start))
+	}
+}
+
+func TestTuneJSONHasTheReleasedFields(t *testing.T) {
+	var fields map[string]any
+	text := mustRun(t, quickTune(filepath.Join(t.TempDir(), "db"), "--samples", "1", "--format", "json")...)
+	if err := json.Unmarshal([]byte(text), &fields); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range strings.Fields("profile settings shapes measured layers renewed seconds backends model leaves") {
+		if fields[name] == nil {
+			t.Errorf("no %s in %s", name, text)
+		}
+	}
+	if _, isVersion := fields["model"].(string); !isVersion {
+		t.Errorf("the model is %v, want its version", fields["model"])
 	}
 }

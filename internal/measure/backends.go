@@ -12,18 +12,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/profile"
 )
 
-// The names that stand for all of a known worker's backends.
-const (
-	familyBuiltin = "builtin"
-	familyOneDNN  = "onednn"
-	familyTorch   = "torch"
-)
-
-var families = []string{familyBuiltin, familyOneDNN, familyTorch}
+var families = []string{resolve.FamilyBuiltin, resolve.FamilyOneDNN, resolve.FamilyTorch}
 
 // worker is a program that serves backends.
 type worker struct {
@@ -40,32 +34,32 @@ type backend struct {
 
 // findBackends starts the workers that the configuration calls for, and
 // chooses among the backends that they offer.
-func (r *Pool) findBackends(ctx context.Context) error {
+func (p *Pool) findBackends(ctx context.Context) error {
 	var chosen []backend
-	for _, command := range r.config.Workers {
-		offered, err := r.introduce(ctx, strings.Join(command, " "), command)
+	for _, command := range p.config.Workers {
+		offered, err := p.startWorker(ctx, strings.Join(command, " "), command)
 		if err != nil {
 			return err
 		}
-		if named := filter(offered, func(b backend) bool { return slices.Contains(r.config.Backends, b.Name) }); len(named) > 0 {
+		if named := filter(offered, func(b backend) bool { return slices.Contains(p.config.Backends, b.Name) }); len(named) > 0 {
 			offered = named
 		}
 		chosen = append(chosen, offered...)
 	}
-	names, err := r.config.namesBeside(backendNames(chosen))
+	names, err := p.config.namesBeside(backendNames(chosen))
 	if err != nil {
 		return err
 	}
 
 	byFamily := map[string][]backend{}
 	for _, name := range names {
-		family := familyOf(name)
+		family := resolve.Family(name)
 		if byFamily[family] == nil {
-			command, err := r.config.command(family)
+			command, err := p.config.command(name)
 			if err != nil {
 				return err
 			}
-			if byFamily[family], err = r.introduce(ctx, family, command); err != nil {
+			if byFamily[family], err = p.startWorker(ctx, family, command); err != nil {
 				return err
 			}
 		}
@@ -75,7 +69,8 @@ func (r *Pool) findBackends(ctx context.Context) error {
 		}
 		chosen = append(chosen, named...)
 	}
-	return r.setBackends(chosen)
+	p.config.warnOfLosses(backendNames(chosen))
+	return p.setBackends(chosen)
 }
 
 // namesBeside returns the backends and families to time beside the custom ones,
@@ -83,32 +78,32 @@ func (r *Pool) findBackends(ctx context.Context) error {
 func (c Config) namesBeside(custom []string) ([]string, error) {
 	switch {
 	case len(c.Backends) > 0:
-		return filter(c.Backends, func(name string) bool { return !slices.Contains(custom, name) }), nil
+		return without(c.Backends, custom), nil
 	case c.Continues != nil:
 		return c.continuedNames(custom)
 	}
-	return []string{familyBuiltin}, nil
+	return []string{resolve.FamilyBuiltin}, nil
 }
 
-func (r *Pool) setBackends(chosen []backend) error {
+func (p *Pool) setBackends(chosen []backend) error {
 	slices.SortStableFunc(chosen, func(a, b backend) int { return cmp.Compare(a.Name, b.Name) })
-	r.backends = slices.CompactFunc(chosen, func(a, b backend) bool { return a.Name == b.Name && a.worker == b.worker })
-	for i, b := range r.backends[1:] {
-		if a := r.backends[i]; a.Name == b.Name {
+	p.backends = slices.CompactFunc(chosen, func(a, b backend) bool { return a.Name == b.Name && a.worker == b.worker })
+	for i, b := range p.backends[1:] {
+		if a := p.backends[i]; a.Name == b.Name {
 			return fmt.Errorf("workers %q and %q both offer a backend named %s", a.worker.label, b.worker.label, a.Name)
 		}
 	}
 	return nil
 }
 
-// introduce starts a worker on the first lane and returns what it offers.
-func (r *Pool) introduce(ctx context.Context, label string, command []string) ([]backend, error) {
+// startWorker starts a worker on the first instance and returns what it offers.
+func (p *Pool) startWorker(ctx context.Context, label string, command []string) ([]backend, error) {
 	if len(command) == 0 {
 		return nil, fmt.Errorf("worker %q has no command", label)
 	}
 	w := &worker{label: label, command: command}
 	var err error
-	if w.offers, err = r.host(r.lanes[0], w).start(ctx); err != nil {
+	if w.offers, err = p.supervisor(p.instances[0], w).start(ctx); err != nil {
 		return nil, err
 	}
 	offered := make([]backend, len(w.offers))
@@ -118,27 +113,17 @@ func (r *Pool) introduce(ctx context.Context, label string, command []string) ([
 	return offered, nil
 }
 
-// familyOf returns the family that a backend would belong to, or the name itself.
-func familyOf(name string) string {
-	if _, ok := kernels.Lookup(name); ok {
-		return familyBuiltin
-	}
-	if family, _, _ := strings.Cut(name, "."); family == familyOneDNN || family == familyTorch {
-		return family
-	}
-	return name
-}
-
-func (c Config) command(family string) ([]string, error) {
-	switch family {
-	case familyBuiltin:
+// command returns that of the worker for a backend's family.
+func (c Config) command(name string) ([]string, error) {
+	switch resolve.Family(name) {
+	case resolve.FamilyBuiltin:
 		return builtinCommand, nil
-	case familyTorch:
+	case resolve.FamilyTorch:
 		return c.Torch, nil
-	case familyOneDNN:
+	case resolve.FamilyOneDNN:
 		return oneDNNCommand()
 	}
-	return nil, unknownBackend(family)
+	return nil, unknownBackend(name)
 }
 
 // CheckNames refuses, without starting anything, a backend that no worker could offer.
@@ -154,7 +139,7 @@ func (c Config) CheckNames() error {
 }
 
 // isCustom reports whether only a user's worker could offer the backend.
-func isCustom(name string) bool { return !slices.Contains(families, familyOf(name)) }
+func isCustom(name string) bool { return resolve.Family(name) == "" }
 
 func unknownBackend(name string) error {
 	known := slices.Clone(families)

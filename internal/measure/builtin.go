@@ -5,11 +5,12 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/protocol"
+	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/profile"
 )
 
-var builtinCommand = protocol.Command(familyBuiltin, builtins)
+var builtinCommand = protocol.Command(resolve.FamilyBuiltin, builtins)
 
 // ServeBuiltins is the worker for the built-in backends.
 func ServeBuiltins(in io.Reader, out io.Writer) error { return protocol.Serve(in, out, builtins) }

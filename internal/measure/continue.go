@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/profile"
 )
@@ -48,27 +49,33 @@ func (o Overrides) Settings(p *profile.Profile) (profile.Settings, error) {
 	return s, nil
 }
 
-// continuedNames returns the backends of the continued profile that are to come
-// from convtune's own workers, given the custom ones that the user's offer.
+// wholeFamilies are the backends that made up each family when it was first
+// released. A profile that has them all takes the family's later ones too.
+var wholeFamilies = map[string][]string{
+	resolve.FamilyBuiltin: {"blocked", "depthwise", "native", "winograd", "winograd2", "winograd6"},
+	resolve.FamilyTorch:   {"torch.mkldnn", "torch.native", "torch.nnpack", "torch.packed"},
+}
+
+// continuedNames returns the backends and families of the continued profile that
+// convtune's own workers are to offer, given the custom ones that the user's do.
 //
 // A store never holds a worker's command, since opening one must not run what
 // someone else put there. So a custom backend that is not on offer has either
 // been dropped by its worker, or its worker was not given. It counts as dropped
-// only if a given worker offers another of the profile's with the same prefix.
+// if a given worker offers another with its prefix or, if it has no prefix,
+// another of the profile's.
 func (c Config) continuedNames(custom []string) (names []string, err error) {
 	stored := c.Continues.BackendNames()
-	var dropped, needed []string
+	var needed []string
 	for _, name := range stored {
-		sibling := func(other string) bool {
+		sameWorker := func(other string) bool {
 			return prefix(other) == prefix(name) && (prefix(name) != "" || slices.Contains(stored, other))
 		}
 		switch {
 		case slices.Contains(custom, name):
 		case !isCustom(name):
 			names = append(names, name)
-		case slices.ContainsFunc(custom, sibling):
-			dropped = append(dropped, name)
-		default:
+		case !slices.ContainsFunc(custom, sameWorker):
 			needed = append(needed, name)
 		}
 	}
@@ -76,10 +83,26 @@ func (c Config) continuedNames(custom []string) (names []string, err error) {
 		return nil, fmt.Errorf("profile %s needs a worker that offers %s: give its command with --worker, or choose the backends with --backends",
 			c.Continues.Name, strings.Join(needed, ", "))
 	}
-	if len(dropped) > 0 {
-		c.Warn(fmt.Sprintf("profile %s loses %s, which no worker offers now; the times are kept", c.Continues.Name, strings.Join(dropped, ", ")))
+	for family, members := range wholeFamilies {
+		if len(without(members, names)) == 0 {
+			names = append(filter(names, func(name string) bool { return resolve.Family(name) != family }), family)
+		}
 	}
 	return names, nil
+}
+
+// warnOfLosses names the continued profile's backends that go without being asked to.
+func (c Config) warnOfLosses(chosen []string) {
+	if c.Continues == nil || len(c.Backends) > 0 {
+		return
+	}
+	if lost := without(c.Continues.BackendNames(), chosen); len(lost) > 0 {
+		c.Warn(fmt.Sprintf("profile %s goes on without %s, which no worker offers now", c.Continues.Name, strings.Join(lost, ", ")))
+	}
+}
+
+func without(names, others []string) []string {
+	return filter(names, func(name string) bool { return !slices.Contains(others, name) })
 }
 
 // prefix returns "mylib" for "mylib.direct", and "" for a name without a dot.

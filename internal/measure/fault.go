@@ -24,9 +24,9 @@ func newFault(status profile.Status, format string, args ...any) error {
 
 var outOfMemory = regexp.MustCompile(`(?i)out.of.memory|MemoryError|bad_alloc|(cannot|can't|unable to|failed to) allocate|allocation of .* failed`)
 
-// failure tells from a worker's own words whether it ran out of memory.
-func failure(words, cause string) error {
-	if outOfMemory.MatchString(words) {
+// failure tells from a worker's own message whether it ran out of memory.
+func failure(message, cause string) error {
+	if outOfMemory.MatchString(message) {
 		return newFault(profile.OutOfMemory, "%s", cause)
 	}
 	return newFault(profile.Crashed, "%s", cause)
@@ -74,15 +74,15 @@ func (l *logTail) String() string { return string(l.text) }
 
 var goFailure = regexp.MustCompile(`(?m)^(panic|fatal error): .*`)
 
-// gist returns the part most likely to explain a crash: Go states the cause
+// cause returns the part most likely to explain a crash: Go states the cause
 // before its traceback, and most other programs last.
-func (l *logTail) gist() string {
+func (l *logTail) cause() string {
 	if line := goFailure.Find(l.text); line != nil {
 		return string(line)
 	}
 	lines := strings.Split(strings.TrimSpace(l.String()), "\n")
-	if gist := strings.Join(lines[max(0, len(lines)-2):], "\n"); gist != "" {
-		return gist
+	if last := strings.Join(lines[max(0, len(lines)-2):], "\n"); last != "" {
+		return last
 	}
 	return "nothing on standard error"
 }

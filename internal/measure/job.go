@@ -80,28 +80,28 @@ func Overlay(older, newer profile.Sample) profile.Sample {
 }
 
 // Do measures a job with the care that its kind calls for.
-func (r *Pool) Do(ctx context.Context, job Job) (profile.Sample, error) {
-	return r.Complete(ctx, job, profile.Sample{})
+func (p *Pool) Do(ctx context.Context, job Job) (profile.Sample, error) {
+	return p.Complete(ctx, job, profile.Sample{})
 }
 
 // Complete is [Pool.Do] for a shape that has some current measurements already.
 // It also times any backend whose lower bound the new times leave undecided. The
 // sample holds only what it timed.
-func (r *Pool) Complete(ctx context.Context, job Job, known profile.Sample) (profile.Sample, error) {
-	sample, err := r.do(ctx, job)
+func (p *Pool) Complete(ctx context.Context, job Job, known profile.Sample) (profile.Sample, error) {
+	sample, err := p.do(ctx, job)
 	if job.Backends = undecided(Overlay(known, sample)); err != nil || len(job.Backends) == 0 {
 		return sample, err
 	}
-	more, err := r.do(ctx, job)
+	more, err := p.do(ctx, job)
 	return Overlay(sample, more), err
 }
 
-func (r *Pool) do(ctx context.Context, job Job) (profile.Sample, error) {
+func (p *Pool) do(ctx context.Context, job Job) (profile.Sample, error) {
 	effort := Effort{Full: job.HeldOut || len(job.Backends) > 0}
 	if job.Layer {
 		effort.MinRuns = layerRuns
 	}
-	sample, err := r.measure(ctx, job.Shape, job.Backends, effort)
+	sample, err := p.measure(ctx, job.Shape, job.Backends, effort)
 	sample.Network, sample.Count, sample.HeldOut = job.Network, job.Count, job.HeldOut
 	return sample, err
 }

@@ -48,3 +48,15 @@ func TestJobTimesOnlyItsBackends(t *testing.T) {
 		t.Errorf("slow has %d timings, want %d", m.Runs, layerRuns)
 	}
 }
+
+func TestABoundIsTimedInFullOnceNothingBeatsIt(t *testing.T) {
+	pool := openFakes(t, Config{}, "a:1000:dies-later", "b:9000")
+	expect(t, testutil.Must(pool.Do(t.Context(), Job{Shape: faultyShape})), "b", profile.OK)
+
+	for boundUS, want := range map[float64]profile.Status{0.5: profile.OK, 5: ""} {
+		known := profile.Sample{Measurements: []profile.Measurement{{Backend: "b", Status: profile.LowerBound, TimeUS: boundUS}}}
+		sample := testutil.Must(pool.Complete(t.Context(), Job{Shape: plainShape, Backends: []string{"a"}}, known))
+		expect(t, sample, "a", profile.OK)
+		expect(t, sample, "b", want)
+	}
+}

@@ -22,7 +22,7 @@ const (
 	exitWait      = time.Second // for a process that closed its output to end
 )
 
-// process is one life of a worker. After any error from call, it must be killed.
+// process is a running worker. After any error from call, it must be killed.
 type process struct {
 	cmd      *exec.Cmd
 	requests io.WriteCloser
@@ -50,7 +50,7 @@ func startProcess(command []string, cpus []int, maxMemory int64) (*process, erro
 
 	if p.requests, err = p.cmd.StdinPipe(); err == nil {
 		started := make(chan error)
-		go p.live(cpus, maxMemory, started)
+		go p.startAndWait(cpus, maxMemory, started)
 		err = <-started
 	}
 	if err != nil {
@@ -65,14 +65,14 @@ func startProcess(command []string, cpus []int, maxMemory int64) (*process, erro
 	return p, nil
 }
 
-// live gives the process a thread that lasts as long as it does.
-func (p *process) live(cpus []int, maxMemory int64, started chan<- error) {
+// startAndWait gives the process a thread that lasts as long as it does.
+func (p *process) startAndWait(cpus []int, maxMemory int64, started chan<- error) {
 	runtime.LockOSThread()
 	defer close(p.exited)
 	err := startConfined(p.cmd, cpus, maxMemory)
 	started <- err
 	if err == nil {
-		_ = p.cmd.Wait() // lastWords reads the outcome
+		_ = p.cmd.Wait() // exitError reads the outcome
 	}
 }
 
@@ -93,7 +93,7 @@ func (p *process) call(ctx context.Context, request protocol.Request, timeout ti
 	case errors.Is(err, bufio.ErrBufferFull):
 		return reply, newFault(profile.Garbled, "a line of over %d bytes in reply to %s", maxReplyBytes, request.Op)
 	case err != nil:
-		return reply, p.lastWords()
+		return reply, p.exitError()
 	}
 	if err := json.Unmarshal(line, &reply); err != nil {
 		return reply, newFault(profile.Garbled, "%.60q in reply to %s: %v", line, request.Op, err)
@@ -110,12 +110,12 @@ func (p *process) exchange(request protocol.Request) ([]byte, error) {
 	return p.replies.ReadSlice('\n')
 }
 
-// lastWords explains why the process stopped answering.
-func (p *process) lastWords() error {
+// exitError explains why the process stopped answering.
+func (p *process) exitError() error {
 	select {
 	case <-p.exited:
 	case <-time.After(exitWait):
 	}
 	p.kill()
-	return failure(p.stderr.String(), fmt.Sprintf("%v; %s", p.cmd.ProcessState, p.stderr.gist()))
+	return failure(p.stderr.String(), fmt.Sprintf("%v; %s", p.cmd.ProcessState, p.stderr.cause()))
 }

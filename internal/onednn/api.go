@@ -1,7 +1,6 @@
 package onednn
 
 import (
-	"errors"
 	"fmt"
 	"structs"
 	"unsafe"
@@ -56,9 +55,6 @@ const (
 	invalidArguments
 	unimplemented
 )
-
-// ErrUnsupported is wrapped by the error for a shape that oneDNN refuses.
-var ErrUnsupported = errors.New("oneDNN has no implementation for the shape")
 
 func (s status) err(doing string) error {
 	switch s {

@@ -1,6 +1,7 @@
 package onednn
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"time"
@@ -19,8 +20,8 @@ type problem struct {
 type route int
 
 const (
-	ownLayout     route = iota // oneDNN picks its layouts, and each run reorders to and from them
-	callersLayout              // the kernel works directly on the caller's tensors
+	preferredLayout route = iota // oneDNN picks its layouts, and each run reorders to and from them
+	callersLayout                // the kernel works directly on the caller's tensors
 )
 
 // builder assembles a plan. After its first error it calls oneDNN no more, so
@@ -50,7 +51,7 @@ func (b *builder) assemble(pr problem, r route) {
 		return l.createStream(h, l.engine, streamInOrder)
 	})
 	tag := map[conv.Layout]int32{conv.NCHW: tagNCHW, conv.NHWC: tagNHWC}[pr.layout]
-	kernelTag := map[route]int32{ownLayout: tagAny, callersLayout: tag}[r]
+	kernelTag := map[route]int32{preferredLayout: tagAny, callersLayout: tag}[r]
 	in, out := []int{s.N, s.C, s.H, s.W}, []int{s.N, s.M, s.OutH(), s.OutW()}
 	weightSizes, weightStrides := weightGeometry(s)
 	biasDesc := b.tagged([]int{s.M}, tagA)
@@ -109,7 +110,7 @@ func (b *builder) describe(src, weights, bias, dst handle) handle {
 		return result
 	})
 	if result == unimplemented || result == invalidArguments {
-		b.err = fmt.Errorf("%w %v", ErrUnsupported, s)
+		b.err = fmt.Errorf("%w: oneDNN has no implementation for the shape %v", errors.ErrUnsupported, s)
 	}
 	return pd
 }
@@ -143,7 +144,7 @@ func (b *builder) pack(values []float32, given, wanted handle) tensor {
 	from, to := b.tensor(given, memoryNone), b.tensor(wanted, memoryAllocate)
 	reorder := b.reorder(from, to)
 	if b.err == nil {
-		b.err = b.point(from.memory, values)
+		b.err = b.setBuffer(from.memory, values)
 	}
 	if b.err == nil {
 		b.err = b.execute(reorder)

@@ -46,7 +46,7 @@ func TestBothRoutesMatchTheReference(t *testing.T) {
 		s := testutil.Must(conv.Parse(text))
 		src, weights, bias := random(rng, s.InputLen()), random(rng, s.WeightLen()), random(rng, s.M)
 		for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
-			for r, threads := range map[route]int{ownLayout: 1, callersLayout: 2} {
+			for r, threads := range map[route]int{preferredLayout: 1, callersLayout: 2} {
 				t.Run(fmt.Sprint(name, " ", layout, " route ", r), func(t *testing.T) {
 					pr := problem{s, layout, weights, bias}
 					check(t, testutil.Must(testutil.Must(Open(threads)).build(pr, r)), pr, src)

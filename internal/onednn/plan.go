@@ -45,7 +45,7 @@ func (p *Plan) Run(dst, src []float32) error {
 	}
 	p.lib.enter()
 	defer p.lib.leave()
-	err := cmp.Or(p.point(p.src, src), p.point(p.dst, dst))
+	err := cmp.Or(p.setBuffer(p.src, src), p.setBuffer(p.dst, dst))
 	if err == nil {
 		err = p.execute(p.steps...)
 	}
@@ -54,8 +54,8 @@ func (p *Plan) Run(dst, src []float32) error {
 	return err
 }
 
-// point makes a memory object stand for data.
-func (p *Plan) point(memory handle, data []float32) error {
+// setBuffer makes a memory object stand for data.
+func (p *Plan) setBuffer(memory handle, data []float32) error {
 	return call(p.lib.setData, memory, uintptr(unsafe.Pointer(&data[0]))).err("attaching a buffer")
 }
 

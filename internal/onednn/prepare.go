@@ -40,29 +40,29 @@ func newProblem(s conv.Shape, weights, bias []float32, layout conv.Layout) (prob
 
 // choose returns the faster plan, and the route that it takes.
 func (l *Library) choose(pr problem) (*Plan, route, error) {
-	own, err := l.build(pr, ownLayout)
-	if err != nil || len(own.steps) == 1 {
-		return own, ownLayout, err
+	preferred, err := l.build(pr, preferredLayout)
+	if err != nil || len(preferred.steps) == 1 {
+		return preferred, preferredLayout, err
 	}
 	if direct, err := l.build(pr, callersLayout); err == nil {
-		if (own.isReference() || !direct.isReference()) && outruns(direct, own) {
-			return direct, callersLayout, own.Close()
+		if (preferred.isReference() || !direct.isReference()) && isFaster(direct, preferred) {
+			return direct, callersLayout, preferred.Close()
 		}
 		_ = direct.Close()
 	}
-	return own, ownLayout, nil
+	return preferred, preferredLayout, nil
 }
 
 // isReference reports whether the kernel is oneDNN's scalar last resort, which
 // can take minutes on a layer that the others do in a moment.
 func (p *Plan) isReference() bool { return strings.Contains(p.implementation, "ref:") }
 
-// outruns reports whether a's best run is faster than b's. They take turns, for
+// isFaster reports whether a's best run is faster than b's. They take turns, for
 // as long as the result is in doubt and the time spent is small.
-func outruns(a, b *Plan) bool {
+func isFaster(a, b *Plan) bool {
 	const (
 		minRounds, maxRounds = 2, 12 // the first round pays for page faults
-		patience             = 40 * time.Millisecond
+		timeLimit            = 40 * time.Millisecond
 		clearLead            = 1.5
 	)
 	src, dst := make([]float32, a.shape.InputLen()), make([]float32, a.shape.OutputLen())
@@ -78,7 +78,7 @@ func outruns(a, b *Plan) bool {
 			}
 		}
 		decided := max(best[0], best[1]) > clearLead*min(best[0], best[1])
-		if round >= minRounds && (decided || round > minRounds && time.Since(began) > patience) {
+		if round >= minRounds && (decided || round > minRounds && time.Since(began) > timeLimit) {
 			break
 		}
 	}

@@ -1,9 +1,6 @@
 package onednn
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/protocol"
 	"github.com/convtune/convtune/profile"
@@ -54,10 +51,7 @@ func (w *worker) prepare(s conv.Shape, weights, bias []float32) (protocol.Plan, 
 		w.shape = s
 		plan, w.route, err = w.lib.choose(pr)
 	}
-	switch {
-	case errors.Is(err, ErrUnsupported):
-		return nil, fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
-	case err != nil:
+	if err != nil {
 		return nil, err
 	}
 	return plan, nil

@@ -39,7 +39,7 @@ type Request struct {
 
 	Backend string `json:"backend,omitempty"` // prepare, run
 	Count   int    `json:"count,omitempty"`   // run
-	Sample  []int  `json:"sample,omitempty"`  // run: the outputs to poison and then return
+	Sample  []int  `json:"sample,omitempty"`  // run: the outputs to set to NaN and then return
 }
 
 // Reply is the one line that answers a request.
@@ -50,7 +50,7 @@ type Reply struct {
 	Protocol int               `json:"protocol,omitempty"` // hello
 	Backends []profile.Backend `json:"backends,omitempty"` // hello
 
-	Default string `json:"default,omitempty"` // load: the library's own choice
+	Default string `json:"default,omitempty"` // load: the default rule's choice
 
 	NS           *float64 `json:"ns,omitempty"`            // prepare, run: elapsed time
 	ScratchBytes int      `json:"scratch_bytes,omitempty"` // prepare

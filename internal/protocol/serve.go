@@ -42,11 +42,11 @@ type Open func(layout conv.Layout, threads int) ([]Backend, error)
 func Serve(in io.Reader, out io.Writer, open Open) error {
 	runtime.LockOSThread() // thread_ns must follow one thread
 	defer runtime.UnlockOSThread()
-	w := worker{open: open, plans: map[string]Plan{}, heap: takeOverHeap()}
-	defer w.heap.release()
+	w := worker{open: open, plans: map[string]Plan{}, collector: newCollector()}
+	defer w.collector.release()
 	defer w.dropPlans()
 
-	requests, replies := json.NewDecoder(quietReader(in)), json.NewEncoder(quietWriter(out))
+	requests, replies := json.NewDecoder(rawReader(in)), json.NewEncoder(rawWriter(out))
 	for {
 		var request Request
 		if err := requests.Decode(&request); errors.Is(err, io.EOF) {
@@ -73,11 +73,11 @@ func Command(name string, open Open) []string {
 }
 
 type worker struct {
-	open     Open
-	backends []Backend
-	heap     *heap
+	open      Open
+	backends  []Backend
+	collector *collector
 
-	inputs, weights, biases stretch
+	inputs, weights, biases tensorCache
 
 	shape             conv.Shape
 	src, weight, bias []float32
@@ -117,13 +117,13 @@ func (w *worker) load(r Request) error {
 		return err
 	}
 	w.dropPlans()
-	w.heap.tidy()
+	w.collector.collect()
 	w.shape = s
 	w.src = w.inputs.take(r.Seed, s.InputLen())
 	w.weight = w.weights.take(r.Seed+weightOffset, s.WeightLen())
 	w.bias = w.biases.take(r.Seed+biasOffset, s.M)
 	if s.OutputLen() > cap(w.dst) {
-		w.dst = make([]float32, roomFor(s.OutputLen()))
+		w.dst = make([]float32, bufferLen(s.OutputLen()))
 	}
 	w.dst = w.dst[:s.OutputLen()]
 	return nil
@@ -135,7 +135,7 @@ func (w *worker) prepare(name string) (Reply, error) {
 		return Reply{}, fmt.Errorf("prepare needs a loaded shape and a listed backend, not %.40q", name)
 	}
 	w.dropPlan(name)
-	w.heap.tidy()
+	w.collector.collect()
 	start := time.Now()
 	plan, err := w.backends[i].Prepare(w.shape, w.weight, w.bias)
 	elapsed := float64(time.Since(start))
@@ -154,7 +154,7 @@ func (w *worker) run(r Request) (Reply, error) {
 	if !ok {
 		return Reply{}, fmt.Errorf("backend %.40q is not prepared", r.Backend)
 	}
-	w.heap.tidy() // a backend may allocate as it runs
+	w.collector.collect() // a backend may allocate as it runs
 	for _, i := range r.Sample {
 		if i < 0 || i >= len(w.dst) {
 			return Reply{}, fmt.Errorf("sample %d is outside the output", i)

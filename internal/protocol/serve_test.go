@@ -17,7 +17,7 @@ func TestSequenceIsAsDocumented(t *testing.T) {
 			t.Errorf("term %d is %v/32768, want %v", k, got, want)
 		}
 	}
-	var s stretch
+	var s tensorCache
 	for _, take := range [][2]int{{5, 10}, {5, 300_000}, {6, 70_000}} {
 		for i, got := range s.take(take[0], take[1]) {
 			if got != element(take[0]+i) {

@@ -6,6 +6,7 @@ package reexec
 import (
 	"fmt"
 	"os"
+	"strings"
 )
 
 const prefix = "convtune-child:"
@@ -27,3 +28,7 @@ func Register(name string, child func(args []string) error) []string {
 	}
 	return []string{self, prefix + name}
 }
+
+// InChild reports whether this process was started to run a function that it
+// has not registered yet.
+func InChild() bool { return len(os.Args) > 1 && strings.HasPrefix(os.Args[1], prefix) }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/protocol"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -24,12 +26,12 @@ func expect(t *testing.T, s profile.Sample, backend string, want profile.Status)
 
 func TestBuiltinsPassTheCheck(t *testing.T) {
 	for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
-		rig := mustOpen(t, Config{Settings: profile.Settings{Layout: layout}})
+		pool := mustOpen(t, Config{Settings: profile.Settings{Layout: layout}})
 		for _, text := range []string{
 			"n=2,c=5,h=9,w=7,m=6,k=3,p=1", "c=8,h=6,w=6,m=8,k=3,p=1,g=8",
 			"c=4,h=5,w=4,m=6,k=3,s=2,g=2,transposed=1,oph=1", "c=1,h=1,w=1,m=1,k=1",
 		} {
-			sample := mustMeasure(t, rig, mustParse(text), Effort{Full: true})
+			sample := mustMeasure(t, pool, mustParse(text), Effort{Full: true})
 			if len(sample.Measurements) == 0 {
 				t.Errorf("%s has no measurements", text)
 			}
@@ -44,7 +46,7 @@ func TestBuiltinsPassTheCheck(t *testing.T) {
 
 func TestMisbehavingBackend(t *testing.T) {
 	tests := []struct {
-		habit string
+		fault string
 		want  profile.Status
 		note  string
 	}{
@@ -62,18 +64,23 @@ func TestMisbehavingBackend(t *testing.T) {
 		{"omits-values", profile.Garbled, "0 values"},
 	}
 	for _, tt := range tests {
-		t.Run(tt.habit, func(t *testing.T) {
-			t.Parallel()
-			rig := openFakes(t, Config{Timeout: 3 * time.Second}, "a:1100", "bad:1000:"+tt.habit, "c:1200")
-			sample := mustMeasure(t, rig, troubledShape, Effort{Limit: time.Hour})
+		t.Run(tt.fault, func(t *testing.T) {
+			pool := openFakes(t, Config{}, "a:1100", "bad:1000:"+tt.fault, "c:1200")
+			pool.timeout = func(s conv.Shape, r protocol.Request) time.Duration {
+				if tt.want == profile.Hung && s == faultyShape && r.Op == protocol.Run && r.Backend == "bad" {
+					return time.Millisecond
+				}
+				return time.Hour
+			}
+			sample := mustMeasure(t, pool, faultyShape, Effort{Limit: time.Hour})
 			if m := expect(t, sample, "bad", tt.want); !strings.Contains(m.Note, tt.note) || m.TimeUS != 0 {
 				t.Errorf("got %+v, want no time and a note with %q", m, tt.note)
 			}
 			expect(t, sample, "c", profile.OK)
 			if best, _ := sample.Best(); best.Backend != "a" {
-				t.Errorf("%q won the shape that troubles bad", best.Backend)
+				t.Errorf("%q won the shape on which bad fails", best.Backend)
 			}
-			if best, _ := mustMeasure(t, rig, plainShape, Effort{}).Best(); best.Backend != "bad" {
+			if best, _ := mustMeasure(t, pool, plainShape, Effort{}).Best(); best.Backend != "bad" {
 				t.Errorf("%q won the next shape, want the restarted bad", best.Backend)
 			}
 		})
@@ -81,13 +88,13 @@ func TestMisbehavingBackend(t *testing.T) {
 }
 
 func TestVictimOfCorruptionIsNotBlamed(t *testing.T) {
-	rig := openFakes(t, Config{}, "a:1000:corrupts", "victim:900")
-	expect(t, mustMeasure(t, rig, troubledShape, Effort{}), "victim", profile.OK)
+	pool := openFakes(t, Config{}, "a:1000:corrupts", "victim:900")
+	expect(t, mustMeasure(t, pool, faultyShape, Effort{}), "victim", profile.OK)
 }
 
 func TestRace(t *testing.T) {
-	rig := openFakes(t, Config{}, "best:1000", "close:1200", "hopeless:9000", "twin:1000", "theirs:8000:default", "other:1:pointwise")
-	sample := mustMeasure(t, rig, plainShape, Effort{Limit: time.Hour})
+	pool := openFakes(t, Config{}, "best:1000", "close:1200", "hopeless:9000", "twin:1000", "usual:8000:default", "other:1:pointwise")
+	sample := mustMeasure(t, pool, plainShape, Effort{Limit: time.Hour})
 	if best, _ := sample.Best(); best.Backend != "best" || best.TimeUS != 1 || best.Runs != 3 || best.ScratchBytes != 64 {
 		t.Errorf("the winner is %+v, want the first of the tied, after three timings", best)
 	}
@@ -96,24 +103,24 @@ func TestRace(t *testing.T) {
 	if m := expect(t, sample, "hopeless", profile.LowerBound); m.Runs != 1 || m.TimeUS != 9 {
 		t.Errorf("hopeless is %+v, want a bound from one timing", m)
 	}
-	if expect(t, sample, "theirs", profile.OK); sample.Default != "theirs" {
+	if expect(t, sample, "usual", profile.OK); sample.Default != "usual" {
 		t.Errorf("the default is %q", sample.Default)
 	}
 
-	full := mustMeasure(t, rig, plainShape, Effort{Full: true, MinRuns: 5, Limit: time.Hour})
+	full := mustMeasure(t, pool, plainShape, Effort{Full: true, MinRuns: 5, Limit: time.Hour})
 	if m := expect(t, full, "hopeless", profile.OK); m.Runs != 5 {
 		t.Errorf("in full, hopeless has %d timings, want 5", m.Runs)
 	}
-	hurried := mustMeasure(t, rig, plainShape, Effort{Full: true, MinRuns: 1000, Limit: time.Nanosecond})
+	hurried := mustMeasure(t, pool, plainShape, Effort{Full: true, MinRuns: 1000, Limit: time.Nanosecond})
 	if m := expect(t, hurried, "best", profile.OK); m.Runs != 1 {
 		t.Errorf("past the limit, best has %d timings, want 1", m.Runs)
 	}
 }
 
 func TestVerySlowBackendRunsOnlyOnce(t *testing.T) {
-	rig := openFakes(t, Config{}, "a:1e9", "b:3e9", "crawler:10e9")
-	sample := mustMeasure(t, rig, plainShape, Effort{Limit: time.Hour})
-	for backend, want := range map[string]float64{"b": 3e6, "crawler": 5e6} {
+	pool := openFakes(t, Config{}, "a:1e9", "b:3e9", "slowest:10e9")
+	sample := mustMeasure(t, pool, plainShape, Effort{Limit: time.Hour})
+	for backend, want := range map[string]float64{"b": 3e6, "slowest": 5e6} {
 		if m := expect(t, sample, backend, profile.LowerBound); m.TimeUS != want {
 			t.Errorf("%s is bounded at %g µs, want %g", backend, m.TimeUS, want)
 		}
@@ -121,8 +128,8 @@ func TestVerySlowBackendRunsOnlyOnce(t *testing.T) {
 }
 
 func TestCloseRaceGetsMoreTimings(t *testing.T) {
-	rig := openFakes(t, Config{}, "a:1000:noisy", "b:1020:noisy")
-	m := expect(t, mustMeasure(t, rig, troubledShape, Effort{Limit: time.Hour}), "b", profile.OK)
+	pool := openFakes(t, Config{}, "a:1000:noisy", "b:1020:noisy")
+	m := expect(t, mustMeasure(t, pool, faultyShape, Effort{Limit: time.Hour}), "b", profile.OK)
 	if m.Runs != 9 || m.SpreadUS < 0.2 || m.SpreadUS > 0.21 {
 		t.Errorf("got %+v, want 9 timings that spread over 0.204 µs", m)
 	}
@@ -130,8 +137,8 @@ func TestCloseRaceGetsMoreTimings(t *testing.T) {
 
 func TestIncludeSetupChangesTheWinner(t *testing.T) {
 	for include, want := range map[bool]string{false: "packs", true: "plain"} {
-		rig := openFakes(t, Config{Settings: profile.Settings{IncludeSetup: include}}, "packs:1000:costly-setup", "plain:2000")
-		sample := mustMeasure(t, rig, plainShape, Effort{Full: true})
+		pool := openFakes(t, Config{Settings: profile.Settings{IncludeSetup: include}}, "packs:1000:costly-setup", "plain:2000")
+		sample := mustMeasure(t, pool, plainShape, Effort{Full: true})
 		packs, _ := sample.Of("packs")
 		if best, _ := sample.Best(); best.Backend != want || packs.SetupUS != 10 {
 			t.Errorf("include-setup %v: got %+v, want %s to win", include, sample.Measurements, want)
@@ -140,51 +147,97 @@ func TestIncludeSetupChangesTheWinner(t *testing.T) {
 }
 
 func TestWarnings(t *testing.T) {
-	for habit, want := range map[string]string{"threads": "a used more threads than the 1", "preempted": "machine is busy"} {
-		rig := openFakes(t, Config{}, "a:5000000:"+habit)
-		if mustMeasure(t, rig, plainShape, Effort{}); len(rig.Warnings()) > 0 {
-			t.Errorf("%s: warned without cause: %q", habit, rig.Warnings())
+	for fault, want := range map[string]string{"threads": "a used more threads than the 1", "preempted": "machine is busy"} {
+		pool := openFakes(t, Config{}, "a:5000000:"+fault)
+		if mustMeasure(t, pool, plainShape, Effort{}); len(pool.Warnings()) > 0 {
+			t.Errorf("%s: warned without cause: %q", fault, pool.Warnings())
 		}
-		mustMeasure(t, rig, troubledShape, Effort{})
-		if got := rig.Warnings(); len(got) != 1 || !strings.Contains(got[0], want) {
-			t.Errorf("%s: warnings are %q, want one with %q", habit, got, want)
+		mustMeasure(t, pool, faultyShape, Effort{})
+		if got := pool.Warnings(); len(got) != 1 || !strings.Contains(got[0], want) {
+			t.Errorf("%s: warnings are %q, want one with %q", fault, got, want)
 		}
 	}
 }
 
 func TestTooLargeNeverReachesTheWorker(t *testing.T) {
-	rig := openFakes(t, Config{MaxMemory: 1 << 30}, "a:1000:panics")
+	pool := openFakes(t, Config{MaxMemory: 1 << 30}, "a:1000:panics")
 	for text, want := range map[string]string{
 		"c=13,h=8000,w=8000,m=1,k=1":  "over half of a worker's 1024 MiB",
 		"c=13,h=900,w=900,m=30,k=127": "multiply-adds",
 	} {
-		if m := expect(t, mustMeasure(t, rig, mustParse(text), Effort{}), "a", profile.TooLarge); !strings.Contains(m.Note, want) {
+		if m := expect(t, mustMeasure(t, pool, mustParse(text), Effort{}), "a", profile.TooLarge); !strings.Contains(m.Note, want) {
 			t.Errorf("%s: the note is %q, want %q", text, m.Note, want)
 		}
 	}
 }
 
-func TestCancelInterruptsAHangAndTheRigGoesOn(t *testing.T) {
-	rig := openFakes(t, Config{Timeout: time.Hour}, "a:1000:hangs")
+func TestCancelInterruptsAHangAndThePoolGoesOn(t *testing.T) {
+	pool := openFakes(t, Config{Timeout: time.Hour}, "a:1000:hangs")
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if _, err := rig.Measure(ctx, troubledShape, Effort{}); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := pool.Measure(ctx, faultyShape, Effort{}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("got %v, want the context's error", err)
 	}
-	expect(t, mustMeasure(t, rig, plainShape, Effort{}), "a", profile.OK)
+	expect(t, mustMeasure(t, pool, plainShape, Effort{}), "a", profile.OK)
 }
 
-func TestMeasureTogether(t *testing.T) {
-	cpus := onePerCore(machine.Allowed()[0], nil, nil)
-	instances := min(len(cpus), 2)
-	rig := openFakes(t, Config{Instances: instances}, "a:1000", "b:9000", "c:1:panics")
-	samples, err := rig.MeasureTogether(t.Context(), troubledShape, Effort{})
-	if err != nil || len(samples) != instances || len(rig.Cores()) != instances {
-		t.Fatalf("got %d samples on cores %v and %v, want %d", len(samples), rig.Cores(), err, instances)
+func TestTimeout(t *testing.T) {
+	pool := openFakes(t, Config{Timeout: 20 * time.Millisecond}, "a:1000:hangs")
+	if m := expect(t, mustMeasure(t, pool, faultyShape, Effort{}), "a", profile.Hung); !strings.HasSuffix(m.Note, "within 20ms") {
+		t.Errorf("the note is %q", m.Note)
 	}
-	for _, s := range samples {
-		expect(t, s, "b", profile.OK)
-		expect(t, s, "c", profile.Crashed)
+}
+
+// openPair opens a pool of two instances, whose workers offer the same backends
+// but behave differently. They share a core, so that any machine can run them.
+func openPair(t *testing.T, first, second []string) *Pool {
+	pool := openFakes(t, Config{}, first...)
+	other := openFakes(t, Config{}, second...)
+	in := other.instances[0]
+	in.supervisors = map[*worker]*supervisor{pool.backends[0].worker: in.supervisors[other.backends[0].worker]}
+	pool.instances, pool.idle = append(pool.instances, in), make(chan *instance, 2)
+	for _, in := range pool.instances {
+		pool.idle <- in
+	}
+	return pool
+}
+
+func TestEachInstanceIsCheckedAndTimed(t *testing.T) {
+	pool := openPair(t, []string{"a:1000", "b:9000", "c:1:panics"}, []string{"a:2000", "b:9000:wrong-corner", "c:1:panics"})
+	samples := testutil.Must(pool.MeasureTogether(t.Context(), faultyShape, Effort{}))
+	if len(samples) != 2 {
+		t.Fatalf("got %d samples, want 2", len(samples))
+	}
+	for i, want := range []profile.Status{profile.OK, profile.Wrong} {
+		if m := expect(t, samples[i], "a", profile.OK); m.TimeUS != float64(i+1) {
+			t.Errorf("a took %v µs on instance %d", m.TimeUS, i)
+		}
+		expect(t, samples[i], "b", want)
+		expect(t, samples[i], "c", profile.Crashed)
+	}
+}
+
+func TestCloseRaceOnAnyInstanceGetsMoreTimings(t *testing.T) {
+	steady, noisy := []string{"a:1000", "b:1020"}, []string{"a:1000:noisy", "b:1020:noisy"}
+	for _, tt := range []struct {
+		first, second []string
+		want          int
+	}{{steady, steady, 3}, {noisy, steady, 9}, {steady, noisy, 9}} {
+		samples := testutil.Must(openPair(t, tt.first, tt.second).MeasureTogether(t.Context(), faultyShape, Effort{Limit: time.Hour}))
+		for i, s := range samples {
+			if m := expect(t, s, "b", profile.OK); m.Runs != tt.want {
+				t.Errorf("%v beside %v: instance %d has %d timings, want %d", tt.first, tt.second, i, m.Runs, tt.want)
+			}
+		}
+	}
+}
+
+func TestEachInstanceHasItsOwnCore(t *testing.T) {
+	instances := min(len(onePerCore(machine.Allowed()[0], nil, nil)), 2)
+	pool := openFakes(t, Config{Instances: instances}, "a:1000")
+	samples := testutil.Must(pool.MeasureTogether(t.Context(), plainShape, Effort{}))
+	if cores := slices.Compact(pool.Cores()); len(samples) != instances || len(cores) != instances {
+		t.Errorf("got %d samples on cores %v, want %d", len(samples), cores, instances)
 	}
 }
 
@@ -211,15 +264,15 @@ func TestChoosingBackends(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			rig, err := Open(t.Context(), tt.config)
+			pool, err := Open(t.Context(), tt.config)
 			if err != nil {
 				if tt.wantErr == "" || !strings.Contains(err.Error(), tt.wantErr) {
 					t.Fatalf("got error %q, want %q", err, tt.wantErr)
 				}
 				return
 			}
-			defer rig.Close()
-			if got := backendNames(rig.backends); !slices.Equal(got, strings.Fields(tt.want)) {
+			defer pool.Close()
+			if got := backendNames(pool.backends); !slices.Equal(got, strings.Fields(tt.want)) {
 				t.Errorf("got %v, want %q", got, tt.want+tt.wantErr)
 			}
 		})

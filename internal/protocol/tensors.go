@@ -5,7 +5,7 @@ import (
 	"github.com/convtune/convtune/internal/reference"
 )
 
-// The tensors are three stretches of one sequence. Its period is prime, so no
+// The tensors are three parts of one sequence. Its period is prime, so no
 // usual stride lines up with it, and short, so a worker can tile one table.
 const (
 	period       = 65521
@@ -29,17 +29,17 @@ func Reference(s conv.Shape, layout conv.Layout, seed int) reference.Problem {
 	}
 }
 
-// stretch keeps terms of the sequence from one shape to the next, so that most
+// tensorCache keeps terms of the sequence from one shape to the next, so that most
 // shapes cost neither arithmetic nor page faults.
-type stretch struct {
+type tensorCache struct {
 	first int
 	terms []float32
 }
 
 // take returns n terms, beginning with term first.
-func (s *stretch) take(first, n int) []float32 {
+func (s *tensorCache) take(first, n int) []float32 {
 	if first != s.first || n > len(s.terms) {
-		s.first, s.terms = first, make([]float32, roomFor(n))
+		s.first, s.terms = first, make([]float32, bufferLen(n))
 		for i := range period {
 			s.terms[i] = element(first + i)
 		}
@@ -50,7 +50,7 @@ func (s *stretch) take(first, n int) []float32 {
 	return s.terms[:n:n]
 }
 
-// roomFor returns a buffer length that holds n elements and seldom has to grow.
+// bufferLen returns a buffer length that holds n elements and seldom has to grow.
 // It is always large enough for Go to start the buffer on a page, which gives
 // vector code the alignment that a runtime would.
-func roomFor(n int) int { return n + min(n, 1<<22) + period }
+func bufferLen(n int) int { return n + min(n, 1<<22) + period }

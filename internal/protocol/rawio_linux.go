@@ -7,37 +7,37 @@ import (
 	"unsafe"
 )
 
-// quietFile reads and writes without telling Go's scheduler. When a goroutine
+// rawFile reads and writes without telling Go's scheduler. When a goroutine
 // blocks in an ordinary system call, the scheduler's monitor thread wakes every
 // few microseconds for a while after, and on a pinned core each waking
 // interrupts the run that is being timed.
-type quietFile struct{ *os.File }
+type rawFile struct{ *os.File }
 
-func quietReader(r io.Reader) io.Reader {
+func rawReader(r io.Reader) io.Reader {
 	if r == os.Stdin {
-		return quietFile{os.Stdin}
+		return rawFile{os.Stdin}
 	}
 	return r
 }
 
-func quietWriter(w io.Writer) io.Writer {
+func rawWriter(w io.Writer) io.Writer {
 	if w == os.Stdout {
-		return quietFile{os.Stdout}
+		return rawFile{os.Stdout}
 	}
 	return w
 }
 
 // The ends of files, errors and short writes are left to the ordinary calls.
 
-func (f quietFile) Read(p []byte) (int, error) {
-	if n := f.raw(syscall.SYS_READ, p); n > 0 {
+func (f rawFile) Read(p []byte) (int, error) {
+	if n := f.call(syscall.SYS_READ, p); n > 0 {
 		return n, nil
 	}
 	return f.File.Read(p)
 }
 
-func (f quietFile) Write(p []byte) (int, error) {
-	n := f.raw(syscall.SYS_WRITE, p)
+func (f rawFile) Write(p []byte) (int, error) {
+	n := f.call(syscall.SYS_WRITE, p)
 	if n == len(p) {
 		return n, nil
 	}
@@ -45,8 +45,8 @@ func (f quietFile) Write(p []byte) (int, error) {
 	return n + rest, err
 }
 
-func (f quietFile) raw(call uintptr, p []byte) int {
-	n, _, errno := syscall.RawSyscall(call, f.Fd(), uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+func (f rawFile) call(trap uintptr, p []byte) int {
+	n, _, errno := syscall.RawSyscall(trap, f.Fd(), uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
 	if errno != 0 {
 		return 0
 	}

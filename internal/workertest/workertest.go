@@ -1,0 +1,178 @@
+// Package workertest is a fake worker for tests. Its backends claim fixed times,
+// so that no test depends on the clock, and misbehave on request.
+package workertest
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/protocol"
+	"github.com/convtune/convtune/internal/reexec"
+	"github.com/convtune/convtune/internal/reference"
+	"github.com/convtune/convtune/profile"
+)
+
+// FaultyChannels is the number of input channels on which backends misbehave.
+const FaultyChannels = 13
+
+var command = reexec.Register("workertest", serve)
+
+// Command starts a worker whose backends are described as NAME:NS[:BEHAVIOUR],
+// where NS is the time that a run claims to take.
+func Command(backends ...string) []string { return Logging("", backends...) }
+
+// Logging is [Command] for a worker that appends a line to a file, with the
+// backend and the shape, whenever it is asked to prepare one.
+func Logging(path string, backends ...string) []string {
+	return slices.Concat(command, []string{path}, backends)
+}
+
+type backend struct {
+	ns        float64
+	behaviour string
+	runs      int
+}
+
+type worker struct {
+	backends       map[string]*backend
+	hello          protocol.Reply
+	defaultBackend string
+	layout         conv.Layout
+	problem        reference.Problem
+	corrupted      bool
+	log            io.Writer
+}
+
+func serve(args []string) error {
+	w := worker{backends: map[string]*backend{}, hello: protocol.Reply{Protocol: protocol.Version}, log: io.Discard}
+	if path := args[0]; path != "" {
+		log, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+		if err != nil {
+			return err
+		}
+		w.log = log
+	}
+	for _, spec := range args[1:] {
+		parts := append(strings.Split(spec, ":"), "")
+		ns, _ := strconv.ParseFloat(parts[1], 64)
+		w.backends[parts[0]] = &backend{ns: ns, behaviour: parts[2]}
+		b := profile.Backend{Name: parts[0], Version: "1"}
+		switch parts[2] {
+		case "upgraded":
+			b.Version = "2"
+		case "pointwise":
+			b.Rule, _ = conv.ParseRule("kh==1")
+		case "default":
+			w.defaultBackend = b.Name
+		case "missing":
+			w.hello = protocol.Reply{Error: "install libfake"}
+		}
+		w.hello.Backends = append(w.hello.Backends, b)
+	}
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		var request protocol.Request
+		if json.Unmarshal(lines.Bytes(), &request) != nil || json.NewEncoder(os.Stdout).Encode(w.answer(request)) != nil {
+			os.Exit(1)
+		}
+	}
+	return nil
+}
+
+func (w *worker) answer(r protocol.Request) protocol.Reply {
+	switch r.Op {
+	case protocol.Hello:
+		w.layout = *r.Layout
+		return w.hello
+	case protocol.Load:
+		s, _ := r.Shape.Parse()
+		w.problem = protocol.Reference(s, w.layout, r.Seed)
+		return protocol.Reply{Default: w.defaultBackend}
+	case protocol.Prepare:
+		b := w.backends[r.Backend]
+		b.runs = 0
+		_, _ = fmt.Fprintln(w.log, r.Backend, w.problem.Shape) // a lost line fails the test
+		if b.behaviour == "costly-setup" {
+			return protocol.Reply{NS: new(10 * b.ns)}
+		}
+		return protocol.Reply{NS: new(0.0), ScratchBytes: 64}
+	}
+	b := w.backends[r.Backend]
+	b.runs++
+	reply := protocol.Reply{NS: new(b.ns * float64(r.Count))}
+	for _, i := range r.Sample {
+		reply.Values = append(reply.Values, protocol.Value(w.problem.At(i)))
+	}
+	if w.corrupted && b.behaviour != "corrupts" {
+		os.Exit(7)
+	}
+	if w.problem.Shape.C == FaultyChannels {
+		w.misbehave(b, r, &reply)
+	}
+	return reply
+}
+
+func (w *worker) misbehave(b *backend, r protocol.Request, reply *protocol.Reply) {
+	switch b.behaviour {
+	case "wrong-corner":
+		if last := len(r.Sample) - 1; last >= 0 && r.Sample[last] == w.problem.Shape.OutputLen()-1 {
+			reply.Values[last] += 0.1
+		}
+	case "writes-nothing":
+		_ = json.Unmarshal([]byte("["+strings.Repeat("null,", len(r.Sample)-1)+"null]"), &reply.Values)
+	case "panics":
+		panic("index out of range")
+	case "dies-later":
+		if b.runs == 3 {
+			os.Exit(3)
+		}
+	case "corrupts":
+		w.corrupted = true
+	case "errs":
+		reply.Error = "no kernel\x1b[2J"
+	case "refuses":
+		reply.Unsupported = "odd channels"
+	case "hangs":
+		time.Sleep(time.Hour)
+	case "chatters":
+		fmt.Println("onednn_verbose,exec")
+	case "floods":
+		fmt.Print(strings.Repeat("x", 2<<20))
+	case "omits-time":
+		reply.NS = nil
+	case "negative-time":
+		reply.NS = new(-1.0)
+	case "omits-values":
+		reply.Values = nil
+	case "hoards":
+		runtime.KeepAlive(make([]byte, 3<<30))
+	case "noisy":
+		*reply.NS *= 1 + 0.1*float64(b.runs%3-1)
+	case "threads":
+		reply.CPUNS, reply.ThreadNS = *reply.NS, *reply.NS/4
+	case "preempted":
+		reply.CPUNS = *reply.NS / 2
+	case "tells-affinity":
+		reply.Error = threadAffinities()
+	}
+}
+
+// threadAffinities lists the CPUs that each of this process's threads may use.
+func threadAffinities() string {
+	var lists []string
+	threads, _ := os.ReadDir("/proc/self/task")
+	for _, thread := range threads {
+		status, _ := os.ReadFile("/proc/self/task/" + thread.Name() + "/status")
+		_, rest, _ := strings.Cut(string(status), "Cpus_allowed_list:")
+		lists = append(lists, strings.Fields(rest)[0])
+	}
+	return strings.Join(lists, " ")
+}
