@@ -28,10 +28,6 @@ func (c Config) plan(t *target, start time.Time) (p plan, err error) {
 	if c.Seed != nil {
 		p.space.Seed, avoid = *c.Seed, nil // the set must not depend on the store
 	}
-	if c.Budget > 0 {
-		// Even if loading a library used up the budget, measure something.
-		p.deadline = time.Now().Add(max(c.Budget-time.Since(start), min(c.Budget, time.Second)))
-	}
 	switch {
 	case c.Samples == nil:
 		p.fill = true
@@ -40,6 +36,10 @@ func (c Config) plan(t *target, start time.Time) (p plan, err error) {
 	default:
 		p.jobs, err = c.shard(p.space)
 		p.space.Layers = nil // the shard has its share of them
+	}
+	if c.Budget > 0 {
+		// Even if loading a library or drawing the set used up the budget, measure something.
+		p.deadline = time.Now().Add(max(c.Budget-time.Since(start), min(c.Budget, time.Second)))
 	}
 	return p, err
 }

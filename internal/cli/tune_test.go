@@ -135,7 +135,7 @@ func TestTuneContinuesANamedProfile(t *testing.T) {
 }
 
 func TestTuneStopsAtItsBudget(t *testing.T) {
-	const samples, budget = 20_000, 300 * time.Millisecond // at least 2 ms a shape are spent timing
+	const samples, budget = 1000, 50 * time.Millisecond // each shape is timed for milliseconds
 	start := time.Now()
 	r := tuneSummary(t, quickTune(filepath.Join(t.TempDir(), "db"), "c=8,h=8,w=8,m=8,k=3", "--samples", strconv.Itoa(samples), "--budget", budget.String()))
 	if r.Layers != 1 || r.Measured > samples/2 || time.Since(start) < budget {
