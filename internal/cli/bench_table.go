@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/internal/bench"
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/profile"
 )
@@ -30,7 +31,7 @@ func writeBenchTables(w io.Writer, r *bench.Result) error {
 		settings += ", set-up included"
 	}
 	tables := []table{{rows: [][]string{
-		{"machine", r.Machine.CPU}, {"settings", settings}, {"backends", strings.Join(versions, ", ")}, {"dispatch", r.Profile},
+		{"machine", machine.Name(r.Machine)}, {"settings", settings}, {"backends", strings.Join(versions, ", ")}, {"dispatch", r.Profile},
 	}}}
 	for _, n := range r.Networks {
 		tables = append(tables, table{title: benchTitle(n), header: layerHeader, rows: layerRows(n)})

@@ -62,7 +62,7 @@ func (a *app) listProfiles(format string) error {
 
 func profileRow(s resolve.Summary) []string {
 	return []string{
-		s.Name, yesNo(s.Default), s.Machine.CPU,
+		s.Name, yesNo(s.Default), machine.Name(s.Machine),
 		strconv.Itoa(s.Settings.Threads), s.Settings.Layout.String(), s.Settings.DType, yesNo(s.Settings.IncludeSetup),
 		strconv.Itoa(s.Shapes), strconv.Itoa(s.Stale), strconv.Itoa(s.Pins), cmp.Or(s.Model, "none"),
 		s.Updated.Local().Format("2006-01-02 15:04"), strings.Join(s.BackendNames(), ","),

@@ -92,7 +92,7 @@ func (f *tuneFlags) config(a *app, cmd *cobra.Command, args []string) (c tuner.C
 	if c.Samples == nil {
 		c.Budget = cmp.Or(c.Budget, tuner.DefaultBudget)
 	}
-	c.Shard, c.Shards = f.spread.shard.Index, f.spread.shard.Count
+	c.Shard, c.Shards = f.spread.shard, f.spread.shards
 	c.Layers, err = f.shapes.load(a, cmd, args)
 	return c, err
 }

@@ -3,7 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,16 +18,30 @@ import (
 
 // spreadFlags are the ways to spread tune over many machines.
 type spreadFlags struct {
-	server serverFlags
-	shard  fleet.Shard // zero for none
+	server        serverFlags
+	shard, shards int // 0 and 0 for none
 }
 
 func (s *spreadFlags) register(cmd *cobra.Command) {
 	s.server.register(cmd)
 	cmd.Flags().Func("shard", "measure share `I/K` of the --samples set; I counts from 0", func(text string) (err error) {
-		s.shard, err = fleet.ParseShard(text)
+		s.shard, s.shards, err = parseShard(text)
 		return err
 	})
+}
+
+// parseShard reads I/K.
+func parseShard(text string) (index, count int, err error) {
+	i, k, _ := strings.Cut(text, "/")
+	index, errI := strconv.Atoi(i)
+	count, errK := strconv.Atoi(k)
+	switch {
+	case errI != nil || errK != nil || count < 1:
+		return 0, 0, errors.New("must be I/K, such as 0/8 for the first of eight")
+	case index < 0 || index >= count:
+		return 0, 0, fmt.Errorf("shards count from 0, so I must be from 0 to %d", count-1)
+	}
+	return index, count, nil
 }
 
 func (s *spreadFlags) check(cmd *cobra.Command) error {

@@ -81,6 +81,19 @@ func TestShardsMergeInAnyOrder(t *testing.T) {
 	}
 }
 
+func TestParseShard(t *testing.T) {
+	if index, count, err := parseShard("7/8"); err != nil || index != 7 || count != 8 {
+		t.Errorf("7/8 = %d of %d, %v", index, count, err)
+	}
+	for text, want := range map[string]string{
+		"8/8": "from 0 to 7", "-1/8": "from 0 to 7", "0/0": "I/K", "/8": "I/K", "3": "I/K", "1/2/3": "I/K", "": "I/K",
+	} {
+		if _, _, err := parseShard(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: error %v, want %q", text, err, want)
+		}
+	}
+}
+
 func TestSpreadUsageErrors(t *testing.T) {
 	for line, want := range map[string]string{
 		"tune --samples 8 --shard 4/4":                 "from 0 to 3",

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/profile"
 )
@@ -78,8 +79,8 @@ func match(before, after Run) (pairs []pair, warnings []string) {
 
 func mismatches(before, after Run) []string {
 	warnings := []string{}
-	if a, b := before.Machine, after.Machine; a.CPU != "" && b.CPU != "" && a.Fingerprint() != b.Fingerprint() {
-		warnings = append(warnings, fmt.Sprintf("the machines differ: %s, then %s", a.CPU, b.CPU))
+	if a, b := before.Machine, after.Machine; a.CPU != "" && b.CPU != "" && !machine.Same(a, b) {
+		warnings = append(warnings, fmt.Sprintf("the machines differ: %s, then %s", machine.Name(a), machine.Name(b)))
 	}
 	if a, b := before.Settings, after.Settings; !before.isTable() && !after.isTable() && a != b {
 		warnings = append(warnings, fmt.Sprintf("the settings differ: %+v, then %+v", a, b))

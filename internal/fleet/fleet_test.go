@@ -3,9 +3,7 @@ package fleet
 import (
 	"encoding/json"
 	"errors"
-	"math/rand/v2"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -54,38 +52,6 @@ func stored(t *testing.T, st *store.Store, name string) []profile.Sample {
 		t.Fatal(err)
 	}
 	return p.Samples()
-}
-
-func TestShardsPartitionTheSet(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
-	for range 50 {
-		jobs, count := testJobs(random.IntN(60)), 1+random.IntN(12)
-		var all []measure.Job
-		for index := range count {
-			share := Shard{index, count}.Take(jobs)
-			if extra := len(share) - len(jobs)/count; extra != 0 && extra != 1 {
-				t.Fatalf("shard %d/%d has %d of %d jobs", index, count, len(share), len(jobs))
-			}
-			all = append(all, share...)
-		}
-		slices.SortFunc(all, func(a, b measure.Job) int { return a.Shape.C - b.Shape.C })
-		if !reflect.DeepEqual(all, jobs) {
-			t.Fatalf("%d shards of %d jobs don't add up to them", count, len(jobs))
-		}
-	}
-}
-
-func TestParseShard(t *testing.T) {
-	if got, err := ParseShard("7/8"); err != nil || got != (Shard{7, 8}) {
-		t.Errorf("7/8 = %v, %v", got, err)
-	}
-	for text, want := range map[string]string{
-		"8/8": "from 0 to 7", "-1/8": "from 0 to 7", "0/0": "I/K", "/8": "I/K", "3": "I/K", "1/2/3": "I/K", "": "I/K",
-	} {
-		if _, err := ParseShard(text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: error %v, want %q", text, err, want)
-		}
-	}
 }
 
 func TestPublicURLHidesCredentials(t *testing.T) {

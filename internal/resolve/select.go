@@ -52,7 +52,7 @@ func foreignWarning(p *snapshot.Profile) string {
 	if p.Machine.CPU == machine.UnknownCPU {
 		return fmt.Sprintf("answering from profile %s, whose times were imported and may not hold for this machine; name the profile if they do", p.Name)
 	}
-	return fmt.Sprintf("answering from profile %s, which was learned on %s and not on this machine", p.Name, p.Machine.CPU)
+	return fmt.Sprintf("answering from profile %s, which was learned on %s and not on this machine", p.Name, machine.Name(p.Machine))
 }
 
 // choose returns nil if the embedded model is to answer.

@@ -86,7 +86,7 @@ func Mismatch(stored, p profile.Profile) error {
 }
 
 func describeMachine(m profile.Machine) string {
-	return fmt.Sprintf("%s (%s)", strings.TrimSpace(m.CPU+" "+m.Core), m.Fingerprint())
+	return fmt.Sprintf("%s (%s)", machine.Name(m), m.Fingerprint())
 }
 
 // describeSettings lists every setting as its flag spells it, such as "threads=4".

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/model"
 )
 
@@ -23,7 +24,7 @@ func describe(m *model.Model, profileName, comment string) string {
 		}
 	}
 	add("Profile", profileName)
-	add("Machine", cmp.Or(info.Machine.CPU, "unknown"))
+	add("Machine", cmp.Or(machine.Name(info.Machine), "unknown"))
 	settings := fmt.Sprintf("%s, %s, threads %d", cmp.Or(info.Settings.DType, "any dtype"), info.Settings.Layout, info.Settings.Threads)
 	if info.Settings.IncludeSetup {
 		settings += ", set-up included"

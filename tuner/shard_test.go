@@ -1,0 +1,32 @@
+package tuner
+
+import (
+	"testing"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/testutil"
+)
+
+func TestShardsPartitionTheSet(t *testing.T) {
+	const samples = 30
+	space := measure.Space{Seed: 1}
+	set := testutil.Must(space.SharedSet(samples))
+	for count := 1; count <= 12; count++ {
+		dealt := map[conv.Shape]int{}
+		for index := range count {
+			share := testutil.Must(Config{Samples: new(samples), Shard: index, Shards: count}.shard(space))
+			if extra := len(share) - samples/count; extra != 0 && extra != 1 {
+				t.Fatalf("shard %d/%d has %d of %d jobs", index, count, len(share), samples)
+			}
+			for _, job := range share {
+				dealt[job.Shape]++
+			}
+		}
+		for _, job := range set {
+			if dealt[job.Shape] != 1 || len(dealt) != samples {
+				t.Fatalf("%d shards hold %d shapes, and %v %d times", count, len(dealt), job.Shape, dealt[job.Shape])
+			}
+		}
+	}
+}
