@@ -117,10 +117,25 @@ func (r *Resolver) measured(d *Decision, sample profile.Sample) bool {
 		return false
 	}
 	d.Source, d.Ranking, d.Confident = Measured, rank(sample), len(sample.Stale) == 0
+	for _, b := range r.Profile.Backends {
+		m, _ := sample.Of(b.Name)
+		cutShortByDropped := len(r.Profile.Dropped) > 0 && m.Status == profile.LowerBound && m.TimeUS < best.TimeUS
+		if cutShortByDropped || untimed(b, d.Shape, sample) {
+			d.Confident = false
+			d.warnf("%s has not been timed on this shape; run `convtune tune`", b.Name)
+		}
+	}
 	if r.Profile.Model != nil {
 		d.Model = r.Profile.Model.Version()
 	}
 	return true
+}
+
+// untimed reports whether b supports the shape but has no result for it, current
+// or stale. In an imported table an empty cell is the only way to say "unsupported".
+func untimed(b profile.Backend, shape conv.Shape, sample profile.Sample) bool {
+	isB := func(m profile.Measurement) bool { return m.Backend == b.Name }
+	return !b.Inferred && !slices.ContainsFunc(sample.Measurements, isB) && !slices.ContainsFunc(sample.Stale, isB) && b.Rule.Allows(shape)
 }
 
 // rank lists the medians, fastest first, and then the lower bounds.
@@ -145,15 +160,18 @@ func (r *Resolver) predicted(d *Decision, sample profile.Sample) {
 	for _, m := range r.Models {
 		prediction := m.Model.Predict(d.Shape)
 		if d.Ranking = r.usable(prediction.Ranking, d.Shape, sample); len(d.Ranking) == 0 {
+			if m.Model == r.Profile.Model && r.unranked(d, sample) {
+				return
+			}
 			continue
 		}
 		d.Source, d.Model = Predicted, m.Model.Version()
 		d.Confident = prediction.Confident && d.Ranking[0].Backend == prediction.Ranking[0].Backend
 		if m.From != r.Profile.Name {
 			d.Source, d.Profile = Fallback, m.From
-			d.warnf("%s; answering from %s", r.lack(), m.title())
-		} else if name := r.upgradedSince(m.Model); name != "" {
-			d.warnf("the model was trained before %s was upgraded; run `convtune tune`", name)
+			d.warnf("%s; answering from %s", r.fallbackReason(), m.title())
+		} else if m.Model == r.Profile.Model {
+			r.warnIfOutdated(d, m.Model, sample)
 		}
 		return
 	}
@@ -165,10 +183,10 @@ func (r *Resolver) usable(ranking []model.Choice, shape conv.Shape, sample profi
 	var own, others []Choice
 	for _, c := range ranking {
 		switch b, known := r.Profile.Backend(c.Backend); {
-		case !known:
-			others = append(others, Choice{Backend: c.Backend, TimeUS: c.TimeUS})
-		case snapshot.Runs(b, shape, sample):
+		case known && snapshot.Runs(b, shape, sample):
 			own = append(own, Choice{Backend: c.Backend, TimeUS: c.TimeUS})
+		case !known && !r.dropped(c.Backend):
+			others = append(others, Choice{Backend: c.Backend, TimeUS: c.TimeUS})
 		}
 	}
 	if len(own) == 0 && !r.Named {
@@ -177,15 +195,52 @@ func (r *Resolver) usable(ranking []model.Choice, shape conv.Shape, sample profi
 	return own
 }
 
-// pinned moves the pinned backend to the front, if it can still run the shape.
-func (r *Resolver) pinned(d *Decision, sample profile.Sample, pin string) {
-	if b, ok := r.Profile.Backend(pin); ok {
-		if err := snapshot.CanRun(b, d.Shape, sample); err != nil {
-			d.warnf("ignoring the pin: %v", err)
-			return
+func (r *Resolver) dropped(backend string) bool { return slices.Contains(r.Profile.Dropped, backend) }
+
+// unranked answers with the backends that were added after the profile's model
+// was trained, if any can run the shape.
+func (r *Resolver) unranked(d *Decision, sample profile.Sample) bool {
+	for _, b := range missing(r.Profile.Backends, r.Profile.Model.Info().Backends) {
+		if snapshot.Runs(b, d.Shape, sample) {
+			d.Source, d.Ranking = Fallback, append(d.Ranking, Choice{Backend: b.Name})
+			d.warnAdded(b)
 		}
 	}
-	if d.Profile != r.Profile.Name { // what a fallback said is beside the point now
+	return len(d.Ranking) > 0
+}
+
+// warnIfOutdated says how the profile's backends have changed since m was trained.
+func (r *Resolver) warnIfOutdated(d *Decision, m *model.Model, sample profile.Sample) {
+	learned := m.Info().Backends
+	if i := slices.IndexFunc(learned, r.upgraded); i >= 0 {
+		d.warnf("the model was trained before %s was upgraded; run `convtune tune`", learned[i].Name)
+	}
+	for _, b := range missing(r.Profile.Backends, learned) {
+		d.Confident = d.Confident && !snapshot.Runs(b, d.Shape, sample)
+		d.warnAdded(b)
+	}
+	for _, b := range missing(learned, r.Profile.Backends) {
+		d.warnf("the model was trained before %s was dropped; run `convtune train`", b.Name)
+	}
+}
+
+func (r *Resolver) upgraded(learned profile.Backend) bool {
+	b, ok := r.Profile.Backend(learned.Name)
+	return ok && b.Version != learned.Version
+}
+
+// pinned moves the pinned backend to the front, if it can still run the shape.
+func (r *Resolver) pinned(d *Decision, sample profile.Sample, pin string) {
+	b, ok := r.Profile.Backend(pin)
+	if !ok {
+		d.warnf("ignoring the pin: profile %s no longer has backend %s", r.Profile.Name, pin)
+		return
+	}
+	if err := snapshot.CanRun(b, d.Shape, sample); err != nil {
+		d.warnf("ignoring the pin: %v", err)
+		return
+	}
+	if d.Profile != r.Profile.Name { // discard the fallback's ranking and warnings
 		*d = Decision{Shape: d.Shape, Profile: r.Profile.Name, Warnings: d.Warnings[:len(r.Warnings)]}
 	}
 	first := Choice{Backend: pin}
@@ -196,17 +251,7 @@ func (r *Resolver) pinned(d *Decision, sample profile.Sample, pin string) {
 	d.Source, d.Ranking, d.Confident = Pinned, slices.Insert(d.Ranking, 0, first), true
 }
 
-// upgradedSince names a backend whose version is not the one that m learned.
-func (r *Resolver) upgradedSince(m *model.Model) string {
-	for _, learned := range m.Info().Backends {
-		if b, ok := r.Profile.Backend(learned.Name); ok && b.Version != learned.Version {
-			return b.Name
-		}
-	}
-	return ""
-}
-
-func (r *Resolver) lack() string {
+func (r *Resolver) fallbackReason() string {
 	if r.Profile.Model == nil {
 		return "profile " + r.Profile.Name + " has no model"
 	}
@@ -214,10 +259,14 @@ func (r *Resolver) lack() string {
 }
 
 func (r *Resolver) noBackend(shape conv.Shape) error {
-	if r.Profile.Model == nil {
-		return fmt.Errorf("%w for %v: %s, and none can stand in; run `convtune train`", ErrNoBackend, shape, r.lack())
+	reason := r.fallbackReason()
+	if r.Profile.ModelErr != nil {
+		reason = unreadableModel(r.Profile)
 	}
-	return fmt.Errorf("%w for %v: %s", ErrNoBackend, shape, r.lack())
+	if r.Profile.Model == nil {
+		reason += ", and none can stand in; run `convtune train`"
+	}
+	return fmt.Errorf("%w for %v: %s", ErrNoBackend, shape, reason)
 }
 
 func (m Model) title() string {
@@ -225,6 +274,10 @@ func (m Model) title() string {
 		return "the embedded model"
 	}
 	return "the model of profile " + m.From
+}
+
+func (d *Decision) warnAdded(b profile.Backend) {
+	d.warnf("the model was trained before %s was added; run `convtune tune`", b.Name)
 }
 
 func (d *Decision) warnf(format string, args ...any) {

@@ -43,7 +43,11 @@ func (r *Resolver) explain(d Decision) *Explanation {
 	if i := slices.IndexFunc(r.Models, func(m Model) bool { return m.Model.Version() == d.Model }); i >= 0 {
 		m := r.Models[i].Model
 		e.Tests = append(e.Tests, m.Explain(d.Shape)...)
-		e.ModelBackend, e.Doubt = m.Select(d.Shape), m.Predict(d.Shape).Doubt
+		prediction := m.Predict(d.Shape)
+		e.Doubt = prediction.Doubt
+		if i := slices.IndexFunc(prediction.Ranking, func(c model.Choice) bool { return !r.dropped(c.Backend) }); i >= 0 {
+			e.ModelBackend = prediction.Ranking[i].Backend
+		}
 	}
 	return e
 }

@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	here = profile.Machine{CPU: "here", Arch: "amd64", L2: 1 << 20}
+	here = profile.Machine{CPU: "here", Core: "P-core", Arch: "amd64", L2: 1 << 20}
 	near = profile.Machine{CPU: "near", Arch: "amd64", L2: 1 << 20}
 	far  = profile.Machine{CPU: "far", Arch: "arm64"}
 
@@ -53,6 +53,21 @@ func threads4(p *snapshot.Profile)  { p.Settings.Threads = 4 }
 func nhwc(p *snapshot.Profile)      { p.Settings.Layout = conv.NHWC }
 func half(p *snapshot.Profile)      { p.Settings.DType = "float16" }
 func onlyA(p *snapshot.Profile)     { p.Backends = p.Backends[:1] }
+
+func unreadable(p *snapshot.Profile) { p.Model, p.ModelErr = nil, errors.New("bad bytes") }
+
+func added(name string, rule ...string) func(*snapshot.Profile) {
+	return func(p *snapshot.Profile) {
+		p.Backends = append(p.Backends, profile.Backend{Name: name, Rule: testutil.Must(conv.ParseRule(rule...))})
+	}
+}
+
+func dropped(names ...string) func(*snapshot.Profile) {
+	return func(p *snapshot.Profile) {
+		p.Dropped = names
+		p.Backends = slices.DeleteFunc(p.Backends, func(b profile.Backend) bool { return slices.Contains(names, b.Name) })
+	}
+}
 
 var allFail = measured(shape, profile.Crashed, profile.Hung, profile.Wrong)
 
@@ -138,6 +153,10 @@ func TestSelect(t *testing.T) {
 		},
 		{name: "named, with a borrowed model", profiles: store{tuned("x", here, untrained), tuned("y", far)}, query: Query{Profile: "x"}, want: "y fallback", warning: "x has no model"},
 		{name: "named, with no model of its backends", profiles: store{tuned("x", here, untrained)}, query: Query{Profile: "x"}, err: ErrNoBackend},
+		{name: "unreadable model", profiles: store{tuned("x", here, unreadable)}, want: "embedded fallback", warning: "x cannot be read (bad bytes); run `convtune train`"},
+		{name: "unreadable model, but measured", profiles: store{tuned("x", here, unreadable, measured(shape, 1, 2, 3))}, want: "x measured", warning: "bad bytes"},
+		{name: "recorded without its core", profiles: store{tuned("x", profile.Machine{CPU: "here", Arch: "amd64"})}, want: "x model"},
+		{name: "another kind of core", profiles: store{tuned("x", profile.Machine{CPU: "here", Core: "E-core", Arch: "amd64", L2: 1 << 20})}, want: "x fallback", warning: "not on this machine"},
 		{name: "no backend for the shape", profiles: store{tuned("x", here, allFail)}, want: "embedded fallback", warning: "no backend of profile x"},
 		{name: "named, with no backend for the shape", profiles: store{tuned("x", here, allFail)}, query: Query{Profile: "x"}, err: ErrNoBackend},
 		{name: "no model of another dtype", profiles: store{tuned("x", here, untrained, half), tuned("y", here)}, query: Query{Profile: "x"}, err: ErrNoBackend},
@@ -180,7 +199,7 @@ func TestDecide(t *testing.T) {
 		{name: "too large is no failure", edits: edits{measured(shape, profile.TooLarge, profile.TooLarge)}, want: "model abc"},
 		{name: "pinned", edits: edits{pinned("a"), measured(shape, 9, 7, 8)}, want: "pinned abc"},
 		{name: "pinned without a model", edits: edits{pinned("c"), untrained}, want: "pinned c"},
-		{name: "pinned, then failed", edits: edits{pinned("a"), measured(shape, profile.Wrong, 7)}, want: "measured b", warning: "ignoring the pin"},
+		{name: "pinned, then failed", edits: edits{pinned("a"), measured(shape, profile.Wrong, 7, profile.Hung)}, want: "measured b", warning: "ignoring the pin"},
 		{name: "model only", edits: edits{pinned("c"), measured(shape, 9, 7, 8)}, options: Options{ModelOnly: true}, want: "model abc"},
 		{name: "stale loser", edits: edits{measured(shape, 9, stale(99), 8)}, want: "measured ca", warning: "time of b is stale"},
 		{name: "stale winner", edits: edits{measured(shape, 9, stale(7), 8)}, want: "model abc", warning: "time of b is stale"},
@@ -188,11 +207,7 @@ func TestDecide(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			d := testutil.Must(decide([]*snapshot.Profile{tuned("p", here, tt.edits...)}, Query{}, cmp.Or(tt.shape, shape), tt.options))
-			got := string(d.Source) + " "
-			for _, c := range d.Ranking {
-				got += c.Backend
-			}
-			if got != tt.want || d.Backend != d.Ranking[0].Backend {
+			if got := outcome(d); got != tt.want || d.Backend != d.Ranking[0].Backend {
 				t.Errorf("decided %s by %q, want %q", d.Backend, got, tt.want)
 			}
 			checkWarnings(t, d, tt.warning)
@@ -200,8 +215,63 @@ func TestDecide(t *testing.T) {
 	}
 }
 
+func TestDecideAfterAChangeOfBackends(t *testing.T) {
+	type edits = []func(*snapshot.Profile)
+	imported := func(p *snapshot.Profile) { p.Backends[3].Inferred = true }
+	for _, tt := range []struct {
+		name          string
+		edits         edits
+		want, warning string
+		confident     bool
+	}{
+		{"added, not timed", edits{added("d"), measured(shape, 9, 7, 8)}, "measured bca", "d has not been timed", false},
+		{"added, but not for this shape", edits{added("d", "kh==1"), measured(shape, 9, 7, 8)}, "measured bca", "", true},
+		{"an empty cell of a table", edits{added("d"), imported, measured(shape, 9, 7, 8)}, "measured bca", "", true},
+		{"cut short by a dropped winner", edits{dropped("c"), measured(shape, 9, profile.LowerBound)}, "measured ab", "b has not been timed", false},
+		{"added after training", edits{added("d")}, "model abc", "before d was added", false},
+		{"dropped after training", edits{dropped("a")}, "model bc", "before a was dropped", false},
+		{"all replaced", edits{dropped("a", "b", "c"), added("d")}, "fallback d", "before d was added", false},
+		{"pinned, then dropped", edits{pinned("c"), dropped("c"), measured(shape, 9, 7)}, "measured ba", "ignoring the pin: profile p no longer has backend c", true},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			p := tuned("p", here, tt.edits...)
+			for _, q := range []Query{{}, {Profile: "p"}} {
+				d := testutil.Must(decide([]*snapshot.Profile{p}, q, shape, Options{Explain: true}))
+				if got := outcome(d); got != tt.want || d.Confident != tt.confident || slices.Contains(p.Dropped, d.Explain.ModelBackend) {
+					t.Errorf("decided %q, confident %t, where the model picks %s", got, d.Confident, d.Explain.ModelBackend)
+				}
+				checkWarnings(t, d, tt.warning)
+			}
+		})
+	}
+}
+
+func TestNoFallbackNamesADroppedBackend(t *testing.T) {
+	best := EmbeddedModel(conv.NCHW).Select(shape)
+	d := testutil.Must(decide([]*snapshot.Profile{tuned("p", here, untrained, dropped(best))}, Query{}, shape, Options{}))
+	if d.Profile != Embedded || slices.ContainsFunc(d.Ranking, func(c Choice) bool { return c.Backend == best }) {
+		t.Errorf("%s ranks %v, though %s was dropped", d.Profile, d.Ranking, best)
+	}
+}
+
+func TestAnErrorSaysWhyTheModelIsUnreadable(t *testing.T) {
+	_, err := decide([]*snapshot.Profile{tuned("p", here, unreadable)}, Query{Profile: "p"}, shape, Options{})
+	if !errors.Is(err, ErrNoBackend) || !strings.Contains(err.Error(), "bad bytes") || !strings.Contains(err.Error(), "convtune train") {
+		t.Errorf("error is %v", err)
+	}
+}
+
+// outcome is a decision's source and ranking, such as "model abc".
+func outcome(d Decision) string {
+	text := string(d.Source) + " "
+	for _, c := range d.Ranking {
+		text += c.Backend
+	}
+	return text
+}
+
 func TestDecisionJSON(t *testing.T) {
-	p := tuned("p", here, measured(shape, 2950, profile.LowerBound))
+	p := tuned("p", here, measured(shape, 2950, profile.LowerBound, profile.TooLarge))
 	want := `{"shape":"1,8,8,8,8,3,3,1,1,0,0,1","backend":"a","source":"measured",` +
 		`"ranking":[{"backend":"a","time_us":2950},{"backend":"b","time_us":1,"lower_bound":true}],` +
 		`"confident":true,"cached":false,"profile":"p","model":"` + p.Model.Version() + `","warnings":[]}`

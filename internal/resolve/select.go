@@ -41,11 +41,18 @@ func Select(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 		r.Foreign = true
 		r.Warnings = append(r.Warnings, foreignWarning(p))
 	}
+	if p.ModelErr != nil {
+		r.Warnings = append(r.Warnings, unreadableModel(p)+"; run `convtune train`")
+	}
 	r.Models = models(s, p)
 	if r.Named && p.Model != nil {
 		r.Models = r.Models[:1]
 	}
 	return r, nil
+}
+
+func unreadableModel(p *snapshot.Profile) string {
+	return fmt.Sprintf("the model of profile %s cannot be read (%v)", p.Name, p.ModelErr)
 }
 
 func foreignWarning(p *snapshot.Profile) string {
@@ -80,11 +87,11 @@ func choose(s *snapshot.Snapshot, q Query) (*snapshot.Profile, error) {
 
 // compare puts the profile that suits the query better first.
 func (q Query) compare(a, b *snapshot.Profile) int {
-	return cmp.Or(slices.Compare(q.misfit(a), q.misfit(b)), b.Updated.Compare(a.Updated))
+	return cmp.Or(slices.Compare(q.penalties(a), q.penalties(b)), b.Updated.Compare(a.Updated))
 }
 
-// misfit lists what counts against a profile, the gravest first.
-func (q Query) misfit(p *snapshot.Profile) []float64 {
+// penalties lists what counts against a profile, the most important first.
+func (q Query) penalties(p *snapshot.Profile) []float64 {
 	var empty, layout, threads float64
 	if p.Model == nil && p.Measured.Len() == 0 && len(p.Pins) == 0 {
 		empty = 1

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/profile"
@@ -19,7 +20,7 @@ import (
 const Embedded = "embedded"
 
 var (
-	validName  = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+-]{0,99}$`)
+	validName  = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+-]*$`) // a count in here would slow every start
 	hashSuffix = regexp.MustCompile(`^-[0-9a-f]{6}$`)
 )
 
@@ -28,7 +29,7 @@ func CheckName(name string) error {
 	if name == Embedded {
 		return fmt.Errorf("profile name %q is reserved for the embedded model", name)
 	}
-	if !validName.MatchString(name) {
+	if !validName.MatchString(name) || utf8.RuneCountInString(name) > 100 {
 		return fmt.Errorf("profile name %.110q must be at most 100 letters, digits and _.+-, and not start with .+-", name)
 	}
 	return nil

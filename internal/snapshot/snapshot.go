@@ -103,7 +103,7 @@ func (p *Profile) SetModel(m *model.Model, err error) {
 
 // Samples holds a profile's samples, one to a shape.
 type Samples interface {
-	Len() int
+	Len() int // counts shapes that only a later version can read, too
 	Get(conv.Shape) (profile.Sample, bool)
 	Shapes() iter.Seq[conv.Shape] // in no particular order
 }

@@ -25,16 +25,18 @@ type Copy struct {
 }
 
 type header struct {
-	Format   int     `json:"convtune_snapshot"`
-	Profile  string  `json:"profile,omitempty"`
-	Profiles []entry `json:"profiles"`
+	Format   int               `json:"convtune_snapshot"`
+	Profile  string            `json:"profile,omitempty"`
+	Profiles []json.RawMessage `json:"profiles"` // entries
 }
 
 type entry struct {
 	profile.Profile
-	Model   *model.Model `json:"model,omitempty"`
-	Pins    []Pin        `json:"pins"`
-	Samples int          `json:"samples"` // lines that follow for it
+	Dropped    []string        `json:"dropped,omitempty"`
+	Model      json.RawMessage `json:"model,omitempty"` // parsed apart, so that a bad one costs only itself
+	ModelError string          `json:"model_error,omitempty"`
+	Pins       []Pin           `json:"pins"`
+	Samples    int             `json:"samples"` // lines that follow for it
 }
 
 type sample struct {
@@ -45,20 +47,20 @@ type sample struct {
 
 // Write sends the copy. If it names a profile, the others go without their samples.
 func Write(w io.Writer, c Copy) error {
-	h := header{format, c.Profile, []entry{}}
-	for _, p := range c.Profiles {
-		e := entry{Profile: p.Profile, Model: p.Model, Pins: p.PinList()}
-		if c.Profile == "" || c.Profile == p.Name {
-			e.Samples = p.Measured.Len()
+	h := header{format, c.Profile, make([]json.RawMessage, len(c.Profiles))}
+	hasSamples := func(p *Profile) bool { return c.Profile == "" || c.Profile == p.Name }
+	for i, p := range c.Profiles {
+		var err error
+		if h.Profiles[i], err = marshalEntry(p, hasSamples(p)); err != nil {
+			return err
 		}
-		h.Profiles = append(h.Profiles, e)
 	}
 	out := json.NewEncoder(w)
 	if err := out.Encode(h); err != nil {
 		return err
 	}
-	for i, p := range c.Profiles {
-		if h.Profiles[i].Samples == 0 {
+	for _, p := range c.Profiles {
+		if !hasSamples(p) {
 			continue
 		}
 		for shape := range p.Measured.Shapes() {
@@ -69,6 +71,23 @@ func Write(w io.Writer, c Copy) error {
 		}
 	}
 	return nil
+}
+
+func marshalEntry(p *Profile, withSamples bool) (_ []byte, err error) {
+	e := entry{Profile: p.Profile, Dropped: p.Dropped, Pins: p.PinList()}
+	if p.ModelErr != nil {
+		e.ModelError = p.ModelErr.Error()
+	} else if p.Model != nil {
+		if e.Model, err = p.Model.MarshalJSON(); err != nil {
+			return nil, err
+		}
+	}
+	if withSamples {
+		for range p.Measured.Shapes() { // which may be fewer than Len
+			e.Samples++
+		}
+	}
+	return json.Marshal(e)
 }
 
 // brief keeps what a decision needs of current measurements.
@@ -93,12 +112,16 @@ func Read(r io.Reader) (Copy, error) {
 		return Copy{}, errors.New("the reply is not a convtune snapshot")
 	}
 	c := Copy{Profile: h.Profile}
-	for _, e := range h.Profiles {
+	for _, data := range h.Profiles {
+		var e entry
+		if err := json.Unmarshal(data, &e); err != nil {
+			return Copy{}, fmt.Errorf("reading the snapshot: %w", err)
+		}
 		p, err := e.read(in)
 		if err != nil {
-			return Copy{}, fmt.Errorf("reading the samples of profile %s, within %d MiB: %w", e.Name, maxBytes>>20, err)
+			return Copy{}, fmt.Errorf("reading profile %s, within %d MiB: %w", e.Name, maxBytes>>20, err)
 		}
-		c.Profiles = append(c.Profiles, p)
+		c.Add(p, UnknownSettings(data))
 	}
 	return c, nil
 }
@@ -106,6 +129,9 @@ func Read(r io.Reader) (Copy, error) {
 func (e entry) read(in *json.Decoder) (*Profile, error) {
 	pins, samples := map[conv.Shape]string{}, SampleMap{}
 	for _, pin := range e.Pins {
+		if pin.Shape == (conv.Shape{}) {
+			return nil, errors.New("a pin has no shape")
+		}
 		pins[pin.Shape] = pin.Backend
 	}
 	for range e.Samples {
@@ -113,7 +139,16 @@ func (e entry) read(in *json.Decoder) (*Profile, error) {
 		if err := in.Decode(&s); err != nil {
 			return nil, err
 		}
+		if s.Shape == (conv.Shape{}) {
+			return nil, errors.New("a sample has no shape")
+		}
 		samples[s.Shape] = profile.Sample{Shape: s.Shape, Measurements: s.Measurements, Stale: s.Stale}
 	}
-	return &Profile{Profile: e.Profile, Model: e.Model, Pins: pins, Measured: samples}, nil
+	p := &Profile{Profile: e.Profile, Dropped: e.Dropped, Pins: pins, Measured: samples}
+	if e.ModelError != "" {
+		p.ModelErr = errors.New(e.ModelError)
+	} else if e.Model != nil {
+		p.SetModel(model.Parse(e.Model))
+	}
+	return p, nil
 }
