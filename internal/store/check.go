@@ -1,7 +1,10 @@
 package store
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strconv"
 
@@ -22,42 +25,128 @@ func checkPath(path string) error {
 	return nil
 }
 
-// checkFile starts every transaction. It walks the pages only of a file that it
-// has not seen before.
-func (s *Store) checkFile(tx *bolt.Tx, file *os.File) error {
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	pageSize := int64(tx.DB().Info().PageSize)
-	if info.Size() < tx.Size() || info.Size()%pageSize != 0 {
-		return damaged("it is truncated, at %d bytes", info.Size())
-	}
-	meta, err := readMeta(file, pageSize)
-	if err != nil {
-		return err
-	}
-	if err := checkFormat(tx); err != nil || os.SameFile(info, s.walked) {
-		return err
-	}
-	if err = checkPages(file, meta); err == nil {
-		s.walked = info
-	}
-	return err
+func formatOf(tx *bolt.Tx) int {
+	format, _ := strconv.Atoi(string(tx.Bucket(metaBucket).Get(formatKey)))
+	return format
 }
 
 func checkFormat(tx *bolt.Tx) error {
-	meta := tx.Bucket(metaBucket)
-	if meta == nil {
+	if tx.Bucket(metaBucket) == nil {
 		return fmt.Errorf("%w: it is another program's bbolt database, or damaged", ErrForeign)
 	}
-	switch version, _ := strconv.Atoi(string(meta.Get(formatKey))); {
-	case version > formatVersion:
-		return fmt.Errorf("%w: its format version is %d, and this one reads %d; upgrade convtune", ErrNewer, version, formatVersion)
-	case version != formatVersion:
+	switch format := formatOf(tx); {
+	case format > currentFormat:
+		return fmt.Errorf("%w: its format version is %d, and this one reads up to %d; upgrade convtune", ErrNewer, format, currentFormat)
+	case format < 1:
 		return damaged("it has no format version")
 	case tx.Bucket(logBucket) == nil || tx.Bucket(servedBucket) == nil:
 		return damaged("a bucket is missing")
 	}
 	return nil
+}
+
+// checkReadable visits every page, and returns only if they form no cycle. A
+// reader can recover from any other damage, and may never come upon it.
+func checkReadable(path string) error {
+	_ = view(path, false, func(tx *bolt.Tx) error {
+		tx.Cursor().Bucket().Stats()
+		return tx.ForEach(func(_ []byte, b *bolt.Bucket) error {
+			b.Cursor().First() // Stats does not follow a small bucket that is wrongly marked as a branch
+			return nil
+		})
+	})
+	return nil
+}
+
+// checkWritable looks for all damage that it can, since a write might spread it.
+func checkWritable(path string) error {
+	return view(path, true, func(tx *bolt.Tx) error {
+		for _, check := range []func(*bolt.Tx) error{checkFreelist, checkSizes, checkLog, checkTree} {
+			if err := check(tx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func view(path string, freelist bool, fn func(*bolt.Tx) error) error {
+	return catchFault(func() error {
+		db, err := bolt.Open(path, 0, &bolt.Options{ReadOnly: true, PreLoadFreelist: freelist, Timeout: defaultLockTimeout})
+		if err != nil {
+			return err
+		}
+		defer func() { _ = db.Close() }()
+		return db.View(fn)
+	})
+}
+
+// checkFreelist finds what [bolt.Tx.Check] overlooks: a page that is listed as free
+// but lies outside the file, or within a value that spans several pages.
+func checkFreelist(tx *bolt.Tx) error {
+	free, overflow := 0, 0
+	for id := 2; ; id++ { // after the meta pages
+		page, err := tx.Page(id)
+		switch {
+		case err != nil:
+			return err
+		case page == nil && free != tx.DB().Stats().FreePageN:
+			return damaged("its list of free pages is wrong")
+		case overflow > 0 && (page == nil || page.Type == "free"):
+			return damaged("page %d is in use, but free or missing", id)
+		case page == nil:
+			return nil
+		case overflow > 0:
+			overflow--
+		case page.Type == "free":
+			free++
+		default:
+			overflow = page.OverflowCount
+		}
+	}
+}
+
+// checkSizes refuses entries that claim more bytes than the file has. A write would copy them.
+func checkSizes(tx *bolt.Tx) error {
+	left := tx.Size()
+	return tx.ForEach(func(name []byte, b *bolt.Bucket) error {
+		return b.ForEach(func(key, value []byte) error {
+			if left -= int64(len(key) + len(value)); left < 0 {
+				return damaged("an entry of bucket %.20q is larger than the file", name)
+			}
+			return nil
+		})
+	})
+}
+
+func checkLog(tx *bolt.Tx) error {
+	_, err := walkLog(tx, position{}, math.MaxInt, func([]byte) {})
+	return err
+}
+
+// checkTree runs bbolt's own check. That also objects to the header of a meta
+// page, which bbolt otherwise ignores and soon rewrites. So where it fails, the
+// verdict is that on a copy, which has new meta pages.
+func checkTree(tx *bolt.Tx) error {
+	found := firstError(tx)
+	if found == nil {
+		return nil
+	}
+	copied, err := os.CreateTemp("", "convtune-check")
+	if err != nil {
+		return errors.Join(found, err)
+	}
+	defer func() { _ = os.Remove(copied.Name()) }()
+	_, err = tx.WriteTo(copied)
+	if err = cmp.Or(err, copied.Close()); err != nil {
+		return errors.Join(found, err)
+	}
+	return view(copied.Name(), true, firstError)
+}
+
+func firstError(tx *bolt.Tx) (first error) {
+	for err := range tx.Check() { // to the end, for it reads the file until then
+		first = cmp.Or(first, damaged("%.120v", err.Error()))
+	}
+	return first
 }

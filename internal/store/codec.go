@@ -1,113 +1,235 @@
 package store
 
 import (
-	"encoding/binary"
+	"errors"
 	"math"
-	"math/bits"
 	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/profile"
 )
 
-// encoder appends numbers as varints, and texts as a length and bytes.
-type encoder []byte
+// Ops are in the wire format of protocol buffers. To add a field, give it the next
+// number in its message below, and let zero mean what its absence did. Older
+// versions skip it, and keep it because they only ever copy what they have read.
 
-func (e encoder) uint(v uint64) encoder { return binary.AppendUvarint(e, v) }
-func (e encoder) int(v int) encoder     { return e.uint(uint64(v)) }
-func (e encoder) text(v string) encoder { return append(e.int(len(v)), v...) }
+var errMalformed = errors.New("a record is malformed")
 
-// float puts the exponent first, which makes round numbers and zero short.
-func (e encoder) float(v float64) encoder { return e.uint(bits.ReverseBytes64(math.Float64bits(v))) }
+// message points to the fields of a value. A field's index is its number.
+type message []any
 
-func (e encoder) time(v time.Time) encoder { return e.uint(uint64(v.Unix())).int(v.Nanosecond()) }
-
-func (e encoder) bool(v bool) encoder {
-	if v {
-		return e.int(1)
+// encode writes the fields that are not zero in order, so equal values give equal bytes.
+func (m message) encode() string {
+	b := make([]byte, 0, 256)
+	for i, field := range m {
+		tag := func(t protowire.Type) []byte { return protowire.AppendTag(b, protowire.Number(i), t) }
+		switch v := field.(type) {
+		case *int:
+			if *v != 0 {
+				b = protowire.AppendVarint(tag(protowire.VarintType), uint64(*v))
+			}
+		case *bool:
+			if *v {
+				b = protowire.AppendVarint(tag(protowire.VarintType), 1)
+			}
+		case *float64:
+			if *v != 0 {
+				b = protowire.AppendFixed64(tag(protowire.Fixed64Type), math.Float64bits(*v))
+			}
+		case *string:
+			if *v != "" {
+				b = protowire.AppendString(tag(protowire.BytesType), *v)
+			}
+		case *[]string:
+			for _, item := range *v {
+				b = protowire.AppendString(tag(protowire.BytesType), item)
+			}
+		}
 	}
-	return e.int(0)
+	return string(b)
 }
 
-// decoder reads what an encoder wrote. Its texts share the memory of its input.
-// Past a mistake it returns zeros, so one look at broken at the end is enough.
-type decoder struct {
-	rest   string
-	broken bool
-}
-
-func (d *decoder) uint() uint64 {
-	v, n := binary.Uvarint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
-	if n <= 0 {
-		*d = decoder{broken: true}
-		return 0
+// decode reads up to the first field whose number is beyond m, and returns what
+// is left from there. Strings share the memory of data.
+func (m message) decode(data string) (rest string, err error) {
+	for b := []byte(data); len(b) > 0; {
+		number, wireType, n := protowire.ConsumeTag(b)
+		if n < 0 {
+			return "", errMalformed
+		}
+		if int(number) >= len(m) {
+			return data[len(data)-len(b):], nil
+		}
+		b = b[n:]
+		var bits uint64
+		var text string
+		switch wireType {
+		case protowire.VarintType:
+			bits, n = protowire.ConsumeVarint(b)
+		case protowire.Fixed64Type:
+			bits, n = protowire.ConsumeFixed64(b)
+		case protowire.BytesType:
+			text, n = consumeString(data[len(data)-len(b):], b)
+		default:
+			return "", errMalformed
+		}
+		if n < 0 {
+			return "", errMalformed
+		}
+		b = b[n:]
+		switch v := m[number].(type) {
+		case *int:
+			*v = int(bits)
+		case *bool:
+			*v = bits != 0
+		case *float64:
+			*v = math.Float64frombits(bits)
+		case *string:
+			*v = text
+		case *[]string:
+			*v = append(*v, text)
+		}
 	}
-	d.rest = d.rest[n:]
-	return v
+	return "", nil
 }
 
-func (d *decoder) text() string {
-	n := d.uint()
-	if n > uint64(len(d.rest)) {
-		*d = decoder{broken: true}
-		return ""
+// consumeString is [protowire.ConsumeString] without the copy. s and b are the same bytes.
+func consumeString(s string, b []byte) (text string, n int) {
+	v, n := protowire.ConsumeBytes(b)
+	if n < 0 {
+		return "", n
 	}
-	text := d.rest[:n]
-	d.rest = d.rest[n:]
-	return text
+	return s[n-len(v) : n], n
 }
 
-func (d *decoder) int() int        { return int(d.uint()) }
-func (d *decoder) bool() bool      { return d.uint() != 0 }
-func (d *decoder) float() float64  { return math.Float64frombits(bits.ReverseBytes64(d.uint())) }
-func (d *decoder) time() time.Time { return time.Unix(int64(d.uint()), int64(d.uint())).UTC() }
+// op is one change to one profile. A record is a list of ops, each after its length.
+type op struct {
+	kind           opKind
+	profile, shape string
+	payload        string // the fields from 4 on, which depend on the kind
+}
 
-func shapeFields(s *conv.Shape) [18]*int {
-	return [...]*int{
-		&s.N, &s.C, &s.H, &s.W, &s.M, &s.KH, &s.KW, &s.SH, &s.SW, &s.PH, &s.PW,
-		&s.Groups, &s.DH, &s.DW, &s.ExtraB, &s.ExtraR, &s.OPH, &s.OPW,
+type opKind int
+
+const (
+	opProfile   opKind = iota + 1 // the payload is a generation, as a JSON document
+	opSample                      // the payload is a sample
+	opPin                         // the payload is a pin
+	opModel                       // the payload is a model file, as a JSON document
+	opRemove                      // the profile goes, with all that it owns
+	opCompacted                   // what came before was written by a compaction
+)
+
+func (o *op) message() message { return message{1: (*int)(&o.kind), 2: &o.profile, 3: &o.shape} }
+
+func appendOp(record []byte, o op) []byte {
+	return protowire.AppendString(record, o.message().encode()+o.payload)
+}
+
+func eachOp(record string, apply func(op) error) (err error) {
+	for b := []byte(record); len(b) > 0; {
+		data, n := consumeString(record[len(record)-len(b):], b)
+		if n < 0 {
+			return errMalformed
+		}
+		b = b[n:]
+		var o op
+		if o.payload, err = o.message().decode(data); err != nil {
+			return err
+		}
+		if err := apply(o); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func encodeDocument(json string) string { return message{4: &json}.encode() }
+
+// decodeDocument returns nothing for a malformed payload, which the JSON's reader then refuses.
+func decodeDocument(payload string) []byte {
+	var json string
+	_, _ = message{4: &json}.decode(payload)
+	return []byte(json)
+}
+
+// shapeFields returns an array, which unlike a slice this long stays off the heap.
+func shapeFields(s *conv.Shape) [20]any {
+	return [...]any{
+		1: &s.N, 2: &s.C, 3: &s.H, 4: &s.W, 5: &s.M, 6: &s.KH, 7: &s.KW, 8: &s.SH, 9: &s.SW, 10: &s.PH, 11: &s.PW,
+		12: &s.Groups, 13: &s.DH, 14: &s.DW, 15: &s.ExtraB, 16: &s.ExtraR, 17: &s.OPH, 18: &s.OPW, 19: &s.Transposed,
 	}
 }
 
 func encodeShape(s conv.Shape) string {
-	e := make(encoder, 0, 64)
-	for _, field := range shapeFields(&s) {
-		e = e.int(*field)
-	}
-	return string(e.bool(s.Transposed))
+	fields := shapeFields(&s)
+	return message(fields[:]).encode()
 }
 
-func decodeShape(data string) (conv.Shape, bool) {
-	var s conv.Shape
-	d := decoder{rest: data}
-	for _, field := range shapeFields(&s) {
-		*field = d.int()
+// decodeShape refuses a shape with an unknown field, since that is another shape.
+func decodeShape(data string) (s conv.Shape, ok bool) {
+	fields := shapeFields(&s)
+	if unknown, err := message(fields[:]).decode(data); err != nil || unknown != "" {
+		return s, false
 	}
-	s.Transposed = d.bool()
 	s, err := s.Normalize()
-	return s, err == nil && !d.broken
+	return s, err == nil
 }
 
-// encodeSample leaves out the shape, which is the sample's key.
+// timestamp is a time as it is stored.
+type timestamp struct{ seconds, nanos int }
+
+func timestampOf(t time.Time) timestamp { return timestamp{int(t.Unix()), t.Nanosecond()} }
+func (t timestamp) time() time.Time     { return time.Unix(int64(t.seconds), int64(t.nanos)).UTC() }
+
+func pinMessage(backend *string, at *timestamp) message {
+	return message{4: backend, 5: &at.seconds, 6: &at.nanos}
+}
+
+func encodePin(backend string, at time.Time) string {
+	return pinMessage(&backend, new(timestampOf(at))).encode()
+}
+
+func decodePin(payload string) (pin, error) {
+	var backend string
+	var at timestamp
+	_, err := pinMessage(&backend, &at).decode(payload)
+	return pin{backend, at.time(), payload}, err
+}
+
+// sampleMessage leaves out the shape, which is the op's.
+func sampleMessage(s *profile.Sample, at *timestamp, measurements *[]string) message {
+	return message{4: &at.seconds, 5: &at.nanos, 6: &s.HeldOut, 7: &s.Default, 8: &s.Network, 9: &s.Count, 10: measurements}
+}
+
+func measurementMessage(m *profile.Measurement) message {
+	return message{
+		1: &m.Backend, 2: &m.Version, 3: (*string)(&m.Status), 4: &m.TimeUS, 5: &m.SpreadUS, 6: &m.SetupUS,
+		7: &m.Runs, 8: &m.ScratchBytes, 9: &m.Error, 10: &m.Note,
+	}
+}
+
 func encodeSample(s profile.Sample) string {
-	e := make(encoder, 0, 512).time(s.At).bool(s.HeldOut).text(s.Default).text(s.Network).int(s.Count)
-	for _, m := range s.Measurements {
-		e = e.text(m.Backend).text(m.Version).text(string(m.Status)).
-			float(m.TimeUS).float(m.SpreadUS).float(m.SetupUS).
-			int(m.Runs).int(m.ScratchBytes).float(m.Error).text(m.Note)
+	measurements := make([]string, len(s.Measurements))
+	for i := range measurements {
+		measurements[i] = measurementMessage(&s.Measurements[i]).encode()
 	}
-	return string(e)
+	return sampleMessage(&s, new(timestampOf(s.At)), &measurements).encode()
 }
 
-func decodeSample(data string) (profile.Sample, bool) {
-	d := decoder{rest: data}
-	s := profile.Sample{At: d.time(), HeldOut: d.bool(), Default: d.text(), Network: d.text(), Count: d.int()}
-	for d.rest != "" {
-		s.Measurements = append(s.Measurements, profile.Measurement{
-			Backend: d.text(), Version: d.text(), Status: profile.Status(d.text()),
-			TimeUS: d.float(), SpreadUS: d.float(), SetupUS: d.float(),
-			Runs: d.int(), ScratchBytes: d.int(), Error: d.float(), Note: d.text(),
-		})
+// decodeSample returns what this version can read of a sample, and whether that is all of its own fields.
+func decodeSample(payload string) (s profile.Sample, whole bool) {
+	var at timestamp
+	var measurements []string
+	unknown, err := sampleMessage(&s, &at, &measurements).decode(payload)
+	s.At, s.Measurements = at.time(), make([]profile.Measurement, len(measurements))
+	for i := 0; i < len(measurements) && err == nil; i++ {
+		_, err = measurementMessage(&s.Measurements[i]).decode(measurements[i])
 	}
-	return s, !d.broken
+	if err != nil {
+		return profile.Sample{}, false
+	}
+	return s, unknown == ""
 }

@@ -16,26 +16,28 @@ type generation struct {
 	profile.Profile
 	Dropped []string `json:"dropped"` // backends that it had before, and no longer has
 
-	stored          string // the JSON, which may have fields of a later version
+	payload         string // as stored, so with any fields of a later version
 	unknownSettings string
 }
 
-func parseGeneration(name, stored string) (generation, error) {
-	g := generation{stored: stored, unknownSettings: snapshot.UnknownSettings([]byte(stored))}
-	err := json.Unmarshal([]byte(stored), &g)
-	g.Name = name // a merge renames a profile without touching its JSON
+func parseGeneration(name, payload string) (generation, error) {
+	document := decodeDocument(payload)
+	g := generation{payload: payload, unknownSettings: snapshot.UnknownSettings(document)}
+	err := json.Unmarshal(document, &g)
+	g.Name = name // a merge renames a profile without touching its payload
 	return g, err
 }
 
-// encodeOver returns g's JSON, with any fields of old's that this version lacks.
+// encodeOver returns g's payload, with any fields of old's that this version lacks.
 func (g generation) encodeOver(old generation) (string, error) {
-	fields := map[string]json.RawMessage{}
-	data, err := json.Marshal(g)
-	if err = cmp.Or(err, json.Unmarshal([]byte(cmp.Or(old.stored, "{}")), &fields), json.Unmarshal(data, &fields)); err != nil {
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(decodeDocument(old.payload), &fields) // a new profile has none
+	document, err := json.Marshal(g)
+	if err = cmp.Or(err, json.Unmarshal(document, &fields)); err != nil {
 		return "", err
 	}
-	data, err = json.Marshal(fields)
-	return string(data), err
+	document, err = json.Marshal(fields)
+	return encodeDocument(string(document)), err
 }
 
 // key is equal for generations of which only the later is kept.
@@ -49,7 +51,7 @@ func (g generation) key() string {
 
 // compare puts the later generation first. It leaves no ties, so that the order of merges leaves no trace.
 func (g generation) compare(other generation) int {
-	return cmp.Or(other.Updated.Compare(g.Updated), strings.Compare(g.key(), other.key()), strings.Compare(g.stored, other.stored))
+	return cmp.Or(other.Updated.Compare(g.Updated), strings.Compare(g.key(), other.key()), strings.Compare(g.payload, other.payload))
 }
 
 // generations is a profile's past, latest first.

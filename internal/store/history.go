@@ -3,8 +3,10 @@ package store
 import (
 	"cmp"
 	"iter"
-	"maps"
 	"slices"
+	"strings"
+
+	"github.com/tidwall/btree"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/profile"
@@ -15,26 +17,29 @@ import (
 // retries and merges safe.
 type history []string
 
+type decodedSample struct {
+	profile.Sample
+	payload string
+	whole   bool // it has no field that this version lacks
+}
+
 // newestFirst decodes the samples. Their bytes settle the order of equal times.
-func (h history) newestFirst() []profile.Sample {
-	if len(h) > 1 {
-		h = slices.Compact(slices.Sorted(slices.Values(h)))
+func (h history) newestFirst() []decodedSample {
+	samples := make([]decodedSample, len(h))
+	for i, payload := range h {
+		s, whole := decodeSample(payload)
+		samples[i] = decodedSample{s, payload, whole}
 	}
-	samples := make([]profile.Sample, 0, len(h))
-	for _, data := range h {
-		if s, ok := decodeSample(data); ok {
-			samples = append(samples, s)
-		}
-	}
-	slices.SortStableFunc(samples, func(a, b profile.Sample) int { return b.At.Compare(a.At) })
+	slices.SortFunc(samples, func(a, b decodedSample) int { return cmp.Or(b.At.Compare(a.At), strings.Compare(a.payload, b.payload)) })
 	return samples
 }
 
 // fold returns the newest measurement of each version of each backend, under the
-// newest of each label, and the samples that had a part in that.
-func (h history) fold() (all profile.Sample, needed []profile.Sample) {
-	for _, s := range h.newestFirst() {
-		before := len(all.Measurements)
+// newest of each label. It also returns the samples that had a part in that, or
+// that might for a later version.
+func (h history) fold() (all profile.Sample, needed history) {
+	for i, s := range h.newestFirst() {
+		before := all
 		for _, m := range s.Measurements {
 			if !slices.ContainsFunc(all.Measurements, func(o profile.Measurement) bool {
 				return o.Backend == m.Backend && o.Version == m.Version
@@ -42,31 +47,26 @@ func (h history) fold() (all profile.Sample, needed []profile.Sample) {
 				all.Measurements = append(all.Measurements, m)
 			}
 		}
-		if len(all.Measurements) > before || s.HeldOut && !all.HeldOut ||
-			s.Default != "" && all.Default == "" || s.Count > 0 && all.Count == 0 || s.Network != "" && all.Network == "" {
-			needed = append(needed, s)
+		if i == 0 {
+			all.At = s.At
 		}
 		all.HeldOut = all.HeldOut || s.HeldOut
 		all.Default = cmp.Or(all.Default, s.Default)
 		all.Network, all.Count = cmp.Or(all.Network, s.Network), cmp.Or(all.Count, s.Count)
-	}
-	if len(needed) > 0 {
-		all.At = needed[0].At
+		if i == 0 || !s.whole || len(all.Measurements) > len(before.Measurements) || all.HeldOut != before.HeldOut ||
+			all.Default != before.Default || all.Network != before.Network || all.Count != before.Count {
+			needed = append(needed, s.payload)
+		}
 	}
 	return all, needed
 }
 
 // pruned drops the samples that newer ones have wholly replaced.
 func (h history) pruned() history {
-	if len(h) == 1 {
-		return h
+	if len(h) > 1 {
+		_, h = h.fold()
 	}
-	_, needed := h.fold()
-	kept := make(history, len(needed))
-	for i, s := range needed {
-		kept[i] = encodeSample(s)
-	}
-	return kept
+	return h
 }
 
 // seenBy returns the sample as it stands for the given versions of the backends.
@@ -87,68 +87,17 @@ func (h history) seenBy(backends []profile.Backend) profile.Sample {
 	return s
 }
 
-// table maps encoded shapes to their histories. It is a stack of layers in which
-// later ones hide earlier ones, so that a changed copy can share all the rest.
-type table struct {
-	layers []map[string]history
-	open   bool // the last layer is not shared, and may be written to
-	shapes int
-}
-
-func (t *table) get(shape string) history {
-	for _, layer := range slices.Backward(t.layers) {
-		if h, ok := layer[shape]; ok {
-			return h
-		}
-	}
-	return nil
-}
-
-func (t *table) add(shape, sample string) {
-	if !t.open {
-		t.layers, t.open = append(t.settled(), map[string]history{}), true
-	}
-	h := append(slices.Clip(t.get(shape)), sample)
-	if len(h) == 1 {
-		t.shapes++
-	}
-	t.layers[len(t.layers)-1][shape] = h
-}
-
-// settled returns the layers, joined until each is under half the size of the
-// one before. That keeps them few, and copies each entry only a few times.
-func (t *table) settled() []map[string]history {
-	layers := slices.Clone(t.layers)
-	for n := len(layers); n > 1 && 2*len(layers[n-1]) >= len(layers[n-2]); n-- {
-		joined := maps.Clone(layers[n-2])
-		maps.Copy(joined, layers[n-1])
-		layers = append(layers[:n-2], joined)
-	}
-	return layers
-}
-
-func (t *table) keys(yield func(shape string) bool) {
-	for i, layer := range t.layers {
-		earlier := table{layers: t.layers[:i]}
-		for shape := range layer {
-			if earlier.get(shape) == nil && !yield(shape) {
-				return
-			}
-		}
-	}
-}
-
-// sampleView is a table as one set of backend versions sees it.
+// sampleView is a profile's samples as one set of backend versions sees them.
 type sampleView struct {
-	table    table
-	backends []profile.Backend
+	histories *btree.Map[string, history]
+	backends  []profile.Backend
 }
 
-func (v *sampleView) Len() int { return v.table.shapes }
+func (v *sampleView) Len() int { return v.histories.Len() }
 
 func (v *sampleView) Get(shape conv.Shape) (profile.Sample, bool) {
-	h := v.table.get(encodeShape(shape))
-	if h == nil {
+	h, ok := v.histories.Get(encodeShape(shape))
+	if !ok {
 		return profile.Sample{}, false
 	}
 	s := h.seenBy(v.backends)
@@ -158,7 +107,7 @@ func (v *sampleView) Get(shape conv.Shape) (profile.Sample, bool) {
 
 func (v *sampleView) Shapes() iter.Seq[conv.Shape] {
 	return func(yield func(conv.Shape) bool) {
-		for key := range v.table.keys {
+		for key := range v.histories.Scan {
 			if shape, ok := decodeShape(key); ok && !yield(shape) {
 				return
 			}

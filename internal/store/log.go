@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"hash/crc32"
 
@@ -31,50 +32,59 @@ func (p position) after(record []byte) position {
 	return position{p.seq + 1, crc32.Update(p.sum, castagnoli, record)}
 }
 
-// seal puts the checksum of the position after a record in front of it.
-func (p position) seal(record []byte) []byte {
-	return append(binary.BigEndian.AppendUint32(make([]byte, 0, crc32.Size+len(record)), p.sum), record...)
-}
-
-// unseal checks the value that follows p, and returns its record and position.
-func (p position) unseal(value []byte) (record []byte, next position, ok bool) {
-	if len(value) < crc32.Size {
-		return nil, p, false
-	}
-	record = value[crc32.Size:]
-	next = p.after(record)
-	return record, next, next.sum == binary.BigEndian.Uint32(value)
-}
+// checksum returns the bytes that start the value of the record before p.
+func (p position) checksum() []byte { return binary.BigEndian.AppendUint32(nil, p.sum) }
 
 // chunk is a run of records, copied out of the file.
 type chunk struct {
+	format     int
 	start, end position
 	records    []string
 	last       bool // it reaches the end of the log
 }
 
+func (c chunk) eachOp(apply func(op) error) error {
+	each := eachOp
+	if c.format == 1 {
+		each = eachFormat1Op
+	}
+	for _, record := range c.records {
+		if err := each(record, apply); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // readLog reads about limit bytes of records. It starts at from, or at the
 // beginning if the log no longer passes through there.
-func readLog(file *bolt.Tx, from position, limit int) (chunk, error) {
+func readLog(file *bolt.Tx, from position, limit int) (c chunk, err error) {
 	log := file.Bucket(logBucket)
-	if !bytes.HasPrefix(log.Get(from.key()), from.seal(nil)) {
-		from = position{}
+	if bytes.HasPrefix(log.Get(from.key()), from.checksum()) {
+		c.start = from
 	}
+	c.end, err = walkLog(file, c.start, limit, func(record []byte) { c.records = append(c.records, string(record)) })
+	c.format, c.last = formatOf(file), c.end.seq == log.Sequence()
+	return c, err
+}
+
+// walkLog checks and visits about limit bytes of the records after at, and returns where it stopped.
+func walkLog(file *bolt.Tx, at position, limit int, visit func(record []byte)) (position, error) {
+	log := file.Bucket(logBucket)
 	last, _ := log.Cursor().Last()
 	if empty := last == nil && log.Sequence() == 0; !empty && !bytes.Equal(last, position{seq: log.Sequence()}.key()) {
-		return chunk{}, damaged("the log does not end at record %d", log.Sequence())
+		return at, damaged("the log does not end at record %d", log.Sequence())
 	}
-	c := chunk{start: from, end: from}
-	for c.end.seq < log.Sequence() && limit > 0 {
-		record, next, ok := c.end.unseal(log.Get(position{seq: c.end.seq + 1}.key()))
-		if !ok {
-			return chunk{}, damaged("record %d fails its checksum", c.end.seq+1)
+	for at.seq < log.Sequence() && limit > 0 {
+		value := log.Get(position{seq: at.seq + 1}.key())
+		record := value[min(crc32.Size, len(value)):]
+		if at = at.after(record); !bytes.HasPrefix(value, at.checksum()) {
+			return at, damaged("record %d fails its checksum", at.seq)
 		}
-		c.records, c.end = append(c.records, string(record)), next
+		visit(record)
 		limit -= len(record)
 	}
-	c.last = c.end.seq == log.Sequence()
-	return c, nil
+	return at, nil
 }
 
 // appendLog adds records to a log that ends at end, and returns its new end.
@@ -83,17 +93,18 @@ func appendLog(file *bolt.Tx, end position, records [][]byte) (position, error) 
 	log.FillPercent = 1 // nothing is ever inserted between two keys
 	for _, record := range records {
 		end = end.after(record)
-		if err := log.Put(end.key(), end.seal(record)); err != nil {
+		if err := log.Put(end.key(), append(end.checksum(), record...)); err != nil {
 			return end, err
 		}
 	}
 	return end, log.SetSequence(end.seq)
 }
 
+// clearLog starts an empty log, in the current format.
 func clearLog(file *bolt.Tx) error {
 	if err := file.DeleteBucket(logBucket); err != nil {
 		return err
 	}
 	_, err := file.CreateBucket(logBucket)
-	return err
+	return cmp.Or(err, setFormat(file))
 }

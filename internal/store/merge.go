@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/convtune/convtune/internal/snapshot"
@@ -57,38 +56,42 @@ func (s *state) mergeTarget(g generation) string {
 	return snapshot.FreeName(g.Profile, s.has)
 }
 
-func (tx *Tx) mergeEntry(name string, from *entry) error {
+// mergeEntry adds to the named profile what it lacks of from's, but for the model.
+func (tx *Tx) mergeEntry(name string, from *entry) (err error) {
+	put := func(o op) { err = cmp.Or(err, tx.put(o)) }
 	for _, g := range from.generations {
 		if e, ok := tx.state.entries[name]; !ok || !e.generations.has(g) {
-			if err := tx.put(op{kind: opProfile, profile: name, payload: g.stored}); err != nil {
-				return err
-			}
+			put(op{kind: opProfile, profile: name, payload: g.payload})
 		}
 	}
-	for shape := range from.samples.keys {
-		for _, sample := range from.samples.get(shape).pruned() {
-			if err := tx.putSample(name, shape, sample); err != nil {
-				return err
-			}
+	e := tx.state.entries[name]
+	for shape, h := range from.histories.Scan {
+		for _, sample := range h.pruned() {
+			err = cmp.Or(err, tx.putSample(name, shape, sample))
 		}
 	}
-	for _, shape := range slices.Sorted(maps.Keys(from.pins)) {
-		if pin := from.pins[shape]; pin.replaces(tx.state.entries[name].pins[shape]) {
-			if err := tx.put(op{opPin, name, shape, pin.encode()}); err != nil {
-				return err
-			}
+	for shape, pin := range from.pins.Scan {
+		if old, ok := e.pins.Get(shape); !ok || pin.replaces(old) {
+			put(op{opPin, name, shape, pin.payload})
 		}
 	}
-	return nil
+	for _, o := range from.unknownOps {
+		if o.profile = name; !slices.Contains(e.unknownOps, o) {
+			put(o)
+		}
+	}
+	return err
 }
 
-// copyAll writes the shortest log that gives the same state.
-func (tx *Tx) copyAll(from *state) error {
+// rewriteLog turns the batch into the shortest log that gives the same state.
+func (tx *Tx) rewriteLog() error {
+	from := tx.state
+	tx.state, tx.records, tx.rewrite, tx.removed = newState(), nil, true, false
 	for _, name := range from.names() {
 		e := from.entries[name]
 		err := tx.mergeEntry(name, e)
 		if err == nil && e.model != nil {
-			err = tx.put(op{kind: opModel, profile: name, payload: e.modelFile})
+			err = tx.put(op{kind: opModel, profile: name, payload: e.modelPayload})
 		}
 		if err != nil {
 			return err

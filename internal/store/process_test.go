@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/convtune/convtune/internal/reexec"
 	"github.com/convtune/convtune/internal/testutil"
 )
 
@@ -87,6 +88,57 @@ func TestAKilledWriterLosesNoAcknowledgedBatch(t *testing.T) {
 	}
 }
 
+// pinning says when it is about to pin testShape(77), and when it has.
+var pinning = reexec.Register("pin", func(args []string) error {
+	s := New(args[0])
+	err := s.Update(func(tx *Tx) error {
+		fmt.Println("pinning")
+		return tx.Pin(args[1], testShape(77), args[2])
+	})
+	if err == nil {
+		fmt.Println("pinned")
+	}
+	return err
+})
+
+func TestAKilledMigrationLosesNothing(t *testing.T) {
+	const moments = 20
+	for _, fixture := range format1Fixtures {
+		// migrate kills the process after the delay, or if that is negative when it has finished.
+		migrate := func(delay time.Duration) (s *Store, acknowledged bool, took time.Duration) {
+			s = copyOf(t, fixture.path)
+			cmd := exec.CommandContext(t.Context(), pinning[0], pinning[1], s.path, fixture.profile, fixture.backend)
+			lines := bufio.NewScanner(testutil.Must(cmd.StdoutPipe()))
+			if err := cmd.Start(); err != nil || !lines.Scan() {
+				t.Fatalf("the writer does not write (%v)", err)
+			}
+			start := time.Now()
+			if delay >= 0 {
+				time.Sleep(delay)
+				_ = cmd.Process.Kill()
+			}
+			acknowledged, took = lines.Scan(), time.Since(start)
+			_, _ = cmd.Process.Kill(), cmd.Wait()
+			return s, acknowledged, took
+		}
+		finished, _, took := migrate(-1)
+		want := map[int]string{1: reread(copyOf(t, fixture.path)), 2: reread(finished)}
+		if want[1] == want[2] {
+			t.Fatal("the pin was not stored")
+		}
+		for i := range time.Duration(moments) {
+			s, acknowledged, _ := migrate(took * i / moments)
+			if format := storedFormat(t, s); reread(s) != want[format] || acknowledged && format != 2 {
+				t.Fatalf("%s, moment %d: format %d holds %s", fixture.path, i, format, reread(s))
+			}
+			update(t, s, func(tx *Tx) error { return tx.Pin(fixture.profile, testShape(77), fixture.backend) })
+			if got := reread(s); got != want[2] {
+				t.Fatalf("%s, moment %d: a second try leaves %s", fixture.path, i, got)
+			}
+		}
+	}
+}
+
 // A limit on the size of files stands in for a full disk.
 func TestAFullDiskLosesNothing(t *testing.T) {
 	s := newStore(t)
@@ -108,9 +160,18 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 }
 
 func TestAReadOnlyFolderCanBeRead(t *testing.T) {
-	s := soundStore(t)
+	current := soundStore(t)
+	if err := os.Remove(current.path + ".lock"); err != nil {
+		t.Fatal(err)
+	}
+	checkReadOnly(t, current)
+	checkReadOnly(t, copyOf(t, "testdata/v1.db"))
+}
+
+func checkReadOnly(t *testing.T, s *Store) {
+	t.Helper()
 	want, dir := reread(s), filepath.Dir(s.path)
-	if err := errors.Join(os.Remove(s.path+".lock"), os.Chmod(s.path, 0o400), os.Chmod(dir, 0o500)); err != nil {
+	if err := errors.Join(os.Chmod(s.path, 0o400), os.Chmod(dir, 0o500)); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.Chmod(dir, 0o700) })

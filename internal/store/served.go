@@ -112,20 +112,7 @@ func (s *Store) SaveServed(add []Served, remove []uint64, limit int) error {
 		}
 		return errors.Join(bucket.SetSequence(id), keepNewest(bucket, limit))
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	err := s.refresh()
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = s.create(save); errors.Is(err, fs.ErrExist) {
-			err = s.refresh()
-		} else {
-			return s.named(err)
-		}
-	}
-	if err == nil {
-		err = s.write(save)
-	}
-	return s.named(err)
+	return s.updateFile(save)
 }
 
 func keepNewest(bucket *bolt.Bucket, limit int) error {
@@ -154,9 +141,9 @@ func servedChecksum(record []byte) []byte {
 
 func decodeFormat1Served(record []byte) []Served {
 	var served []Served
-	for d := (decoder{rest: string(record)}); d.rest != ""; {
+	for d := (format1Decoder{rest: string(record)}); d.rest != ""; {
 		scope, key, digest, hits := d.text(), d.text(), d.text(), d.uint()
-		shape, ok := decodeShape(key)
+		shape, ok := decodeFormat1Shape(key)
 		if !ok || d.broken {
 			continue
 		}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,50 +9,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidwall/btree"
+
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
 )
 
-// op is one change to one profile. A record is a list of them.
-type op struct {
-	kind           opKind
-	profile        string
-	shape, payload string
-}
-
-type opKind int
-
-const (
-	opProfile   opKind = iota + 1 // the payload is a profile.Profile in JSON
-	opSample                      // the payload is a sample
-	opPin                         // the payload is a pin
-	opModel                       // the payload is a model file
-	opRemove                      // the profile goes, with all that it owns
-	opCompacted                   // what came before was written by a compaction
-)
-
-func (e encoder) op(o op) encoder {
-	return e.int(int(o.kind)).text(o.profile).text(o.shape).text(o.payload)
-}
-
-func eachOp(record string, apply func(op) error) error {
-	for d := (decoder{rest: record}); d.rest != ""; {
-		o := op{opKind(d.int()), d.text(), d.text(), d.text()}
-		if d.broken {
-			return errors.New("a record is cut short")
-		}
-		if err := apply(o); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // state is the result of applying the log up to some position. Once a store has
-// adopted a state it is never changed again: changes are made to a fork.
+// adopted a state, changes are made only to a clone of it.
 type state struct {
-	token   *token
 	end     position
 	entries map[string]*entry
 	size    int // of the log, in bytes
@@ -61,108 +26,104 @@ type state struct {
 	view    *snapshot.Snapshot
 }
 
-// token identifies a state without keeping it alive.
-type token byte
-
-// entry is a profile and what it owns.
+// entry is a profile and what it owns. The B-trees are keyed by encoded shape, and
+// are copied on write, so a clone costs nothing however many shapes there are.
 type entry struct {
-	owner       *token // of the one state that may change this entry
-	generations generations
-	samples     table
-	pins        map[string]pin // by encoded shape
-	modelFile   string
-	model       func() (*model.Model, error) // parses modelFile, once
-	view        *snapshot.Profile
+	generations  generations
+	histories    *btree.Map[string, history]
+	pins         *btree.Map[string, pin]
+	modelPayload string
+	model        func() (*model.Model, error) // parses modelPayload, once
+	unknownOps   []op                         // of kinds that a later version added
+	view         *snapshot.Profile
 }
 
 // pin has no backend once it is removed. It stays, so that a merge cannot revive it.
 type pin struct {
 	backend string
 	at      time.Time
+	payload string
 }
-
-func (p pin) encode() string { return string(encoder{}.text(p.backend).time(p.at)) }
 
 func (p pin) replaces(old pin) bool {
-	return cmp.Or(p.at.Compare(old.at), strings.Compare(p.backend, old.backend)) > 0
+	return cmp.Or(p.at.Compare(old.at), strings.Compare(p.payload, old.payload)) > 0
 }
 
-func newState() *state { return &state{token: new(token), entries: map[string]*entry{}} }
+func newState() *state { return &state{entries: map[string]*entry{}} }
 
-func (s *state) fork() *state {
-	return &state{token: new(token), end: s.end, entries: maps.Clone(s.entries), size: s.size, waste: s.waste}
+func (s *state) clone() *state {
+	c := *s
+	c.entries = make(map[string]*entry, len(s.entries))
+	for name, shared := range s.entries {
+		e := *shared
+		e.histories, e.pins = e.histories.Copy(), e.pins.Copy()
+		c.entries[name] = &e
+	}
+	return &c
 }
 
-// bloated reports whether compaction might halve the log.
-func (s *state) bloated() bool { return s.waste > max(s.size/2, recordBytes) }
+// needsCompaction reports whether compaction might halve the log.
+func (s *state) needsCompaction() bool { return s.waste > max(s.size/2, recordBytes) }
 
+// catchUp applies a chunk, to an empty state if the log was replaced.
 func (s *state) catchUp(c chunk) error {
 	if c.start != s.end {
 		*s = *newState()
 	}
-	for _, record := range c.records {
-		if err := eachOp(record, s.apply); err != nil {
-			return damaged("%v", err)
-		}
+	if err := c.eachOp(s.apply); err != nil { // the checksums held, so this is no damage
+		return fmt.Errorf("%w: %w; upgrade convtune", ErrNewer, err)
 	}
 	s.end = c.end
 	return nil
 }
 
 func (s *state) apply(o op) error {
-	switch o.kind {
-	case opCompacted:
+	s.view = nil
+	switch {
+	case o.kind == opCompacted:
 		s.waste = 0
 		return nil
-	case opRemove:
+	case o.kind == opRemove:
 		delete(s.entries, o.profile)
 		return nil
+	case o.kind == opProfile && !s.has(o.profile):
+		s.entries[o.profile] = &entry{histories: new(btree.Map[string, history]), pins: new(btree.Map[string, pin])}
 	}
-	e, known := s.entries[o.profile]
-	switch {
-	case !known && o.kind != opProfile:
-		return errors.New("a record belongs to no profile")
-	case !known:
-		e = &entry{owner: s.token, pins: map[string]pin{}}
-		s.entries[o.profile] = e
-	case e.owner != s.token:
-		e = e.copyFor(s.token)
-		s.entries[o.profile] = e
+	e, ok := s.entries[o.profile]
+	if !ok {
+		return fmt.Errorf("a record of kind %d belongs to no profile", o.kind)
 	}
-	shapes, size := e.samples.shapes, len(o.profile)+len(o.shape)+len(o.payload)
+	shapes, size := e.histories.Len(), len(o.profile)+len(o.shape)+len(o.payload)
 	err := e.apply(o)
 	s.size += size
-	if e.samples.shapes == shapes { // only the first sample of a shape is sure to replace nothing
+	if e.histories.Len() == shapes { // only the first sample of a shape is sure to replace nothing
 		s.waste += size
 	}
 	return err
 }
 
-func (e *entry) copyFor(owner *token) *entry {
-	c := *e
-	c.owner, c.view, c.samples.open = owner, nil, false
-	c.pins = maps.Clone(e.pins)
-	return &c
-}
-
 func (e *entry) apply(o op) error {
+	e.view = nil
 	switch o.kind {
 	case opProfile:
 		g, err := parseGeneration(o.profile, o.payload)
-		if err != nil {
-			return err
-		}
 		e.generations = e.generations.with(g)
+		return err
 	case opSample:
-		e.samples.add(o.shape, o.payload)
+		// Most shapes have one sample, and this finds their place only once.
+		if old, ok := e.histories.Set(o.shape, history{o.payload}); ok {
+			e.histories.Set(o.shape, append(slices.Clip(old), o.payload))
+		}
 	case opPin:
-		d := decoder{rest: o.payload}
-		e.pins[o.shape] = pin{d.text(), d.time()}
+		p, err := decodePin(o.payload)
+		e.pins.Set(o.shape, p)
+		return err
 	case opModel:
-		e.modelFile = o.payload
-		e.model = sync.OnceValues(func() (*model.Model, error) { return model.Parse([]byte(o.payload)) })
+		payload := o.payload
+		e.modelPayload = payload
+		e.model = sync.OnceValues(func() (*model.Model, error) { return model.Parse(decodeDocument(payload)) })
 	default:
-		return fmt.Errorf("a record is of unknown kind %d", o.kind)
+		e.unknownOps = append(slices.Clip(e.unknownOps), o)
 	}
 	return nil
 }
@@ -198,7 +159,7 @@ func (e *entry) snapshot() *snapshot.Profile {
 	if e.model != nil {
 		p.SetModel(e.model())
 	}
-	for key, pin := range e.pins {
+	for key, pin := range e.pins.Scan {
 		if shape, ok := decodeShape(key); ok && pin.backend != "" {
 			p.Pins[shape] = pin.backend
 		}
@@ -214,5 +175,6 @@ func (e *entry) snapshot() *snapshot.Profile {
 // asOf returns the profile and its samples as the given generations see them.
 func (e *entry) asOf(gs generations) *snapshot.Profile {
 	g := gs.current()
-	return &snapshot.Profile{Profile: g.Profile, Dropped: g.Dropped, Pins: map[conv.Shape]string{}, Measured: &sampleView{e.samples, g.Backends}}
+	samples := &sampleView{e.histories.Copy(), g.Backends}
+	return &snapshot.Profile{Profile: g.Profile, Dropped: g.Dropped, Pins: map[conv.Shape]string{}, Measured: samples}
 }

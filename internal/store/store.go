@@ -27,23 +27,25 @@ var (
 	ErrBusy    = errors.New("locked by another process")
 )
 
-// errOvertaken ends a compaction because another process has just done one.
-var errOvertaken = errors.New("the log was replaced")
+// errLogReplaced ends a compaction because another process has just done one.
+var errLogReplaced = errors.New("the log was replaced")
 
 // Store is a store's file, and what has been read from it so far. Goroutines
 // may share it. It holds nothing open, so it needs no closing.
 type Store struct {
-	path     string
-	patience time.Duration // for the file's lock
+	path        string
+	lockTimeout time.Duration
 
-	mu     sync.Mutex
-	state  *state
-	walked fs.FileInfo // the file whose pages have been checked
+	mu                 sync.Mutex
+	state              *state
+	readable, writable verdict
 }
+
+const defaultLockTimeout = 15 * time.Second
 
 // New returns the store at path, without touching it. The first write creates it.
 func New(path string) *Store {
-	return &Store{path: path, patience: 15 * time.Second, state: newState()}
+	return &Store{path: path, lockTimeout: defaultLockTimeout, state: newState()}
 }
 
 // Path returns the name of the store's file.
@@ -65,10 +67,11 @@ func (s *Store) Snapshot() (*snapshot.Snapshot, error) {
 // Update commits all that change does, or nothing if it fails. Other processes
 // wait while change runs, so it should do no slow work, and it must not call the
 // store's methods. It runs a second time if another writer creates the store first.
+// A store of an older format is migrated in the same transaction.
 func (s *Store) Update(change func(*Tx) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err := s.refresh() // also proves the file sound before it is opened for writing
+	err := s.refresh()
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = s.updateNew(change); !errors.Is(err, fs.ErrExist) {
 			return err
@@ -81,30 +84,20 @@ func (s *Store) Update(change func(*Tx) error) error {
 	return s.updateExisting(change)
 }
 
-// updateFile is [Store.Update] for the buckets beside the log. It takes s.mu, and
-// creates, checks and migrates the file as needed. fn may run twice.
+// updateFile is [Store.Update] for the buckets beside the log.
 func (s *Store) updateFile(fn func(*bolt.Tx) error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	err := s.refresh()
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = s.create(fn); !errors.Is(err, fs.ErrExist) {
-			return s.named(err)
-		}
-		err = s.refresh()
-	}
-	if err == nil {
-		err = s.write(fn)
-	}
-	return s.named(err)
+	return s.Update(func(tx *Tx) error {
+		tx.direct = fn
+		return nil
+	})
 }
 
 func (s *Store) updateNew(change func(*Tx) error) error {
 	tx := newTx(s.state)
-	if err := tx.run(change); err != nil || len(tx.records) == 0 {
+	if err := tx.run(change); err != nil || tx.empty() {
 		return err
 	}
-	if err := s.create(tx.append); err != nil {
+	if err := s.create(tx.writeTo); err != nil {
 		return s.named(err)
 	}
 	s.state = tx.state
@@ -112,27 +105,32 @@ func (s *Store) updateNew(change func(*Tx) error) error {
 }
 
 func (s *Store) updateExisting(change func(*Tx) error) error {
-	var tx *Tx
+	tx := newTx(s.state)
 	var refused error
 	err := s.write(func(file *bolt.Tx) error {
 		missed, err := readLog(file, s.state.end, math.MaxInt)
 		if err != nil {
 			return err
 		}
-		tx = newTx(s.state)
 		if err := tx.state.catchUp(missed); err != nil {
 			return err
 		}
-		if refused = tx.run(change); refused != nil || len(tx.records) == 0 {
+		tx.now = time.Now().UTC() // after the wait for the lock
+		if refused = tx.run(change); refused != nil || tx.empty() {
 			return errRollBack
 		}
-		return tx.append(file)
+		if missed.format < currentFormat {
+			if err := tx.rewriteLog(); err != nil {
+				return err
+			}
+		}
+		return tx.writeTo(file)
 	})
 	if err != nil || refused != nil {
 		return errors.Join(refused, s.named(err))
 	}
 	s.state = tx.state
-	if tx.removed || s.state.bloated() {
+	if !tx.empty() && (tx.removed || s.state.needsCompaction()) {
 		_ = s.compact() // the batch is safe either way, and a later one will try again
 	}
 	return nil
@@ -155,7 +153,7 @@ func (s *Store) refresh() error {
 			return err
 		}
 		if next == s.state {
-			next = next.fork()
+			next = next.clone()
 		}
 		if err := next.catchUp(c); err != nil {
 			return err
@@ -170,24 +168,19 @@ func (s *Store) refresh() error {
 // compact rewrites the log without what has been replaced or removed. bbolt
 // reuses the freed pages, so the file stops growing though it never shrinks.
 func (s *Store) compact() error {
-	tx := newTx(newState())
-	if err := tx.copyAll(s.state); err != nil {
+	tx := newTx(s.state)
+	if err := tx.rewriteLog(); err != nil {
 		return err
 	}
 	err := s.write(func(file *bolt.Tx) error {
 		missed, err := readLog(file, s.state.end, math.MaxInt)
 		if err != nil || missed.start != s.state.end {
-			return cmp.Or(err, errOvertaken)
+			return cmp.Or(err, errLogReplaced)
 		}
-		for _, record := range missed.records {
-			if err := eachOp(record, tx.put); err != nil {
-				return err
-			}
-		}
-		if err := clearLog(file); err != nil {
+		if err := missed.eachOp(tx.put); err != nil {
 			return err
 		}
-		return tx.append(file)
+		return tx.writeTo(file)
 	})
 	if err == nil {
 		s.state = tx.state
@@ -202,6 +195,13 @@ func (s *Store) named(err error) error {
 	return fmt.Errorf("store %s: %w", s.path, err)
 }
 
-func damaged(format string, args ...any) error {
-	return fmt.Errorf("%w: %s; restore a copy, or move it away and tune again", ErrDamaged, fmt.Sprintf(format, args...))
+// damage says what is wrong with the file.
+type damage string
+
+func (d damage) Unwrap() error { return ErrDamaged }
+
+func (d damage) Error() string {
+	return fmt.Sprintf("%v: %s; restore a copy, or move it away and try `convtune import` on it, or tune again", ErrDamaged, string(d))
 }
+
+func damaged(format string, args ...any) error { return damage(fmt.Sprintf(format, args...)) }

@@ -62,7 +62,7 @@ func testSamples(from, to int) (samples []profile.Sample) {
 func testModel() *model.Model {
 	p := testProfile("1")
 	return testutil.Must(model.New(model.Spec{
-		Info:  model.Info{Machine: p.Machine, Settings: p.Settings, Backends: p.Backends},
+		Info:  model.Info{Machine: p.Machine, Settings: p.Settings, Backends: p.Backends, MaxLeaves: 8},
 		Nodes: []model.Node{{Ranking: []string{"b", "a"}}},
 	}))
 }
@@ -91,7 +91,7 @@ func dump(snap *snapshot.Snapshot) string {
 			fmt.Fprintln(&text, "model", p.Model.Version())
 		}
 		for ; p != nil; p = p.Previous {
-			fmt.Fprintln(&text, p.Profile, p.PinList(), p.Samples())
+			fmt.Fprintln(&text, p.Profile, p.Dropped, p.Measured.Len(), p.PinList(), p.Samples())
 		}
 	}
 	return text.String()
@@ -248,7 +248,7 @@ func TestRacingWritersShareOneProfile(t *testing.T) {
 				if err := own.Update(adding(unnamed, testSample(w*batches+b, 1, 2))); err != nil {
 					t.Error(err)
 				}
-				if err := own.compact(); err != nil && !errors.Is(err, errOvertaken) {
+				if err := own.compact(); err != nil && !errors.Is(err, errLogReplaced) {
 					t.Error(err)
 				}
 			}
@@ -307,24 +307,4 @@ func TestARemovedProfileTakesAllWithIt(t *testing.T) {
 	if p := find(New(s.path), "p"); p.Measured.Len() > 0 || p.Model != nil || len(p.Pins) > 0 || p.Previous != nil {
 		t.Errorf("the new profile inherits: %s", reread(s))
 	}
-}
-
-func FuzzRecord(f *testing.F) {
-	tx := newTx(newState())
-	if err := errors.Join(adding(testProfile("1"), fullSample())(tx), tx.Pin("p", testShape(0), "a")); err != nil {
-		f.Fatal(err)
-	}
-	f.Add(string(tx.records[0]))
-	f.Fuzz(func(t *testing.T, record string) {
-		s := newState()
-		if s.catchUp(chunk{records: []string{record}}) != nil {
-			return
-		}
-		compacted := newTx(newState())
-		if before := s.snapshot(); compacted.copyAll(s) == nil {
-			if after := compacted.state.snapshot(); dump(after) != dump(before) {
-				t.Errorf("compaction turns %s into %s", dump(before), dump(after))
-			}
-		}
-	})
 }

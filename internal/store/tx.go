@@ -22,10 +22,14 @@ type Tx struct {
 	state   *state
 	records [][]byte
 	now     time.Time
-	removed bool // a profile was, so there is room to win back
+	removed bool                 // a profile was, so there is room to win back
+	rewrite bool                 // the records replace the log
+	direct  func(*bolt.Tx) error // changes the buckets beside the log
 }
 
-func newTx(base *state) *Tx { return &Tx{state: base.fork(), now: time.Now().UTC()} }
+func newTx(base *state) *Tx { return &Tx{state: base.clone(), now: time.Now().UTC()} }
+
+func (tx *Tx) empty() bool { return len(tx.records) == 0 && tx.direct == nil }
 
 // run reports a panic in change as such, lest it be taken for a damaged page.
 func (tx *Tx) run(change func(*Tx) error) (err error) {
@@ -39,11 +43,7 @@ func (tx *Tx) run(change func(*Tx) error) (err error) {
 
 // Snapshot returns the store's contents with the batch's changes so far. No other
 // process can change them before the batch ends.
-func (tx *Tx) Snapshot() (*snapshot.Snapshot, error) {
-	frozen := tx.state
-	tx.state = frozen.fork()
-	return frozen.snapshot(), nil
-}
+func (tx *Tx) Snapshot() (*snapshot.Snapshot, error) { return tx.state.snapshot(), nil }
 
 // Ensure creates or continues the profile of p's name, marks it as just tuned, and
 // returns it. [resolve.NameFor] finds a name for a profile that has none. A stored
@@ -69,11 +69,11 @@ func (tx *Tx) Ensure(p profile.Profile) (profile.Profile, error) {
 	g.Updated, g.NoiseFloor = later(tx.now, old.Updated), cmp.Or(g.NoiseFloor, old.NoiseFloor)
 	g.Dropped = slices.DeleteFunc(append(old.BackendNames(), old.Dropped...), func(name string) bool { return slices.Contains(names, name) })
 	slices.Sort(g.Dropped)
-	stored, err := g.encodeOver(old)
+	payload, err := g.encodeOver(old)
 	if err != nil {
 		return profile.Profile{}, err
 	}
-	return g.Profile, tx.put(op{kind: opProfile, profile: p.Name, payload: stored})
+	return g.Profile, tx.put(op{kind: opProfile, profile: p.Name, payload: payload})
 }
 
 // Add stores samples in the named profile. Of two measurements of one shape by
@@ -125,10 +125,11 @@ func (tx *Tx) SetModel(name string, m *model.Model) error {
 		return err
 	}
 	file, err := m.MarshalJSON()
-	if err != nil || string(file) == e.modelFile {
+	payload := encodeDocument(string(file))
+	if err != nil || payload == e.modelPayload {
 		return err
 	}
-	return tx.put(op{kind: opModel, profile: name, payload: string(file)})
+	return tx.put(op{kind: opModel, profile: name, payload: payload})
 }
 
 // Pin makes backend the named profile's answer for shape. It refuses a backend
@@ -156,7 +157,7 @@ func (tx *Tx) Unpin(name string, shape conv.Shape) error {
 	if err != nil {
 		return err
 	}
-	if e.pins[encodeShape(shape)].backend == "" {
+	if pin, _ := e.pins.Get(encodeShape(shape)); pin.backend == "" {
 		return fmt.Errorf("profile %s has no pin for %v", name, shape)
 	}
 	return tx.putPin(name, shape, "")
@@ -185,7 +186,7 @@ func (tx *Tx) entry(name string) (*entry, error) {
 }
 
 func (tx *Tx) putSample(name, shape, sample string) error {
-	if slices.Contains(tx.state.entries[name].samples.get(shape), sample) {
+	if h, _ := tx.state.entries[name].histories.Get(shape); slices.Contains(h, sample) {
 		return nil
 	}
 	return tx.put(op{opSample, name, shape, sample})
@@ -193,7 +194,8 @@ func (tx *Tx) putSample(name, shape, sample string) error {
 
 func (tx *Tx) putPin(name string, shape conv.Shape, backend string) error {
 	key := encodeShape(shape)
-	return tx.put(op{opPin, name, key, pin{backend, later(tx.now, tx.state.entries[name].pins[key].at)}.encode()})
+	old, _ := tx.state.entries[name].pins.Get(key)
+	return tx.put(op{opPin, name, key, encodePin(backend, later(tx.now, old.at))})
 }
 
 func (tx *Tx) put(o op) error {
@@ -204,13 +206,20 @@ func (tx *Tx) put(o op) error {
 		tx.records = append(tx.records, nil)
 	}
 	last := &tx.records[len(tx.records)-1]
-	*last = encoder(*last).op(o)
+	*last = appendOp(*last, o)
 	return nil
 }
 
-func (tx *Tx) append(file *bolt.Tx) (err error) {
-	tx.state.end, err = appendLog(file, tx.state.end, tx.records)
-	return err
+func (tx *Tx) writeTo(file *bolt.Tx) (err error) {
+	if tx.rewrite {
+		if err := clearLog(file); err != nil {
+			return err
+		}
+	}
+	if tx.state.end, err = appendLog(file, tx.state.end, tx.records); err != nil || tx.direct == nil {
+		return err
+	}
+	return tx.direct(file)
 }
 
 // later returns now, moved past a time that a clock ahead of ours has set.

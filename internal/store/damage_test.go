@@ -1,0 +1,240 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/testutil"
+)
+
+var flips = flag.Int("flips", 80, "flip `N` bits of a store in turn; 0 flips every bit of its structure")
+
+// layeredStore has branch pages in both buckets, values that span pages, and free pages.
+func layeredStore(t *testing.T) *Store {
+	s := soundStore(t)
+	update(t, s, adding(testProfile("1"), testSamples(100, 200)...))
+	update(t, s, adding(testProfile("1"), testSample(200, 1, 2)))
+	saveServed(t, s, someServed(0, 60), nil, 60)
+	return s
+}
+
+// pagesOf returns where the pages of the given type start, or all that are in use.
+func pagesOf(t *testing.T, s *Store, pageType string) (offsets []int) {
+	err := view(s.path, true, func(tx *bolt.Tx) error {
+		for id := 2; id < int(tx.Size())/os.Getpagesize(); id++ {
+			if page := testutil.Must(tx.Page(id)); page.Type != "free" {
+				if pageType == "" || page.Type == pageType {
+					offsets = append(offsets, id*os.Getpagesize())
+				}
+				id += page.OverflowCount
+			}
+		}
+		return nil
+	})
+	if err != nil || len(offsets) == 0 {
+		t.Fatalf("found no %s pages (%v)", pageType, err)
+	}
+	return offsets
+}
+
+func pinningShape(i int) func(*Tx) error {
+	return func(tx *Tx) error { return tx.Pin("p", testShape(i), "a") }
+}
+
+// writeAndReread changes both buckets of the file. Each write must either be
+// refused and leave what could be read, or be there afterwards with all the rest.
+func writeAndReread(path string) (refused bool, _ error) {
+	s := New(path)
+	before, readErr := s.Snapshot()
+	_, _ = s.LoadServed() // may fail, but not crash
+	for i, write := range []func() error{
+		func() error { return s.Update(pinningShape(1)) },
+		func() error { return s.SaveServed(someServed(70, 90), nil, 30) },
+		func() error { return s.Update(adding(testProfile("1"), testSamples(300, 400)...)) },
+		s.compact,
+	} {
+		err := write()
+		if refused = err != nil; refused && !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrForeign) && !errors.Is(err, ErrNewer) {
+			return refused, fmt.Errorf("write %d fails with %w", i, err)
+		} else if !refused && readErr != nil {
+			return refused, fmt.Errorf("write %d is acknowledged after %w", i, readErr)
+		} else if refused {
+			break
+		}
+		before = s.state.snapshot()
+	}
+	if readErr != nil {
+		return refused, nil
+	}
+	again := New(path)
+	if after, err := again.Snapshot(); err != nil || dump(after) != dump(before) {
+		return refused, errors.Join(errors.New("what was acknowledged cannot be read"), err)
+	}
+	if served, err := again.LoadServed(); !refused && (err != nil || len(served) < 20) {
+		return refused, errors.Join(errors.New("the served decisions cannot be read"), err)
+	}
+	return refused, nil
+}
+
+func TestAFlippedBitIsRefusedOrHarmless(t *testing.T) {
+	s := layeredStore(t)
+	sound, want := testutil.Must(os.ReadFile(s.path)), reread(s)
+	// A page starts with the structure that bbolt trusts, so most flips go there.
+	var bits []int
+	for _, page := range pagesOf(t, s, "") {
+		for bit := range 8 * 160 {
+			bits = append(bits, 8*page+bit)
+		}
+	}
+	r := rand.New(rand.NewPCG(1, 2))
+	for range len(bits) / 8 {
+		bits = append(bits, 16*os.Getpagesize()+r.IntN(8*len(sound)-16*os.Getpagesize()))
+	}
+	r.Shuffle(len(bits), func(i, j int) { bits[i], bits[j] = bits[j], bits[i] })
+	if *flips > 0 {
+		bits = bits[:min(*flips, len(bits))]
+	}
+	refusals := map[bool]int{}
+	for _, bit := range bits {
+		data := slices.Clone(sound)
+		data[bit/8] ^= 1 << (bit % 8)
+		writeFile(t, s.path, data)
+		if snap, err := New(s.path).Snapshot(); err == nil && dump(snap) != want {
+			t.Errorf("bit %d of byte %d changes the contents unnoticed", bit%8, bit/8)
+		}
+		refused, err := writeAndReread(s.path)
+		if refusals[refused]++; err != nil {
+			t.Errorf("bit %d of byte %d: %v", bit%8, bit/8, err)
+		}
+	}
+	if len(refusals) != 2 {
+		t.Errorf("refusals: %v; want some flips that matter and some that do not", refusals)
+	}
+}
+
+// A key of a branch page of the fixture's log is too low. Its migration rewrites the log.
+func TestAPinLeavesAStoreWithAFlippedBitReadable(t *testing.T) {
+	s := copyOf(t, "testdata/flipped-bit.db")
+	before := reread(s)
+	shape := testutil.Must(conv.Parse("1,77,9,9,8,3,3,1,1,1,1,1"))
+	update(t, s, func(tx *Tx) error { return tx.Pin("p", shape, "direct") })
+	update(t, New(s.path), func(tx *Tx) error { return tx.Unpin("p", shape) })
+	if reread(s) != before {
+		t.Error("the contents have changed")
+	}
+}
+
+func TestOneBadMetaPageCostsAtMostTheLastBatch(t *testing.T) {
+	s := soundStore(t)
+	older := reread(s)
+	update(t, s, pinningShape(0))
+	sound, latest, latestPage := testutil.Must(os.ReadFile(s.path)), reread(s), s.writable.txID%2
+	const headerBytes = 16 // which bbolt neither checksums nor reads
+	for page := range 2 {
+		for _, at := range []int{0, 8, 12, 16, 20, 24, 32, 48, 64, 79} { // a byte of each kind of field
+			data := slices.Clone(sound)
+			data[page*os.Getpagesize()+at] ^= 0xff
+			writeFile(t, s.path, data)
+			want := latest
+			if page == latestPage && at >= headerBytes {
+				want = older
+			}
+			if got := reread(s); got != want || !HasMagic(data) {
+				t.Errorf("byte %d of page %d leaves %s", at, page, got)
+			}
+			if refused, err := writeAndReread(s.path); refused || err != nil {
+				t.Errorf("byte %d of page %d: refused is %t (%v)", at, page, refused, err)
+			}
+		}
+	}
+}
+
+func TestACycleOfPagesCrashesNothing(t *testing.T) {
+	s := layeredStore(t)
+	sound := testutil.Must(os.ReadFile(s.path))
+	for _, page := range pagesOf(t, s, "branch") {
+		data := slices.Clone(sound)
+		const firstChild = 24
+		binary.NativeEndian.PutUint64(data[page+firstChild:], uint64(page/os.Getpagesize()))
+		writeFile(t, s.path, data)
+		s := New(s.path)
+		_, readErr := s.Snapshot()
+		_, servedErr := s.LoadServed()
+		for _, err := range []error{readErr, servedErr, s.Update(pinningShape(0))} {
+			if !errors.Is(err, ErrDamaged) {
+				t.Errorf("error is %v, want %v", err, ErrDamaged)
+			}
+		}
+	}
+}
+
+// A branch key that is too low, yet in order, passes bbolt's check. A commit then
+// adds a second entry for the child instead of replacing the first.
+func TestACommitThatSpreadsDamageIsUndone(t *testing.T) {
+	s := soundStore(t)
+	served := someServed(0, 60)
+	saveServed(t, s, served, nil, 60)
+	data, want := testutil.Must(os.ReadFile(s.path)), reread(s)
+	for _, page := range pagesOf(t, s, "branch") {
+		if at := bytes.Index(data[page:page+os.Getpagesize()], servedKey(served[0].ID)); at >= 0 {
+			copy(data[page+at:], servedKey(served[0].ID-1))
+		}
+	}
+	writeFile(t, s.path, data)
+	if err := checkWritable(s.path); err != nil {
+		t.Fatalf("the damage shows before the commit: %v", err)
+	}
+	s = New(s.path)
+	for _, err := range []error{s.SaveServed(nil, []uint64{served[1].ID}, 60), s.Update(pinningShape(0))} {
+		if !errors.Is(err, ErrDamaged) {
+			t.Errorf("error is %v, want %v", err, ErrDamaged)
+		}
+	}
+	if checkServed(t, s, served...); reread(s) != want {
+		t.Errorf("the store holds %s", reread(s))
+	}
+	rescued := newStore(t)
+	if update(t, rescued, merging("", s)); reread(rescued) != want {
+		t.Errorf("importing it gives %s", reread(rescued))
+	}
+}
+
+func TestAWriterNoticesDamageToWhatItHasAlreadyRead(t *testing.T) {
+	s := soundStore(t)
+	data := testutil.Must(os.ReadFile(s.path))
+	first := []byte(encodeShape(testShape(0)))
+	writeFile(t, s.path, bytes.ReplaceAll(data, first, make([]byte, len(first))))
+	if err := os.Chtimes(s.path, epoch, epoch.Add(time.Hour)); err != nil { // the file system's clock may be coarse
+		t.Fatal(err)
+	}
+	if err := s.Update(pinningShape(0)); !errors.Is(err, ErrDamaged) {
+		t.Errorf("error is %v, want %v", err, ErrDamaged)
+	}
+}
+
+func TestPollingAndWritingAgainStartNoProcess(t *testing.T) {
+	writer := soundStore(t)
+	reader := New(writer.path)
+	testutil.Must(reader.Snapshot())
+	readable, writable := checkReadableInChild, checkWritableInChild
+	defer func() { checkReadableInChild, checkWritableInChild = readable, writable }()
+	checkReadableInChild = func(string) error { return errors.New("a process was started") }
+	checkWritableInChild = checkReadableInChild
+	for i := range 3 {
+		update(t, writer, pinningShape(i))
+		if pins := len(find(reader, "p").Pins); pins != i+1 {
+			t.Errorf("the reader sees %d pins, want %d", pins, i+1)
+		}
+	}
+}
