@@ -87,14 +87,14 @@ func (s *Spec) checkCosts() error {
 		return fmt.Errorf("it has costs for %d of %d backends", len(s.Costs), len(s.Backends))
 	}
 	if len(s.Work) > maxWork {
-		return fmt.Errorf("it prices %d kinds of work, but may price at most %d", len(s.Work), maxWork)
+		return fmt.Errorf("its costs have %d kinds of work, but may have at most %d", len(s.Work), maxWork)
 	}
-	badTariff := func(t Tariff) bool {
+	badSegment := func(t Tariff) bool {
 		return len(t.Rates) != len(s.Work) || slices.ContainsFunc(t.Rates, func(r float64) bool { return r < 0 || r > maxRate })
 	}
 	badCorrection := func(c Correction) bool { return len(c.Tests) > maxTests || len(c.Percent) != 1<<len(c.Tests) }
 	for i, c := range s.Costs {
-		if slices.ContainsFunc(c.Tariffs, badTariff) || slices.ContainsFunc(c.Corrections, badCorrection) {
+		if slices.ContainsFunc(c.Tariffs, badSegment) || slices.ContainsFunc(c.Corrections, badCorrection) {
 			return fmt.Errorf("the cost of %.40q is malformed", s.Backends[i].Name)
 		}
 	}

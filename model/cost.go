@@ -7,24 +7,26 @@ import (
 	"github.com/convtune/convtune/features"
 )
 
-// Cost estimates one backend's time: a price for each kind of work, which
-// depends on the kind of layer, times learned corrections.
+// Cost estimates one backend's time: a piecewise-linear function of the work in
+// a layer, times corrections from gradient-boosted trees.
 type Cost struct {
-	// Tariffs are tried in order. There are none for a backend that was never timed.
+	// Tariffs are the linear segments. The first whose tests hold applies. There
+	// are none for a backend that was never timed.
 	Tariffs     []Tariff     `json:"tariffs,omitempty"`
 	Corrections []Correction `json:"corrections,omitempty"`
 	// Error is the typical size of log(estimate / time).
 	Error float64 `json:"error,omitempty"`
 }
 
-// Tariff prices the shapes that pass all its tests.
+// Tariff is one linear segment of a [Cost]. For a shape that passes all its
+// tests, the time is the dot product of Rates with the shape's [Spec.Work].
 type Tariff struct {
 	When  []Test    `json:"when,omitempty"`
 	Rates []float64 `json:"rates"` // microseconds for a unit of each of [Spec.Work]
 }
 
-// Correction is a table of percentages, in log units, to add to an estimate.
-// Bit i of the index is set if the shape fails test i.
+// Correction is one oblivious regression tree. It multiplies an estimate by
+// exp(Percent[j]/100), where bit i of j is set if the shape fails test i.
 type Correction struct {
 	Tests   []Test `json:"tests"`
 	Percent []int  `json:"percent"`
@@ -45,8 +47,8 @@ type indexedTest struct {
 func newEstimator(costs []Cost) estimator {
 	e, known := estimator{tests: make([][]indexedTest, len(costs))}, map[string]int{}
 	for b, cost := range costs {
-		for _, table := range cost.Corrections {
-			for _, t := range table.Tests {
+		for _, tree := range cost.Corrections {
+			for _, t := range tree.Tests {
 				name := t.Feature.String()
 				if _, ok := known[name]; !ok {
 					known[name], e.features = len(e.features), append(e.features, t.Feature)
@@ -58,7 +60,7 @@ func newEstimator(costs []Cost) estimator {
 	return e
 }
 
-// base returns microseconds before corrections, or 0 if no tariff applies.
+// base returns microseconds before corrections, or 0 if no segment applies.
 func (c *Cost) base(v *features.Values, work []float64) (time float64) {
 	fails := func(t Test) bool { return !t.Holds(v) }
 	if i := slices.IndexFunc(c.Tariffs, func(t Tariff) bool { return !slices.ContainsFunc(t.When, fails) }); i >= 0 {
@@ -72,16 +74,16 @@ func (c *Cost) base(v *features.Values, work []float64) (time float64) {
 // correction returns the factor for a shape with the given feature values.
 func (c *Cost) correction(tests []indexedTest, values []float64) float64 {
 	percent := 0
-	for _, table := range c.Corrections {
-		cell := 0
-		for bit := len(table.Tests) - 1; bit >= 0; bit-- {
+	for _, tree := range c.Corrections {
+		leaf := 0
+		for bit := len(tree.Tests) - 1; bit >= 0; bit-- {
 			failed := 0 // in this form it compiles without a branch
 			if t := tests[bit]; values[t.feature] > t.threshold {
 				failed = 1
 			}
-			cell = cell<<1 | failed
+			leaf = leaf<<1 | failed
 		}
-		percent, tests = percent+table.Percent[cell], tests[len(table.Tests):]
+		percent, tests = percent+tree.Percent[leaf], tests[len(tree.Tests):]
 	}
 	return math.Exp(float64(min(max(percent, -maxPercent), maxPercent)) / 100)
 }

@@ -78,12 +78,12 @@ func (m *Model) Predict(s conv.Shape) Prediction {
 	order, allowed := m.order(leaf, s)
 	p := Prediction{Ranking: m.estimates(order, v.terms()), ExpectedRegret: 1}
 	if allowed > 1 {
-		// The leaf knows its neighbourhood and the cost model this very shape.
-		p.ExpectedRegret = math.Sqrt(max(m.spec.Nodes[leaf].Regret, 1) * m.risk(order[:allowed], p.Ranking))
+		// The leaf's regret is an average over similar shapes; the cost model's is for this one.
+		p.ExpectedRegret = math.Sqrt(max(m.spec.Nodes[leaf].Regret, 1) * m.costRegret(order[:allowed], p.Ranking))
 	}
 	p.Doubt = m.doubt(v.terms(), allowed, p.ExpectedRegret)
 	p.Confident = p.Doubt == ""
-	reconcile(p.Ranking[:allowed])
+	makeMonotonic(p.Ranking[:allowed])
 	for i, c := range p.Ranking {
 		p.Ranking[i].TimeUS = roundTime(c.TimeUS)
 	}
@@ -119,9 +119,9 @@ func (m *Model) estimates(order []int, v *features.Values) []Choice {
 	return choices
 }
 
-// risk is the regret to expect of the first choice against its strongest
+// costRegret is the regret to expect of the first choice against its strongest
 // rival, if the estimates have log-normal errors.
-func (m *Model) risk(order []int, choices []Choice) float64 {
+func (m *Model) costRegret(order []int, choices []Choice) float64 {
 	worst := 0.0
 	for rank := 1; rank < len(order); rank++ {
 		if choices[0].TimeUS == 0 || choices[rank].TimeUS == 0 {
@@ -153,9 +153,9 @@ func (m *Model) doubt(v *features.Values, allowed int, regret float64) string {
 	return ""
 }
 
-// reconcile makes times rise along the ranking. Where the cost model disagrees
+// makeMonotonic makes times rise along the ranking, by isotonic regression. Where the cost model disagrees
 // with the tree, the backends concerned share their geometric mean: a tie.
-func reconcile(choices []Choice) {
+func makeMonotonic(choices []Choice) {
 	for end := range choices {
 		start, mean := end, choices[end].TimeUS
 		for start > 0 && mean > 0 && choices[start-1].TimeUS > mean {

@@ -34,7 +34,7 @@ type Spec struct {
 	Nodes []Node `json:"nodes"`
 	// Measured is the region that the training shapes cover.
 	Measured []Range `json:"measured,omitempty"`
-	// Work lists the quantities that Costs put a price on.
+	// Work lists the quantities that the segments of Costs are linear in.
 	Work []features.Feature `json:"work,omitempty"`
 	// Costs is empty, or has an entry for each of Backends.
 	Costs []Cost `json:"costs,omitempty"`
@@ -64,7 +64,7 @@ type HeldOut struct {
 	Accuracy      float64 `json:"accuracy"` // share of exact winners
 	Single        string  `json:"single"`   // the best single backend
 	SingleRegret  float64 `json:"single_regret"`
-	DefaultRegret float64 `json:"default_regret,omitempty"` // of someone else's rule, where recorded
+	DefaultRegret float64 `json:"default_regret,omitempty"` // of the default rule, where recorded
 }
 
 // Importance is a feature's share of the regret that the tree saves.

@@ -35,7 +35,7 @@ type backend struct {
 	Fits, Condition string // the name and the body of the function that holds its rule
 }
 
-// answer is a shape for which the tree is overruled.
+// answer is a shape whose backend is not the tree's choice.
 type answer struct{ Shape, Value string }
 
 func newProgram(m *model.Model, o Options, lang language, among []profile.Backend) (*program, error) {
@@ -52,7 +52,7 @@ func newProgram(m *model.Model, o Options, lang language, among []profile.Backen
 		p.Backends = append(p.Backends, &backend{b, value, p.quote(b.Name), fits, p.rule(b.Rule)})
 	}
 	p.Body = p.statements(p.reduce(m.Nodes(), 0), termSet{})
-	return p, p.overrule(m, o.Answers)
+	return p, p.addAnswers(m, o.Answers)
 }
 
 // UsesMath reports whether Go's tree needs the math package.
@@ -68,8 +68,8 @@ func (p *program) backend(name string) *backend {
 	return nil
 }
 
-// overrule records the answers that differ from the tree's.
-func (p *program) overrule(m *model.Model, answers map[conv.Shape]string) error {
+// addAnswers records the answers that differ from the tree's.
+func (p *program) addAnswers(m *model.Model, answers map[conv.Shape]string) error {
 	for given, name := range answers {
 		s, err := given.Normalize()
 		if err != nil {

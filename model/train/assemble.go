@@ -9,19 +9,19 @@ import (
 	"github.com/convtune/convtune/model"
 )
 
-// extents are the features whose measured range bounds a model's confidence.
-var extents = mustParse("n", "c", "m", "groups", "area", "kh", "kw", "stride", "dilation",
+// rangeFeatures are the features whose measured range bounds a model's confidence.
+var rangeFeatures = mustParse("n", "c", "m", "groups", "area", "kh", "kw", "stride", "dilation",
 	"transposed", "asymmetry", "n*pixels*taps*cin*m")
 
 // assemble turns a tree into a model.
-func (l *lesson) assemble(root *node, info model.Info) (*model.Model, error) {
+func (set *trainingSet) assemble(root *node, info model.Info) (*model.Model, error) {
 	a := assembler{info: info, shapes: map[*node]int{}}
-	for _, r := range l.rows {
+	for _, r := range set.rows {
 		a.shapes[root.leafFor(&r.terms)]++
 	}
-	a.add(root, l.examples)
-	info.Shapes, info.Features = len(l.rows), a.importances()
-	return model.New(model.Spec{Info: info, Nodes: a.nodes, Measured: ranges(l.rows), Work: work, Costs: l.teacher.costs()})
+	a.add(root, set.examples)
+	info.Shapes, info.Features = len(set.rows), a.importances()
+	return model.New(model.Spec{Info: info, Nodes: a.nodes, Measured: ranges(set.rows), Work: work, Costs: set.teacher.costs()})
 }
 
 type assembler struct {
@@ -60,7 +60,7 @@ func (a *assembler) leaf(n *node, examples []*example) model.Node {
 
 // withFallbacks orders the rest of a ranking. Each place goes to the best
 // backend for the examples that get that far, or for all if none does. A backend
-// that runs no example goes last: it has earned no place.
+// that runs no example goes last.
 func withFallbacks(examples []*example, ranking []int) []int {
 	known, unknown := partition(ranking, func(b int) bool {
 		return slices.ContainsFunc(examples, func(e *example) bool { return e.loss[b] != absent })
@@ -68,11 +68,11 @@ func withFallbacks(examples []*example, ranking []int) []int {
 	waiting := examples
 	for place := 1; place < len(known); place++ {
 		waiting, _ = partition(waiting, func(e *example) bool { return e.loss[known[place-1]] == absent })
-		judges := waiting
+		deciding := waiting
 		if len(waiting) == 0 {
-			judges = examples
+			deciding = examples
 		}
-		copy(known[place:], rank(judges, known[place:], 1))
+		copy(known[place:], rank(deciding, known[place:], 1))
 	}
 	return slices.Concat(known, unknown)
 }
@@ -100,8 +100,8 @@ func (a *assembler) importances() (top []model.Importance) {
 }
 
 func ranges(rows []*row) []model.Range {
-	all := make([]model.Range, len(extents))
-	for i, f := range extents {
+	all := make([]model.Range, len(rangeFeatures))
+	for i, f := range rangeFeatures {
 		all[i] = model.Range{Feature: f, Min: math.Inf(1)}
 		for _, r := range rows {
 			value := f.Value(&r.terms)

@@ -67,10 +67,10 @@ func BenchmarkSampling(b *testing.B) {
 		for replay := range replays {
 			pool := slices.Concat(samples[replay*4000:12_000], samples[:replay*4000])
 			start := affordable(pool, budget/3)
-			scout := testutil.Must(Fit(p, start, Options{MaxLeaves: 32, Quick: true}))
+			pilot := testutil.Must(Fit(p, start, Options{MaxLeaves: 32, Quick: true}))
 			for name, rest := range map[string][]profile.Sample{
 				"random": pool[len(start):],
-				"active": bestOfEach(pool[len(start):], candidates, scout),
+				"active": bestOfEach(pool[len(start):], candidates, pilot),
 			} {
 				m := fitOnly(b, p, slices.Concat(start, affordable(rest, budget*2/3)), Options{})
 				fuzzed := Score(m, samples[12_000:])

@@ -8,40 +8,40 @@ import (
 )
 
 const (
-	boostRows     = 3000 // that choose a table's tests; all rows fill it
-	boostFeatures = 12   // tried for each test
-	boostShrink   = 4    // imaginary rows without error in each cell
-	maxTableDepth = 6
-	keptTables    = 40 // that go into the model file
+	boostRows         = 3000 // that choose a tree's tests; all rows set its leaves
+	boostFeatures     = 12   // tried for each test
+	l2Penalty         = 4    // shrinks a leaf as this many rows without error would
+	maxObliviousDepth = 6
+	shippedTrees      = 40 // that go into the model file
 )
 
-// pace is how far a table moves the estimates: by rate times the mean log
-// error, where errors beyond clip pull no harder.
-type pace struct{ rate, clip float64 }
+// stepSize is how far one tree moves the estimates: by the learning rate times
+// the mean residual. Residuals are clipped first, as under a Huber loss.
+type stepSize struct{ learningRate, clip float64 }
 
 var (
-	keptPace  = pace{0.45, 0.3} // few tables must get the typical time right
-	laterPace = pace{0.2, 0.7}  // the others go after the large errors, which change winners
+	shippedStep = stepSize{0.45, 0.3} // few trees must get the typical time right
+	teacherStep = stepSize{0.2, 0.7}  // the others go after the large errors, which change winners
 )
 
-// table is an oblivious regression tree: each level asks all shapes the same
-// question. Bit i of an index into values is set if cuts[i] fails.
-type table struct {
-	cuts   []cut
-	values [1 << maxTableDepth]float64
+// obliviousTree is a regression tree that has the same test all across each level.
+// Bit i of an index into values is set if tests[i] fails.
+type obliviousTree struct {
+	tests  []binTest
+	values [1 << maxObliviousDepth]float64
 }
 
-// locate sets each row's index into the table.
-func (t *table) locate(columns [][]uint8, index []uint8) {
+// locate sets each row's index into the tree's values.
+func (t *obliviousTree) locate(columns [][]uint8, index []uint8) {
 	clear(index)
-	for level, c := range t.cuts {
+	for level, c := range t.tests {
 		c.mark(columns, level, index)
 	}
 }
 
-// mark sets the bit for level in the index of each row that fails the cut. It
+// mark sets the bit for level in the index of each row that fails the test. It
 // takes eight rows at a time: adding 127-bin sets the top bit of any greater byte.
-func (c cut) mark(columns [][]uint8, level int, index []uint8) {
+func (c binTest) mark(columns [][]uint8, level int, index []uint8) {
 	const ones = 0x0101010101010101
 	column, lift, shift := columns[c.feature], uint64(127-c.bin)*ones, uint(7-level)%8
 	for ; len(index) >= 8 && len(column) >= 8; index, column = index[8:], column[8:] {
@@ -53,75 +53,75 @@ func (c cut) mark(columns [][]uint8, level int, index []uint8) {
 	}
 }
 
-// booster fits tables to what is left of one backend's log errors.
+// booster fits oblivious trees to one backend's residuals, by gradient boosting.
 type booster struct {
-	grid    *grid
-	columns [][]uint8
-	errors  []float64 // log(time / estimate)
-	bounded []bool    // the true error is at least this
-	rng     *rand.Rand
+	binning   *binning
+	columns   [][]uint8
+	residuals []float64 // log(time / estimate)
+	bounded   []bool    // the true residual is at least this
+	rng       *rand.Rand
 }
 
-// fit returns the next table, and takes its values off the errors.
-func (b *booster) fit(p pace) table {
-	n := len(b.errors)
-	pull := make([]float32, n)
-	for i, e := range b.errors {
+// fit returns the next tree, and subtracts its values from the residuals.
+func (b *booster) fit(p stepSize) obliviousTree {
+	n := len(b.residuals)
+	gradients := make([]float32, n)
+	for i, e := range b.residuals {
 		if e > 0 || !b.bounded[i] {
-			pull[i] = float32(min(max(e, -p.clip), p.clip))
+			gradients[i] = float32(min(max(e, -p.clip), p.clip))
 		}
 	}
 	// Rows are in random order, so a window of them is a random sample.
 	size := min(boostRows, (n*2+2)/3)
 	start := b.rng.IntN(n - size + 1)
 	index := make([]uint8, n)
-	var t table
-	for range min(maxTableDepth, int(math.Log2(float64(n)))-3) {
-		if c, ok := b.bestCut(len(t.cuts), start, pull[start:start+size], index[start:start+size]); ok {
-			c.mark(b.columns, len(t.cuts), index)
-			t.cuts = append(t.cuts, c)
+	var t obliviousTree
+	for range min(maxObliviousDepth, int(math.Log2(float64(n)))-3) {
+		if c, ok := b.bestTest(len(t.tests), start, gradients[start:start+size], index[start:start+size]); ok {
+			c.mark(b.columns, len(t.tests), index)
+			t.tests = append(t.tests, c)
 		}
 	}
 	var counts [len(t.values)]float64
-	for i, cell := range index {
-		t.values[cell] += float64(pull[i])
-		counts[cell]++
+	for i, leaf := range index {
+		t.values[leaf] += float64(gradients[i])
+		counts[leaf]++
 	}
-	for cell := range t.values {
-		t.values[cell] *= p.rate / (counts[cell] + boostShrink)
+	for leaf := range t.values {
+		t.values[leaf] *= p.learningRate / (counts[leaf] + l2Penalty)
 	}
-	for i, cell := range index {
-		b.errors[i] -= t.values[cell]
+	for i, leaf := range index {
+		b.residuals[i] -= t.values[leaf]
 	}
 	return t
 }
 
 type moments struct{ sum, count float32 }
 
-func (b *booster) bestCut(level, start int, pull []float32, index []uint8) (best cut, found bool) {
-	var histogram [1 << (maxTableDepth - 1)][maxBins]moments
-	most := float32(0)
+func (b *booster) bestTest(level, start int, gradients []float32, index []uint8) (best binTest, found bool) {
+	var histogram [1 << (maxObliviousDepth - 1)][maxBins]moments
+	maxGain := float32(0)
 	for range min(boostFeatures, len(b.columns)) {
 		feature := b.rng.IntN(len(b.columns))
 		clear(histogram[:1<<level])
 		for i, bin := range b.columns[feature][start:][:len(index)] {
 			m := &histogram[index[i]%uint8(len(histogram))][bin%maxBins]
-			m.sum += pull[i]
+			m.sum += gradients[i]
 			m.count++
 		}
 		var gains [maxBins]float32
-		edges := len(b.grid.edges[feature])
-		for cell := range 1 << level {
-			addGains(histogram[cell][:edges+1], gains[:edges])
+		edges := len(b.binning.edges[feature])
+		for leaf := range 1 << level {
+			addGains(histogram[leaf][:edges+1], gains[:edges])
 		}
-		if top := slices.Max(gains[:edges]); top > most {
-			best, most, found = cut{feature, uint8(slices.Index(gains[:], top))}, top, true
+		if top := slices.Max(gains[:edges]); top > maxGain {
+			best, maxGain, found = binTest{feature, uint8(slices.Index(gains[:], top))}, top, true
 		}
 	}
 	return best, found
 }
 
-// addGains adds, for each edge, the squared error that cutting one cell there explains.
+// addGains adds, for each edge, the squared error that splitting one leaf there explains.
 func addGains(bins []moments, gains []float32) {
 	var all, left moments
 	for _, m := range bins {
@@ -133,6 +133,6 @@ func addGains(bins []moments, gains []float32) {
 	for i := range gains {
 		left = moments{left.sum + bins[i].sum, left.count + bins[i].count}
 		right := all.sum - left.sum
-		gains[i] += left.sum*left.sum/(left.count+boostShrink) + right*right/(all.count-left.count+boostShrink)
+		gains[i] += left.sum*left.sum/(left.count+l2Penalty) + right*right/(all.count-left.count+l2Penalty)
 	}
 }

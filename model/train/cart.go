@@ -46,7 +46,7 @@ func fitCART(rows []*row, candidates []features.Feature, leaves int) (*node, err
 		promote(ranking, slices.Index(ranking, int(class)))
 		return &node{ranking: ranking}
 	}
-	g, depth := newGrid(rows, candidates, cartBins), bits.Len(uint(min(leaves, 1+len(rows)/16)))-1
+	g, depth := newBinning(rows, candidates, cartBins), bits.Len(uint(min(leaves, 1+len(rows)/16)))-1
 	if len(g.features) == 0 || depth == 0 {
 		return &node{ranking: order}, nil
 	}
@@ -72,7 +72,7 @@ func fitCART(rows []*row, candidates []features.Feature, leaves int) (*node, err
 	from, to := listOf(cart.RootNode), []*node{{ranking: order}}
 	for i := 0; i < len(from); i++ {
 		source, n := from[i], to[i]
-		n.test = g.test(cut{int(source.Feature), uint8(source.Threshold)})
+		n.test = g.test(binTest{int(source.Feature), uint8(source.Threshold)})
 		n.then, n.els = leaf(source.LeftLabel), leaf(source.RightLabel)
 		if source.Left != nil {
 			from, to = append(from, source.Left), append(to, n.then)

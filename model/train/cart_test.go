@@ -54,8 +54,8 @@ func serve(t *testing.T, m *model.Model) func(path string) []byte {
 }
 
 func TestGolearnTreeIsServedAndExported(t *testing.T) {
-	get := serve(t, train.CARTModel(t, train.Synthetic(1, 150, train.ByKernel)))
-	for _, sample := range train.Synthetic(2, 30, train.ByKernel) {
+	get := serve(t, train.CARTModel(t, train.FormulaSamples(1, 150, train.ByKernel)))
+	for _, sample := range train.FormulaSamples(2, 30, train.ByKernel) {
 		var decision struct{ Backend, Source string }
 		check(t, json.Unmarshal(get("/dispatch?shape="+url.QueryEscape(sample.Shape.String())), &decision))
 		if best, _ := sample.Best(); decision.Backend != best.Backend || decision.Source != "model" {

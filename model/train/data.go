@@ -33,15 +33,15 @@ func (c cell) hasTime() bool { return c.state >= bounded }
 
 // row is everything measured on one shape. At least one of its cells is timed.
 type row struct {
-	shape    conv.Shape
-	terms    features.Values
-	key      uint64 // a hash of the shape: a fixed order that is as good as random
-	cells    []cell // by backend
-	best     int
-	theirs   string // the backend that someone else's rule picks
-	networks []string
-	count    int
-	heldOut  bool
+	shape         conv.Shape
+	terms         features.Values
+	key           uint64 // a hash of the shape: a fixed order that is as good as random
+	cells         []cell // by backend
+	best          int
+	defaultChoice string // the backend that the default rule picks
+	networks      []string
+	count         int
+	heldOut       bool
 }
 
 // newRows merges the samples of each shape and drops shapes without a time.
@@ -73,7 +73,7 @@ func newRow(shape conv.Shape, backends []profile.Backend, samples []*profile.Sam
 	var merged profile.Sample
 	for _, s := range samples {
 		merged.Measurements = append(merged.Measurements, s.Measurements...)
-		r.theirs = max(r.theirs, s.Default)
+		r.defaultChoice = max(r.defaultChoice, s.Default)
 		r.heldOut = r.heldOut || s.HeldOut
 		r.count += s.Count
 		if s.Network != "" && !slices.Contains(r.networks, s.Network) {

@@ -39,24 +39,24 @@ func Evaluate(m *model.Model, trainedOn, table []profile.Sample) (*Evaluation, e
 	for _, r := range rows {
 		seen[r.shape] = true
 	}
-	j := newJudge(backends, table)
+	sc := newScorer(backends, table)
 	var known []*row
-	known, j.rows = partition(j.rows, func(r *row) bool { return seen[r.shape] })
+	known, sc.rows = partition(sc.rows, func(r *row) bool { return seen[r.shape] })
 	switch {
-	case len(j.rows) > 0:
+	case len(sc.rows) > 0:
 	case len(known) > 0:
 		return nil, fmt.Errorf("%w: the model was trained on all %d rows", ErrNothingUnseen, len(known))
 	default:
 		return nil, ErrNoData
 	}
-	e, err := j.evaluate(m, rows)
+	e, err := sc.evaluate(m, rows)
 	if err == nil {
 		e.Seen = len(known)
 	}
 	return e, err
 }
 
-// EvaluateHeldOut repeats the trial behind the held-out figures of [Fit], in full.
+// EvaluateHeldOut repeats the held-out run of [Fit], and scores the baselines too.
 func EvaluateHeldOut(p profile.Profile, samples []profile.Sample, o Options) (*Evaluation, error) {
 	info, rows, err := prepare(p, samples, o)
 	if err != nil {
@@ -66,26 +66,26 @@ func EvaluateHeldOut(p profile.Profile, samples []profile.Sample, o Options) (*E
 	if len(parts.test) == 0 {
 		return nil, fmt.Errorf("%w: holding some out takes %d measured shapes, but there are %d", ErrNothingUnseen, minRowsToTest, len(rows))
 	}
-	t, err := runTrial(parts, info)
+	t, err := runHeldOut(parts, info)
 	if err != nil {
 		return nil, err
 	}
-	return judge{info.Backends, parts.test}.evaluate(t.model, parts.fit)
+	return scorer{info.Backends, parts.test}.evaluate(t.model, parts.train)
 }
 
-func (j judge) evaluate(m *model.Model, trainedOn []*row) (*Evaluation, error) {
-	baselines, err := j.baselines(m, trainedOn)
+func (sc scorer) evaluate(m *model.Model, trainedOn []*row) (*Evaluation, error) {
+	baselines, err := sc.baselines(m, trainedOn)
 	if err != nil {
 		return nil, err
 	}
-	e := &Evaluation{Results: append([]Result{j.model(m)}, baselines...), Calibration: j.calibration(m)}
-	if theirs := j.theirs(); theirs.Shapes > 0 {
-		e.Results, e.DefaultLosses = append(e.Results, theirs), costliest(theirs.Outcomes, 10)
+	e := &Evaluation{Results: append([]Result{sc.model(m)}, baselines...), Calibration: sc.calibration(m)}
+	if defaultRule := sc.defaultRule(); defaultRule.Shapes > 0 {
+		e.Results, e.DefaultLosses = append(e.Results, defaultRule), costliest(defaultRule.Outcomes, 10)
 	}
 	return e, nil
 }
 
-func (j judge) baselines(m *model.Model, rows []*row) ([]Result, error) {
+func (sc scorer) baselines(m *model.Model, rows []*row) ([]Result, error) {
 	if len(rows) == 0 {
 		return nil, nil
 	}
@@ -103,10 +103,10 @@ func (j judge) baselines(m *model.Model, rows []*row) ([]Result, error) {
 	}
 	single := singleFirst(rows)
 	return []Result{
-		j.tree("CART, cross features", cross),
-		j.tree("CART, raw fields", raw),
-		j.tree("best fixed order", &node{ranking: fixedOrder(rows)}),
-		j.tree("always "+j.backends[single[0]].Name, &node{ranking: single}),
+		sc.tree("CART, cross features", cross),
+		sc.tree("CART, raw fields", raw),
+		sc.tree("best fixed order", &node{ranking: fixedOrder(rows)}),
+		sc.tree("always "+sc.backends[single[0]].Name, &node{ranking: single}),
 	}, nil
 }
 

@@ -2,7 +2,7 @@ package train
 
 // For tests outside the package, which can import the server that imports it.
 var (
-	CARTModel = cartModel
-	Synthetic = synthetic
-	ByKernel  = byKernel
+	CARTModel      = cartModel
+	FormulaSamples = formulaSamples
+	ByKernel       = byKernel
 )

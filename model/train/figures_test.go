@@ -13,7 +13,7 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// figures logs how a model does on a table, for docs/model.md.
+// figures logs how a model does on a table, for docs/figures.md.
 func figures(t *testing.T, name string, e *Evaluation) Result {
 	t.Helper()
 	for _, r := range e.Results {

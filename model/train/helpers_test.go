@@ -14,7 +14,6 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// must panics if a step that is not under test fails.
 // timings returns a table of real PyTorch timings: "fuzz" or "networks".
 func timings(name string) (profile.Profile, []profile.Sample) {
 	f := testutil.Must(os.Open("testdata/torch-" + name + ".csv.gz"))
@@ -41,8 +40,8 @@ func sample(s conv.Shape, times ...float64) profile.Sample {
 	return result
 }
 
-// synthetic times n fuzzed shapes by a formula.
-func synthetic(seed uint64, n int, times func(conv.Shape) []float64) (samples []profile.Sample) {
+// formulaSamples times n fuzzed shapes by a formula.
+func formulaSamples(seed uint64, n int, times func(conv.Shape) []float64) (samples []profile.Sample) {
 	for _, s := range testutil.Must(fuzzer.Shapes(seed, n, fuzzer.Bounds{})) {
 		samples = append(samples, sample(s, times(s)...))
 	}
@@ -60,6 +59,6 @@ func fitOnly(tb testing.TB, p profile.Profile, samples []profile.Sample, o Optio
 		tb.Fatal(err)
 	}
 	info.HeldOut = &model.HeldOut{}
-	l := newLesson(rows, info.Backends)
-	return testutil.Must(l.assemble(l.regretTree(info.MaxLeaves), info))
+	set := newTrainingSet(rows, info.Backends)
+	return testutil.Must(set.assemble(set.regretTree(info.MaxLeaves), info))
 }

@@ -13,41 +13,41 @@ const (
 
 // split divides rows by their use. Each part keeps the order of the whole.
 type split struct {
-	fit    []*row // trains the learners
-	choose []*row // decides between them
-	test   []*row // gives the figures, and has no say in anything
+	train      []*row // trains the learners
+	validation []*row // decides between them
+	test       []*row // gives the figures, and affects nothing else
 }
 
 // splitRows sets aside about a sixth of the rows for testing, and a tenth of the
-// rest for choosing. There is no test part if rows are too few.
+// rest for validation. There is no test part if rows are too few.
 func splitRows(rows []*row) (s split) {
 	if len(rows) < minRowsToTest {
-		return split{fit: rows}
+		return split{train: rows}
 	}
 	var rest []*row
 	s.test, rest = partition(rows, isForTesting(rows))
 	if len(s.test) == 0 || len(rest) < len(rows)/4 {
 		s.test, rest = everyNth(rows, 7)
 	}
-	s.choose, s.fit = everyNth(rest, 10)
+	s.validation, s.train = everyNth(rest, 10)
 	return s
 }
 
 // isForTesting picks whole networks, since a network's layers resemble each
 // other. Of other shapes it prefers those that the tuner marked, which no model
-// had a hand in choosing and which were timed in full.
+// helped to choose and which were timed in full.
 func isForTesting(rows []*row) func(*row) bool {
 	var networks []string
-	marked, loose := 0, 0
+	marked, fuzzed := 0, 0
 	for _, r := range rows {
 		networks = append(networks, r.networks...)
 		if len(r.networks) == 0 {
-			loose++
+			fuzzed++
 			marked += int(bit(r.heldOut))
 		}
 	}
 	networks = stats.HeldOutNetworks(networks)
-	useMarks := marked >= max(minMarked, loose/50)
+	useMarks := marked >= max(minMarked, fuzzed/50)
 	return func(r *row) bool {
 		switch {
 		case len(r.networks) > 0:

@@ -4,24 +4,25 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/convtune/convtune/profile"
 )
 
 const (
-	generatedPerRow = 70
-	maxGenerated    = 80_000
-	measuredWeight  = 1.5  // of a measured row, where a generated one has 1
-	rent            = 1e-5 // the mean loss that a leaf must save
+	syntheticPerRow = 70
+	maxSynthetic    = 80_000
+	measuredWeight  = 1.5  // of a measured row, where a synthetic one has 1
+	leafPenalty     = 1e-5 // the mean loss that a leaf must save
 )
 
 // syntheticCount returns how many shapes the teacher labels. A teacher that has
 // seen few measurements is trusted with few.
 func syntheticCount(measured int) int {
 	n := int64(measured)
-	return int(min(n*n/10, generatedPerRow*n, maxGenerated))
+	return int(min(n*n/10, syntheticPerRow*n, maxSynthetic))
 }
 
 // EstimateDuration returns roughly how long [Fit] takes for a number of measured
@@ -36,45 +37,45 @@ func EstimateDuration(shapes, cores int) time.Duration {
 	return work / time.Duration(min(max(cores, 1), usefulCores))
 }
 
-// lesson is what can be learned from some rows, short of the tree itself.
-type lesson struct {
+// trainingSet is what the tree learns from.
+type trainingSet struct {
 	rows     []*row
 	teacher  *teacher
-	examples []*example // measured and generated; their weights add up to about 1
+	examples []*example // measured and synthetic; their weights add up to about 1
 }
 
-// newLesson fits the teacher and has it label generated shapes. A tree grown on
+// newTrainingSet fits the teacher and has it label synthetic shapes. A tree grown on
 // measurements alone would run out of rows long before it ran out of leaves.
-func newLesson(rows []*row, backends []profile.Backend) *lesson {
+func newTrainingSet(rows []*row, backends []profile.Backend) *trainingSet {
 	n := syntheticCount(len(rows))
 	share := measuredWeight * float64(len(rows)) / (measuredWeight*float64(len(rows)) + float64(n))
 	measured := newExamples(rows, share)
 
-	// A small tree on the measurements finds cross features for the teacher.
-	scout := newLeaf(measured, upTo(len(backends)))
+	// A small pilot tree on the measurements finds cross features for the teacher.
+	pilot := newLeaf(measured, upTo(len(backends)))
 	size := min(2+len(rows)/100, 24)
-	newSearcher(size).grow(scout, measured, size)
-	t := newTeacher(rows, scout.tests())
+	newSearcher(size).grow(pilot, measured, size)
+	t := newTeacher(rows, pilot.tests())
 
-	generated := generate(rows, backends, n)
-	t.label(generated)
-	holdBack(generated, rows)
-	return &lesson{rows, t, gather(scout.byLeaf(slices.Concat(measured, newExamples(generated, 1-share))))}
+	synthetic := synthesize(rows, backends, n)
+	t.label(synthetic)
+	preventUnseenWins(synthetic, rows)
+	return &trainingSet{rows, t, gather(pilot.byLeaf(slices.Concat(measured, newExamples(synthetic, 1-share))))}
 }
 
-// regretTree learns the tree that loses the least time. Greedy splits are
-// short-sighted, so it grows too far, cuts back and refines, three times over.
-func (l *lesson) regretTree(leaves int) *node {
+// regretTree learns the tree that loses the least time. Greedy splits miss
+// what pays off later, so it overgrows, prunes and refines, three times over.
+func (set *trainingSet) regretTree(leaves int) *node {
 	s := newSearcher(leaves)
-	leaves = min(leaves, 1+len(l.rows)/4)
-	root := newLeaf(l.examples, upTo(len(l.rows[0].cells)))
+	leaves = min(leaves, 1+len(set.rows)/4)
+	root := newLeaf(set.examples, upTo(len(set.rows[0].cells)))
 	for _, size := range [...]int{leaves/4 + 1, leaves, leaves} {
-		s.grow(root, l.examples, size+size/2+2)
-		root.prune(size, rent)
-		l.examples = gather(root.byLeaf(l.examples))
-		s.refine(root, l.examples)
+		s.grow(root, set.examples, size+size/2+2)
+		root.prune(size, leafPenalty)
+		set.examples = gather(root.byLeaf(set.examples))
+		s.refine(root, set.examples)
 	}
-	root.prune(leaves, rent)
+	root.prune(leaves, leafPenalty)
 	return root
 }
 
@@ -83,14 +84,10 @@ func newRand(stream int) *rand.Rand { return rand.New(rand.NewPCG(1, uint64(stre
 // inParallel calls do with each number below n. The calls must be independent,
 // so that results do not depend on the number of cores.
 func inParallel(n int, do func(int)) {
-	var group sync.WaitGroup
-	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range n {
-		slots <- struct{}{}
-		group.Go(func() {
-			do(i)
-			<-slots
-		})
+		group.Go(func() error { do(i); return nil })
 	}
-	group.Wait()
+	_ = group.Wait() // no call fails
 }

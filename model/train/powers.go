@@ -72,7 +72,7 @@ func (p *powers) simplified(identities []powers) powers {
 // rounded has the terms that are easily mistaken for plainer ones.
 var rounded = mustParse("cin8*cout8*cout16*ow8*tiles4*tiles6")[0].Num
 
-// discount is the share of its gain that a feature keeps: it forfeits 1% for
+// discount is the share of its gain that a feature keeps: it loses 1% for
 // each factor and 2% more for a rounded one, so that the plainer of two wins.
 func (p *powers) discount() float32 {
 	percent := 100 - p.factors()

@@ -26,7 +26,7 @@ type Result struct {
 	Total    float64 `json:"total_regret"` // of summed times, with layers repeated by their counts
 	// NotFirst counts the shapes where the first ranked backend had no time.
 	NotFirst int `json:"not_first"`
-	// Bounded counts the choices whose time is a lower bound, which flatters them.
+	// Bounded counts the choices whose time is a lower bound, which understates their regret.
 	Bounded int `json:"bounded"`
 	// Confusion counts shapes by fastest backend, then by chosen backend.
 	Confusion map[string]map[string]int `json:"confusion"`
@@ -50,61 +50,61 @@ func (o Outcome) Regret() float64 { return o.TimeUS / o.BestUS }
 // Score returns how m does on samples, whether or not it has seen them. Backends
 // that m does not know are ignored.
 func Score(m *model.Model, samples []profile.Sample) Result {
-	return newJudge(m.Info().Backends, samples).model(m)
+	return newScorer(m.Info().Backends, samples).model(m)
 }
 
-// judge scores ways of choosing on the same rows.
-type judge struct {
+// scorer scores ways of choosing on the same rows.
+type scorer struct {
 	backends []profile.Backend
 	rows     []*row
 }
 
-// newJudge keeps a row for each sample: a layer counts in each of its networks.
-func newJudge(backends []profile.Backend, samples []profile.Sample) judge {
-	j := judge{backends: backends}
+// newScorer keeps a row for each sample: a layer counts in each of its networks.
+func newScorer(backends []profile.Backend, samples []profile.Sample) scorer {
+	sc := scorer{backends: backends}
 	for i := range samples {
 		if shape, err := samples[i].Shape.Normalize(); err == nil {
 			if r := newRow(shape, backends, []*profile.Sample{&samples[i]}); r.best >= 0 {
-				j.rows = append(j.rows, r)
+				sc.rows = append(sc.rows, r)
 			}
 		}
 	}
-	return j
+	return sc
 }
 
-func (j judge) index(name string) int {
-	return slices.IndexFunc(j.backends, func(b profile.Backend) bool { return b.Name == name })
+func (sc scorer) index(name string) int {
+	return slices.IndexFunc(sc.backends, func(b profile.Backend) bool { return b.Name == name })
 }
 
-func (j judge) model(m *model.Model) Result {
-	return j.score("model", func(r *row) (ranking []int) {
+func (sc scorer) model(m *model.Model) Result {
+	return sc.score("model", func(r *row) (ranking []int) {
 		for _, choice := range m.Predict(r.shape).Ranking {
-			ranking = append(ranking, j.index(choice.Backend))
+			ranking = append(ranking, sc.index(choice.Backend))
 		}
 		return ranking
 	})
 }
 
-func (j judge) tree(name string, root *node) Result {
-	return j.score(name, func(r *row) []int {
-		allowed, others := partition(root.leafFor(&r.terms).ranking, func(b int) bool { return j.backends[b].Rule.Allows(r.shape) })
+func (sc scorer) tree(name string, root *node) Result {
+	return sc.score(name, func(r *row) []int {
+		allowed, others := partition(root.leafFor(&r.terms).ranking, func(b int) bool { return sc.backends[b].Rule.Allows(r.shape) })
 		return append(allowed, others...)
 	})
 }
 
-// theirs scores someone else's rule, on the rows where its choice has a time.
-func (j judge) theirs() Result {
-	return j.score("default", func(r *row) []int {
-		if b := j.index(r.theirs); b >= 0 {
+// defaultRule scores the default rule, on the rows where its choice has a time.
+func (sc scorer) defaultRule() Result {
+	return sc.score("default", func(r *row) []int {
+		if b := sc.index(r.defaultChoice); b >= 0 {
 			return []int{b}
 		}
 		return nil
 	})
 }
 
-func (j judge) score(name string, ranking func(*row) []int) Result {
+func (sc scorer) score(name string, ranking func(*row) []int) Result {
 	result := Result{Name: name}
-	for _, r := range j.rows {
+	for _, r := range sc.rows {
 		order := ranking(r)
 		place := slices.IndexFunc(order, func(b int) bool { return r.cells[b].hasTime() })
 		if place < 0 {
@@ -115,7 +115,7 @@ func (j judge) score(name string, ranking func(*row) []int) Result {
 		result.Bounded += int(bit(chosen.state == bounded))
 		o := Outcome{
 			Shape: r.shape, Count: max(r.count, 1), TimeUS: max(chosen.us, best.us), BestUS: best.us,
-			Chosen: j.backends[order[place]].Name, Best: j.backends[r.best].Name,
+			Chosen: sc.backends[order[place]].Name, Best: sc.backends[r.best].Name,
 		}
 		if chosen == best { // an exact tie has two winners
 			o.Best = o.Chosen
@@ -162,21 +162,21 @@ type Calibration struct {
 	DoubtfulRegret  float64 `json:"doubtful_regret,omitempty"`
 }
 
-func (j judge) calibration(m *model.Model) Calibration {
+func (sc scorer) calibration(m *model.Model) Calibration {
 	var errors []float64
-	confident, doubtful := partition(j.rows, func(r *row) bool {
+	confident, doubtful := partition(sc.rows, func(r *row) bool {
 		p := m.Predict(r.shape)
 		for _, choice := range p.Ranking {
-			if c := r.cells[j.index(choice.Backend)]; c.state == timed {
+			if c := r.cells[sc.index(choice.Backend)]; c.state == timed {
 				errors = append(errors, math.Abs(choice.TimeUS/c.us-1))
 			}
 		}
 		return p.Confident
 	})
 	c := Calibration{
-		Confident:       float64(len(confident)) / float64(len(j.rows)),
-		ConfidentRegret: judge{j.backends, confident}.model(m).Geomean,
-		DoubtfulRegret:  judge{j.backends, doubtful}.model(m).Geomean,
+		Confident:       float64(len(confident)) / float64(len(sc.rows)),
+		ConfidentRegret: scorer{sc.backends, confident}.model(m).Geomean,
+		DoubtfulRegret:  scorer{sc.backends, doubtful}.model(m).Geomean,
 	}
 	if len(errors) > 0 {
 		c.TimeError = stats.Median(errors)

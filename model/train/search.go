@@ -11,12 +11,12 @@ import (
 )
 
 const (
-	searchBins  = 64   // in the histogram that scores a candidate
-	searchVotes = 1500 // about as many are drawn for one search
-	climbs      = 2    // from different starts
+	searchBins   = 64   // in the histogram that scores a candidate
+	searchSample = 1500 // about as many are drawn for one search
+	restarts     = 2    // of hill climbing, from different features
 )
 
-// column holds the log of a feature for each vote.
+// column holds the log of a feature for each preference.
 type column struct {
 	logs      []float32
 	low, high float32
@@ -26,25 +26,25 @@ type column struct {
 // meant to be read, so its features are shorter; and it can afford more care.
 func newSearcher(leaves int) *searcher {
 	if leaves <= 24 {
-		return &searcher{maxFactors: 4, finalists: 24, rng: newRand(0)}
+		return &searcher{maxFactors: 4, beamWidth: 24, rng: newRand(0)}
 	}
-	return &searcher{maxFactors: 6, finalists: 3, rng: newRand(0)}
+	return &searcher{maxFactors: 6, beamWidth: 3, rng: newRand(0)}
 }
 
-// searcher finds the test that best separates votes. There are millions of
-// cross features, so it climbs: from the best known ones, it adds, drops or
+// searcher finds the test that best separates preferences. There are millions of
+// cross features, so it uses hill climbing: from the best known ones, it adds, drops or
 // swaps one factor at a time. It is not safe for concurrent use.
 type searcher struct {
 	maxFactors int
-	finalists  int // candidates to score exactly, after histograms have ranked them
+	beamWidth  int // candidates to score exactly, after histograms have ranked them
 	rng        *rand.Rand
 
-	criterion criterion
-	votes     []vote
-	all       tally
-	terms     [features.NumTerms]column
-	base      column
-	leaders   []candidate // best first
+	criterion   criterion
+	preferences []preference
+	all         classWeights
+	terms       [features.NumTerms]column
+	base        column
+	beam        []candidate // best first
 }
 
 type candidate struct {
@@ -53,8 +53,8 @@ type candidate struct {
 }
 
 // search returns the best test that it finds, starting also from hints.
-func (s *searcher) search(votes []vote, c criterion, hints []features.Feature) (model.Test, bool) {
-	if s.load(votes, c); len(s.votes) < 2 {
+func (s *searcher) search(preferences []preference, c criterion, hints []features.Feature) (model.Test, bool) {
+	if s.load(preferences, c); len(s.preferences) < 2 {
 		return model.Test{}, false
 	}
 	var starts []candidate
@@ -71,64 +71,64 @@ func (s *searcher) search(votes []vote, c criterion, hints []features.Feature) (
 		}
 	}
 	slices.SortStableFunc(starts, bestFirst)
-	s.leaders = s.leaders[:0]
-	for _, start := range first(slices.Compact(starts), climbs) {
-		s.enter(start)
-		s.climb(start)
+	s.beam = s.beam[:0]
+	for _, start := range first(slices.Compact(starts), restarts) {
+		s.addToBeam(start)
+		s.hillClimb(start)
 	}
-	if plainer := s.leaders[0].simplified(nearIdentities); plainer != s.leaders[0].powers {
-		s.leaders = append(s.leaders, candidate{powers: plainer})
+	if plainer := s.beam[0].simplified(nearIdentities); plainer != s.beam[0].powers {
+		s.beam = append(s.beam, candidate{powers: plainer})
 	}
 	var best model.Test
-	most := float32(0)
-	for _, leader := range s.leaders {
-		if test, gain := s.threshold(leader.feature()); gain*leader.discount() > most {
-			best, most = test, gain*leader.discount()
+	maxGain := float32(0)
+	for _, c := range s.beam {
+		if test, gain := s.threshold(c.feature()); gain*c.discount() > maxGain {
+			best, maxGain = test, gain*c.discount()
 		}
 	}
-	return best, most > 0
+	return best, maxGain > 0
 }
 
-// enter keeps c if it is among the best so far.
-func (s *searcher) enter(c candidate) {
-	if len(s.leaders) == s.finalists && c.gain <= s.leaders[s.finalists-1].gain {
+// addToBeam keeps c if it is among the best so far.
+func (s *searcher) addToBeam(c candidate) {
+	if len(s.beam) == s.beamWidth && c.gain <= s.beam[s.beamWidth-1].gain {
 		return
 	}
 	c.powers = c.simplified(identities)
-	if !slices.ContainsFunc(s.leaders, func(l candidate) bool { return l.powers == c.powers }) {
-		at, _ := slices.BinarySearchFunc(s.leaders, c, bestFirst)
-		s.leaders = first(slices.Insert(s.leaders, at, c), s.finalists)
+	if !slices.ContainsFunc(s.beam, func(l candidate) bool { return l.powers == c.powers }) {
+		at, _ := slices.BinarySearchFunc(s.beam, c, bestFirst)
+		s.beam = first(slices.Insert(s.beam, at, c), s.beamWidth)
 	}
 }
 
 func bestFirst(a, b candidate) int { return cmp.Compare(b.gain, a.gain) }
 
-// load draws votes in proportion to their stakes, so that few stand for many.
-func (s *searcher) load(votes []vote, c criterion) {
-	s.criterion, s.votes, s.all = c, s.votes[:0], tally{}
+// load samples preferences in proportion to their weights, so that few stand for many.
+func (s *searcher) load(preferences []preference, c criterion) {
+	s.criterion, s.preferences, s.all = c, s.preferences[:0], classWeights{}
 	step := 0.0
-	if len(votes) > searchVotes {
-		for _, v := range votes {
-			step += float64(v.stake) / float64(searchVotes)
+	if len(preferences) > searchSample {
+		for _, v := range preferences {
+			step += float64(v.weight) / float64(searchSample)
 		}
 	}
 	due := step * s.rng.Float64()
-	for _, v := range votes {
-		if stake := float64(v.stake); stake < step {
-			if due -= stake; due > 0 {
+	for _, v := range preferences {
+		if weight := float64(v.weight); weight < step {
+			if due -= weight; due > 0 {
 				continue
 			}
-			due, v.stake = due+step, float32(step)
+			due, v.weight = due+step, float32(step)
 		}
-		if v.stake > 0 {
-			s.votes = append(s.votes, v)
-			s.all[v.side] += v.stake
+		if v.weight > 0 {
+			s.preferences = append(s.preferences, v)
+			s.all[v.side] += v.weight
 		}
 	}
 	for t := range s.terms {
 		c := &s.terms[t]
 		c.logs = c.logs[:0]
-		for _, v := range s.votes {
+		for _, v := range s.preferences {
 			c.logs = append(c.logs, v.logs[t])
 		}
 		c.measure()
@@ -148,7 +148,7 @@ func (c *column) measure() {
 }
 
 func (s *searcher) setBase(p powers) {
-	s.base.logs = append(s.base.logs[:0], make([]float32, len(s.votes))...)
+	s.base.logs = append(s.base.logs[:0], make([]float32, len(s.preferences))...)
 	for t, power := range p {
 		if power != 0 {
 			for i, x := range s.terms[t].logs {
@@ -159,7 +159,7 @@ func (s *searcher) setBase(p powers) {
 	s.base.measure()
 }
 
-func (s *searcher) climb(best candidate) {
+func (s *searcher) hillClimb(best candidate) {
 	for t, power := range best.powers {
 		if power != 0 && !features.Term(t).Positive() {
 			return
@@ -196,7 +196,7 @@ func (s *searcher) extend(base powers, best *candidate, signs ...int8) {
 				continue
 			}
 			c := candidate{p, s.gain(t, float32(sign)) * p.discount()}
-			if s.enter(c); c.gain > best.gain {
+			if s.addToBeam(c); c.gain > best.gain {
 				*best = candidate{p.simplified(identities), c.gain}
 			}
 		}
@@ -211,21 +211,21 @@ func (s *searcher) gain(t int, power float32) (best float32) {
 	if high-low < 1e-4 {
 		return 0
 	}
-	var histogram [searchBins]tally
+	var histogram [searchBins]classWeights
 	perLog := (searchBins - 0.5) / (high - low)
-	base, logs := s.base.logs[:len(s.votes)], term.logs[:len(s.votes)]
-	for i := range s.votes {
-		v := &s.votes[i]
+	base, logs := s.base.logs[:len(s.preferences)], term.logs[:len(s.preferences)]
+	for i := range s.preferences {
+		v := &s.preferences[i]
 		bin := int32((base[i] + power*logs[i] - low) * perLog)
-		histogram[bin&(searchBins-1)][v.side%uint8(len(tally{}))] += v.stake
+		histogram[bin&(searchBins-1)][v.side%uint8(len(classWeights{}))] += v.weight
 	}
-	var left tally
+	var left classWeights
 	for i := range histogram {
 		h := &histogram[i]
 		if h[0]+h[1]+h[2]+h[3] == 0 {
 			continue
 		}
-		left = tally{left[0] + h[0], left[1] + h[1], left[2] + h[2], left[3] + h[3]}
+		left = classWeights{left[0] + h[0], left[1] + h[1], left[2] + h[2], left[3] + h[3]}
 		if gain := s.criterion(&left, &s.all); gain > best {
 			best = gain
 		}
@@ -236,18 +236,18 @@ func (s *searcher) gain(t int, power float32) (best float32) {
 // threshold finds the best cut of f exactly, and its gain.
 func (s *searcher) threshold(f features.Feature) (model.Test, float32) {
 	type valued struct {
-		value float64
-		vote  *vote
+		value      float64
+		preference *preference
 	}
-	sorted := make([]valued, len(s.votes))
-	for i := range s.votes {
-		sorted[i] = valued{f.Value(s.votes[i].terms), &s.votes[i]}
+	sorted := make([]valued, len(s.preferences))
+	for i := range s.preferences {
+		sorted[i] = valued{f.Value(s.preferences[i].terms), &s.preferences[i]}
 	}
 	slices.SortFunc(sorted, func(a, b valued) int { return cmp.Compare(a.value, b.value) })
-	var left tally
+	var left classWeights
 	at, best := -1, float32(0)
 	for i, v := range sorted[:len(sorted)-1] {
-		left[v.vote.side] += v.vote.stake
+		left[v.preference.side] += v.preference.weight
 		if v.value < sorted[i+1].value {
 			if gain := s.criterion(&left, &s.all); gain > best {
 				at, best = i, gain

@@ -20,17 +20,17 @@ var ratios = mustParse(
 )
 
 // teacher estimates times far better than a small tree can rank them. It labels
-// generated shapes for the tree, and a part of it becomes the cost model.
+// synthetic shapes for the tree, and a part of it becomes the cost model.
 type teacher struct {
-	grid       *grid
+	binning    *binning
 	estimators [][]estimator // by backend; their log times are averaged
 }
 
 // estimator is the full form of a [model.Cost].
 type estimator struct {
-	tariffs []model.Tariff
-	tables  []table
-	spread  float64 // of the log errors left by the tables that are kept
+	segments []model.Tariff
+	trees    []obliviousTree
+	spread   float64 // of the residuals that the shipped trees leave
 }
 
 // newTeacher fits the times of rows. Found are tests known to tell winners apart.
@@ -42,24 +42,24 @@ func newTeacher(rows []*row, found []model.Test) *teacher {
 	for _, test := range found {
 		candidates = append(candidates, test.Feature)
 	}
-	t := &teacher{grid: newGrid(rows, candidates, maxBins), estimators: make([][]estimator, len(rows[0].cells))}
-	tests := slices.Concat(kinds, first(found, 1))
+	t := &teacher{binning: newBinning(rows, candidates, maxBins), estimators: make([][]estimator, len(rows[0].cells))}
+	tests := slices.Concat(segmentTests, first(found, 1))
 	for _, test := range tests {
-		t.grid.add(test)
+		t.binning.add(test)
 	}
 	// Averaging several fits pays most where rows are few, and costs least there.
-	members := min(max(8000/len(rows), 1), 1+len(rows)/150)
+	ensembleSize := min(max(8000/len(rows), 1), 1+len(rows)/150)
 	inParallel(len(t.estimators), func(b int) {
 		known, _ := partition(rows, func(r *row) bool { return r.cells[b].hasTime() })
 		if len(known) == 0 {
 			return
 		}
 		// Backends draw the same numbers, so that chance errors cancel between them.
-		columns, rng := t.grid.bin(known), newRand(0)
+		columns, rng := t.binning.bin(known), newRand(0)
 		var weights *rand.Rand // the first fit weights all rows alike
-		for range members {
-			e := estimator{tariffs: fitTariffs(known, b, tests, weights)}
-			e.boost(known, b, &booster{grid: t.grid, columns: columns, rng: rng})
+		for range ensembleSize {
+			e := estimator{segments: fitSegments(known, b, tests, weights)}
+			e.boost(known, b, &booster{binning: t.binning, columns: columns, rng: rng})
 			t.estimators[b], weights = append(t.estimators[b], e), rng
 		}
 	})
@@ -71,22 +71,22 @@ func (e *estimator) boost(rows []*row, backend int, b *booster) {
 	for _, r := range rows {
 		c := r.cells[backend]
 		amounts = workOf(&r.terms, amounts[:0])
-		b.errors = append(b.errors, math.Log(c.us)-price(e.tariffs, &r.terms, amounts))
+		b.residuals = append(b.residuals, math.Log(c.us)-logTime(e.segments, &r.terms, amounts))
 		b.bounded = append(b.bounded, c.state == bounded)
 	}
 	rounds := min(int(3.5*math.Sqrt(float64(len(rows)))), 240)
-	for range min(rounds, keptTables) {
-		e.tables = append(e.tables, b.fit(keptPace))
+	for range min(rounds, shippedTrees) {
+		e.trees = append(e.trees, b.fit(shippedStep))
 	}
-	sizes := make([]float64, len(b.errors))
-	for i, err := range b.errors {
+	sizes := make([]float64, len(b.residuals))
+	for i, err := range b.residuals {
 		sizes[i] = math.Abs(err)
 	}
 	slices.Sort(sizes)
-	// Errors on the training rows flatter a fit, the more so the fewer they are.
+	// Errors on the training rows understate the true error, the more so the fewer they are.
 	e.spread = stat.Quantile(0.68, stat.Empirical, sizes, nil) + 2/math.Sqrt(float64(len(rows)))
-	for len(e.tables) < rounds {
-		e.tables = append(e.tables, b.fit(laterPace))
+	for len(e.trees) < rounds {
+		e.trees = append(e.trees, b.fit(teacherStep))
 	}
 }
 
@@ -98,7 +98,7 @@ func (t *teacher) label(rows []*row) {
 }
 
 func (t *teacher) labelBatch(rows []*row) {
-	columns, index := t.grid.bin(rows), make([]uint8, len(rows))
+	columns, index := t.binning.bin(rows), make([]uint8, len(rows))
 	amounts := make([]float64, 0, len(rows)*len(work))
 	for _, r := range rows {
 		amounts = workOf(&r.terms, amounts)
@@ -108,14 +108,14 @@ func (t *teacher) labelBatch(rows []*row) {
 		for _, e := range estimators {
 			for i, r := range rows {
 				if r.cells[b].hasTime() {
-					sum[i] += price(e.tariffs, &r.terms, amounts[i*len(work):][:len(work)])
+					sum[i] += logTime(e.segments, &r.terms, amounts[i*len(work):][:len(work)])
 				}
 			}
-			for j := range e.tables {
-				table := &e.tables[j]
-				table.locate(columns, index)
-				for i, cell := range index {
-					sum[i] += table.values[cell%uint8(len(table.values))]
+			for j := range e.trees {
+				tree := &e.trees[j]
+				tree.locate(columns, index)
+				for i, leaf := range index {
+					sum[i] += tree.values[leaf%uint8(len(tree.values))]
 				}
 			}
 		}
@@ -135,19 +135,19 @@ func (t *teacher) costs() []model.Cost {
 			continue
 		}
 		e := estimators[0]
-		costs[b] = model.Cost{Tariffs: e.tariffs, Error: digits(e.spread, 3)}
-		for _, table := range first(e.tables, keptTables) {
-			costs[b].Corrections = append(costs[b].Corrections, t.correction(table))
+		costs[b] = model.Cost{Tariffs: e.segments, Error: digits(e.spread, 3)}
+		for _, tree := range first(e.trees, shippedTrees) {
+			costs[b].Corrections = append(costs[b].Corrections, t.correction(tree))
 		}
 	}
 	return costs
 }
 
-func (t *teacher) correction(table table) (c model.Correction) {
-	for _, cut := range table.cuts {
-		c.Tests = append(c.Tests, t.grid.test(cut))
+func (t *teacher) correction(tree obliviousTree) (c model.Correction) {
+	for _, test := range tree.tests {
+		c.Tests = append(c.Tests, t.binning.test(test))
 	}
-	for _, value := range table.values[:1<<len(table.cuts)] {
+	for _, value := range tree.values[:1<<len(tree.tests)] {
 		c.Percent = append(c.Percent, int(math.Round(100*value)))
 	}
 	return c

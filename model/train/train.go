@@ -2,6 +2,14 @@
 //
 // It minimises the time that wrong choices lose, not their number. Training is
 // deterministic: the same samples, in any order, give the same model.
+//
+// [Fit] works in three steps:
+//
+//  1. A teacher learns each backend's time, by piecewise-linear regression on
+//     the work in a layer and then gradient-boosted oblivious trees.
+//  2. The teacher is distilled: it labels many synthetic shapes like the measured ones.
+//  3. A cost-sensitive decision tree is grown on both, and searches for a cross
+//     feature at each node.
 package train
 
 import (
@@ -39,13 +47,14 @@ type Options struct {
 	// MaxLeaves limits the tree. The default is the profile's MaxLeaves, or
 	// [DefaultLeaves] if that is 0 too.
 	MaxLeaves int
-	// Quick halves the work by skipping the trial. The model then has no
+	// Quick halves the work by skipping the held-out run. The model then has no
 	// held-out figures, and is never confident.
 	Quick bool
 }
 
 // Fit returns a model of the profile's backends, trained on all samples. Its
-// held-out figures come from a trial run on a part of them.
+// held-out figures come from a second run, which trains on most of the samples
+// and is tested on the rest.
 //
 // A lower bound counts as a time, a failure as a large loss, and a missing,
 // zero, negative or NaN time as nothing at all. Samples of one shape are merged.
@@ -56,16 +65,16 @@ func Fit(p profile.Profile, samples []profile.Sample, o Options) (*model.Model, 
 	}
 	var (
 		group errgroup.Group
-		t     *trial
+		t     *heldOutRun
 	)
 	if parts := splitRows(rows); len(parts.test) > 0 && !o.Quick {
 		group.Go(func() (err error) {
-			t, err = runTrial(parts, info)
+			t, err = runHeldOut(parts, info)
 			return err
 		})
 	}
-	l := newLesson(rows, info.Backends)
-	tree := l.regretTree(info.MaxLeaves)
+	set := newTrainingSet(rows, info.Backends)
+	tree := set.regretTree(info.MaxLeaves)
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
@@ -77,7 +86,7 @@ func Fit(p profile.Profile, samples []profile.Sample, o Options) (*model.Model, 
 			return nil, err
 		}
 	}
-	return l.assemble(tree, info)
+	return set.assemble(tree, info)
 }
 
 func prepare(p profile.Profile, samples []profile.Sample, o Options) (model.Info, []*row, error) {
@@ -95,48 +104,48 @@ func prepare(p profile.Profile, samples []profile.Sample, o Options) (model.Info
 	return info, rows, err
 }
 
-// trial is a model that was trained and chosen without its test rows.
-type trial struct {
+// heldOutRun is a model that was trained and chosen without its test rows.
+type heldOutRun struct {
 	split
 	model *model.Model
 }
 
-func runTrial(parts split, info model.Info) (*trial, error) {
-	l := newLesson(parts.fit, info.Backends)
-	tree := l.regretTree(info.MaxLeaves)
-	cart, err := fitCART(parts.fit, shortlist(tree.tests()), info.MaxLeaves)
+func runHeldOut(parts split, info model.Info) (*heldOutRun, error) {
+	set := newTrainingSet(parts.train, info.Backends)
+	tree := set.regretTree(info.MaxLeaves)
+	cart, err := fitCART(parts.train, shortlist(tree.tests()), info.MaxLeaves)
 	if err != nil {
 		return nil, err
 	}
-	if beats(cart, tree, parts.choose) {
+	if beats(cart, tree, parts.validation) {
 		tree, info.Learner = cart, cartLearner
 	}
 	info.HeldOut = &model.HeldOut{} // it is about to be tested, and so may be confident
-	m, err := l.assemble(tree, info)
-	return &trial{parts, m}, err
+	m, err := set.assemble(tree, info)
+	return &heldOutRun{parts, m}, err
 }
 
 // beats reports whether a tree loses less on rows than its rival does, by more
-// than luck would explain: two standard errors.
+// than chance would explain: two standard errors.
 func beats(tree, rival *node, rows []*row) bool {
 	if len(rows) < minRowsToTest {
 		return false
 	}
 	var savings []float64
 	for _, e := range newExamples(rows, float64(len(rows))) {
-		savings = append(savings, float64(e.under(rival.leafFor(e.terms).ranking)-e.under(tree.leafFor(e.terms).ranking)))
+		savings = append(savings, float64(e.lossOf(rival.leafFor(e.terms).ranking)-e.lossOf(tree.leafFor(e.terms).ranking)))
 	}
 	mean, deviation := stat.MeanStdDev(savings, nil)
 	return mean > 2*stat.StdErr(deviation, float64(len(savings)))
 }
 
-func (t *trial) summary() *model.HeldOut {
-	j := judge{t.model.Info().Backends, t.test}
-	own, order := j.model(t.model), singleFirst(t.fit)
+func (t *heldOutRun) summary() *model.HeldOut {
+	sc := scorer{t.model.Info().Backends, t.test}
+	own, order := sc.model(t.model), singleFirst(t.train)
 	round := func(x float64) float64 { return math.Round(x*1e4) / 1e4 }
 	return &model.HeldOut{
 		Shapes: own.Shapes, Regret: round(own.Geomean), TotalRegret: round(own.Total), Accuracy: round(own.Accuracy),
-		Single: j.backends[order[0]].Name, SingleRegret: round(j.tree("", &node{ranking: order}).Geomean),
-		DefaultRegret: round(j.theirs().Geomean),
+		Single: sc.backends[order[0]].Name, SingleRegret: round(sc.tree("", &node{ranking: order}).Geomean),
+		DefaultRegret: round(sc.defaultRule().Geomean),
 	}
 }

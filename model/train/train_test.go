@@ -21,7 +21,7 @@ import (
 var small = testutil.Must(conv.Parse("c=8,h=8,w=8,m=8,k=3"))
 
 func TestSameDataGivesSameBytes(t *testing.T) {
-	samples := synthetic(1, 60, crossover)
+	samples := formulaSamples(1, 60, crossover)
 	samples = append(samples, sample(samples[0].Shape, 7, 9), sample(samples[0].Shape, 9, 7))
 	want := testutil.Must(testutil.Must(Fit(named("a", "b"), samples, Options{})).MarshalJSON())
 
@@ -42,7 +42,7 @@ func TestSearchRecoversPlantedRatio(t *testing.T) {
 		planted := mustParse(fmt.Sprintf("%s*%s/%s", names[0], names[1], names[2]))[0]
 		value := func(s conv.Shape) float64 { v := features.Of(s); return planted.Value(&v) }
 		var values []float64
-		for _, s := range synthetic(9, 101, crossover) {
+		for _, s := range formulaSamples(9, 101, crossover) {
 			values = append(values, value(s.Shape))
 		}
 		slices.Sort(values)
@@ -52,18 +52,18 @@ func TestSearchRecoversPlantedRatio(t *testing.T) {
 			}
 			return []float64{150, 100}
 		}
-		m := fitOnly(t, named("a", "b"), synthetic(uint64(seed), 400, times), Options{MaxLeaves: 2})
+		m := fitOnly(t, named("a", "b"), formulaSamples(uint64(seed), 400, times), Options{MaxLeaves: 2})
 		if got := m.Nodes()[0].If; got.Feature.String() != new(powersOf(planted)).feature().String() {
 			t.Errorf("planted %v, found %v", planted, got)
 		}
-		if r := Score(m, synthetic(99, 300, times)); r.Accuracy < 0.97 {
+		if r := Score(m, formulaSamples(99, 300, times)); r.Accuracy < 0.97 {
 			t.Errorf("planted %v: accuracy %.3f on other shapes", planted, r.Accuracy)
 		}
 	}
 }
 
 func TestLostTimeCountsMoreThanAccuracy(t *testing.T) {
-	samples := synthetic(1, 50, func(conv.Shape) []float64 { return []float64{100, 101} })
+	samples := formulaSamples(1, 50, func(conv.Shape) []float64 { return []float64{100, 101} })
 	for i := range 5 {
 		samples[i].Measurements[0].TimeUS = 1000
 	}
@@ -77,7 +77,7 @@ func TestCellsWithoutAMedian(t *testing.T) {
 		profile.Unsupported: "a", profile.TooLarge: "a", // not slow: a wins wherever it has a time
 		profile.LowerBound: "b", profile.Crashed: "b", profile.Wrong: "b", profile.Hung: "b",
 	} {
-		samples := synthetic(1, 40, func(conv.Shape) []float64 { return []float64{90, 100} })
+		samples := formulaSamples(1, 40, func(conv.Shape) []float64 { return []float64{90, 100} })
 		for i := range 25 {
 			samples[i].Measurements[0] = profile.Measurement{Backend: "a", Status: status, TimeUS: 400}
 		}
@@ -88,7 +88,7 @@ func TestCellsWithoutAMedian(t *testing.T) {
 }
 
 func TestFallbackSuitsTheShapesThatNeedIt(t *testing.T) {
-	samples := synthetic(1, 40, func(conv.Shape) []float64 { return []float64{10, 20, 90} })
+	samples := formulaSamples(1, 40, func(conv.Shape) []float64 { return []float64{10, 20, 90} })
 	for i := range 10 {
 		samples[i] = sample(samples[i].Shape, math.NaN(), 30, 20)
 	}
@@ -100,7 +100,7 @@ func TestFallbackSuitsTheShapesThatNeedIt(t *testing.T) {
 
 func TestDegenerateData(t *testing.T) {
 	always := func(times ...float64) []profile.Sample {
-		return synthetic(1, 30, func(conv.Shape) []float64 { return times })
+		return formulaSamples(1, 30, func(conv.Shape) []float64 { return times })
 	}
 	tests := []struct {
 		name     string
@@ -184,12 +184,12 @@ func TestBeatsPyTorchOnFewRealTimings(t *testing.T) {
 	}
 }
 
-func TestTestRowsHaveNoSayInTheTrial(t *testing.T) {
-	samples := synthetic(1, 80, crossover)
+func TestTestRowsDoNotAffectTheHeldOutModel(t *testing.T) {
+	samples := formulaSamples(1, 80, crossover)
 	version := func() (string, float64) {
 		info, rows, _ := prepare(named("a", "b"), samples, Options{})
-		trial := testutil.Must(runTrial(splitRows(rows), info))
-		return trial.model.Version(), trial.summary().Regret
+		run := testutil.Must(runHeldOut(splitRows(rows), info))
+		return run.model.Version(), run.summary().Regret
 	}
 	for i := range 15 {
 		samples[i].HeldOut = true
@@ -208,7 +208,7 @@ func TestWholeNetworksAreHeldOut(t *testing.T) {
 	p, samples := timings("networks")
 	parts := splitRows(testutil.Must(newRows(p.Backends, samples)))
 	training := map[string]bool{}
-	for _, r := range slices.Concat(parts.fit, parts.choose) {
+	for _, r := range slices.Concat(parts.train, parts.validation) {
 		for _, name := range r.networks {
 			training[name] = true
 		}
@@ -227,7 +227,7 @@ func cartModel(t *testing.T, samples []profile.Sample) *model.Model {
 	t.Helper()
 	info, rows, _ := prepare(named("a", "b"), samples, Options{})
 	info.Learner = cartLearner
-	return testutil.Must(newLesson(rows, info.Backends).assemble(testutil.Must(fitCART(rows, rawFields, 8)), info))
+	return testutil.Must(newTrainingSet(rows, info.Backends).assemble(testutil.Must(fitCART(rows, rawFields, 8)), info))
 }
 
 func byKernel(s conv.Shape) []float64 {
@@ -238,17 +238,17 @@ func byKernel(s conv.Shape) []float64 {
 }
 
 func TestCARTConverts(t *testing.T) {
-	if r := Score(cartModel(t, synthetic(1, 150, byKernel)), synthetic(2, 200, byKernel)); r.Accuracy != 1 {
+	if r := Score(cartModel(t, formulaSamples(1, 150, byKernel)), formulaSamples(2, 200, byKernel)); r.Accuracy != 1 {
 		t.Errorf("accuracy %.3f on a rule that CART can state exactly", r.Accuracy)
 	}
 	// golearn itself answers class 0 when its root does not split.
-	if got := cartModel(t, synthetic(1, 40, func(conv.Shape) []float64 { return []float64{2, 1} })).Select(small); got != "b" {
+	if got := cartModel(t, formulaSamples(1, 40, func(conv.Shape) []float64 { return []float64{2, 1} })).Select(small); got != "b" {
 		t.Errorf("chose %s though b always wins", got)
 	}
 }
 
 func TestCARTIsKeptOnlyIfClearlyBetter(t *testing.T) {
-	rows := testutil.Must(newRows(named("a", "b").Backends, synthetic(1, 150, byKernel)))
+	rows := testutil.Must(newRows(named("a", "b").Backends, formulaSamples(1, 150, byKernel)))
 	cart, blind := testutil.Must(fitCART(rows, rawFields, 8)), &node{ranking: fixedOrder(rows)}
 	if !beats(cart, blind, rows) || beats(blind, cart, rows) || beats(cart, cart, rows) || beats(cart, blind, rows[:2]) {
 		t.Error("want a win only for the better tree, and only on enough rows")

@@ -62,25 +62,25 @@ func (n *node) tests() (tests []model.Test) {
 	return tests
 }
 
-// bud is a leaf that may be split.
-type bud struct {
+// frontierLeaf is a leaf that may be split.
+type frontierLeaf struct {
 	*node
 	examples []*example
 	hints    []features.Feature // of the tests above it
 }
 
-func (n *node) buds(examples []*example, hints []features.Feature) []bud {
+func (n *node) frontier(examples []*example, hints []features.Feature) []frontierLeaf {
 	if n.isLeaf() {
-		return []bud{{n, examples, hints}}
+		return []frontierLeaf{{n, examples, hints}}
 	}
 	yes, no := n.divide(examples)
 	hints = append(slices.Clip(hints), n.test.Feature)
-	return append(n.then.buds(yes, hints), n.els.buds(no, hints)...)
+	return append(n.then.frontier(yes, hints), n.els.frontier(no, hints)...)
 }
 
 // byLeaf returns examples in the order of their leaves.
 func (n *node) byLeaf(examples []*example) (sorted []*example) {
-	for _, b := range n.buds(examples, nil) {
+	for _, b := range n.frontier(examples, nil) {
 		sorted = append(sorted, b.examples...)
 	}
 	return sorted
@@ -88,32 +88,32 @@ func (n *node) byLeaf(examples []*example) (sorted []*example) {
 
 // grow splits the leaf that loses most, until the tree has the given size.
 func (s *searcher) grow(root *node, examples []*example, leaves int) {
-	buds := root.buds(examples, nil)
-	for size := len(buds); size < leaves && len(buds) > 0; {
-		worst := slices.MaxFunc(buds, func(a, b bud) int { return cmp.Compare(a.loss, b.loss) })
-		buds = slices.DeleteFunc(buds, func(b bud) bool { return b.node == worst.node })
+	frontier := root.frontier(examples, nil)
+	for size := len(frontier); size < leaves && len(frontier) > 0; {
+		worst := slices.MaxFunc(frontier, func(a, b frontierLeaf) int { return cmp.Compare(a.loss, b.loss) })
+		frontier = slices.DeleteFunc(frontier, func(b frontierLeaf) bool { return b.node == worst.node })
 		if children := s.split(worst); children != nil {
-			buds = append(buds, children...)
+			frontier = append(frontier, children...)
 			size++
 		}
 	}
 }
 
 // split separates the shapes on which the leaf's ranking is right from those
-// on which its strongest challengers are.
-func (s *searcher) split(b bud) []bud {
+// on which its best alternatives are.
+func (s *searcher) split(b frontierLeaf) []frontierLeaf {
 	if len(b.hints) == maxDepth {
 		return nil
 	}
-	votes := make([]vote, 0, len(b.examples))
-	for contest, rival := range challengers(b.examples, b.ranking, maxContests) {
+	preferences := make([]preference, 0, len(b.examples))
+	for pair, rival := range bestAlternatives(b.examples, b.ranking, maxPairs) {
 		for _, e := range b.examples {
-			if current := e.under(b.ranking); e.loss[rival] != absent && e.loss[rival] != current {
-				votes = append(votes, newVote(e, contest, current, e.loss[rival]))
+			if current := e.lossOf(b.ranking); e.loss[rival] != absent && e.loss[rival] != current {
+				preferences = append(preferences, newPreference(e, pair, current, e.loss[rival]))
 			}
 		}
 	}
-	test, found := s.search(votes, purity, slices.Concat(b.hints, first(ratios, 8), work[3:4]))
+	test, found := s.search(preferences, giniGain, slices.Concat(b.hints, first(ratios, 8), work[3:4]))
 	if !found {
 		return nil
 	}
@@ -121,27 +121,27 @@ func (s *searcher) split(b bud) []bud {
 	yes, no := b.divide(b.examples)
 	b.then, b.els = newLeaf(yes, b.ranking), newLeaf(no, b.ranking)
 	hints := append(slices.Clip(b.hints), test.Feature)
-	return []bud{{b.then, yes, hints}, {b.els, no, hints}}
+	return []frontierLeaf{{b.then, yes, hints}, {b.els, no, hints}}
 }
 
 // refine revisits each test now that the subtrees below it are known. Only the
-// shapes that fare differently in the two have a say, and no change adds loss.
+// shapes that fare differently in the two count, and no change adds loss.
 func (s *searcher) refine(n *node, examples []*example) {
 	n.ranking = rank(examples, n.ranking, 1)
 	n.loss = totalLoss(examples, n.ranking)
 	if n.isLeaf() {
 		return
 	}
-	var votes []vote
+	var preferences []preference
 	for _, e := range examples {
-		then, els := e.under(n.then.leafFor(e.terms).ranking), e.under(n.els.leafFor(e.terms).ranking)
+		then, els := e.lossOf(n.then.leafFor(e.terms).ranking), e.lossOf(n.els.leafFor(e.terms).ranking)
 		if then != els {
-			votes = append(votes, newVote(e, 0, then, els))
+			preferences = append(preferences, newPreference(e, 0, then, els))
 		}
 	}
-	if test, found := s.search(votes, agreement, []features.Feature{n.test.Feature}); found {
-		current, _ := misrouted(votes, n.test)
-		straight, crossed := misrouted(votes, test)
+	if test, found := s.search(preferences, accuracyGain, []features.Feature{n.test.Feature}); found {
+		current, _ := misrouted(preferences, n.test)
+		straight, crossed := misrouted(preferences, test)
 		if min(straight, crossed) < current {
 			n.test = test
 			if crossed < straight {
@@ -154,41 +154,41 @@ func (s *searcher) refine(n *node, examples []*example) {
 	s.refine(n.els, no)
 }
 
-// misrouted returns the stakes lost if test leads to option 0, and if it leads to option 1.
-func misrouted(votes []vote, test model.Test) (straight, crossed float64) {
-	for _, v := range votes {
+// misrouted returns the weights lost if test leads to option 0, and if it leads to option 1.
+func misrouted(preferences []preference, test model.Test) (straight, crossed float64) {
+	for _, v := range preferences {
 		if test.Holds(v.terms) == (v.side == 0) {
-			crossed += float64(v.stake)
+			crossed += float64(v.weight)
 		} else {
-			straight += float64(v.stake)
+			straight += float64(v.weight)
 		}
 	}
 	return straight, crossed
 }
 
 // prune cuts the tree to the subtree of at most the given size that has the
-// least loss, when each leaf is charged rent.
-func (n *node) prune(leaves int, rent float64) {
-	plans := map[*node][]plan{}
-	options := n.plan(leaves, rent, plans)
-	best := slices.MinFunc(options, func(a, b plan) int { return cmp.Compare(a.loss, b.loss) })
-	n.follow(best, plans)
+// least loss, when each leaf adds a penalty.
+func (n *node) prune(leaves int, leafPenalty float64) {
+	prunings := map[*node][]pruning{}
+	options := n.pruning(leaves, leafPenalty, prunings)
+	best := slices.MinFunc(options, func(a, b pruning) int { return cmp.Compare(a.loss, b.loss) })
+	n.applyPruning(best, prunings)
 }
 
-// plan is the best way to spend some number of leaves on a subtree.
-type plan struct {
+// pruning is the best way to spend some number of leaves on a subtree.
+type pruning struct {
 	loss      float64
 	then, els int // leaves on each side; none for a single leaf
 }
 
-// plan returns, at index i, the best plan with i+1 leaves.
-func (n *node) plan(leaves int, rent float64, plans map[*node][]plan) []plan {
-	options := []plan{{loss: n.loss + rent}}
+// pruning returns, at index i, the best pruning with i+1 leaves.
+func (n *node) pruning(leaves int, leafPenalty float64, prunings map[*node][]pruning) []pruning {
+	options := []pruning{{loss: n.loss + leafPenalty}}
 	if !n.isLeaf() {
-		then, els := n.then.plan(leaves, rent, plans), n.els.plan(leaves, rent, plans)
+		then, els := n.then.pruning(leaves, leafPenalty, prunings), n.els.pruning(leaves, leafPenalty, prunings)
 		for i, a := range then {
 			for j, b := range first(els, leaves-i-1) {
-				if p := (plan{a.loss + b.loss, i + 1, j + 1}); i+j+1 == len(options) {
+				if p := (pruning{a.loss + b.loss, i + 1, j + 1}); i+j+1 == len(options) {
 					options = append(options, p)
 				} else if p.loss < options[i+j+1].loss {
 					options[i+j+1] = p
@@ -196,15 +196,15 @@ func (n *node) plan(leaves int, rent float64, plans map[*node][]plan) []plan {
 			}
 		}
 	}
-	plans[n] = options
+	prunings[n] = options
 	return options
 }
 
-func (n *node) follow(p plan, plans map[*node][]plan) {
+func (n *node) applyPruning(p pruning, prunings map[*node][]pruning) {
 	if p.then == 0 {
 		n.then, n.els = nil, nil
 		return
 	}
-	n.then.follow(plans[n.then][p.then-1], plans)
-	n.els.follow(plans[n.els][p.els-1], plans)
+	n.then.applyPruning(prunings[n.then][p.then-1], prunings)
+	n.els.applyPruning(prunings[n.els][p.els-1], prunings)
 }

@@ -10,15 +10,15 @@ import (
 
 const maxBins = 32
 
-// grid cuts each of some features into bins that hold similar numbers of rows.
-type grid struct {
+// binning cuts each of some features into bins that hold similar numbers of rows.
+type binning struct {
 	features []features.Feature
 	edges    [][]float64 // bin i holds the values in (edges[i-1], edges[i]]
 }
 
-// newGrid leaves out the features that are constant on rows.
-func newGrid(rows []*row, candidates []features.Feature, bins int) *grid {
-	g := &grid{}
+// newBinning leaves out the features that are constant on rows.
+func newBinning(rows []*row, candidates []features.Feature, bins int) *binning {
+	g := &binning{}
 	rows = first(rows, 4000)
 	values := make([]float64, len(rows))
 	for _, f := range candidates {
@@ -49,12 +49,12 @@ func quantileEdges(sorted []float64, bins int) (edges []float64) {
 }
 
 // add makes a test available at exactly its threshold.
-func (g *grid) add(test model.Test) {
+func (g *binning) add(test model.Test) {
 	g.features, g.edges = append(g.features, test.Feature), append(g.edges, []float64{test.Threshold})
 }
 
 // bin returns a column of bin numbers for each feature.
-func (g *grid) bin(rows []*row) [][]uint8 {
+func (g *binning) bin(rows []*row) [][]uint8 {
 	columns := make([][]uint8, len(g.features))
 	for j := range columns {
 		columns[j] = make([]uint8, len(rows))
@@ -76,17 +76,17 @@ func binOf(edges []float64, value float64) uint8 {
 	return uint8(low) + bit(value > edges[low])
 }
 
-// cut is a test on a grid: it holds for the bins up to and including bin.
-type cut struct {
+// binTest is a test on binned values: it holds for the bins up to and including bin.
+type binTest struct {
 	feature int
 	bin     uint8
 }
 
-func (g *grid) test(c cut) model.Test {
+func (g *binning) test(c binTest) model.Test {
 	return model.Test{Feature: g.features[c.feature], Threshold: g.edges[c.feature][c.bin]}
 }
 
-// bit compiles to no branch, which matters where the outcome is a coin toss.
+// bit compiles to no branch, which matters where the outcome is unpredictable.
 func bit(b bool) uint8 {
 	if b {
 		return 1

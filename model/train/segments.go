@@ -28,8 +28,8 @@ var work = mustParse(
 	"n*tiles4*cin*m", "n*tiles6*cin*m", "n*tiles6*c", "n*tiles6*m",
 )
 
-// kinds are the tests by which libraries commonly switch algorithms.
-var kinds = slices.Concat(
+// segmentTests are the tests by which libraries commonly switch algorithms.
+var segmentTests = slices.Concat(
 	atMost("groups", 1), atMost("cin", 1, 3, 7, 16), atMost("cout", 1, 7, 16), atMost("n", 1),
 	atMost("taps", 1, 8, 9, 25), atMost("kh", 1), atMost("kw", 1, 3, 7), atMost("stride", 1), atMost("dilation", 1),
 	atMost("cin_mod8", 0), atMost("cout_mod8", 0), atMost("cout_mod16", 0), atMost("padding", 0),
@@ -44,11 +44,11 @@ func atMost(feature string, thresholds ...float64) (tests []model.Test) {
 }
 
 const (
-	tariffRows     = 1500 // enough to choose a test or fit rates
-	minTariffRows  = 12
-	maxTariffDepth = 6
-	tariffEvidence = 30 // the log-likelihood ratio that justifies another tariff
-	priorRows      = 2  // how many rows a parent's rates count for
+	segmentRows        = 1500 // enough to choose a test or fit rates
+	minSegmentRows     = 12
+	maxSegmentDepth    = 6
+	minLikelihoodRatio = 30 // the log-likelihood ratio that justifies another segment
+	priorRows          = 2  // how many rows a parent's rates count for
 )
 
 // observation is one backend's time on one shape.
@@ -66,12 +66,12 @@ func workOf(v *features.Values, into []float64) []float64 {
 	return into
 }
 
-// fitTariffs divides layers into kinds, and prices the work of each. With rng,
-// it weights the rows at random, so that repeated fits err in different ways.
-func fitTariffs(rows []*row, backend int, tests []model.Test, rng *rand.Rand) []model.Tariff {
+// fitSegments fits one backend's time as a piecewise-linear function of work.
+// With rng it weights the rows at random, as a bootstrap for the ensemble.
+func fitSegments(rows []*row, backend int, tests []model.Test, rng *rand.Rand) []model.Tariff {
 	var all []observation
 	for _, r := range rows {
-		if c := r.cells[backend]; c.hasTime() && len(all) < 10*tariffRows {
+		if c := r.cells[backend]; c.hasTime() && len(all) < 10*segmentRows {
 			o := observation{&r.terms, workOf(&r.terms, nil), c.us, 1}
 			if rng != nil {
 				o.weight = 0.2 + 0.8*rng.ExpFloat64()
@@ -82,19 +82,19 @@ func fitTariffs(rows []*row, backend int, tests []model.Test, rng *rand.Rand) []
 	if len(all) == 0 {
 		return nil
 	}
-	return divide(all, nil, tests, evenRates(all), normal{})
+	return splitSegment(all, nil, tests, evenRates(all), normalEquations{})
 }
 
-// divide returns the tariffs for observations that passed the tests in when.
-func divide(all []observation, when, tests []model.Test, rates []float64, prior normal) []model.Tariff {
-	sample := first(all, tariffRows)
+// splitSegment returns the segments for observations that passed the tests in when.
+func splitSegment(all []observation, when, tests []model.Test, rates []float64, prior normalEquations) []model.Tariff {
+	sample := first(all, segmentRows)
 	for range 3 {
 		rates = equations(sample, rates).plus(1, prior).solve(rates)
 	}
 	whole := equations(sample, nil)
 	prior = whole.prior(rates, priorRows/float64(len(sample)))
-	test, found := bestKind(sample, tests, whole, prior, rates)
-	if !found || len(when) == maxTariffDepth {
+	test, found := bestSegmentTest(sample, tests, whole, prior, rates)
+	if !found || len(when) == maxSegmentDepth {
 		for i, r := range rates {
 			rates[i] = digits(r, 3)
 		}
@@ -102,28 +102,28 @@ func divide(all []observation, when, tests []model.Test, rates []float64, prior 
 	}
 	yes, no := partition(all, func(o observation) bool { return test.Holds(o.terms) })
 	return append(
-		divide(yes, append(slices.Clip(when), test), tests, rates, prior),
-		divide(no, when, tests, rates, prior)...)
+		splitSegment(yes, append(slices.Clip(when), test), tests, rates, prior),
+		splitSegment(no, when, tests, rates, prior)...)
 }
 
-// bestKind returns the test after which separate rates fit best, if that is
+// bestSegmentTest returns the test after which separate rates fit best, if that is
 // better than chance would give.
-func bestKind(sample []observation, tests []model.Test, whole, prior normal, rates []float64) (best model.Test, found bool) {
-	misfit := func(n normal) float64 { return n.misfit(n.plus(1, prior).solve(rates)) }
+func bestSegmentTest(sample []observation, tests []model.Test, whole, prior normalEquations, rates []float64) (best model.Test, found bool) {
+	squaredError := func(n normalEquations) float64 { return n.squaredError(n.plus(1, prior).solve(rates)) }
 	const noise = 0.02 // no fit is credited with a smaller relative error
 	floor := noise * noise * float64(len(sample))
-	least := (misfit(whole)+floor)*math.Exp(-tariffEvidence/float64(min(len(sample), 500))) - floor
+	minError := (squaredError(whole)+floor)*math.Exp(-minLikelihoodRatio/float64(min(len(sample), 500))) - floor
 	for _, test := range tests {
 		few, many := partition(sample, func(o observation) bool { return test.Holds(o.terms) })
 		if len(few) > len(many) {
 			few = many
 		}
-		if len(few) < minTariffRows {
+		if len(few) < minSegmentRows {
 			continue
 		}
 		part := equations(few, nil)
-		if sum := misfit(part) + misfit(whole.plus(-1, part)); sum < least {
-			best, least, found = test, sum, true
+		if sum := squaredError(part) + squaredError(whole.plus(-1, part)); sum < minError {
+			best, minError, found = test, sum, true
 		}
 	}
 	return best, found
@@ -142,13 +142,13 @@ func evenRates(all []observation) []float64 {
 	return rates
 }
 
-// normal holds the normal equations of a least-squares problem Xr = y, as the
+// normalEquations holds the normal equations of a least-squares problem Xr = y, as the
 // Gram matrix of [X y]. The zero value is a problem without rows.
-type normal struct{ gram *mat.SymDense }
+type normalEquations struct{ gram *mat.SymDense }
 
 // equations sets up a fit on relative error. Given earlier rates, it weights
 // the rows so that the fit approaches a robust one on log error.
-func equations(sample []observation, rates []float64) normal {
+func equations(sample []observation, rates []float64) normalEquations {
 	x := mat.NewDense(len(sample), len(work)+1, nil)
 	for i, o := range sample {
 		scale := math.Sqrt(o.weight) / o.us
@@ -162,22 +162,22 @@ func equations(sample []observation, rates []float64) normal {
 	}
 	var gram mat.SymDense
 	gram.SymOuterK(1, x.T())
-	return normal{&gram}
+	return normalEquations{&gram}
 }
 
 // plus returns the equations with those of other added, times weight.
-func (n normal) plus(weight float64, other normal) normal {
+func (n normalEquations) plus(weight float64, other normalEquations) normalEquations {
 	if other.gram == nil {
 		return n
 	}
 	var sum mat.SymDense
 	sum.ScaleSym(weight, other.gram)
 	sum.AddSym(&sum, n.gram)
-	return normal{&sum}
+	return normalEquations{&sum}
 }
 
 // prior returns equations, of the given weight, that rates satisfy exactly.
-func (n normal) prior(rates []float64, weight float64) normal {
+func (n normalEquations) prior(rates []float64, weight float64) normalEquations {
 	var gram mat.SymDense
 	gram.ScaleSym(weight, n.gram)
 	for i := range rates {
@@ -187,11 +187,11 @@ func (n normal) prior(rates []float64, weight float64) normal {
 		}
 		gram.SetSym(i, len(rates), target)
 	}
-	return normal{&gram}
+	return normalEquations{&gram}
 }
 
 // solve returns the best non-negative rates, by coordinate descent from start.
-func (n normal) solve(start []float64) []float64 {
+func (n normalEquations) solve(start []float64) []float64 {
 	rates, gram := slices.Clone(start), mat.DenseCopyOf(n.gram)
 	for range 40 {
 		for j := range rates {
@@ -204,15 +204,15 @@ func (n normal) solve(start []float64) []float64 {
 	return rates
 }
 
-// misfit returns the sum of squared errors.
-func (n normal) misfit(rates []float64) float64 {
+// squaredError returns the sum of squared errors.
+func (n normalEquations) squaredError(rates []float64) float64 {
 	r := mat.NewVecDense(len(rates)+1, append(slices.Clip(rates), -1))
 	return mat.Inner(r, n.gram, r)
 }
 
-// price returns the log of the time that tariffs give.
-func price(tariffs []model.Tariff, v *features.Values, amounts []float64) float64 {
+// logTime returns the log of the time that the segments give.
+func logTime(segments []model.Tariff, v *features.Values, amounts []float64) float64 {
 	fails := func(t model.Test) bool { return !t.Holds(v) }
-	i := slices.IndexFunc(tariffs, func(t model.Tariff) bool { return !slices.ContainsFunc(t.When, fails) })
-	return math.Log(max(floats.Dot(tariffs[i].Rates, amounts), stats.MinTimeUS))
+	i := slices.IndexFunc(segments, func(t model.Tariff) bool { return !slices.ContainsFunc(t.When, fails) })
+	return math.Log(max(floats.Dot(segments[i].Rates, amounts), stats.MinTimeUS))
 }

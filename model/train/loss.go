@@ -78,8 +78,8 @@ func loss(regret float64) float64 {
 	return (1-tailPenalty)*math.Log(regret) + tailPenalty*(regret-1)
 }
 
-// under returns the loss of the first backend in ranking that runs the shape.
-func (e *example) under(ranking []int) float32 {
+// lossOf returns the loss of the first backend in ranking that runs the shape.
+func (e *example) lossOf(ranking []int) float32 {
 	for _, b := range ranking {
 		if e.loss[b] != absent {
 			return e.loss[b]
@@ -90,7 +90,7 @@ func (e *example) under(ranking []int) float32 {
 
 func totalLoss(examples []*example, ranking []int) (sum float64) {
 	for _, e := range examples {
-		sum += float64(e.under(ranking))
+		sum += float64(e.lossOf(ranking))
 	}
 	return sum
 }
@@ -106,7 +106,7 @@ func rank(examples []*example, ranking []int, places int) []int {
 		for range rest {
 			clear(savings)
 			for _, e := range examples {
-				current := e.under(rest)
+				current := e.lossOf(rest)
 				for i, b := range rest {
 					if e.loss[b] != absent {
 						savings[i] += float64(current - e.loss[b])
@@ -129,12 +129,12 @@ func promote(ranking []int, i int) {
 	ranking[0] = b
 }
 
-// challengers returns up to n backends that would save the most, if each were
+// bestAlternatives returns up to n backends that would save the most, if each were
 // chosen exactly where it beats ranking.
-func challengers(examples []*example, ranking []int, n int) []int {
+func bestAlternatives(examples []*example, ranking []int, n int) []int {
 	savings := make([]float32, len(ranking))
 	for _, e := range examples {
-		current := e.under(ranking)
+		current := e.lossOf(ranking)
 		for b, l := range e.loss {
 			if l != absent && l < current {
 				savings[b] += current - l

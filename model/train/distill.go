@@ -15,18 +15,18 @@ const (
 	borrowSize = 0.35 // the chance of taking a size from another row
 )
 
-// generate returns up to n unmeasured shapes that are distributed like rows,
+// synthesize returns up to n unmeasured shapes that are distributed like rows,
 // for the teacher to label. Each has the kernel of some row, at other sizes,
 // and takes from that row which backends run it.
-func generate(rows []*row, backends []profile.Backend, n int) []*row {
+func synthesize(rows []*row, backends []profile.Backend, n int) []*row {
 	rng, largest := newRand(0), 0.0
 	for _, r := range rows {
 		largest = max(largest, r.shape.MACs())
 	}
 	// Few rows show few pairings of kernel and channels, so more are made up.
 	borrowChannels := min(0.6, 2000/float64(len(rows)))
-	generated := make([]*row, 0, n)
-	for i := 0; i < 2*n && len(generated) < n; i++ {
+	synthetic := make([]*row, 0, n)
+	for i := 0; i < 2*n && len(synthetic) < n; i++ {
 		parent, donor := rows[i%len(rows)], rows[rng.IntN(len(rows))]
 		shape := parent.shape
 		if rng.Float64() < borrowChannels && sameBackends(parent, donor) {
@@ -43,10 +43,10 @@ func generate(rows []*row, backends []profile.Backend, n int) []*row {
 			}
 		}
 		if slices.ContainsFunc(r.cells, cell.hasTime) {
-			generated = append(generated, r)
+			synthetic = append(synthetic, r)
 		}
 	}
-	return generated
+	return synthetic
 }
 
 func sameBackends(a, b *row) bool {
@@ -100,9 +100,9 @@ func scaleChannels(channels int, factor float64) int {
 	return scale(channels, factor)
 }
 
-// holdBack keeps a backend that won no measured row as far behind on generated
-// ones as it ever was. From few rows, the teacher can dream up wins for it.
-func holdBack(generated, rows []*row) {
+// preventUnseenWins keeps a backend that won no measured row as far behind on
+// synthetic ones as it ever was. From few rows, the teacher can predict false wins for it.
+func preventUnseenWins(synthetic, rows []*row) {
 	closest := slices.Repeat([]float64{math.Inf(1)}, len(rows[0].cells))
 	for _, r := range rows {
 		for b, c := range r.cells {
@@ -111,7 +111,7 @@ func holdBack(generated, rows []*row) {
 			}
 		}
 	}
-	for _, r := range generated {
+	for _, r := range synthetic {
 		fastest := math.Inf(1) // of those that have won
 		for b, c := range r.cells {
 			if c.hasTime() && closest[b] <= 1 {
