@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/random"
 )
 
 // ErrExhausted is wrapped by the error of a fuzzer that finds no further shape.
@@ -19,21 +20,21 @@ var ErrExhausted = errors.New("too few shapes")
 
 const (
 	plainTries = 50     // draws that are taken as they come, or not at all
-	maxTries   = 20_000 // the rest are bent to fit the bounds
+	maxTries   = 20_000 // the rest are adjusted to fit the bounds
 )
 
 // Fuzzer draws valid, canonical shapes, and never the same one twice. It is not
 // safe for concurrent use.
 type Fuzzer struct {
-	dice   dice
-	bounds Bounds
-	seen   map[conv.Shape]bool
+	sampler sampler
+	bounds  Bounds
+	seen    map[conv.Shape]bool
 }
 
 // New returns a fuzzer whose shapes lie within the bounds.
 func New(seed uint64, bounds Bounds) *Fuzzer {
 	source := rand.NewPCG(seed, 0x636f6e7674756e65)
-	return &Fuzzer{dice{rand.New(source)}, bounds, map[conv.Shape]bool{}}
+	return &Fuzzer{sampler{random.Rand{Rand: rand.New(source)}}, bounds, map[conv.Shape]bool{}}
 }
 
 // Shapes returns the first n shapes of a new fuzzer.
@@ -52,7 +53,7 @@ func Shapes(seed uint64, n int, bounds Bounds) ([]conv.Shape, error) {
 
 // Next returns a new shape.
 func (f *Fuzzer) Next() (conv.Shape, error) {
-	return f.find(f.bounds, f.dice.layer)
+	return f.find(f.bounds, f.sampler.layer)
 }
 
 // Near returns a new shape of the same kind as s, with another size, batch or
@@ -69,7 +70,7 @@ func (f *Fuzzer) Near(s conv.Shape) (conv.Shape, error) {
 	}
 	return f.find(bounds, func() conv.Shape {
 		for {
-			if near := f.dice.nudge(s); near != s {
+			if near := f.sampler.Perturb(s); near != s {
 				return near
 			}
 		}
@@ -80,7 +81,7 @@ func (f *Fuzzer) find(bounds Bounds, draw func() conv.Shape) (conv.Shape, error)
 	for try := range maxTries {
 		s := draw()
 		if try >= plainTries {
-			s = f.dice.bend(s, bounds)
+			s = f.sampler.constrain(s, bounds)
 		}
 		if s, err := s.Normalize(); err == nil && bounds.contains(s) && !f.seen[s] {
 			f.seen[s] = true

@@ -7,13 +7,11 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/internal/random"
 	"github.com/convtune/convtune/profile"
 )
 
-const (
-	jitter     = 0.4  // standard deviation of the log of a size's change
-	borrowSize = 0.35 // the chance of taking a size from another row
-)
+const borrowSize = 0.35 // the chance of taking a size from another row
 
 // synthesize returns up to n unmeasured shapes that are distributed like rows,
 // for the teacher to label. Each has the kernel of some row, at other sizes,
@@ -32,7 +30,7 @@ func synthesize(rows []*row, backends []profile.Backend, n int) []*row {
 		if rng.Float64() < borrowChannels && sameBackends(parent, donor) {
 			shape.C, shape.M, shape.Groups = donor.shape.C, donor.shape.M, donor.shape.Groups
 		}
-		shape, err := vary(shape, rows[rng.IntN(len(rows))].shape, rng).Normalize()
+		shape, err := crossWith(shape, rows[rng.IntN(len(rows))].shape, rng).Normalize()
 		if err != nil || shape.MACs() > 2*largest {
 			continue
 		}
@@ -53,11 +51,9 @@ func sameBackends(a, b *row) bool {
 	return slices.EqualFunc(a.cells, b.cells, func(x, y cell) bool { return x.hasTime() == y.hasTime() })
 }
 
-// vary borrows some sizes from donor and changes them all a little. It keeps
-// what backends care about: depthwise, square, 1-D and aligned layers stay so.
-func vary(s, donor conv.Shape, rng *rand.Rand) conv.Shape {
+// crossWith takes some of a shape's sizes from donor, and then perturbs them all.
+func crossWith(s, donor conv.Shape, rng *rand.Rand) conv.Shape {
 	borrow := func() bool { return rng.Float64() < borrowSize }
-	factor := func() float64 { return math.Exp(jitter * rng.NormFloat64()) }
 	if borrow() {
 		s.N = donor.N
 	}
@@ -67,37 +63,14 @@ func vary(s, donor conv.Shape, rng *rand.Rand) conv.Shape {
 	if borrow() && s.Groups == 1 && donor.Groups == 1 {
 		s.M = donor.M
 	}
-	zoom := factor()
-	s.H, s.W = scale(s.H, zoom), scale(s.W, zoom)
-
-	cin, cout, in, out := s.C/s.Groups, s.M/s.Groups, factor(), factor()
-	if cin == cout {
-		out = in
+	near := random.Rand{Rand: rng}.Perturb(s)
+	// Synthetic shapes must be distributed like the measured ones, which have
+	// few distinct batches, and often as many channels out as in.
+	near.N = s.N
+	if s.C == s.M {
+		near.M = near.C
 	}
-	if s.Groups > 1 {
-		s.Groups = max(2, scaleChannels(s.Groups, factor()))
-	}
-	s.C, s.M = s.Groups*scaleChannels(cin, in), s.Groups*scaleChannels(cout, out)
-	return s
-}
-
-func scale(size int, factor float64) int {
-	if size == 1 {
-		return 1
-	}
-	return max(1, int(math.Round(float64(size)*factor)))
-}
-
-func scaleChannels(channels int, factor float64) int {
-	if channels <= 4 {
-		return channels
-	}
-	for _, vector := range [...]int{16, 8} {
-		if channels%vector == 0 {
-			return vector * max(1, int(math.Round(float64(channels/vector)*factor)))
-		}
-	}
-	return scale(channels, factor)
+	return near
 }
 
 // preventUnseenWins keeps a backend that won no measured row as far behind on
