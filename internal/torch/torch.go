@@ -1,4 +1,4 @@
-// Package torch carries convtune's Python inside the binary: the worker that
+// Package torch embeds convtune's Python in the binary: the worker that
 // times PyTorch's convolutions, the lister of a model's layers, and the runtime
 // of the torch export.
 package torch
@@ -18,11 +18,11 @@ func WorkerCommand(python string) []string { return command(python, "shape", "ba
 
 // command passes the program as an argument, so that it leaves no file behind.
 func command(python string, modules ...string) []string {
-	sources := make([]string, len(modules))
-	for i, name := range modules {
-		sources[i] = Module(name)
+	sources := []string{Source("start")}
+	for _, name := range modules {
+		sources = append(sources, Source(name))
 	}
-	return []string{interpreter(python), "-c", Module("start") + Bundle(sources...)}
+	return []string{interpreter(python), "-c", Bundle(sources...)}
 }
 
 func interpreter(python string) string {

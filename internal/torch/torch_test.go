@@ -1,19 +1,29 @@
 package torch
 
 import (
+	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/convtune/convtune/internal/testutil"
 )
 
-func TestBundle(t *testing.T) {
-	got := Bundle(
-		"\"\"\"One.\n\nMore.\n\"\"\"\n\nimport sys\nfrom typing import Any\n\nA = 1\n",
-		"import gc\nimport sys\nfrom shape import Shape\nfrom tree import select\nfrom typing import Any, Self\n\n\ndef f():\n    \"\"\"Stays.\"\"\"\n",
-	)
-	want := "import gc\nimport sys\nfrom typing import Any, Self\n\n\nA = 1\n\n\ndef f():\n    \"\"\"Stays.\"\"\"\n"
-	if got != want {
-		t.Errorf("Bundle = %q, want %q", got, want)
+// An unguarded import would find nothing in a bundle, or a user's file of that name.
+func TestFilesImportEachOtherOnlyOutsideABundle(t *testing.T) {
+	paths := testutil.Must(filepath.Glob("python/*.py*"))
+	if len(paths) == 0 {
+		t.Fatal("there are no Python files")
+	}
+	for _, path := range paths {
+		name, _, _ := strings.Cut(filepath.Base(path), ".")
+		unguarded := regexp.MustCompile(`(?m)^(from|import) ` + name + `\b`)
+		for _, other := range testutil.Must(filepath.Glob("python/*.py")) {
+			if unguarded.Match(testutil.Must(os.ReadFile(other))) {
+				t.Errorf("%s imports %s unconditionally", other, name)
+			}
+		}
 	}
 }
 

@@ -90,7 +90,7 @@ func Python(m *model.Model, o Options) ([]byte, error) {
 		return nil, err
 	}
 	const doc = `"""select(Shape(...)) names the fastest convolution backend for a shape."""`
-	return []byte(header + doc + "\n\n" + torch.Bundle(torch.Module("shape"), code)), nil
+	return []byte(header + doc + "\n\n" + torch.Source("shape") + "\n\n" + code), nil
 }
 
 // Torch returns a Python module whose optimize(model) makes a PyTorch model use
@@ -114,8 +114,8 @@ func Torch(m *model.Model, o Options) ([]byte, error) {
 	const doc = `"""optimize(model) makes each Conv2d call its fastest backend; see also choices() and undo()."""`
 	settings := fmt.Sprintf("LAYOUT = %q\nTHREADS = %d\n", info.Settings.Layout, max(info.Settings.Threads, 1))
 	return []byte(header + doc + "\n\n" + torch.Bundle(
-		torch.Module("shape"), code, settings,
-		torch.Module("arguments"), torch.Module("backends"), torch.Module("layer"), torch.Module("optimize"),
+		torch.Source("shape"), code, settings,
+		torch.Source("arguments"), torch.Source("backends"), torch.Source("layer"), torch.Source("optimize"),
 	)), nil
 }
 

@@ -1,8 +1,9 @@
-"""Reads the arguments of PyTorch's convolution functions."""
+# Reads the arguments of PyTorch's convolution functions.
 
 from collections.abc import Sequence
 
-from shape import Shape
+if "_BUNDLED" not in globals():
+    from shape import Shape
 
 
 def pair(value: int | Sequence[int]) -> tuple[int, int]:

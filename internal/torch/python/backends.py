@@ -1,13 +1,14 @@
-"""PyTorch's CPU convolutions, each reached without flipping a process-wide switch.
-
-The worker times these very calls, and optimize() makes them.
-"""
+# PyTorch's CPU convolutions, each reached without flipping a process-wide switch.
+#
+# The worker times these very calls, and optimize() makes them.
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from shape import Shape
+
+if "_BUNDLED" not in globals():
+    from shape import Shape
 
 # A prepared convolution takes the input and the bias.
 Call = Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor]

@@ -1,13 +1,15 @@
-"""A Conv2d that calls the tuned backend."""
+# A Conv2d that calls the tuned backend.
 
 import functools
 import warnings
 from typing import Any
 
 import torch
-from arguments import conv2d_shape
-from backends import COPYING, LAYOUTS, Call, UnsupportedError, prepare
-from tree import LAYOUT, THREADS, select
+
+if "_BUNDLED" not in globals():
+    from arguments import conv2d_shape
+    from backends import COPYING, LAYOUTS, Call, UnsupportedError, prepare
+    from tree import LAYOUT, THREADS, select
 
 MEMORY_FORMAT = LAYOUTS[LAYOUT]
 MAX_PLANS = 8  # for each layer, because a plan can hold a packed copy of the weights
@@ -17,7 +19,7 @@ WATCHED_WEIGHTS = 16
 Plan = tuple[str, Call | None]
 
 _decide = functools.lru_cache(maxsize=1 << 16)(select)
-_said: dict[str, object] = {}
+_warned: dict[str, object] = {}
 
 # Each convolution leaves the interpreter's caches cold, so on small models even looking these up
 # through their modules on every call costs a few percent.
@@ -31,7 +33,7 @@ _forward_ad = torch.autograd.forward_ad
 def _decline(reason: str) -> Plan:
     """Leave a call to PyTorch, and say so the first time for each reason."""
     mine = object()
-    if _said.setdefault(reason, mine) is mine:  # atomic, so only one thread speaks
+    if _warned.setdefault(reason, mine) is mine:  # atomic, so only one thread warns
         warnings.warn(f"convtune: leaving convolutions to PyTorch: {reason}", stacklevel=2)
     return f"PyTorch: {reason}", None
 
@@ -81,7 +83,7 @@ class _Plans:
         self.address, self.stamp = weight.data_ptr(), self.stamp_of(weight)
         self.copied = False  # whether any plan holds its own copy of the weights
 
-    def fit(self, weight: torch.Tensor, settings: object) -> bool:
+    def valid_for(self, weight: torch.Tensor, settings: object) -> bool:
         same_place = self.address == weight.data_ptr() and self.settings == settings
         return same_place and (not self.copied or self.stamp == self.stamp_of(weight))
 
@@ -114,7 +116,7 @@ class TunedConv2d(torch.nn.Conv2d):
         # Threads that race here may each prepare a call, but never see half of one.
         settings = self.stride, self.padding, self.dilation, self.groups, self.padding_mode, weight.shape
         plans = self._convtune_plans
-        if plans is None or not plans.fit(weight, settings):
+        if plans is None or not plans.valid_for(weight, settings):
             if not (weight.is_cpu and weight.dtype is torch.float32):
                 return _decline("the weights are not float32 on the CPU")
             if not weight.is_contiguous(memory_format=MEMORY_FORMAT):

@@ -1,4 +1,4 @@
-"""Lists the convolutions that a model runs, for torch:MODULE:FUNCTION."""
+# Lists the convolutions that a model runs, for torch:MODULE:FUNCTION.
 
 import importlib
 import inspect
@@ -10,9 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from arguments import conv2d_shape, pair
-from shape import Shape
-from start import reply
+
+if "_BUNDLED" not in globals():
+    from arguments import conv2d_shape, pair
+    from shape import Shape
+    from start import reply
 
 FORWARD = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
 TRANSPOSED = ("input", "weight", "bias", "stride", "padding", "output_padding", "groups", "dilation")

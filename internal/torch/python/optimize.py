@@ -1,4 +1,4 @@
-"""What a user of the torch export calls."""
+# What a user of the torch export calls.
 
 import statistics
 import time
@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.utils._pytree
-from layer import TunedConv2d, patch, patchable, unpatch
+
+if "_BUNDLED" not in globals():
+    from layer import TunedConv2d, patch, patchable, unpatch
 
 TOLERANCE = 1e-3  # of the largest output
-MIN_ROUNDS, MAX_ROUNDS, TRIAL_SECONDS = 5, 50, 1.0
+MIN_ROUNDS, MAX_ROUNDS, CHECK_SECONDS = 5, 50, 1.0
 
 
 class Choice(NamedTuple):
@@ -30,8 +32,8 @@ def optimize(model: torch.nn.Module, example: Any = None) -> torch.nn.Module:
     if example is not None:
         undo(model)
     layers = [layer for layer in model.modules() if patchable(layer)]
-    if example is not None and layers and (objection := _try_out(model, layers, example)):
-        warnings.warn(f"convtune: keeping the original model: {objection}", stacklevel=2)
+    if example is not None and layers and (problem := _check_patch(model, layers, example)):
+        warnings.warn(f"convtune: keeping the original model: {problem}", stacklevel=2)
         return model
     for layer in layers:
         patch(layer)
@@ -60,10 +62,10 @@ def choices(model: torch.nn.Module) -> list[Choice]:
     ]
 
 
-def _try_out(model: torch.nn.Module, layers: list[torch.nn.Module], example: Any) -> str | None:
-    """Run the model with and without the patch in turn, and return what speaks against it."""
+def _check_patch(model: torch.nn.Module, layers: list[torch.nn.Module], example: Any) -> str | None:
+    """Run the model with and without the patch in turn, and return the reason to reject it, if any."""
     ratios: list[float] = []
-    deadline = time.perf_counter() + TRIAL_SECONDS
+    deadline = time.perf_counter() + CHECK_SECONDS
     while len(ratios) < MIN_ROUNDS or (len(ratios) < MAX_ROUNDS and time.perf_counter() < deadline):
         expected, before = _run_warm(model, example)
         try:

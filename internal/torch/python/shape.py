@@ -1,5 +1,3 @@
-"""A convolution's shape. The Python export begins with this module."""
-
 from typing import NamedTuple
 
 

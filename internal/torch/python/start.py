@@ -1,4 +1,4 @@
-"""Runs first in each Python process that convtune starts, and checks for PyTorch."""
+# Runs first in each Python process that convtune starts, and checks for PyTorch.
 
 import importlib
 import json

@@ -1,4 +1,4 @@
-"""Times PyTorch's convolutions for the tuner; docs/workers.md has the protocol."""
+# Times PyTorch's convolutions for the tuner; docs/workers.md has the protocol.
 
 import gc
 import json
@@ -8,16 +8,18 @@ import time
 from typing import Any
 
 import torch
-from backends import BACKENDS, LAYOUTS, Call, UnsupportedError, join_groups, prepare, split_padding
-from shape import Shape
-from start import reply
+
+if "_BUNDLED" not in globals():
+    from backends import BACKENDS, LAYOUTS, Call, UnsupportedError, join_groups, prepare, split_padding
+    from shape import Shape
+    from start import reply
 
 Message = dict[str, Any]
 
 PROTOCOL = 1
 PERIOD, WEIGHT_OFFSET, BIAS_OFFSET = 65521, 20000, 40000
 RULES = {"torch.nnpack": ["transposed==0", "groups==1", "dh==1", "dw==1", "kh<=16", "kw<=16", "ph<kh", "pw<kw"]}
-OWN_CHOICES = {
+DEFAULT_CHOICES = {
     "Mkldnn": "torch.mkldnn",
     "???": "torch.mkldnn",  # MkldnnTranspose, the one choice that PyTorch has no Python name for
     "NnpackSpatial": "torch.nnpack",
@@ -27,7 +29,7 @@ OWN_CHOICES = {
 }
 
 
-class Stretch:
+class SequenceCache:
     """Terms of the protocol's sequence, kept from one shape to the next."""
 
     def __init__(self) -> None:
@@ -69,7 +71,7 @@ class Worker:
     """Has a method for each request."""
 
     def __init__(self) -> None:
-        self.inputs, self.weights, self.biases = Stretch(), Stretch(), Stretch()
+        self.inputs, self.weights, self.biases = SequenceCache(), SequenceCache(), SequenceCache()
         self.calls: dict[str, Call] = {}
 
     def hello(self, request: Message) -> Message:
@@ -94,9 +96,9 @@ class Worker:
         weight = self.weights.take(seed + WEIGHT_OFFSET, *channels, s.kh, s.kw)
         self.weight = weight.to(memory_format=LAYOUTS[self.layout])  # as Module.to leaves it
         self.bias = self.biases.take(seed + BIAS_OFFSET, s.m)
-        return {"default": self.own_choice()}
+        return {"default": self.default_choice()}
 
-    def own_choice(self) -> str:
+    def default_choice(self) -> str:
         """Return the backend that PyTorch's rule picks, if it is one of ours."""
         s = self.shape if self.shape.transposed else split_padding(self.shape)[0]
         x = self.x if s == self.shape else torch.empty(s.n, s.c, s.h, s.w, memory_format=LAYOUTS[self.layout])
@@ -105,7 +107,7 @@ class Worker:
             choice = torch._C._select_conv_backend(x, self.weight, self.bias, *geometry, None)
         except RuntimeError:  # PyTorch has no such convolution
             return ""
-        return OWN_CHOICES.get(choice.name, "")
+        return DEFAULT_CHOICES.get(choice.name, "")
 
     def prepare(self, request: Message) -> Message:
         backend, s = request["backend"], self.shape

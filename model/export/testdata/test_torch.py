@@ -61,7 +61,7 @@ class NCHW(unittest.TestCase):
         self.enterContext(torch.no_grad())
         self.warned = self.enterContext(warnings.catch_warnings(record=True))
         warnings.simplefilter("always")
-        self.tuned._said.clear()
+        self.tuned._warned.clear()
         self.plain = network()
         self.model = self.tuned.optimize(copy.deepcopy(self.plain))
         self.x = self.image(1, 4, 9, 11)

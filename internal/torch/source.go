@@ -1,0 +1,24 @@
+package torch
+
+import (
+	"embed"
+	"strings"
+)
+
+//go:embed python/*.py
+var files embed.FS
+
+// Source returns python/NAME.py, whole.
+func Source(name string) string {
+	text, err := files.ReadFile("python/" + name + ".py")
+	if err != nil {
+		panic(err) // the names are constants
+	}
+	return strings.ReplaceAll(string(text), "\r\n", "\n") // Git may have converted them
+}
+
+// Bundle joins whole Python files into one program. Each must come after those
+// that it uses: the files skip their imports of each other where _BUNDLED is set.
+func Bundle(sources ...string) string {
+	return "_BUNDLED = True  # this file holds several modules\n\n" + strings.Join(sources, "\n\n")
+}
