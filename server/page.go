@@ -36,7 +36,7 @@ func (s *Server) getPage(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	status, form := http.StatusOK, report.Trial{Profile: r.Profile, Shape: r.shape}
+	status, form := http.StatusOK, report.Form{Profile: r.Profile, Shape: r.shape}
 	if r.shape != "" {
 		if form.Decision, err = explainShape(from, r.shape); err != nil {
 			status, form.Error = describe(err)

@@ -96,7 +96,7 @@ func Runs(before, after Run, threshold float64) (*Result, error) {
 	n := estimateNoise(pairs, backends)
 	for _, backend := range backends {
 		for _, p := range pairs {
-			r.judge(p, backend, n)
+			r.compareBackend(p, backend, n)
 		}
 		r.summarise(pairs, before.backend(backend), after.backend(backend), n)
 	}
@@ -106,11 +106,11 @@ func Runs(before, after Run, threshold float64) (*Result, error) {
 	}
 	for _, backend := range before.Backends {
 		if !slices.Contains(backends, backend.Name) {
-			r.judgeLost(pairs, backend.Name)
+			r.addLostBackend(pairs, backend.Name)
 		}
 	}
 	for _, p := range pairs {
-		r.judgeWinner(p, n)
+		r.compareWinners(p, n)
 	}
 	slices.SortStableFunc(r.Slowdowns, func(a, b Change) int { return cmp.Compare(b.Ratio, a.Ratio) })
 	slices.SortStableFunc(r.Speedups, func(a, b Change) int { return cmp.Compare(a.Ratio, b.Ratio) })
@@ -118,34 +118,34 @@ func Runs(before, after Run, threshold float64) (*Result, error) {
 	return r, nil
 }
 
-// judge files one backend's pair of results on one shape.
-func (r *Result) judge(p pair, backend string, n noise) {
+// compareBackend records one backend's pair of results on one shape.
+func (r *Result) compareBackend(p pair, backend string, n noise) {
 	was, now := p.of(backend)
 	switch {
 	case stats.HasTime(was) && stats.HasTime(now):
-		r.judgeTimes(p, was, now, n)
+		r.compareTimes(p, was, now, n)
 	case stats.HasTime(was) && now.Status.Failed():
-		r.fail(p, was, cause(now))
+		r.addFailure(p, was, cause(now))
 	case was.Status.Failed() && stats.HasMedian(now):
 		r.Fixes = append(r.Fixes, Failure{p.Place, backend, now.TimeUS, cause(was)})
 	}
 }
 
-// judgeLost files a backend that the new run lacks, as when an upgrade drops it.
-func (r *Result) judgeLost(pairs []pair, backend string) {
+// addLostBackend records a backend that the new run lacks, as when an upgrade drops it.
+func (r *Result) addLostBackend(pairs []pair, backend string) {
 	for _, p := range pairs {
 		if was, _ := p.of(backend); stats.HasTime(was) {
-			r.fail(p, was, "not in the new run")
+			r.addFailure(p, was, "not in the new run")
 		}
 	}
 }
 
-func (r *Result) fail(p pair, was profile.Measurement, cause string) {
+func (r *Result) addFailure(p pair, was profile.Measurement, cause string) {
 	r.Failures = append(r.Failures, Failure{p.Place, was.Backend, was.TimeUS, cause})
 	r.Regressions++
 }
 
-func (r *Result) judgeTimes(p pair, was, now profile.Measurement, n noise) {
+func (r *Result) compareTimes(p pair, was, now profile.Measurement, n noise) {
 	shorter, longer := was, now
 	if now.TimeUS < was.TimeUS {
 		shorter, longer = now, was
@@ -155,21 +155,21 @@ func (r *Result) judgeTimes(p pair, was, now profile.Measurement, n noise) {
 	}
 	c := Change{
 		Place: p.Place, Backend: was.Backend, OldUS: was.TimeUS, NewUS: now.TimeUS, Ratio: now.TimeUS / was.TimeUS,
-		Noise: math.Exp(n.between(was, now)), AtLeast: longer.Status == profile.LowerBound,
+		Noise: math.Exp(n.tolerance(was, now)), AtLeast: longer.Status == profile.LowerBound,
 	}
 	switch {
-	case n.explains(was, now):
+	case n.isTie(was, now):
 		r.Ties++
 	case c.Ratio < 1:
 		r.Speedups = append(r.Speedups, c)
 	default:
-		c.Regression = r.gate(c.Ratio)
+		c.Regression = r.countRegression(c.Ratio)
 		r.Slowdowns = append(r.Slowdowns, c)
 	}
 }
 
-// gate counts a real slowdown as a regression if it passes the threshold.
-func (r *Result) gate(ratio float64) bool {
+// countRegression counts a real slowdown as a regression if it passes the threshold.
+func (r *Result) countRegression(ratio float64) bool {
 	if ratio <= r.Threshold {
 		return false
 	}
@@ -184,7 +184,7 @@ func (r *Result) summarise(pairs []pair, was, now profile.Backend, n noise) {
 		if a, b := p.of(was.Name); stats.HasMedian(a) && stats.HasMedian(b) {
 			count++
 			sum += logRatio(a, b)
-			variance += math.Pow(n.between(a, b), 2)
+			variance += math.Pow(n.tolerance(a, b), 2)
 		}
 	}
 	if count == 0 {
@@ -192,21 +192,21 @@ func (r *Result) summarise(pairs []pair, was, now profile.Backend, n noise) {
 	}
 	o := Overall{
 		Backend: was.Name, OldVersion: was.Version, NewVersion: now.Version, Shapes: int(count),
-		Ratio: math.Exp(sum / count), Noise: math.Exp(max(math.Sqrt(variance)/count, leastNoise)),
+		Ratio: math.Exp(sum / count), Noise: math.Exp(max(math.Sqrt(variance)/count, minNoise)),
 	}
-	o.Regression = count > 1 && o.Ratio > o.Noise && r.gate(o.Ratio)
+	o.Regression = count > 1 && o.Ratio > o.Noise && r.countRegression(o.Ratio)
 	r.Backends = append(r.Backends, o)
 }
 
-// judgeWinner reports a new winner only if staying with the old one would now
+// compareWinners reports a new winner only if staying with the old one would now
 // cost more than noise.
-func (r *Result) judgeWinner(p pair, n noise) {
+func (r *Result) compareWinners(p pair, n noise) {
 	was, hadWinner := p.before.Best()
 	now, hasWinner := p.after.Best()
 	if !hadWinner || !hasWinner || was.Backend == now.Backend {
 		return
 	}
-	if _, rival := p.of(was.Backend); rival.Status.Failed() || stats.HasTime(rival) && logRatio(now, rival) > n.between(now, rival) {
+	if _, rival := p.of(was.Backend); rival.Status.Failed() || stats.HasTime(rival) && logRatio(now, rival) > n.tolerance(now, rival) {
 		r.Winners = append(r.Winners, Winner{p.Place, was.Backend, now.Backend, was.TimeUS, now.TimeUS})
 	}
 }

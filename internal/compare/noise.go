@@ -9,15 +9,15 @@ import (
 
 // Differences here are natural logarithms of ratios, so 0.05 is about 5%.
 const (
-	leastNoise   = 0.03
-	slightDrift  = 0.07
-	resolutionUS = 0.5 // a smaller difference is a tie whatever its ratio
-	// enoughPairs is how many pairs of times it takes to estimate their scatter.
-	enoughPairs = 20
+	minNoise        = 0.03
+	maxIgnoredDrift = 0.07
+	resolutionUS    = 0.5 // a smaller difference is a tie whatever its ratio
+	// minPairs is how many pairs of times it takes to estimate their scatter.
+	minPairs = 20
 	// Scatter cannot be told from a change that moves many layers by different
 	// amounts, so it explains at most 40% of a millisecond or more, and a
 	// doubling of anything shorter.
-	longUS, mostLongNoise, mostShortNoise = 1000, 0.336, 0.693
+	longUS, maxLongNoise, maxShortNoise = 1000, 0.336, 0.693
 )
 
 // noise is how much two timings of the same code differ. It is learned from the
@@ -41,7 +41,7 @@ func estimateNoise(pairs []pair, backends []string) noise {
 				diffs, sizes = append(diffs, logRatio(was, now)), append(sizes, decade(was.TimeUS))
 			}
 		}
-		if len(diffs) < enoughPairs/4 {
+		if len(diffs) < minPairs/4 {
 			continue
 		}
 		n.drift[backend] = stats.Median(diffs)
@@ -50,33 +50,33 @@ func estimateNoise(pairs []pair, backends []string) noise {
 			all, decades[sizes[i]] = append(all, deviation), append(decades[sizes[i]], deviation)
 		}
 	}
-	if len(all) < enoughPairs {
+	if len(all) < minPairs {
 		return noise{}
 	}
 	// The largest of n normal draws is near sqrt(2 ln n) deviations; timings have heavier tails.
 	const sigmasPerMAD, margin = 1.4826, 2
-	reach := sigmasPerMAD * (math.Sqrt(2*math.Log(float64(len(all)))) + margin)
-	n.overall = reach * stats.Median(all)
+	tolerancePerMAD := sigmasPerMAD * (math.Sqrt(2*math.Log(float64(len(all)))) + margin)
+	n.overall = tolerancePerMAD * stats.Median(all)
 	for size, deviations := range decades {
-		if len(deviations) >= enoughPairs {
-			n.byDecade[size] = reach * stats.Median(deviations)
+		if len(deviations) >= minPairs {
+			n.byDecade[size] = tolerancePerMAD * stats.Median(deviations)
 		}
 	}
 	return n
 }
 
-// between returns the largest difference between two times that is a tie.
-func (n noise) between(a, b profile.Measurement) float64 {
+// tolerance returns the largest difference between two times that is a tie.
+func (n noise) tolerance(a, b profile.Measurement) float64 {
 	scatter, known := n.byDecade[decade(a.TimeUS)]
 	if !known {
 		scatter = n.overall
 	}
-	most := mostShortNoise
+	limit := maxShortNoise
 	if a.TimeUS >= longUS {
-		most = mostLongNoise
+		limit = maxLongNoise
 	}
 	recorded := math.Hypot(uncertainty(a), uncertainty(b))
-	return max(leastNoise, math.Log1p(resolutionUS/min(a.TimeUS, b.TimeUS)), min(scatter, most), recorded)
+	return max(minNoise, math.Log1p(resolutionUS/min(a.TimeUS, b.TimeUS)), min(scatter, limit), recorded)
 }
 
 // uncertainty is four standard errors of a median, from its interquartile range.
@@ -85,11 +85,11 @@ func uncertainty(m profile.Measurement) float64 {
 	return 4 * errorPerIQR * m.SpreadUS / m.TimeUS / math.Sqrt(float64(max(m.Runs, 1)))
 }
 
-// explains reports whether one backend's two times tie. A slight drift of the
+// isTie reports whether one backend's two times tie. A slight drift of the
 // whole run, too small to report, does not help a layer over the line.
-func (n noise) explains(was, now profile.Measurement) bool {
-	limit, diff, drift := n.between(was, now), logRatio(was, now), n.drift[was.Backend]
-	return math.Abs(diff) <= limit || math.Abs(drift) <= min(limit, slightDrift) && math.Abs(diff-drift) <= limit
+func (n noise) isTie(was, now profile.Measurement) bool {
+	limit, diff, drift := n.tolerance(was, now), logRatio(was, now), n.drift[was.Backend]
+	return math.Abs(diff) <= limit || math.Abs(drift) <= min(limit, maxIgnoredDrift) && math.Abs(diff-drift) <= limit
 }
 
 func logRatio(from, to profile.Measurement) float64 {

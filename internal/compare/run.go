@@ -21,7 +21,7 @@ type Run struct {
 	Instances int               // that ran at once; 0 if unknown
 	Backends  []profile.Backend // all that were tried, even if they have no time
 	Samples   []profile.Sample
-	// Partial says that a missing measurement may only be waiting its turn, as
+	// Partial says that a missing measurement may just not have been taken yet, as
 	// in a profile after an upgrade. Otherwise it is a failure.
 	Partial bool
 }

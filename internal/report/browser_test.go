@@ -43,7 +43,7 @@ func TestPageFitsDesktopAndPhone(t *testing.T) {
 		"measured":   {measuredInput(), layout{Plots: 10, Heading: hostile}},
 		"256 leaves": {Input{Model: balanced(256)}, layout{Plots: 4}},
 	} {
-		page := render(t, tt.in, &Trial{Shape: hostile, Error: hostile})
+		page := render(t, tt.in, &Form{Shape: hostile, Error: hostile})
 		for _, width := range []int{1280, 360} {
 			if got := browse(t, page, width); got != tt.want {
 				t.Errorf("%s at %d pixels: got %+v, want %+v", name, width, got, tt.want)

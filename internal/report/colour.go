@@ -13,10 +13,10 @@ import (
 type colour uint32
 
 const (
-	ink   colour = 0x1c2330
-	muted colour = 0x667085
-	faint colour = 0xe6e8ec
-	grey  colour = 0xa5acb8
+	black     colour = 0x1c2330
+	darkGrey  colour = 0x667085
+	lightGrey colour = 0xe6e8ec
+	grey      colour = 0xa5acb8
 )
 
 // hues begin with those of Okabe and Ito, which suit colour-blind readers.

@@ -50,7 +50,7 @@ func newNetworksView(m *model.Model, samples []profile.Sample) (v networksView) 
 		g := gain{Name: name}
 		for _, o := range train.Score(m, layers).Outcomes {
 			sample, repeats := measured[o.Shape], float64(o.Count)
-			// Where the baseline has no time, it gets the benefit of the doubt.
+			// Where the baseline has no time, it is credited with the best.
 			baseline, _ := sample.Of(cmp.Or(v.Single, sample.Default))
 			g.BaselineUS += repeats * max(baseline.TimeUS, o.BestUS)
 			g.TreeUS += repeats * o.TimeUS
@@ -108,7 +108,7 @@ func gainPlot(gains []gain) template.HTML {
 	grid.Horizontal.Color = nil
 	p.Add(grid)
 	var names plot.ConstantTicks
-	best := &plotter.Scatter{GlyphStyle: draw.GlyphStyle{Color: ink, Radius: 3, Shape: draw.CircleGlyph{}}}
+	best := &plotter.Scatter{GlyphStyle: draw.GlyphStyle{Color: black, Radius: 3, Shape: draw.CircleGlyph{}}}
 	for i, g := range gains {
 		y := -float64(i)
 		names = append(names, plot.Tick{Value: y, Label: fmt.Sprintf("%.22s ", plain.Line(g.Name))})
@@ -118,6 +118,6 @@ func gainPlot(gains []gain) template.HTML {
 	p.Add(best)
 	p.X.Max = max(p.X.Max, 1.1)
 	p.Y.Min, p.Y.Max = p.Y.Min-0.6, p.Y.Max+0.6
-	p.Y.Tick.Marker, p.Y.Tick.Length, p.Y.Width, p.Y.Tick.Label.Color = names, 0, 0, ink
+	p.Y.Tick.Marker, p.Y.Tick.Length, p.Y.Width, p.Y.Tick.Label.Color = names, 0, 0, black
 	return inline(p, 420, vg.Length(60+22*len(gains)), "Speed-up by network")
 }

@@ -22,8 +22,8 @@ func newPlot(xLabel, yLabel string) *plot.Plot {
 	p.X.Label.Text, p.Y.Label.Text = xLabel, yLabel
 	sans := font.Font{Typeface: "Liberation", Variant: "Sans", Size: 12}
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-		axis.Label.TextStyle.Font, axis.Label.TextStyle.Color = sans, muted
-		axis.Tick.Label.Font, axis.Tick.Label.Color = sans, muted
+		axis.Label.TextStyle.Font, axis.Label.TextStyle.Color = sans, darkGrey
+		axis.Tick.Label.Font, axis.Tick.Label.Color = sans, darkGrey
 		axis.Color, axis.Tick.Color = grey, grey
 		axis.Tick.Length, axis.Padding, axis.Label.Padding = 4, 3, 5
 	}
@@ -32,7 +32,7 @@ func newPlot(xLabel, yLabel string) *plot.Plot {
 
 func newGrid() *plotter.Grid {
 	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = faint, faint
+	grid.Vertical.Color, grid.Horizontal.Color = lightGrey, lightGrey
 	grid.Vertical.Width, grid.Horizontal.Width = 1, 1
 	return grid
 }

@@ -22,14 +22,14 @@ const (
 
 // regretView sets the model beside the baselines, on held-out shapes.
 type regretView struct {
-	Missing string // why there is nothing to show
-	Curves  []curve
-	Plot    template.HTML
-	Losers  []loser
+	Missing  string // why there is nothing to show
+	Curves   []curve
+	Plot     template.HTML
+	Mistakes []mistakes
 }
 
-// loser is a way of choosing with its costliest mistakes.
-type loser struct {
+// mistakes are the costliest choices of the model or of the default rule.
+type mistakes struct {
 	Title    string
 	Outcomes []train.Outcome
 }
@@ -41,7 +41,7 @@ type curve struct {
 }
 
 // curveColours avoid the first backends' hues. The model has the first.
-var curveColours = []colour{ink, 0x6f4fb3, 0xb49be8, 0x7d8796, 0xb08968, 0xd1344b}
+var curveColours = []colour{black, 0x6f4fb3, 0xb49be8, 0x7d8796, 0xb08968, 0xd1344b}
 
 func newRegretView(in Input) (v regretView) {
 	if len(in.Samples) == 0 {
@@ -57,9 +57,9 @@ func newRegretView(in Input) (v regretView) {
 		}
 	}
 	v.Plot = regretPlot(v.Curves)
-	v.Losers = []loser{{"The model", costliest(e.Results[0].Outcomes)}}
+	v.Mistakes = []mistakes{{"The model", costliest(e.Results[0].Outcomes)}}
 	if len(e.DefaultLosses) > 0 {
-		v.Losers = append(v.Losers, loser{"The default rule", costliest(e.DefaultLosses)})
+		v.Mistakes = append(v.Mistakes, mistakes{"The default rule", costliest(e.DefaultLosses)})
 	}
 	return v
 }

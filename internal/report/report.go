@@ -35,8 +35,8 @@ func From(r *resolve.Resolver) Input {
 	return in
 }
 
-// Trial is the state of the form that tries a shape.
-type Trial struct {
+// Form is the state of the form that tries a shape.
+type Form struct {
 	Profile, Shape string
 	Decision       *resolve.Decision
 	Error          string
@@ -75,7 +75,7 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 }).ParseFS(files, "templates/*"))
 
 // Build prepares a page. With samples it takes about as long as training,
-// because it repeats the held-out trial and trains the baselines.
+// because it repeats the held-out run and trains the baselines.
 func Build(in Input) (*Page, error) {
 	if in.Model == nil {
 		return nil, fmt.Errorf("profile %s has no model yet; run `convtune train`", in.Profile.Name)
@@ -100,13 +100,13 @@ func Build(in Input) (*Page, error) {
 	return &Page{Title: in.Profile.Name, Head: head, Sections: sections, Colours: colours}, nil
 }
 
-// Write writes the page. With a trial it has a form, which asks for the same
+// Write writes the page. A form, if one is given, asks for the same
 // address with the parameters shape and profile.
-func (p *Page) Write(w io.Writer, trial *Trial) error {
+func (p *Page) Write(w io.Writer, form *Form) error {
 	return templates.ExecuteTemplate(w, "page", struct {
 		*Page
-		Trial *Trial
-	}{p, trial})
+		Form *Form
+	}{p, form})
 }
 
 func fragment(name string, v view) (template.HTML, error) {

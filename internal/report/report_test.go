@@ -58,10 +58,10 @@ func balanced(leaves int) *model.Model {
 	return testutil.Must(model.New(spec))
 }
 
-func render(t *testing.T, in Input, trial *Trial) string {
+func render(t *testing.T, in Input, form *Form) string {
 	t.Helper()
 	var out strings.Builder
-	if err := testutil.Must(Build(in)).Write(&out, trial); err != nil {
+	if err := testutil.Must(Build(in)).Write(&out, form); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -77,7 +77,7 @@ func expect(t *testing.T, page string, present bool, parts ...string) {
 }
 
 func TestPageHasEverySectionAndKeepsNamesAsText(t *testing.T) {
-	page := render(t, measuredInput(), &Trial{Profile: hostile, Shape: hostile, Error: hostile, Decision: &resolve.Decision{
+	page := render(t, measuredInput(), &Form{Profile: hostile, Shape: hostile, Error: hostile, Decision: &resolve.Decision{
 		Backend: hostile, Ranking: []resolve.Choice{{Backend: hostile, TimeUS: 2950}}, Warnings: []string{hostile},
 		Explain: &resolve.Explanation{Tests: []model.Step{{Feature: "cin", Op: ">", Threshold: 64, Value: 96}}},
 	}})
@@ -101,14 +101,14 @@ func TestPictureOfALargeTreeIsSmallYetCoversEveryLeaf(t *testing.T) {
 	m := balanced(256)
 	v := newTreeView(m, newPalette(m.Info().Backends))
 	leaves := 0
-	for _, end := range v.Ends {
+	for _, end := range v.Subtrees {
 		leaves += end.Leaves
 	}
-	if len(v.Ends) != maxRows || leaves != 256 {
-		t.Errorf("%d rows cover %d leaves", len(v.Ends), leaves)
+	if len(v.Subtrees) != maxRows || leaves != 256 {
+		t.Errorf("%d rows cover %d leaves", len(v.Subtrees), leaves)
 	}
-	for i, a := range v.Forks {
-		for _, b := range v.Forks[:i] {
+	for i, a := range v.Branches {
+		for _, b := range v.Branches[:i] {
 			if a.X < b.X+b.Width && b.X < a.X+a.Width && math.Abs(a.Y-b.Y) < rowHeight {
 				t.Errorf("nodes %d and %d overlap", a.ID, b.ID)
 			}

@@ -15,19 +15,19 @@ import (
 
 // The picture shows the busiest part of the tree. Sizes are in pixels.
 const (
-	maxRows, maxDepth    = 16, 7
-	rowHeight, gapWidth  = 42.0, 40.0
-	letterWidth, padding = 7.0, 16.0
-	endWidth, maxWidth   = 230.0, 1250.0
+	maxRows, maxDepth      = 16, 7
+	rowHeight, gapWidth    = 42.0, 40.0
+	letterWidth, padding   = 7.0, 16.0
+	subtreeWidth, maxWidth = 230.0, 1250.0
 )
 
 // treeView is the tree as a picture of its top, and in full as an outline.
 type treeView struct {
-	Root          *node
-	Width, Height float64
-	Forks, Ends   []*node
-	Edges         []edge
-	Terms         []features.Term // that the tests use
+	Root               *node
+	Width, Height      float64
+	Branches, Subtrees []*node
+	Edges              []edge
+	Terms              []features.Term // that the tests use
 }
 
 // node is a node of the model, with sums over the leaves below it.
@@ -66,8 +66,8 @@ func (n *node) Divisor() string {
 // Limit returns what ends the test.
 func (n *node) Limit() string { return "≤ " + strconv.FormatFloat(n.If.Threshold, 'g', -1, 64) }
 
-// Verdict sums up what the leaves below the node rank first.
-func (n *node) Verdict() string {
+// Summary sums up what the leaves below the node rank first.
+func (n *node) Summary() string {
 	switch top := n.Mix[0]; {
 	case len(n.Mix) == 1:
 		return fmt.Sprintf("%.26s", top.Name)
@@ -96,11 +96,11 @@ func newTreeView(m *model.Model, colours palette) (v treeView) {
 	return v
 }
 
-// picture lays out a column of tests for each depth, and then one of ends.
+// picture lays out a column of tests for each depth, and then one of collapsed subtrees.
 func picture(root *node, depth int) treeView {
-	v := treeView{Root: root, Forks: openBusiest(root, depth)}
+	v := treeView{Root: root, Branches: openBusiest(root, depth)}
 	widths := make([]float64, depth)
-	for _, n := range v.Forks {
+	for _, n := range v.Branches {
 		letters := max(utf8.RuneCountInString(n.Product()), utf8.RuneCountInString(n.Divisor()+n.Limit()))
 		n.Width = padding + letterWidth*float64(letters)
 		widths[n.Depth] = max(widths[n.Depth], n.Width+gapWidth)
@@ -110,7 +110,7 @@ func picture(root *node, depth int) treeView {
 		lefts = append(lefts, lefts[i]+width)
 	}
 	v.place(root, lefts)
-	v.Width, v.Height = lefts[depth]+endWidth, rowHeight*float64(len(v.Ends))
+	v.Width, v.Height = lefts[depth]+subtreeWidth, rowHeight*float64(len(v.Subtrees))
 	return v
 }
 
@@ -148,11 +148,11 @@ func openBusiest(root *node, depth int) (opened []*node) {
 	return opened
 }
 
-// place gives each end of the picture a row, and puts each fork between its children.
+// place gives each collapsed subtree a row, and puts each branch between its children.
 func (v *treeView) place(n *node, lefts []float64) {
-	if !slices.Contains(v.Forks, n) {
-		n.X, n.Y = lefts[len(lefts)-1], rowHeight*(float64(len(v.Ends))+0.5)
-		v.Ends = append(v.Ends, n)
+	if !slices.Contains(v.Branches, n) {
+		n.X, n.Y = lefts[len(lefts)-1], rowHeight*(float64(len(v.Subtrees))+0.5)
+		v.Subtrees = append(v.Subtrees, n)
 		return
 	}
 	for _, child := range n.Children {
