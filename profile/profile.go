@@ -1,5 +1,12 @@
-// Package profile holds the plain data that the other packages exchange: what
-// was tuned, on which machine, and what was measured.
+// Package profile holds the plain data that tuning produces and training reads.
+//
+// A [Profile] says what was tuned: on which [Machine], under which [Settings]
+// and with which backends. A [Sample] is one shape, with a [Measurement] for each
+// backend that was tried on it.
+//
+// To train on times of your own, fill in a profile's Backends and each sample's
+// Shape and Measurements. The other fields are optional. Later versions may add
+// fields, so name the fields in literals.
 package profile
 
 import (
@@ -18,8 +25,8 @@ type Profile struct {
 	Settings Settings  `json:"settings"`
 	Backends []Backend `json:"backends"` // sorted by name
 	Updated  time.Time `json:"updated"`  // when it was last tuned or imported into
-	// NoiseFloor is the geomean regret of one run's winners when a second run
-	// judges them, or 0 if that was not measured.
+	// NoiseFloor is the regret that timing noise alone causes: the geomean regret
+	// of one run's winners by a second run's times. It is 0 if not measured.
 	NoiseFloor float64 `json:"noise_floor,omitempty"`
 	// MaxLeaves is the limit on leaves that its model was trained under, which
 	// later trainings keep. It is 0 if there is no model.
@@ -28,17 +35,17 @@ type Profile struct {
 
 // Settings are the conditions that times hold for.
 type Settings struct {
-	Threads      int         `json:"threads"`
-	Layout       conv.Layout `json:"layout"`
-	DType        string      `json:"dtype"`
-	IncludeSetup bool        `json:"include_setup"`
+	Threads      int         `json:"threads"`       // that one run may use
+	Layout       conv.Layout `json:"layout"`        // of the input and the output
+	DType        string      `json:"dtype"`         // such as [Float32]
+	IncludeSetup bool        `json:"include_setup"` // times include set-up, such as packing the weights
 }
 
 // Backend is one implementation of convolution.
 type Backend struct {
 	Name     string    `json:"name"`
-	Version  string    `json:"version,omitempty"`
-	Rule     conv.Rule `json:"rule,omitempty"`
+	Version  string    `json:"version,omitempty"`  // a change makes its measurements stale
+	Rule     conv.Rule `json:"rule,omitempty"`     // the shapes that it supports; empty for all
 	Inferred bool      `json:"inferred,omitempty"` // Rule is a guess from an imported table
 }
 

@@ -53,6 +53,11 @@ func newRows(backends []profile.Backend, samples []profile.Sample) ([]*row, erro
 		if err != nil {
 			return nil, fmt.Errorf("sample %d: %w", i+1, err)
 		}
+		for _, m := range samples[i].Measurements {
+			if m.Status == "" && m.TimeUS != 0 {
+				return nil, fmt.Errorf("sample %d: %s has a time but no status; set it to profile.OK", i+1, m.Backend)
+			}
+		}
 		byShape[shape] = append(byShape[shape], &samples[i])
 	}
 	var rows []*row

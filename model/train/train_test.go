@@ -133,6 +133,14 @@ func TestDegenerateData(t *testing.T) {
 	}
 }
 
+func TestATimeWithoutAStatusIsRefused(t *testing.T) {
+	s := sample(small, 1, 2)
+	s.Measurements[0].Status = ""
+	if _, err := Fit(named("a", "b"), []profile.Sample{s}, Options{}); err == nil || !strings.Contains(err.Error(), "a has a time but no status") {
+		t.Errorf("error = %v", err)
+	}
+}
+
 func TestFewRowsInventNoWinner(t *testing.T) {
 	const loser = "torch.nnpack"
 	p, layers := timings("networks")
