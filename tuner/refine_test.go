@@ -1,6 +1,7 @@
 package tuner
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -175,5 +176,16 @@ func TestRefiningStopsWhenTheBackendsChange(t *testing.T) {
 	servertest.Update(t, r.store, func(tx *store.Tx) error { _, err := tx.Ensure(upgraded); return err })
 	if _, err := r.step(t.Context()); err == nil || len(r.jobs) > 0 {
 		t.Errorf("got %d jobs and %v, want an error and nothing measured", len(r.jobs), err)
+	}
+}
+
+func TestRefineReturnsMistakesAtOnce(t *testing.T) {
+	f := newFixture(t)
+	f.tune(Config{Backends: []string{"a"}, Samples: new(1)}, "a:1000")
+	traffic := func(string) map[conv.Shape]uint64 { return nil }
+	for want, o := range map[string]RefineOptions{"needs Traffic": {}, "needs a worker that offers a": {Traffic: traffic}} {
+		if err := Refine(t.Context(), Config{Store: f.db}, o); !errors.Is(err, ErrConfig) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want ErrConfig with %q", err, want)
+		}
 	}
 }

@@ -15,10 +15,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/server"
 	"github.com/convtune/convtune/tuner"
-	"golang.org/x/sync/errgroup"
 )
 
 const tokenVariable = "CONVTUNE_TOKEN"

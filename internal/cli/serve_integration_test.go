@@ -16,22 +16,22 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// partialRig invents times on which one backend always wins.
-type partialRig struct {
+// partialPool invents times on which one backend always wins.
+type partialPool struct {
 	machine profile.Machine
 	winner  string
 	begin   func()
 }
 
-func (partialRig) Backends() []profile.Backend {
+func (partialPool) Backends() []profile.Backend {
 	return []profile.Backend{{Name: "blocked"}, {Name: "native"}}
 }
-func (r partialRig) Machine() profile.Machine { return r.machine }
-func (partialRig) Instances() int             { return 1 }
-func (partialRig) Warnings() []string         { return nil }
-func (partialRig) Close()                     {}
+func (r partialPool) Machine() profile.Machine { return r.machine }
+func (partialPool) Instances() int             { return 1 }
+func (partialPool) Warnings() []string         { return nil }
+func (partialPool) Close()                     {}
 
-func (r partialRig) Do(_ context.Context, job measure.Job) (profile.Sample, error) {
+func (r partialPool) Do(_ context.Context, job measure.Job) (profile.Sample, error) {
 	r.begin()
 	if r.winner == "blocked" {
 		return servertest.Sample(job.Shape, 10, 20), nil
@@ -51,9 +51,9 @@ func TestOneServerAnswersForEachKindOfAFleet(t *testing.T) {
 		}
 		t.Cleanup(conn.Close)
 		begun.Add(1)
-		rig := partialRig{m, winner, sync.OnceFunc(func() { begun.Done(); begun.Wait() })}
+		pool := partialPool{m, winner, sync.OnceFunc(func() { begun.Done(); begun.Wait() })}
 		agent := fleet.Agent{Name: winner, Once: true, Note: func(string) {}}
-		agent.Open = func(context.Context, fleet.Order) (fleet.Pool, error) { return rig, nil }
+		agent.Open = func(context.Context, fleet.Order) (fleet.Pool, error) { return pool, nil }
 		go func() { _ = agent.Run(f.ctx, conn) }() // a failure shows in the coordinator
 	}
 	if err := f.start("tune", layer, "--db", f.db, "--samples=30", "--backends=native,blocked", tinyBounds).Wait(); err != nil {

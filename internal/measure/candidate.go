@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/profile"
-	"gonum.org/v1/gonum/stat"
 )
 
 // candidate is one backend's part in a race.

@@ -41,9 +41,11 @@ func TestMissing(t *testing.T) {
 }
 
 func TestJobTimesOnlyItsBackends(t *testing.T) {
-	pool := openFakes(t, Config{}, "a:1000", "b:2000", "slow:9000")
+	pool := openFakes(t, Config{}, "a:1000:default", "b:2000", "slow:9000")
 	sample := testutil.Must(pool.Do(t.Context(), Job{Shape: plainShape, Layer: true, Backends: []string{"b", "slow"}}))
-	expect(t, sample, "a", "")
+	if expect(t, sample, "a", ""); sample.Default != "a" {
+		t.Errorf("the default rule picks %q, want a", sample.Default)
+	}
 	if m := expect(t, sample, "slow", profile.OK); m.Runs != layerRuns {
 		t.Errorf("slow has %d timings, want %d", m.Runs, layerRuns)
 	}

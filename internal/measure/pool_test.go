@@ -93,23 +93,23 @@ func TestVictimOfCorruptionIsNotBlamed(t *testing.T) {
 }
 
 func TestRace(t *testing.T) {
-	pool := openFakes(t, Config{}, "best:1000", "close:1200", "hopeless:9000", "twin:1000", "usual:8000:default", "other:1:pointwise")
+	pool := openFakes(t, Config{}, "best:1000", "close:1200", "slow:9000", "twin:1000", "usual:8000:default", "other:1:pointwise")
 	sample := mustMeasure(t, pool, plainShape, Effort{Limit: time.Hour})
 	if best, _ := sample.Best(); best.Backend != "best" || best.TimeUS != 1 || best.Runs != 3 || best.ScratchBytes != 64 {
 		t.Errorf("the winner is %+v, want the first of the tied, after three timings", best)
 	}
 	expect(t, sample, "close", profile.OK)
 	expect(t, sample, "other", "")
-	if m := expect(t, sample, "hopeless", profile.LowerBound); m.Runs != 1 || m.TimeUS != 9 {
-		t.Errorf("hopeless is %+v, want a bound from one timing", m)
+	if m := expect(t, sample, "slow", profile.LowerBound); m.Runs != 1 || m.TimeUS != 9 {
+		t.Errorf("slow is %+v, want a bound from one timing", m)
 	}
 	if expect(t, sample, "usual", profile.OK); sample.Default != "usual" {
 		t.Errorf("the default is %q", sample.Default)
 	}
 
 	full := mustMeasure(t, pool, plainShape, Effort{Full: true, MinRuns: 5, Limit: time.Hour})
-	if m := expect(t, full, "hopeless", profile.OK); m.Runs != 5 {
-		t.Errorf("in full, hopeless has %d timings, want 5", m.Runs)
+	if m := expect(t, full, "slow", profile.OK); m.Runs != 5 {
+		t.Errorf("in full, slow has %d timings, want 5", m.Runs)
 	}
 	hurried := mustMeasure(t, pool, plainShape, Effort{Full: true, MinRuns: 1000, Limit: time.Nanosecond})
 	if m := expect(t, hurried, "best", profile.OK); m.Runs != 1 {

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/profile"
-	"golang.org/x/sync/errgroup"
 )
 
 // Effort says how carefully a shape is measured. The zero value suits fuzzed
@@ -173,9 +174,10 @@ func (r *race) sample() profile.Sample {
 	sample := profile.Sample{Shape: r.shape, At: time.Now().UTC()}
 	for _, c := range r.candidates {
 		sample.Measurements = append(sample.Measurements, c.measurement())
-		if c.result.Backend == r.defaultBackend {
-			sample.Default = r.defaultBackend
-		}
+	}
+	// It need not have been in this race, which may time only some of the backends.
+	if slices.ContainsFunc(r.pool.backends, func(b backend) bool { return b.Name == r.defaultBackend && b.Rule.Allows(r.shape) }) {
+		sample.Default = r.defaultBackend
 	}
 	return sample
 }

@@ -13,7 +13,7 @@ import (
 
 const (
 	busyShare  = 0.05 // of timed runs spent off the CPU, above which the machine is busy
-	extraShare = 0.2  // of CPU time on other threads, above which a runtime's upkeep is no excuse
+	extraShare = 0.2  // of CPU time on other threads, above which it is more than a runtime's background work
 )
 
 // statistics gather the signs, over a pool's life, that its times cannot be trusted.
