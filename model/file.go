@@ -28,11 +28,15 @@ type header struct {
 // New checks spec and returns its model, which shares no memory with it.
 func New(spec Spec) (*Model, error) {
 	// Going through JSON copies the spec, and applies the checks that a file gets.
+	var m *Model
 	document, err := json.Marshal(spec)
+	if err == nil {
+		m, err = decode(document)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("invalid model: %w", err)
 	}
-	return decode(document)
+	return m, nil
 }
 
 // Load reads a model file of up to 64 MiB.
@@ -69,15 +73,22 @@ func Parse(data []byte) (*Model, error) {
 	case h.Format > format:
 		return nil, fmt.Errorf("the model file has format %d, but this convtune reads up to %d: upgrade it", h.Format, format)
 	case err != nil:
-		return nil, fmt.Errorf("damaged model file: %w", err)
+		return nil, damaged(err)
 	case h.Format != format:
 		return nil, errors.New("not a convtune model file")
 	}
 	m, err := decode(data)
-	if err == nil && m.version != h.Version {
-		return nil, fmt.Errorf("damaged model file: it claims version %.20q, but its content has %s", h.Version, m.version)
+	if err != nil {
+		return nil, damaged(err)
 	}
-	return m, err
+	if m.version != h.Version {
+		return nil, damaged(fmt.Errorf("it claims version %.20q, but its content has %s", h.Version, m.version))
+	}
+	return m, nil
+}
+
+func damaged(cause error) error {
+	return fmt.Errorf("damaged model file (if it was edited, export it again): %w", cause)
 }
 
 // decode returns the model in a JSON object, whatever its header says.
@@ -90,7 +101,7 @@ func decode(document []byte) (m *Model, err error) {
 		m.rankings, err = m.spec.check()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("invalid model: %w", err)
+		return nil, err
 	}
 	m.version, m.branches, m.estimator = versionOf(m.content), newBranches(m.spec.Nodes), newEstimator(m.spec.Costs)
 	return m, nil
