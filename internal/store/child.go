@@ -23,7 +23,7 @@ var (
 // inChild returns a function that runs check in a new process, and takes a crash there for damage.
 func inChild(name string, check func(path string) error) func(path string) error {
 	command := reexec.Register(name, func(args []string) error {
-		fmt.Println(name)
+		fmt.Println(name) // tells the parent that a crash from here on is the file's doing
 		go limitMemory(args[0])
 		err := check(args[0])
 		if found, ok := errors.AsType[damage](err); ok {
@@ -36,7 +36,7 @@ func inChild(name string, check func(path string) error) func(path string) error
 		cmd := exec.Command(command[0], command[1], path)
 		cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0") // or a race build would linger for a second
 		output, err := cmd.Output()
-		found, started := strings.CutPrefix(string(output), name+"\n")
+		_, found, started := strings.Cut(string(output), name+"\n")
 		exit, _ := errors.AsType[*exec.ExitError](err)
 		switch {
 		case !started || exit != nil && exit.ExitCode() != crashExitCode:

@@ -14,7 +14,7 @@ type Contents struct{ state *state }
 func ReadAll(path string) (Contents, error) {
 	s := New(path)
 	if err := s.refresh(); err != nil {
-		return Contents{}, s.named(err)
+		return Contents{}, s.withPath(err)
 	}
 	return Contents{s.state}, nil
 }

@@ -57,7 +57,7 @@ func (s *Store) LoadServed() ([]Served, error) {
 	})
 	s.mu.Unlock()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, s.named(err)
+		return nil, s.withPath(err)
 	}
 	var served []Served
 	for i, key := range keys {
@@ -87,7 +87,7 @@ func (s *Store) SaveServed(add []Served, remove []uint64, limit int) error {
 	for i, d := range add {
 		record, err := json.Marshal(d)
 		if err != nil {
-			return s.named(err)
+			return s.withPath(err)
 		}
 		values[i] = append(servedChecksum(record), record...)
 	}

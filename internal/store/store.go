@@ -1,9 +1,10 @@
 // Package store keeps profiles, measurements, pins and models in one bbolt file
 // that several processes can use at once.
 //
-// The file holds an append-only log of checksummed records. No process keeps it
-// open: each opens it for one batch of reads or writes, and answers from memory
-// in between. A file that is not a sound store is reported and never written to.
+// The file holds an append-only log of checksummed records, each a list of ops. No
+// process keeps it open: each opens it for one batch of reads or writes, and in
+// between answers from the state that the log gave. A file that is foreign, newer
+// or damaged is reported and never written to.
 package store
 
 import (
@@ -59,7 +60,7 @@ func (s *Store) Snapshot() (*snapshot.Snapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.refresh(); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, s.named(err)
+		return nil, s.withPath(err)
 	}
 	return s.state.snapshot(), nil
 }
@@ -79,7 +80,7 @@ func (s *Store) Update(change func(*Tx) error) error {
 		err = s.refresh()
 	}
 	if err != nil {
-		return s.named(err)
+		return s.withPath(err)
 	}
 	return s.updateExisting(change)
 }
@@ -98,7 +99,7 @@ func (s *Store) updateNew(change func(*Tx) error) error {
 		return err
 	}
 	if err := s.create(tx.writeTo); err != nil {
-		return s.named(err)
+		return s.withPath(err)
 	}
 	s.state = tx.state
 	return nil
@@ -127,7 +128,7 @@ func (s *Store) updateExisting(change func(*Tx) error) error {
 		return tx.writeTo(file)
 	})
 	if err != nil || refused != nil {
-		return errors.Join(refused, s.named(err))
+		return errors.Join(refused, s.withPath(err))
 	}
 	s.state = tx.state
 	if !tx.empty() && (tx.removed || s.state.needsCompaction()) {
@@ -188,7 +189,7 @@ func (s *Store) compact() error {
 	return err
 }
 
-func (s *Store) named(err error) error {
+func (s *Store) withPath(err error) error {
 	if err == nil {
 		return nil
 	}
