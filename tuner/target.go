@@ -48,13 +48,10 @@ func load(st *store.Store, name string) (*snapshot.Profile, error) {
 func openTarget(st *store.Store, name string, pool workerPool) (*target, error) {
 	t := &target{store: st}
 	err := st.Update(func(tx *store.Tx) error {
-		before, err := tx.Snapshot()
-		if err != nil {
-			return err
-		}
+		before := tx.Snapshot()
 		p := profile.Profile{Name: name, Machine: pool.Machine(), Settings: pool.Settings(), Backends: pool.Backends()}
 		p.Name = resolve.NameFor(before, p)
-		p, err = tx.Ensure(p)
+		p, err := tx.Ensure(p)
 		if err != nil {
 			return err
 		}
@@ -90,10 +87,7 @@ func (t *target) setNoiseFloor(floor float64) error {
 		return nil
 	}
 	return t.store.Update(func(tx *store.Tx) error {
-		snap, err := tx.Snapshot()
-		if err != nil {
-			return err
-		}
+		snap := tx.Snapshot()
 		stored, err := snap.Find(t.name)
 		if err != nil {
 			return err

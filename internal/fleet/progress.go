@@ -110,10 +110,8 @@ func (p *progress) open(k kind, target profile.Profile) (*kindProgress, error) {
 		if _, err := tx.Ensure(target); err != nil {
 			return err
 		}
-		snap, err := tx.Snapshot()
-		if err == nil {
-			stored, err = snap.Find(target.Name)
-		}
+		var err error
+		stored, err = tx.Snapshot().Find(target.Name)
 		return err
 	})
 	if err != nil {

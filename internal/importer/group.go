@@ -42,10 +42,7 @@ func (g *group) mergeRepeats(warn func(string)) {
 // write adds the group to its profile, which keeps the backends that it has.
 // Their rules are inferred anew from the old and the new samples together.
 func (g *group) write(tx *store.Tx) (name string, err error) {
-	snap, err := tx.Snapshot()
-	if err != nil {
-		return "", err
-	}
+	snap := tx.Snapshot()
 	p := g.Profile
 	p.Backends = formats.InferBackends(backendNames(g.Backends), g.samples)
 	p.Name = resolve.NameFor(snap, p)

@@ -36,7 +36,7 @@ func randomStore(t *testing.T, r *rand.Rand) *Store {
 		for range 12 {
 			p := testProfile([]string{"1", "2", "3"}[r.IntN(3)])
 			p.Name, p.Settings.Threads = "", 1+r.IntN(2)
-			p.Name = resolve.NameFor(testutil.Must(tx.Snapshot()), p)
+			p.Name = resolve.NameFor(tx.Snapshot(), p)
 			p = testutil.Must(tx.Ensure(p))
 			sample := testSample(r.IntN(4), float64(1+r.IntN(9)), float64(1+r.IntN(9)))
 			sample.Measurements = sample.Measurements[r.IntN(2):]

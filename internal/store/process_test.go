@@ -126,8 +126,8 @@ func TestAKilledMigrationLosesNothing(t *testing.T) {
 		if want[1] == want[2] {
 			t.Fatal("the pin was not stored")
 		}
-		for i := range time.Duration(moments) {
-			s, acknowledged, _ := migrate(took * i / moments)
+		for i := range moments {
+			s, acknowledged, _ := migrate(time.Duration(int(took) * i / moments))
 			if format := storedFormat(t, s); reread(s) != want[format] || acknowledged && format != 2 {
 				t.Fatalf("%s, moment %d: format %d holds %s", fixture.path, i, format, reread(s))
 			}

@@ -70,7 +70,7 @@ func testModel() *model.Model {
 func adding(p profile.Profile, samples ...profile.Sample) func(*Tx) error {
 	return func(tx *Tx) error {
 		p := p
-		p.Name = resolve.NameFor(testutil.Must(tx.Snapshot()), p)
+		p.Name = resolve.NameFor(tx.Snapshot(), p)
 		p, err := tx.Ensure(p)
 		if err != nil {
 			return err

@@ -43,7 +43,7 @@ func (tx *Tx) run(change func(*Tx) error) (err error) {
 
 // Snapshot returns the store's contents with the batch's changes so far. No other
 // process can change them before the batch ends.
-func (tx *Tx) Snapshot() (*snapshot.Snapshot, error) { return tx.state.snapshot(), nil }
+func (tx *Tx) Snapshot() *snapshot.Snapshot { return tx.state.snapshot() }
 
 // Ensure creates or continues the profile of p's name, marks it as just tuned, and
 // returns it. [resolve.NameFor] finds a name for a profile that has none. A stored
