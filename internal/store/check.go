@@ -45,14 +45,13 @@ func checkFormat(tx *bolt.Tx) error {
 	return nil
 }
 
-// checkReadable visits every page, and returns only if they form no cycle. A
-// reader can recover from any other damage, and may never come upon it.
+// checkReadable visits every page, and returns unless that never ends. A reader
+// can recover from any other damage, and may never come upon it.
 func checkReadable(path string) error {
 	_ = view(path, false, func(tx *bolt.Tx) error {
-		tx.Cursor().Bucket().Stats()
+		tx.Cursor().Bucket().Stats() // recurses, so a cycle soon exhausts its memory
 		return tx.ForEach(func(_ []byte, b *bolt.Bucket) error {
-			b.Cursor().First() // Stats does not follow a small bucket that is wrongly marked as a branch
-			return nil
+			return b.ForEach(func(_, _ []byte) error { return nil }) // unlike Stats, takes any page but a leaf for a branch
 		})
 	})
 	return nil
@@ -61,12 +60,28 @@ func checkReadable(path string) error {
 // checkWritable looks for all damage that it can, since a write might spread it.
 func checkWritable(path string) error {
 	return view(path, true, func(tx *bolt.Tx) error {
-		for _, check := range []func(*bolt.Tx) error{checkFreelist, checkSizes, checkLog, checkTree} {
-			if err := check(tx); err != nil {
-				return err
-			}
+		if err := checkFreelist(tx); err != nil {
+			return err
 		}
-		return nil
+		return checkContents(tx, math.MaxInt)
+	})
+}
+
+// checkContents checks the buckets, and the checksums of the log's first logBytes.
+// bbolt's own check comes last: it cannot recover from a fault, and it passes
+// over a bucket small enough to lie within its parent's page.
+func checkContents(tx *bolt.Tx, logBytes int) error {
+	return catchFault(func() error {
+		if err := checkFormat(tx); err != nil {
+			return err
+		}
+		if _, err := walkLog(tx, position{}, logBytes, func([]byte) {}); err != nil {
+			return err
+		}
+		if err := checkSizes(tx); err != nil {
+			return err
+		}
+		return checkTree(tx)
 	})
 }
 
@@ -110,6 +125,7 @@ func checkFreelist(tx *bolt.Tx) error {
 func checkSizes(tx *bolt.Tx) error {
 	left := tx.Size()
 	return tx.ForEach(func(name []byte, b *bolt.Bucket) error {
+		b.Get(name) // panics on a page of no known type, where a cursor could loop
 		return b.ForEach(func(key, value []byte) error {
 			if left -= int64(len(key) + len(value)); left < 0 {
 				return damaged("an entry of bucket %.20q is larger than the file", name)
@@ -117,11 +133,6 @@ func checkSizes(tx *bolt.Tx) error {
 			return nil
 		})
 	})
-}
-
-func checkLog(tx *bolt.Tx) error {
-	_, err := walkLog(tx, position{}, math.MaxInt, func([]byte) {})
-	return err
 }
 
 // checkTree runs bbolt's own check. That also objects to the header of a meta

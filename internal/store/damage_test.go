@@ -59,8 +59,8 @@ func writeAndReread(path string) (refused bool, _ error) {
 	before, readErr := s.Snapshot()
 	_, _ = s.LoadServed() // may fail, but not crash
 	for i, write := range []func() error{
-		func() error { return s.Update(pinningShape(1)) },
 		func() error { return s.SaveServed(someServed(70, 90), nil, 30) },
+		func() error { return s.Update(pinningShape(1)) },
 		func() error { return s.Update(adding(testProfile("1"), testSamples(300, 400)...)) },
 		s.compact,
 	} {
@@ -123,6 +123,23 @@ func TestAFlippedBitIsRefusedOrHarmless(t *testing.T) {
 	}
 }
 
+// A small bucket lies within the root page, and can be read there whatever its size says.
+func TestAWrongSizeOfASmallBucketIsRefusedOrHarmless(t *testing.T) {
+	s := newStore(t)
+	update(t, s, adding(testProfile("1")))
+	sound, root := testutil.Must(os.ReadFile(s.path)), pagesOf(t, s, "leaf")[0]
+	for _, size := range []int{28, 44, 60} { // of each bucket
+		for _, bit := range []int{2, 4, 5} {
+			data := slices.Clone(sound)
+			data[root+size] ^= 1 << bit
+			writeFile(t, s.path, data)
+			if _, err := writeAndReread(s.path); err != nil {
+				t.Errorf("bit %d of byte %d: %v", bit, size, err)
+			}
+		}
+	}
+}
+
 // A key of a branch page of the fixture's log is too low. Its migration rewrites the log.
 func TestAPinLeavesAStoreWithAFlippedBitReadable(t *testing.T) {
 	s := copyOf(t, "testdata/flipped-bit.db")
@@ -160,20 +177,22 @@ func TestOneBadMetaPageCostsAtMostTheLastBatch(t *testing.T) {
 	}
 }
 
-func TestACycleOfPagesCrashesNothing(t *testing.T) {
+func TestABranchThatLeadsAstrayHangsNothing(t *testing.T) {
 	s := layeredStore(t)
 	sound := testutil.Must(os.ReadFile(s.path))
 	for _, page := range pagesOf(t, s, "branch") {
-		data := slices.Clone(sound)
-		const firstChild = 24
-		binary.NativeEndian.PutUint64(data[page+firstChild:], uint64(page/os.Getpagesize()))
-		writeFile(t, s.path, data)
-		s := New(s.path)
-		_, readErr := s.Snapshot()
-		_, servedErr := s.LoadServed()
-		for _, err := range []error{readErr, servedErr, s.Update(pinningShape(0))} {
-			if !errors.Is(err, ErrDamaged) {
-				t.Errorf("error is %v, want %v", err, ErrDamaged)
+		lastChild := page + 8 + 16*int(binary.NativeEndian.Uint16(sound[page+10:]))
+		for _, to := range []int{page / os.Getpagesize(), 0} { // itself, and a meta page
+			data := slices.Clone(sound)
+			binary.NativeEndian.PutUint64(data[lastChild:], uint64(to))
+			writeFile(t, s.path, data)
+			s := New(s.path)
+			_, readErr := s.Snapshot()
+			_, servedErr := s.LoadServed()
+			for _, err := range []error{errors.Join(readErr, servedErr), s.Update(pinningShape(0))} {
+				if !errors.Is(err, ErrDamaged) {
+					t.Errorf("leading to page %d: error is %v, want %v", to, err, ErrDamaged)
+				}
 			}
 		}
 	}

@@ -71,8 +71,7 @@ func readLog(file *bolt.Tx, from position, limit int) (c chunk, err error) {
 // walkLog checks and visits about limit bytes of the records after at, and returns where it stopped.
 func walkLog(file *bolt.Tx, at position, limit int, visit func(record []byte)) (position, error) {
 	log := file.Bucket(logBucket)
-	last, _ := log.Cursor().Last()
-	if empty := last == nil && log.Sequence() == 0; !empty && !bytes.Equal(last, position{seq: log.Sequence()}.key()) {
+	if beyond, _ := log.Cursor().Seek(position{seq: log.Sequence() + 1}.key()); beyond != nil {
 		return at, damaged("the log does not end at record %d", log.Sequence())
 	}
 	for at.seq < log.Sequence() && limit > 0 {

@@ -75,8 +75,8 @@ func (s *Store) write(fn func(*bolt.Tx) error) error {
 }
 
 // commit checks the file again afterwards. Some damage, such as to a key of a
-// branch page, passes every check and shows only in the tree that a commit builds
-// on it. A commit leaves the old tree whole, so the old meta pages undo it.
+// branch page or the size of a small bucket, shows only in the tree that a commit
+// builds on it. A commit leaves the old tree whole, so the old meta pages undo it.
 func (s *Store) commit(db *bolt.DB, file *os.File, fn func(*bolt.Tx) error) error {
 	metaPages := make([]byte, 2*db.Info().PageSize)
 	if _, err := file.ReadAt(metaPages, 0); err != nil {
@@ -93,7 +93,8 @@ func (s *Store) commit(db *bolt.DB, file *os.File, fn func(*bolt.Tx) error) erro
 	if err != nil {
 		return err
 	}
-	if err = db.View(checkTree); err != nil {
+	// Only a log small enough to lie within the root page needs its checksums checked again.
+	if err = db.View(func(tx *bolt.Tx) error { return checkContents(tx, db.Info().PageSize) }); err != nil {
 		_, undoErr := file.WriteAt(metaPages, 0)
 		err, txID = errors.Join(err, undoErr, file.Sync()), txID-1
 	}
