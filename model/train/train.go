@@ -90,6 +90,7 @@ func Fit(p profile.Profile, samples []profile.Sample, o Options) (*model.Model, 
 }
 
 func prepare(p profile.Profile, samples []profile.Sample, o Options) (model.Info, []*row, error) {
+	p.Machine.Core = "" // the first release's clients refuse a model with a field that they don't know
 	info := model.Info{
 		Machine: p.Machine, Settings: p.Settings, Learner: regretLearner, MaxLeaves: cmp.Or(o.MaxLeaves, p.MaxLeaves, DefaultLeaves),
 		Backends: slices.SortedFunc(slices.Values(p.Backends), func(a, b profile.Backend) int { return cmp.Compare(a.Name, b.Name) }),
