@@ -165,6 +165,7 @@ func (ar *agentRun) measure(ctx context.Context, jobs []measure.Job) (samples []
 		if ctx.Err() != nil {
 			break
 		}
+		job.Layer = job.Layer || job.Count > 0 // an older coordinator marks a layer only by its count
 		sample, err := ar.pool.Do(ctx, job)
 		if err != nil {
 			return samples, fmt.Errorf("measuring %s: %w", job.Shape, err)

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"path/filepath"
@@ -109,6 +110,28 @@ func TestOrdersCarryOnlyNames(t *testing.T) {
 		if _, err := decode[run](testutil.Must(json.Marshal(r))); err == nil {
 			t.Errorf("an order for the backend %q was taken", name)
 		}
+	}
+}
+
+// layerRecorder is a pool that notes which of its jobs are layers.
+type layerRecorder struct {
+	Pool
+	layers []bool
+}
+
+func (r *layerRecorder) Do(_ context.Context, job measure.Job) (profile.Sample, error) {
+	r.layers = append(r.layers, job.Layer)
+	return profile.Sample{Shape: job.Shape}, nil
+}
+
+func TestAnOlderCoordinatorsLayersAreTimedAsLayers(t *testing.T) {
+	b := testutil.Must(decode[batch]([]byte(`{"jobs":[
+		{"shape":"1,8,8,8,4,1,1,1,1,0,0,1","network":"mine","count":2},
+		{"shape":"1,9,8,8,4,1,1,1,1,0,0,1","held_out":true}]}`)))
+	pool := new(layerRecorder)
+	testutil.Must((&agentRun{pool: pool}).measure(t.Context(), b.Jobs))
+	if want := []bool{true, false}; !slices.Equal(pool.layers, want) {
+		t.Errorf("timed as layers: %v, want %v", pool.layers, want)
 	}
 }
 
