@@ -36,9 +36,9 @@ func TestEvalScoresOnlyUnseenShapes(t *testing.T) {
 	if r := runCLI(t, table, "eval", "-", "--db", db, "--format", "json"); json.Unmarshal([]byte(r.stdout), &e) != nil {
 		t.Fatal(r.stderr)
 	}
-	own, theirs := e.Results[0], e.Results[len(e.Results)-1]
-	if e.Seen != 1 || own.Shapes != 60 || own.Geomean > 1.01 || theirs.Name != "default" || theirs.Worst != 122.0/6 {
-		t.Errorf("left out %d rows; the model has %+v and the default %+v", e.Seen, own, theirs)
+	learned, rule := e.Results[0], e.Results[len(e.Results)-1]
+	if e.Seen != 1 || learned.Shapes != 60 || learned.Geomean > 1.01 || rule.Name != "default" || rule.Worst != 122.0/6 {
+		t.Errorf("left out %d rows; the model has %+v and the default %+v", e.Seen, learned, rule)
 	}
 	text := runCLI(t, table, "eval", "-", "--db", db).stdout
 	for _, want := range []string{"CART, raw fields", "CART, cross features", "always lean", "FASTEST  CHOSEN", "1,2,8,8,8,3,3,1,1,0,0,1"} {

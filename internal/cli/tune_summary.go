@@ -61,7 +61,7 @@ func winTable(r *tuner.Result) table {
 }
 
 func regretRows(r *tuner.Result) [][]string {
-	rows := [][]string{{"Held-out regret", "unknown: too few shapes to set some aside"}}
+	rows := [][]string{{"Held-out regret", "unknown: too few shapes to hold some out"}}
 	add := func(name string, regret float64) {
 		if regret > 0 {
 			rows = append(rows, []string{"  " + name, fmt.Sprintf("%.3f", regret)})

@@ -103,8 +103,8 @@ const maxCentreWork = 5e9
 
 // Work is a rough cost of running s, in multiply-adds, known before any timing.
 func Work(s conv.Shape) float64 {
-	const macsPerByte, instances = 4, 8
-	// General backends leave vector instances idle on groups with few channels.
-	idle := max(instances/float64(s.M/s.Groups), 1)
+	const macsPerByte, lanes = 4, 8
+	// General backends leave vector lanes idle on groups with few channels.
+	idle := max(lanes/float64(s.M/s.Groups), 1)
 	return s.MACs()*idle + macsPerByte*float64(tensorBytes(s))
 }

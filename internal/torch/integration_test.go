@@ -28,13 +28,13 @@ func TestWorkerIsRightInBothLayouts(t *testing.T) {
 		shapes = append(shapes, testutil.Must(conv.Parse(text)))
 	}
 	for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
-		rig := testutil.Must(measure.Open(t.Context(), measure.Config{
+		pool := testutil.Must(measure.Open(t.Context(), measure.Config{
 			Backends: []string{"torch"}, Torch: torch.WorkerCommand(""),
 			Settings: profile.Settings{Threads: 1, Layout: layout, DType: profile.Float32},
 		}))
 		timed, defaults := map[string]int{}, map[string]int{}
 		for _, s := range shapes {
-			sample := testutil.Must(rig.Measure(t.Context(), s, measure.Effort{}))
+			sample := testutil.Must(pool.Measure(t.Context(), s, measure.Effort{}))
 			defaults[sample.Default]++
 			for _, m := range sample.Measurements {
 				if m.Status == profile.OK || m.Status == profile.LowerBound {
@@ -44,7 +44,7 @@ func TestWorkerIsRightInBothLayouts(t *testing.T) {
 				}
 			}
 		}
-		rig.Close()
+		pool.Close()
 		if got := slices.Sorted(maps.Keys(timed)); !slices.Equal(got, torch.Backends) {
 			t.Errorf("%s: timed %v, want %v", layout, got, torch.Backends)
 		}
