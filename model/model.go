@@ -49,7 +49,7 @@ type Info struct {
 	Shapes   int               `json:"shapes"`            // measured shapes that it was trained on
 	// MaxLeaves is the limit that it was trained under.
 	MaxLeaves int `json:"max_leaves,omitempty"`
-	// HeldOut is nil if there were too few shapes to set some aside.
+	// HeldOut is nil if there were too few shapes to hold some out.
 	HeldOut *HeldOut `json:"held_out,omitempty"`
 	// Features are the tree's most useful cross features, best first.
 	Features []Importance `json:"features,omitempty"`

@@ -28,7 +28,7 @@ func main() {
 	bounds, err := fuzzer.ParseBounds("groups=1,transposed=0,macs=..1e6")
 	check(err)
 	result, err := tuner.Tune(context.Background(), tuner.Config{
-		Store: "kernels.db", Workers: [][]string{worker}, Backends: []string{"direct", "im2col"},
+		Store: "kernels.db", Profile: "mine", Workers: [][]string{worker}, Backends: []string{"direct", "im2col"},
 		Samples: samples, Bounds: bounds, Warn: func(text string) { log.Print(text) },
 	})
 	check(err)
