@@ -8,6 +8,7 @@ package convtune
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/convtune/convtune/conv"
@@ -23,7 +24,8 @@ type Conv struct {
 }
 
 // NewConv picks the first built-in backend that is ranked for s, and packs the
-// weights for it. It keeps neither slice, and bias may be nil.
+// weights for it. It passes over one that would take memory out of all proportion.
+// It keeps neither slice, and bias may be nil.
 //
 // In either layout the weights are [M, C/Groups, KH, KW], or [C, M/Groups, KH, KW]
 // when s is transposed, as in PyTorch and ONNX.
@@ -45,36 +47,55 @@ func newConv(s conv.Shape, weights, bias []float32, options []Option) (*Conv, er
 	if err != nil {
 		return nil, err
 	}
-	backend, err := firstBuiltIn(ranking, s)
-	if err != nil {
-		return nil, err
+	o.fused.Layout, o.fused.Threads = *o.layout, o.threads
+	var refusal error
+	for _, choice := range ranking {
+		backend, ok := kernels.Lookup(choice.Backend)
+		if !ok || !o.allows(backend, s) {
+			continue
+		}
+		plan, err := backend.Prepare(s, weights, bias, o.fused)
+		if err == nil {
+			return &Conv{backend.Name, plan}, nil
+		}
+		if refusal = err; !errors.Is(err, kernels.ErrMemory) {
+			break
+		}
 	}
-	plan, err := backend.Prepare(s, weights, bias, kernels.Options{Layout: *o.layout, Threads: o.threads})
-	if err != nil {
-		return nil, err
-	}
-	return &Conv{backend.Name, plan}, nil
+	return nil, cmp.Or(refusal, o.noBackend(ranking, s))
 }
 
-func firstBuiltIn(ranking []model.Choice, s conv.Shape) (kernels.Backend, error) {
+func (o *settings) allows(b kernels.Backend, s conv.Shape) bool {
+	return b.Rule.Allows(s) && (b.IsDirect() || !o.directOnly)
+}
+
+func (o *settings) noBackend(ranking []model.Choice, s conv.Shape) error {
 	var ranked, able []string
 	for _, c := range ranking {
-		if b, ok := kernels.Lookup(c.Backend); ok && b.Rule.Allows(s) {
-			return b, nil
-		}
 		ranked = append(ranked, c.Backend)
 	}
 	for _, b := range kernels.Backends() {
-		if b.Rule.Allows(s) {
+		if o.allows(b, s) {
 			able = append(able, b.Name)
 		}
 	}
-	return kernels.Backend{}, fmt.Errorf("%q holds no built-in backend that supports %v; these do: %q", ranked, s, able)
+	kind := "built-in backend"
+	if o.directOnly {
+		kind = "direct " + kind
+	}
+	return fmt.Errorf("%q holds no %s that supports %v; these do: %q", ranked, kind, s, able)
 }
 
 // Run computes dst from src. They must have the shape's OutputLen and InputLen,
 // and must not overlap. In steady state Run does not allocate.
+//
+// While it runs, denormal inputs, weights and results count as zeros, except in a
+// build without assembly. It restores the thread's floating-point state.
 func (c *Conv) Run(dst, src []float32) error { return c.plan.Run(dst, src) }
+
+// RunAdd is [Conv.Run] with a residual, which is added before the activation. It
+// may be src or dst itself, but must not otherwise overlap dst.
+func (c *Conv) RunAdd(dst, src, residual []float32) error { return c.plan.RunAdd(dst, src, residual) }
 
 // Backend returns the name of the backend that runs the convolution.
 func (c *Conv) Backend() string { return c.backend }

@@ -104,6 +104,8 @@ func TestMistakesAreErrors(t *testing.T) {
 		"absent.json":                    convtune.WithModelFile("absent.json"),
 		"threads is 0":                   convtune.WithThreads(0),
 		"layout is Layout(7)":            convtune.WithLayout(7),
+		"needs the layout NHWC":          convtune.WithOutputChannels(0, 8),
+		"wider tensor has 0 channels":    convtune.WithInputChannels(0, 0),
 		"model is nil":                   convtune.WithModel(nil),
 		"client is nil":                  convtune.WithClient(nil),
 	} {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -20,6 +21,9 @@ type settings struct {
 	layout  *conv.Layout // nil if not given
 	threads int          // 0 if not given
 	rank    ranker
+
+	fused      kernels.Options // all but the layout and the threads
+	directOnly bool
 }
 
 // ranker lists backends for a shape, best first.
@@ -50,13 +54,60 @@ func WithLayout(layout conv.Layout) Option {
 	}
 }
 
-// WithThreads lets each run use up to n threads. The default is one.
+// WithThreads lets each run use up to n threads, though never more than there
+// are processors. The default is one.
 func WithThreads(n int) Option {
 	return func(o *settings) error {
 		if n < 1 {
 			return fmt.Errorf("threads is %d, but must be at least 1", n)
 		}
 		o.threads = n
+		return nil
+	}
+}
+
+// WithActivation applies a function, such as [kernels.ReLU], to each output as it
+// is stored. That costs far less than a pass of its own.
+func WithActivation(a kernels.Activation) Option {
+	return func(o *settings) error {
+		o.fused.Activation = a
+		return nil
+	}
+}
+
+// WithInputChannels reads the input from a wider NHWC tensor, whose pixels have
+// total channels, from channel first on. Run then takes all of that tensor.
+func WithInputChannels(first, total int) Option {
+	return func(o *settings) error { return setChannels(&o.fused.Input, first, total) }
+}
+
+// WithOutputChannels is [WithInputChannels] for the output, and leaves the other
+// channels as they are. Layers that write side by side need no concatenation.
+// The input may be other channels of the same tensor.
+func WithOutputChannels(first, total int) Option {
+	return func(o *settings) error { return setChannels(&o.fused.Output, first, total) }
+}
+
+// WithResidualChannels is [WithInputChannels] for the residual of [Conv.RunAdd],
+// which is otherwise laid out as the output is.
+func WithResidualChannels(first, total int) Option {
+	return func(o *settings) error { return setChannels(&o.fused.Residual, first, total) }
+}
+
+func setChannels(c *kernels.Channels, first, total int) error {
+	if total < 1 {
+		return fmt.Errorf("the wider tensor has %d channels, but must have at least 1", total)
+	}
+	*c = kernels.Channels{First: first, Total: total}
+	return nil
+}
+
+// WithoutWinograd keeps to the direct algorithms. Winograd's are often faster, but
+// spread the rounding error of a huge input, such as a mask of -1e9, to the
+// outputs near it.
+func WithoutWinograd() Option {
+	return func(o *settings) error {
+		o.directOnly = true
 		return nil
 	}
 }

@@ -7,12 +7,12 @@ type filter struct {
 	set          *simd.Set
 	microkernels simd.Microkernels
 	panels       []panel
-	data         []float32
 	taps         int
 	depth        int // input channels that each output sums over
-	chunk        int // how many of them are multiplied in one pass
+	chunk        int // how many of them are multiplied at a time
+	depthwise    bool
 
-	depthwise bool
+	data []float32 // nil until it is packed
 }
 
 // panel is the output channels of one tile. Its weights are laid out as
@@ -25,75 +25,84 @@ type panel struct {
 
 // dividePanels divides the output channels of each group among panels of
 // near-equal width.
-func dividePanels(set *simd.Set, microkernels simd.Microkernels, groups, cin, cout int) (panels []panel, width int) {
+func dividePanels(set *simd.Set, microkernels simd.Microkernels, groups, cin, cout int) (panels []panel) {
 	vectors := ceilDiv(cout, set.Lanes)
 	count := ceilDiv(vectors, min(set.Vectors, len(microkernels)))
 	if count > 1 && ceilDiv(vectors, count-1) <= len(microkernels) && vectors%set.Vectors != 0 {
 		count-- // one wider panel beats a narrow one
 	}
+	at := 0
 	for g := range groups {
 		out := g * cout
 		for i := range count {
 			w := (vectors + count - 1 - i) / count * set.Lanes
-			panels = append(panels, panel{span{g * cin, (g + 1) * cin}, span{out, min(out+w, (g+1)*cout)}, w, width})
-			out, width = out+w, width+w
+			panels = append(panels, panel{span{g * cin, (g + 1) * cin}, span{out, min(out+w, (g+1)*cout)}, w, at})
+			out, at = out+w, at+w
 		}
 	}
-	return panels, width
+	return panels
 }
 
-// denseFilter makes room for p's weights, with the given number of taps.
-func denseFilter(p *problem, taps, chunk int) filter {
-	panels, width := dividePanels(p.set, p.set.Dense, p.Groups, p.cin, p.cout)
-	return filter{p.set, p.set.Dense, panels, aligned(width * taps * p.cin), taps, p.cin, chunk, false}
+func denseFilter(set *simd.Set, groups, cin, cout, taps int) filter {
+	return filter{
+		set: set, microkernels: set.Dense, panels: dividePanels(set, set.Dense, groups, cin, cout),
+		taps: taps, depth: cin, chunk: cin,
+	}
 }
 
-// packDense packs p's weights.
-func packDense(p *problem, chunk int) filter {
-	f := denseFilter(p, p.taps(), chunk)
-	for _, s := range f.panels {
-		p.pack(f.weights(s, 0), s, chunk)
+// depthwiseFilter is for groups so small that a vector holds several, with as
+// many channels in as out.
+func depthwiseFilter(p *problem) filter {
+	f := filter{set: p.set, microkernels: p.set.Depthwise[p.cin], taps: p.taps(), depth: p.cin, chunk: p.cin, depthwise: true}
+	f.panels = dividePanels(p.set, f.microkernels, 1, p.inputs(), p.outputs())
+	for i := range f.panels {
+		f.panels[i].in = f.panels[i].out
 	}
 	return f
 }
 
-// pack writes the weights of one dense panel.
-func (p *problem) pack(dst []float32, s panel, chunk int) {
-	w := &p.weights
-	first := w.first(s.out.lo, p.cout)
+// size returns the length of the packed weights.
+func (f *filter) size() int {
+	last := f.panels[len(f.panels)-1]
+	return (last.at + last.width) * f.taps * f.depth
+}
+
+func (f *filter) pack(p *problem, weights []float32) {
+	f.data = aligned(f.size())
+	taps := p.tapOffsets()
+	for _, s := range f.panels {
+		if f.depthwise {
+			p.packDepthwise(f.weights(s, 0), weights, s, taps)
+		} else {
+			p.packDense(f.weights(s, 0), weights, s, taps, f.chunk)
+		}
+	}
+}
+
+func (p *problem) packDense(dst, weights []float32, s panel, taps []int, chunk int) {
+	first, in, out := p.weight(s.out.lo, 0), p.weights.in, p.weights.out
 	for c0 := 0; c0 < p.cin; c0 += chunk {
 		depth := min(chunk, p.cin-c0)
 		for c := range depth { // outside the taps, which are adjacent in the source
-			for tap := range p.taps() {
-				row, from := dst[(c0*p.taps()+tap*depth+c)*s.width:][:s.out.len()], first+(c0+c)*w.in+tap*w.tap
+			for tap, offset := range taps {
+				row, from := dst[(c0*len(taps)+tap*depth+c)*s.width:][:s.out.len()], first+(c0+c)*in+offset
 				for m := range row {
-					row[m] = w.data[from+m*w.out]
+					row[m] = weights[from+m*out]
 				}
 			}
 		}
 	}
 }
 
-// packDepthwise packs the weights of a layer whose groups are so small that a
-// vector holds several, with as many channels in as out.
-func packDepthwise(p *problem) filter {
-	microkernels := p.set.Depthwise[p.cin]
-	panels, width := dividePanels(p.set, microkernels, 1, p.C, p.M)
-	f := filter{p.set, microkernels, panels, aligned(width * p.taps() * p.cin), p.taps(), p.cin, p.cin, true}
-	w := &p.weights
-	for i, s := range panels {
-		panels[i].in = s.out
-		dst := f.weights(s, 0)
-		for x := range s.out.len() {
-			for k := range p.cin {
-				from := w.first(s.out.lo+(x^k), p.cout) + x%p.cin*w.in
-				for tap := range f.taps {
-					dst[(tap*p.cin+k)*s.width+x] = w.data[from+tap*w.tap]
-				}
+func (p *problem) packDepthwise(dst, weights []float32, s panel, taps []int) {
+	for x := range s.out.len() {
+		for k := range p.cin {
+			from := p.weight(s.out.lo+(x^k), x%p.cin)
+			for tap, offset := range taps {
+				dst[(tap*p.cin+k)*s.width+x] = weights[from+offset]
 			}
 		}
 	}
-	return f
 }
 
 // weights returns s's weights from the chunk that starts at input channel c on.
@@ -103,23 +112,23 @@ func (f *filter) weights(s panel, c int) []float32 {
 
 // channels returns the input and output channels of adjacent panels.
 func channels(panels []panel) (in, out span) {
-	first, last := panels[0], panels[len(panels)-1]
+	first, last := &panels[0], &panels[len(panels)-1]
 	return span{first.in.lo, last.in.hi}, span{first.out.lo, last.out.hi}
 }
 
-// maxInputs returns the most input channels that any part reads.
-func (f *filter) maxInputs(parts partition) (n int) {
+// maxChannels returns the most input and output channels of any part.
+func (f *filter) maxChannels(parts partition) (inputs, outputs int) {
 	for i := range parts.pieces {
 		part, _ := parts.take(i)
-		in, _ := channels(f.panels[part.lo:part.hi])
-		n = max(n, in.len())
+		in, out := channels(f.panels[part.lo:part.hi])
+		inputs, outputs = max(inputs, in.len()), max(outputs, out.len())
 	}
-	return n
+	return inputs, outputs
 }
 
-// bundle returns the leading panels that one kernel call can take: alike, evenly
-// spaced, and within the given number of channels unless there is only one.
-func bundle(panels []panel, limit int) []panel {
+// firstBlock returns the leading panels that one kernel call can take: alike,
+// evenly spaced, and within the given number of channels unless there is only one.
+func firstBlock(panels []panel, limit int) []panel {
 	n, size := 1, panels[0].out.len()
 	for n < len(panels) && (n+1)*size <= limit && panels[n].out.len() == size &&
 		panels[n].in.lo-panels[n-1].in.lo == panels[1].in.lo-panels[0].in.lo {
@@ -128,12 +137,17 @@ func bundle(panels []panel, limit int) []panel {
 	return panels[:n]
 }
 
-// configure sets the parts of t that depend on a bundle alone, and returns its kernels.
-func (f *filter) configure(t *simd.Tile, bundle []panel) []func(*simd.Tile) {
-	s := bundle[0]
-	t.Blocks = simd.Loop{Count: len(bundle), B: s.width * f.taps * f.depth}
-	if len(bundle) > 1 {
-		t.Blocks.A = bundle[1].in.lo - s.in.lo
+// tiles returns about how many tiles it takes to multiply so many rows by the panels.
+func (f *filter) tiles(rows int, panels []panel) int {
+	return ceilDiv(rows, len(f.microkernels[panels[0].width/f.set.Lanes-1])) * len(panels) * ceilDiv(f.depth, f.chunk)
+}
+
+// configure sets the parts of t that depend on a block of panels alone, and returns its kernels.
+func (f *filter) configure(t *simd.Tile, block []panel) []func(*simd.Tile) {
+	s := &block[0]
+	t.Blocks = simd.Loop{Count: len(block), B: s.width * f.taps * f.depth}
+	if len(block) > 1 {
+		t.Blocks.A = block[1].in.lo - s.in.lo
 	}
 	t.BlockC, t.Tail = s.out.len(), s.out.len()-s.width+f.set.Lanes
 	return f.microkernels[s.width/f.set.Lanes-1]
@@ -151,12 +165,12 @@ func (f *filter) prefetch(t *simd.Tile, next []float32, rows, tileRows int) {
 	t.AheadStep = min(ceilDiv(f.set.Lanes*fourVectors, ceilDiv(rows, tileRows)), lineFloats*floatSize)
 }
 
-// multiplyRows computes panel i for rows of src that each hold all that it
-// multiplies, side by side. The filter must be one chunk.
-func (f *filter) multiplyRows(t *simd.Tile, i int, dst, src, bias []float32, rows []simd.Row) {
+// multiplyRows computes panel i into t's output, for rows of src that each hold
+// all that it multiplies, side by side. The filter must be one chunk.
+func (f *filter) multiplyRows(t *simd.Tile, i int, src, bias []float32, rows []simd.Row) {
 	s := f.panels[i]
 	kernels := f.configure(t, f.panels[i:i+1])
-	t.A, t.B, t.C, t.Start, t.Resume = src, f.weights(s, 0), dst[s.out.lo:], bias[s.out.lo:], 0
+	t.A, t.B, t.Start, t.Bias = src, f.weights(s, 0), simd.FromColumnBias, bias
 	t.Outer, t.Inner, t.Depth = simd.Loop{Count: 1}, simd.Loop{Count: 1}, f.taps*f.depth
 	f.prefetch(t, t.B[t.Depth*s.width:], len(rows), len(kernels))
 	multiply(t, kernels, rows)
@@ -172,13 +186,10 @@ func multiply(t *simd.Tile, kernels []func(*simd.Tile), rows []simd.Row) {
 	}
 	tiles := ceilDiv(len(rows), len(kernels))
 	height, taller := len(rows)/tiles, len(rows)%tiles
-	start := t.Start
 	if taller > 0 {
 		t.Rows, t.Tiles = rows, taller
 		kernels[height](t)
 	}
-	done := taller * (height + 1)
-	t.Rows, t.Tiles, t.Start = rows[done:], tiles-taller, start[done*t.PerRow:]
+	t.Rows, t.Tiles = rows[taller*(height+1):], tiles-taller
 	kernels[height-1](t)
-	t.Start = start
 }

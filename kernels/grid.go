@@ -1,8 +1,5 @@
 package kernels
 
-// maxPixels bounds a window, and with it the table of its pixels.
-const maxPixels = 8192
-
 // partition divides a length into near-equal pieces, at multiples of a unit.
 type partition struct{ length, unit, pieces int }
 
@@ -29,14 +26,14 @@ func (c partition) take(task int) (span, int) {
 // by a part of the output channels.
 type grid struct{ images, rows, cols, parts partition }
 
-// newGrid makes windows of about size cells, each cell×cell pixels. They span
-// whole rows unless that leaves fewer than minRows, and then several images.
-func newGrid(g *geometry, cell, size, minRows int, parts partition) grid {
-	down, across := ceilDiv(g.oh, cell), ceilDiv(g.ow, cell)
-	cols := newPartition(g.ow, cell, size/min(minRows, down))
+// newGrid makes windows of about size cells, each of the given height and width.
+// They span whole rows unless that leaves fewer than minRows, and then several images.
+func newGrid(p *problem, height, width, size, minRows int, parts partition) grid {
+	down, across := ceilDiv(p.y.out, height), ceilDiv(p.x.out, width)
+	cols := newPartition(p.x.out, width, size/min(minRows, down))
 	return grid{
-		images: newPartition(g.N, 1, size/(down*across)),
-		rows:   newPartition(g.oh, cell, size/(cols.longest()/cell)),
+		images: newPartition(p.images, 1, size/(down*across)),
+		rows:   newPartition(p.y.out, height, size/(cols.longest()/width)),
 		cols:   cols,
 		parts:  parts,
 	}

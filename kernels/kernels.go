@@ -20,24 +20,30 @@ type Backend struct {
 	Name string
 	Rule conv.Rule // the shapes that it takes
 
-	source string // begins the names of the files that only its kind uses
-	build  func(problem) algorithm
+	sources []string // begin the names of the files that only some backends use
+	build   func(problem) algorithm
 }
 
 var backends = []Backend{
-	{"blocked", nil, "direct", newBlocked},
-	{"depthwise", rule("cin==1", "cout==1"), "direct", newDepthwise},
-	{"native", nativeRule, "native", newNative},
-	{"winograd", winogradRule, "winograd", winogradOf(4)},
-	{"winograd2", winogradRule, "winograd", winogradOf(2)},
-	{"winograd6", winogradRule, "winograd", winogradOf(6)},
+	{"blocked", nil, []string{"direct"}, newBlocked},
+	{"depthwise", rule("cin==1", "cout==1"), []string{"depthwise", "direct"}, newDepthwise},
+	{"native", nil, []string{"native"}, newNative},
+	winogradBackend("winograd", winogradOf(4), "kh==3", "kw==3"),
+	winogradBackend("winograd1xk", newWinogradAnySize, "kh==1", "kw>=3", "kw<=7"),
+	winogradBackend("winograd2", winogradOf(2), "kh==3", "kw==3"),
+	winogradBackend("winograd6", winogradOf(6), "kh==3", "kw==3"),
+	winogradBackend("winogradkx1", newWinogradAnySize, "kh>=3", "kh<=7", "kw==1"),
+	winogradBackend("winogradkxk", newWinogradAnySize, "kh>=4", "kh<=7", "kw==kh"),
 }
 
-var (
-	// The native backend's scratch grows with the kernel and the padding.
-	nativeRule   = rule("kh<=16", "kw<=16", "ph<=256", "pw<=256", "pb<=256", "pr<=256")
-	winogradRule = rule("kh==3", "kw==3", "sh==1", "sw==1", "dh==1", "dw==1")
-)
+func winogradBackend(name string, build func(problem) algorithm, kernel ...string) Backend {
+	return Backend{name, rule(append(kernel, "sh==1", "sw==1", "dh==1", "dw==1")...), []string{"winograd"}, build}
+}
+
+// IsDirect reports whether the backend computes each output from its own inputs
+// alone. Winograd's algorithms do not: the rounding error of a huge input, or a
+// NaN, spreads to the outputs near it.
+func (b Backend) IsDirect() bool { return !slices.Contains(b.sources, "winograd") }
 
 func rule(conditions ...string) conv.Rule {
 	r, err := conv.ParseRule(conditions...)

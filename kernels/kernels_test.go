@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime/debug"
+	"slices"
 	"testing"
 
 	"github.com/convtune/convtune/conv"
@@ -18,6 +20,7 @@ type example struct {
 	shape              conv.Shape
 	layout             conv.Layout
 	src, weights, bias []float32
+	residual           []float32
 	want               map[int]float64 // by index; a sample if the layer is large
 	largest            float64
 }
@@ -34,6 +37,7 @@ func newExample(r *rand.Rand, s conv.Shape, layout conv.Layout) example {
 	e := example{
 		shape: s, layout: layout, want: map[int]float64{},
 		src: randomFloats(r, s.InputLen()), weights: randomFloats(r, s.WeightLen()), bias: randomFloats(r, s.M),
+		residual: randomFloats(r, s.OutputLen()),
 	}
 	at := func(v []float32) func(int) float32 { return func(i int) float32 { return v[i] } }
 	p := reference.Problem{Shape: s, Layout: layout, Input: at(e.src), Weight: at(e.weights), Bias: at(e.bias)}
@@ -49,32 +53,112 @@ func newExample(r *rand.Rand, s conv.Shape, layout conv.Layout) example {
 	return e
 }
 
+// variant is one way to run an example.
+type variant struct {
+	target
+	Options
+	activate func(float64) float64 // nil for none
+	residual residualKind
+	atEnd    bool // the tensors end at a page that faults
+}
+
+type residualKind int
+
+const (
+	noResidual residualKind = iota
+	separateResidual
+	residualInPlace
+)
+
+// activations pairs each activation with its definition.
+var activations = []struct {
+	Activation
+	want func(x float64) float64
+}{
+	{ReLU(), func(x float64) float64 { return max(x, 0) }},
+	{Clamp(-0.5, 1.25), func(x float64) float64 { return min(max(x, -0.5), 1.25) }},
+	{LeakyReLU(0.125), func(x float64) float64 { return max(x, x/8) }},
+	{HardSwish(), func(x float64) float64 { return x * min(max(x+3, 0), 6) / 6 }},
+	{SiLU(), func(x float64) float64 { return x / (1 + math.Exp(-x)) }},
+}
+
+func plain(set *simd.Set, threads int) variant {
+	return variant{target: target{set, detectCaches()}, Options: Options{Threads: threads}, atEnd: true}
+}
+
+func (e example) randomVariant(r *rand.Rand, set *simd.Set) variant {
+	v := plain(set, 1+r.IntN(3))
+	v.atEnd, v.residual = r.IntN(2) == 0, residualKind(r.IntN(3))
+	if r.IntN(2) == 0 { // small shapes are then divided as finely as large ones are
+		v.caches = caches{l1: 256, l2: 2048, l3: 4096}
+	}
+	if i := r.IntN(len(activations) + 2); i < len(activations) {
+		v.Activation, v.activate = activations[i].Activation, activations[i].want
+	}
+	within := func(channels int) Channels {
+		if first := r.IntN(5); e.layout == conv.NHWC && r.IntN(2) == 0 {
+			return Channels{first, first + channels + r.IntN(5)}
+		}
+		return Channels{}
+	}
+	v.Input, v.Output = within(e.shape.C), within(e.shape.M)
+	if v.residual == separateResidual {
+		v.Residual = within(e.shape.M)
+	}
+	return v
+}
+
 // check runs one backend on fenced buffers, and returns its relative error.
-func (e example) check(t testing.TB, b Backend, set *simd.Set, threads int, atEnd bool) float64 {
+func (e example) check(t testing.TB, b Backend, v variant) float64 {
 	t.Helper()
-	name := fmt.Sprintf("%s, %s, %v, %d threads, %v", b.Name, set.Name, e.layout, threads, e.shape)
-	plan, err := b.prepare(set, e.shape, e.weights, e.bias, Options{e.layout, threads})
+	v.Layout = e.layout
+	name := fmt.Sprintf("%s, %s, %v, %v, %+v, residual %d", b.Name, v.set.Name, e.shape, v.caches, v.Options, v.residual)
+	defer func() {
+		if cause := recover(); cause != nil {
+			t.Fatalf("%s: %v\n%s", name, cause, debug.Stack())
+		}
+	}()
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	plan, err := b.prepare(v.target, e.shape, e.weights, e.bias, v.Options)
 	if err != nil {
 		t.Fatalf("%s: %v", name, err)
 	}
-	src, dst := newFenced(t, len(e.src), atEnd), newFenced(t, e.shape.OutputLen(), atEnd)
+	src, dst := newFenced(t, &plan.src, v.atEnd), newFenced(t, &plan.dst, v.atEnd)
 	defer src.release(t, name)
 	defer dst.release(t, name)
-	copy(src.data, e.src)
+	src.set(e.src)
 	poisonScratch()
-	if err := plan.Run(dst.data, src.data); err != nil {
+	switch residual := dst; v.residual {
+	case noResidual:
+		err = plan.Run(dst.data, src.data)
+	case separateResidual:
+		residual = newFenced(t, &plan.residual, v.atEnd)
+		defer residual.release(t, name)
+		fallthrough
+	case residualInPlace:
+		residual.set(e.residual)
+		err = plan.RunAdd(dst.data, src.data, residual.data)
+	}
+	if err != nil {
 		t.Fatalf("%s: %v", name, err)
 	}
-	for i, v := range dst.data {
-		if v != v {
-			t.Fatalf("%s: output %d is NaN: never written, or computed from stray memory", name, i)
-		}
+
+	got := dst.get()
+	if i := slices.IndexFunc(got, func(v float32) bool { return v != v }); i >= 0 {
+		t.Fatalf("%s: output %d is NaN: never written, or computed from stray memory", name, i)
 	}
 	worst := 0.0
 	for i, want := range e.want {
-		miss := math.Abs(float64(dst.data[i])-want) / e.largest
+		largest := e.largest
+		if v.residual != noResidual {
+			want, largest = want+float64(e.residual[i]), max(largest, 1)
+		}
+		if v.activate != nil {
+			want = v.activate(want)
+		}
+		miss := math.Abs(float64(got[i])-want) / largest
 		if miss > tolerance {
-			t.Fatalf("%s: output %d = %g, want %g", name, i, dst.data[i], want)
+			t.Fatalf("%s: output %d = %g, want %g", name, i, got[i], want)
 		}
 		worst = max(worst, miss)
 	}
@@ -102,14 +186,6 @@ func fill(v []float32, value float32) {
 	}
 }
 
-// withTinyCache returns the set with a tiny cache, so that small shapes are cut into
-// as many windows and chunks as large ones are.
-func withTinyCache(set *simd.Set) *simd.Set {
-	small := *set
-	small.Name, small.Cache = set.Name+" with a small cache", 2048
-	return &small
-}
-
 func randomShape(r *rand.Rand) conv.Shape {
 	pick := func(options ...int) int { return options[r.IntN(len(options))] }
 	for {
@@ -120,13 +196,23 @@ func randomShape(r *rand.Rand) conv.Shape {
 			ExtraB: pick(0, 0, -1, 2), ExtraR: pick(0, 0, -2, 1), Transposed: r.IntN(4) == 0,
 		}
 		s.C, s.M = s.Groups*(1+r.IntN(pick(4, 20, 70))), s.Groups*(1+r.IntN(pick(4, 40, 150)))
-		switch r.IntN(5) {
+		switch r.IntN(8) {
 		case 0:
 			s.KH, s.KW, s.SH, s.SW, s.DH, s.DW = 3, 3, 1, 1, 1, 1
 		case 1:
 			s.Groups = 1 + r.IntN(pick(10, 150))
 			s.C = s.Groups * pick(1, 1, 4, 8)
 			s.M = s.C
+		case 3:
+			k := 3 + r.IntN(5)
+			s.KH, s.KW, s.SH, s.SW, s.DH, s.DW = pick(1, k, k), pick(1, k, k), 1, 1, 1, 1
+		case 4:
+			s.Groups, s.KW, s.SW, s.DW = 1+r.IntN(pick(20, 90)), pick(3, 5, 7), pick(1, 1, 2), pick(1, 1, 2, 3)
+			s.Groups = pick(s.Groups, s.Groups, s.Groups, 512)
+			s.C, s.M = s.Groups, s.Groups
+		case 5: // few pixels, far apart
+			s.H, s.W, s.DH, s.DW = 1+r.IntN(6), 1+r.IntN(pick(6, 200)), pick(1, 1, 4), pick(1, 1, 40)
+			s.C, s.M, s.PH, s.PW = s.Groups*(64+r.IntN(40)), s.Groups*(1+r.IntN(120)), s.KH/2*s.DH, s.KW/2*s.DW
 		case 2:
 			s.KH, s.KW, s.PH, s.PW, s.ExtraB, s.ExtraR, s.SW = 1, 1, 0, 0, 0, 0, s.SH
 		}
@@ -140,8 +226,9 @@ func randomShape(r *rand.Rand) conv.Shape {
 }
 
 func TestRandomShapesMatchTheReference(t *testing.T) {
+	t.Log("the fastest instruction set here is", simd.Available()[0].Name)
 	r := rand.New(rand.NewPCG(1, 2))
-	shapes := 300
+	shapes := 400
 	if testing.Short() {
 		shapes = 60
 	}
@@ -154,10 +241,7 @@ func TestRandomShapesMatchTheReference(t *testing.T) {
 					continue
 				}
 				for _, set := range simd.Available() {
-					if r.IntN(2) == 0 {
-						set = withTinyCache(set)
-					}
-					e.check(t, b, set, 1+r.IntN(3), r.IntN(2) == 0)
+					e.check(t, b, e.randomVariant(r, set))
 				}
 			}
 		}

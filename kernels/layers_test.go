@@ -44,7 +44,7 @@ func checkLayers(t *testing.T, shapes []conv.Shape, sets []*simd.Set) {
 			e := newExample(r, s, layout)
 			for _, b := range backends {
 				if b.Rule.Allows(s) {
-					worst[b.Name] = max(worst[b.Name], e.check(t, b, sets[i%len(sets)], 1+i/2%2, true))
+					worst[b.Name] = max(worst[b.Name], e.check(t, b, plain(sets[i%len(sets)], 1+i/2%2)))
 				}
 			}
 		}
@@ -111,7 +111,7 @@ func TestONNXCases(t *testing.T) {
 				for _, b := range backends {
 					for _, set := range simd.Available() {
 						if b.Rule.Allows(s) {
-							e.check(t, b, set, 1, true)
+							e.check(t, b, plain(set, 1))
 						}
 					}
 				}

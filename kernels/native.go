@@ -7,77 +7,86 @@ import "github.com/convtune/convtune/kernels/internal/simd"
 // reads. Vectors run along whatever is adjacent in the output, so each layout
 // has its own form and neither reorders anything.
 func newNative(p problem) algorithm {
-	if p.Transposed {
-		return newNativeTransposed(p)
-	}
-	if p.planar {
+	switch p = p.simplified(); {
+	case p.y.upsampling*p.x.upsampling > 1, p.hasFewOutputs():
+		return newNativeCol2im(p)
+	case p.planarIn || p.planarOut:
 		return newNativePlanar(p)
 	}
-	a := &nativeChannelsLast{geometry: p.geometry, filter: packDense(&p, p.cin)}
-	panels := len(a.filter.panels)
-	parts := newPartition(panels, panels/p.Groups, 1)
-	parts.unit = 1
-	pixels := min(max(p.set.Cache/4/a.patchSize(), minPatches), maxPatches)
-	a.grid = newGrid(&a.geometry, 1, pixels, 1, parts).share(p.threads, p.cout > p.N*p.oh*p.ow)
+	a := &nativeChannelsLast{problem: p, filter: denseFilter(p.set, p.groups, p.cin, p.cout, p.taps())}
+	parts := partition{len(a.filter.panels), 1, p.groups}
+	a.grid = newGrid(&p, 1, 1, p.patches(a.patchSize()), 1, parts).share(p.threads, p.cout > p.pixels())
 	return a
 }
 
-const minPatches, maxPatches = 48, 512 // unfolded at a time
+// hasFewOutputs reports whether a layer's output channels leave most of a tile
+// idle, where its taps could fill it and its depth would repay the col2im.
+func (p *problem) hasFewOutputs() bool {
+	return p.cout < p.set.Lanes && p.taps() > 1 && p.y.stride*p.x.stride == 1 && p.cin >= 2*p.set.Lanes
+}
 
 // nativeChannelsLast multiplies rows of patches by panels of weights.
 type nativeChannelsLast struct {
-	geometry
+	problem
 	filter filter
 	grid   grid
 }
 
 func (a *nativeChannelsLast) patchSize() int { return a.taps() * a.cin }
 
-func (a *nativeChannelsLast) plan() (int, scratchSize) {
+func (a *nativeChannelsLast) cost() cost {
 	out := a.grid.largest()
-	return a.grid.tasks(), scratchSize{
-		set: a.set, in: a.paddedSize(out, a.cin), a: out.pixels()*a.patchSize() + a.set.Lanes,
+	return cost{a.grid.tasks(), a.filter.size(), scratchSize{
+		in: a.paddedSize(out, a.cin), a: out.pixels()*a.patchSize() + a.set.Lanes,
 		rows: out.pixels(), offsets: out.pixels(), pieces: a.taps() * ceilDiv(a.cin, a.set.Lanes),
-	}
+	}}
 }
 
-func (a *nativeChannelsLast) run(w *workspace, dst, src []float32, task int) {
+func (a *nativeChannelsLast) pack(weights []float32) { a.filter.pack(&a.problem, weights) }
+
+func (a *nativeChannelsLast) run(w *workspace, task int) {
 	window, part := a.grid.at(task)
+	to := w.stageOutput(window, 0)
 	var unfolded span // input channels
 	for i := part.lo; i < part.hi; i++ {
-		if in := a.filter.panels[i].in; in != unfolded {
-			unfolded = in
-			a.unfold(w, a.output(dst), a.input(src), window, in)
+		s := a.filter.panels[i]
+		if s.in != unfolded {
+			unfolded = s.in
+			a.unfold(w, window, s.in)
 		}
-		a.filter.multiplyRows(&w.tile, i, dst, w.a, a.bias, w.rows)
+		window.channels = s.out
+		w.tile.Output = to.output(&window, a.activation)
+		a.filter.multiplyRows(&w.tile, i, w.a, a.bias[s.out.lo:], w.rows)
 	}
 }
 
 // unfold writes the window's patches to w.a, and their places to w.rows.
-func (a *nativeChannelsLast) unfold(w *workspace, to, from tensor, window box, channels span) {
+func (a *nativeChannelsLast) unfold(w *workspace, window box, channels span) {
 	padded := a.receptiveField(window, channels)
-	from = a.withPadding(w, from, padded)
+	from, outputRows := a.withPadding(w, padded, false), a.outputRows(window, false)
 
-	runs, length := a.KW, a.cin // of adjacent inputs in a row of taps
-	if a.DW*from.pixel == a.cin {
-		runs, length = 1, a.KW*a.cin
+	runs, length := a.x.taps, a.cin // of adjacent inputs in a row of taps
+	if a.x.dilation*from.pixel == a.cin {
+		runs, length = 1, a.x.taps*a.cin
 	}
 	w.pieces = w.pieces[:0]
-	for ky := range a.KH {
+	for ky := range a.y.taps {
 		for kx := range runs {
 			for i := 0; i < length; i += a.set.Lanes {
-				w.pieces = append(w.pieces, simd.Piece{Src: ky*a.DH*from.row + kx*a.DW*from.pixel + i, Dst: (ky*a.KW+kx)*a.cin + i})
+				w.pieces = append(w.pieces, simd.Piece{
+					Src: ky*a.y.dilation*from.row + kx*a.x.dilation*from.pixel + i, Dst: (ky*a.x.taps+kx)*a.cin + i,
+				})
 			}
 		}
 	}
 	w.rows, w.offsets = w.rows[:0], w.offsets[:0]
 	for n := window.images.lo; n < window.images.hi; n++ {
 		for y := window.rows.lo; y < window.rows.hi; y++ {
-			first := simd.Row{A: len(w.rows) * a.patchSize(), C: to.at(n, y, window.cols.lo, 0)}
-			w.rows = appendRows(w.rows, window.cols.len(), simd.Row{A: a.patchSize(), C: to.pixel}, first)
-			at := from.at(n, y*a.SH-a.PH, padded.cols.lo, channels.lo)
+			first := simd.Row{A: len(w.rows) * a.patchSize(), C: outputRows.at(n, y, window.cols.lo, 0)}
+			w.rows = appendRows(w.rows, window.cols.len(), simd.Row{A: a.patchSize(), C: 1}, first)
+			at := from.at(n, y*a.y.stride-a.y.pad, padded.cols.lo, channels.lo)
 			for i := range window.cols.len() {
-				w.offsets = append(w.offsets, at+i*a.SW*from.pixel)
+				w.offsets = append(w.offsets, at+i*a.x.stride*from.pixel)
 			}
 		}
 	}
@@ -85,21 +94,22 @@ func (a *nativeChannelsLast) unfold(w *workspace, to, from tensor, window box, c
 }
 
 // paddedSize returns the room that withPadding needs for a window of outputs.
-func (g *geometry) paddedSize(window box, channels int) int {
-	if all := g.receptiveField(box{rows: span{0, g.oh}, cols: span{0, g.ow}}, span{}); g.inside(all) == all {
+func (p *problem) paddedSize(window box, channels int) int {
+	if all := p.receptiveField(box{rows: span{0, p.y.out}, cols: span{0, p.x.out}}, span{}); p.inside(all) == all {
 		return 0
 	}
-	return g.receptiveField(window, span{}).pixels()*channels + 2*g.set.Lanes
+	field := p.receptiveField(window, span{})
+	return product(field.images.len(), field.rows.len(), field.cols.len(), channels) + 2*p.set.Lanes
 }
 
 // withPadding returns a tensor that holds the whole box: the input itself, or a
 // copy in w.in if the box has padding.
-func (g *geometry) withPadding(w *workspace, input tensor, padded box) tensor {
-	inside := g.inside(padded)
+func (p *problem) withPadding(w *workspace, padded box, planar bool) tensor {
+	inside := p.inside(padded)
 	if inside == padded {
-		return input
+		return w.src
 	}
-	copied := packed(w.in, padded, padded.channels.len(), g.planar)
-	w.pad(&copied, &input, padded, inside)
+	copied := packed(w.in, padded, padded.channels.len(), planar)
+	w.pad(&copied, &w.src, padded, inside)
 	return copied
 }

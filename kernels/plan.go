@@ -1,9 +1,10 @@
 package kernels
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"unsafe"
+	"runtime"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/kernels/internal/simd"
@@ -11,25 +12,47 @@ import (
 
 const maxThreads = 1024
 
-// Options say how a plan runs. The zero value is NCHW on one thread.
+// ErrMemory is wrapped by the error of a backend whose packed weights or scratch
+// would be out of all proportion to a shape. Another backend may take it.
+var ErrMemory = errors.New("too much memory")
+
+// Options say how a plan runs. The zero value is NCHW on one thread, with nothing fused.
 type Options struct {
-	Layout  conv.Layout
-	Threads int
+	Layout conv.Layout
+	// Threads is the most that a run uses. It never uses more than there are processors.
+	Threads    int
+	Activation Activation
+	// Input, Output and Residual make a tensor a range of the channels of a wider
+	// one, in NHWC. The residual is laid out as the output unless it has its own.
+	Input, Output, Residual Channels
 }
 
 // Plan is a convolution that is ready to run. Goroutines may share it.
 type Plan struct {
-	algorithm      algorithm
-	scratch        scratchSize
-	tasks, threads int
-	srcLen, dstLen int
+	algorithm          algorithm
+	set                *simd.Set
+	cost               cost
+	threads            int
+	src, dst, residual operand
 }
 
-// algorithm is a convolution cut into tasks that write disjoint outputs.
+// algorithm is a convolution divided into tasks that write disjoint outputs.
+// Making one takes little time or memory, whatever the shape: pack does the work.
 type algorithm interface {
-	plan() (tasks int, n scratchSize)
-	run(w *workspace, dst, src []float32, task int)
+	geometry() *problem
+	cost() cost
+	pack(weights []float32)
+	run(w *workspace, task int)
 }
+
+// cost is what an algorithm will take.
+type cost struct {
+	tasks   int
+	weights int // float32s, once packed
+	scratch scratchSize
+}
+
+func (p *problem) geometry() *problem { return p }
 
 // Prepare packs the weights for s, and keeps no reference to them. They are
 // [M, C/Groups, KH, KW], or [C, M/Groups, KH, KW] if s is transposed. The bias
@@ -39,10 +62,14 @@ func (b Backend) Prepare(s conv.Shape, weights, bias []float32, o Options) (*Pla
 	if err != nil {
 		return nil, err
 	}
-	return b.prepare(set, s, weights, bias, o)
+	if o.Threads < 0 || o.Threads > maxThreads {
+		return nil, fmt.Errorf("threads is %d, but must be from 1 to %d", o.Threads, maxThreads)
+	}
+	o.Threads = min(o.Threads, runtime.GOMAXPROCS(0), runtime.NumCPU())
+	return b.prepare(target{set, detectCaches()}, s, weights, bias, o)
 }
 
-func (b Backend) prepare(set *simd.Set, s conv.Shape, weights, bias []float32, o Options) (*Plan, error) {
+func (b Backend) prepare(t target, s conv.Shape, weights, bias []float32, o Options) (*Plan, error) {
 	own, known := Lookup(b.Name) // the caller's copy may have been edited
 	s, err := s.Normalize()
 	switch {
@@ -58,34 +85,60 @@ func (b Backend) prepare(set *simd.Set, s conv.Shape, weights, bias []float32, o
 		return nil, fmt.Errorf("the bias has %d elements, but the shape needs %d", len(bias), s.M)
 	case o.Layout != conv.NCHW && o.Layout != conv.NHWC:
 		return nil, fmt.Errorf("the layout is %v, but must be NCHW or NHWC", o.Layout)
-	case o.Threads < 0 || o.Threads > maxThreads:
-		return nil, fmt.Errorf("threads is %d, but must be from 1 to %d", o.Threads, maxThreads)
 	}
-	problem := newProblem(set, s, weights, bias, o)
-	p := &Plan{algorithm: own.build(problem), srcLen: s.InputLen(), dstLen: s.OutputLen()}
-	p.tasks, p.scratch = p.algorithm.plan()
-	p.threads = min(problem.threads, p.tasks)
+	p := &Plan{algorithm: own.build(newProblem(t, s, bias, o)), set: t.set}
+	p.cost = p.algorithm.cost()
+	p.threads = min(p.algorithm.geometry().threads, p.cost.tasks)
+	if err := cmp.Or(o.Activation.check(), p.layOut(o)); err != nil {
+		return nil, err
+	}
+	if size := max(p.cost.weights*floatSize, p.cost.scratch.bytes()); size > maxMemory(len(weights)) {
+		return nil, fmt.Errorf("%w: backend %s would take %d MiB for %v", ErrMemory, b.Name, size>>20, s)
+	}
+	p.algorithm.pack(weights)
 	return p, nil
+}
+
+func (p *Plan) layOut(o Options) error {
+	g := p.algorithm.geometry()
+	var errs [3]error
+	p.src, errs[0] = newOperand("input", o.Layout, o.Input, g.images, g.inputs(), g.y.in, g.x.in, g.planarIn)
+	p.dst, errs[1] = newOperand("output", o.Layout, o.Output, g.images, g.outputs(), g.y.out, g.x.out, g.planarOut)
+	p.residual, errs[2] = newOperand("residual", o.Layout, cmp.Or(o.Residual, o.Output), g.images, g.outputs(), g.y.out, g.x.out, g.planarOut)
+	return cmp.Or(errs[:]...)
 }
 
 // Run computes dst from src, which must not overlap. It allocates nothing once
 // it has run.
-func (p *Plan) Run(dst, src []float32) error {
-	switch {
-	case len(src) != p.srcLen:
-		return fmt.Errorf("the input has %d elements, but the shape needs %d", len(src), p.srcLen)
-	case len(dst) != p.dstLen:
-		return fmt.Errorf("the output has %d elements, but the shape needs %d", len(dst), p.dstLen)
-	case address(dst) < address(src)+uintptr(len(src))*floatSize && address(src) < address(dst)+uintptr(len(dst))*floatSize:
+//
+// While it runs, denormal inputs, weights and results count as zeros, except in
+// a build without assembly. It restores the thread's floating-point state.
+func (p *Plan) Run(dst, src []float32) error { return p.run(dst, src, nil) }
+
+// RunAdd is [Plan.Run] with a residual, which is added before the activation. It
+// may be src or dst itself, but must not otherwise overlap dst.
+func (p *Plan) RunAdd(dst, src, residual []float32) error {
+	if err := p.residual.check(residual); err != nil {
+		return err
+	}
+	if inPlace := address(residual) == address(dst) && p.residual.Channels == p.dst.Channels; !inPlace && overlap(&p.residual, &p.dst, residual, dst) {
+		return errors.New("the residual and the output overlap, but are not the same")
+	}
+	return p.run(dst, src, residual)
+}
+
+func (p *Plan) run(dst, src, residual []float32) error {
+	if err := cmp.Or(p.src.check(src), p.dst.check(dst)); err != nil {
+		return err
+	}
+	if overlap(&p.src, &p.dst, src, dst) {
 		return errors.New("the input and the output overlap")
 	}
 	j := jobs.get()
-	j.run(p, dst, src)
+	j.run(p, operands{p.src.over(src), p.dst.over(dst), p.residual.over(residual)})
 	jobs.put(j)
 	return nil
 }
 
 // ScratchBytes returns the working memory of one Run. Plans share it.
-func (p *Plan) ScratchBytes() int { return p.threads * p.scratch.bytes() }
-
-func address(v []float32) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(v))) }
+func (p *Plan) ScratchBytes() int { return p.threads * p.cost.scratch.bytes() }

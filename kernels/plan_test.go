@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
 	"runtime"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/testutil"
 )
 
 var layouts = []conv.Layout{conv.NCHW, conv.NHWC}
@@ -34,7 +36,10 @@ func eachPlan(t *testing.T, text string, threads int, test func(t *testing.T, b 
 				continue
 			}
 			t.Run(b.Name+"/"+layout.String(), func(t *testing.T) {
-				p, err := b.Prepare(s, weights, nil, Options{layout, threads})
+				p, err := b.Prepare(s, weights, nil, Options{Layout: layout, Threads: threads})
+				if errors.Is(err, ErrMemory) && b.Name != "blocked" {
+					return
+				}
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -50,7 +55,7 @@ const everyBackendTakes = "c=40,h=30,w=30,m=40,k=3,p=1,g=40"
 func TestRunAllocatesNothing(t *testing.T) {
 	for _, threads := range []int{1, 2} {
 		eachPlan(t, everyBackendTakes, threads, func(t *testing.T, _ Backend, p *Plan) {
-			dst, src := make([]float32, p.dstLen), make([]float32, p.srcLen)
+			dst, src := make([]float32, p.dst.length), make([]float32, p.src.length)
 			if n := testing.AllocsPerRun(10, func() { _ = p.Run(dst, src) }); n != 0 {
 				t.Errorf("%v allocations a run on %d threads", n, threads)
 			}
@@ -63,13 +68,13 @@ func TestGoroutinesShareAPlanAndLeaveNoneBehind(t *testing.T) {
 	eachPlan(t, everyBackendTakes, 2, func(t *testing.T, _ Backend, p *Plan) {
 		var wg sync.WaitGroup
 		for seed := range uint64(4) {
-			src, want := randomFloats(rand.New(rand.NewPCG(seed, 0)), p.srcLen), make([]float32, p.dstLen)
+			src, want := randomFloats(rand.New(rand.NewPCG(seed, 0)), p.src.length), make([]float32, p.dst.length)
 			if err := p.Run(want, src); err != nil {
 				t.Fatal(err)
 			}
 			wg.Go(func() {
 				for range 3 {
-					got := make([]float32, p.dstLen)
+					got := make([]float32, p.dst.length)
 					if err := p.Run(got, src); err != nil || !slices.Equal(got, want) {
 						t.Errorf("a concurrent run gave other values; error %v", err)
 					}
@@ -113,19 +118,28 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	nhwc := func(o Options) Options { o.Layout = conv.NHWC; return o }
+	wide := testutil.Must(native.Prepare(s, make([]float32, 4), nil, nhwc(Options{Input: Channels{0, 4}, Output: Channels{1, 4}})))
 	memory := slices.Repeat([]float32{7}, 64)
 	for want, err := range map[string]error{
-		"c is 0":                        prepare(native, conv.Shape{}, 4, 2, Options{}),
-		"did not come from":             prepare(Backend{Name: "mine"}, s, 4, 2, Options{}),
-		"winograd does not support":     prepare(winograd, s, 4, 2, Options{}),
-		"got 3 weights":                 prepare(native, s, 3, 2, Options{}),
-		"bias has 0 elements":           prepare(native, s, 4, 0, Options{}),
-		"layout is Layout(9)":           prepare(native, s, 4, 2, Options{Layout: 9}),
-		"threads is -1":                 prepare(native, s, 4, 2, Options{Threads: -1}),
-		"input has 31 elements":         p.Run(memory[:32], memory[33:]),
-		"output has 33 elements":        p.Run(memory[:33], make([]float32, 32)),
-		"input and the output overlap":  p.Run(memory[:32], memory[31:63]),
-		"input and the output overlap$": p.Run(memory[31:63], memory[:32]),
+		"c is 0":                             prepare(native, conv.Shape{}, 4, 2, Options{}),
+		"did not come from":                  prepare(Backend{Name: "mine"}, s, 4, 2, Options{}),
+		"winograd does not support":          prepare(winograd, s, 4, 2, Options{}),
+		"got 3 weights":                      prepare(native, s, 3, 2, Options{}),
+		"bias has 0 elements":                prepare(native, s, 4, 0, Options{}),
+		"layout is Layout(9)":                prepare(native, s, 4, 2, Options{Layout: 9}),
+		"threads is -1":                      prepare(native, s, 4, 2, Options{Threads: -1}),
+		"clamp is from 6 to 0":               prepare(native, s, 4, 2, Options{Activation: Clamp(6, 0)}),
+		"leaky ReLU is NaN":                  prepare(native, s, 4, 2, Options{Activation: LeakyReLU(float32(math.NaN()))}),
+		"needs the layout NHWC":              prepare(native, s, 4, 2, Options{Output: Channels{0, 4}}),
+		"from channel 3 on, do not fit in 4": prepare(native, s, 4, 2, nhwc(Options{Input: Channels{3, 4}})),
+		"residual has 0 elements":            p.RunAdd(memory[:32], memory[32:], nil),
+		"residual and the output overlap":    p.RunAdd(memory[:32], memory[32:], memory[1:33]),
+		"the input and the output overlap":   wide.Run(memory, memory),
+		"input has 31 elements":              p.Run(memory[:32], memory[33:]),
+		"output has 33 elements":             p.Run(memory[:33], make([]float32, 32)),
+		"input and the output overlap":       p.Run(memory[:32], memory[31:63]),
+		"input and the output overlap$":      p.Run(memory[31:63], memory[:32]),
 	} {
 		if err == nil || !strings.Contains(err.Error()+"$", want) {
 			t.Errorf("got error %v, want %q", err, want)
@@ -141,9 +155,9 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 
 func TestEditingARuleDoesNotWidenABackend(t *testing.T) {
 	b, _ := Lookup("winograd")
-	for _, rule := range []conv.Rule{b.Rule, Backends()[3].Rule} {
-		for i := range rule {
-			rule[i] = nativeRule[0]
+	for _, edited := range []conv.Rule{b.Rule, Backends()[3].Rule} {
+		for i := range edited {
+			edited[i] = rule("n>=1")[0]
 		}
 	}
 	if _, err := b.Prepare(mustParse(t, "c=1,h=8,w=8,m=1,k=5"), make([]float32, 25), nil, Options{}); err == nil {
@@ -157,7 +171,7 @@ func TestHowFarANaNSpreads(t *testing.T) {
 	const side, at = 30, 12
 	eachPlan(t, "c=1,h=30,w=30,m=1,k=3,p=1", 1, func(t *testing.T, b Backend, p *Plan) {
 		tile := max(1, map[string]int{"winograd2": 2, "winograd": 4, "winograd6": 6}[b.Name])
-		dst, src := make([]float32, p.dstLen), make([]float32, p.srcLen)
+		dst, src := make([]float32, p.dst.length), make([]float32, p.src.length)
 		src[at*side+at] = float32(math.NaN())
 		if err := p.Run(dst, src); err != nil {
 			t.Fatal(err)

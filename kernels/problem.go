@@ -5,89 +5,113 @@ import (
 	"github.com/convtune/convtune/kernels/internal/simd"
 )
 
-// macsPerThread is the least work that repays handing it to another thread.
-const macsPerThread = 1 << 17
-
-// geometry is what every algorithm keeps of its problem.
-type geometry struct {
-	conv.Shape
-	set       *simd.Set
-	oh, ow    int
-	cin, cout int  // channels in one group
-	planar    bool // NCHW
-	threads   int
-	bias      []float32
-}
-
-// problem is what an algorithm is built from.
+// problem is a convolution as the algorithms see it.
 type problem struct {
-	geometry
-	weights weights
+	target
+	images, groups int
+	cin, cout      int // channels in one group
+	y, x           axis
+	// A tensor is planar if it is NCHW, unless that is the same as NHWC.
+	planarIn, planarOut bool
+	streamed            bool // the tensors are channels-last, and outgrow the cache
+	threads             int
+
+	weights    weightIndex
+	bias       []float32
+	activation *simd.Activation
 }
 
-// weights finds the weight for a group, an output and an input channel within
-// it, and a tap. Taps of a transposed layer run backwards, which makes it an
-// ordinary convolution of its input spread out by the stride.
-type weights struct {
-	data                        []float32
-	origin, group, out, in, tap int
+// target is the processor that a plan is made for.
+type target struct {
+	set *simd.Set
+	caches
 }
 
-// first returns the index of output channel m's first weight.
-func (w *weights) first(m, cout int) int { return w.origin + m/cout*w.group + m%cout*w.out }
+// weightIndex finds the caller's weight for a group, an output and an input channel
+// within it, and a tap. Taps of a transposed layer run backwards, which makes it
+// an ordinary convolution of its upsampled input.
+type weightIndex struct{ origin, group, out, in, y, x int }
 
-func newProblem(set *simd.Set, s conv.Shape, data, bias []float32, o Options) problem {
-	g := geometry{
-		Shape: s, set: set, oh: s.OutH(), ow: s.OutW(), cin: s.C / s.Groups, cout: s.M / s.Groups,
-		threads: int(max(1, min(float64(o.Threads), s.MACs()/macsPerThread))),
-		bias:    make([]float32, s.M),
+func newProblem(t target, s conv.Shape, bias []float32, o Options) problem {
+	p := problem{
+		target: t, images: s.N, groups: s.Groups, cin: s.C / s.Groups, cout: s.M / s.Groups,
+		y:       newAxis(s.H, s.OutH(), s.KH, s.SH, s.DH, s.PH, s.Transposed),
+		x:       newAxis(s.W, s.OutW(), s.KW, s.SW, s.DW, s.PW, s.Transposed),
+		threads: usefulThreads(s, o.Threads), bias: make([]float32, s.M), activation: o.Activation.kernel(),
 	}
-	copy(g.bias, bias)
-	// With one pixel in and out, the layouts are the same.
-	g.planar = o.Layout == conv.NCHW && (s.H*s.W > 1 || g.oh*g.ow > 1)
-	if g.pointwise() { // rows don't matter, and one long row is easier to cut up
-		g.H, g.W, g.oh, g.ow = 1, s.H*s.W, 1, s.H*s.W
+	copy(p.bias, bias)
+	if o.Layout == conv.NCHW {
+		p.planarIn, p.planarOut = s.C > 1 && s.H*s.W > 1, s.M > 1 && p.y.out*p.x.out > 1
 	}
-	taps := s.KH * s.KW
-	w := weights{data: data, group: g.cin * g.cout * taps, out: g.cin * taps, in: taps, tap: 1}
+	p.streamed = !p.planarIn && !p.planarOut && s.InputLen()+s.OutputLen() > t.l3
+	taps := p.taps()
+	p.weights = weightIndex{group: p.cin * p.cout * taps, out: p.cin * taps, in: taps, y: s.KW, x: 1}
 	if s.Transposed {
-		w.origin, w.out, w.in, w.tap = taps-1, taps, g.cout*taps, -1
+		p.weights = weightIndex{origin: taps - 1, group: p.weights.group, out: taps, in: p.cout * taps, y: -s.KW, x: -1}
 	}
-	return problem{g, w}
+	return p
 }
 
-func (g *geometry) taps() int { return g.KH * g.KW }
-
-func (g *geometry) pointwise() bool {
-	return g.taps() == 1 && g.SH*g.SW == 1 && g.PH+g.PW == 0 && g.oh == g.H && g.ow == g.W
+// simplified drops the taps that only meet padding. A layer that is then
+// pointwise becomes one long row, which is easier to divide.
+func (p problem) simplified() problem {
+	if p = p.only(p.y.usedTaps(), p.x.usedTaps()); p.y.isIdentity() && p.x.isIdentity() {
+		pixels := p.y.in * p.x.in
+		p.y.in, p.y.out, p.x.in, p.x.out = 1, 1, pixels, pixels
+	}
+	return p
 }
 
-func (g *geometry) vertical() axis { return newAxis(g.H, g.oh, g.KH, g.SH, g.DH, g.PH, g.Transposed) }
+// only returns the convolution with a part of the kernel.
+func (p problem) only(rows, cols span) problem {
+	p.weights.origin += rows.lo*p.weights.y + cols.lo*p.weights.x
+	p.y, p.x = p.y.only(rows), p.x.only(cols)
+	return p
+}
 
-func (g *geometry) horizontal() axis { return newAxis(g.W, g.ow, g.KW, g.SW, g.DW, g.PW, g.Transposed) }
+func (p *problem) taps() int    { return p.y.taps * p.x.taps }
+func (p *problem) inputs() int  { return p.groups * p.cin }
+func (p *problem) outputs() int { return p.groups * p.cout }
+func (p *problem) pixels() int  { return p.images * p.y.out * p.x.out }
 
-func (g *geometry) input(src []float32) tensor { return whole(src, g.C, g.H, g.W, g.planar) }
+// inputsPerOutput returns how many input pixels there are for each output pixel, or 1.
+func (p *problem) inputsPerOutput() int { return max(p.y.in*p.x.in/(p.y.out*p.x.out), 1) }
 
-func (g *geometry) output(dst []float32) tensor { return whole(dst, g.M, g.oh, g.ow, g.planar) }
+// kernelPixels returns how many outputs of an image it takes to span the kernel.
+func (p *problem) kernelPixels() int {
+	side := func(a *axis) int { return min(a.receptiveField(span{0, 1}).len()/a.stride+1, a.out) }
+	return side(&p.y) * side(&p.x)
+}
 
-// receptiveField returns the input, padding included, that a box of outputs reads in the
-// given channels.
-func (g *geometry) receptiveField(out box, channels span) box {
-	return box{out.images, g.vertical().receptiveField(out.rows), g.horizontal().receptiveField(out.cols), channels}
+// weight returns the index of output channel m's weight for an input channel of its group.
+func (p *problem) weight(m, c int) int {
+	return p.weights.origin + m/p.cout*p.weights.group + m%p.cout*p.weights.out + c*p.weights.in
+}
+
+// tapOffsets returns how far each tap's weight lies from the first's.
+func (p *problem) tapOffsets() []int {
+	offsets := make([]int, 0, p.taps())
+	for y := range p.y.taps {
+		for x := range p.x.taps {
+			offsets = append(offsets, y*p.weights.y+x*p.weights.x)
+		}
+	}
+	return offsets
+}
+
+// receptiveField returns the input, padding included, that a box of outputs
+// reads in the given channels.
+func (p *problem) receptiveField(out box, channels span) box {
+	return box{out.images, p.y.receptiveField(out.rows), p.x.receptiveField(out.cols), channels}
 }
 
 // inside returns the part of a box of inputs that is not padding.
-func (g *geometry) inside(in box) box {
-	return box{in.images, in.rows.clip(g.H), in.cols.clip(g.W), in.channels}
+func (p *problem) inside(in box) box {
+	return box{in.images, in.rows.clip(p.y.in), in.cols.clip(p.x.in), in.channels}
 }
 
 // maxInputPixels bounds the input, without padding, that a window of the given
 // size reads wherever it lies.
-func (g *geometry) maxInputPixels(window box) int {
-	in := g.receptiveField(window, span{})
-	return in.images.len() * min(in.rows.len()+1, g.H) * min(in.cols.len()+1, g.W)
+func (p *problem) maxInputPixels(window box) int {
+	return window.images.len() * p.y.maxInputs(window.rows.len()) * p.x.maxInputs(window.cols.len())
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-func roundUp(a, b int) int { return ceilDiv(a, b) * b }

@@ -6,63 +6,45 @@ import (
 	"github.com/convtune/convtune/kernels/internal/simd"
 )
 
-// region is the pixels of a window for which the same taps fall inside the input.
+// region is the pixels of a window for which the same taps fall inside the input:
+// a segment of each axis.
 type region struct {
-	rows       span // of the workspace's table
-	down, side int  // taps in each direction
-	tap        int  // the first
+	rows         span // of the workspace's table
+	down, across int  // taps in each direction
+	tap          int  // the first
 }
 
-// tapMap holds the segments of both axes. Each pair of them is a region.
-type tapMap struct {
-	vertical, horizontal axis
-	down, side           []segment
+// regionScratch returns the tables that findRegions needs for a window of the given size.
+func (p *problem) regionScratch(window box) scratchSize {
+	across := p.x.maxSegments(window.cols.len())
+	return scratchSize{rows: window.pixels(), segments: across, regions: across * p.y.maxSegments(window.rows.len())}
 }
-
-func newTapMap(g *geometry) tapMap {
-	vertical, horizontal := g.vertical(), g.horizontal()
-	return tapMap{vertical, horizontal, vertical.segments(), horizontal.segments()}
-}
-
-func (all *tapMap) maxRegions(window box) int {
-	return min(window.pixels(), len(all.down)*len(all.side))
-}
-
-func (all *tapMap) maxAcross(window box) int { return min(window.cols.len(), len(all.side)) }
 
 // findRegions lists the window's pixels in w.rows, region by region, with their
-// places in the given channels of the output and the input.
-func (all *tapMap) findRegions(w *workspace, to, from *tensor, window box, toChannel, fromChannel int) {
-	vertical, horizontal := all.vertical, all.horizontal
-	step := simd.Row{A: horizontal.stride * from.pixel, C: horizontal.spread * to.pixel}
-	rows, regions, across := w.rows[:0], w.regions[:0], w.segments[:0]
-	for _, side := range all.side {
-		if side = horizontal.within(side, window.cols); side.count > 0 {
-			across = append(across, side)
-		}
+// places in a channel of the input and in the output's rows.
+func (p *problem) findRegions(w *workspace, window box, outputRows, from *tensor, channel int) {
+	step := simd.Row{A: p.x.stride * from.pixel, C: p.x.upsampling}
+	w.rows, w.regions, w.segments = w.rows[:0], w.regions[:0], w.segments[:0]
+	for across := range p.x.segments(window.cols) {
+		w.segments = append(w.segments, across)
 	}
-	for _, down := range all.down {
-		if down = vertical.within(down, window.rows); down.count == 0 {
-			continue
-		}
-		for _, side := range across {
-			start := len(rows)
+	for down := range p.y.segments(window.rows) {
+		for _, across := range w.segments {
+			start := len(w.rows)
 			for n := window.images.lo; n < window.images.hi; n++ {
-				for i := range down.count {
-					rows = appendRows(rows, side.count, step, simd.Row{
-						A: from.at(n, down.in+i*vertical.stride, side.in, fromChannel),
-						C: to.at(n, down.out+i*vertical.spread, side.out, toChannel),
-					})
+				first := simd.Row{A: from.at(n, down.in, across.in, channel), C: outputRows.at(n, down.out, across.out, 0)}
+				for range down.count {
+					w.rows = appendRows(w.rows, across.count, step, first)
+					first.A, first.C = first.A+p.y.stride*from.row, first.C+p.y.upsampling*outputRows.row
 				}
 			}
-			r := region{rows: span{start, len(rows)}}
-			if down.taps > 0 && side.taps > 0 {
-				r.down, r.side, r.tap = down.taps, side.taps, down.tap*horizontal.taps+side.tap
+			r := region{rows: span{start, len(w.rows)}}
+			if down.taps > 0 && across.taps > 0 {
+				r.down, r.across, r.tap = down.taps, across.taps, down.tap*p.x.taps+across.tap
 			}
-			regions = append(regions, r)
+			w.regions = append(w.regions, r)
 		}
 	}
-	w.rows, w.regions = rows, regions
 }
 
 // appendRows appends count evenly spaced rows.

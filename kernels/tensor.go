@@ -1,5 +1,7 @@
 package kernels
 
+import "github.com/convtune/convtune/kernels/internal/simd"
+
 // span is the numbers from lo up to, but without, hi.
 type span struct{ lo, hi int }
 
@@ -25,6 +27,19 @@ type tensor struct {
 
 func (t *tensor) at(n, y, x, c int) int {
 	return t.origin + n*t.image + y*t.row + x*t.pixel + c*t.channel
+}
+
+// from returns the data from an element on, or nil if t has none.
+func (t *tensor) from(n, y, x, c int) []float32 {
+	if t.data == nil {
+		return nil
+	}
+	return t.data[t.at(n, y, x, c):]
+}
+
+// matrix returns the pixels of a channels-last tensor as rows, from b's first element on.
+func (t *tensor) matrix(b *box) simd.Matrix {
+	return simd.Matrix{Data: t.from(b.images.lo, b.rows.lo, b.cols.lo, b.channels.lo), Stride: t.pixel}
 }
 
 func whole(data []float32, channels, h, w int, planar bool) tensor {

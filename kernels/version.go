@@ -45,10 +45,10 @@ func (b Backend) version(files fs.FS, isa string) string {
 func (b Backend) uses(file, isa string) bool {
 	others := []string{"avx512", "avx2", "neon", "portable", "detect", "version"}
 	for _, other := range backends {
-		others = append(others, other.source)
+		others = append(others, other.sources...)
 	}
 	return !strings.HasSuffix(file, "_test.go") && !slices.ContainsFunc(others, func(prefix string) bool {
-		return prefix != isa && prefix != b.source && strings.HasPrefix(file, prefix)
+		return prefix != isa && !slices.Contains(b.sources, prefix) && strings.HasPrefix(file, prefix)
 	})
 }
 

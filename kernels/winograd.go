@@ -1,152 +1,176 @@
 package kernels
 
-import "github.com/convtune/convtune/kernels/internal/simd"
+import (
+	"math"
 
-// winograd computes 3×3 convolutions by F(m×m, 3×3). It transforms each input
-// tile of n×n pixels, n = m+2, so that the convolution becomes one matrix
-// product at each of the n×n positions: n² multiplications for m² outputs,
-// where the direct way takes 9m².
+	"github.com/convtune/convtune/kernels/internal/simd"
+)
+
+// winograd transforms tiles of the input so that the convolution becomes one
+// matrix product at each of a tile's positions. F(4×4, 3×3) has 36 positions for
+// 16 outputs, where the direct way takes 144 multiplications.
 type winograd struct {
-	geometry
-	m, n       int
-	matrices   simd.Matrices
-	transforms simd.Transforms
-	filter     filter // with one tap for each position
-	grid       grid
-	zeros      []float32
+	problem
+	down, across winogradAxis
+	filter       filter // with one tap for each position
+	grid         grid
+	zeros        []float32
 
-	inChannels, outChannels int // room in a pixel or a transformed element
+	inChannels, outChannels int // room in a transformed element
+	inRoom, outRoom         int
 }
 
-const minTiles, maxTiles = 16, 64 // in a window
+// winogradAxis is the algorithm for one direction.
+type winogradAxis struct {
+	simd.F
+	simd.Transforms
+	matrices simd.Matrices
+}
 
+// winogradOf returns the backend for 3×3 kernels with tiles of m×m outputs.
 func winogradOf(m int) func(problem) algorithm {
-	return func(p problem) algorithm {
-		a := &winograd{geometry: p.geometry, m: m, n: m + 2, matrices: simd.Winograd[m], transforms: p.set.Winograd[m]}
-		a.filter = denseFilter(&p, a.n*a.n, p.cin)
-		a.transformWeights(&p)
-
-		panels := len(a.filter.panels)
-		a.outChannels = max(a.filter.panels[0].width, p.set.Vectors*p.set.Lanes)
-		a.zeros = make([]float32, max(a.outChannels, p.cout))
-		parts := newPartition(panels, panels/p.Groups, a.outChannels/p.cout)
-		parts.unit = 1
-		// Weights that outgrow the cache are read again for each window, which
-		// then has to be large. Otherwise they should stay there beside it.
-		perTile := a.n * a.n * (a.filter.maxInputs(parts) + a.outChannels)
-		tiles := min(max(p.set.Cache/4/perTile, minTiles), maxTiles)
-		if len(a.filter.data)/parts.pieces > p.set.Cache/2 {
-			tiles = maxTiles
-		}
-		a.grid = newGrid(&a.geometry, m, tiles, 2, parts).share(p.threads, p.Groups > 1 || p.cout*m*m > 8*p.N*p.oh*p.ow)
-		a.grid.refine(&a.grid.parts, p.threads, 1)
-		a.inChannels = roundUp(a.filter.maxInputs(a.grid.parts), p.set.Lanes)
-		return a
-	}
+	return func(p problem) algorithm { return newWinograd(p, simd.F{M: m, K: 3}, simd.F{M: m, K: 3}) }
 }
 
-// transformWeights computes G·g·G' for every 3×3 kernel g. That is linear in g,
-// so it is one product of the packed weights with the Kronecker square of G.
-func (a *winograd) transformWeights(p *problem) {
-	const side, taps = 3, 9
-	g := a.matrices.Weights
-	square := make([]float32, 0, a.n*a.n*taps)
-	for position := range a.n * a.n {
-		for tap := range taps {
-			square = append(square, float32(g[position/a.n*side+tap/side]*g[position%a.n*side+tap%side]))
+// newWinogradAnySize takes, for each direction, the algorithm that multiplies least.
+func newWinogradAnySize(p problem) algorithm {
+	best := func(a axis) (best simd.F) {
+		least := math.MaxInt
+		for m := 1; m <= 6; m++ {
+			f := simd.F{M: m, K: a.taps | 1} // a zero fills an even kernel
+			if _, ok := simd.Winograd[f]; ok && ceilDiv(a.out, m)*f.N() < least {
+				best, least = f, ceilDiv(a.out, m)*f.N()
+			}
+		}
+		return best
+	}
+	return newWinograd(p, best(p.y), best(p.x))
+}
+
+func newWinograd(p problem, down, across simd.F) algorithm {
+	a := &winograd{
+		problem: p,
+		down:    winogradAxis{down, p.set.Winograd[down], simd.Winograd[down]},
+		across:  winogradAxis{across, p.set.Winograd[across], simd.Winograd[across]},
+	}
+	a.filter = denseFilter(p.set, p.groups, p.cin, p.cout, a.positions())
+	panels := len(a.filter.panels)
+	a.outChannels = max(a.filter.panels[0].width, p.set.Vectors*p.set.Lanes)
+	a.zeros = make([]float32, a.outChannels)
+
+	parts := newPartition(panels, panels/p.groups, a.outChannels/p.cout)
+	parts.unit = 1
+	inputs, _ := a.filter.maxChannels(parts)
+	tiles := p.winogradTiles(a.positions()*(inputs+a.outChannels), a.filter.size()/parts.pieces)
+	a.grid = newGrid(&p, down.M, across.M, tiles, 2, parts).share(p.threads, p.groups > 1 || p.cout*down.M*across.M > 8*p.pixels())
+	a.grid.refine(&a.grid.parts, p.threads, 1)
+
+	inputs, _ = a.filter.maxChannels(a.grid.parts)
+	a.inChannels = roundUp(inputs, p.set.Lanes)
+	// The transforms move whole vectors, so other numbers of channels are staged too.
+	if p.planarIn || p.cin%p.set.Lanes != 0 {
+		a.inRoom = stagedRoom(a.inChannels)
+	}
+	if p.planarOut || p.cout%p.set.Lanes != 0 {
+		a.outRoom = a.outChannels
+	}
+	return a
+}
+
+func (a *winograd) positions() int { return a.down.N() * a.across.N() }
+
+func (a *winograd) tiles(window box) int {
+	return window.images.len() * ceilDiv(window.rows.len(), a.down.M) * ceilDiv(window.cols.len(), a.across.M)
+}
+
+// tileField returns the input, padding included, of the tiles that cover some outputs.
+func (f *winogradAxis) tileField(out span, pad int) span {
+	return span{out.lo - pad, out.lo - pad + roundUp(out.len(), f.M) + f.K - 1}
+}
+
+func (a *winograd) field(window box, channels span) box {
+	return box{window.images, a.down.tileField(window.rows, a.y.pad), a.across.tileField(window.cols, a.x.pad), channels}
+}
+
+func (a *winograd) cost() cost {
+	window := a.grid.largest()
+	tiles := a.tiles(window)
+	return cost{a.grid.tasks(), a.filter.size(), scratchSize{
+		rows: tiles, in: a.field(window, span{}).pixels() * a.inRoom, out: window.pixels() * a.outRoom,
+		a: a.positions() * oddLines(tiles*a.inChannels), b: a.positions() * oddLines(tiles*a.outChannels),
+		c: max(a.halfTransformed(), a.positions()*max(a.outChannels, 2*lineFloats)),
+	}}
+}
+
+// pack computes G·g·G' for every kernel g. That is linear in g, so it is one
+// product of the packed weights with the Kronecker product of the two matrices.
+func (a *winograd) pack(weights []float32) {
+	f, taps := &a.filter, a.tapOffsets()
+	f.data = aligned(f.size())
+	kronecker := make([]float32, 0, a.positions()*len(taps))
+	for position := range a.positions() {
+		down := a.down.matrices.Weights[position/a.across.N()*a.down.K:][:a.y.taps]
+		across := a.across.matrices.Weights[position%a.across.N()*a.across.K:][:a.x.taps]
+		for _, y := range down {
+			for _, x := range across {
+				kronecker = append(kronecker, float32(y*x))
+			}
 		}
 	}
-	packed, zeros := make([]float32, taps*p.cin*a.filter.panels[0].width), make([]float32, a.n*a.n)
-	var rows []simd.Row
-	for _, s := range a.filter.panels {
-		size := p.cin * s.width
-		clear(packed)
-		p.pack(packed, s, p.cin)
-		rows = appendRows(rows[:0], a.n*a.n, simd.Row{A: taps, C: size}, simd.Row{})
+	plain, zeros := make([]float32, len(taps)*a.cin*f.panels[0].width), make([]float32, a.positions())
+	rows := appendRows(nil, a.positions(), simd.Row{A: len(taps), C: 1}, simd.Row{})
+	for _, s := range f.panels {
+		size := a.cin * s.width
+		clear(plain)
+		a.packDense(plain, weights, s, taps, a.cin)
 		multiply(&simd.Tile{
-			A: square, B: packed, C: a.filter.weights(s, 0), Start: zeros, PerRow: 1,
-			Blocks: simd.Loop{Count: p.cin, B: s.width}, BlockC: s.width, Tail: p.set.Lanes,
-			Outer: simd.Loop{Count: 1}, Inner: simd.Loop{Count: taps, A: 1, B: size}, Depth: 1,
-		}, p.set.Dense[s.width/p.set.Lanes-1], rows)
+			A: kronecker, B: plain, Start: simd.FromRowBias, Bias: zeros,
+			Blocks: simd.Loop{Count: a.cin, B: s.width}, BlockC: s.width, Tail: a.set.Lanes,
+			Outer: simd.Loop{Count: 1}, Inner: simd.Loop{Count: len(taps), A: 1, B: size}, Depth: 1,
+			Output: simd.Output{C: simd.Matrix{Data: f.weights(s, 0), Stride: size}},
+		}, a.set.Dense[s.width/a.set.Lanes-1], rows)
 	}
 }
 
-func (a *winograd) plan() (int, scratchSize) {
-	out := a.grid.largest()
-	tiles := out.pixels() / (a.m * a.m)
-	return a.grid.tasks(), scratchSize{
-		set: a.set, rows: tiles,
-		in: a.receptiveField(out, span{}).pixels() * a.inChannels, out: out.pixels() * a.outChannels,
-		a: a.n * a.n * oddLines(tiles*a.inChannels), b: a.n * a.n * oddLines(tiles*a.outChannels),
-	}
-}
-
-func (a *winograd) run(w *workspace, dst, src []float32, task int) {
+func (a *winograd) run(w *workspace, task int) {
 	window, part := a.grid.at(task)
 	panels := a.filter.panels[part.lo:part.hi]
 	inputs, _ := channels(panels)
-	input, output := a.input(src), a.output(dst)
+	tiles := a.tiles(window)
+	in := domain{w.a, a.inChannels, oddLines(tiles * a.inChannels)}
+	out := domain{w.b, a.outChannels, oddLines(tiles * a.outChannels)}
 
-	tiled := window // rounded up to whole tiles
-	tiled.rows.hi = window.rows.lo + roundUp(window.rows.len(), a.m)
-	tiled.cols.hi = window.cols.lo + roundUp(window.cols.len(), a.m)
-	tiles := tiled.pixels() / (a.m * a.m)
-	inStep, outStep := oddLines(tiles*a.inChannels), oddLines(tiles*a.outChannels) // between positions
-
-	if padded := a.receptiveField(tiled, inputs); w.prepared != padded {
-		w.prepared = padded
-		from := packed(w.in, padded, a.inChannels, false)
-		w.pad(&from, &input, padded, a.inside(padded))
-		w.transform.Matrix, w.transform.Vectors = a.matrices.In, ceilDiv(inputs.len(), a.set.Lanes)
-		a.eachTileRow(w, tiled, &from, w.a, a.inChannels, inStep, true)
+	if field := a.field(window, inputs); w.listed != field {
+		w.listed = field
+		from := w.stageInput(a.inside(field), a.inRoom)
+		a.transformInput(w, in, &from, field)
+		w.rows = appendRows(w.rows[:0], tiles, simd.Row{A: in.tile, C: 1}, simd.Row{})
 	}
-
-	w.rows = appendRows(w.rows[:0], tiles, simd.Row{A: a.inChannels, C: a.outChannels}, simd.Row{})
 	for len(panels) > 0 {
-		b := bundle(panels, a.outChannels)
-		panels = panels[len(b):]
-		a.multiply(w, b, w.a[b[0].in.lo-inputs.lo:], inStep, outStep)
+		block := firstBlock(panels, a.outChannels)
+		panels = panels[len(block):]
+		a.multiply(w, out, domain{in.data[block[0].in.lo-inputs.lo:], in.tile, in.position}, block)
 
-		_, window.channels = channels(b)
-		tiled.channels = window.channels
-		to := packed(w.out, tiled, a.outChannels, false)
-		w.transform.Matrix, w.transform.Vectors = a.matrices.Out, ceilDiv(window.channels.len(), a.set.Lanes)
-		a.eachTileRow(w, tiled, &to, w.b, a.outChannels, outStep, false)
-		w.copy(&output, &to, window)
+		_, window.channels = channels(block)
+		to := w.stageOutput(window, a.outRoom)
+		a.transformOutput(w, &to, out, window)
+		w.flush(&to, window)
 	}
 }
 
-// eachTileRow transforms the tiles of image into domain, or back. There a tile's
-// channels are adjacent, and its positions are step apart.
-func (a *winograd) eachTileRow(w *workspace, tiled box, image *tensor, domain []float32, channels, step int, into bool) {
-	t := &w.transform
-	t.Tiles = tiled.cols.len() / a.m
-	for n := range tiled.images.len() {
-		for y := 0; y < tiled.rows.len(); y += a.m {
-			pixels := simd.Tiles{Data: image.data[n*image.image+y*image.row:], Row: image.row, Col: image.pixel, Next: a.m * image.pixel}
-			transformed := simd.Tiles{Data: domain, Row: a.n * step, Col: step, Next: channels}
-			if into {
-				t.Dst, t.Src = transformed, pixels
-				a.transforms.In(t)
-			} else {
-				t.Dst, t.Src = pixels, transformed
-				a.transforms.Out(t)
-			}
-			domain = domain[t.Tiles*channels:]
-		}
-	}
-}
-
-// multiply computes one bundle of panels at every position, from src into w.b.
-func (a *winograd) multiply(w *workspace, b []panel, src []float32, inStep, outStep int) {
-	f, t, s := &a.filter, &w.tile, b[0]
-	kernels := f.configure(t, b)
-	t.Outer, t.Inner, t.Depth, t.Resume = simd.Loop{Count: 1}, simd.Loop{Count: 1}, f.depth, 0
+// multiply computes one block of panels at every position.
+func (a *winograd) multiply(w *workspace, out, in domain, block []panel) {
+	f, t, s := &a.filter, &w.tile, block[0]
+	kernels := f.configure(t, block)
+	t.Outer, t.Inner, t.Depth, t.Start = simd.Loop{Count: 1}, simd.Loop{Count: 1}, f.depth, simd.FromColumnBias
+	t.Output = simd.Output{C: simd.Matrix{Stride: out.tile}}
+	// The point (1, 1) adds to every output alike, so the bias goes there.
+	biased := min(a.down.N()-1, 1)*a.across.N() + min(a.across.N()-1, 1)
 	weights := f.weights(s, 0)
 	for position := range f.taps {
-		t.A, t.B, t.C, t.Start = src[position*inStep:], weights, w.b[position*outStep:], a.zeros
-		if position == a.n+1 { // the point (1, 1), which adds to every output alike
-			t.Start = a.bias[s.out.lo:]
+		t.A, t.B, t.C.Data, t.Bias = in.data[position*in.position:], weights, out.data[position*out.position:], a.zeros
+		if position == biased {
+			t.Bias = a.bias[s.out.lo:]
 		}
 		weights = weights[f.depth*s.width:]
 		f.prefetch(t, weights, len(w.rows), len(kernels))

@@ -8,53 +8,66 @@ import (
 	"github.com/convtune/convtune/kernels/internal/simd"
 )
 
-const (
-	floatSize  = 4
-	lineFloats = 16 // in a cache line
-)
-
 // scratchSize is the working memory of one thread, in elements.
 type scratchSize struct {
-	set                                      *simd.Set
-	in, out, a, b                            int
+	in, out, a, b, c                         int
 	rows, regions, segments, offsets, pieces int
 }
 
+func (n *scratchSize) floats() int { return n.in + n.out + n.a + n.b + n.c }
+
 func (n *scratchSize) bytes() int {
-	return (n.in+n.out+n.a+n.b)*floatSize + n.rows*int(unsafe.Sizeof(simd.Row{})) + n.regions*int(unsafe.Sizeof(region{})) +
-		n.segments*int(unsafe.Sizeof(segment{})) + n.offsets*int(unsafe.Sizeof(0)) + n.pieces*int(unsafe.Sizeof(simd.Piece{}))
+	return n.floats()*floatSize + n.rows*sizeOf[simd.Row]() + n.regions*sizeOf[region]() +
+		n.segments*sizeOf[segment]() + n.offsets*sizeOf[int]() + n.pieces*sizeOf[simd.Piece]()
+}
+
+func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
+
+// product multiplies sizes, and stops growing far beyond any memory, before it would overflow.
+func product(sizes ...int) int {
+	p := 1.0
+	for _, size := range sizes {
+		p *= float64(size)
+	}
+	return int(min(p, 1<<52))
 }
 
 // workspace is one thread's working memory. It grows to fit the plans that use it.
 type workspace struct {
 	set      *simd.Set
 	floats   []float32
-	in, out  []float32 // copies of a window of the input and of the output
-	a, b     []float32 // for the algorithm's own use
+	in, out  []float32 // a window of the input and of the output, staged or padded
+	a, b, c  []float32 // for the algorithm's own use
 	rows     []simd.Row
 	regions  []region
 	segments []segment
 	offsets  []int
 	pieces   []simd.Piece
-	args
+	runState
 
-	prepared box // the input that the last task left reordered or transformed
-
-	next atomic.Int64 // the slot's share of a job's tasks
+	next atomic.Int64 // the thread's share of a job's tasks
 	end  int
 }
 
-// args are passed through function values, and would escape from the stack.
-type args struct {
+// runState holds only for one run.
+type runState struct {
+	operands
+	// What the last task left, which the next may share: the input in w.in, and
+	// the algorithm's own key for the rest.
+	staged, listed box
+
+	// The kernels' arguments are passed through function values, and would escape from the stack.
+	streams       simd.Streams
 	tile          simd.Tile
+	window        simd.Window
 	unfoldArgs    simd.Unfold
 	transposeArgs simd.Transpose
 	transform     simd.Transform
 }
 
-func (w *workspace) reserve(n *scratchSize) {
-	w.set = n.set
-	if total := n.in + n.out + n.a + n.b + 4*lineFloats; len(w.floats) < total {
+func (w *workspace) reserve(set *simd.Set, n *scratchSize) {
+	w.set = set
+	if total := n.floats() + 5*lineFloats; len(w.floats) < total {
 		w.floats = aligned(total)
 	}
 	rest := w.floats
@@ -63,7 +76,7 @@ func (w *workspace) reserve(n *scratchSize) {
 		rest = rest[roundUp(size, lineFloats):]
 		return taken
 	}
-	w.in, w.out, w.a, w.b = take(n.in), take(n.out), take(n.a), take(n.b)
+	w.in, w.out, w.a, w.b, w.c = take(n.in), take(n.out), take(n.a), take(n.b), take(n.c)
 	w.rows, w.regions, w.segments = slices.Grow(w.rows[:0], n.rows), slices.Grow(w.regions[:0], n.regions), slices.Grow(w.segments[:0], n.segments)
 	w.offsets, w.pieces = slices.Grow(w.offsets[:0], n.offsets), slices.Grow(w.pieces[:0], n.pieces)
 }
@@ -73,3 +86,5 @@ func aligned(n int) []float32 {
 	v := make([]float32, n+lineFloats-1)
 	return v[-address(v)/floatSize%lineFloats:][:n]
 }
+
+func address(v []float32) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(v))) }

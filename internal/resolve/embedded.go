@@ -1,21 +1,21 @@
 package resolve
 
 import (
-	_ "embed"
+	"embed"
+	"fmt"
 	"sync"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/model"
 )
 
-var (
-	//go:embed embedded/nchw.json
-	nchwFile []byte
-	//go:embed embedded/nhwc.json
-	nhwcFile []byte
+// embeddedFiles are named after an instruction set and a layout.
+//
+//go:embed embedded
+var embeddedFiles embed.FS
 
-	nchwModel, nhwcModel = parseOnce(nchwFile), parseOnce(nhwcFile)
-)
+var nchwModel, nhwcModel = loadOnce(conv.NCHW), loadOnce(conv.NHWC)
 
 // EmbeddedModel returns the model of the built-in backends that answers for a
 // layout when nothing has been tuned.
@@ -26,12 +26,25 @@ func EmbeddedModel(layout conv.Layout) *model.Model {
 	return nchwModel()
 }
 
-func parseOnce(file []byte) func() *model.Model {
+func loadOnce(layout conv.Layout) func() *model.Model {
 	return sync.OnceValue(func() *model.Model {
-		m, err := model.Parse(file)
+		isa, _ := kernels.InstructionSet() // if there is none, preparing a backend says so
+		m, err := loadEmbedded(isa, layout)
 		if err != nil {
 			panic("embedded: " + err.Error()) // a broken build, which the tests catch
 		}
 		return m
 	})
+}
+
+// loadEmbedded gives an instruction set that has no model of its own that of AVX2.
+func loadEmbedded(isa string, layout conv.Layout) (*model.Model, error) {
+	file, err := embeddedFiles.ReadFile(fmt.Sprintf("embedded/%s-%v.json", isa, layout))
+	switch {
+	case err == nil:
+		return model.Parse(file)
+	case isa != "avx2":
+		return loadEmbedded("avx2", layout)
+	}
+	return nil, err
 }

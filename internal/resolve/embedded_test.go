@@ -1,26 +1,28 @@
 package resolve
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/kernels"
 )
 
 func TestEmbeddedModelsChooseABuiltInThatRunsTheShape(t *testing.T) {
-	shapes, err := fuzzer.Shapes(1, 2000, fuzzer.Bounds{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
-		m := EmbeddedModel(layout)
-		if got := m.Info().Settings.Layout; got != layout {
-			t.Errorf("the model for %v was trained on %v", layout, got)
-		}
-		for _, s := range shapes {
-			if b, ok := kernels.Lookup(m.Select(s)); !ok || !b.Rule.Allows(s) {
-				t.Fatalf("%v: %q cannot run %v", layout, m.Select(s), s)
+	shapes := testutil.Must(fuzzer.Shapes(1, 2000, fuzzer.Bounds{}))
+	for isa, tunedOn := range map[string]string{"avx2": "avx2", "portable": "portable", "neon": "avx2"} {
+		for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
+			m := testutil.Must(loadEmbedded(isa, layout))
+			info := m.Info()
+			if info.Settings.Layout != layout || !strings.HasSuffix(info.Backends[0].Version, tunedOn) || len(info.Backends) != len(kernels.Backends()) {
+				t.Errorf("the model for %s and %v was tuned with %+v on %+v", isa, layout, info.Settings, info.Backends)
+			}
+			for _, s := range shapes {
+				if b, ok := kernels.Lookup(m.Select(s)); !ok || !b.Rule.Allows(s) {
+					t.Fatalf("%s, %v: %q cannot run %v", isa, layout, m.Select(s), s)
+				}
 			}
 		}
 	}

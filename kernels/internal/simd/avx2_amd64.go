@@ -5,12 +5,13 @@
 package simd
 
 var avx2 = Set{
-	Name: "avx2", Lanes: 8, Vectors: 2, Cache: 512 << 10 / 4,
+	Name: "avx2", Lanes: 8, Vectors: 2,
 	Dense: Microkernels{
 		{dense1x8AVX2, dense2x8AVX2, dense3x8AVX2, dense4x8AVX2, dense5x8AVX2, dense6x8AVX2, dense7x8AVX2, dense8x8AVX2},
 		{dense1x16AVX2, dense2x16AVX2, dense3x16AVX2, dense4x16AVX2, dense5x16AVX2, dense6x16AVX2},
 		{dense1x24AVX2, dense2x24AVX2, dense3x24AVX2, dense4x24AVX2},
 	},
+	Strided: []func(*Tile){strided1x16AVX2, strided2x16AVX2, strided3x16AVX2, strided4x16AVX2, strided5x16AVX2, strided6x16AVX2},
 	Depthwise: map[int]Microkernels{
 		1: {
 			{depthwise1x8AVX2, depthwise2x8AVX2, depthwise3x8AVX2, depthwise4x8AVX2, depthwise5x8AVX2, depthwise6x8AVX2, depthwise7x8AVX2, depthwise8x8AVX2},
@@ -20,15 +21,29 @@ var avx2 = Set{
 			{groupsOf4Tile1x8AVX2, groupsOf4Tile2x8AVX2},
 		},
 	},
+	Windows: map[WindowSize]func(*Window){
+		{3, 1}: window3Stride1AVX2,
+		{3, 2}: window3Stride2AVX2,
+		{5, 1}: window5Stride1AVX2,
+		{5, 2}: window5Stride2AVX2,
+		{7, 1}: window7Stride1AVX2,
+		{7, 2}: window7Stride2AVX2,
+	},
 	Unfold:      [2]func(*Unfold){unfoldStride1AVX2, unfoldStride2AVX2},
 	Transposers: []Transposer{{8, transpose8x4AVX2}, {4, transpose4x4AVX2}},
-	Winograd: map[int]Transforms{
-		2: {winogradIn2AVX2, winogradOut2AVX2},
-		4: {winogradIn4AVX2, winogradOut4AVX2},
-		6: {winogradIn6AVX2, winogradOut6AVX2},
+	Winograd: map[F]Transforms{
+		{1, 1}: {winogradIn1AVX2, winogradOut1Of1AVX2},
+		{2, 3}: {winogradIn4AVX2, winogradOut2Of4AVX2},
+		{4, 3}: {winogradIn6AVX2, winogradOut4Of6AVX2},
+		{6, 3}: {winogradIn8AVX2, winogradOut6Of8AVX2},
+		{2, 5}: {winogradIn6AVX2, winogradOut2Of6AVX2},
+		{4, 5}: {winogradIn8AVX2, winogradOut4Of8AVX2},
+		{2, 7}: {winogradIn8AVX2, winogradOut2Of8AVX2},
 	},
 }
 
+func activateAVX2()
+func prefetchAVX2()
 func dense1x8AVX2(args *Tile)
 func dense2x8AVX2(args *Tile)
 func dense3x8AVX2(args *Tile)
@@ -47,6 +62,12 @@ func dense1x24AVX2(args *Tile)
 func dense2x24AVX2(args *Tile)
 func dense3x24AVX2(args *Tile)
 func dense4x24AVX2(args *Tile)
+func strided1x16AVX2(args *Tile)
+func strided2x16AVX2(args *Tile)
+func strided3x16AVX2(args *Tile)
+func strided4x16AVX2(args *Tile)
+func strided5x16AVX2(args *Tile)
+func strided6x16AVX2(args *Tile)
 func depthwise1x8AVX2(args *Tile)
 func depthwise2x8AVX2(args *Tile)
 func depthwise3x8AVX2(args *Tile)
@@ -63,13 +84,24 @@ func depthwise5x16AVX2(args *Tile)
 func depthwise6x16AVX2(args *Tile)
 func groupsOf4Tile1x8AVX2(args *Tile)
 func groupsOf4Tile2x8AVX2(args *Tile)
+func window3Stride1AVX2(args *Window)
+func window3Stride2AVX2(args *Window)
+func window5Stride1AVX2(args *Window)
+func window5Stride2AVX2(args *Window)
+func window7Stride1AVX2(args *Window)
+func window7Stride2AVX2(args *Window)
 func unfoldStride1AVX2(args *Unfold)
 func unfoldStride2AVX2(args *Unfold)
 func transpose8x4AVX2(args *Transpose)
 func transpose4x4AVX2(args *Transpose)
-func winogradIn2AVX2(args *Transform)
-func winogradOut2AVX2(args *Transform)
+func winogradIn1AVX2(args *Transform)
+func winogradOut1Of1AVX2(args *Transform)
 func winogradIn4AVX2(args *Transform)
-func winogradOut4AVX2(args *Transform)
+func winogradOut2Of4AVX2(args *Transform)
 func winogradIn6AVX2(args *Transform)
-func winogradOut6AVX2(args *Transform)
+func winogradOut4Of6AVX2(args *Transform)
+func winogradIn8AVX2(args *Transform)
+func winogradOut6Of8AVX2(args *Transform)
+func winogradOut2Of6AVX2(args *Transform)
+func winogradOut4Of8AVX2(args *Transform)
+func winogradOut2Of8AVX2(args *Transform)

@@ -5,13 +5,14 @@
 package simd
 
 var avx512 = Set{
-	Name: "avx512", Lanes: 16, Vectors: 4, Cache: 1024 << 10 / 4,
+	Name: "avx512", Lanes: 16, Vectors: 4,
 	Dense: Microkernels{
 		{dense1x16AVX512, dense2x16AVX512, dense3x16AVX512, dense4x16AVX512, dense5x16AVX512, dense6x16AVX512, dense7x16AVX512, dense8x16AVX512},
 		{dense1x32AVX512, dense2x32AVX512, dense3x32AVX512, dense4x32AVX512, dense5x32AVX512, dense6x32AVX512, dense7x32AVX512, dense8x32AVX512},
 		{dense1x48AVX512, dense2x48AVX512, dense3x48AVX512, dense4x48AVX512, dense5x48AVX512, dense6x48AVX512, dense7x48AVX512, dense8x48AVX512},
 		{dense1x64AVX512, dense2x64AVX512, dense3x64AVX512, dense4x64AVX512, dense5x64AVX512, dense6x64AVX512},
 	},
+	Strided: []func(*Tile){strided1x64AVX512, strided2x64AVX512, strided3x64AVX512, strided4x64AVX512, strided5x64AVX512, strided6x64AVX512},
 	Depthwise: map[int]Microkernels{
 		1: {
 			{depthwise1x16AVX512, depthwise2x16AVX512, depthwise3x16AVX512, depthwise4x16AVX512, depthwise5x16AVX512, depthwise6x16AVX512, depthwise7x16AVX512, depthwise8x16AVX512},
@@ -26,15 +27,29 @@ var avx512 = Set{
 			{groupsOf8Tile1x16AVX512, groupsOf8Tile2x16AVX512, groupsOf8Tile3x16AVX512},
 		},
 	},
+	Windows: map[WindowSize]func(*Window){
+		{3, 1}: window3Stride1AVX512,
+		{3, 2}: window3Stride2AVX512,
+		{5, 1}: window5Stride1AVX512,
+		{5, 2}: window5Stride2AVX512,
+		{7, 1}: window7Stride1AVX512,
+		{7, 2}: window7Stride2AVX512,
+	},
 	Unfold:      [2]func(*Unfold){unfoldStride1AVX512, unfoldStride2AVX512},
 	Transposers: []Transposer{{16, transpose16x4AVX512}, {8, transpose8x4AVX512}, {4, transpose4x4AVX512}},
-	Winograd: map[int]Transforms{
-		2: {winogradIn2AVX512, winogradOut2AVX512},
-		4: {winogradIn4AVX512, winogradOut4AVX512},
-		6: {winogradIn6AVX512, winogradOut6AVX512},
+	Winograd: map[F]Transforms{
+		{1, 1}: {winogradIn1AVX512, winogradOut1Of1AVX512},
+		{2, 3}: {winogradIn4AVX512, winogradOut2Of4AVX512},
+		{4, 3}: {winogradIn6AVX512, winogradOut4Of6AVX512},
+		{6, 3}: {winogradIn8AVX512, winogradOut6Of8AVX512},
+		{2, 5}: {winogradIn6AVX512, winogradOut2Of6AVX512},
+		{4, 5}: {winogradIn8AVX512, winogradOut4Of8AVX512},
+		{2, 7}: {winogradIn8AVX512, winogradOut2Of8AVX512},
 	},
 }
 
+func activateAVX512()
+func prefetchAVX512()
 func dense1x16AVX512(args *Tile)
 func dense2x16AVX512(args *Tile)
 func dense3x16AVX512(args *Tile)
@@ -65,6 +80,12 @@ func dense3x64AVX512(args *Tile)
 func dense4x64AVX512(args *Tile)
 func dense5x64AVX512(args *Tile)
 func dense6x64AVX512(args *Tile)
+func strided1x64AVX512(args *Tile)
+func strided2x64AVX512(args *Tile)
+func strided3x64AVX512(args *Tile)
+func strided4x64AVX512(args *Tile)
+func strided5x64AVX512(args *Tile)
+func strided6x64AVX512(args *Tile)
 func depthwise1x16AVX512(args *Tile)
 func depthwise2x16AVX512(args *Tile)
 func depthwise3x16AVX512(args *Tile)
@@ -104,14 +125,25 @@ func groupsOf4Tile6x16AVX512(args *Tile)
 func groupsOf8Tile1x16AVX512(args *Tile)
 func groupsOf8Tile2x16AVX512(args *Tile)
 func groupsOf8Tile3x16AVX512(args *Tile)
+func window3Stride1AVX512(args *Window)
+func window3Stride2AVX512(args *Window)
+func window5Stride1AVX512(args *Window)
+func window5Stride2AVX512(args *Window)
+func window7Stride1AVX512(args *Window)
+func window7Stride2AVX512(args *Window)
 func unfoldStride1AVX512(args *Unfold)
 func unfoldStride2AVX512(args *Unfold)
 func transpose16x4AVX512(args *Transpose)
 func transpose8x4AVX512(args *Transpose)
 func transpose4x4AVX512(args *Transpose)
-func winogradIn2AVX512(args *Transform)
-func winogradOut2AVX512(args *Transform)
+func winogradIn1AVX512(args *Transform)
+func winogradOut1Of1AVX512(args *Transform)
 func winogradIn4AVX512(args *Transform)
-func winogradOut4AVX512(args *Transform)
+func winogradOut2Of4AVX512(args *Transform)
 func winogradIn6AVX512(args *Transform)
-func winogradOut6AVX512(args *Transform)
+func winogradOut4Of6AVX512(args *Transform)
+func winogradIn8AVX512(args *Transform)
+func winogradOut6Of8AVX512(args *Transform)
+func winogradOut2Of6AVX512(args *Transform)
+func winogradOut4Of8AVX512(args *Transform)
+func winogradOut2Of8AVX512(args *Transform)

@@ -5,13 +5,14 @@
 package simd
 
 var neon = Set{
-	Name: "neon", Lanes: 4, Vectors: 4, Cache: 512 << 10 / 4,
+	Name: "neon", Lanes: 4, Vectors: 4,
 	Dense: Microkernels{
 		{dense1x4NEON, dense2x4NEON, dense3x4NEON, dense4x4NEON, dense5x4NEON, dense6x4NEON, dense7x4NEON, dense8x4NEON},
 		{dense1x8NEON, dense2x8NEON, dense3x8NEON, dense4x8NEON, dense5x8NEON, dense6x8NEON, dense7x8NEON, dense8x8NEON},
 		{dense1x12NEON, dense2x12NEON, dense3x12NEON, dense4x12NEON, dense5x12NEON, dense6x12NEON, dense7x12NEON, dense8x12NEON},
 		{dense1x16NEON, dense2x16NEON, dense3x16NEON, dense4x16NEON, dense5x16NEON, dense6x16NEON},
 	},
+	Strided: []func(*Tile){strided1x16NEON, strided2x16NEON, strided3x16NEON, strided4x16NEON, strided5x16NEON, strided6x16NEON},
 	Depthwise: map[int]Microkernels{
 		1: {
 			{depthwise1x4NEON, depthwise2x4NEON, depthwise3x4NEON, depthwise4x4NEON, depthwise5x4NEON, depthwise6x4NEON, depthwise7x4NEON, depthwise8x4NEON},
@@ -23,15 +24,29 @@ var neon = Set{
 			{groupsOf4Tile1x4NEON, groupsOf4Tile2x4NEON, groupsOf4Tile3x4NEON, groupsOf4Tile4x4NEON, groupsOf4Tile5x4NEON, groupsOf4Tile6x4NEON},
 		},
 	},
+	Windows: map[WindowSize]func(*Window){
+		{3, 1}: window3Stride1NEON,
+		{3, 2}: window3Stride2NEON,
+		{5, 1}: window5Stride1NEON,
+		{5, 2}: window5Stride2NEON,
+		{7, 1}: window7Stride1NEON,
+		{7, 2}: window7Stride2NEON,
+	},
 	Unfold:      [2]func(*Unfold){unfoldStride1NEON, unfoldStride2NEON},
 	Transposers: []Transposer{{4, transpose4x4NEON}},
-	Winograd: map[int]Transforms{
-		2: {winogradIn2NEON, winogradOut2NEON},
-		4: {winogradIn4NEON, winogradOut4NEON},
-		6: {winogradIn6NEON, winogradOut6NEON},
+	Winograd: map[F]Transforms{
+		{1, 1}: {winogradIn1NEON, winogradOut1Of1NEON},
+		{2, 3}: {winogradIn4NEON, winogradOut2Of4NEON},
+		{4, 3}: {winogradIn6NEON, winogradOut4Of6NEON},
+		{6, 3}: {winogradIn8NEON, winogradOut6Of8NEON},
+		{2, 5}: {winogradIn6NEON, winogradOut2Of6NEON},
+		{4, 5}: {winogradIn8NEON, winogradOut4Of8NEON},
+		{2, 7}: {winogradIn8NEON, winogradOut2Of8NEON},
 	},
 }
 
+func activateNEON()
+func prefetchNEON()
 func dense1x4NEON(args *Tile)
 func dense2x4NEON(args *Tile)
 func dense3x4NEON(args *Tile)
@@ -62,6 +77,12 @@ func dense3x16NEON(args *Tile)
 func dense4x16NEON(args *Tile)
 func dense5x16NEON(args *Tile)
 func dense6x16NEON(args *Tile)
+func strided1x16NEON(args *Tile)
+func strided2x16NEON(args *Tile)
+func strided3x16NEON(args *Tile)
+func strided4x16NEON(args *Tile)
+func strided5x16NEON(args *Tile)
+func strided6x16NEON(args *Tile)
 func depthwise1x4NEON(args *Tile)
 func depthwise2x4NEON(args *Tile)
 func depthwise3x4NEON(args *Tile)
@@ -98,12 +119,23 @@ func groupsOf4Tile3x4NEON(args *Tile)
 func groupsOf4Tile4x4NEON(args *Tile)
 func groupsOf4Tile5x4NEON(args *Tile)
 func groupsOf4Tile6x4NEON(args *Tile)
+func window3Stride1NEON(args *Window)
+func window3Stride2NEON(args *Window)
+func window5Stride1NEON(args *Window)
+func window5Stride2NEON(args *Window)
+func window7Stride1NEON(args *Window)
+func window7Stride2NEON(args *Window)
 func unfoldStride1NEON(args *Unfold)
 func unfoldStride2NEON(args *Unfold)
 func transpose4x4NEON(args *Transpose)
-func winogradIn2NEON(args *Transform)
-func winogradOut2NEON(args *Transform)
+func winogradIn1NEON(args *Transform)
+func winogradOut1Of1NEON(args *Transform)
 func winogradIn4NEON(args *Transform)
-func winogradOut4NEON(args *Transform)
+func winogradOut2Of4NEON(args *Transform)
 func winogradIn6NEON(args *Transform)
-func winogradOut6NEON(args *Transform)
+func winogradOut4Of6NEON(args *Transform)
+func winogradIn8NEON(args *Transform)
+func winogradOut6Of8NEON(args *Transform)
+func winogradOut2Of6NEON(args *Transform)
+func winogradOut4Of8NEON(args *Transform)
+func winogradOut2Of8NEON(args *Transform)

@@ -1,30 +1,65 @@
 package simd
 
+import "math"
+
 const portableLanes = 8
 
 // The portable tile is one vector, which eight scalar registers hold.
-var portable = Set{
-	Name: "portable", Lanes: portableLanes, Vectors: 1, Cache: 512 << 10 / 4,
-	Dense:     Microkernels{{func(t *Tile) { t.multiply(t.dense) }}},
+var portable = &Set{
+	Name: "portable", Lanes: portableLanes, Vectors: 1,
+	Dense:     Microkernels{{func(t *Tile) { t.multiplyDense(portableLanes) }}},
+	Strided:   []func(*Tile){func(t *Tile) { t.multiplyDense(t.DepthStep) }},
 	Depthwise: map[int]Microkernels{1: portableDepthwise(1), 4: portableDepthwise(4)},
+	Windows:   portableWindows(),
 	Unfold: [2]func(*Unfold){
 		func(u *Unfold) { u.Portable(portableLanes, 1) },
 		func(u *Unfold) { u.Portable(portableLanes, 2) },
 	},
-	Winograd: map[int]Transforms{2: portableTransforms(2), 4: portableTransforms(4), 6: portableTransforms(6)},
+	Winograd: portableTransforms(),
 }
 
 type vector = [portableLanes]float32
 
+func (a *Activation) apply(x float32) float32 {
+	switch a.Kind {
+	case ReLU:
+		return max(x, 0)
+	case Clamp:
+		return min(max(x, a.P), a.Q)
+	case LeakyReLU:
+		return max(x, 0) + a.P*min(x, 0)
+	case HardSwish:
+		return x * min(max(x/6+0.5, 0), 1)
+	}
+	return x / (1 + float32(math.Exp(float64(-x))))
+}
+
+// store writes sums to a row of the output, from the given element on.
+func (o *Output) store(row, first int, sums []float32) {
+	dst := o.C.Data[row*o.C.Stride+first:][:len(sums)]
+	for x, sum := range sums {
+		if o.Residual.Data != nil {
+			sum += o.Residual.Data[row*o.Residual.Stride+first+x]
+		}
+		if o.Activation != nil {
+			sum = o.Activation.apply(sum)
+		}
+		dst[x] = sum
+	}
+}
+
 func (t *Tile) multiply(addTerm func(sum vector, a, b int) vector) {
-	for index, r := range t.Rows[:t.Tiles] {
+	for _, r := range t.Rows[:t.Tiles] {
 		for q := range t.Blocks.Count {
 			var sum vector
 			for x := range t.Tail {
-				if t.PerRow != 0 {
-					sum[x] = t.Start[index]
-				} else {
-					sum[x] = t.Start[r.C&t.Resume+q*t.BlockC+x]
+				switch t.Start {
+				case FromColumnBias:
+					sum[x] = t.Bias[q*t.BlockC+x]
+				case FromOutput:
+					sum[x] = t.C.Data[r.C*t.C.Stride+q*t.BlockC+x]
+				case FromRowBias:
+					sum[x] = t.Bias[r.C]
 				}
 			}
 			for i := range t.Outer.Count {
@@ -32,22 +67,23 @@ func (t *Tile) multiply(addTerm func(sum vector, a, b int) vector) {
 					sum = addTerm(sum, r.A+q*t.Blocks.A+i*t.Outer.A+j*t.Inner.A, q*t.Blocks.B+i*t.Outer.B+j*t.Inner.B)
 				}
 			}
-			c := r.C + q*t.BlockC
-			copy(t.C[c:c+t.Tail], sum[:])
+			t.store(r.C, q*t.BlockC, sum[:t.Tail])
 		}
 	}
 }
 
-func (t *Tile) dense(sum vector, a, b int) vector {
-	s0, s1, s2, s3, s4, s5, s6, s7 := sum[0], sum[1], sum[2], sum[3], sum[4], sum[5], sum[6], sum[7]
-	rest := t.B[b:]
-	for _, v := range t.A[a : a+t.Depth] {
-		w := (*vector)(rest)
-		s0, s1, s2, s3 = s0+v*w[0], s1+v*w[1], s2+v*w[2], s3+v*w[3]
-		s4, s5, s6, s7 = s4+v*w[4], s5+v*w[5], s6+v*w[6], s7+v*w[7]
-		rest = rest[portableLanes:]
-	}
-	return vector{s0, s1, s2, s3, s4, s5, s6, s7}
+func (t *Tile) multiplyDense(step int) {
+	t.multiply(func(sum vector, a, b int) vector {
+		s0, s1, s2, s3, s4, s5, s6, s7 := sum[0], sum[1], sum[2], sum[3], sum[4], sum[5], sum[6], sum[7]
+		all := t.B
+		for _, v := range t.A[a : a+t.Depth] {
+			w := (*vector)(all[b : b+portableLanes])
+			s0, s1, s2, s3 = s0+v*w[0], s1+v*w[1], s2+v*w[2], s3+v*w[3]
+			s4, s5, s6, s7 = s4+v*w[4], s5+v*w[5], s6+v*w[6], s7+v*w[7]
+			b += step
+		}
+		return vector{s0, s1, s2, s3, s4, s5, s6, s7}
+	})
 }
 
 func portableDepthwise(group int) Microkernels {
@@ -64,42 +100,74 @@ func portableDepthwise(group int) Microkernels {
 	}}}
 }
 
-func portableTransforms(m int) Transforms {
-	return Transforms{
-		In:  func(t *Transform) { t.portable(m+2, m+2) },
-		Out: func(t *Transform) { t.portable(m, m+2) },
+func portableWindows() map[WindowSize]func(*Window) {
+	kernels := map[WindowSize]func(*Window){}
+	for _, size := range windowSizes {
+		kernels[size] = func(w *Window) { w.portable(size) }
+	}
+	return kernels
+}
+
+func (w *Window) portable(size WindowSize) {
+	for i := range w.Pixels {
+		first := i*size.Stride - w.Pad
+		for q := 0; q*portableLanes < w.Channels; q++ {
+			c := min(q*portableLanes, w.Channels-portableLanes)
+			sum := vector(w.Bias[c:])
+			for y := range w.Taps {
+				for k := max(-first, 0); k < min(size.Width, w.Columns-first); k++ {
+					weights := (*vector)(w.Weights[q*w.WeightBlock+(y*size.Width+k)*portableLanes:])
+					for x, v := range (*vector)(w.Src[y*w.SrcRow+(first+k)*w.SrcPixel+c:]) {
+						sum[x] += v * weights[x]
+					}
+				}
+			}
+			w.store(i, c, sum[:])
+		}
 	}
 }
 
-func (t *Transform) portable(rows, cols int) {
-	const widest = 8
-	var half [widest * widest * portableLanes]float32
-	for tile := range t.Tiles {
-		for v := range t.Vectors {
-			src := t.Src.Data[tile*t.Src.Next+v*portableLanes:]
-			dst := t.Dst.Data[tile*t.Dst.Next+v*portableLanes:]
-			for j := range cols {
-				t.apply(half[j*portableLanes:], cols*portableLanes, rows, src[j*t.Src.Col:], t.Src.Row, cols)
+func portableTransforms() map[F]Transforms {
+	kernels := map[F]Transforms{}
+	for f := range Winograd {
+		kernels[f] = Transforms{
+			In:  func(t *Transform) { t.portable(f.N(), f.N(), t.First, t.End) },
+			Out: func(t *Transform) { t.portable(t.End, f.N(), 0, f.N()) },
+		}
+	}
+	return kernels
+}
+
+// portable multiplies by the given rows of the matrix, and its columns from first up to end.
+func (t *Transform) portable(rows, cols, first, end int) {
+	for outer := range t.Outer {
+		for inner := range t.Inner {
+			line := func(l *Lines) Matrix {
+				if l.Data == nil {
+					return Matrix{}
+				}
+				return Matrix{l.Data[outer*l.Outer+inner*l.Inner:], l.Step}
 			}
-			for i := range rows {
-				t.apply(dst[i*t.Dst.Row:], t.Dst.Col, rows, half[i*cols*portableLanes:], portableLanes, cols)
+			src, out := line(&t.Src), Output{line(&t.Dst), line(&t.Residual), t.Activation}
+			for v := range t.Vectors {
+				for i := range rows {
+					sum := src.combine(t.Matrix[i*cols+first:i*cols+end], v*portableLanes)
+					out.store(i, v*portableLanes, sum[:])
+				}
 			}
 		}
 	}
 }
 
-// apply multiplies the matrix by one strided column of vectors.
-func (t *Transform) apply(dst []float32, dstStep, rows int, src []float32, srcStep, cols int) {
-	for i := range rows {
-		var sum vector
-		for j, factor := range t.Matrix[i*cols:][:cols] {
-			if factor == 0 {
-				continue // as in the assembly, where a NaN must not spread through a zero
-			}
-			for x, v := range (*vector)(src[j*srcStep:]) {
-				sum[x] += factor * v
-			}
+// combine sums the vectors at one place in m's rows, each times its factor.
+func (m Matrix) combine(factors []float32, at int) (sum vector) {
+	for j, factor := range factors {
+		if factor == 0 {
+			continue // as in the assembly, where a NaN must not spread through a zero
 		}
-		*(*vector)(dst[i*dstStep:]) = sum
+		for x, v := range (*vector)(m.Data[j*m.Stride+at:]) {
+			sum[x] += factor * v
+		}
 	}
+	return sum
 }

@@ -4,32 +4,34 @@
 // Assembly checks no bounds. The portable twins do, and take the same arguments.
 package simd
 
+//go:generate go run -C gen . ..
+
 import (
 	"fmt"
 	"strings"
 )
 
-//go:generate go run -C gen . ..
-
 // Set is the kernels of one instruction set.
 type Set struct {
 	Name  string
 	Lanes int // float32s in a vector
-	// Vectors is the tile width at which the multiplying kernels run best.
+	// Vectors is the tile width at which the microkernels run best.
 	Vectors int
-	// Cache is the size, in float32s, of the second-level cache that is usual
-	// on processors with this instruction set.
-	Cache int
 
 	Dense       Microkernels
+	Strided     []func(*Tile)        // Vectors wide, by rows-1
 	Depthwise   map[int]Microkernels // by the lanes in a group; 1 is always there
-	Unfold      [2]func(*Unfold)     // by stride, less 1
-	Transposers []Transposer         // tallest first
-	Winograd    map[int]Transforms
+	Windows     map[WindowSize]func(*Window)
+	Unfold      [2]func(*Unfold) // by stride, less 1
+	Transposers []Transposer     // tallest first
+	Winograd    map[F]Transforms
 }
 
-// Microkernels holds a multiplying kernel for each tile: [vectors-1][rows-1].
+// Microkernels holds a kernel for each size of tile: [vectors-1][rows-1].
 type Microkernels [][]func(*Tile)
+
+// WindowSize is what a sliding-window kernel is built for.
+type WindowSize struct{ Width, Stride int }
 
 // Transposer transposes blocks of Rows by 4 elements.
 type Transposer struct {
@@ -37,18 +39,24 @@ type Transposer struct {
 	Run  func(*Transpose)
 }
 
-// Transforms takes tiles into and out of the Winograd domain.
+// F names Winograd's algorithm F(M, K) for one axis. It gives M outputs of a
+// kernel of K taps from N inputs, with N multiplications. F{1, 1} is the identity.
+type F struct{ M, K int }
+
+// N returns the inputs of a tile.
+func (f F) N() int { return f.M + f.K - 1 }
+
+// Transforms takes lines into and out of the Winograd domain.
 type Transforms struct{ In, Out func(*Transform) }
 
-// Matrices define one Winograd algorithm, F(m×m, 3×3), with n = m+2. They are
-// row-major: In is n×n, Out is m×n and Weights is n×3.
+// Matrices define an [F]. They are row-major: In is N×N, Out is M×N and Weights is N×K.
 type Matrices struct {
 	In, Out []float32
 	Weights []float64
 }
 
 // Available returns the sets that this processor can run, fastest first.
-func Available() []*Set { return append(accelerated(), &portable) }
+func Available() []*Set { return append(accelerated(), portable) }
 
 // Choose returns the set with the given name, or the fastest if name is empty.
 func Choose(name string) (*Set, error) {

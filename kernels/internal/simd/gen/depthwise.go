@@ -6,7 +6,7 @@ func (t *tile) eachTap(tap func(last access)) {
 	t.withTail(t.field("Tail"), afterLocals, func(last access) {
 		t.loop("Inner", t.count, func() {
 			tap(last)
-			t.step("Inner")
+			t.step(t.field("Inner.A"), t.field("Inner.B"))
 		})
 	})
 }
@@ -31,27 +31,7 @@ func (t *tile) groupedTap(last access) {
 	for j := range t.group {
 		t.load(weight, t.b.at(j*t.vectorSize()))
 		for r := range t.rows {
-			t.mulAddVec(t.sum(r, j), input(r), weight)
-		}
-	}
-}
-
-func (t *tile) clearOtherSums() {
-	for r := range t.rows {
-		for j := 1; j < t.group; j++ {
-			t.zero(t.sum(r, j))
-		}
-	}
-}
-
-// mixLanes folds each row's sums into its first.
-func (t *tile) mixLanes() {
-	for distance := t.group / 2; distance > 0; distance /= 2 {
-		for r := range t.rows {
-			for j := range distance {
-				t.swapLanes(t.sum(r, j+distance), distance)
-				t.addVec(t.sum(r, j), t.sum(r, j), t.sum(r, j+distance))
-			}
+			t.mulAddVec(t.partial(r, 0, j), input(r), weight)
 		}
 	}
 }

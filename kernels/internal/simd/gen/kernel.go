@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"go/ast"
+	"go/constant"
 	"go/parser"
 	"go/token"
 	"go/types"
@@ -23,6 +24,8 @@ type kernel struct {
 	machine
 	lanes   int
 	argType types.Type
+	scope   *types.Scope // of args.go
+	isa     string
 	locals  int
 	labels  int
 	nextReg gpr
@@ -44,6 +47,15 @@ func (k *kernel) field(path string) addr {
 	}
 	return args.at(offset)
 }
+
+// constant returns the value of a constant of args.go.
+func (k *kernel) constant(name string) int {
+	value, _ := constant.Int64Val(k.scope.Lookup(name).(*types.Const).Val())
+	return int(value)
+}
+
+// subroutine returns the name of a subroutine that all kernels of the instruction set share.
+func (k *kernel) subroutine(name string) string { return name + strings.ToUpper(k.isa) }
 
 func (k *kernel) register() gpr {
 	k.nextReg++
@@ -72,6 +84,38 @@ func (k *kernel) newLabel(name string) string {
 	return fmt.Sprint(name, k.labels)
 }
 
+// ifAtLeast emits body to run if r is n or more.
+func (k *kernel) ifAtLeast(r gpr, n int, body func()) {
+	skip := k.newLabel("skip")
+	k.jumpIfLess(r, n, skip)
+	body()
+	k.label(skip)
+}
+
+// ifSet emits body to run if the count or the pointer at a is not zero. It finds that in tmp.
+func (k *kernel) ifSet(a addr, body func()) {
+	k.get(tmp, a)
+	k.ifAtLeast(tmp, 1, body)
+}
+
+// either emits usual, and other to run in its place where test jumps to the label.
+func (k *kernel) either(test func(label string), usual, other func()) {
+	otherwise, done := k.newLabel("otherwise"), k.newLabel("done")
+	test(otherwise)
+	usual()
+	k.jump(done)
+	k.label(otherwise)
+	other()
+	k.label(done)
+}
+
+// increase adds n to the word at a.
+func (k *kernel) increase(a addr, n int) {
+	k.get(tmp, a)
+	k.point(tmp, tmp.at(n))
+	k.put(a, tmp)
+}
+
 // loop emits body to run as many times as r says, at least once.
 func (k *kernel) loop(name string, r gpr, body func()) {
 	top := k.newLabel(name)
@@ -85,10 +129,8 @@ func (k *kernel) repeat(name string, count addr, body func()) {
 	left, top := k.local(count), k.newLabel(name)
 	k.label(top)
 	body()
-	k.get(tmp, left)
-	k.point(tmp, tmp.at(-1))
-	k.put(left, tmp)
-	k.countDown(tmp, 0, top)
+	k.increase(left, -1)
+	k.jumpIfMore(tmp, 0, top)
 }
 
 // advance moves pointer r on by the number of elements stored at step.

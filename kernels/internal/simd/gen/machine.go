@@ -28,11 +28,16 @@ func (a addr) plus(disp int) addr { return addr{a.base, a.index, a.disp + disp} 
 type machine interface {
 	begin(name string, lanes, frameSize int)
 	end()
+	// A subroutine has no frame, and shares all registers with its caller.
+	beginSubroutine(name string, lanes int)
+	call(name string)
+	ret()
 	assembly() ([]byte, error)
 
 	label(name string)
 	jump(label string)
 	jumpIfLess(r gpr, n int, label string)
+	jumpIfMore(r gpr, n int, label string)
 	countDown(r gpr, by int, label string) // r -= by; jump if r > 0
 
 	set(dst gpr, n int)
@@ -40,7 +45,8 @@ type machine interface {
 	put(dst addr, src gpr)
 	point(dst gpr, to addr)
 	add(dst, src gpr)
-	and(dst, src gpr)
+	sub(dst, src gpr)
+	mul(dst, src gpr)
 	prefetch(a addr, level int)
 
 	load(dst vec, src addr)
@@ -51,11 +57,17 @@ type machine interface {
 	subVec(dst, a, b vec)
 	mulAdd(sum, a vec, b addr, spare vec)
 	mulAddVec(sum, a, b vec)
+	mulVec(dst, a, b vec)
+	divVec(dst, a, b vec)
+	// The bound must not be NaN. If x is, so is the result.
+	maxVec(dst, bound, x vec)
+	minVec(dst, bound, x vec)
+	shiftLeft(v vec, bits int) // of each lane, as an integer
+	broadcast(dst vec, src addr)
 
 	// A scalar is one float32 in a vector register, in whatever form
 	// multiplies fastest.
 	loadScalar(dst vec, src addr)
-	spread(dst, scalar vec)
 	mulScalar(dst, a, scalar vec)
 	mulAddScalar(sum, a, scalar vec)
 
@@ -80,6 +92,7 @@ type machine interface {
 // access reaches vectors in memory.
 type access interface {
 	load(dst vec, src addr)
+	// store may overwrite src, and the index register that dst must have.
 	store(dst addr, src vec)
 	mulAdd(sum, a vec, b addr, spare vec)
 }

@@ -26,16 +26,16 @@ type target struct {
 	machine          func() machine
 	lanes            int
 	bestVectors      int
-	cacheKiB         int
+	registers        int         // vector registers
 	dense, depthwise []int       // the most rows of a tile of 1, 2, ... vectors
 	grouped          map[int]int // the most rows, by the size of a group
 	unroll           int
 }
 
 var targets = []target{
-	{"avx512", "amd64", newX86, 16, 4, 1024, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6, 8: 3}, 4},
-	{"avx2", "amd64", newX86, 8, 2, 512, []int{8, 6, 4}, []int{8, 6}, map[int]int{4: 2}, 4},
-	{"neon", "arm64", newNEON, 4, 4, 512, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6}, 1},
+	{"avx512", "amd64", newX86, 16, 4, 32, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6, 8: 3}, 4},
+	{"avx2", "amd64", newX86, 8, 2, 16, []int{8, 6, 4}, []int{8, 6}, map[int]int{4: 2}, 4},
+	{"neon", "arm64", newNEON, 4, 4, 32, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6}, 1},
 }
 
 func main() {
@@ -67,7 +67,7 @@ func generate(dir string) error {
 			return err
 		}
 	}
-	return writeGo(filepath.Join(dir, "matrices.go"), matrices())
+	return writeGo(filepath.Join(dir, "tables.go"), tables())
 }
 
 func writeGo(path, source string) error {
@@ -91,23 +91,39 @@ func (w *writer) function(name, argType string, lanes, frameSize int, body func(
 	name += strings.ToUpper(w.name)
 	fmt.Fprintf(&w.stubs, "func %s(args *%s)\n", name, argType)
 	w.m.begin(name, lanes, frameSize)
-	body(&kernel{machine: w.m, lanes: lanes, argType: w.types.Lookup(argType).Type()})
+	body(w.kernel(argType, lanes))
 	w.m.end()
 	return name
+}
+
+func (w *writer) kernel(argType string, lanes int) *kernel {
+	return &kernel{machine: w.m, lanes: lanes, argType: w.types.Lookup(argType).Type(), scope: w.types, isa: w.name}
+}
+
+func (w *writer) subroutine(name, argType string, body func(*kernel)) {
+	k := w.kernel(argType, w.lanes)
+	fmt.Fprintf(&w.stubs, "func %s()\n", k.subroutine(name))
+	w.m.beginSubroutine(k.subroutine(name), w.lanes)
+	body(k)
 }
 
 // set writes every kernel and returns the declaration of their simd.Set.
 func (w *writer) set() string {
 	var s strings.Builder
-	fmt.Fprintf(&s, "var %s = Set{\nName: %[1]q, Lanes: %d, Vectors: %d, Cache: %d << 10 / 4,\n", w.name, w.lanes, w.bestVectors, w.cacheKiB)
+	w.subroutine("activate", "Activation", func(k *kernel) { (&activation{k, vec(w.registers * 3 / 4)}).write() })
+	w.subroutine("prefetch", "Streams", (*kernel).writePrefetch)
+	fmt.Fprintf(&s, "var %s = Set{\nName: %[1]q, Lanes: %d, Vectors: %d,\n", w.name, w.lanes, w.bestVectors)
 	fmt.Fprintf(&s, "Dense: Microkernels{\n%s},\n", w.microkernels("dense", 0, w.dense...))
+	fmt.Fprintf(&s, "Strided: []func(*Tile){%s},\n", w.tiles("strided", tile{rows: w.dense[w.bestVectors-1], vectors: w.bestVectors, strided: true}))
 	fmt.Fprintf(&s, "Depthwise: map[int]Microkernels{\n1: {\n%s},\n", w.microkernels("depthwise", 1, w.depthwise...))
 	for _, group := range slices.Sorted(maps.Keys(w.grouped)) {
 		fmt.Fprintf(&s, "%d: {\n%s},\n", group, w.microkernels(fmt.Sprintf("groupsOf%dTile", group), group, w.grouped[group]))
 	}
-	s.WriteString("},\n")
-
-	s.WriteString("Unfold: [2]func(*Unfold){")
+	s.WriteString("},\nWindows: map[WindowSize]func(*Window){\n")
+	for _, size := range windowSizes {
+		fmt.Fprintf(&s, "{%d, %d}: %s,\n", size.width, size.stride, w.window(size))
+	}
+	s.WriteString("},\nUnfold: [2]func(*Unfold){")
 	for _, stride := range []int{1, 2} {
 		s.WriteString(w.function(fmt.Sprint("unfoldStride", stride), "Unfold", w.lanes, 0, func(k *kernel) { k.unfold(stride) }) + ",")
 	}
@@ -115,10 +131,15 @@ func (w *writer) set() string {
 	for rows := w.lanes; rows >= 4; rows /= 2 {
 		fmt.Fprintf(&s, "{%d, %s},", rows, w.function(fmt.Sprintf("transpose%dx4", rows), "Transpose", rows, 0, (*kernel).transpose))
 	}
-	s.WriteString("},\nWinograd: map[int]Transforms{\n")
-	for _, m := range winogradSizes {
-		in, out, _ := toomCook(m)
-		fmt.Fprintf(&s, "%d: {%s, %s},\n", m, w.transform(fmt.Sprint("winogradIn", m), in), w.transform(fmt.Sprint("winogradOut", m), out))
+	s.WriteString("},\nWinograd: map[F]Transforms{\n")
+	inputs := map[int]string{} // algorithms with as many inputs share their transform
+	for _, f := range winogradSizes {
+		in, out, _ := f.toomCook()
+		if inputs[len(in)] == "" {
+			inputs[len(in)] = w.transform(fmt.Sprint("winogradIn", len(in)), in, (*transform).writeIn)
+		}
+		fmt.Fprintf(&s, "{%d, %d}: {%s, %s},\n", f.m, f.k, inputs[len(in)],
+			w.transform(fmt.Sprintf("winogradOut%dOf%d", f.m, len(in)), out, (*transform).writeOut))
 	}
 	return s.String() + "},\n}\n"
 }
@@ -126,32 +147,48 @@ func (w *writer) set() string {
 func (w *writer) microkernels(kind string, group int, heights ...int) string {
 	var s strings.Builder
 	for v, height := range heights {
-		var names []string
-		for r := range height {
-			t := tile{rows: r + 1, vectors: v + 1, unroll: w.unroll, group: group}
-			name := fmt.Sprintf("%s%dx%d", kind, t.rows, t.vectors*w.lanes)
-			names = append(names, w.function(name, "Tile", w.lanes, tileFrame, func(k *kernel) {
-				t.kernel = k
-				t.write()
-			}))
-		}
-		fmt.Fprintf(&s, "{%s},\n", strings.Join(names, ", "))
+		fmt.Fprintf(&s, "{%s},\n", w.tiles(kind, tile{rows: height, vectors: v + 1, group: group}))
 	}
 	return s.String()
 }
 
-func (w *writer) transform(name string, matrix [][]float64) string {
-	return w.function(name, "Transform", w.lanes, transformFrame(w.lanes), func(k *kernel) {
-		(&transform{kernel: k, matrix: matrix}).write()
+// tiles writes a kernel for each height up to that of the tallest tile, and lists their names.
+func (w *writer) tiles(kind string, tallest tile) string {
+	var names []string
+	for r := range tallest.rows {
+		t := tallest
+		t.rows, t.unroll = r+1, w.unroll
+		name := fmt.Sprintf("%s%dx%d", kind, t.rows, t.vectors*w.lanes)
+		names = append(names, w.function(name, "Tile", w.lanes, tileFrame, func(k *kernel) {
+			t.kernel = k
+			t.write()
+		}))
+	}
+	return strings.Join(names, ", ")
+}
+
+func (w *writer) window(size windowSize) string {
+	return w.function(fmt.Sprintf("window%dStride%d", size.width, size.stride), "Window", w.lanes, maxLocals*word, func(k *kernel) {
+		(&window{kernel: k, windowSize: size}).write()
 	})
 }
 
-func matrices() string {
+func (w *writer) transform(name string, matrix [][]float64, write func(*transform)) string {
+	return w.function(name, "Transform", w.lanes, maxLocals*word, func(k *kernel) { write(&transform{kernel: k, matrix: matrix}) })
+}
+
+// tables returns what all instruction sets share.
+func tables() string {
 	var s strings.Builder
-	s.WriteString("package simd\n\n// Winograd holds the matrices for each side of the output tile.\nvar Winograd = map[int]Matrices{\n")
-	for _, m := range winogradSizes {
-		in, out, weights := toomCook(m)
-		fmt.Fprintf(&s, "%d: {\nIn: []float32{\n%s},\nOut: []float32{\n%s},\nWeights: []float64{\n%s},\n},\n", m, literal(in), literal(out), literal(weights))
+	s.WriteString("package simd\n\nvar windowSizes = []WindowSize{")
+	for _, size := range windowSizes {
+		fmt.Fprintf(&s, "{%d, %d},", size.width, size.stride)
+	}
+	s.WriteString("}\n\n// Winograd holds the matrices of each algorithm.\nvar Winograd = map[F]Matrices{\n")
+	for _, f := range winogradSizes {
+		in, out, weights := f.toomCook()
+		fmt.Fprintf(&s, "{%d, %d}: {\nIn: []float32{\n%s},\nOut: []float32{\n%s},\nWeights: []float64{\n%s},\n},\n",
+			f.m, f.k, literal(in), literal(out), literal(weights))
 	}
 	return s.String() + "}\n"
 }

@@ -72,3 +72,15 @@ func (k *kernel) walk(p, base, step gpr, n int, visit func(i int, a addr)) {
 		}
 	}
 }
+
+// walkUpTo visits up to n places from p on, but no more than count, which is at least 1.
+func (k *kernel) walkUpTo(p, step gpr, n int, count gpr, visit func(i int, a addr)) {
+	done := k.newLabel("walked")
+	k.walk(p, p, step, n, func(i int, a addr) {
+		if i > 0 {
+			k.jumpIfLess(count, i+1, done)
+		}
+		visit(i, a)
+	})
+	k.label(done)
+}

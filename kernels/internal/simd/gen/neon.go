@@ -55,7 +55,13 @@ func (m *neon) begin(name string, _, frameSize int) {
 	m.emit("MOVD args+0(FP), R%d", args)
 }
 
-func (m *neon) end()                      { m.emit("RET") }
+func (m *neon) beginSubroutine(name string, _ int) {
+	fmt.Fprintf(&m.out, "\nTEXT ·%s(SB), NOSPLIT, $0-0\n", name)
+}
+
+func (m *neon) end()                      { m.ret() }
+func (m *neon) ret()                      { m.emit("RET") }
+func (m *neon) call(name string)          { m.emit("CALL ·%s(SB)", name) }
 func (m *neon) assembly() ([]byte, error) { return m.out.Bytes(), nil }
 func (m *neon) label(name string)         { fmt.Fprintf(&m.out, "%s:\n", name) }
 func (m *neon) jump(label string)         { m.emit("B %s", label) }
@@ -63,6 +69,11 @@ func (m *neon) jump(label string)         { m.emit("B %s", label) }
 func (m *neon) jumpIfLess(r gpr, n int, label string) {
 	m.emit("CMP $%d, R%d", n, r)
 	m.emit("BLT %s", label)
+}
+
+func (m *neon) jumpIfMore(r gpr, n int, label string) {
+	m.emit("CMP $%d, R%d", n, r)
+	m.emit("BGT %s", label)
 }
 
 func (m *neon) countDown(r gpr, by int, label string) {
@@ -79,7 +90,8 @@ func (m *neon) set(dst gpr, n int)         { m.emit("MOVD $%d, R%d", n, dst) }
 func (m *neon) get(dst gpr, src addr)      { m.emit("MOVD %s, R%d", m.mem(src), dst) }
 func (m *neon) put(dst addr, src gpr)      { m.emit("MOVD R%d, %s", src, m.mem(dst)) }
 func (m *neon) add(dst, src gpr)           { m.emit("ADD R%d, R%d", src, dst) }
-func (m *neon) and(dst, src gpr)           { m.emit("AND R%d, R%d", src, dst) }
+func (m *neon) sub(dst, src gpr)           { m.emit("SUB R%d, R%d", src, dst) }
+func (m *neon) mul(dst, src gpr)           { m.emit("MUL R%d, R%d", src, dst) }
 func (m *neon) prefetch(a addr, level int) { m.emit("PRFM %s, PLDL%dKEEP", m.mem(a), level) }
 
 func (m *neon) load(dst vec, src addr)            { m.emit("FMOVQ %s, F%d", m.mem(src), dst) }
@@ -88,7 +100,11 @@ func (m *neon) store(dst addr, src vec)           { m.emit("FMOVQ F%d, %s", src,
 func (m *neon) zero(dst vec)                      { m.emit("VEOR V%[1]d.B16, V%[1]d.B16, V%[1]d.B16", dst) }
 func (m *neon) mulAddVec(sum, a, b vec)           { m.emit("VFMLA V%d.S4, V%d.S4, V%d.S4", b, a, sum) }
 func (m *neon) copyVec(dst, src vec)              { m.emit("VMOV V%d.B16, V%d.B16", src, dst) }
-func (m *neon) spread(dst, scalar vec)            { m.emit("VDUP V%d.S[0], V%d.S4", scalar, dst) }
+func (m *neon) shiftLeft(v vec, bits int)         { m.emit("VSHL $%d, V%d.S4, V%[2]d.S4", bits, v) }
+func (m *neon) mulVec(dst, a, b vec)              { m.encode("FMUL", 0x6e20dc00, dst, a, b) }
+func (m *neon) divVec(dst, a, b vec)              { m.encode("FDIV", 0x6e20fc00, dst, a, b) }
+func (m *neon) maxVec(dst, bound, x vec)          { m.encode("FMAX", 0x4e20f400, dst, bound, x) }
+func (m *neon) minVec(dst, bound, x vec)          { m.encode("FMIN", 0x4ea0f400, dst, bound, x) }
 func (m *neon) addVec(dst, a, b vec)              { m.encode("FADD", 0x4e20d400, dst, a, b) }
 func (m *neon) subVec(dst, a, b vec)              { m.encode("FSUB", 0x4ea0d400, dst, a, b) }
 func (m *neon) mulScalar(dst, a, scalar vec)      { m.encode("FMUL[0]", 0x4f809000, dst, a, scalar) }
@@ -97,6 +113,12 @@ func (m *neon) mulAddScalar(sum, a, scalar vec)   { m.encode("FMLA[0]", 0x4f8010
 func (m *neon) mulAdd(sum, a vec, b addr, spare vec) {
 	m.load(spare, b)
 	m.mulAddVec(sum, a, spare)
+}
+
+func (m *neon) broadcast(dst vec, src addr) {
+	base, offset := m.split(src)
+	m.emit("ADD $%d, %s, %s", offset, base, neonAddress)
+	m.emit("VLD1R (%s), [V%d.S4]", neonAddress, dst)
 }
 
 func (m *neon) loadScalar(dst vec, src addr) {

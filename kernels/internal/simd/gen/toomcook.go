@@ -5,14 +5,16 @@ import (
 	"slices"
 )
 
-// winogradSizes are the sides of the output tiles.
-var winogradSizes = []int{2, 4, 6}
+// winogradSize is F(m, k): m outputs of a kernel of k taps.
+type winogradSize struct{ m, k int }
 
-// toomCook returns the matrices of F(m, 3), which evaluates polynomials at m+1
+var winogradSizes = []winogradSize{{1, 1}, {2, 3}, {4, 3}, {6, 3}, {2, 5}, {4, 5}, {2, 7}}
+
+// toomCook returns the algorithm's matrices. It evaluates polynomials at m+k-2
 // points and at infinity. After 0 the points come in opposite pairs, which the
 // kernels rely on.
-func toomCook(m int) (in, out, weights [][]float64) {
-	points := []float64{0, 1, -1, 2, -2, 0.5, -0.5}[:m+1]
+func (f winogradSize) toomCook() (in, out, weights [][]float64) {
+	points := []float64{0, 1, -1, 2, -2, 0.5, -0.5}[:f.m+f.k-2]
 	for j, p := range points {
 		others := slices.Delete(slices.Clone(points), j, j+1)
 		scale := 1.0
@@ -20,19 +22,23 @@ func toomCook(m int) (in, out, weights [][]float64) {
 			scale *= p - q
 		}
 		in = append(in, append(polynomial(others), 0))
-		weights = append(weights, []float64{1 / scale, p / scale, p * p / scale})
+		row := make([]float64, f.k)
+		for i := range row {
+			row[i] = math.Pow(p, float64(i)) / scale
+		}
+		weights = append(weights, row)
 	}
 	in = append(in, polynomial(points))
-	weights = append(weights, []float64{0, 0, 1})
+	weights = append(weights, append(make([]float64, f.k-1), 1))
 
-	for i := range m {
-		row := make([]float64, m+2)
+	for i := range f.m {
+		row := make([]float64, len(in))
 		for j, p := range points {
 			row[j] = math.Pow(p, float64(i))
 		}
 		out = append(out, row)
 	}
-	out[m-1][m+1] = 1
+	out[f.m-1][len(points)] = 1
 	return in, out, weights
 }
 

@@ -2,81 +2,24 @@ package main
 
 import "slices"
 
-// transform writes a Winograd kernel; see simd.Transform. One column of the
-// tile is in the first vector registers at a time. The matrix is known here, so
-// zeros cost nothing and ones no multiplication.
+// transform writes a Winograd kernel; see simd.Transform. The matrix is known
+// here, so zeros cost nothing and ones no multiplication.
 type transform struct {
 	*kernel
 	matrix [][]float64
-	values gpr // points to the matrix at run time
+
+	p, step, first, end gpr // walk along a line
+	values              gpr // points to the matrix at run time
+	offset              gpr // of the present vector
+	line                map[string]gpr
 }
 
+// A line is loaded into the eight registers from loaded on. The results of the
+// output transform collect in those before, where the activation expects them.
 const (
-	evenSum vec = 8 + iota
-	oddSum
-	result
-	factor
+	loaded vec = 7
+	factor vec = 15
 )
-
-// transformFrame is room for a tile between the two passes, and for aligning it.
-func transformFrame(lanes int) int { return maxLocals*word + (8*8+1)*lanes*floatSize }
-
-func (t *transform) write() {
-	rows, cols, size := len(t.matrix), len(t.matrix[0]), t.vectorSize()
-	half, src, dst, vectors := t.register(), t.register(), t.register(), t.register()
-	line, step, p, h, left := t.register(), t.register(), t.register(), t.register(), t.register()
-	t.values = t.register()
-	t.get(t.values, t.field("Matrix"))
-	t.point(half, afterLocals.plus(size-1))
-	t.set(tmp, -size)
-	t.and(half, tmp)
-
-	srcTile, dstTile := t.local(t.field("Src.Data")), t.local(t.field("Dst.Data"))
-	t.repeat("tile", t.field("Tiles"), func() {
-		t.get(src, srcTile)
-		t.get(dst, dstTile)
-		t.get(vectors, t.field("Vectors"))
-		t.loop("vector", vectors, func() {
-			t.point(line, src.at(0))
-			t.point(h, half.at(0))
-			t.get(step, t.field("Src.Row"))
-			t.set(left, cols)
-			t.loop("column", left, func() {
-				t.walk(p, line, step, cols, func(i int, a addr) { t.load(vec(i), a) })
-				t.multiply(func(i int, v vec) { t.store(h.at(i*cols*size), v) })
-				t.advance(line, t.field("Src.Col"))
-				t.point(h, h.at(size))
-			})
-
-			t.point(line, dst.at(0))
-			t.point(h, half.at(0))
-			t.get(step, t.field("Dst.Col"))
-			t.set(left, rows)
-			t.loop("row", left, func() {
-				for j := range cols {
-					t.load(vec(j), h.at(j*size))
-				}
-				t.point(p, line.at(0))
-				t.multiply(func(_ int, v vec) {
-					t.store(p.at(0), v)
-					t.point(p, addr{base: p, index: step})
-				})
-				t.advance(line, t.field("Dst.Row"))
-				t.point(h, h.at(cols*size))
-			})
-			t.point(src, src.at(size))
-			t.point(dst, dst.at(size))
-		})
-		t.nextTile(p, srcTile, "Src.Next")
-		t.nextTile(p, dstTile, "Dst.Next")
-	})
-}
-
-func (t *transform) nextTile(p gpr, tile addr, step string) {
-	t.get(p, tile)
-	t.advance(p, t.field(step))
-	t.put(tile, p)
-}
 
 // term is a register times an element of the matrix.
 type term struct {
@@ -84,51 +27,163 @@ type term struct {
 	row, col int
 }
 
-// multiply emits the matrix times the loaded column, handing over each element
-// of the product in order. Opposite points give rows (going in) or columns
-// (coming out) that differ only in alternate signs, which halves the work.
-func (t *transform) multiply(emit func(i int, v vec)) {
-	if len(t.matrix) == len(t.matrix[0]) {
-		t.multiplyIn(emit)
-	} else {
-		t.multiplyOut(emit)
+func (t *transform) setUp(operands ...string) {
+	t.p, t.step, t.first, t.end = t.register(), t.register(), t.register(), t.register()
+	t.values, t.offset, t.line = t.register(), t.register(), map[string]gpr{}
+	for _, name := range operands {
+		t.line[name] = t.register()
+		t.get(t.line[name], t.field(name+".Data"))
+	}
+	t.get(t.values, t.field("Matrix"))
+	t.get(t.first, t.field("First"))
+	t.get(t.end, t.field("End"))
+}
+
+// eachVector emits the loops around body, which step the named operands' lines.
+func (t *transform) eachVector(operands []string, body func()) {
+	locals, left := t.locals, t.register()
+	t.repeat("Outer", t.field("Outer"), func() {
+		var starts []addr
+		for _, name := range operands {
+			starts = append(starts, t.save(t.line[name]))
+		}
+		t.repeat("Inner", t.field("Inner"), func() {
+			t.set(t.offset, 0)
+			t.get(left, t.field("Vectors"))
+			t.loop("vector", left, func() {
+				body()
+				t.point(t.offset, t.offset.at(t.lanes))
+			})
+			for _, name := range operands {
+				t.advance(t.line[name], t.field(name+".Inner"))
+			}
+		})
+		for i, name := range operands {
+			t.get(t.line[name], starts[i])
+			t.advance(t.line[name], t.field(name+".Outer"))
+		}
+	})
+	t.locals, t.nextReg = locals, t.nextReg-1
+}
+
+// seek points p and step at the present vector of an operand's line.
+func (t *transform) seek(operand string) {
+	t.point(t.p, addr{base: t.line[operand], index: t.offset})
+	t.get(t.step, t.field(operand+".Step"))
+}
+
+func (t *transform) loadLine() {
+	t.seek("Src")
+	t.walk(t.p, t.p, t.step, len(t.matrix[0]), func(i int, a addr) { t.load(loaded+vec(i), a) })
+}
+
+// loadPaddedLine loads zeros for the elements that don't exist.
+func (t *transform) loadPaddedLine() {
+	t.seek("Src")
+	for i := range t.matrix {
+		next := t.newLabel("element")
+		t.zero(loaded + vec(i))
+		t.jumpIfMore(t.first, i, next)
+		t.jumpIfLess(t.end, i+1, next)
+		t.load(loaded+vec(i), t.p.at(0))
+		t.point(t.p, addr{base: t.p, index: t.step})
+		t.label(next)
 	}
 }
 
-func (t *transform) multiplyIn(emit func(int, vec)) {
+func (t *transform) writeIn() {
+	operands := []string{"Src", "Dst"}
+	t.setUp(operands...)
+	with := func(load func()) func() {
+		return func() {
+			t.eachVector(operands, func() {
+				load()
+				t.seek("Dst")
+				t.multiplyIn(func(v vec) {
+					t.store(t.p.at(0), v)
+					t.point(t.p, addr{base: t.p, index: t.step})
+				})
+			})
+		}
+	}
+	t.either(func(padded string) {
+		t.jumpIfMore(t.first, 0, padded)
+		t.jumpIfLess(t.end, len(t.matrix), padded)
+	}, with(t.loadLine), with(t.loadPaddedLine))
+}
+
+// multiplyIn hands over each element of the product in order. Opposite points
+// give rows that differ only in alternate signs, which halves the work.
+func (t *transform) multiplyIn(emit func(vec)) {
+	const result, evenSum, oddSum vec = 0, 1, 2
 	last := len(t.matrix) - 1
 	alternate := func(row, first int) (terms []term) {
 		for j := first; j <= last; j += 2 {
-			terms = append(terms, term{vec(j), row, j})
+			terms = append(terms, term{loaded + vec(j), row, j})
 		}
 		return terms
 	}
-	emit(0, t.dot(result, alternate(0, 0)))
+	emit(t.dot(result, alternate(0, 0)))
 	for i := 1; i < last; i += 2 {
 		even, odd := t.dot(evenSum, alternate(i, 0)), t.dot(oddSum, alternate(i, 1))
 		t.addVec(result, even, odd)
-		emit(i, result)
+		emit(result)
 		t.subVec(result, even, odd)
-		emit(i+1, result)
+		emit(result)
 	}
-	emit(last, t.dot(result, alternate(last, 1)))
+	if last > 0 {
+		emit(t.dot(result, alternate(last, 1)))
+	}
 }
 
-func (t *transform) multiplyOut(emit func(int, vec)) {
+func (t *transform) writeOut() {
+	operands := []string{"Src", "Dst", "Residual"}
+	t.setUp(operands...)
+	eachResult := func(operand string, visit func(i int, a addr)) {
+		t.seek(operand)
+		t.walkUpTo(t.p, t.step, len(t.matrix), t.end, visit)
+	}
+	t.eachVector(operands, func() {
+		t.loadLine()
+		t.multiplyOut()
+		t.ifSet(t.field("Residual.Data"), func() {
+			eachResult("Residual", func(i int, a addr) {
+				t.load(factor, a)
+				t.addVec(vec(i), vec(i), factor)
+			})
+		})
+		t.activate(t.field("Activation"), len(t.matrix))
+		eachResult("Dst", func(i int, a addr) { t.store(a, vec(i)) })
+	})
+}
+
+// multiplyOut leaves the product in the first registers. Opposite points give
+// columns that differ only in alternate signs, so each result needs either the
+// sum or the difference of a pair.
+func (t *transform) multiplyOut() {
 	last := len(t.matrix[0]) - 1
-	// Pair j's sum replaces its first element; its difference goes to a register
-	// beyond those that dot needs.
-	difference := func(j int) vec { return factor + 1 + vec(j/2) }
+	// A pair's sum replaces its first element, and its difference the element before.
+	before := func(j int) vec { return loaded + vec(j) - 1 }
+	first := loaded
+	if last > 0 {
+		first = loaded - 1
+		t.copyVec(first, loaded)
+	}
 	for j := 1; j < last; j += 2 {
-		t.subVec(difference(j), vec(j), vec(j+1))
-		t.addVec(vec(j), vec(j), vec(j+1))
+		t.subVec(before(j), loaded+vec(j), loaded+vec(j)+1)
+		t.addVec(loaded+vec(j), loaded+vec(j), loaded+vec(j)+1)
 	}
 	for i := range t.matrix {
-		terms := []term{{0, i, 0}, {vec(last), i, last}}
+		terms := []term{{first, i, 0}}
 		for j := 1; j < last; j += 2 {
-			terms = append(terms, term{[]vec{vec(j), difference(j)}[i%2], i, j})
+			terms = append(terms, term{[]vec{loaded + vec(j), before(j)}[i%2], i, j})
 		}
-		emit(i, t.dot(result, terms))
+		if last > 0 {
+			terms = append(terms, term{loaded + vec(last), i, last})
+		}
+		if v := t.dot(vec(i), terms); v != vec(i) {
+			t.copyVec(vec(i), v)
+		}
 	}
 }
 

@@ -77,6 +77,16 @@ func (m *x86) end() {
 	m.RET()
 }
 
+func (m *x86) beginSubroutine(name string, lanes int) {
+	m.lanes = lanes
+	m.Function(name)
+	m.Attributes(attr.NOSPLIT)
+	m.SignatureExpr("func()")
+}
+
+func (m *x86) call(name string) { m.CALL(operand.LabelRef("·" + name + "(SB)")) }
+func (m *x86) ret()             { m.RET() }
+
 func (m *x86) assembly() ([]byte, error) {
 	file, err := m.Result()
 	if err != nil {
@@ -96,6 +106,11 @@ func (m *x86) jumpIfLess(r gpr, n int, label string) {
 	m.JL(operand.LabelRef(label))
 }
 
+func (m *x86) jumpIfMore(r gpr, n int, label string) {
+	m.CMPQ(m.r(r), operand.I8(n))
+	m.JG(operand.LabelRef(label))
+}
+
 func (m *x86) countDown(r gpr, by int, label string) {
 	m.SUBQ(operand.I8(by), m.r(r))
 	m.JG(operand.LabelRef(label))
@@ -105,7 +120,8 @@ func (m *x86) set(dst gpr, n int)    { m.MOVQ(operand.I32(n), m.r(dst)) }
 func (m *x86) get(dst gpr, src addr) { m.MOVQ(m.mem(src), m.r(dst)) }
 func (m *x86) put(dst addr, src gpr) { m.MOVQ(m.r(src), m.mem(dst)) }
 func (m *x86) add(dst, src gpr)      { m.ADDQ(m.r(src), m.r(dst)) }
-func (m *x86) and(dst, src gpr)      { m.ANDQ(m.r(src), m.r(dst)) }
+func (m *x86) sub(dst, src gpr)      { m.SUBQ(m.r(src), m.r(dst)) }
+func (m *x86) mul(dst, src gpr)      { m.IMULQ(m.r(src), m.r(dst)) }
 
 func (m *x86) point(dst gpr, to addr) {
 	if to == dst.at(to.disp) { // more ports can add than can form an address
@@ -132,8 +148,13 @@ func (m *x86) addVec(dst, a, b vec)             { m.VADDPS(m.v(b), m.v(a), m.v(d
 func (m *x86) subVec(dst, a, b vec)             { m.VSUBPS(m.v(b), m.v(a), m.v(dst)) }
 func (m *x86) mulAdd(sum, a vec, b addr, _ vec) { m.VFMADD231PS(m.mem(b), m.v(a), m.v(sum)) }
 func (m *x86) loadScalar(dst vec, src addr)     { m.VBROADCASTSS(m.mem(src), m.v(dst)) }
-func (m *x86) spread(dst, scalar vec)           { m.copyVec(dst, scalar) }
-func (m *x86) mulScalar(dst, a, scalar vec)     { m.VMULPS(m.v(scalar), m.v(a), m.v(dst)) }
+func (m *x86) broadcast(dst vec, src addr)      { m.loadScalar(dst, src) }
+func (m *x86) mulVec(dst, a, b vec)             { m.VMULPS(m.v(b), m.v(a), m.v(dst)) }
+func (m *x86) divVec(dst, a, b vec)             { m.VDIVPS(m.v(b), m.v(a), m.v(dst)) }
+func (m *x86) maxVec(dst, bound, x vec)         { m.VMAXPS(m.v(x), m.v(bound), m.v(dst)) }
+func (m *x86) minVec(dst, bound, x vec)         { m.VMINPS(m.v(x), m.v(bound), m.v(dst)) }
+func (m *x86) shiftLeft(v vec, bits int)        { m.VPSLLD(operand.U8(bits), m.v(v), m.v(v)) }
+func (m *x86) mulScalar(dst, a, scalar vec)     { m.mulVec(dst, a, scalar) }
 func (m *x86) mulAddScalar(sum, a, scalar vec)  { m.mulAddVec(sum, a, scalar) }
 
 func (m *x86) loadEvens(dst vec, src addr, spare vec) {
@@ -210,7 +231,7 @@ func (m *x86) withTail(tail, mask addr, body func(last access)) {
 	m.jump(done)
 	m.label(partial)
 	m.VMOVUPS(m.mem(mask), reg.Y15)
-	body(vectorMask{m})
+	body(vectorMask{m, tail})
 	m.label(done)
 }
 
@@ -224,10 +245,32 @@ func (m opmask) mulAdd(sum, a vec, b addr, _ vec) {
 }
 
 // vectorMask reaches the lanes selected by Y15.
-type vectorMask struct{ *x86 }
+type vectorMask struct {
+	*x86
+	tail addr
+}
 
-func (m vectorMask) load(dst vec, src addr)  { m.VMASKMOVPS(m.mem(src), reg.Y15, m.v(dst)) }
-func (m vectorMask) store(dst addr, src vec) { m.VMASKMOVPS(m.v(src), reg.Y15, m.mem(dst)) }
+func (m vectorMask) load(dst vec, src addr) { m.VMASKMOVPS(m.mem(src), reg.Y15, m.v(dst)) }
+
+// store writes four, two and one lanes in turn, as a masked store takes over ten
+// cycles on AMD's processors.
+func (m vectorMask) store(dst addr, src vec) {
+	x := sized(src, 4)
+	piece := func(lanes int, store func(to operand.Mem)) {
+		m.labels++
+		skip := fmt.Sprint("stored", m.labels)
+		m.TESTB(operand.U8(lanes), m.mem(m.tail))
+		m.JEQ(operand.LabelRef(skip))
+		if store(m.mem(dst)); lanes > 1 {
+			m.point(dst.index, dst.index.at(lanes))
+		}
+		m.label(skip)
+	}
+	piece(4, func(to operand.Mem) { m.VMOVUPS(x, to); m.VEXTRACTF128(operand.U8(1), m.v(src), x) })
+	piece(2, func(to operand.Mem) { m.VMOVLPS(x, to); m.VMOVHLPS(x, x, x) })
+	piece(1, func(to operand.Mem) { m.VMOVSS(x, to) })
+}
+
 func (m vectorMask) mulAdd(sum, a vec, b addr, spare vec) {
 	m.load(spare, b)
 	m.mulAddVec(sum, a, spare)

@@ -1,0 +1,60 @@
+package convtune_test
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/convtune/convtune"
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/kernels"
+)
+
+func TestALayerExtendsTheTensorThatItReads(t *testing.T) {
+	// Two pixels of four channels. The layer reads the first two and writes the third.
+	tensor := []float32{1, 2, 0, 7, 3, -9, 0, 7}
+	c := testutil.Must(convtune.NewConv(conv.Shape{C: 2, H: 1, W: 2, M: 1, KH: 1, KW: 1}, []float32{10, 5}, []float32{0.5},
+		convtune.WithLayout(conv.NHWC), convtune.WithActivation(kernels.ReLU()),
+		convtune.WithInputChannels(0, 4), convtune.WithOutputChannels(2, 4), convtune.WithResidualChannels(0, 1)))
+	if err := c.RunAdd(tensor, tensor, []float32{100, 4}); err != nil {
+		t.Fatal(err)
+	}
+	if want := []float32{1, 2, 120.5, 7, 3, -9, 0, 7}; !slices.Equal(tensor, want) {
+		t.Errorf("got %v, want %v", tensor, want)
+	}
+}
+
+func TestWithoutWinogradAMaskLeavesItsNeighboursExact(t *testing.T) {
+	s := servertest.Shape(t, "c=16,h=24,w=24,m=16,k=3,p=1")
+	src, weights := slices.Repeat([]float32{0.3}, s.InputLen()), slices.Repeat([]float32{0.1}, s.WeightLen())
+	src[9*s.W+9] = -1e9
+	errorBesideTheMask := func(options ...convtune.Option) float64 {
+		dst := make([]float32, s.OutputLen())
+		options = append(options, convtune.WithModel(servertest.Model(t, "winograd", "blocked")))
+		if err := testutil.Must(convtune.NewConv(s, weights, nil, options...)).Run(dst, src); err != nil {
+			t.Fatal(err)
+		}
+		return math.Abs(float64(dst[11*s.W+11]) - 16*9*0.03)
+	}
+	if with, without := errorBesideTheMask(), errorBesideTheMask(convtune.WithoutWinograd()); with < 0.1 || without > 1e-4 {
+		t.Errorf("the error is %g with Winograd, and %g without", with, without)
+	}
+}
+
+func TestABackendThatWouldExhaustMemoryIsPassedOver(t *testing.T) {
+	const shape = "c=8192,h=3,w=3,m=16,k=3,s=4096,p=8192,d=4096"
+	c, err := zeroConv(t, shape, convtune.WithModel(servertest.Model(t, "native", "blocked")))
+	if err != nil || c.Backend() != "blocked" {
+		t.Fatalf("got %+v, %v; want blocked", c, err)
+	}
+	s := servertest.Shape(t, shape)
+	if err := c.Run(make([]float32, s.OutputLen()), make([]float32, s.InputLen())); err != nil {
+		t.Error(err)
+	}
+	if _, err := zeroConv(t, shape, convtune.WithBackend("native")); !errors.Is(err, kernels.ErrMemory) {
+		t.Errorf("forcing the backend gives %v", err)
+	}
+}
