@@ -42,13 +42,28 @@ generate:
 
 bench:
 	go run ./benchmarks/networks
+	go run ./benchmarks/cliffs
 
-# Retrains the embedded models. It needs a quiet machine.
-MODEL_TUNING ?= --budget 4m --seed 1
-models: build
-	store=$$(mktemp -d) && trap 'rm -rf "$$store"' EXIT && for layout in nchw nhwc; do \
-		bin/convtune tune --db "$$store/$$layout.db" --layout $$layout $(MODEL_TUNING) && \
-		bin/convtune export --db "$$store/$$layout.db" --format json -o internal/resolve/embedded/$$layout.json || exit; done
+# Retrains the embedded models of one instruction set, on a quiet machine. A budget
+# favours small shapes, so a second run adds large ones. The benchmark supplies the
+# kinds that the fuzzer seldom draws; its own seed is 1, so its shapes stay unseen.
+ISA ?= avx2
+ifeq ($(ISA),portable) # several times slower, so on smaller shapes
+RARE_SHAPES  ?= -shapes 250 -min-macs 1e5 -max-macs 5e6
+USUAL_SHAPES ?= --budget 70s --bounds macs=..1e7
+LARGE_SHAPES ?= --budget 40s --bounds macs=5e6..1e8
+endif
+RARE_SHAPES  ?= -shapes 1200 -max-macs 1.5e8
+USUAL_SHAPES ?= --budget 6m
+LARGE_SHAPES ?= --budget 160s --bounds macs=5e7..2e9
+models: models-nchw models-nhwc
+models-%: tune = CONVTUNE_ISA=$(ISA) bin/convtune tune --db "$$work/store.db" --layout $*
+models-%: build
+	work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && \
+	go run ./benchmarks/cliffs -list -seed 2 -rare 1 $(RARE_SHAPES) >"$$work/rare.txt" && \
+	$(tune) --seed 2 $(USUAL_SHAPES) "$$work/rare.txt" && \
+	$(tune) --seed 3 --samples 3000 $(LARGE_SHAPES) && \
+	bin/convtune export --db "$$work/store.db" --format json -o internal/resolve/embedded/$(ISA)-$*.json
 
 dist: $(PLATFORMS:%=dist-%)
 

@@ -1,16 +1,16 @@
-// Networks times convtune.NewConv against a peer, interleaved on each layer of
-// whole networks, and prints convtune's time over the peer's.
+// Networks times convtune.NewConv against a peer, in turns on each layer of whole
+// networks, and prints convtune's time over the peer's.
 //
 //	go run ./benchmarks/networks [flags] [NETWORK or FILE...]
 //
-// With no arguments it takes every embedded network. See docs/kernels.md.
+// With no arguments it takes every embedded network. See docs/figures.md.
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"log"
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -19,11 +19,12 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/convtune/convtune"
+	"github.com/convtune/convtune/benchmarks/internal/race"
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/kernels"
-	"github.com/convtune/convtune/profile"
 )
 
 var (
@@ -31,14 +32,15 @@ var (
 	layouts    = flag.String("layouts", "nchw,nhwc", "the layouts to time")
 	threads    = flag.Int("threads", 1, "threads for convtune")
 	batch      = flag.Int("batch", 0, "the batch for convtune, if not the layer's own; times are then per image")
+	activation = flag.String("activation", "", "what convtune fuses: relu, relu6, leaky, hardswish or silu")
 	transposed = flag.Bool("transposed", false, "read benchdnn descriptors as deconvolutions")
 	perLayer   = flag.Duration("time", 100*time.Millisecond, "how long to time each layer")
 	verbose    = flag.Bool("layers", false, "print every layer too")
 )
 
-type network struct {
-	name   string
-	layers []profile.Layer
+var activations = map[string]kernels.Activation{
+	"": {}, "relu": kernels.ReLU(), "relu6": kernels.Clamp(0, 6), "leaky": kernels.LeakyReLU(0.1),
+	"hardswish": kernels.HardSwish(), "silu": kernels.SiLU(),
 }
 
 func main() {
@@ -55,13 +57,18 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	peer, peerName, err := choosePeer(*against, isa)
+	fused, ok := activations[*activation]
+	if !ok {
+		return fmt.Errorf("there is no activation %q", *activation)
+	}
+	ours := race.Convtune(convtune.WithThreads(*threads), convtune.WithActivation(fused))
+	peer, peerName, err := choosePeer(*against)
 	if err != nil {
 		return err
 	}
-	networks, err := load(flag.Args())
-	if err != nil {
-		return err
+	networks := flag.Args()
+	if len(networks) == 0 {
+		networks = fuzzer.Networks()
 	}
 	for name := range strings.SplitSeq(*layouts, ",") {
 		var layout conv.Layout
@@ -70,66 +77,62 @@ func run() error {
 		}
 		fmt.Printf("\n%v: convtune (%s) over %s\n%-32s %12s %12s %6s\n", layout, isa, peerName, "network", "convtune ms", "peer ms", "ratio")
 		var ratios []float64
-		for _, n := range networks {
-			ours, theirs, err := total(n, layout, peer)
+		for _, network := range networks {
+			own, peers, err := total(network, layout, ours, peer)
 			if err != nil {
-				return fmt.Errorf("%s: %w", n.name, err)
+				return fmt.Errorf("%s: %w", network, err)
 			}
-			ratios = append(ratios, ours/theirs)
-			fmt.Printf("%-32s %12.2f %12.2f %6.3f\n", n.name, ours*1e3, theirs*1e3, ours/theirs)
+			ratios = append(ratios, own/peers)
+			fmt.Printf("%-32s %12.2f %12.2f %6.3f\n", filepath.Base(network), own*1e3, peers*1e3, own/peers)
 		}
 		fmt.Printf("%-58s %6.3f\n%-58s %6.3f\n", "geomean", stat.GeometricMean(ratios, nil), "worst", slices.Max(ratios))
 	}
 	return nil
 }
 
+func choosePeer(name string) (peer race.Contender, description string, err error) {
+	switch name {
+	case "onednn":
+		return race.OneDNN()
+	case "gonum":
+		runtime.GOMAXPROCS(1) // Gemm would use every core
+		return newIm2col, "im2col with gonum", nil
+	case "convtune":
+		return race.Convtune(), "itself at its defaults", nil
+	}
+	return nil, "", fmt.Errorf("the peer is %q, but must be onednn, gonum or convtune", name)
+}
+
 // total returns both sides' seconds for all the layers of a network.
-func total(n network, layout conv.Layout, peer contender) (ours, theirs float64, err error) {
-	for _, layer := range n.layers {
-		r, err := race(layer.Shape, layout, peer)
+func total(network string, layout conv.Layout, ours, peer race.Contender) (own, peers float64, err error) {
+	layers, err := race.Layers(network, formats.Options{Transposed: *transposed})
+	if err != nil {
+		return 0, 0, err
+	}
+	for _, layer := range layers {
+		a, b, backend, err := timeLayer(layer.Shape, layout, ours, peer)
 		if err != nil {
 			return 0, 0, fmt.Errorf("%v: %w", layer.Shape, err)
 		}
-		ours += float64(layer.Count) * r.ours
-		theirs += float64(layer.Count) * r.theirs
+		own, peers = own+float64(layer.Count)*a, peers+float64(layer.Count)*b
 		if *verbose {
-			fmt.Printf("%32s %12.3f %12.3f %6.3f  %d× %v %s\n", "", r.ours*1e3, r.theirs*1e3, r.ours/r.theirs, layer.Count, layer.Shape, r.backend)
+			fmt.Printf("%32s %12.3f %12.3f %6.3f  %d× %v %s\n", "", a*1e3, b*1e3, a/b, layer.Count, layer.Shape, backend)
 		}
 	}
-	return ours, theirs, nil
+	return own, peers, nil
 }
 
-func load(names []string) ([]network, error) {
-	if len(names) == 0 {
-		names = fuzzer.Networks()
+func timeLayer(s conv.Shape, layout conv.Layout, ours, peer race.Contender) (own, peers float64, backend string, err error) {
+	batched := s
+	batched.N = cmp.Or(*batch, s.N)
+	a, errOurs := race.Enter(ours, batched, layout)
+	b, errPeer := race.Enter(peer, s, layout)
+	if err := cmp.Or(errOurs, errPeer); err != nil {
+		return 0, 0, "", err
 	}
-	var networks []network
-	for _, name := range names {
-		n := network{name: filepath.Base(name)}
-		embedded, notEmbedded := fuzzer.Network(name)
-		for _, layer := range embedded {
-			n.layers = append(n.layers, profile.Layer{Shape: layer.Shape, Count: layer.Count})
-		}
-		if notEmbedded != nil {
-			var err error
-			if n.layers, err = readFile(name); err != nil {
-				return nil, err
-			}
-		}
-		networks = append(networks, n)
+	defer b.Close()
+	if err = race.Run(*perLayer, a, b); err == nil && *activation == "" {
+		err = race.Agree(a, b)
 	}
-	return networks, nil
-}
-
-func readFile(path string) ([]profile.Layer, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	source, err := formats.ReadShapes(path, f, formats.Options{Transposed: *transposed})
-	if err != nil {
-		return nil, err
-	}
-	return source(0)
+	return a.Seconds() * float64(s.N) / float64(batched.N), b.Seconds(), a.Runner.(*convtune.Conv).Backend(), err
 }
