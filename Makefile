@@ -8,7 +8,7 @@ BUILD := CGO_ENABLED=0 go build -trimpath \
 	-ldflags '-s -w -X github.com/convtune/convtune/internal/cli.version=$(VERSION)'
 PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
 # The kernels' generator is a module of its own, so that users never depend on it.
-MODULES = . $(dir $(shell find kernels -name go.mod))
+MODULES = . $(dir $(shell find internal -name go.mod))
 
 .PHONY: build run test test-integration lint generate bench models dist clean
 

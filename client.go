@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/dispatch"
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
@@ -109,16 +110,16 @@ var defaultHTTPClient = &http.Client{
 // [WithThreads] select among profiles; other options have no effect.
 func (c *Client) Decide(s conv.Shape, options ...Option) (Decision, error) {
 	s, errShape := s.Normalize()
-	o, errOptions := newSettings(options)
+	o, errOptions := dispatch.Apply(options)
 	if err := cmp.Or(errShape, errOptions); err != nil {
 		return Decision{}, fmt.Errorf("convtune: %w", err)
 	}
 	return c.decide(s, o, "")
 }
 
-func (c *Client) decide(s conv.Shape, o settings, dtype string) (Decision, error) {
+func (c *Client) decide(s conv.Shape, o dispatch.Settings, dtype string) (Decision, error) {
 	state := c.state.Load()
-	r, err := resolve.Select(&state.Snapshot, resolve.Query{Machine: machine.This(), Profile: state.Profile, Threads: o.threads, Layout: o.layout, DType: dtype})
+	r, err := resolve.Select(&state.Snapshot, resolve.Query{Machine: machine.This(), Profile: state.Profile, Threads: o.Threads, Layout: o.Layout, DType: dtype})
 	if err != nil {
 		return Decision{}, err
 	}

@@ -7,13 +7,11 @@
 package convtune
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/dispatch"
 	"github.com/convtune/convtune/kernels"
-	"github.com/convtune/convtune/model"
 )
 
 // Conv is a convolution that is ready to run. Goroutines may share it, and it
@@ -30,60 +28,15 @@ type Conv struct {
 // In either layout the weights are [M, C/Groups, KH, KW], or [C, M/Groups, KH, KW]
 // when s is transposed, as in PyTorch and ONNX.
 func NewConv(s conv.Shape, weights, bias []float32, options ...Option) (*Conv, error) {
-	c, err := newConv(s, weights, bias, options)
+	o, err := dispatch.Apply(options)
+	var c Conv
+	if err == nil {
+		c.backend, c.plan, err = o.Prepare(s, weights, bias)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("convtune: %w", err)
 	}
-	return c, nil
-}
-
-func newConv(s conv.Shape, weights, bias []float32, options []Option) (*Conv, error) {
-	s, errShape := s.Normalize()
-	o, errOptions := newSettings(append([]Option{WithLayout(conv.NCHW), WithThreads(1)}, options...))
-	if err := cmp.Or(errShape, errOptions); err != nil {
-		return nil, err
-	}
-	ranking, err := o.rank(s, o)
-	if err != nil {
-		return nil, err
-	}
-	o.fused.Layout, o.fused.Threads = *o.layout, o.threads
-	var refusal error
-	for _, choice := range ranking {
-		backend, ok := kernels.Lookup(choice.Backend)
-		if !ok || !o.allows(backend, s) {
-			continue
-		}
-		plan, err := backend.Prepare(s, weights, bias, o.fused)
-		if err == nil {
-			return &Conv{backend.Name, plan}, nil
-		}
-		if refusal = err; !errors.Is(err, kernels.ErrMemory) {
-			break
-		}
-	}
-	return nil, cmp.Or(refusal, o.noBackend(ranking, s))
-}
-
-func (o *settings) allows(b kernels.Backend, s conv.Shape) bool {
-	return b.Rule.Allows(s) && (b.IsDirect() || !o.directOnly)
-}
-
-func (o *settings) noBackend(ranking []model.Choice, s conv.Shape) error {
-	var ranked, able []string
-	for _, c := range ranking {
-		ranked = append(ranked, c.Backend)
-	}
-	for _, b := range kernels.Backends() {
-		if o.allows(b, s) {
-			able = append(able, b.Name)
-		}
-	}
-	kind := "built-in backend"
-	if o.directOnly {
-		kind = "direct " + kind
-	}
-	return fmt.Errorf("%q holds no %s that supports %v; these do: %q", ranked, kind, s, able)
+	return &c, nil
 }
 
 // Run computes dst from src. They must have the shape's OutputLen and InputLen,

@@ -45,7 +45,7 @@ func TestWithoutWinogradAMaskLeavesItsNeighboursExact(t *testing.T) {
 }
 
 func TestABackendThatWouldExhaustMemoryIsPassedOver(t *testing.T) {
-	const shape = "c=8192,h=3,w=3,m=16,k=3,s=4096,p=8192,d=4096"
+	const shape = "c=512,h=300,w=300,m=16,k=3,s=150,p=150,d=150"
 	c, err := zeroConv(t, shape, convtune.WithModel(servertest.Model(t, "native", "blocked")))
 	if err != nil || c.Backend() != "blocked" {
 		t.Fatalf("got %+v, %v; want blocked", c, err)

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/dispatch"
 	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -17,31 +17,7 @@ import (
 // given counts.
 type Option func(*settings) error
 
-type settings struct {
-	layout  *conv.Layout // nil if not given
-	threads int          // 0 if not given
-	rank    ranker
-
-	fused      kernels.Options // all but the layout and the threads
-	directOnly bool
-}
-
-// ranker lists backends for a shape, best first.
-type ranker func(conv.Shape, settings) ([]model.Choice, error)
-
-func newSettings(options []Option) (settings, error) {
-	o := settings{rank: rankEmbedded}
-	for _, option := range options {
-		if err := option(&o); err != nil {
-			return o, err
-		}
-	}
-	return o, nil
-}
-
-func rankEmbedded(s conv.Shape, o settings) ([]model.Choice, error) {
-	return resolve.EmbeddedModel(*o.layout).Predict(s).Ranking, nil
-}
+type settings struct{ dispatch.Settings }
 
 // WithLayout sets the order of the input and the output. The default is NCHW.
 func WithLayout(layout conv.Layout) Option {
@@ -49,7 +25,7 @@ func WithLayout(layout conv.Layout) Option {
 		if layout != conv.NCHW && layout != conv.NHWC {
 			return fmt.Errorf("the layout is %v, but must be NCHW or NHWC", layout)
 		}
-		o.layout = &layout
+		o.Layout = &layout
 		return nil
 	}
 }
@@ -61,7 +37,7 @@ func WithThreads(n int) Option {
 		if n < 1 {
 			return fmt.Errorf("threads is %d, but must be at least 1", n)
 		}
-		o.threads = n
+		o.Threads = n
 		return nil
 	}
 }
@@ -70,7 +46,7 @@ func WithThreads(n int) Option {
 // is stored. That costs far less than a pass of its own.
 func WithActivation(a kernels.Activation) Option {
 	return func(o *settings) error {
-		o.fused.Activation = a
+		o.Fused.Activation = a
 		return nil
 	}
 }
@@ -78,20 +54,20 @@ func WithActivation(a kernels.Activation) Option {
 // WithInputChannels reads the input from a wider NHWC tensor, whose pixels have
 // total channels, from channel first on. Run then takes all of that tensor.
 func WithInputChannels(first, total int) Option {
-	return func(o *settings) error { return setChannels(&o.fused.Input, first, total) }
+	return func(o *settings) error { return setChannels(&o.Fused.Input, first, total) }
 }
 
 // WithOutputChannels is [WithInputChannels] for the output, and leaves the other
 // channels as they are. Layers that write side by side need no concatenation.
 // The input may be other channels of the same tensor.
 func WithOutputChannels(first, total int) Option {
-	return func(o *settings) error { return setChannels(&o.fused.Output, first, total) }
+	return func(o *settings) error { return setChannels(&o.Fused.Output, first, total) }
 }
 
 // WithResidualChannels is [WithInputChannels] for the residual of [Conv.RunAdd],
 // which is otherwise laid out as the output is.
 func WithResidualChannels(first, total int) Option {
-	return func(o *settings) error { return setChannels(&o.fused.Residual, first, total) }
+	return func(o *settings) error { return setChannels(&o.Fused.Residual, first, total) }
 }
 
 func setChannels(c *kernels.Channels, first, total int) error {
@@ -107,7 +83,7 @@ func setChannels(c *kernels.Channels, first, total int) error {
 // outputs near it.
 func WithoutWinograd() Option {
 	return func(o *settings) error {
-		o.directOnly = true
+		o.DirectOnly = true
 		return nil
 	}
 }
@@ -115,7 +91,7 @@ func WithoutWinograd() Option {
 // WithBackend forces a built-in backend, which must support the shape.
 func WithBackend(name string) Option {
 	return func(o *settings) error {
-		o.rank = func(conv.Shape, settings) ([]model.Choice, error) { return []model.Choice{{Backend: name}}, nil }
+		o.Rank = func(conv.Shape, dispatch.Settings) ([]model.Choice, error) { return []model.Choice{{Backend: name}}, nil }
 		return nil
 	}
 }
@@ -127,7 +103,7 @@ func WithModel(m *model.Model) Option {
 		if m == nil {
 			return errors.New("the model is nil")
 		}
-		o.rank = rankBy(func() (*model.Model, error) { return m, nil })
+		o.Rank = rankBy(func() (*model.Model, error) { return m, nil })
 		return nil
 	}
 }
@@ -137,13 +113,13 @@ func WithModel(m *model.Model) Option {
 func WithModelFile(path string) Option {
 	load := sync.OnceValues(func() (*model.Model, error) { return model.Load(path) })
 	return func(o *settings) error {
-		o.rank = rankBy(load)
+		o.Rank = rankBy(load)
 		return nil
 	}
 }
 
-func rankBy(load func() (*model.Model, error)) ranker {
-	return func(s conv.Shape, _ settings) ([]model.Choice, error) {
+func rankBy(load func() (*model.Model, error)) dispatch.Ranker {
+	return func(s conv.Shape, _ dispatch.Settings) ([]model.Choice, error) {
 		m, err := load()
 		if err != nil {
 			return nil, err
@@ -158,7 +134,7 @@ func WithClient(c *Client) Option {
 		if c == nil {
 			return errors.New("the client is nil")
 		}
-		o.rank = func(s conv.Shape, o settings) ([]model.Choice, error) {
+		o.Rank = func(s conv.Shape, o dispatch.Settings) ([]model.Choice, error) {
 			d, err := c.decide(s, o, profile.Float32)
 			return d.Ranking, err
 		}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/convtune/convtune/kernels/internal/simd"
+	"github.com/convtune/convtune/internal/simd"
 )
 
 // Activation is a function that a convolution applies to each output as it
@@ -31,6 +31,9 @@ func HardSwish() Activation { return Activation{set: true, kind: simd.HardSwish}
 
 // SiLU returns x / (1 + exp(-x)), which is also called swish.
 func SiLU() Activation { return Activation{set: true, kind: simd.SiLU} }
+
+// GELU returns x * (1 + erf(x/√2)) / 2.
+func GELU() Activation { return Activation{set: true, kind: simd.GELU} }
 
 func (a Activation) check() error {
 	switch {

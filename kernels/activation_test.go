@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/simd"
 	"github.com/convtune/convtune/internal/testutil"
-	"github.com/convtune/convtune/kernels/internal/simd"
 )
 
 func TestActivationsHoldOverTheWholeRange(t *testing.T) {
@@ -28,6 +28,9 @@ func TestActivationsHoldOverTheWholeRange(t *testing.T) {
 				slack := 1e-6*math.Abs(want) + 1e-35
 				if a.Activation == HardSwish() { // its gate cancels near -3
 					slack += 1e-6
+				}
+				if a.Activation == GELU() { // and this one's below 0
+					slack += 2e-6
 				}
 				if got != want && !(math.Abs(got-want) <= slack) && (!math.IsNaN(got) || !math.IsNaN(want)) {
 					t.Errorf("%s, %+v: f(%g) = %g, want %g", set.Name, a.Activation, x, got, want)

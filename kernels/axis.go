@@ -58,6 +58,11 @@ func (a *axis) receptiveField(out span) span {
 	return span{floorDiv(first, a.upsampling), floorDiv(last, a.upsampling) + 1}
 }
 
+// paddingFactor returns how many times longer than the input its padded form is.
+func (a *axis) paddingFactor() float64 {
+	return float64(a.receptiveField(span{0, a.out}).len()) / float64(a.in)
+}
+
 // maxInputs bounds the inputs, without padding, that n adjacent outputs read.
 func (a *axis) maxInputs(n int) int { return min(a.receptiveField(span{0, n}).len()+1, a.in) }
 

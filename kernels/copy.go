@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/kernels/internal/simd"
+import "github.com/convtune/convtune/internal/simd"
 
 // pad copies the box inside from src to dst, and zeroes the rest of the box
 // padded, which is all that dst holds.
@@ -42,9 +42,9 @@ func (w *workspace) copy(dst, src *tensor, b box) {
 			case dst.pixel == 1 && src.pixel == 1:
 				copyRows(to, from, dst.channel, src.channel, channels, pixels)
 			case dst.channel == 1 && src.pixel == 1:
-				w.transpose(to, from, dst.pixel, src.channel, channels, pixels, false)
+				w.set.Transpose(&w.transposeArgs, to, from, dst.pixel, src.channel, channels, pixels, false)
 			default:
-				w.transpose(to, from, dst.channel, src.pixel, pixels, channels, true)
+				w.set.Transpose(&w.transposeArgs, to, from, dst.channel, src.pixel, pixels, channels, true)
 			}
 		}
 	}
@@ -58,45 +58,6 @@ func copyRows(dst, src []float32, dstRow, srcRow, rows, cols int) {
 		copy(dst[i*dstRow:][:cols], src[i*srcRow:])
 	}
 }
-
-// transpose sets dst[j*dstRow+i] = src[i*srcRow+j]. It goes through src in order,
-// or through dst if alongDst: whichever is further from the cache. Blocks at the
-// edges overlap their neighbours.
-func (w *workspace) transpose(dst, src []float32, dstRow, srcRow, rows, cols int, alongDst bool) {
-	const blockCols = 4
-	for _, kernel := range w.set.Transposers {
-		// Sixteen rows that share a cache set would evict each other.
-		if rows < kernel.Rows || cols < blockCols || kernel.Rows > 8 && srcRow%512 == 0 {
-			continue
-		}
-		t := &w.transposeArgs
-		t.DstRow, t.SrcRow = dstRow, srcRow
-		outer, inner := blocks{rows, kernel.Rows, 1, srcRow}, blocks{cols, blockCols, dstRow, 1}
-		if alongDst {
-			outer, inner = inner, outer
-		}
-		t.DstStep, t.SrcStep = inner.size*inner.dst, inner.size*inner.src
-		whole, last := inner.length/inner.size, inner.length-inner.size
-		for i := 0; i < outer.length; i += outer.size {
-			at := min(i, outer.length-outer.size)
-			t.Dst, t.Src, t.Count = dst[at*outer.dst:], src[at*outer.src:], whole
-			kernel.Run(t)
-			if whole*inner.size < inner.length {
-				t.Dst, t.Src, t.Count = t.Dst[last*inner.dst:], t.Src[last*inner.src:], 1
-				kernel.Run(t)
-			}
-		}
-		return
-	}
-	for i := range rows {
-		for j, v := range src[i*srcRow:][:cols] {
-			dst[j*dstRow+i] = v
-		}
-	}
-}
-
-// blocks is one direction of a transposition, with its steps in dst and src.
-type blocks struct{ length, size, dst, src int }
 
 // unfold runs the im2col kernel on the workspace's rows and the given pieces,
 // both ascending. Rows that would read past src take the portable kernel.

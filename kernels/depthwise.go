@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/kernels/internal/simd"
+import "github.com/convtune/convtune/internal/simd"
 
 // depthwise slides a window along each row, with a channel in each lane.
 type depthwise struct {
@@ -61,7 +61,7 @@ func (d *depthwise) cost() cost {
 
 func (d *depthwise) pack(weights []float32) {
 	lanes, taps := d.set.Lanes, d.tapOffsets()
-	d.weights = aligned(d.cost().weights)
+	d.weights = simd.Aligned(d.cost().weights)
 	for c := 0; c < d.groups; c += lanes {
 		first := min(c, d.groups-lanes)
 		d.packDepthwise(d.weights[c*d.taps():], weights, panel{out: span{first, first + lanes}, width: lanes}, taps)

@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/kernels/internal/simd"
+import "github.com/convtune/convtune/internal/simd"
 
 // direct computes the convolution as it is defined, on tiles of a few pixels by
 // a panel of output channels. It never multiplies padding.
@@ -129,7 +129,7 @@ func (v *visit) multiply(w *workspace, out simd.Output, src []float32, block []p
 			if adjacent {
 				t.Inner.Count, t.Depth = 1, depth*r.across
 			}
-			multiply(t, kernels, w.rows[r.rows.lo:r.rows.hi])
+			t.Multiply(kernels, w.rows[r.rows.lo:r.rows.hi])
 		}
 	}
 }

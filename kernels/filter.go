@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/kernels/internal/simd"
+import "github.com/convtune/convtune/internal/simd"
 
 // filter is weights packed for tiles whose vectors run along output channels.
 type filter struct {
@@ -68,7 +68,7 @@ func (f *filter) size() int {
 }
 
 func (f *filter) pack(p *problem, weights []float32) {
-	f.data = aligned(f.size())
+	f.data = simd.Aligned(f.size())
 	taps := p.tapOffsets()
 	for _, s := range f.panels {
 		if f.depthwise {
@@ -173,23 +173,5 @@ func (f *filter) multiplyRows(t *simd.Tile, i int, src, bias []float32, rows []s
 	t.A, t.B, t.Start, t.Bias = src, f.weights(s, 0), simd.FromColumnBias, bias
 	t.Outer, t.Inner, t.Depth = simd.Loop{Count: 1}, simd.Loop{Count: 1}, f.taps*f.depth
 	f.prefetch(t, t.B[t.Depth*s.width:], len(rows), len(kernels))
-	multiply(t, kernels, rows)
-}
-
-// multiply runs t on the rows, in tiles of near-equal height: a last tile of one
-// row would run at a fraction of the speed.
-func multiply(t *simd.Tile, kernels []func(*simd.Tile), rows []simd.Row) {
-	if len(rows) <= len(kernels) {
-		t.Rows, t.Tiles = rows, 1
-		kernels[len(rows)-1](t)
-		return
-	}
-	tiles := ceilDiv(len(rows), len(kernels))
-	height, taller := len(rows)/tiles, len(rows)%tiles
-	if taller > 0 {
-		t.Rows, t.Tiles = rows, taller
-		kernels[height](t)
-	}
-	t.Rows, t.Tiles = rows[taller*(height+1):], tiles-taller
-	kernels[height-1](t)
+	t.Multiply(kernels, rows)
 }

@@ -6,13 +6,10 @@
 package kernels
 
 import (
-	"fmt"
-	"os"
 	"slices"
-	"sync"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/kernels/internal/simd"
+	"github.com/convtune/convtune/internal/simd"
 )
 
 // Backend is one convolution algorithm.
@@ -27,7 +24,7 @@ type Backend struct {
 var backends = []Backend{
 	{"blocked", nil, []string{"direct"}, newBlocked},
 	{"depthwise", rule("cin==1", "cout==1"), []string{"depthwise", "direct"}, newDepthwise},
-	{"native", nil, []string{"native"}, newNative},
+	{"native", nil, []string{"native", "direct"}, newNative},
 	winogradBackend("winograd", winogradOf(4), "kh==3", "kw==3"),
 	winogradBackend("winograd1xk", newWinogradAnySize, "kh==1", "kw>=3", "kw<=7"),
 	winogradBackend("winograd2", winogradOf(2), "kh==3", "kw==3"),
@@ -81,17 +78,9 @@ func Lookup(name string) (Backend, bool) {
 // InstructionSet names the instruction set in use. It fails if CONVTUNE_ISA
 // names one that this processor or build lacks.
 func InstructionSet() (string, error) {
-	set, err := activeSet()
+	set, err := simd.Active()
 	if err != nil {
 		return "", err
 	}
 	return set.Name, nil
 }
-
-var activeSet = sync.OnceValues(func() (*simd.Set, error) {
-	set, err := simd.Choose(os.Getenv("CONVTUNE_ISA"))
-	if err != nil {
-		return nil, fmt.Errorf("CONVTUNE_ISA: %w", err)
-	}
-	return set, nil
-})

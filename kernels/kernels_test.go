@@ -10,7 +10,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/reference"
-	"github.com/convtune/convtune/kernels/internal/simd"
+	"github.com/convtune/convtune/internal/simd"
 )
 
 const tolerance = 1e-4 // of the largest output
@@ -80,6 +80,7 @@ var activations = []struct {
 	{LeakyReLU(0.125), func(x float64) float64 { return max(x, x/8) }},
 	{HardSwish(), func(x float64) float64 { return x * min(max(x+3, 0), 6) / 6 }},
 	{SiLU(), func(x float64) float64 { return x / (1 + math.Exp(-x)) }},
+	{GELU(), func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }},
 }
 
 func plain(set *simd.Set, threads int) variant {
@@ -167,8 +168,8 @@ func (e example) check(t testing.TB, b Backend, v variant) float64 {
 
 // poisonScratch makes any use of what an earlier Run left behind show as NaN.
 func poisonScratch() {
-	j := jobs.get()
-	defer jobs.put(j)
+	j := jobs.Get()
+	defer jobs.Put(j)
 	for _, w := range j.workspaces {
 		if len(w.floats) > 1<<18 {
 			w.floats = nil // not worth poisoning again and again

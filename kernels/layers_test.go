@@ -13,7 +13,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/kernels/internal/simd"
+	"github.com/convtune/convtune/internal/simd"
 	"github.com/convtune/convtune/profile"
 )
 

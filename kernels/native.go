@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/kernels/internal/simd"
+import "github.com/convtune/convtune/internal/simd"
 
 // The native backend is im2col and a matrix product, fused: it unfolds only as
 // much of the input as the cache holds, straight into the order that the kernel
@@ -10,6 +10,8 @@ func newNative(p problem) algorithm {
 	switch p = p.simplified(); {
 	case p.y.upsampling*p.x.upsampling > 1, p.hasFewOutputs():
 		return newNativeCol2im(p)
+	case p.y.paddingFactor()*p.x.paddingFactor() > 8: // there would be little but zeros to unfold
+		return newBlocked(p)
 	case p.planarIn || p.planarOut:
 		return newNativePlanar(p)
 	}

@@ -3,7 +3,7 @@ package kernels
 import (
 	"slices"
 
-	"github.com/convtune/convtune/kernels/internal/simd"
+	"github.com/convtune/convtune/internal/simd"
 )
 
 // nativeCol2im is a matrix product and then col2im. The product gives what
@@ -112,6 +112,6 @@ func (a *nativeCol2im) sumTerms(w *workspace, to *destination, terms *tensor, wi
 	}
 	for _, r := range w.regions {
 		t.A, t.Outer.Count, t.Inner.Count = w.a[r.tap*size:], r.down, r.across
-		multiply(t, a.set.Depthwise[1][s.width/a.set.Lanes-1], w.rows[r.rows.lo:r.rows.hi])
+		t.Multiply(a.set.Depthwise[1][s.width/a.set.Lanes-1], w.rows[r.rows.lo:r.rows.hi])
 	}
 }

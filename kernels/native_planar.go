@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/kernels/internal/simd"
+import "github.com/convtune/convtune/internal/simd"
 
 // nativePlanar multiplies rows of weights by panels of unfolded pixels. A panel
 // is one tile wide, with a row for each tap of each input channel.
@@ -55,7 +55,7 @@ func (a *nativePlanar) cost() cost {
 }
 
 func (a *nativePlanar) pack(weights []float32) {
-	a.packed = aligned(a.cost().weights)[:0]
+	a.packed = simd.Aligned(a.cost().weights)[:0]
 	taps := a.tapOffsets()
 	for g := range a.groups {
 		for c0 := 0; c0 < a.cin; c0 += a.chunk {
@@ -170,5 +170,5 @@ func (a *nativePlanar) multiplyPanels(w *workspace, kernels []func(*simd.Tile), 
 	t := &w.tile
 	t.Ahead = address(t.A) + uintptr(2*len(kernels)*t.Depth*floatSize)
 	t.AheadStep = ceilDiv(len(kernels)*floatSize*4, t.Blocks.Count*vectors)
-	multiply(t, kernels, w.rows)
+	t.Multiply(kernels, w.rows)
 }

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"runtime"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/kernels/internal/simd"
+	"github.com/convtune/convtune/internal/parallel"
+	"github.com/convtune/convtune/internal/simd"
 )
-
-const maxThreads = 1024
 
 // ErrMemory is wrapped by the error of a backend whose packed weights or scratch
 // would be out of all proportion to a shape. Another backend may take it.
@@ -58,14 +56,14 @@ func (p *problem) geometry() *problem { return p }
 // [M, C/Groups, KH, KW], or [C, M/Groups, KH, KW] if s is transposed. The bias
 // has M elements, or is nil.
 func (b Backend) Prepare(s conv.Shape, weights, bias []float32, o Options) (*Plan, error) {
-	set, err := activeSet()
+	set, err := simd.Active()
 	if err != nil {
 		return nil, err
 	}
-	if o.Threads < 0 || o.Threads > maxThreads {
-		return nil, fmt.Errorf("threads is %d, but must be from 1 to %d", o.Threads, maxThreads)
+	if o.Threads < 0 || o.Threads > parallel.MaxThreads {
+		return nil, fmt.Errorf("threads is %d, but must be from 1 to %d", o.Threads, parallel.MaxThreads)
 	}
-	o.Threads = min(o.Threads, runtime.GOMAXPROCS(0), runtime.NumCPU())
+	o.Threads = parallel.Limit(o.Threads)
 	return b.prepare(target{set, detectCaches()}, s, weights, bias, o)
 }
 
@@ -134,9 +132,9 @@ func (p *Plan) run(dst, src, residual []float32) error {
 	if overlap(&p.src, &p.dst, src, dst) {
 		return errors.New("the input and the output overlap")
 	}
-	j := jobs.get()
+	j := jobs.Get()
 	j.run(p, operands{p.src.over(src), p.dst.over(dst), p.residual.over(residual)})
-	jobs.put(j)
+	jobs.Put(j)
 	return nil
 }
 

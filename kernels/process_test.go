@@ -5,13 +5,10 @@ import (
 	"math"
 	"runtime"
 	"slices"
-	"sync"
 	"testing"
-	"testing/synctest"
-	"time"
 
+	"github.com/convtune/convtune/internal/simd"
 	"github.com/convtune/convtune/internal/testutil"
-	"github.com/convtune/convtune/kernels/internal/simd"
 )
 
 // These tests cover what a long-running process needs.
@@ -86,45 +83,6 @@ func TestPackedWeightsOutOfProportionAreRefused(t *testing.T) {
 	if _, err := b.Prepare(s, make([]float32, s.WeightLen()), nil, Options{}); !errors.Is(err, ErrMemory) {
 		t.Errorf("got error %v for weights that grow thirty times over, or more", err)
 	}
-}
-
-func TestIdleScratchIsGivenBack(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		pool := jobPool{idleTimeout: time.Second}
-		held := func() int {
-			pool.mu.Lock()
-			defer pool.mu.Unlock()
-			return len(pool.idle)
-		}
-		var burst sync.WaitGroup
-		for range 200 {
-			burst.Go(func() {
-				j := pool.get()
-				time.Sleep(time.Millisecond)
-				pool.put(j)
-			})
-		}
-		burst.Wait()
-		if n := held(); n > runtime.NumCPU() {
-			t.Errorf("%d jobs stay after a burst", n)
-		}
-
-		kept := pool.get()
-		pool.put(kept)
-		for range 10 {
-			time.Sleep(700 * time.Millisecond)
-			if j := pool.get(); j != kept {
-				t.Fatal("a job in steady use was dropped")
-			}
-			pool.put(kept)
-		}
-		if n := held(); n != 1 {
-			t.Errorf("%d jobs stay for one caller", n)
-		}
-		if time.Sleep(3 * time.Second); held() != 0 {
-			t.Errorf("%d jobs stay in an idle process", held())
-		}
-	})
 }
 
 func TestThreadsAreLimitedToTheProcessors(t *testing.T) {

@@ -7,14 +7,15 @@ import (
 	"go/scanner"
 	"go/token"
 	"io/fs"
-	"path"
 	"slices"
 	"strings"
+
+	"github.com/convtune/convtune/internal/simd"
 )
 
 // The linker drops the sources from a program that never asks for a version.
 //
-//go:embed *.go internal/simd/*.go internal/simd/*.s
+//go:embed *.go
 var sources embed.FS
 
 // Version names the instruction set in use, and changes with the code that the
@@ -24,26 +25,27 @@ func (b Backend) Version() string {
 	if err != nil {
 		isa = "unavailable"
 	}
-	return b.version(sources, isa)
+	return b.version(isa, sources, simd.Sources)
 }
 
-func (b Backend) version(files fs.FS, isa string) string {
+func (b Backend) version(isa string, folders ...fs.FS) string {
 	code := canonicalCode{names: map[string]int{}}
-	// Reading an embedded file system cannot fail.
-	_ = fs.WalkDir(files, ".", func(file string, entry fs.DirEntry, _ error) error {
-		if !entry.IsDir() && b.uses(path.Base(file), isa) {
-			source, _ := fs.ReadFile(files, file)
-			code.add(source)
+	for _, folder := range folders {
+		files, _ := fs.Glob(folder, "*") // reading an embedded file system cannot fail
+		for _, file := range files {
+			if b.uses(file, isa) {
+				source, _ := fs.ReadFile(folder, file)
+				code.add(source)
+			}
 		}
-		return nil
-	})
+	}
 	return fmt.Sprintf("%.4x-%s", sha256.Sum256(code.text), isa)
 }
 
 // uses goes by the start of a file's name, which says which backends or which
 // instruction set it belongs to. The other files belong to all.
 func (b Backend) uses(file, isa string) bool {
-	others := []string{"avx512", "avx2", "neon", "portable", "detect", "version"}
+	others := []string{"avx512", "avx2", "neon", "portable", "detect", "loops", "version"}
 	for _, other := range backends {
 		others = append(others, other.sources...)
 	}

@@ -7,32 +7,34 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/convtune/convtune/internal/simd"
 	"github.com/convtune/convtune/internal/testutil"
 )
 
 // edited returns the sources with a pattern replaced in the files whose paths hold where.
-func edited(t *testing.T, where, pattern, replacement string) fs.FS {
-	files, changed := fstest.MapFS{}, false
-	_ = fs.WalkDir(sources, ".", func(path string, entry fs.DirEntry, _ error) error {
-		if !entry.IsDir() {
-			old := testutil.Must(sources.ReadFile(path))
-			files[path] = &fstest.MapFile{Data: old}
-			if strings.Contains(path, where) {
-				files[path].Data = regexp.MustCompile(pattern).ReplaceAll(old, []byte(replacement))
-				changed = changed || string(files[path].Data) != string(old)
+func edited(t *testing.T, where, pattern, replacement string) (folders []fs.FS) {
+	changed := false
+	for _, folder := range []fs.FS{sources, simd.Sources} {
+		files := fstest.MapFS{}
+		for _, name := range testutil.Must(fs.Glob(folder, "*")) {
+			old := testutil.Must(fs.ReadFile(folder, name))
+			files[name] = &fstest.MapFile{Data: old}
+			if strings.Contains(name, where) {
+				files[name].Data = regexp.MustCompile(pattern).ReplaceAll(old, []byte(replacement))
+				changed = changed || string(files[name].Data) != string(old)
 			}
 		}
-		return nil
-	})
+		folders = append(folders, files)
+	}
 	if !changed {
 		t.Fatalf("%q is not in %s", pattern, where)
 	}
-	return files
+	return folders
 }
 
 func TestAVersionChangesOnlyWithTheCodeThatRuns(t *testing.T) {
 	native, _ := Lookup("native")
-	before := native.version(sources, "avx2")
+	before := native.version("avx2", sources, simd.Sources)
 	for _, tt := range []struct {
 		name, where, pattern, replacement string
 		changes                           bool
@@ -44,12 +46,13 @@ func TestAVersionChangesOnlyWithTheCodeThatRuns(t *testing.T) {
 		{"AVX-512", "avx512_amd64.s", `VFMADD`, "VFMSUB", false},
 		{"the portable kernels", "portable.go", `\+=`, "-=", false},
 		{"another backend", "winograd.go", `\+`, "-", false},
+		{"a network's other operators", "loops_avx2_amd64.s", `VADDPS`, "VSUBPS", false},
 		{"a test", "plan_test.go", `!=`, "==", false},
 		{"its assembly", "avx2_amd64.s", `VFMADD`, "VFMSUB", true},
 		{"its own Go", "native_planar.go", `\+ `, "- ", true},
 		{"shared Go", "filter.go", `\bmin\(`, "max(", true},
 	} {
-		if after := native.version(edited(t, tt.where, tt.pattern, tt.replacement), "avx2"); (after != before) != tt.changes {
+		if after := native.version("avx2", edited(t, tt.where, tt.pattern, tt.replacement)...); (after != before) != tt.changes {
 			t.Errorf("%s: the version went from %s to %s", tt.name, before, after)
 		}
 	}

@@ -3,7 +3,7 @@ package kernels
 import (
 	"math"
 
-	"github.com/convtune/convtune/kernels/internal/simd"
+	"github.com/convtune/convtune/internal/simd"
 )
 
 // winograd transforms tiles of the input so that the convolution becomes one
@@ -106,7 +106,7 @@ func (a *winograd) cost() cost {
 // product of the packed weights with the Kronecker product of the two matrices.
 func (a *winograd) pack(weights []float32) {
 	f, taps := &a.filter, a.tapOffsets()
-	f.data = aligned(f.size())
+	f.data = simd.Aligned(f.size())
 	kronecker := make([]float32, 0, a.positions()*len(taps))
 	for position := range a.positions() {
 		down := a.down.matrices.Weights[position/a.across.N()*a.down.K:][:a.y.taps]
@@ -123,12 +123,13 @@ func (a *winograd) pack(weights []float32) {
 		size := a.cin * s.width
 		clear(plain)
 		a.packDense(plain, weights, s, taps, a.cin)
-		multiply(&simd.Tile{
+		tile := simd.Tile{
 			A: kronecker, B: plain, Start: simd.FromRowBias, Bias: zeros,
 			Blocks: simd.Loop{Count: a.cin, B: s.width}, BlockC: s.width, Tail: a.set.Lanes,
 			Outer: simd.Loop{Count: 1}, Inner: simd.Loop{Count: len(taps), A: 1, B: size}, Depth: 1,
 			Output: simd.Output{C: simd.Matrix{Data: f.weights(s, 0), Stride: size}},
-		}, a.set.Dense[s.width/a.set.Lanes-1], rows)
+		}
+		tile.Multiply(a.set.Dense[s.width/a.set.Lanes-1], rows)
 	}
 }
 
@@ -174,6 +175,6 @@ func (a *winograd) multiply(w *workspace, out, in domain, block []panel) {
 		}
 		weights = weights[f.depth*s.width:]
 		f.prefetch(t, weights, len(w.rows), len(kernels))
-		multiply(t, kernels, w.rows)
+		t.Multiply(kernels, w.rows)
 	}
 }

@@ -2,10 +2,9 @@ package kernels
 
 import (
 	"slices"
-	"sync/atomic"
 	"unsafe"
 
-	"github.com/convtune/convtune/kernels/internal/simd"
+	"github.com/convtune/convtune/internal/simd"
 )
 
 // scratchSize is the working memory of one thread, in elements.
@@ -44,9 +43,6 @@ type workspace struct {
 	offsets  []int
 	pieces   []simd.Piece
 	runState
-
-	next atomic.Int64 // the thread's share of a job's tasks
-	end  int
 }
 
 // runState holds only for one run.
@@ -68,7 +64,7 @@ type runState struct {
 func (w *workspace) reserve(set *simd.Set, n *scratchSize) {
 	w.set = set
 	if total := n.floats() + 5*lineFloats; len(w.floats) < total {
-		w.floats = aligned(total)
+		w.floats = simd.Aligned(total)
 	}
 	rest := w.floats
 	take := func(size int) []float32 {
@@ -79,12 +75,6 @@ func (w *workspace) reserve(set *simd.Set, n *scratchSize) {
 	w.in, w.out, w.a, w.b, w.c = take(n.in), take(n.out), take(n.a), take(n.b), take(n.c)
 	w.rows, w.regions, w.segments = slices.Grow(w.rows[:0], n.rows), slices.Grow(w.regions[:0], n.regions), slices.Grow(w.segments[:0], n.segments)
 	w.offsets, w.pieces = slices.Grow(w.offsets[:0], n.offsets), slices.Grow(w.pieces[:0], n.pieces)
-}
-
-// aligned returns n zeros that start on a cache line.
-func aligned(n int) []float32 {
-	v := make([]float32, n+lineFloats-1)
-	return v[-address(v)/floatSize%lineFloats:][:n]
 }
 
 func address(v []float32) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(v))) }

@@ -9,6 +9,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -80,19 +81,23 @@ func run() error {
 		if err := layout.UnmarshalText([]byte(name)); err != nil {
 			return err
 		}
-		results := make([]result, len(shapes))
-		for i, s := range shapes {
-			results[i], err = timeShape(s, layout, peer, 10*time.Millisecond)
+		var results []result
+		for _, s := range shapes {
+			r, err := timeShape(s, layout, peer, 10*time.Millisecond)
 			// A short race can be lost to a hiccup of the machine. The longer one counts, whatever it says.
-			if err == nil && (results[i].ratio() > tolerated || results[i].regret > 2) {
-				results[i], err = timeShape(s, layout, peer, 300*time.Millisecond)
+			if err == nil && (r.ratio() > tolerated || r.regret > 2) {
+				r, err = timeShape(s, layout, peer, 300*time.Millisecond)
 			}
-			if err != nil {
+			if err == nil {
+				results = append(results, r)
+			} else if !errors.Is(err, errors.ErrUnsupported) {
 				return fmt.Errorf("%v, %v: %w", layout, s, err)
 			}
 		}
-		fmt.Printf("\n%v: convtune over %s, on %d shapes\n", layout, peerName, len(results))
-		report(results)
+		fmt.Printf("\n%v: convtune over %s, on the %d of %d shapes that it runs\n", layout, peerName, len(results), len(shapes))
+		if results != nil {
+			report(results)
+		}
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ package bench
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"slices"
 	"time"
 
@@ -41,7 +40,7 @@ type Bench struct {
 func (b Bench) Run(ctx context.Context, lists [][]profile.Layer) (*Result, error) {
 	r := &Result{
 		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: b.Pool.Machine(),
-		System:   System{OS: runtime.GOOS, CPUs: runtime.NumCPU(), Go: runtime.Version(), Convtune: b.Version},
+		System:   ThisSystem(b.Version),
 		Settings: b.Pool.Settings(), Instances: b.Pool.Instances(), Backends: b.Pool.Backends(),
 		Profile: b.Resolver.Profile.Name, Networks: []Network{}, Warnings: []string{},
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"time"
 
 	"github.com/convtune/convtune/conv"
@@ -40,6 +41,11 @@ type System struct {
 	CPUs     int    `json:"cpus"`
 	Go       string `json:"go"`
 	Convtune string `json:"convtune"`
+}
+
+// ThisSystem describes the one that runs the given version of convtune.
+func ThisSystem(version string) System {
+	return System{OS: runtime.GOOS, CPUs: runtime.NumCPU(), Go: runtime.Version(), Convtune: version}
 }
 
 // Network is one network at one batch size, or the shapes that belong to none.

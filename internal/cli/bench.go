@@ -53,7 +53,7 @@ It sets the dispatched choice beside the best possible one. It stores nothing.`,
 		}
 		return cmp.Or(a.write(func(w io.Writer) error { return writeBench(w, *format, result) }), err, result.Err())
 	}
-	return configurable(cmd)
+	return configurable(cmd, "shapes")
 }
 
 func (f *benchFlags) register(cmd *cobra.Command) {

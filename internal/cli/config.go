@@ -14,32 +14,32 @@ import (
 )
 
 // configurable gives cmd a --config flag: a JSON object whose keys are the
-// command's flags, and "shapes" for its arguments. The command line wins.
+// command's flags, and a key for its arguments. The command line wins.
 // The command must be complete, since this wraps its Args and RunE.
-func configurable(cmd *cobra.Command) *cobra.Command {
-	path := cmd.Flags().String("config", "", "read options from the JSON `FILE`, keyed by flag name, and SHAPES from its \"shapes\"")
+func configurable(cmd *cobra.Command, argsKey string) *cobra.Command {
+	path := cmd.Flags().String("config", "", fmt.Sprintf("read options from the JSON `FILE`, keyed by flag name, and %s from its %q", strings.ToUpper(argsKey), argsKey))
 	check, run := cmd.Args, cmd.RunE
-	var shapes []string
+	var arguments []string
 	// Args runs after the flags are parsed, and before anything reads them.
 	cmd.Args = func(cmd *cobra.Command, args []string) (err error) {
 		if *path != "" {
-			if shapes, err = applyConfig(cmd.Flags(), *path); err != nil {
+			if arguments, err = applyConfig(cmd.Flags(), *path, argsKey); err != nil {
 				return fmt.Errorf("--config %s: %w", *path, err)
 			}
 		}
 		if len(args) > 0 {
-			shapes = args
+			arguments = args
 		}
 		if check == nil {
 			return nil
 		}
-		return check(cmd, shapes)
+		return check(cmd, arguments)
 	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return run(cmd, shapes) }
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return run(cmd, arguments) }
 	return cmd
 }
 
-func applyConfig(flags *pflag.FlagSet, path string) (shapes []string, err error) {
+func applyConfig(flags *pflag.FlagSet, path, argsKey string) (arguments []string, err error) {
 	options, err := readConfig(path)
 	if err != nil {
 		return nil, err
@@ -48,8 +48,8 @@ func applyConfig(flags *pflag.FlagSet, path string) (shapes []string, err error)
 		values, err := flagValues(options[key])
 		switch {
 		case err != nil:
-		case key == "shapes":
-			shapes = values
+		case key == argsKey:
+			arguments = values
 		default:
 			err = setFlag(flags, strings.ReplaceAll(key, "_", "-"), values)
 		}
@@ -57,7 +57,7 @@ func applyConfig(flags *pflag.FlagSet, path string) (shapes []string, err error)
 			return nil, fmt.Errorf("%.40q: %w", key, err)
 		}
 	}
-	return shapes, nil
+	return arguments, nil
 }
 
 func readConfig(path string) (map[string]any, error) {

@@ -28,7 +28,7 @@ func withConfig(t *testing.T, config string, args ...string) (seen string, err e
 	cmd.SetArgs(append(args, "--config", path))
 	cmd.SetOut(io.Discard)
 	cmd.SetErr(io.Discard)
-	err = configurable(cmd).Execute()
+	err = configurable(cmd, "shapes").Execute()
 	return seen, err
 }
 

@@ -14,8 +14,8 @@ func (a *app) readInput(path string, read func(name string, r io.Reader) error) 
 	if path == "-" {
 		return read("standard input", a.interruptibleStdin())
 	}
-	if a.output != "" && sameFile(path, a.output) {
-		return usagef("-o %s would overwrite an input", a.output)
+	if err := a.checkNotOutput(path); err != nil {
+		return err
 	}
 	f, err := os.Open(path)
 	if err != nil {

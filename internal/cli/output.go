@@ -55,7 +55,7 @@ func (a *app) checkOutput() error {
 	if a.output == "" || a.output == "-" {
 		return nil
 	}
-	if sameFile(a.output, a.db) {
+	if plain.SameFile(a.output, a.db) {
 		return usagef("-o %s would overwrite the store", a.output)
 	}
 	if info, err := os.Stat(a.output); err == nil && info.IsDir() {
@@ -67,16 +67,12 @@ func (a *app) checkOutput() error {
 	return nil
 }
 
-// sameFile reports whether two paths name one file, which need not exist yet.
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	if errA == nil && errB == nil {
-		return os.SameFile(infoA, infoB)
+// checkNotOutput refuses an -o that is one of the command's inputs.
+func (a *app) checkNotOutput(input string) error {
+	if a.output != "" && plain.SameFile(input, a.output) {
+		return usagef("-o %s would overwrite an input", a.output)
 	}
-	absA, errA := filepath.Abs(a)
-	absB, errB := filepath.Abs(b)
-	return errA == nil && errB == nil && absA == absB
+	return nil
 }
 
 // replaceFile leaves an existing file as it was if the write fails.

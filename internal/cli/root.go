@@ -36,6 +36,9 @@ type app struct {
 // commands lists the commands in the order of the help.
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		// Run a network.
+		a.runCommand(),
+
 		// Measure.
 		a.tuneCommand(),
 		a.benchCommand(),
@@ -95,8 +98,10 @@ func (a *app) rootCommand() *cobra.Command {
 		Use:   "convtune",
 		Short: "Learn which convolution backend is fastest for each shape",
 		Long: `convtune times competing convolution backends on this machine, learns which is
-fastest for each shape, and serves that knowledge or exports it as code.`,
-		Example: `  convtune tune net:resnet50 --budget 60s
+fastest for each shape, and serves that knowledge, exports it as code, or runs
+whole networks with it.`,
+		Example: `  convtune run model.onnx
+  convtune tune net:resnet50 --budget 60s
   convtune dispatch c=64,h=56,w=56,m=128,k=3,p=1 --explain
   convtune serve
   convtune export --format go -o dispatch.go`,

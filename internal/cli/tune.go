@@ -56,7 +56,11 @@ added or upgraded, stored shapes are timed only on those.`,
 			if f.spread.server.URL != "" {
 				return a.tuneFleet(cmd.Context(), &f, config)
 			}
-			return a.tuneHere(cmd.Context(), *f.format, config)
+			result, err := a.tune(cmd.Context(), config)
+			if err != nil {
+				return err
+			}
+			return a.writeTuneResults(*f.format, result)
 		},
 	}
 	flags := cmd.Flags()
@@ -68,7 +72,7 @@ added or upgraded, stored shapes are timed only on those.`,
 	f.shapes.register(cmd)
 	f.spread.register(cmd)
 	f.format = formatFlag(cmd, "table", "json")
-	return configurable(cmd)
+	return configurable(cmd, "shapes")
 }
 
 // config checks the flags, and returns the run that they ask for.
@@ -97,8 +101,8 @@ func (f *tuneFlags) config(a *app, cmd *cobra.Command, args []string) (c tuner.C
 	return c, err
 }
 
-// tuneHere measures on this machine's own cores.
-func (a *app) tuneHere(ctx context.Context, format string, config tuner.Config) error {
+// tune measures on this machine's own cores.
+func (a *app) tune(ctx context.Context, config tuner.Config) (*tuner.Result, error) {
 	bar := a.startProgress("measuring")
 	config.Progress = func(share float64, shapes int) {
 		if share < 1 {
@@ -108,8 +112,5 @@ func (a *app) tuneHere(ctx context.Context, format string, config tuner.Config) 
 		}
 	}
 	result, err := tuner.Tune(ctx, config)
-	if err != nil {
-		return usageIfConfig(err)
-	}
-	return a.writeTuneResults(format, result)
+	return result, usageIfConfig(err)
 }

@@ -43,9 +43,11 @@ func (o origin) wrap(err error) error {
 	return fmt.Errorf("%s: %w", o.name, err)
 }
 
-// stem is the file's name without folder and extension.
-func (o origin) stem() string {
-	base := filepath.Base(o.name)
+func (o origin) stem() string { return Stem(o.name) }
+
+// Stem returns a file's name without folder and extension, which names its network.
+func Stem(path string) string {
+	base := filepath.Base(path)
 	return strings.TrimSuffix(base, filepath.Ext(base))
 }
 

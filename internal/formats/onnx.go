@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/convtune/convtune/internal/formats/onnx"
+	"github.com/convtune/convtune/internal/graph"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -14,7 +14,7 @@ const maxCauses, maxHiddenNames = 10, 20
 
 // modelSource lists an ONNX model's distinct layers. Layers of unknown size are
 // a warning, or an error if there are no others.
-func modelSource(o origin, model *onnx.Model, inputs map[string][]int) Source {
+func modelSource(o origin, model *graph.Model, inputs map[string][]int) Source {
 	return func(batch int) ([]profile.Layer, error) {
 		listing, err := model.List(inputs, batch)
 		if err != nil {
@@ -38,7 +38,7 @@ func modelSource(o origin, model *onnx.Model, inputs map[string][]int) Source {
 	}
 }
 
-func describeHidden(all []onnx.Hidden) (lines []string) {
+func describeHidden(all []graph.Hidden) (lines []string) {
 	for i, h := range all {
 		if i == maxCauses {
 			return append(lines, fmt.Sprintf("%d more causes hide further layers", len(all)-i))

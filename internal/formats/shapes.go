@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/formats/onnx"
+	"github.com/convtune/convtune/internal/graph"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -39,8 +39,8 @@ func readShapes(o origin, file io.Reader, opts Options) (Source, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if onnx.Detect(start) {
-		model, err := onnx.Read(r, file)
+	if graph.Detect(start) {
+		model, err := graph.Read(r, file)
 		return modelSource(o, model, opts.Inputs), err
 	}
 	t, err := openText(r)

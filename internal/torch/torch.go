@@ -22,10 +22,11 @@ func command(python string, modules ...string) []string {
 	for _, name := range modules {
 		sources = append(sources, Source(name))
 	}
-	return []string{interpreter(python), "-c", Bundle(sources...)}
+	return []string{Interpreter(python), "-c", Bundle(sources...)}
 }
 
-func interpreter(python string) string {
+// Interpreter returns the Python to run, as [WorkerCommand] finds it.
+func Interpreter(python string) string {
 	if python = cmp.Or(python, os.Getenv("CONVTUNE_PYTHON")); python != "" {
 		return python
 	}

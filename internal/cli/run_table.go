@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/netbench"
+	"github.com/convtune/convtune/internal/plain"
+)
+
+func writeRun(w io.Writer, format string, r *netbench.Result) error {
+	switch format {
+	case "json":
+		return writeJSON(w, r)
+	case "csv":
+		return plain.WriteCSV(w, r.Rows())
+	}
+	layers := tableOf(r.Layers, []string{"layer", "operator", "size", "backend", "source", "time", "share"}, func(l netbench.Layer) []string {
+		return []string{lastRunes(cmp.Or(l.Name, "-"), 48), l.Operator, l.Size(), cmp.Or(l.Backend, "-"), cmp.Or(string(l.Source), "-"), formatMS(l.TimeMS), formatShare(l.Share)}
+	})
+	operators := tableOf(r.Operators, []string{"operator", "layers", "time", "share"}, func(o netbench.Operator) []string {
+		return []string{o.Operator, strconv.Itoa(o.Layers), formatMS(o.TimeMS), formatShare(o.Share)}
+	})
+	return writeTables(w, layers, operators, runSummary(r)) // the summary is last, to stay on the screen
+}
+
+func runSummary(r *netbench.Result) table {
+	settings := fmt.Sprintf("threads %d, instances %d", r.Threads, r.Instances)
+	if r.Rate > 0 {
+		settings += fmt.Sprintf(", %g runs a second", r.Rate)
+	}
+	rows := [][]string{
+		{"model", r.Model}, {"inputs", joinTensors(r.Inputs)}, {"outputs", joinTensors(r.Outputs)},
+		{"machine", machine.Name(r.Machine)}, {"settings", settings}, {"profile", r.Profile},
+		{"load", formatMS(r.LoadMS)},
+		{"latency", fmt.Sprintf("p50 %s, p90 %s, p99 %s", formatMS(r.Latency.P50), formatMS(r.Latency.P90), formatMS(r.Latency.P99))},
+		{"throughput", fmt.Sprintf("%.1f runs a second, over %s", r.RunsPerSecond, quantity(r.Runs, "run"))},
+		{"peak memory", fmt.Sprintf("%s, with an arena of %s", plain.Bytes(r.PeakMemoryBytes), plain.Bytes(r.ArenaBytes))},
+	}
+	if t := r.Tuning; t != nil {
+		rows = append(rows, []string{"tuning", fmt.Sprintf("%s before, %s after; %s changed backend", formatMS(t.BeforeMS), formatMS(t.AfterMS), quantity(t.Changed, "layer"))})
+	}
+	if c := r.Against; c != nil {
+		rows = append(rows,
+			[]string{"against", fmt.Sprintf("%s in convtune, %s in %s %s: a ratio of %.2f", formatMS(c.ConvtuneMS), formatMS(c.PeerMS), c.Peer, c.Version, c.Ratio)},
+			[]string{"largest error", fmt.Sprintf("%.1e of the largest output", c.Error)})
+	}
+	return table{rows: rows}
+}
+
+func formatMS(ms float64) string       { return plain.Duration(1000 * ms) }
+func formatShare(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+
+func joinTensors(tensors []netbench.Tensor) string {
+	var texts []string
+	for _, t := range tensors {
+		texts = append(texts, t.String())
+	}
+	return strings.Join(texts, ", ")
+}
+
+// lastRunes shortens a layer's name from the start, as its end tells it from its neighbours.
+func lastRunes(name string, n int) string {
+	if runes := []rune(name); len(runes) > n {
+		return "…" + string(runes[len(runes)-n+1:])
+	}
+	return name
+}

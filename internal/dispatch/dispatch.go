@@ -1,0 +1,91 @@
+// Package dispatch picks the built-in backend of a convolution, and prepares it.
+// It serves both convtune.NewConv and the network runner.
+package dispatch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/kernels"
+	"github.com/convtune/convtune/model"
+)
+
+// Settings are what the root package's options set.
+type Settings struct {
+	Layout  *conv.Layout // nil if not given
+	Threads int          // 0 if not given
+	Rank    Ranker       // nil for the embedded model
+
+	Fused      kernels.Options // all but the layout and the threads
+	DirectOnly bool
+}
+
+// Ranker lists backends for a shape, best first.
+type Ranker func(conv.Shape, Settings) ([]model.Choice, error)
+
+// Apply returns what options set. They are generic because the root package's
+// Option keeps the type of its argument to itself.
+func Apply[S ~struct{ Settings }, Option ~func(*S) error](options []Option) (Settings, error) {
+	var s S
+	for _, option := range options {
+		if err := option(&s); err != nil {
+			return Settings{}, err
+		}
+	}
+	return struct{ Settings }(s).Settings, nil
+}
+
+// Prepare packs the weights for the first built-in backend that is ranked for s.
+// It passes over one that would take memory out of all proportion.
+func (o Settings) Prepare(s conv.Shape, weights, bias []float32) (backend string, plan *kernels.Plan, err error) {
+	if s, err = s.Normalize(); err != nil {
+		return "", nil, err
+	}
+	o.Layout, o.Threads = cmp.Or(o.Layout, new(conv.NCHW)), max(o.Threads, 1)
+	o.Fused.Layout, o.Fused.Threads = *o.Layout, o.Threads
+	ranking, err := o.rank(s)
+	if err != nil {
+		return "", nil, err
+	}
+	for _, choice := range ranking {
+		b, ok := kernels.Lookup(choice.Backend)
+		if !ok || !o.allows(b, s) {
+			continue
+		}
+		if plan, err = b.Prepare(s, weights, bias, o.Fused); !errors.Is(err, kernels.ErrMemory) {
+			return b.Name, plan, err
+		}
+	}
+	return "", nil, cmp.Or(err, o.noBackend(ranking, s))
+}
+
+func (o Settings) rank(s conv.Shape) ([]model.Choice, error) {
+	if o.Rank == nil {
+		return resolve.EmbeddedModel(*o.Layout).Predict(s).Ranking, nil
+	}
+	return o.Rank(s, o)
+}
+
+func (o Settings) allows(b kernels.Backend, s conv.Shape) bool {
+	return b.Rule.Allows(s) && (b.IsDirect() || !o.DirectOnly)
+}
+
+func (o Settings) noBackend(ranking []model.Choice, s conv.Shape) error {
+	var ranked, able []string
+	for _, c := range ranking {
+		ranked = append(ranked, c.Backend)
+	}
+	for _, b := range kernels.Backends() {
+		if o.allows(b, s) {
+			able = append(able, b.Name)
+		}
+	}
+	kind := "built-in backend"
+	if o.DirectOnly {
+		kind = "direct " + kind
+	}
+	return fmt.Errorf("%q holds no %s that supports %v; these do: %q", ranked, kind, s, able)
+}

@@ -1,0 +1,242 @@
+package graph
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// The numbers in this file's switches are the field numbers of onnx.proto.
+
+// Graph is nodes, each after those that make its inputs.
+type Graph struct {
+	Nodes     []*Node
+	Constants map[string]*Tensor
+	Inputs    []Declaration
+	Outputs   []Declaration
+	declared  map[string]Declaration // the shapes that the file states for inner values
+}
+
+// Node is one use of an operator.
+type Node struct {
+	Name, Op, Domain, overload string
+	Inputs, Outputs            []string
+	Attributes                 map[string]*Attribute
+}
+
+// Attribute is a node's parameter.
+type Attribute struct {
+	Numbers   []float64 // one or many, whole or not
+	Text      string
+	Tensor    *Tensor
+	Graph     *Graph
+	Reference string // to an attribute of the enclosing function
+}
+
+// function is an operator that the model defines by a graph.
+type function struct {
+	Graph
+	defaults map[string]*Attribute
+}
+
+type functionID struct{ domain, name, overload string }
+
+// Declaration is what the file states of a value.
+type Declaration struct {
+	Name     string
+	Kind     Kind
+	Dims     []Dimension
+	HasShape bool
+}
+
+// Dimension is a fixed size, or else open and perhaps named.
+type Dimension struct {
+	Size   int
+	symbol string
+}
+
+func (d *decoder) model() *Model {
+	m := &Model{functions: map[functionID]*function{}}
+	for f := range d.fields(wholeStream) {
+		switch f.number {
+		case 7:
+			m.Graph = d.graph(f)
+		case 8:
+			if domain, version := d.opset(f); isStandard(domain) {
+				m.Opset = version
+			}
+		case 25:
+			id, body := d.function(f)
+			m.functions[id] = body
+		}
+	}
+	m.tensors = d.tensors
+	return m
+}
+
+func isStandard(domain string) bool { return domain == "" || domain == "ai.onnx" }
+
+func (d *decoder) opset(message field) (domain string, version int) {
+	for f := range d.fields(message) {
+		switch f.number {
+		case 1:
+			domain = d.name(f)
+		case 2:
+			version = int(f.value)
+		}
+	}
+	return domain, version
+}
+
+func (d *decoder) graph(message field) *Graph {
+	g := &Graph{Constants: map[string]*Tensor{}, declared: map[string]Declaration{}}
+	for f := range d.fields(message) {
+		switch f.number {
+		case 1:
+			g.Nodes = append(g.Nodes, d.node(f))
+		case 5:
+			name, t := d.tensor(f)
+			g.Constants[name] = t
+		case 15:
+			name, t := d.sparseTensor(f)
+			g.Constants[name] = t
+		case 11:
+			g.Inputs = append(g.Inputs, d.declaration(f))
+		case 12, 13:
+			value := d.declaration(f)
+			g.declared[value.Name] = value
+			if f.number == 12 {
+				g.Outputs = append(g.Outputs, value)
+			}
+		}
+	}
+	// Old models list their weights among their inputs.
+	g.Inputs = slices.DeleteFunc(g.Inputs, func(in Declaration) bool { return g.Constants[in.Name] != nil })
+	g.sort()
+	return g
+}
+
+func (d *decoder) function(message field) (id functionID, body *function) {
+	body = &function{defaults: map[string]*Attribute{}}
+	for f := range d.fields(message) {
+		switch f.number {
+		case 1:
+			id.name = d.name(f)
+		case 10:
+			id.domain = d.name(f)
+		case 13:
+			id.overload = d.name(f)
+		case 4:
+			body.Inputs = append(body.Inputs, Declaration{Name: d.name(f)})
+		case 5:
+			body.Outputs = append(body.Outputs, Declaration{Name: d.name(f)})
+		case 7:
+			body.Nodes = append(body.Nodes, d.node(f))
+		case 11:
+			name, a := d.attribute(f)
+			body.defaults[name] = a
+		}
+	}
+	return id, body
+}
+
+func (d *decoder) node(message field) *Node {
+	n := &Node{Attributes: map[string]*Attribute{}}
+	for f := range d.fields(message) {
+		switch f.number {
+		case 1:
+			n.Inputs = append(n.Inputs, d.name(f))
+		case 2:
+			n.Outputs = append(n.Outputs, d.name(f))
+		case 3:
+			n.Name = d.name(f)
+		case 4:
+			n.Op = d.name(f)
+		case 5:
+			name, a := d.attribute(f)
+			n.Attributes[name] = a
+		case 7:
+			n.Domain = d.name(f)
+		case 8:
+			n.overload = d.name(f)
+		}
+	}
+	if n.Name == "" && len(n.Outputs) > 0 {
+		n.Name = n.Outputs[0]
+	}
+	return n
+}
+
+func (d *decoder) attribute(message field) (name string, a *Attribute) {
+	a = &Attribute{}
+	for f := range d.fields(message) {
+		switch f.number {
+		case 1:
+			name = d.name(f)
+		case 2, 7:
+			a.Numbers = d.numbers(a.Numbers, f, protowire.Fixed32Type)
+		case 3, 8:
+			a.Numbers = d.numbers(a.Numbers, f, protowire.VarintType)
+		case 4:
+			a.Text = string(d.bytes(f, maxNameBytes))
+		case 5:
+			_, a.Tensor = d.tensor(f)
+		case 22:
+			_, a.Tensor = d.sparseTensor(f)
+		case 6:
+			a.Graph = d.graph(f)
+		case 21:
+			a.Reference = d.name(f)
+		}
+	}
+	return name, a
+}
+
+func (d *decoder) declaration(message field) (value Declaration) {
+	for f := range d.fields(message) {
+		switch f.number {
+		case 1:
+			value.Name = d.name(f)
+		case 2: // type
+			d.descend(f, []protowire.Number{1}, func(tensorType field) { d.tensorType(tensorType, &value) })
+		}
+	}
+	return value
+}
+
+func (d *decoder) tensorType(message field, value *Declaration) {
+	for f := range d.fields(message) {
+		switch f.number {
+		case 1:
+			value.Kind = Kind(f.value)
+		case 2:
+			value.HasShape = true
+			d.descend(f, []protowire.Number{1}, func(dim field) { value.Dims = append(value.Dims, d.dimension(dim)) })
+		}
+	}
+}
+
+// descend visits the fields that a path of field numbers leads to.
+func (d *decoder) descend(message field, path []protowire.Number, visit func(field)) {
+	if len(path) == 0 {
+		visit(message)
+		return
+	}
+	for f := range d.fields(message) {
+		if f.number == path[0] {
+			d.descend(f, path[1:], visit)
+		}
+	}
+}
+
+func (d *decoder) dimension(message field) (dim Dimension) {
+	for f := range d.fields(message) {
+		switch f.number {
+		case 1:
+			dim.Size = max(int(f.value), 0) // some exporters write -1 for an open size
+		case 2:
+			dim.symbol = d.name(f)
+		}
+	}
+	return dim
+}

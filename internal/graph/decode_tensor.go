@@ -1,0 +1,106 @@
+package graph
+
+import (
+	"strconv"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// storedTensor is a tensor of the file, and where its elements lie.
+type storedTensor struct {
+	*Tensor
+	name string
+
+	external       string // a file beside the model, or "" for the model's own
+	offset, length int64  // an external length may be left out
+}
+
+func (d *decoder) tensor(message field) (name string, t *Tensor) {
+	var dims, values []float64
+	var raw []byte
+	var kind Kind
+	var s storedTensor
+	for f := range d.fields(message) {
+		switch {
+		case f.number == 1:
+			dims = d.numbers(dims, f, protowire.VarintType)
+		case f.number == 2:
+			kind = Kind(f.value)
+		case f.number == 9, f.number == 4 && f.kind == protowire.BytesType: // packed floats are raw data too
+			s.offset, s.length = d.offset, f.end-d.offset
+			raw = d.bytes(f, 8*MaxValues)
+		case f.number == 4:
+			values = d.numbers(values, f, protowire.Fixed32Type)
+		case f.number == 5, f.number == 7, f.number == 11:
+			values = d.numbers(values, f, protowire.VarintType)
+		case f.number == 10:
+			values = d.numbers(values, f, protowire.Fixed64Type)
+		case f.number == 8:
+			s.name = d.name(f)
+		case f.number == 13:
+			d.externalData(f, &s)
+		}
+	}
+	s.Tensor = stored(s.name, dims, kind)
+	if len(raw) > 0 {
+		values = kind.decode(raw)
+	} else if kind == kindFloat16 {
+		for i, bits := range values {
+			values[i] = fromFloat16(uint16(bits))
+		}
+	}
+	switch complete := s.blocker == nil && kind.isReadable() && len(values) == s.Size(); {
+	case complete && len(values) <= MaxValues:
+		s.Values = append([]float64{}, values...)
+	case complete && d.maxNumbers > MaxValues:
+		s.Data = toFloat32s(values)
+	}
+	d.tensors = append(d.tensors, s)
+	return s.name, s.Tensor
+}
+
+func (d *decoder) externalData(message field, s *storedTensor) {
+	var key, value string
+	for f := range d.fields(message) {
+		switch f.number {
+		case 1:
+			key = d.name(f)
+		case 2:
+			value = d.name(f)
+		}
+	}
+	number, err := strconv.ParseInt(value, 10, 64)
+	if err != nil || number < 0 {
+		number = beyondAnyFile
+	}
+	switch key {
+	case "location":
+		s.external = value
+	case "offset":
+		s.offset = number
+	case "length":
+		s.length = number
+	}
+}
+
+const beyondAnyFile = 1 << 60
+
+func (d *decoder) sparseTensor(message field) (name string, t *Tensor) {
+	var dims []float64
+	for f := range d.fields(message) {
+		switch f.number {
+		case 1:
+			name, _ = d.tensor(f)
+		case 3:
+			dims = d.numbers(dims, f, protowire.VarintType)
+		}
+	}
+	return name, stored(name, dims, kindSparse)
+}
+
+func stored(name string, dims []float64, kind Kind) *Tensor {
+	if !ValidDims(toInts(dims)) {
+		return &Tensor{Kind: kind, blocker: &blocker{cause: "the tensor " + Quote(name) + " has an impossible size"}}
+	}
+	return &Tensor{Dims: toInts(dims), Kind: kind}
+}

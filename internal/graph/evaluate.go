@@ -1,0 +1,250 @@
+package graph
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const (
+	maxSteps = 2_000_000
+	maxDepth = 64 // of functions and branches within each other
+)
+
+// evaluator walks a model once, in the order of its nodes.
+type evaluator struct {
+	Listing
+	model  *Model
+	hidden map[*blocker]int // indices into Hidden
+
+	symbols    map[string]int // open sizes of the inputs, by name
+	varied     bool           // some open size is not 1
+	overridden bool           // some fixed size was replaced
+
+	steps, depth int
+
+	visit   Visitor  // set for a walk
+	failure *blocker // ends it
+}
+
+func newEvaluator(m *Model) (e *evaluator, top *scope) {
+	return &evaluator{model: m, hidden: map[*blocker]int{}, symbols: map[string]int{}}, &scope{values: map[string]*Tensor{}}
+}
+
+func (e *evaluator) checkSteps() error {
+	if e.steps > maxSteps {
+		return fmt.Errorf("the model has more than %d nodes and connections, with its functions expanded", maxSteps)
+	}
+	return nil
+}
+
+// scope holds the values of one graph. A branch also sees those around it.
+type scope struct {
+	values     map[string]*Tensor
+	outer      *scope
+	prefix     string                // of layers' names: the calls that led here
+	attributes map[string]*Attribute // of the enclosing function
+	blocker    *blocker              // hides every layer in the scope
+}
+
+func (s *scope) inner() *scope {
+	return &scope{map[string]*Tensor{}, s, s.prefix, s.attributes, s.blocker}
+}
+
+func (s *scope) lookup(name string) *Tensor {
+	for ; s != nil; s = s.outer {
+		if t, ok := s.values[name]; ok {
+			return t
+		}
+	}
+	return &Tensor{blocker: &blocker{cause: "the value " + Quote(name) + " is used before any node makes it"}}
+}
+
+// run evaluates a graph and returns its outputs.
+func (e *evaluator) run(g *Graph, s *scope) (outputs []*Tensor) {
+	e.depth++
+	defer func() { e.depth-- }()
+	e.steps += len(g.Constants) + len(g.Outputs)
+	maps.Copy(s.values, g.Constants)
+	for _, n := range g.Nodes {
+		if e.steps += 1 + len(n.Inputs) + len(n.Outputs) + len(n.Attributes); e.steps > maxSteps || e.failure != nil {
+			return nil
+		}
+		e.step(g, newCall(e, n, s))
+	}
+	for _, out := range g.Outputs {
+		outputs = append(outputs, s.lookup(out.Name))
+	}
+	return outputs
+}
+
+func (e *evaluator) step(g *Graph, c *Call) {
+	results, stop := c.try()
+	if e.visit != nil {
+		e.failure = cmp.Or(e.failure, stop)
+	}
+	if stop != nil && c.isConvolution() {
+		e.hide(c.scope.prefix+c.Name, stop)
+	}
+	for i, name := range c.Outputs {
+		var t *Tensor
+		if i < len(results) {
+			t = results[i]
+		} else if t = e.declaredShape(g.declared[name]); t == nil {
+			t = &Tensor{blocker: cmp.Or(stop, c.blockerf("has an output whose size is not inferred"))}
+		}
+		c.scope.values[name] = t
+	}
+}
+
+func (e *evaluator) hide(layer string, by *blocker) {
+	i, ok := e.hidden[by]
+	if !ok {
+		i, e.hidden[by] = len(e.Hidden), len(e.Hidden)
+		e.Hidden = append(e.Hidden, Hidden{Cause: by.cause})
+	}
+	e.Hidden[i].Layers = append(e.Hidden[i].Layers, layer)
+}
+
+// isConvolution is true of other domains' convolutions too, so that none goes
+// missing without a warning.
+func (c *Call) isConvolution() bool {
+	return strings.Contains(c.Op, "Conv") && !strings.Contains(c.Op, "Convert")
+}
+
+// try infers a node's outputs. An operator gives up by panicking with a
+// *blocker, which keeps the many operators short.
+func (c *Call) try() (results []*Tensor, stop *blocker) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case *blocker:
+			results, stop = nil, r
+		default:
+			panic(r)
+		}
+	}()
+	return c.infer(), nil
+}
+
+func (c *Call) infer() []*Tensor {
+	if body := c.model.functions[functionID{c.Domain, c.Op, c.overload}]; body != nil {
+		return c.expand(body)
+	}
+	name := c.Operator()
+	if name == "If" {
+		return c.branch()
+	}
+	operator := operators[name]
+	if operator == nil {
+		panic(c.unknown())
+	}
+	if c.scope.blocker != nil {
+		panic(c.scope.blocker)
+	}
+	results := operator(c)
+	for _, t := range results {
+		if !ValidDims(t.Dims) {
+			panic(c.blockerf("would have the impossible size %s", FormatDims(t.Dims)))
+		}
+	}
+	c.traceValues(results)
+	if c.visit != nil {
+		c.visit(c, results)
+	}
+	return results
+}
+
+// unknown gives up on an operator, and on the layers in its graphs.
+func (c *Call) unknown() *blocker {
+	stop := c.blockerf("has outputs whose sizes are not inferred")
+	if slices.Contains([]string{"NonMaxSuppression", "Compress", "Unique"}, c.Op) {
+		stop = c.blockerf(dependsOnData)
+	}
+	for body := range c.Graphs() {
+		s := c.scope.inner()
+		s.blocker = cmp.Or(s.blocker, stop)
+		c.enter(body, s)
+	}
+	for _, t := range c.Args {
+		if t != nil && t.blocker != nil {
+			return cmp.Or(c.scope.blocker, t.blocker)
+		}
+	}
+	return cmp.Or(c.scope.blocker, stop)
+}
+
+// traceValues remembers where values were lost, to name that operator or ask for
+// those inputs if a size needs them. A result has its first input's kind by default.
+func (c *Call) traceValues(results []*Tensor) {
+	origin, sources, kind := c.String(), uint64(0), Float32
+	for _, t := range slices.Backward(c.Args) {
+		if t == nil {
+			continue
+		}
+		if kind = t.Kind; !t.Known() {
+			origin, sources = t.origin, sources|t.sources
+		}
+	}
+	for i, t := range results {
+		if !t.Known() {
+			traced := *t
+			traced.origin, traced.sources, traced.Kind = origin, sources, cmp.Or(t.Kind, kind)
+			results[i] = &traced
+		}
+	}
+}
+
+func (c *Call) enter(g *Graph, s *scope) []*Tensor {
+	c.Require(c.depth < maxDepth, "nests more than %d deep", maxDepth)
+	return c.run(g, s)
+}
+
+// expand evaluates a call of one of the model's own functions.
+func (c *Call) expand(body *function) []*Tensor {
+	s := &scope{
+		values: map[string]*Tensor{}, prefix: fmt.Sprintf("%.200s/", c.scope.prefix+c.Name),
+		attributes: maps.Clone(body.defaults), blocker: c.scope.blocker,
+	}
+	maps.Copy(s.attributes, c.attributes)
+	c.steps += len(body.Inputs) + len(body.defaults)
+	for i, in := range body.Inputs {
+		s.values[in.Name] = nil
+		if i < len(c.Args) {
+			s.values[in.Name] = c.Args[i]
+		}
+	}
+	return c.requireOutputs(c.enter(&body.Graph, s))
+}
+
+func (c *Call) requireOutputs(outputs []*Tensor) []*Tensor {
+	c.Require(!slices.Contains(outputs, nil), "returns an input that it was not given")
+	return outputs
+}
+
+// branch follows an If. Where the data decides, both branches' layers are
+// listed, and the outputs are known if the branches agree on their sizes.
+func (c *Call) branch() []*Tensor {
+	run := func(name string) []*Tensor {
+		c.Require(c.attributes[name] != nil && c.attributes[name].Graph != nil, "has no %s", name)
+		return c.requireOutputs(c.enter(c.attributes[name].Graph, c.scope.inner()))
+	}
+	if c.visit != nil || c.Has(0) && len(c.Args[0].Values) == 1 {
+		if c.scalar(0) != 0 {
+			return run("then_branch")
+		}
+		return run("else_branch")
+	}
+	results, others := run("then_branch"), run("else_branch")
+	c.Require(len(results) == len(others), "has branches with different outputs")
+	for i, t := range results {
+		stop := cmp.Or(t.blocker, others[i].blocker)
+		if stop == nil && (t.isSequence || !slices.Equal(t.Dims, others[i].Dims)) {
+			stop = c.blockerf(dependsOnData)
+		}
+		results[i] = &Tensor{Dims: t.Dims, Kind: t.Kind, blocker: stop}
+	}
+	return results
+}

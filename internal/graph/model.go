@@ -1,0 +1,81 @@
+// Package graph decodes an ONNX model and infers the sizes in it, to list its
+// convolutions or to run it.
+//
+// Exports rarely state the sizes inside a graph, so the package infers them from
+// the inputs, and evaluates the small tensors that compute shapes. It never
+// guesses: a size that it cannot derive stays unknown, and what depends on it is
+// reported with the cause.
+//
+// The tests with the tag "integration" check the inference against PyTorch's own
+// runs, the onnx package's inference, and ONNX's conformance cases.
+package graph
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/convtune/convtune/profile"
+)
+
+// Model is a model's structure. Only [Model.ReadWeights] reads its large tensors.
+type Model struct {
+	Graph     *Graph
+	Opset     int // of the standard operators
+	functions map[functionID]*function
+	tensors   []storedTensor
+}
+
+// Detect reports whether a file that begins with start is a model. A model
+// begins with its IR version, whose tag is a byte that begins no text.
+func Detect(start []byte) bool { return len(start) > 1 && start[0] == 0x08 }
+
+// Read decodes the model in r, which is a buffer over source. If source can
+// seek, the weights are not even read.
+func Read(r *bufio.Reader, source io.Reader) (*Model, error) {
+	return read(&decoder{in: r, source: source, maxNumbers: MaxValues})
+}
+
+// Open is [Read] for a model whose weights will be read too.
+func Open(file *io.SectionReader) (*Model, error) {
+	return read(&decoder{in: bufio.NewReader(file), source: file, maxNumbers: math.MaxInt})
+}
+
+func read(d *decoder) (*Model, error) {
+	m := d.model()
+	if m.Graph == nil {
+		d.fail(errors.New("it has no graph"))
+	}
+	if d.err != nil {
+		return nil, fmt.Errorf("cannot read the ONNX model: %w", d.err)
+	}
+	return m, nil
+}
+
+// Listing is what a model's graph holds at one size of input.
+type Listing struct {
+	Layers     []profile.Layer // one for each convolution, in the graph's order
+	Volumetric int             // 3-D convolutions, which Layers leaves out
+	Hidden     []Hidden
+	Warnings   []string
+}
+
+// Hidden names the convolutions whose sizes are unknown for one cause.
+type Hidden struct {
+	Cause  string
+	Layers []string
+}
+
+// List infers the model's convolutions. Inputs gives sizes by name, where ""
+// stands for the only input. Batch fills an open batch size; 0 means that it was
+// not asked for, and fills it with 1.
+func (m *Model) List(inputs map[string][]int, batch int) (Listing, error) {
+	e, top := newEvaluator(m)
+	if err := e.bindInputs(top, inputs, batch); err != nil {
+		return Listing{}, err
+	}
+	e.run(m.Graph, top)
+	return e.Listing, e.checkSteps()
+}

@@ -1,0 +1,82 @@
+package graph
+
+import (
+	"iter"
+	"maps"
+	"slices"
+)
+
+// Operator returns the node's operator, with its domain unless that is the standard one.
+func (n *Node) Operator() string {
+	if isStandard(n.Domain) {
+		return n.Op
+	}
+	return n.Domain + "." + n.Op
+}
+
+// Graphs yields the graphs among the node's attributes.
+func (n *Node) Graphs() iter.Seq[*Graph] {
+	return func(yield func(*Graph) bool) {
+		for _, name := range slices.Sorted(maps.Keys(n.Attributes)) {
+			if g := n.Attributes[name].Graph; g != nil && !yield(g) {
+				return
+			}
+		}
+	}
+}
+
+// Reads returns the names of the node's inputs, and of all that its graphs use.
+func (n *Node) Reads() []string {
+	names := slices.Clip(n.Inputs)
+	for g := range n.Graphs() {
+		names = append(names, g.Reads()...)
+	}
+	return names
+}
+
+// Reads returns the names that the graph's nodes and outputs use.
+func (g *Graph) Reads() (names []string) {
+	for _, n := range g.Nodes {
+		names = append(names, n.Reads()...)
+	}
+	for _, out := range g.Outputs {
+		names = append(names, out.Name)
+	}
+	return names
+}
+
+// Function returns the body of the node's operator, if the model defines that itself.
+func (m *Model) Function(n *Node) *Graph {
+	if f := m.functions[functionID{n.Domain, n.Op, n.overload}]; f != nil {
+		return &f.Graph
+	}
+	return nil
+}
+
+// sort puts each node after those that make its inputs. The standard demands that
+// order, but some converters ignore it. Inference reports a cycle.
+func (g *Graph) sort() {
+	maker, placed := map[string]*Node{}, map[*Node]bool{}
+	for _, n := range slices.Backward(g.Nodes) {
+		for _, name := range n.Outputs {
+			maker[name] = n
+		}
+	}
+	delete(maker, "")
+	sorted := make([]*Node, 0, len(g.Nodes))
+	var place func(*Node)
+	place = func(n *Node) {
+		if n == nil || placed[n] {
+			return
+		}
+		placed[n] = true
+		for _, name := range n.Reads() {
+			place(maker[name])
+		}
+		sorted = append(sorted, n)
+	}
+	for _, n := range g.Nodes {
+		place(n)
+	}
+	g.Nodes = sorted
+}

@@ -1,0 +1,185 @@
+package graph
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+const (
+	maxKeptBytes = 512 << 20 // of memory for all but the weights
+	fieldCost    = 100       // bytes, roughly, that a decoded field takes
+	maxNameBytes = 1 << 16
+	maxNesting   = 64
+)
+
+var errTruncated = errors.New("it is cut short")
+
+// decoder walks a protobuf stream field by field, so that weights can be
+// skipped unread. After the first error it yields nothing more.
+type decoder struct {
+	in     *bufio.Reader
+	source io.Reader // what in reads from
+	offset int64
+	kept   int64
+	depth  int
+	err    error
+
+	maxNumbers int // in one list; the rest are skipped
+	tensors    []storedTensor
+}
+
+// field is one field of a message. A number is in value; other content has
+// yet to be read, and ends at end.
+type field struct {
+	number protowire.Number
+	kind   protowire.Type
+	value  uint64
+	end    int64
+}
+
+// wholeStream stands for the outermost message, which ends where the stream does.
+var wholeStream = field{kind: protowire.BytesType, end: math.MaxInt64}
+
+func (d *decoder) fail(err error) {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errTruncated
+	}
+	d.err = cmp.Or(d.err, err)
+}
+
+// fields yields the fields of a message, and skips whatever the loop leaves unread.
+func (d *decoder) fields(message field) iter.Seq[field] {
+	return func(yield func(field) bool) {
+		d.keep(fieldCost)
+		d.depth++
+		defer func() { d.depth-- }()
+		if d.depth > maxNesting {
+			d.fail(fmt.Errorf("its messages nest more than %d deep", maxNesting))
+		}
+		for d.err == nil && d.offset < message.end {
+			if _, err := d.in.Peek(1); errors.Is(err, io.EOF) && message == wholeStream {
+				return
+			}
+			f := d.field(message.end)
+			if d.err != nil || !yield(f) {
+				return
+			}
+			d.skip(f.end - d.offset)
+		}
+	}
+}
+
+func (d *decoder) field(limit int64) (f field) {
+	f.number, f.kind = protowire.DecodeTag(d.scalar(protowire.VarintType))
+	length := uint64(0)
+	if f.kind == protowire.BytesType {
+		length = d.scalar(protowire.VarintType)
+	} else {
+		f.value = d.scalar(f.kind)
+	}
+	if !f.number.IsValid() || d.offset > limit || length > uint64(limit-d.offset) {
+		d.fail(fmt.Errorf("it is damaged near byte %d", d.offset))
+	}
+	f.end = d.offset + int64(length)
+	return f
+}
+
+// scalar reads one number of the given wire type.
+func (d *decoder) scalar(kind protowire.Type) (v uint64) {
+	const longest = 10
+	next, readErr := d.in.Peek(longest)
+	n := -1
+	switch kind {
+	case protowire.VarintType:
+		v, n = protowire.ConsumeVarint(next)
+	case protowire.Fixed64Type:
+		v, n = protowire.ConsumeFixed64(next)
+	case protowire.Fixed32Type:
+		var v32 uint32
+		v32, n = protowire.ConsumeFixed32(next)
+		v = uint64(v32)
+	}
+	if n < 0 {
+		d.fail(cmp.Or(readErr, fmt.Errorf("it is damaged near byte %d", d.offset)))
+		return 0
+	}
+	d.skip(int64(n))
+	return v
+}
+
+// skip discards n bytes, without reading them if the source can seek.
+func (d *decoder) skip(n int64) {
+	if d.err != nil || n <= 0 {
+		return
+	}
+	d.offset += n
+	if seeker, ok := d.source.(io.Seeker); ok && n > int64(2*d.in.Size()) {
+		// The last byte is still read, to notice a file that ends before it.
+		if _, err := seeker.Seek(n-int64(d.in.Buffered())-1, io.SeekCurrent); err == nil {
+			d.in.Reset(d.source)
+			n = 1
+		}
+	}
+	if _, err := d.in.Discard(int(n)); err != nil {
+		d.fail(err)
+	}
+}
+
+func (d *decoder) keep(bytes int64) {
+	if d.kept += bytes; d.kept > maxKeptBytes {
+		d.fail(fmt.Errorf("its graph, without weights, would take more than %d MiB", maxKeptBytes>>20))
+	}
+}
+
+// bytes returns a field's content, or nil if it has more than limit bytes.
+func (d *decoder) bytes(f field, limit int64) []byte {
+	n := f.end - d.offset
+	if n > limit || d.err != nil {
+		return nil
+	}
+	d.keep(n + fieldCost/4)
+	content := make([]byte, n)
+	if _, err := io.ReadFull(d.in, content); err != nil {
+		d.fail(err)
+	}
+	d.offset += n
+	return content
+}
+
+func (d *decoder) name(f field) string {
+	content := d.bytes(f, maxNameBytes)
+	if content == nil {
+		d.fail(fmt.Errorf("a name has more than %d bytes", maxNameBytes))
+	}
+	return string(content)
+}
+
+// numbers appends a repeated field's elements, packed or not, to list. It stops
+// once the list is longer than maxNumbers.
+func (d *decoder) numbers(list []float64, f field, kind protowire.Type) []float64 {
+	add := func(bits uint64) {
+		d.keep(8)
+		switch kind {
+		case protowire.Fixed32Type:
+			list = append(list, float64(math.Float32frombits(uint32(bits))))
+		case protowire.Fixed64Type:
+			list = append(list, math.Float64frombits(bits))
+		default:
+			list = append(list, float64(int64(bits)))
+		}
+	}
+	if f.kind != protowire.BytesType && len(list) <= d.maxNumbers {
+		add(f.value)
+	}
+	for d.err == nil && d.offset < f.end && len(list) <= d.maxNumbers {
+		add(d.scalar(kind))
+	}
+	return list
+}

@@ -1,0 +1,61 @@
+package parallel
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+)
+
+const idleTimeout = 2 * time.Second
+
+// Pool keeps working memory: at most an item for each processor, and only while
+// it is in use. A sync.Pool would drop its items at garbage collections, and a run
+// would allocate again. The zero value is empty.
+type Pool[T any] struct {
+	mu     sync.Mutex
+	idle   []*T // the last used is last
+	unused int  // how many of the first have lain there since the last sweep
+	timer  *time.Timer
+	armed  bool
+}
+
+// Get returns an item that was put back, or else a zero one.
+func (p *Pool[T]) Get() *T {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := len(p.idle) - 1
+	if last < 0 {
+		return new(T)
+	}
+	item := p.idle[last]
+	p.idle[last] = nil
+	p.idle, p.unused = p.idle[:last], min(p.unused, last)
+	return item
+}
+
+// Put offers an item to a later Get.
+func (p *Pool[T]) Put(item *T) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle) < runtime.NumCPU() {
+		p.idle = append(p.idle, item)
+	}
+	if p.timer == nil {
+		p.timer = time.AfterFunc(idleTimeout, p.sweep)
+	} else if !p.armed {
+		p.timer.Reset(idleTimeout)
+	}
+	p.armed = true
+}
+
+// sweep leaves to the garbage collector the items that no run has needed since the last one.
+func (p *Pool[T]) sweep() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = slices.Delete(p.idle, 0, p.unused)
+	p.unused = len(p.idle)
+	if p.armed = p.unused > 0; p.armed {
+		p.timer.Reset(idleTimeout)
+	}
+}

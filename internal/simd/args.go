@@ -1,0 +1,190 @@
+package simd
+
+// The generator reads this file for field offsets and constants, so it imports
+// nothing. All steps and offsets count float32s.
+
+// Output says where a kernel's sums go, and what happens to them on the way: for
+// element x of row i,
+//
+//	C.Data[i*C.Stride + x] = activation(sum + Residual.Data[i*Residual.Stride + x])
+//
+// Residual.Data and Activation may be nil. The residual may be C itself.
+type Output struct {
+	C, Residual Matrix
+	Activation  *Activation
+}
+
+// Matrix is rows that start Stride apart.
+type Matrix struct {
+	Data   []float32
+	Stride int
+}
+
+// Activation is a function of each output element. NewActivation makes one.
+type Activation struct {
+	Kind int
+	P, Q float32 // the parameters of its kind
+
+	// The assembly reads its constants from here.
+	Zero, One, MinusOne          float32
+	Half, Sixth                  float32
+	ExpLow, ExpHigh              float32
+	Rounder, MinusLog2E, Ln2     float32
+	Exp1, Exp2, Exp3, Exp4, Exp5 float32
+	Sigmoidal                    Rational
+}
+
+// Rational is the odd function x*P(x²)/Q(x²), where Q0 is 1. It reaches -1 and 1 at
+// Low and High, and stays there.
+type Rational struct {
+	Low, High              float32
+	P0, P1, P2, P3, P4, P5 float32
+	Q1, Q2, Q3, Q4         float32
+}
+
+// The kinds of activation. All keep a NaN.
+const (
+	ReLU      = iota // max(x, 0)
+	Clamp            // min(max(x, P), Q)
+	LeakyReLU        // max(x, 0) + P*min(x, 0)
+	HardSwish        // x * min(max(x/6 + 1/2, 0), 1)
+	SiLU             // x / (1 + exp(-x))
+	GELU             // x * (1 + Sigmoidal(x)) / 2
+)
+
+// Tile is the argument of the microkernels. Each is built
+// for a number of rows and of vectors, which it keeps in registers. With width =
+// vectors*Lanes, it computes for every row r of Tiles tiles, every block q and
+// every column x, element q*BlockC + x of the output's row r.C:
+//
+//	start + sum over i in Outer, j in Inner of term
+//
+//	a = r.A + q*Blocks.A + i*Outer.A + j*Inner.A
+//	b =       q*Blocks.B + i*Outer.B + j*Inner.B
+//
+//	dense:     term = sum over k < Depth of A[a+k] * B[b + k*width + x]
+//	strided:   term = sum over k < Depth of A[a+k] * B[b + k*DepthStep + x]
+//	depthwise: term = sum over k < group of A[a + x^k] * B[b + k*width + x^k]
+//
+// A depthwise kernel is also built for a group size, a power of two.
+// Only the first Tail lanes of the last vector are touched in A, Bias and the
+// output; B is padded to the full width. Outer.Count may be 0; other counts may not.
+type Tile struct {
+	A, B  []float32
+	Rows  []Row
+	Tiles int
+
+	Blocks, Outer, Inner Loop
+	BlockC               int
+	Depth, DepthStep     int
+	Tail                 int
+
+	Start int
+	Bias  []float32
+	Output
+
+	// The dense kernel prefetches from the address Ahead as it works, and
+	// leaves there how far it got. It moves on by AheadStep bytes at a time,
+	// once for every four vectors that it reads from B.
+	Ahead     uintptr
+	AheadStep int
+	Streams   *Streams // may be nil
+}
+
+// Streams are memory that a kernel prefetches, a few lines for each block of each tile.
+type Streams struct{ Input, Output, Residual Stream }
+
+// Stream moves on by Step bytes at a time, and fetches as many from there. A Step of 0 is no stream.
+type Stream struct {
+	At   uintptr
+	Step int
+}
+
+// What a tile's sums start from.
+const (
+	FromColumnBias = iota // Bias[q*BlockC + x]
+	FromOutput            // what the output holds
+	FromRowBias           // Bias[r.C]; for dense kernels only
+)
+
+// Row is one row of a tile: where it starts in A, and its number in the output.
+type Row struct{ A, C int }
+
+// Loop repeats Count times, stepping through A and B.
+type Loop struct{ Count, A, B int }
+
+// Window is the argument of the sliding-window depthwise kernels, each built for
+// a kernel width and a stride. They compute Pixels rows of the output, one for
+// each pixel i of a row of the image, and in each the channels
+//
+//	c = min(q*Lanes, Channels-Lanes) + x, for q < ceil(Channels/Lanes), x < Lanes
+//
+//	Bias[c] + sum over y < Taps, k < width, where 0 <= j < Columns, of
+//		Src[y*SrcRow + j*SrcPixel + c] * Weights[q*WeightBlock + (y*width + k)*Lanes + x]
+//
+//	j = i*stride + k - Pad
+//
+// Pad is less than the width. The last two blocks may
+// overlap, and then the residual must not be the output.
+type Window struct {
+	Src, Weights, Bias []float32
+	SrcRow, SrcPixel   int
+	WeightBlock        int
+
+	Taps, Columns, Pad int
+	Pixels, Channels   int
+	Output
+	Streams *Streams // may be nil
+}
+
+// WindowPixels is the outputs that a sliding-window kernel computes together. With
+// a row of seven taps and one input, they fill 16 registers.
+const WindowPixels = 8
+
+// Unfold is the argument of the im2col kernels, which copy whole vectors:
+//
+//	for i, from := range Rows
+//		for _, p := range Pieces
+//			Dst[i*DstRow + p.Dst + x] = Src[from + p.Src + x*stride], x < Lanes
+//
+// The order is fixed, so a later piece may overwrite the excess of an earlier
+// one. A piece reads stride*Lanes elements.
+type Unfold struct {
+	Dst, Src []float32
+	Rows     []int
+	Pieces   []Piece
+	DstRow   int
+	Ahead    int // how far beyond each piece to prefetch
+}
+
+// Piece is the source and destination of one vector.
+type Piece struct{ Src, Dst int }
+
+// Transpose is the argument of the kernels that transpose Count blocks of Rows
+// by 4 elements, where Rows is the kernel's own.
+type Transpose struct {
+	Dst, Src         []float32
+	DstRow, SrcRow   int
+	DstStep, SrcStep int // from one block to the next
+	Count            int
+}
+
+// Transform is the argument of the Winograd kernels, which multiply Outer×Inner
+// lines by Matrix. An element of a line is Vectors adjacent vectors of channels.
+//
+// On the image's side only the elements from First up to End exist, and the data
+// starts at the first of them. Going in, the others count as zeros. Coming out,
+// First is 0, and the residual and the activation apply as in [Output].
+type Transform struct {
+	Dst, Src, Residual    Lines
+	Activation            *Activation
+	Matrix                []float32
+	Outer, Inner, Vectors int
+	First, End            int
+}
+
+// Lines is a grid of lines in memory.
+type Lines struct {
+	Data               []float32
+	Outer, Inner, Step int // to the next line in each loop, and to a line's next element
+}

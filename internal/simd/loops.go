@@ -1,0 +1,39 @@
+package simd
+
+// Loops is the kernels of one instruction set that a network needs beside its convolutions.
+type Loops struct {
+	Map                      [functions]func(*Map)
+	ResampleSum, ResampleMax func(*Resample)
+	ReduceSum, ReduceMax     func(*Reduce)
+}
+
+// loops holds them by the name of their set. The generated files add theirs.
+var loops = map[string]*Loops{portable.Name: portableLoops()}
+
+// Loops returns the set's other kernels.
+func (s *Set) Loops() *Loops { return loops[s.Name] }
+
+// Columns divides a row of n elements, at least one, into vectors.
+func (s *Set) Columns(n int) Columns { return Columns{(n - 1) / s.Lanes, (n-1)%s.Lanes + 1} }
+
+// These are minimax fits, within 8e-7 of their functions' values.
+var (
+	// Tanh is the hyperbolic tangent.
+	Tanh = Rational{
+		-8.18, 8.18,
+		1, 0.13680853, 0.0038695044, 2.8031242e-05, 3.0642372e-08, -1.224614e-11,
+		0.47014186, 0.027250143, 0.00039407072, 1.2890304e-06,
+	}
+	// Erf is the error function.
+	Erf = Rational{
+		-3.7, 3.7,
+		1.1283795, 0.38220733, 0.07488243, 0.011000528, 0.0002778485, -1.5734323e-06,
+		0.67205083, 0.1904204, 0.029732822, 0.0025915366,
+	}
+	// TanhOfCubic is tanh(√(2/π) * (x + 0.044715x³)), which makes GELU's usual approximation.
+	TanhOfCubic = Rational{
+		-4.97, 4.97,
+		0.7978844, 0.084175825, 0.007715701, 0.00039385763, 6.657674e-06, -2.3392733e-08,
+		0.27298692, 0.029829897, 0.001617345, 7.555778e-05,
+	}
+)

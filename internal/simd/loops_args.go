@@ -1,0 +1,76 @@
+package simd
+
+// The generator reads this file too, so it imports nothing.
+
+// The functions of a [Map] are the kinds of activation, and these. All keep a NaN.
+const (
+	Copy      = GELU + 1 + iota // a
+	Sqrt                        // √a
+	Exp                         // exp(a)
+	Sigmoid                     // 1 / (1 + exp(-a))
+	Mish                        // a * tanh(log(1 + exp(a)))
+	Sigmoidal                   // the constants' rational function of a
+	Add                         // a + b
+	Sub                         // a - b
+	Mul                         // a * b
+	Div                         // a / b
+	Max                         // max(a, b)
+	Min                         // min(a, b)
+	PReLU                       // max(a, 0) + b*min(a, 0)
+	MulAdd                      // a*b + c
+	functions
+)
+
+// Columns is the length of a row: so many whole vectors, and then Tail lanes, from 1 to all.
+type Columns struct{ Vectors, Tail int }
+
+// Map is the argument of the elementwise kernels. For each column x of each row i:
+//
+//	Dst.Data[i*Dst.Stride + x] = function(A.Data[i*A.Stride + x*A.Step], ...)
+//
+// An operand may be Dst itself.
+type Map struct {
+	Dst       Matrix
+	A, B, C   Operand
+	Rows      int
+	Columns   Columns
+	Constants *Activation
+}
+
+// Operand is a matrix whose Step from column to column is 1, or 0 to repeat a row's first element.
+type Operand struct {
+	Data         []float32
+	Stride, Step int
+}
+
+// Resample is the argument of the kernels that pool and interpolate. Pixel i has
+// the next Counts[i] of Taps, and each of its columns x is
+//
+//	Dst[i*DstStep + x] = Start + sum over r in Rows, t in its taps of
+//		r.Weight * t.Weight * Src[r.Offset + t.Offset + x]
+//
+// The other kernel takes the maximum for the sum, and no weights.
+type Resample struct {
+	Dst, Src   []float32
+	Rows, Taps []Tap
+	Counts     []int
+	DstStep    int
+	Columns    Columns
+	Start      float32
+}
+
+// Tap is an input of a pixel, and its weight.
+type Tap struct {
+	Offset int
+	Weight float32
+}
+
+// Reduce is the argument of the kernels that set the first element of each row of
+// Dst to the sum, or the maximum, of that row of Src.
+type Reduce struct {
+	Dst, Src Matrix
+	Rows     int
+	Columns  Columns
+	// Filler is added to a row's last vector. It is 0 in the tail, and neutral in the other lanes.
+	Filler [16]float32
+}

@@ -1,0 +1,132 @@
+// Package onnx runs float32 convolutional networks from ONNX files, without cgo.
+//
+//	m, err := onnx.Load("model.onnx", convtune.WithThreads(2))
+//	out, err := m.Run(map[string]onnx.Tensor{"x": {Shape: []int{1, 3, 224, 224}, Float32: pixels}})
+//	scores := out["y"].Float32
+//
+// Each convolution gets its backend as in [convtune.NewConv], for the layout NHWC.
+package onnx
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/convtune/convtune"
+	"github.com/convtune/convtune/internal/dispatch"
+	"github.com/convtune/convtune/internal/graph"
+	"github.com/convtune/convtune/internal/network"
+	"github.com/convtune/convtune/internal/program"
+)
+
+// Model is a network that is ready to run. Goroutines may share it, and it needs no closing.
+type Model struct{ network *network.Network }
+
+// Tensor is an input or an output, with the axes that the model's file gives it. The
+// field of its dtype holds its elements, in row-major order.
+type Tensor struct {
+	Shape   []int
+	Float32 []float32
+	Int64   []int64 // for int32 too
+	Bool    []bool
+}
+
+// Info is what a model's file says of an input or an output.
+type Info struct {
+	Name  string
+	Shape []int  // has -1 for a size that is left open, and is nil for a scalar or an unstated shape
+	DType string // float32, int64, int32 or bool
+}
+
+// Load reads a model, and any weights that it keeps in other files of its folder.
+// If the model uses what is not supported, the error names all of that.
+//
+// The options are those that set the threads or say who picks the backends.
+func Load(path string, options ...convtune.Option) (*Model, error) {
+	return open(options, func(s dispatch.Settings) (*network.Network, error) { return network.Load(path, s) })
+}
+
+// Parse is [Load] for a model in memory, which must hold all its weights. It does not keep the slice.
+func Parse(file []byte, options ...convtune.Option) (*Model, error) {
+	return open(options, func(s dispatch.Settings) (*network.Network, error) {
+		return network.Read(io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))), "", program.Options{Settings: s})
+	})
+}
+
+func open(options []convtune.Option, read func(dispatch.Settings) (*network.Network, error)) (*Model, error) {
+	settings, err := dispatch.Apply(options)
+	var m Model
+	if err == nil {
+		m.network, err = read(settings)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("onnx: %w", err)
+	}
+	return &m, nil
+}
+
+// Inputs describes what [Model.Run] needs.
+func (m *Model) Inputs() []Info { return describe(m.network.Inputs) }
+
+// Outputs describes what [Model.Run] returns.
+func (m *Model) Outputs() []Info { return describe(m.network.Outputs) }
+
+func describe(declarations []graph.Declaration) (all []Info) {
+	for _, d := range declarations {
+		all = append(all, Info{d.Name, network.Sizes(d), d.Kind.String()})
+	}
+	return all
+}
+
+// Run computes the outputs from the inputs, both by name. It neither changes nor
+// keeps the inputs, and the outputs are the caller's.
+//
+// The first run at each size plans for that size. Later ones allocate only their outputs.
+func (m *Model) Run(inputs map[string]Tensor) (map[string]Tensor, error) {
+	outputs, err := m.run(inputs)
+	if err != nil {
+		return nil, fmt.Errorf("onnx: %w", err)
+	}
+	return outputs, nil
+}
+
+func (m *Model) run(inputs map[string]Tensor) (map[string]Tensor, error) {
+	if err := m.checkNames(inputs); err != nil {
+		return nil, err
+	}
+	n := m.network
+	tensors := make([]network.Tensor, 0, 16) // usually on the stack
+	for _, in := range n.Inputs {
+		tensors = append(tensors, network.Tensor(inputs[in.Name]))
+	}
+	tensors = append(tensors, make([]network.Tensor, len(n.Outputs))...)
+	in, out := tensors[:len(n.Inputs)], tensors[len(n.Inputs):]
+	plan, err := n.Plan(in)
+	if err != nil {
+		return nil, err
+	}
+	if err := plan.Run(out, in, nil); err != nil {
+		return nil, err
+	}
+	outputs := make(map[string]Tensor, len(out))
+	for i, t := range out {
+		outputs[n.Outputs[i].Name] = Tensor(t)
+	}
+	return outputs, nil
+}
+
+func (m *Model) checkNames(inputs map[string]Tensor) error {
+	for _, in := range m.network.Inputs {
+		if _, ok := inputs[in.Name]; !ok {
+			return fmt.Errorf("input %s is missing, and must be %s; got only %.100q", graph.Quote(in.Name), network.Describe(in), slices.Sorted(maps.Keys(inputs)))
+		}
+	}
+	for name := range inputs {
+		if !slices.ContainsFunc(m.network.Inputs, func(in graph.Declaration) bool { return in.Name == name }) {
+			return fmt.Errorf("the model has no input %s; it takes %v", graph.Quote(name), m.Inputs())
+		}
+	}
+	return nil
+}
