@@ -45,8 +45,8 @@ func TestWithoutWinogradAMaskLeavesItsNeighboursExact(t *testing.T) {
 }
 
 func TestABackendThatWouldExhaustMemoryIsPassedOver(t *testing.T) {
-	const shape = "c=512,h=300,w=300,m=16,k=3,s=150,p=150,d=150"
-	c, err := zeroConv(t, shape, convtune.WithModel(servertest.Model(t, "native", "blocked")))
+	const shape = "c=400000,h=3,w=3,m=400000,k=3,g=400000"
+	c, err := zeroConv(t, shape, convtune.WithModel(servertest.Model(t, "winograd6", "blocked")))
 	if err != nil || c.Backend() != "blocked" {
 		t.Fatalf("got %+v, %v; want blocked", c, err)
 	}
@@ -54,7 +54,7 @@ func TestABackendThatWouldExhaustMemoryIsPassedOver(t *testing.T) {
 	if err := c.Run(make([]float32, s.OutputLen()), make([]float32, s.InputLen())); err != nil {
 		t.Error(err)
 	}
-	if _, err := zeroConv(t, shape, convtune.WithBackend("native")); !errors.Is(err, kernels.ErrMemory) {
+	if _, err := zeroConv(t, shape, convtune.WithBackend("winograd6")); !errors.Is(err, kernels.ErrMemory) {
 		t.Errorf("forcing the backend gives %v", err)
 	}
 }

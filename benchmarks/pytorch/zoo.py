@@ -264,6 +264,7 @@ def main() -> None:
     parser.add_argument("--dynamo", action="store_true", help="use the newer exporter")
     parser.add_argument("--open", action="store_true", help="leave the batch open")
     args = parser.parse_intermixed_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
     for name in args.names:
         export(name, args.folder, args.dynamo, args.open)
 

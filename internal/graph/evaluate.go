@@ -134,8 +134,11 @@ func (c *Call) infer() []*Tensor {
 		return c.expand(body)
 	}
 	name := c.Operator()
-	if name == "If" {
+	switch {
+	case name == "If":
 		return c.branch()
+	case name == "Loop" && c.visit != nil:
+		return c.unroll()
 	}
 	operator := operators[name]
 	if operator == nil {
@@ -195,56 +198,4 @@ func (c *Call) traceValues(results []*Tensor) {
 			results[i] = &traced
 		}
 	}
-}
-
-func (c *Call) enter(g *Graph, s *scope) []*Tensor {
-	c.Require(c.depth < maxDepth, "nests more than %d deep", maxDepth)
-	return c.run(g, s)
-}
-
-// expand evaluates a call of one of the model's own functions.
-func (c *Call) expand(body *function) []*Tensor {
-	s := &scope{
-		values: map[string]*Tensor{}, prefix: fmt.Sprintf("%.200s/", c.scope.prefix+c.Name),
-		attributes: maps.Clone(body.defaults), blocker: c.scope.blocker,
-	}
-	maps.Copy(s.attributes, c.attributes)
-	c.steps += len(body.Inputs) + len(body.defaults)
-	for i, in := range body.Inputs {
-		s.values[in.Name] = nil
-		if i < len(c.Args) {
-			s.values[in.Name] = c.Args[i]
-		}
-	}
-	return c.requireOutputs(c.enter(&body.Graph, s))
-}
-
-func (c *Call) requireOutputs(outputs []*Tensor) []*Tensor {
-	c.Require(!slices.Contains(outputs, nil), "returns an input that it was not given")
-	return outputs
-}
-
-// branch follows an If. Where the data decides, both branches' layers are
-// listed, and the outputs are known if the branches agree on their sizes.
-func (c *Call) branch() []*Tensor {
-	run := func(name string) []*Tensor {
-		c.Require(c.attributes[name] != nil && c.attributes[name].Graph != nil, "has no %s", name)
-		return c.requireOutputs(c.enter(c.attributes[name].Graph, c.scope.inner()))
-	}
-	if c.visit != nil || c.Has(0) && len(c.Args[0].Values) == 1 {
-		if c.scalar(0) != 0 {
-			return run("then_branch")
-		}
-		return run("else_branch")
-	}
-	results, others := run("then_branch"), run("else_branch")
-	c.Require(len(results) == len(others), "has branches with different outputs")
-	for i, t := range results {
-		stop := cmp.Or(t.blocker, others[i].blocker)
-		if stop == nil && (t.isSequence || !slices.Equal(t.Dims, others[i].Dims)) {
-			stop = c.blockerf(dependsOnData)
-		}
-		results[i] = &Tensor{Dims: t.Dims, Kind: t.Kind, blocker: stop}
-	}
-	return results
 }

@@ -4,7 +4,11 @@ import "slices"
 
 func sequence(c *Call, items []*Tensor) *Tensor {
 	c.Require(len(items) <= MaxValues, "makes a sequence of more than %d tensors", MaxValues)
-	return &Tensor{Items: items, isSequence: true}
+	s := &Tensor{Items: items, isSequence: true}
+	if len(items) > 0 {
+		s.Kind = items[0].Kind
+	}
+	return s
 }
 
 // Item returns the tensor that a SequenceAt picks.

@@ -11,7 +11,8 @@ import (
 type Visitor func(c *Call, results []*Tensor)
 
 // Walk infers the whole model from a tensor for each input. It expands functions,
-// follows the branch that an If takes, and stops at the first size that is unknown.
+// follows the branch that an If takes, unrolls loops, and stops at the first size
+// that is unknown.
 func (m *Model) Walk(inputs []*Tensor, visit Visitor) ([]*Tensor, error) {
 	e, top := newEvaluator(m)
 	e.visit = visit

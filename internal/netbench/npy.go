@@ -1,23 +1,64 @@
 package netbench
 
 import (
-	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-
-	"codeberg.org/sbinet/npyio/npy"
 
 	"github.com/convtune/convtune/internal/graph"
 	"github.com/convtune/convtune/internal/network"
 	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/internal/vector"
 )
+
+const npyMagic = "\x93NUMPY\x01\x00" // later versions are for records, which no network takes
+
+var npyHeader = regexp.MustCompile(`^\{'descr': '([<>|])(\w+)', 'fortran_order': (True|False), 'shape': \(([\d, ]*)\)[, ]*\} *\n$`)
+
+// array is a .npy file, read as far as its elements.
+type array struct {
+	io.Reader
+	byteOrder binary.ByteOrder
+	dtype     string
+	fortran   bool
+	dims      []int
+}
+
+func openArray(r io.Reader) (a array, err error) {
+	var start struct {
+		Magic  [len(npyMagic)]byte
+		Length uint16
+	}
+	err = binary.Read(r, binary.LittleEndian, &start)
+	header := make([]byte, start.Length)
+	if err == nil {
+		_, err = io.ReadFull(r, header)
+	}
+	match := npyHeader.FindStringSubmatch(string(header))
+	if err != nil || string(start.Magic[:]) != npyMagic || match == nil {
+		return a, errors.New("it is not an array of numbers from numpy.save")
+	}
+	a = array{Reader: r, byteOrder: binary.LittleEndian, dtype: match[2], fortran: match[3] == "True"}
+	if match[1] == ">" {
+		a.byteOrder = binary.BigEndian
+	}
+	for text := range strings.FieldsSeq(strings.ReplaceAll(match[4], ",", " ")) {
+		size, _ := strconv.Atoi(text) // digits can only overflow, which gives a size past the limit
+		a.dims = append(a.dims, size)
+	}
+	if !graph.ValidDims(a.dims) || 4*vector.Size(a.dims) > network.MaxBytes {
+		return a, fmt.Errorf("it is past the limit of %s", plain.Bytes(network.MaxBytes))
+	}
+	return a, nil
+}
 
 // readArray reads a .npy file as a tensor of the given dtype. It takes NumPy's
 // default widths too, but does not turn integers into floats: pixels need scaling first.
@@ -27,32 +68,22 @@ func readArray(path string, kind graph.Kind) (t network.Tensor, err error) {
 		return t, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return t, err
-	}
-	r, err := npy.NewReader(bufio.NewReader(file))
-	if err != nil {
-		return t, fmt.Errorf("%s is not a file from numpy.save: %w", path, err)
-	}
-	t.Shape = r.Header.Descr.Shape
-	switch dtype, floats := strings.Trim(r.Header.Descr.Type, "'<>|="), kind == graph.Float32; {
-	case !graph.ValidDims(t.Shape) || 4*vector.Size(t.Shape) > network.MaxBytes:
-		err = fmt.Errorf("it is past the limit of %s", plain.Bytes(network.MaxBytes))
-	case int64(vector.Size(t.Shape)) > info.Size():
-		err = errors.New("it is cut short")
-	case dtype == "f4" && floats:
-		t.Float32, err = readElements(r, func(x float32) float32 { return x })
-	case dtype == "f8" && floats:
-		t.Float32, err = readElements(r, func(x float64) float32 { return float32(x) })
-	case dtype == "b1" && kind == graph.Bool:
-		t.Bool, err = readElements(r, func(b bool) bool { return b })
-	case dtype == "i8" && !floats && kind != graph.Bool:
-		t.Int64, err = readElements(r, func(i int64) int64 { return i })
-	case dtype == "i4" && !floats && kind != graph.Bool:
-		t.Int64, err = readElements(r, func(i int32) int64 { return int64(i) })
+	a, err := openArray(file)
+	t.Shape = a.dims
+	switch floats := kind == graph.Float32; {
+	case err != nil:
+	case a.dtype == "f4" && floats:
+		t.Float32, err = readElements(a, func(x float32) float32 { return x })
+	case a.dtype == "f8" && floats:
+		t.Float32, err = readElements(a, func(x float64) float32 { return float32(x) })
+	case a.dtype == "b1" && kind == graph.Bool:
+		t.Bool, err = readElements(a, func(b bool) bool { return b })
+	case a.dtype == "i8" && !floats && kind != graph.Bool:
+		t.Int64, err = readElements(a, func(i int64) int64 { return i })
+	case a.dtype == "i4" && !floats && kind != graph.Bool:
+		t.Int64, err = readElements(a, func(i int32) int64 { return int64(i) })
 	default:
-		err = fmt.Errorf("its dtype is %.20q, but the model takes %v", dtype, kind)
+		err = fmt.Errorf("its dtype is %.20q, but the model takes %v", a.dtype, kind)
 	}
 	if err != nil {
 		return t, fmt.Errorf("%s: %w", path, err)
@@ -61,19 +92,23 @@ func readArray(path string, kind graph.Kind) (t network.Tensor, err error) {
 }
 
 // readElements returns them in row-major order, whichever the file has.
-func readElements[From, To any](r *npy.Reader, convert func(From) To) ([]To, error) {
-	var stored []From
-	if err := r.Read(&stored); err != nil {
+func readElements[From, To any](a array, convert func(From) To) ([]To, error) {
+	size := vector.Size(a.dims) * binary.Size(new(From))
+	raw, err := io.ReadAll(io.LimitReader(a, int64(size)))
+	if err != nil || len(raw) < size {
+		return nil, cmp.Or(err, errors.New("it is cut short"))
+	}
+	stored, order := make([]From, vector.Size(a.dims)), vector.RowMajor(len(a.dims))
+	if _, err := binary.Decode(raw, a.byteOrder, stored); err != nil {
 		return nil, err
 	}
-	dims, order := r.Header.Descr.Shape, vector.RowMajor(len(r.Header.Descr.Shape))
-	if r.Header.Descr.Fortran {
+	if a.fortran {
 		slices.Reverse(order)
 	}
-	strides, elements := vector.Dense(0, dims, order).Strides, make([]To, vector.Size(dims))
+	strides, elements := vector.Dense(0, a.dims, order).Strides, make([]To, len(stored))
 	for i := range elements {
 		at, rest := 0, i
-		for axis, d := range slices.Backward(dims) {
+		for axis, d := range slices.Backward(a.dims) {
 			at, rest = at+rest%d*strides[axis], rest/d
 		}
 		elements[i] = convert(stored[at])
@@ -81,7 +116,6 @@ func readElements[From, To any](r *npy.Reader, convert func(From) To) ([]To, err
 	return elements, nil
 }
 
-// writeArray writes its own header, as the library cannot give a slice a shape.
 func writeArray(path string, t network.Tensor) error {
 	dtype, elements := "<f4", any(t.Float32)
 	switch {
@@ -95,8 +129,8 @@ func writeArray(path string, t network.Tensor) error {
 		header += fmt.Sprint(d, ", ")
 	}
 	const length = 512 - 10 // fits any shape, and aligns the data
-	file := binary.LittleEndian.AppendUint16(append(npy.Magic[:], 1, 0), length)
-	file, err := binary.Append(fmt.Appendf(file, "%-*s\n", length-1, header+")}"), binary.LittleEndian, elements)
+	file := binary.LittleEndian.AppendUint16([]byte(npyMagic), length)
+	file, err := binary.Append(fmt.Appendf(file, "%-*s\n", length-1, header+"), }"), binary.LittleEndian, elements)
 	if err != nil {
 		return err
 	}

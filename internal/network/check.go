@@ -115,7 +115,7 @@ func (c *checker) graph(g *graph.Graph, data map[string]bool) {
 func (c *checker) node(n *graph.Node, onData bool, read map[string]bool) {
 	name, place := fmt.Sprintf("%.100s", plain.Line(n.Operator())), "node "+graph.Quote(n.Name)
 	op, ok := operators[n.Operator()]
-	if !ok || op.translate == nil && onData && n.Op != "If" {
+	if !ok || op.onlySizes && onData {
 		c.add("the operator "+name, place)
 		return
 	}
@@ -135,6 +135,9 @@ func (c *checker) node(n *graph.Node, onData bool, read map[string]bool) {
 		if i >= max(op.outputs, 1) && read[output] {
 			c.add(fmt.Sprintf("output %d of %s", i+1, name), place)
 		}
+	}
+	if n.Op == "Loop" && len(n.Outputs) > len(n.Inputs)-2 {
+		c.add("Loop with scan outputs", place)
 	}
 	if strings.HasPrefix(n.Op, "Conv") && c.kernelAxes(n) > 2 {
 		c.add("3-D "+name, place)

@@ -8,7 +8,7 @@ import (
 )
 
 var moves = map[string]operator{
-	"Identity":  {translate: reshape},
+	"Identity":  {translate: func(n node) value { return n.value(n.Args[0]) }},
 	"Reshape":   {attributes: "allowzero", translate: reshape},
 	"Flatten":   {attributes: "axis", translate: reshape},
 	"Squeeze":   {attributes: "axes", translate: reshape},
@@ -20,10 +20,7 @@ var moves = map[string]operator{
 	"Concat":    {attributes: "axis", translate: concat},
 	"Slice":     {attributes: "axes ends starts", translate: slice},
 	"Pad":       {attributes: "mode=constant|reflect|edge|wrap pads value", translate: pad},
-
-	"Split":           {attributes: "axis num_outputs split", translate: func(n node) value { return n.split(n.results) }, outputs: 1 << 20},
-	"SplitToSequence": {attributes: "axis keepdims", translate: func(n node) value { return n.split(n.results[0].Items) }},
-	"SequenceAt":      {translate: func(n node) value { return n.value(n.Item()) }},
+	"Split":     {attributes: "axis num_outputs split", translate: func(n node) value { return n.split(n.results) }, outputs: anyNumber},
 
 	"Gather": {attributes: "axis", translate: func(n node) value {
 		return n.b.Gather(n.in(0), n.in(1), n.Axis(0, n.In(0).Rank()))
@@ -37,8 +34,7 @@ var moves = map[string]operator{
 	"Range":           {translate: arange},
 	"Shape":           {attributes: "start end"},
 	"Size":            {},
-	"NonZero":         {},
-	"If":              {attributes: "then_branch else_branch"},
+	"NonZero":         {onlySizes: true},
 }
 
 func reshape(n node) value { return n.b.Reshape(n.in(0), n.dims()...) }

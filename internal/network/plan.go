@@ -16,14 +16,15 @@ import (
 // Plan runs a network on inputs of one size.
 type Plan struct {
 	Program *program.Program
+	Outputs []graph.Declaration // with the dtypes that they turn out to have
 
 	sizes [][]int
 	// parameters are the elements of the inputs on which a size depends, such as a
 	// Reshape's. They are nil for the other inputs.
-	parameters      [][]float64
-	inputs, outputs []graph.Declaration
-	results         [][]int // the outputs' sizes
-	buffers         parallel.Pool[buffers]
+	parameters [][]float64
+	inputs     []graph.Declaration
+	results    [][]int // the outputs' sizes
+	buffers    parallel.Pool[buffers]
 
 	once  sync.Once
 	err   error
@@ -87,7 +88,7 @@ func (p *Plan) buildFor(m *graph.Model, o program.Options, inputs []Tensor) erro
 }
 
 func (p *Plan) build(m *graph.Model, o program.Options) (err error) {
-	p.inputs, p.outputs = m.Graph.Inputs, slices.Clone(m.Graph.Outputs)
+	p.inputs, p.Outputs = m.Graph.Inputs, slices.Clone(m.Graph.Outputs)
 	p.Program, err = program.Build(o, func(b *program.Builder) ([]*program.Value, error) {
 		t := translator{b, map[*graph.Tensor]*program.Value{}}
 		inputs := make([]*graph.Tensor, len(p.inputs))
@@ -105,9 +106,9 @@ func (p *Plan) build(m *graph.Model, o program.Options) (err error) {
 		for i, result := range results {
 			v := t.value(result)
 			if v == nil || !isSupported(result.Kind) {
-				return nil, fmt.Errorf("output %s is not a tensor that can be computed", graph.Quote(p.outputs[i].Name))
+				return nil, fmt.Errorf("output %s is not a tensor that can be computed", graph.Quote(p.Outputs[i].Name))
 			}
-			outputs, p.results, p.outputs[i].Kind = append(outputs, v), append(p.results, v.Dims), result.Kind
+			outputs, p.results, p.Outputs[i].Kind = append(outputs, v), append(p.results, v.Dims), result.Kind
 		}
 		return outputs, nil
 	})
@@ -125,7 +126,7 @@ func (p *Plan) Run(outputs, inputs []Tensor, times []time.Duration) error {
 	for i, in := range p.inputs {
 		b.floats[i] = inputs[i].toFloats(in.Kind, &b.converted[i])
 	}
-	for i, out := range p.outputs {
+	for i, out := range p.Outputs {
 		if b.floats[first+i] = b.converted[first+i]; b.floats[first+i] == nil {
 			b.floats[first+i] = make([]float32, vector.Size(p.results[i]))
 		}
@@ -136,7 +137,7 @@ func (p *Plan) Run(outputs, inputs []Tensor, times []time.Duration) error {
 	if err := p.Program.Run(b.floats[first:], b.floats[:first], times); err != nil {
 		return err
 	}
-	for i, out := range p.outputs {
+	for i, out := range p.Outputs {
 		if outputs[i] = (Tensor{Shape: slices.Clone(p.results[i])}); !outputs[i].fromFloats(out.Kind, b.floats[first+i]) {
 			return fmt.Errorf("output %s has an integer beyond the limit of ±%d", graph.Quote(out.Name), maxInteger)
 		}

@@ -17,13 +17,14 @@ type operator struct {
 	attributes string
 	// translate returns the first output. It is nil for an operator that only inference evaluates.
 	translate func(node) value
-	outputs   int // that it can give, if more than one
+	outputs   int  // that it can give, if more than one
+	onlySizes bool // it is refused where its inputs depend on the data
 }
 
 // operators holds every supported operator. Each family is in a file of its own.
 var operators = func() map[string]operator {
 	all := map[string]operator{}
-	for _, family := range []map[string]operator{layers, pools, resizes, normalizations, reductions, activations, arithmetic, moves} {
+	for _, family := range []map[string]operator{layers, pools, resizes, normalizations, reductions, activations, arithmetic, moves, control} {
 		maps.Copy(all, family)
 	}
 	return all

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"weak"
 )
 
 const idleTimeout = 2 * time.Second
@@ -42,7 +43,12 @@ func (p *Pool[T]) Put(item *T) {
 		p.idle = append(p.idle, item)
 	}
 	if p.timer == nil {
-		p.timer = time.AfterFunc(idleTimeout, p.sweep)
+		pool := weak.Make(p) // or the timer would keep the pool's owner alive
+		p.timer = time.AfterFunc(idleTimeout, func() {
+			if p := pool.Value(); p != nil {
+				p.sweep()
+			}
+		})
 	} else if !p.armed {
 		p.timer.Reset(idleTimeout)
 	}
