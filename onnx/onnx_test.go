@@ -200,6 +200,10 @@ func TestOperatorsThatConformanceLeavesOut(t *testing.T) {
 		}, onnx.Tensor{Shape: []int{3}, Float32: []float32{-1, 3, -1}}},
 		"indices from NonZero": {[][]byte{ints("mask", 0, 1), op("at = NonZero mask"), op("y = Gather x at")},
 			onnx.Tensor{Shape: []int{1, 1}, Float32: []float32{-1}}},
+		"group normalisation as PyTorch exports it": {[][]byte{
+			floats("scale", []float32{2, 4}), floats("bias", []float32{0, 10}), floats("factors", []float32{1, 1, 2, 2}, 1, 4, 1), ints("groups", 1, 2, -1),
+			op("a = Mul x factors"), op("b = Reshape a groups"), op("c = InstanceNormalization b scale bias"), op("y = Round c"),
+		}, onnx.Tensor{Shape: []int{1, 2, 4}, Float32: []float32{2, -2, 2, -2, 14, 6, 14, 6}}},
 		"a bool": {[][]byte{floats("zero", []float32{0}), op("low = Less x zero"), op("y = Not low")},
 			onnx.Tensor{Shape: []int{2}, Bool: []bool{true, false}}},
 		"the input itself": {[][]byte{op("y = Identity x")}, onnx.Tensor{Shape: []int{2}, Float32: []float32{3, -1}}},

@@ -136,7 +136,7 @@ func TestRunRefusals(t *testing.T) {
 		"--input z=1x2x3":                    `no input "z"`,
 		"--input 1x3x3":                      "must be float32 of {batch}x2x{width}",
 		"--input 1x2x3 --input 1x2x3":        "twice",
-		"--input 1x2x1000000000":             "limit",
+		"--input 9999x2x99999":               "limit",
 		"--input photo.jpg":                  "FILE.npy",
 		"--input 1x2x3 --rate 0":             "--rate",
 		"--input 1x2x3 --threads 0":          "--threads",

@@ -50,23 +50,34 @@ func batchNorm(n node) value {
 	return n.add(n.mul(x, scale), n.sub(n.perChannel(2, x), n.mul(mean, scale)))
 }
 
+// instanceNorm also finds the group normalisation that PyTorch exports as one of a
+// reshaped tensor, whose channels need not then be reordered.
 func instanceNorm(n node) value {
 	x := n.in(0)
-	scale, bias := n.perChannel(1, x), n.perChannel(2, x)
-	_, centred, variance := n.moments(x, axesFrom(x, 2)...)
-	return n.add(n.mul(centred, n.mul(scale, n.inverseDeviation(variance))), bias)
+	n.Require(len(x.Dims) >= 2, "needs a batch and channels")
+	groups := x.Dims[1]
+	if whole := x.BeforeReshape(); len(whole.Dims) > 2 && whole.Dims[0] == x.Dims[0] && whole.Dims[1]%max(groups, 1) == 0 {
+		x = whole
+	}
+	return n.b.Reshape(n.normalizeGroups(x, groups), n.dims()...)
 }
 
-func groupNorm(n node) value {
-	x, groups := n.in(0), n.Int("num_groups", 0)
+func groupNorm(n node) value { return n.normalizeGroups(n.in(0), n.Int("num_groups", 0)) }
+
+// normalizeGroups gives each channel its group's statistics, so that vectors can run along all the channels.
+func (n node) normalizeGroups(x value, groups int) value {
 	n.Require(len(x.Dims) >= 2 && groups > 0 && x.Dims[1]%groups == 0, "cannot divide its channels into %d groups", groups)
-	grouped := n.b.Reshape(x, slices.Concat([]int{x.Dims[0], groups, x.Dims[1] / groups}, x.Dims[2:])...)
-	_, centred, variance := n.moments(grouped, axesFrom(grouped, 2)...)
-	// Opset 18 has a scale and a bias for each group, and later ones for each channel.
-	perGroup := func(i int) value {
-		return n.b.Reshape(n.in(i), append([]int{groups, n.in(i).Size() / groups}, slices.Repeat([]int{1}, len(x.Dims)-2)...)...)
+	grouped, pixels := []int{x.Dims[0], groups, x.Dims[1] / groups}, axesFrom(x, 2)
+	spread := func(v value, batch int) value {
+		return n.b.Reshape(n.b.Expand(v, append([]int{batch}, grouped[1:]...)), slices.Concat([]int{batch, x.Dims[1]}, slices.Repeat([]int{1}, len(pixels)))...)
 	}
-	return n.b.Reshape(n.add(n.mul(centred, n.mul(perGroup(1), n.inverseDeviation(variance))), perGroup(2)), x.Dims...)
+	mean := func(v value) value {
+		return spread(n.mean(n.b.Reshape(n.mean(v, pixels...), grouped...), 2), x.Dims[0])
+	}
+	// There is a scale and a bias for each group, or for each channel.
+	parameter := func(i int) value { return spread(n.b.Reshape(n.in(i), groups, n.in(i).Size()/groups), 1) }
+	centred := n.sub(x, mean(x))
+	return n.add(n.mul(centred, n.mul(parameter(1), n.inverseDeviation(mean(n.mul(centred, centred))))), parameter(2))
 }
 
 func layerNorm(n node) value {

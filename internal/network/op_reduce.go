@@ -21,16 +21,21 @@ var reductions = map[string]operator{
 	}),
 	"ArgMax": argExtreme(1),
 	"ArgMin": argExtreme(-1),
+	"CumSum": {attributes: "exclusive reverse", translate: cumulativeSum},
 }
 
 func reduction(reduce func(n node, x value, axes ...int) value) operator {
 	return operator{attributes: "axes keepdims noop_with_empty_axes", translate: func(n node) value {
-		y := reduce(n, n.in(0), n.Reduced...)
-		if isInteger(n.In(0).Kind) {
-			y = n.apply(toInteger, y)
-		}
-		return n.b.Reshape(y, n.dims()...)
+		return n.b.Reshape(n.keepIntegers(reduce(n, n.in(0), n.Reduced...)), n.dims()...)
 	}}
+}
+
+// keepIntegers makes y integers, if the first input is.
+func (n node) keepIntegers(y value) value {
+	if isInteger(n.In(0).Kind) {
+		return n.apply(toInteger, y)
+	}
+	return y
 }
 
 func (n node) mean(x value, axes ...int) value {
@@ -74,4 +79,20 @@ func argExtreme(sign float32) operator {
 			return exactInteger(float64(best))
 		}, 0, n.Reduced...), n.dims()...)
 	}}
+}
+
+// cumulativeSum suits the short axes of positional embeddings: its work grows with the square.
+func cumulativeSum(n node) value {
+	n.Require(n.Has(1) && n.In(0).Rank() > 0, "needs an axis")
+	x, axis := n.in(0), n.Axes(1, n.In(0).Rank())[0]
+	length, exclusive := x.Dims[axis], min(max(n.Int("exclusive", 0), 0), 1)
+	return n.keepIntegers(n.b.Resample(x, false, n.b.Table(axis, length, length, func(t *vector.Table, place int) {
+		first, end := 0, place+1-exclusive
+		if n.Int("reverse", 0) != 0 {
+			first, end = place+exclusive, length
+		}
+		for i := first; i < end; i++ {
+			t.Add(i, 1)
+		}
+	})))
 }

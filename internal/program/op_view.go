@@ -16,10 +16,18 @@ func (b *Builder) Reshape(x *Value, dims ...int) *Value {
 		return x
 	case x.data != nil:
 		return b.Constant(dims, x.data)
-	case x.op == reshape{}:
-		return b.Reshape(x.inputs[0], dims...)
+	case x != x.BeforeReshape():
+		return b.Reshape(x.BeforeReshape(), dims...)
 	}
 	return b.add(reshape{}, dims, x)
+}
+
+// BeforeReshape returns the value that v is a reshaping of, or else v.
+func (v *Value) BeforeReshape() *Value {
+	if v.op == (reshape{}) {
+		return v.inputs[0]
+	}
+	return v
 }
 
 func (reshape) lower(p *planner, v *Value, in []vector.View) vector.View {

@@ -5,6 +5,7 @@ type Loops struct {
 	Map                      [functions]func(*Map)
 	ResampleSum, ResampleMax func(*Resample)
 	ReduceSum, ReduceMax     func(*Reduce)
+	Interleave               map[int]func(*Interleave) // by the number of lines
 }
 
 // loops holds them by the name of their set. The generated files add theirs.

@@ -74,3 +74,13 @@ type Reduce struct {
 	// Filler is added to a row's last vector. It is 0 in the tail, and neutral in the other lanes.
 	Filler [16]float32
 }
+
+// Interleave is the argument of the kernels that merge n lines, too few to
+// transpose in blocks. For each line j of each row i, and x below Length:
+//
+//	Dst.Data[i*Dst.Stride + x*n + j] = Src.Data[i*Src.Stride + j*Distance + x]
+type Interleave struct {
+	Dst, Src       Matrix
+	Rows, Distance int
+	Length         int // at least 4
+}

@@ -32,6 +32,7 @@ func init() {
 		ReduceSum:   reduceSumAVX2,
 		ResampleMax: resampleMaxAVX2,
 		ReduceMax:   reduceMaxAVX2,
+		Interleave:  map[int]func(*Interleave){2: interleave2AVX2, 3: interleave3AVX2},
 	}
 }
 
@@ -59,3 +60,5 @@ func resampleSumAVX2(args *Resample)
 func reduceSumAVX2(args *Reduce)
 func resampleMaxAVX2(args *Resample)
 func reduceMaxAVX2(args *Reduce)
+func interleave2AVX2(args *Interleave)
+func interleave3AVX2(args *Interleave)

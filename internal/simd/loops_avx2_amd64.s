@@ -6524,3 +6524,126 @@ skip2:
 	JG        row1
 	VZEROUPPER
 	RET
+
+// func interleave2AVX2(args *byte)
+// Requires: AVX
+TEXT ·interleave2AVX2(SB), $0-8
+	MOVQ args+0(FP), DI
+	MOVQ (DI), BX
+	MOVQ 32(DI), CX
+	MOVQ 64(DI), DX
+	MOVQ 72(DI), SI
+
+row1:
+	LEAQ (BX), R8
+	LEAQ (CX), R9
+	MOVQ 80(DI), R10
+	ADDQ $-4, R10
+	CMPQ R10, $+1
+	JL   skip2
+
+quad3:
+	VMOVUPS   (R9), X0
+	VMOVUPS   (R9)(SI*4), X1
+	VUNPCKLPS X1, X0, X3
+	VUNPCKHPS X1, X0, X4
+	VMOVUPS   X3, (R8)
+	VMOVUPS   X4, 16(R8)
+	ADDQ      $+32, R8
+	ADDQ      $+16, R9
+	SUBQ      $+4, R10
+	JG        quad3
+
+skip2:
+	LEAQ      (R9)(R10*4), R9
+	LEAQ      (R8)(R10*4), R8
+	LEAQ      (R8)(R10*4), R8
+	VMOVUPS   (R9), X0
+	VMOVUPS   (R9)(SI*4), X1
+	VUNPCKLPS X1, X0, X3
+	VUNPCKHPS X1, X0, X4
+	VMOVUPS   X3, (R8)
+	VMOVUPS   X4, 16(R8)
+	MOVQ      24(DI), AX
+	LEAQ      (BX)(AX*4), BX
+	MOVQ      56(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	SUBQ      $+1, DX
+	JG        row1
+	VZEROUPPER
+	RET
+
+// func interleave3AVX2(args *byte)
+// Requires: AVX
+TEXT ·interleave3AVX2(SB), $0-8
+	MOVQ args+0(FP), DI
+	MOVQ (DI), BX
+	MOVQ 32(DI), CX
+	MOVQ 64(DI), DX
+	MOVQ 72(DI), SI
+
+row1:
+	LEAQ (BX), R8
+	LEAQ (CX), R9
+	MOVQ 80(DI), R10
+	ADDQ $-4, R10
+	CMPQ R10, $+1
+	JL   skip2
+
+quad3:
+	VMOVUPS   (R9), X0
+	VMOVUPS   (R9)(SI*4), X1
+	LEAQ      (R9)(SI*4), R11
+	VMOVUPS   (R11)(SI*4), X2
+	VUNPCKLPS X1, X0, X3
+	VUNPCKHPS X1, X0, X4
+	VPERMILPS $0xb1, X0, X0
+	VUNPCKLPS X0, X2, X5
+	VUNPCKLPD X5, X3, X6
+	VUNPCKHPS X0, X2, X3
+	VPERMILPS $0xb1, X1, X1
+	VPERMILPS $0xb1, X2, X2
+	VUNPCKLPS X2, X1, X5
+	VUNPCKLPD X4, X5, X7
+	VUNPCKHPS X2, X1, X5
+	VUNPCKLPD X5, X3, X8
+	VMOVUPS   X6, (R8)
+	VMOVUPS   X7, 16(R8)
+	VMOVUPS   X8, 32(R8)
+	ADDQ      $+48, R8
+	ADDQ      $+16, R9
+	SUBQ      $+4, R10
+	JG        quad3
+
+skip2:
+	LEAQ      (R9)(R10*4), R9
+	LEAQ      (R8)(R10*4), R8
+	LEAQ      (R8)(R10*4), R8
+	LEAQ      (R8)(R10*4), R8
+	VMOVUPS   (R9), X0
+	VMOVUPS   (R9)(SI*4), X1
+	LEAQ      (R9)(SI*4), R11
+	VMOVUPS   (R11)(SI*4), X2
+	VUNPCKLPS X1, X0, X3
+	VUNPCKHPS X1, X0, X4
+	VPERMILPS $0xb1, X0, X0
+	VUNPCKLPS X0, X2, X5
+	VUNPCKLPD X5, X3, X6
+	VUNPCKHPS X0, X2, X3
+	VPERMILPS $0xb1, X1, X1
+	VPERMILPS $0xb1, X2, X2
+	VUNPCKLPS X2, X1, X5
+	VUNPCKLPD X4, X5, X7
+	VUNPCKHPS X2, X1, X5
+	VUNPCKLPD X5, X3, X8
+	VMOVUPS   X6, (R8)
+	VMOVUPS   X7, 16(R8)
+	VMOVUPS   X8, 32(R8)
+	MOVQ      24(DI), AX
+	LEAQ      (BX)(AX*4), BX
+	MOVQ      56(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	SUBQ      $+1, DX
+	JG        row1
+	VZEROUPPER
+	RET

@@ -32,6 +32,7 @@ func init() {
 		ReduceSum:   reduceSumAVX512,
 		ResampleMax: resampleMaxAVX512,
 		ReduceMax:   reduceMaxAVX512,
+		Interleave:  map[int]func(*Interleave){2: interleave2AVX512, 3: interleave3AVX512},
 	}
 }
 
@@ -59,3 +60,5 @@ func resampleSumAVX512(args *Resample)
 func reduceSumAVX512(args *Reduce)
 func resampleMaxAVX512(args *Resample)
 func reduceMaxAVX512(args *Reduce)
+func interleave2AVX512(args *Interleave)
+func interleave3AVX512(args *Interleave)

@@ -32,6 +32,7 @@ func init() {
 		ReduceSum:   reduceSumNEON,
 		ResampleMax: resampleMaxNEON,
 		ReduceMax:   reduceMaxNEON,
+		Interleave:  map[int]func(*Interleave){2: interleave2NEON, 3: interleave3NEON},
 	}
 }
 
@@ -59,3 +60,5 @@ func resampleSumNEON(args *Resample)
 func reduceSumNEON(args *Reduce)
 func resampleMaxNEON(args *Resample)
 func reduceMaxNEON(args *Reduce)
+func interleave2NEON(args *Interleave)
+func interleave3NEON(args *Interleave)

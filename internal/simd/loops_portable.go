@@ -6,6 +6,7 @@ func portableLoops() *Loops {
 	l := &Loops{
 		ResampleSum: func(r *Resample) { r.portable(false) }, ResampleMax: func(r *Resample) { r.portable(true) },
 		ReduceSum: func(r *Reduce) { r.portable(false) }, ReduceMax: func(r *Reduce) { r.portable(true) },
+		Interleave: map[int]func(*Interleave){2: func(m *Interleave) { m.portable(2) }, 3: func(m *Interleave) { m.portable(3) }},
 	}
 	for function := range l.Map {
 		l.Map[function] = func(m *Map) {
@@ -103,5 +104,16 @@ func (r *Reduce) portable(maximum bool) {
 			}
 		}
 		r.Dst.Data[i*r.Dst.Stride] = float32(result)
+	}
+}
+
+func (m *Interleave) portable(lines int) {
+	for i := range m.Rows {
+		for j := range lines {
+			dst := m.Dst.Data[i*m.Dst.Stride+j:]
+			for x, v := range m.Src.Data[i*m.Src.Stride+j*m.Distance:][:m.Length] {
+				dst[x*lines] = v
+			}
+		}
 	}
 }

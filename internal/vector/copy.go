@@ -17,7 +17,7 @@ func Copy(set *simd.Set, dst, src View) Loop {
 	case col.size > 1 && i >= 0:
 		row := outer[i]
 		axes = slices.Concat(outer[:i], outer[i+1:], []axis{row, col})
-		return &transposeLoop{newGrid(axes, views, scratchSize, max(64, scratchSize/row.size)), set}
+		return &transposeLoop{newGrid(axes, views, scratchSize, max(64, scratchSize/row.size)), set, set.Loops().Interleave[col.size]}
 	}
 	return &stridedLoop{newGrid(axes, views, taskSize, taskSize)}
 }
@@ -25,11 +25,20 @@ func Copy(set *simd.Set, dst, src View) Loop {
 // transposeLoop copies blocks whose columns are adjacent in dst, and whose rows are in src.
 type transposeLoop struct {
 	grid
-	set *simd.Set
+	set        *simd.Set
+	interleave func(*simd.Interleave) // if there are only two or three columns
 }
 
 func (l *transposeLoop) Run(t *Thread, task int) {
 	b := l.block(task)
+	if l.interleave != nil && l.row.steps[0] == b.cols && b.rows >= 4 {
+		t.interleave = simd.Interleave{
+			Dst: simd.Matrix{Data: l.data(t, 0, &b.at), Stride: l.plane.steps[0]}, Src: simd.Matrix{Data: l.data(t, 1, &b.at), Stride: l.plane.steps[1]},
+			Rows: b.planes, Distance: l.col.steps[1], Length: b.rows,
+		}
+		l.interleave(&t.interleave)
+		return
+	}
 	for range b.planes {
 		l.set.Transpose(&t.transpose, l.data(t, 0, &b.at), l.data(t, 1, &b.at), l.row.steps[0], l.col.steps[1], b.cols, b.rows, b.cols < b.rows)
 		b.at.add(&l.plane.steps, 1)

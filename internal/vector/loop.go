@@ -28,11 +28,12 @@ type Thread struct {
 
 	scratch []float32
 	// The kernels' arguments are passed through function values, and would escape from the stack.
-	mapping   simd.Map
-	resample  simd.Resample
-	reduce    simd.Reduce
-	transpose simd.Transpose
-	tile      simd.Tile
+	mapping    simd.Map
+	resample   simd.Resample
+	reduce     simd.Reduce
+	transpose  simd.Transpose
+	interleave simd.Interleave
+	tile       simd.Tile
 }
 
 // NewThread returns a thread that works on the given buffers.

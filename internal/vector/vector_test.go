@@ -212,6 +212,14 @@ func TestCopyReordersAnyView(t *testing.T) {
 	})
 }
 
+func TestCopyInterleavesAFewLines(t *testing.T) {
+	eachTrial(t, 80, func(c *trial) {
+		dims := []int{1 + c.IntN(4), 2 + c.IntN(2), 1 + c.IntN(1<<c.IntN(14))}
+		src, dst := c.view(dims, []int{0, 1, 2}), c.view(dims, []int{0, 2, 1})
+		c.check(Copy(c.set, dst, src), dst, 0, func(at []int) float64 { return c.at(src, at) })
+	})
+}
+
 func combine(maximum bool) (start float64, add func(total, weight, x float64) float64) {
 	if maximum {
 		return math.Inf(-1), func(total, _, x float64) float64 { return max(total, x) }

@@ -22,7 +22,11 @@ func (w *writer) loops() string {
 		}))
 		fmt.Fprintf(&s, "Reduce%s: %s,\n", kind, w.function("reduce"+kind, "Reduce", w.lanes, tileFrame, func(k *kernel) { k.reduce(kind == "Max") }))
 	}
-	return s.String() + "}\n}\n"
+	s.WriteString("Interleave: map[int]func(*Interleave){")
+	for _, lines := range []int{2, 3} {
+		fmt.Fprintf(&s, "%d: %s,", lines, w.function(fmt.Sprint("interleave", lines), "Interleave", 4, 0, func(k *kernel) { k.interleave(lines) }))
+	}
+	return s.String() + "},\n}\n}\n"
 }
 
 // extreme sets x to the maximum or minimum of x and y, or to NaN if either is. It
