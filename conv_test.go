@@ -122,7 +122,7 @@ func TestMistakesAreErrors(t *testing.T) {
 }
 
 func TestLinksNoServerLibrary(t *testing.T) {
-	out, err := exec.Command("go", "list", "-deps", ".").Output()
+	out, err := exec.Command("go", "list", "-deps", ".", "./onnx").Output()
 	if err != nil || !strings.Contains(string(out), "convtune/kernels") {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}

@@ -91,7 +91,9 @@ func WithoutWinograd() Option {
 // WithBackend forces a built-in backend, which must support the shape.
 func WithBackend(name string) Option {
 	return func(o *settings) error {
-		o.Rank = func(conv.Shape, dispatch.Settings) ([]model.Choice, error) { return []model.Choice{{Backend: name}}, nil }
+		o.Rank = func(conv.Shape, dispatch.Settings) ([]model.Choice, error) {
+			return []model.Choice{{Backend: name}}, nil
+		}
 		return nil
 	}
 }

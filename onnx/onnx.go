@@ -37,7 +37,7 @@ type Tensor struct {
 type Info struct {
 	Name  string
 	Shape []int  // has -1 for a size that is left open, and is nil for a scalar or an unstated shape
-	DType string // float32, int64, int32 or bool
+	DType string // float32, int64, int32 or bool, if the file states it
 }
 
 // Load reads a model, and any weights that it keeps in other files of its folder.
