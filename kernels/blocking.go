@@ -84,9 +84,9 @@ func (c caches) stagedChunk(cin, pixels int) int {
 
 // repaysPasses reports whether a window with so many regions should take a pass
 // for each tap instead. Its regions are then too small to fill a tile, and a tap
-// is enough work to repay storing the sums after it.
+// is enough work to repay storing the sums after it. The smaller they are, the less that takes.
 func repaysPasses(regions, pixels, cin, cout int) bool {
-	return 3*regions > pixels && cin >= 32 && cin*cout >= 4096
+	return 3*regions > pixels && cin >= 32 && cin*cout*min(3*regions/pixels, 3) >= 4096
 }
 
 // Depthwise convolution.
@@ -141,6 +141,13 @@ func (c caches) col2imWindow(floatsPerInput, outputsPerInput int) (pixels, rows 
 	pixels = min(max(c.l2/2/floatsPerInput, 144)*outputsPerInput, maxPixels)
 	return pixels, int(math.Sqrt(float64(pixels)))
 }
+
+// A planar product reads a few channels at a time, in long runs that stay in L1.
+const maxPlanarTerms, planarProductDepth, planarProductPixels = 64, 16, 448
+
+// repaysPlanarProduct reports whether col2im has so few terms for each pixel that
+// reordering a planar input would be much of the work.
+func repaysPlanarProduct(terms, cin int) bool { return terms <= maxPlanarTerms && 2*terms <= cin }
 
 // Winograd.
 

@@ -46,8 +46,6 @@ func newDepthwiseTiles(p problem) algorithm {
 	return d.share()
 }
 
-func (d *direct) tileWidth() int { return d.set.Vectors * d.set.Lanes }
-
 // windows makes a grid with about the given number of pixels in each phase of a window.
 func (d *direct) windows(pixels int, parts partition) grid {
 	down, across := d.y.upsampling, d.x.upsampling

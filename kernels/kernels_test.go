@@ -197,7 +197,7 @@ func randomShape(r *rand.Rand) conv.Shape {
 			ExtraB: pick(0, 0, -1, 2), ExtraR: pick(0, 0, -2, 1), Transposed: r.IntN(4) == 0,
 		}
 		s.C, s.M = s.Groups*(1+r.IntN(pick(4, 20, 70))), s.Groups*(1+r.IntN(pick(4, 40, 150)))
-		switch r.IntN(8) {
+		switch r.IntN(9) {
 		case 0:
 			s.KH, s.KW, s.SH, s.SW, s.DH, s.DW = 3, 3, 1, 1, 1, 1
 		case 1:
@@ -214,6 +214,9 @@ func randomShape(r *rand.Rand) conv.Shape {
 		case 5: // few pixels, far apart
 			s.H, s.W, s.DH, s.DW = 1+r.IntN(6), 1+r.IntN(pick(6, 200)), pick(1, 1, 4), pick(1, 1, 40)
 			s.C, s.M, s.PH, s.PW = s.Groups*(64+r.IntN(40)), s.Groups*(1+r.IntN(120)), s.KH/2*s.DH, s.KW/2*s.DW
+		case 6: // few outputs from many channels
+			s.Groups, s.KH, s.KW = pick(1, 2), 1+r.IntN(3), 1+r.IntN(4)
+			s.C, s.M, s.Transposed = s.Groups*(20+r.IntN(60)), s.Groups*pick(1, 1, 3), r.IntN(2) == 0
 		case 2:
 			s.KH, s.KW, s.PH, s.PW, s.ExtraB, s.ExtraR, s.SW = 1, 1, 0, 0, 0, 0, s.SH
 		}
@@ -229,7 +232,7 @@ func randomShape(r *rand.Rand) conv.Shape {
 func TestRandomShapesMatchTheReference(t *testing.T) {
 	t.Log("the fastest instruction set here is", simd.Available()[0].Name)
 	r := rand.New(rand.NewPCG(1, 2))
-	shapes := 400
+	shapes := 450
 	if testing.Short() {
 		shapes = 60
 	}

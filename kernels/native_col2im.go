@@ -17,18 +17,28 @@ type nativeCol2im struct {
 	grid        grid
 	zeros, ones []float32
 
+	// planarWeights, as [panel][term][input channel], replace the products where there
+	// are so few terms that it is they which are reordered, and not a planar input.
+	planarWeights [][]float32
+	planarProduct bool
+
 	inRoom, outRoom int
 }
 
 func newNativeCol2im(p problem) algorithm {
 	a := &nativeCol2im{problem: p, panels: dividePanels(p.set, p.set.Depthwise[1], p.groups, p.cin, p.cout)}
 	widest := a.panels[0]
-	a.zeros, a.ones = make([]float32, len(p.set.Dense)*p.set.Lanes), slices.Repeat([]float32{1}, widest.width)
-	pixels, rows := p.col2imWindow(p.cin+p.taps()*widest.out.len(), p.y.upsampling*p.x.upsampling)
-	a.grid = newGrid(&p, 1, 1, pixels, rows, newPartition(len(a.panels), 1, len(a.panels))).share(p.threads, true)
-	if p.planarIn {
+	a.zeros, a.ones = make([]float32, max(len(p.set.Dense)*p.set.Lanes, maxPlanarTerms)), slices.Repeat([]float32{1}, widest.width)
+	terms := p.taps() * widest.out.len()
+	a.planarProduct = p.planarIn && repaysPlanarProduct(terms, p.cin) && p.y.in*p.x.in >= a.tileWidth()
+	pixels, rows := p.col2imWindow(p.cin+terms, p.y.upsampling*p.x.upsampling)
+	if a.planarProduct { // its runs of input are then long
+		pixels, rows = p.col2imWindow(terms, p.y.upsampling*p.x.upsampling)
+		rows /= 4
+	} else if p.planarIn {
 		a.inRoom = stagedRoom(p.cin)
 	}
+	a.grid = newGrid(&p, 1, 1, pixels, rows, newPartition(len(a.panels), 1, len(a.panels))).share(p.threads, true)
 	if p.planarOut {
 		a.outRoom = widest.out.len()
 	}
@@ -40,6 +50,9 @@ func (a *nativeCol2im) cost() cost {
 	inputs, scratch := a.maxInputPixels(window), a.regionScratch(window)
 	scratch.rows = max(scratch.rows, inputs)
 	scratch.in, scratch.out, scratch.a = product(inputs, a.inRoom), window.pixels()*a.outRoom, product(inputs, terms)
+	if a.planarProduct {
+		scratch.rows, scratch.b = max(scratch.rows, terms), terms*oddLines(planarProductPixels)
+	}
 	return cost{a.grid.tasks(), len(a.panels) * a.cin * roundUp(terms, a.set.Lanes), scratch}
 }
 
@@ -58,6 +71,12 @@ func (a *nativeCol2im) pack(weights []float32) {
 			}
 		}
 		terms, one := len(taps)*s.out.len(), axis{taps: 1}
+		if a.planarProduct {
+			rows := make([]float32, len(matrix))
+			a.set.Transpose(new(simd.Transpose), rows, matrix, a.cin, terms, a.cin, terms, false)
+			a.planarWeights = append(a.planarWeights, rows)
+			continue
+		}
 		f := denseFilter(a.set, 1, a.cin, terms, 1)
 		f.pack(&problem{cin: a.cin, cout: terms, y: one, x: one, weights: weightIndex{out: 1, in: terms}}, matrix)
 		a.products = append(a.products, f)
@@ -70,20 +89,22 @@ func (a *nativeCol2im) run(w *workspace, task int) {
 		s := a.panels[i]
 		field := a.inside(a.receptiveField(window, s.in))
 		window.channels = s.out
-		from, to := w.stageInput(field, a.inRoom), w.stageOutput(window, a.outRoom)
-		terms := a.multiply(w, &a.products[i], &from, field)
+		to, terms := w.stageOutput(window, a.outRoom), packed(w.a, box{field.images, field.rows, field.cols, span{}}, a.taps()*s.out.len(), false)
+		switch {
+		case field.pixels() == 0:
+		case a.planarProduct:
+			a.multiplyPlanar(w, a.planarWeights[i], &terms, field)
+		default:
+			a.multiply(w, &a.products[i], &terms, field)
+		}
 		a.sumTerms(w, &to, &terms, window, s)
 		w.flush(&to, window)
 	}
 }
 
-// multiply returns the terms for a box of inputs, in w.a.
-func (a *nativeCol2im) multiply(w *workspace, f *filter, from *tensor, in box) tensor {
-	_, outputs := channels(f.panels)
-	terms := packed(w.a, box{in.images, in.rows, in.cols, outputs}, outputs.len(), false)
-	if in.pixels() == 0 {
-		return terms
-	}
+// multiply computes the terms for a box of inputs.
+func (a *nativeCol2im) multiply(w *workspace, f *filter, terms *tensor, in box) {
+	from := w.stageInput(in, a.inRoom)
 	w.rows = w.rows[:0]
 	for n := in.images.lo; n < in.images.hi; n++ {
 		for y := in.rows.lo; y < in.rows.hi; y++ {
@@ -95,7 +116,40 @@ func (a *nativeCol2im) multiply(w *workspace, f *filter, from *tensor, in box) t
 		w.tile.Output = simd.Output{C: simd.Matrix{Data: w.a[s.out.lo:], Stride: terms.pixel}}
 		f.multiplyRows(&w.tile, i, from.data, a.zeros, w.rows)
 	}
-	return terms
+}
+
+// multiplyPlanar is multiply with vectors along the pixels, which it reads where they lie.
+func (a *nativeCol2im) multiplyPlanar(w *workspace, weights []float32, terms *tensor, in box) {
+	runs, length := in.rows, in.cols.len()
+	if length == a.x.in {
+		runs.hi, length = runs.lo+1, length*runs.len()
+	}
+	plane, width, stride, once := a.y.in*a.x.in, a.tileWidth(), oddLines(planarProductPixels), simd.Loop{Count: 1}
+	w.rows = appendRows(w.rows[:0], terms.pixel, simd.Row{A: a.cin, C: 1}, simd.Row{})
+	t := &w.tile
+	*t = simd.Tile{
+		Outer: once, Inner: once, BlockC: width, DepthStep: w.src.channel, Tail: a.set.Lanes, Bias: a.zeros,
+		Output: simd.Output{C: simd.Matrix{Data: w.b, Stride: stride}},
+	}
+	for n := in.images.lo; n < in.images.hi; n++ {
+		for y := runs.lo; y < runs.hi; y++ {
+			dst, first := terms.from(n, y, in.cols.lo, 0), y*a.x.in+in.cols.lo
+			for lo, end := first, first+length; lo < end; {
+				// The kernels read whole tiles, so the last piece starts early enough to stay in the plane.
+				count := min(roundUp(end-lo, width), planarProductPixels, plane/width*width)
+				start := min(lo, plane-count)
+				t.Blocks, t.Start = simd.Loop{Count: count / width, B: width}, simd.FromRowBias
+				for c := 0; c < a.cin; c += planarProductDepth {
+					t.A, t.B, t.Depth = weights[c:], w.src.from(n, 0, start, in.channels.lo+c), min(planarProductDepth, a.cin-c)
+					t.Multiply(a.set.Strided, w.rows)
+					t.Start = simd.FromOutput
+				}
+				done := min(end, start+count) - lo
+				a.set.Transpose(&w.transposeArgs, dst[(lo-first)*terms.pixel:], w.b[lo-start:], terms.pixel, stride, terms.pixel, done, false)
+				lo += done
+			}
+		}
+	}
 }
 
 // sumTerms is col2im: a depthwise convolution with weights of one, whose taps

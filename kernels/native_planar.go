@@ -15,7 +15,7 @@ type nativePlanar struct {
 }
 
 func newNativePlanar(p problem) algorithm {
-	a := &nativePlanar{problem: p, panel: p.set.Vectors * p.set.Lanes, chunk: p.unfoldedChannels(p.cin, p.taps())}
+	a := &nativePlanar{problem: p, panel: p.tileWidth(), chunk: p.unfoldedChannels(p.cin, p.taps())}
 	// A window is a run of adjacent outputs. It may cross rows unless they are
 	// so long that copying them to add padding would be the larger cost.
 	panels := p.unfoldedPanels(a.chunk*p.taps(), a.panel)

@@ -111,30 +111,54 @@ func (p *Plan) layOut(o Options) error {
 //
 // While it runs, denormal inputs, weights and results count as zeros, except in
 // a build without assembly. It restores the thread's floating-point state.
-func (p *Plan) Run(dst, src []float32) error { return p.run(dst, src, nil) }
+func (p *Plan) Run(dst, src []float32) error {
+	return p.run(dst, src, nil, p.threads, span{0, p.cost.tasks})
+}
 
 // RunAdd is [Plan.Run] with a residual, which is added before the activation. It
 // may be src or dst itself, but must not otherwise overlap dst.
 func (p *Plan) RunAdd(dst, src, residual []float32) error {
-	if err := p.residual.check(residual); err != nil {
-		return err
+	if residual == nil {
+		return p.residual.check(nil)
 	}
-	if inPlace := address(residual) == address(dst) && p.residual.Channels == p.dst.Channels; !inPlace && overlap(&p.residual, &p.dst, residual, dst) {
-		return errors.New("the residual and the output overlap, but are not the same")
-	}
-	return p.run(dst, src, residual)
+	return p.run(dst, src, residual, p.threads, span{0, p.cost.tasks})
 }
 
-func (p *Plan) run(dst, src, residual []float32) error {
-	if err := cmp.Or(p.src.check(src), p.dst.check(dst)); err != nil {
+// Parts returns how many threads a run takes. A small layer takes fewer than it was offered.
+func (p *Plan) Parts() int { return p.threads }
+
+// RunPart does one of the [Plan.Parts] of a run on the calling goroutine, so that the
+// caller's own threads can do the whole, in any order. The residual may be nil.
+func (p *Plan) RunPart(part int, dst, src, residual []float32) error {
+	if part < 0 || part >= p.threads {
+		return fmt.Errorf("there is no part %d of %d, counting from 0", part, p.threads)
+	}
+	return p.run(dst, src, residual, 1, span{part * p.cost.tasks / p.threads, (part + 1) * p.cost.tasks / p.threads})
+}
+
+func (p *Plan) run(dst, src, residual []float32, threads int, tasks span) error {
+	if err := cmp.Or(p.src.check(src), p.dst.check(dst), p.checkResidual(dst, residual)); err != nil {
 		return err
 	}
 	if overlap(&p.src, &p.dst, src, dst) {
 		return errors.New("the input and the output overlap")
 	}
 	j := jobs.Get()
-	j.run(p, operands{p.src.over(src), p.dst.over(dst), p.residual.over(residual)})
+	j.run(p, operands{p.src.over(src), p.dst.over(dst), p.residual.over(residual)}, threads, tasks)
 	jobs.Put(j)
+	return nil
+}
+
+func (p *Plan) checkResidual(dst, residual []float32) error {
+	if residual == nil {
+		return nil
+	}
+	if err := p.residual.check(residual); err != nil {
+		return err
+	}
+	if inPlace := address(residual) == address(dst) && p.residual.Channels == p.dst.Channels; !inPlace && overlap(&p.residual, &p.dst, residual, dst) {
+		return errors.New("the residual and the output overlap, but are not the same")
+	}
 	return nil
 }
 

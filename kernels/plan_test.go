@@ -52,6 +52,24 @@ func eachPlan(t *testing.T, text string, threads int, test func(t *testing.T, b 
 // everyBackendTakes has enough work for two threads.
 const everyBackendTakes = "c=40,h=30,w=30,m=40,k=3,p=1,g=40"
 
+func TestPartsMakeAWholeRunInAnyOrder(t *testing.T) {
+	eachPlan(t, everyBackendTakes, 2, func(t *testing.T, _ Backend, p *Plan) {
+		r := rand.New(rand.NewPCG(5, 6))
+		src, want := randomFloats(r, p.src.length), randomFloats(r, p.dst.length)
+		got := slices.Clone(want) // adding to it shows a task that is done twice
+		err := p.RunAdd(want, src, want)
+		for part := p.Parts() - 1; part >= 0; part-- {
+			if slices.Equal(got, want) {
+				t.Errorf("part %d has nothing to do", part)
+			}
+			err = errors.Join(err, p.RunPart(part, got, src, got))
+		}
+		if err != nil || !slices.Equal(got, want) || p.RunPart(p.Parts(), got, src, nil) == nil {
+			t.Errorf("the parts do not give the whole (%v), or there is one more", err)
+		}
+	})
+}
+
 func TestRunAllocatesNothing(t *testing.T) {
 	for _, threads := range []int{1, 2} {
 		eachPlan(t, everyBackendTakes, threads, func(t *testing.T, _ Backend, p *Plan) {

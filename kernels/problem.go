@@ -115,3 +115,6 @@ func (p *problem) inside(in box) box {
 func (p *problem) maxInputPixels(window box) int {
 	return window.images.len() * p.y.maxInputs(window.rows.len()) * p.x.maxInputs(window.cols.len())
 }
+
+// tileWidth returns the width at which the microkernels run best.
+func (p *problem) tileWidth() int { return p.set.Vectors * p.set.Lanes }
