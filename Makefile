@@ -3,6 +3,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LISTEN  ?= 127.0.0.1:8080
 DB      ?= convtune.db
+PYTHON  := $(or $(CONVTUNE_PYTHON),python3)
 
 BUILD := CGO_ENABLED=0 go build -trimpath \
 	-ldflags '-s -w -X github.com/convtune/convtune/internal/cli.version=$(VERSION)'
@@ -10,10 +11,21 @@ PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
 # The kernels' generator is a module of its own, so that users never depend on it.
 MODULES = . $(dir $(shell find internal -name go.mod))
 
-.PHONY: build run test test-integration lint generate bench models dist clean
+.PHONY: build lib wheel run test test-integration lint generate bench models dist clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
+
+# The C library is all that needs cgo, and so a C compiler.
+LIBRARY = lib/libconvtune.$(if $(filter darwin,$(shell go env GOOS)),dylib,so)
+lib:
+	CGO_ENABLED=1 go build -trimpath -ldflags '-s -w' -buildmode=c-shared -o $(LIBRARY) ./cmd/libconvtune
+	rm lib/libconvtune.h
+	cp cmd/libconvtune/convtune.h cmd/libconvtune/convtune_worker.h lib/
+
+wheel: build lib
+	rm -f dist/convtune-*.whl
+	$(PYTHON) -B python/build_wheel.py '$(VERSION)' bin/convtune $(LIBRARY) dist
 
 # An answer is a fallback until this machine has a model of its own.
 run: build
@@ -35,7 +47,8 @@ lint:
 		(cd $$module && go vet -tags integration ./... && golangci-lint run) || exit; done
 	ruff check
 	ruff format --check
-	for script in $$(git ls-files '*.py' ':!*/testdata/*'); do mypy $$script || exit; done
+	mypy python/convtune
+	for script in $$(git ls-files '*.py' ':!*/testdata/*' ':!python/convtune' ':!python/test_*'); do MYPYPATH=python mypy $$script || exit; done
 
 generate:
 	go generate ./...
@@ -80,4 +93,4 @@ dist-%:
 	rm -rf dist/$(name)
 
 clean:
-	rm -rf bin dist
+	rm -rf bin lib dist

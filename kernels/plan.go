@@ -124,16 +124,24 @@ func (p *Plan) RunAdd(dst, src, residual []float32) error {
 	return p.run(dst, src, residual, p.threads, span{0, p.cost.tasks})
 }
 
-// Parts returns how many threads a run takes. A small layer takes fewer than it was offered.
-func (p *Plan) Parts() int { return p.threads }
+// Parts returns how many parts a run has: several for each thread, so that a fast
+// thread can relieve a slow one, or just one if the layer is too small to share.
+// Adjacent parts tend to read the same memory.
+func (p *Plan) Parts() int {
+	if p.threads == 1 {
+		return 1
+	}
+	return min(p.cost.tasks, 8*p.threads)
+}
 
 // RunPart does one of the [Plan.Parts] of a run on the calling goroutine, so that the
 // caller's own threads can do the whole, in any order. The residual may be nil.
 func (p *Plan) RunPart(part int, dst, src, residual []float32) error {
-	if part < 0 || part >= p.threads {
-		return fmt.Errorf("there is no part %d of %d, counting from 0", part, p.threads)
+	parts := p.Parts()
+	if part < 0 || part >= parts {
+		return fmt.Errorf("there is no part %d of %d, counting from 0", part, parts)
 	}
-	return p.run(dst, src, residual, 1, span{part * p.cost.tasks / p.threads, (part + 1) * p.cost.tasks / p.threads})
+	return p.run(dst, src, residual, 1, span{part * p.cost.tasks / parts, (part + 1) * p.cost.tasks / parts})
 }
 
 func (p *Plan) run(dst, src, residual []float32, threads int, tasks span) error {

@@ -46,6 +46,7 @@ the tree's. A timing table is limited to SHAPES.`,
 		if err := options.Check(); err != nil {
 			return usagef("%v", err)
 		}
+		shapes.forTorchExport = *format == "torch"
 		layers, err := shapes.load(a, cmd, args)
 		if err != nil {
 			return err

@@ -19,6 +19,8 @@ type shapeFlags struct {
 	transposed bool
 	batches    []int
 	inputs     []string
+
+	forTorchExport bool
 }
 
 // register adds the flags. A command that also measures calls it after
@@ -48,7 +50,7 @@ func (f *shapeFlags) loadBatches(a *app, cmd *cobra.Command, args []string) ([][
 	}
 	loader := formats.Loader{
 		Batches: f.batches, Transposed: f.transposed, Python: cmd.Flag("python").Value.String(),
-		Open: a.readInput, Warn: a.warnOnce(),
+		Open: a.readInput, Warn: a.warnOnce(), ForTorchExport: f.forTorchExport,
 	}
 	for _, text := range f.inputs {
 		input, err := parseInput(text)

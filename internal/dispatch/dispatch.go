@@ -46,7 +46,7 @@ func (o Settings) Prepare(s conv.Shape, weights, bias []float32) (backend string
 	}
 	o.Layout, o.Threads = cmp.Or(o.Layout, new(conv.NCHW)), max(o.Threads, 1)
 	o.Fused.Layout, o.Fused.Threads = *o.Layout, o.Threads
-	ranking, err := o.rank(s)
+	ranking, err := o.Ranking(s)
 	if err != nil {
 		return "", nil, err
 	}
@@ -62,7 +62,8 @@ func (o Settings) Prepare(s conv.Shape, weights, bias []float32) (backend string
 	return "", nil, cmp.Or(err, o.noBackend(ranking, s))
 }
 
-func (o Settings) rank(s conv.Shape) ([]model.Choice, error) {
+// Ranking lists the backends for a valid shape, best first. The layout must be set.
+func (o Settings) Ranking(s conv.Shape) ([]model.Choice, error) {
 	if o.Rank == nil {
 		return resolve.EmbeddedModel(*o.Layout).Predict(s).Ranking, nil
 	}

@@ -20,12 +20,13 @@ type Opener func(path string, read func(name string, r io.Reader) error) error
 // Loader turns a command's SHAPES into layers. Each is a literal, a file,
 // net:NAME or torch:MODULE:FUNCTION.
 type Loader struct {
-	Batches    []int         // replace the shapes' own batch sizes, if set
-	Inputs     []torch.Input // of an ONNX or PyTorch model
-	Transposed bool          // benchdnn descriptors are deconvolutions
-	Python     string        // runs PyTorch models; empty for the default
-	Open       Opener
-	Warn       func(string)
+	Batches        []int         // replace the shapes' own batch sizes, if set
+	Inputs         []torch.Input // of an ONNX or PyTorch model
+	Transposed     bool          // benchdnn descriptors are deconvolutions
+	Python         string        // runs PyTorch models; empty for the default
+	ForTorchExport bool          // warn of the layers of a PyTorch model that it would leave alone
+	Open           Opener
+	Warn           func(string)
 }
 
 // Load returns a list of layers for each batch size, or one list if Batches is
@@ -111,13 +112,19 @@ func (l Loader) torchSource(ctx context.Context, spec string) Source {
 				inputs[i].Dims = append([]int{batch}, inputs[i].Dims[1:]...)
 			}
 		}
-		layers, skipped, err := torch.Layers(ctx, l.Python, spec, inputs)
+		listing, err := torch.List(ctx, l.Python, spec, inputs)
 		if err != nil {
 			return nil, fmt.Errorf("torch:%s: %w", spec, err)
 		}
-		if skipped > 0 {
-			origin{"torch:" + spec, l.Warn}.warnf("layers skipped: %d 3-D", skipped)
+		from := origin{"torch:" + spec, l.Warn}
+		if listing.Volumetric > 0 {
+			from.warnf("layers skipped: %d 3-D", listing.Volumetric)
 		}
-		return Distinct(layers), nil
+		if l.ForTorchExport {
+			for _, layer := range Distinct(listing.Unpatchable) {
+				from.warnf("the export cannot patch %v in %.200q: it is not a plain layer with stored weights", layer.Shape, layer.Names)
+			}
+		}
+		return Distinct(listing.Layers), nil
 	}
 }

@@ -55,10 +55,11 @@ func TestWorkerIsRightInBothLayouts(t *testing.T) {
 }
 
 func TestLayersOfResNet50(t *testing.T) {
-	layers, _, err := torch.Layers(t.Context(), "", "torchvision.models:resnet50", image)
+	listing, err := torch.List(t.Context(), "", "torchvision.models:resnet50", image)
 	if err != nil {
 		t.Fatal(err)
 	}
+	layers := listing.Layers
 	got, want := map[conv.Shape]int{}, map[conv.Shape]int{}
 	for _, l := range layers {
 		got[l.Shape] += l.Count
@@ -74,12 +75,12 @@ func TestLayersOfResNet50(t *testing.T) {
 func TestLayersOfAnOddModel(t *testing.T) {
 	t.Chdir("testdata")
 	inputs := []torch.Input{{Name: "sound", Dims: []int{2, 100}}, {Dims: []int{2, 3, 8, 10}}}
-	layers, skipped, err := torch.Layers(t.Context(), "", "odd:Odd", inputs)
+	listing, err := torch.List(t.Context(), "", "odd:Odd", inputs)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var got []string
-	for _, l := range layers {
+	for _, l := range listing.Layers {
 		got = append(got, fmt.Sprint(l.Names, l.Shape))
 	}
 	want := []string{
@@ -90,8 +91,11 @@ func TestLayersOfAnOddModel(t *testing.T) {
 		"[] 2,4,16,20,5,1,1,2,2,0,0,1",
 		"[audio] c=2,h=1,w=100,m=6,kh=1,kw=5,sw=2,pw=4,dw=2",
 	}
-	if !slices.Equal(got, want) || skipped != 1 {
-		t.Errorf("got %q and %d skipped, want %q and 1", got, skipped, want)
+	if !slices.Equal(got, want) || listing.Volumetric != 1 {
+		t.Errorf("got %q and %d skipped, want %q and 1", got, listing.Volumetric, want)
+	}
+	if left := listing.Unpatchable; len(left) != 1 || left[0].Shape.M != 5 {
+		t.Errorf("the export would leave %v alone, want the functional call", left)
 	}
 }
 
@@ -101,7 +105,7 @@ func TestLayersNamesTheCause(t *testing.T) {
 		"absent:f": "No module named 'absent'", "odd:number": "returned int", "odd:Odd": "sound",
 		"odd:dies": "last words", "torch.nn:ReLU": "no 1-D or 2-D convolution",
 	} {
-		if _, _, err := torch.Layers(t.Context(), "", spec, image); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := torch.List(t.Context(), "", spec, image); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v, want an error about %q", spec, err, want)
 		}
 	}
@@ -111,7 +115,7 @@ func TestPythonWithoutPyTorch(t *testing.T) {
 	dir := t.TempDir()
 	testutil.Must(exec.Command(torch.WorkerCommand("")[0], "-m", "venv", "--without-pip", dir).Output())
 	python := filepath.Join(dir, "bin", "python")
-	_, _, listing := torch.Layers(t.Context(), python, "torchvision.models:resnet50", image)
+	_, listing := torch.List(t.Context(), python, "torchvision.models:resnet50", image)
 	_, tuning := measure.Open(t.Context(), measure.Config{
 		Backends: []string{"torch"}, Torch: torch.WorkerCommand(python), Settings: profile.Settings{Threads: 1},
 	})

@@ -20,54 +20,64 @@ type Input struct {
 	Dims []int  `json:"dims"`
 }
 
-// Layers builds the model that spec names as MODULE:FUNCTION, runs it once, and
-// returns a layer for each convolution in the order of the calls. It also counts
-// the 3-D ones, which it skips. python is as for [WorkerCommand].
-func Layers(ctx context.Context, python, spec string, inputs []Input) (layers []profile.Layer, skipped int, err error) {
+// Listing is the convolutions that a model runs.
+type Listing struct {
+	Layers      []profile.Layer // one for each call, in order
+	Unpatchable []profile.Layer // those of them that the torch export leaves to PyTorch
+	Volumetric  int             // 3-D ones, which Layers leaves out
+}
+
+// List builds the model that spec names as MODULE:FUNCTION, and runs it once.
+// python is as for [WorkerCommand].
+func List(ctx context.Context, python, spec string, inputs []Input) (listing Listing, err error) {
 	module, function, _ := strings.Cut(spec, ":")
 	if module == "" || function == "" {
-		return nil, 0, errors.New("a PyTorch model is named as torch:MODULE:FUNCTION, such as torch:torchvision.models:resnet50")
+		return Listing{}, errors.New("a PyTorch model is named as torch:MODULE:FUNCTION, such as torch:torchvision.models:resnet50")
 	}
 	if len(inputs) == 0 {
-		return nil, 0, errors.New("a PyTorch model needs the size of its input, such as --input 1x3x224x224")
+		return Listing{}, errors.New("a PyTorch model needs the size of its input, such as --input 1x3x224x224")
 	}
 	found, err := runLister(ctx, python, map[string]any{"module": module, "function": function, "inputs": inputs})
 	if err != nil {
-		return nil, 0, err
+		return Listing{}, err
 	}
 	for _, l := range found.Layers {
 		s, err := conv.FromColumns(l.Shape)
 		if err != nil {
-			return nil, 0, fmt.Errorf("layer %q: %w", l.Name, err)
+			return Listing{}, fmt.Errorf("layer %q: %w", l.Name, err)
 		}
 		layer := profile.Layer{Shape: s, Network: function, Count: 1}
 		if l.Name != "" {
 			layer.Names = []string{l.Name}
 		}
-		layers = append(layers, layer)
+		if listing.Layers = append(listing.Layers, layer); !l.Patchable {
+			listing.Unpatchable = append(listing.Unpatchable, layer)
+		}
 	}
-	if len(layers) == 0 {
-		return nil, 0, errors.New("the model ran no 1-D or 2-D convolution")
+	if len(listing.Layers) == 0 {
+		return Listing{}, errors.New("the model ran no 1-D or 2-D convolution")
 	}
-	return layers, found.Skipped, nil
+	listing.Volumetric = found.Skipped
+	return listing, nil
 }
 
-// listing is the reply of python/layers.py.
-type listing struct {
+// listerReply is that of python/convtune/_lister.py.
+type listerReply struct {
 	Error  string
 	Layers []struct {
-		Name  string
-		Shape map[string]int
+		Name      string
+		Shape     map[string]int
+		Patchable bool
 	}
 	Skipped int
 }
 
-func runLister(ctx context.Context, python string, request any) (found listing, err error) {
+func runLister(ctx context.Context, python string, request any) (found listerReply, err error) {
 	line, err := json.Marshal(request)
 	if err != nil {
 		return found, err
 	}
-	args := command(python, "shape", "arguments", "layers")
+	args := command(python, "shape", "arguments", "lister")
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	var log strings.Builder
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(line), &log

@@ -1,16 +1,14 @@
 package torch
 
 import (
-	"embed"
 	"strings"
+
+	"github.com/convtune/convtune/python"
 )
 
-//go:embed python/*.py
-var files embed.FS
-
-// Source returns python/NAME.py, whole.
+// Source returns the Python package's private module of that name, whole.
 func Source(name string) string {
-	text, err := files.ReadFile("python/" + name + ".py")
+	text, err := python.Files.ReadFile("convtune/_" + name + ".py")
 	if err != nil {
 		panic(err) // the names are constants
 	}

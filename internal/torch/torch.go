@@ -18,7 +18,7 @@ func WorkerCommand(python string) []string { return command(python, "shape", "ba
 
 // command passes the program as an argument, so that it leaves no file behind.
 func command(python string, modules ...string) []string {
-	sources := []string{Source("start")}
+	sources := []string{Source("requirements"), Source("start")}
 	for _, name := range modules {
 		sources = append(sources, Source(name))
 	}

@@ -1,28 +1,17 @@
 package torch
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/convtune/convtune/internal/testutil"
 )
 
-// An unguarded import would find nothing in a bundle, or a user's file of that name.
-func TestFilesImportEachOtherOnlyOutsideABundle(t *testing.T) {
-	paths := testutil.Must(filepath.Glob("python/*.py*"))
-	if len(paths) == 0 {
-		t.Fatal("there are no Python files")
-	}
-	for _, path := range paths {
-		name, _, _ := strings.Cut(filepath.Base(path), ".")
-		unguarded := regexp.MustCompile(`(?m)^(from|import) ` + name + `\b`)
-		for _, other := range testutil.Must(filepath.Glob("python/*.py")) {
-			if unguarded.Match(testutil.Must(os.ReadFile(other))) {
-				t.Errorf("%s imports %s unconditionally", other, name)
-			}
+// An unguarded import would fail in a bundle.
+func TestBundledFilesImportEachOtherOnlyOutsideABundle(t *testing.T) {
+	for name := range strings.FieldsSeq("requirements start shape arguments backends worker lister guards trial layer export") {
+		if line := regexp.MustCompile(`(?m)^from \..*`).FindString(Source(name)); line != "" {
+			t.Errorf("%s has %q", name, line)
 		}
 	}
 }
@@ -55,8 +44,8 @@ func TestLayersSaysWhatIsMissing(t *testing.T) {
 		{"models:resnet50", nil, "--input"},
 		{"models:resnet50", image, "install Python and PyTorch"},
 	} {
-		if _, _, err := Layers(t.Context(), python, tt.spec, tt.inputs); err == nil || !strings.Contains(err.Error(), tt.want) {
-			t.Errorf("Layers(%q, %v) = %v, want an error about %q", tt.spec, tt.inputs, err, tt.want)
+		if _, err := List(t.Context(), python, tt.spec, tt.inputs); err == nil || !strings.Contains(err.Error(), tt.want) {
+			t.Errorf("List(%q, %v) = %v, want an error about %q", tt.spec, tt.inputs, err, tt.want)
 		}
 	}
 }

@@ -111,11 +111,11 @@ func Torch(m *model.Model, o Options) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	const doc = `"""optimize(model) makes each Conv2d call its fastest backend; see also choices() and undo()."""`
+	const doc = `"""optimize(model) makes each convolution call its fastest backend; see also choices() and undo()."""`
 	settings := fmt.Sprintf("LAYOUT = %q\nTHREADS = %d\n", info.Settings.Layout, max(info.Settings.Threads, 1))
 	return []byte(header + doc + "\n\n" + torch.Bundle(
-		torch.Source("shape"), code, settings,
-		torch.Source("arguments"), torch.Source("backends"), torch.Source("layer"), torch.Source("optimize"),
+		torch.Source("requirements"), "require_torch()\n", torch.Source("shape"), code, settings, torch.Source("arguments"),
+		torch.Source("backends"), torch.Source("guards"), torch.Source("trial"), torch.Source("layer"), torch.Source("export"),
 	)), nil
 }
 

@@ -68,7 +68,7 @@ func TestTorchExport(t *testing.T) {
 				Settings: profile.Settings{Threads: 1, Layout: layout, DType: profile.Float32},
 				Backends: []profile.Backend{
 					ruled("other"), ruled("torch.mkldnn"), ruled("torch.native"),
-					ruled("torch.nnpack", "groups==1", "dh==1", "dw==1"), ruled("torch.packed"),
+					ruled("torch.nnpack", "transposed==0", "groups==1", "dh==1", "dw==1"), ruled("torch.packed"),
 				},
 			},
 			Nodes: []model.Node{

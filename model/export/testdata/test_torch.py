@@ -129,6 +129,26 @@ class NCHW(unittest.TestCase):
                 excluded = backend == "torch.nnpack" and "groups" in geometry
                 self.assertEqual(self.backends(layer), ["torch.native" if excluded else backend])
 
+    def test_one_axis_and_transposed_layers(self):
+        kinds = [
+            (nn.Conv1d, dict(kernel_size=4, padding="same", padding_mode="reflect")),
+            (nn.Conv1d, dict(kernel_size=3, stride=2, padding=1)),
+            (nn.ConvTranspose1d, dict(kernel_size=5, stride=3, padding=2, output_padding=1)),
+            (nn.ConvTranspose2d, dict(kernel_size=(2, 3), stride=2, groups=2, bias=False)),
+        ]
+        for (backend, m), (kind, geometry) in itertools.product(CHANNELS.items(), kinds):
+            with self.subTest(backend=backend, kind=kind, **geometry):
+                layer = kind(4, m, **geometry)
+                x = self.x if layer.weight.ndim == 4 else torch.randn(2, 4, 11)
+                want, twin = layer(x), pickle.loads(pickle.dumps(self.tuned.optimize(layer)))
+                self.assert_close(twin(x), want)
+                self.assertTrue(x.ndim == 4 or twin(x).is_contiguous())
+                excluded = backend == "torch.nnpack" and layer.transposed
+                self.assertEqual(self.backends(twin), ["torch.native" if excluded else backend])
+                self.assert_close(torch.jit.script(twin)(x), want)
+                self.assertIs(type(twin), kind)
+        self.assertEqual(layer(self.x, output_size=(19, 24)).shape[2:], (19, 24))
+
     def test_threads_share_a_model(self):
         images = [self.image(1, 4, 5 + i % 12, 7) for i in range(96)]
         interval = sys.getswitchinterval()

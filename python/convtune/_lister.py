@@ -12,46 +12,8 @@ from typing import Any
 import torch
 
 if "_BUNDLED" not in globals():
-    from arguments import conv2d_shape, pair
-    from shape import Shape
-    from start import reply
-
-FORWARD = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
-TRANSPOSED = ("input", "weight", "bias", "stride", "padding", "output_padding", "groups", "dilation")
-PARAMETERS: dict[object, tuple[str, ...]] = {
-    torch.conv1d: FORWARD,
-    torch.conv2d: FORWARD,
-    torch.conv_transpose1d: TRANSPOSED,
-    torch.conv_transpose2d: TRANSPOSED,
-}
-
-
-def shape_of(call: dict[str, Any], transposed: bool) -> Shape:
-    """Describe a 1-D or 2-D convolution from its arguments."""
-    x, weight, groups = list(call["input"].shape), list(call["weight"].shape), call.get("groups", 1)
-    if len(x) < len(weight):
-        x.insert(0, 1)  # it has no batch
-    one_axis = len(weight) == 3
-    if one_axis:
-        x.insert(2, 1)
-        weight.insert(2, 1)
-
-    def axes(name: str, default: int) -> Any:
-        value = call.get(name, default)
-        return (default, pair(value)[1]) if one_axis and not isinstance(value, str) else value
-
-    s = conv2d_shape(x, weight, axes("stride", 1), axes("padding", 0), axes("dilation", 1), groups)
-    if not transposed:
-        return s
-    oph, opw = pair(axes("output_padding", 0))
-    return s._replace(m=weight[1] * groups, transposed=True, oph=oph, opw=opw)
-
-
-def columns(s: Shape) -> dict[str, int]:
-    """Return s as a row of a timing table."""
-    row = {field: int(value) for field, value in s._asdict().items()}
-    row["pb"], row["pr"] = s.ph + row.pop("extra_b"), s.pw + row.pop("extra_r")
-    return row
+    from ._arguments import PARAMETERS, TRANSPOSED, columns, patchable, shape_of
+    from ._start import reply
 
 
 class Recorder(torch.overrides.TorchFunctionMode):
@@ -62,7 +24,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
         self.layers: list[dict[str, object]] = []
         self.skipped = 0
         self.names = {module: name for name, module in model.named_modules()}
-        self.running = [""]
+        self.running = [model]
         for module in self.names:
             if isinstance(module, torch.jit.ScriptModule):
                 raise TypeError("TorchScript hides its layers; return the eager model, or export it to ONNX")
@@ -70,7 +32,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
             module.register_forward_hook(self.leave)
 
     def enter(self, module: torch.nn.Module, *_: object) -> None:
-        self.running.append(self.names[module])
+        self.running.append(module)
 
     def leave(self, *_: object) -> None:
         self.running.pop()
@@ -82,7 +44,9 @@ class Recorder(torch.overrides.TorchFunctionMode):
         if func in PARAMETERS:
             call = dict(zip(PARAMETERS[func], args, strict=False), **(kwargs or {}))
             shape = shape_of(call, PARAMETERS[func] is TRANSPOSED)
-            self.layers.append({"name": self.running[-1], "shape": columns(shape)})
+            module, by_pytorch = self.running[-1], sys._getframe(1).f_code.co_filename == torch.nn.modules.conv.__file__
+            exported = by_pytorch and patchable(module) and call["weight"] is module.weight
+            self.layers.append({"name": self.names[module], "shape": columns(shape), "patchable": exported})
         elif func in (torch.conv3d, torch.conv_transpose3d):
             self.skipped += 1
         return result

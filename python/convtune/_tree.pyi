@@ -1,6 +1,6 @@
 # What the torch export generates from a model.
 
-from shape import Shape
+from ._shape import Shape
 
 LAYOUT: str
 THREADS: int

@@ -1,9 +1,11 @@
 # Runs first in each Python process that convtune starts, and checks for PyTorch.
 
-import importlib
 import json
 import os
 import sys
+
+if "_BUNDLED" not in globals():
+    from ._requirements import require_torch
 
 # A stray torch.py or json.py in the working folder must not replace the real one.
 sys.path[:] = [folder for folder in sys.path if folder]
@@ -19,9 +21,8 @@ def reply(message: object) -> None:
 
 
 try:
-    importlib.import_module("torch")
-except (ImportError, OSError) as missing:
+    require_torch()
+except ImportError as missing:
     sys.stdin.readline()
-    advice = "install it (pip install torch), or name a Python that has it with --python"
-    reply({"error": f"{sys.executable} cannot import PyTorch ({missing}); {advice}"})
+    reply({"error": f"{missing}, or name another Python with --python"})
     sys.exit(1)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 if "_BUNDLED" not in globals():
-    from shape import Shape
+    from ._shape import Shape
 
 # A prepared convolution takes the input and the bias.
 Call = Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor]
@@ -53,6 +53,29 @@ def _nnpack(s: Shape, weight: torch.Tensor) -> Call:
     return lambda x, bias: torch._nnpack_spatial_convolution(x, weight, bias, padding, stride)
 
 
+def _transposed(backend: str, s: Shape, weight: torch.Tensor) -> Call:
+    if s.extra_b or s.extra_r:
+        raise UnsupportedError("PyTorch's transposed convolutions have even padding")
+    padding, extra, stride, dilation = (s.ph, s.pw), (s.oph, s.opw), (s.sh, s.sw), (s.dh, s.dw)
+
+    def native(part: torch.Tensor) -> Call:
+        convolve = torch.ops.aten.slow_conv_transpose2d.default
+        return lambda x, bias: convolve(x, part, (s.kh, s.kw), bias, stride, padding, extra, dilation)
+
+    def onednn(weight: torch.Tensor) -> Call:
+        if s.oph >= s.sh or s.opw >= s.sw:
+            raise UnsupportedError("oneDNN needs the output padding to be less than the stride")
+        geometry = padding, extra, stride, dilation, s.groups
+        if backend == "torch.packed":
+            weight = torch.ops.mkldnn._reorder_convolution_transpose_weight(weight, *geometry, [s.n, s.c, s.h, s.w])
+        convolve = torch.ops.mkldnn._convolution_transpose_pointwise.default
+        return lambda x, bias: convolve(x, weight, bias, *geometry, "none", [], "")
+
+    if backend == "torch.nnpack":
+        raise UnsupportedError("NNPACK has no transposed convolution")
+    return join_groups([native(w) for w in weight.chunk(s.groups)]) if backend == "torch.native" else onednn(weight)
+
+
 def join_groups(groups: list[Call]) -> Call:
     """Run one call for each group of channels, as PyTorch does for its native code."""
     if len(groups) == 1:
@@ -74,17 +97,13 @@ if torch._nnpack_available():
     BACKENDS["torch.nnpack"] = _nnpack
 
 
-# These may keep a copy of the weights. The others read them in place.
-COPYING = {"torch.packed", "torch.nnpack"}
-
-
 def prepare(backend: str, s: Shape, weight: torch.Tensor, layout: str) -> Call:
     """Set a backend up for one shape. The call's input and output are in the layout."""
     if backend not in BACKENDS:
         raise UnsupportedError(f"this build of PyTorch lacks {backend}")
     memory_format = LAYOUTS[layout]
-    even, rest = split_padding(s)
-    call = BACKENDS[backend](even, weight)
+    even, rest = (s, ()) if s.transposed else split_padding(s)
+    call = _transposed(backend, s, weight) if s.transposed else BACKENDS[backend](even, weight)
     if even == s:
         return lambda x, bias: call(x, bias).contiguous(memory_format=memory_format)
     return lambda x, bias: call(torch.constant_pad_nd(x, rest), bias).contiguous(memory_format=memory_format)

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 if "_BUNDLED" not in globals():
-    from backends import BACKENDS, LAYOUTS, Call, UnsupportedError, join_groups, prepare, split_padding
-    from shape import Shape
-    from start import reply
+    from ._backends import BACKENDS, LAYOUTS, Call, UnsupportedError, prepare, split_padding
+    from ._shape import Shape
+    from ._start import reply
 
 Message = dict[str, Any]
 
@@ -42,29 +42,6 @@ class SequenceCache:
             period = (k**3 % PERIOD - PERIOD // 2) / 32768
             self.first, self.terms = first, period.repeat(length // PERIOD + 1)
         return self.terms[:length].view(size)
-
-
-def prepare_transposed(backend: str, s: Shape, weight: torch.Tensor, layout: str) -> Call:
-    """Like prepare, for the layers that are timed but that optimize() leaves alone."""
-    if s.extra_b or s.extra_r:
-        raise UnsupportedError("PyTorch's transposed convolutions have even padding")
-    padding, extra, stride, dilation = (s.ph, s.pw), (s.oph, s.opw), (s.sh, s.sw), (s.dh, s.dw)
-
-    def native(part: torch.Tensor) -> Call:
-        convolve = torch.ops.aten.slow_conv_transpose2d.default
-        return lambda x, bias: convolve(x, part, (s.kh, s.kw), bias, stride, padding, extra, dilation)
-
-    def onednn(weight: torch.Tensor) -> Call:
-        if s.oph >= s.sh or s.opw >= s.sw:
-            raise UnsupportedError("oneDNN needs the output padding to be less than the stride")
-        geometry = padding, extra, stride, dilation, s.groups
-        if backend == "torch.packed":
-            weight = torch.ops.mkldnn._reorder_convolution_transpose_weight(weight, *geometry, [s.n, s.c, s.h, s.w])
-        convolve = torch.ops.mkldnn._convolution_transpose_pointwise.default
-        return lambda x, bias: convolve(x, weight, bias, *geometry, "none", [], "")
-
-    call = join_groups([native(w) for w in weight.chunk(s.groups)]) if backend == "torch.native" else onednn(weight)
-    return lambda x, bias: call(x, bias).contiguous(memory_format=LAYOUTS[layout])
 
 
 class Worker:
@@ -115,7 +92,7 @@ class Worker:
             raise UnsupportedError("the negative padding crops the whole input")
         self.calls.pop(backend, None)
         start = time.perf_counter_ns()
-        self.calls[backend] = (prepare_transposed if s.transposed else prepare)(backend, s, self.weight, self.layout)
+        self.calls[backend] = prepare(backend, s, self.weight, self.layout)
         return {"ns": time.perf_counter_ns() - start}
 
     def run(self, request: Message) -> Message:

@@ -1,0 +1,81 @@
+// Libconvtune is the C library that convtune.h describes. Build it with make lib.
+package main
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+)
+
+func main() {}
+
+// unavailable marks an error as that of a file or a server. Any other is the caller's.
+type unavailable struct{ error }
+
+var errNull = errors.New("a pointer is null")
+
+// guard does the work of an exported function, and turns its error or its panic into a status.
+func guard(work func() error) (status C.convtune_status) {
+	defer func() {
+		if r := recover(); r != nil {
+			status = fail(C.CONVTUNE_INTERNAL, fmt.Sprint("a fault in convtune: ", r))
+		}
+	}()
+	err := work()
+	if err == nil {
+		return C.CONVTUNE_OK
+	}
+	if errors.As(err, new(unavailable)) {
+		return fail(C.CONVTUNE_UNAVAILABLE, err.Error())
+	}
+	return fail(C.CONVTUNE_INVALID, err.Error())
+}
+
+// fail runs on the caller's thread, as all of a call from C does.
+func fail(status C.convtune_status, message string) C.convtune_status {
+	C.convtune_set_error(C.CString(message))
+	return status
+}
+
+// handles holds what C refers to. Unlike a cgo.Handle, an unknown one is an error, and not a panic.
+type handles[T any] struct{ byID sync.Map }
+
+var lastID atomic.Uintptr
+
+func (h *handles[T]) add(value *T) C.uintptr_t {
+	id := C.uintptr_t(lastID.Add(1))
+	h.byID.Store(id, value)
+	return id
+}
+
+func (h *handles[T]) get(id C.uintptr_t) (*T, error) {
+	if value, ok := h.byID.Load(id); ok {
+		return value.(*T), nil
+	}
+	return nil, errors.New("a handle was never made, or has been freed")
+}
+
+// remove returns nil for an unknown handle.
+func (h *handles[T]) remove(id C.uintptr_t) *T {
+	value, _ := h.byID.LoadAndDelete(id)
+	removed, _ := value.(*T)
+	return removed
+}
+
+// elements returns the caller's array as a slice, or nil for a null pointer.
+func elements[T any](data unsafe.Pointer, length int) []T {
+	if data == nil {
+		return nil
+	}
+	return unsafe.Slice((*T)(data), length)
+}
+
+func setName(field *[72]C.char, name string) {
+	*field = [72]C.char{}
+	copy(elements[byte](unsafe.Pointer(field), len(field)-1), name)
+}

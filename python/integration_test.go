@@ -1,0 +1,52 @@
+//go:build integration
+
+package python_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/torch"
+)
+
+// TestWheel installs the wheel outside the checkout, and runs the Python tests there with no Go to be found.
+func TestWheel(t *testing.T) {
+	folder := t.TempDir()
+	python := filepath.Join(folder, "bin", "python")
+	run := func(dir, path string, args ...string) string {
+		t.Helper()
+		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
+		cmd.Dir, cmd.Env = dir, append(os.Environ(), "PATH="+path, "PYTHONPATH=")
+		out, err := cmd.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v: %v\n%s", args, err, out)
+		}
+		return string(out)
+	}
+	run("..", os.Getenv("PATH"), "make", "wheel")
+	wheel := testutil.Must(filepath.Abs(testutil.Must(filepath.Glob("../dist/convtune-*.whl"))[0]))
+	run(folder, os.Getenv("PATH"), cmp.Or(os.Getenv("CONVTUNE_PYTHON"), "python3"), "-m", "venv", "--system-site-packages", "--without-pip", folder)
+	run(folder, "", python, "-m", "pip", "install", "--no-index", wheel)
+	if out := run(folder, "", filepath.Join(folder, "bin", "convtune"), "--version"); !strings.Contains(out, "convtune version") {
+		t.Errorf("the command printed %q", out)
+	}
+	write := func(name string, data []byte) {
+		if err := os.WriteFile(filepath.Join(folder, name), data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, backend := range append(torch.Backends, "native") {
+		write(backend+".json", testutil.Must(json.Marshal(servertest.Model(t, "theirs", backend, "blocked"))))
+	}
+	for _, name := range testutil.Must(filepath.Glob("test_*.py")) {
+		write(name, testutil.Must(os.ReadFile(name)))
+		t.Log(run(folder, "", python, name))
+	}
+}

@@ -1,0 +1,10 @@
+// Package python holds the source of the Python package. The binary runs parts of
+// it as its PyTorch worker, and writes others into exports.
+package python
+
+import "embed"
+
+// Files is for convtune's own use: its names and contents may change in any release.
+//
+//go:embed convtune/_*.py
+var Files embed.FS

@@ -1,0 +1,95 @@
+"""Checks convtune.Model, as installed from the wheel. TestWheel runs this."""
+
+import concurrent.futures
+import gc
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+from unittest import mock
+
+import numpy
+import onnx.parser
+
+import convtune
+from convtune import _requirements
+
+NETWORK = onnx.parser.parse_model("""
+    <ir_version: 8, opset_import: ["" : 17]>
+    network (float[n, 2, 3] x, int32[1] row) => (float[n, 1, 3] y, int64[n, 1, 1] best, bool[1, 2, 3] positive)
+    <float[1, 2, 1] w = {10, 1}, float zero = {0}> {
+        y = Conv(x, w)
+        best = ArgMax<axis = 2>(y)
+        picked = Gather(x, row)
+        positive = Greater(picked, zero)
+    }
+""").SerializeToString()
+
+
+class Model(unittest.TestCase):
+    def setUp(self):
+        self.model = convtune.Model(NETWORK, threads=2)
+
+    def check(self, model, x):
+        out = model.run({"x": x, "row": [-1]})
+        gc.collect()
+        y = 10 * x[:, :1] + x[:, 1:]
+        numpy.testing.assert_allclose(out["y"], y, atol=1e-5)
+        numpy.testing.assert_array_equal(out["best"], y.argmax(2, keepdims=True))
+        numpy.testing.assert_array_equal(out["positive"], x[-1:] > 0)
+        self.assertEqual([a.dtype.name for a in out.values()], ["float32", "int64", "bool"])
+
+    def test_runs_any_array_in_many_threads(self):
+        random = numpy.random.default_rng(0)
+        arrays = [
+            random.normal(size=(n, 2, 3)).astype(dtype) for n in range(1, 12) for dtype in ("float32", ">f4", "float64")
+        ]
+        with concurrent.futures.ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda x: self.check(self.model, x), [*arrays, random.normal(size=(3, 2, 5)).T]))
+        self.assertEqual(self.model.inputs, {"x": (None, 2, 3), "row": (1,)})
+
+    def test_loads_a_file_without_pytorch(self):
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "réseau.onnx")).write_bytes(NETWORK)
+            self.check(convtune.Model(path), numpy.arange(6.0).reshape(1, 2, 3))
+            script = "import sys; sys.modules['torch'] = None; import convtune as c; c.Model(sys.argv[1]); c.optimize"
+            failure = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True).stderr
+            self.assertRegex(failure, "ImportError: .* cannot import PyTorch")
+
+    def test_errors_name_their_cause(self):
+        x = numpy.zeros((1, 2, 3), "float32")
+        for kind, text, call in [
+            (convtune.Error, "missing.onnx", lambda: convtune.Model("missing.onnx")),
+            (convtune.Error, "cannot read", lambda: convtune.Model(NETWORK[:40])),
+            (convtune.Error, '"row" is missing', lambda: self.model.run({"x": x})),
+            (convtune.Error, r"must be float32 of \{n\}x2x3", lambda: self.model.run({"x": x[0], "row": [0]})),
+            (convtune.Error, "index 5", lambda: self.model.run({"x": x, "row": [5]})),
+            (ValueError, "no input 'z'", lambda: self.model.run({"z": x})),
+            (TypeError, "uint8, but must be float32", lambda: self.model.run({"x": x.astype("uint8")})),
+            (TypeError, "dict", lambda: self.model.run(x)),
+            (ValueError, "threads", lambda: convtune.Model(NETWORK, threads=0)),
+            (convtune.Error, "model", lambda: convtune.Model(NETWORK, model_file=__file__)),
+        ]:
+            with self.subTest(text), self.assertRaisesRegex(kind, text):
+                call()
+
+    def test_a_forked_child_gets_an_error_and_not_a_hang(self):
+        if not (child := os.fork()):
+            try:
+                self.assertRaisesRegex(convtune.Error, "forked", self.check, self.model, numpy.ones((1, 2, 3)))
+                os._exit(0)
+            finally:
+                os._exit(1)
+        self.assertEqual(os.waitpid(child, 0)[1], 0)
+
+    def test_old_versions_are_refused(self):
+        with mock.patch.dict(sys.modules, torch=mock.Mock(__version__="2.3.1+cpu")):
+            self.assertRaisesRegex(ImportError, "needs PyTorch 2.4 or later.*2.3.1", _requirements.require_torch)
+        with mock.patch.object(sys, "version_info", (3, 9, 18)):
+            self.assertRaisesRegex(ImportError, "needs Python 3.10 or later.*3.9.18", _requirements.require_python)
+
+
+if __name__ == "__main__":
+    unittest.main()
