@@ -30,7 +30,7 @@ func newNativeCol2im(p problem) algorithm {
 	widest := a.panels[0]
 	a.zeros, a.ones = make([]float32, max(len(p.set.Dense)*p.set.Lanes, maxPlanarTerms)), slices.Repeat([]float32{1}, widest.width)
 	terms := p.taps() * widest.out.len()
-	a.planarProduct = p.planarIn && repaysPlanarProduct(terms, p.cin) && p.y.in*p.x.in >= a.tileWidth()
+	a.planarProduct = p.planarIn && repaysPlanarProduct(p.taps()*p.cout, p.cin) && p.y.in*p.x.in >= a.tileWidth()
 	pixels, rows := p.col2imWindow(p.cin+terms, p.y.upsampling*p.x.upsampling)
 	if a.planarProduct { // its runs of input are then long
 		pixels, rows = p.col2imWindow(terms, p.y.upsampling*p.x.upsampling)
