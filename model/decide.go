@@ -81,7 +81,7 @@ func (m *Model) Predict(s conv.Shape) Prediction {
 		// The leaf's regret is an average over similar shapes; the cost model's is for this one.
 		p.ExpectedRegret = math.Sqrt(max(m.spec.Nodes[leaf].Regret, 1) * m.costRegret(order[:allowed], p.Ranking))
 	}
-	p.Doubt = m.doubt(v.terms(), allowed, p.ExpectedRegret)
+	p.Doubt = m.doubt(&m.spec.Nodes[leaf], v.terms(), allowed, p.ExpectedRegret)
 	p.Confident = p.Doubt == ""
 	makeMonotonic(p.Ranking[:allowed])
 	for i, c := range p.Ranking {
@@ -135,7 +135,7 @@ func (m *Model) costRegret(order []int, choices []Choice) float64 {
 	return math.Exp(min(worst, maxPercent/100))
 }
 
-func (m *Model) doubt(v *features.Values, allowed int, regret float64) string {
+func (m *Model) doubt(leaf *Node, v *features.Values, allowed int, regret float64) string {
 	switch {
 	case allowed == 0:
 		return "no backend is known to support the shape"
@@ -146,6 +146,9 @@ func (m *Model) doubt(v *features.Values, allowed int, regret float64) string {
 		if value := r.Feature.Value(v); value < r.Min || value > r.Max {
 			return r.Feature.String() + " lies outside what was measured"
 		}
+	}
+	if len(leaf.If.Feature.Num) > 0 && !leaf.If.Holds(v) {
+		return "the shape is far larger than the measured ones like it"
 	}
 	if regret > mixedRegret {
 		return "the winner varies among shapes like this one"

@@ -45,7 +45,7 @@ type Info struct {
 	Machine  profile.Machine   `json:"machine"`
 	Settings profile.Settings  `json:"settings"`
 	Backends []profile.Backend `json:"backends"`          // sorted by name
-	Learner  string            `json:"learner,omitempty"` // "regret tree" or "CART"
+	Learner  string            `json:"learner,omitempty"` // "regret tree", "CART" or "CART, raw fields"
 	Shapes   int               `json:"shapes"`            // measured shapes that it was trained on
 	// MaxLeaves is the limit that it was trained under.
 	MaxLeaves int `json:"max_leaves,omitempty"`
@@ -75,6 +75,8 @@ type Importance struct {
 
 // Node is a leaf if it has a Ranking, and otherwise a branch.
 type Node struct {
+	// If is a branch's test. In a leaf, if it is set, it holds for the shapes that
+	// are not far larger than the measured ones nearby.
 	If   Test `json:"if,omitzero"`
 	Then int  `json:"then,omitempty"` // index of the node for shapes that pass
 	Else int  `json:"else,omitempty"`

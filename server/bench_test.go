@@ -61,7 +61,7 @@ func realStore(b *testing.B, shapes int64) *store.Store {
 		if err != nil {
 			return err
 		}
-		return tx.SetModel(here, m)
+		return tx.SetModel(here, m, nil)
 	})
 	return st
 }

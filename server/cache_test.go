@@ -143,7 +143,7 @@ func TestAStoredDecisionAnswersWhileItsInputsAreUnchanged(t *testing.T) {
 			return errors.Join(tx.Pin(here, parse(measured), "blocked"), tx.Unpin(here, parse(pinned)))
 		}), "", []string{stored, changed, changed}},
 		{"the model", update(func(tx *store.Tx) error {
-			return tx.SetModel(here, servertest.Model(t, "native", "blocked"))
+			return tx.SetModel(here, servertest.Model(t, "native", "blocked"), nil)
 		}), "", []string{changed, changed, changed}},
 		{"a backend's version", update(func(tx *store.Tx) error {
 			_, err := tx.Ensure(profile.Profile{Name: here, Machine: machine.This(), Backends: []profile.Backend{{Name: "blocked"}, {Name: "native", Version: "2"}}})

@@ -11,7 +11,6 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
@@ -90,7 +89,7 @@ func (s *Server) getSnapshot(c echo.Context) error {
 }
 
 func (s *Server) getProfiles(c echo.Context) error {
-	summaries := resolve.Summaries(s.view.Load().snap, machine.This())
+	summaries := s.summaries()
 	if s.config.Profile != "" {
 		for i := range summaries {
 			summaries[i].Default = summaries[i].Name == s.config.Profile

@@ -17,6 +17,7 @@ import (
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
+	"github.com/convtune/convtune/server"
 )
 
 func TestETags(t *testing.T) {
@@ -31,7 +32,7 @@ func TestETags(t *testing.T) {
 		}
 	}
 	next := servertest.Model(t, "native", "blocked")
-	servertest.Update(t, st, func(tx *store.Tx) error { return tx.SetModel(here, next) })
+	servertest.Update(t, st, func(tx *store.Tx) error { return tx.SetModel(here, next, nil) })
 	for line, tag := range tags {
 		servertest.Eventually(t, "a new "+line, func() bool { return s.do(line, "", "If-None-Match: "+tag).status == http.StatusOK })
 	}
@@ -89,7 +90,7 @@ func TestPage(t *testing.T) {
 
 func TestOpenAPIDescribesTheReplies(t *testing.T) {
 	st := servertest.Store(t)
-	servertest.Update(t, st, func(tx *store.Tx) error { return tx.SetModel(here, resolve.EmbeddedModel(0)) }) // has tests and times
+	servertest.Update(t, st, func(tx *store.Tx) error { return tx.SetModel(here, resolve.EmbeddedModel(0), nil) }) // has tests and times
 	s := start(t, st)
 	// Clients must allow for new fields, but the document should have all of today's.
 	strict := strings.ReplaceAll(s.do("GET /openapi.json", "").body, `"type": "object",`, `"type": "object", "additionalProperties": false,`)
@@ -143,5 +144,18 @@ func TestAProfileWithoutAModelExportsItsFallback(t *testing.T) {
 		if got := decode[failure](t, s.do("GET "+path+"?profile=half", ""), http.StatusNotFound).Error; !strings.Contains(got, "has no model") {
 			t.Errorf("%s: got %q", path, got)
 		}
+	}
+}
+
+func TestPageErrorsAreForPeople(t *testing.T) {
+	s := start(t, servertest.Store(t))
+	for query, status := range map[string]int{"profile=nope": 404, "stray=1": 400} {
+		if r := s.do("GET /?"+query, ""); r.status != status || !strings.Contains(r.body, `href="?profile=`+here) {
+			t.Errorf("%s: status %d, want %d and a page that lists the profiles:\n%.300s", query, r.status, status, r.body)
+		}
+	}
+	locked := startWith(t, server.Config{Store: servertest.Store(t).Path(), Token: "sesame"})
+	if r := locked.do("GET /", ""); r.status != 401 || !strings.Contains(r.body, "as the password") || strings.Contains(r.body, "?profile=") {
+		t.Errorf("without the token: status %d, want 401 and a page that says how to give it, but names no profile", r.status)
 	}
 }

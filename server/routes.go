@@ -22,7 +22,7 @@ var openAPI []byte
 
 func (s *Server) routes() *echo.Echo {
 	e := echo.New()
-	e.HTTPErrorHandler = writeError
+	e.HTTPErrorHandler = s.writeError
 	e.Use(s.metrics.observe, middleware.RecoverWithConfig(middleware.RecoverConfig{DisableStackAll: true, LogErrorFunc: s.warnOfPanic}))
 	if s.config.Token != "" {
 		e.Use(requireToken(s.config.Token))
@@ -91,9 +91,13 @@ func describe(err error) (status int, text string) {
 	return http.StatusInternalServerError, err.Error()
 }
 
-func writeError(err error, c echo.Context) {
-	if !c.Response().Committed {
-		status, text := describe(err)
-		_ = c.JSON(status, echo.Map{"error": text}) // if this fails, the client has gone
+// writeError ignores a failure to write, since the client has then gone.
+func (s *Server) writeError(err error, c echo.Context) {
+	switch status, text := describe(err); {
+	case c.Response().Committed:
+	case c.Path() == "/" && !strings.Contains(c.Request().Header.Get("Accept"), "json"):
+		_ = s.writeErrorPage(c, status, text)
+	default:
+		_ = c.JSON(status, echo.Map{"error": text})
 	}
 }

@@ -29,7 +29,7 @@ func TestAnswersFollowTheStore(t *testing.T) {
 		change func(*store.Tx) error
 		want   string
 	}{
-		{func(tx *store.Tx) error { return tx.SetModel(here, servertest.Model(t, "native", "blocked")) }, "here model native"},
+		{func(tx *store.Tx) error { return tx.SetModel(here, servertest.Model(t, "native", "blocked"), nil) }, "here model native"},
 		{func(tx *store.Tx) error { return tx.Add(here, servertest.Sample(shape, 1, 2)) }, "here measured blocked"},
 		{func(tx *store.Tx) error { return tx.Pin(here, shape, "native") }, "here pinned native"},
 		{func(tx *store.Tx) error { return tx.Unpin(here, shape) }, "here measured blocked"},
@@ -79,7 +79,7 @@ func TestAStoreThatFailsDoesNotStopTheAnswers(t *testing.T) {
 
 func TestToken(t *testing.T) {
 	s := startWith(t, server.Config{Store: servertest.Store(t).Path(), Token: "sesame"})
-	for _, path := range []string{"/", "/dispatch", "/model", "/export", "/snapshot", "/profiles", "/metrics", "/openapi.json"} {
+	for _, path := range []string{"/dispatch", "/model", "/export", "/snapshot", "/profiles", "/metrics", "/openapi.json"} {
 		decode[failure](t, s.do("GET "+path, ""), http.StatusUnauthorized)
 	}
 	for given, want := range map[string]int{

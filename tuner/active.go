@@ -112,8 +112,7 @@ func (a *activeSampler) draw() (measure.Job, error) {
 		if err != nil || draws == maxDraws {
 			return job, err
 		}
-		runnable := slices.ContainsFunc(a.profile.Backends, func(b profile.Backend) bool { return b.Rule.Allows(job.Shape) })
-		if ratio := measure.Work(job.Shape) / a.targetWork; runnable && ratio < maxRatio && a.random.Float64()*ratio < 1 {
+		if ratio := measure.Work(job.Shape) / a.targetWork; ratio < maxRatio && a.random.Float64()*ratio < 1 {
 			return job, nil
 		}
 	}

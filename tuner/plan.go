@@ -22,8 +22,8 @@ type plan struct {
 	deadline time.Time // zero for none
 }
 
-func (c Config) plan(t *target, start time.Time) (p plan, err error) {
-	p = plan{space: measure.Space{Layers: c.Layers, Seed: 1, Bounds: c.Bounds}, known: t.known, repeatLayers: !t.changed}
+func (c Config) plan(t *target, backends []profile.Backend, start time.Time) (p plan, err error) {
+	p = plan{space: measure.Space{Layers: c.Layers, Seed: 1, Bounds: c.Bounds, Backends: backends}, known: t.known, repeatLayers: !t.changed}
 	avoid := t.known
 	if c.Seed != nil {
 		p.space.Seed, avoid = *c.Seed, nil // the set must not depend on the store

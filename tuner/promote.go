@@ -13,7 +13,6 @@ import (
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/stats"
-	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
@@ -50,19 +49,19 @@ func (r *refiner) retrain(ctx context.Context, served *resolve.Resolver) error {
 }
 
 // fitUntilDone returns as soon as ctx ends, so that a long training cannot hold up a stop.
-func fitUntilDone(ctx context.Context, p *snapshot.Profile) (*model.Model, error) {
-	var m *model.Model
+func fitUntilDone(ctx context.Context, p *snapshot.Profile) (fitted, error) {
+	var f fitted
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		m, err = fit(p, 0)
+		f, err = fit(p, 0)
 		done <- err
 	}()
 	select {
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return fitted{}, ctx.Err()
 	case err := <-done:
-		return m, err
+		return f, err
 	}
 }
 
@@ -95,21 +94,21 @@ func (r *refiner) measureValidationSet(ctx context.Context, p *snapshot.Profile,
 	return samples, nil
 }
 
-func (r *refiner) promote(current, candidate *model.Model, validation []profile.Sample) error {
+func (r *refiner) promote(current *model.Model, candidate fitted, validation []profile.Sample) error {
 	now, err := r.resolver()
 	if err != nil || now.Models[0].Model.Version() != current.Version() { // another process has trained meanwhile
 		return err
 	}
-	before, after := train.Score(current, validation), train.Score(candidate, validation)
+	before, after := train.Score(current, validation), train.Score(candidate.model, validation)
 	regrets := fmt.Sprintf("regret %.3f against %.3f on %d unseen shapes", after.Geomean, before.Geomean, after.Shapes)
 	if after.Shapes == 0 || after.Geomean > before.Geomean && ranksAll(current, now.Profile.BackendNames()) {
 		r.config.Note(fmt.Sprintf("kept model %s: a new one had %s", current.Version(), regrets))
 		return nil
 	}
-	if err := r.store.Update(func(tx *store.Tx) error { return tx.SetModel(r.config.Profile, candidate) }); err != nil {
+	if err := candidate.save(r.store, r.config.Profile); err != nil {
 		return err
 	}
-	r.config.Note(fmt.Sprintf("promoted model %s: %s", candidate.Version(), regrets))
+	r.config.Note(fmt.Sprintf("promoted model %s: %s", candidate.model.Version(), regrets))
 	return nil
 }
 

@@ -82,7 +82,7 @@ func TestOrderIsTrafficTimesExpectedRegret(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	servertest.Update(t, r.store, func(tx *store.Tx) error { return tx.SetModel(here, m) })
+	servertest.Update(t, r.store, func(tx *store.Tx) error { return tx.SetModel(here, m, nil) })
 	want := []conv.Shape{r.ask(20, 1000), r.ask(1, 10), r.ask(21, 100), r.ask(2, 1)}
 	r.ask(1_000_000, 1e6) // too large
 	r.traffic[servertest.Shape(t, servertest.Measured)] = 1e6
@@ -127,7 +127,7 @@ func TestAModelTrainedMeanwhileStays(t *testing.T) {
 	other := servertest.Model(t, "native", "blocked")
 	r = newFakeRefiner(t, func(measure.Job) bool {
 		if len(r.jobs) == minUntrained+1 {
-			servertest.Update(t, r.store, func(tx *store.Tx) error { return tx.SetModel(here, other) })
+			servertest.Update(t, r.store, func(tx *store.Tx) error { return tx.SetModel(here, other, nil) })
 		}
 		return true
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -39,6 +40,10 @@ type Result struct {
 	// DefaultLoss is the time of the run's layers under the default rule, over
 	// their time with the winners.
 	DefaultLoss float64 `json:"default_loss,omitempty"`
+	// Gains has an entry for each network among the run's layers.
+	Gains []Gain `json:"gains,omitempty"`
+	// Speedup sets the model against the default rule on held-out shapes, where there is one.
+	Speedup *train.Speedup `json:"against_default,omitempty"`
 }
 
 // BackendWins counts the shapes of a profile on which a backend has a time, and
@@ -76,7 +81,7 @@ func newResult(p *snapshot.Profile, m *model.Model, added []profile.Sample) *Res
 	}
 	samples, info := p.Samples(), m.Info()
 	return &Result{
-		Profile: p.Name, Settings: p.Settings, Shapes: len(samples), Measured: len(added), Layers: len(layers),
+		Profile: p.Name, Settings: p.Settings, Shapes: p.Measured.Len(), Measured: len(added), Layers: len(layers),
 		Backends: countWins(p.Backends, samples), Problems: problems(added),
 		Model: m, ModelVersion: m.Version(), Leaves: m.Leaves(), HeldOut: info.HeldOut,
 		NoiseFloor: p.NoiseFloor, Features: info.Features, DefaultLoss: defaultLoss(layers),

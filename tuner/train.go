@@ -2,10 +2,12 @@ package tuner
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
@@ -15,12 +17,17 @@ import (
 // TrainOptions adjust [Train]. The zero value is ready to use.
 type TrainOptions struct {
 	// MaxLeaves limits the tree, now and in later trainings. The default is the
-	// limit of the profile's present model, or else [train.DefaultLeaves].
+	// limit of the profile's present model, or else [train.LeafLimit].
 	MaxLeaves int
 	// Added are samples that have just been stored in the profile. The result
 	// counts them as measured, and Warn is told of their failures.
 	Added []profile.Sample
-	Warn  func(text string)
+	// Layers are those whose gains the result gives.
+	Layers []profile.Layer
+	// KeepBetter keeps the present model, with a warning, if the new one tests far
+	// worse and gains nothing. That is the mark of wrong times.
+	KeepBetter bool
+	Warn       func(text string)
 }
 
 // Train fits a stored profile's model to all its current measurements, and
@@ -38,23 +45,60 @@ func trainAndDescribe(st *store.Store, name string, o TrainOptions) (*Result, er
 	if err != nil {
 		return nil, err
 	}
-	m, err := fit(p, o.MaxLeaves)
+	f, err := fit(p, o.MaxLeaves)
 	if err != nil {
 		return nil, err
 	}
-	if err := st.Update(func(tx *store.Tx) error { return tx.SetModel(name, m) }); err != nil {
+	if o.KeepBetter && isSetback(p, f.model) {
+		orDiscard(o.Warn)(fmt.Sprintf("keeping the old model of profile %s, as a new one got worse: its held-out regret is %.3f, up from %.3f. "+
+			"Look for wrong times with `convtune eval`; `convtune train` replaces the model all the same", name, f.model.Info().HeldOut.Regret, p.Model.Info().HeldOut.Regret))
+		f = fitted{model: p.Model}
+	} else if err := f.save(st, name); err != nil {
 		return nil, err
 	}
-	return newResult(p, m, o.Added), nil
+	r := newResult(p, f.model, o.Added)
+	if r.Gains = gains(p, o.Layers, r.Backends); f.evaluation != nil {
+		r.Speedup = f.evaluation.Speedup
+	}
+	return r, nil
+}
+
+// fitted is a model, and how it does on held-out shapes if there were enough.
+type fitted struct {
+	model      *model.Model
+	evaluation *train.Evaluation
 }
 
 // fit is the one way from a stored profile to a new model.
-func fit(p *snapshot.Profile, maxLeaves int) (*model.Model, error) {
-	m, err := train.Fit(p.Profile, p.Samples(), train.Options{MaxLeaves: maxLeaves})
-	if err != nil {
-		return nil, fmt.Errorf("training profile %s: %w", p.Name, err)
+func fit(p *snapshot.Profile, maxLeaves int) (f fitted, err error) {
+	if f.model, f.evaluation, err = train.FitAndEvaluate(p.Profile, p.Samples(), train.Options{MaxLeaves: maxLeaves}); err != nil {
+		return f, fmt.Errorf("training profile %s: %w", p.Name, err)
 	}
-	return m, nil
+	return f, nil
+}
+
+func (f fitted) save(st *store.Store, name string) (err error) {
+	var evaluation []byte
+	if f.evaluation != nil {
+		if evaluation, err = json.Marshal(f.evaluation); err != nil {
+			return err
+		}
+	}
+	return st.Update(func(tx *store.Tx) error { return tx.SetModel(name, f.model, evaluation) })
+}
+
+// isSetback tells wrong times from new shapes that are merely harder: the new model would win on many of those.
+func isSetback(p *snapshot.Profile, m *model.Model) bool {
+	if p.Model == nil || !sameBackends(p.Model.Info().Backends, m.Info().Backends) {
+		return false
+	}
+	was, now := p.Model.Info().HeldOut, m.Info().HeldOut
+	if was == nil || now == nil || now.Regret <= stats.Noticeable*was.Regret {
+		return false
+	}
+	samples := p.Samples()
+	before, after := train.Score(p.Model, samples), train.Score(m, samples)
+	return (after.Within5-before.Within5)*float64(len(samples)) < 1.5+0.01*float64(len(samples))
 }
 
 // explainNoData adds to [train.ErrNoData] why a run gave no times.

@@ -46,7 +46,7 @@ func Tune(ctx context.Context, c Config) (*Result, error) {
 	if run.unreached > 0 {
 		c.Warn(fmt.Sprintf("the run ended before %d of your layers; tune again, or give it a larger budget", run.unreached))
 	}
-	result, err := trainAndDescribe(st, name, TrainOptions{Added: run.samples, Warn: c.Warn})
+	result, err := trainAndDescribe(st, name, TrainOptions{Added: run.samples, Layers: c.Layers, Warn: c.Warn})
 	if err != nil {
 		return nil, explainNoData(err, run.samples)
 	}
@@ -60,7 +60,7 @@ func (c Config) measure(ctx context.Context, st *store.Store, pool workerPool, s
 	if err != nil {
 		return "", outcome{}, err
 	}
-	plan, err := c.plan(t, start)
+	plan, err := c.plan(t, pool.Backends(), start)
 	if err != nil {
 		return "", outcome{}, err
 	}

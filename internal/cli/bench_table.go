@@ -17,7 +17,7 @@ import (
 var (
 	timingHeader = []string{"median", "spread", "set-up", "scratch", "gflop/s", "error"}
 	layerHeader  = slices.Concat([]string{"shape", "count", "backend"}, timingHeader, []string{"choice"})
-	totalHeader  = slices.Concat([]string{"total", "layers"}, timingHeader, []string{"images/s", "vs best"})
+	totalHeader  = slices.Concat([]string{"total", "layers"}, timingHeader, []string{"images/s*", "vs best"})
 )
 
 // writeBenchTables prints each network's layers and then its totals.
@@ -34,22 +34,31 @@ func writeBenchTables(w io.Writer, r *bench.Result) error {
 		{"machine", machine.Name(r.Machine)}, {"settings", settings}, {"backends", strings.Join(versions, ", ")}, {"dispatch", r.Profile},
 	}}}
 	for _, n := range r.Networks {
-		tables = append(tables, table{title: benchTitle(n), header: layerHeader, rows: layerRows(n)})
+		tables = append(tables, table{title: benchTitle(n), header: layerHeader, rows: layerRows(n, r.Backends)})
 		if totals := totalRows(n); totals != nil {
 			tables = append(tables, table{header: totalHeader, rows: totals})
 		}
 	}
-	return writeTables(w, tables...)
+	return writeTables(w, append(tables, table{rows: [][]string{{"* Counts only the convolutions. `convtune run` times a whole network."}}})...)
 }
 
-func layerRows(n bench.Network) (rows [][]string) {
+func layerRows(n bench.Network, backends []profile.Backend) (rows [][]string) {
 	for _, l := range n.Layers {
 		first := len(rows)
 		for _, t := range l.Timings {
 			rows = append(rows, slices.Concat([]string{"", "", t.Backend}, timingCells(t), []string{choiceCell(l, t)}))
 		}
-		if len(l.Timings) == 0 {
-			rows = append(rows, slices.Concat([]string{"", "", "-"}, timingCells(bench.Timing{}), []string{"no backend supports it"}))
+		var unable []string
+		for _, b := range backends {
+			if !b.Rule.Allows(l.Shape) {
+				unable = append(unable, b.Name)
+			}
+		}
+		switch none := timingCells(bench.Timing{}); {
+		case len(l.Timings) == 0:
+			rows = append(rows, slices.Concat([]string{"", "", "-"}, none, []string{"no backend supports it"}))
+		case unable != nil:
+			rows = append(rows, slices.Concat([]string{"", "", "-"}, none, []string{"unsupported by " + strings.Join(unable, ", ")}))
 		}
 		rows[first][0], rows[first][1] = l.Shape.String(), strconv.Itoa(l.Count)
 		if len(l.Names) > 0 {

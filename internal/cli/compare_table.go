@@ -19,8 +19,12 @@ func writeComparison(w io.Writer, format string, r *compare.Result) error {
 	}
 	summary := fmt.Sprintf("Shapes compared: %d. Slower: %d, faster: %d, ties: %d, new failures: %d, changed winners: %d.",
 		r.Shapes, len(r.Slowdowns), len(r.Speedups), r.Ties, len(r.Failures), len(r.Winners))
+	if len(r.Unconfirmed) > 0 {
+		summary += fmt.Sprintf(" Too noisy to tell: %d.", len(r.Unconfirmed))
+	}
 	return writeTables(w,
-		failureTable("newly fails", r.Failures), changeTable("slower", r.Slowdowns), changeTable("faster", r.Speedups),
+		failureTable("newly fails", r.Failures), changeTable("slower", r.Slowdowns),
+		changeTable("unconfirmed", r.Unconfirmed), changeTable("faster", r.Speedups),
 		failureTable("newly works", r.Fixes), winnerTable(r.Winners), overallTable(r.Backends), table{rows: [][]string{{summary}}})
 }
 
@@ -88,6 +92,9 @@ func findingRows(r *compare.Result) [][]string {
 	}
 	for _, c := range r.Slowdowns {
 		add("slower", c.Place, c.Backend, number(c.OldUS), number(c.NewUS), c.Regression, bounded[c.AtLeast])
+	}
+	for _, c := range r.Unconfirmed {
+		add("unconfirmed", c.Place, c.Backend, number(c.OldUS), number(c.NewUS), false, bounded[c.AtLeast])
 	}
 	for _, c := range r.Speedups {
 		add("faster", c.Place, c.Backend, number(c.OldUS), number(c.NewUS), false, bounded[c.AtLeast])

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/profile"
 )
@@ -68,5 +70,32 @@ func TestCompareAProfileWithItselfBeforeAnUpgrade(t *testing.T) {
 	}
 	if r := runCLI(t, "", "compare", "box", "bx"); r.code != exitFailure || !strings.Contains(r.stderr, "no file bx, and no such profile") {
 		t.Errorf("exit %d\n%s", r.code, r.stderr)
+	}
+}
+
+func TestBusyRunsCannotConfirmASlowdown(t *testing.T) {
+	run := func(us int) string {
+		return fmt.Sprintf(`{"format":1,"backends":[{"name":"a"}],"warnings":[%q],"networks":[{"layers":[
+			{"shape":"c=8,h=9,w=9,m=8,k=3","measurements":[{"backend":"a","status":"ok","time_us":%d}]}]}]}`, measure.BusyWarning, us)
+	}
+	importFolder(t, "old.json", run(1000))
+	for us, code := range map[int]int{1100: exitOK, 2000: exitUnconfirmed} {
+		if r := runCLI(t, run(us), "compare", "old.json", "-"); r.code != code || !strings.Contains(r.stderr, "the new run warned: "+measure.BusyWarning) {
+			t.Errorf("%d µs: exit %d, want %d and the warning\n%s%s", us, r.code, code, r.stdout, r.stderr)
+		}
+	}
+}
+
+func TestCompareLiveTimesTwoWorkers(t *testing.T) {
+	t.Chdir(t.TempDir())
+	worker := shellWord(os.Args[0]) + " worker"
+	got := mustRun(t, "compare", "--live", worker, worker, "c=8,h=9,w=9,m=8,k=3", "--threshold", "100x", "--format", "json")
+	if !strings.Contains(got, `"backend": "blocked"`) || !strings.Contains(got, `"regressions": 0`) {
+		t.Error(got)
+	}
+	for _, args := range [][]string{{"compare", "--live", worker, worker}, {"compare", "a", "b", "net:resnet50"}} {
+		if r := runCLI(t, "", args...); r.code != exitUsage {
+			t.Errorf("%q gave exit %d", args, r.code)
+		}
 	}
 }

@@ -32,7 +32,7 @@ func enterSmallStore(t *testing.T) {
 		if err := errors.Join(ensured, parsed, err); err != nil {
 			return err
 		}
-		return errors.Join(tx.SetModel(p.Name, m), tx.Add(p.Name, profile.Sample{Shape: shape, Measurements: []profile.Measurement{
+		return errors.Join(tx.SetModel(p.Name, m, nil), tx.Add(p.Name, profile.Sample{Shape: shape, Measurements: []profile.Measurement{
 			{Backend: "quick", Status: profile.OK, TimeUS: 12}, {Backend: "slow", Status: profile.LowerBound, TimeUS: 3400},
 		}}))
 	})

@@ -94,7 +94,11 @@ func (a *app) writeEvaluation(format string, e *train.Evaluation) error {
 	})
 	losses.title = "Where the default rule loses most time:"
 	return a.write(func(w io.Writer) error {
-		return writeTables(w, regrets, table{rows: calibrationRows(e)}, confusionTable(e.Results[0].Confusion), losses)
+		tables := []table{regrets, {rows: calibrationRows(e)}, confusionTable(e.Results[0].Confusion)}
+		if e.Speedup != nil {
+			tables = append(tables, speedupTable("The model is", *e.Speedup), slowdownTable(*e.Speedup))
+		}
+		return writeTables(w, append(tables, losses)...)
 	})
 }
 

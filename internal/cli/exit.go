@@ -16,6 +16,7 @@ const (
 	exitFailure
 	exitUsage
 	exitRegression
+	exitUnconfirmed
 )
 
 // exitError is an error with an exit code other than exitFailure.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/bench"
+	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
@@ -124,12 +125,19 @@ func TestGoldenTune(t *testing.T) {
 		ModelVersion: "0123abcd", Leaves: 16, NoiseFloor: 1.004,
 		HeldOut:  &model.HeldOut{Shapes: 240, Regret: 1.021, Single: "Direct", SingleRegret: 1.2, DefaultRegret: 1.15},
 		Features: make([]model.Importance, 1),
+		Gains: []tuner.Gain{
+			{Network: "my net", Baseline: "the default rule", BeforeMS: 48.31, AfterMS: 40.94, Convolutions: 53},
+			{Baseline: "the default rule", BeforeMS: 0.0312, AfterMS: 0.0104, AtLeast: true, Convolutions: 3, Missing: 1},
+		},
+		Speedup: &train.Speedup{Shapes: 240, Geomean: 1.126, Faster: 80, Slower: 1, Worst: 1.5, Slowdowns: []stats.Change{
+			{Shape: testutil.Must(conv.Parse("c=3,h=32,w=32,m=16,k=3")), Default: "gemm", DefaultUS: 400, Chosen: "Direct", TimeUS: 600},
+		}},
 	}
 	if err := json.Unmarshal([]byte(`{"feature": "cin", "share": 0.4}`), &r.Features[0]); err != nil {
 		t.Fatal(err)
 	}
 	var out strings.Builder
-	if err := (&app{stdout: &out, db: "my store.db"}).writeTuneResults("table", r); err != nil {
+	if err := (&app{stdout: &out, db: "my store.db"}).writeTuneResults("table", []string{"my net.onnx"}, r); err != nil {
 		t.Fatal(err)
 	}
 	checkGolden(t, "tune", out.String())

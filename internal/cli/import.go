@@ -80,7 +80,7 @@ func (a *app) trainImported(names []string) ([]imported, error) {
 	results := []imported{}
 	for _, name := range names {
 		a.notef("training profile %s", name)
-		result, err := tuner.Train(a.db, name, tuner.TrainOptions{})
+		result, err := tuner.Train(a.db, name, tuner.TrainOptions{KeepBetter: true, Warn: a.warnOnce()})
 		if errors.Is(err, train.ErrNoData) { // another store's profile may be empty
 			a.warnf("%v", err)
 			continue

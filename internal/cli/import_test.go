@@ -2,10 +2,15 @@ package cli
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/testutil"
 )
 
 const (
@@ -101,5 +106,28 @@ func TestImportKeepsTheSizeOfTheTree(t *testing.T) {
 	mustRun(t, "import", "t.csv")
 	if got := soleProfile(t, "convtune.db").Model.Info().MaxLeaves; got != 8 {
 		t.Errorf("the limit on leaves is %d, want the 8 that train set", got)
+	}
+}
+
+func TestAWrongRowDoesNotReplaceAGoodModel(t *testing.T) {
+	const head = "c,h,w,m,k,a_us,b_us\n"
+	good, wrong := head, ""
+	for c := 1; c <= 60; c++ {
+		good += fmt.Sprintf("%d,9,9,8,3,10,20\n", c)
+		if s := testutil.Must(conv.Parse(fmt.Sprintf("c=%d,h=9,w=9,m=8,k=3", 60+c))); stats.HeldOut(s) {
+			wrong = fmt.Sprintf("%s%d,9,9,8,3,10000,20\n", head, s.C)
+		}
+	}
+	importFolder(t, "good.csv", good, "wrong.csv", wrong)
+	mustRun(t, "import", "good.csv", "--profile", "p")
+	before := mustRun(t, "export", "--format", "json", "--profile", "p")
+	if r := runCLI(t, "", "import", "wrong.csv", "--profile", "p"); r.code != exitOK || !strings.Contains(r.stderr, "got worse") {
+		t.Errorf("exit %d, and no warning in %q", r.code, r.stderr)
+	}
+	if mustRun(t, "export", "--format", "json", "--profile", "p") != before {
+		t.Error("the model was replaced")
+	}
+	if mustRun(t, "train", "--profile", "p"); mustRun(t, "export", "--format", "json", "--profile", "p") == before {
+		t.Error("train kept the old model")
 	}
 }

@@ -33,6 +33,12 @@ func (m *measureFlags) register(cmd *cobra.Command) {
 	flags.StringSliceVar(&m.backends, "backends", nil, "`NAMES` to time: builtin (the default), onednn, torch, or single backends")
 	flags.StringArrayVar(&m.workers, "worker", nil, "also time the backends of this `COMMAND`; may be repeated")
 	flags.StringVar(&m.python, "python", "", "the `PATH` of a Python that has PyTorch (default $CONVTUNE_PYTHON, else python3)")
+	m.registerConditions(cmd)
+}
+
+// registerConditions adds only the flags that say how to time, and not what.
+func (m *measureFlags) registerConditions(cmd *cobra.Command) {
+	flags := cmd.Flags()
 	flags.IntVar(&m.settings.Threads, "threads", 1, "threads, and physical cores, for each convolution")
 	flags.TextVar(&m.settings.Layout, "layout", conv.NCHW, "the order of input and output: `nchw|nhwc`")
 	flags.BoolVar(&m.settings.IncludeSetup, "include-setup", false, "count weight packing in every run")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/report"
 	"github.com/convtune/convtune/internal/resolve"
 )
@@ -15,8 +16,7 @@ func (a *app) reportCommand() *cobra.Command {
 		Short: "Show the model and its evidence as one HTML page",
 		Long: `Report writes a self-contained page: where each backend wins, regret against the
 baselines, the gain on each network, the tree, the costliest mistakes and the
-machine. It takes about as long as train. Without a profile it shows the
-embedded model.`,
+machine. Without a profile it shows the embedded model.`,
 		Example: `  convtune report -o report.html`,
 		Args:    cobra.NoArgs,
 	}
@@ -31,7 +31,13 @@ embedded model.`,
 		if err != nil {
 			return err
 		}
-		return a.write(func(w io.Writer) error { return page.Write(w, nil) })
+		snap, err := a.store().Snapshot()
+		if err != nil {
+			return err
+		}
+		return a.write(func(w io.Writer) error {
+			return page.Write(w, report.Frame{Profiles: resolve.Summaries(snap, machine.This())})
+		})
 	}
 	return cmd
 }

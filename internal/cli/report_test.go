@@ -15,7 +15,7 @@ func TestReportShowsTheEmbeddedModelUntilThereIsAProfile(t *testing.T) {
 		t.Fatal(r.stderr)
 	}
 	page := mustRun(t, "report", "--profile", "mine")
-	for _, want := range []string{"<h1>mine</h1>", "Gain by network", "120 µs", "no curves yet"} {
+	for _, want := range []string{"<h1>mine</h1>", "Gain by network", "140 µs", "no curves"} {
 		if !strings.Contains(page, want) {
 			t.Errorf("%q is missing from the page", want)
 		}

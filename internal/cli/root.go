@@ -50,6 +50,7 @@ func (a *app) commands() []*cobra.Command {
 		// Learn.
 		a.trainCommand(),
 		a.evalCommand(),
+		a.overridesCommand(),
 
 		// Decide.
 		a.dispatchCommand(),

@@ -21,6 +21,7 @@ type shapeFlags struct {
 	inputs     []string
 
 	forTorchExport bool
+	words          []string // that named the shapes which were loaded last, with their flags
 }
 
 // register adds the flags. A command that also measures calls it after
@@ -58,6 +59,16 @@ func (f *shapeFlags) loadBatches(a *app, cmd *cobra.Command, args []string) ([][
 			return nil, err
 		}
 		loader.Inputs = append(loader.Inputs, input)
+	}
+	f.words = slices.Clone(args)
+	for _, batch := range f.batches {
+		f.words = append(f.words, "--batch", strconv.Itoa(batch))
+	}
+	for _, text := range f.inputs {
+		f.words = append(f.words, "--input", text)
+	}
+	if f.transposed {
+		f.words = append(f.words, "--transposed")
 	}
 	return loader.Load(cmd.Context(), args)
 }

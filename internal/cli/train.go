@@ -24,7 +24,7 @@ then keep.`,
   convtune train --max-leaves 8 && convtune export --format python`,
 		Args: cobra.NoArgs,
 	}
-	cmd.Flags().IntVar(&options.MaxLeaves, "max-leaves", train.DefaultLeaves, "the most leaves that the tree may have")
+	cmd.Flags().IntVar(&options.MaxLeaves, "max-leaves", train.LeafLimit, "the most leaves that the tree may have; validation picks its size")
 	format := formatFlag(cmd, "table", "json")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if options.MaxLeaves < 1 || options.MaxLeaves > train.LeafLimit {

@@ -60,7 +60,7 @@ added or upgraded, stored shapes are timed only on those.`,
 			if err != nil {
 				return err
 			}
-			return a.writeTuneResults(*f.format, result)
+			return a.writeTuneResults(*f.format, f.shapes.words, result)
 		},
 	}
 	flags := cmd.Flags()

@@ -71,7 +71,7 @@ func (a *app) tuneFleet(ctx context.Context, f *tuneFlags, config tuner.Config) 
 	if err != nil {
 		return usageIfURL(usageIfConfig(err))
 	}
-	return a.writeTuneResults(*f.format, results...)
+	return a.writeTuneResults(*f.format, f.shapes.words, results...)
 }
 
 // fleetView shows a fleet's progress: one bar, a line when an agent comes, goes or

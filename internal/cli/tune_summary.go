@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,13 +16,13 @@ import (
 )
 
 // writeTuneResults prints the closing screen of each profile that a run added to.
-func (a *app) writeTuneResults(format string, results ...*tuner.Result) error {
+func (a *app) writeTuneResults(format string, shapes []string, results ...*tuner.Result) error {
 	return a.write(func(w io.Writer) (err error) {
 		for _, r := range results {
 			if format == "json" {
 				err = cmp.Or(err, writeJSON(w, r))
 			} else {
-				err = cmp.Or(err, writeTuneSummary(w, r), a.writeNextSteps(w, r))
+				err = cmp.Or(err, writeTuneSummary(w, r), a.writeNextSteps(w, shapes, r))
 			}
 		}
 		return err
@@ -48,10 +49,33 @@ func writeTuneSummary(w io.Writer, r *tuner.Result) error {
 	if r.Leaves == 1 {
 		head[2][1] = r.ModelVersion + ", one ranking for every shape"
 	}
-	if r.DefaultLoss > 0 {
-		head = append(head, []string{"Your layers", fmt.Sprintf("take %.2f times as long by the default rule as by the winners", r.DefaultLoss)})
+	tables := []table{gainTable(r.Gains), {rows: head}, winTable(r), {rows: regretRows(r)}}
+	if s := r.Speedup; s != nil {
+		worst := *s
+		worst.Slowdowns = s.Slowdowns[:min(len(s.Slowdowns), 3)]
+		tables = append(tables, speedupTable("The model is", worst), slowdownTable(worst))
 	}
-	return writeTables(w, table{rows: head}, winTable(r), table{rows: regretRows(r)}, featureTable(r))
+	return writeTables(w, append(tables, featureTable(r))...)
+}
+
+func gainTable(gains []tuner.Gain) (t table) {
+	for _, g := range gains {
+		text := "has no time yet"
+		if g.AfterMS > 0 {
+			decimals := max(2, 2-int(math.Floor(math.Log10(g.AfterMS)))) // for three digits or more
+			ms := func(x float64) string { return strconv.FormatFloat(x, 'f', decimals, 64) + " ms" }
+			text = fmt.Sprintf("%s by %s, %s tuned: %s less, in %s",
+				ms(g.BeforeMS), g.Baseline, ms(g.AfterMS), ms(g.BeforeMS-g.AfterMS), quantity(g.Convolutions-g.Missing, "convolution"))
+			if g.AtLeast {
+				text = "at least " + text
+			}
+			if g.Missing > 0 {
+				text += fmt.Sprintf(" of %d", g.Convolutions)
+			}
+		}
+		t.rows = append(t.rows, []string{cmp.Or(g.Network, "Your layers"), text})
+	}
+	return t
 }
 
 func winTable(r *tuner.Result) table {
@@ -85,28 +109,36 @@ func featureTable(r *tuner.Result) (t table) {
 	return t
 }
 
-func (a *app) writeNextSteps(w io.Writer, r *tuner.Result) error {
-	var flags string
+// writeNextSteps repeats the words that named the shapes, so that an export has their measured winners.
+func (a *app) writeNextSteps(w io.Writer, shapes []string, r *tuner.Result) error {
+	var flags, named string
+	for _, word := range shapes {
+		named += " " + shellWord(word)
+	}
 	if a.db != "convtune.db" {
 		flags += " --db " + shellWord(a.db)
 	}
 	if a.profile != "" {
 		flags += " --profile " + shellWord(a.profile)
 	}
-	export := "export --format go -o dispatch.go"
+	export := "--format go -o dispatch.go"
 	if !slices.ContainsFunc(r.Backends, func(t tuner.BackendWins) bool { return !strings.HasPrefix(t.Backend, "torch.") }) {
-		export = "export --format torch -o tuned.py"
+		export = "--format torch -o tuned.py"
 	}
-	return writeTables(w, table{rows: [][]string{
+	rows := [][]string{
 		{},
 		{"Next"},
-		{"  convtune dispatch c=64,h=56,w=56,m=128,k=3,p=1 --explain" + flags},
+		{"  convtune dispatch" + cmp.Or(named, " c=64,h=56,w=56,m=128,k=3,p=1 --explain") + flags},
 		{"  convtune serve" + flags},
-		{"  convtune " + export + flags},
-	}})
+		{"  convtune export" + named + " " + export + flags},
+	}
+	if r.Speedup != nil {
+		rows = append(rows, []string{"  convtune overrides" + flags})
+	}
+	return writeTables(w, table{rows: rows})
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
+var plainWord = regexp.MustCompile(`^[\w./:@+=,-]+$`)
 
 // shellWord quotes text, if need be, for a command that the user may paste.
 func shellWord(text string) string {

@@ -30,7 +30,7 @@ func TestTuneEndsWithOneScreen(t *testing.T) {
 	db := filepath.Join(t.TempDir(), "my store.db")
 	const layer, huge = "c=8,h=8,w=8,m=8,k=3", "c=1,h=4222,w=4222,m=30,k=127"
 	r := runCLI(t, "", quickTune(db, layer, huge, "--samples", "12")...)
-	for _, want := range []string{"14 shapes in", "2 layers, 12 fuzzed", "outside the backends", "WINS", "Held-out regret", "noise floor", "convtune serve --db '"} {
+	for _, want := range []string{"Your layers", "ms tuned", "in 1 convolution of 2", "convtune export " + layer, "14 shapes in", "2 layers, 12 fuzzed", "outside the backends", "WINS", "Held-out regret", "noise floor", "convtune serve --db '"} {
 		if r.code != exitOK || !strings.Contains(r.stdout, want) {
 			t.Errorf("exit %d, and no %q in:\n%s%s", r.code, want, r.stdout, r.stderr)
 		}
@@ -66,7 +66,7 @@ func TestTuneSaysWhyItHasNothingToTrainOn(t *testing.T) {
 	for flags, want := range map[string]string{
 		"--samples 0": "measured no shape",
 		"--samples 0 c=1,h=4222,w=4222,m=30,k=127":                "failed or was skipped",
-		"--samples 2 --backends winograd --bounds k=7,macs=..1e6": "support none of the shapes",
+		"--samples 2 --backends winograd --bounds k=7,macs=..1e6": "support next to none",
 	} {
 		r := runCLI(t, "", append([]string{"tune", "--db", filepath.Join(t.TempDir(), "db")}, strings.Fields(flags)...)...)
 		if r.code != exitFailure || !strings.Contains(r.stderr, want) {
@@ -129,7 +129,7 @@ func TestTuneContinuesANamedProfile(t *testing.T) {
 		t.Errorf("after tune the limit on leaves is %d, want the 8 that train set", got)
 	}
 	mustRun(t, "train", "--db", db)
-	if got := soleProfile(t, db).Model.Info().MaxLeaves; got != train.DefaultLeaves {
+	if got := soleProfile(t, db).Model.Info().MaxLeaves; got != train.LeafLimit {
 		t.Errorf("after a plain train the limit on leaves is %d", got)
 	}
 }

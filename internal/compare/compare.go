@@ -28,6 +28,8 @@ type Result struct {
 	Speedups  []Change  `json:"speedups"`
 	Winners   []Winner  `json:"winners"`
 	Warnings  []string  `json:"warnings"`
+	// Unconfirmed are the slowdowns past the threshold that noise could explain.
+	Unconfirmed []Change `json:"unconfirmed"`
 }
 
 // Place says which layer a finding is about.
@@ -36,7 +38,7 @@ type Place struct {
 	Network string     `json:"network,omitempty"`
 }
 
-// Change is a difference in one backend's time that noise does not explain.
+// Change is a difference in one backend's time.
 type Change struct {
 	Place
 	Backend string  `json:"backend"`
@@ -88,12 +90,8 @@ func Runs(before, after Run, threshold float64) (*Result, error) {
 	case len(backends) == 0:
 		return nil, errors.New("the two runs have no backend in common")
 	}
-	r := &Result{
-		Shapes: len(pairs), Threshold: threshold, Warnings: warnings,
-		Backends: []Overall{}, Failures: []Failure{}, Fixes: []Failure{},
-		Slowdowns: []Change{}, Speedups: []Change{}, Winners: []Winner{},
-	}
-	n := estimateNoise(pairs, backends)
+	r, n := newResult(len(pairs), threshold, warnings), estimateNoise(pairs, backends)
+	n.busy = before.wasBusy() || after.wasBusy()
 	for _, backend := range backends {
 		for _, p := range pairs {
 			r.compareBackend(p, backend, n)
@@ -112,10 +110,24 @@ func Runs(before, after Run, threshold float64) (*Result, error) {
 	for _, p := range pairs {
 		r.compareWinners(p, n)
 	}
-	slices.SortStableFunc(r.Slowdowns, func(a, b Change) int { return cmp.Compare(b.Ratio, a.Ratio) })
+	r.sort()
+	return r, nil
+}
+
+func newResult(shapes int, threshold float64, warnings []string) *Result {
+	return &Result{
+		Shapes: shapes, Threshold: threshold, Warnings: warnings,
+		Backends: []Overall{}, Failures: []Failure{}, Fixes: []Failure{},
+		Slowdowns: []Change{}, Speedups: []Change{}, Winners: []Winner{}, Unconfirmed: []Change{},
+	}
+}
+
+func (r *Result) sort() {
+	for _, slower := range [][]Change{r.Slowdowns, r.Unconfirmed} {
+		slices.SortStableFunc(slower, func(a, b Change) int { return cmp.Compare(b.Ratio, a.Ratio) })
+	}
 	slices.SortStableFunc(r.Speedups, func(a, b Change) int { return cmp.Compare(a.Ratio, b.Ratio) })
 	slices.SortStableFunc(r.Winners, func(a, b Winner) int { return cmp.Compare(b.NewUS/b.OldUS, a.NewUS/a.OldUS) })
-	return r, nil
 }
 
 // compareBackend records one backend's pair of results on one shape.
@@ -125,7 +137,7 @@ func (r *Result) compareBackend(p pair, backend string, n noise) {
 	case stats.HasTime(was) && stats.HasTime(now):
 		r.compareTimes(p, was, now, n)
 	case stats.HasTime(was) && now.Status.Failed():
-		r.addFailure(p, was, cause(now))
+		r.addFailure(p.Place, was, cause(now))
 	case was.Status.Failed() && stats.HasMedian(now):
 		r.Fixes = append(r.Fixes, Failure{p.Place, backend, now.TimeUS, cause(was)})
 	}
@@ -135,13 +147,13 @@ func (r *Result) compareBackend(p pair, backend string, n noise) {
 func (r *Result) addLostBackend(pairs []pair, backend string) {
 	for _, p := range pairs {
 		if was, _ := p.of(backend); stats.HasTime(was) {
-			r.addFailure(p, was, "not in the new run")
+			r.addFailure(p.Place, was, "not in the new run")
 		}
 	}
 }
 
-func (r *Result) addFailure(p pair, was profile.Measurement, cause string) {
-	r.Failures = append(r.Failures, Failure{p.Place, was.Backend, was.TimeUS, cause})
+func (r *Result) addFailure(p Place, was profile.Measurement, cause string) {
+	r.Failures = append(r.Failures, Failure{p, was.Backend, was.TimeUS, cause})
 	r.Regressions++
 }
 
@@ -157,8 +169,15 @@ func (r *Result) compareTimes(p pair, was, now profile.Measurement, n noise) {
 		Place: p.Place, Backend: was.Backend, OldUS: was.TimeUS, NewUS: now.TimeUS, Ratio: now.TimeUS / was.TimeUS,
 		Noise: math.Exp(n.tolerance(was, now)), AtLeast: longer.Status == profile.LowerBound,
 	}
+	r.add(c, n.isTie(was, now))
+}
+
+// add records a pair of times, whose difference may be within the noise.
+func (r *Result) add(c Change, withinNoise bool) {
 	switch {
-	case n.isTie(was, now):
+	case withinNoise && c.Ratio > r.Threshold && c.NewUS-c.OldUS > resolutionUS:
+		r.Unconfirmed = append(r.Unconfirmed, c)
+	case withinNoise:
 		r.Ties++
 	case c.Ratio < 1:
 		r.Speedups = append(r.Speedups, c)
@@ -190,12 +209,20 @@ func (r *Result) summarise(pairs []pair, was, now profile.Backend, n noise) {
 	if count == 0 {
 		return
 	}
-	o := Overall{
-		Backend: was.Name, OldVersion: was.Version, NewVersion: now.Version, Shapes: int(count),
-		Ratio: math.Exp(sum / count), Noise: math.Exp(max(math.Sqrt(variance)/count, minNoise)),
+	o := newOverall(was, now, count, sum, variance)
+	if n.busy { // which slows all layers alike, so their number is no help
+		o.Noise = max(o.Noise, math.Exp(busyNoise))
 	}
 	o.Regression = count > 1 && o.Ratio > o.Noise && r.countRegression(o.Ratio)
 	r.Backends = append(r.Backends, o)
+}
+
+// newOverall takes the sum of the layers' differences, and of the squares of their noise.
+func newOverall(was, now profile.Backend, count, sum, variance float64) Overall {
+	return Overall{
+		Backend: was.Name, OldVersion: was.Version, NewVersion: now.Version, Shapes: int(count),
+		Ratio: math.Exp(sum / count), Noise: math.Exp(max(math.Sqrt(variance)/count, minNoise)),
+	}
 }
 
 // compareWinners reports a new winner only if staying with the old one would now

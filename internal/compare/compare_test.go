@@ -80,7 +80,7 @@ func TestASlowdownOfEveryLayerIsNotTakenForNoise(t *testing.T) {
 }
 
 func TestVerdicts(t *testing.T) {
-	type counts struct{ regressions, slower, faster, failures, fixes, winners, ties int }
+	type counts struct{ regressions, slower, faster, failures, fixes, winners, ties, unconfirmed int }
 	with := func(m profile.Measurement, status profile.Status, spread float64) profile.Measurement {
 		m.Status, m.SpreadUS = status, spread
 		return m
@@ -97,7 +97,8 @@ func TestVerdicts(t *testing.T) {
 		"equal":                   {one(a, b), one(a, b), counts{ties: 2}},
 		"below the threshold":     {one(a), one(took("a", 115)), counts{slower: 1}},
 		"past the threshold":      {one(a), one(took("a", 130)), counts{regressions: 1, slower: 1}},
-		"within recorded spread":  {one(with(a, profile.OK, 30)), one(took("a", 130)), counts{ties: 1}},
+		"within recorded spread":  {one(with(a, profile.OK, 30)), one(took("a", 115)), counts{ties: 1}},
+		"too noisy to confirm":    {one(with(a, profile.OK, 30)), one(took("a", 130)), counts{unconfirmed: 1}},
 		"below the clock's reach": {one(took("a", 0.4)), one(took("a", 0.7)), counts{ties: 1}},
 		"new winner":              {one(a, b), one(a, took("b", 50)), counts{faster: 1, winners: 1, ties: 1}},
 		"winners swap in a tie":   {one(a, took("b", 101)), one(took("a", 101), took("b", 100)), counts{ties: 2}},
@@ -112,7 +113,7 @@ func TestVerdicts(t *testing.T) {
 		"was cut short":           {one(with(b, profile.LowerBound, 0)), one(took("b", 900)), counts{}},
 	} {
 		r := compared(t, tt.before, tt.after, 1.2)
-		got := counts{r.Regressions, len(r.Slowdowns), len(r.Speedups), len(r.Failures), len(r.Fixes), len(r.Winners), r.Ties}
+		got := counts{r.Regressions, len(r.Slowdowns), len(r.Speedups), len(r.Failures), len(r.Fixes), len(r.Winners), r.Ties, len(r.Unconfirmed)}
 		if got != tt.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, tt.want)
 		}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
+	"strings"
 
 	"github.com/convtune/convtune/internal/bench"
 	"github.com/convtune/convtune/internal/formats"
@@ -64,5 +66,9 @@ func (l Loader) read(name string, file io.Reader) (Run, error) {
 	if err != nil {
 		return Run{}, fmt.Errorf("%s: %w", name, err)
 	}
-	return Run{Machine: r.Machine, Settings: r.Settings, Instances: r.Instances, Backends: r.Backends, Samples: r.Samples()}, nil
+	// Which profile made the dispatched choices has no bearing on the times.
+	warnings := slices.DeleteFunc(r.Warnings, func(w string) bool {
+		return strings.HasPrefix(w, "answering from") || strings.Contains(w, "was tuned for")
+	})
+	return Run{Machine: r.Machine, Settings: r.Settings, Instances: r.Instances, Backends: r.Backends, Samples: r.Samples(), Warnings: warnings}, nil
 }

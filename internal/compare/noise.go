@@ -18,6 +18,8 @@ const (
 	// amounts, so it explains at most 40% of a millisecond or more, and a
 	// doubling of anything shorter.
 	longUS, maxLongNoise, maxShortNoise = 1000, 0.336, 0.693
+	// busyNoise is ten times: a short run that waits for its core takes many times as long.
+	busyNoise = 2.3
 )
 
 // noise is how much two timings of the same code differ. It is learned from the
@@ -27,6 +29,7 @@ type noise struct {
 	drift    map[string]float64 // by backend: the median difference
 	overall  float64            // what the scatter of all the pairs explains
 	byDecade map[int]float64    // the same for times of one magnitude, as short ones scatter more
+	busy     bool               // either run warned that other processes had its cores
 }
 
 func estimateNoise(pairs []pair, backends []string) noise {
@@ -76,6 +79,9 @@ func (n noise) tolerance(a, b profile.Measurement) float64 {
 		limit = maxLongNoise
 	}
 	recorded := math.Hypot(uncertainty(a), uncertainty(b))
+	if n.busy {
+		recorded = max(recorded, busyNoise)
+	}
 	return max(minNoise, math.Log1p(resolutionUS/min(a.TimeUS, b.TimeUS)), min(scatter, limit), recorded)
 }
 

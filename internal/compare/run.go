@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/profile"
 )
@@ -21,12 +23,17 @@ type Run struct {
 	Instances int               // that ran at once; 0 if unknown
 	Backends  []profile.Backend // all that were tried, even if they have no time
 	Samples   []profile.Sample
+	Warnings  []string // about its times
 	// Partial says that a missing measurement may just not have been taken yet, as
 	// in a profile after an upgrade. Otherwise it is a failure.
 	Partial bool
 }
 
 func (r Run) isTable() bool { return r.Settings == profile.Settings{} }
+
+func (r Run) wasBusy() bool {
+	return slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.HasPrefix(w, measure.BusyWarning) })
+}
 
 func (r Run) backend(name string) profile.Backend {
 	for _, b := range r.Backends {
@@ -92,6 +99,9 @@ func mismatches(before, after Run) []string {
 		name       string
 		run, other Run
 	}{{"old", before, after}, {"new", after, before}} {
+		for _, warning := range side.run.Warnings {
+			warnings = append(warnings, fmt.Sprintf("the %s run warned: %.300s", side.name, warning))
+		}
 		for _, b := range side.run.Backends {
 			if side.other.backend(b.Name).Name == "" {
 				warnings = append(warnings, fmt.Sprintf("backend %s is only in the %s run", b.Name, side.name))

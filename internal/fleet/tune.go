@@ -105,7 +105,7 @@ func trainAll(c tuner.Config, kinds []KindStatus, elapsed time.Duration) (result
 		if k.Done == 0 {
 			continue
 		}
-		result, err := tuner.Train(c.Store, k.Profile.Name, tuner.TrainOptions{Added: k.Added, Warn: c.Warn})
+		result, err := tuner.Train(c.Store, k.Profile.Name, tuner.TrainOptions{Added: k.Added, Layers: c.Layers, Warn: c.Warn})
 		if err != nil {
 			return nil, err
 		}

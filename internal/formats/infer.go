@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/profile"
@@ -24,18 +25,46 @@ var (
 func InferBackends(names []string, samples []profile.Sample) []profile.Backend {
 	backends := make([]profile.Backend, len(names))
 	for i, name := range slices.Sorted(slices.Values(names)) {
-		var filled, empty []conv.Shape
-		for _, s := range samples {
-			if _, ok := s.Of(name); ok {
-				filled = append(filled, s.Shape)
-			} else if len(s.Measurements) > 0 {
-				empty = append(empty, s.Shape)
-			}
-		}
-		backends[i] = profile.Backend{Name: name, Rule: inferRule(filled, empty), Inferred: true}
+		backends[i] = profile.Backend{Name: name, Rule: inferRule(cells(name, samples)), Inferred: true}
 	}
 	return backends
 }
+
+// cells returns the shapes on which a backend has a result, and those on which only others do.
+func cells(backend string, samples []profile.Sample) (filled, empty []conv.Shape) {
+	for _, s := range samples {
+		if _, ok := s.Of(backend); ok {
+			filled = append(filled, s.Shape)
+		} else if len(s.Measurements) > 0 {
+			empty = append(empty, s.Shape)
+		}
+	}
+	return filled, empty
+}
+
+// StrictRule is for code that must never name a backend in vain. It adds to an
+// inferred rule that the shape is of a kind on which the backend has been seen to run.
+func StrictRule(b profile.Backend, samples []profile.Sample) conv.Rule {
+	filled, empty := cells(b.Name, samples)
+	rule := slices.Clone(b.Rule)
+	if len(filled) == 0 {
+		return rule
+	}
+	for _, c := range conditionsMetBy(filled) {
+		field, op, _ := c.Parts()
+		isRelation := slices.Contains(usualRelations, c.String())
+		isSize := field == "n" || field == "groups" && op != "==" || (field == "ph" || field == "pw") && !isRelation
+		// A backend with no empty cell has shown no limit, but for the kinds that the table lacks.
+		explains, untested := countExcluded(conv.Rule{c}, empty) > 0, !isSize && op != ">=" && (op == "==" || len(empty) > 0)
+		if (explains && !isSize || untested) && !slices.Contains(rule, c) {
+			rule = append(rule, c)
+		}
+	}
+	return rule
+}
+
+// twins pairs the fields of the two axes, which a backend nearly always limits alike.
+var twins = strings.NewReplacer("h", "w", "w", "h", "pb", "pr", "pr", "pb")
 
 // inferRule keeps adding the condition that explains most of the empty cells left.
 func inferRule(filled, empty []conv.Shape) (rule conv.Rule) {
@@ -54,6 +83,9 @@ func inferRule(filled, empty []conv.Shape) (rule conv.Rule) {
 		emptyShare := float64(len(empty)) / float64(len(empty)+len(filled))
 		if math.Pow(emptyShare, float64(explained)) > significance {
 			break
+		}
+		if i := slices.IndexFunc(candidates, func(c conv.Condition) bool { return c != best[0] && c.String() == twins.Replace(best[0].String()) }); i >= 0 {
+			best = conv.Rule{best[0], candidates[i]}
 		}
 		rule = append(rule, best...)
 		empty = slices.DeleteFunc(empty, func(s conv.Shape) bool { return !best.Allows(s) })

@@ -17,6 +17,7 @@ type candidate struct {
 	result     profile.Measurement // without a status while it is running
 
 	times      []float64 // nanoseconds, sorted
+	latest     float64   // of those
 	setups     []float64
 	fastestRun float64 // warm-up included and set-up not
 	threads    threadUse
@@ -32,7 +33,7 @@ func (c *candidate) isolate() {
 
 func (c *candidate) add(ns float64) {
 	i, _ := slices.BinarySearch(c.times, ns)
-	c.times = slices.Insert(c.times, i, ns)
+	c.times, c.latest = slices.Insert(c.times, i, ns), ns
 }
 
 func (c *candidate) median() float64 { return stats.Median(c.times) }

@@ -65,6 +65,19 @@ type instance struct {
 // Open reserves cores and starts the workers. If others hold the cores, the
 // error wraps [ErrNoCore].
 func Open(ctx context.Context, c Config) (*Pool, error) {
+	p, err := reserve(c)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.findBackends(ctx); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// reserve returns a pool that has its cores, but no workers yet.
+func reserve(c Config) (*Pool, error) {
 	c.Settings.Threads = cmp.Or(c.Settings.Threads, 1)
 	c.Settings.DType = profile.Float32
 	if c.Warn == nil {
@@ -83,10 +96,6 @@ func Open(ctx context.Context, c Config) (*Pool, error) {
 		in := &instance{cpus: cpus, supervisors: map[*worker]*supervisor{}}
 		p.instances = append(p.instances, in)
 		p.idle <- in
-	}
-	if err := p.findBackends(ctx); err != nil {
-		p.Close()
-		return nil, err
 	}
 	return p, nil
 }

@@ -45,6 +45,7 @@ type race struct {
 	shape    conv.Shape
 	effort   Effort
 	batch    time.Duration
+	excess   string // why the shape is too large, if it is
 
 	candidates     []*candidate
 	probe          *probe
@@ -54,21 +55,24 @@ type race struct {
 
 func (p *Pool) newRace(in *instance, s conv.Shape, only []string, e Effort) *race {
 	r := &race{pool: p, instance: in, shape: s, effort: e.withDefaults(), batch: usualBatch}
-	excess := p.TooLarge(s)
-	for _, b := range p.backends {
-		if !b.Rule.Allows(s) || len(only) > 0 && !slices.Contains(only, b.Name) {
-			continue
-		}
-		c := &candidate{supervisor: p.supervisor(in, b.worker), result: profile.Measurement{Backend: b.Name, Version: b.Version}}
-		if excess != "" {
-			c.result.Status, c.result.Note = profile.TooLarge, excess
-		}
-		r.candidates = append(r.candidates, c)
-	}
-	if excess == "" {
+	if r.excess = p.TooLarge(s); r.excess == "" {
 		r.probe = newProbe(s, p.config.Settings.Layout)
 	}
+	for _, b := range p.backends {
+		if b.Rule.Allows(s) && (len(only) == 0 || slices.Contains(only, b.Name)) {
+			r.enter(b.Backend, b.worker)
+		}
+	}
 	return r
+}
+
+func (r *race) enter(b profile.Backend, w *worker) *candidate {
+	c := &candidate{supervisor: r.pool.supervisor(r.instance, w), result: profile.Measurement{Backend: b.Name, Version: b.Version}}
+	if r.excess != "" {
+		c.result.Status, c.result.Note = profile.TooLarge, r.excess
+	}
+	r.candidates = append(r.candidates, c)
+	return c
 }
 
 // finish hands the instance back.

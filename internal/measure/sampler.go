@@ -1,7 +1,9 @@
 package measure
 
 import (
+	"errors"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
@@ -17,6 +19,8 @@ type Space struct {
 	Layers []profile.Layer // the user's own; some fuzzed shapes lie near them
 	Seed   uint64
 	Bounds fuzzer.Bounds
+	// Backends, if given, keep the fuzzed shapes to those that one of them supports.
+	Backends []profile.Backend
 }
 
 // LayerJobs returns a job for each distinct shape among the layers.
@@ -56,15 +60,16 @@ func (sp Space) SharedSet(n int) ([]Job, error) {
 
 // Sampler draws the fuzzed jobs of a space.
 type Sampler struct {
-	fuzzer  *fuzzer.Fuzzer
-	random  *rand.Rand
-	centres []conv.Shape
-	avoid   map[conv.Shape]bool
+	fuzzer   *fuzzer.Fuzzer
+	random   *rand.Rand
+	centres  []conv.Shape
+	avoid    map[conv.Shape]bool
+	backends []profile.Backend
 }
 
 // Sampler returns one that draws neither a layer's shape nor one of those to avoid.
 func (sp Space) Sampler(avoid []profile.Sample) *Sampler {
-	sampler := &Sampler{fuzzer: fuzzer.New(sp.Seed, sp.Bounds), random: rand.New(rand.NewPCG(sp.Seed, 1)), avoid: map[conv.Shape]bool{}}
+	sampler := &Sampler{fuzzer: fuzzer.New(sp.Seed, sp.Bounds), random: rand.New(rand.NewPCG(sp.Seed, 1)), avoid: map[conv.Shape]bool{}, backends: sp.Backends}
 	for _, l := range sp.Layers {
 		sampler.avoid[l.Shape] = true
 		if Work(l.Shape) <= maxCentreWork {
@@ -79,11 +84,19 @@ func (sp Space) Sampler(avoid []profile.Sample) *Sampler {
 
 // Next returns a job that the sampler has not returned before.
 func (s *Sampler) Next() (Job, error) {
-	for {
-		if job, err := s.draw(); err != nil || !s.avoid[job.Shape] {
+	const maxUnsupported = 20_000 // in a row
+	for unsupported := 0; unsupported < maxUnsupported; {
+		job, err := s.draw()
+		switch {
+		case err != nil:
 			return job, err
+		case s.backends != nil && !slices.ContainsFunc(s.backends, func(b profile.Backend) bool { return b.Rule.Allows(job.Shape) }):
+			unsupported++
+		case !s.avoid[job.Shape]:
+			return job, nil
 		}
 	}
+	return Job{}, errors.New("the backends support next to none of the fuzzed shapes; narrow --bounds to what they take")
 }
 
 func (s *Sampler) draw() (Job, error) {

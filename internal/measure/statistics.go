@@ -11,6 +11,9 @@ import (
 	"github.com/convtune/convtune/internal/protocol"
 )
 
+// BusyWarning begins the warning of a pool whose times cannot be trusted.
+const BusyWarning = "the machine is busy"
+
 const (
 	busyShare  = 0.05 // of timed runs spent off the CPU, above which the machine is busy
 	extraShare = 0.2  // of CPU time on other threads, above which it is more than a runtime's background work
@@ -91,7 +94,7 @@ func (p *Pool) Warnings() []string {
 	var warnings []string
 	if s.offCPU > busyShare*s.elapsed {
 		warnings = append(warnings, fmt.Sprintf(
-			"the machine is busy: workers were kept off their cores for %.0f%% of the timed runs, so times are inflated and noisy", 100*s.offCPU/s.elapsed))
+			BusyWarning+": workers were kept off their cores for %.0f%% of the timed runs, so times are inflated and noisy", 100*s.offCPU/s.elapsed))
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.backends)) {
 		if b := s.backends[name]; b.excessive() {

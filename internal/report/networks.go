@@ -14,6 +14,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
@@ -33,6 +34,8 @@ type networksView struct {
 type gain struct {
 	Name                       string
 	BaselineUS, TreeUS, BestUS float64
+	// Layers counts the distinct ones in those sums, and Total all that the network is known to have.
+	Layers, Total int
 }
 
 func (g gain) Tree() float64 { return g.BaselineUS / g.TreeUS }
@@ -42,27 +45,29 @@ func newNetworksView(m *model.Model, samples []profile.Sample) (v networksView) 
 	measured := map[conv.Shape]profile.Sample{}
 	for _, s := range samples {
 		measured[s.Shape] = s
-		if s.Network != "" && s.Default == "" {
-			v.Single = singleBackend(m.Info())
-		}
+	}
+	if !slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Network != "" && s.Default != "" }) {
+		v.Single = singleBackend(m.Info())
 	}
 	for name, layers := range networks(samples, measured) {
-		g := gain{Name: name}
+		g := gain{Name: name, Total: len(layers)}
 		for _, o := range train.Score(m, layers).Outcomes {
 			sample, repeats := measured[o.Shape], float64(o.Count)
-			// Where the baseline has no time, it is credited with the best.
-			baseline, _ := sample.Of(cmp.Or(v.Single, sample.Default))
-			g.BaselineUS += repeats * max(baseline.TimeUS, o.BestUS)
-			g.TreeUS += repeats * o.TimeUS
-			g.BestUS += repeats * o.BestUS
+			if baseline, _ := sample.Of(cmp.Or(v.Single, sample.Default)); stats.HasTime(baseline) {
+				g.BaselineUS += repeats * max(baseline.TimeUS, o.BestUS)
+				g.TreeUS += repeats * o.TimeUS
+				g.BestUS += repeats * o.BestUS
+				g.Layers++
+			}
 		}
-		if g.BestUS > 0 {
+		if g.Layers > 0 {
 			v.Gains = append(v.Gains, g)
 		}
 	}
-	slices.SortFunc(v.Gains, func(a, b gain) int { return cmp.Or(cmp.Compare(b.Best(), a.Best()), cmp.Compare(a.Name, b.Name)) })
-	v.Omitted = max(len(v.Gains)-maxNetworks, 0)
-	if v.Gains = v.Gains[:len(v.Gains)-v.Omitted]; len(v.Gains) > 0 {
+	slices.SortFunc(v.Gains, func(a, b gain) int { return cmp.Or(cmp.Compare(a.Tree(), b.Tree()), cmp.Compare(a.Name, b.Name)) })
+	v.Omitted = max(len(v.Gains)-maxNetworks, 0) // those that gain most, so that no loss is hidden
+	v.Gains = v.Gains[:len(v.Gains)-v.Omitted]
+	if slices.Reverse(v.Gains); len(v.Gains) > 0 {
 		v.Plot = gainPlot(v.Gains)
 	}
 	return v
@@ -76,8 +81,8 @@ func singleBackend(info model.Info) string {
 	return info.Backends[0].Name
 }
 
-// networks groups the samples by network. A profile files a shared layer under
-// only one network, so the embedded ones are made whole from their own lists.
+// networks groups the samples by network. A profile files a shared layer under only one
+// network, so an embedded one is taken from its own list, with empty samples for what it lacks.
 func networks(samples []profile.Sample, measured map[conv.Shape]profile.Sample) map[string][]profile.Sample {
 	byName := map[string][]profile.Sample{}
 	for _, s := range samples {
@@ -85,16 +90,17 @@ func networks(samples []profile.Sample, measured map[conv.Shape]profile.Sample) 
 			byName[s.Network] = append(byName[s.Network], s)
 		}
 	}
-	for name := range byName {
-		layers, err := fuzzer.Network(name)
+	for name, filed := range byName {
+		layers, _ := fuzzer.Network(name)
 		var whole []profile.Sample
 		for _, l := range layers {
-			if s, ok := measured[l.Shape]; ok {
-				s.Count = l.Count
-				whole = append(whole, s)
-			}
+			l.Shape.N = filed[0].Shape.N
+			s := measured[l.Shape]
+			s.Shape, s.Count = l.Shape, l.Count
+			whole = append(whole, s)
 		}
-		if err == nil && len(whole) == len(layers) {
+		// Another network may have the same name.
+		if slices.ContainsFunc(whole, func(s profile.Sample) bool { return s.Shape == filed[0].Shape }) {
 			byName[name] = whole
 		}
 	}

@@ -12,7 +12,10 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
+	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
+	"github.com/convtune/convtune/profile"
 )
 
 const (
@@ -22,10 +25,10 @@ const (
 
 // regretView sets the model beside the baselines, on held-out shapes.
 type regretView struct {
-	Missing  string // why there is nothing to show
-	Curves   []curve
-	Plot     template.HTML
-	Mistakes []mistakes
+	Missing string // why there is nothing to show
+	Curves  []curve
+	Plot    template.HTML
+	Speedup *train.Speedup
 }
 
 // mistakes are the costliest choices of the model or of the default rule.
@@ -44,24 +47,46 @@ type curve struct {
 var curveColours = []colour{black, 0x6f4fb3, 0xb49be8, 0x7d8796, 0xb08968, 0xd1344b}
 
 func newRegretView(in Input) (v regretView) {
-	if len(in.Samples) == 0 {
+	e := in.Evaluation
+	switch {
+	case e != nil:
+	case len(in.Samples) == 0:
 		return regretView{Missing: "this page has a model without its measurements"}
-	}
-	e, err := train.EvaluateHeldOut(in.Profile, in.Samples, train.Options{MaxLeaves: in.Model.Info().MaxLeaves})
-	if err != nil {
-		return regretView{Missing: err.Error()}
+	case in.Model.Info().HeldOut == nil:
+		return regretView{Missing: "there are too few measured shapes to hold some out"}
+	default:
+		return regretView{Missing: "an older convtune trained this model, and kept none; run convtune train"}
 	}
 	for i, r := range e.Results {
-		if r.Shapes > 0 {
+		if len(r.Percentiles) > 1 {
 			v.Curves = append(v.Curves, curve{r, curveColours[i%len(curveColours)], i > 0 && i%2 == 0})
 		}
 	}
-	v.Plot = regretPlot(v.Curves)
-	v.Mistakes = []mistakes{{"The model", costliest(e.Results[0].Outcomes)}}
-	if len(e.DefaultLosses) > 0 {
-		v.Mistakes = append(v.Mistakes, mistakes{"The default rule", costliest(e.DefaultLosses)})
-	}
+	v.Plot, v.Speedup = regretPlot(v.Curves), e.Speedup
 	return v
+}
+
+// newMistakes judges the tree itself, on the shapes that are measured now.
+func newMistakes(m *model.Model, samples []profile.Sample) (all []mistakes) {
+	var wrong, byDefault []train.Outcome
+	hasDefault := false
+	for _, s := range samples {
+		best, _ := s.Best()
+		if m.Select(s.Shape) != best.Backend { // scoring them all would take far longer
+			wrong = append(wrong, train.Score(m, []profile.Sample{s}).Outcomes...)
+		}
+		if d, _ := s.Of(s.Default); stats.HasTime(d) && best.TimeUS > 0 {
+			hasDefault = true
+			byDefault = append(byDefault, train.Outcome{Shape: s.Shape, Network: s.Network, Chosen: d.Backend, Best: best.Backend, TimeUS: d.TimeUS, BestUS: best.TimeUS})
+		}
+	}
+	if len(samples) > 0 {
+		all = append(all, mistakes{"The tree", costliest(wrong)})
+	}
+	if hasDefault {
+		all = append(all, mistakes{"The default rule", costliest(byDefault)})
+	}
+	return all
 }
 
 // regretPlot shows the share of shapes on which each way of choosing comes
@@ -70,7 +95,7 @@ func regretPlot(curves []curve) template.HTML {
 	p := newPlot("time over the fastest backend's", "shapes within that ratio")
 	p.Add(newGrid())
 	for i, c := range slices.Backward(curves) {
-		line := &plotter.Line{XYs: shareWithin(c.Outcomes), LineStyle: draw.LineStyle{Color: c.Colour, Width: 1.6}}
+		line := &plotter.Line{XYs: shareWithin(c.Percentiles), LineStyle: draw.LineStyle{Color: c.Colour, Width: 1.6}}
 		if i == 0 {
 			line.Width = 2.8
 		}
@@ -85,14 +110,9 @@ func regretPlot(curves []curve) template.HTML {
 	return inline(p, 420, 290, "Regret curves of the model and the baselines")
 }
 
-func shareWithin(outcomes []train.Outcome) (points plotter.XYs) {
-	regrets := make([]float64, len(outcomes))
-	for i, o := range outcomes {
-		regrets[i] = o.Regret()
-	}
-	slices.Sort(regrets)
+func shareWithin(percentiles []float64) (points plotter.XYs) {
 	for _, limit := range floats.LogSpan(make([]float64, 120), 1, maxRegret) {
-		points = append(points, plotter.XY{X: limit, Y: 100 * stat.CDF(limit, stat.Empirical, regrets, nil)})
+		points = append(points, plotter.XY{X: limit, Y: 100 * stat.CDF(limit, stat.Empirical, percentiles[1:], nil)})
 	}
 	return points
 }

@@ -4,42 +4,47 @@ package report
 
 import (
 	"embed"
+	"encoding/json"
 	"fmt"
 	"html/template"
 	"io"
 	"strings"
 
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
+	"github.com/dustin/go-humanize/english"
 )
 
 // Input is what a page shows.
 type Input struct {
-	Profile profile.Profile
-	Model   *model.Model
-	Samples []profile.Sample // without them, the page shows only what the model knows
-	Notes   []string         // warnings for the top of the page
+	Profile    profile.Profile
+	Model      *model.Model      // the profile's own, or nil
+	Evaluation *train.Evaluation // that was stored with the model, or nil
+	Samples    []profile.Sample
+	Pins       []snapshot.Pin
+	Notes      []string // warnings for the top of the page
 }
 
-// From returns what a resolver answers from. A profile's measurements are no
-// evidence for a model that it has borrowed, so they are then left out.
+// From returns a resolver's own profile, and never a model that it has borrowed.
 func From(r *resolve.Resolver) Input {
-	in := Input{Profile: r.Profile.Profile, Model: r.Profile.Model, Notes: r.Warnings}
-	if in.Model != nil {
-		in.Samples = r.Profile.Samples()
-	} else if len(r.Models) > 0 {
-		in.Model = r.Models[0].Model
+	p := r.Profile
+	in := Input{Profile: p.Profile, Samples: p.Samples(), Pins: p.PinList(), Notes: r.Warnings}
+	in.Model, _ = r.OwnModel()
+	if json.Unmarshal([]byte(p.Evaluation), &in.Evaluation) != nil {
+		in.Evaluation = nil
 	}
 	return in
 }
 
-// Form is the state of the form that tries a shape.
-type Form struct {
-	Profile, Shape string
-	Decision       *resolve.Decision
-	Error          string
+// Frame is what surrounds a report, and may differ from one visit to the next.
+type Frame struct {
+	Profiles []resolve.Summary // all that the store has
+	Form     *Form             // only a server has one, and so can show the other profiles
 }
 
 // Page is a report whose slow parts are done. Goroutines may share it.
@@ -58,6 +63,7 @@ type view struct {
 	Wins     winsView
 	Regret   regretView
 	Networks networksView
+	Mistakes []mistakes
 }
 
 //go:embed templates
@@ -71,23 +77,23 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"ratio":    func(r float64) string { return fmt.Sprintf("%.3f×", r) },
 	"percent":  func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },
 	"number":   func(v float64) string { return fmt.Sprintf("%.6g", v) },
+	"quantity": func(n int, noun string) string { return count(n) + " " + english.PluralWord(n, noun, "") },
+	"change":   func(ratio float64) string { return fmt.Sprintf("%+.0f%%", 100*(ratio-1)) },
+	"machine":  machine.Name,
 	"minus":    func(a, b float64) float64 { return a - b },
 }).ParseFS(files, "templates/*"))
 
-// Build prepares a page. With samples it takes about as long as training,
-// because it repeats the held-out run and trains the baselines.
+// Build prepares a page. It trains nothing.
 func Build(in Input) (*Page, error) {
-	if in.Model == nil {
-		return nil, fmt.Errorf("profile %s has no model yet; run `convtune train`", in.Profile.Name)
+	v := view{Input: in, Info: model.Info{Machine: in.Profile.Machine, Settings: in.Profile.Settings, Backends: in.Profile.Backends}}
+	if in.Model != nil {
+		v.Info = in.Model.Info()
 	}
-	info := in.Model.Info()
-	colours := newPalette(info.Backends)
-	v := view{
-		Input: in, Info: info, Colours: colours,
-		Tree:     newTreeView(in.Model, colours),
-		Wins:     newWinsView(in.Model, in.Samples, colours),
-		Regret:   newRegretView(in),
-		Networks: newNetworksView(in.Model, in.Samples),
+	colours := newPalette(v.Info.Backends)
+	v.Colours, v.Wins = colours, newWinsView(in.Model, in.Samples, colours)
+	if in.Model != nil {
+		v.Tree, v.Regret = newTreeView(in.Model, colours), newRegretView(in)
+		v.Networks, v.Mistakes = newNetworksView(in.Model, in.Samples), newMistakes(in.Model, in.Samples)
 	}
 	head, err := fragment("head", v)
 	if err != nil {
@@ -100,13 +106,20 @@ func Build(in Input) (*Page, error) {
 	return &Page{Title: in.Profile.Name, Head: head, Sections: sections, Colours: colours}, nil
 }
 
-// Write writes the page. A form, if one is given, asks for the same
-// address with the parameters shape and profile.
-func (p *Page) Write(w io.Writer, form *Form) error {
+// Write writes the page. A form asks for the same address, with the parameters shape and profile.
+func (p *Page) Write(w io.Writer, frame Frame) error {
 	return templates.ExecuteTemplate(w, "page", struct {
 		*Page
-		Form *Form
-	}{p, form})
+		Frame
+	}{p, frame})
+}
+
+// WriteError writes a page that has only a message, and the way to the profiles.
+func WriteError(w io.Writer, title, message string, profiles []resolve.Summary) error {
+	return templates.ExecuteTemplate(w, "error", struct {
+		Title, Message string
+		Frame
+	}{title, message, Frame{profiles, &Form{}}})
 }
 
 func fragment(name string, v view) (template.HTML, error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
@@ -41,7 +42,11 @@ func measuredInput() Input {
 			in.Samples[i] = timed(s, hostile, 2)
 		}
 	}
-	in.Model = testutil.Must(train.Fit(in.Profile, in.Samples, train.Options{}))
+	var err error
+	if in.Model, in.Evaluation, err = train.FitAndEvaluate(in.Profile, in.Samples, train.Options{}); err != nil {
+		panic(err)
+	}
+	in.Pins = []snapshot.Pin{{Shape: in.Samples[0].Shape, Backend: "narrow"}}
 	return in
 }
 
@@ -61,7 +66,7 @@ func balanced(leaves int) *model.Model {
 func render(t *testing.T, in Input, form *Form) string {
 	t.Helper()
 	var out strings.Builder
-	if err := testutil.Must(Build(in)).Write(&out, form); err != nil {
+	if err := testutil.Must(Build(in)).Write(&out, Frame{Profiles: []resolve.Summary{{Profile: profile.Profile{Name: hostile}}, {Profile: profile.Profile{Name: "other"}}}, Form: form}); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -79,21 +84,46 @@ func expect(t *testing.T, page string, present bool, parts ...string) {
 func TestPageHasEverySectionAndKeepsNamesAsText(t *testing.T) {
 	page := render(t, measuredInput(), &Form{Profile: hostile, Shape: hostile, Error: hostile, Decision: &resolve.Decision{
 		Backend: hostile, Ranking: []resolve.Choice{{Backend: hostile, TimeUS: 2950}}, Warnings: []string{hostile},
-		Explain: &resolve.Explanation{Tests: []model.Step{{Feature: "cin", Op: ">", Threshold: 64, Value: 96}}},
+		Explain: &resolve.Explanation{ModelBackend: "wide", Tests: []model.Step{{Feature: "cin", Op: ">", Threshold: 64, Value: 96}}},
 	}})
 	expect(t, page, true, `id="try"`, `id="wins"`, `id="regret"`, `id="networks"`, `id="tree"`, `id="mistakes"`, `id="machine"`,
-		"The default rule", "2.95 ms", "cin &gt; 64", "&lt;img src=x&gt;")
+		"The default rule", `href="?profile=other"`, "Pins", "≈ 2.95 ms", "cin &gt; 64", "&lt;img src=x&gt;")
 	expect(t, page, false, "<img", "<script", "http:", "https:", "url(", "NaN", "ZgotmplZ")
 }
 
 func TestPageNeedsOnlyAModel(t *testing.T) {
 	for _, m := range []*model.Model{resolve.EmbeddedModel(conv.NCHW), balanced(1)} {
 		page := render(t, Input{Model: m}, nil)
-		expect(t, page, true, "Picked by the tree", "no curves yet", `id="node0"`, m.Version())
+		expect(t, page, true, "Picked by the tree", "no curves", `id="node0"`, m.Version())
 		expect(t, page, false, "<form", `id="networks"`, `id="mistakes"`, "NaN")
 	}
-	if _, err := Build(Input{}); err == nil {
-		t.Error("a page was built without a model")
+}
+
+func TestAProfileWithoutAModelShowsNone(t *testing.T) {
+	in := measuredInput()
+	in.Model, in.Evaluation = nil, nil
+	page := render(t, in, nil)
+	expect(t, page, true, "no model of its own", "80 measured shapes")
+	expect(t, page, false, "regret of the model", "Picked by the tree", `id="tree"`)
+}
+
+func alwaysWide() *model.Model {
+	return testutil.Must(model.New(model.Spec{
+		Info:  model.Info{Backends: []profile.Backend{{Name: "narrow"}, {Name: "wide"}}},
+		Nodes: []model.Node{{Ranking: []string{"wide", "narrow"}}},
+	}))
+}
+
+func TestMistakesAndGainsAreThoseOfTheTreeShown(t *testing.T) {
+	layers := testutil.Must(fuzzer.Network("resnet18"))
+	samples := []profile.Sample{timed(layers[0].Shape, "resnet18", 1), timed(layers[1].Shape, "resnet18", 1)} // of at most 64 channels
+	samples[1].Default = ""
+	if got := newMistakes(alwaysWide(), samples)[0].Outcomes; len(got) != 2 || got[0].Chosen != "wide" {
+		t.Errorf("the tree's mistakes are %+v", got)
+	}
+	v := newNetworksView(alwaysWide(), samples)
+	if g := v.Gains[0]; v.Single != "" || g.Tree() != 0.5 || g.Layers != 1 || g.Total != len(layers) {
+		t.Errorf("the gain is %+v, over %q", g, v.Single)
 	}
 }
 
@@ -129,22 +159,19 @@ func TestNetworkGainCountsRepeatsAndSharedLayers(t *testing.T) {
 		}
 		best, _ := s.Best()
 		samples = append(samples, s)
+		want.Layers, want.Total = i+1, i+1
 		want.BaselineUS += 100 * float64(l.Count)
 		want.TreeUS += s.Measurements[1].TimeUS * float64(l.Count)
 		want.BestUS += best.TimeUS * float64(l.Count)
 	}
-	alwaysWide := testutil.Must(model.New(model.Spec{
-		Info:  model.Info{Backends: []profile.Backend{{Name: "narrow"}, {Name: "wide"}}},
-		Nodes: []model.Node{{Ranking: []string{"wide", "narrow"}}},
-	}))
-	if got := newNetworksView(alwaysWide, samples).Gains; len(got) != 1 || got[0] != want {
+	if got := newNetworksView(alwaysWide(), samples).Gains; len(got) != 1 || got[0] != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
 
 func TestRegretCurveAndMistakes(t *testing.T) {
 	outcomes := []train.Outcome{{TimeUS: 10, BestUS: 10}, {TimeUS: 2, BestUS: 1}, {TimeUS: 110, BestUS: 100}, {TimeUS: 5, BestUS: 1}}
-	if points := shareWithin(outcomes); points[0].Y != 25 || points[len(points)-1].Y != 75 {
+	if points := shareWithin([]float64{1, 1, 1.1, 2, 5}); points[0].Y != 25 || points[len(points)-1].Y != 75 {
 		t.Errorf("the curve runs from %v to %v", points[0], points[len(points)-1])
 	}
 	if worst := costliest(outcomes); len(worst) != 3 || worst[0] != outcomes[2] {

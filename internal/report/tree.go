@@ -89,7 +89,9 @@ func newTreeView(m *model.Model, colours palette) (v treeView) {
 		}
 	}
 	for _, n := range m.Nodes() {
-		v.Terms = append(append(v.Terms, n.If.Feature.Num...), n.If.Feature.Den...)
+		if !n.IsLeaf() {
+			v.Terms = append(append(v.Terms, n.If.Feature.Num...), n.If.Feature.Den...)
+		}
 	}
 	slices.Sort(v.Terms)
 	v.Terms = slices.Compact(v.Terms)

@@ -72,7 +72,9 @@ func newWinsView(m *model.Model, samples []profile.Sample, colours palette) (v w
 	}
 	v.Shares = colours.portions(wins)
 	for i, k := range kinds {
-		v.Picked = append(v.Picked, newPanel(k.exampleTitle, 0, choiceMap{m, k, colours}))
+		if m != nil {
+			v.Picked = append(v.Picked, newPanel(k.exampleTitle, 0, choiceMap{m, k, colours}))
+		}
 		if len(dots[i]) > 0 {
 			v.Measured = append(v.Measured, newPanel(k.title, len(dots[i]), scatter(dots[i])))
 		}

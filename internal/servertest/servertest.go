@@ -47,7 +47,7 @@ func AddProfile(t testing.TB, st *store.Store, p profile.Profile, ranking ...str
 		if _, err := tx.Ensure(p); err != nil {
 			return err
 		}
-		return tx.SetModel(p.Name, Model(t, ranking...))
+		return tx.SetModel(p.Name, Model(t, ranking...), nil)
 	})
 }
 

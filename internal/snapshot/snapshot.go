@@ -86,12 +86,13 @@ func (s *Snapshot) Inventory() string {
 // Profile is a profile with all that it owns.
 type Profile struct {
 	profile.Profile
-	Dropped  []string     // backends that it once had; no decision may name them
-	Model    *model.Model // nil until one is trained, or if it is unreadable
-	ModelErr error        // why the model is unreadable
-	Pins     map[conv.Shape]string
-	Measured Samples
-	Previous *Profile // as it was before its last upgrade, if there was one
+	Dropped    []string     // backends that it once had; no decision may name them
+	Model      *model.Model // nil until one is trained, or if it is unreadable
+	ModelErr   error        // why the model is unreadable
+	Evaluation string       // of the model on held-out shapes, as the JSON of a train.Evaluation, if it was stored
+	Pins       map[conv.Shape]string
+	Measured   Samples
+	Previous   *Profile // as it was before its last upgrade, if there was one
 }
 
 // SetModel gives a profile that is being built the result of [model.Parse].

@@ -104,6 +104,9 @@ func middle(sorted []profile.Measurement) profile.Measurement {
 // heldOutOneIn and hash decide the marks in users' stores, so they must not change.
 const heldOutOneIn = 6
 
+// Shuffled orders shapes in a way that is fixed, but as good as random.
+func Shuffled(a, b conv.Shape) int { return cmp.Compare(hash(a.String()), hash(b.String())) }
+
 func hash(text string) uint32 { return crc32.ChecksumIEEE([]byte(text)) }
 
 // HeldOut reports whether a canonical shape is among the sixth that test models.

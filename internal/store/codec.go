@@ -117,7 +117,7 @@ const (
 	opProfile   opKind = iota + 1 // the payload is a generation, as a JSON document
 	opSample                      // the payload is a sample
 	opPin                         // the payload is a pin
-	opModel                       // the payload is a model file, as a JSON document
+	opModel                       // the payload is a model file and its evaluation, as JSON
 	opRemove                      // the profile goes, with all that it owns
 	opCompacted                   // what came before was written by a compaction
 )
@@ -147,6 +147,9 @@ func eachOp(record string, apply func(op) error) (err error) {
 }
 
 func encodeDocument(json string) string { return message{4: &json}.encode() }
+
+// modelMessage is the payload of a model: a document, and beside it its evaluation.
+func modelMessage(file, evaluation *string) message { return message{4: file, 5: evaluation} }
 
 // decodeDocument returns nothing for a malformed payload, which the JSON's reader then refuses.
 func decodeDocument(payload string) []byte {

@@ -125,14 +125,14 @@ func TestAnUnreadableModelCostsOnlyItself(t *testing.T) {
 	s, other := newStore(t), testProfile("1")
 	other.Name = "q"
 	update(t, s, func(tx *Tx) error {
-		return errors.Join(adding(testProfile("1"), testSample(0, 1, 2))(tx), adding(other)(tx), tx.SetModel("q", testModel()),
+		return errors.Join(adding(testProfile("1"), testSample(0, 1, 2))(tx), adding(other)(tx), tx.SetModel("q", testModel(), nil),
 			tx.put(op{kind: opModel, profile: "p", payload: encodeDocument(`{"convtune_model":99}`)}))
 	})
 	s = New(s.path)
 	if p := find(s, "p"); p.Model != nil || !strings.Contains(fmt.Sprint(p.ModelErr), "format 99") || p.Measured.Len() != 1 || find(s, "q").Model == nil {
 		t.Errorf("the store holds %s, with error %v", reread(s), p.ModelErr)
 	}
-	update(t, s, func(tx *Tx) error { return tx.SetModel("p", testModel()) })
+	update(t, s, func(tx *Tx) error { return tx.SetModel("p", testModel(), nil) })
 	if p := find(New(s.path), "p"); p.Model == nil || p.ModelErr != nil || p.MaxLeaves != 8 {
 		t.Errorf("a new model leaves error %v, and a limit of %d leaves", p.ModelErr, p.MaxLeaves)
 	}

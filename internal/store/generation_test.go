@@ -36,7 +36,7 @@ func backendsOf(p *snapshot.Profile) string {
 func TestAProfileOutlivesAChangeOfBackends(t *testing.T) {
 	s := newStore(t)
 	update(t, s, func(tx *Tx) error {
-		return errors.Join(adding(withBackends("a1 b1"), testSample(0, 5, 7))(tx), tx.SetModel("p", testModel()), tx.Pin("p", testShape(0), "b"))
+		return errors.Join(adding(withBackends("a1 b1"), testSample(0, 5, 7))(tx), tx.SetModel("p", testModel(), nil), tx.Pin("p", testShape(0), "b"))
 	})
 	for _, step := range []struct {
 		backends, dropped, previous string

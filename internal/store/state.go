@@ -158,6 +158,7 @@ func (e *entry) snapshot() *snapshot.Profile {
 	p := e.asOf(e.generations)
 	if e.model != nil {
 		p.SetModel(e.model())
+		_, _ = modelMessage(new(string), &p.Evaluation).decode(e.modelPayload) // the model has reported any fault
 	}
 	for key, pin := range e.pins.Scan {
 		if shape, ok := decodeShape(key); ok && pin.backend != "" {

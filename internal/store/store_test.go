@@ -265,7 +265,7 @@ func TestTheFileLevelsOff(t *testing.T) {
 	s := newStore(t)
 	reader := New(s.path)
 	update(t, s, func(tx *Tx) error {
-		return errors.Join(adding(testProfile("1"))(tx), tx.SetModel("p", testModel()), tx.Pin("p", testShape(0), "b"))
+		return errors.Join(adding(testProfile("1"))(tx), tx.SetModel("p", testModel(), nil), tx.Pin("p", testShape(0), "b"))
 	})
 	note := strings.Repeat("x", batchBytes)
 	for i := range rounds {
@@ -300,7 +300,7 @@ func TestALogOfManyChunksIsReadWhole(t *testing.T) {
 func TestARemovedProfileTakesAllWithIt(t *testing.T) {
 	s := newStore(t)
 	update(t, s, func(tx *Tx) error {
-		return errors.Join(adding(testProfile("1"), testSample(0, 1, 2))(tx), tx.SetModel("p", testModel()), tx.Pin("p", testShape(0), "b"))
+		return errors.Join(adding(testProfile("1"), testSample(0, 1, 2))(tx), tx.SetModel("p", testModel(), nil), tx.Pin("p", testShape(0), "b"))
 	})
 	update(t, s, func(tx *Tx) error { return tx.Remove("p") })
 	update(t, s, adding(testProfile("2")))

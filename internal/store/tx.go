@@ -118,14 +118,14 @@ func (tx *Tx) complete(s profile.Sample, p generation) (_ profile.Sample, err er
 	return s, nil
 }
 
-// SetModel replaces the named profile's model.
-func (tx *Tx) SetModel(name string, m *model.Model) error {
+// SetModel replaces the named profile's model. Its evaluation is JSON, or nil.
+func (tx *Tx) SetModel(name string, m *model.Model, evaluation []byte) error {
 	e, err := tx.entry(name)
 	if err != nil {
 		return err
 	}
 	file, err := m.MarshalJSON()
-	payload := encodeDocument(string(file))
+	payload := modelMessage(new(string(file)), new(string(evaluation))).encode()
 	if err != nil || payload == e.modelPayload {
 		return err
 	}

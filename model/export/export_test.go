@@ -119,6 +119,13 @@ func TestSmallTreeReadsWell(t *testing.T) {
 	}
 }
 
+func TestASharedRuleIsTestedOnce(t *testing.T) {
+	text := testutil.Must(Go(randomTree(oneRule, 16, balanced), Options{}))
+	if bytes.Count(text, []byte("s.Groups == 1")) != 1 || bytes.Contains(text, []byte("if s.fits")) {
+		t.Errorf("want one guard:\n%s", text)
+	}
+}
+
 func TestDeepTreeStaysFlat(t *testing.T) {
 	text := testutil.Must(Python(randomTree(typical, 65, lopsided), Options{}))
 	if bytes.Contains(text, bytes.Repeat([]byte(python.indent), 4)) {

@@ -114,6 +114,10 @@ var typical = profile.Profile{Backends: []profile.Backend{
 	ruled("winograd", "kh==3", "kw==3", "sh==1", "sw==1", "ph<kh", "pb==ph", "pr==pw"),
 }}
 
+var oneRule = profile.Profile{Backends: []profile.Backend{
+	ruled("a", "groups==1", "dh==1"), ruled("b", "groups==1", "dh==1"), ruled("c", "dh==1", "groups==1"),
+}}
+
 var testCases = sync.OnceValue(func() []testCase {
 	guess := ruled("guess", "groups==1", "dh==1")
 	guess.Inferred = true
@@ -141,6 +145,7 @@ var testCases = sync.OnceValue(func() []testCase {
 		{name: "leaf", model: randomTree(profile.Profile{Backends: []profile.Backend{ruled("only")}}, 1, nil)},
 		{name: "partial", model: randomTree(profile.Profile{Backends: partial}, 20, balanced)},
 		{name: "inferred", model: randomTree(profile.Profile{Backends: append(partial, guess)}, 20, balanced)},
+		{name: "shared", model: randomTree(oneRule, 16, balanced)},
 		{name: "awkward", model: randomTree(awkward, 8, balanced)},
 	}
 })

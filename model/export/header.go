@@ -31,7 +31,11 @@ func describe(m *model.Model, profileName, comment string) string {
 	}
 	add("Settings", settings)
 	for _, b := range info.Backends {
-		add("Backend", b.Name+" "+b.Version)
+		note := ""
+		if b.Inferred {
+			note = " (its support rule is inferred from a table; check it)"
+		}
+		add("Backend", strings.TrimSpace(b.Name+" "+b.Version)+note)
 	}
 	size := fmt.Sprintf("%d leaves", m.Leaves())
 	if m.Leaves() == 1 {

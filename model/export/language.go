@@ -16,9 +16,9 @@ import (
 type language struct {
 	template, comment, indent string
 
-	declare            string // name, value, meaning
-	ifOpen, ifClose    string
-	returns, and, none string
+	declare                 string // name, value, meaning
+	ifOpen, ifClose         string
+	returns, and, not, none string
 
 	double, floor, modulo string
 	outH, outW            string
@@ -35,7 +35,7 @@ type language struct {
 
 var golang = language{
 	template: "go.tmpl", comment: "//", indent: "\t",
-	declare: "%s := %s // %s", ifOpen: "if %s {", ifClose: "}", returns: "return %s", and: " && ", none: `""`,
+	declare: "%s := %s // %s", ifOpen: "if %s {", ifClose: "}", returns: "return %s", and: " && ", not: "!(%s)", none: `""`,
 	double: "float64(%s)", floor: "math.Floor(%s / %s)", modulo: "float64(int64(%s) %% %s)",
 	outH: "s.outH()", outW: "s.outW()",
 	isTransposed: "s.Transposed", isPlain: "!s.Transposed", transposedBit: "s.transposedBit()",
@@ -54,7 +54,7 @@ var golang = language{
 func c99(pkg string) language {
 	return language{
 		template: "c.tmpl", comment: "//", indent: "    ",
-		declare: "const double %s = %s; // %s", ifOpen: "if (%s) {", ifClose: "}", returns: "return %s;", and: " && ",
+		declare: "const double %s = %s; // %s", ifOpen: "if (%s) {", ifClose: "}", returns: "return %s;", and: " && ", not: "!(%s)",
 		double: "(double)%s", floor: "(double)(int64_t)(%s / %s)", modulo: "(double)((int64_t)%s %% %s)",
 		outH: "(double)" + pkg + "_out_h(s)", outW: "(double)" + pkg + "_out_w(s)", none: strings.ToUpper(pkg) + "_BACKEND_NONE",
 		isTransposed: "s->transposed", isPlain: "!s->transposed", transposedBit: "s->transposed",
@@ -71,7 +71,7 @@ func c99(pkg string) language {
 
 var python = language{
 	template: "python.tmpl", comment: "#", indent: "    ",
-	declare: "%s = %s  # %s", ifOpen: "if %s:", returns: "return %s", and: " and ", none: "None",
+	declare: "%s = %s  # %s", ifOpen: "if %s:", returns: "return %s", and: " and ", not: "not (%s)", none: "None",
 	double: "float(%s)", floor: "%s // %s", modulo: "%s %% %s",
 	outH: "float(s.out_h())", outW: "float(s.out_w())",
 	isTransposed: "s.transposed", isPlain: "not s.transposed", transposedBit: "s.transposed",

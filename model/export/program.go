@@ -47,12 +47,27 @@ func newProgram(m *model.Model, o Options, lang language, among []profile.Backen
 		}
 	}
 	taken := map[string]bool{"shape": true, "backend": true, "select": true, "none": true}
+	shared := sharedRule(among)
 	for _, b := range among {
+		b.Rule = slices.DeleteFunc(slices.Clone(b.Rule), func(c conv.Condition) bool { return slices.Contains(shared, c) })
 		value, fits := p.names(b.Name, identifier(b.Name, taken))
 		p.Backends = append(p.Backends, &backend{b, value, p.quote(b.Name), fits, p.rule(b.Rule)})
 	}
-	p.Body = p.statements(p.reduce(m.Nodes(), 0), termSet{})
+	if len(shared) > 0 {
+		p.Body = p.when(fmt.Sprintf(p.not, p.rule(shared)), p.returning(nil))
+	}
+	p.Body = append(p.Body, p.statements(p.reduce(m.Nodes(), 0), termSet{})...)
 	return p, p.addAnswers(m, o.Answers)
+}
+
+// sharedRule returns the conditions that several backends all declare, which one guard can test.
+func sharedRule(backends []profile.Backend) (shared conv.Rule) {
+	for _, c := range backends[0].Rule {
+		if len(backends) > 1 && !slices.ContainsFunc(backends, func(b profile.Backend) bool { return b.Inferred || !slices.Contains(b.Rule, c) }) {
+			shared = append(shared, c)
+		}
+	}
+	return shared
 }
 
 // UsesMath reports whether Go's tree needs the math package.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/model"
 )
@@ -55,7 +56,9 @@ func (p *program) leaf(ranking []string) *node {
 			n.otherwise = b
 			break
 		}
-		n.guarded = append(n.guarded, b)
+		if !slices.ContainsFunc(n.guarded, b.needsAllOf) { // or it could only be reached to fail too
+			n.guarded = append(n.guarded, b)
+		}
 		if b.Inferred && n.otherwise == nil {
 			n.otherwise = b
 		}
@@ -64,6 +67,10 @@ func (p *program) leaf(ranking []string) *node {
 		n.guarded = n.guarded[:last]
 	}
 	return n
+}
+
+func (b *backend) needsAllOf(other *backend) bool {
+	return !slices.ContainsFunc(other.Rule, func(c conv.Condition) bool { return !slices.Contains(b.Rule, c) })
 }
 
 // termsOf returns the terms in a test, and those that they are computed from.

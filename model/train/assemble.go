@@ -13,45 +13,54 @@ import (
 var rangeFeatures = mustParse("n", "c", "m", "groups", "area", "kh", "kw", "stride", "dilation",
 	"transposed", "asymmetry", "n*pixels*taps*cin*m")
 
+// A model is not confident of a shape with maxExcess times the multiply-adds of its largest neighbour.
+const maxExcess, minNeighbours = 4, 3
+
+var size = rangeFeatures[len(rangeFeatures)-1]
+
 // assemble turns a tree into a model.
 func (set *trainingSet) assemble(root *node, info model.Info) (*model.Model, error) {
-	a := assembler{info: info, shapes: map[*node]int{}}
-	for _, r := range set.rows {
-		a.shapes[root.leafFor(&r.terms)]++
-	}
-	a.add(root, set.examples)
+	a := assembler{info: info}
+	a.add(root, set.examples, set.rows, set.rows)
 	info.Shapes, info.Features = len(set.rows), a.importances()
 	return model.New(model.Spec{Info: info, Nodes: a.nodes, Measured: ranges(set.rows), Work: work, Costs: set.teacher.costs()})
 }
 
 type assembler struct {
 	info    model.Info
-	shapes  map[*node]int
 	nodes   []model.Node
 	savings []model.Importance
 }
 
-// add appends a subtree in preorder.
-func (a *assembler) add(n *node, examples []*example) {
+// add appends a subtree in preorder. Its neighbours are its own rows, or else those of
+// the nearest node above it that has enough.
+func (a *assembler) add(n *node, examples []*example, rows, neighbours []*row) {
+	if len(rows) >= minNeighbours {
+		neighbours = rows
+	}
 	if n.isLeaf() {
-		a.nodes = append(a.nodes, a.leaf(n, examples))
+		a.nodes = append(a.nodes, a.leaf(n, examples, len(rows), neighbours))
 		return
 	}
 	at := len(a.nodes)
 	a.nodes = append(a.nodes, model.Node{If: n.test, Then: at + 1})
 	yes, no := n.divide(examples)
-	a.add(n.then, yes)
+	passing, failing := partition(rows, func(r *row) bool { return n.test.Holds(&r.terms) })
+	a.add(n.then, yes, passing, neighbours)
 	a.nodes[at].Else = len(a.nodes)
-	a.add(n.els, no)
+	a.add(n.els, no, failing, neighbours)
 	a.credit(n.test.Feature, newLeaf(examples, n.ranking).loss-newLeaf(yes, n.ranking).loss-newLeaf(no, n.ranking).loss)
 }
 
-func (a *assembler) leaf(n *node, examples []*example) model.Node {
+func (a *assembler) leaf(n *node, examples []*example, shapes int, neighbours []*row) model.Node {
 	weight := math.SmallestNonzeroFloat64
 	for _, e := range examples {
 		weight += float64(e.weight)
 	}
-	leaf := model.Node{Shapes: a.shapes[n], Regret: digits(1+totalLoss(examples, n.ranking)/weight, 4)}
+	leaf := model.Node{If: model.Test{Feature: size}, Shapes: shapes, Regret: digits(1+totalLoss(examples, n.ranking)/weight, 4)}
+	for _, r := range neighbours {
+		leaf.If.Threshold = max(leaf.If.Threshold, digits(maxExcess*size.Value(&r.terms), 2))
+	}
 	for _, b := range withFallbacks(examples, n.ranking) {
 		leaf.Ranking = append(leaf.Ranking, a.info.Backends[b].Name)
 	}

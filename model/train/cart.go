@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -36,6 +37,13 @@ func shortlist(tests []model.Test) (list []features.Feature) {
 	return first(list, cartFeatures)
 }
 
+// fitCARTs trains CART on the features of some tests, and on raw fields.
+func fitCARTs(rows []*row, tests []model.Test, leaves int) ([]learned, error) {
+	cross, errCross := fitCART(rows, shortlist(tests), leaves)
+	raw, errRaw := fitCART(rows, rawFields, leaves)
+	return []learned{{crossLearner, cross}, {rawLearner, raw}}, cmp.Or(errCross, errRaw)
+}
+
 // fitCART trains golearn's classifier to name each row's winner. A leaf ranks
 // its class first, and then the others in the best fixed order.
 func fitCART(rows []*row, candidates []features.Feature, leaves int) (*node, error) {
@@ -46,7 +54,7 @@ func fitCART(rows []*row, candidates []features.Feature, leaves int) (*node, err
 		promote(ranking, slices.Index(ranking, int(class)))
 		return &node{ranking: ranking}
 	}
-	g, depth := newBinning(rows, candidates, cartBins), bits.Len(uint(min(leaves, 1+len(rows)/16)))-1
+	g, depth := newBinning(rows, candidates, cartBins), bits.Len(uint(min(leaves, DefaultLeaves, 1+len(rows)/16)))-1
 	if len(g.features) == 0 || depth == 0 {
 		return &node{ranking: order}, nil
 	}

@@ -34,7 +34,7 @@ func serve(t *testing.T, m *model.Model) func(path string) []byte {
 		if _, err := tx.Ensure(profile.Profile{Name: "cart", Settings: settings, Backends: m.Info().Backends}); err != nil {
 			return err
 		}
-		return tx.SetModel("cart", m)
+		return tx.SetModel("cart", m, nil)
 	}))
 	s, err := server.New(server.Config{Store: st.Path(), Profile: "cart"})
 	check(t, err)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -25,7 +26,12 @@ type Evaluation struct {
 	Seen int `json:"seen"`
 	// DefaultLosses are the shapes on which the default rule loses most time.
 	DefaultLosses []Outcome `json:"default_losses,omitempty"`
+	// Speedup sets the model against the default rule, where there is one.
+	Speedup *Speedup `json:"against_default,omitempty"`
 }
+
+// Speedup says what gets faster than by the default rule, and what gets slower.
+type Speedup = stats.Speedup
 
 // Evaluate scores m on the rows of table whose shapes are not in trainedOn. It
 // trains the baselines on trainedOn, which may be empty.
@@ -49,11 +55,15 @@ func Evaluate(m *model.Model, trainedOn, table []profile.Sample) (*Evaluation, e
 	default:
 		return nil, ErrNoData
 	}
-	e, err := sc.evaluate(m, rows)
-	if err == nil {
-		e.Seen = len(known)
+	var rivals []learned
+	if len(rows) > 0 {
+		if rivals, err = fitCARTs(rows, testsOf(m), cmp.Or(m.Info().MaxLeaves, LeafLimit)); err != nil {
+			return nil, err
+		}
 	}
-	return e, err
+	e := sc.evaluate(m, rivals, rows)
+	e.Seen = len(known)
+	return e, nil
 }
 
 // EvaluateHeldOut repeats the held-out run of [Fit], and scores the baselines too.
@@ -70,44 +80,51 @@ func EvaluateHeldOut(p profile.Profile, samples []profile.Sample, o Options) (*E
 	if err != nil {
 		return nil, err
 	}
-	return scorer{info.Backends, parts.test}.evaluate(t.model, parts.train)
+	return t.evaluation, nil
 }
 
-func (sc scorer) evaluate(m *model.Model, trainedOn []*row) (*Evaluation, error) {
-	baselines, err := sc.baselines(m, trainedOn)
-	if err != nil {
-		return nil, err
+// evaluate sets a model beside its rivals, which were trained on the given rows, if there are any.
+func (sc scorer) evaluate(m *model.Model, rivals []learned, trainedOn []*row) *Evaluation {
+	e := &Evaluation{Results: []Result{sc.model(m)}, Calibration: sc.calibration(m)}
+	for _, r := range rivals {
+		e.Results = append(e.Results, sc.tree(map[string]string{crossLearner: "CART, cross features", rawLearner: rawLearner}[r.learner], r.tree))
 	}
-	e := &Evaluation{Results: append([]Result{sc.model(m)}, baselines...), Calibration: sc.calibration(m)}
+	if len(trainedOn) > 0 {
+		single := singleFirst(trainedOn)
+		e.Results = append(e.Results,
+			sc.tree("best fixed order", &node{ranking: fixedOrder(trainedOn)}), sc.tree("always "+sc.backends[single[0]].Name, &node{ranking: single}))
+	}
 	if defaultRule := sc.defaultRule(); defaultRule.Shapes > 0 {
-		e.Results, e.DefaultLosses = append(e.Results, defaultRule), costliest(defaultRule.Outcomes, 10)
+		e.Results, e.DefaultLosses, e.Speedup = append(e.Results, defaultRule), costliest(defaultRule.Outcomes, 10), sc.speedup(m)
 	}
-	return e, nil
+	return e
 }
 
-func (sc scorer) baselines(m *model.Model, rows []*row) ([]Result, error) {
-	if len(rows) == 0 {
-		return nil, nil
+// speedup leaves out the rows on which the default rule's own time is not exact.
+func (sc scorer) speedup(m *model.Model) *Speedup {
+	var changes []stats.Change
+	for _, r := range sc.rows {
+		if b := sc.index(r.defaultChoice); b >= 0 && r.cells[b].state == timed {
+			one := scorer{sc.backends, []*row{r}}.model(m)
+			for _, o := range one.Outcomes {
+				changes = append(changes, stats.Change{
+					Shape: o.Shape, Network: o.Network, Default: r.defaultChoice, DefaultUS: r.cells[b].us,
+					Chosen: o.Chosen, TimeUS: o.TimeUS, AtLeast: one.Bounded > 0,
+				})
+			}
+		}
 	}
-	var tests []model.Test
+	return new(stats.SpeedupOf(changes))
+}
+
+// testsOf returns a model's tests, level by level.
+func testsOf(m *model.Model) (tests []model.Test) {
 	for queue := m.Nodes()[:1:1]; len(queue) > 0; queue = queue[1:] {
 		if n := queue[0]; !n.IsLeaf() {
 			tests, queue = append(tests, n.If), append(queue, m.Nodes()[n.Then], m.Nodes()[n.Else])
 		}
 	}
-	leaves := cmp.Or(m.Info().MaxLeaves, DefaultLeaves)
-	cross, errCross := fitCART(rows, shortlist(tests), leaves)
-	raw, errRaw := fitCART(rows, rawFields, leaves)
-	if err := cmp.Or(errCross, errRaw); err != nil {
-		return nil, err
-	}
-	single := singleFirst(rows)
-	return []Result{
-		sc.tree("CART, cross features", cross),
-		sc.tree("CART, raw fields", raw),
-		sc.tree("best fixed order", &node{ranking: fixedOrder(rows)}),
-		sc.tree("always "+sc.backends[single[0]].Name, &node{ranking: single}),
-	}, nil
+	return tests
 }
 
 // singleFirst returns the ranking of someone who commits to the best of the

@@ -30,7 +30,9 @@ type Result struct {
 	Bounded int `json:"bounded"`
 	// Confusion counts shapes by fastest backend, then by chosen backend.
 	Confusion map[string]map[string]int `json:"confusion"`
-	Outcomes  []Outcome                 `json:"-"`
+	// Percentiles are the regrets that 0%, 1%, ... 100% of the shapes stay within.
+	Percentiles []float64 `json:"percentiles,omitempty"`
+	Outcomes    []Outcome `json:"-"`
 }
 
 // Outcome is one choice.
@@ -150,6 +152,9 @@ func (r *Result) summarise() {
 	r.Within5 = stat.CDF(1.05, stat.Empirical, regrets, nil)
 	r.Geomean, r.P99 = stat.GeometricMean(regrets, nil), stat.Quantile(0.99, stat.Empirical, regrets, nil)
 	r.Worst, r.Total = regrets[len(regrets)-1], spent/needed
+	for percent := range 101 {
+		r.Percentiles = append(r.Percentiles, digits(stat.Quantile(float64(percent)/100, stat.Empirical, regrets, nil), 4))
+	}
 }
 
 // Calibration says how far a model's claims about itself hold.

@@ -10,6 +10,8 @@
 //  2. The teacher is distilled: it labels many synthetic shapes like the measured ones.
 //  3. A cost-sensitive decision tree is grown on both, and searches for a cross
 //     feature at each node.
+//
+// Validation then picks the tree's size, or golearn's CART in its place.
 package train
 
 import (
@@ -20,24 +22,18 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	"gonum.org/v1/gonum/stat"
 
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
 
-// DefaultLeaves is the default of [Options.MaxLeaves].
+// DefaultLeaves is the size that a tree keeps to, unless more leaves do better in validation.
 const DefaultLeaves = 256
 
 // LeafLimit is the largest value of [Options.MaxLeaves].
 const LeafLimit = 4096
 
-const (
-	backendLimit = 256
-
-	regretLearner = "regret tree"
-	cartLearner   = "CART"
-)
+const backendLimit = 256
 
 // ErrNoData means that no shape has a usable time.
 var ErrNoData = errors.New("no shape has a time above zero for any of the backends")
@@ -45,7 +41,7 @@ var ErrNoData = errors.New("no shape has a time above zero for any of the backen
 // Options adjust training. The zero value gives the defaults.
 type Options struct {
 	// MaxLeaves limits the tree. The default is the profile's MaxLeaves, or
-	// [DefaultLeaves] if that is 0 too.
+	// [LeafLimit] if that is 0 too.
 	MaxLeaves int
 	// Quick halves the work by skipping the held-out run. The model then has no
 	// held-out figures, and is never confident.
@@ -59,40 +55,42 @@ type Options struct {
 // A lower bound counts as a time, a failure as a large loss, and a missing,
 // zero, negative or NaN time as nothing at all. Samples of one shape are merged.
 func Fit(p profile.Profile, samples []profile.Sample, o Options) (*model.Model, error) {
+	m, _, err := FitAndEvaluate(p, samples, o)
+	return m, err
+}
+
+// FitAndEvaluate is [Fit] and [EvaluateHeldOut] in the time of one. The
+// evaluation is nil where the model has no held-out figures.
+func FitAndEvaluate(p profile.Profile, samples []profile.Sample, o Options) (*model.Model, *Evaluation, error) {
 	info, rows, err := prepare(p, samples, o)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var (
-		group errgroup.Group
-		t     *heldOutRun
-	)
+	var group errgroup.Group
+	run := &heldOutRun{choice: choice{regretLearner, info.MaxLeaves}}
 	if parts := splitRows(rows); len(parts.test) > 0 && !o.Quick {
 		group.Go(func() (err error) {
-			t, err = runHeldOut(parts, info)
+			run, err = runHeldOut(parts, info)
 			return err
 		})
 	}
 	set := newTrainingSet(rows, info.Backends)
 	tree := set.regretTree(info.MaxLeaves)
 	if err := group.Wait(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if t != nil {
-		info.Learner, info.HeldOut = t.model.Info().Learner, t.summary()
+	if tree, err = run.apply(tree, rows, info.MaxLeaves); err != nil {
+		return nil, nil, err
 	}
-	if info.Learner == cartLearner {
-		if tree, err = fitCART(rows, shortlist(tree.tests()), info.MaxLeaves); err != nil {
-			return nil, err
-		}
-	}
-	return set.assemble(tree, info)
+	info.Learner, info.HeldOut = run.learner, run.summary
+	m, err := set.assemble(tree, info)
+	return m, run.evaluation, err
 }
 
 func prepare(p profile.Profile, samples []profile.Sample, o Options) (model.Info, []*row, error) {
 	p.Machine.Core = "" // the first release's clients refuse a model with a field that they don't know
 	info := model.Info{
-		Machine: p.Machine, Settings: p.Settings, Learner: regretLearner, MaxLeaves: cmp.Or(o.MaxLeaves, p.MaxLeaves, DefaultLeaves),
+		Machine: p.Machine, Settings: p.Settings, Learner: regretLearner, MaxLeaves: cmp.Or(o.MaxLeaves, p.MaxLeaves, LeafLimit),
 		Backends: slices.SortedFunc(slices.Values(p.Backends), func(a, b profile.Backend) int { return cmp.Compare(a.Name, b.Name) }),
 	}
 	if info.MaxLeaves < 1 || info.MaxLeaves > LeafLimit {
@@ -105,48 +103,35 @@ func prepare(p profile.Profile, samples []profile.Sample, o Options) (model.Info
 	return info, rows, err
 }
 
-// heldOutRun is a model that was trained and chosen without its test rows.
+// heldOutRun is what came of training and choosing a model without the test rows.
 type heldOutRun struct {
-	split
-	model *model.Model
+	choice
+	summary    *model.HeldOut
+	evaluation *Evaluation
 }
 
 func runHeldOut(parts split, info model.Info) (*heldOutRun, error) {
 	set := newTrainingSet(parts.train, info.Backends)
 	tree := set.regretTree(info.MaxLeaves)
-	cart, err := fitCART(parts.train, shortlist(tree.tests()), info.MaxLeaves)
+	rivals, err := fitCARTs(parts.train, tree.tests(), info.MaxLeaves)
 	if err != nil {
 		return nil, err
 	}
-	if beats(cart, tree, parts.validation) {
-		tree, info.Learner = cart, cartLearner
-	}
+	run := &heldOutRun{}
+	tree, run.choice = choose(tree, rivals, parts.validation)
 	info.HeldOut = &model.HeldOut{} // it is about to be tested, and so may be confident
 	m, err := set.assemble(tree, info)
-	return &heldOutRun{parts, m}, err
-}
-
-// beats reports whether a tree loses less on rows than its rival does, by more
-// than chance would explain: two standard errors.
-func beats(tree, rival *node, rows []*row) bool {
-	if len(rows) < minRowsToTest {
-		return false
+	if err != nil {
+		return nil, err
 	}
-	var savings []float64
-	for _, e := range newExamples(rows, float64(len(rows))) {
-		savings = append(savings, float64(e.lossOf(rival.leafFor(e.terms).ranking)-e.lossOf(tree.leafFor(e.terms).ranking)))
-	}
-	mean, deviation := stat.MeanStdDev(savings, nil)
-	return mean > 2*stat.StdErr(deviation, float64(len(savings)))
-}
-
-func (t *heldOutRun) summary() *model.HeldOut {
-	sc := scorer{t.model.Info().Backends, t.test}
-	own, order := sc.model(t.model), singleFirst(t.train)
+	sc := scorer{info.Backends, parts.test}
+	run.evaluation = sc.evaluate(m, rivals, parts.train)
+	own, order := run.evaluation.Results[0], singleFirst(parts.train)
 	round := func(x float64) float64 { return math.Round(x*1e4) / 1e4 }
-	return &model.HeldOut{
+	run.summary = &model.HeldOut{
 		Shapes: own.Shapes, Regret: round(own.Geomean), TotalRegret: round(own.Total), Accuracy: round(own.Accuracy),
 		Single: sc.backends[order[0]].Name, SingleRegret: round(sc.tree("", &node{ranking: order}).Geomean),
 		DefaultRegret: round(sc.defaultRule().Geomean),
 	}
+	return run, nil
 }

@@ -206,7 +206,11 @@ func TestTestRowsDoNotAffectTheHeldOutModel(t *testing.T) {
 	version := func() (string, float64) {
 		info, rows, _ := prepare(named("a", "b"), samples, Options{})
 		run := testutil.Must(runHeldOut(splitRows(rows), info))
-		return run.model.Version(), run.summary().Regret
+		var choices string
+		for _, o := range run.evaluation.Results[0].Outcomes {
+			choices += o.Chosen
+		}
+		return choices, run.summary.Regret
 	}
 	for i := range 15 {
 		samples[i].HeldOut = true
@@ -217,7 +221,7 @@ func TestTestRowsDoNotAffectTheHeldOutModel(t *testing.T) {
 		m[0].TimeUS, m[1].TimeUS = m[1].TimeUS, m[0].TimeUS
 	}
 	if after, bad := version(); after != before || bad < 1.5*good {
-		t.Errorf("swapping the held-out times took model %s with regret %.2f to %s with %.2f", before, good, after, bad)
+		t.Errorf("swapping the held-out times took the choices %s with regret %.2f to %s with %.2f", before, good, after, bad)
 	}
 }
 
@@ -243,7 +247,7 @@ func TestWholeNetworksAreHeldOut(t *testing.T) {
 func cartModel(t *testing.T, samples []profile.Sample) *model.Model {
 	t.Helper()
 	info, rows, _ := prepare(named("a", "b"), samples, Options{})
-	info.Learner = cartLearner
+	info.Learner = rawLearner
 	return testutil.Must(newTrainingSet(rows, info.Backends).assemble(testutil.Must(fitCART(rows, rawFields, 8)), info))
 }
 
@@ -267,8 +271,32 @@ func TestCARTConverts(t *testing.T) {
 func TestCARTIsKeptOnlyIfClearlyBetter(t *testing.T) {
 	rows := testutil.Must(newRows(named("a", "b").Backends, formulaSamples(1, 150, byKernel)))
 	cart, blind := testutil.Must(fitCART(rows, rawFields, 8)), &node{ranking: fixedOrder(rows)}
-	if !beats(cart, blind, rows) || beats(blind, cart, rows) || beats(cart, cart, rows) || beats(cart, blind, rows[:2]) {
+	wins := func(challenger, tree *node, rows []*row) bool {
+		_, c := choose(tree, []learned{{rawLearner, challenger}}, rows)
+		return c.learner == rawLearner
+	}
+	if !wins(cart, blind, rows) || wins(blind, cart, rows) || wins(cart, cart, rows) || wins(cart, blind, rows[:2]) {
 		t.Error("want a win only for the better tree, and only on enough rows")
+	}
+}
+
+func TestATreeIsHalvedOnlyWhileThatCostsNothing(t *testing.T) {
+	var grow func(low, high int) *node // each count of channels has its own leaf, and a and b alternate
+	grow = func(low, high int) *node {
+		if low == high {
+			return &node{ranking: []int{low % 2, 1 - low%2}}
+		}
+		middle := (low + high) / 2
+		return &node{test: atMost("c", float64(middle))[0], then: grow(low, middle), els: grow(middle+1, high), ranking: []int{0, 1}, loss: float64(high - low)}
+	}
+	for period, want := range map[int]int{1: DefaultLeaves, 2: LeafLimit} {
+		var samples []profile.Sample
+		for c := 1; c <= 1024; c++ {
+			samples = append(samples, sample(conv.Shape{C: c, H: 1, W: 1, M: 1, KH: 1, KW: 1}, float64(1+2*(c%period)), 2))
+		}
+		if _, c := choose(grow(1, 1024), nil, testutil.Must(newRows(named("a", "b").Backends, samples))); c.leaves != want {
+			t.Errorf("with a period of %d, the limit is %d leaves, want %d", period, c.leaves, want)
+		}
 	}
 }
 
@@ -298,5 +326,29 @@ func TestThresholdsAreShortAndExact(t *testing.T) {
 	}
 	if a, b := between(3, 4), between(0.127, 0.161); a != 3 || b != 0.14 {
 		t.Errorf("got %v and %v, want 3 and 0.14", a, b)
+	}
+}
+
+func TestAShapeFarLargerThanItsNeighboursIsInDoubt(t *testing.T) {
+	pointwise := func(size int) conv.Shape {
+		return testutil.Must(conv.Shape{C: 16, H: size, W: size, M: 16, KH: 1, KW: 1}.Normalize())
+	}
+	var samples []profile.Sample
+	for size := 4; size < 64; size++ { // a wins the pointwise layers, but only small ones are measured
+		large := testutil.Must(conv.Shape{C: 16, H: 8 * size, W: 8 * size, M: 16, KH: 3, KW: 3}.Normalize())
+		small := testutil.Must(conv.Shape{C: 16, H: size, W: size, M: 16, KH: 3, KW: 3}.Normalize())
+		samples = append(samples, sample(pointwise(size), 10, 50), sample(large, 50, 10), sample(small, 50, 10))
+	}
+	m := fitOnly(t, named("a", "b"), samples, Options{})
+	if near, far := m.Predict(pointwise(70)), m.Predict(pointwise(400)); !near.Confident || !strings.Contains(far.Doubt, "far larger") {
+		t.Errorf("the doubts are %q and %q", near.Doubt, far.Doubt)
+	}
+}
+
+func TestAnInferredRuleLimitsBothAxes(t *testing.T) {
+	p, _ := timings("fuzz")
+	nnpack := slices.IndexFunc(p.Backends, func(b profile.Backend) bool { return strings.HasSuffix(b.Name, "nnpack") })
+	if s := testutil.Must(conv.Parse("c=4,h=1,w=64,m=4,kh=1,kw=3,dw=2")); p.Backends[nnpack].Rule.Allows(s) {
+		t.Errorf("the inferred rule %v allows a dilation along the width", p.Backends[nnpack].Rule)
 	}
 }

@@ -26,6 +26,14 @@ func newLeaf(examples []*example, ranking []int) *node {
 
 func (n *node) isLeaf() bool { return n.then == nil }
 
+func (n *node) clone() *node {
+	c := *n
+	if !n.isLeaf() {
+		c.then, c.els = n.then.clone(), n.els.clone()
+	}
+	return &c
+}
+
 func (n *node) leafFor(v *features.Values) *node {
 	for !n.isLeaf() {
 		if n.test.Holds(v) {

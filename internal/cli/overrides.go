@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/internal/overrides"
+	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/stats"
+)
+
+func (a *app) overridesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "overrides",
+		Short: "Learn a few exceptions to a library's default rule",
+		Long: `Overrides finds where a profile's default rule loses most, as a short list of
+exceptions that leaves all other shapes alone. Each has at most three tests, and
+comes with its gain and its worst case on shapes that the search did not see.`,
+		Example: `  convtune tune --backends torch --budget 10m && convtune overrides
+  convtune overrides --max 4 --tolerance 5% --format c`,
+		Args: cobra.NoArgs,
+	}
+	var o overrides.Options
+	cmd.Flags().IntVar(&o.Max, "max", 8, "the most exceptions")
+	tolerance := cmd.Flags().String("tolerance", "10%", "the `SLOWDOWN` of a shape that a gain on others may pay for; any more counts many times over")
+	format := formatFlag(cmd, append([]string{"table", "json"}, overrides.Languages...)...)
+	cmd.RunE = func(*cobra.Command, []string) (err error) {
+		if o.Max < 1 || o.Max > overrides.MaxExceptions {
+			return usagef("--max is %d, but must be from 1 to %d", o.Max, overrides.MaxExceptions)
+		}
+		if o.Tolerance, err = parseSlowdown("tolerance", *tolerance); err != nil {
+			return err
+		}
+		p, err := a.storedProfile()
+		if err != nil {
+			return err
+		}
+		list, err := overrides.Learn(p.Profile, p.Samples(), o)
+		if err != nil {
+			return err
+		}
+		return a.write(func(w io.Writer) error { return writeOverrides(w, *format, list) })
+	}
+	return cmd
+}
+
+func writeOverrides(w io.Writer, format string, l *overrides.List) error {
+	switch format {
+	case "json":
+		return writeJSON(w, l)
+	case "table":
+		exceptions := tableOf(l.Exceptions, []string{"default", "use", "if", "shapes", "speed-up", "slower", "worst"}, exceptionRow)
+		if exceptions.title = "The first exception that applies counts. Its figures are from unseen shapes."; len(l.Exceptions) == 0 {
+			exceptions = table{rows: [][]string{{"No exception gains enough for its risk."}}}
+		}
+		return writeTables(w, exceptions, supportTable(l), speedupTable("With them all", l.HeldOut), slowdownTable(l.HeldOut))
+	}
+	code, err := l.Code(format)
+	if err == nil {
+		_, err = w.Write(code)
+	}
+	return err
+}
+
+func exceptionRow(e overrides.Exception) []string {
+	var tests []string
+	for _, t := range e.Tests {
+		tests = append(tests, t.String())
+	}
+	h := e.HeldOut
+	row := []string{e.Default, e.Use, strings.Join(tests, " and "), strconv.Itoa(h.Shapes), "-", "-", "-"}
+	if tests == nil {
+		row[2] = "always"
+	}
+	if h.Shapes > 0 {
+		copy(row[4:], []string{fmt.Sprintf("%.2f×", h.Geomean), strconv.Itoa(h.Slower), changeText(h.Worst)})
+	}
+	return row
+}
+
+func supportTable(l *overrides.List) (t table) {
+	for _, name := range slices.Sorted(maps.Keys(l.Supports)) {
+		if rule := l.Supports[name]; len(rule) > 0 {
+			t.header, t.rows = []string{"backend", "only where"}, append(t.rows, []string{name, strings.Trim(fmt.Sprint(rule), "[]")})
+			if slices.Contains(l.Inferred, name) {
+				t.rows[len(t.rows)-1][1] += " (inferred)"
+			}
+		}
+	}
+	return t
+}
+
+func speedupTable(title string, s stats.Speedup) table {
+	share := func(n int) string {
+		return fmt.Sprintf("%d (%s)", n, percentText(float64(n)/float64(max(s.Shapes, 1))))
+	}
+	return table{rows: [][]string{
+		{title, fmt.Sprintf("%.3f times as fast as the default rule, geomean of %s", s.Geomean, quantity(s.Shapes, "unseen shape"))},
+		{"  faster by over 10%", share(s.Faster)}, {"  slower by over 10%", share(s.Slower)}, {"  worst slowdown", changeText(s.Worst)},
+	}}
+}
+
+func slowdownTable(s stats.Speedup) table {
+	return tableOf(s.Slowdowns, []string{"gets slower", "default", "time", "chosen", "time", "change"}, func(c stats.Change) []string {
+		now := plain.Duration(c.TimeUS)
+		if c.AtLeast {
+			now = "≥" + now
+		}
+		return []string{c.Shape.String(), c.Default, plain.Duration(c.DefaultUS), c.Chosen, now, changeText(c.Slowdown())}
+	})
+}

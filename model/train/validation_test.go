@@ -1,0 +1,74 @@
+package train
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/profile"
+)
+
+const folds = 5
+
+// BenchmarkCrossValidation gives the regrets by which the learner's constants are chosen.
+// Each row is scored by a model that has not seen it, and no model sees a network.
+func BenchmarkCrossValidation(b *testing.B) {
+	p, fuzzed := timings("fuzz")
+	_, networks := timings("networks")
+	for name, rows := range map[string]int{"pytorch": len(fuzzed), "pytorch-1000": 1000} {
+		b.Run(name, func(b *testing.B) {
+			var onFuzzed, onNetworks Result
+			for i := range folds {
+				unseen, known := fold(fuzzed, i)
+				known = slices.Concat(known[i*len(known)/folds:], known[:i*len(known)/folds])
+				m := fitOnly(b, p, first(known, rows), Options{})
+				onFuzzed.Outcomes = append(onFuzzed.Outcomes, Score(m, unseen).Outcomes...)
+				onNetworks.Outcomes = append(onNetworks.Outcomes, Score(m, networks).Outcomes...)
+			}
+			reportRegret(b, "fuzzed", onFuzzed)
+			reportRegret(b, "networks", onNetworks)
+		})
+	}
+	for _, gpu := range []string{"gfx906_60", "gfx906_64"} {
+		b.Run(gpu, func(b *testing.B) {
+			names, samples := miopenTimings(b, gpu)
+			var all Result
+			for i := range folds {
+				unseen, known := fold(samples, i)
+				m := fitOnly(b, profile.Profile{Backends: formats.InferBackends(names, known)}, known, Options{})
+				all.Outcomes = append(all.Outcomes, Score(m, unseen).Outcomes...)
+			}
+			reportRegret(b, "miopen", all)
+		})
+	}
+}
+
+func fold(samples []profile.Sample, i int) (in, out []profile.Sample) {
+	return partition(samples, func(s profile.Sample) bool { return hash("fifth"+s.Shape.String())%folds == uint64(i) })
+}
+
+func reportRegret(b *testing.B, name string, r Result) {
+	b.Helper()
+	r.summarise()
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(r.Geomean, name+"-geomean")
+	b.ReportMetric(r.Total, name+"-total")
+	b.ReportMetric(r.Worst, name+"-worst")
+}
+
+// miopenTimings returns the solvers and the forward float32 times in a GPU's find-db.
+func miopenTimings(tb testing.TB, gpu string) (names []string, samples []profile.Sample) {
+	tb.Helper()
+	data := os.Getenv("CONVTUNE_DATA")
+	if data == "" {
+		tb.Skip("CONVTUNE_DATA is unset")
+	}
+	f := testutil.Must(os.Open(filepath.Join(data, "miopen", gpu+".OpenCL.fdb.txt")))
+	defer func() { _ = f.Close() }()
+	table := testutil.Must(formats.ReadTimings(f.Name(), f, profile.Float32, conv.NCHW, nil))
+	return profile.Profile{Backends: table.Backends}.BackendNames(), table.Samples
+}
