@@ -13,17 +13,17 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-const maxTests = 3
-
-var (
+const (
+	maxTests  = 3
 	beamWidth = 12
-	// A slowdown past half the tolerance counts so many times more, and one past all of it this much again.
-	slowdownWeight, slowdownPenalty = 4.0, 1.0
-	// maxGain keeps a few freak shapes from paying for an exception.
-	maxGain = math.Log(3)
-	// testCost is what each factor of a test must gain, so that chance adds none.
-	testCost = 0.5
-	Passes   = 1
+)
+
+// These were chosen by BenchmarkCrossValidation.
+const (
+	slowdownWeight  = 20  // of the part of a slowdown that is past half the tolerance
+	slowdownPenalty = 6   // for a slowdown past the tolerance, however slight
+	maxGain         = 1.1 // a speed-up of about 3, so that a few freak shapes can't pay for an exception
+	testCost        = 1.5 // what each factor of a test must gain, so that chance adds none
 )
 
 // cannotRun is the value of naming a backend that has failed on a shape.
@@ -113,11 +113,10 @@ func (s *search) run(limit int) (exceptions []Exception) {
 		}
 		rules = append(rules, next)
 	}
-	for range Passes {
-		for i, r := range rules {
-			if better := s.best(rules[:i], rules[i+1:], []*swap{r.swap}); better.score > s.score(s.open(r.swap, rules[:i], rules[i+1:]), r.cuts) {
-				rules[i] = better
-			}
+	for i, r := range rules {
+		before, after := rules[:i], rules[i+1:]
+		if better := s.best(before, after, []*swap{r.swap}); better.score > s.score(s.open(r.swap, before, after), r.cuts) {
+			rules[i] = better
 		}
 	}
 	exceptions = []Exception{}
