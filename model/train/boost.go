@@ -19,10 +19,12 @@ const (
 // the mean residual. Residuals are clipped first, as under a Huber loss.
 type stepSize struct{ learningRate, clip float64 }
 
-var (
-	shippedStep = stepSize{0.45, 0.3} // few trees must get the typical time right
-	teacherStep = stepSize{0.2, 0.7}  // the others go after the large errors, which change winners
-)
+// The few trees that ship must get the typical time right.
+var shippedStep = stepSize{0.45, 0.3}
+
+// teacherStep is for the other trees. They go after the large errors, which change
+// winners, but among few rows a large error is more often chance.
+func teacherStep(rows int) stepSize { return stepSize{0.2, min(max(float64(rows)/1300, 0.7), 3)} }
 
 // obliviousTree is a regression tree that has the same test all across each level.
 // Bit i of an index into values is set if tests[i] fails.

@@ -11,19 +11,21 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-const borrowSize = 0.35 // the chance of taking a size from another row
+const (
+	borrowSize   = 0.35 // the chance of taking a size from another row
+	outlierRatio = 2    // of a measured time to its estimate
+)
 
 // synthesize returns up to n unmeasured shapes that are distributed like rows,
-// for the teacher to label. Each has the kernel of some row, at other sizes,
+// for the teacher to label. Each has the kernel of a parent row, at other sizes,
 // and takes from that row which backends run it.
-func synthesize(rows []*row, backends []profile.Backend, n int) []*row {
+func synthesize(rows []*row, backends []profile.Backend, n int) (synthetic, parents []*row) {
 	rng, largest := newRand(0), 0.0
 	for _, r := range rows {
 		largest = max(largest, r.shape.MACs())
 	}
 	// Few rows show few pairings of kernel and channels, so more are made up.
 	borrowChannels := min(0.6, 2000/float64(len(rows)))
-	synthetic := make([]*row, 0, n)
 	for i := 0; i < 2*n && len(synthetic) < n; i++ {
 		parent, donor := rows[i%len(rows)], rows[rng.IntN(len(rows))]
 		shape := parent.shape
@@ -41,10 +43,22 @@ func synthesize(rows []*row, backends []profile.Backend, n int) []*row {
 			}
 		}
 		if slices.ContainsFunc(r.cells, cell.hasTime) {
-			synthetic = append(synthetic, r)
+			synthetic, parents = append(synthetic, r), append(parents, parent)
 		}
 	}
-	return synthetic
+	return synthetic, parents
+}
+
+// inheritOutliers slows a backend on a synthetic row as much as it was slower than its estimate on
+// the parent, if that is by far. The teacher smooths such times away, and the tree would ignore the risk.
+func inheritOutliers(synthetic, parents []*row, estimates map[*row][]cell) {
+	for i, r := range synthetic {
+		for b, estimate := range estimates[parents[i]] {
+			if excess := parents[i].cells[b].us / estimate.us; estimate.hasTime() && excess > outlierRatio {
+				r.cells[b].us *= excess
+			}
+		}
+	}
 }
 
 func sameBackends(a, b *row) bool {

@@ -3,11 +3,9 @@
 package train
 
 import (
-	"os"
-	"path/filepath"
+	"math"
 	"testing"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
@@ -36,20 +34,29 @@ func TestFiguresOnPyTorch(t *testing.T) {
 	known, unseen := samples[:14_000], samples[14_000:]
 	m := fitOnly(t, p, known, Options{})
 	for _, tt := range []struct {
-		name                      string
-		table                     []profile.Sample
-		geomean, total, timeError float64
-	}{{"fuzzed", unseen, 1.030, 1.05, 0.20}, {"networks", networks, 1.010, 1.03, 0.15}} {
+		name               string
+		table              []profile.Sample
+		geomean, timeError float64
+	}{{"fuzzed", unseen, 1.030, 0.20}, {"networks", networks, 1.010, 0.15}} {
 		e := testutil.Must(Evaluate(m, known, tt.table))
 		r := figures(t, tt.name, e)
 		wantAtMost(t, tt.name+" regret", r.Geomean, tt.geomean)
-		wantAtMost(t, tt.name+" total regret", r.Total, tt.total)
 		wantAtMost(t, tt.name+" time error", e.TimeError, tt.timeError)
 		wantAtMost(t, tt.name+" regret when confident", e.ConfidentRegret, e.DoubtfulRegret)
 		if tt.name == "networks" {
 			wantAtMost(t, "the share of doubtful layers", 1-e.Confident, 0.3)
+		} else {
+			wantAtMost(t, "fuzzed total regret", r.Total, 1.05)
 		}
 	}
+}
+
+// A few large layers decide the networks' total, so it takes several fits to judge it.
+func TestCrossValidatedRegret(t *testing.T) {
+	fuzzed, networks := crossValidate(t, math.MaxInt)
+	wantAtMost(t, "fuzzed regret", fuzzed.Geomean, 1.028)
+	wantAtMost(t, "network regret", networks.Geomean, 1.008)
+	wantAtMost(t, "network total regret", networks.Total, 1.03)
 }
 
 func TestFiguresFromFewRows(t *testing.T) {
@@ -62,18 +69,8 @@ func TestFiguresFromFewRows(t *testing.T) {
 }
 
 func TestFiguresOnMIOpen(t *testing.T) {
-	data := os.Getenv("CONVTUNE_DATA")
-	if data == "" {
-		t.Skip("CONVTUNE_DATA is unset")
-	}
-	f := testutil.Must(os.Open(filepath.Join(data, "miopen", "gfx906_60.OpenCL.fdb.txt")))
-	defer func() { _ = f.Close() }()
-	table := testutil.Must(formats.ReadTimings(f.Name(), f, profile.Float32, conv.NCHW, nil))
-	unseen, known := partition(table.Samples, func(s profile.Sample) bool { return hash("fifth"+s.Shape.String())%5 == 0 })
-	var names []string
-	for _, b := range table.Backends {
-		names = append(names, b.Name)
-	}
+	names, samples := miopenTimings(t, "gfx906_60")
+	unseen, known := fold(samples, 0)
 	m := fitOnly(t, profile.Profile{Backends: formats.InferBackends(names, known)}, known, Options{})
 	wantAtMost(t, "regret", figures(t, "gfx906_60", testutil.Must(Evaluate(m, known, unseen))).Geomean, 1.055)
 }

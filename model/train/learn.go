@@ -11,9 +11,10 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
+// This package's constants were chosen by BenchmarkCrossValidation.
 const (
-	syntheticPerRow = 70
-	maxSynthetic    = 80_000
+	maxSynthetic    = 240_000
+	examplesPerLeaf = 400  // a tree with more leaves fits the sample, not the teacher
 	measuredWeight  = 1.5  // of a measured row, where a synthetic one has 1
 	leafPenalty     = 1e-5 // the mean loss that a leaf must save
 )
@@ -22,14 +23,14 @@ const (
 // seen few measurements is trusted with few.
 func syntheticCount(measured int) int {
 	n := int64(measured)
-	return int(min(n*n/10, syntheticPerRow*n, maxSynthetic))
+	return int(min(n*n/10, 70*n, 64_000+12*n, maxSynthetic))
 }
 
 // EstimateDuration returns roughly how long [Fit] takes for a number of measured
 // shapes on a number of cores. It errs on the high side for a current x86 core.
 func EstimateDuration(shapes, cores int) time.Duration {
 	const (
-		perSynthetic = 280 * time.Microsecond
+		perSynthetic = 200 * time.Microsecond
 		perMeasured  = time.Millisecond
 		usefulCores  = 2 // one for the model, and one for its held-out figures
 	)
@@ -57,8 +58,9 @@ func newTrainingSet(rows []*row, backends []profile.Backend) *trainingSet {
 	newSearcher(size).grow(pilot, measured, size)
 	t := newTeacher(rows, pilot.tests())
 
-	synthetic := synthesize(rows, backends, n)
+	synthetic, parents := synthesize(rows, backends, n)
 	t.label(synthetic)
+	inheritOutliers(synthetic, parents, t.estimates(rows))
 	preventUnseenWins(synthetic, rows)
 	return &trainingSet{rows, t, gather(pilot.byLeaf(slices.Concat(measured, newExamples(synthetic, 1-share))))}
 }
@@ -67,7 +69,7 @@ func newTrainingSet(rows []*row, backends []profile.Backend) *trainingSet {
 // what pays off later, so it overgrows, prunes and refines, three times over.
 func (set *trainingSet) regretTree(leaves int) *node {
 	s := newSearcher(leaves)
-	leaves = min(leaves, 1+len(set.rows)/4)
+	leaves = min(leaves, 1+len(set.rows)/4, max(DefaultLeaves, len(set.examples)/examplesPerLeaf))
 	root := newLeaf(set.examples, upTo(len(set.rows[0].cells)))
 	for _, size := range [...]int{leaves/4 + 1, leaves, leaves} {
 		s.grow(root, set.examples, size+size/2+2)

@@ -11,9 +11,9 @@ func TestEstimateDuration(t *testing.T) {
 		want          time.Duration
 	}{
 		{0, 1, 0},
-		{500, 0, 7500 * time.Millisecond},
-		{2000, 1, 24400 * time.Millisecond},
-		{2000, 64, 12200 * time.Millisecond},
+		{500, 0, 5500 * time.Millisecond},
+		{2000, 1, 19600 * time.Millisecond},
+		{2000, 64, 9800 * time.Millisecond},
 	} {
 		if got := EstimateDuration(tt.shapes, tt.cores); got != tt.want {
 			t.Errorf("%d shapes on %d cores: %v, want %v", tt.shapes, tt.cores, got, tt.want)

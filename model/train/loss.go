@@ -12,7 +12,8 @@ const (
 	failureRegret = 10.0 // what a crash or a wrong result counts as
 	maxRegret     = 50.0
 	tailPenalty   = 0.25 // of regret itself, beside its log: rare large losses hurt more
-	timeShare     = 0.25 // of a row's weight that follows its time, for total-time regret
+	timeShare     = 0.25 // of the loss that is total-time regret
+	maxTimeWeight = 100  // so that a few huge layers don't decide the whole tree
 	absent        = float32(-1)
 )
 
@@ -38,8 +39,8 @@ func newExamples(rows []*row, total float64) []*example {
 	}
 	examples, logs := make([]*example, len(rows)), make([][features.NumTerms]float32, len(rows))
 	for i, r := range rows {
-		weight := total / float64(len(rows)) * (1 - timeShare + timeShare*min(fastest[i]/mean, 20))
-		e := &example{terms: &r.terms, logs: &logs[i], loss: make([]float32, len(r.cells)), weight: float32(weight)}
+		even, byTime := (1-timeShare)*total/float64(len(rows)), timeShare*total/float64(len(rows))*min(fastest[i]/mean, maxTimeWeight)
+		e := &example{terms: &r.terms, logs: &logs[i], loss: make([]float32, len(r.cells)), weight: float32(even + byTime)}
 		for t, value := range r.terms {
 			e.logs[t] = float32(math.Log(max(value, 0.5)))
 		}
@@ -48,9 +49,9 @@ func newExamples(rows []*row, total float64) []*example {
 			case empty:
 				e.loss[b] = absent
 			case failed:
-				e.loss[b] = float32(weight * loss(failureRegret))
+				e.loss[b] = loss(failureRegret, even, byTime)
 			default:
-				e.loss[b] = float32(weight * loss(c.us/fastest[i]))
+				e.loss[b] = loss(c.us/fastest[i], even, byTime)
 			}
 		}
 		examples[i] = e
@@ -72,10 +73,10 @@ func gather(examples []*example) []*example {
 	return gathered
 }
 
-// loss is about regret-1 near a tie.
-func loss(regret float64) float64 {
+// loss has a part for the geomean and one for total time, each with its weight. Both are about regret-1 near a tie.
+func loss(regret, even, byTime float64) float32 {
 	regret = min(max(regret, 1), maxRegret)
-	return (1-tailPenalty)*math.Log(regret) + tailPenalty*(regret-1)
+	return float32(even*((1-tailPenalty)*math.Log(regret)+tailPenalty*(regret-1)) + byTime*(regret-1))
 }
 
 // lossOf returns the loss of the first backend in ranking that runs the shape.

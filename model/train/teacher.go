@@ -59,14 +59,14 @@ func newTeacher(rows []*row, found []model.Test) *teacher {
 		var weights *rand.Rand // the first fit weights all rows alike
 		for range ensembleSize {
 			e := estimator{segments: fitSegments(known, b, tests, weights)}
-			e.boost(known, b, &booster{binning: t.binning, columns: columns, rng: rng})
+			e.boost(known, b, &booster{binning: t.binning, columns: columns, rng: rng}, teacherStep(len(rows)))
 			t.estimators[b], weights = append(t.estimators[b], e), rng
 		}
 	})
 	return t
 }
 
-func (e *estimator) boost(rows []*row, backend int, b *booster) {
+func (e *estimator) boost(rows []*row, backend int, b *booster, step stepSize) {
 	var amounts []float64
 	for _, r := range rows {
 		c := r.cells[backend]
@@ -86,7 +86,7 @@ func (e *estimator) boost(rows []*row, backend int, b *booster) {
 	// Errors on the training rows understate the true error, the more so the fewer they are.
 	e.spread = stat.Quantile(0.68, stat.Empirical, sizes, nil) + 2/math.Sqrt(float64(len(rows)))
 	for len(e.trees) < rounds {
-		e.trees = append(e.trees, b.fit(teacherStep))
+		e.trees = append(e.trees, b.fit(step))
 	}
 }
 
@@ -95,6 +95,17 @@ func (t *teacher) label(rows []*row) {
 	const batch = 2048 // rows whose columns stay in the cache
 	batches := slices.Collect(slices.Chunk(rows, batch))
 	inParallel(len(batches), func(i int) { t.labelBatch(batches[i]) })
+}
+
+// estimates returns the cells that label would give each row.
+func (t *teacher) estimates(rows []*row) map[*row][]cell {
+	cells, copies := make(map[*row][]cell, len(rows)), make([]*row, len(rows))
+	for i, r := range rows {
+		cells[r] = slices.Clone(r.cells)
+		copies[i] = &row{terms: r.terms, cells: cells[r]}
+	}
+	t.label(copies)
+	return cells
 }
 
 func (t *teacher) labelBatch(rows []*row) {

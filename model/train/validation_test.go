@@ -1,6 +1,7 @@
 package train
 
 import (
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,20 +18,11 @@ const folds = 5
 // BenchmarkCrossValidation gives the regrets by which the learner's constants are chosen.
 // Each row is scored by a model that has not seen it, and no model sees a network.
 func BenchmarkCrossValidation(b *testing.B) {
-	p, fuzzed := timings("fuzz")
-	_, networks := timings("networks")
-	for name, rows := range map[string]int{"pytorch": len(fuzzed), "pytorch-1000": 1000} {
+	for name, rows := range map[string]int{"pytorch": math.MaxInt, "pytorch-1000": 1000} {
 		b.Run(name, func(b *testing.B) {
-			var onFuzzed, onNetworks Result
-			for i := range folds {
-				unseen, known := fold(fuzzed, i)
-				known = slices.Concat(known[i*len(known)/folds:], known[:i*len(known)/folds])
-				m := fitOnly(b, p, first(known, rows), Options{})
-				onFuzzed.Outcomes = append(onFuzzed.Outcomes, Score(m, unseen).Outcomes...)
-				onNetworks.Outcomes = append(onNetworks.Outcomes, Score(m, networks).Outcomes...)
-			}
-			reportRegret(b, "fuzzed", onFuzzed)
-			reportRegret(b, "networks", onNetworks)
+			fuzzed, networks := crossValidate(b, rows)
+			reportRegret(b, "fuzzed", fuzzed)
+			reportRegret(b, "networks", networks)
 		})
 	}
 	for _, gpu := range []string{"gfx906_60", "gfx906_64"} {
@@ -42,9 +34,27 @@ func BenchmarkCrossValidation(b *testing.B) {
 				m := fitOnly(b, profile.Profile{Backends: formats.InferBackends(names, known)}, known, Options{})
 				all.Outcomes = append(all.Outcomes, Score(m, unseen).Outcomes...)
 			}
+			all.summarise()
 			reportRegret(b, "miopen", all)
 		})
 	}
+}
+
+// crossValidate trains on at most so many of PyTorch's fuzzed shapes in each fold.
+func crossValidate(tb testing.TB, rows int) (onFuzzed, onNetworks Result) {
+	tb.Helper()
+	p, fuzzed := timings("fuzz")
+	_, networks := timings("networks")
+	for i := range folds {
+		unseen, known := fold(fuzzed, i)
+		known = slices.Concat(known[i*len(known)/folds:], known[:i*len(known)/folds])
+		m := fitOnly(tb, p, first(known, rows), Options{})
+		onFuzzed.Outcomes = append(onFuzzed.Outcomes, Score(m, unseen).Outcomes...)
+		onNetworks.Outcomes = append(onNetworks.Outcomes, Score(m, networks).Outcomes...)
+	}
+	onFuzzed.summarise()
+	onNetworks.summarise()
+	return onFuzzed, onNetworks
 }
 
 func fold(samples []profile.Sample, i int) (in, out []profile.Sample) {
@@ -53,7 +63,6 @@ func fold(samples []profile.Sample, i int) (in, out []profile.Sample) {
 
 func reportRegret(b *testing.B, name string, r Result) {
 	b.Helper()
-	r.summarise()
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(r.Geomean, name+"-geomean")
 	b.ReportMetric(r.Total, name+"-total")
