@@ -147,7 +147,7 @@ func (r *Result) summariseTrials(trials []*trial, was, now profile.Backend) {
 	for _, t := range trials {
 		if t.backend == was.Name && t.isTimed() {
 			low, high := t.interval(clearingAlpha)
-			count, sum, variance = count+1, sum+stats.Median(t.diffs), variance+math.Pow((high-low)/2, 2)
+			count, sum, variance = count+1, sum+stats.Median(t.diffs), variance+(high-low)*(high-low)/4
 		}
 	}
 	if count > 0 {
