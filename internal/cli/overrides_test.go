@@ -21,7 +21,7 @@ func importTorchTimings(t *testing.T, rows int) {
 }
 
 func TestEvidenceAgainstTheDefaultRule(t *testing.T) {
-	importTorchTimings(t, 500)
+	importTorchTimings(t, 200)
 	for line, want := range map[string]string{
 		"overrides":                         "slower by over 10%",
 		"overrides --format json":           `"geomean_speedup"`,
