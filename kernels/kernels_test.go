@@ -124,7 +124,7 @@ func (e example) check(t testing.TB, b Backend, v variant) float64 {
 	if err != nil {
 		t.Fatalf("%s: %v", name, err)
 	}
-	src, dst := newFenced(t, &plan.src, v.atEnd), newFenced(t, &plan.dst, v.atEnd)
+	src, dst := newFenced(t, plan.src, v.atEnd), newFenced(t, plan.dst, v.atEnd)
 	defer src.release(t, name)
 	defer dst.release(t, name)
 	src.set(e.src)
@@ -133,7 +133,7 @@ func (e example) check(t testing.TB, b Backend, v variant) float64 {
 	case noResidual:
 		err = plan.Run(dst.data, src.data)
 	case separateResidual:
-		residual = newFenced(t, &plan.residual, v.atEnd)
+		residual = newFenced(t, plan.residual, v.atEnd)
 		defer residual.release(t, name)
 		fallthrough
 	case residualInPlace:

@@ -21,18 +21,18 @@ type operand struct {
 	view        tensor
 }
 
-func newOperand(name string, layout conv.Layout, c Channels, images, channels, h, w int, planar bool) (operand, error) {
+func newOperand(name string, layout conv.Layout, c Channels, images, channels, h, w int, planar bool) (*operand, error) {
 	switch {
 	case c == Channels{}:
 		c.Total = channels
 	case layout != conv.NHWC:
-		return operand{}, fmt.Errorf("a range of the %s's channels needs the layout NHWC", name)
+		return nil, fmt.Errorf("a range of the %s's channels needs the layout NHWC", name)
 	case c.First < 0 || c.Total > maxChannels || c.First > c.Total || c.Total-c.First < channels:
-		return operand{}, fmt.Errorf("the %s's %d channels, from channel %d on, do not fit in %d", name, channels, c.First, c.Total)
+		return nil, fmt.Errorf("the %s's %d channels, from channel %d on, do not fit in %d", name, channels, c.First, c.Total)
 	}
 	view := whole(nil, c.Total, h, w, planar)
 	view.origin = c.First
-	return operand{c, name, channels, product(images, h, w, c.Total), view}, nil
+	return &operand{c, name, channels, product(images, h, w, c.Total), view}, nil
 }
 
 func (o *operand) check(data []float32) error {

@@ -31,7 +31,7 @@ type Plan struct {
 	set                *simd.Set
 	cost               cost
 	threads            int
-	src, dst, residual operand
+	src, dst, residual *operand
 }
 
 // algorithm is a convolution divided into tasks that write disjoint outputs.
@@ -148,7 +148,7 @@ func (p *Plan) run(dst, src, residual []float32, threads int, tasks span) error 
 	if err := cmp.Or(p.src.check(src), p.dst.check(dst), p.checkResidual(dst, residual)); err != nil {
 		return err
 	}
-	if overlap(&p.src, &p.dst, src, dst) {
+	if overlap(p.src, p.dst, src, dst) {
 		return errors.New("the input and the output overlap")
 	}
 	j := jobs.Get()
@@ -164,7 +164,7 @@ func (p *Plan) checkResidual(dst, residual []float32) error {
 	if err := p.residual.check(residual); err != nil {
 		return err
 	}
-	if inPlace := address(residual) == address(dst) && p.residual.Channels == p.dst.Channels; !inPlace && overlap(&p.residual, &p.dst, residual, dst) {
+	if inPlace := address(residual) == address(dst) && p.residual.Channels == p.dst.Channels; !inPlace && overlap(p.residual, p.dst, residual, dst) {
 		return errors.New("the residual and the output overlap, but are not the same")
 	}
 	return nil
