@@ -31,9 +31,11 @@ var variables = []variable{
 	{"h", "s.H"}, {"w", "s.W"}, {"kh", "s.KH"}, {"kw", "s.KW"}, {"taps", "kh * kw"},
 	{"sh", "orOne(s.SH)"}, {"sw", "orOne(s.SW)"}, {"stride", "sh * sw"},
 	{"dh", "orOne(s.DH)"}, {"dw", "orOne(s.DW)"}, {"dilation", "dh * dw"},
-	{"ph", "s.PH"}, {"pw", "s.PW"}, {"pb", "ph + s.ExtraB"}, {"pr", "pw + s.ExtraR"}, {"oph", "s.OPH"}, {"opw", "s.OPW"},
-	{"transposed", "bit(s.Transposed)"},
-	{"oh", "out(s, h, kh, sh, dh, ph + pb - oph)"}, {"ow", "out(s, w, kw, sw, dw, pw + pr - opw)"}, {"pixels", "oh * ow"},
+	{"transposed", "bit(s.Transposed)"}, {"ph", "s.PH"}, {"pw", "s.PW"},
+	{"pb", "ph + uneven(s, h, kh, sh, dh, ph, s.OPH, s.ExtraB)"}, {"oph", "s.OPH + transposed*(pb - ph - s.ExtraB)"},
+	{"pr", "pw + uneven(s, w, kw, sw, dw, pw, s.OPW, s.ExtraR)"}, {"opw", "s.OPW + transposed*(pr - pw - s.ExtraR)"},
+	{"oh", "out(s, h, kh, sh, dh, 2*ph + s.ExtraB - s.OPH)"}, {"ow", "out(s, w, kw, sw, dw, 2*pw + s.ExtraR - s.OPW)"},
+	{"pixels", "oh * ow"},
 }
 
 // program is a list in one language.
@@ -81,8 +83,10 @@ func (l *List) Code(language string) ([]byte, error) {
 		}
 	}
 	for _, e := range l.Exceptions {
-		if notPlain.MatchString(e.Default + e.Use) {
-			return nil, fmt.Errorf("code cannot name the backends %.70q and %.70q", e.Default, e.Use)
+		for _, backend := range []string{e.Default, e.Use} {
+			if notPlain.MatchString(backend) {
+				return nil, fmt.Errorf(`code cannot name the backend %.70q: rename it in printable ASCII, without \, ? or "`, backend)
+			}
 		}
 		b := branch{e.evidence(), strconv.Quote(e.Default), strconv.Quote(e.Use), slices.Clone(guards[e.Use])}
 		for _, t := range e.Tests {
@@ -124,8 +128,8 @@ func (p *program) declare(language string) {
 
 var translations = map[string]map[string]string{
 	"go":     {`orOne\((.*)\)`: "max($1, 1)"},
-	"c":      {`orOne\((.*)\)`: "$1 ? $1 : 1", `bit\((.*)\)`: "$1", `out\(`: "override_out("},
-	"python": {`orOne\((.*)\)`: "$1 or 1", `bit\(`: "int(", `out\(s, (.).*`: "s.normalized().out_$1()", " / ": " // "},
+	"c":      {`orOne\((.*)\)`: "$1 ? $1 : 1", `bit\((.*)\)`: "$1", `(out|uneven)\(`: "override_$1("},
+	"python": {`orOne\((.*)\)`: "$1 or 1", `bit\(`: "int(", `out\(s, (.).*`: "s.out_$1()", `uneven\(.*, (.*)\)`: "$1", " / ": " // "},
 }
 
 func (l *List) summary() string {

@@ -79,9 +79,14 @@ func Learn(p profile.Profile, samples []profile.Sample, o Options) (*List, error
 
 // split holds out whole networks, and a share of the other shapes.
 func split(p profile.Profile, samples []profile.Sample) (training, heldOut []profile.Sample, err error) {
+	named := slices.IndexFunc(samples, func(s profile.Sample) bool { return s.Default != "" })
+	if named < 0 {
+		return nil, nil, errors.New("profile " + p.Name + " has no default rule: tune a library that has one, such as with --backends torch, or import a table with a column named default")
+	}
+	choice := samples[named].Default
 	samples = slices.DeleteFunc(samples, func(s profile.Sample) bool { m, _ := s.Of(s.Default); return !stats.HasMedian(m) })
 	if len(samples) == 0 {
-		return nil, nil, errors.New("profile " + p.Name + " has no default rule: tune a library that has one, such as with --backends torch, or import a table with a column named default")
+		return nil, nil, fmt.Errorf("profile %s has no time for what its default rule picks, such as %.70q", p.Name, choice)
 	}
 	var networks []string
 	for _, s := range samples {
@@ -99,7 +104,8 @@ func split(p profile.Profile, samples []profile.Sample) (training, heldOut []pro
 		}
 	}
 	if len(training) < minShapes || len(heldOut) == 0 {
-		return nil, nil, fmt.Errorf("profile %s has the default rule's time on %d shapes, but finding and testing exceptions takes over %d", p.Name, len(samples), minShapes)
+		return nil, nil, fmt.Errorf("profile %s has the default rule's time on %d shapes, of which %d are held out; exceptions need %d to learn from, and some to test on",
+			p.Name, len(samples), len(heldOut), minShapes)
 	}
 	return training, heldOut, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"compress/gzip"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -102,6 +103,8 @@ func TestNNPACKIsNamedOnlyWhereItRuns(t *testing.T) {
 func wantAgreement(t *testing.T, language, file string, files map[string]string, command ...string) {
 	t.Helper()
 	l, dir := *torchList(), t.TempDir()
+	l.Supports = maps.Clone(l.Supports)
+	l.Supports[l.Exceptions[0].Use] = testutil.Must(conv.ParseRule("pb==ph", "pr==pw", "oph==0"))
 	files[file] = string(testutil.Must(l.Code(language)))
 	for name, text := range files {
 		path := filepath.Join(dir, name)
@@ -111,12 +114,19 @@ func wantAgreement(t *testing.T, language, file string, files map[string]string,
 	}
 	var input, want strings.Builder
 	changed := 0
-	for i, s := range testutil.Must(fuzzer.Shapes(4, 5000, fuzzer.Bounds{})) {
+	for i, s := range testutil.Must(fuzzer.Shapes(4, 10_000, fuzzer.Bounds{})) {
 		current := l.Exceptions[i%len(l.Exceptions)].Default
+		// A caller's padding may be uneven, and yet the same as even padding.
+		s.Transposed = s.Transposed || i%7 == 0
+		s.ExtraB, s.ExtraR = i%3-1, i%5/2-1
+		normal, err := s.Normalize()
+		if err != nil {
+			continue
+		}
 		fmt.Fprintln(&input, s.N, s.C, s.H, s.W, s.M, s.KH, s.KW, s.SH, s.SW, s.PH, s.PW, s.Groups, s.DH, s.DW,
 			s.ExtraB, s.ExtraR, s.OPH, s.OPW, map[bool]int{true: 1}[s.Transposed], current)
-		fmt.Fprintln(&want, l.Override(s, current))
-		if l.Override(s, current) != current {
+		fmt.Fprintln(&want, l.Override(normal, current))
+		if l.Override(normal, current) != current {
 			changed++
 		}
 	}
