@@ -64,7 +64,7 @@ func readPhoto(path string) (onnx.Tensor, error) {
 	}
 	const side = 224
 	size := photo.Bounds().Size()
-	crop := min(size.X, size.Y) * side / 256
+	crop := max(min(size.X, size.Y)*side/256, 1)
 	middle := image.Rect(0, 0, crop, crop).Add(size.Sub(image.Pt(crop, crop)).Div(2))
 	small := image.NewRGBA(image.Rect(0, 0, side, side))
 	draw.BiLinear.Scale(small, small.Bounds(), photo, middle, draw.Src, nil)

@@ -95,6 +95,19 @@ func TestRunReadsAndSavesArrays(t *testing.T) {
 	}
 }
 
+func TestRunSavesNoOutputUnderAnothersName(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeFile(t, "net.onnx", onnxtest.Model(onnxtest.Input("x", "1"), onnxtest.Output("a/b"), onnxtest.Output("a_b"),
+		onnxtest.Op("a/b = Neg x"), onnxtest.Op("a_b = Relu x")))
+	writeFile(t, "x.npy", npy("<f4", "False", "1,", []float32{2}))
+	runJSON(t, "--input x.npy --save out")
+	for file, want := range map[string]float32{"out/a_b.npy": 2, "out/a_b_.npy": -2} {
+		if saved := string(testutil.Must(os.ReadFile(file))); !strings.HasSuffix(saved, string(onnxtest.Raw([]float32{want}))) {
+			t.Errorf("%s is %q, want %v", file, saved, want)
+		}
+	}
+}
+
 func TestRunRefusesADamagedArray(t *testing.T) {
 	inFolderWithNetwork(t)
 	whole := npy("<f4", "False", "1, 2, 3", make([]float32, 6))

@@ -23,6 +23,10 @@ const npyMagic = "\x93NUMPY\x01\x00" // later versions are for records, which no
 
 var npyHeader = regexp.MustCompile(`^\{'descr': '([<>|])(\w+)', 'fortran_order': (True|False), 'shape': \(([\d, ]*)\)[, ]*\} *\n$`)
 
+var dtypeNames = map[string]string{
+	"b1": "bool", "u1": "uint8", "u2": "uint16", "i1": "int8", "i2": "int16", "i4": "int32", "i8": "int64", "f2": "float16", "f4": "float32", "f8": "float64",
+}
+
 // array is a .npy file, read as far as its elements.
 type array struct {
 	io.Reader
@@ -83,7 +87,7 @@ func readArray(path string, kind graph.Kind) (t network.Tensor, err error) {
 	case a.dtype == "i4" && !floats && kind != graph.Bool:
 		t.Int64, err = readElements(a, func(i int32) int64 { return int64(i) })
 	default:
-		err = fmt.Errorf("its dtype is %.20q, but the model takes %v", a.dtype, kind)
+		err = fmt.Errorf("its dtype is %.20s, but the model takes %v; convert it, and scale it if it has pixels", cmp.Or(dtypeNames[a.dtype], a.dtype), kind)
 	}
 	if err != nil {
 		return t, fmt.Errorf("%s: %w", path, err)
@@ -145,11 +149,12 @@ func (b *Bench) Save(folder string) (files []string, err error) {
 		return nil, err
 	}
 	for i, out := range b.network.Outputs {
-		stem := filepath.Join(folder, fmt.Sprintf("%.60s", unsafeInNames.ReplaceAllString(out.Name, "_")))
-		for slices.ContainsFunc(files, func(file string) bool { return strings.EqualFold(file, stem+".npy") }) {
+		stem := fmt.Sprintf("%.60s", unsafeInNames.ReplaceAllString(out.Name, "_"))
+		for slices.ContainsFunc(files, func(file string) bool { return strings.EqualFold(filepath.Base(file), stem+".npy") }) ||
+			stem != out.Name && slices.ContainsFunc(b.network.Outputs, func(other graph.Declaration) bool { return strings.EqualFold(other.Name, stem) }) {
 			stem += "_"
 		}
-		if files = append(files, stem+".npy"); slices.ContainsFunc(b.Inputs, func(in Input) bool { return plain.SameFile(in.File, files[i]) }) {
+		if files = append(files, filepath.Join(folder, stem+".npy")); slices.ContainsFunc(b.Inputs, func(in Input) bool { return plain.SameFile(in.File, files[i]) }) {
 			return nil, fmt.Errorf("saving %s would overwrite an input", files[i])
 		}
 		if err := writeArray(files[i], b.outputs[i]); err != nil {
