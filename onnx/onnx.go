@@ -101,7 +101,9 @@ func (m *Model) run(inputs map[string]Tensor) (map[string]Tensor, error) {
 	for _, in := range n.Inputs {
 		tensors = append(tensors, network.Tensor(inputs[in.Name]))
 	}
-	tensors = append(tensors, make([]network.Tensor, len(n.Outputs))...)
+	for range n.Outputs {
+		tensors = append(tensors, network.Tensor{})
+	}
 	in, out := tensors[:len(n.Inputs)], tensors[len(n.Inputs):]
 	plan, err := n.Plan(in)
 	if err != nil {
