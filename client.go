@@ -106,8 +106,9 @@ var defaultHTTPClient = &http.Client{
 	},
 }
 
-// Decide answers as the server would if it ran on this machine. [WithLayout] and
-// [WithThreads] select among profiles; other options have no effect.
+// Decide answers as the server would if it ran on this machine. [WithLayout],
+// [WithThreads] and [WithAvailableBackends] select among profiles; other options
+// have no effect.
 func (c *Client) Decide(s conv.Shape, options ...Option) (Decision, error) {
 	s, errShape := s.Normalize()
 	o, errOptions := dispatch.Apply(options)
@@ -119,7 +120,11 @@ func (c *Client) Decide(s conv.Shape, options ...Option) (Decision, error) {
 
 func (c *Client) decide(s conv.Shape, o dispatch.Settings, dtype string) (Decision, error) {
 	state := c.state.Load()
-	r, err := resolve.Select(&state.Snapshot, resolve.Query{Machine: machine.This(), Profile: state.Profile, Threads: o.Threads, Layout: o.Layout, DType: dtype})
+	q := resolve.Query{Machine: machine.This(), Backends: o.Backends, Default: state.Profile, Threads: o.Threads, Layout: o.Layout, DType: dtype}
+	if c.config.Profile != "" {
+		q.Profile = state.Profile // which is empty until the server has answered
+	}
+	r, err := resolve.Select(&state.Snapshot, q)
 	if err != nil {
 		return Decision{}, err
 	}
@@ -180,6 +185,7 @@ func (c *Client) fetch(ctx context.Context, into *clientState) error {
 	if into.etag != "" {
 		request.Header.Set("If-None-Match", into.etag)
 	}
+	request.Header.Set(snapshot.DeltaHeader, snapshot.DeltaName)
 	if c.config.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.config.Token)
 	}
@@ -191,10 +197,10 @@ func (c *Client) fetch(ctx context.Context, into *clientState) error {
 	if reply.StatusCode == http.StatusNotModified {
 		return nil
 	}
-	if reply.StatusCode != http.StatusOK {
+	if reply.StatusCode != http.StatusOK && reply.StatusCode != http.StatusIMUsed {
 		return replyError(reply)
 	}
-	fresh, err := snapshot.Read(reply.Body)
+	fresh, err := snapshot.Read(reply.Body, into.Copy)
 	if err == nil {
 		into.Copy, into.etag = fresh, reply.Header.Get("ETag")
 	}

@@ -1,6 +1,7 @@
 package convtune_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -88,7 +89,7 @@ func (l *flakyLink) RoundTrip(request *http.Request) (*http.Response, error) {
 	case reply.StatusCode == http.StatusNotModified:
 		l.unchanged.Add(1)
 	case l.fault.Load() == "cut":
-		text, _, _ = strings.Cut(text, "\n")
+		text = text[:len(text)-10]
 	}
 	reply.Body = io.NopCloser(strings.NewReader(text))
 	return reply, err
@@ -152,6 +153,34 @@ func TestNewConvTakesNoOtherDTypesProfile(t *testing.T) {
 	named := newClient(t, convtune.ClientConfig{URL: url, Profile: "half"})
 	if _, err := zeroConv(t, servertest.Unseen, convtune.WithClient(named)); err == nil || !strings.Contains(err.Error(), "dtype float16") {
 		t.Errorf("by name: got %v, want an error about the dtype", err)
+	}
+}
+
+func TestNewConvKeepsToTheBuiltInProfile(t *testing.T) {
+	st := servertest.Store(t)
+	servertest.Update(t, st, func(tx *store.Tx) error {
+		_, err := tx.Ensure(profile.Profile{Name: "torch", Machine: machine.This(), Backends: []profile.Backend{{Name: "torch.native"}}})
+		return errors.Join(err, tx.SetModel("torch", servertest.Model(t, "torch.native"), nil))
+	})
+	for _, served := range []string{"", "torch"} {
+		c := newClient(t, convtune.ClientConfig{URL: servertest.Start(t, server.Config{Store: st.Path(), Profile: served}).URL})
+		if layer, err := zeroConv(t, servertest.Pinned, convtune.WithClient(c)); err != nil || layer.Backend() != "native" {
+			t.Errorf("serving %q: got %+v, %v", served, layer, err)
+		}
+		if got := decide(t, c, servertest.Unseen) + ", " + decide(t, c, servertest.Unseen, convtune.WithAvailableBackends("native")); got != "torch model torch.native, here model native" {
+			t.Errorf("serving %q: got %s", served, got)
+		}
+	}
+}
+
+func TestNewConvTakesOnlyAvailableBackends(t *testing.T) {
+	if layer, err := zeroConv(t, servertest.Unseen, convtune.WithAvailableBackends("mine", "winograd6")); err != nil || layer.Backend() != "winograd6" {
+		t.Errorf("got %+v, %v", layer, err)
+	}
+	for want, names := range map[string][]string{"is built in": {"mine"}, "empty": nil, "no built-in backend that supports": {"depthwise"}} {
+		if _, err := zeroConv(t, servertest.Unseen, convtune.WithAvailableBackends(names...)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", names, err, want)
+		}
 	}
 }
 

@@ -88,6 +88,16 @@ func WithoutWinograd() Option {
 	}
 }
 
+// WithAvailableBackends says that the caller has only these backends, or families
+// such as "builtin". [Client.Decide] then names no other, and chooses the profile
+// accordingly. [NewConv] takes the built-in ones among them, and by default all.
+func WithAvailableBackends(names ...string) Option {
+	return func(o *settings) error {
+		o.Backends = append([]string{}, names...)
+		return o.Backends.Check()
+	}
+}
+
 // WithBackend forces a built-in backend, which must support the shape.
 func WithBackend(name string) Option {
 	return func(o *settings) error {

@@ -12,7 +12,7 @@ type Machine struct {
 	// Core is the kind of core where the CPU's name does not tell it, such as
 	// "Cortex-A76" or "P-core".
 	Core string   `json:"core,omitempty"`
-	Arch string   `json:"arch,omitempty"` // as GOARCH; empty for an import
+	Arch string   `json:"arch,omitempty"` // as GOARCH; empty or "unknown" for an import
 	ISA  []string `json:"isa,omitempty"`  // vector instruction sets, sorted
 	L1   int      `json:"l1,omitempty"`   // data cache sizes in bytes
 	L2   int      `json:"l2,omitempty"`

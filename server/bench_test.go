@@ -3,10 +3,15 @@ package server_test
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"runtime"
 	"strconv"
@@ -18,11 +23,14 @@ import (
 	"github.com/labstack/echo/v4"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/convtune/convtune"
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"
 )
@@ -46,12 +54,20 @@ func nthShape(n int64) conv.Shape {
 }
 
 // realStore has a full-sized model, and so many measured shapes.
-func realStore(b *testing.B, shapes int64) *store.Store {
+func realStore(b *testing.B, count int64) *store.Store {
+	shapes := make([]conv.Shape, count)
+	for n := range count {
+		shapes[n] = nthShape(n)
+	}
+	return storeOf(b, shapes)
+}
+
+func storeOf(b *testing.B, shapes []conv.Shape) *store.Store {
 	st, m := store.New(b.TempDir()+"/convtune.db"), resolve.EmbeddedModel(conv.NCHW)
 	servertest.Update(b, st, func(tx *store.Tx) error {
 		p, err := tx.Ensure(profile.Profile{Name: here, Machine: machine.This(), Backends: m.Info().Backends})
-		for n := int64(0); n < shapes && err == nil; n++ {
-			s := profile.Sample{Shape: nthShape(n)}
+		for n := 0; n < len(shapes) && err == nil; n++ {
+			s := profile.Sample{Shape: shapes[n]}
 			for i, backend := range p.Backends {
 				us := float64(n) + float64(i+1)/3
 				s.Measurements = append(s.Measurements, profile.Measurement{Backend: backend.Name, Status: profile.OK, TimeUS: us, SpreadUS: us / 50, SetupUS: us / 7, Runs: 5})
@@ -183,4 +199,55 @@ func BenchmarkStart(b *testing.B) {
 		load(b, s.URL, connections, func() conv.Shape { return nthShape(1) })
 		s.Stop()
 	}
+}
+
+// BenchmarkExplain times a batch of 200 explained shapes among 200,000 fuzzed ones.
+// The first batch after a change to the profile also builds its index.
+func BenchmarkExplain(b *testing.B) {
+	shapes := testutil.Must(fuzzer.Shapes(1, scaled(200_000)+200, fuzzer.Bounds{}))
+	asked := testutil.Must(json.Marshal(echo.Map{"shapes": shapes[:200], "explain": true}))
+	config := server.Config{Store: storeOf(b, shapes[200:]).Path()}
+	var took [2]time.Duration
+	for b.Loop() {
+		s := servertest.Start(b, config)
+		for i := range took {
+			start := time.Now()
+			reply := testutil.Must(http.Post(s.URL+"/dispatch", echo.MIMEApplicationJSON, bytes.NewReader(asked))) //nolint:bodyclose // it is, below
+			if _, err := io.Copy(io.Discard, reply.Body); errors.Join(err, reply.Body.Close()) != nil || reply.StatusCode != http.StatusOK {
+				b.Fatal(reply.Status, err)
+			}
+			took[i] += time.Since(start)
+		}
+		s.Stop()
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(took[0].Seconds()/float64(b.N), "s/first-batch")
+	b.ReportMetric(took[1].Seconds()/float64(b.N), "s/later-batch")
+}
+
+// BenchmarkRefresh reports the bytes of a client's first copy of 200,000 measured
+// shapes, and those of its refresh after one pin.
+func BenchmarkRefresh(b *testing.B) {
+	st := realStore(b, int64(scaled(200_000)))
+	s := servertest.Start(b, server.Config{Store: st.Path()})
+	var received atomic.Int64
+	proxy := httputil.NewSingleHostReverseProxy(testutil.Must(url.Parse(s.URL)))
+	proxy.ModifyResponse = func(r *http.Response) error {
+		body, err := io.ReadAll(r.Body)
+		received.Add(int64(len(body)))
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		return err
+	}
+	front := httptest.NewServer(proxy)
+	defer front.Close()
+	client := testutil.Must(convtune.NewClient(b.Context(), convtune.ClientConfig{URL: front.URL, Refresh: 50 * time.Millisecond, HTTPClient: front.Client()}))
+	defer client.Close()
+	whole := received.Swap(0)
+	for n := int64(0); b.Loop(); n++ {
+		servertest.Update(b, st, func(tx *store.Tx) error { return tx.Pin(here, nthShape(n), "native") })
+		servertest.Eventually(b, "the pin", func() bool { return testutil.Must(client.Decide(nthShape(n))).Source == "pinned" })
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(whole), "B/copy")
+	b.ReportMetric(float64(received.Load())/float64(b.N), "B/pin")
 }

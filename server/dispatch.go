@@ -14,7 +14,7 @@ import (
 
 var (
 	singleParameters = withSelection("shape", "explain")
-	batchParameters  = withSelection("explain")
+	batchParameters  = withSelection("explain", "partial")
 )
 
 func (s *Server) getDispatch(c echo.Context) error {
@@ -40,7 +40,8 @@ func (s *Server) getDispatch(c echo.Context) error {
 	return c.JSONBlob(http.StatusOK, append(s.commit(reply), '\n'))
 }
 
-// postDispatch answers for all of a batch or for none, and from one snapshot.
+// postDispatch answers from one snapshot: for all of a batch or for none, unless
+// it may be partial.
 func (s *Server) postDispatch(c echo.Context) error {
 	r, err := parseRequest(c, batchParameters)
 	if err != nil {
@@ -55,18 +56,27 @@ func (s *Server) postDispatch(c echo.Context) error {
 	}
 	// Nothing counts as served until every shape is known to have an answer.
 	replies := make([]reply, len(r.Shapes))
-	for i, text := range r.Shapes {
-		shape, err := conv.Parse(string(text))
+	for i, given := range r.Shapes {
+		if err := c.Request().Context().Err(); err != nil {
+			return err
+		}
+		shape, err := given.parse()
+		name := given.String
 		if err == nil {
 			replies[i], err = s.prepare(from, shape, r.Explain)
+			name = shape.String
 		}
-		if err != nil {
+		if err != nil && !r.Partial {
 			return fmt.Errorf("shapes[%d]: %w", i, err)
+		} else if err != nil {
+			replies[i].failure = &resolve.Failure{Shape: name(), Error: err.Error()}
 		}
 	}
-	decisions := make([]json.RawMessage, len(replies))
+	decisions := make([]any, len(replies))
 	for i, reply := range replies {
-		decisions[i] = s.commit(reply)
+		if decisions[i] = reply.failure; reply.failure == nil {
+			decisions[i] = json.RawMessage(s.commit(reply))
+		}
 	}
 	return c.JSON(http.StatusOK, echo.Map{"decisions": decisions})
 }
@@ -74,7 +84,8 @@ func (s *Server) postDispatch(c echo.Context) error {
 // reply is an answer that does not count as served yet.
 type reply struct {
 	answer
-	json []byte // the answer's, unless an explanation was asked for
+	json    []byte           // the answer's, unless an explanation was asked for
+	failure *resolve.Failure // stands in its place
 }
 
 // prepare takes a shape's decision from the cache, or else makes it. Explanations
@@ -82,7 +93,7 @@ type reply struct {
 func (s *Server) prepare(from *selection, shape conv.Shape, explain bool) (reply, error) {
 	a, valid := s.cache.find(from, shape)
 	if valid && !explain {
-		return reply{a, a.Decision}, nil
+		return reply{answer: a, json: a.Decision}, nil
 	}
 	d, err := from.Decide(shape, resolve.Options{Explain: explain})
 	if err != nil {
@@ -94,13 +105,13 @@ func (s *Server) prepare(from *selection, shape conv.Shape, explain bool) (reply
 		d.Explain = nil
 		a.Decision, err = encode(&d)
 	}
-	return reply{a, text}, err
+	return reply{answer: a, json: text}, err
 }
 
 // commit counts r as served, and returns a copy of its JSON with cached set right.
 func (s *Server) commit(r reply) []byte {
 	cached := s.cache.record(r.answer)
-	s.metrics.decided(r.Source, cached)
+	s.metrics.decided(r.Profile, r.Source, cached)
 	if !cached {
 		return bytes.Clone(r.json)
 	}

@@ -1,19 +1,26 @@
 package server_test
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/protocol"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"
 )
@@ -128,6 +135,13 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{get + "&threads=0", "", 400, "threads"},
 		{get + "&layout=chwn", "", 400, "nchw or nhwc"},
 		{get + "&explain=maybe", "", 400, "explain"},
+		{get + "&backends=", "", 400, "empty name"},
+		{get + "&backends=mine", "", 400, "no float32 profile with any of the backends mine"},
+		{get + "&cpu=" + strings.Repeat("x", 201), "", 400, "at most 200"},
+		{"POST /dispatch", batchOf(1, `,"backends":[]`), 400, "empty name"},
+		{"POST /dispatch", batchOf(1, `,"backends":"native"`), 400, "must be a list"},
+		{"POST /dispatch", `{"shapes":[{"c":8,"h":8,"w":8,"m":8,"k":3,"oh":8}]}`, 400, "oh is 8, but the other fields make it 6"},
+		{"POST /dispatch", `{"shapes":[{"c":8,"h":8,"w":8,"m":8,"kernel":3}]}`, 400, `unknown field "kernel"`},
 		{get + "&profile=there", "", 404, "there are here"},
 		{get + "&profile=here&dtype=int8", "", 400, "dtype"},
 		{get + "&dtype=int8", "", 404, "dtype"},
@@ -165,6 +179,62 @@ func TestBodyLimit(t *testing.T) {
 		request.Header.Set("Expect", "100-continue")
 		if got := decode[failure](t, s.send(request), 413).Error; !strings.Contains(got, "2097152 bytes") {
 			t.Errorf("length %d: got %q", length, got)
+		}
+	}
+}
+
+func TestCallersKeepTheirOwnDecisions(t *testing.T) {
+	st := servertest.Store(t)
+	servertest.AddProfile(t, st, profile.Profile{Name: "there", Machine: profile.Machine{CPU: "Acme 9000", Arch: "amd64"}}, "native", "blocked")
+	s := start(t, st)
+	for round := range 2 {
+		for query, want := range map[string]string{
+			"": "here model blocked", "&backends=native": "here model native",
+			"&cpu=Acme+9000": "there model native", "&cpu=Acme+8000&backends=blocked,mine": "there fallback blocked",
+		} {
+			if got := summary(s.dispatch(unseen + query)); got != fmt.Sprint(want, " cached=", round == 1) {
+				t.Errorf("round %d, %q: got %s, want %s", round, query, got, want)
+			}
+		}
+	}
+	d := decode[batch](t, s.do("POST /dispatch", batchOf(1, `,"cpu":"Acme 8000","backends":["mine","blocked"]`)), http.StatusOK).Decisions[0]
+	if got := summary(d); got != "there fallback blocked cached=true" {
+		t.Errorf("in a body: got %s", got)
+	}
+}
+
+func TestAPartialBatch(t *testing.T) {
+	s := start(t, store.New(filepath.Join(t.TempDir(), "none.db")))
+	body := `{"shapes":["c=8,h=8,w=8,m=8,k=1","` + unseen + `","<bad>",7],"backends":["winograd"],"partial":true}`
+	got := decode[struct{ Decisions []map[string]any }](t, s.do("POST /dispatch", body), http.StatusOK).Decisions
+	for i, want := range [][2]string{{"1,8,8,8,8,1,1,1,1,0,0,1", "no backend"}, {unseen}, {"<bad>", "invalid shape"}, {"7", "invalid shape"}} {
+		cause, failed := got[i]["error"].(string)
+		if got[i]["shape"] != want[0] || !strings.Contains(cause, want[1]) || failed != (len(got[i]) == 2) || failed == (got[i]["backend"] == "winograd") {
+			t.Errorf("shape %d: got %v, want %q", i, got[i], want)
+		}
+	}
+}
+
+func TestAShapeMayBeAnObject(t *testing.T) {
+	shape := servertest.Shape(t, "c=8,h=8,w=8,m=8,k=3,s=2,pb=1,transposed=1")
+	body := fmt.Sprintf(`{"shapes":[%s,{"c":8,"h":8,"w":8,"m":8,"k":3,"s":2,"pb":1,"transposed":true}]}`, testutil.Must(json.Marshal(protocol.FromShape(shape))))
+	got := decode[batch](t, start(t, servertest.Store(t)).do("POST /dispatch", body), http.StatusOK).Decisions
+	if got[0].Shape != shape || got[1].Shape != shape {
+		t.Errorf("got %v and %v, want %v", got[0].Shape, got[1].Shape, shape)
+	}
+}
+
+func TestASlowOrAbsentClient(t *testing.T) {
+	s := start(t, servertest.Store(t))
+	left, leave := context.WithCancel(t.Context())
+	leave()
+	for want, request := range map[int]*http.Request{
+		408: httptest.NewRequest(http.MethodPost, "/dispatch", iotest.ErrReader(os.ErrDeadlineExceeded)),
+		499: httptest.NewRequestWithContext(left, http.MethodPost, "/dispatch", strings.NewReader(batchOf(200, `,"explain":true`))),
+	} {
+		got := httptest.NewRecorder()
+		if s.ServeHTTP(got, request); got.Code != want || len(s.Traffic(here)) > 0 {
+			t.Errorf("got %d %.200s, want %d and nothing served", got.Code, got.Body, want)
 		}
 	}
 }

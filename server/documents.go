@@ -58,7 +58,7 @@ func (s *Server) export(c echo.Context, q query) (resolve.Export, error) {
 	if err != nil {
 		return resolve.Export{}, err
 	}
-	e, err := from.export()
+	e, err := from.ServedModel()
 	for _, warning := range e.Warnings {
 		c.Response().Header().Add(warningHeader, plain.Line(warning))
 	}
@@ -70,22 +70,32 @@ func (s *Server) getSnapshot(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	v, name := s.view.Load(), cmp.Or(r.Profile, s.config.Profile)
+	snap, name := s.view.Load().snap, cmp.Or(r.Profile, s.config.Profile)
 	if name != "" {
-		if _, err := v.snap.Find(name); err != nil {
+		if _, err := snap.Find(name); err != nil {
 			return err
 		}
 	}
 	if strings.HasSuffix(name, snapshot.PreviousSuffix) {
 		return badRequest("%s is a profile's past, which clients cannot follow", name)
 	}
+	// What is sent for a version depends on the program and the profile too.
+	sender := fmt.Sprintf("%x-", hash(programHash(), name))
 	// A snapshot may be too large to hold as text, which http.ServeContent would need.
-	tag := setETag(c, fmt.Sprintf("%x", v.id))
-	if known := c.Request().Header.Get("If-None-Match"); known == "*" || strings.Contains(known, tag) {
+	tag, known := setETag(c, sender+snap.Version), c.Request().Header.Get("If-None-Match")
+	if known == "*" || strings.Contains(known, tag) {
 		return c.NoContent(http.StatusNotModified)
 	}
+	var delta snapshot.Delta
+	if _, version, ours := strings.Cut(known, sender); ours && c.Request().Header.Get(snapshot.DeltaHeader) == snapshot.DeltaName {
+		delta = snap.Since(strings.TrimSuffix(version, `"`))
+	}
 	c.Response().Header().Set(echo.HeaderContentType, "application/jsonl")
-	return snapshot.Write(c.Response(), snapshot.Copy{Snapshot: *v.snap, Profile: name})
+	if delta != nil {
+		c.Response().Header().Set("IM", snapshot.DeltaName)
+		c.Response().WriteHeader(http.StatusIMUsed)
+	}
+	return snapshot.Write(c.Response(), snapshot.Copy{Snapshot: *snap, Profile: name}, delta)
 }
 
 func (s *Server) getProfiles(c echo.Context) error {

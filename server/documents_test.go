@@ -57,8 +57,12 @@ func TestMetrics(t *testing.T) {
 	s.do("GET /made-up", "")
 	text := s.do("GET /metrics", "").body
 	for _, want := range []string{
-		`convtune_decisions_total{cached="false",source="model"} 1`,
-		`convtune_decisions_total{cached="true",source="model"} 2`,
+		`convtune_decisions_total{cached="false",profile="here",source="model"} 1`,
+		`convtune_decisions_total{cached="true",profile="here",source="model"} 2`,
+		`convtune_decisions_total{cached="false",profile="here",source="fallback"} 0`,
+		`convtune_decisions_total{cached="true",profile="embedded",source="fallback"} 0`,
+		`convtune_store_errors_total{operation="read"} 0`,
+		`convtune_store_errors_total{operation="write"} 0`,
 		`convtune_request_duration_seconds_count{code="400",route="/dispatch"} 1`,
 		`convtune_request_duration_seconds_count{code="404",route="other"} 1`,
 		`convtune_cache_entries 1`,
@@ -106,6 +110,7 @@ func TestOpenAPIDescribesTheReplies(t *testing.T) {
 		s.do("GET /dispatch?shape="+measured, ""), s.do("GET /dispatch?shape="+pinned+"&threads=2", ""),
 		s.do("GET /dispatch?shape="+unseen+"&explain=1", ""), s.do("GET /dispatch?shape=x", ""),
 		s.do("POST /dispatch", batchOf(2, "")), s.do("POST /dispatch", "["),
+		s.do("POST /dispatch", `{"shapes":["x","`+unseen+`"],"partial":true}`),
 		s.do("GET /model", ""), s.do("GET /model", "", "If-None-Match: *"), s.do("GET /model?profile=there", ""),
 		s.do("GET /export?format=python", ""), s.do("GET /snapshot", ""), s.do("GET /profiles", ""),
 		s.do("GET /healthz", ""), s.do("GET /metrics", ""), s.do("GET /openapi.json", ""),
@@ -133,7 +138,8 @@ func TestAProfileWithoutAModelExportsItsFallback(t *testing.T) {
 		backends := []profile.Backend{{Name: "blocked"}, {Name: "native"}}
 		_, errBare := tx.Ensure(profile.Profile{Name: "bare", Backends: backends})
 		_, errHalf := tx.Ensure(profile.Profile{Name: "half", Backends: backends, Settings: profile.Settings{DType: "float16"}})
-		return errors.Join(errBare, errHalf)
+		_, errMine := tx.Ensure(profile.Profile{Name: "mine", Backends: []profile.Backend{{Name: "mine"}}})
+		return errors.Join(errBare, errHalf, errMine)
 	})
 	s := start(t, st)
 	for _, path := range []string{"/model", "/export"} {
@@ -143,6 +149,45 @@ func TestAProfileWithoutAModelExportsItsFallback(t *testing.T) {
 		}
 		if got := decode[failure](t, s.do("GET "+path+"?profile=half", ""), http.StatusNotFound).Error; !strings.Contains(got, "has no model") {
 			t.Errorf("%s: got %q", path, got)
+		}
+		_, want, _ := strings.Cut(decode[failure](t, s.do("GET /dispatch?profile=mine&shape="+unseen, ""), http.StatusBadRequest).Error, ": ")
+		if got := decode[failure](t, s.do("GET "+path+"?profile=mine", ""), http.StatusBadRequest).Error; !strings.HasSuffix(got, want) {
+			t.Errorf("%s: got %q, want %q", path, got, want)
+		}
+	}
+}
+
+func TestTheModelRanksOnlyTheCallersBackends(t *testing.T) {
+	s := start(t, store.New(t.TempDir()+"/none.db"))
+	const backends = "backends=native,winograd2"
+	m, err := model.Parse([]byte(s.do("GET /model?"+backends, "").body))
+	if err != nil || len(m.Info().Backends) != 2 {
+		t.Fatalf("got %+v, %v", m, err)
+	}
+	for _, shape := range []string{unseen, "c=256,h=28,w=28,m=256,k=3", "c=8,h=8,w=8,m=8,k=1"} {
+		if got, want := m.Select(servertest.Shape(t, shape)), s.dispatch(shape+"&"+backends).Backend; got != want {
+			t.Errorf("%s: the model picks %s, and the server %s", shape, got, want)
+		}
+	}
+	if code := s.do("GET /export?"+backends, "").body; !strings.Contains(code, `"winograd2"`) || strings.Contains(code, "blocked") {
+		t.Errorf("the export is\n%.600s", code)
+	}
+}
+
+func TestOnlyAClientThatAsksGetsADelta(t *testing.T) {
+	t.Parallel()
+	st := servertest.Store(t)
+	first := start(t, st)
+	known := "If-None-Match: " + first.do("GET /snapshot", "").header.Get("ETag")
+	first.Stop()
+	servertest.Update(t, st, func(tx *store.Tx) error { return tx.Pin(here, servertest.Shape(t, unseen), "native") })
+	s := start(t, st)
+	if r := s.do("GET /snapshot", "", known, "A-IM: convtune-delta"); r.status != http.StatusIMUsed || !strings.Contains(r.body, unseen) || strings.Contains(r.body, measured) {
+		t.Errorf("the delta is %d %s", r.status, r.body)
+	}
+	for _, r := range []reply{s.do("GET /snapshot", "", known), s.do("GET /snapshot?profile=here", "", known, "A-IM: convtune-delta")} {
+		if r.status != http.StatusOK || !strings.Contains(r.body, unseen) || !strings.Contains(r.body, measured) {
+			t.Errorf("%s: got %d %s, want the whole", r.request.URL, r.status, r.body)
 		}
 	}
 }

@@ -29,18 +29,16 @@ func (s *selection) inputs(shape conv.Shape) uint64 {
 	return hash(s.sharedInputs, pin, sample.Measurements, sample.Stale)
 }
 
-// sharedInputs hashes what all of a resolver's decisions depend on. It names the
-// fields to leave out, so a new one counts unless someone decides otherwise.
+// sharedInputs hashes what all of a resolver's decisions depend on.
 func sharedInputs(r resolve.Resolver) uint64 {
 	var models []string
 	for _, m := range r.Models {
 		models = append(models, m.From, m.Model.Version())
 	}
-	p := *r.Profile
-	p.Model, p.Pins, p.Measured, p.Previous = nil, nil, nil, nil
+	p, dropped := r.Profile.Profile, r.Profile.Dropped
 	p.Updated, p.NoiseFloor = time.Time{}, 0
-	r.Profile, r.Models = &p, nil
-	return hash(programHash(), machine.This(), r, models)
+	r.Profile, r.Models = nil, nil
+	return hash(programHash(), machine.This(), r, p, dropped, models)
 }
 
 // programHash stands for the code that decides, which an upgrade may change.

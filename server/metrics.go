@@ -10,7 +10,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/convtune/convtune/internal/resolve"
 )
+
+const readOperation, writeOperation = "read", "write"
 
 // metrics take no label from a request's text, so their number is bounded.
 type metrics struct {
@@ -26,7 +30,7 @@ func newMetrics(s *Server) *metrics {
 	add := promauto.With(registry)
 	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "convtune_cache_entries", Help: "Served decisions in the cache."},
 		func() float64 { return float64(s.cache.entries.Len()) })
-	return &metrics{
+	m := &metrics{
 		registry: registry,
 		requests: add.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "convtune_request_duration_seconds", Help: "Time to answer a request.",
@@ -34,10 +38,23 @@ func newMetrics(s *Server) *metrics {
 		}, []string{"route", "code"}),
 		decisions: add.NewCounterVec(prometheus.CounterOpts{
 			Name: "convtune_decisions_total", Help: "Decisions served.",
-		}, []string{"source", "cached"}),
+		}, []string{"profile", "source", "cached"}),
 		storeErrors: add.NewCounterVec(prometheus.CounterOpts{
 			Name: "convtune_store_errors_total", Help: "Failures to read or write the store.",
 		}, []string{"operation"}),
+	}
+	m.storeErrors.WithLabelValues(readOperation)
+	m.storeErrors.WithLabelValues(writeOperation)
+	m.addProfile(resolve.Embedded)
+	return m
+}
+
+// addProfile starts a profile's counters at 0. An alert on a counter's increase
+// would otherwise miss its first count.
+func (m *metrics) addProfile(name string) {
+	for _, source := range []resolve.Source{resolve.Pinned, resolve.Measured, resolve.Predicted, resolve.Fallback} {
+		m.decisions.WithLabelValues(name, string(source), "false")
+		m.decisions.WithLabelValues(name, string(source), "true")
 	}
 }
 
@@ -45,8 +62,8 @@ func (m *metrics) handler() echo.HandlerFunc {
 	return echo.WrapHandler(promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 }
 
-func (m *metrics) decided(source string, cached bool) {
-	m.decisions.WithLabelValues(source, strconv.FormatBool(cached)).Inc()
+func (m *metrics) decided(profile, source string, cached bool) {
+	m.decisions.WithLabelValues(profile, source, strconv.FormatBool(cached)).Inc()
 }
 
 func (m *metrics) observe(next echo.HandlerFunc) echo.HandlerFunc {

@@ -7,18 +7,22 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/labstack/echo/v4"
+
+	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
 )
 
 const (
 	maxHeaderBytes = 64 << 10
 	maxBodyBytes   = 2 << 20
 	maxBatch       = 10_000
-	maxExplained   = 200 // each explanation scans every measured shape
+	maxExplained   = 200
 )
 
 // request holds a route's parameters and body.
@@ -26,25 +30,14 @@ type request struct {
 	query
 	Shapes  []literal `json:"shapes"`
 	Explain bool      `json:"explain"`
+	Partial bool      `json:"partial"`
 
 	shape, format, pkg string
 }
 
-// literal is a shape's text in a body. Any other value stands for its own JSON,
-// so a list of numbers is a shape, and an error can give the index of anything else.
-type literal string
-
-func (l *literal) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' {
-		return json.Unmarshal(data, (*string)(l))
-	}
-	*l = literal(data)
-	return nil
-}
-
 // withSelection adds the parameters that select a profile to a route's own.
 func withSelection(names ...string) []string {
-	return append(names, "profile", "threads", "layout", "dtype")
+	return append(names, "profile", "backends", "cpu", "threads", "layout", "dtype")
 }
 
 // parseRequest reads the URL's parameters. It refuses unknown ones, since a
@@ -74,6 +67,10 @@ func (r *request) set(name, value string) (err error) {
 		r.shape = value
 	case "profile":
 		r.Profile = value
+	case "backends":
+		return r.Backends.set(resolve.ParseBackends(value))
+	case "cpu":
+		r.CPU = value
 	case "layout":
 		r.Layout = value
 	case "dtype":
@@ -87,11 +84,19 @@ func (r *request) set(name, value string) (err error) {
 			return badRequest("threads is %.20q, but must be a whole number from 1", value)
 		}
 	case "explain":
-		if r.Explain, err = strconv.ParseBool(value); err != nil {
-			return badRequest("explain is %.20q, but must be 1 or 0", value)
-		}
+		r.Explain, err = parseSwitch(name, value)
+	case "partial":
+		r.Partial, err = parseSwitch(name, value)
 	}
-	return nil
+	return err
+}
+
+func parseSwitch(name, value string) (bool, error) {
+	on, err := strconv.ParseBool(value)
+	if err != nil {
+		return false, badRequest("%s is %.20q, but must be 1 or 0", name, value)
+	}
+	return on, nil
 }
 
 // readBatch adds what the body says to r.
@@ -106,6 +111,10 @@ func (r *request) readBatch(c echo.Context) error {
 	switch {
 	case overlong:
 		return tooLarge("the body may have at most %d bytes", maxBodyBytes)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return echo.NewHTTPError(http.StatusRequestTimeout, "the body did not arrive in time")
+	case errors.Is(err, snapshot.ErrMismatch):
+		return err
 	case mistyped:
 		return badRequest("the body must be like %s, but has an unexpected %s at byte %d", form, wrong.Value, wrong.Offset)
 	case err != nil:

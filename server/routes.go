@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	_ "embed"
@@ -16,6 +17,9 @@ import (
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
 )
+
+// statusClientLeft is nginx's code for it. Only the metrics show it.
+const statusClientLeft = 499
 
 //go:embed openapi.json
 var openAPI []byte
@@ -40,6 +44,7 @@ func (s *Server) routes() *echo.Echo {
 		"/openapi.json": func(c echo.Context) error { return c.JSONBlob(http.StatusOK, openAPI) },
 	} {
 		e.Match([]string{http.MethodGet, http.MethodHead}, path, handler)
+		s.metrics.requests.WithLabelValues(path, "200")
 	}
 	return e
 }
@@ -83,6 +88,8 @@ func describe(err error) (status int, text string) {
 		return known.Code, fmt.Sprint(known.Message)
 	}
 	switch {
+	case errors.Is(err, context.Canceled):
+		return statusClientLeft, err.Error()
 	case errors.Is(err, snapshot.ErrNoProfile), errors.Is(err, resolve.ErrNoModel):
 		return http.StatusNotFound, err.Error()
 	case errors.Is(err, conv.ErrShape), errors.Is(err, snapshot.ErrMismatch), errors.Is(err, resolve.ErrNoBackend):

@@ -1,10 +1,9 @@
 package server
 
 import (
-	"cmp"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -19,46 +18,62 @@ const maxSelections = 256
 
 // view is a snapshot of the store, with the selections made from it so far.
 type view struct {
-	id         uint64
 	snap       *snapshot.Snapshot
 	selections *lru.Cache[query, *selection]
 }
 
 func newView(snap *snapshot.Snapshot) *view {
 	selections, _ := lru.New[query, *selection](maxSelections) // fails only for a size below 1
-	return &view{newID(), snap, selections}
+	return &view{snap, selections}
 }
-
-// newID is not zero, and does not recur after a restart, so it can be an ETag.
-func newID() uint64 { return rand.Uint64() | 1 }
 
 // query is the part of a request that selects among profiles.
 type query struct {
-	Profile string `json:"profile"`
-	Threads int    `json:"threads"`
-	Layout  string `json:"layout"`
-	DType   string `json:"dtype"`
+	Profile  string      `json:"profile"`
+	Backends backendList `json:"backends"`
+	CPU      string      `json:"cpu"`
+	Threads  int         `json:"threads"`
+	Layout   string      `json:"layout"`
+	DType    string      `json:"dtype"`
+}
+
+// backendList holds a caller's backends as text, so that a query can be a key.
+type backendList string
+
+func (l *backendList) set(names resolve.Backends) error {
+	*l = backendList(names.String())
+	return names.Check()
+}
+
+func (l *backendList) UnmarshalJSON(data []byte) error {
+	var names []string
+	if json.Unmarshal(data, &names) != nil {
+		return fmt.Errorf(`%w: backends must be a list of names, like ["native","winograd"]`, snapshot.ErrMismatch)
+	}
+	if names == nil { // null
+		return nil
+	}
+	return l.set(names)
 }
 
 // selection is the resolver that a query gets from a view.
 type selection struct {
 	*resolve.Resolver
-	id           uint64
+	id           uint64 // is not zero
 	scope        store.Scope
 	sharedInputs uint64
 }
 
 func (s *Server) selection(q query) (*selection, error) {
-	q.Profile = cmp.Or(q.Profile, s.config.Profile)
 	v := s.view.Load()
 	if known, ok := v.selections.Get(q); ok {
 		return known, nil
 	}
-	r, err := q.resolver(v.snap)
+	r, err := q.resolver(v.snap, s.config.Profile)
 	if err != nil {
 		return nil, err
 	}
-	made := &selection{r, newID(), store.Scope{Profile: r.Profile.Name}, sharedInputs(*r)}
+	made := &selection{r, rand.Uint64() | 1, store.Scope{Profile: r.Profile.Name, Backends: string(q.Backends)}, sharedInputs(*r)}
 	if r.Foreign {
 		made.scope.Fallback, made.scope.Layout = true, r.Profile.Settings.Layout
 	}
@@ -66,25 +81,16 @@ func (s *Server) selection(q query) (*selection, error) {
 	return made, nil
 }
 
-func (q query) resolver(snap *snapshot.Snapshot) (*resolve.Resolver, error) {
-	var layout *conv.Layout
+func (q query) resolver(snap *snapshot.Snapshot, defaultProfile string) (*resolve.Resolver, error) {
+	wanted := resolve.Query{Machine: machine.This(), CPU: q.CPU, Profile: q.Profile, Default: defaultProfile, Threads: q.Threads, DType: q.DType}
+	if q.Backends != "" {
+		wanted.Backends = resolve.ParseBackends(string(q.Backends))
+	}
 	if q.Layout != "" {
-		layout = new(conv.Layout)
-		if err := layout.UnmarshalText([]byte(q.Layout)); err != nil {
+		wanted.Layout = new(conv.Layout)
+		if err := wanted.Layout.UnmarshalText([]byte(q.Layout)); err != nil {
 			return nil, badRequest("%v", err)
 		}
 	}
-	return resolve.Select(snap, resolve.Query{Machine: machine.This(), Profile: q.Profile, Threads: q.Threads, Layout: layout, DType: q.DType})
-}
-
-// export returns what `convtune export` would, except that a profile without a
-// model gets its fallback and a warning, as released clients expect.
-func (s *selection) export() (resolve.Export, error) {
-	e, err := s.Export(nil, nil)
-	if err == nil || len(s.Models) == 0 {
-		return e, err
-	}
-	m := s.Models[0]
-	warning := fmt.Sprintf("profile %s has no model; this one is from %s", s.Profile.Name, m.From)
-	return resolve.Export{Profile: m.From, Model: m.Model, Warnings: append(slices.Clip(s.Warnings), warning)}, nil
+	return resolve.Select(snap, wanted)
 }

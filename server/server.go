@@ -62,7 +62,8 @@ func New(config Config) (*Server, error) {
 	if config.Warn == nil {
 		config.Warn = func(text string) { log.Print("convtune: ", text) }
 	}
-	s := &Server{config: config, store: store.New(config.Store)}
+	s := &Server{config: config, store: store.New(config.Store), pages: newPageCache()}
+	s.metrics = newMetrics(s)
 	if err := s.follow(); err != nil {
 		return nil, err
 	}
@@ -77,16 +78,16 @@ func New(config Config) (*Server, error) {
 	if s.cache, err = newCache(size, served); err != nil {
 		return nil, err
 	}
-	s.pages, s.metrics = newPageCache(), newMetrics(s)
 	s.handler = s.routes()
 
 	ctx, stop := context.WithCancel(context.Background())
 	saver := newSaver(s.cache, s.store, size, served)
 	var tasks sync.WaitGroup
-	tasks.Go(func() { s.repeat(ctx, "read", func() (time.Duration, error) { return followEvery, s.follow() }) })
-	tasks.Go(func() { s.repeat(ctx, "write", saver.step) })
+	tasks.Go(func() { s.repeat(ctx, readOperation, func() (time.Duration, error) { return followEvery, s.follow() }) })
+	tasks.Go(func() { s.repeat(ctx, writeOperation, saver.step) })
 	s.close = sync.OnceValue(func() error {
 		stop()
+		s.store.Hurry()
 		tasks.Wait()
 		_, err := saver.save(true)
 		return err
@@ -103,8 +104,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.handler.ServeHTTP(w, r)
 }
 
-// Close stops following the store, and saves the served decisions. Later
-// requests are still answered, from memory, but are not saved.
+// Close stops following the store, and saves the served decisions. It waits up
+// to 5 s for another process's lock. Later requests are still answered, from
+// memory, but are not saved.
 func (s *Server) Close() error {
 	if err := s.close(); err != nil {
 		return fmt.Errorf("the served decisions are not saved: %w", err)
@@ -158,7 +160,7 @@ func (s *Server) repeat(ctx context.Context, operation string, run func() (time.
 		if err != nil {
 			s.metrics.storeErrors.WithLabelValues(operation).Inc()
 		}
-		if err != nil && !failing {
+		if err != nil && !failing && ctx.Err() == nil {
 			s.config.Warn(fmt.Sprintf("answering from memory, as the server cannot %s the %v", operation, err))
 		}
 		failing = err != nil
@@ -173,6 +175,9 @@ func (s *Server) repeat(ctx context.Context, operation string, run func() (time.
 func (s *Server) follow() error {
 	snap, err := s.store.Snapshot()
 	if old := s.view.Load(); err == nil && (old == nil || old.snap != snap) {
+		for _, p := range snap.Profiles {
+			s.metrics.addProfile(p.Name)
+		}
 		s.view.Store(newView(snap))
 	}
 	return err

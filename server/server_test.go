@@ -77,6 +77,28 @@ func TestAStoreThatFailsDoesNotStopTheAnswers(t *testing.T) {
 	}
 }
 
+func TestAStoreThatVanishesDoesNotStopTheAnswers(t *testing.T) {
+	t.Parallel()
+	st := servertest.Store(t)
+	warnings := make(chan string, 100)
+	s := startWith(t, server.Config{Store: st.Path(), Warn: func(text string) { warnings <- text }})
+	known := "If-None-Match: " + s.do("GET /snapshot", "").header.Get("ETag")
+	if err := os.Rename(st.Path(), st.Path()+".moved"); err != nil {
+		t.Fatal(err)
+	}
+	s.dispatch(unseen)
+	servertest.Eventually(t, "both warnings", func() bool { return len(warnings) == 2 })
+	if text := <-warnings; !strings.Contains(text, "deleted or moved") || strings.Contains(s.do("GET /metrics", "").body, `{operation="read"} 0`) {
+		t.Errorf("the warning is %q, or the metric is 0", text)
+	}
+	if got := summary(s.dispatch(pinned)); got != "here pinned native cached=false" || s.do("GET /snapshot", "", known).status != http.StatusNotModified {
+		t.Errorf("got %s, or clients are sent another copy", got)
+	}
+	if err := os.Link(st.Path()+".moved", st.Path()); err != nil { // fails if the server has made a new one
+		t.Fatal(err)
+	}
+}
+
 func TestToken(t *testing.T) {
 	s := startWith(t, server.Config{Store: servertest.Store(t).Path(), Token: "sesame"})
 	for _, path := range []string{"/dispatch", "/model", "/export", "/snapshot", "/profiles", "/metrics", "/openapi.json"} {

@@ -81,7 +81,10 @@ typedef struct {
     convtune_channels input, output;
     convtune_channels residual; /* the default is the output's */
 
-    int64_t reserved[8]; /* must be zeros */
+    /* For any call: the only backends that you have, such as "native,winograd" or "builtin". */
+    const char *available_backends;
+
+    int64_t reserved[7]; /* must be zeros */
 } convtune_options;
 
 /* ---- Deciding ---- */

@@ -9,6 +9,7 @@ import (
 
 	"github.com/convtune/convtune"
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/kernels"
 )
 
@@ -97,6 +98,7 @@ func toOptions(c *C.convtune_options) ([]convtune.Option, error) {
 		options = append(options, d.option)
 	}
 	add(c.backend != nil, convtune.WithBackend(C.GoString(c.backend)))
+	add(c.available_backends != nil, convtune.WithAvailableBackends(resolve.ParseBackends(C.GoString(c.available_backends))...))
 	add(c.threads != 0, convtune.WithThreads(int(c.threads)))
 	add(c.without_winograd != 0, convtune.WithoutWinograd())
 	add(c.input != C.convtune_channels{}, convtune.WithInputChannels(int(c.input.first), int(c.input.total)))

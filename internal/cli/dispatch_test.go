@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -104,5 +105,31 @@ func TestProfilesListAndRemove(t *testing.T) {
 	mustRun(t, "profiles", "--remove", "small")
 	if got := mustRun(t, "profiles"); strings.Contains(got, "small") {
 		t.Errorf("after removal the list is\n%s", got)
+	}
+}
+
+func TestDispatchForAnotherCaller(t *testing.T) {
+	const table = "c,h,w,m,k,a_us,b_us\n8,8,8,8,3,%d,%d\n8,8,8,8,1,,5\n"
+	importFolder(t, "milan.csv", fmt.Sprintf(table, 1, 2), "xeon.csv", fmt.Sprintf(table, 2, 1))
+	mustRun(t, "import", "milan.csv", "--cpu", "AMD EPYC 7763 64-Core Processor")
+	mustRun(t, "import", "xeon.csv", "--cpu", "Intel(R) Xeon(R) Gold 6248 CPU @ 2.50GHz")
+	for want, flags := range map[string][]string{
+		"a,measured,true,1,amd-epyc-7763-t1-a-b":        {"--cpu", "AMD EPYC 7763 64-Core Processor"},
+		"b,measured,true,2,amd-epyc-7763-t1-a-b":        {"--cpu", "AMD EPYC 7763", "--backends", "b"},
+		"b,fallback,true,1,intel-xeon-gold-6248-t1-a-b": {"--cpu", "Intel(R) Xeon(R) Gold 6230"},
+	} {
+		if got := mustRun(t, append([]string{"dispatch", timedShape, "--format", "csv"}, flags...)...); !strings.Contains(got, want) {
+			t.Errorf("%q: got %s, want %s", flags, got, want)
+		}
+	}
+	both := []string{"dispatch", "c=8,h=8,w=8,m=8,k=1", timedShape, "--backends", "a"}
+	if r := runCLI(t, "", both...); r.code != exitFailure || r.stdout != "" {
+		t.Errorf("without --partial: %+v", r)
+	}
+	for _, format := range [][]string{{"--format", "json"}, {"--format", "csv"}, {"--format", "table"}, {"--explain"}} {
+		got := mustRun(t, slices.Concat(both, format, []string{"--partial"})...)
+		if failed, answered := strings.Index(got, "no backend for"), strings.Index(got, timedShape); failed < 0 || answered < failed {
+			t.Errorf("%q: got\n%s", format, got)
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/importer"
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
@@ -29,6 +30,7 @@ type imported struct {
 
 func (a *app) importCommand() *cobra.Command {
 	var settings profile.Settings
+	var cpu string
 	cmd := &cobra.Command{
 		Use:   "import FILE...",
 		Short: "Add timing tables, MIOpen find-db files or another store, then train",
@@ -38,6 +40,7 @@ A FILE is a timing table (CSV with a NAME_us column for each backend), a MIOpen
 find-db file, another store, or - for standard input. If any file has a fault,
 nothing is imported.`,
 		Example: `  convtune import timings.csv --profile graviton3
+  convtune import timings.csv --cpu 'AMD EPYC 7763 64-Core Processor'
   convtune import gfx906_60.HIP.fdb.txt --dtype float16
   convtune import shard-*.db`,
 		Args: cobra.MinimumNArgs(1),
@@ -47,6 +50,7 @@ nothing is imported.`,
 	flags.StringVar(&settings.DType, "dtype", profile.Float32, "the data `TYPE` of a table's times, or of the find-db records to take")
 	flags.TextVar(&settings.Layout, "layout", conv.NCHW, "likewise the layout: `nchw|nhwc`")
 	flags.IntVar(&settings.Threads, "threads", 1, "the threads that a table was timed with")
+	flags.StringVar(&cpu, "cpu", "", "the `NAME` in /proc/cpuinfo of the CPU that a table was timed on")
 	cmd.RunE = func(_ *cobra.Command, files []string) error {
 		if settings.DType = formats.DType(settings.DType); !dtypeName.MatchString(settings.DType) {
 			return usagef("--dtype is %.40q, but must be a name such as float32, float16, bfloat16 or int8", settings.DType)
@@ -57,7 +61,10 @@ nothing is imported.`,
 		if err := snapshot.CheckName(a.profile); a.profile != "" && err != nil {
 			return usagef("%w", err)
 		}
-		batch := importer.Batch{Profile: a.profile, Settings: settings, Warn: a.warnOnce()}
+		if flags.Changed("cpu") && (len(machine.ModelWords(cpu)) == 0 || len(cpu) > 200) {
+			return usagef("--cpu is %.40q, but must be a CPU's name of up to 200 bytes, such as 'AMD EPYC 7763'", cpu)
+		}
+		batch := importer.Batch{Profile: a.profile, CPU: cpu, Settings: settings, Warn: a.warnOnce()}
 		for _, file := range files {
 			if err := a.readInput(file, batch.Read); err != nil {
 				return err

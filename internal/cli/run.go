@@ -113,7 +113,7 @@ func parseRunInput(text string) (netbench.Input, error) {
 }
 
 func (a *app) openNetwork(c netbench.Config) (*netbench.Bench, error) {
-	resolver, err := a.resolver(resolve.Query{Threads: c.Threads, Layout: new(conv.NHWC), DType: profile.Float32})
+	resolver, err := a.resolver(resolve.Query{Backends: resolve.Builtin, Threads: c.Threads, Layout: new(conv.NHWC), DType: profile.Float32})
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/resolve"
@@ -18,6 +19,8 @@ type Settings struct {
 	Layout  *conv.Layout // nil if not given
 	Threads int          // 0 if not given
 	Rank    Ranker       // nil for the embedded model
+	// Backends are those that the caller has.
+	Backends resolve.Backends
 
 	Fused      kernels.Options // all but the layout and the threads
 	DirectOnly bool
@@ -46,7 +49,10 @@ func (o Settings) Prepare(s conv.Shape, weights, bias []float32) (backend string
 	}
 	o.Layout, o.Threads = cmp.Or(o.Layout, new(conv.NCHW)), max(o.Threads, 1)
 	o.Fused.Layout, o.Fused.Threads = *o.Layout, o.Threads
-	ranking, err := o.Ranking(s)
+	if o.Backends, err = o.builtinBackends(); err != nil {
+		return "", nil, err
+	}
+	ranking, err := o.rank(s) // whole, so that an error can show it
 	if err != nil {
 		return "", nil, err
 	}
@@ -62,8 +68,29 @@ func (o Settings) Prepare(s conv.Shape, weights, bias []float32) (backend string
 	return "", nil, cmp.Or(err, o.noBackend(ranking, s))
 }
 
-// Ranking lists the backends for a valid shape, best first. The layout must be set.
+// builtinBackends returns those of the caller's backends that can be prepared here.
+func (o Settings) builtinBackends() (names resolve.Backends, err error) {
+	if o.Backends == nil {
+		return resolve.Builtin, nil
+	}
+	for _, b := range kernels.Backends() {
+		if o.Backends.Has(b.Name) {
+			names = append(names, b.Name)
+		}
+	}
+	if names == nil {
+		return nil, fmt.Errorf("none of the backends %.200s is built in", o.Backends)
+	}
+	return names, nil
+}
+
+// Ranking lists the caller's backends for a valid shape, best first. The layout must be set.
 func (o Settings) Ranking(s conv.Shape) ([]model.Choice, error) {
+	ranking, err := o.rank(s)
+	return slices.DeleteFunc(ranking, func(c model.Choice) bool { return !o.Backends.Has(c.Backend) }), err
+}
+
+func (o Settings) rank(s conv.Shape) ([]model.Choice, error) {
 	if o.Rank == nil {
 		return resolve.EmbeddedModel(*o.Layout).Predict(s).Ranking, nil
 	}
@@ -71,7 +98,7 @@ func (o Settings) Ranking(s conv.Shape) ([]model.Choice, error) {
 }
 
 func (o Settings) allows(b kernels.Backend, s conv.Shape) bool {
-	return b.Rule.Allows(s) && (b.IsDirect() || !o.DirectOnly)
+	return o.Backends.Has(b.Name) && b.Rule.Allows(s) && (b.IsDirect() || !o.DirectOnly)
 }
 
 func (o Settings) noBackend(ranking []model.Choice, s conv.Shape) error {

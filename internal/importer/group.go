@@ -21,7 +21,7 @@ type group struct {
 // device makes that plain. Without either, only equal backends suggest one source.
 func (g *group) joins(other *group) bool {
 	return machine.Same(g.Machine, other.Machine) &&
-		(g.Name != "" || g.Machine.CPU != machine.UnknownCPU || slices.Equal(backendNames(g.Backends), backendNames(other.Backends)))
+		(g.Name != "" || !resolve.IsTable(g.Profile) || slices.Equal(backendNames(g.Backends), backendNames(other.Backends)))
 }
 
 func backendNames(backends ...[]profile.Backend) (names []string) {
@@ -34,7 +34,7 @@ func backendNames(backends ...[]profile.Backend) (names []string) {
 func (g *group) mergeRepeats(warn func(string)) {
 	rows := len(g.samples)
 	g.samples = formats.MergeRepeats(g.samples)
-	if dropped := rows - len(g.samples); dropped > 0 && warn != nil {
+	if dropped := rows - len(g.samples); dropped > 0 {
 		warn(fmt.Sprintf("%d of %d rows repeat a shape or have no time; repeated times are merged by their median", dropped, rows))
 	}
 }

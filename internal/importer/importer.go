@@ -20,8 +20,9 @@ import (
 // Batch gathers files for one import.
 type Batch struct {
 	Profile  string           // that everything has to go to, if set
+	CPU      string           // that the tables were timed on, if known
 	Settings profile.Settings // of the tables; dtype and layout also select find-db records
-	Warn     func(string)
+	Warn     func(string)     // must be set
 
 	groups []*group
 	stores []store.Contents
@@ -35,6 +36,9 @@ func (b *Batch) Read(name string, file io.Reader) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	if store.HasMagic(head) {
+		if b.CPU != "" {
+			return fmt.Errorf("%s is a store, which knows its machines; leave out --cpu", name)
+		}
 		contents, err := readStore(file, r)
 		b.stores = append(b.stores, contents)
 		return err
@@ -45,6 +49,9 @@ func (b *Batch) Read(name string, file io.Reader) error {
 	}
 	if !slices.ContainsFunc(table.Samples, func(s profile.Sample) bool { return len(s.Measurements) > 0 }) {
 		return fmt.Errorf("%s: no row has a time above zero", name)
+	}
+	if b.CPU != "" && table.Device != "" {
+		return fmt.Errorf("%s is for the device %s; leave out --cpu", name, table.Device)
 	}
 	return b.addTable(table)
 }
@@ -80,6 +87,9 @@ func (b *Batch) addTable(table formats.Table) error {
 		},
 		samples: table.Samples,
 	}
+	if b.CPU != "" {
+		added.Machine = machine.Named(b.CPU)
+	}
 	for _, g := range b.groups {
 		if added.joins(g) {
 			g.Backends, g.samples = slices.Concat(g.Backends, added.Backends), append(g.samples, added.samples...)
@@ -94,13 +104,15 @@ func (b *Batch) addTable(table formats.Table) error {
 }
 
 // Commit writes the batch in one transaction, and returns the names of the
-// profiles that it changed. Their models are left to be trained.
+// profiles that it changed. Their models are left to be trained. It warns of the
+// shards that they still lack.
 func (b *Batch) Commit(st *store.Store) (names []string, err error) {
 	for _, g := range b.groups {
 		g.mergeRepeats(b.Warn)
 	}
+	var gaps []string
 	err = st.Update(func(tx *store.Tx) error {
-		names = nil
+		names, gaps = nil, nil
 		for _, g := range b.groups {
 			name, err := g.write(tx)
 			if err != nil {
@@ -115,7 +127,15 @@ func (b *Batch) Commit(st *store.Store) (names []string, err error) {
 			}
 			names = append(names, merged...)
 		}
+		for _, p := range tx.Snapshot().Profiles {
+			if len(b.stores) > 0 && slices.Contains(names, p.Name) {
+				gaps = append(gaps, p.ShardGaps()...)
+			}
+		}
 		return nil
 	})
+	for _, gap := range gaps {
+		b.Warn(gap)
+	}
 	return slices.Compact(slices.Sorted(slices.Values(names))), err
 }

@@ -36,11 +36,14 @@ func WithoutCore(m profile.Machine) profile.Machine {
 const minDistance = 0.01
 
 // Distance says how unlike two machines are as far as convolution goes. It is 0
-// only if they are the [Same]. The architecture counts most, then the
-// instruction sets, then the sizes of the caches and the names.
+// only if they are the [Same], or if one is [Named] after the other. The architecture
+// counts most, then the instruction sets, then the sizes of the caches and the names.
 func Distance(a, b profile.Machine) float64 {
 	if Same(a, b) {
 		return 0
+	}
+	if a.Arch == UnknownArch || b.Arch == UnknownArch {
+		return nameDistance(a, b)
 	}
 	d := minDistance + 8*unshared(a.ISA, b.ISA) + unshared(nameWords(a), nameWords(b)) +
 		sizeGap(a.L1, b.L1) + sizeGap(a.L2, b.L2) + sizeGap(a.L3, b.L3)/4
@@ -49,9 +52,6 @@ func Distance(a, b profile.Machine) float64 {
 	}
 	return d
 }
-
-// Name returns the CPU's name, followed by the kind of core if there is one.
-func Name(m profile.Machine) string { return strings.TrimSpace(m.CPU + " " + m.Core) }
 
 func nameWords(m profile.Machine) []string { return strings.Fields(strings.ToLower(Name(m))) }
 

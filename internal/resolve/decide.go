@@ -49,6 +49,12 @@ type Decision struct {
 	Explain   *Explanation `json:"explain,omitempty"`
 }
 
+// Failure stands in a batch for a shape that has no decision.
+type Failure struct {
+	Shape string `json:"shape"` // as it was given, if it is not valid
+	Error string `json:"error"`
+}
+
 // Choice is a backend with its measured or estimated time, which is 0 if unknown.
 type Choice struct {
 	Backend    string  `json:"backend"`
@@ -59,6 +65,7 @@ type Choice struct {
 // Resolver decides for one profile. [Select] makes one.
 type Resolver struct {
 	Profile  *snapshot.Profile // is named [Embedded] and owns nothing if no profile suits
+	Backends Backends          // the caller's; no decision names another
 	Models   []Model           // are tried in order; any but the profile's own is a fallback
 	Named    bool              // the profile was asked for by name, so only its backends may answer
 	Foreign  bool              // the profile was learned on another machine, and not asked for by name
@@ -86,7 +93,7 @@ func (r *Resolver) Decide(shape conv.Shape, o Options) (Decision, error) {
 		sample, _ = r.Profile.Measured.Get(shape)
 		pin = r.Profile.Pins[shape]
 	}
-	if !r.measured(&d, sample) {
+	if !r.measured(&d, r.Backends.narrow(sample)) {
 		r.predicted(&d, sample)
 	}
 	if r.Foreign {
@@ -119,10 +126,14 @@ func (r *Resolver) measured(d *Decision, sample profile.Sample) bool {
 	d.Source, d.Ranking, d.Confident = Measured, rank(sample), len(sample.Stale) == 0
 	for _, b := range r.Profile.Backends {
 		m, _ := sample.Of(b.Name)
-		cutShortByDropped := len(r.Profile.Dropped) > 0 && m.Status == profile.LowerBound && m.TimeUS < best.TimeUS
-		if cutShortByDropped || untimed(b, d.Shape, sample) {
+		mayWin := m.Status == profile.LowerBound && m.TimeUS < best.TimeUS // whatever cut it short is gone
+		switch {
+		case mayWin && len(r.Profile.Dropped) > 0, untimed(b, d.Shape, sample) && r.Backends.Has(b.Name):
 			d.Confident = false
 			d.warnf("%s has not been timed on this shape; run `convtune tune`", b.Name)
+		case mayWin && r.Backends != nil:
+			d.Confident = false
+			d.warnf("%s was cut short by a backend that you lack, and may be faster; tune a profile of your own backends", b.Name)
 		}
 	}
 	if r.Profile.Model != nil {
@@ -166,7 +177,11 @@ func (r *Resolver) predicted(d *Decision, sample profile.Sample) {
 			continue
 		}
 		d.Source, d.Model = Predicted, m.Model.Version()
-		d.Confident = prediction.Confident && d.Ranking[0].Backend == prediction.Ranking[0].Backend
+		first, own := r.Profile.Backend(d.Ranking[0].Backend)
+		d.Confident = prediction.Confident && d.Ranking[0].Backend == prediction.Ranking[0].Backend && (own || r.Profile.Name == Embedded)
+		if r.Backends != nil && !first.Rule.Allows(d.Shape) {
+			d.warnf("none of your backends was seen to take such a shape")
+		}
 		if m.From != r.Profile.Name {
 			d.Source, d.Profile = Fallback, m.From
 			d.warnf("%s; answering from %s", r.fallbackReason(), m.title())
@@ -183,7 +198,8 @@ func (r *Resolver) usable(ranking []model.Choice, shape conv.Shape, sample profi
 	var own, others []Choice
 	for _, c := range ranking {
 		switch b, known := r.Profile.Backend(c.Backend); {
-		case known && snapshot.Runs(b, shape, sample):
+		case !r.Backends.Has(c.Backend):
+		case known && snapshot.Runs(b, shape, sample) && !refusedInTable(b, sample):
 			own = append(own, Choice{Backend: c.Backend, TimeUS: c.TimeUS})
 		case !known && !r.dropped(c.Backend):
 			others = append(others, Choice{Backend: c.Backend, TimeUS: c.TimeUS})
@@ -195,12 +211,18 @@ func (r *Resolver) usable(ranking []model.Choice, shape conv.Shape, sample profi
 	return own
 }
 
+// refusedInTable reports whether an imported row has an empty cell for b.
+func refusedInTable(b profile.Backend, sample profile.Sample) bool {
+	_, timed := sample.Of(b.Name)
+	return b.Inferred && len(sample.Measurements) > 0 && !timed
+}
+
 func (r *Resolver) dropped(backend string) bool { return slices.Contains(r.Profile.Dropped, backend) }
 
 // unranked answers with the backends that were added after the profile's model
 // was trained, if any can run the shape.
 func (r *Resolver) unranked(d *Decision, sample profile.Sample) bool {
-	for _, b := range missing(r.Profile.Backends, r.Profile.Model.Info().Backends) {
+	for _, b := range r.Backends.among(missing(r.Profile.Backends, r.Profile.Model.Info().Backends)) {
 		if snapshot.Runs(b, d.Shape, sample) {
 			d.Source, d.Ranking = Fallback, append(d.Ranking, Choice{Backend: b.Name})
 			d.warnAdded(b)
@@ -215,7 +237,7 @@ func (r *Resolver) warnIfOutdated(d *Decision, m *model.Model, sample profile.Sa
 	if i := slices.IndexFunc(learned, r.upgraded); i >= 0 {
 		d.warnf("the model was trained before %s was upgraded; run `convtune tune`", learned[i].Name)
 	}
-	for _, b := range missing(r.Profile.Backends, learned) {
+	for _, b := range r.Backends.among(missing(r.Profile.Backends, learned)) {
 		d.Confident = d.Confident && !snapshot.Runs(b, d.Shape, sample)
 		d.warnAdded(b)
 	}
@@ -236,12 +258,19 @@ func (r *Resolver) pinned(d *Decision, sample profile.Sample, pin string) {
 		d.warnf("ignoring the pin: profile %s no longer has backend %s", r.Profile.Name, pin)
 		return
 	}
-	if err := snapshot.CanRun(b, d.Shape, sample); err != nil {
+	if !r.Backends.Has(pin) {
+		d.warnf("ignoring the pin: %s is not among your backends", pin)
+		return
+	}
+	if err := snapshot.CanPin(b, d.Shape, sample); err != nil {
 		d.warnf("ignoring the pin: %v", err)
 		return
 	}
 	if d.Profile != r.Profile.Name { // discard the fallback's ranking and warnings
 		*d = Decision{Shape: d.Shape, Profile: r.Profile.Name, Warnings: d.Warnings[:len(r.Warnings)]}
+	}
+	if m, _ := sample.Of(pin); m.Status.Failed() {
+		d.warnf("keeping the pin, though %s failed on this shape when it was measured (%s)", pin, m.Status)
 	}
 	first := Choice{Backend: pin}
 	if i := slices.IndexFunc(d.Ranking, func(c Choice) bool { return c.Backend == pin }); i >= 0 {
@@ -252,21 +281,29 @@ func (r *Resolver) pinned(d *Decision, sample profile.Sample, pin string) {
 }
 
 func (r *Resolver) fallbackReason() string {
-	if r.Profile.Model == nil {
+	switch {
+	case r.Profile.Model == nil && r.Profile.Name != Embedded:
 		return "profile " + r.Profile.Name + " has no model"
+	case r.Backends != nil:
+		return fmt.Sprintf("of your backends, %.200s, none that profile %s has can run this shape", r.Backends, r.Profile.Name)
 	}
 	return "no backend of profile " + r.Profile.Name + " can run this shape"
 }
 
 func (r *Resolver) noBackend(shape conv.Shape) error {
 	reason := r.fallbackReason()
+	if r.Profile.Model == nil && r.Profile.Name != Embedded {
+		reason = r.noModelReason()
+	}
+	return fmt.Errorf("%w for %v: %s", ErrNoBackend, shape, reason)
+}
+
+func (r *Resolver) noModelReason() string {
+	reason := r.fallbackReason()
 	if r.Profile.ModelErr != nil {
 		reason = unreadableModel(r.Profile)
 	}
-	if r.Profile.Model == nil {
-		reason += ", and none can stand in; run `convtune train`"
-	}
-	return fmt.Errorf("%w for %v: %s", ErrNoBackend, shape, reason)
+	return reason + ", and none can stand in; run `convtune train`"
 }
 
 func (m Model) title() string {

@@ -1,18 +1,16 @@
 package resolve
 
 import (
-	"cmp"
-	"math"
 	"slices"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/model"
 )
 
 const (
 	nearestCount = 3
-	kindDistance = 4 // between a transposed layer and an ordinary one
+	// nearestTried allows for shapes that have no time on the caller's backends.
+	nearestTried = 32
 )
 
 // Explanation is the evidence behind a decision.
@@ -36,7 +34,7 @@ type Neighbour struct {
 }
 
 func (r *Resolver) explain(d Decision) *Explanation {
-	e := &Explanation{Tests: []model.Step{}, Nearest: nearest(r.Profile.Measured, d.Shape)}
+	e := &Explanation{Tests: []model.Step{}, Nearest: r.nearest(d.Shape)}
 	if len(d.Ranking) > 1 {
 		e.RunnerUp = &d.Ranking[1]
 	}
@@ -45,46 +43,23 @@ func (r *Resolver) explain(d Decision) *Explanation {
 		e.Tests = append(e.Tests, m.Explain(d.Shape)...)
 		prediction := m.Predict(d.Shape)
 		e.Doubt = prediction.Doubt
-		if i := slices.IndexFunc(prediction.Ranking, func(c model.Choice) bool { return !r.dropped(c.Backend) }); i >= 0 {
+		if i := slices.IndexFunc(prediction.Ranking, func(c model.Choice) bool { return !r.dropped(c.Backend) && r.Backends.Has(c.Backend) }); i >= 0 {
 			e.ModelBackend = prediction.Ranking[i].Backend
 		}
 	}
 	return e
 }
 
-func nearest(samples snapshot.Samples, shape conv.Shape) []Neighbour {
-	found := make([]Neighbour, 0, nearestCount+1)
-	for other := range samples.Shapes() {
-		n := Neighbour{Shape: other, Distance: distance(shape, other)}
-		at, _ := slices.BinarySearchFunc(found, n, func(a, b Neighbour) int {
-			if a.Distance == b.Distance {
-				return snapshot.CompareShapes(a.Shape, b.Shape)
-			}
-			return cmp.Compare(a.Distance, b.Distance)
-		})
-		if at == nearestCount || other == shape {
-			continue
+func (r *Resolver) nearest(shape conv.Shape) []Neighbour {
+	found := []Neighbour{}
+	for _, n := range r.Profile.Nearest(shape, nearestTried) {
+		sample, _ := r.Profile.Measured.Get(n.Shape)
+		if best, ok := r.Backends.narrow(sample).Best(); ok {
+			found = append(found, Neighbour{n.Shape, best.Backend, best.TimeUS, n.Distance})
 		}
-		sample, _ := samples.Get(other)
-		if best, ok := sample.Best(); ok {
-			n.Backend, n.TimeUS = best.Backend, best.TimeUS
-			found = slices.Insert(found, at, n)[:min(len(found)+1, nearestCount)]
+		if len(found) == nearestCount {
+			break
 		}
 	}
 	return found
-}
-
-// distance counts kernel, stride and dilation twice, since they decide which
-// algorithms apply at all, and leaves out padding, which hardly matters.
-func distance(a, b conv.Shape) float64 {
-	ratio := func(x, y int) float64 { return float64(max(x, y)) / float64(min(x, y)) }
-	sizes := ratio(a.N, b.N) * ratio(a.H, b.H) * ratio(a.W, b.W) * ratio(a.Groups, b.Groups) *
-		ratio(a.C/a.Groups, b.C/b.Groups) * ratio(a.M/a.Groups, b.M/b.Groups)
-	window := ratio(a.KH, b.KH) * ratio(a.KW, b.KW) * ratio(a.SH, b.SH) * ratio(a.SW, b.SW) *
-		ratio(a.DH, b.DH) * ratio(a.DW, b.DW)
-	d := math.Log2(sizes * window * window)
-	if a.Transposed != b.Transposed {
-		d += kindDistance
-	}
-	return math.Round(100*d) / 100
 }

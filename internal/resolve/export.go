@@ -1,6 +1,8 @@
 package resolve
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -29,6 +31,55 @@ func (r *Resolver) OwnModel() (*model.Model, error) {
 		return nil, fmt.Errorf("profile %s has %w; run `convtune tune` or `convtune train`", r.Profile.Name, ErrNoModel)
 	}
 	return r.Models[0].Model, nil
+}
+
+// ServedModel returns the model that decides for the caller, which may be a
+// fallback, less the backends that no decision would name.
+func (r *Resolver) ServedModel() (Export, error) {
+	if len(r.Models) == 0 {
+		_, err := r.OwnModel()
+		return Export{}, err
+	}
+	first := r.Models[0]
+	e := Export{Profile: first.From, Warnings: slices.Clip(r.Warnings)}
+	if first.From != r.Profile.Name {
+		e.Warnings = append(e.Warnings, fmt.Sprintf("profile %s has no model; this one is from %s", r.Profile.Name, first.From))
+	}
+	usable := func(backend string) bool {
+		_, own := r.Profile.Backend(backend)
+		return r.Backends.Has(backend) && (own || !r.Named || first.From == r.Profile.Name)
+	}
+	if !slices.ContainsFunc(first.Model.Info().Backends, func(b profile.Backend) bool { return usable(b.Name) }) {
+		return Export{}, fmt.Errorf("%w: %s", ErrNoBackend, r.noModelReason())
+	}
+	var err error
+	e.Model, err = restrict(first.Model, usable)
+	return e, err
+}
+
+// restrict returns m with only the backends that keep accepts.
+func restrict(m *model.Model, keep func(backend string) bool) (*model.Model, error) {
+	if !slices.ContainsFunc(m.Info().Backends, func(b profile.Backend) bool { return !keep(b.Name) }) {
+		return m, nil
+	}
+	var spec model.Spec
+	file, err := m.MarshalJSON()
+	if err = cmp.Or(err, json.Unmarshal(file, &spec)); err != nil {
+		return nil, err
+	}
+	for i, b := range slices.Backward(spec.Backends) {
+		if keep(b.Name) {
+			continue
+		}
+		if spec.Backends = slices.Delete(spec.Backends, i, i+1); len(spec.Costs) > 0 {
+			spec.Costs = slices.Delete(spec.Costs, i, i+1)
+		}
+	}
+	for i, node := range spec.Nodes {
+		spec.Nodes[i].Ranking = slices.DeleteFunc(node.Ranking, func(name string) bool { return !keep(name) })
+	}
+	spec.HeldOut = nil // it was tested with the others
+	return model.New(spec)
 }
 
 // Export carries [Resolver.OwnModel], since a file is used long after a warning

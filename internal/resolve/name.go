@@ -46,7 +46,7 @@ func NameFor(s *snapshot.Snapshot, p profile.Profile) string {
 			return snapshot.Mismatch(stored.Profile, p) == nil && fits(p, stored.Profile)
 		})
 		if len(found) > 0 {
-			return slices.MaxFunc(found, func(a, b *snapshot.Profile) int { return a.Updated.Compare(b.Updated) }).Name
+			return slices.MaxFunc(found, byAge).Name
 		}
 	}
 	if name := deviceName(p); isDevice(p) && snapshot.CheckName(name) == nil && !s.Has(name) {
@@ -62,7 +62,7 @@ func sameBackends(a, b profile.Profile) bool { return slices.Equal(a.BackendName
 // than another choice of libraries.
 func Continues(p, stored profile.Profile) bool {
 	switch {
-	case p.Machine.CPU == machine.UnknownCPU: // only equal columns suggest that two tables have one source
+	case IsTable(p): // only equal columns suggest that two tables have one source
 		return false
 	case isDevice(p): // each find-db file lists only the solvers that it happened to use
 		return true
@@ -92,9 +92,14 @@ func distinct(p profile.Profile, key func(backend string) string) []string {
 	return slices.Compact(keys)
 }
 
+// IsTable reports whether p was imported from a timing table.
+func IsTable(p profile.Profile) bool {
+	return p.Machine.CPU == machine.UnknownCPU || p.Machine.Arch == machine.UnknownArch
+}
+
 // isDevice reports whether p was imported from a file that names its device.
 func isDevice(p profile.Profile) bool {
-	return p.Machine.CPU != machine.UnknownCPU && slices.ContainsFunc(p.Backends, func(b profile.Backend) bool { return b.Inferred })
+	return !IsTable(p) && slices.ContainsFunc(p.Backends, func(b profile.Backend) bool { return b.Inferred })
 }
 
 // deviceName is the device, with the settings that are not the default.
@@ -109,15 +114,11 @@ func deviceName(p profile.Profile) string {
 	return name
 }
 
-var (
-	nameWord = regexp.MustCompile(`[a-z0-9]+`)
-	// cpuNoise is what a CPU's name says besides its make and model.
-	cpuNoise = regexp.MustCompile(`\((r|tm)\)|@.*|\bwith .*|\b(\d+-cores?|\d+th gen|cpu|processor)\b`)
-)
+var nameWord = regexp.MustCompile(`[a-z0-9]+`)
 
 // readableName gives the CPU, its core and the threads, and whatever else is not the default.
 func readableName(p profile.Profile) string {
-	words := firstWords(cpuNoise.ReplaceAllString(strings.ToLower(p.Machine.CPU), " "), 4)
+	words := firstWords(strings.Join(machine.ModelWords(p.Machine.CPU), " "), 4)
 	words = append(words, firstWords(p.Machine.Core, 3)...)
 	words = append(words, fmt.Sprint("t", p.Settings.Threads))
 	if p.Settings.Layout != conv.NCHW {

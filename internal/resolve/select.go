@@ -14,8 +14,13 @@ import (
 
 // Query says whose answers are wanted. Fields left at zero leave the choice open.
 type Query struct {
-	Machine profile.Machine // the one that will run the convolutions
-	Profile string
+	Machine  profile.Machine // the one that will run the convolutions, unless CPU names another
+	CPU      string
+	Backends Backends
+	Profile  string
+	// Default names the profile if Profile does not, unless it is for another CPU
+	// or has none of the backends.
+	Default string
 	Threads int
 	Layout  *conv.Layout
 	DType   string
@@ -25,21 +30,26 @@ type Query struct {
 // most recently tuned profile, else the only one, else the nearest, else the
 // embedded model. A profile that has the settings asked for goes before any that
 // does not, and a setting that cannot be met is a warning, or for dtype an error.
+// A profile with none of the caller's backends never answers.
 func Select(s *snapshot.Snapshot, q Query) (*Resolver, error) {
-	if q.Threads < 0 {
-		return nil, fmt.Errorf("%w: threads is %d, but must be at least 1", snapshot.ErrMismatch, q.Threads)
+	if err := q.check(); err != nil {
+		return nil, err
+	}
+	q.Machine = q.machine(s)
+	if q.Profile == "" && q.Default != "" && q.takesDefault(s) {
+		q.Profile = q.Default
 	}
 	p, err := choose(s, q)
 	if err != nil {
 		return nil, err
 	}
 	if p == nil {
-		return embeddedResolver(q), nil
+		return embeddedResolver(s, q)
 	}
-	r := &Resolver{Profile: p, Named: q.Profile != "", Warnings: q.mismatches("profile "+p.Name, p.Settings)}
-	if !r.Named && !machine.Same(p.Machine, q.Machine) {
-		r.Foreign = true
-		r.Warnings = append(r.Warnings, foreignWarning(p))
+	r := &Resolver{Profile: p, Backends: q.Backends, Named: q.Profile != "", Warnings: q.mismatches("profile "+p.Name, p.Profile)}
+	if !q.isFor(p) && (!r.Named || q.CPU != "") {
+		r.Foreign = !r.Named
+		r.Warnings = append(r.Warnings, q.foreignWarning(p))
 	}
 	if p.ModelErr != nil {
 		r.Warnings = append(r.Warnings, unreadableModel(p)+"; run `convtune train`")
@@ -51,48 +61,117 @@ func Select(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 	return r, nil
 }
 
+func (q Query) check() error {
+	switch {
+	case q.Threads < 0:
+		return fmt.Errorf("%w: threads is %d, but must be at least 1", snapshot.ErrMismatch, q.Threads)
+	case len(q.CPU) > maxName:
+		return fmt.Errorf("%w: cpu has %d bytes, but may have at most %d", snapshot.ErrMismatch, len(q.CPU), maxName)
+	}
+	return q.Backends.Check()
+}
+
+// machine returns all that is known of the caller's machine. Where several kinds
+// share its name, as in a cloud, it takes this one, else the last that was tuned.
+func (q Query) machine(s *snapshot.Snapshot) profile.Machine {
+	if q.CPU == "" || machine.HasName(q.Machine, q.CPU) {
+		return q.Machine
+	}
+	if named := filter(s, q.isFor); len(named) > 0 {
+		return slices.MaxFunc(named, byAge).Machine
+	}
+	return machine.Named(q.CPU)
+}
+
+func byAge(a, b *snapshot.Profile) int { return a.Updated.Compare(b.Updated) }
+
+// isFor reports whether p was learned on the caller's kind of machine.
+func (q Query) isFor(p *snapshot.Profile) bool {
+	if q.CPU != "" {
+		return machine.HasName(p.Machine, q.CPU)
+	}
+	return machine.Distance(q.Machine, p.Machine) == 0
+}
+
+// shared counts the backends that both the caller and the list have.
+func (q Query) shared(backends []profile.Backend) int { return len(q.Backends.among(backends)) }
+
+func (q Query) canUse(p *snapshot.Profile) bool { return q.Backends == nil || q.shared(p.Backends) > 0 }
+
+func (q Query) takesDefault(s *snapshot.Snapshot) bool {
+	p, err := s.Find(q.Default)
+	return err != nil || q.canUse(p) && (q.CPU == "" || q.isFor(p))
+}
+
 func unreadableModel(p *snapshot.Profile) string {
 	return fmt.Sprintf("the model of profile %s cannot be read (%v)", p.Name, p.ModelErr)
 }
 
-func foreignWarning(p *snapshot.Profile) string {
+func (q Query) foreignWarning(p *snapshot.Profile) string {
 	if p.Machine.CPU == machine.UnknownCPU {
-		return fmt.Sprintf("answering from profile %s, whose times were imported and may not hold for this machine; name the profile if they do", p.Name)
+		return fmt.Sprintf("answering from profile %s, whose times were imported and may not hold for %s; name the profile if they do", p.Name, q.place())
 	}
-	return fmt.Sprintf("answering from profile %s, which was learned on %s and not on this machine", p.Name, machine.Name(p.Machine))
+	return fmt.Sprintf("answering from profile %s, which was learned on %s and not on %s", p.Name, machine.Name(p.Machine), q.place())
 }
+
+func (q Query) place() string { return cmp.Or(q.CPU, "this machine") }
 
 // choose returns nil if the embedded model is to answer.
 func choose(s *snapshot.Snapshot, q Query) (*snapshot.Profile, error) {
 	if q.Profile != "" {
-		p, err := s.Find(q.Profile)
-		if err == nil && q.DType != "" && q.DType != p.Settings.DType {
-			return nil, fmt.Errorf("%w: profile %s is for dtype %s, not %.20q", snapshot.ErrMismatch, p.Name, p.Settings.DType, q.DType)
-		}
-		return p, err
-	}
-	if len(s.Profiles) == 1 && q.DType == "" {
-		return s.Profiles[0], nil
+		return find(s, q)
 	}
 	dtype := cmp.Or(q.DType, profile.Float32)
-	candidates := filter(s, func(p *snapshot.Profile) bool { return p.Settings.DType == dtype })
+	candidates := filter(s, func(p *snapshot.Profile) bool {
+		return q.canUse(p) && (p.Settings.DType == dtype || len(s.Profiles) == 1 && q.DType == "")
+	})
 	switch {
 	case len(candidates) > 0:
-		return slices.MinFunc(candidates, q.compare), nil
+		if p := slices.MinFunc(candidates, q.compare); !q.embeddedKnowsMore(p) {
+			return p, nil
+		}
 	case dtype != profile.Float32:
-		return nil, fmt.Errorf("%w: none is for dtype %.20q; %s", snapshot.ErrNoProfile, dtype, s.Inventory())
+		return nil, fmt.Errorf("%w: none is for dtype %.20q%s; %s", snapshot.ErrNoProfile, dtype, q.withBackends(), s.Inventory())
 	}
 	return nil, nil
 }
 
+func find(s *snapshot.Snapshot, q Query) (*snapshot.Profile, error) {
+	p, err := s.Find(q.Profile)
+	switch {
+	case err != nil:
+		return nil, err
+	case q.DType != "" && q.DType != p.Settings.DType:
+		return nil, fmt.Errorf("%w: profile %s is for dtype %s, not %.20q", snapshot.ErrMismatch, p.Name, p.Settings.DType, q.DType)
+	case !q.canUse(p):
+		return nil, fmt.Errorf("%w: profile %s has %v, and none of %.200s", ErrNoBackend, p.Name, Backends(p.BackendNames()), q.Backends)
+	}
+	return p, nil
+}
+
+// embeddedKnowsMore reports whether p is another machine's, and compares no two of
+// the caller's backends where the embedded model does. Such is an imported table in
+// which some other library's column happens to be called native.
+func (q Query) embeddedKnowsMore(p *snapshot.Profile) bool {
+	return q.Backends != nil && !q.isFor(p) && p.Settings.DType == profile.Float32 &&
+		q.shared(p.Backends) == 1 && q.shared(EmbeddedModel(p.Settings.Layout).Info().Backends) > 1
+}
+
+func (q Query) withBackends() string {
+	if q.Backends == nil {
+		return ""
+	}
+	return fmt.Sprintf(" with any of the backends %.200s", q.Backends)
+}
+
 // compare puts the profile that suits the query better first.
 func (q Query) compare(a, b *snapshot.Profile) int {
-	return cmp.Or(slices.Compare(q.penalties(a), q.penalties(b)), b.Updated.Compare(a.Updated))
+	return cmp.Or(slices.Compare(q.penalties(a), q.penalties(b)), byAge(b, a))
 }
 
 // penalties lists what counts against a profile, the most important first.
 func (q Query) penalties(p *snapshot.Profile) []float64 {
-	var empty, layout, threads float64
+	var empty, layout, threads, foreign, shared, others float64
 	if p.Model == nil && p.Measured.Len() == 0 && len(p.Pins) == 0 {
 		empty = 1
 	}
@@ -102,12 +181,23 @@ func (q Query) penalties(p *snapshot.Profile) []float64 {
 	if q.Threads != 0 && q.Threads != p.Settings.Threads {
 		threads = math.Abs(math.Log2(float64(q.Threads) / float64(p.Settings.Threads)))
 	}
-	return []float64{empty, layout, min(math.Ceil(threads), 1), machine.Distance(q.Machine, p.Machine), threads}
+	if q.Backends != nil {
+		shared = float64(q.shared(p.Backends))
+		others = float64(len(p.Backends)) - shared // these cut the caller's short when they win
+	}
+	if !q.isFor(p) {
+		foreign = 1
+	}
+	return []float64{empty, layout, min(math.Ceil(threads), 1), foreign, -shared, machine.Distance(q.Machine, p.Machine), threads, others}
 }
 
-// mismatches warns of each way in which the settings are not those asked for.
-func (q Query) mismatches(who string, s profile.Settings) []string {
+// mismatches warns of each way in which p is not what was asked for.
+func (q Query) mismatches(who string, p profile.Profile) []string {
 	var warnings []string
+	s := p.Settings
+	if unknown := q.Backends.unknownTo(p.Backends); len(unknown) > 0 {
+		warnings = append(warnings, fmt.Sprintf("%s has no times for %.200s", who, unknown))
+	}
 	if q.Threads != 0 && q.Threads != s.Threads {
 		warnings = append(warnings, fmt.Sprintf("%s was tuned for threads=%d, not %d", who, s.Threads, q.Threads))
 	}
@@ -141,18 +231,20 @@ func models(s *snapshot.Snapshot, p *snapshot.Profile) []Model {
 	return models
 }
 
-func embeddedResolver(q Query) *Resolver {
-	settings := profile.Settings{Threads: 1, DType: profile.Float32}
-	if q.Layout != nil {
-		settings.Layout = *q.Layout
+func embeddedResolver(s *snapshot.Snapshot, q Query) (*Resolver, error) {
+	settings := profile.Settings{Threads: 1, Layout: *cmp.Or(q.Layout, new(conv.NCHW)), DType: profile.Float32}
+	m := EmbeddedModel(settings.Layout)
+	if q.shared(m.Info().Backends) == 0 {
+		return nil, fmt.Errorf("%w: there is no float32 profile%s; %s", ErrNoBackend, q.withBackends(), s.Inventory())
 	}
 	return &Resolver{
-		Profile: &snapshot.Profile{Profile: profile.Profile{Name: Embedded, Settings: settings}, Measured: snapshot.SampleMap{}},
-		Models:  []Model{{Model: EmbeddedModel(settings.Layout), From: Embedded}},
-		Foreign: true,
-		Warnings: append(q.mismatches("the embedded model", settings),
-			"answering from the embedded model, as this machine has no float32 profile; run `convtune tune`"),
-	}
+		Profile:  &snapshot.Profile{Profile: profile.Profile{Name: Embedded, Settings: settings}, Measured: snapshot.SampleMap{}},
+		Backends: q.Backends,
+		Models:   []Model{{Model: m, From: Embedded}},
+		Foreign:  true,
+		Warnings: append(q.mismatches("the embedded model", profile.Profile{Settings: settings, Backends: m.Info().Backends}),
+			fmt.Sprintf("answering from the embedded model, as %s has no float32 profile%s; run `convtune tune`", q.place(), q.withBackends())),
+	}, nil
 }
 
 func filter(s *snapshot.Snapshot, keep func(*snapshot.Profile) bool) []*snapshot.Profile {

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/model"
@@ -28,6 +29,11 @@ const PreviousSuffix = "@previous"
 // Snapshot is everything that a store knew at one moment.
 type Snapshot struct {
 	Profiles []*Profile // sorted by name
+	// Version is equal for snapshots of one point in one store's history.
+	Version string
+	// Since returns what has changed after an earlier version, or nil if that is
+	// unknown. Only a store sets it.
+	Since func(version string) Delta
 
 	unusable map[string]string // the unknown settings of the other profiles, by name
 }
@@ -92,12 +98,16 @@ type Profile struct {
 	Evaluation string       // of the model on held-out shapes, as the JSON of a train.Evaluation, if it was stored
 	Pins       map[conv.Shape]string
 	Measured   Samples
+	Shards     []Shard  // that were measured into it or merged, in order
 	Previous   *Profile // as it was before its last upgrade, if there was one
+
+	indexOnce sync.Once
+	index     *kdTree
 }
 
 // SetModel gives a profile that is being built the result of [model.Parse].
 func (p *Profile) SetModel(m *model.Model, err error) {
-	if p.ModelErr = err; err == nil {
+	if p.ModelErr = err; m != nil {
 		p.Model, p.MaxLeaves = m, m.Info().MaxLeaves
 	}
 }
@@ -166,19 +176,20 @@ func (p *Profile) PinList() []Pin {
 // CompareShapes orders shapes by their columns.
 func CompareShapes(a, b conv.Shape) int { return slices.Compare(a.Values(), b.Values()) }
 
-// CanRun says why b cannot run the shape, by its declared rule or by how it
-// fared in the shape's sample, or returns nil if it can.
-func CanRun(b profile.Backend, shape conv.Shape, sample profile.Sample) error {
-	if Runs(b, shape, sample) {
-		return nil
+// CanPin says why the shape cannot be pinned to b, or returns nil if it can. A hang
+// or a want of memory may have been the machine's doing, so a user may overrule it.
+func CanPin(b profile.Backend, shape conv.Shape, sample profile.Sample) error {
+	if !Runs(b, shape, profile.Sample{}) {
+		return fmt.Errorf("%s does not support %v: it needs %v", b.Name, shape, b.Rule)
 	}
-	if m, ok := sample.Of(b.Name); ok && m.Status.Failed() {
+	if m, _ := sample.Of(b.Name); m.Status.Failed() && m.Status != profile.Hung && m.Status != profile.OutOfMemory {
 		return fmt.Errorf("%s failed on %v when it was measured (%s)", b.Name, shape, m.Status)
 	}
-	return fmt.Errorf("%s does not support %v: it needs %v", b.Name, shape, b.Rule)
+	return nil
 }
 
-// Runs reports whether [CanRun] returns nil, without building an error.
+// Runs reports whether b can run the shape, by its declared rule and by how it
+// fared in the shape's sample.
 func Runs(b profile.Backend, shape conv.Shape, sample profile.Sample) bool {
 	m, measured := sample.Of(b.Name)
 	return (!measured || !m.Status.Failed()) && (b.Inferred || b.Rule.Allows(shape))

@@ -5,6 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/tidwall/btree"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/model"
@@ -13,15 +18,33 @@ import (
 
 // On the wire a snapshot is JSON Lines: a header with the profiles, their models
 // and pins, and then each profile's samples in turn. Neither side holds the whole text.
+// A delta has the same form, but leaves out what the client has.
 const (
 	format   = 1
 	maxBytes = 1 << 30
+)
+
+// A client that can read a delta says so in this header, as RFC 3229 has it.
+// Unlike a parameter, it is ignored by a server that cannot write one.
+const (
+	DeltaHeader = "A-IM"
+	DeltaName   = "convtune-delta"
 )
 
 // Copy is what a client knows. The zero value knows no profile.
 type Copy struct {
 	Snapshot
 	Profile string // the one to decide by; empty if the client is to choose
+}
+
+// Delta says by name what has changed in the profiles that a client has. A profile
+// that it leaves out is sent whole.
+type Delta map[string]Change
+
+// Change lists what is new in a profile.
+type Change struct {
+	Model  bool
+	Shapes []conv.Shape // whose sample or pin is
 }
 
 type header struct {
@@ -37,6 +60,10 @@ type entry struct {
 	ModelError string          `json:"model_error,omitempty"`
 	Pins       []Pin           `json:"pins"`
 	Samples    int             `json:"samples"` // lines that follow for it
+
+	// Delta marks pins and samples that amend the client's. A pin without a backend is removed.
+	Delta     bool `json:"delta,omitempty"`
+	SameModel bool `json:"same_model,omitempty"`
 }
 
 type sample struct {
@@ -45,13 +72,23 @@ type sample struct {
 	Stale        []profile.Measurement `json:"stale,omitempty"`
 }
 
-// Write sends the copy. If it names a profile, the others go without their samples.
-func Write(w io.Writer, c Copy) error {
+// Write sends the copy, or with a delta only what that lists. If the copy names a
+// profile, the others go without their samples.
+func Write(w io.Writer, c Copy, delta Delta) (err error) {
 	h := header{format, c.Profile, make([]json.RawMessage, len(c.Profiles))}
-	hasSamples := func(p *Profile) bool { return c.Profile == "" || c.Profile == p.Name }
+	shapes := make([]iter.Seq[conv.Shape], len(c.Profiles))
 	for i, p := range c.Profiles {
-		var err error
-		if h.Profiles[i], err = marshalEntry(p, hasSamples(p)); err != nil {
+		var e entry
+		if e, shapes[i], err = newEntry(p, delta); err != nil {
+			return err
+		}
+		if c.Profile != "" && c.Profile != p.Name {
+			shapes[i] = slices.Values([]conv.Shape{})
+		}
+		for range shapes[i] { // which may be fewer than Len
+			e.Samples++
+		}
+		if h.Profiles[i], err = json.Marshal(e); err != nil {
 			return err
 		}
 	}
@@ -59,11 +96,8 @@ func Write(w io.Writer, c Copy) error {
 	if err := out.Encode(h); err != nil {
 		return err
 	}
-	for _, p := range c.Profiles {
-		if !hasSamples(p) {
-			continue
-		}
-		for shape := range p.Measured.Shapes() {
+	for i, p := range c.Profiles {
+		for shape := range shapes[i] {
 			s, _ := p.Measured.Get(shape)
 			if err := out.Encode(sample{shape, brief(s.Measurements), s.Stale}); err != nil {
 				return err
@@ -73,21 +107,29 @@ func Write(w io.Writer, c Copy) error {
 	return nil
 }
 
-func marshalEntry(p *Profile, withSamples bool) (_ []byte, err error) {
-	e := entry{Profile: p.Profile, Dropped: p.Dropped, Pins: p.PinList()}
-	if p.ModelErr != nil {
+// newEntry also returns the shapes whose samples the client lacks.
+func newEntry(p *Profile, delta Delta) (e entry, shapes iter.Seq[conv.Shape], err error) {
+	change, known := delta[p.Name]
+	e = entry{Profile: p.Profile, Dropped: p.Dropped, Pins: []Pin{}, Delta: known, SameModel: known && !change.Model}
+	switch {
+	case e.SameModel:
+	case p.ModelErr != nil:
 		e.ModelError = p.ModelErr.Error()
-	} else if p.Model != nil {
-		if e.Model, err = p.Model.MarshalJSON(); err != nil {
-			return nil, err
+	case p.Model != nil:
+		e.Model, err = p.Model.MarshalJSON()
+	}
+	if !known {
+		e.Pins = p.PinList()
+		return e, p.Measured.Shapes(), err
+	}
+	var measured []conv.Shape
+	for _, shape := range change.Shapes {
+		e.Pins = append(e.Pins, Pin{shape, p.Pins[shape]})
+		if _, ok := p.Measured.Get(shape); ok {
+			measured = append(measured, shape)
 		}
 	}
-	if withSamples {
-		for range p.Measured.Shapes() { // which may be fewer than Len
-			e.Samples++
-		}
-	}
-	return json.Marshal(e)
+	return e, slices.Values(measured), err
 }
 
 // brief keeps what a decision needs of current measurements.
@@ -99,8 +141,9 @@ func brief(measurements []profile.Measurement) []profile.Measurement {
 	return kept
 }
 
-// Read receives a copy of up to 1 GiB, and refuses one that is cut short.
-func Read(r io.Reader) (Copy, error) {
+// Read receives a copy of up to 1 GiB, and refuses one that is cut short. A delta
+// amends base, which stays as it is.
+func Read(r io.Reader, base Copy) (Copy, error) {
 	in := json.NewDecoder(io.LimitReader(r, maxBytes))
 	var h header
 	switch err := in.Decode(&h); {
@@ -117,7 +160,7 @@ func Read(r io.Reader) (Copy, error) {
 		if err := json.Unmarshal(data, &e); err != nil {
 			return Copy{}, fmt.Errorf("reading the snapshot: %w", err)
 		}
-		p, err := e.read(in)
+		p, err := e.read(in, &base.Snapshot)
 		if err != nil {
 			return Copy{}, fmt.Errorf("reading profile %s, within %d MiB: %w", e.Name, maxBytes>>20, err)
 		}
@@ -126,13 +169,22 @@ func Read(r io.Reader) (Copy, error) {
 	return c, nil
 }
 
-func (e entry) read(in *json.Decoder) (*Profile, error) {
-	pins, samples := map[conv.Shape]string{}, SampleMap{}
+func (e entry) read(in *json.Decoder, base *Snapshot) (*Profile, error) {
+	samples := sampleTree{new(btree.Map[string, profile.Sample])}
+	p := &Profile{Profile: e.Profile, Dropped: e.Dropped, Pins: map[conv.Shape]string{}}
+	if old, err := base.Find(e.Name); e.Delta && err == nil {
+		samples.Map = old.Measured.(sampleTree).Copy()
+		if maps.Copy(p.Pins, old.Pins); e.SameModel {
+			p.SetModel(old.Model, old.ModelErr)
+		}
+	}
 	for _, pin := range e.Pins {
 		if pin.Shape == (conv.Shape{}) {
 			return nil, errors.New("a pin has no shape")
 		}
-		pins[pin.Shape] = pin.Backend
+		if p.Pins[pin.Shape] = pin.Backend; pin.Backend == "" {
+			delete(p.Pins, pin.Shape)
+		}
 	}
 	for range e.Samples {
 		var s sample
@@ -142,13 +194,26 @@ func (e entry) read(in *json.Decoder) (*Profile, error) {
 		if s.Shape == (conv.Shape{}) {
 			return nil, errors.New("a sample has no shape")
 		}
-		samples[s.Shape] = profile.Sample{Shape: s.Shape, Measurements: s.Measurements, Stale: s.Stale}
+		samples.Set(s.Shape.String(), profile.Sample{Shape: s.Shape, Measurements: s.Measurements, Stale: s.Stale})
 	}
-	p := &Profile{Profile: e.Profile, Dropped: e.Dropped, Pins: pins, Measured: samples}
-	if e.ModelError != "" {
+	if p.Measured = samples; e.ModelError != "" {
 		p.ModelErr = errors.New(e.ModelError)
 	} else if e.Model != nil {
 		p.SetModel(model.Parse(e.Model))
 	}
 	return p, nil
+}
+
+// sampleTree holds a client's samples by their shapes' text. It is copied on
+// write, so a delta costs the client only what it changes.
+type sampleTree struct {
+	*btree.Map[string, profile.Sample]
+}
+
+func (t sampleTree) Get(s conv.Shape) (profile.Sample, bool) { return t.Map.Get(s.String()) }
+
+func (t sampleTree) Shapes() iter.Seq[conv.Shape] {
+	return func(yield func(conv.Shape) bool) {
+		t.Scan(func(_ string, s profile.Sample) bool { return yield(s.Shape) })
+	}
 }

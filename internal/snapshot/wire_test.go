@@ -27,10 +27,10 @@ func TestACopyWarnsOfStaleTimesAsTheOriginalDoes(t *testing.T) {
 		}},
 	}}}}
 	var wire bytes.Buffer
-	if err := snapshot.Write(&wire, original); err != nil {
+	if err := snapshot.Write(&wire, original, nil); err != nil {
 		t.Fatal(err)
 	}
-	copied, err := snapshot.Read(&wire)
+	copied, err := snapshot.Read(&wire, snapshot.Copy{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,7 +62,7 @@ func wire(t testing.TB, edit func(first *snapshot.Profile)) string {
 		edit(c.Profiles[0])
 	}
 	var text strings.Builder
-	if err := snapshot.Write(&text, c); err != nil {
+	if err := snapshot.Write(&text, c, nil); err != nil {
 		t.Fatal(err)
 	}
 	return text.String()
@@ -73,7 +73,7 @@ func TestAnUnreadableModelCostsOnlyItself(t *testing.T) {
 		"on the server": wire(t, func(p *snapshot.Profile) { p.Model, p.ModelErr = nil, errors.New("on the server") }),
 		"format 99":     strings.Replace(wire(t, nil), `"convtune_model":1`, `"convtune_model":99`, 1),
 	} {
-		c := testutil.Must(snapshot.Read(strings.NewReader(text)))
+		c := testutil.Must(snapshot.Read(strings.NewReader(text), snapshot.Copy{}))
 		p, q := c.Profiles[0], c.Profiles[1]
 		if p.Model != nil || !strings.Contains(fmt.Sprint(p.ModelErr), want) || p.Measured.Len() != 1 || !slices.Equal(p.Dropped, []string{"b"}) || q.Model == nil {
 			t.Errorf("%s: read %+v and %+v", want, p, q)
@@ -83,7 +83,7 @@ func TestAnUnreadableModelCostsOnlyItself(t *testing.T) {
 
 func TestAClientSetsAsideAProfileWithAnUnknownSetting(t *testing.T) {
 	text := strings.Replace(wire(t, nil), `"settings":{`, `"settings":{"device":"cuda",`, 1)
-	c := testutil.Must(snapshot.Read(strings.NewReader(text)))
+	c := testutil.Must(snapshot.Read(strings.NewReader(text), snapshot.Copy{}))
 	if _, err := c.Find("p"); !strings.Contains(fmt.Sprint(err), "device=cuda") || len(c.Profiles) != 1 || c.Profiles[0].Measured.Len() != 1 {
 		t.Errorf("finding it gives %v, and %s", err, c.Inventory())
 	}
@@ -95,7 +95,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(strings.Replace(wire(f, nil), "\n{\"shape\"", "\n{\"no_shape\"", 1))
 	shape := testutil.Must(conv.Parse("c=8,h=8,w=8,m=8,k=1"))
 	f.Fuzz(func(t *testing.T, text string) {
-		c, err := snapshot.Read(strings.NewReader(text))
+		c, err := snapshot.Read(strings.NewReader(text), snapshot.Copy{})
 		if err != nil {
 			return
 		}
@@ -111,10 +111,10 @@ func FuzzRead(f *testing.F) {
 			}
 		}
 		var again bytes.Buffer
-		if err := snapshot.Write(&again, c); err != nil {
+		if err := snapshot.Write(&again, c, nil); err != nil {
 			t.Fatal(err)
 		}
-		if copied, err := snapshot.Read(&again); err != nil || len(copied.Profiles) != len(c.Profiles) {
+		if copied, err := snapshot.Read(&again, snapshot.Copy{}); err != nil || len(copied.Profiles) != len(c.Profiles) {
 			t.Errorf("%d profiles are sent on as %d (%v)", len(c.Profiles), len(copied.Profiles), err)
 		}
 	})

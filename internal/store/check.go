@@ -75,7 +75,7 @@ func checkContents(tx *bolt.Tx, logBytes int) error {
 		if err := checkFormat(tx); err != nil {
 			return err
 		}
-		if _, err := walkLog(tx, position{}, logBytes, func([]byte) {}); err != nil {
+		if _, err := walkLog(tx, position{}, logBytes, func([]byte, position) {}); err != nil {
 			return err
 		}
 		if err := checkSizes(tx); err != nil {

@@ -120,6 +120,7 @@ const (
 	opModel                       // the payload is a model file and its evaluation, as JSON
 	opRemove                      // the profile goes, with all that it owns
 	opCompacted                   // what came before was written by a compaction
+	opShard                       // the payload is a shard's progress
 )
 
 func (o *op) message() message { return message{1: (*int)(&o.kind), 2: &o.profile, 3: &o.shape} }

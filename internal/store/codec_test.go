@@ -37,7 +37,9 @@ func rawLog(t *testing.T, s *Store) (log string) {
 	t.Helper()
 	err := s.read(func(tx *bolt.Tx) error {
 		c, err := readLog(tx, position{}, chunkBytes)
-		log = strings.Join(c.records, "")
+		for _, r := range c.records {
+			log += r.ops
+		}
 		return err
 	})
 	if err != nil {
@@ -79,10 +81,10 @@ func TestUnknownFieldsSurviveCompactionMergingAndTuning(t *testing.T) {
 			t.Errorf("%s reads as %s", name, reread(s))
 		}
 		var wire strings.Builder
-		if err := snapshot.Write(&wire, snapshot.Copy{Snapshot: *testutil.Must(s.Snapshot())}); err != nil {
+		if err := snapshot.Write(&wire, snapshot.Copy{Snapshot: *testutil.Must(s.Snapshot())}, nil); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := snapshot.Read(strings.NewReader(wire.String())); err != nil {
+		if _, err := snapshot.Read(strings.NewReader(wire.String()), snapshot.Copy{}); err != nil {
 			t.Errorf("a client cannot read %s: %v", name, err)
 		}
 	}
@@ -149,11 +151,11 @@ func FuzzRecord(f *testing.F) {
 	f.Fuzz(func(t *testing.T, record string) {
 		for format := 1; format <= currentFormat; format++ {
 			tx, compacted := newTx(newState()), newState()
-			if tx.state.catchUp(chunk{format: format, records: []string{record}}) != nil {
+			if tx.state.catchUp(chunk{format: format, records: []logRecord{{ops: record}}}) != nil {
 				continue
 			}
 			before := tx.state.snapshot()
-			if err := errors.Join(tx.rewriteLog(), compacted.catchUp(chunk{records: []string{string(slices.Concat(tx.records...))}})); err != nil {
+			if err := errors.Join(tx.rewriteLog(), compacted.catchUp(chunk{records: []logRecord{{ops: string(slices.Concat(tx.records...))}}})); err != nil {
 				t.Fatal(err)
 			}
 			if after := compacted.snapshot(); dump(after) != dump(before) || after.Inventory() != before.Inventory() {

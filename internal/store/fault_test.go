@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -91,5 +92,47 @@ func TestAHeldLockIsGivenUpOn(t *testing.T) {
 	})
 	if _, err := New(s.path).Snapshot(); err != nil {
 		t.Errorf("once the lock is free: %v", err)
+	}
+}
+
+func TestHurryEndsEveryWaitForTheLock(t *testing.T) {
+	s := soundStore(t)
+	s.lockTimeout = time.Hour
+	editBolt(t, s.path, func(*bolt.Tx) error {
+		time.AfterFunc(20*time.Millisecond, s.stopWaiting)
+		_, readErr := s.Snapshot()
+		for _, err := range []error{readErr, s.Update(adding(testProfile("2"))), s.SaveServed(nil, nil, 1)} {
+			if !errors.Is(err, ErrBusy) {
+				t.Errorf("error is %v, want %v", err, ErrBusy)
+			}
+		}
+		return nil
+	})
+	update(t, s, adding(testProfile("2"))) // a free lock needs no wait
+}
+
+func TestAKilledCreatorsDraftIsRemoved(t *testing.T) {
+	s := newStore(t)
+	abandoned, usersOwn := namedDraft(s.path).path, s.path+".old.tmp"
+	for _, when := range []string{"creating", "adding to"} {
+		if err := errors.Join(os.WriteFile(abandoned, nil, 0o600), os.WriteFile(usersOwn, nil, 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		update(t, New(s.path), adding(testProfile("1")))
+		if left := testutil.Must(filepath.Glob(s.path + "*.tmp")); !slices.Equal(left, []string{usersOwn}) {
+			t.Errorf("%s the store left %q", when, left)
+		}
+	}
+}
+
+func TestANamedDraftThatLosesTheRaceSaysSo(t *testing.T) {
+	s := newStore(t)
+	winner, loser := namedDraft(s.path), namedDraft(s.path)
+	if err := errors.Join(os.WriteFile(winner.path, []byte("won"), 0o600), os.WriteFile(loser.path, nil, 0o600), s.install(winner)); err != nil {
+		t.Fatal(err)
+	}
+	s.removeDrafts()
+	if err := s.install(loser); !errors.Is(err, os.ErrExist) || string(testutil.Must(os.ReadFile(s.path))) != "won" {
+		t.Errorf("error is %v", err)
 	}
 }

@@ -3,13 +3,12 @@ package store
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"strconv"
 	"syscall"
@@ -73,67 +72,36 @@ func catchFault(fn func() error) (err error) {
 // open for writing must follow a check: bbolt then reads the list of free pages,
 // and a panic there would leave the file locked until this process ends.
 func (s *Store) open(writable bool) (db *bolt.DB, file *os.File, err error) {
-	deadline := time.Now().Add(s.lockTimeout)
-	defer takeTurn(s.path, writable, deadline)()
-	db, err = bolt.Open(s.path, 0, &bolt.Options{
+	start := time.Now()
+	ctx, cancel := context.WithTimeout(s.waiting, s.lockTimeout)
+	defer cancel()
+	defer takeTurn(ctx, s.path, writable)()
+	options := &bolt.Options{
 		ReadOnly: !writable,
-		Timeout:  max(time.Until(deadline), time.Millisecond),
+		Timeout:  time.Millisecond, // one try, since bbolt's wait cannot be cut short
 		OpenFile: func(path string, flag int, _ fs.FileMode) (_ *os.File, err error) {
 			file, err = os.OpenFile(path, flag&^os.O_CREATE, 0)
 			return file, err
 		},
-	})
+	}
+	for {
+		if db, err = bolt.Open(s.path, 0, options); !errors.Is(err, bolterrors.ErrTimeout) || ctx.Err() != nil {
+			break
+		}
+		time.Sleep(lockPoll)
+	}
 	_, fromSystem := errors.AsType[syscall.Errno](err)
 	switch {
 	case err == nil || fromSystem:
 		return db, file, err
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, nil, fmt.Errorf("%w for over %v", ErrBusy, s.lockTimeout)
+		return nil, nil, fmt.Errorf("%w for over %v", ErrBusy, min(s.lockTimeout, time.Since(start).Truncate(time.Second)))
 	case errors.Is(err, bolterrors.ErrInvalid):
 		return nil, nil, fmt.Errorf("%w, or its start is damaged", ErrForeign)
 	}
 	return nil, nil, damaged("%v", err)
 }
 
-// create builds the store under another name and links it into place, so that a
-// crash or a full disk leaves no stub. It fails with fs.ErrExist if it lost a race.
-func (s *Store) create(fill func(*bolt.Tx) error) error {
-	temp := fmt.Sprintf("%s.%x.tmp", s.path, rand.Uint64())
-	defer func() { _ = os.Remove(temp) }()
-	db, err := bolt.Open(temp, 0o666, nil)
-	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("cannot create it: %w", cause.Err)
-	} else if err != nil {
-		return err
-	}
-	db.AllocSize = 0
-	err = db.Update(func(tx *bolt.Tx) error {
-		for _, name := range [][]byte{metaBucket, logBucket, servedBucket} {
-			if _, err := tx.CreateBucket(name); err != nil {
-				return err
-			}
-		}
-		return cmp.Or(setFormat(tx), fill(tx))
-	})
-	if err = cmp.Or(err, db.Close()); err != nil {
-		return err
-	}
-	return s.install(temp)
-}
-
 func setFormat(tx *bolt.Tx) error {
 	return tx.Bucket(metaBucket).Put(formatKey, []byte(strconv.Itoa(currentFormat)))
-}
-
-func (s *Store) install(temp string) error {
-	// Taking turns orders creators where the file system has no links.
-	defer takeTurn(s.path, true, time.Now().Add(s.lockTimeout))()
-	err := os.Link(temp, s.path)
-	if _, missing := os.Lstat(s.path); err != nil && missing != nil {
-		err = os.Rename(temp, s.path)
-	}
-	if dir, openErr := os.Open(filepath.Dir(s.path)); openErr == nil {
-		_, _ = dir.Sync(), dir.Close() // not every system can sync a folder
-	}
-	return err
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"os"
-	"runtime"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -11,32 +10,23 @@ import (
 
 const lockPoll = time.Millisecond
 
-// takeTurn returns when the store's lock is free for a reader or a writer, or at
-// the deadline. It holds the side file's lock until release is called, so nobody
-// can overtake the caller while bbolt takes the store's. Without that, overlapping
-// readers could keep a writer out for ever.
+// takeTurn waits for the side file's lock until ctx ends, and holds it until release
+// is called, so nobody can overtake the caller while it waits for the store's.
+// Without that, overlapping readers could keep a writer out for ever.
 //
-// It only makes waiting short and fair, so a lock that cannot be had is skipped: in
-// a read-only folder, or before any writer has made the side file.
-func takeTurn(path string, writer bool, deadline time.Time) (release func()) {
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
-	defer cancel()
-	flag := os.O_RDONLY
+// It only makes waiting fair, so a lock that cannot be had is skipped: in a
+// read-only folder, or before any writer has made the side file.
+func takeTurn(ctx context.Context, path string, writer bool) (release func()) {
+	create := 0
 	if writer {
-		flag |= os.O_CREATE
+		create = os.O_CREATE
 	}
-	turn := flock.New(path+".lock", flock.SetFlag(flag), flock.SetPermissions(0o666))
-	_, _ = turn.TryLockContext(ctx, lockPoll)
-
-	// bbolt would try only every 50 ms. On Windows this lock is not bbolt's, and would bar its reads.
-	if runtime.GOOS != "windows" {
-		file := flock.New(path, flock.SetFlag(os.O_RDONLY))
-		wait := file.TryRLockContext
-		if writer {
-			wait = file.TryLockContext
+	// On NFS an exclusive lock needs write access, which another user's file may not give.
+	for _, access := range []int{os.O_RDWR, os.O_RDONLY} {
+		turn := flock.New(path+".lock", flock.SetFlag(access|create), flock.SetPermissions(0o666))
+		if locked, _ := turn.TryLockContext(ctx, lockPoll); locked {
+			return func() { _ = turn.Close() }
 		}
-		_, _ = wait(ctx, lockPoll)
-		_ = file.Close()
 	}
-	return func() { _ = turn.Close() }
+	return func() {}
 }

@@ -39,21 +39,20 @@ func (p position) checksum() []byte { return binary.BigEndian.AppendUint32(nil, 
 type chunk struct {
 	format     int
 	start, end position
-	records    []string
+	records    []logRecord
 	last       bool // it reaches the end of the log
 }
 
-func (c chunk) eachOp(apply func(op) error) error {
-	each := eachOp
-	if c.format == 1 {
-		each = eachFormat1Op
+type logRecord struct {
+	ops string
+	end position
+}
+
+func (r logRecord) eachOp(format int, apply func(op) error) error {
+	if format == 1 {
+		return eachFormat1Op(r.ops, apply)
 	}
-	for _, record := range c.records {
-		if err := each(record, apply); err != nil {
-			return err
-		}
-	}
-	return nil
+	return eachOp(r.ops, apply)
 }
 
 // readLog reads about limit bytes of records. It starts at from, or at the
@@ -63,13 +62,13 @@ func readLog(file *bolt.Tx, from position, limit int) (c chunk, err error) {
 	if bytes.HasPrefix(log.Get(from.key()), from.checksum()) {
 		c.start = from
 	}
-	c.end, err = walkLog(file, c.start, limit, func(record []byte) { c.records = append(c.records, string(record)) })
+	c.end, err = walkLog(file, c.start, limit, func(ops []byte, end position) { c.records = append(c.records, logRecord{string(ops), end}) })
 	c.format, c.last = formatOf(file), c.end.seq == log.Sequence()
 	return c, err
 }
 
 // walkLog checks and visits about limit bytes of the records after at, and returns where it stopped.
-func walkLog(file *bolt.Tx, at position, limit int, visit func(record []byte)) (position, error) {
+func walkLog(file *bolt.Tx, at position, limit int, visit func(record []byte, end position)) (position, error) {
 	log := file.Bucket(logBucket)
 	if beyond, _ := log.Cursor().Seek(position{seq: log.Sequence() + 1}.key()); beyond != nil {
 		return at, damaged("the log does not end at record %d", log.Sequence())
@@ -80,7 +79,7 @@ func walkLog(file *bolt.Tx, at position, limit int, visit func(record []byte)) (
 		if at = at.after(record); !bytes.HasPrefix(value, at.checksum()) {
 			return at, damaged("record %d fails its checksum", at.seq)
 		}
-		visit(record)
+		visit(record, at)
 		limit -= len(record)
 	}
 	return at, nil

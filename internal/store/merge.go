@@ -75,6 +75,9 @@ func (tx *Tx) mergeEntry(name string, from *entry) (err error) {
 			put(op{opPin, name, shape, pin.payload})
 		}
 	}
+	for _, s := range from.shards {
+		err = cmp.Or(err, tx.putShard(name, s))
+	}
 	for _, o := range from.unknownOps {
 		if o.profile = name; !slices.Contains(e.unknownOps, o) {
 			put(o)

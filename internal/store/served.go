@@ -30,6 +30,7 @@ type Scope struct {
 	// Only then is Layout set, since the embedded models share one name.
 	Fallback bool        `json:"fallback,omitempty"`
 	Layout   conv.Layout `json:"layout,omitempty"`
+	Backends string      `json:"backends,omitempty"` // those that the caller named
 }
 
 // Served is a decision that a server has given, and how often. Format 1 kept no

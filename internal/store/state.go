@@ -20,6 +20,7 @@ import (
 // adopted a state, changes are made only to a clone of it.
 type state struct {
 	end     position
+	ends    []position // that it has passed through
 	entries map[string]*entry
 	size    int // of the log, in bytes
 	waste   int // what may be replacements, of the bytes added since the last compaction
@@ -35,6 +36,8 @@ type entry struct {
 	modelPayload string
 	model        func() (*model.Model, error) // parses modelPayload, once
 	unknownOps   []op                         // of kinds that a later version added
+	shards       shards
+	changes      changes
 	view         *snapshot.Profile
 }
 
@@ -70,10 +73,12 @@ func (s *state) catchUp(c chunk) error {
 	if c.start != s.end {
 		*s = *newState()
 	}
-	if err := c.eachOp(s.apply); err != nil { // the checksums held, so this is no damage
-		return fmt.Errorf("%w: %w; upgrade convtune", ErrNewer, err)
+	for _, r := range c.records {
+		if err := r.eachOp(c.format, s.apply); err != nil { // the checksums held, so this is no damage
+			return fmt.Errorf("%w: %w; upgrade convtune", ErrNewer, err)
+		}
+		s.advance(r.end)
 	}
-	s.end = c.end
 	return nil
 }
 
@@ -94,7 +99,7 @@ func (s *state) apply(o op) error {
 		return fmt.Errorf("a record of kind %d belongs to no profile", o.kind)
 	}
 	shapes, size := e.histories.Len(), len(o.profile)+len(o.shape)+len(o.payload)
-	err := e.apply(o)
+	err := e.apply(o, s.end.seq+1)
 	s.size += size
 	if e.histories.Len() == shapes { // only the first sample of a shape is sure to replace nothing
 		s.waste += size
@@ -102,12 +107,17 @@ func (s *state) apply(o op) error {
 	return err
 }
 
-func (e *entry) apply(o op) error {
-	e.view = nil
+func (e *entry) apply(o op, record uint64) error {
+	if e.view = nil; o.kind == opSample || o.kind == opPin {
+		e.changes.shapes = append(e.changes.shapes, shapeChange{record, o.shape})
+	}
 	switch o.kind {
 	case opProfile:
 		g, err := parseGeneration(o.profile, o.payload)
-		e.generations = e.generations.with(g)
+		before := e.generations
+		if e.generations = before.with(g); before == nil || before.current().key() != e.generations.current().key() {
+			e.changes.backends = record
+		}
 		return err
 	case opSample:
 		// Most shapes have one sample, and this finds their place only once.
@@ -120,8 +130,12 @@ func (e *entry) apply(o op) error {
 		return err
 	case opModel:
 		payload := o.payload
-		e.modelPayload = payload
+		e.modelPayload, e.changes.model = payload, record
 		e.model = sync.OnceValues(func() (*model.Model, error) { return model.Parse(decodeDocument(payload)) })
+	case opShard:
+		var err error
+		e.shards, err = e.shards.with(o.payload)
+		return err
 	default:
 		e.unknownOps = append(slices.Clip(e.unknownOps), o)
 	}
@@ -142,7 +156,7 @@ func (s *state) accepts(name string, g generation) error {
 
 func (s *state) snapshot() *snapshot.Snapshot {
 	if s.view == nil {
-		s.view = &snapshot.Snapshot{}
+		s.view = &snapshot.Snapshot{Version: s.end.version(), Since: s.since()}
 		for _, name := range s.names() {
 			e := s.entries[name]
 			s.view.Add(e.snapshot(), e.generations[0].unknownSettings)
@@ -164,6 +178,9 @@ func (e *entry) snapshot() *snapshot.Profile {
 		if shape, ok := decodeShape(key); ok && pin.backend != "" {
 			p.Pins[shape] = pin.backend
 		}
+	}
+	for _, s := range e.shards {
+		p.Shards = append(p.Shards, s.Shard)
 	}
 	if past := e.generations.beforeUpgrade(); past != nil {
 		p.Previous = e.asOf(past)

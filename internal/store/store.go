@@ -9,6 +9,7 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,6 +27,7 @@ var (
 	ErrNewer   = errors.New("written by a newer convtune")
 	ErrDamaged = errors.New("damaged")
 	ErrBusy    = errors.New("locked by another process")
+	ErrGone    = errors.New("deleted or moved while in use; put it back, or start again")
 )
 
 // errLogReplaced ends a compaction because another process has just done one.
@@ -36,18 +38,30 @@ var errLogReplaced = errors.New("the log was replaced")
 type Store struct {
 	path        string
 	lockTimeout time.Duration
+	waiting     context.Context // ends when no lock is worth waiting for
+	stopWaiting context.CancelFunc
 
 	mu                 sync.Mutex
 	state              *state
 	readable, writable verdict
+	sweep              sync.Once
 }
 
 const defaultLockTimeout = 15 * time.Second
 
 // New returns the store at path, without touching it. The first write creates it.
 func New(path string) *Store {
-	return &Store{path: path, lockTimeout: defaultLockTimeout, state: newState()}
+	s := &Store{path: path, lockTimeout: defaultLockTimeout, state: newState()}
+	s.waiting, s.stopWaiting = context.WithCancel(context.Background())
+	return s
 }
+
+// stopTimeout is how long a process that has been told to stop waits for the lock, in all.
+const stopTimeout = 5 * time.Second
+
+// Hurry is for a process that has been told to stop. From 5 s later, whatever
+// waits for the lock, now or then, fails with [ErrBusy].
+func (s *Store) Hurry() { time.AfterFunc(min(stopTimeout, s.lockTimeout), s.stopWaiting) }
 
 // Path returns the name of the store's file.
 func (s *Store) Path() string { return s.path }
@@ -55,7 +69,7 @@ func (s *Store) Path() string { return s.path }
 // Snapshot returns the store's present contents, reading only what was committed
 // since the last call. It returns the same pointer until something changes, and
 // the same *snapshot.Profile for each profile that did not. A store that does not
-// exist is empty.
+// exist is empty, but one that has been read and then vanishes is [ErrGone].
 func (s *Store) Snapshot() (*snapshot.Snapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -82,6 +96,7 @@ func (s *Store) Update(change func(*Tx) error) error {
 	if err != nil {
 		return s.withPath(err)
 	}
+	s.sweep.Do(s.removeDrafts)
 	return s.updateExisting(change)
 }
 
@@ -102,6 +117,7 @@ func (s *Store) updateNew(change func(*Tx) error) error {
 		return s.withPath(err)
 	}
 	s.state = tx.state
+	s.sweep.Do(s.removeDrafts)
 	return nil
 }
 
@@ -147,8 +163,9 @@ func (s *Store) refresh() error {
 			c, err = readLog(file, next.end, chunkBytes)
 			return err
 		})
-		if errors.Is(err, fs.ErrNotExist) && s.state.end != (position{}) {
-			s.state = newState()
+		// A server that starts on a missing store creates one with an empty log.
+		if emptied := err == nil && c.end.seq == 0; (emptied || errors.Is(err, fs.ErrNotExist)) && s.state.end.seq > 0 {
+			return ErrGone
 		}
 		if err != nil || c.end == s.state.end {
 			return err
@@ -178,8 +195,10 @@ func (s *Store) compact() error {
 		if err != nil || missed.start != s.state.end {
 			return cmp.Or(err, errLogReplaced)
 		}
-		if err := missed.eachOp(tx.put); err != nil {
-			return err
+		for _, r := range missed.records {
+			if err := r.eachOp(missed.format, tx.put); err != nil {
+				return err
+			}
 		}
 		return tx.writeTo(file)
 	})

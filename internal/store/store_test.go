@@ -199,8 +199,27 @@ func TestAReaderNoticesAReplacedFile(t *testing.T) {
 	if got := dump(testutil.Must(s.Snapshot())); got != want {
 		t.Errorf("read %s, want %s", got, want)
 	}
-	if err := os.Remove(s.path); err != nil || len(testutil.Must(s.Snapshot()).Profiles) != 0 {
-		t.Errorf("a removed store is not empty (%v)", err)
+}
+
+func TestAStoreThatVanishesIsNotStartedAnew(t *testing.T) {
+	s := soundStore(t)
+	want, away := reread(s), s.path+".moved"
+	if err := os.Rename(s.path, away); err != nil {
+		t.Fatal(err)
+	}
+	for range 2 {
+		_, readErr := s.Snapshot()
+		for _, err := range []error{readErr, s.Update(adding(testProfile("1"))), s.SaveServed(nil, nil, 1)} {
+			if !errors.Is(err, ErrGone) {
+				t.Errorf("error is %v, want %v", err, ErrGone)
+			}
+		}
+		if err := New(s.path).SaveServed(nil, nil, 1); err != nil { // as a second server would
+			t.Fatal(err)
+		}
+	}
+	if err := os.Rename(away, s.path); err != nil || dump(testutil.Must(s.Snapshot())) != want {
+		t.Errorf("the store is not read once it is back (%v)", err)
 	}
 }
 

@@ -132,8 +132,8 @@ func (tx *Tx) SetModel(name string, m *model.Model, evaluation []byte) error {
 	return tx.put(op{kind: opModel, profile: name, payload: payload})
 }
 
-// Pin makes backend the named profile's answer for shape. It refuses a backend
-// that cannot run the shape, by its declared rule or by a failed measurement.
+// Pin makes backend the named profile's answer for shape. It refuses what
+// [snapshot.CanPin] does.
 func (tx *Tx) Pin(name string, shape conv.Shape, backend string) error {
 	e, err := tx.entry(name)
 	if err != nil {
@@ -145,7 +145,7 @@ func (tx *Tx) Pin(name string, shape conv.Shape, backend string) error {
 		return unknownBackend(p.Profile, backend)
 	}
 	sample, _ := p.Measured.Get(shape)
-	if err := snapshot.CanRun(b, shape, sample); err != nil {
+	if err := snapshot.CanPin(b, shape, sample); err != nil {
 		return err
 	}
 	return tx.putPin(name, shape, backend)
@@ -210,13 +210,14 @@ func (tx *Tx) put(o op) error {
 	return nil
 }
 
-func (tx *Tx) writeTo(file *bolt.Tx) (err error) {
+func (tx *Tx) writeTo(file *bolt.Tx) error {
 	if tx.rewrite {
 		if err := clearLog(file); err != nil {
 			return err
 		}
 	}
-	if tx.state.end, err = appendLog(file, tx.state.end, tx.records); err != nil || tx.direct == nil {
+	end, err := appendLog(file, tx.state.end, tx.records)
+	if tx.state.advance(end); err != nil || tx.direct == nil {
 		return err
 	}
 	return tx.direct(file)

@@ -128,6 +128,7 @@ def prepare_layer(layer: Layer, layout: str, threads: int, dispatcher: Dispatche
     """Return the backend and its call, or raise an Error that says why there is none."""
     kind, alpha, beta = layer.activation
     options = dispatcher.options(threads=threads, layout=layout == "nhwc", activation=kind, alpha=alpha, beta=beta)
+    options.available_backends = b"builtin,torch"
     for backend in dispatcher.ranking(layer.shape, options):
         options.backend = backend.encode()
         try:

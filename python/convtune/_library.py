@@ -34,7 +34,8 @@ class Options(Structure):
         ("alpha", c_float),
         ("beta", c_float),
         ("channels", c_int64 * 6),
-        ("reserved", c_int64 * 8),
+        ("available_backends", c_char_p),
+        ("reserved", c_int64 * 7),
     ]
 
 
