@@ -30,7 +30,7 @@ type evaluator struct {
 }
 
 func newEvaluator(m *Model) (e *evaluator, top *scope) {
-	return &evaluator{model: m, hidden: map[*blocker]int{}, symbols: map[string]int{}}, &scope{values: map[string]*Tensor{}}
+	return &evaluator{Listing: Listing{DTypes: map[string]int{}}, model: m, hidden: map[*blocker]int{}, symbols: map[string]int{}}, &scope{values: map[string]*Tensor{}}
 }
 
 func (e *evaluator) checkSteps() error {
@@ -94,6 +94,10 @@ func (e *evaluator) step(g *Graph, c *Call) {
 			t = results[i]
 		} else if t = e.declaredShape(g.declared[name]); t == nil {
 			t = &Tensor{blocker: cmp.Or(stop, c.blockerf("has an output whose size is not inferred"))}
+		}
+		if from := c.dequantizedFrom(); from != 0 {
+			marked := *t
+			marked.dequantizedFrom, t = from, &marked
 		}
 		c.scope.values[name] = t
 	}

@@ -86,11 +86,11 @@ func TestConformance(t *testing.T) {
 			_, value := (&decoder{in: bufio.NewReader(source), source: source, maxNumbers: MaxValues}).tensor(wholeStream)
 			return value
 		}
-		top := &scope{values: map[string]*Tensor{}}
+		e, top := newEvaluator(m)
 		for i, in := range m.Graph.Inputs {
 			top.values[in.Name] = load("input", i)
 		}
-		e := &evaluator{model: m, hidden: map[*blocker]int{}, overridden: true} // stated shapes would give the answer away
+		e.overridden = true // stated shapes would give the answer away
 		for i, got := range e.run(m.Graph, top) {
 			if got.blocker != nil || got.isSequence {
 				t.Logf("%s: %v", name, got.blocker)

@@ -57,6 +57,7 @@ func read(d *decoder) (*Model, error) {
 // Listing is what a model's graph holds at one size of input.
 type Listing struct {
 	Layers     []profile.Layer // one for each convolution, in the graph's order
+	DTypes     map[string]int  // how many of them compute in each dtype, such as float16 or int8
 	Volumetric int             // 3-D convolutions, which Layers leaves out
 	Hidden     []Hidden
 	Warnings   []string

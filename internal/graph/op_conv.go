@@ -138,6 +138,7 @@ func (c *Call) record(windows []Window, channels int, transposed bool) {
 	})
 	c.Require(err == nil, "has an %v", err)
 	c.Layers, c.Shape = append(c.Layers, profile.Layer{Shape: s, Names: []string{c.Path()}, Count: 1}), s
+	c.DTypes[c.dtype()]++
 }
 
 func pool(c *Call) *Tensor {

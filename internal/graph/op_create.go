@@ -40,7 +40,9 @@ func constantOfShape(c *Call) *Tensor {
 	return computed(toInts(c.values(0)), fill.Kind, len(fill.Values) == 1, func([]int) float64 { return fill.Values[0] })
 }
 
-func random(c *Call) *Tensor { return shaped(c.Ints("shape", NoInput)...) }
+func random(c *Call) *Tensor {
+	return &Tensor{Dims: c.Ints("shape", NoInput), Kind: Kind(c.Int("dtype", 0))}
+}
 
 func arange(c *Call) *Tensor {
 	start, limit, step := c.scalar(0), c.scalar(1), c.scalar(2)

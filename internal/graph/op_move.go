@@ -105,7 +105,7 @@ func concat(c *Call, parts []*Tensor) *Tensor {
 func quantizedConcat(c *Call) *Tensor {
 	var parts []*Tensor
 	for i := 2; i < len(c.Args); i += 3 {
-		parts = append(parts, shaped(c.In(i).Dims...))
+		parts = append(parts, &Tensor{Dims: c.In(i).Dims, Kind: c.In(i).Kind})
 	}
 	return concat(c, parts)
 }

@@ -11,14 +11,14 @@ type operator func(*Call) []*Tensor
 // sizePreserving operators have an output as large as their first input.
 const sizePreserving = `
 	Acos Acosh Asin Asinh Atan Atanh Bernoulli BitwiseNot Celu Cos Cosh CumSum
-	DequantizeLinear Elu Erf Exp EyeLike Gelu GroupNormalization HardSigmoid HardSwish Hardmax
+	Elu Erf Exp EyeLike Gelu GroupNormalization HardSigmoid HardSwish Hardmax
 	ImageScaler InstanceNormalization LRN LeakyRelu Log LogSoftmax
-	LpNormalization MeanVarianceNormalization Mish PRelu QuantizeLinear RMSNormalization
+	LpNormalization MeanVarianceNormalization Mish PRelu RMSNormalization
 	RandomNormalLike RandomUniformLike ReverseSequence RotaryEmbedding Scatter ScatterElements ScatterND
 	Selu Shrink Sigmoid Sin Sinh Softmax Softplus Softsign Swish Tan Tanh ThresholdedRelu Trilu
-	com.microsoft.BiasGelu com.microsoft.DequantizeLinear com.microsoft.FastGelu com.microsoft.Gelu
+	com.microsoft.BiasGelu com.microsoft.FastGelu com.microsoft.Gelu
 	com.microsoft.QLinearLeakyRelu com.microsoft.QLinearSigmoid com.microsoft.QLinearSoftmax
-	com.microsoft.QuantizeLinear com.microsoft.QuickGelu com.microsoft.SkipLayerNormalization`
+	com.microsoft.QuickGelu com.microsoft.SkipLayerNormalization`
 
 // operators holds the rule of each operator, for every opset. Where opsets
 // differ, the node itself shows which form it has.
@@ -101,20 +101,25 @@ var operators = withSizePreserving(map[string]operator{
 
 	"Abs": unary(math.Abs), "Ceil": unary(math.Ceil), "Floor": unary(math.Floor),
 	"Round": unary(math.RoundToEven), "Sqrt": unary(math.Sqrt),
-	"Neg":                   unary(func(x float64) float64 { return -x }),
-	"Not":                   unary(func(x float64) float64 { return 1 - x }),
-	"Reciprocal":            unary(func(x float64) float64 { return 1 / x }),
-	"Relu":                  unary(func(x float64) float64 { return max(x, 0) }),
-	"Sign":                  unary(func(x float64) float64 { return truth(x > 0) - truth(x < 0) }),
-	"Cast":                  oneOutput(func(c *Call) *Tensor { return cast(c.In(0), Kind(c.Int("to", 0))) }),
-	"CastLike":              oneOutput(func(c *Call) *Tensor { return cast(c.In(0), c.In(1).Kind) }),
-	"Clip":                  oneOutput(clip),
-	"Dropout":               dropout,
-	"BatchNormalization":    batchNorm,
-	"LayerNormalization":    layerNorm,
-	"IsInf":                 oneOutput(classify),
-	"IsNaN":                 oneOutput(classify),
-	"DynamicQuantizeLinear": func(c *Call) []*Tensor { return []*Tensor{sameSize(c), shaped(), shaped()} },
+	"Neg":                unary(func(x float64) float64 { return -x }),
+	"Not":                unary(func(x float64) float64 { return 1 - x }),
+	"Reciprocal":         unary(func(x float64) float64 { return 1 / x }),
+	"Relu":               unary(func(x float64) float64 { return max(x, 0) }),
+	"Sign":               unary(func(x float64) float64 { return truth(x > 0) - truth(x < 0) }),
+	"Cast":               oneOutput(func(c *Call) *Tensor { return cast(c.In(0), Kind(c.Int("to", 0))) }),
+	"CastLike":           oneOutput(func(c *Call) *Tensor { return cast(c.In(0), c.In(1).Kind) }),
+	"Clip":               oneOutput(clip),
+	"Dropout":            dropout,
+	"BatchNormalization": batchNorm,
+	"LayerNormalization": layerNorm,
+	"IsInf":              oneOutput(classify),
+	"IsNaN":              oneOutput(classify),
+
+	"QuantizeLinear":                 oneOutput(quantize),
+	"com.microsoft.QuantizeLinear":   oneOutput(quantize),
+	"DequantizeLinear":               oneOutput(dequantize),
+	"com.microsoft.DequantizeLinear": oneOutput(dequantize),
+	"DynamicQuantizeLinear":          dynamicQuantize,
 
 	"Add": arithmetic(add), "Sum": arithmetic(add), "Mul": arithmetic(multiply), "Pow": arithmetic(math.Pow),
 	"Max": arithmetic(math.Max), "Min": arithmetic(math.Min), "And": arithmetic(math.Min), "Or": arithmetic(math.Max),

@@ -29,6 +29,8 @@ type Tensor struct {
 	origin string
 	// sources has a bit for each input of the model on whose elements the tensor's depend.
 	sources uint64
+	// dequantizedFrom, if set, is the dtype that DequantizeLinear made the tensor from.
+	dequantizedFrom Kind
 }
 
 // blocker is the first cause of unknown sizes. All that depends on it shares it.
