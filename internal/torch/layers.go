@@ -2,6 +2,7 @@ package torch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,7 +25,9 @@ type Input struct {
 type Listing struct {
 	Layers      []profile.Layer // one for each call, in order
 	Unpatchable []profile.Layer // those of them that the torch export leaves to PyTorch
+	DTypes      map[string]int  // how many of them compute in each dtype, such as float16 or int8
 	Volumetric  int             // 3-D ones, which Layers leaves out
+	Warnings    []string        // of what may hide other layers
 }
 
 // List builds the model that spec names as MODULE:FUNCTION, and runs it once.
@@ -41,12 +44,14 @@ func List(ctx context.Context, python, spec string, inputs []Input) (listing Lis
 	if err != nil {
 		return Listing{}, err
 	}
+	listing = Listing{DTypes: map[string]int{}, Volumetric: found.Skipped, Warnings: found.Warnings}
 	for _, l := range found.Layers {
 		s, err := conv.FromColumns(l.Shape)
 		if err != nil {
 			return Listing{}, fmt.Errorf("layer %q: %w", l.Name, err)
 		}
 		layer := profile.Layer{Shape: s, Network: function, Count: 1}
+		listing.DTypes[l.DType]++
 		if l.Name != "" {
 			layer.Names = []string{l.Name}
 		}
@@ -55,9 +60,8 @@ func List(ctx context.Context, python, spec string, inputs []Input) (listing Lis
 		}
 	}
 	if len(listing.Layers) == 0 {
-		return Listing{}, errors.New("the model ran no 1-D or 2-D convolution")
+		return Listing{}, errors.New(cmp.Or(strings.Join(found.Warnings, "\n"), "the model ran no 1-D or 2-D convolution"))
 	}
-	listing.Volumetric = found.Skipped
 	return listing, nil
 }
 
@@ -68,8 +72,10 @@ type listerReply struct {
 		Name      string
 		Shape     map[string]int
 		Patchable bool
+		DType     string
 	}
-	Skipped int
+	Skipped  int
+	Warnings []string
 }
 
 func runLister(ctx context.Context, python string, request any) (found listerReply, err error) {
