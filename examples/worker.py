@@ -6,6 +6,7 @@ To time a library of your own, replace prepare() and convolve().
 """
 
 import json
+import os
 import sys
 import time
 from itertools import product
@@ -67,10 +68,13 @@ class Worker:
 
 
 def main() -> None:
+    # Only replies may reach standard output, so what a library prints goes to standard error.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
     worker = Worker()
     for line in sys.stdin:
         request = json.loads(line)
-        print(json.dumps(getattr(worker, request["op"])(request)), flush=True)
+        print(json.dumps(getattr(worker, request["op"])(request)), file=replies, flush=True)
 
 
 if __name__ == "__main__":

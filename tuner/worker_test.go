@@ -27,6 +27,7 @@ var (
 	goWorker = Worker(
 		Backend{Name: "go.run", Version: "7", Run: convolve},
 		Backend{Name: "go.prepared", Prepare: func(c Conv) (func(dst, src []float32), error) {
+			fmt.Println("a kernel may print")
 			return func(dst, src []float32) { convolve(c, dst, src) }, nil
 		}},
 		Backend{Name: "go.pointwise", Rule: []string{"kh==1"}, Run: convolve},

@@ -12,7 +12,7 @@
  *
  *     convtune tune --worker ./worker --backends direct
  *
- * Standard output carries the protocol, so kernels must log to standard error. */
+ * convtune_serve keeps standard output for the protocol. What kernels print goes to standard error. */
 #ifndef CONVTUNE_WORKER_H
 #define CONVTUNE_WORKER_H
 
@@ -25,6 +25,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 /* One convolution to time. Its input is [n, c, h, w] and its output [n, m, oh, ow], or with
  * nhwc [n, h, w, c] and [n, oh, ow, m]. All tensors start on a 64-byte boundary. */
@@ -60,6 +61,7 @@ typedef struct {
     convtune_problem problem;
     float *src, *dst, *weights, *bias;
     char *request;
+    FILE *replies;
 } convtune_worker_;
 
 /* The tuner writes no spaces, and no key twice. */
@@ -79,18 +81,18 @@ static inline int convtune_is_(const convtune_worker_ *w, const char *key, const
     return value[0] == '"' && strncmp(value + 1, text, strlen(text)) == 0 && value[1 + strlen(text)] == '"';
 }
 
-static inline void convtune_quote_(const char *text, size_t length) {
-    putchar('"');
+static inline void convtune_quote_(convtune_worker_ *w, const char *text, size_t length) {
+    fputc('"', w->replies);
     for (size_t i = 0; i < length; i++) {
         const unsigned char c = (unsigned char)text[i];
-        printf(c < ' ' || c == '"' || c == '\\' ? "\\u%04x" : "%c", c);
+        fprintf(w->replies, c < ' ' || c == '"' || c == '\\' ? "\\u%04x" : "%c", c);
     }
-    putchar('"');
+    fputc('"', w->replies);
 }
 
-static inline void convtune_reply_(const char *key, const char *text) {
-    printf("\"%s\":", key);
-    convtune_quote_(text ? text : "", text ? strlen(text) : 0);
+static inline void convtune_reply_(convtune_worker_ *w, const char *key, const char *text) {
+    fprintf(w->replies, "\"%s\":", key);
+    convtune_quote_(w, text ? text : "", text ? strlen(text) : 0);
 }
 
 static inline double convtune_ns_(clockid_t clock) {
@@ -121,23 +123,23 @@ static inline void convtune_release_(convtune_worker_ *w, size_t i) {
 static inline void convtune_hello_(convtune_worker_ *w) {
     w->problem.nhwc = convtune_is_(w, "layout", "nhwc");
     w->problem.threads = (int)convtune_number_(w, "threads");
-    printf("\"protocol\":1,\"backends\":[");
+    fprintf(w->replies, "\"protocol\":1,\"backends\":[");
     for (size_t i = 0; i < w->count; i++) {
-        printf(i ? ",{" : "{");
-        convtune_reply_("name", w->backends[i].name);
-        putchar(',');
-        convtune_reply_("version", w->backends[i].version);
-        printf(",\"rule\":[");
+        fprintf(w->replies, i ? ",{" : "{");
+        convtune_reply_(w, "name", w->backends[i].name);
+        fputc(',', w->replies);
+        convtune_reply_(w, "version", w->backends[i].version);
+        fprintf(w->replies, ",\"rule\":[");
         for (const char *rule = w->backends[i].rule; rule && *rule;) {
             const size_t length = strcspn(rule, ",");
-            convtune_quote_(rule, length);
+            convtune_quote_(w, rule, length);
             if (*(rule += length) && *++rule) {
-                putchar(',');
+                fputc(',', w->replies);
             }
         }
-        printf("]}");
+        fprintf(w->replies, "]}");
     }
-    putchar(']');
+    fputc(']', w->replies);
 }
 
 static inline void convtune_load_(convtune_worker_ *w) {
@@ -154,7 +156,7 @@ static inline void convtune_load_(convtune_worker_ *w) {
     if (!convtune_fill_(&w->src, seed, p->n * p->c * p->h * p->w) ||
         !convtune_fill_(&w->weights, seed + 20000, p->m * (p->c / p->groups) * p->kh * p->kw) ||
         !convtune_fill_(&w->bias, seed + 40000, p->m) || !convtune_fill_(&w->dst, 0, p->n * p->m * p->oh * p->ow)) {
-        convtune_reply_("error", "out of memory");
+        convtune_reply_(w, "error", "out of memory");
     }
     p->weights = w->weights;
     p->bias = w->bias;
@@ -168,9 +170,9 @@ static inline void convtune_prepare_(convtune_worker_ *w, size_t i) {
     const double ns = convtune_ns_(CLOCK_MONOTONIC) - start;
     w->states[i] = p.state;
     if (refusal) {
-        convtune_reply_("unsupported", refusal);
+        convtune_reply_(w, "unsupported", refusal);
     } else {
-        printf("\"ns\":%.0f", ns);
+        fprintf(w->replies, "\"ns\":%.0f", ns);
     }
 }
 
@@ -182,9 +184,9 @@ static inline void convtune_sample_(convtune_worker_ *w, int print) {
         uint32_t bits; /* -ffast-math would take isfinite for granted */
         memcpy(&bits, value, sizeof bits);
         if (print) {
-            printf(*at == '[' ? ",\"values\":[" : ",");
-            printf((bits >> 23 & 0xff) == 0xff ? "null" : "%.9g", (double)*value);
-            printf("%s", *end == ']' ? "]" : "");
+            fprintf(w->replies, *at == '[' ? ",\"values\":[" : ",");
+            fprintf(w->replies, (bits >> 23 & 0xff) == 0xff ? "null" : "%.9g", (double)*value);
+            fprintf(w->replies, "%s", *end == ']' ? "]" : "");
         } else {
             memset(value, 0xff, sizeof *value);
         }
@@ -202,7 +204,7 @@ static inline void convtune_run_(convtune_worker_ *w, size_t i) {
         w->backends[i].run(&p, w->dst, w->src);
     }
     const double ns = convtune_ns_(CLOCK_MONOTONIC) - start, thread_ns = convtune_ns_(CLOCK_THREAD_CPUTIME_ID) - thread;
-    printf("\"ns\":%.0f,\"thread_ns\":%.0f,\"cpu_ns\":%.0f", ns, thread_ns, convtune_ns_(CLOCK_PROCESS_CPUTIME_ID) - cpu);
+    fprintf(w->replies, "\"ns\":%.0f,\"thread_ns\":%.0f,\"cpu_ns\":%.0f", ns, thread_ns, convtune_ns_(CLOCK_PROCESS_CPUTIME_ID) - cpu);
     convtune_sample_(w, 1);
 }
 
@@ -220,7 +222,7 @@ static inline void convtune_answer_(convtune_worker_ *w) {
     } else if (convtune_is_(w, "op", "run") && i < w->count && w->dst) {
         convtune_run_(w, i);
     } else {
-        convtune_reply_("error", "the request is not understood");
+        convtune_reply_(w, "error", "the request is not understood");
     }
 }
 
@@ -230,19 +232,21 @@ static inline int convtune_serve(const convtune_backend *backends, size_t count)
     size_t capacity = 0;
     memset(&w, 0, sizeof w);
     w.backends = backends, w.count = count, w.states = (void **)calloc(count + 1, sizeof(void *));
-    if (!w.states) {
+    w.replies = fdopen(dup(STDOUT_FILENO), "w");
+    if (!w.states || !w.replies || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) {
         return EXIT_FAILURE;
     }
     while (getline(&w.request, &capacity, stdin) > 0) {
-        putchar('{');
+        fputc('{', w.replies);
         convtune_answer_(&w);
-        puts("}");
-        fflush(stdout);
+        fputs("}\n", w.replies);
+        fflush(w.replies);
     }
     for (size_t i = 0; i < count; i++) {
         convtune_release_(&w, i);
     }
     free(w.states), free(w.request), free(w.src), free(w.dst), free(w.weights), free(w.bias);
+    fclose(w.replies);
     return EXIT_SUCCESS;
 }
 

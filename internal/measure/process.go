@@ -35,10 +35,7 @@ type process struct {
 
 func startProcess(command []string, cpus []int, maxMemory int64) (*process, error) {
 	p := &process{cmd: exec.Command(command[0], command[1:]...), exited: make(chan struct{})}
-	p.cmd.Env = os.Environ()
-	for _, name := range []string{"GOMAXPROCS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"} {
-		p.cmd.Env = append(p.cmd.Env, fmt.Sprintf("%s=%d", name, len(cpus)))
-	}
+	p.cmd.Env = workerEnvironment(len(cpus))
 	// The pipe is ours because Wait would close StdoutPipe's under a last reply.
 	output, childEnd, err := os.Pipe()
 	if err != nil {

@@ -20,12 +20,7 @@ func rawReader(r io.Reader) io.Reader {
 	return r
 }
 
-func rawWriter(w io.Writer) io.Writer {
-	if w == os.Stdout {
-		return rawFile{os.Stdout}
-	}
-	return w
-}
+func rawWriter(f *os.File) io.Writer { return rawFile{f} }
 
 // The ends of files, errors and short writes are left to the ordinary calls.
 

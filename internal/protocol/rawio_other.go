@@ -2,9 +2,12 @@
 
 package protocol
 
-import "io"
+import (
+	"io"
+	"os"
+)
 
 // Workers are not pinned here, so the scheduler's threads run on other cores.
 
 func rawReader(r io.Reader) io.Reader { return r }
-func rawWriter(w io.Writer) io.Writer { return w }
+func rawWriter(f *os.File) io.Writer  { return f }

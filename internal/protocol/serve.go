@@ -39,14 +39,24 @@ type Open func(layout conv.Layout, threads int) ([]Backend, error)
 
 // Serve answers requests until the input ends. Meanwhile it collects the
 // process's garbage itself, so that no collection falls in a timed run.
+//
+// If out is standard output, Serve keeps it for the replies, and what backends
+// print goes to standard error.
 func Serve(in io.Reader, out io.Writer, open Open) error {
+	if out == os.Stdout {
+		replies, err := takeStdout()
+		if err != nil {
+			return fmt.Errorf("worker: reserving standard output: %w", err)
+		}
+		out = rawWriter(replies)
+	}
 	runtime.LockOSThread() // thread_ns must follow one thread
 	defer runtime.UnlockOSThread()
 	w := worker{open: open, plans: map[string]Plan{}, collector: newCollector()}
 	defer w.collector.release()
 	defer w.dropPlans()
 
-	requests, replies := json.NewDecoder(rawReader(in)), json.NewEncoder(rawWriter(out))
+	requests, replies := json.NewDecoder(rawReader(in)), json.NewEncoder(out)
 	for {
 		var request Request
 		if err := requests.Decode(&request); errors.Is(err, io.EOF) {
