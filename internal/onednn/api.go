@@ -23,7 +23,8 @@ const (
 	convolutionDirect   = 1
 	deconvolutionDirect = 10
 	scratchpadModeUser  = 1
-	runtimeSequential   = 1
+	runtimeOpenMP       = 2
+	runtimeTBB          = 4
 
 	tagAny  = 1
 	tagA    = 2

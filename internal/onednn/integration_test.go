@@ -111,6 +111,18 @@ func TestThreadCountReachesOpenMP(t *testing.T) {
 	}
 }
 
+func TestThreadsThatCannotBeSetAreRefused(t *testing.T) {
+	const sequential, threadpool, sycl = 1, 8, 512
+	t.Setenv("OMP_NUM_THREADS", "1")
+	for _, cpuRuntime := range []uint32{sequential, threadpool, sycl, runtimeOpenMP, runtimeTBB} {
+		l := Library{threads: runtime.NumCPU() + 1}
+		l.version = func() *versionInfo { return &versionInfo{cpuRuntime: cpuRuntime} }
+		if l.setsThreads() {
+			t.Errorf("runtime %d claims to use %d threads", cpuRuntime, l.threads)
+		}
+	}
+}
+
 // oneDNN reads the limit once, so the test runs again in a new process.
 func TestVersionShowsTheInstructionSetLimit(t *testing.T) {
 	if runtime.GOARCH != "amd64" {

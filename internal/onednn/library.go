@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 )
 
@@ -47,8 +48,8 @@ func Open(threads int) (*Library, error) {
 	if err := l.attach(library); err != nil {
 		return nil, fmt.Errorf("cannot use %s: %w; %s", name, err, installAdvice)
 	}
-	if l.threads > 1 && l.version().cpuRuntime == runtimeSequential {
-		return nil, fmt.Errorf("%s was built without threads, so it cannot use %d", name, threads)
+	if l.threads > 1 && !l.setsThreads() {
+		return nil, fmt.Errorf("%s cannot be set to %d threads: use one thread, or a build of oneDNN on OpenMP", name, threads)
 	}
 	// oneDNN's own scratchpad belongs to the thread that made the primitive,
 	// and goroutines move between threads.
@@ -57,6 +58,18 @@ func Open(threads int) (*Library, error) {
 		l.createAttr(&l.attr).err("creating attributes"),
 		l.setScratchpadMode(l.attr, scratchpadModeUser).err("setting the scratchpad mode"),
 	)
+}
+
+// setsThreads reports whether the library will run on l.threads. A sequential
+// build has one thread, and so has a threadpool build that is given no pool.
+func (l *Library) setsThreads() bool {
+	switch l.version().cpuRuntime {
+	case runtimeOpenMP: // if that is linked statically, only the variable reaches it
+		return l.setThreads != 0 || os.Getenv("OMP_NUM_THREADS") == strconv.Itoa(l.threads)
+	case runtimeTBB: // it starts a thread for each CPU of the affinity mask
+		return runtime.NumCPU() == l.threads
+	}
+	return false
 }
 
 func candidates() []string {
@@ -106,7 +119,7 @@ func (l *Library) Version() string {
 }
 
 // enter holds the goroutine on its thread until leave, because OpenMP keeps a
-// thread count for each calling thread. Other runtimes follow the affinity mask.
+// thread count for each calling thread.
 func (l *Library) enter() {
 	runtime.LockOSThread()
 	if l.setThreads != 0 {

@@ -56,6 +56,8 @@ class Worker:
             return {"error": f"this worker speaks protocol {PROTOCOL}"}
         self.layout: str = request["layout"]
         torch.set_num_threads(request["threads"])
+        if torch.get_num_threads() != request["threads"]:
+            return {"error": f"this PyTorch runs on {torch.get_num_threads()} thread(s), not {request['threads']}"}
         backends = [{"name": b, "version": torch.__version__, "rule": RULES.get(b, [])} for b in sorted(BACKENDS)]
         return {"protocol": PROTOCOL, "backends": backends}
 
