@@ -32,17 +32,20 @@ func (o Overrides) Settings(p *profile.Profile) (profile.Settings, error) {
 	if p == nil {
 		return s, nil
 	}
+	if p.Settings.DType != s.DType {
+		return s, fmt.Errorf("%w: profile %s is for dtype=%s, not %s; choose another name to start a profile",
+			snapshot.ErrMismatch, p.Name, p.Settings.DType, s.DType)
+	}
 	for _, setting := range []struct {
 		name          string
 		stored, asked any
 	}{
-		{"dtype", p.Settings.DType, s.DType},
 		{"threads", p.Settings.Threads, s.Threads},
 		{"layout", p.Settings.Layout, s.Layout},
 		{"include-setup", p.Settings.IncludeSetup, s.IncludeSetup},
 	} {
 		if setting.stored != setting.asked {
-			return s, fmt.Errorf("%w: profile %s is for %s=%v, not %v; choose another name to start a profile",
+			return s, fmt.Errorf("%w: profile %s is for %s=%v, not %v; pass --%[3]s=%[4]v or leave the flag out, or choose another name to start a profile",
 				snapshot.ErrMismatch, p.Name, setting.name, setting.stored, setting.asked)
 		}
 	}

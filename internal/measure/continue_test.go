@@ -21,9 +21,9 @@ func TestOverrides(t *testing.T) {
 		{Overrides{2, new(conv.NHWC), new(true)}, nil, "{2 nhwc float32 true}"},
 		{Overrides{}, tuned, "{4 nhwc float32 true}"},
 		{Overrides{Layout: new(conv.NHWC)}, tuned, "{4 nhwc float32 true}"},
-		{Overrides{Threads: 1}, tuned, "profile p is for threads=4, not 1"},
+		{Overrides{Threads: 1}, tuned, "profile p is for threads=4, not 1; pass --threads=4 or"},
 		{Overrides{Layout: new(conv.NCHW)}, tuned, "profile p is for layout=nhwc, not nchw"},
-		{Overrides{IncludeSetup: new(false)}, tuned, "profile p is for include-setup=true, not false"},
+		{Overrides{IncludeSetup: new(false)}, tuned, "profile p is for include-setup=true, not false; pass --include-setup=true or"},
 		{Overrides{}, half, "profile p is for dtype=float16, not float32"},
 	}
 	for _, tt := range tests {
