@@ -32,13 +32,14 @@ type activeSampler struct {
 	known      []profile.Sample
 	targetWork float64
 
+	now               func() time.Time
 	trainAt, deadline time.Time
 	maxRows           int
 	priority          func(conv.Shape) float64 // nil until the surrogate is trained
 }
 
-func newActiveSampler(pool workerPool, p plan) *activeSampler {
-	space, budget := p.space, time.Until(p.deadline)
+func newActiveSampler(pool workerPool, p plan, now func() time.Time) *activeSampler {
+	space, budget := p.space, p.deadline.Sub(now())
 	// A later run draws afresh, and so does a concurrent one.
 	space.Seed += uint64(len(p.known))<<32 + uint64(pool.Cores()[0])<<16
 	// A longer run buys both more shapes and larger ones.
@@ -47,7 +48,7 @@ func newActiveSampler(pool workerPool, p plan) *activeSampler {
 		sampler: space.Sampler(p.known), random: rand.New(rand.NewPCG(space.Seed, 2)),
 		profile: profile.Profile{Settings: pool.Settings(), Backends: pool.Backends()},
 		known:   p.known, targetWork: workPerShape * math.Sqrt(minutes),
-		trainAt: time.Now().Add(budget / 3), deadline: p.deadline, maxRows: surrogateRows(budget),
+		now: now, trainAt: now().Add(budget / 3), deadline: p.deadline, maxRows: surrogateRows(budget),
 	}
 }
 
@@ -60,7 +61,7 @@ func surrogateRows(budget time.Duration) int {
 
 // next returns a shape to measure, given what the run has measured so far.
 func (a *activeSampler) next(measured []profile.Sample) (measure.Job, error) {
-	if a.priority == nil && time.Now().After(a.trainAt) && time.Until(a.deadline) > minSurrogateTime {
+	if a.priority == nil && a.now().After(a.trainAt) && a.deadline.Sub(a.now()) > minSurrogateTime {
 		a.trainSurrogate(measured)
 	}
 	best, err := a.draw()
@@ -80,7 +81,7 @@ func (a *activeSampler) next(measured []profile.Sample) (measure.Job, error) {
 // trainSurrogate runs between shapes rather than beside them, where it would
 // disturb their times. If it can't train yet, it puts the next try off.
 func (a *activeSampler) trainSurrogate(measured []profile.Sample) {
-	a.trainAt = time.Now().Add(minSurrogateTime / 2)
+	a.trainAt = a.now().Add(minSurrogateTime / 2)
 	latest := map[conv.Shape]int{}
 	var rows []profile.Sample
 	for _, s := range slices.Concat(a.known, measured) {

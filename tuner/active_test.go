@@ -25,9 +25,9 @@ func TestSurrogateSteersAllButTheHeldOutShapes(t *testing.T) {
 		}
 		return pointwise
 	}
-	active := newActiveSampler(pool, p)
+	active := newActiveSampler(pool, p, time.Now)
 	active.priority = func(s conv.Shape) float64 { return float64(s.KW) }
-	broad, steered := draw(newActiveSampler(pool, p)), draw(active)
+	broad, steered := draw(newActiveSampler(pool, p, time.Now)), draw(active)
 	if 4*steered[false] > broad[false] || 2*steered[true] < broad[true] {
 		t.Errorf("1×1 kernels went from %v to %v, want only those not held out to become rare", broad, steered)
 	}
@@ -40,7 +40,7 @@ func TestSurrogateIsTrainedAfterAThirdOfTheRun(t *testing.T) {
 		for _, job := range testutil.Must(p.space.SampleSet(minSurrogateRows, nil)) {
 			measured = append(measured, testutil.Must(pool.Complete(t.Context(), measure.Job{Shape: job.Shape}, profile.Sample{})))
 		}
-		a := newActiveSampler(pool, p)
+		a := newActiveSampler(pool, p, time.Now)
 		for _, due := range []bool{false, true} {
 			time.Sleep(15 * time.Second)
 			if _, err := a.next(measured); err != nil || (a.priority != nil) != due {

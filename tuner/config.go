@@ -64,8 +64,10 @@ type Config struct {
 	// Cores are the CPUs to measure on, in parallel. The default is one shape at a time.
 	Cores []int
 	// Timeout is when a worker counts as hung: by default 5 s, more for large shapes.
+	// If given, it also limits how long each of Workers may take to start.
 	Timeout time.Duration
-	// MaxMemory caps each worker, in bytes: by default 4 GiB or half of the machine's.
+	// MaxMemory caps each worker, in bytes: by default 4 GiB, or less to fit the
+	// machine and the cgroup's memory limit.
 	MaxMemory int64
 
 	// Progress is told about once a second what share of the measuring is over,

@@ -69,6 +69,7 @@ type refiner struct {
 
 	pool      workerPool
 	quota     quota
+	backoff   backoff
 	untrained []conv.Shape // measured since the last training
 }
 
@@ -81,7 +82,7 @@ func newRefiner(c Config, o RefineOptions) (*refiner, error) {
 	if o.Traffic == nil || !(o.MaxMACs >= 1) || o.PerHour < 0 {
 		return nil, fmt.Errorf("%w: refining needs Traffic, and limits that are positive", ErrConfig)
 	}
-	r := &refiner{RefineOptions: o, config: c, store: store.New(c.Store)}
+	r := &refiner{RefineOptions: o, config: c, store: store.New(c.Store), backoff: backoff{}}
 	if c.Profile == "" && len(c.Backends) == 0 && c.overrides() == (measure.Overrides{}) {
 		served, err := r.resolver()
 		if err != nil {
@@ -142,7 +143,9 @@ func (r *refiner) refine(ctx context.Context) error {
 
 // step does one piece of work, if any is due and the quota has room for it.
 func (r *refiner) step(ctx context.Context) (busy bool, err error) {
-	start := time.Now()
+	clock := machine.StartClock() // a suspension must not use up the quota
+	defer clock.Stop()
+	start := clock.Now()
 	left := r.quota.left(start, r.PerHour)
 	if left <= 0 {
 		return false, nil
@@ -164,7 +167,7 @@ func (r *refiner) step(ctx context.Context) (busy bool, err error) {
 	default:
 		return false, nil
 	}
-	r.quota.spent += time.Since(start)
+	r.quota.spent += clock.Since(start)
 	return true, err
 }
 
@@ -181,7 +184,7 @@ func (r *refiner) resolver() (*resolve.Resolver, error) {
 func (r *refiner) wanted(p *snapshot.Profile) []conv.Shape {
 	worth := map[conv.Shape]float64{}
 	for shape, hits := range r.Traffic(p.Name) {
-		if _, missing := lookUp(p, shape); len(missing) == 0 || p.Pins[shape] != "" || shape.MACs() > r.MaxMACs {
+		if _, missing := r.lookUp(p, shape); len(missing) == 0 || p.Pins[shape] != "" || shape.MACs() > r.MaxMACs {
 			continue
 		}
 		loss := 1.0
@@ -193,17 +196,21 @@ func (r *refiner) wanted(p *snapshot.Profile) []conv.Shape {
 	return slices.SortedFunc(maps.Keys(worth), func(a, b conv.Shape) int { return cmp.Compare(worth[b], worth[a]) })
 }
 
-// lookUp returns what a profile has of a shape, and the backends that it lacks.
-func lookUp(p *snapshot.Profile, shape conv.Shape) (known profile.Sample, missing []string) {
+// lookUp returns what a profile has of a shape, and the backends that it lacks, or
+// else those whose failures are due to be tried again.
+func (r *refiner) lookUp(p *snapshot.Profile, shape conv.Shape) (known profile.Sample, missing []string) {
 	known, _ = p.Measured.Get(shape)
 	known.Shape = shape
-	return known, measure.Missing(known, p.Backends)
+	if missing = measure.Missing(known, p.Backends); missing == nil && r.backoff.due(shape) {
+		missing = retryable(r.pool, known)
+	}
+	return known, missing
 }
 
 // measureSome measures shapes in turn until the deadline, and stores each at once.
 func (r *refiner) measureSome(ctx context.Context, p *snapshot.Profile, shapes []conv.Shape, deadline time.Time) error {
 	for _, shape := range shapes {
-		known, missing := lookUp(p, shape)
+		known, missing := r.lookUp(p, shape)
 		job := measure.Job{Shape: shape, Count: max(known.Count, 1), Layer: true}
 		if len(known.Measurements)+len(known.Stale) > 0 {
 			job.Backends = missing
@@ -216,6 +223,7 @@ func (r *refiner) measureSome(ctx context.Context, p *snapshot.Profile, shapes [
 			return err
 		}
 		r.untrained = append(r.untrained, shape)
+		r.backoff.record(sample)
 		if time.Now().After(deadline) {
 			break
 		}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/profile"
 )
@@ -38,21 +39,28 @@ type outcome struct {
 	noiseFloor float64
 	elapsed    time.Duration
 	overhead   float64 // the share of elapsed spent outside the backends' set-up and runs
+
+	timeIsUp  bool
+	training  time.Duration // that was left room for
+	exhausted error         // why no more shapes could be drawn
 }
 
-// run carries out the plan. An error from save ends it. So does cancelling ctx,
-// which is no error: what was measured is saved and returned.
-func (p plan) run(ctx context.Context, pool workerPool, save func([]profile.Sample) error, progress func(float64, int)) (outcome, error) {
-	s := newScheduler(pool, p)
+// run carries out the plan, which took startup to get to. An error from save ends
+// it. So does cancelling ctx, which is no error: what was measured is saved and returned.
+func (p plan) run(ctx context.Context, pool workerPool, startup time.Duration, save func([]profile.Sample) error, progress func(float64, int)) (outcome, error) {
+	clock := machine.StartClock()
+	defer clock.Stop()
+	s := newScheduler(pool, p, clock, startup)
 	r := &runner{pool: pool, save: save, progress: progress, scheduler: s}
 	err := r.measureAndSave(ctx)
 	progress(1, len(s.samples))
 
-	elapsed := max(time.Since(s.start), 1)
+	elapsed := max(clock.Since(s.start), 1)
 	useful := float64(pool.BackendTime()) / float64(pool.Instances())
 	return outcome{
 		samples: s.samples, renewed: s.renewed, unreached: s.unreached, noiseFloor: s.noise.floor(),
 		elapsed: elapsed, overhead: max(1-useful/float64(elapsed), 0),
+		timeIsUp: s.timeIsUp(), training: s.training(), exhausted: s.exhausted,
 	}, err
 }
 
@@ -101,26 +109,31 @@ func (r *runner) measureAndSave(ctx context.Context) error {
 func (r *runner) measureNext(ctx context.Context) (more bool, err error) {
 	r.mu.Lock()
 	task, ok := r.scheduler.next()
-	end := r.scheduler.end()
+	limit, limited := r.scheduler.limit(task)
 	r.mu.Unlock()
 	if !ok {
 		return false, nil
 	}
-	if !end.IsZero() {
+	clock, taskCtx := r.scheduler.clock, ctx
+	if limited {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, end.Add(measuringGrace))
+		taskCtx, cancel = clock.WithTimeout(ctx, limit, context.DeadlineExceeded)
 		defer cancel()
 	}
-	sample, err := r.pool.Complete(ctx, task.Job, task.known)
-	if err != nil {
-		if ctx.Err() != nil {
-			return false, nil
-		}
+	start := clock.Now()
+	sample, err := r.pool.Complete(taskCtx, task.Job, task.known)
+	switch {
+	case err == nil:
+	case taskCtx.Err() == nil:
 		return false, err
+	case task.purpose == retry && ctx.Err() == nil:
+		sample = task.unchanged()
+	default:
+		return false, nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.scheduler.record(task, sample)
+	r.scheduler.record(task, sample, clock.Since(start))
 	return true, nil
 }
 

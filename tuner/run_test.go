@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -35,7 +36,7 @@ func TestBudgetRunsOut(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			p.deadline = time.Now().Add(10 * time.Second)
 			pool, saved, shares := poolThatTakes(perShape), 0, []float64{}
-			got, err := p.run(t.Context(), pool,
+			got, err := p.run(t.Context(), pool, 0,
 				func(batch []profile.Sample) error { saved += len(batch); return nil },
 				func(share float64, _ int) { shares = append(shares, share) })
 			// The shape that is under way at 10 s is the 34th, and is finished.
@@ -56,7 +57,7 @@ func TestMeasuringEndsInTimeToTrain(t *testing.T) {
 	measureFor := func(budget time.Duration, known []profile.Sample) (got outcome) {
 		synctest.Test(t, func(t *testing.T) {
 			p := plan{known: known, jobs: jobs, deadline: time.Now().Add(budget)}
-			got = testutil.Must(p.run(t.Context(), poolThatTakes(time.Second), discard, noProgress))
+			got = testutil.Must(p.run(t.Context(), poolThatTakes(time.Second), 0, discard, noProgress))
 		})
 		return got
 	}
@@ -77,7 +78,7 @@ func TestLayersGetAGracePeriod(t *testing.T) {
 	for takes, want := range map[time.Duration]int{2 * time.Second: 0, 3 * time.Second: 1, time.Hour: 2} {
 		synctest.Test(t, func(t *testing.T) {
 			p := plan{space: smallSpace(layerShape, otherShape), fill: true, deadline: time.Now()}
-			got, err := p.run(t.Context(), poolThatTakes(takes), discard, noProgress)
+			got, err := p.run(t.Context(), poolThatTakes(takes), 0, discard, noProgress)
 			if err != nil || got.unreached != want || len(got.samples) != 2-want || got.elapsed > 5*time.Second {
 				t.Errorf("at %v a layer: got %+v and %v, want %d layers unreached within 5 s", takes, got, err, want)
 			}
@@ -91,7 +92,7 @@ func TestCancelledRunKeepsEverything(t *testing.T) {
 		defer cancel()
 		var saved []profile.Sample
 		p := plan{space: smallSpace(), fill: true, deadline: time.Now().Add(time.Hour)}
-		got, err := p.run(ctx, poolThatTakes(300*time.Millisecond), func(batch []profile.Sample) error {
+		got, err := p.run(ctx, poolThatTakes(300*time.Millisecond), 0, func(batch []profile.Sample) error {
 			saved = append(saved, batch...)
 			return nil
 		}, noProgress)
@@ -106,7 +107,7 @@ func TestFailedSaveEndsTheRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		full := errors.New("disk full")
 		p := plan{space: smallSpace(), fill: true, deadline: time.Now().Add(time.Hour)}
-		got, err := p.run(t.Context(), poolThatTakes(300*time.Millisecond), func([]profile.Sample) error { return full }, noProgress)
+		got, err := p.run(t.Context(), poolThatTakes(300*time.Millisecond), 0, func([]profile.Sample) error { return full }, noProgress)
 		if !errors.Is(err, full) || got.elapsed != saveInterval {
 			t.Errorf("got %v after %v, want the store's error at the first save", err, got.elapsed)
 		}
@@ -126,5 +127,27 @@ func TestNoiseFloorIsTheFirstWinnersRegretInTheSecondRun(t *testing.T) {
 	n.compare(timed(otherShape, 8, 2))
 	if got := n.floor(); got != 2 {
 		t.Errorf("got %v, want the geomean of 1 and 4", got)
+	}
+}
+
+func TestASlowStartShortensMeasuringOnlyWithAReason(t *testing.T) {
+	const budget = 15 * time.Second
+	jobs := testutil.Must(smallSpace().SampleSet(20, nil))
+	for _, tt := range []struct {
+		startup time.Duration
+		jobs    []measure.Job
+		want    string
+	}{
+		{7 * time.Second, jobs, ""},
+		{18 * time.Second, jobs, "measured for only 6s of the 15s budget: starting took 18s"},
+		{18 * time.Second, jobs[:2], ""},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p := plan{jobs: tt.jobs, deadline: time.Now().Add(budget)}
+			got := testutil.Must(p.run(t.Context(), poolThatTakes(time.Second), tt.startup, discard, noProgress)).shortfall(budget, tt.startup)
+			if !strings.HasPrefix(got, tt.want) || (got == "") != (tt.want == "") {
+				t.Errorf("after %v: got %q, want %q", tt.startup, got, tt.want)
+			}
+		})
 	}
 }

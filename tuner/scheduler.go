@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -19,6 +21,7 @@ const (
 	newLayer purpose = iota // named by the user, and not complete
 	renewal                 // stored, but not complete
 	oldLayer                // complete, but named again
+	retry                   // stored with a failure that may have passed
 	newShape                // fuzzed
 	recheck                 // measured a second time, only to learn the noise
 )
@@ -31,36 +34,49 @@ type task struct {
 
 // scheduler decides what a run measures next, and keeps the results.
 type scheduler struct {
-	start, deadline time.Time
-	known           int // shapes in the profile at the start
-	queue           []task
-	planned         int
-	sampler         *activeSampler // nil unless the plan fills its time
+	clock     *machine.Clock
+	start     time.Time
+	limited   bool // by the budget
+	budget    time.Duration
+	startup   time.Duration // spent before start
+	retryLeft time.Duration // of the allowance
+	known     int           // shapes in the profile at the start
+	queue     []task
+	planned   int
+	sampler   *activeSampler // nil unless the plan fills its time
 
 	samples   []profile.Sample
 	renewed   int
 	unreached int
 	noise     noise
+	exhausted error // the sampler's
 }
 
-func newScheduler(pool workerPool, p plan) *scheduler {
-	s := &scheduler{start: time.Now(), deadline: p.deadline, known: len(p.known)}
+func newScheduler(pool workerPool, p plan, clock *machine.Clock, startup time.Duration) *scheduler {
+	s := &scheduler{clock: clock, start: clock.Now(), startup: startup, known: len(p.known)}
+	if s.limited = !p.deadline.IsZero(); s.limited {
+		s.budget = max(clock.Until(p.deadline), 0)
+	}
+	s.retryLeft = retryAllowance(s.budget)
 	backends := pool.Backends()
 	known, queued := map[conv.Shape]profile.Sample{}, map[conv.Shape]bool{}
 	for _, sample := range p.known {
 		known[sample.Shape] = sample
 	}
+	add := func(t task) {
+		if !queued[t.Shape] {
+			queued[t.Shape], s.queue = true, append(s.queue, t)
+		}
+	}
 	// enqueue narrows a job on a stored shape to what that lacks.
 	enqueue := func(job measure.Job, why purpose) {
-		t := task{Job: job, purpose: why}
-		if sample, stored := known[job.Shape]; stored && why != oldLayer {
-			if t.known, t.Backends = sample, measure.Missing(sample, backends); len(t.Backends) == 0 {
+		sample, stored := known[job.Shape]
+		if stored && why != oldLayer {
+			if job.Backends = measure.Missing(sample, backends); len(job.Backends) == 0 {
 				return
 			}
 		}
-		if !queued[job.Shape] {
-			queued[job.Shape], s.queue = true, append(s.queue, t)
-		}
+		add(task{Job: job, purpose: why, known: sample})
 	}
 
 	layers := cheapestFirst(pool, p.space.LayerJobs())
@@ -74,15 +90,21 @@ func newScheduler(pool workerPool, p plan) *scheduler {
 	}
 	if p.repeatLayers {
 		for _, job := range layers {
-			enqueue(job, oldLayer)
+			// Less memory than before must not cost a layer its times.
+			if _, timed := known[job.Shape].Best(); !timed || pool.TooLarge(job.Shape) == "" {
+				enqueue(job, oldLayer)
+			}
 		}
+	}
+	for _, t := range retryTasks(pool, p.known) {
+		add(t)
 	}
 	for _, job := range p.jobs {
 		enqueue(job, newShape)
 	}
 	s.planned = len(s.queue)
 	if p.fill {
-		s.sampler = newActiveSampler(pool, p)
+		s.sampler = newActiveSampler(pool, p, clock.Now)
 	}
 	return s
 }
@@ -109,37 +131,52 @@ func (s *scheduler) next() (task, bool) {
 			return task{Job: job, purpose: recheck}, true
 		}
 	}
-	if len(s.queue) > 0 {
+	for len(s.queue) > 0 {
 		t := s.queue[0]
-		s.queue = s.queue[1:]
-		return t, true
+		if s.queue = s.queue[1:]; t.purpose != retry || s.retryLeft > 0 {
+			return t, true
+		}
+		s.planned--
 	}
 	if s.sampler == nil {
 		return task{}, false
 	}
 	job, err := s.sampler.next(s.samples)
-	return task{Job: job, purpose: newShape}, err == nil // the bounds may hold no more shapes
+	s.exhausted = err // the bounds may hold no more shapes
+	return task{Job: job, purpose: newShape}, err == nil
 }
 
-// end returns when measuring must end to leave time for training, or zero if
-// there is no deadline. It comes earlier as the profile grows.
-func (s *scheduler) end() time.Time {
-	if s.deadline.IsZero() {
-		return time.Time{}
+// training is how long that would take now. It grows with the profile.
+func (s *scheduler) training() time.Duration {
+	return train.EstimateDuration(s.known+len(s.samples)-s.renewed, runtime.GOMAXPROCS(0))
+}
+
+// left is the time for measuring that remains of a budget.
+func (s *scheduler) left() time.Duration {
+	return measuringTime(s.budget, s.startup, s.training()) - s.clock.Since(s.start)
+}
+
+func (s *scheduler) timeIsUp() bool { return s.limited && s.left() <= 0 }
+
+// limit returns how long a task that starts now may take, if there is a budget.
+func (s *scheduler) limit(t task) (limit time.Duration, limited bool) {
+	if limit = s.left() + measuringGrace; t.purpose == retry {
+		limit = min(limit, s.retryLeft)
 	}
-	shapes := s.known + len(s.samples) - s.renewed
-	return s.deadline.Add(-trainingReserve(s.deadline.Sub(s.start), shapes, runtime.GOMAXPROCS(0)))
+	return limit, s.limited
 }
 
-func (s *scheduler) timeIsUp() bool { return !s.deadline.IsZero() && time.Until(s.end()) <= 0 }
-
-func (s *scheduler) record(t task, sample profile.Sample) {
+func (s *scheduler) record(t task, sample profile.Sample, took time.Duration) {
 	switch t.purpose {
 	case recheck:
 		s.noise.compare(sample)
 		return
 	case newLayer:
 		s.unreached--
+	case retry:
+		if slices.ContainsFunc(sample.Measurements, measure.MayPass) {
+			s.retryLeft -= took
+		}
 	}
 	s.samples = append(s.samples, sample)
 	if len(t.Backends) > 0 {
@@ -152,8 +189,8 @@ func (s *scheduler) record(t task, sample profile.Sample) {
 // share returns how much of the run is over.
 func (s *scheduler) share() float64 {
 	share := 0.0
-	if !s.deadline.IsZero() {
-		share = float64(time.Since(s.start)) / float64(max(s.end().Sub(s.start), 1))
+	if s.limited {
+		share = float64(s.clock.Since(s.start)) / float64(max(measuringTime(s.budget, s.startup, s.training()), 1))
 	}
 	if s.sampler == nil {
 		share = max(share, float64(len(s.samples))/float64(max(s.planned, 1)))

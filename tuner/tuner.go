@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/store"
 )
@@ -25,20 +26,25 @@ import (
 // Times are saved every second. Cancelling ctx ends the measuring early and is
 // no error: Tune still trains on what it has.
 func Tune(ctx context.Context, c Config) (*Result, error) {
-	start := time.Now()
+	clock := machine.StartClock()
+	defer clock.Stop()
+	start := clock.Now()
 	c, err := c.withDefaults()
 	if err != nil {
 		return nil, err
 	}
 	st := store.New(c.Store)
-	pool, err := c.openPool(ctx, st, start)
+	pool, err := c.openPool(ctx, st, clock)
 	if err != nil {
 		return nil, err
 	}
-	name, run, err := c.measure(ctx, st, pool, start)
+	name, run, err := c.measure(ctx, st, pool, func() time.Duration { return clock.Since(start) })
 	pool.Close() // training needs no reserved core
 	if err != nil {
 		return nil, err
+	}
+	if suspended := clock.Suspended(); suspended >= time.Second {
+		c.Note(fmt.Sprintf("suspended for %v, which does not count towards the budget", suspended.Round(time.Second)))
 	}
 	if ctx.Err() != nil {
 		c.Note("interrupted: training on what was measured")
@@ -55,28 +61,33 @@ func Tune(ctx context.Context, c Config) (*Result, error) {
 }
 
 // measure adds the pool's times to a profile, and returns the profile's name.
-func (c Config) measure(ctx context.Context, st *store.Store, pool workerPool, start time.Time) (string, outcome, error) {
+func (c Config) measure(ctx context.Context, st *store.Store, pool workerPool, sinceStart func() time.Duration) (string, outcome, error) {
 	t, err := openTarget(st, c.Profile, pool)
 	if err != nil {
 		return "", outcome{}, err
 	}
-	plan, err := c.plan(t, pool.Backends(), start)
+	opening := sinceStart()
+	plan, err := c.plan(t, pool.Backends(), time.Now())
 	if err != nil {
 		return "", outcome{}, err
 	}
 	c.Note(fmt.Sprintf("tuning %s on CPU %v", t.name, pool.Cores()))
-	run, err := plan.run(ctx, pool, t.add, c.Progress)
+	startup := sinceStart()
+	run, err := plan.run(ctx, pool, opening, t.add, c.Progress)
 	if err = errors.Join(err, t.setNoiseFloor(run.noiseFloor)); err != nil {
 		return "", run, fmt.Errorf("%w\nwhat was saved until then stays in profile %s", err, t.name)
 	}
 	for _, warning := range pool.Warnings() {
 		c.Warn(warning)
 	}
+	if why := run.shortfall(c.Budget, startup); why != "" {
+		c.Warn(why)
+	}
 	return t.name, run, nil
 }
 
 // openPool gives up on workers that are still starting when the run should be over.
-func (c Config) openPool(ctx context.Context, st *store.Store, start time.Time) (*measure.Pool, error) {
+func (c Config) openPool(ctx context.Context, st *store.Store, clock *machine.Clock) (*measure.Pool, error) {
 	stored, err := findProfile(st, c.Profile)
 	if err != nil {
 		return nil, err
@@ -87,7 +98,7 @@ func (c Config) openPool(ctx context.Context, st *store.Store, start time.Time) 
 	}
 	if c.Budget > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadlineCause(ctx, start.Add(c.Budget).Add(startGrace), errors.New("it did not answer hello within the budget"))
+		ctx, cancel = clock.WithTimeout(ctx, c.Budget+startGrace, fmt.Errorf("it did not answer hello within the budget: %w", context.DeadlineExceeded))
 		defer cancel()
 	}
 	return measure.Open(ctx, config)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/servertest"
@@ -204,9 +205,11 @@ func TestReleasedProfileContinues(t *testing.T) {
 	}
 	before, st := f.profile("worker"), store.New(f.db)
 	c := testutil.Must(f.config(Config{Profile: "worker"}, "example.loops:1000:upgraded", "example.new:900").withDefaults())
-	pool := testutil.Must(c.openPool(t.Context(), st, time.Now()))
+	clock := machine.StartClock()
+	defer clock.Stop()
+	pool := testutil.Must(c.openPool(t.Context(), st, clock))
 	defer pool.Close()
-	if _, _, err := c.measure(t.Context(), st, otherMachine{pool, before.Machine}, time.Now()); err != nil {
+	if _, _, err := c.measure(t.Context(), st, otherMachine{pool, before.Machine}, func() time.Duration { return 0 }); err != nil {
 		t.Fatal(err)
 	}
 	after := f.profile("worker")

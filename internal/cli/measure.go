@@ -44,7 +44,7 @@ func (m *measureFlags) registerConditions(cmd *cobra.Command) {
 	flags.BoolVar(&m.settings.IncludeSetup, "include-setup", false, "count weight packing in every run")
 	flags.StringVar(&m.cores, "cores", "", "measure in parallel on this `LIST` of CPUs, such as 2,4-7")
 	flags.DurationVar(&m.timeout, "timeout", 0, "call a worker hung after this long (default 5s, more for large shapes)")
-	flags.StringVar(&m.maxMemory, "max-memory", "", "cap each worker at `SIZE`, such as 512M (default 4G or half the machine's)")
+	flags.StringVar(&m.maxMemory, "max-memory", "", "cap each worker at `SIZE`, such as 512M (default 4G, or less to fit the machine or cgroup)")
 }
 
 // config checks the flags and returns the pool that they ask for.

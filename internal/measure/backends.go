@@ -23,6 +23,7 @@ var families = []string{resolve.FamilyBuiltin, resolve.FamilyOneDNN, resolve.Fam
 type worker struct {
 	label   string
 	command []string
+	ours    bool              // convtune ships it
 	offers  []profile.Backend // from its first hello
 }
 
@@ -37,7 +38,7 @@ type backend struct {
 func (p *Pool) findBackends(ctx context.Context) error {
 	var chosen []backend
 	for _, command := range p.config.Workers {
-		offered, err := p.startWorker(ctx, strings.Join(command, " "), command)
+		offered, err := p.startWorker(ctx, &worker{label: strings.Join(command, " "), command: command})
 		if err != nil {
 			return err
 		}
@@ -59,7 +60,7 @@ func (p *Pool) findBackends(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if byFamily[family], err = p.startWorker(ctx, family, command); err != nil {
+			if byFamily[family], err = p.startWorker(ctx, &worker{label: family, command: command, ours: true}); err != nil {
 				return err
 			}
 		}
@@ -97,11 +98,10 @@ func (p *Pool) setBackends(chosen []backend) error {
 }
 
 // startWorker starts a worker on the first instance and returns what it offers.
-func (p *Pool) startWorker(ctx context.Context, label string, command []string) ([]backend, error) {
-	if len(command) == 0 {
-		return nil, fmt.Errorf("worker %q has no command", label)
+func (p *Pool) startWorker(ctx context.Context, w *worker) ([]backend, error) {
+	if len(w.command) == 0 {
+		return nil, fmt.Errorf("worker %q has no command", w.label)
 	}
-	w := &worker{label: label, command: command}
 	var err error
 	if w.offers, err = p.supervisor(p.instances[0], w).start(ctx); err != nil {
 		return nil, err

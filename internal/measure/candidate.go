@@ -13,7 +13,7 @@ import (
 // candidate is one backend's part in a race.
 type candidate struct {
 	supervisor *supervisor
-	isolated   bool                // supervisor is the candidate's own, for this race
+	isolated   bool                // it was started afresh, and its process ends with the race
 	result     profile.Measurement // without a status while it is running
 
 	times      []float64 // nanoseconds, sorted
@@ -25,10 +25,14 @@ type candidate struct {
 
 func (c *candidate) running() bool { return c.result.Status == "" }
 
-// isolate starts the candidate afresh, in a process of its own.
+// isolate starts the candidate afresh, in a process of its own. If there is no
+// memory for one more, it only goes first in a new shared one.
 func (c *candidate) isolate() {
-	own := &supervisor{worker: c.supervisor.worker, cpus: c.supervisor.cpus, config: c.supervisor.config}
-	*c = candidate{supervisor: own, isolated: true, result: c.result}
+	sup := c.supervisor
+	if !sup.config.shortOfMemory() {
+		sup = &supervisor{worker: sup.worker, cpus: sup.cpus, config: sup.config, clock: sup.clock}
+	}
+	*c = candidate{supervisor: sup, isolated: true, result: c.result}
 }
 
 func (c *candidate) add(ns float64) {

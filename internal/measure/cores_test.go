@@ -12,19 +12,64 @@ import (
 )
 
 // fourCores has two CPUs on each core.
-var fourCores = machine.Topology{{Cores: map[int]int{0: 0, 1: 1, 2: 2, 3: 3, 4: 0, 5: 1, 6: 2, 7: 3}}}
+var fourCores = host{
+	topology: machine.Topology{{Cores: map[int]int{0: 0, 1: 1, 2: 2, 3: 3, 4: 0, 5: 1, 6: 2, 7: 3}}},
+	busyCPUs: func() []int { return nil }, bootID: "boot",
+}
 
 func claimed(t *testing.T, c Config, threads int) (*claim, string) {
 	t.Helper()
-	c.Settings, c.Warn = profile.Settings{Threads: threads}, func(string) {}
-	held, err := claimCores(c, fourCores)
+	held, sets, _ := claimedOn(t, fourCores, c, threads)
+	return held, sets
+}
+
+func claimedOn(t *testing.T, h host, c Config, threads int) (held *claim, sets, warning string) {
+	t.Helper()
+	c.Settings, c.Warn = profile.Settings{Threads: threads}, func(text string) {
+		if !strings.HasPrefix(text, "pinning") {
+			warning += text
+		}
+	}
+	held, err := claimCores(c, h)
 	if errors.Is(err, ErrNoCore) {
-		return nil, "none free"
+		return nil, "none free", warning
 	} else if err != nil {
-		return nil, err.Error()
+		return nil, err.Error(), warning
 	}
 	t.Cleanup(held.release)
-	return held, fmt.Sprint(held.sets)
+	return held, fmt.Sprint(held.sets), warning
+}
+
+func TestClaimFitsTheHost(t *testing.T) {
+	all := Config{Cores: []int{0, 1, 2, 3}}
+	for _, tt := range []struct {
+		quota         float64
+		busy          []int
+		config        Config
+		threads       int
+		want, warning string
+	}{
+		{1, []int{5, 2}, Config{}, 1, "[[3]]", ""},
+		{0, []int{0, 1, 2, 3}, Config{}, 1, "[[1]]", ""},
+		{2.5, nil, all, 1, "[[1] [2]]", "only 2 of the 4 cores"},
+		{3, nil, all, 2, "[[1 2]]", "only 2 of the 4 cores"},
+		{1.5, nil, all, 2, "[[1 2]]", "quota of 1.5 is below the 2 core(s) in use"},
+	} {
+		h := fourCores
+		h.limits.CPUs, h.busyCPUs = tt.quota, func() []int { return tt.busy }
+		if _, got, warning := claimedOn(t, h, tt.config, tt.threads); got != tt.want || !strings.Contains(warning, tt.warning) || (warning == "") != (tt.warning == "") {
+			t.Errorf("quota %g, busy %v: got %s and %q, want %s and %q", tt.quota, tt.busy, got, warning, tt.want, tt.warning)
+		}
+	}
+}
+
+func TestNodesThatShareAStoreHaveTheirOwnCores(t *testing.T) {
+	c, other := Config{Store: filepath.Join(t.TempDir(), "db")}, fourCores
+	other.bootID = "other"
+	claimed(t, c, 4)
+	if _, got, _ := claimedOn(t, other, c, 1); got != "[[1]]" {
+		t.Errorf("the other node got %s", got)
+	}
 }
 
 func TestClaimCores(t *testing.T) {
@@ -88,7 +133,7 @@ func TestClaimHoldsOneKindOfCore(t *testing.T) {
 		{nil, 3, "only 2 can be used, since they must be of one kind: P-core 0-3; E-core 4-6"},
 		{[]int{2, 4}, 1, "CPUs 2 and 4 are different kinds of core, whose times must not mix; choose from one of: P-core 0-3; E-core 4-6"},
 	} {
-		held, err := claimCores(Config{Cores: tt.cores, Settings: profile.Settings{Threads: tt.threads}, Warn: func(string) {}}, hybrid)
+		held, err := claimCores(Config{Cores: tt.cores, Settings: profile.Settings{Threads: tt.threads}, Warn: func(string) {}}, host{topology: hybrid, busyCPUs: fourCores.busyCPUs})
 		got := fmt.Sprint(err)
 		if err == nil {
 			got = fmt.Sprint(held.machine.Core, " ", held.sets)

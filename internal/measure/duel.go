@@ -24,13 +24,14 @@ func OpenDuel(ctx context.Context, c Config, commands [2][]string) (*Duel, error
 	}
 	d := &Duel{Pool: p}
 	for side, command := range commands {
-		offered, err := p.startWorker(ctx, strings.Join(command, " "), command)
+		offered, err := p.startWorker(ctx, &worker{label: strings.Join(command, " "), command: command})
 		if err != nil {
 			p.Close()
 			return nil, err
 		}
 		d.workers[side] = offered[0].worker
 	}
+	p.shareMemory(p.limits.Memory)
 	return d, nil
 }
 

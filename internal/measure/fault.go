@@ -22,7 +22,7 @@ func newFault(status profile.Status, format string, args ...any) error {
 	return &fault{status, printable(fmt.Sprintf(format, args...))}
 }
 
-var outOfMemory = regexp.MustCompile(`(?i)out.of.memory|MemoryError|bad_alloc|(cannot|can't|unable to|failed to) allocate|allocation of .* failed`)
+var outOfMemory = regexp.MustCompile(`(?i)out.of.memory|MemoryError|bad_alloc|(cannot|can't|unable to|failed to) allocate|allocation of .* failed|pthread_create failed`)
 
 // failure tells from a worker's own message whether it ran out of memory.
 func failure(message, cause string) error {
@@ -30,6 +30,27 @@ func failure(message, cause string) error {
 		return newFault(profile.OutOfMemory, "%s", cause)
 	}
 	return newFault(profile.Crashed, "%s", cause)
+}
+
+// underLimit begins the note of a crash under a tight cgroup limit. A failed
+// allocation that nobody checked looks like any other crash.
+const underLimit = "under a memory limit: "
+
+// These match the start of a crash's note. A shell that wraps a worker exits with
+// 128 plus the signal, and a fleet gives up on a shape whose agents keep stopping.
+var (
+	killed      = regexp.MustCompile(`^(signal: killed|exit status 137)`)
+	fromOutside = regexp.MustCompile(killed.String() + `|^(signal: (terminated|interrupt|hangup)|exit status 143|given up)|^` + underLimit)
+)
+
+// MayPass reports whether m has no time for a reason that may lie with the
+// machine at that moment, rather than with the backend.
+func MayPass(m profile.Measurement) bool {
+	switch m.Status {
+	case profile.Hung, profile.OutOfMemory, profile.TooLarge:
+		return true
+	}
+	return m.Status == profile.Crashed && fromOutside.MatchString(m.Note)
 }
 
 // checkReply returns a fault unless the reply has what its request asks for.
@@ -72,7 +93,7 @@ func (l *logTail) Write(p []byte) (int, error) {
 
 func (l *logTail) String() string { return string(l.text) }
 
-var goFailure = regexp.MustCompile(`(?m)^(panic|fatal error): .*`)
+var goFailure = regexp.MustCompile(`(?m)^(panic|fatal error|runtime/cgo|SIG[A-Z]+): .*`)
 
 // cause returns the part most likely to explain a crash: Go states the cause
 // before its traceback, and most other programs last.

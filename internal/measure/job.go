@@ -34,9 +34,9 @@ func JobFor(s profile.Sample) Job {
 // Missing returns the backends that take the sample's shape and have no current
 // measurement on it. A shape is done when there are none.
 //
-// A failure is a measurement. So is a lower bound, unless every backend has its
-// result and no median beats the bound: the winner has been dropped or has
-// slowed. So ask again after timing what was missing.
+// A failure is a measurement, even one that [MayPass]. So is a lower bound, unless
+// every backend has its result and no median beats the bound: the winner has been
+// dropped or has slowed. So ask again after timing what was missing.
 func Missing(s profile.Sample, backends []profile.Backend) []string {
 	var missing []string
 	var current profile.Sample
@@ -88,20 +88,20 @@ func (p *Pool) Do(ctx context.Context, job Job) (profile.Sample, error) {
 // It also times any backend whose lower bound the new times leave undecided. The
 // sample holds only what it timed.
 func (p *Pool) Complete(ctx context.Context, job Job, known profile.Sample) (profile.Sample, error) {
-	sample, err := p.do(ctx, job)
+	sample, err := p.do(ctx, job, known)
 	if job.Backends = undecided(Overlay(known, sample)); err != nil || len(job.Backends) == 0 {
 		return sample, err
 	}
-	more, err := p.do(ctx, job)
+	more, err := p.do(ctx, job, known)
 	return Overlay(sample, more), err
 }
 
-func (p *Pool) do(ctx context.Context, job Job) (profile.Sample, error) {
+func (p *Pool) do(ctx context.Context, job Job, known profile.Sample) (profile.Sample, error) {
 	effort := Effort{Full: job.HeldOut || len(job.Backends) > 0}
 	if job.Layer {
 		effort.MinRuns = layerRuns
 	}
-	sample, err := p.measure(ctx, job.Shape, job.Backends, effort)
+	sample, err := p.measure(ctx, job.Shape, job.Backends, effort, known)
 	sample.Network, sample.Count, sample.HeldOut = job.Network, job.Count, job.HeldOut
 	return sample, err
 }

@@ -32,12 +32,15 @@ type Config struct {
 	// Instances is how many shapes can be measured at once, each on
 	// Settings.Threads cores of its own.
 	Instances int
-	// Store is the path of a store. Pools that name the same one never share a core.
+	// Store is the path of a store. Pools that name the same one never share a core,
+	// and others only when none is free.
 	Store string
 
 	Timeout   time.Duration // for one reply; by default it grows with the shape
-	MaxMemory int64         // bytes for one worker; by default 4 GiB or half of the machine's
+	MaxMemory int64         // bytes for one worker; by default 4 GiB, or less to fit the machine and the cgroup
 	Warn      func(string)  // is told at once of anything that Open had to settle for
+
+	memoryShare int64 // a worker's part of the cgroup's limit, if that is its cap
 }
 
 // timeout by default waits for a backend hundreds of times slower than a good one.
@@ -50,6 +53,8 @@ type Pool struct {
 	config     Config
 	backends   []backend // sorted by name
 	claim      *claim
+	limits     machine.Limits
+	clock      *machine.Clock
 	instances  []*instance
 	idle       chan *instance
 	timeout    func(conv.Shape, protocol.Request) time.Duration // for one reply
@@ -73,6 +78,7 @@ func Open(ctx context.Context, c Config) (*Pool, error) {
 		p.Close()
 		return nil, err
 	}
+	p.shareMemory(p.limits.Memory)
 	return p, nil
 }
 
@@ -86,12 +92,12 @@ func reserve(c Config) (*Pool, error) {
 	if reexec.InChild() { // or each worker would start another
 		return nil, errors.New("this program was started as a worker, but went on to tune: call tuner.Worker before that")
 	}
-	claim, err := claimCores(c, machine.Allowed())
+	h := thisHost()
+	claim, err := claimCores(c, h)
 	if err != nil {
 		return nil, err
 	}
-	c.MaxMemory = cmp.Or(c.MaxMemory, min(4<<30, physicalMemory()/2))
-	p := &Pool{config: c, claim: claim, timeout: c.timeout, idle: make(chan *instance, len(claim.sets))}
+	p := &Pool{config: c, claim: claim, limits: h.limits, clock: machine.StartClock(), timeout: c.timeout, idle: make(chan *instance, len(claim.sets))}
 	for _, cpus := range claim.sets {
 		in := &instance{cpus: cpus, supervisors: map[*worker]*supervisor{}}
 		p.instances = append(p.instances, in)
@@ -106,6 +112,7 @@ func (p *Pool) Close() {
 		in.stop()
 	}
 	p.claim.release()
+	p.clock.Stop()
 }
 
 // Backends returns what the pool measures, sorted by name.
@@ -129,15 +136,16 @@ func (p *Pool) Cores() []int { return slices.Concat(p.claim.sets...) }
 // Measure times every backend that supports s. A backend's failure is part of
 // the sample; the error is the context's, or says that a worker no longer starts.
 func (p *Pool) Measure(ctx context.Context, s conv.Shape, e Effort) (profile.Sample, error) {
-	return p.measure(ctx, s, nil, e)
+	return p.measure(ctx, s, nil, e, profile.Sample{})
 }
 
-func (p *Pool) measure(ctx context.Context, s conv.Shape, only []string, e Effort) (profile.Sample, error) {
+func (p *Pool) measure(ctx context.Context, s conv.Shape, only []string, e Effort, known profile.Sample) (profile.Sample, error) {
 	in, err := p.acquire(ctx)
 	if err != nil {
 		return profile.Sample{}, err
 	}
 	r := p.newRace(in, s, only, e)
+	r.known = known
 	defer r.finish()
 	if err := r.run(ctx); err != nil {
 		return profile.Sample{}, err
@@ -185,7 +193,7 @@ func (p *Pool) acquire(ctx context.Context) (*instance, error) {
 // supervisor returns the one that runs w on the instance.
 func (p *Pool) supervisor(in *instance, w *worker) *supervisor {
 	if in.supervisors[w] == nil {
-		in.supervisors[w] = &supervisor{worker: w, cpus: in.cpus, config: &p.config}
+		in.supervisors[w] = &supervisor{worker: w, cpus: in.cpus, config: &p.config, clock: p.clock}
 	}
 	return in.supervisors[w]
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -13,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/protocol"
 	"github.com/convtune/convtune/profile"
 )
@@ -31,10 +31,12 @@ type process struct {
 	stderr   logTail
 	exited   chan struct{}
 	kill     func()
+	clock    *machine.Clock
+	oomKills int64 // the machine's, when the process started
 }
 
-func startProcess(command []string, cpus []int, maxMemory int64) (*process, error) {
-	p := &process{cmd: exec.Command(command[0], command[1:]...), exited: make(chan struct{})}
+func startProcess(command []string, cpus []int, maxMemory int64, clock *machine.Clock) (*process, error) {
+	p := &process{cmd: exec.Command(command[0], command[1:]...), exited: make(chan struct{}), clock: clock, oomKills: machine.OOMKills()}
 	p.cmd.Env = workerEnvironment(len(cpus))
 	// The pipe is ours because Wait would close StdoutPipe's under a last reply.
 	output, childEnd, err := os.Pipe()
@@ -75,7 +77,7 @@ func (p *process) startAndWait(cpus []int, maxMemory int64, started chan<- error
 
 // call sends a request and reads its reply. The error is the context's or a *fault.
 func (p *process) call(ctx context.Context, request protocol.Request, timeout time.Duration) (protocol.Reply, error) {
-	limited, cancel := context.WithTimeout(ctx, timeout)
+	limited, cancel := p.clock.WithTimeout(ctx, timeout, nil)
 	defer cancel()
 	disarm := context.AfterFunc(limited, p.kill)
 	line, err := p.exchange(request)
@@ -109,10 +111,18 @@ func (p *process) exchange(request protocol.Request) ([]byte, error) {
 
 // exitError explains why the process stopped answering.
 func (p *process) exitError() error {
+	wait, cancel := p.clock.WithTimeout(context.Background(), exitWait, nil)
+	defer cancel()
 	select {
 	case <-p.exited:
-	case <-time.After(exitWait):
+	case <-wait.Done():
+		p.kill()
+		return failure(p.stderr.String(), "it closed its output; "+p.stderr.cause())
 	}
 	p.kill()
-	return failure(p.stderr.String(), fmt.Sprintf("%v; %s", p.cmd.ProcessState, p.stderr.cause()))
+	state := p.cmd.ProcessState.String()
+	if killed.MatchString(state) && machine.OOMKills() > p.oomKills {
+		return newFault(profile.OutOfMemory, "the kernel killed it for lack of memory")
+	}
+	return failure(p.stderr.String(), state+"; "+p.stderr.cause())
 }

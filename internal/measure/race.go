@@ -45,7 +45,8 @@ type race struct {
 	shape    conv.Shape
 	effort   Effort
 	batch    time.Duration
-	excess   string // why the shape is too large, if it is
+	excess   string         // why the shape is too large, if it is
+	known    profile.Sample // what earlier runs found
 
 	candidates     []*candidate
 	probe          *probe
@@ -79,7 +80,7 @@ func (r *race) enter(b profile.Backend, w *worker) *candidate {
 func (r *race) finish() {
 	for _, c := range r.candidates {
 		// Runtimes keep what they allocate, which would count against later shapes.
-		if c.isolated || c.supervisor.loaded == r && tensorBytes(r.shape) > r.pool.config.MaxMemory/8 {
+		if c.isolated || c.supervisor.loaded == r && tensorBytes(r.shape) > r.pool.config.workerMemory()/8 {
 			c.supervisor.stop()
 		}
 	}
@@ -127,13 +128,13 @@ func runTogether(ctx context.Context, races []*race) error {
 func (r *race) undecided(round int) bool {
 	running := filter(r.candidates, (*candidate).running)
 	if round == 1 {
-		r.timingFrom = time.Now()
+		r.timingFrom = r.pool.clock.Now()
 		r.cutSlowBackends(running)
 	}
 	if round <= 1 || len(running) == 0 {
 		return len(running) > 0
 	}
-	if round > 3*r.effort.MinRuns || time.Since(r.timingFrom) > r.effort.Limit {
+	if round > 3*r.effort.MinRuns || r.pool.clock.Since(r.timingFrom) > r.effort.Limit {
 		return false
 	}
 	leader := slices.MinFunc(running, func(a, b *candidate) int { return cmp.Compare(a.median(), b.median()) })

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/internal/protocol"
+	"github.com/convtune/convtune/profile"
 )
 
 // BusyWarning begins the warning of a pool whose times cannot be trusted.
@@ -31,7 +32,7 @@ type statistics struct {
 // backendStatistics are one backend's.
 type backendStatistics struct {
 	threadUse
-	failed bool
+	failures map[profile.Status]bool
 }
 
 // threadUse is CPU time, and the part of it that the given threads can't explain.
@@ -58,21 +59,21 @@ func (s *statistics) of(backend string) *backendStatistics {
 		s.backends = map[string]*backendStatistics{}
 	}
 	if s.backends[backend] == nil {
-		s.backends[backend] = &backendStatistics{}
+		s.backends[backend] = &backendStatistics{failures: map[profile.Status]bool{}}
 	}
 	return s.backends[backend]
 }
 
-func (s *statistics) noteFailure(backend string) {
+func (s *statistics) noteFailure(backend string, status profile.Status) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.of(backend).failed = true
+	s.of(backend).failures[status] = true
 }
 
-func (s *statistics) hasFailed(backend string) bool {
+func (s *statistics) hasFailed(backend string, status profile.Status) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.of(backend).failed
+	return s.of(backend).failures[status]
 }
 
 func (s *statistics) noteTiming(backend string, elapsed float64, use threadUse) {

@@ -7,18 +7,23 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/protocol"
 	"github.com/convtune/convtune/profile"
 )
 
-// helloTimeout allows for importing a large library from a cold disk.
-const helloTimeout = 2 * time.Minute
+const (
+	minHelloTimeout = time.Second // for a process to start at all
+	// slowHelloTimeout allows for importing a large library from a cold disk.
+	slowHelloTimeout = 2 * time.Minute
+)
 
 // supervisor keeps a worker running on a set of CPUs, through any number of restarts.
 type supervisor struct {
 	worker *worker
 	cpus   []int
 	config *Config
+	clock  *machine.Clock
 
 	process  *process        // nil while stopped
 	loaded   *race           // whose shape the process holds
@@ -33,22 +38,25 @@ func (s *supervisor) start(ctx context.Context) ([]profile.Backend, error) {
 		return offers, nil
 	}
 	s.stop()
-	if errors.Is(ctx.Err(), context.Canceled) {
+	if cause := context.Cause(ctx); errors.Is(cause, context.DeadlineExceeded) {
+		return nil, fmt.Errorf("starting worker %q: %w", s.worker.label, cause)
+	} else if cause != nil {
 		return nil, ctx.Err()
-	} else if ctx.Err() != nil {
-		return nil, fmt.Errorf("starting worker %q: %w", s.worker.label, context.Cause(ctx))
 	}
 	// The cause is not wrapped, lest it be taken for one backend's fault.
 	return nil, fmt.Errorf("starting worker %q: %s", s.worker.label, err.Error())
 }
 
 func (s *supervisor) hello(ctx context.Context) (_ []profile.Backend, err error) {
-	if s.process, err = startProcess(s.worker.command, s.cpus, s.config.MaxMemory); err != nil {
+	if s.process, err = startProcess(s.worker.command, s.cpus, s.config.startMemory(), s.clock); err != nil {
 		return nil, err
 	}
 	settings := s.config.Settings
 	request := protocol.Request{Op: protocol.Hello, Protocol: protocol.Version, Threads: settings.Threads, Layout: &settings.Layout}
-	reply, err := s.process.call(ctx, request, max(helloTimeout, s.config.Timeout))
+	reply, err := s.process.call(ctx, request, s.helloTimeout())
+	if f, ok := errors.AsType[*fault](err); ok && f.status == profile.Hung {
+		return nil, fmt.Errorf("hung: %w; if it is only slow to start, raise --timeout", err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +66,26 @@ func (s *supervisor) hello(ctx context.Context) (_ []profile.Backend, err error)
 	if first := s.worker.offers; first != nil && !reflect.DeepEqual(first, reply.Backends) {
 		return nil, errors.New("its backends or their versions changed during the run")
 	}
+	s.fitMemory()
 	return reply.Backends, nil
+}
+
+// helloTimeout is the user's timeout, except for a worker that is known to start in the end.
+func (s *supervisor) helloTimeout() time.Duration {
+	if s.config.Timeout == 0 || s.worker.ours || s.worker.offers != nil {
+		return max(s.config.Timeout, slowHelloTimeout)
+	}
+	return max(s.config.Timeout, minHelloTimeout)
+}
+
+// fitMemory lowers a started worker's cap to its share of the cgroup's limit. The
+// cap counts pages that a runtime maps and never touches, so a share that is too
+// small for those still leaves room for the tensors.
+func (s *supervisor) fitMemory() {
+	if share := s.config.memoryShare; share != 0 {
+		pid := s.process.cmd.Process.Pid
+		limitMemory(pid, max(share, machine.DataSize(pid)+share/2))
+	}
 }
 
 func (s *supervisor) stop() {

@@ -3,6 +3,7 @@ package measure
 import (
 	"fmt"
 	"math"
+	"os"
 	"os/exec"
 	"syscall"
 
@@ -41,7 +42,13 @@ func startConfined(cmd *exec.Cmd, cpus []int, maxMemory int64) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	// This fails only if the worker is gone or already has a lower limit.
-	_ = unix.Prlimit(cmd.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: uint64(maxMemory), Max: uint64(maxMemory)}, nil)
+	limitMemory(cmd.Process.Pid, maxMemory)
+	// If memory runs out all the same, the kernel should kill a worker and not the tuner.
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", cmd.Process.Pid), []byte("1000"), 0)
 	return nil
+}
+
+func limitMemory(pid int, bytes int64) {
+	// This fails only if the worker is gone or already has a lower limit.
+	_ = unix.Prlimit(pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: uint64(bytes), Max: uint64(bytes)}, nil)
 }

@@ -16,3 +16,5 @@ func startConfined(cmd *exec.Cmd, _ []int, _ int64) error {
 	cmd.SysProcAttr = ownGroup()
 	return cmd.Start()
 }
+
+func limitMemory(int, int64) {}

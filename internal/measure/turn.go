@@ -4,19 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"time"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/protocol"
 	"github.com/convtune/convtune/profile"
 )
 
 const (
-	// maxMACs is several seconds of the fastest backend, for each of many runs.
-	maxMACs = 2e11
-
 	// Short runs are repeated to fill a batch, which dwarfs the clock's
 	// resolution and the cost of asking for it.
 	usualBatch = 700 * time.Microsecond
@@ -24,20 +19,6 @@ const (
 	overlappingBatch = 10 * time.Millisecond
 	maxBatchRuns     = 10000
 )
-
-func tensorBytes(s conv.Shape) int64 { return 4 * int64(s.InputLen()+s.WeightLen()+s.OutputLen()) }
-
-// TooLarge says why s is too large to time, or returns "".
-func (p *Pool) TooLarge(s conv.Shape) string {
-	// The other half is for packed weights, reorders and scratch.
-	if size, limit := tensorBytes(s), p.config.MaxMemory; size > limit/2 {
-		return fmt.Sprintf("its tensors take %d MiB, over half of a worker's %d MiB", size>>20, limit>>20)
-	}
-	if s.MACs() > maxMACs {
-		return fmt.Sprintf("it takes %.2g multiply-adds, over the limit of %.2g", s.MACs(), maxMACs)
-	}
-	return ""
-}
 
 // turn gives a candidate that is still running its part in a round. Round 0
 // checks and warms it, and each later round times it once.
@@ -60,16 +41,31 @@ func (r *race) turn(ctx context.Context, c *candidate, round int) error {
 	if f.status != profile.Unsupported {
 		shared := len(c.supervisor.prepared) > 1
 		c.supervisor.stop()
-		// Another backend may have corrupted the process or used up its memory,
-		// so a first fault is retried in a process of its own. A hang takes too long to repeat.
-		if shared && f.status != profile.Hung && !r.pool.statistics.hasFailed(c.result.Backend) {
+		if f.status == profile.Crashed && r.pool.config.shortOfMemory() {
+			f.cause = underLimit + f.cause
+		}
+		if r.needsConfirming(ctx, c, f, shared) {
 			c.isolate()
 			return r.turn(ctx, c, round)
 		}
-		r.pool.statistics.noteFailure(c.result.Backend)
+		r.pool.statistics.noteFailure(c.result.Backend, f.status)
 	}
 	c.result.Status, c.result.Note = f.status, f.cause
 	return nil
+}
+
+// needsConfirming reports whether a fault should count only if it recurs in a
+// process of its own. It may pass, or another backend that shared the process may
+// have corrupted it. A fault that the backend is known for is not worth the time.
+func (r *race) needsConfirming(ctx context.Context, c *candidate, f *fault, shared bool) bool {
+	before, _ := r.known.Of(c.result.Backend)
+	if c.isolated || before.Status == f.status || r.pool.statistics.hasFailed(c.result.Backend, f.status) {
+		return false
+	}
+	if deadline, limited := ctx.Deadline(); limited && f.status == profile.Hung {
+		return time.Until(deadline) > 2*r.pool.config.timeout(r.shape, protocol.Request{}) // or the whole shape would be lost
+	}
+	return shared || MayPass(profile.Measurement{Status: f.status, Note: f.cause})
 }
 
 // pauseOthers freezes the instance's other workers, because thread pools spin for a
@@ -99,7 +95,7 @@ func (r *race) ready(ctx context.Context, c *candidate) error {
 	if c.result.Error, err = r.probe.check(reply.Values); err != nil {
 		return err
 	}
-	for start, i := time.Now(), 1; err == nil && i < r.effort.Warmup && time.Since(start) < r.effort.Limit; i++ {
+	for start, i := r.pool.clock.Now(), 1; err == nil && i < r.effort.Warmup && r.pool.clock.Since(start) < r.effort.Limit; i++ {
 		_, err = r.execute(ctx, c, 1, nil)
 	}
 	return err
@@ -166,10 +162,25 @@ func (r *race) execute(ctx context.Context, c *candidate, count int, sample []in
 	return reply, err
 }
 
+// call repeats a request whose time includes a suspension, of this process or of the worker alone.
 func (r *race) call(ctx context.Context, sup *supervisor, request protocol.Request) (protocol.Reply, error) {
-	reply, err := sup.process.call(ctx, request, r.pool.timeout(r.shape, request))
-	if err == nil && reply.NS != nil {
-		r.pool.statistics.backendNS.Add(int64(*reply.NS))
+	const maxTries = 10 // a process may be stopped more often than a long run takes
+	for try := 1; ; try++ {
+		suspended := r.pool.clock.Suspended()
+		reply, err := sup.process.call(ctx, request, r.pool.timeout(r.shape, request))
+		if err != nil || reply.NS == nil {
+			return reply, err
+		}
+		if disturbed := r.pool.clock.Suspended() > suspended || try == 1 && stalled(reply); !disturbed || try == maxTries {
+			r.pool.statistics.backendNS.Add(int64(*reply.NS))
+			return reply, nil
+		}
 	}
-	return reply, err
+}
+
+// stalled reports whether a run spent most of its time, and longer than a
+// scheduler's time slice, off the CPU.
+func stalled(reply protocol.Reply) bool {
+	const minStall = float64(100 * time.Millisecond)
+	return reply.CPUNS > 0 && *reply.NS-reply.CPUNS > max(minStall, 2*reply.CPUNS)
 }

@@ -4,6 +4,7 @@ package workertest
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -31,7 +32,8 @@ var command = reexec.Register("workertest", serve)
 func Command(backends ...string) []string { return Logging("", backends...) }
 
 // Logging is [Command] for a worker that appends a line to a file, with the
-// backend and the shape, whenever it is asked to prepare one.
+// backend and the shape, whenever it is asked to prepare one. A behaviour
+// that ends in "-once" shows only while that file has one line, whatever the restarts.
 func Logging(path string, backends ...string) []string {
 	return slices.Concat(command, []string{path}, backends)
 }
@@ -50,6 +52,7 @@ type worker struct {
 	problem        reference.Problem
 	corrupted      bool
 	log            io.Writer
+	logPath        string
 }
 
 func serve(args []string) error {
@@ -59,7 +62,7 @@ func serve(args []string) error {
 		if err != nil {
 			return err
 		}
-		w.log = log
+		w.log, w.logPath = log, path
 	}
 	for _, spec := range args[1:] {
 		parts := append(strings.Split(spec, ":"), "")
@@ -73,6 +76,8 @@ func serve(args []string) error {
 			b.Rule, _ = conv.ParseRule("kh==1")
 		case "default":
 			w.defaultBackend = b.Name
+		case "mute":
+			time.Sleep(time.Hour)
 		case "missing":
 			w.hello = protocol.Reply{Error: "install libfake"}
 		}
@@ -121,7 +126,11 @@ func (w *worker) answer(r protocol.Request) protocol.Reply {
 }
 
 func (w *worker) misbehave(b *backend, r protocol.Request, reply *protocol.Reply) {
-	switch b.behaviour {
+	behaviour, once := strings.CutSuffix(b.behaviour, "-once")
+	if log, _ := os.ReadFile(w.logPath); once && strings.Count(string(log), "\n") > 1 {
+		return
+	}
+	switch behaviour {
 	case "wrong-corner":
 		if last := len(r.Sample) - 1; last >= 0 && r.Sample[last] == w.problem.Shape.OutputLen()-1 {
 			reply.Values[last] += 0.1
@@ -154,6 +163,21 @@ func (w *worker) misbehave(b *backend, r protocol.Request, reply *protocol.Reply
 		reply.Values = nil
 	case "hoards":
 		runtime.KeepAlive(make([]byte, 3<<30))
+	case "swells":
+		runtime.KeepAlive(bytes.Repeat([]byte{1}, 1<<30))
+	case "starves":
+		reply.Error = "out of memory"
+	case "killed":
+		self, _ := os.FindProcess(os.Getpid())
+		_ = self.Kill()
+	case "stalls":
+		if reply.CPUNS = *reply.NS; b.runs == 2 {
+			*reply.NS += 1e9
+		}
+	case "sleeps":
+		start := time.Now()
+		time.Sleep(100 * time.Millisecond)
+		*reply.NS = float64(time.Since(start))
 	case "noisy":
 		*reply.NS *= 1 + 0.1*float64(b.runs%3-1)
 	case "threads":
