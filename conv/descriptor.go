@@ -4,91 +4,126 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // ErrVolumetric is the error for a 3-D descriptor. It wraps [ErrShape].
 var ErrVolumetric = fmt.Errorf("%w: 3-D convolutions are not supported", ErrShape)
 
-var descriptorStart = regexp.MustCompile(`^(g|mb|ic|oc|[iokspd][dhw])([0-9]+)_?`)
+var descriptorStart = regexp.MustCompile(`^(g|mb|ic|oc|[iokspd][dhw])[0-9]`)
 
 // ParseDescriptor reads a benchdnn problem descriptor such as
 // mb1ic64ih56oc128kh3ph1n"conv2", and returns its shape and name. benchdnn's
 // defaults apply: the batch is 2, dilation counts from 0, a lone h axis means a
-// square and a lone w axis means 1-D. Nothing in a descriptor marks a
-// deconvolution, so the caller says whether it is transposed.
+// square, a lone w axis means 1-D, and a depth of 1 is none. Nothing in a descriptor
+// marks a deconvolution, so the caller says whether it is transposed.
 func ParseDescriptor(text string, transposed bool) (s Shape, name string, err error) {
-	keys := descriptor{"g": 1, "mb": 2}
+	d := descriptor{groups: 1, batch: 2}
+	for i := range d.axes {
+		d.axes[i].stride, d.axes[i].pad = 1, unstated
+	}
 	for text != "" && text[0] != 'n' {
-		match := descriptorStart.FindStringSubmatch(text)
-		if match == nil {
+		key := text[:min(len(text), 2)]
+		if key[0] == 'g' {
+			key = "g"
+		}
+		rest := text[len(key):]
+		digits := 0
+		for digits < len(rest) && '0' <= rest[digits] && rest[digits] <= '9' {
+			digits++
+		}
+		field := d.field(key)
+		if field == nil || digits == 0 {
 			return Shape{}, "", invalid("the descriptor has no known key and number at %.20q", text)
 		}
-		if keys[match[1]], err = parseNumber(match[1], match[2]); err != nil {
+		if *field, err = parseNumber(key, rest[:digits]); err != nil {
 			return Shape{}, "", err
 		}
-		text = text[len(match[0]):]
+		text = strings.TrimPrefix(rest[digits:], "_")
 	}
-	s, err = keys.shape(transposed)
+	s, err = d.shape(transposed)
 	return s, strings.Trim(strings.TrimPrefix(text, "n"), `"`), err
 }
 
-type descriptor map[string]int
+const unstated = -1
 
-func (d descriptor) shape(transposed bool) (Shape, error) {
-	if d.has("d") {
-		return Shape{}, ErrVolumetric
+type descriptor struct {
+	groups, batch, in, out int
+	axes                   [3]descriptorAxis // d, h and w
+}
+
+type descriptorAxis struct{ in, out, kernel, stride, pad, dilation int }
+
+// field returns where a key's number goes, or nil.
+func (d *descriptor) field(key string) *int {
+	switch key {
+	case "g":
+		return &d.groups
+	case "mb":
+		return &d.batch
+	case "ic":
+		return &d.in
+	case "oc":
+		return &d.out
 	}
-	if err := d.require("ic", "oc"); err != nil {
-		return Shape{}, err
+	axis, size := strings.IndexByte("dhw", key[len(key)-1]), strings.IndexByte("iokspd", key[0])
+	if len(key) < 2 || axis < 0 || size < 0 {
+		return nil
+	}
+	a := &d.axes[axis]
+	return [...]*int{&a.in, &a.out, &a.kernel, &a.stride, &a.pad, &a.dilation}[size]
+}
+
+func (d *descriptor) shape(transposed bool) (Shape, error) {
+	depth, height, width := d.axes[0], d.axes[1], d.axes[2]
+	flat := depth.in == 1 && depth.kernel == 1 && depth.out <= 1 && depth.pad <= 0
+	switch {
+	case depth.isGiven() && (!flat || height.isGiven() != width.isGiven()):
+		return Shape{}, ErrVolumetric
+	case d.in == 0:
+		return Shape{}, missingKey("ic")
+	case d.out == 0:
+		return Shape{}, missingKey("oc")
+	case depth.isGiven() && !height.isGiven(): // a cube
+		height = depth
 	}
 	var v, h axis
 	var errV, errH error
 	switch {
-	case !d.has("w"):
-		v, errV = d.axis("h", transposed)
+	case !width.isGiven():
+		v, errV = height.axis("h", transposed)
 		h = v
-	case !d.has("h"):
+	case !height.isGiven():
 		v = axis{in: 1, kernel: 1, stride: 1, dilation: 1}
-		h, errH = d.axis("w", transposed)
+		h, errH = width.axis("w", transposed)
 	default:
-		v, errV = d.axis("h", transposed)
-		h, errH = d.axis("w", transposed)
+		v, errV = height.axis("h", transposed)
+		h, errH = width.axis("w", transposed)
 	}
 	if err := cmp.Or(errV, errH); err != nil {
 		return Shape{}, err
 	}
 	return Shape{
-		N: d["mb"], C: d["ic"], H: v.in, W: h.in, M: d["oc"], KH: v.kernel, KW: h.kernel,
-		SH: v.stride, SW: h.stride, PH: v.pad, PW: h.pad, Groups: max(d["g"], 1),
+		N: d.batch, C: d.in, H: v.in, W: h.in, M: d.out, KH: v.kernel, KW: h.kernel,
+		SH: v.stride, SW: h.stride, PH: v.pad, PW: h.pad, Groups: max(d.groups, 1),
 		DH: v.dilation, DW: h.dilation, ExtraB: v.extra, ExtraR: h.extra, Transposed: transposed,
 	}.canonical()
 }
 
-func (d descriptor) has(x string) bool {
-	return d["i"+x] > 0 || d["k"+x] > 0 || d["o"+x] > 0 || d["d"+x] > 0 || d["p"+x] > 0 || d["s"+x] > 1
+func (d descriptorAxis) isGiven() bool {
+	return d.in > 0 || d.kernel > 0 || d.out > 0 || d.dilation > 0 || d.pad > 0 || d.stride > 1
 }
 
-func (d descriptor) require(keys ...string) error {
-	for _, key := range keys {
-		if d[key] == 0 {
-			return invalid("the descriptor needs %s above 0", key)
-		}
-	}
-	return nil
-}
+func missingKey(key string) error { return invalid("the descriptor needs %s above 0", key) }
 
 // axis deduces the padding that gives the stated output length, as benchdnn does.
-func (d descriptor) axis(x string, transposed bool) (axis, error) {
-	if _, given := d["s"+x]; !given {
-		d["s"+x] = 1
+func (d descriptorAxis) axis(x string, transposed bool) (axis, error) {
+	if i := slices.Index([]int{d.in, d.kernel, d.stride}, 0); i >= 0 {
+		return axis{}, missingKey("iks"[i:i+1] + x)
 	}
-	if err := d.require("i"+x, "k"+x, "s"+x); err != nil {
-		return axis{}, err
-	}
-	pad, padGiven := d["p"+x]
-	a := axis{in: d["i"+x], kernel: d["k"+x], stride: d["s"+x], dilation: d["d"+x] + 1, pad: pad}
-	small, large := d["o"+x], a.in
+	a := axis{in: d.in, kernel: d.kernel, stride: d.stride, dilation: d.dilation + 1, pad: max(d.pad, 0)}
+	small, large := d.out, a.in
 	if small == 0 {
 		return a, nil
 	}
@@ -96,7 +131,7 @@ func (d descriptor) axis(x string, transposed bool) (axis, error) {
 		small, large = large, small
 	}
 	total := (small-1)*a.stride - large + a.span()
-	if !padGiven {
+	if d.pad == unstated {
 		a.pad = total / 2
 	}
 	a.extra = total - 2*a.pad

@@ -1,16 +1,13 @@
 package cli
 
 import (
-	"bytes"
-	"fmt"
+	"errors"
 	"io"
-	"strconv"
-	"strings"
+	"iter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/profile"
 )
@@ -60,21 +57,21 @@ one per distinct layer of a network.`,
 		if flags.Changed("layout") {
 			query.Layout = &layout
 		}
-		layers, err := shapes.load(a, cmd, args)
+		rows, err := shapes.rows(a, cmd, args)
 		if err != nil {
 			return err
 		}
-		answers, err := a.decideAll(layers, query, options, partial)
+		r, err := a.resolver(query)
 		if err != nil {
 			return err
 		}
-		switch {
-		case *format == "csv":
-			return a.writeResult(*format, answers, answerCSV(answers, partial))
-		case *format == "table" && options.Explain:
-			return a.write(func(w io.Writer) error { return writeExplanations(w, answers) })
+		// Deciding twice spares holding the answers, and still prints none before an error.
+		if err := a.checkAnswers(answers(r, rows, resolve.Options{ModelOnly: options.ModelOnly}), partial); err != nil {
+			return err
 		}
-		return a.writeResult(*format, answers, answerTable(answers))
+		return a.stream(func(w io.Writer) error {
+			return a.writeAnswers(w, answers(r, rows, options), *format, options.Explain, partial)
+		})
 	}
 	return cmd
 }
@@ -85,123 +82,33 @@ type answer struct {
 	failure *resolve.Failure
 }
 
-func (a answer) MarshalJSON() ([]byte, error) {
-	var text bytes.Buffer
-	if a.failure != nil {
-		err := writeJSON(&text, a.failure)
-		return text.Bytes(), err
+func answers(r *resolve.Resolver, layers iter.Seq[profile.Layer], o resolve.Options) iter.Seq[answer] {
+	return func(yield func(answer) bool) {
+		for layer := range layers {
+			d, err := r.Decide(layer.Shape, o)
+			a := answer{Decision: d}
+			if err != nil {
+				a.failure = &resolve.Failure{Shape: layer.Shape.String(), Error: err.Error()}
+			}
+			if !yield(a) {
+				return
+			}
+		}
 	}
-	err := writeJSON(&text, a.Decision)
-	return text.Bytes(), err
 }
 
-// decideAll shows each distinct warning once.
-func (a *app) decideAll(layers []profile.Layer, q resolve.Query, o resolve.Options, partial bool) ([]answer, error) {
-	r, err := a.resolver(q)
-	if err != nil {
-		return nil, err
-	}
-	answers, warn := make([]answer, len(layers)), a.warnOnce()
-	for i, layer := range layers {
+// checkAnswers shows each distinct warning once, and fails on a failure unless partial is set.
+func (a *app) checkAnswers(answers iter.Seq[answer], partial bool) error {
+	warn := a.warnOnce()
+	for d := range answers {
 		if err := a.ctx.Err(); err != nil {
-			return nil, err
+			return err
+		} else if d.failure != nil && !partial {
+			return errors.New(d.failure.Error)
 		}
-		if answers[i].Decision, err = r.Decide(layer.Shape, o); err != nil && !partial {
-			return nil, err
-		} else if err != nil {
-			answers[i].failure = &resolve.Failure{Shape: layer.Shape.String(), Error: err.Error()}
-		}
-		for _, warning := range answers[i].Warnings {
+		for _, warning := range d.Warnings {
 			warn(warning)
 		}
 	}
-	return answers, nil
-}
-
-func answerCSV(answers []answer, withErrors bool) table {
-	header := []string{"shape", "backend", "source", "confident", "time_us", "profile", "model"}
-	if withErrors {
-		header = append(header, "error")
-	}
-	return tableOf(answers, header, func(d answer) []string {
-		if d.failure != nil {
-			return []string{d.failure.Shape, "", "", "", "", "", "", d.failure.Error}
-		}
-		us := ""
-		if c := d.Ranking[0]; c.TimeUS > 0 && !c.LowerBound {
-			us = strconv.FormatFloat(c.TimeUS, 'f', -1, 64)
-		}
-		return []string{d.Shape.String(), d.Backend, string(d.Source), strconv.FormatBool(d.Confident), us, d.Profile, d.Model, ""}[:len(header)]
-	})
-}
-
-func answerTable(answers []answer) table {
-	return tableOf(answers, []string{"shape", "backend", "source", "confident", "ranking"}, func(d answer) []string {
-		if d.failure != nil {
-			return []string{d.failure.Shape, "-", "-", "-", d.failure.Error}
-		}
-		return []string{d.Shape.String(), d.Backend, string(d.Source), yesNo(d.Confident), rankingText(d.Ranking)}
-	})
-}
-
-func rankingText(ranking []resolve.Choice) string {
-	texts := make([]string, len(ranking))
-	for i, c := range ranking {
-		texts[i] = choiceText(c)
-	}
-	return strings.Join(texts, ", ")
-}
-
-func choiceText(c resolve.Choice) string {
-	switch {
-	case c.TimeUS == 0:
-		return c.Backend
-	case c.LowerBound:
-		return c.Backend + " over " + plain.Duration(c.TimeUS)
-	}
-	return c.Backend + " " + plain.Duration(c.TimeUS)
-}
-
-func writeExplanations(w io.Writer, answers []answer) error {
-	tables := make([]table, len(answers))
-	for i, d := range answers {
-		if d.failure != nil {
-			tables[i].rows = [][]string{{"shape", d.failure.Shape}, {"error", d.failure.Error}}
-		} else {
-			tables[i].rows = explanationRows(d.Decision)
-		}
-	}
-	return writeTables(w, tables...)
-}
-
-func explanationRows(d resolve.Decision) (rows [][]string) {
-	section := func(title string, lines ...string) {
-		for _, line := range lines {
-			rows, title = append(rows, []string{title, line}), ""
-		}
-	}
-	e := d.Explain
-	section("shape", d.Shape.String())
-	section("backend", choiceText(d.Ranking[0]))
-	if e.RunnerUp != nil {
-		section("runner-up", choiceText(*e.RunnerUp))
-	}
-	section("source", fmt.Sprintf("%s (profile %s)", d.Source, d.Profile))
-	section("confident", yesNo(d.Confident))
-	var tree, nearest []string
-	for _, step := range e.Tests {
-		tree = append(tree, fmt.Sprintf("%s = %.6g %s %.6g", step.Feature, step.Value, step.Op, step.Threshold))
-	}
-	if e.ModelBackend != "" {
-		tree = append(tree, fmt.Sprintf("model %s picks %s", d.Model, e.ModelBackend))
-	}
-	section("tree", tree...)
-	if e.Doubt != "" {
-		section("doubt", e.Doubt)
-	}
-	for _, n := range e.Nearest {
-		nearest = append(nearest, fmt.Sprintf("%v: %s %s", n.Shape, n.Backend, plain.Duration(n.TimeUS)))
-	}
-	section("nearest", nearest...)
-	return rows
+	return nil
 }

@@ -133,3 +133,19 @@ func TestDispatchForAnotherCaller(t *testing.T) {
 		}
 	}
 }
+
+func TestDispatchStreamsManyRows(t *testing.T) {
+	enterSmallStore(t)
+	const rows = 20_001 // over two blocks
+	list := strings.Repeat(timedShape+"\n", rows-1) + untimedShape
+	var decisions []resolve.Decision
+	err := json.Unmarshal([]byte(runCLI(t, list, "dispatch", "-", "--format", "json").stdout), &decisions)
+	if err != nil || len(decisions) != rows || decisions[rows-1].Backend != "slow" {
+		t.Errorf("got %d decisions: %v", len(decisions), err)
+	}
+	for _, format := range []string{"csv", "table"} {
+		if got := runCLI(t, list, "dispatch", "-", "--format", format).stdout; strings.Count(got, "\n") != 1+rows {
+			t.Errorf("%s: got %d lines", format, strings.Count(got, "\n"))
+		}
+	}
+}

@@ -61,7 +61,7 @@ func (a *app) evalTable(path string) (e *train.Evaluation, err error) {
 		return nil, err
 	}
 	err = a.readInput(path, func(name string, file io.Reader) error {
-		table, err := formats.ReadTable(name, file, a.warnOnce())
+		table, err := formats.ReadTable(name, file, formats.TimingOptions{Settings: formats.SettingsOf(r.Profile.Settings), Warn: a.warnOnce()})
 		if err == nil {
 			e, err = report.Evaluate(r, table, a.warnOnce())
 		}

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -19,8 +18,6 @@ import (
 	"github.com/convtune/convtune/tuner"
 )
 
-var dtypeName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,31}$`)
-
 // imported is one profile after an import.
 type imported struct {
 	Profile string `json:"profile"`
@@ -31,14 +28,18 @@ type imported struct {
 func (a *app) importCommand() *cobra.Command {
 	var settings profile.Settings
 	var cpu string
+	var backends []string
 	cmd := &cobra.Command{
 		Use:   "import FILE...",
 		Short: "Add timing tables, MIOpen find-db files or another store, then train",
 		Long: `Add outside timings to the store, and train each profile that they go to.
 
-A FILE is a timing table (CSV with a NAME_us column for each backend), a MIOpen
-find-db file, another store, or - for standard input. If any file has a fault,
-nothing is imported.`,
+A FILE is a timing table, a MIOpen find-db file, another store, or - for standard
+input. A table has a NAME_us column for each backend, or a row for each, with the
+columns backend and time_us. If any file has a fault, nothing is imported.
+
+--dtype, --layout and --threads say what the times are for. Where a file states
+its own, they choose among its records.`,
 		Example: `  convtune import timings.csv --profile graviton3
   convtune import timings.csv --cpu 'AMD EPYC 7763 64-Core Processor'
   convtune import gfx906_60.HIP.fdb.txt --dtype float16
@@ -47,13 +48,14 @@ nothing is imported.`,
 	}
 	format := formatFlag(cmd, "table", "json")
 	flags := cmd.Flags()
-	flags.StringVar(&settings.DType, "dtype", profile.Float32, "the data `TYPE` of a table's times, or of the find-db records to take")
-	flags.TextVar(&settings.Layout, "layout", conv.NCHW, "likewise the layout: `nchw|nhwc`")
-	flags.IntVar(&settings.Threads, "threads", 1, "the threads that a table was timed with")
+	flags.StringVar(&settings.DType, "dtype", profile.Float32, "the data `TYPE` of the times")
+	flags.TextVar(&settings.Layout, "layout", conv.NCHW, "their layout: `nchw|nhwc`")
+	flags.IntVar(&settings.Threads, "threads", 1, "the threads that they were timed with")
+	flags.StringSliceVar(&backends, "backends", nil, "take only the backends with these `NAMES` from a table, whatever their titles suggest")
 	flags.StringVar(&cpu, "cpu", "", "the `NAME` in /proc/cpuinfo of the CPU that a table was timed on")
-	cmd.RunE = func(_ *cobra.Command, files []string) error {
-		if settings.DType = formats.DType(settings.DType); !dtypeName.MatchString(settings.DType) {
-			return usagef("--dtype is %.40q, but must be a name such as float32, float16, bfloat16 or int8", settings.DType)
+	cmd.RunE = func(cmd *cobra.Command, files []string) error {
+		if _, err := formats.ParseDType(settings.DType); err != nil {
+			return usagef("--dtype is %.40q, but %w", settings.DType, err)
 		}
 		if settings.Threads < 1 || settings.Threads > maxSize {
 			return usagef("--threads is %d, but must be from 1 to %d", settings.Threads, maxSize)
@@ -64,7 +66,8 @@ nothing is imported.`,
 		if flags.Changed("cpu") && (len(machine.ModelWords(cpu)) == 0 || len(cpu) > 200) {
 			return usagef("--cpu is %.40q, but must be a CPU's name of up to 200 bytes, such as 'AMD EPYC 7763'", cpu)
 		}
-		batch := importer.Batch{Profile: a.profile, CPU: cpu, Settings: settings, Warn: a.warnOnce()}
+		batch := importer.Batch{Profile: a.profile, CPU: cpu, Settings: givenSettings(cmd), Backends: backends, Warn: a.warnOnce()}
+		batch.Note = func(text string) { a.notef("%s", text) }
 		for _, file := range files {
 			if err := a.readInput(file, batch.Read); err != nil {
 				return err

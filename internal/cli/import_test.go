@@ -131,3 +131,37 @@ func TestAWrongRowDoesNotReplaceAGoodModel(t *testing.T) {
 		t.Error("train kept the old model")
 	}
 }
+
+func TestRowsOfOtherSettingsNeverMerge(t *testing.T) {
+	importFolder(t, "t.csv", "dtype,threads,direction,c,h,w,m,k,a_us,b_us,b_std_us\nfp32,1,F,8,8,8,8,3,100,200,1\nfp16,4,F,8,8,8,8,3,50,10,1\nfp32,1,W,8,8,8,8,3,9,1,1\n")
+	r := runCLI(t, "", "import", "t.csv")
+	for _, want := range []string{"backends a, b; dtype float32, threads 1", "backends a, b; dtype float16, threads 4", `ignoring the columns ["b_std_us"]`, "1 backward"} {
+		if r.code != exitOK || !strings.Contains(r.stderr, want) {
+			t.Errorf("exit %d, and no %s in\n%s", r.code, want, r.stderr)
+		}
+	}
+	mustRun(t, "import", "t.csv", "--dtype", "half", "--profile", "chosen", "--backends", "a,b_std")
+	for name, want := range map[string]string{"imported-t1-a-b": ",100,200\n", "imported-t4-float16-a-b": ",50,10\n", "chosen": ",50,1\n"} {
+		if table := mustRun(t, "export", "--format", "csv", "--profile", name); !strings.HasSuffix(table, want) {
+			t.Errorf("%s holds\n%s", name, table)
+		}
+	}
+	for args, want := range map[string]string{
+		"--profile p": "both dtype float32 and dtype float16", "--dtype banana": "must be one of", "--threads 2": "1 of threads 1", "--backends c": `no times of "c"`,
+	} {
+		if r := runCLI(t, "", append([]string{"import", "t.csv"}, strings.Fields(args)...)...); r.code == exitOK || !strings.Contains(r.stderr, want) {
+			t.Errorf("%s: got %+v, want %q", args, r, want)
+		}
+	}
+}
+
+func TestTimesOfUnknownBackendsAreNotMerged(t *testing.T) {
+	importFolder(t, "t.csv", "c,h,w,m,k,Verfahren,time_ms\n8,8,8,8,3,a,1\n8,8,8,8,3,b,3\n")
+	if r := runCLI(t, "", "import", "t.csv"); r.code != exitFailure || !strings.Contains(r.stderr, `nothing says whose time "time_ms" is`) {
+		t.Errorf("got %+v", r)
+	}
+	mustRun(t, "import", "t.csv", "--backends", "mine")
+	if table := mustRun(t, "export", "--format", "csv"); !strings.Contains(table, "mine_us\n") || !strings.HasSuffix(table, ",2000\n") {
+		t.Errorf("stored\n%s", table)
+	}
+}

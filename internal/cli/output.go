@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -20,11 +21,24 @@ func (a *app) write(render func(io.Writer) error) error {
 	if err := render(&result); err != nil {
 		return err
 	}
+	return a.send(&result)
+}
+
+// stream is write for a result that may be too large to hold. If render fails, a part
+// of it may have gone out, though a file that was there stays as it was.
+func (a *app) stream(render func(io.Writer) error) error {
+	r, w := io.Pipe()
+	defer r.Close()
+	go func() { w.CloseWithError(render(w)) }()
+	return a.send(r)
+}
+
+func (a *app) send(result io.Reader) error {
 	if a.output == "" || a.output == "-" {
-		_, err := result.WriteTo(a.stdout)
+		_, err := io.Copy(a.stdout, result)
 		return err
 	}
-	if err := replaceFile(a.output, &result); err != nil {
+	if err := replaceFile(a.output, result); err != nil {
 		return fmt.Errorf("writing %s: %w", a.output, err)
 	}
 	return nil
@@ -76,9 +90,14 @@ func (a *app) checkNotOutput(input string) error {
 }
 
 // replaceFile leaves an existing file as it was if the write fails.
-func replaceFile(path string, content *bytes.Buffer) error {
+func replaceFile(path string, content io.Reader) error {
 	if old, err := os.Stat(path); err != nil || !old.Mode().IsRegular() { // a new file, a device or a pipe
-		return os.WriteFile(path, content.Bytes(), 0o666)
+		file, err := os.Create(path)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(file, content)
+		return cmp.Or(err, file.Close())
 	}
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,22 +37,56 @@ func (f *shapeFlags) register(cmd *cobra.Command) {
 	}
 }
 
-// load returns a layer for each literal or row, and for each distinct layer of a network.
+// load returns the distinct layers of each network, at each batch size in turn.
 func (f *shapeFlags) load(a *app, cmd *cobra.Command, args []string) ([]profile.Layer, error) {
 	byBatch, err := f.loadBatches(a, cmd, args)
+	if len(byBatch) == 1 {
+		return byBatch[0], err
+	}
 	return slices.Concat(byBatch...), err
 }
 
 // loadBatches is load with one list for each batch size, or just one without --batch.
 func (f *shapeFlags) loadBatches(a *app, cmd *cobra.Command, args []string) ([][]profile.Layer, error) {
+	loader, err := f.loader(a, cmd, args)
+	if err != nil {
+		return nil, err
+	}
+	return loader.Load(cmd.Context(), args)
+}
+
+// rows is load with a layer for each literal or row, even if some are equal.
+func (f *shapeFlags) rows(a *app, cmd *cobra.Command, args []string) (iter.Seq[profile.Layer], error) {
+	loader, err := f.loader(a, cmd, args)
+	if err != nil {
+		return nil, err
+	}
+	byBatch, err := loader.Rows(cmd.Context(), args)
+	return formats.Concat(byBatch), err
+}
+
+// givenSettings returns those of a command's flags that a file can speak of too.
+func givenSettings(cmd *cobra.Command) (s formats.Settings) {
+	for name, field := range map[string]*string{"dtype": &s.DType, "threads": &s.Threads, "layout": &s.Layout} {
+		if cmd.Flags().Changed(name) {
+			*field = cmd.Flag(name).Value.String()
+		}
+	}
+	if dtype, err := formats.ParseDType(s.DType); err == nil {
+		s.DType = dtype
+	}
+	return s
+}
+
+func (f *shapeFlags) loader(a *app, cmd *cobra.Command, args []string) (*formats.Loader, error) {
 	for _, batch := range f.batches {
 		if batch < 1 || batch > maxSize {
 			return nil, usagef("--batch is %d, but must be from 1 to %d", batch, maxSize)
 		}
 	}
-	loader := formats.Loader{
+	loader := &formats.Loader{
 		Batches: f.batches, Transposed: f.transposed, Python: cmd.Flag("python").Value.String(),
-		Open: a.readInput, Warn: a.warnOnce(), ForTorchExport: f.forTorchExport,
+		Open: a.readInput, Warn: a.warnOnce(), ForTorchExport: f.forTorchExport, Settings: givenSettings(cmd),
 	}
 	for _, text := range f.inputs {
 		input, err := parseInput(text)
@@ -70,7 +105,7 @@ func (f *shapeFlags) loadBatches(a *app, cmd *cobra.Command, args []string) ([][
 	if f.transposed {
 		f.words = append(f.words, "--transposed")
 	}
-	return loader.Load(cmd.Context(), args)
+	return loader, nil
 }
 
 func parseInput(text string) (input torch.Input, err error) {

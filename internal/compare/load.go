@@ -59,8 +59,11 @@ func (l Loader) read(name string, file io.Reader) (Run, error) {
 	}
 	text, _ := plain.ReadAll(bytes.NewReader(head)) // ReadTable reports what is not text
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
-		table, err := formats.ReadTable(name, in, l.Warn)
-		return Run{Backends: table.Backends, Samples: table.Samples}, err
+		table, err := formats.ReadTable(name, in, formats.TimingOptions{Warn: l.Warn})
+		if err != nil {
+			return Run{}, err
+		}
+		return Run{Stated: table.Settings, Backends: table.InferBackends(), Samples: table.Samples()}, nil
 	}
 	r, err := bench.Read(in)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/stats"
@@ -20,6 +21,7 @@ const noTime profile.Status = "no time"
 type Run struct {
 	Machine   profile.Machine
 	Settings  profile.Settings
+	Stated    formats.Settings  // what a table says of its settings
 	Instances int               // that ran at once; 0 if unknown
 	Backends  []profile.Backend // all that were tried, even if they have no time
 	Samples   []profile.Sample
@@ -30,6 +32,14 @@ type Run struct {
 }
 
 func (r Run) isTable() bool { return r.Settings == profile.Settings{} }
+
+// stated returns all that is known of the run's settings.
+func (r Run) stated() formats.Settings {
+	if r.isTable() {
+		return r.Stated
+	}
+	return formats.SettingsOf(r.Settings)
+}
 
 func (r Run) wasBusy() bool {
 	return slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.HasPrefix(w, measure.BusyWarning) })
@@ -91,6 +101,8 @@ func mismatches(before, after Run) []string {
 	}
 	if a, b := before.Settings, after.Settings; !before.isTable() && !after.isTable() && a != b {
 		warnings = append(warnings, fmt.Sprintf("the settings differ: %+v, then %+v", a, b))
+	} else if a, b := before.stated(), after.stated(); a.Conflict(b) != "" {
+		warnings = append(warnings, fmt.Sprintf("the settings differ: %s, then %s", a.Conflict(b), b.Conflict(a)))
 	}
 	if a, b := before.Instances, after.Instances; a > 0 && b > 0 && a != b {
 		warnings = append(warnings, fmt.Sprintf("the instances differ: %d, then %d", a, b))

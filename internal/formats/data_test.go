@@ -51,13 +51,13 @@ func TestEveryRecordOfRealFilesIsReadOrCounted(t *testing.T) {
 	}{
 		{"benchdnn/deconv_shapes_2d", 60, ""},
 		{"benchdnn/shapes_1d_wavenet", 13, ""},
-		{"benchdnn/shapes_dilated", 27, "15 3-D"},
+		{"benchdnn/shapes_dilated", 37, "5 3-D"},
 		{"benchdnn/shapes_mobilenet_dw", 9, ""},
 		{"benchdnn/shapes_resnet_50", 53, ""},
 		{"logs/onednn_0x.log", 4, "2 3-D, 2 backward"},
 		{"logs/onednn_1x_2x.log", 8, ""},
-		{"logs/onednn_3x.log", 7, ""},
-		{"logs/miopendriver.log", 10, "3 backward, 1 invalid"},
+		{"logs/onednn_3x.log", 7, "threads 120 (3), dtype bfloat16 (1)"},
+		{"logs/miopendriver.log", 9, "3 backward, 1 invalid"},
 	} {
 		layers, warnings := dataLayers(t, tt.name)
 		runs := 0

@@ -7,21 +7,25 @@
 package formats
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
 )
 
 const (
-	maxRows      = 1_000_000 // of a list or table; distinct shapes of a log
-	maxLineBytes = 16 << 20
-	maxBackends  = 256
-	maxNameBytes = 200 // of a backend
-	maxCount     = 1 << 40
+	maxRows        = 1_000_000 // of a list or table; distinct shapes of a log
+	maxLineBytes   = 16 << 20
+	maxCells       = 1 << 14 // in a row, as in a spreadsheet
+	maxPackedBytes = 100 << 20
+	maxBackends    = 256
+	maxNameBytes   = 200 // of a backend
+	maxCount       = 1 << 40
 )
 
-var errTooManyRows = fmt.Errorf("a file may hold at most %d shapes; split it", maxRows)
+var (
+	errTooManyRows = fmt.Errorf("a file may hold at most %d shapes; split it", maxRows)
+	errTooLarge    = fmt.Errorf("a file's shapes, names and times may take at most %d MiB; split it", maxPackedBytes>>20)
+)
 
 // origin is a file's name and where its warnings go.
 type origin struct {
@@ -58,59 +62,15 @@ func atLine(line int, err error) error {
 	return fmt.Errorf("line %d: %w", line, err)
 }
 
-// Reasons to skip a record, which several formats share.
+// The formats, as an error lists them.
 const (
-	skipVolumetric = "3-D"
-	skipBackward   = "backward"
-	skipInvalid    = "invalid"
-	skipCutShort   = "cut short"
+	shapeFormats = "ONNX models, lists of shapes such as 1,64,56,56,128,3,3,1,1,1,1, CSV tables, benchdnn files and output, " +
+		"oneDNN verbose logs, MIOpenDriver commands and logs, and MIOpen find-db files"
+	timingFormats = "CSV timing tables, MIOpen find-db files and, for import, convtune stores"
 )
 
-// skipCounts counts the records that a reader skipped, by reason, in order of appearance.
-type skipCounts struct {
-	reasons []string
-	counts  map[string]int
-	example error // the first invalid record
+func unrecognised(why, known string) error {
+	return fmt.Errorf("the format is not recognised: %s. The known formats are %s", why, known)
 }
 
-func (t *skipCounts) add(reason string) {
-	if t.counts == nil {
-		t.counts = map[string]int{}
-	}
-	if t.counts[reason] == 0 {
-		t.reasons = append(t.reasons, reason)
-	}
-	t.counts[reason]++
-}
-
-func (t *skipCounts) addInvalid(line int, err error) {
-	t.add(skipInvalid)
-	if t.example == nil {
-		t.example = atLine(line, err)
-	}
-}
-
-func (t *skipCounts) String() string {
-	parts := make([]string, len(t.reasons))
-	for i, reason := range t.reasons {
-		parts[i] = fmt.Sprintf("%d %s", t.counts[reason], reason)
-		if reason == skipInvalid {
-			parts[i] += fmt.Sprintf(" (first at %v)", t.example)
-		}
-	}
-	return "records skipped: " + strings.Join(parts, ", ")
-}
-
-// report warns of what was skipped, or fails if nothing was kept.
-func (t *skipCounts) report(o origin, kept int) error {
-	const nothing = "found no forward 1-D or 2-D convolution"
-	switch {
-	case kept == 0 && t.reasons == nil:
-		return errors.New(nothing)
-	case kept == 0:
-		return fmt.Errorf("%s; %v", nothing, t)
-	case t.reasons != nil:
-		o.warnf("%v", t)
-	}
-	return nil
-}
+func isDigit(b byte) bool { return '0' <= b && b <= '9' }

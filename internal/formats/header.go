@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"cmp"
 	"encoding/csv"
 	"fmt"
 	"io"
@@ -20,6 +21,9 @@ const (
 	colName    = "name"
 	colCount   = "count"
 	colDefault = "default"
+	colBackend = "backend"
+	// The output's size is read only to check that it is not the padding.
+	colOutH, colOutW = "P", "Q"
 )
 
 // columnAliases lists, for each column or pair of columns, its other common titles
@@ -32,10 +36,10 @@ var columnAliases = map[string]string{
 	"m":          "outchannels outputchannels channelsout filters numfilters cout outc oc co outch",
 	"kh":         "kernelh kernelheight kernelsizeh filterh filterheight filh fh",
 	"kw":         "kernelw kernelwidth kernelsizew filterw filterwidth filw fw",
-	"sh":         "strideh strideheight hstride stridey convstrideh",
-	"sw":         "stridew stridewidth wstride stridex convstridew",
-	"ph":         "padh paddingh padheight paddingheight hpad pady padtop paddingtop pt",
-	"pw":         "padw paddingw padwidth paddingwidth wpad padx padleft paddingleft pl",
+	"sh":         "strideh strideheight hstride stridey convstrideh verticalstride",
+	"sw":         "stridew stridewidth wstride stridex convstridew horizontalstride",
+	"ph":         "padh paddingh padheight paddingheight hpad pady padtop paddingtop pt verticalpadding",
+	"pw":         "padw paddingw padwidth paddingwidth wpad padx padleft paddingleft pl horizontalpadding",
 	"groups":     "g group groupcount numgroups",
 	"dh":         "dilationh dilationheight dilationy",
 	"dw":         "dilationw dilationwidth dilationx",
@@ -55,6 +59,16 @@ var columnAliases = map[string]string{
 	colName:      "names layer layers layername",
 	colCount:     "repeats repeat occurrences",
 	colDefault:   "defaultbackend",
+	colBackend:   "algo algorithm alg solver impl implementation library lib method provider variant backendname algoname kernelname",
+}
+
+// settingTitles lists the titles of each setting's column, in the order of settingNames.
+// One after a bar may mean something else, so it counts only if its first value fits.
+var settingTitles = [...]string{
+	"dtype datatype | precision type dt",
+	"threads nthreads numthreads nthr threadcount ompnumthreads | thread cores ncores numcores",
+	"| layout memoryformat dataformat datalayout format",
+	"direction propkind | pass dir prop phase mode op",
 }
 
 // columnsByTitle maps a normalized title to the one or two columns that it gives.
@@ -71,11 +85,11 @@ var columnsByTitle = func() map[string][]string {
 // cuDNN's letters clash with the shorthands k and s; a column r shows that they are meant.
 var cudnnTitles = map[string][]string{"k": {"m"}, "r": {"kh"}, "s": {"kw"}, "u": {"sh"}, "v": {"sw"}, "p": nil}
 
-var (
-	// The only prefix of seconds outside ASCII is micro, so an invalid byte is that.
-	timeTitle    = regexp.MustCompile(`^(.+?)(?:[_ -]| ?[(\[])((?i)[nuµμ\x{fffd}m]?s)[)\]]?$`)
-	microseconds = map[string]float64{"ns": 1e-3, "us": 1, "µs": 1, "μs": 1, invalid + "s": 1, "ms": 1e3, "s": 1e6}
-)
+// glossed is a title with an explanation, such as "R (Filter height)".
+var glossed = regexp.MustCompile(`^(.+?) ?\((.+)\)$`)
+
+// geometry is in the title of a column that would change the shape.
+var geometry = regexp.MustCompile(`stride|pad|dilat`)
 
 // header says what each cell of a table's rows holds.
 type header struct {
@@ -83,20 +97,20 @@ type header struct {
 	delimiter rune
 	titles    []string
 	sizes     []sizeColumn
-	times     []timeColumn   // sorted by backend
+	times     []timeColumn // sorted by backend, once they are chosen
+	settings  []settingColumn
 	index     map[string]int // of every column, by its own name
-	ignored   []string
+	ignored   []int
+
+	firstRows     [][]string
+	rowPerBackend bool
 }
+
+type settingColumn struct{ index, setting int }
 
 type sizeColumn struct {
 	index int
 	names []string // two if the cell gives both axes
-}
-
-type timeColumn struct {
-	index   int
-	backend string
-	scale   float64 // to microseconds
 }
 
 // findHeader returns the first line that names a shape's columns, or nil.
@@ -136,7 +150,24 @@ func hasShapeColumns(titles []string) bool {
 	return known >= 3
 }
 
+// tooWide reports whether a line has more cells than a row may.
+func tooWide(line string, delimiter rune) bool {
+	if len(line) < maxCells {
+		return false
+	}
+	cells, quoted := 1, false
+	for _, r := range line {
+		if quoted = quoted != (r == '"'); r == delimiter && !quoted {
+			cells++
+		}
+	}
+	return cells > maxCells
+}
+
 func splitCells(line string, delimiter rune) []string {
+	if tooWide(line, delimiter) {
+		return nil
+	}
 	cells, err := newCSVReader(strings.NewReader(line), delimiter).Read()
 	if err != nil {
 		return nil
@@ -154,6 +185,9 @@ func newCSVReader(r io.Reader, delimiter rune) *csv.Reader {
 // trimCells removes the space around cells, and what protects them from a spreadsheet.
 func trimCells(cells []string) []string {
 	for i, cell := range cells {
+		if cell == "" || isDigit(cell[0]) && isDigit(cell[len(cell)-1]) {
+			continue
+		}
 		cell = strings.TrimFunc(cell, func(r rune) bool { return unicode.IsSpace(r) || r == '\u200b' })
 		if bare, quoted := strings.CutPrefix(cell, "'"); quoted && plain.Cell(bare) == cell {
 			cell = bare
@@ -174,34 +208,117 @@ func normalizeTitle(title string) string {
 	}, title)
 }
 
-// mapColumns finds the column that each title names.
-func (h *header) mapColumns() error {
+// mapColumns finds the column that each title names. The head of the file has the first rows.
+func (h *header) mapColumns(head []string) error {
 	for h.titles[len(h.titles)-1] == "" {
 		h.titles = h.titles[:len(h.titles)-1]
 	}
 	h.index = map[string]int{}
-	cudnn := slices.ContainsFunc(h.titles, func(title string) bool { return normalizeTitle(title) == "r" })
-	capitalized := h.capitalized()
+	for _, line := range head[h.line:] {
+		if cells := splitCells(line, h.delimiter); len(cells) >= len(h.titles) && !h.isIgnoredRow(cells) {
+			h.firstRows = append(h.firstRows, cells)
+		}
+	}
+	letters, capitalized := h.letters(), h.capitalized()
+	var unknown []int
 	for i, title := range h.titles {
-		names := columnsByTitle[normalizeTitle(title)]
-		if letter, ok := cudnnTitles[normalizeTitle(title)]; ok && cudnn {
-			names = letter
+		names, isLetter := letters[normalizeTitle(title)]
+		if !isLetter {
+			names = columnsByTitle[normalizeTitle(title)]
 		}
 		var err error
-		switch match := timeTitle.FindStringSubmatch(title); {
-		case match != nil:
-			err = h.addTime(i, match[1], match[2], capitalized)
+		switch time, isTime := parseTimeTitle(title, capitalized); {
+		case slices.Equal(names, []string{colBackend}) && h.has(colBackend):
+			unknown = append(unknown, i)
 		case names != nil:
 			err = h.addColumns(i, names)
+		case isTime && (!strings.HasSuffix(strings.ToLower(title), "(s)") || glossedColumns(title, letters) == nil):
+			time.index = i
+			h.times = append(h.times, time)
+		case h.settingOf(i) >= 0:
+			h.settings = append(h.settings, settingColumn{i, h.settingOf(i)})
+			err = h.assign(i, settingNames[h.settingOf(i)])
 		case title != "":
-			h.ignored = append(h.ignored, title)
+			unknown = append(unknown, i)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	slices.SortFunc(h.times, func(a, b timeColumn) int { return strings.Compare(a.backend, b.backend) })
-	return h.checkRequired()
+	for _, i := range unknown { // an explained title gives only what no plain one does
+		if names := glossedColumns(h.titles[i], letters); names == nil || slices.ContainsFunc(names, h.has) {
+			h.ignored = append(h.ignored, i)
+		} else if err := h.addColumns(i, names); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(h.checkRequired(), h.checkIgnored())
+}
+
+func (h *header) has(name string) bool {
+	_, ok := h.index[name]
+	return ok
+}
+
+// letters returns what single letters mean where that is not our shorthand. A column R
+// shows that they are cuDNN's, and P beside Q is the output's size.
+func (h *header) letters() map[string][]string {
+	has := func(letter string) bool {
+		return slices.ContainsFunc(h.titles, func(title string) bool {
+			name, _, _ := strings.Cut(title, "(")
+			return normalizeTitle(name) == letter
+		})
+	}
+	letters := map[string][]string{}
+	if has("r") {
+		letters = map[string][]string{"k": {"m"}, "r": {"kh"}, "s": {"kw"}, "u": {"sh"}, "v": {"sw"}, "p": nil}
+	}
+	if has("p") && has("q") {
+		letters["p"], letters["q"] = []string{colOutH}, []string{colOutW}
+	}
+	return letters
+}
+
+// glossedColumns returns the sizes that a title's explanation names, or else its letter.
+func glossedColumns(title string, letters map[string][]string) []string {
+	match := glossed.FindStringSubmatch(title)
+	if match == nil {
+		return nil
+	}
+	name, gloss := normalizeTitle(match[1]), normalizeTitle(match[2])
+	names, isLetter := letters[name]
+	if !isLetter {
+		names = columnsByTitle[name]
+	}
+	if len(name) == 1 && len(gloss) > 2 && columnsByTitle[gloss] != nil {
+		names = columnsByTitle[gloss]
+	}
+	if names == nil || !slices.Contains(conv.Columns(), names[0]) && !isLetter {
+		return nil
+	}
+	return names
+}
+
+// settingOf returns which setting a column holds, or -1.
+func (h *header) settingOf(column int) int {
+	title := normalizeTitle(h.titles[column])
+	for setting, titles := range settingTitles {
+		sure, unsure, _ := strings.Cut(titles, "|")
+		_, misfit := settingParsers[setting](h.firstValue(column))
+		if slices.Contains(strings.Fields(sure), title) || slices.Contains(strings.Fields(unsure), title) && misfit == nil {
+			return setting
+		}
+	}
+	return -1
+}
+
+func (h *header) firstValue(column int) string {
+	for _, cells := range h.firstRows {
+		if !isMissing(cells[column]) {
+			return cells[column]
+		}
+	}
+	return ""
 }
 
 // capitalized reports whether every title starts with a capital, which then says
@@ -210,20 +327,6 @@ func (h *header) capitalized() bool {
 	return !slices.ContainsFunc(h.titles, func(title string) bool {
 		return title != "" && (unicode.IsLower(rune(title[0])) || title[1:] != strings.ToLower(title[1:]))
 	})
-}
-
-func (h *header) addTime(i int, backend, unit string, capitalized bool) error {
-	if capitalized || unit != strings.ToLower(unit) {
-		backend, unit = strings.ToLower(backend), strings.ToLower(unit)
-	}
-	if err := checkBackendName(backend); err != nil {
-		return err
-	}
-	if len(h.times) == maxBackends {
-		return errTooManyBackends
-	}
-	h.times = append(h.times, timeColumn{i, backend, microseconds[unit]})
-	return h.assign(i, "the time of "+backend)
 }
 
 func (h *header) addColumns(i int, names []string) error {
@@ -260,6 +363,32 @@ func (h *header) checkRequired() error {
 	return nil
 }
 
+// checkIgnored refuses to take a default for what an unknown column seems to give.
+func (h *header) checkIgnored() error {
+	for _, i := range h.ignored {
+		word, first := geometry.FindString(normalizeTitle(h.titles[i])), h.firstValue(i)
+		if word == "" || h.sizes == nil || !strings.ContainsAny(first, "0123456789") {
+			continue
+		}
+		if vertical, horizontal := word[:1]+"h", word[:1]+"w"; !h.has(vertical) && !h.has(horizontal) {
+			return fmt.Errorf("column %.40q seems to be part of the shape; call it %s or %s, or %s for both, or remove it", h.titles[i], vertical, horizontal, word[:1])
+		}
+	}
+	return nil
+}
+
+// isIgnoredRow recognises empty rows, comments, rules and a repeated header.
+func (h *header) isIgnoredRow(cells []string) bool {
+	if cells[0] != "" && isDigit(cells[0][0]) && cells[0] != h.titles[0] {
+		return false
+	}
+	full := len(cells) >= len(h.titles)
+	startsWithSize := slices.ContainsFunc(h.sizes, func(c sizeColumn) bool { return c.index == 0 })
+	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.Trim(cell, "-:") != "" }) ||
+		isComment(cells[0]) && (!full || startsWithSize) ||
+		full && slices.Equal(cells[:len(h.titles)], h.titles)
+}
+
 // cell returns a row's text in the named column, if the table has it.
 func (h *header) cell(cells []string, name string) string {
 	if i, ok := h.index[name]; ok {
@@ -272,8 +401,8 @@ func (h *header) cell(cells []string, name string) string {
 func (h *header) holdsNumbers(column int) bool {
 	for name, i := range h.index {
 		if i == column {
-			return name != colNetwork && name != colName && name != colDefault
+			return name != colNetwork && name != colName && name != colDefault && name != colBackend
 		}
 	}
-	return false
+	return slices.ContainsFunc(h.times, func(c timeColumn) bool { return c.index == column })
 }

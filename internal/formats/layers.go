@@ -1,9 +1,9 @@
 package formats
 
 import (
+	"iter"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -15,23 +15,20 @@ const nameSeparator = "; "
 func Distinct(layers []profile.Layer) []profile.Layer {
 	var set layerSet
 	for _, layer := range layers {
-		set.add(layer)
+		set.add(layer, "")
 	}
 	return set.layers
 }
 
 type layerSet struct {
 	layers []profile.Layer
-	index  map[conv.Shape]int
+	index  shapeIndex
 }
 
-func (s *layerSet) add(layer profile.Layer) {
-	i, seen := s.index[layer.Shape]
-	if !seen {
-		if s.index == nil {
-			s.index = map[conv.Shape]int{}
-		}
-		s.index[layer.Shape] = len(s.layers)
+// add merges the layer with one of the same shape and label.
+func (s *layerSet) add(layer profile.Layer, label string) {
+	i, isNew := s.index.number(layer.Shape, label)
+	if isNew {
 		layer.Names = slices.Clip(layer.Names)
 		s.layers = append(s.layers, layer)
 		return
@@ -45,31 +42,59 @@ func (s *layerSet) add(layer profile.Layer) {
 }
 
 // A Source gives an input's layers at a batch size, or at their own if that is 0.
-type Source func(batch int) ([]profile.Layer, error)
+// They can be visited any number of times.
+type Source func(batch int) (iter.Seq[profile.Layer], error)
+
+// withBatch returns the layer at a batch size, or at its own if that is 0.
+func withBatch(layer profile.Layer, batch int) (_ profile.Layer, err error) {
+	if batch > 0 {
+		layer.Shape.N = batch
+		layer.Shape, err = layer.Shape.Normalize()
+	}
+	return layer, err
+}
 
 // rowSource is the source of layers that stay one to a row, even if some are equal.
-func rowSource(layers ...profile.Layer) Source {
-	return func(batch int) ([]profile.Layer, error) {
+func rowSource(rows iter.Seq[profile.Layer]) Source {
+	return func(batch int) (iter.Seq[profile.Layer], error) {
 		if batch == 0 {
-			return layers, nil
+			return rows, nil
 		}
-		batched := slices.Clone(layers)
-		for i := range batched {
-			s := &batched[i].Shape
-			s.N = batch
-			var err error
-			if *s, err = s.Normalize(); err != nil {
+		for layer := range rows {
+			if _, err := withBatch(layer, batch); err != nil {
 				return nil, err
 			}
 		}
-		return batched, nil
+		return func(yield func(profile.Layer) bool) {
+			for layer := range rows {
+				if layer, _ = withBatch(layer, batch); !yield(layer) {
+					return
+				}
+			}
+		}, nil
 	}
 }
 
 // networkSource is the source of a network's distinct layers.
-func networkSource(layers []profile.Layer) Source {
-	return func(batch int) ([]profile.Layer, error) {
-		batched, err := rowSource(layers...)(batch)
-		return Distinct(batched), err
+func networkSource(layers iter.Seq[profile.Layer]) Source {
+	return func(batch int) (iter.Seq[profile.Layer], error) {
+		batched, err := rowSource(layers)(batch)
+		if err != nil || batch == 0 {
+			return batched, err
+		}
+		return slices.Values(Distinct(slices.Collect(batched))), nil
+	}
+}
+
+// Concat yields the layers of each part in turn.
+func Concat(parts []iter.Seq[profile.Layer]) iter.Seq[profile.Layer] {
+	return func(yield func(profile.Layer) bool) {
+		for _, part := range parts {
+			for layer := range part {
+				if !yield(layer) {
+					return
+				}
+			}
+		}
 	}
 }

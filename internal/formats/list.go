@@ -13,31 +13,64 @@ import (
 )
 
 var (
-	descriptorStart = regexp.MustCompile(`^(g|mb|ic|oc|[iokspd][dhw])[0-9]`)
-	repeatSuffix    = regexp.MustCompile(`\*([0-9]{1,9})$`)
-	// listToken is a comment, a string, a bracket, or the text between them.
-	listToken = regexp.MustCompile(`#.*|"(?:[^"\\]|\\.)*"|'[^']*'|[\[\]()]|["']?[^#"'\[\]()]*`)
 	// listOpener is what Python may put before a bracket: an assignment or a call.
 	listOpener     = regexp.MustCompile(`^([\pL_][\w.]*)?\s*((\+?=|:)\s*([\pL_][\w.]*)?)?$`)
 	emptyFirstCell = regexp.MustCompile(`^[,;]+\s*"?[0-9]`)
 	// wholeFloat is a whole number as NumPy or a spreadsheet may write it.
 	wholeFloat = regexp.MustCompile(`\b[0-9]+(\.[0-9]+)?[eE]\+[0-9]{1,2}\b|\b[0-9]+\.00?\b`)
-	digitsOnly = regexp.MustCompile(`^\s*[0-9]*\s*$`)
+	// shapeLike starts what was meant as a shape: three numbers, or a key.
+	shapeLike = regexp.MustCompile(`(?i)^([-+]?[0-9.]+[\s,x]+){2}[-+]?[0-9]|^([a-z]{1,3}|groups)\s*=[^=]*[ ,][a-z]+\s*=|^[0-9.]*(\s*,[^,]*){10}`)
 )
+
+// errNoShape marks text that is nothing like a shape.
+type errNoShape struct{ error }
+
+// isDescriptor reports whether text starts as a benchdnn descriptor does.
+func isDescriptor(text string) bool {
+	if len(text) >= 2 && text[0] == 'g' {
+		return isDigit(text[1])
+	}
+	return len(text) >= 3 && isDigit(text[2]) && (text[:2] == "mb" || text[:2] == "ic" || text[:2] == "oc" ||
+		strings.IndexByte("iokspd", text[0]) >= 0 && strings.IndexByte("dhw", text[1]) >= 0)
+}
+
+// tokenLen returns the length of a line's first token: a comment, a string, a
+// bracket, or the text between them.
+func tokenLen(line string) int {
+	switch first := line[0]; first {
+	case '#':
+		return len(line)
+	case '[', ']', '(', ')':
+		return 1
+	case '"', '\'':
+		for i := 1; i < len(line); i++ {
+			if line[i] == first {
+				return i + 1
+			} else if line[i] == '\\' && first == '"' {
+				i++
+			}
+		}
+	}
+	if i := strings.IndexAny(line[1:], `#"'[]()`); i >= 0 {
+		return i + 1
+	}
+	return len(line)
+}
 
 // parseLiteral reads a shape in any literal form. A benchdnn descriptor keeps its
 // name and repeat count, and is a deconvolution if transposed is set.
 func parseLiteral(text string, transposed bool) (profile.Layer, error) {
 	text = strings.TrimSpace(text)
-	if !descriptorStart.MatchString(text) {
+	if !isDescriptor(text) {
 		shape, err := conv.Parse(text)
 		return profile.Layer{Shape: shape, Count: 1}, err
 	}
 	shape, name, err := conv.ParseDescriptor(text, transposed)
 	layer := profile.Layer{Shape: shape, Count: 1}
-	if match := repeatSuffix.FindStringSubmatch(name); match != nil {
-		count, _ := strconv.Atoi(match[1]) // the pattern allows only a small number
-		name, layer.Count = strings.TrimSuffix(name, match[0]), max(count, 1)
+	if star := strings.LastIndexByte(name, '*'); star >= 0 {
+		if count, err := strconv.ParseUint(name[star+1:], 10, 30); err == nil {
+			name, layer.Count = name[:star], max(int(count), 1)
+		}
 	}
 	if name != "" {
 		layer.Names = []string{name}
@@ -50,9 +83,9 @@ func parseLiteral(text string, transposed bool) (profile.Layer, error) {
 
 // list reads literals: one a line, in a Python list, or as a benchdnn file.
 type list struct {
-	layers  []profile.Layer
-	skipped skipCounts
-	bench   benchdnnState
+	tally
+	rows  packed
+	bench benchdnnState
 
 	pending     strings.Builder // the literal being read
 	pendingLine int             // where it began
@@ -64,13 +97,15 @@ func (l *list) addLine(number int, line string) error {
 	if len(l.open) == 0 && l.bench.acceptsLine(line) {
 		return atLine(number, l.addBenchdnn(line))
 	}
-	if len(l.open) == 0 && emptyFirstCell.MatchString(line) || spreadsheetError.MatchString(line) {
+	if line != "" && !isDigit(line[0]) && (len(l.open) == 0 && emptyFirstCell.MatchString(line) || spreadsheetError.MatchString(line)) {
 		return atLine(number, errors.New("the row's first cell has no number"))
 	}
-	for _, token := range listToken.FindAllString(line, -1) {
-		if err := l.addToken(number, token); err != nil {
+	for line != "" {
+		n := tokenLen(line)
+		if err := l.addToken(number, line[:n]); err != nil {
 			return err
 		}
+		line = line[n:]
 	}
 	if len(l.open) == 0 {
 		return l.flush()
@@ -80,10 +115,10 @@ func (l *list) addLine(number int, line string) error {
 
 func (l *list) addToken(number int, token string) error {
 	switch quoted := len(token) > 1 && strings.ContainsAny(token[:1], `"'`) && token[0] == token[len(token)-1]; {
-	case token == "" || token[0] == '#':
+	case token[0] == '#':
 		return nil
 	case token == "[" || token == "(":
-		if listOpener.MatchString(l.literal()) {
+		if before := l.literal(); before == "" || listOpener.MatchString(before) {
 			l.pending.Reset()
 		}
 		l.open = append(l.open, number)
@@ -93,14 +128,14 @@ func (l *list) addToken(number int, token string) error {
 		return l.flush()
 	case token == "]" || token == ")":
 		if len(l.open) == 0 {
-			return atLine(number, fmt.Errorf("%s closes no bracket", token))
+			return cmp.Or(l.flush(), atLine(number, fmt.Errorf("%s closes no bracket", token)))
 		}
 		l.open = l.open[:len(l.open)-1]
 		if isTypeHint := l.literal() == "int"; isTypeHint {
 			l.pending.Reset()
 		}
 		return l.flush()
-	case quoted && digitsOnly.MatchString(token[1:len(token)-1]): // a spreadsheet's cell
+	case quoted && isDigits(strings.TrimSpace(token[1:len(token)-1])): // a spreadsheet's cell
 		return l.extend(number, token[1:len(token)-1])
 	case quoted:
 		return cmp.Or(l.flush(), l.extend(number, strings.ReplaceAll(token[1:len(token)-1], `\"`, `"`)), l.flush())
@@ -127,7 +162,7 @@ func (l *list) flush() error {
 	if literal == "" {
 		return nil
 	}
-	if strings.ContainsAny(literal, ".+") && !descriptorStart.MatchString(literal) {
+	if strings.ContainsAny(literal, ".+") && len(literal) <= maxCommandBytes && !isDescriptor(literal) {
 		literal = wholeFloat.ReplaceAllStringFunc(literal, func(number string) string {
 			v, _ := strconv.ParseFloat(number, 64) // the pattern is of a number
 			return strconv.FormatFloat(v, 'f', -1, 64)
@@ -137,29 +172,52 @@ func (l *list) flush() error {
 }
 
 func (l *list) addLiteral(literal string) error {
+	if l.bench.otherDriver {
+		l.skip("of other drivers")
+		return nil
+	}
 	layer, err := parseLiteral(literal, l.bench.transposed)
 	switch {
 	case strings.HasPrefix(literal, "{"):
-		return errors.New("a JSON object or Python dict is not a shape; use a list, or a table such as --format csv writes")
+		return errNoShape{errors.New("a JSON object or Python dict is not a shape; use a list, or a table such as --format csv writes")}
 	case errors.Is(err, conv.ErrVolumetric):
-		l.skipped.add(skipVolumetric)
+		l.skip(skipVolumetric)
 		return nil
-	case err != nil:
+	case err != nil && !isDescriptor(literal) && !shapeLike.MatchString(literal[:min(len(literal), 200)]):
+		return errNoShape{err}
+	case err != nil || !l.takes(l.bench.passes...):
 		return err
-	case l.bench.backward:
-		l.skipped.add(skipBackward)
-		return nil
-	case len(l.layers) == maxRows:
-		return errTooManyRows
 	}
-	batched, err := rowSource(layer)(l.bench.batch)
-	l.layers = append(l.layers, batched...)
-	return err
+	l.note(Settings{Threads: l.bench.threads}, 1)
+	for _, dtype := range l.bench.dtypes {
+		l.note(Settings{DType: dtype}, 1)
+	}
+	batches := l.bench.batches
+	if batches == nil {
+		batches = []int{0}
+	}
+	for _, batch := range batches {
+		batched, err := withBatch(layer, batch)
+		if err != nil {
+			return err
+		}
+		l.rows.putLayer(batched)
+		if err := l.rows.endRow(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func newList(opts Options) list {
+	initial := benchdnnOptions{transposed: opts.Transposed}
+	return list{tally: tally{wanted: opts.Settings}, bench: benchdnnState{benchdnnOptions: initial, initial: initial}}
 }
 
 func (l *list) finish() error {
 	if len(l.open) > 0 {
 		return atLine(l.open[len(l.open)-1], errors.New("a bracket is never closed"))
 	}
+	l.bench.continued = 0
 	return l.addBenchdnn("")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"regexp"
 	"slices"
@@ -25,19 +26,19 @@ type Loader struct {
 	Transposed     bool          // benchdnn descriptors are deconvolutions
 	Python         string        // runs PyTorch models; empty for the default
 	ForTorchExport bool          // warn of the layers of a PyTorch model that it would leave alone
+	Settings       Settings      // as in [Options]
 	Open           Opener
 	Warn           func(string)
 }
 
-// Load returns a list of layers for each batch size, or one list if Batches is
-// empty. It has a layer for each literal or row, and for each distinct layer of
-// a network.
-func (l Loader) Load(ctx context.Context, args []string) ([][]profile.Layer, error) {
+// Rows returns the layers at each batch size, or at their own if Batches is empty.
+// There is one for each literal or row, and for each distinct layer of a network.
+func (l Loader) Rows(ctx context.Context, args []string) ([]iter.Seq[profile.Layer], error) {
 	batches := l.Batches
 	if len(batches) == 0 {
 		batches = []int{0}
 	}
-	byBatch := make([][]profile.Layer, len(batches))
+	parts := make([][]iter.Seq[profile.Layer], len(batches))
 	for _, arg := range args {
 		source, err := l.source(ctx, arg)
 		if err != nil {
@@ -48,10 +49,28 @@ func (l Loader) Load(ctx context.Context, args []string) ([][]profile.Layer, err
 			if err != nil {
 				return nil, err
 			}
-			byBatch[i] = append(byBatch[i], layers...)
+			parts[i] = append(parts[i], layers)
 		}
 	}
+	byBatch := make([]iter.Seq[profile.Layer], len(batches))
+	for i := range parts {
+		byBatch[i] = Concat(parts[i])
+	}
 	return byBatch, nil
+}
+
+// Load is [Loader.Rows] with the rows of one shape and network merged.
+func (l Loader) Load(ctx context.Context, args []string) ([][]profile.Layer, error) {
+	rows, err := l.Rows(ctx, args)
+	byBatch := make([][]profile.Layer, len(rows))
+	for i := range rows {
+		var set layerSet
+		for layer := range rows[i] {
+			set.add(layer, layer.Network)
+		}
+		byBatch[i] = set.layers
+	}
+	return byBatch, err
 }
 
 func (l Loader) source(ctx context.Context, arg string) (Source, error) {
@@ -63,7 +82,7 @@ func (l Loader) source(ctx context.Context, arg string) (Source, error) {
 	}
 	layer, literalErr := parseLiteral(arg, l.Transposed)
 	if literalErr == nil {
-		return rowSource(layer), nil
+		return rowSource(slices.Values([]profile.Layer{layer})), nil
 	}
 	if _, err := os.Stat(arg); err != nil && looksLiteral(arg) {
 		return nil, fmt.Errorf("%.80q: %w", arg, literalErr)
@@ -84,7 +103,7 @@ func looksLiteral(arg string) bool {
 }
 
 func (l Loader) fileSource(path string) (source Source, err error) {
-	options := Options{Transposed: l.Transposed, Inputs: map[string][]int{}, Warn: l.Warn}
+	options := Options{Transposed: l.Transposed, Inputs: map[string][]int{}, Settings: l.Settings, Warn: l.Warn}
 	for _, input := range l.Inputs {
 		options.Inputs[input.Name] = input.Dims
 	}
@@ -101,11 +120,11 @@ func embeddedSource(name string) (Source, error) {
 	for i, layer := range found {
 		layers[i] = profile.Layer{Shape: layer.Shape, Network: name, Count: layer.Count}
 	}
-	return networkSource(layers), err
+	return networkSource(slices.Values(Distinct(layers))), err
 }
 
 func (l Loader) torchSource(ctx context.Context, spec string) Source {
-	return func(batch int) ([]profile.Layer, error) {
+	return func(batch int) (iter.Seq[profile.Layer], error) {
 		inputs := slices.Clone(l.Inputs)
 		for i := range inputs {
 			if batch > 0 {
@@ -125,6 +144,9 @@ func (l Loader) torchSource(ctx context.Context, spec string) Source {
 				from.warnf("the export cannot patch %v in %.200q: it is not a plain layer with stored weights", layer.Shape, layer.Names)
 			}
 		}
-		return Distinct(listing.Layers), nil
+		for _, text := range listing.Warnings {
+			from.warnf("%s", text)
+		}
+		return slices.Values(Distinct(listing.Layers)), modelTally(l.Settings, listing.DTypes).report(from, 1)
 	}
 }

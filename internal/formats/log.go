@@ -1,7 +1,6 @@
 package formats
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/convtune/convtune/conv"
@@ -10,62 +9,93 @@ import (
 
 const maxCommandBytes = 1 << 16
 
+// evidence is how surely a record stands for a run. One run can leave a record of
+// each kind, so only a shape's surest kind is counted.
+type evidence uint8
+
+const (
+	searched  evidence = iota + 1 // MIOpen looked for a solver
+	echoed                        // MIOpenDriver without a path or a prompt, as it prints itself
+	commanded                     // MIOpenDriver as a user runs it
+	ran
+)
+
 // runLog gathers the convolutions that oneDNN and MIOpen report amid other output.
 type runLog struct {
-	layerSet
-	network   string
-	skipped   skipCounts
-	found     bool // some line was a record, wanted or not
+	tally
+	found bool // some line was a record, wanted or not
+
+	index  shapeIndex
+	shapes packed
+	runs   []runs // for each of the shapes
+
+	threads   string // as oneDNN last announced
 	wrapped   wrappedRecord
 	continued string // a command whose line ended in a backslash
-	// ambiguous is the first line of MIOpen's logger with a grouped, transposed layer.
-	ambiguous int
+	driver    driverCommand
+}
+
+type runs struct {
+	count uint32
+	evidence
 }
 
 func isLogRecord(line string) bool {
-	return !isComment(line) && (verboseStart(line) >= 0 || driverCommands(line) != nil)
+	return !isComment(line) && (verboseStart(line) >= 0 || hasDriverCommand(line))
 }
 
 func (l *runLog) addLine(number int, line string) error {
 	line, l.continued = l.continued+line, ""
-	commands := driverCommands(line)
-	if start, continues := strings.CutSuffix(strings.TrimSpace(line), `\`); commands != nil && continues && len(line) < maxCommandBytes {
-		l.continued = start + " "
-	} else if commands != nil {
-		l.found = true
-		logged := strings.Contains(line, "[LogCmd")
-		for _, args := range commands {
-			l.addDriver(number, args, logged)
-		}
-	} else {
+	switch start, continues := strings.CutSuffix(strings.TrimSpace(line), `\`); {
+	case !hasDriverCommand(line):
 		l.addVerbose(number, line)
+	case continues && len(line) < maxCommandBytes:
+		l.continued = start + " "
+	default:
+		l.found = true
+		l.addDriverCommands(number, line)
 	}
-	if len(l.layers) > maxRows {
+	if len(l.runs) > maxRows {
 		return errTooManyRows
 	}
 	return nil
 }
 
-// addRun counts one record. A bad record is skipped, not an error, since
-// a program wrote the log and the user cannot correct it.
-func (l *runLog) addRun(number int, shape conv.Shape, err error) {
-	switch {
-	case errors.Is(err, conv.ErrVolumetric):
-		l.skipped.add(skipVolumetric)
-	case err != nil:
-		l.skipped.addInvalid(number, err)
-	default:
-		l.add(profile.Layer{Shape: shape, Network: l.network, Count: 1})
+// addRun counts one record, unless it is bad.
+func (l *runLog) addRun(number int, shape conv.Shape, err error, stated Settings, kind evidence) {
+	if err != nil {
+		l.skipBad(number, err)
+		return
 	}
+	i, isNew := l.index.number(shape, "")
+	if isNew {
+		l.shapes.putLayer(profile.Layer{Shape: shape})
+		_ = l.shapes.endRow() // addLine sees the only limit that shapes alone can reach
+		l.runs = append(l.runs, runs{})
+	}
+	r := &l.runs[i]
+	if kind > r.evidence {
+		*r = runs{0, kind}
+	}
+	if kind == r.evidence {
+		r.count++
+	}
+	l.note(stated, 1)
 }
 
-func (l *runLog) finish(o origin) error {
-	l.dropWrapped()
-	if l.continued != "" {
-		l.skipped.add(skipCutShort)
+// source returns the layers, once the last line has been added.
+func (l *runLog) source(o origin) (Source, error) {
+	if l.dropWrapped(); l.continued != "" {
+		l.skip(skipCutShort)
 	}
-	if l.ambiguous > 0 {
-		o.warnf("line %d: for a grouped transposed layer, MIOpen's logger may print the channels of one group as -k; it is read as the total", l.ambiguous)
-	}
-	return l.skipped.report(o, len(l.layers))
+	shapes, runs, network := l.shapes, l.runs, o.stem()
+	return networkSource(func(yield func(profile.Layer) bool) {
+		i := 0
+		for layer := range shapes.layers {
+			if layer.Network, layer.Count = network, int(runs[i].count); !yield(layer) {
+				return
+			}
+			i++
+		}
+	}), l.report(o, len(runs))
 }

@@ -2,130 +2,255 @@ package formats
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"iter"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/convtune/convtune/conv"
 )
 
-// driverFlags maps MIOpenDriver's numeric flags to columns, or to what else they set.
-var driverFlags = map[string]string{
-	"-n": "n", "--batchsize": "n", "-c": "c", "--in_channels": "c", "-k": "m", "--out_channels": "m",
-	"-H": "h", "--in_h": "h", "-W": "w", "--in_w": "w",
-	"-y": "kh", "--fil_h": "kh", "-x": "kw", "--fil_w": "kw",
-	"-p": "ph", "--pad_h": "ph", "-q": "pw", "--pad_w": "pw",
-	"-u": "sh", "--conv_stride_h": "sh", "--conv_stride_0": "sh",
-	"-v": "sw", "--conv_stride_w": "sw", "--conv_stride_1": "sw",
-	"-l": "dh", "--dilation_h": "dh", "-j": "dw", "--dilation_w": "dw",
-	"-Y": "oph", "--trans_output_pad_h": "oph", "-X": "opw", "--trans_output_pad_w": "opw",
-	"-g": "groups", "--group_count": "groups",
-	"-F": "passes", "--forw": "passes", "-_": "axes", "--spatial_dim": "axes",
-}
+const driverProgram = "MIOpenDriver"
 
-var driverDefaults = map[string]int{
-	"n": 100, "c": 3, "h": 32, "w": 32, "m": 32, "kh": 3, "kw": 3, "sh": 1, "sw": 1, "dh": 1, "dw": 1, "axes": 2,
-}
-
-// driverCommands returns the words after each "MIOpenDriver conv" in a line,
-// which may be quoted or a Python list.
-func driverCommands(line string) (commands [][]string) {
-	_, line, _ = strings.Cut(line, "MIOpenDriver")
-	for command := range strings.SplitSeq(line, "MIOpenDriver") {
-		if end := strings.IndexAny(command, "|&>;"); end >= 0 {
-			command = command[:end]
-		}
-		command, _, _ = strings.Cut(strings.TrimPrefix(command, ".exe"), " # ")
-		words := strings.FieldsFunc(command, func(r rune) bool {
-			return unicode.IsSpace(r) || strings.ContainsRune("'\"`,[]():=", r)
-		})
-		if len(words) > 1 && strings.HasPrefix(words[0], "conv") && (words[1][0] == '-' || words[1] == `\`) {
-			commands = append(commands, words[1:])
-		}
-	}
-	return commands
-}
-
-// driverCommand is a parsed command line.
+// driverCommand is a parsed command line of MIOpenDriver.
 type driverCommand struct {
-	values        map[string]int
-	mode, padMode string
+	conv.Shape
+	passes, axes                 int
+	depth, kernelDepth, padDepth int
+	dtype, mode, padMode         string
+	whole                        bool // it has the last flags that MIOpen's logger writes
+
+	words []string // kept for their memory
 }
 
-func (l *runLog) addDriver(number int, args []string, logged bool) {
-	c, err := parseDriver(args)
-	const forward = 1
-	switch passes := c.values["passes"]; {
-	case err != nil:
-		l.skipped.addInvalid(number, err)
-	case c.values["axes"] == 3:
-		l.skipped.add(skipVolumetric)
-	case passes != 0 && passes&forward == 0:
-		l.skipped.add(skipBackward)
-	default:
-		shape, err := c.shape()
-		if logged && shape.Transposed && shape.Groups > 1 {
-			l.ambiguous = cmp.Or(l.ambiguous, number)
+var driverDefaults = driverCommand{
+	Shape: conv.Shape{N: 100, C: 3, H: 32, W: 32, M: 32, KH: 3, KW: 3, SH: 1, SW: 1, DH: 1, DW: 1},
+	axes:  2, depth: 32, kernelDepth: 3, mode: "conv",
+}
+
+// number returns where a flag's number goes, or nil if it does not bear on the shape.
+func (c *driverCommand) number(flag string) *int {
+	switch flag {
+	case "-n", "--batchsize":
+		return &c.N
+	case "-c", "--in_channels":
+		return &c.C
+	case "-k", "--out_channels":
+		return &c.M
+	case "-H", "--in_h":
+		return &c.H
+	case "-W", "--in_w":
+		return &c.W
+	case "-y", "--fil_h":
+		return &c.KH
+	case "-x", "--fil_w":
+		return &c.KW
+	case "-p", "--pad_h":
+		return &c.PH
+	case "-q", "--pad_w":
+		return &c.PW
+	case "-u", "--conv_stride_h", "--conv_stride_0":
+		return &c.SH
+	case "-v", "--conv_stride_w", "--conv_stride_1":
+		return &c.SW
+	case "-l", "--dilation_h":
+		return &c.DH
+	case "-j", "--dilation_w":
+		return &c.DW
+	case "-Y", "--trans_output_pad_h":
+		return &c.OPH
+	case "-X", "--trans_output_pad_w":
+		return &c.OPW
+	case "-g", "--group_count":
+		return &c.Groups
+	case "-F", "--forw":
+		return &c.passes
+	case "-_", "--spatial_dim":
+		return &c.axes
+	case "-!", "--in_d":
+		return &c.depth
+	case "-@", "--fil_d":
+		return &c.kernelDepth
+	case "-$", "--pad_d":
+		return &c.padDepth
+	}
+	return nil
+}
+
+// driverSeparators part a command's words, which may be quoted or a Python list.
+var driverSeparators = func() (is [256]bool) {
+	for _, b := range []byte(" \t\v\f'\"`,[]():=") {
+		is[b] = true
+	}
+	return is
+}()
+
+// driverWords yields the words of a command, up to whatever ends it in a shell.
+func driverWords(command string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		start := 0
+		for i := 0; i <= len(command); i++ {
+			ends := i == len(command) || command[i] == '|' || command[i] == '&' || command[i] == '>' || command[i] == ';'
+			if !ends && !driverSeparators[command[i]] {
+				continue
+			}
+			if word := command[start:i]; word == "#" || word != "" && !yield(word) || ends {
+				return
+			}
+			start = i + 1
 		}
-		l.addRun(number, shape, err)
 	}
 }
 
-func parseDriver(args []string) (c driverCommand, err error) {
-	c = driverCommand{values: maps.Clone(driverDefaults), mode: "conv"}
-	for ; len(args) > 0 && strings.HasPrefix(args[0], "-"); args = args[2:] {
-		if len(args) == 1 {
-			return c, fmt.Errorf("%.30s has no value", args[0])
+// isDriverCommand reports whether text starts like "convfp16 -n 1".
+func isDriverCommand(text string) bool {
+	first := true
+	for word := range driverWords(text) {
+		if !first || !strings.HasPrefix(word, "conv") {
+			return !first && (word[0] == '-' || word == `\`)
 		}
-		switch flag, value := args[0], args[1]; {
-		case flag == "-m" || flag == "--mode":
-			c.mode = value
-		case flag == "-z" || flag == "--pad_mode":
-			c.padMode = value
-		case driverFlags[flag] != "":
-			if c.values[driverFlags[flag]], err = strconv.Atoi(value); err != nil {
-				return c, fmt.Errorf("%s is %.20q, but must be a whole number", flag, value)
+		first = false
+	}
+	return false
+}
+
+// driverCommands yields what stands before each command of a line, and the command
+// from "conv" on. A line may also be a command without its program.
+func driverCommands(line string) iter.Seq2[string, string] {
+	return func(yield func(before, command string) bool) {
+		before, rest, more := strings.Cut(line, driverProgram)
+		if !more && isBareCommand(line) {
+			yield("", line)
+		}
+		for more {
+			var command string
+			command, rest, more = strings.Cut(rest, driverProgram)
+			if command := strings.TrimPrefix(command, ".exe"); isDriverCommand(command) && !yield(before, command) {
+				return
 			}
+			before = command
+		}
+	}
+}
+
+// isBareCommand wants the driver's own words, since nothing else marks the line.
+func isBareCommand(line string) bool {
+	rest, ok := strings.CutPrefix(strings.TrimLeft(line, " \t$\"'"), "conv")
+	if !ok {
+		return false
+	}
+	dtype, rest, _ := strings.Cut(rest, " ")
+	flag, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
+	return (dtype == "" || dtypesByName[dtype] != "") && (new(driverCommand).number(flag) != nil || len(flag) == 2 && flag[0] == '-')
+}
+
+func hasDriverCommand(line string) bool {
+	for range driverCommands(line) {
+		return true
+	}
+	return false
+}
+
+func (l *runLog) addDriverCommands(number int, line string) {
+	for before, command := range driverCommands(strings.ReplaceAll(line, "\u00a0", " ")) {
+		kind := echoed
+		switch {
+		case strings.Contains(before, "[LogCmdFind"):
+			kind = searched
+		case strings.Contains(before, "[LogCmd"):
+			kind = ran
+		case strings.HasSuffix(before, "/"), strings.HasSuffix(before, "$ "):
+			kind = commanded
+		}
+		c, logged := &l.driver, kind == searched || kind == ran
+		switch err := c.parse(command); {
+		case logged && !c.whole: // defaults would complete it
+			l.skip(skipCutShort)
+		case err != nil:
+			l.skipBad(number, err)
+		case c.axes == 3 && (c.depth != 1 || c.kernelDepth != 1 || c.padDepth != 0):
+			l.skip(skipVolumetric)
+		case l.takes(driverPasses[c.passes&7]...):
+			shape, err := c.shape(logged)
+			l.addRun(number, shape, err, Settings{DType: c.dtype}, kind)
+		}
+	}
+}
+
+// driverPasses are the passes of each value of -F. 0 is all.
+var driverPasses = [8][]string{
+	1: {forward}, 2: {backwardData}, 3: {forward, backwardData},
+	4: {backwardWeights}, 5: {forward, backwardWeights}, 6: {backwardData, backwardWeights},
+}
+
+func (c *driverCommand) parse(command string) (err error) {
+	args := c.words[:0]
+	for word := range driverWords(command[:min(len(command), maxCommandBytes)]) {
+		args = append(args, word)
+	}
+	*c = driverDefaults
+	c.words, c.dtype = args, dtypeOrName(cmp.Or(strings.TrimPrefix(args[0], "conv"), "f32"))
+	for args = args[1:]; len(args) > 0 && strings.HasPrefix(args[0], "-"); args = args[2:] {
+		if len(args) == 1 && c.whole {
+			return nil
+		} else if len(args) == 1 {
+			return fmt.Errorf("%.30s has no value", args[0])
+		}
+		switch flag, value := args[0], args[1]; flag {
+		case "-m", "--mode":
+			c.mode = value
+		case "-z", "--pad_mode":
+			c.padMode = value
+		default:
+			if to := c.number(flag); to != nil {
+				if *to, err = strconv.Atoi(value); err != nil {
+					return fmt.Errorf("%s is %.20q, but must be a whole number", flag, value)
+				}
+			}
+			c.whole = flag == "-F" || flag == "-t" || c.whole && c.number(flag) == nil
 		}
 	}
 	// Every flag has a default, so skipping one would change the shape.
-	if slices.ContainsFunc(args, func(word string) bool { return driverFlags[word] != "" }) {
-		return c, fmt.Errorf("%.30q is not a flag", args[0])
+	for _, word := range args {
+		if c.number(word) != nil {
+			return fmt.Errorf("%.30q is not a flag", args[0])
+		}
 	}
-	return c, nil
+	return nil
 }
 
-func (c driverCommand) shape() (conv.Shape, error) {
-	v := c.values
-	delete(v, "passes")
-	delete(v, "axes")
-	v["groups"] = max(v["groups"], 1)
+func (c *driverCommand) shape(logged bool) (conv.Shape, error) {
+	s := c.Shape
+	if min(s.N, s.SH, s.SW, s.DH, s.DW) < 1 { // which Normalize would take for a default
+		return s, errors.New("the batch, strides and dilations must be at least 1")
+	}
+	s.Groups = max(s.Groups, 1)
 	switch c.mode {
 	case "trans":
-		v["transposed"] = 1
-	case "conv", "group", "dw": // the last two are what old versions call a grouped layer
-		v["oph"], v["opw"] = 0, 0
-		if c.mode == "dw" {
-			v["groups"] = v["c"]
+		if s.Transposed = true; logged { // the logger prints the weights' second size
+			s.M *= min(s.Groups, 1<<24)
 		}
-		if v["dh"] == 1 && v["dw"] == 1 || v["kh"] == 1 && v["kw"] == 1 {
-			c.applyPadMode("h")
-			c.applyPadMode("w")
+	case "conv", "group", "dw": // the last two are what old versions call a grouped layer
+		if s.OPH, s.OPW = 0, 0; c.mode == "dw" {
+			s.Groups = s.C
+		}
+		if s.DH == 1 && s.DW == 1 || s.KH == 1 && s.KW == 1 {
+			s.PH, s.PW = c.padding(s.PH, s.H, s.KH, s.SH), c.padding(s.PW, s.W, s.KW, s.SW)
 		}
 	default:
-		return conv.Shape{}, fmt.Errorf("the mode is %.20q, but must be conv or trans", c.mode)
+		return s, fmt.Errorf("the mode is %.20q, but must be conv or trans", c.mode)
 	}
-	return conv.FromColumns(v)
+	return s.Normalize()
 }
 
-func (c driverCommand) applyPadMode(axis string) {
-	switch v := c.values; {
-	case c.padMode == "valid":
-		v["p"+axis] = 0
-	case c.padMode == "same" && v["s"+axis] > 0:
-		v["p"+axis] = max(v["k"+axis]-cmp.Or(v[axis]%v["s"+axis], v["s"+axis]), 0) / 2
+// padding returns that of one axis under the pad mode.
+func (c *driverCommand) padding(given, in, kernel, stride int) int {
+	switch c.padMode {
+	case "valid":
+		return 0
+	case "same":
+		return max(kernel-cmp.Or(in%stride, stride), 0) / 2
 	}
+	return given
 }

@@ -3,7 +3,6 @@ package formats
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -16,178 +15,190 @@ import (
 
 var (
 	findDBLine = regexp.MustCompile(`^\s*(\d+-){3,4}\d+(x\d+){1,2}-[^=\s]+=`)
-	// The key is C-H-W-kernel-M-outH-outW-N-padding-stride-dilation-bias-layouts-type-direction.
-	findDBKey = regexp.MustCompile(`^(\d+)-(\d+)-(\d+)-(\d+)x(\d+)-(\d+)-(\d+)-(\d+)-(\d+)-(\d+)x(\d+)-(\d+)x(\d+)-(\d+)x(\d+)` +
-		`-\d+-([A-Za-z]+(?:-[A-Za-z]+-[A-Za-z]+)?)-([A-Z0-9]+)-([FBW])(?:_g(\d+))?(_c\w+)?$`)
-	findDBNumbers = []string{"c", "h", "w", "kh", "kw", "m", "oh", "ow", "n", "ph", "pw", "sh", "sw", "dh", "dw"}
-	volumetricKey = regexp.MustCompile(`^(\d+-){4}\d+x`)
-	deviceName    = regexp.MustCompile(`gfx[0-9a-f]+(_[0-9]+)?`)
+	// findDBEnd is what follows a key's numbers: layouts, type, direction, groups and casts.
+	// Mixed types are the input's, the weights' and the output's, one after another.
+	findDBEnd  = regexp.MustCompile(`^([A-Za-z]+(?:-[A-Za-z]+-[A-Za-z]+)?)-([A-Z]+[0-9]+)[A-Z0-9]*-([FBW])(?:_g(\d{1,9}))?(_c\w+)?$`)
+	deviceName = regexp.MustCompile(`gfx[0-9a-f]+(_[0-9]+)?`)
 )
-
-var dtypeAliases = map[string]string{
-	"fp64": "float64", "f64": "float64", "double": "float64",
-	"fp32": profile.Float32, "f32": profile.Float32, "float": profile.Float32,
-	"fp16": "float16", "f16": "float16", "half": "float16",
-	"bf16": "bfloat16", "bfp16": "bfloat16", "i8": "int8", "s8": "int8",
-}
-
-// DType returns a data type's usual name, such as float16 for FP16 or half.
-func DType(name string) string {
-	name = strings.ToLower(name)
-	if usual, ok := dtypeAliases[name]; ok {
-		return usual
-	}
-	return name
-}
 
 func isFindDB(t *text) bool { return slices.ContainsFunc(t.head, findDBLine.MatchString) }
 
-// findDB gathers the wanted records of one file.
-type findDB struct {
-	dtype, layout string
-	samples       []profile.Sample
-	keys          map[string]bool
-	solvers       map[string]string // interned names
-	skipped       skipCounts
+// findDBKind is what the end of a key says.
+type findDBKind struct {
+	Settings // the layout is "mixed" or the like if it is not one of ours
+	groups   int
+	casts    bool
 }
 
-func readFindDB(o origin, t *text, dtype string, layout conv.Layout) (Table, error) {
-	db := findDB{dtype: DType(dtype), layout: layout.String(), keys: map[string]bool{}, solvers: map[string]string{}}
+// findDB reads the records of one file.
+type findDB struct {
+	tally
+	kinds map[string]findDBKind // by the ends of keys, of which there are few
+}
+
+// each calls visit with each 2-D record of the wanted pass, and its entries.
+func (db *findDB) each(t *text, visit func(s conv.Shape, kind findDBKind, entries string) error) error {
+	db.kinds = map[string]findDBKind{}
 	for number, line := range t.lines() {
-		if err := db.add(number, strings.TrimSpace(line)); err != nil {
-			return Table{}, atLine(number, err)
+		line = strings.TrimSpace(line)
+		key, entries, hasKey := strings.Cut(line, "=")
+		if line == "" || line[0] == '#' {
+			continue
+		} else if !hasKey || key == "" {
+			db.skip("without a key") // as MIOpen does
+			continue
+		}
+		numbers, end := leadingNumbers(make([]int, 0, 22), key)
+		kind, ok := db.kind(end)
+		switch {
+		case len(numbers) == 22:
+			db.skip(skipVolumetric)
+		case len(numbers) != 16 || !ok:
+			return atLine(number, fmt.Errorf("%.80q is not a find-db key", key))
+		case db.takes(kind.Pass):
+			if shape, err := findDBShape(numbers, kind); err != nil {
+				db.skipBad(number, err)
+			} else if err := visit(shape, kind, entries); err != nil {
+				return atLine(number, err)
+			}
 		}
 	}
-	if err := t.err(); err != nil {
-		return Table{}, err
-	}
-	if err := db.skipped.report(o, len(db.samples)); err != nil {
-		return Table{}, fmt.Errorf("for %s and %s, %w", db.dtype, db.layout, err)
-	}
-	table := newTable(slices.Collect(maps.Keys(db.solvers)), db.samples)
-	table.Device = deviceName.FindString(filepath.Base(o.name))
-	if table.Device == "" {
-		table.Device, _, _ = strings.Cut(filepath.Base(o.name), ".")
-	}
-	return table, nil
+	return t.err()
 }
 
-func (db *findDB) add(number int, line string) error {
-	if line == "" || line[0] == '#' {
-		return nil
+// leadingNumbers appends the numbers of a key, each of which a dash or an x follows.
+func leadingNumbers(numbers []int, key string) (_ []int, rest string) {
+	for len(numbers) < cap(numbers) {
+		digits := len(key) - len(strings.TrimLeft(key, "0123456789"))
+		if digits == 0 || digits == len(key) || key[digits] != '-' && key[digits] != 'x' {
+			break
+		}
+		n, _ := strconv.Atoi(key[:digits]) // too many digits give a value that the shape refuses
+		numbers, key = append(numbers, n), key[digits+1:]
 	}
-	key, entries, hasKey := strings.Cut(line, "=")
-	match := findDBKey.FindStringSubmatch(key)
-	switch {
-	case !hasKey || key == "":
-		db.skipped.add("without a key") // as MIOpen does
-		return nil
-	case volumetricKey.MatchString(key):
-		db.skipped.add(skipVolumetric)
-		return nil
-	case match == nil:
-		return fmt.Errorf("%.80q is not a find-db key", key)
-	}
-	if reason := db.skipReason(match); reason != "" {
-		db.skipped.add(reason)
-		return nil
-	}
-	db.keys[strings.Clone(key)] = true
-	shape, err := findDBShape(match)
-	if err != nil {
-		db.skipped.addInvalid(number, err)
-		return nil
-	}
-	measurements, err := db.measurements(entries)
-	switch {
-	case err != nil:
-		return err
-	case measurements == nil:
-		db.skipped.add("without a time")
-	case len(db.samples) == maxRows:
-		return errTooManyRows
-	default:
-		db.samples = append(db.samples, profile.Sample{Shape: shape, Measurements: measurements})
-	}
-	return nil
+	return numbers, key
 }
 
-// skipReason gives the reason to skip a 2-D key, if there is one.
-func (db *findDB) skipReason(match []string) string {
-	layouts, dtype, direction, casts := strings.ToLower(match[16]), DType(match[17]), match[18], match[20]
-	switch {
-	case direction != "F":
-		return skipBackward
-	case casts != "":
-		return "with casts"
-	case dtype != db.dtype:
-		return fmt.Sprintf("of dtype %.20s", dtype)
-	case strings.Trim(strings.ReplaceAll(layouts, db.layout, ""), "-") != "":
-		return "of another layout"
-	case db.keys[match[0]]:
-		return "repeated" // MIOpen keeps the first
+func (db *findDB) kind(end string) (findDBKind, bool) {
+	if kind, ok := db.kinds[end]; ok {
+		return kind, true
 	}
-	return ""
+	match := findDBEnd.FindStringSubmatch(end)
+	if match == nil {
+		return findDBKind{}, false
+	}
+	layouts := slices.Compact(strings.Split(strings.ToLower(match[1]), "-"))
+	kind := findDBKind{Settings{DType: dtypeOrName(match[2]), Layout: fmt.Sprintf("%.20s", strings.Join(layouts, "-"))}, 1, match[5] != ""}
+	kind.Pass, _ = parsePass(match[3])
+	if match[4] != "" {
+		kind.groups, _ = strconv.Atoi(match[4])
+	}
+	if len(db.kinds) < maxShared {
+		db.kinds[strings.Clone(end)] = kind
+	}
+	return kind, true
 }
 
-func findDBShape(match []string) (conv.Shape, error) {
-	values := map[string]int{}
-	for i, name := range findDBNumbers {
-		values[name], _ = strconv.Atoi(match[i+1]) // too many digits give a value that the shape refuses
+// findDBShape reads C-H-W-kernel-M-outH-outW-N-padding-stride-dilation-bias. A
+// backward record has the output's sizes first.
+func findDBShape(v []int, kind findDBKind) (conv.Shape, error) {
+	in, out := v[0:3], v[5:8]
+	if kind.Pass != forward {
+		in, out = out, in
 	}
-	if groups := match[19]; groups != "" {
-		values["groups"], _ = strconv.Atoi(groups)
+	if min(v[8], v[11], v[12], v[13], v[14], kind.groups) < 1 { // which Normalize would take for a default
+		return conv.Shape{}, errors.New("the batch, strides, dilations and groups must be at least 1")
 	}
-	oh, ow := values["oh"], values["ow"]
-	delete(values, "oh")
-	delete(values, "ow")
-	s, err := conv.FromColumns(values)
-	if err == nil && (s.OutH() != oh || s.OutW() != ow) {
-		err = fmt.Errorf("the output is recorded as %dx%d, but would be %dx%d", oh, ow, s.OutH(), s.OutW())
+	s, err := conv.Shape{
+		N: v[8], C: in[0], H: in[1], W: in[2], M: out[0], KH: v[3], KW: v[4],
+		PH: v[9], PW: v[10], SH: v[11], SW: v[12], DH: v[13], DW: v[14], Groups: kind.groups,
+	}.Normalize()
+	if err == nil && (s.OutH() != out[1] || s.OutW() != out[2]) {
+		err = fmt.Errorf("the output is recorded as %dx%d, but would be %dx%d", out[1], out[2], s.OutH(), s.OutW())
 	}
 	return s, err
 }
 
-// measurements reads a line's entries, sorted by solver because the file
-// lists the winner first, which would leak into training.
-func (db *findDB) measurements(entries string) (all []profile.Measurement, err error) {
-	seen := map[string]bool{}
+// readFindDBShapes lists each shape once, whatever its dtypes and layouts.
+func readFindDBShapes(o origin, t *text, wanted Settings) (Source, error) {
+	db := findDB{tally: tally{wanted: wanted}}
+	var rows packed
+	var seen shapeIndex
+	err := db.each(t, func(s conv.Shape, kind findDBKind, _ string) error {
+		db.note(kind.Settings, 1)
+		if _, isNew := seen.number(s, ""); !isNew {
+			return nil
+		}
+		rows.putLayer(profile.Layer{Shape: s, Count: 1})
+		return rows.endRow()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return rowSource(rows.layers), db.report(o, rows.rows)
+}
+
+// readFindDB reads the times of one dtype, layout and pass. Its backends are the solvers.
+func readFindDB(o origin, t *text, wanted Settings) (*Table, error) {
+	db := findDB{tally: tally{wanted: wanted}}
+	wanted = wanted.Or(defaultSettings)
+	table := &Table{Settings: wanted, rows: new(packed), Device: deviceName.FindString(filepath.Base(o.name))}
+	if table.Device == "" {
+		table.Device, _, _ = strings.Cut(filepath.Base(o.name), ".")
+	}
+	var seen shapeIndex
+	var times []profile.Measurement
+	err := db.each(t, func(s conv.Shape, kind findDBKind, entries string) (err error) {
+		if conflict := kind.Conflict(wanted); conflict != "" {
+			db.skip("of " + conflict)
+		} else if kind.casts {
+			db.skip("with casts")
+		} else if _, isNew := seen.number(s, ""); !isNew {
+			db.skip("repeated") // MIOpen keeps the first
+		} else if times, err = appendEntries(times[:0], entries); len(times) == 0 {
+			db.skip("without a time")
+		} else if err == nil {
+			err = table.add(profile.Sample{Shape: s, Measurements: times})
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := db.report(o, table.rows.rows); err != nil {
+		return nil, fmt.Errorf("for %s and %s, %w; choose others with --dtype and --layout", wanted.DType, wanted.Layout, err)
+	}
+	return table, nil
+}
+
+// appendEntries reads a line's entries, sorted by solver because the file lists
+// the winner first, which would leak into training.
+func appendEntries(all []profile.Measurement, entries string) ([]profile.Measurement, error) {
+	seen := make([]string, 0, 32)
 	for entry := range strings.SplitSeq(strings.TrimSuffix(entries, ";"), ";") {
 		id, rest, _ := strings.Cut(entry, ":")
-		solver, values := id, strings.Split(rest, ",")
+		solver := id
 		if strings.HasPrefix(id, "miopenConvolution") { // the old form: ALGORITHM:SOLVER,time,workspace,...
-			solver, values = values[0], values[1:]
+			solver, rest, _ = strings.Cut(rest, ",")
 		}
-		if len(values) < 3 {
-			return nil, fmt.Errorf("entry %.60q is not SOLVER:time,workspace,ALGORITHM", entry)
+		time, rest, _ := strings.Cut(rest, ",")
+		space, _, whole := strings.Cut(rest, ",")
+		ms, errTime := strconv.ParseFloat(time, 64)
+		workspace, errSpace := strconv.ParseUint(space, 10, 63)
+		switch {
+		case !whole:
+			return all, fmt.Errorf("entry %.60q is not SOLVER:time,workspace,ALGORITHM", entry)
+		case errTime != nil || errSpace != nil:
+			return all, fmt.Errorf("entry %.60q needs numbers for its time and workspace", entry)
+		case len(seen) > 2*maxBackends:
+			return all, errTooManyBackends
 		}
-		ms, errTime := strconv.ParseFloat(values[0], 64)
-		workspace, errSpace := strconv.ParseUint(values[1], 10, 63)
-		if errors.Join(errTime, errSpace) != nil {
-			return nil, fmt.Errorf("entry %.60q needs numbers for its time and workspace", entry)
-		}
-		m, ok := newMeasurement(solver, ms, microseconds["ms"])
-		if ok && !seen[id] && !seen[solver] {
-			if m.Backend, err = db.intern(solver); err != nil {
-				return nil, err
-			}
+		if m, ok := newMeasurement(solver, ms, microseconds["ms"]); ok && !slices.Contains(seen, id) && !slices.Contains(seen, solver) {
 			m.ScratchBytes = int(workspace)
 			all = append(all, m)
 		}
-		seen[id], seen[solver] = true, true
+		seen = append(seen, id, solver)
 	}
 	slices.SortFunc(all, func(a, b profile.Measurement) int { return strings.Compare(a.Backend, b.Backend) })
 	return all, nil
-}
-
-func (db *findDB) intern(solver string) (string, error) {
-	if known, ok := db.solvers[solver]; ok {
-		return known, nil
-	}
-	if len(db.solvers) == maxBackends {
-		return "", errTooManyBackends
-	}
-	solver = strings.Clone(solver)
-	db.solvers[solver] = solver
-	return solver, checkBackendName(solver)
 }

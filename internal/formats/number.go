@@ -10,13 +10,33 @@ import (
 )
 
 var (
-	// ambiguous is a number whose one mark may be decimal or separate thousands.
-	ambiguous = regexp.MustCompile(`^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$`)
 	// grouped is a number in thousands, with its separator and its fraction.
 	grouped = regexp.MustCompile(`^([-+]?[1-9][0-9]{0,2}(?:([., '’\x{a0}\x{202f}])[0-9]{3})+)([.,][0-9]*)?$`)
 
 	errNotNumber = errors.New("must be a number")
 )
+
+// isAmbiguous reports whether a number's one mark may be decimal or separate thousands, as in 1.234.
+func isAmbiguous(cell string) bool {
+	mark := len(cell) - 4
+	if mark < 1 || cell[mark] != '.' && cell[mark] != ',' {
+		return false
+	}
+	whole := cell[:mark]
+	if whole[0] == '-' || whole[0] == '+' {
+		whole = whole[1:]
+	}
+	return whole != "" && len(whole) <= 3 && whole[0] != '0' && isDigits(whole) && isDigits(cell[mark+1:])
+}
+
+func isDigits(text string) bool {
+	for i := range len(text) {
+		if !isDigit(text[i]) {
+			return false
+		}
+	}
+	return true
+}
 
 // notation is how one table writes its numbers.
 type notation struct {
@@ -26,7 +46,7 @@ type notation struct {
 
 // observe notes which decimal mark a cell proves, if any.
 func (n *notation) observe(cell string) {
-	if ambiguous.MatchString(cell) {
+	if isAmbiguous(cell) {
 		return
 	}
 	if _, err := parseUnambiguous(cell); err == nil {
@@ -47,7 +67,7 @@ func (n *notation) decimalMark() (mark string, proven bool) {
 
 // float reads a number that may have a fraction.
 func (n *notation) float(cell string) (float64, error) {
-	if strings.ContainsAny(cell, ".,") && ambiguous.MatchString(cell) {
+	if isAmbiguous(cell) {
 		mark, proven := n.decimalMark()
 		if strings.Contains(cell, mark) {
 			return strconv.ParseFloat(strings.Replace(cell, ",", ".", 1), 64)
@@ -78,10 +98,17 @@ func (n *notation) integer(cell string) (int, error) {
 }
 
 func parseUnambiguous(cell string) (float64, error) {
-	v, err := strconv.ParseFloat(cell, 64)
-	if err != nil || ambiguous.MatchString(cell) {
-		v, err = strconv.ParseFloat(strings.NewReplacer(",", ".", "−", "-").Replace(ungroup(cell)), 64)
+	if whole, fraction, ok := strings.Cut(cell, ","); ok && len(fraction) != 3 && isDigits(whole) && isDigits(fraction) {
+		return parseFloat(whole + "." + fraction) // spares most decimal commas the pattern
 	}
+	if v, err := parseFloat(cell); err == nil && !isAmbiguous(cell) {
+		return v, nil
+	}
+	return parseFloat(strings.ReplaceAll(strings.ReplaceAll(ungroup(cell), ",", "."), "−", "-"))
+}
+
+func parseFloat(text string) (float64, error) {
+	v, err := strconv.ParseFloat(text, 64)
 	if err != nil {
 		return 0, errNotNumber
 	}

@@ -1,8 +1,6 @@
 package formats
 
 import (
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/convtune/convtune/conv"
@@ -10,10 +8,6 @@ import (
 
 // oneDNN's documentation wraps a record over at most this many lines.
 const maxWrappedLines = 8
-
-// verboseProblem is the field with a whole descriptor. Its place varies with the
-// version, and a decimal comma may split the time after it.
-var verboseProblem = regexp.MustCompile(`,\s*((?:g[0-9]+)?mb[0-9]+[a-z0-9_]*),`)
 
 // wrappedRecord is the start of a record whose problem has yet to come.
 type wrappedRecord struct {
@@ -24,8 +18,8 @@ type wrappedRecord struct {
 // verboseStart returns where a line's first record has its fields, or -1.
 func verboseStart(line string) int {
 	const marker = "_verbose,"
-	i := strings.Index(line, marker)
-	if i < 0 || !strings.HasSuffix(line[:i], "dnn") && !strings.HasSuffix(line[:i], "dnnl") {
+	i := strings.Index(line, marker[1:]) - 1 // a v is rarer than an underscore
+	if i < 0 || line[i] != '_' || !strings.HasSuffix(line[:i], "dnn") && !strings.HasSuffix(line[:i], "dnnl") {
 		return -1
 	}
 	return i + len(marker)
@@ -50,34 +44,70 @@ func (l *runLog) addVerbose(number int, line string) {
 	}
 }
 
+// verboseRecord is what matters of a record's fields, whose places vary with the version.
+type verboseRecord struct {
+	executed, convolution, transposed bool
+	Settings
+	problem string
+}
+
+func parseVerbose(text string) (r verboseRecord) {
+	for more := true; more; {
+		var field string
+		field, text, more = strings.Cut(text, ",")
+		switch field = strings.TrimSpace(field); {
+		case field == "exec":
+			r.executed = true
+		case field == "convolution", field == "deconvolution":
+			r.convolution, r.transposed = true, field == "deconvolution"
+		case strings.HasPrefix(field, "forward"):
+			r.Pass = forward
+		case strings.HasPrefix(field, "backward"):
+			if r.Pass = passesByName[normalizeTitle(field)]; r.Pass == "" {
+				r.Pass = backward
+			}
+		case strings.HasPrefix(field, "nthr:"):
+			r.Threads, _ = parseThreads(field[len("nthr:"):])
+		case r.DType == "" && (strings.HasPrefix(field, "src_") || strings.HasPrefix(field, "src:")):
+			name, _, _ := strings.Cut(field[len("src_"):], ":")
+			r.DType = dtypeOrName(name)
+		case more && r.problem == "" && isProblem(field): // without a comma after it, it may be cut short
+			r.problem = field
+		}
+	}
+	return r
+}
+
+// isProblem reports whether a field starts as oneDNN's descriptors do: with mb, or with g and then mb.
+func isProblem(field string) bool {
+	if groups, ok := strings.CutPrefix(field, "g"); ok {
+		field = strings.TrimLeft(groups, "0123456789")
+	}
+	return len(field) > 2 && field[:2] == "mb" && isDigit(field[2]) && !strings.Contains(field, " ")
+}
+
 func (l *runLog) continueRecord(part string) {
 	w := &l.wrapped
 	w.text += part
 	w.lines++
-	fields := strings.Split(w.text, ",")
-	transposed := slices.Contains(fields, "deconvolution")
-	if !slices.Contains(fields, "exec") || !transposed && !slices.Contains(fields, "convolution") {
-		*w = wrappedRecord{}
+	switch r := parseVerbose(w.text); {
+	case r.Threads != "":
+		l.threads = r.Threads
+	case !r.executed || !r.convolution:
+	case r.problem == "" && w.lines < maxWrappedLines:
 		return
-	}
-	problem := verboseProblem.FindStringSubmatch(w.text)
-	switch {
-	case problem == nil && w.lines < maxWrappedLines:
-		return
-	case problem == nil:
+	case r.problem == "":
 		l.dropWrapped()
-	case slices.ContainsFunc(fields, func(f string) bool { return strings.HasPrefix(f, "backward") }):
-		l.skipped.add(skipBackward)
-	default:
-		shape, _, err := conv.ParseDescriptor(problem[1], transposed)
-		l.addRun(w.line, shape, err)
+	case l.takes(r.Pass):
+		shape, _, err := conv.ParseDescriptor(r.problem, r.transposed)
+		l.addRun(w.line, shape, err, Settings{DType: r.DType, Threads: l.threads}, ran)
 	}
 	*w = wrappedRecord{}
 }
 
 func (l *runLog) dropWrapped() {
 	if l.wrapped.lines > 0 {
-		l.skipped.add(skipCutShort)
+		l.skip(skipCutShort)
 	}
 	l.wrapped = wrappedRecord{}
 }

@@ -3,6 +3,9 @@ package formats
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/convtune/convtune/internal/graph"
@@ -14,9 +17,9 @@ const maxCauses, maxHiddenNames = 10, 20
 
 // modelSource lists an ONNX model's distinct layers. Layers of unknown size are
 // a warning, or an error if there are no others.
-func modelSource(o origin, model *graph.Model, inputs map[string][]int) Source {
-	return func(batch int) ([]profile.Layer, error) {
-		listing, err := model.List(inputs, batch)
+func modelSource(o origin, model *graph.Model, opts Options) Source {
+	return func(batch int) (iter.Seq[profile.Layer], error) {
+		listing, err := model.List(opts.Inputs, batch)
 		if err != nil {
 			return nil, err
 		}
@@ -27,15 +30,24 @@ func modelSource(o origin, model *graph.Model, inputs map[string][]int) Source {
 		for _, text := range append(listing.Warnings, hidden...) {
 			o.warnf("%s", text)
 		}
-		var skipped skipCounts
+		counted := modelTally(opts.Settings, listing.DTypes)
 		for range listing.Volumetric {
-			skipped.add(skipVolumetric)
+			counted.skip(skipVolumetric)
 		}
 		for i := range listing.Layers {
 			listing.Layers[i].Network = o.stem()
 		}
-		return Distinct(listing.Layers), skipped.report(o, len(listing.Layers))
+		return slices.Values(Distinct(listing.Layers)), counted.report(o, len(listing.Layers))
 	}
+}
+
+// modelTally notes the dtypes of a model's layers.
+func modelTally(wanted Settings, dtypes map[string]int) *tally {
+	t := &tally{wanted: wanted}
+	for _, dtype := range slices.Sorted(maps.Keys(dtypes)) {
+		t.note(Settings{DType: dtype}, dtypes[dtype])
+	}
+	return t
 }
 
 func describeHidden(all []graph.Hidden) (lines []string) {

@@ -4,10 +4,12 @@ import (
 	"bufio"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
+	"iter"
 	"slices"
+	"strings"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/graph"
 	"github.com/convtune/convtune/profile"
 )
@@ -16,7 +18,10 @@ import (
 type Options struct {
 	Transposed bool             // benchdnn descriptors are deconvolutions
 	Inputs     map[string][]int // sizes of a model's inputs by name; "" names the only one
-	Warn       func(string)
+	// Settings are the command's. Records of another pass are skipped, and other
+	// settings that differ from these bring a warning.
+	Settings Settings
+	Warn     func(string)
 }
 
 // ReadShapes reads a file of shapes in any format. A list or a table gives one
@@ -27,7 +32,7 @@ func ReadShapes(name string, r io.Reader, opts Options) (Source, error) {
 	if err != nil {
 		return nil, o.wrap(err)
 	}
-	return func(batch int) ([]profile.Layer, error) {
+	return func(batch int) (iter.Seq[profile.Layer], error) {
 		layers, err := source(batch)
 		return layers, o.wrap(err)
 	}, nil
@@ -41,71 +46,91 @@ func readShapes(o origin, file io.Reader, opts Options) (Source, error) {
 	}
 	if graph.Detect(start) {
 		model, err := graph.Read(r, file)
-		return modelSource(o, model, opts.Inputs), err
+		return modelSource(o, model, opts), err
 	}
-	t, err := openText(r)
+	t, err := openText(r, shapeFormats)
 	if err != nil {
 		return nil, err
 	}
 	if isFindDB(t) {
-		return readFindDBShapes(o, t)
+		return readFindDBShapes(o, t, opts.Settings)
 	}
 	if h := findHeader(t.head); h != nil && !slices.ContainsFunc(t.head, isLogRecord) {
-		return readSheetShapes(o, t, h)
+		return readSheetShapes(o, t, h, opts.Settings)
 	}
-	return readListOrLog(o, t, opts.Transposed)
+	return readListOrLog(o, t, opts)
 }
 
-func readFindDBShapes(o origin, t *text) (Source, error) {
-	table, err := readFindDB(o, t, profile.Float32, conv.NCHW)
-	layers := make([]profile.Layer, len(table.Samples))
-	for i, s := range table.Samples {
-		layers[i] = profile.Layer{Shape: s.Shape, Count: 1}
+func readSheetShapes(o origin, t *text, h *header, wanted Settings) (Source, error) {
+	if err := h.mapColumns(t.head); err != nil {
+		return nil, atLine(h.line, err)
 	}
-	return rowSource(layers...), err
-}
-
-func readSheetShapes(o origin, t *text, h *header) (Source, error) {
-	s, err := openSheet(o, t, h)
+	if h.has(colBackend) && h.chooseTimes(TimingOptions{Settings: wanted}) != nil { // it has no times, so its rows are layers
+		h.ignored = append(h.ignored, h.index[colBackend])
+	}
+	s := openSheet(o, t, h, wanted)
+	var rows packed
+	var seen shapeIndex
+	err := s.each(func(layer profile.Layer, stated Settings, _ []string) error {
+		if s.note(stated, 1); h.rowPerBackend {
+			if _, isNew := seen.number(layer.Shape, layer.Network); !isNew {
+				return nil
+			}
+		}
+		layer.Count = max(layer.Count, 1)
+		rows.putLayer(layer)
+		return rows.endRow()
+	})
 	if err != nil {
 		return nil, err
 	}
-	var layers []profile.Layer
-	err = s.each(func(layer profile.Layer, _ []string) error {
-		layer.Count = max(layer.Count, 1)
-		layers = append(layers, layer)
-		return nil
-	})
-	return rowSource(layers...), err
+	return rowSource(rows.layers), s.report(o, rows.rows)
 }
 
-// readListOrLog reads the text both ways at once, since a log's first record
+// readListOrLog reads the text every way at once, since a log's first record
 // may follow any amount of other output. It is a log if it has records and is
 // not a valid list.
-func readListOrLog(o origin, t *text, transposed bool) (Source, error) {
-	shapes := list{bench: benchdnnState{transposed: transposed}}
-	runs := runLog{network: o.stem()}
+func readListOrLog(o origin, t *text, opts Options) (Source, error) {
+	shapes, runs := newList(opts), runLog{tally: tally{wanted: opts.Settings}}
+	output := benchdnnOutput{newList(opts), newList(opts)}
 	var listErr error
 	for number, line := range t.lines() {
 		if listErr == nil {
 			listErr = shapes.addLine(number, line)
 		}
-		if err := runs.addLine(number, line); err != nil {
+		if err := cmp.Or(runs.addLine(number, line), output.addLine(number, line)); err != nil {
 			return nil, err
 		}
-		if len(shapes.layers) == maxRows && listErr != nil {
-			break
+		if listErr != nil && shapes.rows.isFull() {
+			return nil, listErr
 		}
 	}
 	if err := t.err(); err != nil {
 		return nil, err
 	}
-	listErr = cmp.Or(listErr, shapes.finish())
-	switch {
-	case runs.found && (listErr != nil || len(shapes.layers) == 0):
-		return networkSource(runs.layers), runs.finish(o)
+	if listErr == nil {
+		listErr = shapes.finish()
+	}
+	result := &shapes
+	switch isList := listErr == nil && shapes.rows.rows > 0; {
+	case !isList && runs.found && (len(runs.runs) > 0 || output.problems() == nil):
+		return runs.source(o)
+	case !isList && output.problems() != nil:
+		result = output.problems()
+	case listErr != nil && shapes.rows.rows == 0 && isUnknownFormat(t, listErr):
+		i := max(slices.IndexFunc(t.head, func(line string) bool { return strings.TrimSpace(line) != "" && !isComment(line) }), 0)
+		return nil, unrecognised(fmt.Sprintf("line %d starts %.40q", i+1, t.head[i]), shapeFormats)
 	case listErr != nil:
 		return nil, listErr
 	}
-	return rowSource(shapes.layers...), shapes.skipped.report(o, len(shapes.layers))
+	return rowSource(result.rows.layers), result.report(o, result.rows.rows)
+}
+
+// isUnknownFormat tells another kind of file from a list whose first shape is mistyped.
+func isUnknownFormat(t *text, listErr error) bool {
+	_, noShape := errors.AsType[errNoShape](listErr)
+	return noShape && !slices.ContainsFunc(t.head, func(line string) bool {
+		_, err := parseLiteral(line, false)
+		return err == nil
+	})
 }

@@ -3,6 +3,7 @@ package formats
 import (
 	"fmt"
 	"io"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -20,6 +21,9 @@ const (
 	problemA = "mb1_ic64oc128_ih56oh56kh3sh1dh0ph1_iw56ow56kw3sw1dw0pw1"
 	verboseA = "dnnl_verbose,exec,cpu,convolution,jit:avx2,forward_inference,src_f32::blocked:abcd:f0,,alg:convolution_direct," + problemA + ",0.5\n"
 	driverA  = "MIOpenDriver conv -n 1 -c 64 -H 56 -W 56 -k 128 -y 3 -x 3 -p 1 -q 1"
+	loggedA  = "MIOpen(HIP): Command [LogCmdConvolution] ./bin/" + driverA + " -m conv -g 1 -F 1 -t 1"
+
+	descriptorA, descriptorB = "ic64ih56oc128kh3ph1", "ic3ih224oc64kh7sh2ph3"
 )
 
 // describe prints layers as "SHAPE*COUNT NAMES", joined by bars.
@@ -39,7 +43,10 @@ func readLayers(r io.Reader, opts Options) (layers []profile.Layer, warnings str
 	opts.Warn = func(text string) { warnings += text + "\n" }
 	source, err := ReadShapes("f", r, opts)
 	if err == nil {
-		layers, err = source(0)
+		var rows iter.Seq[profile.Layer]
+		if rows, err = source(0); err == nil {
+			layers = slices.Collect(rows)
+		}
 	}
 	return layers, warnings, err
 }
@@ -58,6 +65,19 @@ var shapeFiles = []struct{ name, text, want, warning string }{
 	{"benchdnn options", "--mb=1 ic64ih56\\\noc128kh3ph1 --dir=BWD_D ic1ih1oc1kh1\n--reset --batch=/etc/passwd ic3ih224oc64kh7sh2ph3", shapeA + "|" + shapeB, "1 backward, 1 --batch includes"},
 	{"benchdnn deconvolution", "./benchdnn --deconv mb1ic8ih4oc2oh8kh3sh2ph1", "c=8,h=4,w=4,m=2,kh=3,kw=3,sh=2,sw=2,ph=1,pw=1,transposed=1,oph=1,opw=1", ""},
 
+	{"benchdnn commands start afresh", "./benchdnn --deconv --mb=4 --dir=BWD_D ic1ih1oc1kh1\n./benchdnn --mb=1 " + descriptorA + " && benchdnn.exe " + descriptorB + " | tee out 2>&1", shapeA + "|" + shapeB, "1 backward"},
+	{"benchdnn in a script", "#!/bin/sh\nexport KMP_AFFINITY=compact\n$ OMP_NUM_THREADS=1 numactl -C 3 ./benchdnn --conv \\\n  --mb=1 " + descriptorA + "; echo done\n" + descriptorB, shapeA + "|" + shapeB, ""},
+	{"benchdnn's settings", "OMP_NUM_THREADS=4 benchdnn --dt=f32,u8:s8:u8 " + descriptorB + " --cfg=bf16bf16f32 " + descriptorB, shapeB + "|" + shapeB, "threads 4 (2), dtype uint8 (1), dtype bfloat16 (1)"},
+	{"benchdnn's other drivers", "benchdnn --pool mb1ic8ih8oh4kh2sh2\nbenchdnn --conv " + descriptorB, shapeB, "1 of other drivers"},
+	{"benchdnn option continued", "--attr-post-ops=relu, \\\n   tanh\n--mb=1, \\\n 0 \\\n" + descriptorB, strings.Replace(shapeB, "2", "1", 1) + "|" + shapeB, ""},
+	{"benchdnn depth of 1", "mb1_ic64oc128_id1od1kd1sd1dd0pd0_ih56oh56kh3sh1dh0ph1_iw56ow56kw3sw1dw0pw1\nic1oc1id1kd1pd1ih4kh1iw4kw1", shapeA, "1 3-D"},
+	{"benchdnn output", "$ ./benchdnn --batch=in\nOutput template: perf,%engine%,%prb%\n0:PASSED __REPRO: --conv " + descriptorB +
+		"\nperf,cpu,jit:avx2,\"a*2\",--conv --mode=P --dir=FWD_I " + descriptorB + "n\"a*2\",0.03,0\nperf,cpu,x,,--conv --dir=BWD_W " + descriptorB + ",1\ntests:1 passed:1", shapeB + "*2 a", "1 backward"},
+	{"benchdnn statuses", "0:PASSED __REPRO: --conv " + descriptorB + "\n1:SKIPPED (Case not supported) (3 ms) __REPRO: --conv --mb=1 " + descriptorA, shapeB + "|" + shapeA, ""},
+
+	{"table with explained titles", "W,H,C,N,K,S (Filter width),R (Filter height),pad_w,pad_h,Horizontal stride,Vertical stride,Forward (msec),P,Q\n40,20,8,2,16,5,3,2,1,2,1,0.31,20,20", "2,8,20,40,16,3,5,1,2,1,2,1", ""},
+	{"table with a row for each backend", "shape;algo;time_ms\n" + shapeA + ";a;1\n" + shapeA + ";b;2", shapeA, ""},
+	{"table with settings", "shape;dtype;nthr;dir\n" + shapeA + ";torch.half;4;fwd\n" + shapeB + ";fp32;1;wgrad", shapeA, "dtype float16 (1), threads 4 (1)"},
 	{"table with ONNX's titles", "c,h,w,m,kernel_shape,strides,pads,dilations,group\n64,56,56,128,3,1,1,1,1", shapeA, ""},
 	{"table with common titles", "Layer,In Channels,out_channels,Height,Width,kernel_size,padding,repeats\nc1,64,128,56,56,\"(3, 3)\",1,2", shapeA + "*2 c1", ""},
 	{"table in cuDNN's letters", "N,C,H,W,K,R,S,pad_h,pad_w\n1,64,56,56,128,3,3,1,1", shapeA, ""},
@@ -74,6 +94,15 @@ var shapeFiles = []struct{ name, text, want, warning string }{
 	{"oneDNN records skipped", strings.Replace(verboseA, "forward_inference", "backward_data", 1) + strings.Replace(verboseA, "_ih", "_id4od4kd1sd1dd0pd0_ih", 1) +
 		verboseA + verboseA[:strings.Index(verboseA, "_iw")], shapeA, "1 backward, 1 3-D, 1 cut short"},
 
+	{"oneDNN's settings", "onednn_verbose,info,cpu,runtime:OpenMP,nthr:8\n" + strings.Replace(verboseA, "src_f32", "src:bf16", 1), shapeA, "dtype bfloat16 (1), threads 8 (1)"},
+
+	{"MIOpen's logger cut short", loggedA + "\n" + loggedA[:strings.Index(loggedA, "8 -y")] + "\n" + loggedA[:strings.Index(loggedA, " -F")], shapeA, "2 cut short"},
+	{"MIOpen's search and echo are no runs", "$ ./bin/" + driverA + "\n" + driverA + "\n" + strings.Replace(loggedA, "Cmd", "CmdFind", 1) + "\n" + loggedA + "\n" + loggedA, shapeA + "*2", ""},
+	{"MIOpen's search alone", strings.Replace(loggedA, "Cmd", "CmdFind", 1), shapeA, ""},
+	{"MIOpen's logger on grouped transposed", strings.Replace(loggedA, "conv -g 1", "trans -g 4", 1), "c=64,h=56,w=56,m=512,kh=3,kw=3,ph=1,pw=1,groups=4,transposed=1", ""},
+	{"MIOpenDriver without its name", strings.Replace(driverA, "MIOpenDriver conv", "convbfp16", 1), shapeA, "dtype bfloat16 (1)"},
+	{"MIOpenDriver depth of 1", driverA + " --spatial_dim 3 --in_d 1 --fil_d 1", shapeA, ""},
+	{"find-db of any dtype", "64-56-56-3x3-128-56-56-1-1x1-1x1-1x1-0-NHWC-NHWC-NHWC-FP16-F=A:1,0,x\n64-56-56-3x3-128-56-56-1-1x1-1x1-1x1-0-NCHW-INT8INT8INT32-F=A:1,0,x", shapeA, "dtype float16 (1), layout nhwc (1), dtype int8 (1)"},
 	{"MIOpenDriver's defaults", "$ ./bin/MIOpenDriver conv -w 1 -S -1", "100,3,32,32,32,3,3,1,1,0,0,1", ""},
 	{"MIOpenDriver as a Python list", "['" + strings.ReplaceAll(driverA, " ", "', '") + "']", shapeA, ""},
 	{"MIOpenDriver continued and chained", strings.Replace(driverA, "-k", "\\\n  -k", 1) + " && " + driverA + " | tail -n 3", shapeA + "*2", ""},
@@ -99,19 +128,22 @@ func TestReadShapes(t *testing.T) {
 
 func TestReadShapesNamesTheFault(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                         "f: the file is empty",
-		"# nothing":                "found no forward",
-		shapeA + "\n1,2,3":         "f: line 2: invalid shape: the list has 3 numbers",
-		"[\n[1,2,\n3]]":            "line 2: invalid shape",
-		"[\n[" + shapeA + "]":      "line 1: a bracket is never closed",
-		shapeA + "]":               "line 1: ] closes no bracket",
-		shapeA[1:]:                 "line 1: the row's first cell has no number",
-		"#REF!" + shapeA[1:]:       "line 1: the row's first cell has no number",
-		"net:resnet50":             "line 1: invalid shape",
-		"[\n{\"c\": 1}]":           "line 2: a JSON object",
-		"other.csv":                "line 1: invalid shape",
+		"":                                   "f: the file is empty",
+		"# nothing":                          "found no forward",
+		shapeA + "\n1,2,3":                   "f: line 2: invalid shape: the list has 3 numbers",
+		"[\n[1,2,\n3]]":                      "line 2: invalid shape",
+		"[\n[" + shapeA + "]":                "line 1: a bracket is never closed",
+		shapeA + "]":                         "line 1: ] closes no bracket",
+		shapeA[1:]:                           "line 1: the row's first cell has no number",
+		"#REF!" + shapeA[1:]:                 "line 1: the row's first cell has no number",
+		"net:resnet50\n" + shapeA:            "line 1: invalid shape",
+		"c=8,h=8,w=8,m=8,z=3":                `line 1: invalid shape: unknown field "z"`,
+		shapeA + "\n{\"c\": 1}":              "line 2: a JSON object",
+		"c,h,w,m,k,P,Q\n1,8,8,1,3,1,1":       "P and Q give the output as 1x1, but the other columns make it 6x6",
+		"c,h,w,m,k,conv stride\n1,8,8,1,3,2": `column "conv stride" seems to be part of the shape`,
+		"c,h,w,m,k\n1,8,8,1,3" + strings.Repeat(",", maxCells): "line 2: a row may have at most 16384 cells",
 		"ic1id4oc1kd1":             "records skipped: 1 3-D",
-		"--mb=1,2 ic1ih1oc1kh1":    "--mb is",
+		"--mb=1,x ic1ih1oc1kh1":    "--mb is",
 		"PK\x03\x04":               "zip archive",
 		"\x7fELF\x02\x00\x00\x00":  "binary",
 		"\x08\x07\x3a\x05":         "cannot read the ONNX model: it is cut short",
@@ -122,6 +154,25 @@ func TestReadShapesNamesTheFault(t *testing.T) {
 	} {
 		if _, _, err := readLayers(strings.NewReader(text), Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: error = %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestAnUnknownFormatIsCalledThat(t *testing.T) {
+	for _, text := range []string{
+		"7767517\n2 2\nInput in 0 1 in 0=48 1=48 2=3\n",
+		"ResNet(\n  (conv1): Conv2d(3, 64, kernel_size=(7, 7), stride=(2, 2), padding=(3, 3), bias=False)\n)",
+		"[net]\nbatch=1\n\n[convolutional]\nfilters=32\nsize=3",
+		"name: \"x\"\nlayer {\n type: \"Convolution\"\n}",
+		"{\"layers\": []}", "<?xml version=\"1.0\"?>\n<net/>", "first,second,third\n1,2,3", "other.csv", "epoch 1: loss 0.3]",
+		"\x1c\x00\x00\x00TFL3", "PK\x03\x04",
+	} {
+		_, _, err := readLayers(strings.NewReader(text), Options{})
+		if got := fmt.Sprint(err); !strings.Contains(got, "not recognised") || !strings.Contains(got, shapeFormats) {
+			t.Errorf("%.30q: error = %v", text, err)
+		}
+		if _, _, err := readTimings(text); !strings.Contains(fmt.Sprint(err), timingFormats) {
+			t.Errorf("%.30q as timings: error = %v", text, err)
 		}
 	}
 }

@@ -16,30 +16,33 @@ import (
 // sheet reads the rows below a header.
 type sheet struct {
 	*header
+	tally
 	origin   origin
 	text     *text
 	notation notation
 	warned   bool // of invalid bytes
+
+	values   map[string]int                                  // of the row, kept for its memory
+	settings [len(settingNames)]struct{ cell, value string } // of the last row, which most repeat
 }
 
-func openSheet(o origin, t *text, h *header) (*sheet, error) {
-	if err := h.mapColumns(); err != nil {
-		return nil, atLine(h.line, err)
+func openSheet(o origin, t *text, h *header, wanted Settings) *sheet {
+	var ignored []string
+	for _, i := range slices.Sorted(slices.Values(h.ignored)) {
+		ignored = append(ignored, h.titles[i])
 	}
-	if h.ignored != nil {
-		o.warnf("ignoring the columns %.40q", h.ignored[:min(len(h.ignored), 20)])
+	if ignored != nil {
+		o.warnf("ignoring the columns %.40q", ignored[:min(len(ignored), maxBackends)])
 	}
-	s := &sheet{header: h, origin: o, text: t, notation: notation{delimiter: h.delimiter}}
-	for _, line := range t.head[h.line:] {
-		if cells := splitCells(line, h.delimiter); len(cells) >= len(h.titles) {
-			s.observeNumbers(s.blankInvalid(cells))
-		}
+	s := &sheet{header: h, tally: tally{wanted: wanted}, origin: o, text: t, notation: notation{delimiter: h.delimiter}, values: map[string]int{}}
+	for _, cells := range h.firstRows {
+		s.observeNumbers(s.blankInvalid(cells))
 	}
 	for _, column := range h.times {
 		s.warnOfInvalid(column.backend)
 	}
 	t.read = h.line
-	return s, nil
+	return s
 }
 
 func (s *sheet) warnOfInvalid(names ...string) {
@@ -76,10 +79,10 @@ func (s *sheet) observeNumbers(cells []string) {
 	}
 }
 
-// each calls visit with every row's layer and cells. A layer's count is 0 where
-// the table gives none.
-func (s *sheet) each(visit func(layer profile.Layer, cells []string) error) error {
-	reader := newCSVReader(&lineReader{text: s.text}, s.delimiter)
+// each calls visit with every row of the wanted pass. A layer's count is 0 where
+// the table gives none. Its texts last only as long as the call.
+func (s *sheet) each(visit func(layer profile.Layer, stated Settings, cells []string) error) error {
+	reader := newCSVReader(&lineReader{text: s.text, delimiter: s.delimiter}, s.delimiter)
 	reader.ReuseRecord = true
 	for rows := 0; ; {
 		cells, err := reader.Read()
@@ -90,16 +93,20 @@ func (s *sheet) each(visit func(layer profile.Layer, cells []string) error) erro
 		if cells = s.blankInvalid(trimCells(cells)); s.isIgnoredRow(cells) {
 			continue
 		}
-		if summaryLabel.MatchString(cells[0]) {
+		if cells[0] != "" && !isDigit(cells[0][0]) && summaryLabel.MatchString(cells[0]) {
 			s.origin.warnf("line %d: skipping the row %q", s.line+line, cells[0])
 			continue
 		}
 		if rows++; rows > maxRows {
 			return errTooManyRows
 		}
+		var stated Settings
 		layer, err := s.layer(cells)
 		if err == nil {
-			err = visit(layer, cells)
+			stated, err = s.stated(cells)
+		}
+		if err == nil && s.takes(stated.Pass) {
+			err = visit(layer, stated, cells)
 		}
 		if err != nil {
 			return atLine(s.line+line, err)
@@ -124,28 +131,35 @@ func (s *sheet) finish(rows int, err error) error {
 // summaryLabel begins a row whose sums could pass for a shape.
 var summaryLabel = regexp.MustCompile(`^(?i:(grand |sub)?totals?|sum|average|mean|geomean):?$`)
 
-// isIgnoredRow recognises empty rows, comments, rules and a repeated header.
-func (s *sheet) isIgnoredRow(cells []string) bool {
-	full := len(cells) >= len(s.titles)
-	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.Trim(cell, "-:") != "" }) ||
-		isComment(cells[0]) && (!full || s.startsWithSize()) ||
-		full && slices.Equal(cells[:len(s.titles)], s.titles)
-}
-
-func (s *sheet) startsWithSize() bool {
-	return slices.ContainsFunc(s.sizes, func(c sizeColumn) bool { return c.index == 0 })
+// stated returns the settings that a row gives.
+func (s *sheet) stated(cells []string) (stated Settings, err error) {
+	for _, column := range s.header.settings {
+		last, cell := &s.settings[column.setting], cells[column.index]
+		if cell != last.cell {
+			if last.cell, last.value = cell, ""; !isMissing(cell) {
+				last.value, err = settingParsers[column.setting](cell)
+			}
+		}
+		if *stated.fields()[column.setting] = last.value; err != nil {
+			return stated, fmt.Errorf("%s is %.20q, but %w", s.titles[column.index], cell, err)
+		}
+	}
+	return stated, nil
 }
 
 func (s *sheet) layer(cells []string) (layer profile.Layer, err error) {
 	if len(cells) < len(s.titles) || strings.Join(cells[len(s.titles):], "") != "" {
 		return layer, fmt.Errorf("the row has %d cells, but the header has %d", len(cells), len(s.titles))
 	}
-	if layer.Shape, err = s.shape(cells); err != nil {
+	if layer.Shape, err = s.shape(cells); err == nil && s.has(colOutH) {
+		err = s.checkOutput(layer.Shape, cells)
+	}
+	if err != nil {
 		return layer, err
 	}
-	layer.Network = strings.Clone(s.cell(cells, colNetwork))
+	layer.Network = s.cell(cells, colNetwork)
 	if name := s.cell(cells, colName); name != "" {
-		layer.Names = strings.Split(strings.Clone(name), nameSeparator)
+		layer.Names = strings.SplitN(name, nameSeparator, maxCells)
 	}
 	s.warnOfInvalid(layer.Network, s.cell(cells, colName), s.cell(cells, colDefault))
 	if cell := s.cell(cells, colCount); cell != "" {
@@ -161,37 +175,48 @@ func (s *sheet) shape(cells []string) (conv.Shape, error) {
 	if s.sizes == nil {
 		return conv.Parse(s.cell(cells, colShape))
 	}
-	values := make(map[string]int, len(s.sizes))
 	for _, column := range s.sizes {
 		cell := cells[column.index]
-		if cell == "" {
-			continue
-		}
 		parts := s.splitAxes(cell, len(column.names))
 		for i, name := range column.names {
-			v, err := s.size(name, parts[i%len(parts)])
+			if cell == "" {
+				delete(s.values, name)
+				continue
+			}
+			v, err := s.size(name, parts[i])
 			if err != nil {
 				return conv.Shape{}, fmt.Errorf("%s is %.20q, but %w", s.titles[column.index], cell, err)
 			}
-			values[name] = v
+			s.values[name] = v
 		}
 	}
-	return conv.FromColumns(values)
+	return conv.FromColumns(s.values)
+}
+
+// checkOutput refuses a P and Q that are not the output's size, as MIOpen's are not.
+func (s *sheet) checkOutput(shape conv.Shape, cells []string) error {
+	p, errP := s.notation.integer(s.cell(cells, colOutH))
+	q, errQ := s.notation.integer(s.cell(cells, colOutW))
+	if errP != nil || errQ != nil || min(p, q) == min(shape.OutH(), shape.OutW()) && max(p, q) == max(shape.OutH(), shape.OutW()) {
+		return nil
+	}
+	return fmt.Errorf("P and Q give the output as %dx%d, but the other columns make it %dx%d; give the padding as ph and pw",
+		p, q, shape.OutH(), shape.OutW())
 }
 
 // splitAxes reads 3x5 or (3, 5) in a column that gives both axes.
-func (s *sheet) splitAxes(cell string, axes int) []string {
-	if axes == 1 {
-		return []string{cell}
+func (s *sheet) splitAxes(cell string, axes int) [2]string {
+	if axes == 1 || len(cell) <= 1 {
+		return [2]string{cell, cell}
 	}
 	bare := strings.Trim(cell, "()[]")
 	mark, _ := s.notation.decimalMark()
 	isFraction := bare == cell && mark == "," && strings.Contains(cell, ",0") && strings.HasSuffix(cell, "0")
 	parts := strings.FieldsFunc(bare, func(r rune) bool { return strings.ContainsRune("xX×, ", r) })
 	if len(parts) == 2 && !isFraction {
-		return parts
+		return [2]string(parts)
 	}
-	return []string{bare}
+	return [2]string{bare, bare}
 }
 
 var truthValues = map[string]int{"false": 0, "no": 0, "n": 0, "f": 0, "true": 1, "yes": 1, "y": 1, "t": 1}
@@ -208,9 +233,11 @@ func (s *sheet) size(name, cell string) (int, error) {
 // lineReader gives a text's remaining lines to encoding/csv, and stops a quote
 // that is never closed from swallowing a file of any size.
 type lineReader struct {
-	text   *text
-	rest   string
-	quoted int // bytes since a line left a quote open
+	text      *text
+	delimiter rune
+	rest      string
+	quoted    int // bytes since a line left a quote open
+	cells     int // at most, in the row so far
 }
 
 func (r *lineReader) Read(p []byte) (int, error) {
@@ -225,9 +252,12 @@ func (r *lineReader) Read(p []byte) (int, error) {
 		if r.quoted == 0 && strings.HasPrefix(line, "# ") {
 			line = "" // a comment need not be valid CSV
 		}
+		if r.cells += strings.Count(line, string(r.delimiter)); r.quoted == 0 && tooWide(line, r.delimiter) || r.cells > maxLineBytes/16 && r.quoted > 0 {
+			return 0, atLine(r.text.read, fmt.Errorf("a row may have at most %d cells", maxCells))
+		}
 		r.rest = line + "\n"
 		if (r.quoted > 0) == (strings.Count(line, `"`)%2 == 1) {
-			r.quoted = 0
+			r.quoted, r.cells = 0, 0
 		} else if r.quoted += len(r.rest); r.quoted > maxLineBytes {
 			return 0, atLine(r.text.read, errors.New("a quote above this line is never closed"))
 		}

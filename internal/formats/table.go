@@ -1,93 +1,111 @@
 package formats
 
 import (
-	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/convtune/convtune/profile"
 )
 
-// Times outside this range, a picosecond to eleven days, are not measurements.
-const minTimeUS, maxTimeUS = 1e-6, 1e12
+// maxSettings bounds the profiles that one file can make.
+const maxSettings = 64
 
-var errTooManyBackends = fmt.Errorf("a file may name at most %d backends", maxBackends)
-
-// Table is a set of timings from a file.
-type Table struct {
-	Backends []profile.Backend // sorted by name, with inferred rules
-	Samples  []profile.Sample  // one a row, in order; some may repeat a shape or have no time
-	Device   string            // the GPU that a find-db file is named for
-}
-
-func newTable(names []string, samples []profile.Sample) Table {
-	return Table{Backends: InferBackends(names, samples), Samples: samples}
-}
-
-// ReadTable reads a timing table. A time that is zero, negative or not a
-// number counts as no time.
-func ReadTable(name string, r io.Reader, warn func(string)) (Table, error) {
-	o := origin{name, warn}
-	t, err := openText(bufio.NewReader(r))
-	if err != nil {
-		return Table{}, o.wrap(err)
-	}
-	table, err := readTable(o, t)
-	return table, o.wrap(err)
-}
-
-func readTable(o origin, t *text) (Table, error) {
+// readTables reads a timing table. A time that is zero, negative or not a number
+// counts as no time.
+func readTables(o origin, t *text, opts TimingOptions) ([]*Table, error) {
 	h := findHeader(t.head)
 	if h == nil {
-		return Table{}, errors.New("line 1: not a timing table: found no header with the columns c, h, w, m, kh, kw and NAME_us")
+		return nil, unrecognised("found no header with the columns c, h, w, m, kh and kw", timingFormats)
 	}
-	s, err := openSheet(o, t, h)
-	if err != nil {
-		return Table{}, err
+	if err := cmp.Or(h.mapColumns(t.head), h.chooseTimes(opts)); err != nil {
+		return nil, atLine(h.line, err)
 	}
-	if s.times == nil {
-		return Table{}, atLine(h.line, errors.New("the header has no column of times, such as native_us or native_ms"))
+	r := timesReader{sheet: openSheet(o, t, h, opts.Settings), only: opts.Backends}
+	if err := r.each(r.add); err != nil {
+		return nil, err
 	}
-	r := timesReader{sheet: s}
-	if err := s.each(r.add); err != nil {
-		return Table{}, err
+	if err := cmp.Or(r.report(o, len(r.tables)), r.checkBackends()); err != nil {
+		return nil, err
 	}
 	if r.unusable > 0 {
 		o.warnf("times taken as missing, being zero, negative, NaN or out of range: %d (first at line %d)", r.unusable, r.firstUnusable)
 	}
-	names := make([]string, len(s.times))
-	for i, column := range s.times {
-		names[i] = column.backend
+	if untimed := filter(r.defaults.keys, func(name string) bool { return !r.has(name) }); len(untimed) > 0 {
+		o.warnf("the default rule picks %.40q, but the table has no such backend", untimed)
 	}
-	return newTable(names, r.samples), nil
+	return r.tables, nil
 }
 
 // timesReader turns a sheet's rows into samples.
 type timesReader struct {
 	*sheet
-	samples                 []profile.Sample
+	only   []string
+	tables []*Table
+
+	times                   []profile.Measurement // of the row
+	defaults                counts
 	unusable, firstUnusable int
+	labels                  packed // the cells of an ignored column of backends
 }
 
-// missingValues are how people and programs say that a cell has no value.
-var missingValues = []string{"", "-", "--", "–", "—", "na", "n/a", "#n/a", "n.a.", "null", "none", "nil", `\n`, "<na>", "unsupported"}
-
-func isMissing(cell string) bool { return slices.Contains(missingValues, strings.ToLower(cell)) }
-
-func (r *timesReader) add(layer profile.Layer, cells []string) error {
-	sample := profile.Sample{
-		Shape: layer.Shape, Network: layer.Network, Count: layer.Count,
-		Default: r.backendNamed(r.cell(cells, colDefault)),
+// isMissing reports whether a cell is how people and programs say that it has no value.
+func isMissing(cell string) bool {
+	if cell != "" && isDigit(cell[0]) {
+		return false
 	}
+	return slices.Contains([]string{"", "-", "--", "–", "—", "na", "n/a", "#n/a", "n.a.", "null", "none", "nil", `\n`, "<na>", "unsupported"}, strings.ToLower(cell))
+}
+
+func (r *timesReader) add(layer profile.Layer, stated Settings, cells []string) error {
+	backend := r.cell(cells, colBackend)
+	if conflict := stated.Conflict(r.wanted); conflict != "" {
+		r.skip("of " + conflict)
+		return nil
+	} else if r.rowPerBackend && r.only != nil && !slices.Contains(r.only, backend) {
+		r.skip("of other backends")
+		return nil
+	}
+	table, err := r.tableFor(stated.Or(r.wanted))
+	if err == nil && r.rowPerBackend {
+		_, err = table.number(backend) // though this row may have no time
+		r.warnOfInvalid(backend)
+	}
+	if err = cmp.Or(err, r.readTimes(cells, backend)); err != nil {
+		return err
+	}
+	sample := profile.Sample{Shape: layer.Shape, Network: layer.Network, Count: layer.Count, Measurements: r.times}
 	if sample.Network != "" && r.cell(cells, colCount) == "" {
 		sample.Count = 1
 	}
-	for _, column := range r.times {
+	if name := r.cell(cells, colDefault); !isMissing(name) && !strings.EqualFold(name, "nan") {
+		sample.Default = name
+		r.defaults.add(name, 1)
+	}
+	if backend != "" && !r.rowPerBackend && !slices.Contains(table.Backends, backend) { // and so not the row's winner
+		r.labels.putLayer(profile.Layer{Shape: layer.Shape, Count: slices.Index(r.tables, table), Network: backend})
+		err = r.labels.endRow()
+	}
+	return cmp.Or(err, table.add(sample), r.checkSize())
+}
+
+func (r *timesReader) checkSize() error {
+	size := r.labels.size
+	for _, t := range r.tables {
+		size += t.rows.size
+	}
+	if size > maxPackedBytes {
+		return errTooLarge
+	}
+	return nil
+}
+
+func (r *timesReader) readTimes(cells []string, backend string) error {
+	r.times = r.times[:0]
+	for i := range r.sheet.times {
+		column := &r.sheet.times[i]
 		cell := cells[column.index]
 		if isMissing(cell) {
 			continue
@@ -96,44 +114,65 @@ func (r *timesReader) add(layer profile.Layer, cells []string) error {
 		if err != nil {
 			return fmt.Errorf("%s is %.20q, but %w", r.titles[column.index], cell, err)
 		}
-		if m, ok := newMeasurement(column.backend, time, column.scale); ok {
-			sample.Measurements = append(sample.Measurements, m)
+		if !r.rowPerBackend {
+			backend = column.backend
+		}
+		if m, ok := newMeasurement(backend, time, column.scale); ok {
+			r.times = append(r.times, m)
 		} else if r.unusable++; r.unusable == 1 {
 			r.firstUnusable = r.text.read
 		}
 	}
-	r.samples = append(r.samples, sample)
 	return nil
 }
 
-// backendNamed spells a name as its column does. A rule may also pick a backend
-// that the table does not time.
-func (r *timesReader) backendNamed(name string) string {
-	i := slices.IndexFunc(r.times, func(c timeColumn) bool { return c.backend == name })
-	if i < 0 {
-		i = slices.IndexFunc(r.times, func(c timeColumn) bool { return strings.EqualFold(c.backend, name) })
+// tableFor returns the table of rows with these settings. A row that leaves one
+// open is for the default.
+func (r *timesReader) tableFor(s Settings) (*Table, error) {
+	for _, t := range r.tables {
+		if t.Settings == s || t.Settings.Or(defaultSettings) == s.Or(defaultSettings) {
+			return t, nil
+		}
 	}
-	switch {
-	case i >= 0:
-		return r.times[i].backend
-	case isMissing(name), strings.EqualFold(name, "nan"):
-		return ""
+	if len(r.tables) == maxSettings {
+		return nil, fmt.Errorf("a table may have at most %d combinations of settings", maxSettings)
 	}
-	return strings.Clone(name)
+	t := &Table{Settings: s, rows: new(packed), rowPerBackend: r.rowPerBackend}
+	r.tables = append(r.tables, t)
+	if r.rowPerBackend {
+		return t, nil
+	}
+	for _, column := range r.sheet.times {
+		if _, err := t.number(column.backend); err != nil {
+			return nil, err
+		}
+		if column.bare == "" {
+			t.Unnamed = r.titles[column.index]
+		}
+	}
+	return t, nil
 }
 
-// newMeasurement makes a measurement of time*scale microseconds, if that can be one.
-func newMeasurement(backend string, time, scale float64) (profile.Measurement, bool) {
-	if scale != 1 {
-		// Rounding makes 6.1366 ms the very same number as 6136.6 µs.
-		time, _ = strconv.ParseFloat(strconv.FormatFloat(time*scale, 'g', 15, 64), 64)
-	}
-	return profile.Measurement{Backend: backend, Status: profile.OK, TimeUS: time}, time >= minTimeUS && time <= maxTimeUS
+func (r *timesReader) has(backend string) bool {
+	return slices.ContainsFunc(r.tables, func(t *Table) bool { return slices.Contains(t.Backends, t.spell(backend)) })
 }
 
-func checkBackendName(name string) error {
-	if name == "" || len(name) > maxNameBytes || strings.ContainsFunc(name, unicode.IsControl) {
-		return fmt.Errorf("backend name %.40q must have 1 to %d bytes and no control characters", name, maxNameBytes)
+// checkBackends refuses a table that lacks a wanted backend, or that has both
+// several columns of times and a row for each of several backends.
+func (r *timesReader) checkBackends() error {
+	for _, name := range r.only {
+		if !r.has(name) {
+			return fmt.Errorf("the table has no times of %.40q", name)
+		}
+	}
+	var shapes, pairs shapeIndex
+	for l := range r.labels.layers {
+		table := fmt.Sprint(l.Count, " ")
+		_, newShape := shapes.number(l.Shape, table)
+		if _, newPair := pairs.number(l.Shape, table+l.Network); newPair && !newShape {
+			return errors.New(r.titles[r.index[colBackend]] + " gives " + l.Shape.String() +
+				" a row for each backend, but several columns hold times; keep one of them")
+		}
 	}
 	return nil
 }

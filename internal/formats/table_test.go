@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -21,12 +22,22 @@ const cleanTable = `c,h,w,m,kh,kw,a.x_us,b_us,default
 16,9,9,8,1,1,,0.5,b
 `
 
-func readTimings(text string) (table Table, warnings string, err error) {
-	table, err = ReadTimings("gfx90a68.HIP.fdb.txt", strings.NewReader(text), "fp32", conv.NCHW, func(w string) { warnings += w + "\n" })
-	return table, warnings, err
+// timings is a table in a form that can be compared.
+type timings struct {
+	Backends []profile.Backend
+	Samples  []profile.Sample
+	Device   string
 }
 
-func mustReadTimings(t *testing.T, text string) (Table, string) {
+func readTimings(text string) (table timings, warnings string, err error) {
+	read, err := ReadTable("gfx90a68.HIP.fdb.txt", strings.NewReader(text), TimingOptions{Warn: func(w string) { warnings += w + "\n" }})
+	if err != nil {
+		return table, warnings, err
+	}
+	return timings{read.InferBackends(), read.Samples(), read.Device}, warnings, nil
+}
+
+func mustReadTimings(t *testing.T, text string) (timings, string) {
 	t.Helper()
 	table, warnings, err := readTimings(text)
 	if err != nil {
@@ -105,24 +116,29 @@ func TestWindows1252GivesTheSameShapesAndTimes(t *testing.T) {
 
 func TestTableFaultsHaveALineAndACause(t *testing.T) {
 	for text, want := range map[string]string{
-		shapeA:                                          "not a timing table",
-		"c,h,w,m,k\n1,1,1,1,1":                          "line 1: the header has no column of times",
-		"title\nc,h,w,m,k,a_us\n":                       "line 2: the table has a header but no rows",
-		"c\x00,\x00h\x00":                               "UTF-16 without a byte-order mark",
-		"c,h,w,m,k,a_us,a_ms\n":                         "both give the time of a",
-		"c,h,w,m,k,a\x1b_us\n":                          "control characters",
-		"c;h;w;m;k;a_us\n1;1;1;1;1;1.234":               `line 2: a_us is "1.234", but its mark could be decimal`,
-		cleanTable + "16,9,9,8,1,1,fast,1,b":            `line 4: a.x_us is "fast", but must be a number`,
-		cleanTable + "16,9,9,8,1,1,\x962,1,b":           "line 4: a.x_us is",
-		cleanTable + "16,9,9,8,1,1,2,5,1,b":             "line 4: the row has 10 cells, but the header has 9",
-		cleanTable + "16,9,9,8,1,1,2":                   "line 4: the row has 7 cells",
-		cleanTable + "0,9,9,8,1,1,2,1,b":                "line 4: invalid shape: c is 0",
-		cleanTable + "#REF!,9,9,8,1,1,2,1,b":            `line 4: c is "#REF!"`,
-		cleanTable + "1,9,9,8,1,1,2,1,\"b\n1,2\n":       `line 4: extraneous or missing "`,
-		"c,h,w,m,k,count,a_us\n1,1,1,1,1,-1,1":          "line 2: count is",
-		findDBKeyA + "=A:1,0,x\n" + findDBKeyB + "=A:1": `line 2: entry "A:1" is not`,
-		findDBKeyA + "=A:fast,0,x":                      "needs numbers",
-		findDBKeyA + "=A:1,0,x\n1-2=A:1,0,x":            "line 2: \"1-2\" is not a find-db key",
+		shapeA:                    "found no header",
+		"c,h,w,m,k\n1,1,1,1,1":    "line 1: the header has no column of times",
+		"title\nc,h,w,m,k,a_us\n": "line 2: the table has a header but no rows",
+		"c\x00,\x00h\x00":         "UTF-16 without a byte-order mark",
+		"c,h,w,m,k,a_std_us,gflop_s\n1,1,1,1,1,1,1":                      "no column holds a backend's forward time",
+		"c,h,w,m,k,algo,cpu_us,gpu_us\n1,1,1,1,1,a,1,1\n1,1,1,1,1,b,2,2": "a row for each backend, but several columns hold times",
+		"c,h,w,m,k,algo,time_us\n1,1,1,1,1,,1":                           "line 2: backend name",
+		"c,h,w,m,k,dtype,a_us\n1,1,1,1,1,banana,1":                       `line 2: dtype is "banana", but must be one of`,
+		"c,h,w,m,k,threads,a_us\n1,1,1,1,1,1,1\n1,1,1,1,1,4,1":           "rows of both threads 1 and threads 4",
+		"c,h,w,m,k,a_us,a_ms\n":                                          "both give the time of a",
+		"c,h,w,m,k,a\x1b_us\n1,1,1,1,1,1":                                "control characters",
+		"c;h;w;m;k;a_us\n1;1;1;1;1;1.234":                                `line 2: a_us is "1.234", but its mark could be decimal`,
+		cleanTable + "16,9,9,8,1,1,fast,1,b":                             `line 4: a.x_us is "fast", but must be a number`,
+		cleanTable + "16,9,9,8,1,1,\x962,1,b":                            "line 4: a.x_us is",
+		cleanTable + "16,9,9,8,1,1,2,5,1,b":                              "line 4: the row has 10 cells, but the header has 9",
+		cleanTable + "16,9,9,8,1,1,2":                                    "line 4: the row has 7 cells",
+		cleanTable + "0,9,9,8,1,1,2,1,b":                                 "line 4: invalid shape: c is 0",
+		cleanTable + "#REF!,9,9,8,1,1,2,1,b":                             `line 4: c is "#REF!"`,
+		cleanTable + "1,9,9,8,1,1,2,1,\"b\n1,2\n":                        `line 4: extraneous or missing "`,
+		"c,h,w,m,k,count,a_us\n1,1,1,1,1,-1,1":                           "line 2: count is",
+		findDBKeyA + "=A:1,0,x\n" + findDBKeyB + "=A:1":                  `line 2: entry "A:1" is not`,
+		findDBKeyA + "=A:fast,0,x":                                       "needs numbers",
+		findDBKeyA + "=A:1,0,x\n1-2=A:1,0,x":                             "line 2: \"1-2\" is not a find-db key",
 	} {
 		if _, _, err := readTimings(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: error = %v, want %q", text, err, want)
@@ -131,12 +147,67 @@ func TestTableFaultsHaveALineAndACause(t *testing.T) {
 }
 
 func TestImpossibleTimesAreMissingAndRepeatsTakeTheMedian(t *testing.T) {
-	table, warnings := mustReadTimings(t, "c,h,w,m,k,a_us,b_us\n1,1,1,1,1,9,0\n1,1,1,1,1,1,4\n1,1,1,1,1,2,6\n2,1,1,1,1,-3,NaN\n3,1,1,1,1,inf,7")
-	if got, want := describeTimes(MergeRepeats(table.Samples)), "1,1,1,1,1,1,1,1,1,0,0,1 a=2 b=5|1,3,1,1,1,1,1,1,1,0,0,1 b=7"; got != want {
+	const text = "c,h,w,m,k,a_us,b_us\n1,1,1,1,1,9,0\n1,1,1,1,1,1,4\n1,1,1,1,1,2,6\n2,1,1,1,1,-3,NaN\n3,1,1,1,1,inf,7"
+	_, warnings := mustReadTimings(t, text)
+	merged, _ := Merge(testutil.Must(ReadTable("f", strings.NewReader(text), TimingOptions{})))
+	if got, want := describeTimes(merged), "1,1,1,1,1,1,1,1,1,0,0,1 a=2 b=5|1,3,1,1,1,1,1,1,1,0,0,1 b=7"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if !strings.Contains(warnings, "4 (first at line 2)") {
 		t.Errorf("warnings = %q", warnings)
+	}
+}
+
+func TestOnlyRunTimesBecomeBackends(t *testing.T) {
+	for _, tt := range []struct{ titles, want, ignored string }{
+		{"direct_us,direct_std_us,gemm_us,gemm_std_us", "direct=1 gemm=3", `["direct_std_us" "gemm_std_us"]`},
+		{"a_us,b_us,setup_us,best_us,total_time_us,gflop_s,images_per_sec", "a=1 b=2", `["setup_us" "best_us" "total_time_us" "gflop_s" "images_per_sec"]`},
+		{"a min (us),a mean (us),a std dev (us),b_p99_us,b_median_us,b_avg_us", "a=2 b=5", `["a min (us)" "a std dev (us)" "b_p99_us" "b_avg_us"]`},
+		{"a_fwd_us,a_bwd_us,b_fwd_us,b_wgrad_us", "a_fwd=1 b_fwd=3", `["a_bwd_us" "b_wgrad_us"]`},
+		{"a_total_us,b_total_us", "a_total=1 b_total=2", ""},
+		{"a_mean_us,b_min_us,gemm_us,gemm_packed_us,slow_s", "a_mean=1 b_min=2 gemm=3 gemm_packed=4 slow=5e+06", ""},
+		{"a_us,b_us,time_us,algo", "a=1 b=2", `["time_us" "algo"]`},
+		{"time_us", "time=1", ""},
+		{"solver,std_us,latency (us),max_us", "1=3", `["std_us" "max_us"]`},
+	} {
+		row := "1,1,1,1,1"
+		for i := range strings.Count(tt.titles, ",") + 1 {
+			row += fmt.Sprint(",", i+1)
+		}
+		table, warnings, err := readTimings("c,h,w,m,k," + tt.titles + "\n" + row)
+		_, got, _ := strings.Cut(describeTimes(table.Samples), " ")
+		if _, ignored, _ := strings.Cut(strings.TrimSpace(warnings), "columns "); err != nil || got != tt.want || ignored != tt.ignored {
+			t.Errorf("%s: got %s, ignoring %s (%v)", tt.titles, got, ignored, err)
+		}
+	}
+}
+
+func TestARowForEachBackendReadsAsAColumnForEach(t *testing.T) {
+	backends := []string{"a", "b", "c"}
+	random := rand.New(rand.NewPCG(7, 8))
+	samples := timedWhere(t, 100, backends, func(b string, _ conv.Shape) bool { return b == "a" || random.IntN(3) > 0 })
+	text := "Shape;Algorithm;Time (us)\n"
+	for _, b := range backends {
+		for _, s := range samples {
+			if m, ok := s.Of(b); ok {
+				text += fmt.Sprintf("%v;%s;%.20f\n", s.Shape, b, m.TimeUS)
+			}
+		}
+	}
+	table := testutil.Must(ReadTable("f", strings.NewReader(text), TimingOptions{}))
+	if merged, repeats := Merge(table); !reflect.DeepEqual(merged, samples) || !reflect.DeepEqual(table.Samples(), samples) || repeats != 0 {
+		t.Errorf("got %s with %d repeats\nwant %s", describeTimes(merged), repeats, describeTimes(samples))
+	}
+}
+
+func TestMillisecondsGiveTheSameNumbersAsMicroseconds(t *testing.T) {
+	random := rand.New(rand.NewPCG(9, 10))
+	for range 20_000 {
+		digits, exponent := 1+random.Int64N(1<<(1+random.IntN(45))), -random.IntN(9)
+		ms, want := testutil.Must(strconv.ParseFloat(fmt.Sprint(digits, "e", exponent-3), 64)), testutil.Must(strconv.ParseFloat(fmt.Sprint(digits, "e", exponent), 64))
+		if m, _ := newMeasurement("a", ms, 1e3); m.TimeUS != want {
+			t.Fatalf("%v ms are %v µs, want %v", ms, m.TimeUS, want)
+		}
 	}
 }
 
@@ -220,12 +291,14 @@ func TestFindDB(t *testing.T) {
 	if got := describeTimes(table.Samples); got != want || table.Device != "gfx90a68" || len(table.Backends) != 2 {
 		t.Errorf("got %s on %s with %v\nwant %s", got, table.Device, table.Backends, want)
 	}
-	if want := "1 repeated, 1 backward, 1 3-D, 1 of dtype float16, 1 of another layout, 1 invalid (first at line 9"; !strings.Contains(warnings, want) {
+	if want := "1 repeated, 1 backward, 1 3-D, 1 of dtype float16, 1 of layout nhwc, 1 invalid (first at line 9"; !strings.Contains(warnings, want) {
 		t.Errorf("warnings = %q, want %q", warnings, want)
 	}
-	table, err := ReadTimings("f", strings.NewReader(findDBFile), "half", conv.NHWC, nil)
-	if got := describeTimes(table.Samples); err != nil || got != shapeA+" half=1000" {
-		t.Errorf("for float16 and NHWC, got %s, %v", got, err)
+	for want, settings := range map[string]Settings{"half=1000": {DType: "float16", Layout: "nhwc"}, "quantized=3000": {DType: "int8"}} {
+		text := findDBFile + strings.Replace(findDBKeyA, "FP32", "INT8INT8INT32", 1) + "=quantized:3,0,x"
+		if got := describeTimes(testutil.Must(ReadTable("f", strings.NewReader(text), TimingOptions{Settings: settings})).Samples()); got != shapeA+" "+want {
+			t.Errorf("for %v, got %s", settings, got)
+		}
 	}
 }
 

@@ -30,13 +30,14 @@ type text struct {
 	searched int // bytes of the next line known to hold no line end
 }
 
-func openText(r *bufio.Reader) (*text, error) {
-	decoded, err := decode(r)
+// openText lists the known formats in its error for a file that is not text.
+func openText(r *bufio.Reader, known string) (*text, error) {
+	decoded, err := decode(r, known)
 	if err != nil {
 		return nil, err
 	}
 	t := &text{scanner: bufio.NewScanner(decoded)}
-	t.scanner.Buffer(nil, maxLineBytes)
+	t.scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
 	t.scanner.Split(t.splitLines)
 	for size := 0; len(t.head) < headLines && size < headBytes && t.scanner.Scan(); {
 		t.head = append(t.head, cleanLine(t.scanner.Bytes()))
@@ -89,17 +90,21 @@ var signatures = []struct{ magic, advice string }{
 }
 
 // decode returns the file as UTF-8, and refuses what is not text.
-func decode(r *bufio.Reader) (io.Reader, error) {
+func decode(r *bufio.Reader, known string) (io.Reader, error) {
 	start, err := r.Peek(64)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	for _, s := range signatures {
 		if bytes.HasPrefix(start, []byte(s.magic)) {
-			return nil, errors.New("the file is " + s.advice)
+			return nil, unrecognised("the file is "+s.advice, known)
 		}
 	}
-	return plain.Decode(r)
+	decoded, err := plain.Decode(r)
+	if errors.Is(err, plain.ErrNotText) {
+		return nil, unrecognised(err.Error(), known)
+	}
+	return decoded, err
 }
 
 var codeFence = regexp.MustCompile("^```[a-z]*\\s*$")
@@ -107,15 +112,36 @@ var codeFence = regexp.MustCompile("^```[a-z]*\\s*$")
 // cleanLine drops Markdown's fences, DOS's end-of-file mark, and byte-order
 // marks, which joined files have on any line.
 func cleanLine(line []byte) string {
+	if n := len(line); n == 0 || line[0] < 0x7f && line[0] != '`' && line[0] != 0x1a && line[n-1] < 0x7f && line[n-1] != 0x1a {
+		return string(line)
+	}
 	if line = bytes.Trim(line, "\ufeff\x1a"); codeFence.Match(line) {
 		return ""
 	}
 	return string(line)
 }
 
+// lineEnd is bytes.IndexAny for CR and LF, but several times as fast.
+func lineEnd(data []byte) int {
+	const window = 256 // or a file without LF would be searched to its end for each line
+	for start := 0; start < len(data); start += window {
+		part := data[start:min(start+window, len(data))]
+		lf := bytes.IndexByte(part, '\n')
+		if lf >= 0 {
+			part = part[:lf]
+		}
+		if cr := bytes.IndexByte(part, '\r'); cr >= 0 {
+			return start + cr
+		} else if lf >= 0 {
+			return start + lf
+		}
+	}
+	return -1
+}
+
 // splitLines ends a line at LF, CRLF or a lone CR.
 func (t *text) splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	i := bytes.IndexAny(data[t.searched:], "\r\n")
+	i := lineEnd(data[t.searched:])
 	if i >= 0 {
 		i += t.searched
 	}

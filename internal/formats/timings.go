@@ -2,30 +2,204 @@ package formats
 
 import (
 	"bufio"
+	"errors"
+	"fmt"
 	"io"
+	"math"
 	"slices"
+	"strconv"
+	"strings"
+	"unicode"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/profile"
 )
 
-// ReadTimings reads a timing table, or the forward records of one dtype and
-// layout in a MIOpen find-db file, whose backends are MIOpen's solvers.
-func ReadTimings(name string, r io.Reader, dtype string, layout conv.Layout, warn func(string)) (table Table, err error) {
-	o := origin{name, warn}
-	t, err := openText(bufio.NewReader(r))
-	switch {
-	case err != nil:
-	case isFindDB(t):
-		table, err = readFindDB(o, t, dtype, layout)
-	default:
-		table, err = readTable(o, t)
-	}
-	return table, o.wrap(err)
+// Times outside this range, a picosecond to eleven days, are not measurements.
+const minTimeUS, maxTimeUS = 1e-6, 1e12
+
+var errTooManyBackends = fmt.Errorf("a file may name at most %d backends", maxBackends)
+
+// Table is a file's timings under one set of settings.
+type Table struct {
+	Settings Settings // as far as the file or the command says
+	Backends []string // in order of appearance
+	Device   string   // the GPU that a find-db file is named for
+	// Unnamed is the title of the only column of times, if nothing names its backend.
+	Unnamed string
+
+	rows          *packed
+	rowPerBackend bool
+	timed         bool
 }
 
-// MergeRepeats drops the rows that have no time, and merges the rest with [stats.Merge].
-func MergeRepeats(samples []profile.Sample) []profile.Sample {
-	return stats.Merge(slices.DeleteFunc(slices.Clone(samples), func(s profile.Sample) bool { return len(s.Measurements) == 0 }))
+// TimingOptions say which of a file's timings are wanted.
+type TimingOptions struct {
+	// Settings skip the records that say otherwise. The pass is forward by default.
+	Settings Settings
+	// Backends are the only ones to take. A column so named is one, whatever its title suggests.
+	Backends []string
+	Warn     func(string)
+}
+
+// ReadTimings reads a MIOpen find-db file or a timing table. A table's rows may be
+// for different settings, and each of those gets a Table.
+func ReadTimings(name string, r io.Reader, opts TimingOptions) (tables []*Table, err error) {
+	o := origin{name, opts.Warn}
+	t, err := openText(bufio.NewReader(r), timingFormats)
+	switch {
+	case err != nil:
+	case isFindDB(t) && opts.Backends != nil:
+		err = errors.New("a find-db file names its own backends; leave out --backends")
+	case isFindDB(t):
+		tables = make([]*Table, 1)
+		tables[0], err = readFindDB(o, t, opts.Settings)
+	default:
+		tables, err = readTables(o, t, opts)
+	}
+	return tables, o.wrap(err)
+}
+
+// ReadTable is [ReadTimings] for a command that can take only one set of settings.
+func ReadTable(name string, r io.Reader, opts TimingOptions) (*Table, error) {
+	tables, err := ReadTimings(name, r, opts)
+	if err != nil {
+		return nil, err
+	}
+	if len(tables) > 1 {
+		a, b := tables[0].Settings.Or(defaultSettings), tables[1].Settings.Or(defaultSettings)
+		return nil, fmt.Errorf("%s: it has rows of both %s and %s, whose times don't mix; split it", name, a.Conflict(b), b.Conflict(a))
+	}
+	return tables[0], nil
+}
+
+// number returns a backend's place in the table, which it gives to a new one.
+func (t *Table) number(backend string) (int, error) {
+	if i := slices.Index(t.Backends, backend); i >= 0 {
+		return i, nil
+	}
+	if len(t.Backends) == maxBackends {
+		return 0, errTooManyBackends
+	}
+	t.Backends = append(t.Backends, strings.Clone(backend))
+	return len(t.Backends) - 1, checkBackendName(backend)
+}
+
+func (t *Table) add(s profile.Sample) error {
+	t.rows.putLayer(profile.Layer{Shape: s.Shape, Network: s.Network, Count: s.Count})
+	t.rows.putText(s.Default)
+	t.rows.putInt(len(s.Measurements))
+	for i := range s.Measurements {
+		m := &s.Measurements[i]
+		backend, err := t.number(m.Backend)
+		if err != nil {
+			return err
+		}
+		t.rows.putInt(backend)
+		t.rows.putFloat(m.TimeUS)
+		t.rows.putInt(m.ScratchBytes)
+		t.timed = true
+	}
+	return t.rows.endRow()
+}
+
+// InferBackends returns the table's backends with the rules that its rows suggest.
+func (t *Table) InferBackends() []profile.Backend { return InferBackends(t.Backends, t.Samples()) }
+
+// HasTimes reports whether any row has one.
+func (t *Table) HasTimes() bool { return t.timed }
+
+// all yields a sample for each row.
+func (t *Table) all(yield func(profile.Sample) bool) {
+	for c := range t.rows.all() {
+		l := c.layer()
+		s := profile.Sample{Shape: l.Shape, Network: l.Network, Count: l.Count, Default: t.spell(c.text())}
+		for range c.int() {
+			s.Measurements = append(s.Measurements, profile.Measurement{
+				Backend: t.Backends[c.int()], Status: profile.OK, TimeUS: c.float(), ScratchBytes: c.int(),
+			})
+		}
+		if !yield(s) {
+			return
+		}
+	}
+}
+
+// spell returns a name as the table's backend has it. A default rule may also
+// pick a backend that the table does not time.
+func (t *Table) spell(name string) string {
+	if name == "" || slices.Contains(t.Backends, name) {
+		return name
+	}
+	if i := slices.IndexFunc(t.Backends, func(backend string) bool { return strings.EqualFold(backend, name) }); i >= 0 {
+		return t.Backends[i]
+	}
+	return name
+}
+
+// Samples returns one for each row, in order, so some may repeat a shape or have no
+// time. Rows that each give one backend's time make one sample for their shape.
+func (t *Table) Samples() []profile.Sample {
+	if t.rowPerBackend {
+		return stats.Merge(slices.Collect(t.all))
+	}
+	return slices.Collect(t.all)
+}
+
+// Merge returns a sample for each shape that the tables have a time for, with the
+// labels of its first row and the median of each backend's times. It also counts the
+// times that repeat an earlier one's shape and backend.
+func Merge(tables ...*Table) (merged []profile.Sample, repeats int) {
+	var shapes shapeIndex
+	repeated := map[[2]int][]float64{} // by sample and measurement
+	for _, t := range tables {
+		for row := range t.all {
+			if row.Measurements == nil {
+				continue
+			}
+			i, isNew := shapes.number(row.Shape, "")
+			if isNew {
+				merged = append(merged, row)
+				continue
+			}
+			s := &merged[i]
+			for _, m := range row.Measurements {
+				j := slices.IndexFunc(s.Measurements, func(other profile.Measurement) bool { return other.Backend == m.Backend })
+				if j < 0 {
+					s.Measurements = append(s.Measurements, m)
+				} else {
+					repeated[[2]int{i, j}] = append(repeated[[2]int{i, j}], m.TimeUS)
+					repeats++
+				}
+			}
+		}
+	}
+	for at, times := range repeated {
+		m := &merged[at[0]].Measurements[at[1]]
+		m.TimeUS = stats.Median(append(times, m.TimeUS))
+	}
+	for _, s := range merged {
+		slices.SortFunc(s.Measurements, func(a, b profile.Measurement) int { return strings.Compare(a.Backend, b.Backend) })
+	}
+	return merged, repeats
+}
+
+// newMeasurement makes a measurement of time*scale microseconds, if that can be one.
+func newMeasurement(backend string, time, scale float64) (profile.Measurement, bool) {
+	// Rounding makes 6.1366 ms the very same number as 6136.6 µs.
+	switch us := time * scale; {
+	case scale == 1:
+	case math.Abs(us*1e3-math.Round(us*1e3)) <= 2e-16*us*1e3 && us < 1e9: // whole nanoseconds, as most are
+		time = math.Round(us*1e3) / 1e3
+	default:
+		time, _ = strconv.ParseFloat(strconv.FormatFloat(us, 'e', 14, 64), 64)
+	}
+	return profile.Measurement{Backend: backend, Status: profile.OK, TimeUS: time}, time >= minTimeUS && time <= maxTimeUS
+}
+
+func checkBackendName(name string) error {
+	if name == "" || len(name) > maxNameBytes || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("backend name %.40q must have 1 to %d bytes and no control characters", name, maxNameBytes)
+	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/stats"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/profile"
 )
@@ -14,28 +15,32 @@ import (
 // group is the timings that go to one profile.
 type group struct {
 	profile.Profile
-	samples []profile.Sample
+	tables  []*formats.Table
+	samples []profile.Sample // once they are merged
 }
 
 // joins reports whether two groups of a batch are for one profile. A name or a
 // device makes that plain. Without either, only equal backends suggest one source.
 func (g *group) joins(other *group) bool {
-	return machine.Same(g.Machine, other.Machine) &&
-		(g.Name != "" || !resolve.IsTable(g.Profile) || slices.Equal(backendNames(g.Backends), backendNames(other.Backends)))
+	return machine.Same(g.Machine, other.Machine) && g.Settings == other.Settings &&
+		(g.Name != "" || !resolve.IsTable(g.Profile) || slices.Equal(g.backends(), other.backends()))
 }
 
-func backendNames(backends ...[]profile.Backend) (names []string) {
-	for _, b := range slices.Concat(backends...) {
-		names = append(names, b.Name)
+func (g *group) backends() (names []string) {
+	for _, t := range g.tables {
+		names = backendNames(names, t.Backends)
 	}
-	return slices.Compact(slices.Sorted(slices.Values(names)))
+	return names
 }
 
-func (g *group) mergeRepeats(warn func(string)) {
-	rows := len(g.samples)
-	g.samples = formats.MergeRepeats(g.samples)
-	if dropped := rows - len(g.samples); dropped > 0 {
-		warn(fmt.Sprintf("%d of %d rows repeat a shape or have no time; repeated times are merged by their median", dropped, rows))
+func backendNames(lists ...[]string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
+}
+
+func (g *group) merge(warn func(string)) {
+	var repeats int
+	if g.samples, repeats = formats.Merge(g.tables...); repeats > 0 {
+		warn(fmt.Sprintf("%d times repeat the shape and backend of another; they are merged by their median", repeats))
 	}
 }
 
@@ -44,11 +49,11 @@ func (g *group) mergeRepeats(warn func(string)) {
 func (g *group) write(tx *store.Tx) (name string, err error) {
 	snap := tx.Snapshot()
 	p := g.Profile
-	p.Backends = formats.InferBackends(backendNames(g.Backends), g.samples)
+	p.Backends = formats.InferBackends(g.backends(), g.samples)
 	p.Name = resolve.NameFor(snap, p)
 	if stored, err := snap.Find(p.Name); err == nil {
-		samples := formats.MergeRepeats(append(stored.Samples(), g.samples...))
-		p.Backends = formats.InferBackends(backendNames(g.Backends, stored.Backends), samples)
+		samples := stats.Merge(append(stored.Samples(), g.samples...))
+		p.Backends = formats.InferBackends(backendNames(g.backends(), stored.BackendNames()), samples)
 	}
 	if _, err := tx.Ensure(p); err != nil {
 		return "", err

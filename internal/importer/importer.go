@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/machine"
@@ -19,10 +20,13 @@ import (
 
 // Batch gathers files for one import.
 type Batch struct {
-	Profile  string           // that everything has to go to, if set
-	CPU      string           // that the tables were timed on, if known
-	Settings profile.Settings // of the tables; dtype and layout also select find-db records
-	Warn     func(string)     // must be set
+	Profile string // that everything has to go to, if set
+	CPU     string // that the tables were timed on, if known
+	// Settings are those of a table that states none. Records that state others are skipped.
+	Settings formats.Settings
+	Backends []string // to take from a table, if not all
+	// Note is told what each file holds, and Warn what the user should look into. Both must be set.
+	Note, Warn func(string)
 
 	groups []*group
 	stores []store.Contents
@@ -43,17 +47,23 @@ func (b *Batch) Read(name string, file io.Reader) error {
 		b.stores = append(b.stores, contents)
 		return err
 	}
-	table, err := formats.ReadTimings(name, r, b.Settings.DType, b.Settings.Layout, b.Warn)
+	tables, err := formats.ReadTimings(name, r, formats.TimingOptions{Settings: b.Settings, Backends: b.Backends, Warn: b.Warn})
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(table.Samples, func(s profile.Sample) bool { return len(s.Measurements) > 0 }) {
+	tables = slices.DeleteFunc(tables, func(t *formats.Table) bool { return !t.HasTimes() })
+	if len(tables) == 0 {
 		return fmt.Errorf("%s: no row has a time above zero", name)
 	}
-	if b.CPU != "" && table.Device != "" {
-		return fmt.Errorf("%s is for the device %s; leave out --cpu", name, table.Device)
+	for _, table := range tables {
+		s := table.Settings.Profile()
+		b.Note(fmt.Sprintf("%s: backends %s; dtype %s, threads %d, layout %v",
+			name, strings.Join(backendNames(table.Backends), ", "), s.DType, s.Threads, s.Layout))
+		if err := b.addTable(table); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
 	}
-	return b.addTable(table)
+	return nil
 }
 
 // readStore reads a store by its path, under its lock, or else from a copy of the stream.
@@ -79,23 +89,33 @@ func readStore(file, stream io.Reader) (store.Contents, error) {
 	return store.ReadAll(spool.Name())
 }
 
-func (b *Batch) addTable(table formats.Table) error {
+func (b *Batch) addTable(table *formats.Table) error {
 	added := &group{
 		Profile: profile.Profile{
-			Name: b.Profile, Machine: profile.Machine{CPU: cmp.Or(table.Device, machine.UnknownCPU)},
-			Settings: b.Settings, Backends: table.Backends,
+			Name: b.Profile, Machine: profile.Machine{CPU: cmp.Or(table.Device, machine.UnknownCPU)}, Settings: table.Settings.Profile(),
 		},
-		samples: table.Samples,
+		tables: []*formats.Table{table},
 	}
-	if b.CPU != "" {
+	if b.CPU != "" && table.Device != "" {
+		return fmt.Errorf("it is for the device %s; leave out --cpu", table.Device)
+	} else if b.CPU != "" {
 		added.Machine = machine.Named(b.CPU)
 	}
-	for _, g := range b.groups {
-		if added.joins(g) {
-			g.Backends, g.samples = slices.Concat(g.Backends, added.Backends), append(g.samples, added.samples...)
-			return nil
+	if table.Unnamed != "" {
+		if _, repeats := formats.Merge(table); repeats > 0 {
+			return fmt.Errorf("rows repeat a shape, and nothing says whose time %.40q is; call the column of backends \"backend\", "+
+				"or name the only one with --backends", table.Unnamed)
 		}
-		if b.Profile != "" {
+	}
+	for _, g := range b.groups {
+		switch ours, theirs := formats.SettingsOf(added.Settings), formats.SettingsOf(g.Settings); {
+		case added.joins(g):
+			g.tables = append(g.tables, table)
+			return nil
+		case b.Profile != "" && ours != theirs:
+			return fmt.Errorf("one profile cannot hold the times of both %s and %s; leave out --profile, or choose rows with that flag",
+				theirs.Conflict(ours), ours.Conflict(theirs))
+		case b.Profile != "":
 			return fmt.Errorf("one profile cannot hold the times of both %s and %s; leave out --profile", g.Machine.CPU, added.Machine.CPU)
 		}
 	}
@@ -108,7 +128,7 @@ func (b *Batch) addTable(table formats.Table) error {
 // shards that they still lack.
 func (b *Batch) Commit(st *store.Store) (names []string, err error) {
 	for _, g := range b.groups {
-		g.mergeRepeats(b.Warn)
+		g.merge(b.Warn)
 	}
 	var gaps []string
 	err = st.Update(func(tx *store.Tx) error {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/profile"
 )
 
 func TestWideningKeepsWhatOthersWriteMeanwhile(t *testing.T) {
@@ -19,7 +18,7 @@ func TestWideningKeepsWhatOthersWriteMeanwhile(t *testing.T) {
 		}
 	}
 	importing := func(table string, warn func(string)) {
-		b := Batch{Profile: "p", Settings: profile.Settings{Threads: 1, DType: profile.Float32}, Warn: warn}
+		b := Batch{Profile: "p", Note: func(string) {}, Warn: warn}
 		check(b.Read("t.csv", strings.NewReader("c,h,w,m,k,"+table)))
 		_, err := b.Commit(store.New(path))
 		check(err)

@@ -11,7 +11,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-var errNotText = errors.New("the file is binary, or UTF-16 without a byte-order mark, or UTF-32; save text as UTF-8")
+// ErrNotText is the error for a file with a zero byte near its start.
+var ErrNotText = errors.New("the file is binary, or UTF-16 without a byte-order mark, or UTF-32; save text as UTF-8")
 
 // Decode returns a user's text as valid UTF-8. The text is UTF-8 unless a
 // byte-order mark says that it is UTF-16. An invalid byte becomes U+FFFD.
@@ -22,7 +23,7 @@ func Decode(r io.Reader) (io.Reader, error) {
 		return nil, err
 	}
 	if bytes.IndexByte(start, 0) >= 0 {
-		return nil, errNotText
+		return nil, ErrNotText
 	}
 	return text, nil
 }

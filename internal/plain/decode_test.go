@@ -19,8 +19,8 @@ func TestReadAll(t *testing.T) {
 		{"UTF-16 big-endian", "\xfe\xff\x00\xb5\x00s", "µs", nil},
 		{"an invalid byte", "5 \xb5s", "5 \ufffds", nil},
 		{"an invalid byte after a mark", "\ufeff5 \xb5s", "5 \ufffds", nil},
-		{"UTF-16 without a mark", "5\x00s\x00", "", errNotText},
-		{"UTF-32", "\xff\xfe\x00\x005\x00\x00\x00", "", errNotText},
+		{"UTF-16 without a mark", "5\x00s\x00", "", ErrNotText},
+		{"UTF-32", "\xff\xfe\x00\x005\x00\x00\x00", "", ErrNotText},
 	} {
 		got, err := ReadAll(iotest.OneByteReader(strings.NewReader(tt.file)))
 		if string(got) != tt.want || !errors.Is(err, tt.err) {

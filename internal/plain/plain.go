@@ -33,14 +33,19 @@ func Cell(text string) string {
 	return "'" + text
 }
 
-// WriteCSV writes the rows, with each cell passed through [Cell].
+// WriteCSV writes the rows, with each cell passed through [Cell], and each of its
+// lines through [Line].
 func WriteCSV(w io.Writer, rows [][]string) error {
 	out := csv.NewWriter(w)
 	var cells []string
 	for _, row := range rows {
 		cells = cells[:0]
 		for _, text := range row {
-			cells = append(cells, Cell(text))
+			lines := strings.Split(text, "\n")
+			for i, line := range lines {
+				lines[i] = Line(line)
+			}
+			cells = append(cells, Cell(strings.Join(lines, "\n")))
 		}
 		if err := out.Write(cells); err != nil {
 			return err

@@ -18,3 +18,10 @@ func TestLineHoldsNoControls(t *testing.T) {
 		t.Errorf("Line = %q, want %q", got, want)
 	}
 }
+
+func TestCSVHoldsNoEscapes(t *testing.T) {
+	var out strings.Builder
+	if err := WriteCSV(&out, [][]string{{"a\x1b[2J\rb", "two\nlines"}}); err != nil || out.String() != "a\ufffd[2J\ufffdb,\"two\nlines\"\n" {
+		t.Errorf("got %q, %v", out.String(), err)
+	}
+}

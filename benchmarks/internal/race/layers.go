@@ -2,6 +2,7 @@ package race
 
 import (
 	"os"
+	"slices"
 
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
@@ -25,5 +26,9 @@ func Layers(name string, o formats.Options) (layers []profile.Layer, err error) 
 	if err != nil {
 		return nil, err
 	}
-	return source(0)
+	rows, err := source(0)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Collect(rows), nil
 }

@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/resolve"
+)
+
+// writeAnswers holds only a block of them at a time. A table's columns are aligned within each.
+func (a *app) writeAnswers(w io.Writer, answers iter.Seq[answer], format string, explain, partial bool) error {
+	const blockSize = 10_000
+	var block []answer
+	first := true
+	flush := func(last bool) error {
+		var text bytes.Buffer
+		err := writeBlock(&text, block, format, explain, partial, first, last)
+		_, errWrite := text.WriteTo(w)
+		block, first = block[:0], false
+		return cmp.Or(err, errWrite, a.ctx.Err())
+	}
+	for d := range answers {
+		if len(block) == blockSize {
+			if err := flush(false); err != nil {
+				return err
+			}
+		}
+		block = append(block, d)
+	}
+	return flush(true)
+}
+
+func writeBlock(w *bytes.Buffer, block []answer, format string, explain, partial, first, last bool) error {
+	switch {
+	case format == "json":
+		values := make([]any, len(block))
+		for i := range block {
+			if values[i] = &block[i].Decision; block[i].failure != nil {
+				values[i] = block[i].failure
+			}
+		}
+		err := writeJSON(w, values)
+		if !first {
+			w.Next(len("["))
+		}
+		if !last {
+			w.Truncate(w.Len() - len("\n]\n"))
+			w.WriteByte(',')
+		}
+		return err
+	case format == "csv":
+		t := answerCSV(block, partial)
+		if first {
+			t.rows = slices.Insert(t.rows, 0, t.header)
+		}
+		return plain.WriteCSV(w, t.rows)
+	case explain:
+		if !first {
+			w.WriteByte('\n')
+		}
+		return writeExplanations(w, block)
+	}
+	t := answerTable(block)
+	if !first {
+		t.header = nil
+	}
+	return writeTables(w, t)
+}
+
+func answerCSV(answers []answer, withErrors bool) table {
+	header := []string{"shape", "backend", "source", "confident", "time_us", "profile", "model"}
+	if withErrors {
+		header = append(header, "error")
+	}
+	return tableOf(answers, header, func(d answer) []string {
+		if d.failure != nil {
+			return []string{d.failure.Shape, "", "", "", "", "", "", d.failure.Error}
+		}
+		us := ""
+		if c := d.Ranking[0]; c.TimeUS > 0 && !c.LowerBound {
+			us = strconv.FormatFloat(c.TimeUS, 'f', -1, 64)
+		}
+		return []string{d.Shape.String(), d.Backend, string(d.Source), strconv.FormatBool(d.Confident), us, d.Profile, d.Model, ""}[:len(header)]
+	})
+}
+
+func answerTable(answers []answer) table {
+	return tableOf(answers, []string{"shape", "backend", "source", "confident", "ranking"}, func(d answer) []string {
+		if d.failure != nil {
+			return []string{d.failure.Shape, "-", "-", "-", d.failure.Error}
+		}
+		return []string{d.Shape.String(), d.Backend, string(d.Source), yesNo(d.Confident), rankingText(d.Ranking)}
+	})
+}
+
+func rankingText(ranking []resolve.Choice) string {
+	texts := make([]string, len(ranking))
+	for i, c := range ranking {
+		texts[i] = choiceText(c)
+	}
+	return strings.Join(texts, ", ")
+}
+
+func choiceText(c resolve.Choice) string {
+	switch {
+	case c.TimeUS == 0:
+		return c.Backend
+	case c.LowerBound:
+		return c.Backend + " over " + plain.Duration(c.TimeUS)
+	}
+	return c.Backend + " " + plain.Duration(c.TimeUS)
+}
+
+func writeExplanations(w io.Writer, answers []answer) error {
+	tables := make([]table, len(answers))
+	for i, d := range answers {
+		if d.failure != nil {
+			tables[i].rows = [][]string{{"shape", d.failure.Shape}, {"error", d.failure.Error}}
+		} else {
+			tables[i].rows = explanationRows(d.Decision)
+		}
+	}
+	return writeTables(w, tables...)
+}
+
+func explanationRows(d resolve.Decision) (rows [][]string) {
+	section := func(title string, lines ...string) {
+		for _, line := range lines {
+			rows, title = append(rows, []string{title, line}), ""
+		}
+	}
+	e := d.Explain
+	section("shape", d.Shape.String())
+	section("backend", choiceText(d.Ranking[0]))
+	if e.RunnerUp != nil {
+		section("runner-up", choiceText(*e.RunnerUp))
+	}
+	section("source", fmt.Sprintf("%s (profile %s)", d.Source, d.Profile))
+	section("confident", yesNo(d.Confident))
+	var tree, nearest []string
+	for _, step := range e.Tests {
+		tree = append(tree, fmt.Sprintf("%s = %.6g %s %.6g", step.Feature, step.Value, step.Op, step.Threshold))
+	}
+	if e.ModelBackend != "" {
+		tree = append(tree, fmt.Sprintf("model %s picks %s", d.Model, e.ModelBackend))
+	}
+	section("tree", tree...)
+	if e.Doubt != "" {
+		section("doubt", e.Doubt)
+	}
+	for _, n := range e.Nearest {
+		nearest = append(nearest, fmt.Sprintf("%v: %s %s", n.Shape, n.Backend, plain.Duration(n.TimeUS)))
+	}
+	section("nearest", nearest...)
+	return rows
+}

@@ -1,0 +1,140 @@
+package formats
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/profile"
+)
+
+// Settings are what a file, or a command, says that shapes and times are for.
+// Each is empty where it says nothing.
+type Settings struct{ DType, Threads, Layout, Pass string }
+
+var (
+	settingNames    = [...]string{"dtype", "threads", "layout", "pass"}
+	defaultSettings = Settings{profile.Float32, "1", conv.NCHW.String(), forward}
+)
+
+func (s *Settings) fields() [len(settingNames)]*string {
+	return [...]*string{&s.DType, &s.Threads, &s.Layout, &s.Pass}
+}
+
+// Or fills in what s leaves open.
+func (s Settings) Or(other Settings) Settings {
+	for i, field := range s.fields() {
+		*field = cmp.Or(*field, *other.fields()[i])
+	}
+	return s
+}
+
+// Conflict returns the first setting of s that other contradicts, such as
+// "dtype float16", or "" if there is none.
+func (s Settings) Conflict(other Settings) string {
+	for i, field := range s.fields() {
+		if theirs := *other.fields()[i]; *field != "" && theirs != "" && *field != theirs {
+			return settingNames[i] + " " + *field
+		}
+	}
+	return ""
+}
+
+// SettingsOf returns all that a profile's settings say.
+func SettingsOf(s profile.Settings) Settings {
+	return Settings{s.DType, strconv.Itoa(s.Threads), s.Layout.String(), forward}
+}
+
+// Profile returns the settings of a profile for s.
+func (s Settings) Profile() (p profile.Settings) {
+	s = s.Or(defaultSettings)
+	p.DType = s.DType
+	p.Threads, _ = strconv.Atoi(s.Threads) // both were parsed once already
+	_ = p.Layout.UnmarshalText([]byte(s.Layout))
+	return p
+}
+
+// settingParsers return a setting's usual spelling, in the order of settingNames.
+var settingParsers = [...]func(string) (string, error){ParseDType, parseThreads, parseLayout, parsePass}
+
+// dtypes lists each data type's other names, as they are without punctuation.
+var dtypes = map[string]string{
+	"float64": "fp64 f64 double", profile.Float32: "fp32 f32 float single", "tf32": "tfloat32",
+	"float16": "fp16 f16 half", "bfloat16": "bf16 bfp16",
+	"float8": "fp8 f8 bf8 bfp8 e4m3 e5m2 f8e4m3 f8e5m2 float8e4m3fn float8e5m2",
+	"int64":  "i64 s64", "int32": "i32 s32", "int16": "i16 s16", "int8": "i8 s8 qint8", "uint8": "u8 quint8", "int4": "i4 s4",
+}
+
+var dtypesByName = byAlias(dtypes)
+
+// byAlias maps each key of a table of other names, and each of those, to the key.
+func byAlias(aliases map[string]string) map[string]string {
+	keys := map[string]string{}
+	for key, others := range aliases {
+		for _, name := range append(strings.Fields(others), normalizeTitle(key)) {
+			keys[name] = key
+		}
+	}
+	return keys
+}
+
+// ParseDType returns a data type's usual name, such as float16 for FP16 or torch.half.
+func ParseDType(name string) (string, error) {
+	if dtype, ok := dtypesByName[name]; ok {
+		return dtype, nil
+	}
+	if dtype, ok := dtypesByName[normalizeTitle(name[strings.LastIndex(name, ".")+1:])]; ok {
+		return dtype, nil
+	}
+	return "", fmt.Errorf("must be one of %s", strings.Join(slices.Sorted(maps.Keys(dtypes)), ", "))
+}
+
+// dtypeOrName is for what a program wrote, which may know newer types.
+func dtypeOrName(name string) string {
+	dtype, err := ParseDType(name)
+	if err != nil {
+		return fmt.Sprintf("%.20s", strings.ToLower(name))
+	}
+	return dtype
+}
+
+func parseThreads(text string) (string, error) {
+	n, err := new(notation).integer(text)
+	if err != nil || n < 1 || n > 1<<16 {
+		return "", fmt.Errorf("must be a whole number from 1 to %d", 1<<16)
+	}
+	return strconv.Itoa(n), nil
+}
+
+var layoutsByName = byAlias(map[string]string{
+	conv.NCHW.String(): "abcd channelsfirst contiguous contiguousformat torchcontiguousformat",
+	conv.NHWC.String(): "acdb channelslast torchchannelslast",
+})
+
+func parseLayout(text string) (string, error) {
+	if layout, ok := layoutsByName[normalizeTitle(text)]; ok {
+		return layout, nil
+	}
+	return "", fmt.Errorf("must be %v or %v", conv.NCHW, conv.NHWC)
+}
+
+// The passes. A record that says only "backward" is for neither of the two alone.
+const forward, backwardData, backwardWeights, backward = "forward", "backward-data", "backward-weights", "backward"
+
+var passesByName = byAlias(map[string]string{
+	forward:         "f fw fwd fprop fwdb fwdd fwdi forwardtraining forwardinference inference",
+	backwardData:    "b bwdd bwddata dgrad igrad bprop backwardinput",
+	backwardWeights: "w bwdw bwdwb bwdweight bwdweights wgrad wrw backwardweight backwardfilter bwdfilter",
+	backward:        "bw bwd",
+})
+
+func parsePass(text string) (string, error) {
+	if pass, ok := passesByName[normalizeTitle(text)]; ok {
+		return pass, nil
+	}
+	return "", fmt.Errorf("must be %s, %s or %s", forward, backwardData, backwardWeights)
+}
