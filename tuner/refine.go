@@ -53,6 +53,7 @@ func Refine(ctx context.Context, c Config, o RefineOptions) error {
 	if err != nil {
 		return err
 	}
+	defer context.AfterFunc(ctx, r.store.Hurry)()
 	for last := ""; ctx.Err() == nil; sleep(ctx, retryInterval) {
 		if err := r.refine(ctx); ctx.Err() == nil && err.Error() != last {
 			last = err.Error()
@@ -88,7 +89,7 @@ func newRefiner(c Config, o RefineOptions) (*refiner, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !served.Foreign {
+		if !served.Foreign && !resolve.IsTable(served.Profile.Profile) {
 			r.config.Profile = served.Profile.Name
 		}
 	}

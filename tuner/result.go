@@ -23,6 +23,8 @@ type Result struct {
 	Layers   int     `json:"layers"`   // of those, the ones that are not fuzzed
 	Renewed  int     `json:"renewed"`  // of those, the stored ones that lacked a backend's time
 	Seconds  float64 `json:"seconds"`  // of measuring
+	// Unfinished counts the shapes that a shard has yet to measure.
+	Unfinished int `json:"unfinished,omitempty"`
 	// Overhead is the share of Seconds spent outside the backends' set-up and runs.
 	Overhead float64 `json:"overhead,omitempty"`
 

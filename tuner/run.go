@@ -36,6 +36,7 @@ type outcome struct {
 	samples    []profile.Sample
 	renewed    int // of the samples, those that complete stored ones
 	unreached  int // layers that the run left incomplete
+	unfinished int // shapes that a shard left
 	noiseFloor float64
 	elapsed    time.Duration
 	overhead   float64 // the share of elapsed spent outside the backends' set-up and runs

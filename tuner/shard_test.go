@@ -15,7 +15,7 @@ func TestShardsPartitionTheSet(t *testing.T) {
 	for count := 1; count <= 12; count++ {
 		dealt := map[conv.Shape]int{}
 		for index := range count {
-			share := testutil.Must(Config{Samples: new(samples), Shard: index, Shards: count}.shard(space))
+			share := testutil.Must(Config{Samples: new(samples), Shard: index, Shards: count}.shard(space, nil)).jobs
 			if extra := len(share) - samples/count; extra != 0 && extra != 1 {
 				t.Fatalf("shard %d/%d has %d of %d jobs", index, count, len(share), samples)
 			}

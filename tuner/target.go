@@ -16,6 +16,7 @@ type target struct {
 	name    string
 	known   []profile.Sample // what it held when it was opened, ordered by shape
 	changed bool             // opening it changed its backends or their versions
+	shard   *shard           // if the run is one
 }
 
 // findProfile returns nil if the name is empty or no profile has it yet.
@@ -78,7 +79,13 @@ func sameBackends(a, b []profile.Backend) bool {
 }
 
 func (t *target) add(samples []profile.Sample) error {
-	return t.store.Update(func(tx *store.Tx) error { return tx.Add(t.name, samples...) })
+	return t.store.Update(func(tx *store.Tx) error {
+		if err := tx.Add(t.name, samples...); err != nil || t.shard == nil {
+			return err
+		}
+		t.shard.record(samples...)
+		return tx.SetShard(t.name, t.shard.Shard)
+	})
 }
 
 // setNoiseFloor keeps the stored figure if this run has none.

@@ -57,6 +57,7 @@ func Tune(ctx context.Context, c Config) (*Result, error) {
 		return nil, explainNoData(err, run.samples)
 	}
 	result.Renewed, result.Seconds, result.Overhead = run.renewed, run.elapsed.Seconds(), run.overhead
+	result.Unfinished = run.unfinished
 	return result, nil
 }
 
@@ -67,7 +68,7 @@ func (c Config) measure(ctx context.Context, st *store.Store, pool workerPool, s
 		return "", outcome{}, err
 	}
 	opening := sinceStart()
-	plan, err := c.plan(t, pool.Backends(), time.Now())
+	plan, err := c.plan(t, pool.Backends())
 	if err != nil {
 		return "", outcome{}, err
 	}
@@ -76,6 +77,9 @@ func (c Config) measure(ctx context.Context, st *store.Store, pool workerPool, s
 	run, err := plan.run(ctx, pool, opening, t.add, c.Progress)
 	if err = errors.Join(err, t.setNoiseFloor(run.noiseFloor)); err != nil {
 		return "", run, fmt.Errorf("%w\nwhat was saved until then stays in profile %s", err, t.name)
+	}
+	if t.shard != nil {
+		run.unfinished = len(t.shard.pending)
 	}
 	for _, warning := range pool.Warnings() {
 		c.Warn(warning)

@@ -17,6 +17,7 @@ const (
 	exitUsage
 	exitRegression
 	exitUnconfirmed
+	exitUnfinished
 )
 
 // exitError is an error with an exit code other than exitFailure.

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -50,8 +51,11 @@ added or upgraded, stored shapes are timed only on those.`,
 			if err != nil {
 				return err
 			}
-			if config.Budget > 0 { // reading SHAPES can take a while, and counts
-				config.Budget = max(config.Budget-time.Since(start), min(config.Budget, time.Second))
+			if reading := time.Since(start); config.Budget > 0 {
+				if reading > config.Budget/5 && reading > time.Second {
+					a.notef("reading SHAPES took %v of the budget", reading.Round(time.Second))
+				}
+				config.Budget = max(config.Budget-reading, min(config.Budget, time.Second))
 			}
 			if f.spread.server.URL != "" {
 				return a.tuneFleet(cmd.Context(), &f, config)
@@ -60,7 +64,11 @@ added or upgraded, stored shapes are timed only on those.`,
 			if err != nil {
 				return err
 			}
-			return a.writeTuneResults(*f.format, f.shapes.words, result)
+			if err := a.writeTuneResults(*f.format, f.shapes.words, result); err != nil || result.Unfinished == 0 {
+				return err
+			}
+			return exitError{fmt.Errorf("shard %d/%d is unfinished, with %s left; the same command resumes it",
+				config.Shard, config.Shards, quantity(result.Unfinished, "shape")), exitUnfinished}
 		},
 	}
 	flags := cmd.Flags()

@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
+	"io"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -157,4 +161,41 @@ func TestTuneJSONHasTheReleasedFields(t *testing.T) {
 	if _, isVersion := fields["model"].(string); !isVersion {
 		t.Errorf("the model is %v, want its version", fields["model"])
 	}
+}
+
+func TestAnUnfinishedShardSaysSo(t *testing.T) {
+	t.Chdir(t.TempDir())
+	shard := func(ctx context.Context, index int, stderr io.Writer) int {
+		args := fmt.Sprintf("tune --samples 60 --shard %d/5 --db %[1]d.db --backends native --bounds macs=..1e4", index)
+		return Run(ctx, strings.Fields(args), nil, io.Discard, stderr)
+	}
+	gaps := func() string { return runCLI(t, "", "import", "0.db", "3.db").stderr }
+	if code := shard(t.Context(), 0, io.Discard); code != exitOK {
+		t.Fatalf("a whole shard: exit %d", code)
+	}
+	// With its first shapes stored, a shard that is stopped at once still has times to train on.
+	mustRun(t, "tune", "--samples", "10", "--seed", "1", "--db", "3.db", "--backends", "native", "--bounds", "macs=..1e4")
+	ctx, stop := context.WithCancel(t.Context())
+	if code := shard(ctx, 3, onText{"tuning", stop}); code != exitUnfinished {
+		t.Errorf("a stopped shard: exit %d", code)
+	}
+	if got := gaps(); !regexp.MustCompile(`shard 3/5 .* unfinished, with 2 of its 12 shapes(?s:.*)missing: 1-2, 4`).MatchString(got) {
+		t.Errorf("import says\n%s", got)
+	}
+	if code, got := shard(t.Context(), 3, io.Discard), gaps(); code != exitOK || strings.Contains(got, "unfinished") {
+		t.Errorf("once resumed: exit %d, and import says\n%s", code, got)
+	}
+}
+
+// onText calls a function when its text is written.
+type onText struct {
+	text string
+	call func()
+}
+
+func (w onText) Write(p []byte) (int, error) {
+	if strings.Contains(string(p), w.text) {
+		w.call()
+	}
+	return len(p), nil
 }
