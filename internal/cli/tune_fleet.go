@@ -104,9 +104,12 @@ func (v *fleetView) show(s fleet.Status) {
 	}
 
 	done, _ := s.Shapes()
-	if active == 0 {
+	switch {
+	case s.Problem != nil: // the coordinator has warned of it
+		v.update(s.Share, quantity(done, "shape")+", stalled")
+	case active == 0:
 		v.update(s.Share, quantity(done, "shape")+", waiting for agents")
-	} else {
+	default:
 		v.update(s.Share, quantity(done, "shape")+", "+quantity(active, "agent"))
 	}
 }

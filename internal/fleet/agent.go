@@ -1,8 +1,10 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -45,7 +47,7 @@ func (a Agent) Run(ctx context.Context, conn *Conn) error {
 			err = a.serve(ctx, conn, r)
 		}
 		switch {
-		case ctx.Err() != nil:
+		case ctx.Err() != nil || conn.failed.Err() != nil:
 			return context.Cause(conn.failed)
 		case err != nil || a.Once:
 			return err
@@ -77,11 +79,15 @@ func (a Agent) serve(ctx context.Context, conn *Conn, r run) error {
 	defer leave()
 
 	err := ar.work(ctx)
+	if conn.failed.Err() != nil { // a refusal may leave the connection open for a last hello
+		ar.reportFailure(context.WithoutCancel(ctx), context.Cause(conn.failed))
+		return nil
+	}
 	if err == nil || ctx.Err() != nil {
 		a.Note(fmt.Sprintf("%s measured %d shapes", a.Name, ar.measured.Load()))
 		return nil
 	}
-	ar.updateHello(ctx, func(h *hello) { h.Kind, h.Problem = nil, fmt.Sprintf("%.1000s", err) })
+	ar.reportFailure(ctx, err)
 	if a.Once {
 		return err
 	}
@@ -90,9 +96,32 @@ func (a Agent) serve(ctx context.Context, conn *Conn, r run) error {
 	return nil
 }
 
-// sendHeartbeats returns when another run has taken this one's place.
+// reportFailure tells the coordinator why the agent has stopped measuring.
+func (ar *agentRun) reportFailure(ctx context.Context, err error) {
+	ar.updateHello(ctx, func(h *hello) { h.Kind, h.Problem = nil, ar.shorten(err) })
+}
+
+// shorten returns as much of an error's text as surely fits in a hello.
+func (ar *agentRun) shorten(err error) string {
+	return fmt.Sprintf("%.*s", min(1000, ar.nc.MaxPayload()/3), err)
+}
+
+// sendHeartbeats returns when another run has taken this one's place. Both ends
+// are told of lasting errors from NATS, which the agent meanwhile retries.
 func (ar *agentRun) sendHeartbeats(ctx context.Context) {
-	for ar.updateHello(ctx, func(*hello) {}) && ar.sleep(ctx, 1) {
+	warn := ar.warnOnce()
+	update := func(h *hello) {
+		if h.Kind == nil || !ar.nc.IsConnected() { // either has been told already
+			return
+		}
+		wait := reportAfter * ar.heartbeat
+		err := cmp.Or(ar.publishing.lasting(wait), ar.fetching.lasting(wait))
+		if h.Problem = ""; err != nil {
+			h.Problem, err = ar.shorten(err), fmt.Errorf("%s: %w; still trying", ar.name, err)
+		}
+		warn(err)
+	}
+	for ar.updateHello(ctx, update) && ar.sleep(ctx, 1) {
 	}
 }
 
@@ -121,6 +150,9 @@ func (c *Conn) sendHello(ctx context.Context, h hello) (run, error) {
 	defer cancel()
 	reply, err := c.nc.RequestWithContext(ctx, helloSubject, data)
 	if err != nil {
+		if err = c.nameLimit(err); errors.Is(err, errLimit) {
+			c.fail(fmt.Errorf("publishing to %s: %w", helloSubject, err))
+		}
 		return run{}, nil
 	}
 	r, err := decode[run](reply.Data)

@@ -35,6 +35,8 @@ type agentRun struct {
 	hello      hello
 	unanswered atomic.Bool // no coordinator answered the last hello
 	measured   atomic.Int64
+
+	fetching, publishing streak
 }
 
 // work measures batches until there is neither work nor a coordinator.
@@ -56,6 +58,7 @@ func (ar *agentRun) work(ctx context.Context) (err error) {
 		return fmt.Errorf("describing this machine: %w", err)
 	}
 	ar.queue = ar.kind.queue(ar.run.ID)
+	_ = ar.probe(ctx, 0) // a denied permission ends the agent now, before any shape is blamed for it
 	ar.updateHello(ctx, func(h *hello) { h.Kind = &ar.kind })
 	ar.agent.Note(ar.agent.Name + " has joined a run")
 
@@ -84,10 +87,11 @@ func (ar *agentRun) dispatch(ctx context.Context, measuring *errgroup.Group) {
 		acquired := free.Acquire(ctx, share) == nil
 		measuring.Go(func() error {
 			defer release()
-			if acquired {
-				defer free.Release(share)
+			err := ar.handle(ctx, msg, b)
+			if acquired && err == nil { // else the agent could take its failed batch again, and hand it back as new
+				free.Release(share)
 			}
-			return ar.handle(ctx, msg, b)
+			return err
 		})
 	}
 }
@@ -98,21 +102,33 @@ func (ar *agentRun) deliveries(ctx context.Context, free *semaphore.Weighted) it
 	return func(yield func(jetstream.Msg) bool) {
 		for ctx.Err() == nil {
 			queue, err := ar.js.Consumer(ctx, jobStream, ar.queue)
-			if errors.Is(err, jetstream.ErrConsumerNotFound) && ar.coordinatorGone(ctx) {
-				return // the coordinator removes the queue when the run is over
+			if ar.runIsOver(ctx, err) {
+				return
 			}
 			for err == nil && free.Acquire(ctx, 1) == nil {
 				free.Release(1)
 				var msg jetstream.Msg
-				if msg, err = queue.Next(jetstream.FetchMaxWait(ar.heartbeat)); err == nil && !yield(msg) {
-					return
+				if msg, err = queue.Next(jetstream.FetchMaxWait(ar.heartbeat)); err == nil {
+					if ar.fetching.record(nil); !yield(msg) {
+						return
+					}
 				}
+			}
+			if err == nil || errors.Is(err, nats.ErrTimeout) || errors.Is(err, jetstream.ErrConsumerNotFound) { // no work yet
+				ar.fetching.record(nil)
+			} else {
+				ar.fetching.record(fmt.Errorf("fetching jobs: %w", ar.nameLimit(err)))
 			}
 			if !errors.Is(err, nats.ErrTimeout) {
 				ar.sleep(ctx, 0.25)
 			}
 		}
 	}
+}
+
+// runIsOver takes the error from looking up the queue, which the coordinator removes as it ends.
+func (ar *agentRun) runIsOver(ctx context.Context, lookup error) bool {
+	return errors.Is(lookup, jetstream.ErrConsumerNotFound) && ar.coordinatorGone(ctx)
 }
 
 // keepInProgress keeps the server from redelivering msg until release is called.
@@ -145,18 +161,21 @@ func (ar *agentRun) handle(ctx context.Context, msg jetstream.Msg, b batch) erro
 	default:
 		res.Samples, err = ar.measure(ctx, b.Jobs)
 		if err != nil && ctx.Err() == nil {
-			ar.send(ctx, res, nil)
-			_ = msg.Nak() // it counts as a try; if this is lost, the wait for an ack runs out
+			_ = ar.send(ctx, res, nil) // the pool's error comes first
+			_ = msg.Nak()              // it counts as a try; if this is lost, the wait for an ack runs out
 			return err
 		}
 		if rest := b.Jobs[len(res.Samples):]; len(rest) > 0 {
 			requeue = []batch{{Jobs: rest, Suspect: b.Suspect}}
 		}
 	}
-	if ar.send(ctx, res, requeue) {
-		_ = msg.Ack() // if this is lost, the batch is measured twice and counted once
+	err = ar.send(ctx, res, requeue)
+	if err != nil && !errors.Is(err, errLimit) {
+		return nil // the agent is leaving, and the wait for an ack runs out
 	}
-	return nil
+	// After a refusal the coordinator queues the shapes again. A redelivery would count against them.
+	_ = msg.Ack() // if this is lost, the batch is measured twice and counted once
+	return err
 }
 
 // measure returns samples for as many of the jobs as it finished.
@@ -193,12 +212,55 @@ func (ar *agentRun) giveUp(jobs []measure.Job) (samples []profile.Sample) {
 	return samples
 }
 
-// send publishes a result and the batches that go back on the queue, and reports
-// whether they all arrived.
-func (ar *agentRun) send(ctx context.Context, res result, requeue []batch) bool {
-	sent := len(res.Samples) == 0 || ar.publishWithRetry(ctx, resultSubject, res)
-	for _, b := range requeue {
-		sent = sent && ar.publishWithRetry(ctx, jobSubjects+ar.queue, b)
+// send publishes a result and the batches that go back on the queue.
+func (ar *agentRun) send(ctx context.Context, res result, requeue []batch) (err error) {
+	if len(res.Samples) > 0 {
+		err = ar.sendResult(ctx, res)
 	}
-	return sent
+	for _, b := range requeue {
+		if err == nil {
+			err = ar.retry(ctx, func(ctx context.Context) error { return ar.publish(ctx, jobSubjects+ar.queue, b) })
+		}
+	}
+	return err
+}
+
+// sendResult publishes a result, one sample at a time if a limit refuses the whole.
+func (ar *agentRun) sendResult(ctx context.Context, res result) error {
+	unsent, size := res.Samples, len(res.Samples)
+	return ar.retry(ctx, func(ctx context.Context) error {
+		for len(unsent) > 0 {
+			res.Samples = unsent[:size]
+			switch err := ar.publish(ctx, resultSubject, res); {
+			case err == nil:
+				unsent = unsent[size:]
+			case errors.Is(err, errLimit) && size > 1:
+				size = 1
+			default:
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// retry publishes once even if ctx has ended. While ctx lasts, it then waits for an
+// absent server, and for a full one until the run is over.
+func (ar *agentRun) retry(ctx context.Context, publish func(context.Context) error) error {
+	connected, cancel := ar.watch(context.WithoutCancel(ctx))
+	defer cancel()
+	for {
+		err := publish(connected)
+		ar.publishing.record(err)
+		if errors.Is(err, errFull) {
+			if _, lookup := ar.js.Consumer(ctx, jobStream, ar.queue); ar.runIsOver(ctx, lookup) {
+				return err
+			}
+		} else if err == nil || errors.Is(err, errLimit) {
+			return err
+		}
+		if !ar.sleep(ctx, 1) {
+			return err
+		}
+	}
 }

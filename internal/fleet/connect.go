@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -16,6 +18,8 @@ import (
 const (
 	connectTimeout = 3 * time.Second
 	requestTimeout = 5 * time.Second
+	// reportAfter is the number of heartbeats for which NATS may fail before the user is told.
+	reportAfter = 2
 )
 
 // ErrURL is the error for a malformed URL. It doesn't quote the URL, since
@@ -41,6 +45,7 @@ type Conn struct {
 	heartbeat time.Duration
 
 	failed context.Context // ends, with the cause, when the server refuses us for good
+	fail   context.CancelCauseFunc
 }
 
 // Connect fails at once if the server can't be reached, refuses the credentials
@@ -74,8 +79,12 @@ func (c *Conn) dial(ctx context.Context, server Server) error {
 	if errors.Is(err, nats.ErrNoServers) {
 		return errors.New("no NATS server is listening there")
 	}
+	// The server's reason is lost if it hangs up while we write.
+	if op, ok := errors.AsType[*net.OpError](err); errors.Is(err, io.EOF) || ok && (op.Op == "write" || op.Op == "read") && !op.Timeout() {
+		return fmt.Errorf("the server hung up, as it does at max_connections: %w", err)
+	}
 	if err != nil {
-		return err
+		return c.nameLimit(err)
 	}
 	if c.js, err = jetstream.New(c.nc); err != nil {
 		return err
@@ -86,6 +95,9 @@ func (c *Conn) dial(ctx context.Context, server Server) error {
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
 		return errors.New("the server has no JetStream: start it with nats-server -js")
 	}
+	if errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
+		return errors.New("the account has no JetStream: enable it in the server's configuration")
+	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -93,8 +105,8 @@ func (c *Conn) dial(ctx context.Context, server Server) error {
 }
 
 func (c *Conn) lifecycle() []nats.Option {
-	var fail context.CancelCauseFunc
-	c.failed, fail = context.WithCancelCause(context.Background())
+	c.failed, c.fail = context.WithCancelCause(context.Background())
+	warn := c.warnOnce()
 	return []nats.Option{
 		nats.Name("convtune"),
 		nats.Timeout(connectTimeout),
@@ -103,13 +115,20 @@ func (c *Conn) lifecycle() []nats.Option {
 		nats.ReconnectBufSize(-1), // a hello or a request for work is worthless late
 		nats.PingInterval(10 * time.Second),
 		nats.NoCallbacksAfterClientClose(),
-		nats.DisconnectErrHandler(func(*nats.Conn, error) { c.warnf("lost %s; waiting for it to return", c.name) }),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			c.warnf("lost %s (%v); waiting for it to return", c.name, c.nameLimit(err))
+		}),
+		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
+			if _, down := errors.AsType[*net.OpError](err); !down {
+				warn(fmt.Errorf("reconnecting to %s: %w", c.name, c.nameLimit(err)))
+			}
+		}),
 		nats.ClosedHandler(func(nc *nats.Conn) {
-			fail(fmt.Errorf("%s closed the connection: %w", c.name, nc.LastError()))
+			c.fail(fmt.Errorf("%s closed the connection: %w", c.name, c.nameLimit(nc.LastError())))
 		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			if errors.Is(err, nats.ErrPermissionViolation) {
-				fail(err)
+			if err = c.nameLimit(err); errors.Is(err, nats.ErrPermissionViolation) || errors.Is(err, errLimit) {
+				c.fail(err)
 			} else {
 				c.warnf("%s: %v", c.name, err)
 			}
@@ -119,12 +138,29 @@ func (c *Conn) lifecycle() []nats.Option {
 
 // watch returns a context that also ends when the connection is of no more use.
 func (c *Conn) watch(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(withoutDeadline{ctx})
 	stop := context.AfterFunc(c.failed, func() { cancel(context.Cause(c.failed)) })
 	return ctx, func() { stop(); cancel(nil) }
 }
 
+// withoutDeadline hides a context's deadline, though it still ends then. The NATS client
+// times a request out only if there is none, so a lost reply would cost the whole budget.
+type withoutDeadline struct{ context.Context }
+
+func (withoutDeadline) Deadline() (deadline time.Time, ok bool) { return }
+
 func (c *Conn) warnf(format string, args ...any) { c.warn(fmt.Sprintf(format, args...)) }
+
+// warnOnce returns a function that warns of an error, unless it was last given the same.
+func (c *Conn) warnOnce() func(error) {
+	var last string
+	return func(err error) {
+		if err != nil && err.Error() != last {
+			c.warn(err.Error())
+		}
+		last = fmt.Sprint(err)
+	}
+}
 
 // sleep waits for some heartbeats, and reports whether ctx is still live.
 func (c *Conn) sleep(ctx context.Context, heartbeats float64) bool {

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,11 +38,12 @@ func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
 	if c.Progress == nil {
 		c.Progress = func(Status) {}
 	}
-	ctx, cancel := conn.watch(ctx)
-	defer cancel()
-	cr := &coordinatorRun{Conn: conn, started: time.Now()}
+	cr := &coordinatorRun{Conn: conn, started: time.Now(), queues: map[string]*jobQueue{}}
 	cr.run = run{Protocol: protocolVersion, ID: runID(c.Order, c.Jobs), Cores: true, Order: c.Order}
 	cr.progress = &progress{Coordinator: c, runID: cr.run.ID}
+	cr.deadline, _ = ctx.Deadline()
+	ctx, cancel := conn.watch(ctx)
+	defer cancel()
 
 	stop, err := cr.open(ctx)
 	if err != nil && ctx.Err() != nil {
@@ -51,11 +53,12 @@ func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
 	}
 	err = cr.loop(ctx, c.Progress)
 	stop()
-	if err == nil && conn.failed.Err() == nil {
-		err = cr.close(context.WithoutCancel(ctx))
+	problem := cr.diagnose()
+	if (err == nil || errors.Is(err, errLimit)) && conn.failed.Err() == nil {
+		err = errors.Join(err, cr.close(context.WithoutCancel(ctx)))
 	}
-	status := cr.status(ctx)
-	status.Final = true
+	status := cr.status()
+	status.Final, status.Problem = true, problem
 	c.Progress(status)
 	return status, errors.Join(err, context.Cause(conn.failed))
 }
@@ -63,13 +66,22 @@ func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
 // coordinatorRun is one coordinator at work.
 type coordinatorRun struct {
 	*Conn
-	run         run
-	started     time.Time
-	results     jetstream.Consumer
-	progress    *progress
-	registry    registry
-	waiting     map[string]string // by queue, the profile that a kind waits for
-	lastWarning string            // the last error from NATS, so that it is told once
+	run      run
+	started  time.Time
+	deadline time.Time // zero for none
+	streams  streams
+	progress *progress
+	registry registry
+	waiting  map[string]string // by queue, the profile that a kind waits for
+
+	queues        map[string]*jobQueue // by name, those that are on the server
+	window        int64                // bytes
+	lastFull      time.Time            // when jobs last left no room for a result
+	reducedWindow int64                // bytes, for a while after that
+
+	failures   streak // of heartbeats with an error from NATS
+	stall      streak // of heartbeats with a reason why no result comes
+	lastResult time.Time
 }
 
 // open takes over from any coordinator that died, and starts to answer agents.
@@ -77,20 +89,25 @@ func (cr *coordinatorRun) open(ctx context.Context) (stop func(), err error) {
 	if other, err := cr.sendHello(ctx, hello{}); err != nil || other.ID != "" {
 		return nil, fmt.Errorf("another tune --fleet is running at %s, which takes one at a time for each account", cr.name)
 	}
+	if cr.streams, err = cr.createStreams(ctx); err != nil {
+		return nil, fmt.Errorf("preparing the queues at %s: %w", cr.name, err)
+	}
 	reply, err := json.Marshal(cr.run)
 	if err != nil {
 		return nil, err
 	}
 	hellos, err := cr.nc.Subscribe(helloSubject, func(msg *nats.Msg) {
 		cr.onHello(msg.Data)
-		_ = msg.Respond(reply) // the agent asks again
+		if err := cr.nameLimit(msg.Respond(reply)); errors.Is(err, errLimit) { // else the agent asks again
+			cr.fail(fmt.Errorf("answering an agent: %w", err))
+		}
 	})
 	if err != nil {
 		return nil, err
 	}
 	stop = func() { _ = hellos.Unsubscribe() }
-	if cr.results, err = cr.createStreams(ctx); err == nil {
-		err = cr.clearJobs(ctx)
+	if err = cr.clearJobs(ctx); err == nil {
+		err = cr.resizeWindow(ctx)
 	}
 	if err != nil {
 		stop()
@@ -113,21 +130,39 @@ func (cr *coordinatorRun) onHello(data []byte) {
 	}
 }
 
-// loop stores results as they come, and reconciles the queues once a heartbeat.
+// loop stores results as they come and replaces their jobs. Once a heartbeat it admits
+// new kinds, checks on the server and reports.
 func (cr *coordinatorRun) loop(ctx context.Context, report func(Status)) error {
-	var reconciled time.Time
+	var (
+		beat    time.Time
+		natsErr error // the first in this heartbeat; NATS may well recover
+		warn    = cr.warnOnce()
+	)
 	for ctx.Err() == nil {
-		if _, err := cr.collect(ctx); err != nil {
+		msgs, fetchErr := cr.fetch(ctx)
+		if err := cr.accept(msgs); err != nil {
 			return err
 		}
-		if time.Since(reconciled) < cr.heartbeat {
+		due := time.Since(beat) >= cr.heartbeat
+		if due {
+			if err := cr.admitKinds(); err != nil {
+				return err
+			}
+		}
+		err := cr.reconcile(ctx)
+		if errors.Is(err, errNothingUsable) {
+			return err
+		}
+		if natsErr = cmp.Or(natsErr, fetchErr, err); !due {
 			continue
 		}
-		reconciled = time.Now()
-		if err := cr.reconcile(ctx); err != nil {
-			return err
+		if err := cr.checkServer(ctx, natsErr); err != nil {
+			return fmt.Errorf("%s: %w", cr.name, err)
 		}
-		status := cr.status(ctx)
+		beat, natsErr = time.Now(), nil
+		cr.stall.record(cr.diagnose())
+		status := cr.status()
+		warn(status.Problem)
 		report(status)
 		if status.complete() && time.Since(cr.started) > minHeartbeats*cr.heartbeat {
 			break
@@ -136,47 +171,74 @@ func (cr *coordinatorRun) loop(ctx context.Context, report func(Status)) error {
 	return nil
 }
 
+// checkServer adapts the run to the server as it is now, given the heartbeat's error
+// from NATS. It fails when a limit leaves no way on.
+func (cr *coordinatorRun) checkServer(ctx context.Context, natsErr error) error {
+	if natsErr != nil && !errors.Is(natsErr, errLimit) { // the server may have lost the streams, or have new limits
+		if s, err := cr.createStreams(ctx); err == nil {
+			cr.streams = s
+		} else {
+			natsErr = err
+		}
+	}
+	if err := cr.resizeWindow(ctx); err != nil && (natsErr == nil || errors.Is(natsErr, errLimit)) {
+		natsErr = err
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	cr.failures.record(natsErr)
+	if errors.Is(natsErr, nats.ErrMaxPayload) {
+		return natsErr // no wait will help
+	}
+	if err := cr.failures.lasting(ackWait * cr.heartbeat); errors.Is(err, errLimit) {
+		return err
+	}
+	return nil
+}
+
 // close withdraws the work that is left, and takes in the last results.
 func (cr *coordinatorRun) close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	cr.warnOnce(ctx, cr.clearJobs(ctx))
+	if err := cr.clearJobs(ctx); err != nil && cr.nc.IsConnected() {
+		cr.warnf("withdrawing the jobs from %s: %v", cr.name, err)
+	}
 	for ctx.Err() == nil {
-		if n, err := cr.collect(ctx); n == 0 || err != nil {
+		msgs, _ := cr.fetch(ctx) // what stays on the server is there for the next coordinator
+		if err := cr.accept(msgs); len(msgs) == 0 || err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// collect stores the results of a quarter of a heartbeat, and returns their number.
-// Only the store can fail it.
-func (cr *coordinatorRun) collect(ctx context.Context) (int, error) {
-	fetched, err := cr.results.Fetch(maxResults, jetstream.FetchMaxWait(cr.heartbeat/4))
-	var msgs []jetstream.Msg
+// fetch returns the results of a quarter of a heartbeat, even with an error.
+func (cr *coordinatorRun) fetch(ctx context.Context) (msgs []jetstream.Msg, err error) {
+	n := maxResults
+	if limit := cr.streams.results.CachedInfo().Config.MaxRequestBatch; limit > 0 {
+		n = min(n, limit)
+	}
+	fetched, err := cr.streams.results.Fetch(n, jetstream.FetchMaxWait(cr.heartbeat/4))
 	if err == nil {
 		for msg := range fetched.Messages() {
 			msgs = append(msgs, msg)
 		}
 		err = fetched.Error()
 	}
-	if err := cr.accept(msgs); err != nil {
-		return 0, err
-	}
-	for _, msg := range msgs {
-		_ = msg.Ack() // if this is lost, the result comes again and is dropped
-	}
 	if err != nil {
-		cr.sleep(ctx, 0.25) // reconcile finds out what is wrong
+		cr.sleep(ctx, 0.25)
+		return msgs, fmt.Errorf("fetching results: %w", cr.nameLimit(err))
 	}
-	return len(msgs), nil
+	return msgs, nil
 }
 
+// accept stores results, and then acknowledges them. Only the store can fail it.
 func (cr *coordinatorRun) accept(msgs []jetstream.Msg) error {
 	for _, msg := range msgs {
 		res, err := decode[result](msg.Data())
 		if err == nil && res.Run != cr.run.ID {
-			continue // late from a run with other shapes or settings
+			continue // a probe, or late from a run with other shapes or settings
 		}
 		if err != nil {
 			cr.warnf("dropping a malformed result: %v", err)
@@ -189,10 +251,19 @@ func (cr *coordinatorRun) accept(msgs []jetstream.Msg) error {
 		} else if err != nil {
 			return err
 		}
+		cr.lastResult = time.Now()
+		cr.failures.record(nil)
+		cr.stall.record(nil)
 		cr.registry.countShapes(res, len(added))
 		if res.GivenUp && len(added) > 0 {
 			cr.warnf("gave up on %s: %d agents in a row stopped on it", added[0].Shape, maxTries)
 		}
 	}
-	return cr.progress.commit()
+	if err := cr.progress.commit(); err != nil {
+		return err
+	}
+	for _, msg := range msgs {
+		_ = msg.Ack() // if this is lost, the result comes again and is dropped
+	}
+	return nil
 }

@@ -36,10 +36,10 @@ type harness struct {
 	status   Status
 }
 
-func newHarness(t *testing.T, jobs int, config string) *harness {
+func newHarness(t *testing.T, jobs int, config string, jetStream ...string) *harness {
 	t.Parallel()
 	dir := t.TempDir()
-	server, err := natstest.Start(dir, natstest.JetStream(dir)+config)
+	server, err := natstest.Start(dir, natstest.JetStream(dir, jetStream...)+config)
 	if err != nil {
 		t.Fatal(err)
 	}

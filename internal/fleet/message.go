@@ -7,6 +7,7 @@
 //
 // The store is the only record of what is done. The coordinator queues what the
 // store lacks and drops what it already has, so any process may die at any time.
+// For the same reason it may withdraw jobs whenever they leave no room for results.
 package fleet
 
 import (

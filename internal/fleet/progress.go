@@ -40,8 +40,9 @@ type kindProgress struct {
 	renewed int              // how many of those the profile had some times for
 	unsaved []profile.Sample
 
-	required bool // an agent has said hello, so the run waits for this kind
-	refills  int  // of its queue since the last new sample
+	required bool  // an agent has said hello, so the run waits for this kind
+	refills  int   // of its queue since the last new sample
+	blocked  error // why it has no queue while other kinds have
 }
 
 // pendingJob is a shape that lacks some backends' times.

@@ -1,44 +1,97 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
-
-	"github.com/convtune/convtune/internal/measure"
 )
 
 // maxRefills bounds how often a queue is filled again with nothing gained.
 const maxRefills = 3
 
-// reconcile gives each kind of machine its queue, and fills those that are empty
-// before their work is done. That starts a run, and makes good whatever a crash
-// of the server or a malformed message has lost.
-func (cr *coordinatorRun) reconcile(ctx context.Context) error {
-	if err := cr.admitKinds(); err != nil {
-		return err
-	}
-	for _, kp := range cr.progress.kinds {
-		if !kp.required || kp.remaining == 0 {
+// errNothingUsable is wrapped by the error that ends a run after maxRefills.
+var errNothingUsable = errors.New("returned nothing usable")
+
+// reconcile gives each kind of machine that has work a queue with jobs in it, and
+// removes the other queues, which would count towards the account's limits.
+func (cr *coordinatorRun) reconcile(ctx context.Context) (first error) {
+	hasWork := func(kp *kindProgress) bool { return kp.required && kp.remaining > 0 }
+	for name := range cr.queues {
+		if cr.progress.findFunc(func(kp *kindProgress) bool { return kp.queue == name && hasWork(kp) }) != nil {
 			continue
 		}
-		drained, err := cr.isDrained(ctx, kp.queue)
-		if drained && kp.refills >= maxRefills {
-			return fmt.Errorf("the agents of %s were sent %d shapes %d times, and returned nothing usable",
-				kp.profile.Name, kp.remaining, maxRefills)
+		err := cr.removeQueue(ctx, name)
+		if first = cmp.Or(first, err); err == nil {
+			delete(cr.queues, name)
 		}
-		if drained {
-			if err = cr.enqueue(ctx, kp.queue, kp.pendingJobs()); err == nil {
-				kp.refills++
-			}
-		}
-		cr.warnOnce(ctx, err)
 	}
-	return nil
+	for _, kp := range cr.progress.kinds {
+		if !hasWork(kp) {
+			continue
+		}
+		err := cr.fill(ctx, kp)
+		if errors.Is(err, errNothingUsable) {
+			return err
+		}
+		// A kind that gets no consumer can have that of the next kind to finish.
+		if kp.blocked = nil; errors.Is(err, jetstream.ErrMaximumConsumersLimit) && len(cr.queues) > 0 {
+			kp.blocked, err = err, nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return first
+}
+
+// fill tops up a kind's queue, and starts another pass over its pending jobs when the
+// last has drained. That starts a run, and makes good whatever a crash of the server,
+// a malformed message or clearJobs has lost.
+func (cr *coordinatorRun) fill(ctx context.Context, kp *kindProgress) error {
+	consumer, err := cr.js.Consumer(ctx, jobStream, kp.queue)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		delete(cr.queues, kp.queue)
+		consumer, err = cr.consumer(ctx, jobStream, kp.queue, jobSubjects+kp.queue)
+	}
+	if err != nil {
+		return fmt.Errorf("opening the queue of %s: %w", kp.profile.Name, err)
+	}
+	q := cmp.Or(cr.queues[kp.queue], &jobQueue{})
+	cr.queues[kp.queue] = q
+	q.waiting, q.held = int(consumer.CachedInfo().NumPending), consumer.CachedInfo().NumAckPending
+
+	if len(q.unsent) == 0 {
+		if q.waiting+q.held > 0 {
+			return nil
+		}
+		// An agent publishes before it acknowledges, so the results are looked at last.
+		if idle, err := cr.noResultsWait(ctx); !idle {
+			return err
+		}
+		if kp.refills >= maxRefills {
+			return fmt.Errorf("the agents of %s were sent %d shapes %d times, and %w",
+				kp.profile.Name, kp.remaining, maxRefills, errNothingUsable)
+		}
+		kp.refills++
+		q.startPass(kp, cr.run.ID)
+	}
+	return cr.topUp(ctx, kp, q)
+}
+
+// noResultsWait reports that every result on the server has been stored.
+func (cr *coordinatorRun) noResultsWait(ctx context.Context) (bool, error) {
+	info, err := cr.streams.results.Info(ctx)
+	return err == nil && info.NumPending == 0 && info.NumAckPending == 0, err
+}
+
+// clearJobs withdraws every job. The passes that it cuts short are no fault of the agents.
+func (cr *coordinatorRun) clearJobs(ctx context.Context) error {
+	clear(cr.queues)
+	for _, kp := range cr.progress.kinds {
+		kp.refills = 0
+	}
+	return cr.removeQueues(ctx)
 }
 
 // admitKinds starts each kind that has a live agent. One whose profile is in use
@@ -67,38 +120,4 @@ func (cr *coordinatorRun) admitKinds() error {
 		}
 	}
 	return nil
-}
-
-// isDrained reports that no work is queued, under way or on its way back. An agent
-// publishes before it acknowledges, so the results are looked at last.
-func (cr *coordinatorRun) isDrained(ctx context.Context, queue string) (bool, error) {
-	jobs, err := cr.js.Consumer(ctx, jobStream, queue)
-	if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) {
-		if _, err = cr.createStreams(ctx); err == nil {
-			jobs, err = cr.consumer(ctx, jobStream, queue, jobSubjects+queue)
-		}
-	}
-	if err != nil || backlog(jobs.CachedInfo()) > 0 {
-		return false, err
-	}
-	results, err := cr.results.Info(ctx)
-	return err == nil && backlog(results) == 0, err
-}
-
-// enqueue queues the jobs. Few jobs go in small batches, so that they still spread.
-func (cr *coordinatorRun) enqueue(ctx context.Context, queue string, jobs []measure.Job) error {
-	publishing, ctx := errgroup.WithContext(ctx)
-	publishing.SetLimit(32)
-	for jobs := range slices.Chunk(jobs, min(1+len(jobs)/100, maxBatch)) {
-		publishing.Go(func() error { return cr.publish(ctx, jobSubjects+queue, batch{Jobs: jobs}) })
-	}
-	return publishing.Wait()
-}
-
-// warnOnce warns of an error from NATS, which may well recover.
-func (cr *coordinatorRun) warnOnce(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil && cr.nc.IsConnected() && err.Error() != cr.lastWarning {
-		cr.lastWarning = err.Error()
-		cr.warnf("%s: %v", cr.name, err)
-	}
 }

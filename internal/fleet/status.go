@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -15,6 +14,8 @@ type Status struct {
 	Share      float64       // of the shapes or of the time allowed, whichever is more
 	Final      bool          // the run is over
 	Duplicates int           // samples that were dropped, because the store had their shape
+	// Problem says why the run is not advancing. It is nil if the run only waits for agents.
+	Problem error
 }
 
 // Shapes counts those of all kinds.
@@ -54,8 +55,8 @@ type AgentStatus struct {
 	Problem string // why it has failed
 }
 
-func (cr *coordinatorRun) status(ctx context.Context) Status {
-	status := Status{Duplicates: cr.progress.duplicates}
+func (cr *coordinatorRun) status() Status {
+	status := Status{Duplicates: cr.progress.duplicates, Problem: cr.problem()}
 	for _, kp := range cr.progress.kinds {
 		status.Kinds = append(status.Kinds, KindStatus{
 			Profile: kp.profile, Done: len(kp.shapes) - kp.remaining, Total: len(kp.shapes),
@@ -67,8 +68,8 @@ func (cr *coordinatorRun) status(ctx context.Context) Status {
 	}
 	done, total := status.Shapes()
 	status.Share = float64(done) / float64(max(total, 1))
-	if deadline, ok := ctx.Deadline(); ok {
-		status.Share = min(max(status.Share, float64(time.Since(cr.started))/float64(max(deadline.Sub(cr.started), 1))), 1)
+	if !cr.deadline.IsZero() {
+		status.Share = min(max(status.Share, float64(time.Since(cr.started))/float64(max(cr.deadline.Sub(cr.started), 1))), 1)
 	}
 	return status
 }
@@ -78,6 +79,9 @@ func (cr *coordinatorRun) agentStatus(m agentInfo) AgentStatus {
 	if m.Kind != nil {
 		if kp := cr.progress.find(*m.Kind); kp != nil {
 			agent.State, agent.Profile = Active, kp.profile.Name
+			if kp.blocked != nil && m.isLive(cr.heartbeat) {
+				agent.Problem = "it waits for another kind of machine to finish: " + kp.blocked.Error()
+			}
 		} else if name, ok := cr.waiting[m.Kind.queue(cr.run.ID)]; ok && m.isLive(cr.heartbeat) {
 			agent.Problem = "its backends or their versions differ from those of the agents at work on " + name
 		}

@@ -48,7 +48,7 @@ func Tune(ctx context.Context, server Server, c tuner.Config, progress func(Stat
 	if err != nil {
 		return nil, err
 	}
-	return trainAll(c, status.Kinds, time.Since(start))
+	return trainAll(c, status, time.Since(start))
 }
 
 // newOrder takes from the named profile whatever c leaves open.
@@ -96,9 +96,9 @@ func sharedSet(c tuner.Config) ([]measure.Job, error) {
 }
 
 // trainAll trains the profile of each kind that has any times.
-func trainAll(c tuner.Config, kinds []KindStatus, elapsed time.Duration) (results []*tuner.Result, err error) {
+func trainAll(c tuner.Config, status Status, elapsed time.Duration) (results []*tuner.Result, err error) {
 	byName := func(a, b KindStatus) int { return cmp.Compare(a.Profile.Name, b.Profile.Name) }
-	for _, k := range slices.SortedFunc(slices.Values(kinds), byName) {
+	for _, k := range slices.SortedFunc(slices.Values(status.Kinds), byName) {
 		if c.Samples != nil && k.Done < k.Total {
 			c.Warn(fmt.Sprintf("%s has %d of %d shapes; the same command resumes it", k.Profile.Name, k.Done, k.Total))
 		}
@@ -113,7 +113,8 @@ func trainAll(c tuner.Config, kinds []KindStatus, elapsed time.Duration) (result
 		results = append(results, result)
 	}
 	if results == nil {
-		return nil, errors.New("no agent measured anything: start `convtune agent --fleet URL` on each machine")
+		return nil, fmt.Errorf("no agent measured anything: %w",
+			cmp.Or(status.Problem, errors.New("start `convtune agent --fleet URL` on each machine")))
 	}
 	return results, nil
 }

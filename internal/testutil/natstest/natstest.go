@@ -21,16 +21,24 @@ type Server struct {
 	process      *exec.Cmd
 }
 
-// JetStream returns the configuration that turns JetStream on, with its files in dir.
-func JetStream(dir string) string { return fmt.Sprintf("jetstream { store_dir: %q }\n", dir) }
+// JetStream returns the configuration that turns JetStream on, with its files in dir
+// and any further settings of its block.
+func JetStream(dir string, settings ...string) string {
+	return fmt.Sprintf("jetstream { store_dir: %q\n%s\n}\n", dir, strings.Join(settings, "\n"))
+}
 
 // Start writes config into dir, and starts a server with it.
 func Start(dir, config string) (*Server, error) {
 	s := &Server{config: filepath.Join(dir, "nats.conf"), port: "-1"}
+	return s, s.Reconfigure(config)
+}
+
+// Reconfigure restarts the server with another configuration.
+func (s *Server) Reconfigure(config string) error {
 	if err := os.WriteFile(s.config, []byte(config), 0o600); err != nil {
-		return nil, err
+		return err
 	}
-	return s, s.Restart()
+	return s.Restart()
 }
 
 // Address returns the host and port.
