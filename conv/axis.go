@@ -7,20 +7,20 @@ type axis struct {
 	transposed                   bool
 }
 
-func (s Shape) vertical() axis {
+func (s *Shape) vertical() axis {
 	return axis{s.H, s.KH, s.SH, s.DH, s.PH, s.ExtraB, s.OPH, s.Transposed}
 }
 
-func (s Shape) horizontal() axis {
+func (s *Shape) horizontal() axis {
 	return axis{s.W, s.KW, s.SW, s.DW, s.PW, s.ExtraR, s.OPW, s.Transposed}
 }
 
 // span is the length that the dilated kernel covers.
-func (a axis) span() int { return (a.kernel-1)*a.dilation + 1 }
+func (a *axis) span() int { return (a.kernel-1)*a.dilation + 1 }
 
-func (a axis) padding() int { return 2*a.pad + a.extra }
+func (a *axis) padding() int { return 2*a.pad + a.extra }
 
-func (a axis) out() int {
+func (a *axis) out() int {
 	return outLength(a.in, a.kernel, a.stride, a.dilation, a.padding()-a.outPad, a.transposed)
 }
 
@@ -37,7 +37,7 @@ func outLength(in, kernel, stride, dilation, padding int, transposed bool) int {
 }
 
 // check reports an impossible axis; x is the letter that ends its column names.
-func (a axis) check(x string) error {
+func (a *axis) check(x string) error {
 	switch {
 	case a.outPad > 0 && !a.transposed:
 		return invalid("op%s is %d, but only a transposed layer has output padding", x, a.outPad)
@@ -53,7 +53,10 @@ func (a axis) check(x string) error {
 
 // canonicalEnd prefers symmetric padding among the ways to end an axis that
 // give the same output.
-func (a axis) canonicalEnd() (extra, outPad int) {
+func (a *axis) canonicalEnd() (extra, outPad int) {
+	if a.extra == 0 && a.outPad == 0 {
+		return 0, 0
+	}
 	if a.transposed {
 		longer := a.outPad - a.extra
 		if longer >= 0 && longer < max(a.stride, a.dilation) {
@@ -61,7 +64,7 @@ func (a axis) canonicalEnd() (extra, outPad int) {
 		}
 		return a.extra, a.outPad
 	}
-	symmetric := a
+	symmetric := *a
 	symmetric.extra = 0
 	if symmetric.out() == a.out() {
 		return 0, 0

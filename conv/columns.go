@@ -1,7 +1,6 @@
 package conv
 
 import (
-	"maps"
 	"slices"
 )
 
@@ -50,28 +49,52 @@ func (s Shape) Values() []int {
 // FromColumns builds a shape from values by column name. Columns c, h, w, m, kh
 // and kw are required; the others have defaults.
 func FromColumns(values map[string]int) (Shape, error) {
-	var r row
-	known := 0
-	for i, c := range columns {
-		v, given := values[c.name]
-		switch {
-		case given:
-			known++
-		case c.required:
-			return Shape{}, invalid("%s is missing", c.name)
-		default:
-			v = r.fallback(i)
+	var r partialRow
+	var unknown []string
+	for name, v := range values {
+		if i := columnIndex(name); i >= 0 {
+			r.set(i, v)
+		} else {
+			unknown = append(unknown, name)
 		}
-		r[i] = v
 	}
-	if known < len(values) {
-		for _, name := range slices.Sorted(maps.Keys(values)) {
-			if !slices.Contains(Columns(), name) {
-				return Shape{}, invalid("unknown field %.20q", name)
-			}
-		}
+	if err := r.complete(); err != nil {
+		return Shape{}, err
+	}
+	if unknown != nil {
+		return Shape{}, invalid("unknown field %.20q", slices.Min(unknown))
 	}
 	return r.shape()
+}
+
+// columnIndex returns -1 for an unknown name. Comparing a byte first makes it quicker than a map.
+func columnIndex(name string) int {
+	for i := range columns {
+		if other := columns[i].name; len(other) == len(name) && other[0] == name[0] && other == name {
+			return i
+		}
+	}
+	return -1
+}
+
+// partialRow is a row of which only some columns are given.
+type partialRow struct {
+	row
+	given [len(columns)]bool
+}
+
+func (r *partialRow) set(i, v int) { r.row[i], r.given[i] = v, true }
+
+// complete fills in the other columns.
+func (r *partialRow) complete() error {
+	for i := range columns {
+		if !r.given[i] && columns[i].required {
+			return invalid("%s is missing", columns[i].name)
+		} else if !r.given[i] {
+			r.row[i] = r.fallback(i)
+		}
+	}
+	return nil
 }
 
 // fallback is the value of optional column i when it is not given. It depends
@@ -86,7 +109,7 @@ func (r *row) fallback(i int) int {
 	return columns[i].min
 }
 
-func (s Shape) values() row {
+func (s *Shape) values() row {
 	transposed := 0
 	if s.Transposed {
 		transposed = 1

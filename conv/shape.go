@@ -109,9 +109,9 @@ func (s Shape) canonical() (Shape, error) {
 	return s, nil
 }
 
-func (s Shape) checkFields() error {
+func (s *Shape) checkFields() error {
 	for i, v := range s.values() {
-		switch c := columns[i]; {
+		switch c := &columns[i]; {
 		case v < c.min:
 			return invalid("%s is %d, but must be at least %d", c.name, v, c.min)
 		case v > maxField:
@@ -127,7 +127,11 @@ func (s Shape) checkFields() error {
 	return nil
 }
 
-func (s Shape) checkSizes() error {
+func (s *Shape) checkSizes() error {
+	const small = 1 << 11 // so that no tensor can be too large, and most shapes need no more
+	if !s.Transposed && max(s.N, s.C, s.H, s.W, s.M, s.KH, s.KW) <= small && max(s.PH, s.PW, s.ExtraB, s.ExtraR) <= small/2 {
+		return nil
+	}
 	for _, t := range [...]struct {
 		name string
 		dims [4]int

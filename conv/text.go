@@ -1,8 +1,8 @@
 package conv
 
 import (
+	"cmp"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -25,7 +25,7 @@ func Parse(text string) (Shape, error) {
 	switch {
 	case text == "":
 		return Shape{}, invalid("the text is empty")
-	case descriptorStart.MatchString(text):
+	case text[0] > '9' && !strings.HasPrefix(text[1:], "=") && descriptorStart.MatchString(text):
 		s, _, err := ParseDescriptor(text, false)
 		return s, err
 	case strings.Contains(text, "="):
@@ -76,11 +76,17 @@ func unbracket(text string) string {
 }
 
 // items splits at commas, or at spaces if there is no comma.
-func items(text string) []string {
+func items(into []string, text string) []string {
 	if !strings.Contains(text, ",") {
 		return strings.Fields(text)
 	}
-	return strings.Split(strings.TrimSuffix(text, ","), ",")
+	text, start := strings.TrimSuffix(text, ","), 0
+	for i := range len(text) {
+		if text[i] == ',' {
+			into, start = append(into, text[start:i]), i+1
+		}
+	}
+	return append(into, text[start:])
 }
 
 func parseList(text string) (Shape, error) {
@@ -88,7 +94,7 @@ func parseList(text string) (Shape, error) {
 	if unicode.IsLetter(rune(text[0])) {
 		return Shape{}, invalid("%.40q is not a list (%s), a keyed shape or a benchdnn descriptor", text, form)
 	}
-	list := items(text)
+	list := items(make([]string, 0, len(columns)), text)
 	if n := len(list); n != 11 && n != 12 && n != 14 {
 		return Shape{}, invalid("the list has %d numbers, but needs 11, 12 or 14: %s", n, form)
 	}
@@ -111,45 +117,48 @@ var shorthands = map[string][]string{
 }
 
 func parseKeyed(text string) (Shape, error) {
-	values := map[string]int{}
-	for _, item := range items(text) {
-		key, value, ok := strings.Cut(strings.ToLower(item), "=")
+	var r partialRow
+	for _, item := range items(make([]string, 0, len(columns)), strings.ToLower(text)) {
+		key, value, ok := strings.Cut(item, "=")
 		if !ok {
 			return Shape{}, invalid("%.20q is not key=value", item)
 		}
 		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
-		names, isShort := shorthands[key]
-		if !isShort {
-			if !slices.Contains(Columns(), key) {
+		names := []string{key}
+		if columnIndex(key) < 0 {
+			if names = shorthands[key]; names == nil {
 				return Shape{}, invalid("unknown field %.20q; the fields are %s", key, strings.Join(Columns(), ","))
 			}
-			names = []string{key}
 		}
-		if digit, isWord := map[string]string{"false": "0", "true": "1"}[value]; isWord && key == "transposed" {
-			value = digit
+		if key == "transposed" {
+			value = cmp.Or(map[string]string{"false": "0", "true": "1"}[value], value)
 		}
 		v, err := parseNumber(key, value)
 		if err != nil {
 			return Shape{}, err
 		}
 		for _, name := range names {
-			if _, twice := values[name]; twice {
+			i := columnIndex(name)
+			if r.given[i] {
 				return Shape{}, invalid("%s is given twice", name)
 			}
-			values[name] = v
+			r.set(i, v)
 		}
 	}
-	return FromColumns(values)
+	if err := r.complete(); err != nil {
+		return Shape{}, err
+	}
+	return r.shape()
 }
 
 func parseNumber(name, text string) (int, error) {
 	text = strings.TrimSpace(text)
 	v, err := strconv.Atoi(text)
+	if err == nil && v <= maxField {
+		return v, nil
+	}
 	if errors.Is(err, strconv.ErrRange) || v > maxField {
 		return 0, invalid("%s is %.30s, but its size must be at most %d", name, text, maxField)
 	}
-	if err != nil {
-		return 0, invalid("%s is %.20q, but must be a whole number", name, text)
-	}
-	return v, nil
+	return 0, invalid("%s is %.20q, but must be a whole number", name, text)
 }

@@ -43,7 +43,11 @@ var (
 // that runs it or sets up its environment.
 func (b *benchdnnState) acceptsLine(line string) bool {
 	return b.continued != 0 || isDescriptor(line) || strings.HasPrefix(line, "--") || isCommand(line) ||
-		line != "" && !isDigit(line[0]) && assignment.MatchString(line)
+		isAssignment(line)
+}
+
+func isAssignment(line string) bool {
+	return line != "" && (line[0] == 'e' || 'A' <= line[0] && line[0] <= 'Z') && assignment.MatchString(line)
 }
 
 func isCommand(line string) bool {
@@ -56,7 +60,7 @@ func isBenchdnn(token string) bool {
 
 func (l *list) addBenchdnn(line string) error {
 	b := &l.bench
-	if b.continued == 0 && (isCommand(line) || !isDescriptor(line) && assignment.MatchString(line)) {
+	if b.continued == 0 && (isCommand(line) || isAssignment(line)) {
 		b.inCommand, b.outside = true, true
 	}
 	for token := range strings.FieldsSeq(line) {

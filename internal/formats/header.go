@@ -111,6 +111,7 @@ type settingColumn struct{ index, setting int }
 type sizeColumn struct {
 	index int
 	names []string // two if the cell gives both axes
+	last  string   // cell that was read
 }
 
 // findHeader returns the first line that names a shape's columns, or nil.
@@ -331,7 +332,7 @@ func (h *header) capitalized() bool {
 
 func (h *header) addColumns(i int, names []string) error {
 	if slices.Contains(conv.Columns(), names[0]) {
-		h.sizes = append(h.sizes, sizeColumn{i, names})
+		h.sizes = append(h.sizes, sizeColumn{index: i, names: names})
 	}
 	for _, name := range names {
 		if err := h.assign(i, name); err != nil {

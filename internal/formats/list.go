@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -51,8 +52,11 @@ func tokenLen(line string) int {
 			}
 		}
 	}
-	if i := strings.IndexAny(line[1:], `#"'[]()`); i >= 0 {
-		return i + 1
+	for i := 1; i < len(line); i++ {
+		switch line[i] {
+		case '#', '"', '\'', '[', ']', '(', ')':
+			return i
+		}
 	}
 	return len(line)
 }
@@ -87,9 +91,9 @@ type list struct {
 	rows  packed
 	bench benchdnnState
 
-	pending     strings.Builder // the literal being read
-	pendingLine int             // where it began
-	open        []int           // the line of each open bracket
+	pending     bytes.Buffer // the literal being read
+	pendingLine int          // where it began
+	open        []int        // the line of each open bracket
 }
 
 func (l *list) addLine(number int, line string) error {
@@ -97,7 +101,7 @@ func (l *list) addLine(number int, line string) error {
 	if len(l.open) == 0 && l.bench.acceptsLine(line) {
 		return atLine(number, l.addBenchdnn(line))
 	}
-	if line != "" && !isDigit(line[0]) && (len(l.open) == 0 && emptyFirstCell.MatchString(line) || spreadsheetError.MatchString(line)) {
+	if strings.ContainsAny(line[:min(len(line), 1)], ",;#") && (len(l.open) == 0 && emptyFirstCell.MatchString(line) || spreadsheetError.MatchString(line)) {
 		return atLine(number, errors.New("the row's first cell has no number"))
 	}
 	for line != "" {
@@ -154,7 +158,7 @@ func (l *list) extend(number int, text string) error {
 	return nil
 }
 
-func (l *list) literal() string { return strings.TrimRight(l.pending.String(), ", \t") }
+func (l *list) literal() string { return string(bytes.TrimRight(l.pending.Bytes(), ", \t")) }
 
 func (l *list) flush() error {
 	literal := l.literal()
@@ -162,7 +166,7 @@ func (l *list) flush() error {
 	if literal == "" {
 		return nil
 	}
-	if strings.ContainsAny(literal, ".+") && len(literal) <= maxCommandBytes && !isDescriptor(literal) {
+	if (strings.Contains(literal, ".") || strings.Contains(literal, "+")) && len(literal) <= maxCommandBytes && !isDescriptor(literal) {
 		literal = wholeFloat.ReplaceAllStringFunc(literal, func(number string) string {
 			v, _ := strconv.ParseFloat(number, 64) // the pattern is of a number
 			return strconv.FormatFloat(v, 'f', -1, 64)

@@ -25,8 +25,7 @@ type runLog struct {
 	tally
 	found bool // some line was a record, wanted or not
 
-	index  shapeIndex
-	shapes packed
+	shapes shapeIndex
 	runs   []runs // for each of the shapes
 
 	threads   string // as oneDNN last announced
@@ -67,10 +66,8 @@ func (l *runLog) addRun(number int, shape conv.Shape, err error, stated Settings
 		l.skipBad(number, err)
 		return
 	}
-	i, isNew := l.index.number(shape, "")
+	i, isNew := l.shapes.number(shape, "")
 	if isNew {
-		l.shapes.putLayer(profile.Layer{Shape: shape})
-		_ = l.shapes.endRow() // addLine sees the only limit that shapes alone can reach
 		l.runs = append(l.runs, runs{})
 	}
 	r := &l.runs[i]
@@ -88,14 +85,12 @@ func (l *runLog) source(o origin) (Source, error) {
 	if l.dropWrapped(); l.continued != "" {
 		l.skip(skipCutShort)
 	}
-	shapes, runs, network := l.shapes, l.runs, o.stem()
+	network := o.stem()
 	return networkSource(func(yield func(profile.Layer) bool) {
-		i := 0
-		for layer := range shapes.layers {
-			if layer.Network, layer.Count = network, int(runs[i].count); !yield(layer) {
+		for i, r := range l.runs {
+			if !yield(profile.Layer{Shape: l.shapes.shape(i), Network: network, Count: int(r.count)}) {
 				return
 			}
-			i++
 		}
-	}), l.report(o, len(runs))
+	}), l.report(o, len(l.runs))
 }

@@ -32,8 +32,8 @@ func shapeSizes(s *conv.Shape) [18]*int {
 }
 
 // appendShape appends bytes that are equal only for equal shapes.
-func appendShape(b []byte, s conv.Shape) []byte {
-	for _, size := range shapeSizes(&s) {
+func appendShape(b []byte, s *conv.Shape) []byte {
+	for _, size := range shapeSizes(s) {
 		b = binary.AppendVarint(b, int64(*size))
 	}
 	if s.Transposed {
@@ -50,8 +50,12 @@ func (p *packed) putFloat(v float64) {
 
 // putText writes a length and the bytes, or the negative place of a shared text.
 func (p *packed) putText(text string) {
+	if text == "" {
+		p.putInt(0)
+		return
+	}
 	i, known := p.index[text]
-	if !known && text != "" && len(p.shared) < maxShared {
+	if !known && len(p.shared) < maxShared {
 		if p.index == nil {
 			p.index = map[string]int{}
 		}
@@ -67,7 +71,7 @@ func (p *packed) putText(text string) {
 }
 
 func (p *packed) putLayer(l profile.Layer) {
-	p.row = appendShape(p.row, l.Shape)
+	p.row = appendShape(p.row, &l.Shape)
 	p.putInt(l.Count)
 	p.putText(l.Network)
 	p.putInt(len(l.Names))
@@ -85,8 +89,8 @@ func (p *packed) endRow() error {
 	case p.size > maxPackedBytes:
 		return errTooLarge
 	}
-	if n := len(p.chunks); n == 0 || len(p.chunks[n-1]) >= chunkBytes {
-		p.chunks = append(p.chunks, nil)
+	if n := len(p.chunks); n == 0 || len(p.chunks[n-1])+len(p.row) > cap(p.chunks[n-1]) {
+		p.chunks = append(p.chunks, make([]byte, 0, min(p.size, chunkBytes)))
 	}
 	last := &p.chunks[len(p.chunks)-1]
 	*last, p.row = append(*last, p.row...), p.row[:0]
@@ -136,12 +140,16 @@ func (c *cursor) text() string {
 	return string(c.take(n))
 }
 
-func (c *cursor) layer() (l profile.Layer) {
-	for _, size := range shapeSizes(&l.Shape) {
+func (c *cursor) shape() (s conv.Shape) {
+	for _, size := range shapeSizes(&s) {
 		*size = c.int()
 	}
-	l.Shape.Transposed = c.take(1)[0] == 1
-	l.Count, l.Network = c.int(), c.text()
+	s.Transposed = c.take(1)[0] == 1
+	return s
+}
+
+func (c *cursor) layer() profile.Layer {
+	l := profile.Layer{Shape: c.shape(), Count: c.int(), Network: c.text()}
 	for range c.int() {
 		l.Names = append(l.Names, c.text())
 	}
@@ -155,24 +163,4 @@ func (p *packed) layers(yield func(profile.Layer) bool) {
 			return
 		}
 	}
-}
-
-// shapeIndex numbers shapes from 0, each with a label or none. Its keys are far
-// smaller than a conv.Shape.
-type shapeIndex struct {
-	numbers map[string]int32
-	key     []byte
-}
-
-func (x *shapeIndex) number(s conv.Shape, label string) (n int, isNew bool) {
-	x.key = append(appendShape(x.key[:0], s), label...)
-	if n, ok := x.numbers[string(x.key)]; ok {
-		return int(n), false
-	}
-	if x.numbers == nil {
-		x.numbers = map[string]int32{}
-	}
-	n = len(x.numbers)
-	x.numbers[string(x.key)] = int32(n)
-	return n, true
 }

@@ -27,17 +27,15 @@ func (s *Settings) fields() [len(settingNames)]*string {
 
 // Or fills in what s leaves open.
 func (s Settings) Or(other Settings) Settings {
-	for i, field := range s.fields() {
-		*field = cmp.Or(*field, *other.fields()[i])
-	}
-	return s
+	return Settings{cmp.Or(s.DType, other.DType), cmp.Or(s.Threads, other.Threads), cmp.Or(s.Layout, other.Layout), cmp.Or(s.Pass, other.Pass)}
 }
 
 // Conflict returns the first setting of s that other contradicts, such as
 // "dtype float16", or "" if there is none.
 func (s Settings) Conflict(other Settings) string {
+	theirs := other.fields()
 	for i, field := range s.fields() {
-		if theirs := *other.fields()[i]; *field != "" && theirs != "" && *field != theirs {
+		if *field != "" && *theirs[i] != "" && *field != *theirs[i] {
 			return settingNames[i] + " " + *field
 		}
 	}

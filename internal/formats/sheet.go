@@ -22,7 +22,7 @@ type sheet struct {
 	notation notation
 	warned   bool // of invalid bytes
 
-	values   map[string]int                                  // of the row, kept for its memory
+	values   map[string]int                                  // of the last row
 	settings [len(settingNames)]struct{ cell, value string } // of the last row, which most repeat
 }
 
@@ -175,8 +175,13 @@ func (s *sheet) shape(cells []string) (conv.Shape, error) {
 	if s.sizes == nil {
 		return conv.Parse(s.cell(cells, colShape))
 	}
-	for _, column := range s.sizes {
+	for i := range s.sizes {
+		column := &s.sizes[i]
 		cell := cells[column.index]
+		if cell == column.last { // and so its values are there
+			continue
+		}
+		column.last = cell
 		parts := s.splitAxes(cell, len(column.names))
 		for i, name := range column.names {
 			if cell == "" {

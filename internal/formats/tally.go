@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -58,7 +59,7 @@ func (t *tally) skipBad(line int, err error) {
 	}
 }
 
-func (t *tally) pass() string { return t.wanted.Or(defaultSettings).Pass }
+func (t *tally) pass() string { return cmp.Or(t.wanted.Pass, forward) }
 
 // takes reports whether a record of these passes is wanted, and else counts it.
 // One that names none is of any pass.
@@ -76,12 +77,9 @@ func (t *tally) takes(passes ...string) bool {
 
 // note counts n shapes that were taken without their settings.
 func (t *tally) note(stated Settings, n int) {
-	if stated == (Settings{}) {
-		return
-	}
-	wanted := t.wanted.Or(defaultSettings)
+	wanted, defaults := t.wanted.fields(), defaultSettings.fields()
 	for i, value := range stated.fields() {
-		if *value != "" && *value != *wanted.fields()[i] {
+		if *value != "" && *value != cmp.Or(*wanted[i], *defaults[i]) {
 			t.unheard.add(settingNames[i]+" "+*value, n)
 		}
 	}
