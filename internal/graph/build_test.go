@@ -44,7 +44,7 @@ func summary(t *testing.T, file []byte, inputs map[string][]int, batch int) stri
 	}
 	var parts []string
 	for _, l := range listing.Layers {
-		parts = append(parts, fmt.Sprint(l.Names[0], " ", l.Shape))
+		parts = append(parts, fmt.Sprint(strings.Join(l.Names, ","), " ", l.Shape))
 	}
 	for _, h := range listing.Hidden {
 		parts = append(parts, fmt.Sprint(h.Cause, " ", h.Layers))

@@ -96,7 +96,9 @@ func (c *Call) In(i int) *Tensor {
 // ranked returns the sizes of input i, which needs at least so many axes.
 func (c *Call) ranked(i, axes int) []int {
 	t := c.In(i)
-	c.Require(t.Rank() >= axes, "needs %d axes in input %d, which is %s", axes, i, FormatDims(t.Dims))
+	if t.Rank() < axes {
+		panic(c.blockerf("needs %d axes in input %d, which is %s", axes, i, FormatDims(t.Dims)))
+	}
 	return slices.Clone(t.Dims)
 }
 

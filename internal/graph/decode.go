@@ -56,18 +56,20 @@ type Dimension struct {
 }
 
 func (d *decoder) model() *Model {
-	m := &Model{functions: map[functionID]*function{}}
+	m := &Model{}
 	for f := range d.fields(wholeStream) {
 		switch f.number {
 		case 7:
 			m.Graph = d.graph(f)
+			d.counter.endGraph()
 		case 8:
 			if domain, version := d.opset(f); isStandard(domain) {
 				m.Opset = version
 			}
 		case 25:
 			id, body := d.function(f)
-			m.functions[id] = body
+			d.counter.endFunction(id)
+			put(d, &m.functions, id, body)
 		}
 	}
 	m.tensors = d.tensors
@@ -89,24 +91,27 @@ func (d *decoder) opset(message field) (domain string, version int) {
 }
 
 func (d *decoder) graph(message field) *Graph {
-	g := &Graph{Constants: map[string]*Tensor{}, declared: map[string]Declaration{}}
+	g := &Graph{}
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:
-			g.Nodes = append(g.Nodes, d.node(f))
+			g.Nodes = collect(d, g.Nodes, d.node(f))
 		case 5:
+			d.counter.add()
 			name, t := d.tensor(f)
-			g.Constants[name] = t
+			put(d, &g.Constants, name, t)
 		case 15:
+			d.counter.add()
 			name, t := d.sparseTensor(f)
-			g.Constants[name] = t
+			put(d, &g.Constants, name, t)
 		case 11:
-			g.Inputs = append(g.Inputs, d.declaration(f))
+			g.Inputs = collect(d, g.Inputs, d.declaration(f))
 		case 12, 13:
 			value := d.declaration(f)
-			g.declared[value.Name] = value
+			put(d, &g.declared, value.Name, value)
 			if f.number == 12 {
-				g.Outputs = append(g.Outputs, value)
+				d.counter.add()
+				g.Outputs = collect(d, g.Outputs, value)
 			}
 		}
 	}
@@ -117,57 +122,64 @@ func (d *decoder) graph(message field) *Graph {
 }
 
 func (d *decoder) function(message field) (id functionID, body *function) {
-	body = &function{defaults: map[string]*Attribute{}}
+	body = &function{}
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:
-			id.name = d.name(f)
+			id.name = d.operatorName(f)
 		case 10:
-			id.domain = d.name(f)
+			id.domain = d.operatorName(f)
 		case 13:
-			id.overload = d.name(f)
+			id.overload = d.operatorName(f)
 		case 4:
-			body.Inputs = append(body.Inputs, Declaration{Name: d.name(f)})
+			d.counter.add()
+			body.Inputs = collect(d, body.Inputs, Declaration{Name: d.name(f)})
 		case 5:
-			body.Outputs = append(body.Outputs, Declaration{Name: d.name(f)})
+			d.counter.add()
+			body.Outputs = collect(d, body.Outputs, Declaration{Name: d.name(f)})
 		case 7:
-			body.Nodes = append(body.Nodes, d.node(f))
+			body.Nodes = collect(d, body.Nodes, d.node(f))
 		case 11:
 			name, a := d.attribute(f)
-			body.defaults[name] = a
+			put(d, &body.defaults, name, a)
 		}
 	}
+	body.sort()
 	return id, body
 }
 
 func (d *decoder) node(message field) *Node {
-	n := &Node{Attributes: map[string]*Attribute{}}
+	n := &Node{}
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:
-			n.Inputs = append(n.Inputs, d.name(f))
+			d.counter.add()
+			n.Inputs = collect(d, n.Inputs, d.name(f))
 		case 2:
-			n.Outputs = append(n.Outputs, d.name(f))
+			d.counter.add()
+			n.Outputs = collect(d, n.Outputs, d.name(f))
 		case 3:
 			n.Name = d.name(f)
 		case 4:
-			n.Op = d.name(f)
+			n.Op = d.operatorName(f)
 		case 5:
 			name, a := d.attribute(f)
-			n.Attributes[name] = a
+			put(d, &n.Attributes, name, a)
 		case 7:
-			n.Domain = d.name(f)
+			n.Domain = d.operatorName(f)
 		case 8:
-			n.overload = d.name(f)
+			n.overload = d.operatorName(f)
 		}
 	}
 	if n.Name == "" && len(n.Outputs) > 0 {
 		n.Name = n.Outputs[0]
 	}
+	d.counter.addNode(n)
 	return n
 }
 
 func (d *decoder) attribute(message field) (name string, a *Attribute) {
+	d.counter.add()
 	a = &Attribute{}
 	for f := range d.fields(message) {
 		switch f.number {
@@ -178,7 +190,7 @@ func (d *decoder) attribute(message field) (name string, a *Attribute) {
 		case 3, 8:
 			a.Numbers = d.numbers(a.Numbers, f, protowire.VarintType)
 		case 4:
-			a.Text = string(d.bytes(f, maxNameBytes))
+			a.Text = d.text(d.bytes(f, maxNameBytes))
 		case 5:
 			_, a.Tensor = d.tensor(f)
 		case 22:
@@ -211,7 +223,10 @@ func (d *decoder) tensorType(message field, value *Declaration) {
 			value.Kind = Kind(f.value)
 		case 2:
 			value.HasShape = true
-			d.descend(f, []protowire.Number{1}, func(dim field) { value.Dims = append(value.Dims, d.dimension(dim)) })
+			d.descend(f, []protowire.Number{1}, func(dim field) {
+				// One axis too many is enough to refuse the value.
+				value.Dims = collect(d, value.Dims[:min(len(value.Dims), maxRank)], d.dimension(dim))
+			})
 		}
 	}
 }

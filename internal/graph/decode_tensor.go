@@ -17,7 +17,7 @@ type storedTensor struct {
 
 func (d *decoder) tensor(message field) (name string, t *Tensor) {
 	var dims, values []float64
-	var raw []byte
+	var raw string
 	var kind Kind
 	var s storedTensor
 	for f := range d.fields(message) {
@@ -28,7 +28,7 @@ func (d *decoder) tensor(message field) (name string, t *Tensor) {
 			kind = Kind(f.value)
 		case f.number == 9, f.number == 4 && f.kind == protowire.BytesType: // packed floats are raw data too
 			s.offset, s.length = d.offset, f.end-d.offset
-			raw = d.bytes(f, 8*MaxValues)
+			raw = d.text(d.bytes(f, 8*MaxValues))
 		case f.number == 4:
 			values = d.numbers(values, f, protowire.Fixed32Type)
 		case f.number == 5, f.number == 7, f.number == 11:
@@ -41,9 +41,12 @@ func (d *decoder) tensor(message field) (name string, t *Tensor) {
 			d.externalData(f, &s)
 		}
 	}
+	if d.counter != nil {
+		return "", nil
+	}
 	s.Tensor = stored(s.name, dims, kind)
 	if len(raw) > 0 {
-		values = kind.decode(raw)
+		values = kind.decode([]byte(raw))
 	} else if kind == kindFloat16 {
 		for i, bits := range values {
 			values[i] = fromFloat16(uint16(bits))

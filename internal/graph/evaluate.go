@@ -2,10 +2,11 @@ package graph
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/convtune/convtune/conv"
 )
 
 const (
@@ -17,11 +18,20 @@ const (
 type evaluator struct {
 	Listing
 	model  *Model
-	hidden map[*blocker]int // indices into Hidden
+	layers map[conv.Shape]int // indices into Layers
+	hidden map[*blocker]int   // indices into Hidden
 
 	symbols    map[string]int // open sizes of the inputs, by name
-	varied     bool           // some open size is not 1
+	batched    bool           // some batch is not 1
+	resized    bool           // some other open size is not 1
 	overridden bool           // some fixed size was replaced
+
+	contradicted  bool   // the file states sizes that are not those of this input
+	statedWarning string // is given if a layer follows
+
+	batchAxes []batchAxis
+	factors   map[batchAxis]int // multiply a batch; 0 leaves the size open
+	probe     *probe            // if set, takes the layers in place of the listing
 
 	steps, depth int
 
@@ -30,12 +40,14 @@ type evaluator struct {
 }
 
 func newEvaluator(m *Model) (e *evaluator, top *scope) {
-	return &evaluator{Listing: Listing{DTypes: map[string]int{}}, model: m, hidden: map[*blocker]int{}, symbols: map[string]int{}}, &scope{values: map[string]*Tensor{}}
+	e = &evaluator{model: m, layers: map[conv.Shape]int{}, hidden: map[*blocker]int{}, symbols: map[string]int{}, factors: map[batchAxis]int{}}
+	e.DTypes = map[string]int{}
+	return e, &scope{values: map[string]*Tensor{}}
 }
 
 func (e *evaluator) checkSteps() error {
 	if e.steps > maxSteps {
-		return fmt.Errorf("the model has more than %d nodes and connections, with its functions expanded", maxSteps)
+		return errTooManySteps
 	}
 	return nil
 }
@@ -92,8 +104,11 @@ func (e *evaluator) step(g *Graph, c *Call) {
 		var t *Tensor
 		if i < len(results) {
 			t = results[i]
-		} else if t = e.declaredShape(g.declared[name]); t == nil {
-			t = &Tensor{blocker: cmp.Or(stop, c.blockerf("has an output whose size is not inferred"))}
+			e.compareStated(g.declared[name], t)
+		} else if t = c.statedShape(g.declared[name]); t == nil {
+			if t = (&Tensor{blocker: stop}); stop == nil {
+				t.blocker = c.blockerf("has an output whose size is not inferred")
+			}
 		}
 		if from := c.dequantizedFrom(); from != 0 {
 			marked := *t
@@ -134,7 +149,7 @@ func (c *Call) try() (results []*Tensor, stop *blocker) {
 }
 
 func (c *Call) infer() []*Tensor {
-	if body := c.model.functions[functionID{c.Domain, c.Op, c.overload}]; body != nil {
+	if body := c.model.functions[c.functionID()]; body != nil {
 		return c.expand(body)
 	}
 	name := c.Operator()
@@ -186,17 +201,20 @@ func (c *Call) unknown() *blocker {
 // traceValues remembers where values were lost, to name that operator or ask for
 // those inputs if a size needs them. A result has its first input's kind by default.
 func (c *Call) traceValues(results []*Tensor) {
-	origin, sources, kind := c.String(), uint64(0), Float32
+	origin, lost, sources, kind := "", true, uint64(0), Float32
 	for _, t := range slices.Backward(c.Args) {
 		if t == nil {
 			continue
 		}
 		if kind = t.Kind; !t.Known() {
-			origin, sources = t.origin, sources|t.sources
+			origin, lost, sources = t.origin, false, sources|t.sources
 		}
 	}
 	for i, t := range results {
 		if !t.Known() {
+			if lost {
+				origin = c.String()
+			}
 			traced := *t
 			traced.origin, traced.sources, traced.Kind = origin, sources, cmp.Or(t.Kind, kind)
 			results[i] = &traced

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 )
 
 func (d Dimension) String() string {
@@ -16,17 +15,8 @@ func (d Dimension) String() string {
 	return fmt.Sprintf("{%.40s}", cmp.Or(d.symbol, "?"))
 }
 
-// BatchAxis returns the open axis that is the batch, or -1: the one so named,
-// else the first.
-func (in Declaration) BatchAxis() int {
-	axis := slices.IndexFunc(in.Dims, func(d Dimension) bool {
-		return d.Size == 0 && strings.Contains(strings.ToLower(d.symbol), "batch")
-	})
-	if axis < 0 && len(in.Dims) > 1 && in.Dims[0].Size == 0 {
-		return 0
-	}
-	return axis
-}
+// isNamed reports whether an open size has a symbol. Several exporters write ? for any.
+func (d Dimension) isNamed() bool { return d.Size == 0 && d.symbol != "" && d.symbol != "?" }
 
 func (e *evaluator) bindInputs(top *scope, sizes map[string][]int, batch int) error {
 	inputs := e.model.Graph.Inputs
@@ -90,8 +80,14 @@ func (e *evaluator) givenInput(in Declaration, dims []int, batch int) (*Tensor, 
 		return nil, fmt.Errorf("--input gives %d sizes, but input %s is %s", len(dims), Quote(in.Name), FormatDims(in.Dims))
 	}
 	dims = slices.Clone(dims)
-	if axis := in.BatchAxis(); batch > 0 && (axis >= 0 || len(dims) > 2) {
-		dims[max(axis, 0)] = batch
+	batchAxis := -1
+	if axis := in.BatchAxis(); axis >= 0 || batch > 0 && len(dims) > 2 {
+		axis = max(axis, 0)
+		if size := e.batchSize(in, cmp.Or(batch, dims[axis])); size > 0 {
+			dims[axis], batchAxis = size, axis
+		} else if batch > 0 {
+			e.Warnings = append(e.Warnings, fmt.Sprintf("--batch has no effect on input %s, whose axis %d is no batch", Quote(in.Name), axis))
+		}
 	}
 	if !ValidDims(dims) {
 		return nil, fmt.Errorf("input %s would have more than 2^52 elements or %d axes", Quote(in.Name), maxRank)
@@ -99,6 +95,7 @@ func (e *evaluator) givenInput(in Declaration, dims []int, batch int) (*Tensor, 
 	overridden := false
 	for axis, d := range in.Dims {
 		overridden = overridden || d.Size > 0 && d.Size != dims[axis]
+		e.resized = e.resized || d.Size == 0 && axis != batchAxis && dims[axis] != 1
 		e.bind(d, dims[axis])
 	}
 	if overridden {
@@ -113,12 +110,18 @@ func (e *evaluator) declaredInput(in Declaration, batch int) *Tensor {
 	in.Dims = slices.Clone(in.Dims)
 	if axis := in.BatchAxis(); axis >= 0 {
 		d := &in.Dims[axis]
-		size := cmp.Or(e.symbols[d.symbol], batch, 1)
+		size := e.symbols[d.symbol]
+		if size == 0 {
+			size = e.batchSize(in, cmp.Or(batch, 1))
+		}
 		e.bind(*d, size)
 		d.Size = size
 	}
 	if t := e.resolve(in); t != nil {
 		return t
+	}
+	if len(in.Dims) > maxRank {
+		return &Tensor{blocker: &blocker{cause: fmt.Sprintf("input %s has more than %d axes", Quote(in.Name), maxRank)}}
 	}
 	return &Tensor{blocker: &blocker{cause: fmt.Sprintf("input %s has an open size; give it with --input %.100s=%s",
 		Quote(in.Name), in.Name, cmp.Or(FormatDims(in.Dims), "SIZES"))}}
@@ -126,11 +129,7 @@ func (e *evaluator) declaredInput(in Declaration, batch int) *Tensor {
 
 // bind notes the size that an open dimension was given.
 func (e *evaluator) bind(d Dimension, size int) {
-	if d.Size == 0 && size != 1 {
-		e.varied = true
-	}
-	// Several exporters write ? for any open size.
-	if d.Size == 0 && d.symbol != "" && d.symbol != "?" {
+	if d.isNamed() {
 		e.symbols[d.symbol] = size
 	}
 }
@@ -145,14 +144,4 @@ func (e *evaluator) resolve(value Declaration) *Tensor {
 		return nil
 	}
 	return &Tensor{Dims: dims, Kind: value.Kind}
-}
-
-// declaredShape returns the shape that the file gives an inner value, unless it may
-// have been written down for other inputs than ours.
-func (e *evaluator) declaredShape(value Declaration) *Tensor {
-	follows := slices.ContainsFunc(value.Dims, func(d Dimension) bool { return d.Size == 0 })
-	if e.overridden || e.varied && !follows {
-		return nil
-	}
-	return e.resolve(value)
 }

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"os/exec"
@@ -53,19 +54,22 @@ func TestNetworks(t *testing.T) {
 	var cases []struct {
 		Path   string
 		Inputs map[string][]int
-		Layers [][]int // n, c, m, output height, output width
+		Layers [][5]int // n, c, m, output height, output width
 	}
 	if err := json.Unmarshal(python(t, "testdata/networks.py", t.TempDir()), &cases); err != nil || len(cases) < 20 {
 		t.Fatalf("%d cases: %v", len(cases), err)
 	}
 	for _, c := range cases {
 		listing, err := mustDecode(t, c.Path).List(c.Inputs, 0)
-		var got [][]int
+		got, want := map[[5]int]int{}, map[[5]int]int{}
 		for _, l := range listing.Layers {
-			got = append(got, []int{l.Shape.N, l.Shape.C, l.Shape.M, l.Shape.OutH(), l.Shape.OutW()})
+			got[[5]int{l.Shape.N, l.Shape.C, l.Shape.M, l.Shape.OutH(), l.Shape.OutW()}] += l.Count
 		}
-		if err != nil || !slices.EqualFunc(got, c.Layers, slices.Equal) {
-			t.Errorf("%s: %v %v\ngot  %v\nwant %v", filepath.Base(c.Path), err, listing.Hidden, got, c.Layers)
+		for _, sizes := range c.Layers {
+			want[sizes]++
+		}
+		if err != nil || !maps.Equal(got, want) || len(listing.Warnings) > 0 {
+			t.Errorf("%s: %v %v %q\ngot  %v\nwant %v", filepath.Base(c.Path), err, listing.Hidden, listing.Warnings, got, want)
 		}
 	}
 }

@@ -39,6 +39,12 @@ var graphs = []struct {
 	{"ceil_mode, but no window starts in padding", probed(op("y = MaxPool x", attr("kernel_shape", 3, 2), attr("strides", 2, 4), attr("pads", 0, 1, 0, 1), attr("ceil_mode", 1))), pointwise("1", "5", "3")},
 	{"ceil_mode holds without padding too", probed(op("y = MaxPool x", attr("kernel_shape", 3, 3), attr("strides", 2, 2), textAttr("auto_pad", "VALID"), attr("ceil_mode", 1))), pointwise("1", "5", "5")},
 	{"nodes out of order", graphOf(op("c = Conv y p"), op("y = Relu z"), op("z = Neg x")), pointwise("1", "10", "10")},
+	{"nodes out of order in a branch", graphOf(int64s("yes", 1), op("r = If yes", graphAttr("then_branch", op("c = Conv y p"), op("y = Relu z"), output("c"))),
+		op("z = Neg x")), pointwise("1", "10", "10")},
+	{"nodes out of order in a function", append(graphOf(op("f = my:Block x p")), message(25, text(1, "Block"), text(10, "my"), text(4, "a"), text(4, "b"), text(5, "c"),
+		message(7, nodeFields("c = Conv r b")), message(7, nodeFields("r = Relu a")))...), "f/" + pointwise("1", "10", "10")},
+	{"a branch's own name, used again after it", probed(int64s("yes", 1), op("r = If yes", graphAttr("then_branch", op("y = Relu x"), output("y"))), op("y = Neg r")), pointwise("1", "10", "10")},
+	{"an input's name, used again", graphOf(op("y = Relu x"), op("x = Neg y"), op("c = Conv x p")), pointwise("1", "10", "10")},
 	{"scales work in float32", probed(float32s("s", 1, 1, 0.7, 2.5), op("y = Resize x _ s")), pointwise("1", "7", "25")},
 	{"Upsample of opset 9", probed(float32s("s", 1, 1, 2, 2), op("y = Upsample x s")), pointwise("1", "20", "20")},
 	{"slices clamp and step back", probed(int64s("a", 1, -1), int64s("b", math.MaxInt64, math.MinInt64), int64s("i", 2, -1), int64s("s", 2, -3), op("y = Slice x a b i s")), pointwise("1", "5", "4")},
@@ -84,6 +90,9 @@ func TestInputs(t *testing.T) {
 		return modelOf(input("x", dims), weights("p", 4, 4, 1, 1), op("c = Conv x p"))
 	}
 	open, fixed := withInput("n 4 h -1"), withInput("2 4 5 5")
+	decoded := modelOf(input("bytes", "length"), weights("p", 4, 4, 1, 1), op("y = my:Decode bytes"), op("a = Conv y p"), declare(13, "a", "1 4 6 6"), op("c = Conv a p"))
+	opened := modelOf(input("x", "1 4 h w"), weights("p", 4, 4, 1, 1), op("r = Relu x"), op("y = my:Warp r"), op("c = Conv y p"),
+		declare(13, "r", "1 4 6 6"), declare(13, "y", "1 4 6 6"))
 	stale := probed(op("y = my:Warp x"), declare(13, "y", "1 4 6 6"))
 	for _, tt := range []struct {
 		name   string
@@ -100,19 +109,14 @@ func TestInputs(t *testing.T) {
 		{"a fixed batch stays", fixed, nil, 8, pointwise("2", "5", "5") + "|--batch has no effect"},
 		{"a fixed size is overridden", fixed, map[string][]int{"": {1, 4, 9, 9}}, 0, pointwise("1", "9", "9") + `|input "x" is fixed at 2x4x5x5`},
 		{"a shape stated for another batch is not used", stale, nil, 8, "operator my.Warp"},
+		{"a stated shape outlasts --input", decoded, map[string][]int{"": {1000}}, 0, pointwise("1", "6", "6") +
+			`|operator my.Decode (node "y") has outputs whose sizes are not inferred [a]|the file states 1x4x6x6 as the output of operator Conv (node "a")`},
+		{"unless others were stated for another size", opened, map[string][]int{"": {1, 4, 9, 9}}, 0, "operator my.Warp"},
+		{"too many axes", withInput(strings.Repeat("1 ", 40)), nil, 0, `input "x" has more than 16 axes`},
 	} {
 		if got := summary(t, tt.file, tt.inputs, tt.batch); !strings.HasPrefix(got, tt.want) {
 			t.Errorf("%s:\ngot  %s\nwant %s", tt.name, got, tt.want)
 		}
-	}
-}
-
-func TestFunctionsCannotRunAway(t *testing.T) {
-	call := message(7, nodeFields("b = my:F a"))
-	file := append(graphOf(op("y = my:F x")), message(25, text(1, "F"), text(10, "my"), text(4, "a"), text(5, "b"),
-		message(7, nodeFields("d = Sum"+strings.Repeat(" a", 1000))), call, call)...)
-	if got := summary(t, file, nil, 0); !strings.Contains(got, "more than 2000000 nodes") {
-		t.Errorf("got %s", got)
 	}
 }
 
@@ -132,10 +136,6 @@ func TestWeightsAreNotRead(t *testing.T) {
 	source := &countingReader{ReadSeeker: bytes.NewReader(file)}
 	if _, err := Read(bufio.NewReader(source), source); err != nil || source.bytes > 1<<14 {
 		t.Errorf("read %d bytes of %d: %v", source.bytes, len(file), err)
-	}
-	pipe := bytes.NewBuffer(file)
-	if m, err := Read(bufio.NewReader(pipe), pipe); err != nil || m.Graph.Constants["big"].Size() != 1<<18 {
-		t.Errorf("from a stream: %v", err)
 	}
 	if _, err := decode(file[:len(file)-1]); err == nil {
 		t.Error("a file cut inside its weights was accepted")

@@ -14,6 +14,8 @@ func (n *Node) Operator() string {
 	return n.Domain + "." + n.Op
 }
 
+func (n *Node) functionID() functionID { return functionID{n.Domain, n.Op, n.overload} }
+
 // Graphs yields the graphs among the node's attributes.
 func (n *Node) Graphs() iter.Seq[*Graph] {
 	return func(yield func(*Graph) bool) {
@@ -25,11 +27,12 @@ func (n *Node) Graphs() iter.Seq[*Graph] {
 	}
 }
 
-// Reads returns the names of the node's inputs, and of all that its graphs use.
+// Reads returns the names of the node's inputs, and of the outer values that its graphs use.
 func (n *Node) Reads() []string {
 	names := slices.Clip(n.Inputs)
 	for g := range n.Graphs() {
-		names = append(names, g.Reads()...)
+		own := g.makers()
+		names = append(names, slices.DeleteFunc(g.Reads(), func(name string) bool { _, ok := own[name]; return ok })...)
 	}
 	return names
 }
@@ -47,22 +50,38 @@ func (g *Graph) Reads() (names []string) {
 
 // Function returns the body of the node's operator, if the model defines that itself.
 func (m *Model) Function(n *Node) *Graph {
-	if f := m.functions[functionID{n.Domain, n.Op, n.overload}]; f != nil {
+	if f := m.functions[n.functionID()]; f != nil {
 		return &f.Graph
 	}
 	return nil
 }
 
+// makers returns the first node to make each of the graph's own values, or nil for
+// an input or a constant.
+func (g *Graph) makers() map[string]*Node {
+	makers := make(map[string]*Node, len(g.Nodes))
+	for _, n := range slices.Backward(g.Nodes) {
+		for _, name := range n.Outputs {
+			makers[name] = n
+		}
+	}
+	for _, in := range g.Inputs {
+		makers[in.Name] = nil
+	}
+	for name := range g.Constants {
+		makers[name] = nil
+	}
+	delete(makers, "")
+	return makers
+}
+
 // sort puts each node after those that make its inputs. The standard demands that
 // order, but some converters ignore it. Inference reports a cycle.
 func (g *Graph) sort() {
-	maker, placed := map[string]*Node{}, map[*Node]bool{}
-	for _, n := range slices.Backward(g.Nodes) {
-		for _, name := range n.Outputs {
-			maker[name] = n
-		}
+	if len(g.Nodes) < 2 {
+		return
 	}
-	delete(maker, "")
+	makers, placed := g.makers(), make(map[*Node]bool, len(g.Nodes))
 	sorted := make([]*Node, 0, len(g.Nodes))
 	var place func(*Node)
 	place = func(n *Node) {
@@ -71,7 +90,7 @@ func (g *Graph) sort() {
 		}
 		placed[n] = true
 		for _, name := range n.Reads() {
-			place(maker[name])
+			place(makers[name])
 		}
 		sorted = append(sorted, n)
 	}

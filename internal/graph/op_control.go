@@ -21,8 +21,9 @@ func (c *Call) enter(g *Graph, s *scope) []*Tensor {
 func (c *Call) expand(body *function) []*Tensor {
 	s := &scope{
 		values: map[string]*Tensor{}, prefix: fmt.Sprintf("%.200s/", c.scope.prefix+c.Name),
-		attributes: maps.Clone(body.defaults), blocker: c.scope.blocker,
+		attributes: map[string]*Attribute{}, blocker: c.scope.blocker,
 	}
+	maps.Copy(s.attributes, body.defaults)
 	maps.Copy(s.attributes, c.attributes)
 	c.steps += len(body.Inputs) + len(body.defaults)
 	for i, in := range body.Inputs {

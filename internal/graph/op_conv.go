@@ -41,7 +41,9 @@ func (c *Call) windows(kernel []int) []Window {
 	c.Require(c.Int("channels_last", 0) == 0, "has its channels last")
 	in := c.ranked(0, 3)[2:]
 	n, autoPad := len(in), c.Text("auto_pad")
-	c.Require(len(kernel) == n, "has a kernel of %s for an input of %s", FormatDims(kernel), FormatDims(in))
+	if len(kernel) != n {
+		panic(c.blockerf("has a kernel of %s for an input of %s", FormatDims(kernel), FormatDims(in)))
+	}
 	c.Require(isSame(autoPad) || slices.Contains([]string{"", "NOTSET", "VALID"}, autoPad), "has the unknown auto_pad %.20q", autoPad)
 	strides, dilations := c.list("strides", NoInput, n, 1), c.list("dilations", NoInput, n, 1)
 	pads, outPads := c.list("pads", NoInput, 2*n, 0), c.list("output_padding", NoInput, n, 0)
@@ -137,8 +139,20 @@ func (c *Call) record(windows []Window, channels int, transposed bool) {
 		"transposed": int(truth(transposed)), "oph": v.outPad, "opw": h.outPad,
 	})
 	c.Require(err == nil, "has an %v", err)
-	c.Layers, c.Shape = append(c.Layers, profile.Layer{Shape: s, Names: []string{c.Path()}, Count: 1}), s
+	if c.Shape = s; c.probe != nil {
+		c.probe.compare(s)
+		return
+	}
+	i, ok := c.layers[s]
+	if !ok {
+		i, c.layers[s] = len(c.Layers), len(c.Layers)
+		c.Layers = append(c.Layers, profile.Layer{Shape: s})
+	}
+	c.Layers[i].Names, c.Layers[i].Count = append(c.Layers[i].Names, c.Path()), c.Layers[i].Count+1
 	c.DTypes[c.dtype()]++
+	if c.statedWarning != "" && !slices.Contains(c.Warnings, c.statedWarning) {
+		c.Warnings = append(c.Warnings, c.statedWarning)
+	}
 }
 
 func pool(c *Call) *Tensor {

@@ -8,18 +8,22 @@ import (
 	"io"
 	"iter"
 	"math"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
 const (
-	maxKeptBytes = 512 << 20 // of memory for all but the weights
+	maxKeptBytes = 512 << 20 // for all but the weights, as keep counts them
 	fieldCost    = 100       // bytes, roughly, that a decoded field takes
 	maxNameBytes = 1 << 16
 	maxNesting   = 64
 )
 
-var errTruncated = errors.New("it is cut short")
+var (
+	errTruncated = errors.New("it is cut short")
+	errTooLarge  = fmt.Errorf("its graph, without weights, is larger than %d MiB", maxKeptBytes>>20)
+)
 
 // decoder walks a protobuf stream field by field, so that weights can be
 // skipped unread. After the first error it yields nothing more.
@@ -33,6 +37,8 @@ type decoder struct {
 
 	maxNumbers int // in one list; the rest are skipped
 	tensors    []storedTensor
+	buffer     []byte
+	counter    *counter // if set, the decoder keeps no names and no lists
 }
 
 // field is one field of a message. A number is in value; other content has
@@ -64,16 +70,26 @@ func (d *decoder) fields(message field) iter.Seq[field] {
 			d.fail(fmt.Errorf("its messages nest more than %d deep", maxNesting))
 		}
 		for d.err == nil && d.offset < message.end {
-			if _, err := d.in.Peek(1); errors.Is(err, io.EOF) && message == wholeStream {
+			if message.end == wholeStream.end && d.atEnd() {
 				return
 			}
 			f := d.field(message.end)
 			if d.err != nil || !yield(f) {
 				return
 			}
-			d.skip(f.end - d.offset)
+			if d.counter.isPastLimit() {
+				d.fail(errTooManySteps)
+			}
+			if d.offset < f.end {
+				d.skip(f.end - d.offset)
+			}
 		}
 	}
+}
+
+func (d *decoder) atEnd() bool {
+	_, err := d.in.Peek(1)
+	return errors.Is(err, io.EOF)
 }
 
 func (d *decoder) field(limit int64) (f field) {
@@ -93,6 +109,14 @@ func (d *decoder) field(limit int64) (f field) {
 
 // scalar reads one number of the given wire type.
 func (d *decoder) scalar(kind protowire.Type) (v uint64) {
+	if kind == protowire.VarintType { // most take one byte
+		if b, err := d.in.ReadByte(); err == nil && b < 0x80 {
+			d.offset++
+			return uint64(b)
+		} else if err == nil {
+			_ = d.in.UnreadByte()
+		}
+	}
 	const longest = 10
 	next, readErr := d.in.Peek(longest)
 	n := -1
@@ -134,18 +158,20 @@ func (d *decoder) skip(n int64) {
 
 func (d *decoder) keep(bytes int64) {
 	if d.kept += bytes; d.kept > maxKeptBytes {
-		d.fail(fmt.Errorf("its graph, without weights, would take more than %d MiB", maxKeptBytes>>20))
+		d.err = cmp.Or(d.err, errTooLarge)
 	}
 }
 
 // bytes returns a field's content, or nil if it has more than limit bytes.
+// The next call overwrites it.
 func (d *decoder) bytes(f field, limit int64) []byte {
 	n := f.end - d.offset
 	if n > limit || d.err != nil {
 		return nil
 	}
 	d.keep(n + fieldCost/4)
-	content := make([]byte, n)
+	d.buffer = slices.Grow(d.buffer[:0], int(n)+1) // never nil
+	content := d.buffer[:n]
 	if _, err := io.ReadFull(d.in, content); err != nil {
 		d.fail(err)
 	}
@@ -153,17 +179,50 @@ func (d *decoder) bytes(f field, limit int64) []byte {
 	return content
 }
 
-func (d *decoder) name(f field) string {
+func (d *decoder) nameBytes(f field) []byte {
 	content := d.bytes(f, maxNameBytes)
-	if content == nil {
+	if content == nil && d.err == nil {
 		d.fail(fmt.Errorf("a name has more than %d bytes", maxNameBytes))
 	}
+	return content
+}
+
+func (d *decoder) name(f field) string { return d.text(d.nameBytes(f)) }
+
+// operatorName is a name that the counter needs too.
+func (d *decoder) operatorName(f field) string { return string(d.nameBytes(f)) }
+
+// text, collect and put keep nothing while the decoder only counts.
+func (d *decoder) text(content []byte) string {
+	if d.counter != nil {
+		return ""
+	}
 	return string(content)
+}
+
+func collect[T any](d *decoder, list []T, item T) []T {
+	if d.counter != nil {
+		return nil
+	}
+	return append(list, item)
+}
+
+func put[K comparable, V any](d *decoder, m *map[K]V, key K, value V) {
+	if d.counter != nil {
+		return
+	}
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
 }
 
 // numbers appends a repeated field's elements, packed or not, to list. It stops
 // once the list is longer than maxNumbers.
 func (d *decoder) numbers(list []float64, f field, kind protowire.Type) []float64 {
+	if d.counter != nil && list == nil {
+		list = d.counter.numbers[:0]
+	}
 	add := func(bits uint64) {
 		d.keep(8)
 		switch kind {
