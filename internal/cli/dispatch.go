@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"errors"
+	"cmp"
 	"io"
 	"iter"
 
@@ -65,13 +65,8 @@ one per distinct layer of a network.`,
 		if err != nil {
 			return err
 		}
-		// Deciding twice spares holding the answers, and still prints none before an error.
-		if err := a.checkAnswers(answers(r, rows, resolve.Options{ModelOnly: options.ModelOnly}), partial); err != nil {
-			return err
-		}
-		return a.stream(func(w io.Writer) error {
-			return a.writeAnswers(w, answers(r, rows, options), *format, options.Explain, partial)
-		})
+		out := answerWriter{format: *format, explain: options.Explain, partial: partial}
+		return a.stream(func(w io.Writer) error { return a.decideAll(w, out, r, rows, options) })
 	}
 	return cmd
 }
@@ -82,33 +77,29 @@ type answer struct {
 	failure *resolve.Failure
 }
 
-func answers(r *resolve.Resolver, layers iter.Seq[profile.Layer], o resolve.Options) iter.Seq[answer] {
-	return func(yield func(answer) bool) {
-		for layer := range layers {
-			d, err := r.Decide(layer.Shape, o)
-			a := answer{Decision: d}
-			if err != nil {
-				a.failure = &resolve.Failure{Shape: layer.Shape.String(), Error: err.Error()}
-			}
-			if !yield(a) {
-				return
-			}
-		}
-	}
-}
-
-// checkAnswers shows each distinct warning once, and fails on a failure unless partial is set.
-func (a *app) checkAnswers(answers iter.Seq[answer], partial bool) error {
+// decideAll holds only a block of answers at a time, and shows each distinct warning once.
+func (a *app) decideAll(w io.Writer, out answerWriter, r *resolve.Resolver, layers iter.Seq[profile.Layer], o resolve.Options) error {
+	const blockSize = 10_000
+	var block []answer
 	warn := a.warnOnce()
-	for d := range answers {
-		if err := a.ctx.Err(); err != nil {
+	for layer := range layers {
+		if len(block) == blockSize {
+			if err := cmp.Or(a.ctx.Err(), out.write(w, block, false)); err != nil {
+				return err
+			}
+			block = block[:0]
+		}
+		d, err := r.Decide(layer.Shape, o)
+		next := answer{Decision: d}
+		if err != nil && !out.partial {
 			return err
-		} else if d.failure != nil && !partial {
-			return errors.New(d.failure.Error)
+		} else if err != nil {
+			next.failure = &resolve.Failure{Shape: layer.Shape.String(), Error: err.Error()}
 		}
 		for _, warning := range d.Warnings {
 			warn(warning)
 		}
+		block = append(block, next)
 	}
-	return nil
+	return out.write(w, block, true)
 }

@@ -2,10 +2,8 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"io"
-	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,32 +12,26 @@ import (
 	"github.com/convtune/convtune/internal/resolve"
 )
 
-// writeAnswers holds only a block of them at a time. A table's columns are aligned within each.
-func (a *app) writeAnswers(w io.Writer, answers iter.Seq[answer], format string, explain, partial bool) error {
-	const blockSize = 10_000
-	var block []answer
-	first := true
-	flush := func(last bool) error {
-		var text bytes.Buffer
-		err := writeBlock(&text, block, format, explain, partial, first, last)
-		_, errWrite := text.WriteTo(w)
-		block, first = block[:0], false
-		return cmp.Or(err, errWrite, a.ctx.Err())
-	}
-	for d := range answers {
-		if len(block) == blockSize {
-			if err := flush(false); err != nil {
-				return err
-			}
-		}
-		block = append(block, d)
-	}
-	return flush(true)
+// answerWriter writes answers in blocks. A table's columns are aligned within each.
+type answerWriter struct {
+	format           string
+	explain, partial bool
+	started          bool
 }
 
-func writeBlock(w *bytes.Buffer, block []answer, format string, explain, partial, first, last bool) error {
+func (out *answerWriter) write(w io.Writer, block []answer, last bool) error {
+	var text bytes.Buffer
+	if err := out.render(&text, block, last); err != nil {
+		return err
+	}
+	out.started = true
+	_, err := text.WriteTo(w)
+	return err
+}
+
+func (out *answerWriter) render(w *bytes.Buffer, block []answer, last bool) error {
 	switch {
-	case format == "json":
+	case out.format == "json":
 		values := make([]any, len(block))
 		for i := range block {
 			if values[i] = &block[i].Decision; block[i].failure != nil {
@@ -47,7 +39,7 @@ func writeBlock(w *bytes.Buffer, block []answer, format string, explain, partial
 			}
 		}
 		err := writeJSON(w, values)
-		if !first {
+		if out.started {
 			w.Next(len("["))
 		}
 		if !last {
@@ -55,20 +47,20 @@ func writeBlock(w *bytes.Buffer, block []answer, format string, explain, partial
 			w.WriteByte(',')
 		}
 		return err
-	case format == "csv":
-		t := answerCSV(block, partial)
-		if first {
+	case out.format == "csv":
+		t := answerCSV(block, out.partial)
+		if !out.started {
 			t.rows = slices.Insert(t.rows, 0, t.header)
 		}
 		return plain.WriteCSV(w, t.rows)
-	case explain:
-		if !first {
+	case out.explain:
+		if out.started {
 			w.WriteByte('\n')
 		}
 		return writeExplanations(w, block)
 	}
 	t := answerTable(block)
-	if !first {
+	if out.started {
 		t.header = nil
 	}
 	return writeTables(w, t)

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -24,13 +26,18 @@ func (a *app) write(render func(io.Writer) error) error {
 	return a.send(&result)
 }
 
-// stream is write for a result that may be too large to hold. If render fails, a part
-// of it may have gone out, though a file that was there stays as it was.
+// stream is write for a result that may be too large to hold. If render fails after
+// it has begun to write, that part may have gone out, though a file that was there
+// stays as it was.
 func (a *app) stream(render func(io.Writer) error) error {
 	r, w := io.Pipe()
 	defer r.Close()
 	go func() { w.CloseWithError(render(w)) }()
-	return a.send(r)
+	result := bufio.NewReader(r)
+	if _, err := result.Peek(1); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	return a.send(result)
 }
 
 func (a *app) send(result io.Reader) error {

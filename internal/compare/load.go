@@ -1,7 +1,6 @@
 package compare
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -49,7 +48,7 @@ func (l Loader) profile(name string) (Run, error) {
 }
 
 func (l Loader) read(name string, file io.Reader) (Run, error) {
-	in := bufio.NewReader(file)
+	in := formats.NewInput(file)
 	head, err := in.Peek(512)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return Run{}, fmt.Errorf("%s: %w", name, err)

@@ -2,6 +2,7 @@ package formats
 
 import (
 	"bytes"
+	"encoding/binary"
 	"hash/maphash"
 
 	"github.com/convtune/convtune/conv"
@@ -24,11 +25,24 @@ type slot struct {
 var indexSeed = maphash.MakeSeed()
 
 func (x *shapeIndex) number(s conv.Shape, label string) (n int, isNew bool) {
+	start := len(x.keys)
+	x.keys = append(appendShape(x.keys, &s), label...)
+	return x.numberLast(start)
+}
+
+// addHash reports whether a text is new, for an index that only counts.
+func (x *shapeIndex) addHash(text []byte) bool {
+	start := len(x.keys)
+	x.keys = binary.LittleEndian.AppendUint64(x.keys, maphash.Bytes(indexSeed, text))
+	_, isNew := x.numberLast(start)
+	return isNew
+}
+
+// numberLast numbers the key that was appended from start on, and takes it off if it is known.
+func (x *shapeIndex) numberLast(start int) (n int, isNew bool) {
 	if 2*len(x.ends) >= len(x.slots) {
 		x.grow()
 	}
-	start := len(x.keys)
-	x.keys = append(appendShape(x.keys, &s), label...)
 	key := x.keys[start:]
 	hash := uint32(maphash.Bytes(indexSeed, key))
 	for i := int(hash); ; i++ {

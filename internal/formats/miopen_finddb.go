@@ -38,6 +38,9 @@ type findDB struct {
 
 // each calls visit with each 2-D record of the wanted pass, and its entries.
 func (db *findDB) each(t *text, visit func(s conv.Shape, kind findDBKind, entries string) error) error {
+	if err := t.precount(isFindDBRow); err != nil {
+		return err
+	}
 	db.kinds = map[string]findDBKind{}
 	for number, line := range t.lines() {
 		line = strings.TrimSpace(line)

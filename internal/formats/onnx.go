@@ -37,7 +37,7 @@ func modelSource(o origin, model *graph.Model, opts Options) Source {
 		for i := range listing.Layers {
 			listing.Layers[i].Network = o.stem()
 		}
-		return slices.Values(Distinct(listing.Layers)), counted.report(o, len(listing.Layers))
+		return slices.Values(listing.Layers), counted.report(o, len(listing.Layers))
 	}
 }
 

@@ -1,7 +1,6 @@
 package formats
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -39,13 +38,13 @@ func ReadShapes(name string, r io.Reader, opts Options) (Source, error) {
 }
 
 func readShapes(o origin, file io.Reader, opts Options) (Source, error) {
-	r := bufio.NewReader(file)
+	r := NewInput(file)
 	start, err := r.Peek(2)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	if graph.Detect(start) {
-		model, err := graph.Read(r, file)
+		model, err := graph.Read(r.Reader, file)
 		return modelSource(o, model, opts), err
 	}
 	t, err := openText(r, shapeFormats)
@@ -95,6 +94,15 @@ func readListOrLog(o origin, t *text, opts Options) (Source, error) {
 	output := benchdnnOutput{newList(opts), newList(opts)}
 	var listErr error
 	for number, line := range t.lines() {
+		if number == len(t.head) { // by now it is plain which kind of file this is
+			isRow := newProblems()
+			if listErr == nil && shapes.rows.rows > 0 {
+				isRow = isListRow
+			}
+			if err := t.precount(isRow); err != nil {
+				return nil, err
+			}
+		}
 		if listErr == nil {
 			listErr = shapes.addLine(number, line)
 		}

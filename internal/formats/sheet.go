@@ -82,6 +82,9 @@ func (s *sheet) observeNumbers(cells []string) {
 // each calls visit with every row of the wanted pass. A layer's count is 0 where
 // the table gives none. Its texts last only as long as the call.
 func (s *sheet) each(visit func(layer profile.Layer, stated Settings, cells []string) error) error {
+	if err := s.text.precount(rowsBelow(s.header, s.text.head)); err != nil {
+		return err
+	}
 	reader := newCSVReader(&lineReader{text: s.text, delimiter: s.delimiter}, s.delimiter)
 	reader.ReuseRecord = true
 	for rows := 0; ; {

@@ -24,19 +24,34 @@ const invalid = "\ufffd"
 
 // text is a stream of UTF-8 lines whose first lines can be inspected beforehand.
 type text struct {
+	file     io.Reader // as it was opened
 	head     []string
 	read     int // lines handed out so far
 	scanner  *bufio.Scanner
 	searched int // bytes of the next line known to hold no line end
 }
 
+// Input is a file that can be peeked into without hiding from a reader what it is.
+type Input struct {
+	*bufio.Reader
+	file io.Reader
+}
+
+// NewInput returns r itself if that is one already.
+func NewInput(r io.Reader) *Input {
+	if in, ok := r.(*Input); ok {
+		return in
+	}
+	return &Input{bufio.NewReader(r), r}
+}
+
 // openText lists the known formats in its error for a file that is not text.
-func openText(r *bufio.Reader, known string) (*text, error) {
-	decoded, err := decode(r, known)
+func openText(in *Input, known string) (*text, error) {
+	decoded, err := decode(in.Reader, known)
 	if err != nil {
 		return nil, err
 	}
-	t := &text{scanner: bufio.NewScanner(decoded)}
+	t := &text{file: in.file, scanner: bufio.NewScanner(decoded)}
 	t.scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
 	t.scanner.Split(t.splitLines)
 	for size := 0; len(t.head) < headLines && size < headBytes && t.scanner.Scan(); {

@@ -1,7 +1,6 @@
 package formats
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -46,7 +45,7 @@ type TimingOptions struct {
 // for different settings, and each of those gets a Table.
 func ReadTimings(name string, r io.Reader, opts TimingOptions) (tables []*Table, err error) {
 	o := origin{name, opts.Warn}
-	t, err := openText(bufio.NewReader(r), timingFormats)
+	t, err := openText(NewInput(r), timingFormats)
 	switch {
 	case err != nil:
 	case isFindDB(t) && opts.Backends != nil:

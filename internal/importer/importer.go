@@ -3,7 +3,6 @@
 package importer
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -34,7 +33,7 @@ type Batch struct {
 
 // Read adds a timing table, a find-db file or a store to the batch.
 func (b *Batch) Read(name string, file io.Reader) error {
-	r := bufio.NewReader(file)
+	r := formats.NewInput(file)
 	head, err := r.Peek(32)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s: %w", name, err)
