@@ -107,20 +107,20 @@ var defaultHTTPClient = &http.Client{
 }
 
 // Decide answers as the server would if it ran on this machine. [WithLayout],
-// [WithThreads] and [WithAvailableBackends] select among profiles; other options
-// have no effect.
+// [WithThreads], [WithAvailableBackends], [WithPass], [WithDType] and [WithDevice]
+// select among profiles; other options have no effect.
 func (c *Client) Decide(s conv.Shape, options ...Option) (Decision, error) {
 	s, errShape := s.Normalize()
 	o, errOptions := dispatch.Apply(options)
 	if err := cmp.Or(errShape, errOptions); err != nil {
 		return Decision{}, fmt.Errorf("convtune: %w", err)
 	}
-	return c.decide(s, o, "")
+	return c.decide(s, o)
 }
 
-func (c *Client) decide(s conv.Shape, o dispatch.Settings, dtype string) (Decision, error) {
+func (c *Client) decide(s conv.Shape, o dispatch.Settings) (Decision, error) {
 	state := c.state.Load()
-	q := resolve.Query{Machine: machine.This(), Backends: o.Backends, Default: state.Profile, Threads: o.Threads, Layout: o.Layout, DType: dtype}
+	q := resolve.Query{Machine: machine.This(), Backends: o.Backends, Default: state.Profile, Threads: o.Threads, Layout: o.Layout, Workload: o.Workload}
 	if c.config.Profile != "" {
 		q.Profile = state.Profile // which is empty until the server has answered
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"
@@ -194,6 +195,31 @@ func TestClientMistakesAreErrors(t *testing.T) {
 	} {
 		if _, err := convtune.NewClient(t.Context(), config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", config, err, want)
+		}
+	}
+}
+
+func TestClientsAndOtherWorkloads(t *testing.T) {
+	st := servertest.Store(t)
+	servertest.AddProfile(t, st, profile.Profile{Name: "back", Machine: machine.This(), Settings: profile.Settings{Pass: "backward-data"}}, "native", "blocked")
+	s := servertest.Start(t, server.Config{Store: st.Path()})
+	c := newClient(t, convtune.ClientConfig{URL: s.URL})
+	if got := decide(t, c, servertest.Unseen) + ", " + decide(t, c, servertest.Unseen, convtune.WithPass("backward-data")); got != "here model blocked, back model native" {
+		t.Errorf("got %s", got)
+	}
+	for _, option := range []convtune.Option{convtune.WithPass("backward-weights"), convtune.WithDType("float16"), convtune.WithDevice("cuda")} {
+		_, errDecide := c.Decide(servertest.Shape(t, servertest.Unseen), option)
+		if _, errConv := zeroConv(t, servertest.Unseen, option); errDecide == nil || errConv == nil {
+			t.Errorf("a workload that nothing computes gives %v and %v", errDecide, errConv)
+		}
+	}
+	backward := testutil.Must(model.New(model.Spec{
+		Info:  model.Info{Settings: profile.Settings{Pass: "backward-data"}, Backends: []profile.Backend{{Name: "native"}}},
+		Nodes: []model.Node{{Ranking: []string{"native"}}},
+	}))
+	for _, option := range []convtune.Option{convtune.WithModel(backward), convtune.WithClient(newClient(t, convtune.ClientConfig{URL: s.URL, Profile: "back"}))} {
+		if _, err := zeroConv(t, servertest.Unseen, option); err == nil || !strings.Contains(err.Error(), "is for pass backward-data") {
+			t.Errorf("NewConv by a backward profile: %v", err)
 		}
 	}
 }

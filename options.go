@@ -7,9 +7,9 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/dispatch"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/model"
-	"github.com/convtune/convtune/profile"
 )
 
 // Option changes how a convolution runs, or who picks its backend. Of
@@ -98,6 +98,32 @@ func WithAvailableBackends(names ...string) Option {
 	}
 }
 
+// WithPass has [Client.Decide] answer for "forward", "backward-data" or
+// "backward-weights". The default is forward, or the pass of a profile that is named.
+func WithPass(pass string) Option {
+	return func(o *settings) error {
+		o.Workload.Pass = pass
+		return workload.CheckPass(pass)
+	}
+}
+
+// WithDType is [WithPass] for the dtype, such as "bfloat16". The default is float32.
+func WithDType(dtype string) Option {
+	return func(o *settings) error {
+		o.Workload.DType = dtype
+		return nil
+	}
+}
+
+// WithDevice is [WithPass] for the device: a kind such as "cuda", or its model's
+// name. The default is "cpu".
+func WithDevice(device string) Option {
+	return func(o *settings) error {
+		o.Workload.Device = device
+		return nil
+	}
+}
+
 // WithBackend forces a built-in backend, which must support the shape.
 func WithBackend(name string) Option {
 	return func(o *settings) error {
@@ -131,10 +157,14 @@ func WithModelFile(path string) Option {
 }
 
 func rankBy(load func() (*model.Model, error)) dispatch.Ranker {
-	return func(s conv.Shape, _ dispatch.Settings) ([]model.Choice, error) {
+	return func(s conv.Shape, o dispatch.Settings) ([]model.Choice, error) {
 		m, err := load()
 		if err != nil {
 			return nil, err
+		}
+		has := workload.Of(m.Info().Settings)
+		if asked := o.Workload.Or(has); asked.Pass != has.Pass || workload.Kind(asked.Device) != has.Device {
+			return nil, fmt.Errorf("the model is for %s, not for %s", has.Describe(), asked.Describe())
 		}
 		return m.Predict(s).Ranking, nil
 	}
@@ -147,7 +177,7 @@ func WithClient(c *Client) Option {
 			return errors.New("the client is nil")
 		}
 		o.Rank = func(s conv.Shape, o dispatch.Settings) ([]model.Choice, error) {
-			d, err := c.decide(s, o, profile.Float32)
+			d, err := c.decide(s, o)
 			return d.Ranking, err
 		}
 		return nil

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"slices"
 	"testing"
 
 	"github.com/convtune/convtune/conv"
@@ -32,7 +33,7 @@ func readLayers(t *testing.T, path string) []profile.Layer {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return layers
+	return slices.Collect(layers)
 }
 
 // checkLayers checks every backend at full size, and logs its largest error.

@@ -17,6 +17,8 @@ type Machine struct {
 	L1   int      `json:"l1,omitempty"`   // data cache sizes in bytes
 	L2   int      `json:"l2,omitempty"`
 	L3   int      `json:"l3,omitempty"`
+	// Device is the model of the GPU or other device that ran the convolutions, if one did.
+	Device string `json:"device,omitempty"`
 }
 
 // Fingerprint is equal for machines of the same kind.
@@ -24,6 +26,9 @@ func (m Machine) Fingerprint() string {
 	text := fmt.Appendf(nil, "%q %q %q %d %d %d", m.CPU, m.Arch, m.ISA, m.L1, m.L2, m.L3)
 	if m.Core != "" { // fingerprints from before there was a Core stay as they were
 		text = fmt.Appendf(text, " %q", m.Core)
+	}
+	if m.Device != "" {
+		text = fmt.Appendf(text, " device %q", m.Device)
 	}
 	sum := sha256.Sum256(text)
 	return fmt.Sprintf("%x", sum[:6])

@@ -15,7 +15,7 @@ import (
 	"github.com/convtune/convtune/conv"
 )
 
-// Float32 is the only dtype that convtune times itself.
+// Float32 is the default dtype, and the only one of the built-in backends.
 const Float32 = "float32"
 
 // Profile is a named tuning context. It owns measurements, pins and a model.
@@ -39,6 +39,10 @@ type Settings struct {
 	Layout       conv.Layout `json:"layout"`        // of the input and the output
 	DType        string      `json:"dtype"`         // such as [Float32]
 	IncludeSetup bool        `json:"include_setup"` // times include set-up, such as packing the weights
+	// Pass is "backward-data" or "backward-weights", and empty for the forward pass.
+	Pass string `json:"pass,omitempty"`
+	// Device is a kind such as "cuda", and empty for the CPU. The machine names its model.
+	Device string `json:"device,omitempty"`
 }
 
 // Backend is one implementation of convolution.

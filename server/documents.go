@@ -79,15 +79,23 @@ func (s *Server) getSnapshot(c echo.Context) error {
 	if strings.HasSuffix(name, snapshot.PreviousSuffix) {
 		return badRequest("%s is a profile's past, which clients cannot follow", name)
 	}
-	// What is sent for a version depends on the program and the profile too.
-	sender := fmt.Sprintf("%x-", hash(programHash(), name))
+	sent := snapshot.Copy{Snapshot: *snap, Profile: name}
+	readsDeltas := c.Request().Header.Get(snapshot.DeltaHeader) == snapshot.DeltaName
+	if !readsDeltas { // so it is older than passes and devices too
+		if sent = sent.ForwardOnCPU(); r.Profile != "" && sent.Profile == "" {
+			return badRequest("profile %s is for a pass or a device that this client does not know; upgrade it", name)
+		}
+	}
+	c.Response().Header().Set(echo.HeaderVary, snapshot.DeltaHeader)
+	// What is sent for a version depends on the program and the request too.
+	sender := fmt.Sprintf("%x-", hash(programHash(), name, readsDeltas))
 	// A snapshot may be too large to hold as text, which http.ServeContent would need.
 	tag, known := setETag(c, sender+snap.Version), c.Request().Header.Get("If-None-Match")
 	if known == "*" || strings.Contains(known, tag) {
 		return c.NoContent(http.StatusNotModified)
 	}
 	var delta snapshot.Delta
-	if _, version, ours := strings.Cut(known, sender); ours && c.Request().Header.Get(snapshot.DeltaHeader) == snapshot.DeltaName {
+	if _, version, ours := strings.Cut(known, sender); ours && readsDeltas {
 		delta = snap.Since(strings.TrimSuffix(version, `"`))
 	}
 	c.Response().Header().Set(echo.HeaderContentType, "application/jsonl")
@@ -95,7 +103,7 @@ func (s *Server) getSnapshot(c echo.Context) error {
 		c.Response().Header().Set("IM", snapshot.DeltaName)
 		c.Response().WriteHeader(http.StatusIMUsed)
 	}
-	return snapshot.Write(c.Response(), snapshot.Copy{Snapshot: *snap, Profile: name}, delta)
+	return snapshot.Write(c.Response(), sent, delta)
 }
 
 func (s *Server) getProfiles(c echo.Context) error {

@@ -204,3 +204,23 @@ func TestPageErrorsAreForPeople(t *testing.T) {
 		t.Errorf("without the token: status %d, want 401 and a page that says how to give it, but names no profile", r.status)
 	}
 }
+
+func TestAClientThatKnowsNoPassesIsSentNone(t *testing.T) {
+	st := servertest.Store(t)
+	servertest.AddProfile(t, st, profile.Profile{Name: "back", Settings: profile.Settings{Pass: "backward-data"}}, "native", "blocked")
+	servertest.AddProfile(t, st, profile.Profile{Name: "gpu", Settings: profile.Settings{Device: "cuda"}}, "native", "blocked")
+	s := startWith(t, server.Config{Store: st.Path(), Profile: "back"})
+	if old := s.do("GET /snapshot", "").body; strings.Contains(old, `"back"`) || strings.Contains(old, `"gpu"`) || !strings.Contains(old, measured) {
+		t.Errorf("it is sent %s", old)
+	}
+	decode[failure](t, s.do("GET /snapshot?profile=gpu", ""), http.StatusBadRequest)
+	for query, want := range map[string]string{"pass=backward-data": "back", "pass=forward": here, "device=cuda:1": "gpu"} {
+		if got := s.dispatch(unseen + "&" + query).Profile; got != want {
+			t.Errorf("%s is answered by %s, want %s", query, got, want)
+		}
+	}
+	if d := decode[batch](t, s.do("POST /dispatch", batchOf(1, `,"pass":"forward","device":"cuda"`)), http.StatusOK).Decisions[0]; d.Profile != "gpu" {
+		t.Errorf("a batch is answered by %s", d.Profile)
+	}
+	decode[failure](t, s.do("GET /model?pass=backward-weights", ""), http.StatusNotFound)
+}

@@ -25,6 +25,7 @@ func (s *Server) getPage(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	r.anyWorkload = true
 	from, err := s.selection(r.query)
 	if err != nil {
 		return err

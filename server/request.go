@@ -37,7 +37,7 @@ type request struct {
 
 // withSelection adds the parameters that select a profile to a route's own.
 func withSelection(names ...string) []string {
-	return append(names, "profile", "backends", "cpu", "threads", "layout", "dtype")
+	return append(names, "profile", "backends", "cpu", "threads", "layout", "pass", "dtype", "device")
 }
 
 // parseRequest reads the URL's parameters. It refuses unknown ones, since a
@@ -75,6 +75,10 @@ func (r *request) set(name, value string) (err error) {
 		r.Layout = value
 	case "dtype":
 		r.DType = value
+	case "pass":
+		r.Pass = value
+	case "device":
+		r.Device = value
 	case "format":
 		r.format = value
 	case "package":

@@ -12,6 +12,7 @@ import (
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/workload"
 )
 
 const maxSelections = 256
@@ -34,7 +35,9 @@ type query struct {
 	CPU      string      `json:"cpu"`
 	Threads  int         `json:"threads"`
 	Layout   string      `json:"layout"`
-	DType    string      `json:"dtype"`
+	workload.Workload
+
+	anyWorkload bool
 }
 
 // backendList holds a caller's backends as text, so that a query can be a key.
@@ -82,7 +85,7 @@ func (s *Server) selection(q query) (*selection, error) {
 }
 
 func (q query) resolver(snap *snapshot.Snapshot, defaultProfile string) (*resolve.Resolver, error) {
-	wanted := resolve.Query{Machine: machine.This(), CPU: q.CPU, Profile: q.Profile, Default: defaultProfile, Threads: q.Threads, DType: q.DType}
+	wanted := resolve.Query{Machine: machine.This(), CPU: q.CPU, Profile: q.Profile, Default: defaultProfile, Threads: q.Threads, Workload: q.Workload, AnyWorkload: q.anyWorkload}
 	if q.Backends != "" {
 		wanted.Backends = resolve.ParseBackends(string(q.Backends))
 	}

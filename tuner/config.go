@@ -10,6 +10,7 @@ import (
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -45,6 +46,14 @@ type Config struct {
 	Threads      int          // for each convolution, 1 by default
 	Layout       *conv.Layout // NCHW by default
 	IncludeSetup *bool        // count weight packing in every run; false by default
+
+	// Pass is "forward", the default, or "backward-data" or "backward-weights".
+	Pass string
+	// DType is "float32", the default, or "bfloat16" or "float16".
+	DType string
+	// Device is "cpu", the default, or a kind of device with any index, such as "cuda:1".
+	// The built-in backends take none but the defaults of these three.
+	Device string
 
 	// Layers are measured first and with more care, and some fuzzed shapes lie near them.
 	Layers []profile.Layer
@@ -88,6 +97,9 @@ func (c Config) withDefaults() (Config, error) {
 	case c.Shards > 0 && c.Samples == nil:
 		return c, fmt.Errorf("%w: Shards needs Samples, which says what set to share", ErrConfig)
 	}
+	if err := c.overrides().Check(); err != nil {
+		return c, fmt.Errorf("%w: %w", ErrConfig, err)
+	}
 	layers := make([]profile.Layer, len(c.Layers))
 	for i, layer := range c.Layers {
 		var err error
@@ -118,7 +130,7 @@ func orDiscard(log func(string)) func(string) {
 }
 
 func (c Config) overrides() measure.Overrides {
-	return measure.Overrides{Threads: c.Threads, Layout: c.Layout, IncludeSetup: c.IncludeSetup}
+	return measure.Overrides{Threads: c.Threads, Layout: c.Layout, IncludeSetup: c.IncludeSetup, Workload: workload.Workload{Pass: c.Pass, DType: c.DType, Device: c.Device}}
 }
 
 // poolConfig returns the pool that continues a stored profile, which may be nil.
@@ -129,7 +141,7 @@ func (c Config) poolConfig(stored *profile.Profile) (measure.Config, error) {
 	}
 	pool := measure.Config{
 		Backends: c.Backends, Continues: stored, Workers: c.Workers, Torch: torch.WorkerCommand(c.Python),
-		Settings: settings, Cores: c.Cores, Store: c.Store, Timeout: c.Timeout, MaxMemory: c.MaxMemory, Warn: c.Warn,
+		Settings: settings, Device: c.Device, Cores: c.Cores, Store: c.Store, Timeout: c.Timeout, MaxMemory: c.MaxMemory, Warn: c.Warn,
 	}
 	if err := pool.CheckNames(); err != nil {
 		return pool, fmt.Errorf("%w: %w", ErrConfig, err)

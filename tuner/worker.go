@@ -10,7 +10,7 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// Backend is an implementation of convolution in Go. It needs a name, and either
+// Backend is an implementation in Go of the forward pass in float32. It needs a name, and either
 // Run or Prepare. A wrong result or a panic is recorded as its failure on that shape.
 type Backend struct {
 	// Name is a letter and up to 63 more letters, digits, dots, underscores or hyphens.
@@ -50,15 +50,15 @@ func Worker(backends ...Backend) []string {
 	for _, b := range backends {
 		names = append(names, b.Name)
 	}
-	return protocol.Command("worker:"+strings.Join(names, ","), func(layout conv.Layout, threads int) ([]protocol.Backend, error) {
+	return protocol.Command("worker:"+strings.Join(names, ","), func(s profile.Settings) ([]protocol.Backend, error) {
 		served := make([]protocol.Backend, len(backends))
 		for i, b := range backends {
 			var err error
-			if served[i], err = b.serve(layout, threads); err != nil {
+			if served[i], err = b.serve(s.Layout, s.Threads); err != nil {
 				return nil, fmt.Errorf("backend %s: %w", b.Name, err)
 			}
 		}
-		return served, nil
+		return served, protocol.DefaultOnly(s)
 	})
 }
 
@@ -69,8 +69,8 @@ func (b Backend) serve(layout conv.Layout, threads int) (protocol.Backend, error
 	rule, err := conv.ParseRule(b.Rule...)
 	return protocol.Backend{
 		Backend: profile.Backend{Name: b.Name, Version: b.Version, Rule: rule},
-		Prepare: func(s conv.Shape, weights, bias []float32) (protocol.Plan, error) {
-			c := Conv{Shape: s, Layout: layout, Threads: threads, Weights: weights, Bias: bias}
+		Prepare: func(l protocol.Layer) (protocol.Plan, error) {
+			c := Conv{Shape: l.Shape, Layout: layout, Threads: threads, Weights: l.Weights, Bias: l.Bias}
 			if b.Prepare == nil {
 				return funcPlan(func(dst, src []float32) { b.Run(c, dst, src) }), nil
 			}

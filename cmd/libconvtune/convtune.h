@@ -84,7 +84,10 @@ typedef struct {
     /* For any call: the only backends that you have, such as "native,winograd" or "builtin". */
     const char *available_backends;
 
-    int64_t reserved[7]; /* must be zeros */
+    /* For convtune_decide: such as "backward-data", "bfloat16" and "cuda". */
+    const char *pass, *dtype, *device;
+
+    int64_t reserved[4]; /* must be zeros */
 } convtune_options;
 
 /* ---- Deciding ---- */

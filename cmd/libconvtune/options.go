@@ -99,6 +99,9 @@ func toOptions(c *C.convtune_options) ([]convtune.Option, error) {
 	}
 	add(c.backend != nil, convtune.WithBackend(C.GoString(c.backend)))
 	add(c.available_backends != nil, convtune.WithAvailableBackends(resolve.ParseBackends(C.GoString(c.available_backends))...))
+	add(c.pass != nil, convtune.WithPass(C.GoString(c.pass)))
+	add(c.dtype != nil, convtune.WithDType(C.GoString(c.dtype)))
+	add(c.device != nil, convtune.WithDevice(C.GoString(c.device)))
 	add(c.threads != 0, convtune.WithThreads(int(c.threads)))
 	add(c.without_winograd != 0, convtune.WithoutWinograd())
 	add(c.input != C.convtune_channels{}, convtune.WithInputChannels(int(c.input.first), int(c.input.total)))

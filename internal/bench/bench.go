@@ -30,7 +30,7 @@ type Pool interface {
 type Bench struct {
 	Pool     Pool
 	Effort   measure.Effort
-	Resolver *resolve.Resolver // whose choices are set beside the best ones
+	Resolver *resolve.Resolver // whose choices are set beside the best ones; may be nil
 	Version  string            // of convtune, for the record
 	Progress func(done, total int)
 }
@@ -42,7 +42,10 @@ func (b Bench) Run(ctx context.Context, lists [][]profile.Layer) (*Result, error
 		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: b.Pool.Machine(),
 		System:   ThisSystem(b.Version),
 		Settings: b.Pool.Settings(), Instances: b.Pool.Instances(), Backends: b.Pool.Backends(),
-		Profile: b.Resolver.Profile.Name, Networks: []Network{}, Warnings: []string{},
+		Networks: []Network{}, Warnings: []string{},
+	}
+	if b.Resolver != nil {
+		r.Profile, r.Warnings = b.Resolver.Profile.Name, append(r.Warnings, b.Resolver.Warnings...)
 	}
 	groups := byNetwork(lists)
 	samples, err := b.measureAll(ctx, slices.Concat(groups...))
@@ -58,7 +61,7 @@ func (b Bench) Run(ctx context.Context, lists [][]profile.Layer) (*Result, error
 			r.Networks = append(r.Networks, network)
 		}
 	}
-	r.Warnings = append(r.Warnings, slices.Concat(b.Resolver.Warnings, b.Pool.Warnings())...)
+	r.Warnings = append(r.Warnings, b.Pool.Warnings()...)
 	return r, err
 }
 
@@ -142,6 +145,9 @@ func (b Bench) layer(l profile.Layer, sample profile.Sample) Layer {
 	}
 	if best, ok := sample.Best(); ok {
 		layer.Best = best.Backend
+	}
+	if b.Resolver == nil {
+		return layer
 	}
 	// Without a decision the ranking is empty, and so is Dispatched.
 	decision, _ := b.Resolver.Decide(l.Shape, resolve.Options{})

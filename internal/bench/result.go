@@ -164,7 +164,7 @@ func (r *Result) Samples() (samples []profile.Sample) {
 
 // WriteCSV writes the result as a timing table.
 func (r *Result) WriteCSV(w io.Writer) error {
-	return formats.WriteTable(w, profile.Profile{Backends: r.Backends}.BackendNames(), r.Samples())
+	return formats.WriteTable(w, profile.Profile{Settings: r.Settings, Backends: r.Backends}, r.Samples())
 }
 
 // Read reads a result's JSON form.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/convtune/convtune/internal/fleet"
 	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/workload"
 )
 
 // agentFlags are the measuring flags that belong to a machine. The coordinator gives the others.
@@ -64,6 +65,7 @@ say which programs run.`,
 	for _, name := range agentFlags {
 		cmd.Flags().AddFlag(all.Flag(name))
 	}
+	cmd.Flags().Var(textFlag{&a.workload.Device, checked(workload.CheckDevice)}, "device", "the `DEVICE` to use when a run is for its kind, such as cuda:1")
 	cmd.Flags().StringVar(&agent.Name, "name", "", "this agent's `NAME` in the coordinator's progress (default HOST-PID)")
 	cmd.Flags().BoolVar(&agent.Once, "once", false, "exit when the first run is over")
 	return cmd

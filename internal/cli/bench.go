@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +14,8 @@ import (
 	"github.com/convtune/convtune/internal/bench"
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -87,7 +90,10 @@ func (f *benchFlags) config(a *app) (measure.Config, error) {
 
 func (a *app) runBench(ctx context.Context, config measure.Config, effort measure.Effort, lists [][]profile.Layer) (*bench.Result, error) {
 	settings := config.Settings
-	resolver, err := a.resolver(resolve.Query{Threads: settings.Threads, Layout: &settings.Layout})
+	resolver, err := a.resolver(resolve.Query{Threads: settings.Threads, Layout: &settings.Layout, Workload: workload.Of(settings)})
+	if errors.Is(err, snapshot.ErrNoProfile) && a.profile == "" { // nothing is tuned for this workload, and nothing is embedded
+		resolver, err = nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}

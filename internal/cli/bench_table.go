@@ -26,12 +26,9 @@ func writeBenchTables(w io.Writer, r *bench.Result) error {
 	for _, b := range r.Backends {
 		versions = append(versions, b.Name+" "+b.Version)
 	}
-	settings := fmt.Sprintf("%v, threads %d, instances %d", r.Settings.Layout, r.Settings.Threads, r.Instances)
-	if r.Settings.IncludeSetup {
-		settings += ", set-up included"
-	}
+	settings := fmt.Sprintf("%v, threads %d, instances %d", r.Settings.Layout, r.Settings.Threads, r.Instances) + otherSettings(r.Settings)
 	tables := []table{{rows: [][]string{
-		{"machine", machine.Name(r.Machine)}, {"settings", settings}, {"backends", strings.Join(versions, ", ")}, {"dispatch", r.Profile},
+		{"machine", machine.Name(r.Machine)}, {"settings", settings}, {"backends", strings.Join(versions, ", ")}, {"dispatch", cmp.Or(r.Profile, "none")},
 	}}}
 	for _, n := range r.Networks {
 		tables = append(tables, table{title: benchTitle(n), header: layerHeader, rows: layerRows(n, r.Backends)})

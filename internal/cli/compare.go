@@ -95,11 +95,11 @@ func parseSlowdown(flag, text string) (float64, error) {
 }
 
 func (a *app) compareRuns(cmd *cobra.Command, args []string, threshold float64) (*compare.Result, error) {
-	liveOnly := []string{"threads", "layout", "include-setup", "cores", "timeout", "max-memory", "transposed", "batch", "input", "python"}
+	liveOnly := []string{"threads", "layout", "include-setup", "dtype", "device", "cores", "timeout", "max-memory", "transposed", "batch", "input", "python"}
 	if len(args) > 2 || slices.ContainsFunc(liveOnly, cmd.Flags().Changed) {
 		return nil, usagef("compare takes only OLD and NEW; SHAPES and the flags for measuring need --live")
 	}
-	runs := compare.Loader{Open: a.readInput, Store: a.store(), Warn: a.warnOnce()}
+	runs := compare.Loader{Open: a.readInput, Store: a.store(), Pass: a.workload.Pass, Warn: a.warnOnce()}
 	before, err := runs.Load(args[0])
 	if err != nil {
 		return nil, err

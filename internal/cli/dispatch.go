@@ -45,7 +45,6 @@ one per distinct layer of a network.`,
 	flags.IntVar(&query.Threads, "threads", 0, "choose a profile tuned for `N` threads")
 	flags.TextVar(&layout, "layout", conv.NCHW, "choose a profile tuned for this layout, `nchw|nhwc`")
 	flags.Lookup("layout").DefValue = "" // left out, it does not narrow the choice
-	flags.StringVar(&query.DType, "dtype", "", "choose a profile of dtype `T`")
 	format := formatFlag(cmd, "table", "json", "csv")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if flags.Changed("threads") && query.Threads < 1 {

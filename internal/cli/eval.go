@@ -12,7 +12,6 @@ import (
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/internal/report"
-	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/model/train"
 )
 
@@ -56,7 +55,7 @@ func (a *app) evalHeldOut() (*train.Evaluation, error) {
 }
 
 func (a *app) evalTable(path string) (e *train.Evaluation, err error) {
-	r, err := a.resolver(resolve.Query{})
+	r, err := a.shownResolver()
 	if err != nil {
 		return nil, err
 	}

@@ -64,7 +64,7 @@ the tree's. A timing table is limited to SHAPES.`,
 }
 
 func (a *app) exportModel(format string, shapes []conv.Shape, options export.Options) error {
-	r, err := a.resolver(resolve.Query{})
+	r, err := a.shownResolver()
 	if err != nil {
 		return err
 	}
@@ -98,5 +98,5 @@ func (a *app) exportTimings(shapes []conv.Shape) error {
 	}
 	samples, warnings := resolve.ExportSamples(p, shapes)
 	a.warnAll(warnings)
-	return a.write(func(w io.Writer) error { return formats.WriteTable(w, p.BackendNames(), samples) })
+	return a.write(func(w io.Writer) error { return formats.WriteTable(w, p.Profile, samples) })
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/importer"
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/snapshot"
@@ -38,8 +37,8 @@ A FILE is a timing table, a MIOpen find-db file, another store, or - for standar
 input. A table has a NAME_us column for each backend, or a row for each, with the
 columns backend and time_us. If any file has a fault, nothing is imported.
 
---dtype, --layout and --threads say what the times are for. Where a file states
-its own, they choose among its records.`,
+--pass, --dtype, --device, --layout and --threads say what the times are for. Where
+a file states its own, they choose among its records.`,
 		Example: `  convtune import timings.csv --profile graviton3
   convtune import timings.csv --cpu 'AMD EPYC 7763 64-Core Processor'
   convtune import gfx906_60.HIP.fdb.txt --dtype float16
@@ -48,15 +47,11 @@ its own, they choose among its records.`,
 	}
 	format := formatFlag(cmd, "table", "json")
 	flags := cmd.Flags()
-	flags.StringVar(&settings.DType, "dtype", profile.Float32, "the data `TYPE` of the times")
-	flags.TextVar(&settings.Layout, "layout", conv.NCHW, "their layout: `nchw|nhwc`")
+	flags.TextVar(&settings.Layout, "layout", conv.NCHW, "the layout of the times: `nchw|nhwc`")
 	flags.IntVar(&settings.Threads, "threads", 1, "the threads that they were timed with")
 	flags.StringSliceVar(&backends, "backends", nil, "take only the backends with these `NAMES` from a table, whatever their titles suggest")
 	flags.StringVar(&cpu, "cpu", "", "the `NAME` in /proc/cpuinfo of the CPU that a table was timed on")
 	cmd.RunE = func(cmd *cobra.Command, files []string) error {
-		if _, err := formats.ParseDType(settings.DType); err != nil {
-			return usagef("--dtype is %.40q, but %w", settings.DType, err)
-		}
 		if settings.Threads < 1 || settings.Threads > maxSize {
 			return usagef("--threads is %d, but must be from 1 to %d", settings.Threads, maxSize)
 		}
@@ -66,7 +61,7 @@ its own, they choose among its records.`,
 		if flags.Changed("cpu") && (len(machine.ModelWords(cpu)) == 0 || len(cpu) > 200) {
 			return usagef("--cpu is %.40q, but must be a CPU's name of up to 200 bytes, such as 'AMD EPYC 7763'", cpu)
 		}
-		batch := importer.Batch{Profile: a.profile, CPU: cpu, Settings: givenSettings(cmd), Backends: backends, Warn: a.warnOnce()}
+		batch := importer.Batch{Profile: a.profile, CPU: cpu, Settings: a.givenSettings(cmd), Backends: backends, Warn: a.warnOnce()}
 		batch.Note = func(text string) { a.notef("%s", text) }
 		for _, file := range files {
 			if err := a.readInput(file, batch.Read); err != nil {

@@ -135,7 +135,7 @@ func TestAWrongRowDoesNotReplaceAGoodModel(t *testing.T) {
 func TestRowsOfOtherSettingsNeverMerge(t *testing.T) {
 	importFolder(t, "t.csv", "dtype,threads,direction,c,h,w,m,k,a_us,b_us,b_std_us\nfp32,1,F,8,8,8,8,3,100,200,1\nfp16,4,F,8,8,8,8,3,50,10,1\nfp32,1,W,8,8,8,8,3,9,1,1\n")
 	r := runCLI(t, "", "import", "t.csv")
-	for _, want := range []string{"backends a, b; dtype float32, threads 1", "backends a, b; dtype float16, threads 4", `ignoring the columns ["b_std_us"]`, "1 backward"} {
+	for _, want := range []string{"backends a, b; pass forward, dtype float32, device cpu, threads 1", "dtype float16, device cpu, threads 4", `ignoring the columns ["b_std_us"]`, "1 backward"} {
 		if r.code != exitOK || !strings.Contains(r.stderr, want) {
 			t.Errorf("exit %d, and no %s in\n%s", r.code, want, r.stderr)
 		}

@@ -50,12 +50,15 @@ func (m *measureFlags) registerConditions(cmd *cobra.Command) {
 // config checks the flags and returns the pool that they ask for.
 func (m *measureFlags) config(a *app) (c measure.Config, err error) {
 	c = measure.Config{
-		Backends: m.backends, Settings: m.settings, Store: a.db, Timeout: m.timeout,
+		Backends: m.backends, Settings: a.workload.In(m.settings), Device: a.workload.Device, Store: a.db, Timeout: m.timeout,
 		Torch: torch.WorkerCommand(m.python),
 		Warn:  func(text string) { a.warnf("%s", text) },
 	}
 	if err := m.checkThreads(); err != nil {
 		return c, err
+	}
+	if err := a.workload.Check(); err != nil {
+		return c, usagef("--%w", err)
 	}
 	if m.timeout < 0 {
 		return c, usagef("--timeout is %v, but must be positive", m.timeout)
@@ -94,7 +97,7 @@ func (m *measureFlags) checkThreads() error {
 // profile's own settings hold where no flag was given.
 func (m *measureFlags) profileConfig(a *app, cmd *cobra.Command) tuner.Config {
 	c := tuner.Config{
-		Store: a.db, Profile: a.profile, Backends: m.backends,
+		Store: a.db, Profile: a.profile, Backends: m.backends, Pass: a.workload.Pass, DType: a.workload.DType, Device: a.workload.Device,
 		Layout: given(cmd, "layout", m.settings.Layout), IncludeSetup: given(cmd, "include-setup", m.settings.IncludeSetup),
 		Note: func(text string) { a.notef("%s", text) }, Warn: func(text string) { a.warnf("%s", text) },
 	}

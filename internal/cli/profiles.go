@@ -10,6 +10,7 @@ import (
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/workload"
 )
 
 func (a *app) profilesCommand() *cobra.Command {
@@ -52,7 +53,7 @@ func (a *app) listProfiles(format string) error {
 	}
 	t := table{header: []string{
 		"name", "default", "machine", "threads", "layout", "dtype", "setup",
-		"shapes", "stale", "pins", "model", "updated", "backends",
+		"shapes", "stale", "pins", "model", "updated", "backends", "pass", "device",
 	}}
 	for _, s := range summaries {
 		t.rows = append(t.rows, profileRow(s))
@@ -61,10 +62,11 @@ func (a *app) listProfiles(format string) error {
 }
 
 func profileRow(s resolve.Summary) []string {
+	w := workload.Of(s.Settings)
 	return []string{
 		s.Name, yesNo(s.Default), machine.Name(s.Machine),
 		strconv.Itoa(s.Settings.Threads), s.Settings.Layout.String(), s.Settings.DType, yesNo(s.Settings.IncludeSetup),
 		strconv.Itoa(s.Shapes), strconv.Itoa(s.Stale), strconv.Itoa(s.Pins), cmp.Or(s.Model, "none"),
-		s.Updated.Local().Format("2006-01-02 15:04"), strings.Join(s.BackendNames(), ","),
+		s.Updated.Local().Format("2006-01-02 15:04"), strings.Join(s.BackendNames(), ","), w.Pass, w.Device,
 	}
 }

@@ -22,7 +22,7 @@ machine. Without a profile it shows the embedded model.`,
 	}
 	formatFlag(cmd, "html")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		r, err := a.resolver(resolve.Query{})
+		r, err := a.shownResolver()
 		if err != nil {
 			return err
 		}

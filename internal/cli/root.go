@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/workload"
 )
 
 // version is set by the linker in a release.
@@ -28,6 +29,8 @@ type app struct {
 	db      string // --db
 	profile string // --profile
 	output  string // -o
+	// workload is what --pass, --dtype and --device say, on the commands that have them.
+	workload workload.Workload
 
 	opened  *store.Store // see the store method
 	running bool         // the command line was accepted
@@ -40,34 +43,34 @@ func (a *app) commands() []*cobra.Command {
 		a.runCommand(),
 
 		// Measure.
-		a.tuneCommand(),
-		a.benchCommand(),
+		a.workloadFlags(a.tuneCommand(), false),
+		a.workloadFlags(a.benchCommand(), false),
 
 		// Bring data in.
-		a.shapesCommand(),
-		a.importCommand(),
+		a.workloadFlags(a.shapesCommand(), false),
+		a.workloadFlags(a.importCommand(), false),
 
 		// Learn.
-		a.trainCommand(),
-		a.evalCommand(),
-		a.overridesCommand(),
+		a.workloadFlags(a.trainCommand(), true),
+		a.workloadFlags(a.evalCommand(), true),
+		a.workloadFlags(a.overridesCommand(), true),
 
 		// Decide.
-		a.dispatchCommand(),
+		a.workloadFlags(a.dispatchCommand(), true),
 
 		// Serve.
 		a.serveCommand(),
 
 		// Export.
-		a.exportCommand(),
+		a.workloadFlags(a.exportCommand(), true),
 
 		// Look at results.
-		a.compareCommand(),
-		a.reportCommand(),
+		a.workloadFlags(a.compareCommand(), false),
+		a.workloadFlags(a.reportCommand(), true),
 
 		// Manage.
 		a.profilesCommand(),
-		a.pinCommand(),
+		a.workloadFlags(a.pinCommand(), true),
 
 		// Measure for another process.
 		a.agentCommand(),

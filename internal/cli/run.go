@@ -13,7 +13,7 @@ import (
 	"github.com/convtune/convtune/internal/parallel"
 	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/profile"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/tuner"
 )
 
@@ -113,7 +113,7 @@ func parseRunInput(text string) (netbench.Input, error) {
 }
 
 func (a *app) openNetwork(c netbench.Config) (*netbench.Bench, error) {
-	resolver, err := a.resolver(resolve.Query{Backends: resolve.Builtin, Threads: c.Threads, Layout: new(conv.NHWC), DType: profile.Float32})
+	resolver, err := a.resolver(resolve.Query{Backends: resolve.Builtin, Threads: c.Threads, Layout: new(conv.NHWC), Workload: workload.Default})
 	if err != nil {
 		return nil, err
 	}

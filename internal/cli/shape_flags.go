@@ -10,6 +10,7 @@ import (
 
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -66,14 +67,23 @@ func (f *shapeFlags) rows(a *app, cmd *cobra.Command, args []string) (iter.Seq[p
 }
 
 // givenSettings returns those of a command's flags that a file can speak of too.
-func givenSettings(cmd *cobra.Command) (s formats.Settings) {
-	for name, field := range map[string]*string{"dtype": &s.DType, "threads": &s.Threads, "layout": &s.Layout} {
+func (a *app) givenSettings(cmd *cobra.Command) formats.Settings {
+	s := formats.Settings{Pass: a.workload.Pass, DType: a.workload.DType, Device: workload.Kind(a.workload.Device)}
+	for name, field := range map[string]*string{"threads": &s.Threads, "layout": &s.Layout} {
 		if cmd.Flags().Changed(name) {
 			*field = cmd.Flag(name).Value.String()
 		}
 	}
-	if dtype, err := formats.ParseDType(s.DType); err == nil {
-		s.DType = dtype
+	return s
+}
+
+// settingsInForce adds those of a stored profile that is named, whose pass then picks a log's records.
+func (a *app) settingsInForce(cmd *cobra.Command) formats.Settings {
+	s := a.givenSettings(cmd)
+	if a.profile != "" {
+		if p, err := a.storedProfile(); err == nil { // else the command reports it, or creates the profile
+			s = s.Or(formats.SettingsOf(p.Settings))
+		}
 	}
 	return s
 }
@@ -86,7 +96,7 @@ func (f *shapeFlags) loader(a *app, cmd *cobra.Command, args []string) (*formats
 	}
 	loader := &formats.Loader{
 		Batches: f.batches, Transposed: f.transposed, Python: cmd.Flag("python").Value.String(),
-		Open: a.readInput, Warn: a.warnOnce(), ForTorchExport: f.forTorchExport, Settings: givenSettings(cmd),
+		Open: a.readInput, Warn: a.warnOnce(), ForTorchExport: f.forTorchExport, Settings: a.settingsInForce(cmd),
 	}
 	for _, text := range f.inputs {
 		input, err := parseInput(text)

@@ -24,18 +24,23 @@ func (a *app) resolver(q resolve.Query) (*resolve.Resolver, error) {
 	if err != nil {
 		return nil, err
 	}
-	q.Machine, q.Profile = machine.This(), a.profile
+	q.Machine, q.Profile, q.Workload = machine.This(), a.profile, q.Or(a.workload)
 	return resolve.Select(snap, q)
+}
+
+// shownResolver is resolver for the commands that show a profile, of whatever workload.
+func (a *app) shownResolver() (*resolve.Resolver, error) {
+	return a.resolver(resolve.Query{AnyWorkload: true})
 }
 
 // storedProfile is for the commands that the embedded model cannot serve.
 func (a *app) storedProfile() (*snapshot.Profile, error) {
-	r, err := a.resolver(resolve.Query{})
+	r, err := a.shownResolver()
 	if err != nil {
 		return nil, err
 	}
 	if r.Profile.Name == resolve.Embedded {
-		return nil, fmt.Errorf("%s has no float32 profile; run `convtune tune` or `convtune import`, or give --profile", a.db)
+		return nil, fmt.Errorf("%s has no float32 profile for the forward pass on a CPU; run `convtune tune` or `convtune import`, or give --profile, --pass, --dtype or --device", a.db)
 	}
 	return r.Profile, nil
 }

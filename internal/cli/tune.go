@@ -40,6 +40,7 @@ with its own settings and backends, unless flags say otherwise. When backends ar
 added or upgraded, stored shapes are timed only on those.`,
 		Example: `  convtune tune net:resnet50 --budget 60s
   convtune tune model.onnx --backends builtin,onednn --layout nhwc
+  convtune tune net:resnet50 --backends torch --pass backward-data --dtype bfloat16
   convtune tune --profile mine --backends builtin,onednn --samples 0
   convtune tune --samples 5000 --seed 1 --cores 2-5
   convtune tune --samples 50000 --shard 0/100 --db shard-0.db

@@ -65,6 +65,9 @@ func (a *app) tuneFleet(ctx context.Context, f *tuneFlags, config tuner.Config) 
 	if err := f.measure.checkThreads(); err != nil {
 		return err
 	}
+	if strings.Contains(config.Device, ":") {
+		return usagef("with --fleet, --device names only the kind; give an index to each convtune agent")
+	}
 	view := &fleetView{progress: a.startProgress("measuring"), states: map[string]fleet.State{}}
 	config.Warn = func(text string) { view.warnf("%s", text) }
 	results, err := fleet.Tune(ctx, f.spread.server.withSecrets(), config, view.show)

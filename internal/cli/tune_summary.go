@@ -12,6 +12,8 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/tuner"
 )
 
@@ -30,10 +32,7 @@ func (a *app) writeTuneResults(format string, shapes []string, results ...*tuner
 }
 
 func writeTuneSummary(w io.Writer, r *tuner.Result) error {
-	settings := fmt.Sprintf("%v, %s", r.Settings.Layout, quantity(r.Settings.Threads, "thread"))
-	if r.Settings.IncludeSetup {
-		settings += ", set-up included"
-	}
+	settings := fmt.Sprintf("%v, %s", r.Settings.Layout, quantity(r.Settings.Threads, "thread")) + otherSettings(r.Settings)
 	measured := fmt.Sprintf("%s in %.1f s: %s, %d fuzzed", quantity(r.Measured, "shape"), r.Seconds, quantity(r.Layers, "layer"), r.Measured-r.Layers)
 	if r.Renewed > 0 {
 		measured += fmt.Sprintf("; %d were stored, and lacked a time", r.Renewed)
@@ -56,6 +55,17 @@ func writeTuneSummary(w io.Writer, r *tuner.Result) error {
 		tables = append(tables, speedupTable("The model is", worst), slowdownTable(worst))
 	}
 	return writeTables(w, append(tables, featureTable(r))...)
+}
+
+// otherSettings lists those beside layout and threads that are not the default, each after a comma.
+func otherSettings(s profile.Settings) (text string) {
+	for _, special := range workload.Of(s).Special() {
+		text += ", " + special
+	}
+	if s.IncludeSetup {
+		text += ", set-up included"
+	}
+	return text
 }
 
 func gainTable(gains []tuner.Gain) (t table) {
@@ -121,15 +131,19 @@ func (a *app) writeNextSteps(w io.Writer, shapes []string, r *tuner.Result) erro
 	if a.profile != "" {
 		flags += " --profile " + shellWord(a.profile)
 	}
+	serveFlags, load := flags, workload.Of(r.Settings)
+	if a.profile == "" {
+		flags += load.Flags()
+	}
 	export := "--format go -o dispatch.go"
-	if !slices.ContainsFunc(r.Backends, func(t tuner.BackendWins) bool { return !strings.HasPrefix(t.Backend, "torch.") }) {
+	if load.IsDefault() && !slices.ContainsFunc(r.Backends, func(t tuner.BackendWins) bool { return !strings.HasPrefix(t.Backend, "torch.") }) {
 		export = "--format torch -o tuned.py"
 	}
 	rows := [][]string{
 		{},
 		{"Next"},
 		{"  convtune dispatch" + cmp.Or(named, " c=64,h=56,w=56,m=128,k=3,p=1 --explain") + flags},
-		{"  convtune serve" + flags},
+		{"  convtune serve" + serveFlags},
 		{"  convtune export" + named + " " + export + flags},
 	}
 	if r.Speedup != nil {

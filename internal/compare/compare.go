@@ -5,6 +5,7 @@ package compare
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -84,7 +85,9 @@ type Overall struct {
 func Runs(before, after Run, threshold float64) (*Result, error) {
 	pairs, warnings := match(before, after)
 	backends := sharedBackends(before, after)
-	switch {
+	switch a, b := before.stated().Pass, after.stated().Pass; {
+	case a != "" && b != "" && a != b:
+		return nil, fmt.Errorf("the old run is of the %s pass and the new one of the %s pass, which are different work", a, b)
 	case len(pairs) == 0:
 		return nil, errors.New("the two runs have no shape in common")
 	case len(backends) == 0:

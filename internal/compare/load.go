@@ -19,6 +19,7 @@ import (
 type Loader struct {
 	Open  formats.Opener
 	Store *store.Store
+	Pass  string // of the rows to take from a table that has several
 	Warn  func(string)
 }
 
@@ -58,7 +59,7 @@ func (l Loader) read(name string, file io.Reader) (Run, error) {
 	}
 	text, _ := plain.ReadAll(bytes.NewReader(head)) // ReadTable reports what is not text
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
-		table, err := formats.ReadTable(name, in, formats.TimingOptions{Warn: l.Warn})
+		table, err := formats.ReadTable(name, in, formats.TimingOptions{Settings: formats.Settings{Pass: l.Pass}, Warn: l.Warn})
 		if err != nil {
 			return Run{}, err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/model"
 )
@@ -21,10 +22,13 @@ type Settings struct {
 	Rank    Ranker       // nil for the embedded model
 	// Backends are those that the caller has.
 	Backends resolve.Backends
+	Workload workload.Workload
 
 	Fused      kernels.Options // all but the layout and the threads
 	DirectOnly bool
 }
+
+var errOnlyDefault = errors.New("the built-in backends compute only forward float32 on the CPU")
 
 // Ranker lists backends for a shape, best first.
 type Ranker func(conv.Shape, Settings) ([]model.Choice, error)
@@ -49,6 +53,10 @@ func (o Settings) Prepare(s conv.Shape, weights, bias []float32) (backend string
 	}
 	o.Layout, o.Threads = cmp.Or(o.Layout, new(conv.NCHW)), max(o.Threads, 1)
 	o.Fused.Layout, o.Fused.Threads = *o.Layout, o.Threads
+	if !o.Workload.IsDefault() {
+		return "", nil, errOnlyDefault
+	}
+	o.Workload = workload.Default
 	if o.Backends, err = o.builtinBackends(); err != nil {
 		return "", nil, err
 	}
@@ -91,7 +99,9 @@ func (o Settings) Ranking(s conv.Shape) ([]model.Choice, error) {
 }
 
 func (o Settings) rank(s conv.Shape) ([]model.Choice, error) {
-	if o.Rank == nil {
+	if o.Rank == nil && !o.Workload.IsDefault() {
+		return nil, errOnlyDefault
+	} else if o.Rank == nil {
 		return resolve.EmbeddedModel(*o.Layout).Predict(s).Ranking, nil
 	}
 	return o.Rank(s, o)

@@ -125,6 +125,9 @@ func (cr *coordinatorRun) onHello(data []byte) {
 	if h.Run != cr.run.ID {
 		h = hello{Agent: h.Agent}
 	}
+	if h.Kind != nil && h.Kind.Workload != cr.run.confirmation() {
+		h.Kind, h.Problem = nil, "its convtune times only forward float32 on the CPU; upgrade it"
+	}
 	if h.Agent != "" {
 		cr.registry.onHello(h)
 	}
@@ -237,7 +240,7 @@ func (cr *coordinatorRun) fetch(ctx context.Context) (msgs []jetstream.Msg, err 
 func (cr *coordinatorRun) accept(msgs []jetstream.Msg) error {
 	for _, msg := range msgs {
 		res, err := decode[result](msg.Data())
-		if err == nil && res.Run != cr.run.ID {
+		if err == nil && (res.Run != cr.run.ID || res.Kind.Workload != cr.run.confirmation()) {
 			continue // a probe, or late from a run with other shapes or settings
 		}
 		if err != nil {

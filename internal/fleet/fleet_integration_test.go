@@ -253,7 +253,7 @@ func TestAgentHidesItsCoreFromAnOlderCoordinator(t *testing.T) {
 		}
 		_ = msg.Respond([]byte(`{"protocol":1,"id":"x","settings":{"threads":1,"dtype":"float32"}}`)) // the agent asks again
 	}))
-	h.startAgent("pi", kind{profile.Machine{CPU: "arm64", Core: "Cortex-A72", Arch: "arm64", L2: 1 << 20}, zen.Backends}, 1, nil)
+	h.startAgent("pi", kind{Machine: profile.Machine{CPU: "arm64", Core: "Cortex-A72", Arch: "arm64", L2: 1 << 20}, Backends: zen.Backends}, 1, nil)
 	select {
 	case k := <-kinds:
 		if want := (profile.Machine{CPU: "arm64", Arch: "arm64"}); !reflect.DeepEqual(k.Machine, want) {

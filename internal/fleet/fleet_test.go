@@ -28,7 +28,7 @@ func testJobs(n int) (jobs []measure.Job) {
 }
 
 func testKind(cpu, version string) kind {
-	return kind{profile.Machine{CPU: cpu}, []profile.Backend{{Name: "a", Version: version}, {Name: "b", Version: version}}}
+	return kind{Machine: profile.Machine{CPU: cpu}, Backends: []profile.Backend{{Name: "a", Version: version}, {Name: "b", Version: version}}}
 }
 
 // testSample has times for the named backends, or else for all.

@@ -20,6 +20,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -67,13 +68,10 @@ func (o Order) Apply(c measure.Config) measure.Config {
 
 // check reports an order that no agent would take.
 func (o Order) check() error {
-	switch s := o.Settings; {
-	case s.Threads < 1 || s.Threads > maxThreads:
+	if s := o.Settings; s.Threads < 1 || s.Threads > maxThreads {
 		return fmt.Errorf("threads is %d, but must be from 1 to %d", s.Threads, maxThreads)
-	case s.DType != profile.Float32:
-		return fmt.Errorf("dtype is %.20q, but must be %s", s.DType, profile.Float32)
 	}
-	return errors.Join(checkNames(o.Backends), checkTexts(o.Profile))
+	return errors.Join(workload.Of(o.Settings).Check(), checkNames(o.Backends), checkTexts(o.Profile))
 }
 
 func checkNames(backends []string) error {
@@ -118,13 +116,24 @@ func (r run) check() error {
 type kind struct {
 	Machine  profile.Machine   `json:"machine"`
 	Backends []profile.Backend `json:"backends"`
+	// Workload repeats the order's, unless that is the default. An agent that knows
+	// no other would otherwise send forward times for a backward pass.
+	Workload workload.Workload `json:"workload,omitzero"`
+}
+
+// confirmation returns the Workload of the kinds that follow the order.
+func (o Order) confirmation() workload.Workload {
+	if w := workload.Of(o.Settings); !w.IsDefault() {
+		return w
+	}
+	return workload.Workload{}
 }
 
 // queue names the kind's work queue in a run.
 func (k kind) queue(runID string) string { return digest(runID, k) }
 
 func (k kind) check() error {
-	texts := append([]string{k.Machine.CPU, k.Machine.Core, k.Machine.Arch}, k.Machine.ISA...)
+	texts := append([]string{k.Machine.CPU, k.Machine.Core, k.Machine.Arch, k.Machine.Device}, k.Machine.ISA...)
 	var names []string
 	for _, b := range k.Backends {
 		if len(names) > 0 && b.Name <= names[len(names)-1] {

@@ -87,7 +87,7 @@ func TestOnlyWhatIsMissingIsAskedFor(t *testing.T) {
 		{"one more backend", "", withBackend(old, "c"), "1 [c]3 [c]2 []"},
 		{"one more backend in a named profile", "mine", withBackend(old, "c"), "1 [c]3 [c]2 []"},
 		{"one backend upgraded", "", upgraded, "1 [b]3 [b]2 []"},
-		{"one backend fewer", "mine", kind{old.Machine, old.Backends[:1]}, "2 []"},
+		{"one backend fewer", "mine", kind{Machine: old.Machine, Backends: old.Backends[:1]}, "2 []"},
 	} {
 		c := testCoordinator(t, 3)
 		first := &progress{Coordinator: c}

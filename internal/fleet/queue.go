@@ -157,7 +157,7 @@ func (c *Conn) probe(ctx context.Context, size int64) error {
 	message := struct {
 		result
 		Padding string `json:"padding"`
-	}{result: result{Kind: kind{profile.Machine{CPU: "probe"}, []profile.Backend{{Name: "probe"}}}}}
+	}{result: result{Kind: kind{Machine: profile.Machine{CPU: "probe"}, Backends: []profile.Backend{{Name: "probe"}}}}}
 	message.Padding = strings.Repeat(" ", int(max(size-encodedSize(message), 0)))
 	return c.publish(ctx, resultSubject, message)
 }

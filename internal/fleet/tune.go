@@ -11,6 +11,7 @@ import (
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/tuner"
 )
@@ -73,6 +74,7 @@ func newOrder(st *store.Store, c tuner.Config) (Order, error) {
 		}
 	}
 	overrides := measure.Overrides{Threads: c.Threads, Layout: c.Layout, IncludeSetup: c.IncludeSetup}
+	overrides.Workload = workload.Workload{Pass: c.Pass, DType: c.DType, Device: c.Device}
 	if o.Settings, err = overrides.Settings(stored); err != nil {
 		return o, err
 	}

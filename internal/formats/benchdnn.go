@@ -147,7 +147,7 @@ func (l *list) setOption(token string) error {
 	case "--dt", "--cfg":
 		o.dtypes = nil
 		for _, text := range values {
-			o.dtypes = append(o.dtypes, dtypeOrName(cmp.Or(configType.FindString(text), text)))
+			o.dtypes = append(o.dtypes, UsualDType(cmp.Or(configType.FindString(text), text)))
 		}
 		o.dtypes = slices.Compact(slices.Sorted(slices.Values(o.dtypes)))
 	case "--mb":
@@ -185,6 +185,7 @@ func (b *benchdnnOutput) addLine(number int, line string) error {
 		return nil
 	}
 	into.bench = benchdnnState{benchdnnOptions: into.bench.initial, initial: into.bench.initial}
+	into.bench.passes = []string{forward} // it leaves out the default, which is forward
 	err := into.addBenchdnn(strings.TrimSuffix(problem, ","))
 	if err != nil && !into.rows.isFull() {
 		into.skipBad(number, err)

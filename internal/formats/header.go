@@ -69,6 +69,7 @@ var settingTitles = [...]string{
 	"threads nthreads numthreads nthr threadcount ompnumthreads | thread cores ncores numcores",
 	"| layout memoryformat dataformat datalayout format",
 	"direction propkind | pass dir prop phase mode op",
+	"| device engine",
 }
 
 // columnsByTitle maps a normalized title to the one or two columns that it gives.

@@ -190,7 +190,7 @@ func (c *driverCommand) parse(command string) (err error) {
 		args = append(args, word)
 	}
 	*c = driverDefaults
-	c.words, c.dtype = args, dtypeOrName(cmp.Or(strings.TrimPrefix(args[0], "conv"), "f32"))
+	c.words, c.dtype = args, UsualDType(cmp.Or(strings.TrimPrefix(args[0], "conv"), "f32"))
 	for args = args[1:]; len(args) > 0 && strings.HasPrefix(args[0], "-"); args = args[2:] {
 		if len(args) == 1 && c.whole {
 			return nil

@@ -91,7 +91,7 @@ func (db *findDB) kind(end string) (findDBKind, bool) {
 		return findDBKind{}, false
 	}
 	layouts := slices.Compact(strings.Split(strings.ToLower(match[1]), "-"))
-	kind := findDBKind{Settings{DType: dtypeOrName(match[2]), Layout: fmt.Sprintf("%.20s", strings.Join(layouts, "-"))}, 1, match[5] != ""}
+	kind := findDBKind{Settings{DType: UsualDType(match[2]), Layout: fmt.Sprintf("%.20s", strings.Join(layouts, "-"))}, 1, match[5] != ""}
 	kind.Pass, _ = parsePass(match[3])
 	if match[4] != "" {
 		kind.groups, _ = strconv.Atoi(match[4])
@@ -144,7 +144,7 @@ func readFindDBShapes(o origin, t *text, wanted Settings) (Source, error) {
 // readFindDB reads the times of one dtype, layout and pass. Its backends are the solvers.
 func readFindDB(o origin, t *text, wanted Settings) (*Table, error) {
 	db := findDB{tally: tally{wanted: wanted}}
-	wanted = wanted.Or(defaultSettings)
+	wanted = wanted.Or(Settings{DType: defaultSettings.DType, Layout: defaultSettings.Layout, Pass: forward})
 	table := &Table{Settings: wanted, rows: new(packed), Device: deviceName.FindString(filepath.Base(o.name))}
 	if table.Device == "" {
 		table.Device, _, _ = strings.Cut(filepath.Base(o.name), ".")

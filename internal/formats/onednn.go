@@ -68,9 +68,11 @@ func parseVerbose(text string) (r verboseRecord) {
 			}
 		case strings.HasPrefix(field, "nthr:"):
 			r.Threads, _ = parseThreads(field[len("nthr:"):])
-		case r.DType == "" && (strings.HasPrefix(field, "src_") || strings.HasPrefix(field, "src:")):
-			name, _, _ := strings.Cut(field[len("src_"):], ":")
-			r.DType = dtypeOrName(name)
+		case field == "gpu", strings.HasPrefix(field, "gpu:"):
+			r.Device = "gpu"
+		case r.DType == "" && (strings.HasPrefix(field, "src_") || strings.HasPrefix(field, "src:") || strings.HasPrefix(field, "diff_src")):
+			name, _, _ := strings.Cut(strings.TrimLeft(strings.TrimPrefix(field, "diff_")[len("src"):], "_:"), ":")
+			r.DType = UsualDType(name)
 		case more && r.problem == "" && isProblem(field): // without a comma after it, it may be cut short
 			r.problem = field
 		}
@@ -100,7 +102,7 @@ func (l *runLog) continueRecord(part string) {
 		l.dropWrapped()
 	case l.takes(r.Pass):
 		shape, _, err := conv.ParseDescriptor(r.problem, r.transposed)
-		l.addRun(w.line, shape, err, Settings{DType: r.DType, Threads: l.threads}, ran)
+		l.addRun(w.line, shape, err, Settings{DType: r.DType, Threads: l.threads, Device: r.Device}, ran)
 	}
 	*w = wrappedRecord{}
 }

@@ -9,25 +9,29 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
 // Settings are what a file, or a command, says that shapes and times are for.
 // Each is empty where it says nothing.
-type Settings struct{ DType, Threads, Layout, Pass string }
+type Settings struct{ DType, Threads, Layout, Pass, Device string }
 
 var (
-	settingNames    = [...]string{"dtype", "threads", "layout", "pass"}
-	defaultSettings = Settings{profile.Float32, "1", conv.NCHW.String(), forward}
+	settingNames    = [...]string{"dtype", "threads", "layout", "pass", "device"}
+	defaultSettings = Settings{profile.Float32, "1", conv.NCHW.String(), forward, workload.CPU}
 )
 
 func (s *Settings) fields() [len(settingNames)]*string {
-	return [...]*string{&s.DType, &s.Threads, &s.Layout, &s.Pass}
+	return [...]*string{&s.DType, &s.Threads, &s.Layout, &s.Pass, &s.Device}
 }
 
 // Or fills in what s leaves open.
 func (s Settings) Or(other Settings) Settings {
-	return Settings{cmp.Or(s.DType, other.DType), cmp.Or(s.Threads, other.Threads), cmp.Or(s.Layout, other.Layout), cmp.Or(s.Pass, other.Pass)}
+	return Settings{
+		cmp.Or(s.DType, other.DType), cmp.Or(s.Threads, other.Threads), cmp.Or(s.Layout, other.Layout),
+		cmp.Or(s.Pass, other.Pass), cmp.Or(s.Device, other.Device),
+	}
 }
 
 // Conflict returns the first setting of s that other contradicts, such as
@@ -44,20 +48,21 @@ func (s Settings) Conflict(other Settings) string {
 
 // SettingsOf returns all that a profile's settings say.
 func SettingsOf(s profile.Settings) Settings {
-	return Settings{s.DType, strconv.Itoa(s.Threads), s.Layout.String(), forward}
+	w := workload.Of(s)
+	return Settings{w.DType, strconv.Itoa(s.Threads), s.Layout.String(), w.Pass, w.Device}
 }
 
 // Profile returns the settings of a profile for s.
 func (s Settings) Profile() (p profile.Settings) {
 	s = s.Or(defaultSettings)
-	p.DType = s.DType
+	p = workload.Workload{Pass: s.Pass, DType: s.DType, Device: s.Device}.In(p)
 	p.Threads, _ = strconv.Atoi(s.Threads) // both were parsed once already
 	_ = p.Layout.UnmarshalText([]byte(s.Layout))
 	return p
 }
 
 // settingParsers return a setting's usual spelling, in the order of settingNames.
-var settingParsers = [...]func(string) (string, error){ParseDType, parseThreads, parseLayout, parsePass}
+var settingParsers = [...]func(string) (string, error){ParseDType, parseThreads, parseLayout, parsePass, parseDevice}
 
 // dtypes lists each data type's other names, as they are without punctuation.
 var dtypes = map[string]string{
@@ -91,11 +96,11 @@ func ParseDType(name string) (string, error) {
 	return "", fmt.Errorf("must be one of %s", strings.Join(slices.Sorted(maps.Keys(dtypes)), ", "))
 }
 
-// dtypeOrName is for what a program wrote, which may know newer types.
-func dtypeOrName(name string) string {
+// UsualDType is [ParseDType] for what a program wrote, which may know other types.
+func UsualDType(name string) string {
 	dtype, err := ParseDType(name)
 	if err != nil {
-		return fmt.Sprintf("%.20s", strings.ToLower(name))
+		return fmt.Sprintf("%.32s", strings.ToLower(name))
 	}
 	return dtype
 }
@@ -121,7 +126,7 @@ func parseLayout(text string) (string, error) {
 }
 
 // The passes. A record that says only "backward" is for neither of the two alone.
-const forward, backwardData, backwardWeights, backward = "forward", "backward-data", "backward-weights", "backward"
+const forward, backwardData, backwardWeights, backward = workload.Forward, workload.BackwardData, workload.BackwardWeights, "backward"
 
 var passesByName = byAlias(map[string]string{
 	forward:         "f fw fwd fprop fwdb fwdd fwdi forwardtraining forwardinference inference",
@@ -135,4 +140,13 @@ func parsePass(text string) (string, error) {
 		return pass, nil
 	}
 	return "", fmt.Errorf("must be %s, %s or %s", forward, backwardData, backwardWeights)
+}
+
+// parseDevice knows only the usual kinds, since a column of that title may as well name a phone.
+func parseDevice(text string) (string, error) {
+	kinds := []string{workload.CPU, "cuda", "gpu", "rocm", "hip", "mps", "xpu", "npu", "tpu"}
+	if kind := workload.Kind(strings.ToLower(text)); slices.Contains(kinds, kind) {
+		return kind, nil
+	}
+	return "", fmt.Errorf("must be one of %s", strings.Join(kinds, ", "))
 }

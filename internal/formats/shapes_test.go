@@ -248,3 +248,22 @@ func FuzzList(f *testing.F)         { fuzzShapes(f, "") }
 func FuzzBenchdnn(f *testing.F)     { fuzzShapes(f, "--conv ") }
 func FuzzOneDNN(f *testing.F)       { fuzzShapes(f, "dnnl_verbose,exec,convolution,") }
 func FuzzMIOpenDriver(f *testing.F) { fuzzShapes(f, "MIOpenDriver conv -t 1 ") }
+
+func TestBackwardRecordsAreReadUnderTheirPass(t *testing.T) {
+	const keyA, keyB = "128-56-56-3x3-64-56-56-1-1x1-1x1-1x1-0-NCHW-FP32-", "64-112-112-7x7-3-224-224-2-3x3-2x2-1x1-0-NCHW-FP32-"
+	problemB := "mb2_ic3oc64_ih224oh112kh7sh2dh0ph3_iw224ow112kw7sw2dw0pw3"
+	for _, text := range []string{
+		verboseA + strings.Replace(verboseA, "forward_inference", "backward_data", 1) + strings.NewReplacer("forward_inference", "backward_weights", problemA, problemB).Replace(verboseA),
+		driverA + " -F 3\nMIOpenDriver conv -n 2 -c 3 -H 224 -W 224 -k 64 -y 7 -x 7 -p 3 -q 3 -u 2 -v 2 -F 4",
+		"--dir=FWD_B,BWD_D " + problemA + " --dir=BWD_WB " + problemB,
+		"perf,cpu,x,,--conv " + problemB + ",1\nperf,cpu,x,,--conv --dir=BWD_D " + problemA + ",1\nperf,cpu,x,,--conv --dir=BWD_W " + problemB + ",1",
+		keyA + "B=A:1,0,x\n" + keyB + "W=A:1,0,x",
+		"shape;direction\n" + shapeA + ";dgrad\n" + shapeB + ";wgrad",
+	} {
+		for pass, want := range map[string]string{backwardData: shapeA, backwardWeights: shapeB} {
+			if layers, _, err := readLayers(strings.NewReader(text), Options{Settings: Settings{Pass: pass}}); err != nil || describe(layers) != want {
+				t.Errorf("%s of %.50q: got %s, %v", pass, text, describe(layers), err)
+			}
+		}
+	}
+}

@@ -20,7 +20,12 @@ func readTables(o origin, t *text, opts TimingOptions) ([]*Table, error) {
 	if h == nil {
 		return nil, unrecognised("found no header with the columns c, h, w, m, kh and kw", timingFormats)
 	}
-	if err := cmp.Or(h.mapColumns(t.head), h.chooseTimes(opts)); err != nil {
+	err := h.mapColumns(t.head)
+	if err == nil {
+		opts.Settings.Pass = cmp.Or(opts.Settings.Pass, h.onlyPass())
+		err = h.chooseTimes(opts)
+	}
+	if err != nil {
 		return nil, atLine(h.line, err)
 	}
 	r := timesReader{sheet: openSheet(o, t, h, opts.Settings), only: opts.Backends}
@@ -37,6 +42,17 @@ func readTables(o origin, t *text, opts TimingOptions) ([]*Table, error) {
 		o.warnf("the default rule picks %.40q, but the table has no such backend", untimed)
 	}
 	return r.tables, nil
+}
+
+// onlyPass returns the backward pass that all the first rows state, if there is one.
+func (h *header) onlyPass() (only string) {
+	for _, cells := range h.firstRows {
+		pass, _ := parsePass(h.cell(cells, "pass"))
+		if only = cmp.Or(only, pass); pass != only || pass != backwardData && pass != backwardWeights {
+			return ""
+		}
+	}
+	return only
 }
 
 // timesReader turns a sheet's rows into samples.

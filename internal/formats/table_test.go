@@ -236,7 +236,7 @@ func TestWrittenTablesReadBack(t *testing.T) {
 	samples := timedWhere(t, 200, backends, func(b string, s conv.Shape) bool { return b == "b_ms" || s.C%2 == 0 })
 	samples[0].Network, samples[0].Count, samples[0].Default = "@net;\n1", 3, "=cmd()"
 	var out strings.Builder
-	if err := WriteTable(&out, backends, samples); err != nil {
+	if err := WriteTable(&out, profile.Profile{Backends: InferBackends(backends, nil)}, samples); err != nil {
 		t.Fatal(err)
 	}
 	if strings.Contains(out.String(), ",=cmd") {
@@ -251,7 +251,7 @@ func TestALowerBoundIsNotWrittenAsATime(t *testing.T) {
 	table, _ := mustReadTimings(t, cleanTable)
 	table.Samples[0].Measurements[0].Status = profile.LowerBound
 	var out strings.Builder
-	if err := WriteTable(&out, []string{"a.x", "b"}, table.Samples); err != nil || !strings.Contains(out.String(), ",,1234,a.x\n") {
+	if err := WriteTable(&out, profile.Profile{Backends: table.Backends}, table.Samples); err != nil || !strings.Contains(out.String(), ",,1234,a.x\n") {
 		t.Errorf("got %s, %v", out.String(), err)
 	}
 }

@@ -101,6 +101,8 @@ func (t *tally) report(o origin, kept int) error {
 	switch {
 	case kept == 0 && t.skipped.keys == nil:
 		return errors.New(nothing)
+	case kept == 0 && slices.ContainsFunc(t.skipped.keys, func(reason string) bool { return passesByName[normalizeTitle(reason)] != "" }):
+		return fmt.Errorf("%s; %s; choose another pass with --pass", nothing, t.describeSkipped())
 	case kept == 0:
 		return fmt.Errorf("%s; %s", nothing, t.describeSkipped())
 	case t.skipped.keys != nil:

@@ -50,10 +50,17 @@ var statistics = func() map[string]statistic {
 	return byWord
 }()
 
-// passWords mark the columns of a backward pass.
+// passWords mark the columns of a pass.
 var passWords = map[string]string{
+	"fwd": forward, "forward": forward, "fprop": forward,
 	"bwd": backward, "backward": backward, "bprop": backward, "grad": backward, "wrt": backward,
 	"dgrad": backwardData, "igrad": backwardData, "wgrad": backwardWeights, "wrw": backwardWeights,
+}
+
+// operandWords say after a word for backward which of those passes it is.
+var operandWords = map[string]string{
+	"d": backwardData, "data": backwardData, "input": backwardData, "inputs": backwardData,
+	"w": backwardWeights, "weight": backwardWeights, "weights": backwardWeights, "filter": backwardWeights, "parameters": backwardWeights,
 }
 
 type timeColumn struct {
@@ -83,6 +90,9 @@ func parseTimeTitle(title string, capitalized bool) (c timeColumn, ok bool) {
 		if c.statistic = max(c.statistic, s); !known {
 			c.bare += part
 		}
+		if c.pass == backward && operandWords[word] != "" {
+			c.pass = operandWords[word]
+		}
 		c.pass = cmp.Or(passWords[word], c.pass)
 	}
 	if c.bare = strings.TrimRight(c.bare, "_ .-(["); unit == "s" && rate.MatchString(name) {
@@ -99,7 +109,10 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 		return errors.New("the header has no column of times, such as native_us or native_ms")
 	}
 	pass := opts.Settings.Or(defaultSettings).Pass
-	usable := filter(all, func(c timeColumn) bool { return c.statistic != noRunTime && (c.pass == "" || pass != forward) })
+	usable := filter(all, func(c timeColumn) bool { return c.statistic != noRunTime && (c.pass == "" || c.pass == pass) })
+	if pass != forward && slices.ContainsFunc(all, func(c timeColumn) bool { return c.pass != "" }) { // then the unmarked are forward
+		usable = filter(usable, func(c timeColumn) bool { return c.pass != "" })
+	}
 	if slices.ContainsFunc(usable, func(c timeColumn) bool { return c.statistic < lastResort }) {
 		usable = filter(usable, func(c timeColumn) bool { return c.statistic < lastResort })
 	}
@@ -164,7 +177,7 @@ func pickTimes(columns []timeColumn, names []string) (picked []timeColumn) {
 func hasSeveralStatistics(columns []timeColumn) bool {
 	seen := map[string]bool{}
 	for _, c := range columns {
-		if seen[c.bare] && c.pass == "" {
+		if seen[c.bare] {
 			return true
 		}
 		seen[c.bare] = c.bare != ""

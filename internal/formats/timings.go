@@ -34,7 +34,8 @@ type Table struct {
 
 // TimingOptions say which of a file's timings are wanted.
 type TimingOptions struct {
-	// Settings skip the records that say otherwise. The pass is forward by default.
+	// Settings skip the records that say otherwise. The pass is forward by
+	// default, or the one that all of a table's first rows are for.
 	Settings Settings
 	// Backends are the only ones to take. A column so named is one, whatever its title suggests.
 	Backends []string

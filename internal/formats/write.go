@@ -8,12 +8,15 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
 // WriteTable writes a timing table with a column for each backend. Only medians
-// are written: a lower bound or a failure leaves its cell empty.
-func WriteTable(w io.Writer, backends []string, samples []profile.Sample) error {
+// are written: a lower bound or a failure leaves its cell empty. The pass, dtype and
+// device get columns unless all are the default.
+func WriteTable(w io.Writer, p profile.Profile, samples []profile.Sample) error {
+	backends, load := p.BackendNames(), workload.Of(p.Settings)
 	inNetworks := slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Network != "" || s.Count > 0 })
 	hasDefault := slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Default != "" })
 	row := func(network, count string, shape, times []string, choice string) []string {
@@ -39,6 +42,12 @@ func WriteTable(w io.Writer, backends []string, samples []profile.Sample) error 
 			}
 		}
 		rows = append(rows, row(s.Network, strconv.Itoa(s.Count), shapeCells(s.Shape), times, s.Default))
+	}
+	if !load.IsDefault() {
+		rows[0] = append(rows[0], "pass", "dtype", "device")
+		for i := range samples {
+			rows[1+i] = append(rows[1+i], load.Pass, load.DType, load.Device)
+		}
 	}
 	return plain.WriteCSV(w, rows)
 }

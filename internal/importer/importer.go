@@ -14,6 +14,7 @@ import (
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -56,8 +57,8 @@ func (b *Batch) Read(name string, file io.Reader) error {
 	}
 	for _, table := range tables {
 		s := table.Settings.Profile()
-		b.Note(fmt.Sprintf("%s: backends %s; dtype %s, threads %d, layout %v",
-			name, strings.Join(backendNames(table.Backends), ", "), s.DType, s.Threads, s.Layout))
+		b.Note(fmt.Sprintf("%s: backends %s; %s, threads %d, layout %v",
+			name, strings.Join(backendNames(table.Backends), ", "), workload.Of(s).Describe(), s.Threads, s.Layout))
 		if err := b.addTable(table); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}

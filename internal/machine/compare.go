@@ -14,7 +14,7 @@ import (
 // CPU, so Same is not transitive. Its caches are not compared then: on Arm none
 // were recorded, and on a hybrid CPU they are those of either kind of core.
 func Same(a, b profile.Machine) bool {
-	if a.CPU != b.CPU || a.Arch != b.Arch || !slices.Equal(a.ISA, b.ISA) {
+	if a.CPU != b.CPU || a.Arch != b.Arch || a.Device != b.Device || !slices.Equal(a.ISA, b.ISA) {
 		return false
 	}
 	if (a.Core == "") != (b.Core == "") {
@@ -37,7 +37,7 @@ const minDistance = 0.01
 
 // Distance says how unlike two machines are as far as convolution goes. It is 0
 // only if they are the [Same], or if one is [Named] after the other. The architecture
-// counts most, then the instruction sets, then the sizes of the caches and the names.
+// and the device count most, then the instruction sets, then the sizes of the caches and the names.
 func Distance(a, b profile.Machine) float64 {
 	if Same(a, b) {
 		return 0
@@ -47,13 +47,13 @@ func Distance(a, b profile.Machine) float64 {
 	}
 	d := minDistance + 8*unshared(a.ISA, b.ISA) + unshared(nameWords(a), nameWords(b)) +
 		sizeGap(a.L1, b.L1) + sizeGap(a.L2, b.L2) + sizeGap(a.L3, b.L3)/4
-	if a.Arch != b.Arch {
+	if a.Arch != b.Arch || a.Device != b.Device {
 		d += 16
 	}
 	return d
 }
 
-func nameWords(m profile.Machine) []string { return strings.Fields(strings.ToLower(Name(m))) }
+func nameWords(m profile.Machine) []string { return strings.Fields(strings.ToLower(cpuName(m))) }
 
 // unshared is the share of all the words that only one list has.
 func unshared(a, b []string) float64 {

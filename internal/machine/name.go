@@ -16,8 +16,15 @@ func Named(cpu string) profile.Machine {
 	return profile.Machine{CPU: strings.Join(strings.Fields(cpu), " "), Arch: UnknownArch}
 }
 
-// Name returns the CPU's name, followed by the kind of core if there is one.
-func Name(m profile.Machine) string { return strings.TrimSpace(m.CPU + " " + m.Core) }
+// Name returns the CPU's name, with the kind of core and the device if there are any.
+func Name(m profile.Machine) string {
+	if m.Device != "" {
+		return m.Device + " beside " + cpuName(m)
+	}
+	return cpuName(m)
+}
+
+func cpuName(m profile.Machine) string { return strings.TrimSpace(m.CPU + " " + m.Core) }
 
 var (
 	nameWord = regexp.MustCompile(`[\pL\pN]+`)
@@ -34,7 +41,7 @@ func ModelWords(cpu string) []string {
 // none, the core's name serves.
 func HasName(m profile.Machine, cpu string) bool {
 	words := ModelWords(cpu)
-	return len(words) > 0 && slices.ContainsFunc([]string{m.CPU, m.Core, Name(m)}, func(name string) bool {
+	return len(words) > 0 && slices.ContainsFunc([]string{m.CPU, m.Core, cpuName(m)}, func(name string) bool {
 		return slices.Equal(ModelWords(name), words)
 	})
 }
@@ -45,7 +52,7 @@ func nameDistance(a, b profile.Machine) float64 {
 	if a.Arch == UnknownArch && HasName(b, a.CPU) || b.Arch == UnknownArch && HasName(a, b.CPU) {
 		return 0
 	}
-	wordsA, wordsB := ModelWords(Name(a)), ModelWords(Name(b))
+	wordsA, wordsB := ModelWords(cpuName(a)), ModelWords(cpuName(b))
 	textA, textB, common := strings.Join(wordsA, " "), strings.Join(wordsB, " "), 0
 	for common < min(len(textA), len(textB)) && textA[common] == textB[common] {
 		common++

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,7 +25,10 @@ type worker struct {
 	label   string
 	command []string
 	ours    bool              // convtune ships it
-	offers  []profile.Backend // from its first hello
+	offers  []profile.Backend // from its first hello, as are the rest
+
+	device      device
+	unavailable map[string]string // why it offers no others
 }
 
 // backend is a chosen backend and the worker that serves it.
@@ -37,8 +41,21 @@ type backend struct {
 // chooses among the backends that they offer.
 func (p *Pool) findBackends(ctx context.Context) error {
 	var chosen []backend
+	var leftOut []string // with the reasons
+	start := func(w *worker) ([]backend, error) {
+		offered, err := p.startWorker(ctx, w)
+		if why, ok := errors.AsType[unfit](err); ok {
+			leftOut, err = append(leftOut, fmt.Sprintf("%s: %v", w.label, why)), nil
+		}
+		for _, name := range slices.Sorted(maps.Keys(w.unavailable)) {
+			if names := p.config.Backends; names == nil || !w.ours || resolve.Backends(names).Has(name) {
+				leftOut = append(leftOut, printable(name+": "+w.unavailable[name]))
+			}
+		}
+		return offered, err
+	}
 	for _, command := range p.config.Workers {
-		offered, err := p.startWorker(ctx, &worker{label: strings.Join(command, " "), command: command})
+		offered, err := start(&worker{label: strings.Join(command, " "), command: command})
 		if err != nil {
 			return err
 		}
@@ -48,30 +65,47 @@ func (p *Pool) findBackends(ctx context.Context) error {
 		chosen = append(chosen, offered...)
 	}
 	names, err := p.config.namesBeside(backendNames(chosen))
-	if err != nil {
+	if leftOut != nil && (err != nil || slices.ContainsFunc(names, isCustom)) { // they may be what is missing
+		return p.config.noBackend(leftOut)
+	} else if err != nil {
 		return err
 	}
 
-	byFamily := map[string][]backend{}
+	workers, offers := map[string]*worker{}, map[string][]backend{} // by family
 	for _, name := range names {
 		family := resolve.Family(name)
-		if byFamily[family] == nil {
+		if workers[family] == nil {
 			command, err := p.config.command(name)
 			if err != nil {
 				return err
 			}
-			if byFamily[family], err = p.startWorker(ctx, &worker{label: family, command: command, ours: true}); err != nil {
+			workers[family] = &worker{label: family, command: command, ours: true}
+			if offers[family], err = start(workers[family]); err != nil {
 				return err
 			}
 		}
-		named := filter(byFamily[family], func(b backend) bool { return name == family || name == b.Name })
-		if len(named) == 0 {
-			return fmt.Errorf("backend %q is not on offer: %s has %s", name, family, strings.Join(backendNames(byFamily[family]), ", "))
+		named := filter(offers[family], func(b backend) bool { return name == family || name == b.Name })
+		if len(named) == 0 && offers[family] != nil && workers[family].unavailable[name] == "" {
+			return fmt.Errorf("backend %q is not on offer: %s has %s", name, family, strings.Join(backendNames(offers[family]), ", "))
 		}
 		chosen = append(chosen, named...)
 	}
+	if len(chosen) == 0 {
+		return p.config.noBackend(leftOut)
+	}
+	for _, reason := range leftOut {
+		p.config.Warn("leaving out " + reason)
+	}
 	p.config.warnOfLosses(backendNames(chosen))
 	return p.setBackends(chosen)
+}
+
+func (c Config) noBackend(reasons []string) error {
+	text := "cannot time " + c.workload().Describe() + " with these backends"
+	if len(c.Backends)+len(c.Workers) == 0 {
+		text += "; choose others, such as --backends torch"
+	}
+	return errors.New(strings.Join(append([]string{text}, reasons...), "\n"))
 }
 
 // namesBeside returns the backends and families to time beside the custom ones,
@@ -82,6 +116,8 @@ func (c Config) namesBeside(custom []string) ([]string, error) {
 		return without(c.Backends, custom), nil
 	case c.Continues != nil:
 		return c.continuedNames(custom)
+	case len(c.Workers) > 0 && !c.workload().IsDefault():
+		return nil, nil
 	}
 	return []string{resolve.FamilyBuiltin}, nil
 }
@@ -110,7 +146,7 @@ func (p *Pool) startWorker(ctx context.Context, w *worker) ([]backend, error) {
 	for i, b := range w.offers {
 		offered[i] = backend{b, w}
 	}
-	return offered, nil
+	return offered, p.claimDevice(w)
 }
 
 // command returns that of the worker for a backend's family.

@@ -3,7 +3,6 @@ package measure
 import (
 	"io"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/protocol"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/kernels"
@@ -15,15 +14,15 @@ var builtinCommand = protocol.Command(resolve.FamilyBuiltin, builtins)
 // ServeBuiltins is the worker for the built-in backends.
 func ServeBuiltins(in io.Reader, out io.Writer) error { return protocol.Serve(in, out, builtins) }
 
-func builtins(layout conv.Layout, threads int) ([]protocol.Backend, error) {
+func builtins(s profile.Settings) ([]protocol.Backend, error) {
 	var backends []protocol.Backend
 	for _, b := range kernels.Backends() {
 		backends = append(backends, protocol.Backend{
 			Backend: profile.Backend{Name: b.Name, Version: b.Version(), Rule: b.Rule},
-			Prepare: func(s conv.Shape, weights, bias []float32) (protocol.Plan, error) {
-				return b.Prepare(s, weights, bias, kernels.Options{Layout: layout, Threads: threads})
+			Prepare: func(l protocol.Layer) (protocol.Plan, error) {
+				return b.Prepare(l.Shape, l.Weights, l.Bias, kernels.Options{Layout: s.Layout, Threads: s.Threads})
 			},
 		})
 	}
-	return backends, nil
+	return backends, protocol.DefaultOnly(s)
 }

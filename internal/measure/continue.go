@@ -9,6 +9,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -17,6 +18,7 @@ type Overrides struct {
 	Threads      int
 	Layout       *conv.Layout
 	IncludeSetup *bool
+	workload.Workload
 }
 
 // Settings returns those of a run that continues p, or that starts a profile if
@@ -27,19 +29,24 @@ func (o Overrides) Settings(p *profile.Profile) (profile.Settings, error) {
 	if p != nil {
 		s = p.Settings
 	}
-	s.Threads, s.DType = cmp.Or(o.Threads, s.Threads), profile.Float32
+	stored := workload.Of(s)
+	s.Threads = cmp.Or(o.Threads, s.Threads)
+	s = o.Or(stored).In(s)
 	s.Layout, s.IncludeSetup = *cmp.Or(o.Layout, &s.Layout), *cmp.Or(o.IncludeSetup, &s.IncludeSetup)
 	if p == nil {
 		return s, nil
 	}
-	if p.Settings.DType != s.DType {
-		return s, fmt.Errorf("%w: profile %s is for dtype=%s, not %s; choose another name to start a profile",
-			snapshot.ErrMismatch, p.Name, p.Settings.DType, s.DType)
+	if err := stored.Check(); err != nil {
+		return s, fmt.Errorf("%w: in profile %s, %w; choose another name to start a profile", snapshot.ErrMismatch, p.Name, err)
 	}
+	asked := workload.Of(s)
 	for _, setting := range []struct {
 		name          string
 		stored, asked any
 	}{
+		{"pass", stored.Pass, asked.Pass},
+		{"dtype", stored.DType, asked.DType},
+		{"device", stored.Device, asked.Device},
 		{"threads", p.Settings.Threads, s.Threads},
 		{"layout", p.Settings.Layout, s.Layout},
 		{"include-setup", p.Settings.IncludeSetup, s.IncludeSetup},

@@ -18,7 +18,7 @@ func TestOverrides(t *testing.T) {
 		want   string
 	}{
 		{Overrides{}, nil, "{1 nchw float32 false}"},
-		{Overrides{2, new(conv.NHWC), new(true)}, nil, "{2 nhwc float32 true}"},
+		{Overrides{Threads: 2, Layout: new(conv.NHWC), IncludeSetup: new(true)}, nil, "{2 nhwc float32 true}"},
 		{Overrides{}, tuned, "{4 nhwc float32 true}"},
 		{Overrides{Layout: new(conv.NHWC)}, tuned, "{4 nhwc float32 true}"},
 		{Overrides{Threads: 1}, tuned, "profile p is for threads=4, not 1; pass --threads=4 or"},

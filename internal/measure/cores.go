@@ -21,6 +21,7 @@ func (p *Pool) Machine() profile.Machine { return p.claim.machine }
 type claim struct {
 	machine profile.Machine // their kind
 	sets    [][]int         // the CPUs of each instance
+	devices map[string]bool // the locks that it holds on any
 	locker
 }
 
@@ -64,7 +65,7 @@ func claimCores(c Config, h host) (*claim, error) {
 		cpus = idleFirst(cpus, kind, h.busyCPUs())
 	}
 
-	held := claim{machine: kind.Machine, locker: locker{store: c.Store, bootID: h.bootID, common: h.common}}
+	held := claim{machine: kind.Machine, devices: map[string]bool{}, locker: locker{store: c.Store, bootID: h.bootID, common: h.common}}
 	var taken []int
 	takeUpTo := func(n int, share bool) {
 		for _, cpu := range cpus {

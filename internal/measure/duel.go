@@ -2,6 +2,8 @@ package measure
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -27,6 +29,9 @@ func OpenDuel(ctx context.Context, c Config, commands [2][]string) (*Duel, error
 		offered, err := p.startWorker(ctx, &worker{label: strings.Join(command, " "), command: command})
 		if err != nil {
 			p.Close()
+			if why, ok := errors.AsType[unfit](err); ok {
+				err = fmt.Errorf("worker %q: %w", strings.Join(command, " "), why)
+			}
 			return nil, err
 		}
 		d.workers[side] = offered[0].worker

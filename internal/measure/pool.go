@@ -13,6 +13,7 @@ import (
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/protocol"
 	"github.com/convtune/convtune/internal/reexec"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -26,6 +27,8 @@ type Config struct {
 	Torch     []string   // the command that serves PyTorch's
 	Workers   [][]string // the user's own commands
 	Settings  profile.Settings
+	// Device is the one to use among those of the settings' kind, such as "cuda:1".
+	Device string
 
 	// Cores lists the CPUs that may be used. Without Instances, all of them are.
 	Cores []int
@@ -85,7 +88,12 @@ func Open(ctx context.Context, c Config) (*Pool, error) {
 // reserve returns a pool that has its cores, but no workers yet.
 func reserve(c Config) (*Pool, error) {
 	c.Settings.Threads = cmp.Or(c.Settings.Threads, 1)
-	c.Settings.DType = profile.Float32
+	c.Settings = workload.Of(c.Settings).In(c.Settings)
+	if c.onDevice() && c.Instances > 1 {
+		return nil, errors.New("instances would share the device, and time each other's work; use one")
+	} else if c.onDevice() {
+		c.Instances = 1
+	}
 	if c.Warn == nil {
 		c.Warn = func(string) {}
 	}

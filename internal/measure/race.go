@@ -57,7 +57,7 @@ type race struct {
 func (p *Pool) newRace(in *instance, s conv.Shape, only []string, e Effort) *race {
 	r := &race{pool: p, instance: in, shape: s, effort: e.withDefaults(), batch: usualBatch}
 	if r.excess = p.TooLarge(s); r.excess == "" {
-		r.probe = newProbe(s, p.config.Settings.Layout)
+		r.probe = newProbe(s, p.config.Settings)
 	}
 	for _, b := range p.backends {
 		if b.Rule.Allows(s) && (len(only) == 0 || slices.Contains(only, b.Name)) {

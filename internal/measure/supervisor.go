@@ -1,6 +1,7 @@
 package measure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +39,9 @@ func (s *supervisor) start(ctx context.Context) ([]profile.Backend, error) {
 		return offers, nil
 	}
 	s.stop()
+	if _, isUnfit := errors.AsType[unfit](err); isUnfit && s.worker.offers == nil {
+		return nil, err
+	}
 	if cause := context.Cause(ctx); errors.Is(cause, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("starting worker %q: %w", s.worker.label, cause)
 	} else if cause != nil {
@@ -52,19 +56,23 @@ func (s *supervisor) hello(ctx context.Context) (_ []profile.Backend, err error)
 		return nil, err
 	}
 	settings := s.config.Settings
-	request := protocol.Request{Op: protocol.Hello, Protocol: protocol.Version, Threads: settings.Threads, Layout: &settings.Layout}
+	request := protocol.Request{Op: protocol.Hello, Protocol: protocol.Version, Threads: settings.Threads, Layout: &settings.Layout, Workload: s.config.workload()}
 	reply, err := s.process.call(ctx, request, s.helloTimeout())
 	if f, ok := errors.AsType[*fault](err); ok && f.status == profile.Hung {
 		return nil, fmt.Errorf("hung: %w; if it is only slow to start, raise --timeout", err)
+	} else if ok && f.status == profile.Unsupported {
+		return nil, unfit(f.cause)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := checkOffers(reply.Backends); err != nil {
+	if err := cmp.Or(checkWorkload(request.Workload, reply), checkOffers(reply.Backends)); err != nil {
 		return nil, err
 	}
-	if first := s.worker.offers; first != nil && !reflect.DeepEqual(first, reply.Backends) {
-		return nil, errors.New("its backends or their versions changed during the run")
+	if w := s.worker; w.offers == nil {
+		w.device, w.unavailable = deviceOf(reply), reply.Unavailable
+	} else if !reflect.DeepEqual(w.offers, reply.Backends) || w.device != deviceOf(reply) {
+		return nil, errors.New("its backends, their versions or its device changed during the run")
 	}
 	s.fitMemory()
 	return reply.Backends, nil

@@ -168,6 +168,9 @@ func (r *race) call(ctx context.Context, sup *supervisor, request protocol.Reque
 	for try := 1; ; try++ {
 		suspended := r.pool.clock.Suspended()
 		reply, err := sup.process.call(ctx, request, r.pool.timeout(r.shape, request))
+		if r.pool.config.onDevice() { // a worker that waits for it is off the CPU, and a driver has threads of its own
+			reply.CPUNS = 0
+		}
 		if err != nil || reply.NS == nil {
 			return reply, err
 		}

@@ -18,7 +18,10 @@ type dims [12]int64
 const (
 	engineCPU           = 1
 	streamInOrder       = 1
+	typeF16             = 1
+	typeBF16            = 2
 	typeF32             = 3
+	forwardTraining     = 64
 	forwardInference    = 96
 	convolutionDirect   = 1
 	deconvolutionDirect = 10
@@ -33,15 +36,21 @@ const (
 
 	queryImplementation = 8
 	querySrc            = 129
+	queryDiffSrc        = 130
 	queryWeights        = 131
+	queryDiffWeights    = 132
 	queryDst            = 133
+	queryDiffDst        = 134
 	queryScratchpad     = 136
 
-	argSrc        = 1
-	argDst        = 17
-	argWeights    = 33
-	argBias       = 41
-	argScratchpad = 80
+	argSrc         = 1
+	argDst         = 17
+	argWeights     = 33
+	argBias        = 41
+	argScratchpad  = 80
+	argDiffSrc     = 129
+	argDiffDst     = 145
+	argDiffWeights = 161
 
 	memoryNone     = uintptr(0)
 	memoryAllocate = ^uintptr(0) // by oneDNN, which aligns it for its own kernels
@@ -82,8 +91,15 @@ type argument struct {
 	memory handle
 }
 
-type describeFunc func(pd *handle, engine handle, propagation, algorithm int32, src, weights, bias, dst handle,
-	strides, dilations, padBefore, padAfter *dims, attr handle) status
+// describers create the primitive descriptors of convolution, or of deconvolution.
+type describers struct {
+	forward func(pd *handle, engine handle, propagation, algorithm int32, src, weights, bias, dst handle,
+		strides, dilations, padBefore, padAfter *dims, attr handle) status
+	backwardData func(pd *handle, engine handle, algorithm int32, diffSrc, weights, diffDst handle,
+		strides, dilations, padBefore, padAfter *dims, forward, attr handle) status
+	backwardWeights func(pd *handle, engine handle, algorithm int32, src, diffWeights, diffBias, diffDst handle,
+		strides, dilations, padBefore, padAfter *dims, forward, attr handle) status
+}
 
 // api is the part of dnnl.h that this package calls.
 type api struct {
@@ -102,7 +118,7 @@ type api struct {
 	descSize        func(md handle) uintptr
 	createMemory    func(memory *handle, md, engine handle, data uintptr) status
 
-	describeConvolution, describeDeconvolution describeFunc
+	convolution, deconvolution describers
 
 	describeReorder func(pd *handle, from, fromEngine, to, toEngine, attr handle) status
 	queryDesc       func(pd handle, what, index int32) handle
@@ -119,31 +135,35 @@ type api struct {
 // bind looks up every function in a loaded library.
 func (a *api) bind(library uintptr) error {
 	for name, field := range map[string]any{
-		"dnnl_get_effective_cpu_isa":                       &a.effectiveISA,
-		"dnnl_cpu_isa2str":                                 &a.isaName,
-		"dnnl_engine_create":                               &a.createEngine,
-		"dnnl_stream_create":                               &a.createStream,
-		"dnnl_stream_wait":                                 &a.wait,
-		"dnnl_stream_destroy":                              &a.destroyStream,
-		"dnnl_primitive_attr_create":                       &a.createAttr,
-		"dnnl_primitive_attr_set_scratchpad_mode":          &a.setScratchpadMode,
-		"dnnl_memory_desc_create_with_tag":                 &a.descWithTag,
-		"dnnl_memory_desc_create_with_strides":             &a.descWithStrides,
-		"dnnl_memory_desc_equal":                           &a.descEqual,
-		"dnnl_memory_desc_get_size":                        &a.descSize,
-		"dnnl_memory_desc_destroy":                         &a.destroyDesc,
-		"dnnl_memory_create":                               &a.createMemory,
-		"dnnl_memory_set_data_handle":                      &a.setData,
-		"dnnl_memory_destroy":                              &a.destroyMemory,
-		"dnnl_convolution_forward_primitive_desc_create":   &a.describeConvolution,
-		"dnnl_deconvolution_forward_primitive_desc_create": &a.describeDeconvolution,
-		"dnnl_reorder_primitive_desc_create":               &a.describeReorder,
-		"dnnl_primitive_desc_query_md":                     &a.queryDesc,
-		"dnnl_primitive_desc_query":                        &a.queryText,
-		"dnnl_primitive_desc_destroy":                      &a.destroyPrimitiveDesc,
-		"dnnl_primitive_create":                            &a.createPrimitive,
-		"dnnl_primitive_execute":                           &a.execute,
-		"dnnl_primitive_destroy":                           &a.destroyPrimitive,
+		"dnnl_get_effective_cpu_isa":                                &a.effectiveISA,
+		"dnnl_cpu_isa2str":                                          &a.isaName,
+		"dnnl_engine_create":                                        &a.createEngine,
+		"dnnl_stream_create":                                        &a.createStream,
+		"dnnl_stream_wait":                                          &a.wait,
+		"dnnl_stream_destroy":                                       &a.destroyStream,
+		"dnnl_primitive_attr_create":                                &a.createAttr,
+		"dnnl_primitive_attr_set_scratchpad_mode":                   &a.setScratchpadMode,
+		"dnnl_memory_desc_create_with_tag":                          &a.descWithTag,
+		"dnnl_memory_desc_create_with_strides":                      &a.descWithStrides,
+		"dnnl_memory_desc_equal":                                    &a.descEqual,
+		"dnnl_memory_desc_get_size":                                 &a.descSize,
+		"dnnl_memory_desc_destroy":                                  &a.destroyDesc,
+		"dnnl_memory_create":                                        &a.createMemory,
+		"dnnl_memory_set_data_handle":                               &a.setData,
+		"dnnl_memory_destroy":                                       &a.destroyMemory,
+		"dnnl_convolution_forward_primitive_desc_create":            &a.convolution.forward,
+		"dnnl_convolution_backward_data_primitive_desc_create":      &a.convolution.backwardData,
+		"dnnl_convolution_backward_weights_primitive_desc_create":   &a.convolution.backwardWeights,
+		"dnnl_deconvolution_forward_primitive_desc_create":          &a.deconvolution.forward,
+		"dnnl_deconvolution_backward_data_primitive_desc_create":    &a.deconvolution.backwardData,
+		"dnnl_deconvolution_backward_weights_primitive_desc_create": &a.deconvolution.backwardWeights,
+		"dnnl_reorder_primitive_desc_create":                        &a.describeReorder,
+		"dnnl_primitive_desc_query_md":                              &a.queryDesc,
+		"dnnl_primitive_desc_query":                                 &a.queryText,
+		"dnnl_primitive_desc_destroy":                               &a.destroyPrimitiveDesc,
+		"dnnl_primitive_create":                                     &a.createPrimitive,
+		"dnnl_primitive_execute":                                    &a.execute,
+		"dnnl_primitive_destroy":                                    &a.destroyPrimitive,
 	} {
 		if err := bindFunction(library, name, field); err != nil {
 			return err

@@ -7,13 +7,15 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/protocol"
+	"github.com/convtune/convtune/internal/workload"
 )
 
 // problem is what the caller wants computed.
 type problem struct {
-	shape         conv.Shape
-	layout        conv.Layout
-	weights, bias []float32
+	protocol.Layer // only a plan with its own tensors needs the input
+	layout         conv.Layout
+	workload.Workload
 }
 
 // route is a way to get from the caller's layout to a oneDNN kernel.
@@ -28,34 +30,47 @@ const (
 // that its methods can be chained and the error checked once.
 type builder struct {
 	*Plan
-	err error
+	problem
+	err     error
+	filling time.Duration // its own tensors, which is no part of set-up
 }
 
 func (l *Library) build(pr problem, r route) (*Plan, error) {
 	l.enter() // kernels are generated for the thread count in force
 	defer l.leave()
 	start := time.Now()
-	b := builder{Plan: &Plan{lib: l, shape: pr.shape}}
-	b.assemble(pr, r)
+	b := builder{Plan: &Plan{lib: l, shape: pr.Shape, ownTensors: !pr.IsDefault()}, problem: pr}
+	b.assemble(r)
 	if b.err != nil {
 		_ = b.Close()
 		return nil, b.err
 	}
-	b.setup = time.Since(start)
+	b.setup = time.Since(start) - b.filling
 	return b.Plan, nil
 }
 
-func (b *builder) assemble(pr problem, r route) {
-	l, s := b.lib, pr.shape
+// operand is a tensor as the caller has it, and its part in a primitive.
+type operand struct {
+	role, query int32
+	desc        func(dtype int32) handle
+	values      []float32
+}
+
+func (b *builder) assemble(r route) {
+	l, s := b.lib, b.shape
 	b.stream = b.create("creating a stream", l.destroyStream, func(h *handle) status {
 		return l.createStream(h, l.engine, streamInOrder)
 	})
-	tag := map[conv.Layout]int32{conv.NCHW: tagNCHW, conv.NHWC: tagNHWC}[pr.layout]
+	tag := map[conv.Layout]int32{conv.NCHW: tagNCHW, conv.NHWC: tagNHWC}[b.layout]
 	kernelTag := map[route]int32{preferredLayout: tagAny, callersLayout: tag}[r]
-	in, out := []int{s.N, s.C, s.H, s.W}, []int{s.N, s.M, s.OutH(), s.OutW()}
+	inSizes, outSizes := []int{s.N, s.C, s.H, s.W}, []int{s.N, s.M, s.OutH(), s.OutW()}
 	weightSizes, weightStrides := weightGeometry(s)
-	biasDesc := b.tagged([]int{s.M}, tagA)
-	pd := b.describe(b.tagged(in, kernelTag), b.tagged(weightSizes, tagAny), biasDesc, b.tagged(out, kernelTag))
+	in := func(dtype int32) handle { return b.tagged(inSizes, dtype, tag) }
+	out := func(dtype int32) handle { return b.tagged(outSizes, dtype, tag) }
+	weights := func(dtype int32) handle { return b.strided(weightSizes, dtype, weightStrides) }
+	bias := func(dtype int32) handle { return b.tagged([]int{s.M}, dtype, tagA) }
+	dtype := b.dtype()
+	pd := b.describe(b.tagged(inSizes, dtype, kernelTag), b.tagged(weightSizes, dtype, tagAny), bias(dtype), b.tagged(outSizes, dtype, kernelTag))
 	if b.err != nil {
 		return
 	}
@@ -63,20 +78,60 @@ func (b *builder) assemble(pr problem, r route) {
 	b.err = l.queryText(pd, queryImplementation, 0, &name).err("naming the kernel")
 	b.implementation = goString(name)
 
-	weights := b.pack(pr.weights, b.strided(weightSizes, weightStrides), l.queryDesc(pd, queryWeights, 0))
-	bias := b.pack(pr.bias, biasDesc, biasDesc)
-	b.scratchBytes = 0 // what packing needed is not part of a run
+	var args []argument
+	if b.Pass != workload.BackwardWeights {
+		args = append(args, b.pack(b.Weights, weights(typeF32), l.queryDesc(pd, queryWeights, 0)).as(argWeights))
+	}
+	src, gradient := operand{argSrc, querySrc, in, b.Input}, operand{argDiffDst, queryDiffDst, out, b.Gradient}
+	switch b.Pass {
+	case workload.BackwardData:
+		b.connect(pd, args, operand{argDiffSrc, queryDiffSrc, in, nil}, gradient)
+	case workload.BackwardWeights:
+		b.connect(pd, args, operand{argDiffWeights, queryDiffWeights, weights, nil}, src, gradient)
+	default:
+		args = append(args, b.pack(b.Bias, bias(typeF32), bias(dtype)).as(argBias))
+		b.connect(pd, args, operand{argDst, queryDst, out, nil}, src)
+	}
+}
 
-	src, dst := b.tensor(b.tagged(in, tag), memoryNone), b.tensor(b.tagged(out, tag), memoryNone)
-	b.src, b.dst = src.memory, dst.memory
-	kernelSrc, kernelDst := b.staging(src, l.queryDesc(pd, querySrc, 0)), b.staging(dst, l.queryDesc(pd, queryDst, 0))
-	if kernelSrc != src {
-		b.steps = append(b.steps, b.reorder(src, kernelSrc))
+// connect makes the steps of a run: the primitive, between the reorders that it needs.
+func (b *builder) connect(pd handle, args []argument, output operand, inputs ...operand) {
+	start := time.Now()
+	given := make([]tensor, len(inputs))
+	var result tensor
+	if b.ownTensors {
+		for i, in := range inputs {
+			given[i] = b.pack(in.values, in.desc(typeF32), in.desc(b.dtype()))
+		}
+		result = b.tensor(output.desc(b.dtype()), memoryAllocate)
+		copied := b.tensor(output.desc(typeF32), memoryNone)
+		b.dst, b.readBack = copied.memory, b.reorder(result, copied)
+	} else {
+		given[0], result = b.tensor(inputs[0].desc(typeF32), memoryNone), b.tensor(output.desc(typeF32), memoryNone)
+		b.src, b.dst = given[0].memory, result.memory
 	}
-	b.steps = append(b.steps, b.step(pd, kernelSrc.as(argSrc), weights.as(argWeights), bias.as(argBias), kernelDst.as(argDst)))
-	if kernelDst != dst {
-		b.steps = append(b.steps, b.reorder(kernelDst, dst))
+	b.filling, b.scratchBytes = time.Since(start), 0 // what packing needed is not part of a run
+
+	for i, in := range inputs {
+		staged := b.staging(given[i], b.lib.queryDesc(pd, in.query, 0))
+		if args = append(args, staged.as(in.role)); staged != given[i] {
+			b.steps = append(b.steps, b.reorder(given[i], staged))
+		}
 	}
+	staged := b.staging(result, b.lib.queryDesc(pd, output.query, 0))
+	if b.steps = append(b.steps, b.step(pd, append(args, staged.as(output.role))...)); staged != result {
+		b.steps = append(b.steps, b.reorder(staged, result))
+	}
+}
+
+func (pr problem) dtype() int32 {
+	switch pr.DType {
+	case workload.BFloat16:
+		return typeBF16
+	case workload.Float16:
+		return typeF16
+	}
+	return typeF32
 }
 
 // weightGeometry describes PyTorch's weight order in oneDNN's dimensions:
@@ -98,21 +153,41 @@ func weightGeometry(s conv.Shape) (sizes, strides []int) {
 // takes output padding as less padding at the far end.
 func (b *builder) describe(src, weights, bias, dst handle) handle {
 	l, s := b.lib, b.shape
-	describe, algorithm := l.describeConvolution, int32(convolutionDirect)
+	describe, algorithm := l.convolution, int32(convolutionDirect)
 	if s.Transposed {
-		describe, algorithm = l.describeDeconvolution, deconvolutionDirect
+		describe, algorithm = l.deconvolution, deconvolutionDirect
 	}
-	var result status
-	pd := b.create("choosing a kernel", l.destroyPrimitiveDesc, func(h *handle) status {
-		result = describe(h, l.engine, forwardInference, algorithm, src, weights, bias, dst,
-			toDims(s.SH, s.SW), toDims(s.DH-1, s.DW-1),
-			toDims(s.PH, s.PW), toDims(s.PH+s.ExtraB-s.OPH, s.PW+s.ExtraR-s.OPW), l.attr)
-		return result
-	})
-	if result == unimplemented || result == invalidArguments {
-		b.err = fmt.Errorf("%w: oneDNN has no implementation for the shape %v", errors.ErrUnsupported, s)
+	strides, dilations := toDims(s.SH, s.SW), toDims(s.DH-1, s.DW-1)
+	before, after := toDims(s.PH, s.PW), toDims(s.PH+s.ExtraB-s.OPH, s.PW+s.ExtraR-s.OPW)
+	choose := func(construct func(*handle) status) handle {
+		var result status
+		pd := b.create("choosing a kernel", l.destroyPrimitiveDesc, func(h *handle) status {
+			result = construct(h)
+			return result
+		})
+		if result == unimplemented || result == invalidArguments {
+			b.err = fmt.Errorf("%w: oneDNN has no implementation for the shape %v", errors.ErrUnsupported, s)
+		}
+		return pd
 	}
-	return pd
+	forward := func(propagation int32) handle {
+		return choose(func(h *handle) status {
+			return describe.forward(h, l.engine, propagation, algorithm, src, weights, bias, dst, strides, dilations, before, after, l.attr)
+		})
+	}
+	switch b.Pass {
+	case workload.BackwardData:
+		hint := forward(forwardTraining)
+		return choose(func(h *handle) status {
+			return describe.backwardData(h, l.engine, algorithm, src, weights, dst, strides, dilations, before, after, hint, l.attr)
+		})
+	case workload.BackwardWeights:
+		hint := forward(forwardTraining)
+		return choose(func(h *handle) status {
+			return describe.backwardWeights(h, l.engine, algorithm, src, weights, 0, dst, strides, dilations, before, after, hint, l.attr)
+		})
+	}
+	return forward(forwardInference)
 }
 
 // tensor is a memory object with its descriptor.
@@ -139,7 +214,7 @@ func (b *builder) staging(t tensor, wanted handle) tensor {
 	return b.scratch(wanted)
 }
 
-// pack copies values into oneDNN's memory, in the wanted layout.
+// pack copies values into oneDNN's memory, in the wanted layout and dtype.
 func (b *builder) pack(values []float32, given, wanted handle) tensor {
 	from, to := b.tensor(given, memoryNone), b.tensor(wanted, memoryAllocate)
 	reorder := b.reorder(from, to)
@@ -173,15 +248,15 @@ func (b *builder) step(pd handle, args ...argument) step {
 	return step{primitive, args}
 }
 
-func (b *builder) tagged(sizes []int, tag int32) handle {
+func (b *builder) tagged(sizes []int, dtype, tag int32) handle {
 	return b.create("describing a tensor", b.lib.destroyDesc, func(h *handle) status {
-		return b.lib.descWithTag(h, int32(len(sizes)), toDims(sizes...), typeF32, tag)
+		return b.lib.descWithTag(h, int32(len(sizes)), toDims(sizes...), dtype, tag)
 	})
 }
 
-func (b *builder) strided(sizes, strides []int) handle {
+func (b *builder) strided(sizes []int, dtype int32, strides []int) handle {
 	return b.create("describing the weights", b.lib.destroyDesc, func(h *handle) status {
-		return b.lib.descWithStrides(h, int32(len(sizes)), toDims(sizes...), typeF32, toDims(strides...))
+		return b.lib.descWithStrides(h, int32(len(sizes)), toDims(sizes...), dtype, toDims(strides...))
 	})
 }
 

@@ -17,8 +17,11 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/protocol"
 	"github.com/convtune/convtune/internal/reference"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/profile"
 )
 
 func random(rng *rand.Rand, n int) []float32 {
@@ -45,14 +48,16 @@ func TestBothRoutesMatchTheReference(t *testing.T) {
 	} {
 		s := testutil.Must(conv.Parse(text))
 		src, weights, bias := random(rng, s.InputLen()), random(rng, s.WeightLen()), random(rng, s.M)
+		layer := protocol.Layer{Shape: s, Input: src, Weights: weights, Bias: bias, Gradient: random(rng, s.OutputLen())}
 		for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
+			checkOtherWorkloads(t, layer, layout)
 			for r, threads := range map[route]int{preferredLayout: 1, callersLayout: 2} {
 				t.Run(fmt.Sprint(name, " ", layout, " route ", r), func(t *testing.T) {
-					pr := problem{s, layout, weights, bias}
+					pr := testutil.Must(newProblem(s, weights, bias, layout))
 					check(t, testutil.Must(testutil.Must(Open(threads)).build(pr, r)), pr, src)
 				})
 			}
-			check(t, testutil.Must(testutil.Must(Open(1)).Prepare(s, weights, nil, layout)), problem{s, layout, weights, make([]float32, s.M)}, src)
+			check(t, testutil.Must(testutil.Must(Open(1)).Prepare(s, weights, nil, layout)), testutil.Must(newProblem(s, weights, nil, layout)), src)
 		}
 	}
 }
@@ -60,14 +65,53 @@ func TestBothRoutesMatchTheReference(t *testing.T) {
 func check(t *testing.T, plan *Plan, pr problem, src []float32) {
 	t.Helper()
 	at := func(v []float32) func(int) float32 { return func(i int) float32 { return v[i] } }
-	want := reference.Problem{Shape: pr.shape, Layout: pr.layout, Input: at(src), Weight: at(pr.weights), Bias: at(pr.bias)}
-	dst := make([]float32, pr.shape.OutputLen())
+	want := reference.Problem{Shape: pr.Shape, Layout: pr.layout, Input: at(src), Weight: at(pr.Weights), Bias: at(pr.Bias)}
+	dst := make([]float32, pr.Shape.OutputLen())
 	if err := errors.Join(plan.Run(dst, src), plan.Close()); err != nil {
 		t.Fatal(err)
 	}
 	for i, got := range dst {
 		if !(math.Abs(float64(got)-want.At(i)) < 1e-4) {
-			t.Fatalf("%v on %s: output %d is %g, want %g", pr.shape, plan.Implementation(), i, got, want.At(i))
+			t.Fatalf("%v on %s: output %d is %g, want %g", pr.Shape, plan.Implementation(), i, got, want.At(i))
+		}
+	}
+}
+
+// checkOtherWorkloads checks every element, in each dtype that this processor has.
+func checkOtherWorkloads(t *testing.T, l protocol.Layer, layout conv.Layout) {
+	t.Helper()
+	for _, dtype := range []string{profile.Float32, workload.BFloat16, workload.Float16} {
+		for _, pass := range []string{workload.Forward, workload.BackwardData, workload.BackwardWeights} {
+			w := workload.Workload{Pass: pass, DType: dtype}
+			if _, err := Backends(w.In(profile.Settings{Threads: 1, Layout: layout})); w.IsDefault() || dtype != profile.Float32 && errors.Is(err, errors.ErrUnsupported) {
+				continue
+			}
+			at := func(v []float32) func(int) float32 { return func(i int) float32 { return w.Round(v[i]) } }
+			p := reference.Problem{Shape: l.Shape, Layout: layout, Input: at(l.Input), Weight: at(l.Weights), Bias: at(l.Bias), Gradient: at(l.Gradient)}
+			want, size := p.At, l.Shape.OutputLen()
+			switch pass {
+			case workload.BackwardData:
+				want, size = p.InputGradientAt, l.Shape.InputLen()
+			case workload.BackwardWeights:
+				want, size = p.WeightGradientAt, l.Shape.WeightLen()
+			}
+			for _, r := range []route{preferredLayout, callersLayout} {
+				plan, err := testutil.Must(Open(1)).build(problem{l, layout, w}, r)
+				if dtype != profile.Float32 && errors.Is(err, errors.ErrUnsupported) {
+					continue
+				}
+				got := make([]float32, size)
+				if err != nil || errors.Join(plan.Run(nil, nil), plan.Read(got), plan.Close()) != nil {
+					t.Fatalf("%v, %s: the plan fails (%v)", l.Shape, w.Describe(), err)
+				}
+				worst, largest := 0.0, 0.0
+				for i := range got {
+					worst, largest = max(worst, math.Abs(float64(got[i])-want(i))), max(largest, math.Abs(want(i)))
+				}
+				if !(worst <= (1e-5+4*w.Roundoff())*largest) {
+					t.Errorf("%v in %v, %s, on %s: an error of %g in %g", l.Shape, layout, w.Describe(), plan.Implementation(), worst, largest)
+				}
+			}
 		}
 	}
 }
@@ -87,7 +131,7 @@ func TestMisuseIsAnError(t *testing.T) {
 
 func TestWorkerRefusesWhatOneDNNCannotDo(t *testing.T) {
 	s := testutil.Must(conv.Parse("c=2,h=9,w=9,m=2,k=1,pb=-4"))
-	_, err := testutil.Must(Backends(conv.NCHW, 1))[0].Prepare(s, make([]float32, 4), nil)
+	_, err := testutil.Must(Backends(profile.Settings{Threads: 1}))[0].Prepare(protocol.Layer{Shape: s, Weights: make([]float32, 4), Bias: make([]float32, 2)})
 	if !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("the error is %v, want unsupported", err)
 	}

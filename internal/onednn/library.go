@@ -1,4 +1,4 @@
-// Package onednn runs float32 convolutions on oneDNN 3, loaded at run time.
+// Package onednn runs convolutions on oneDNN 3, loaded at run time.
 //
 // It uses the library as a well-tuned runtime would: weights are packed once,
 // and a run reorders its input and output only where that pays.

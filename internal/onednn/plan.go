@@ -22,6 +22,9 @@ type Plan struct {
 	steps    []step // the convolution, between whichever reorders it needs
 	release  []func()
 
+	ownTensors bool // in its dtype, in place of the caller's slices
+	readBack   step // from its own result to dst
+
 	implementation string
 	scratchBytes   int
 	setup          time.Duration
@@ -39,6 +42,11 @@ func (p *Plan) Run(dst, src []float32) error {
 	if len(p.steps) == 0 {
 		return errors.New("onednn: the plan is closed")
 	}
+	if p.ownTensors {
+		p.lib.enter()
+		defer p.lib.leave()
+		return p.execute(p.steps...)
+	}
 	if s := p.shape; len(src) != s.InputLen() || len(dst) != s.OutputLen() {
 		return fmt.Errorf("onednn: the shape needs %d inputs and %d outputs, not %d and %d",
 			s.InputLen(), s.OutputLen(), len(src), len(dst))
@@ -52,6 +60,18 @@ func (p *Plan) Run(dst, src []float32) error {
 	runtime.KeepAlive(src)
 	runtime.KeepAlive(dst)
 	return err
+}
+
+// Read gives the last result of a plan that has its own tensors. Any other has
+// written it to the slice of that run.
+func (p *Plan) Read(dst []float32) error {
+	if !p.ownTensors {
+		return nil
+	}
+	p.lib.enter()
+	defer p.lib.leave()
+	defer runtime.KeepAlive(dst)
+	return cmp.Or(p.setBuffer(p.dst, dst), p.execute(p.readBack))
 }
 
 // setBuffer makes a memory object stand for data.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/protocol"
 )
 
 // Prepare packs the weights for s, in PyTorch's order. The bias may be nil.
@@ -35,7 +36,7 @@ func newProblem(s conv.Shape, weights, bias []float32, layout conv.Layout) (prob
 		return problem{}, fmt.Errorf("onednn: the shape needs %d weights and %d biases, not %d and %d",
 			s.WeightLen(), s.M, len(weights), len(bias))
 	}
-	return problem{s, layout, weights, bias}, nil
+	return problem{Layer: protocol.Layer{Shape: s, Weights: weights, Bias: bias}, layout: layout}, nil
 }
 
 // choose returns the faster plan, and the route that it takes.
@@ -65,7 +66,10 @@ func isFaster(a, b *Plan) bool {
 		timeLimit            = 40 * time.Millisecond
 		clearLead            = 1.5
 	)
-	src, dst := make([]float32, a.shape.InputLen()), make([]float32, a.shape.OutputLen())
+	var src, dst []float32
+	if !a.ownTensors {
+		src, dst = make([]float32, a.shape.InputLen()), make([]float32, a.shape.OutputLen())
+	}
 	for i := range src {
 		src[i] = 1 // untouched pages would all be one page of zeros, always in cache
 	}

@@ -136,6 +136,9 @@ func (l *List) summary() string {
 	h := l.HeldOut
 	text := fmt.Sprintf("Exceptions to the default rule of profile %s. On %d unseen shapes: %.3f times as fast, and %d slower by over 10%%.",
 		l.Profile, h.Shapes, h.Geomean, h.Slower)
+	if !l.IsDefault() {
+		text += " They are for " + l.Describe() + "."
+	}
 	if l.Inferred != nil {
 		text += " Check the support rules of " + strings.Join(l.Inferred, " and ") + ", which are inferred from their times."
 	}

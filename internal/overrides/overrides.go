@@ -12,6 +12,7 @@ import (
 	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -31,10 +32,11 @@ type Options struct {
 
 // List is exceptions to a default rule. The first that applies counts.
 type List struct {
-	Profile    string      `json:"profile"`
-	Tolerance  float64     `json:"tolerance"`
-	Trained    int         `json:"trained"` // shapes
-	Exceptions []Exception `json:"exceptions"`
+	Profile           string      `json:"profile"`
+	workload.Workload             // of the profile
+	Tolerance         float64     `json:"tolerance"`
+	Trained           int         `json:"trained"` // shapes
+	Exceptions        []Exception `json:"exceptions"`
 	// Supports has the shapes for which each backend may be named.
 	Supports map[string]conv.Rule `json:"supports"`
 	// Inferred are the backends whose support was inferred from the shapes on which they have times.
@@ -55,7 +57,7 @@ type Exception struct {
 // Equal samples give equal lists.
 func Learn(p profile.Profile, samples []profile.Sample, o Options) (*List, error) {
 	samples = stats.Merge(samples)
-	l := &List{Profile: p.Name, Tolerance: o.Tolerance, Exceptions: []Exception{}, Supports: map[string]conv.Rule{}}
+	l := &List{Profile: p.Name, Workload: workload.Of(p.Settings), Tolerance: o.Tolerance, Exceptions: []Exception{}, Supports: map[string]conv.Rule{}}
 	for _, b := range p.Backends {
 		if l.Supports[b.Name] = b.Rule; b.Inferred {
 			l.Supports[b.Name] = formats.StrictRule(b, samples)

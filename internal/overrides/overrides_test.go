@@ -25,8 +25,8 @@ var usual = Options{Max: 8, Tolerance: 1.1}
 func timings(name string) (profile.Profile, []profile.Sample) {
 	f := testutil.Must(os.Open("../../model/train/testdata/torch-" + name + ".csv.gz"))
 	defer func() { _ = f.Close() }()
-	table := testutil.Must(formats.ReadTable(name, testutil.Must(gzip.NewReader(f)), nil))
-	return profile.Profile{Name: "torch", Backends: table.Backends}, table.Samples
+	table := testutil.Must(formats.ReadTable(name, testutil.Must(gzip.NewReader(f)), formats.TimingOptions{}))
+	return profile.Profile{Name: "torch", Backends: table.InferBackends()}, table.Samples()
 }
 
 var torchList = sync.OnceValue(func() *List {

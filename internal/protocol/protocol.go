@@ -9,6 +9,7 @@ import (
 	"math"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -34,6 +35,8 @@ type Request struct {
 	Threads  int          `json:"threads,omitempty"`  // hello
 	Layout   *conv.Layout `json:"layout,omitempty"`   // hello
 
+	workload.Workload // hello
+
 	Shape Shape `json:"shape,omitempty"` // load
 	Seed  int   `json:"seed,omitempty"`  // load
 
@@ -45,10 +48,15 @@ type Request struct {
 // Reply is the one line that answers a request.
 type Reply struct {
 	Error       string `json:"error,omitempty"`
-	Unsupported string `json:"unsupported,omitempty"` // prepare: why the backend refuses the shape
+	Unsupported string `json:"unsupported,omitempty"` // hello: why the worker refuses the workload; prepare: why the backend refuses the shape
 
 	Protocol int               `json:"protocol,omitempty"` // hello
 	Backends []profile.Backend `json:"backends,omitempty"` // hello
+
+	workload.Workload                   // hello: as it was asked for
+	DeviceName        string            `json:"device_name,omitempty"` // hello: its model
+	DeviceID          string            `json:"device_id,omitempty"`   // hello: the same for any process that uses it
+	Unavailable       map[string]string `json:"unavailable,omitempty"` // hello: why each other backend cannot compute the workload
 
 	Default string `json:"default,omitempty"` // load: the default rule's choice
 

@@ -13,29 +13,53 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/reexec"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
 // Backend is an implementation that [Serve] offers.
 type Backend struct {
 	profile.Backend
-	// Prepare does what a runtime would do once a layer. It must not write to
-	// the weights or the bias. An error that wraps [errors.ErrUnsupported]
-	// refuses a shape that the rule allows.
-	Prepare func(s conv.Shape, weights, bias []float32) (Plan, error)
+	// Prepare does what a runtime would do once a layer. An error that wraps
+	// [errors.ErrUnsupported] refuses a shape that the rule allows.
+	Prepare func(Layer) (Plan, error)
+}
+
+// Layer is a shape with its tensors, which must not be written to.
+type Layer struct {
+	Shape                conv.Shape
+	Input, Weights, Bias []float32
+	Gradient             []float32 // of the output, for a backward pass
 }
 
 // Plan is a prepared convolution. If it is also an [io.Closer], it is closed
 // when it is no longer needed. If it has a method SetupTime() time.Duration,
 // that is reported in place of the time that Prepare took.
+//
+// One for another workload than the default keeps its own tensors, in its dtype. Its
+// Run ignores the arguments, and a method Read(dst []float32) error gives the result.
 type Plan interface {
 	Run(dst, src []float32) error
 	ScratchBytes() int
 }
 
-// Open returns a worker's backends, set to the given layout and thread count.
-// Its error reaches the user, so it should say what to install.
-type Open func(layout conv.Layout, threads int) ([]Backend, error)
+// Open returns a worker's backends for the settings. Its error reaches the user, so
+// it should say what to install. One that wraps [errors.ErrUnsupported] refuses the workload.
+type Open func(profile.Settings) ([]Backend, error)
+
+// DefaultOnly returns the error of a worker that computes nothing but [workload.Default].
+func DefaultOnly(s profile.Settings) error {
+	if workload.Of(s).IsDefault() {
+		return nil
+	}
+	return Unsupported("it computes only forward float32 on the CPU")
+}
+
+// Unsupported is an [errors.ErrUnsupported] that says only why.
+type Unsupported string
+
+func (u Unsupported) Error() string { return string(u) }
+func (Unsupported) Unwrap() error   { return errors.ErrUnsupported }
 
 // Serve answers requests until the input ends. Meanwhile it collects the
 // process's garbage itself, so that no collection falls in a timed run.
@@ -87,12 +111,12 @@ type worker struct {
 	backends  []Backend
 	collector *collector
 
-	inputs, weights, biases tensorCache
+	inputs, weights, biases, gradients tensorCache
 
-	shape             conv.Shape
-	src, weight, bias []float32
-	dst               []float32
-	plans             map[string]Plan
+	pass  string
+	layer Layer
+	dst   []float32
+	plans map[string]Plan
 }
 
 func (w *worker) answer(r Request) (Reply, error) {
@@ -113,8 +137,12 @@ func (w *worker) hello(r Request) (reply Reply, err error) {
 	if r.Protocol != Version || r.Layout == nil || r.Threads < 1 {
 		return reply, fmt.Errorf("hello needs protocol %d, a layout and a thread count", Version)
 	}
-	w.backends, err = w.open(*r.Layout, r.Threads)
-	reply.Protocol = Version
+	reply.Protocol, reply.Workload = Version, r.Or(workload.Default)
+	if err := reply.Check(); err != nil {
+		return reply, Unsupported(err.Error())
+	}
+	w.pass = reply.Pass
+	w.backends, err = w.open(reply.In(profile.Settings{Layout: *r.Layout, Threads: r.Threads}))
 	for _, b := range w.backends {
 		reply.Backends = append(reply.Backends, b.Backend)
 	}
@@ -128,14 +156,19 @@ func (w *worker) load(r Request) error {
 	}
 	w.dropPlans()
 	w.collector.collect()
-	w.shape = s
-	w.src = w.inputs.take(r.Seed, s.InputLen())
-	w.weight = w.weights.take(r.Seed+weightOffset, s.WeightLen())
-	w.bias = w.biases.take(r.Seed+biasOffset, s.M)
-	if s.OutputLen() > cap(w.dst) {
-		w.dst = make([]float32, bufferLen(s.OutputLen()))
+	w.layer = Layer{
+		Shape: s, Input: w.inputs.take(r.Seed, s.InputLen()),
+		Weights: w.weights.take(r.Seed+weightOffset, s.WeightLen()), Bias: w.biases.take(r.Seed+biasOffset, s.M),
 	}
-	w.dst = w.dst[:s.OutputLen()]
+	size := s.OutputLen()
+	if w.pass == workload.BackwardData || w.pass == workload.BackwardWeights {
+		w.layer.Gradient = w.gradients.take(r.Seed+gradientOffset, size)
+		size = map[string]int{workload.BackwardData: s.InputLen(), workload.BackwardWeights: s.WeightLen()}[w.pass]
+	}
+	if size > cap(w.dst) {
+		w.dst = make([]float32, bufferLen(size))
+	}
+	w.dst = w.dst[:size]
 	return nil
 }
 
@@ -147,7 +180,7 @@ func (w *worker) prepare(name string) (Reply, error) {
 	w.dropPlan(name)
 	w.collector.collect()
 	start := time.Now()
-	plan, err := w.backends[i].Prepare(w.shape, w.weight, w.bias)
+	plan, err := w.backends[i].Prepare(w.layer)
 	elapsed := float64(time.Since(start))
 	if err != nil {
 		return Reply{}, err
@@ -175,7 +208,7 @@ func (w *worker) run(r Request) (Reply, error) {
 	process, thread := cpuTimes()
 	start := time.Now()
 	for range r.Count {
-		if err := plan.Run(w.dst, w.src); err != nil {
+		if err := plan.Run(w.dst, w.layer.Input); err != nil {
 			return Reply{}, err
 		}
 	}
@@ -183,6 +216,11 @@ func (w *worker) run(r Request) (Reply, error) {
 	processEnd, threadEnd := cpuTimes()
 
 	reply := Reply{NS: &elapsed, CPUNS: float64(processEnd - process), ThreadNS: float64(threadEnd - thread)}
+	if own, ok := plan.(interface{ Read([]float32) error }); ok && r.Sample != nil {
+		if err := own.Read(w.dst); err != nil {
+			return Reply{}, err
+		}
+	}
 	for _, i := range r.Sample {
 		reply.Values = append(reply.Values, Value(w.dst[i]))
 	}

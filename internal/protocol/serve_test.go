@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -58,7 +57,7 @@ func TestConversation(t *testing.T) {
 	}
 	openPlans := 0
 	backend := func(name string, n int) Backend {
-		return Backend{profile.Backend{Name: name}, func(conv.Shape, []float32, []float32) (Plan, error) {
+		return Backend{profile.Backend{Name: name}, func(Layer) (Plan, error) {
 			if n == 0 {
 				return nil, fmt.Errorf("%w: too small", errors.ErrUnsupported)
 			}
@@ -70,7 +69,7 @@ func TestConversation(t *testing.T) {
 	for _, step := range steps {
 		requests.WriteString(step[0] + "\n")
 	}
-	err := Serve(strings.NewReader(requests.String()), &replies, func(conv.Layout, int) ([]Backend, error) {
+	err := Serve(strings.NewReader(requests.String()), &replies, func(profile.Settings) ([]Backend, error) {
 		return []Backend{backend("all", 2), backend("half", 1), backend("none", 0)}, nil
 	})
 	lines := strings.Split(strings.TrimSpace(replies.String()), "\n")

@@ -3,14 +3,17 @@ package protocol
 import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/reference"
+	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/profile"
 )
 
-// The tensors are three parts of one sequence. Its period is prime, so no
+// The tensors are four parts of one sequence. Its period is prime, so no
 // usual stride lines up with it, and short, so a worker can tile one table.
 const (
-	period       = 65521
-	weightOffset = 20000
-	biasOffset   = 40000
+	period         = 65521
+	weightOffset   = 20000
+	biasOffset     = 40000
+	gradientOffset = 60000
 )
 
 // element returns term k of the sequence: a multiple of 2^-15 in (-1, 1).
@@ -20,12 +23,14 @@ func element(k int) float32 {
 }
 
 // Reference returns the convolution that a load request describes.
-func Reference(s conv.Shape, layout conv.Layout, seed int) reference.Problem {
+func Reference(s conv.Shape, settings profile.Settings, seed int) reference.Problem {
+	w := workload.Of(settings)
+	from := func(first int) func(int) float32 {
+		return func(i int) float32 { return w.Round(element(first + i)) }
+	}
 	return reference.Problem{
-		Shape: s, Layout: layout,
-		Input:  func(i int) float32 { return element(seed + i) },
-		Weight: func(i int) float32 { return element(seed + weightOffset + i) },
-		Bias:   func(i int) float32 { return element(seed + biasOffset + i) },
+		Shape: s, Layout: settings.Layout,
+		Input: from(seed), Weight: from(seed + weightOffset), Bias: from(seed + biasOffset), Gradient: from(seed + gradientOffset),
 	}
 }
 

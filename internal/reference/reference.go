@@ -10,6 +10,7 @@ type Problem struct {
 	Shape               conv.Shape
 	Layout              conv.Layout
 	Input, Weight, Bias func(i int) float32
+	Gradient            func(i int) float32 // of the output, for the backward passes
 }
 
 // At returns element i of the output.

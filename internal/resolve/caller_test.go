@@ -11,6 +11,7 @@ import (
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -162,5 +163,50 @@ func TestNoAnswerNamesABackendThatTheCallerLacks(t *testing.T) {
 	}
 	if answered < 500 {
 		t.Errorf("only %d queries were answered", answered)
+	}
+}
+
+func TestNoWorkloadIsAnsweredFromAnothersProfile(t *testing.T) {
+	var all []*snapshot.Profile
+	for _, pass := range []string{workload.Forward, workload.BackwardData, workload.BackwardWeights} {
+		for _, dtype := range []string{profile.Float32, workload.BFloat16} {
+			for _, device := range []string{workload.CPU, "cuda"} {
+				p := tuned(fmt.Sprint(pass, dtype, device), here)
+				p.Settings = workload.Workload{Pass: pass, DType: dtype, Device: device}.In(p.Settings)
+				p.Machine.Device = map[string]string{"cuda": "Acme 9"}[device]
+				all = append(all, p)
+			}
+		}
+	}
+	for i, p := range all {
+		w, others := workload.Of(p.Settings), slices.Delete(slices.Clone(all), i, i+1)
+		if d, err := decide(all, Query{Workload: w, Default: others[0].Name}, shape, Options{}); err != nil || d.Profile != p.Name || d.Source != Predicted || len(d.Warnings) > 0 {
+			t.Errorf("%s: got %+v, %v", w.Describe(), d, err)
+		}
+		bare := tuned(p.Name, p.Machine, untrained, measured(pointwise, 1), func(b *snapshot.Profile) { b.Settings = p.Settings })
+		for _, profiles := range [][]*snapshot.Profile{others, others[:1], append(others, bare)} {
+			if d, err := decide(profiles, Query{Workload: w}, shape, Options{}); w.IsDefault() && d.Profile != Embedded || !w.IsDefault() && err == nil {
+				t.Errorf("%s: answered by %s", w.Describe(), d.Profile)
+			}
+		}
+		if _, err := decide(all, Query{Workload: w, Profile: others[0].Name}, shape, Options{}); !errors.Is(err, snapshot.ErrMismatch) {
+			t.Errorf("%s of profile %s: %v", w.Describe(), others[0].Name, err)
+		}
+		if d := testutil.Must(decide(all[i:i+1], Query{}, shape, Options{})); (d.Profile == p.Name) != w.IsDefault() {
+			t.Errorf("a query that names no workload is answered by %s", d.Profile)
+		}
+	}
+}
+
+func TestADeviceIsChosenByItsName(t *testing.T) {
+	on := func(name string) func(*snapshot.Profile) {
+		return func(p *snapshot.Profile) { p.Settings.Device, p.Machine.Device = "cuda", name }
+	}
+	profiles := []*snapshot.Profile{tuned("x", far, on("Acme A1")), tuned("y", here, on("Acme B2"))}
+	for device, want := range map[string][2]string{"cuda:1": {"y", "other devices are tuned too"}, "acme a1": {"x", ""}} {
+		d := testutil.Must(decide(profiles, Query{Workload: workload.Workload{Device: device}}, shape, Options{}))
+		if checkWarnings(t, d, want[1]); d.Profile != want[0] || d.Source != Predicted {
+			t.Errorf("%s: answered by %s, %s", device, d.Profile, d.Source)
+		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/profile"
 )
@@ -108,25 +109,23 @@ func deviceName(p profile.Profile) string {
 	if p.Settings.Layout != conv.NCHW {
 		name += "-" + p.Settings.Layout.String()
 	}
-	if p.Settings.DType != profile.Float32 {
-		name += "-" + p.Settings.DType
-	}
-	return name
+	return strings.Join(append([]string{name}, workload.Of(p.Settings).Special()...), "-")
 }
 
 var nameWord = regexp.MustCompile(`[a-z0-9]+`)
 
-// readableName gives the CPU, its core and the threads, and whatever else is not the default.
+// readableName gives the device or else the CPU and its core, the threads, and whatever else is not the default.
 func readableName(p profile.Profile) string {
 	words := firstWords(strings.Join(machine.ModelWords(p.Machine.CPU), " "), 4)
 	words = append(words, firstWords(p.Machine.Core, 3)...)
+	if p.Machine.Device != "" {
+		words = firstWords(p.Machine.Device, 4)
+	}
 	words = append(words, fmt.Sprint("t", p.Settings.Threads))
 	if p.Settings.Layout != conv.NCHW {
 		words = append(words, p.Settings.Layout.String())
 	}
-	if p.Settings.DType != profile.Float32 {
-		words = append(words, firstWords(p.Settings.DType, 1)...)
-	}
+	words = append(words, firstWords(strings.Join(workload.Of(p.Settings).Special(), " "), 4)...)
 	if p.Settings.IncludeSetup {
 		words = append(words, "setup")
 	}

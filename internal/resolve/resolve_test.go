@@ -14,6 +14,7 @@ import (
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/snapshot"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -128,7 +129,8 @@ func TestSelect(t *testing.T) {
 		{name: "latest own", profiles: store{tuned("x", here), tuned("y", here, threads4, newer)}, want: "y model"},
 		{name: "not an empty one", profiles: store{tuned("x", here), tuned("y", here, untrained, newer)}, want: "x model"},
 		{name: "the only one", profiles: store{tuned("x", far)}, want: "x fallback", warning: "profile x, which was learned on far"},
-		{name: "the only one, of another dtype", profiles: store{tuned("x", far, half)}, want: "x fallback", warning: "dtype=float16"},
+		{name: "the only one, tuned in another dtype", profiles: store{tuned("x", here, half)}, want: "embedded fallback", warning: "embedded"},
+		{name: "the only one, imported in another dtype", profiles: store{tuned("x", profile.Machine{CPU: machine.UnknownCPU}, half)}, want: "x fallback", warning: "dtype=float16"},
 		{name: "imported", profiles: store{tuned("x", profile.Machine{CPU: machine.UnknownCPU})}, want: "x fallback", warning: "x, whose times were imported"},
 		{name: "nearest", profiles: store{tuned("x", far, newer), tuned("y", near)}, want: "y fallback", warning: "near"},
 		{name: "foreign times", profiles: store{tuned("x", far, measured(shape, 1))}, want: "x fallback", warning: "far"},
@@ -141,11 +143,11 @@ func TestSelect(t *testing.T) {
 		{name: "negative threads", query: Query{Threads: -1}, err: snapshot.ErrMismatch},
 		{name: "by layout", profiles: store{tuned("x", here, nhwc, newer), tuned("y", here)}, query: Query{Layout: new(conv.NCHW)}, want: "y model"},
 		{name: "name against layout", profiles: store{tuned("x", here)}, query: Query{Profile: "x", Layout: new(conv.NHWC)}, want: "x model", warning: "layout=nchw, not nhwc"},
-		{name: "by dtype", profiles: store{tuned("x", here), tuned("y", far, half)}, query: Query{DType: "float16"}, want: "y fallback", warning: "far"},
+		{name: "by dtype", profiles: store{tuned("x", here), tuned("y", far, half)}, query: Query{Workload: workload.Workload{DType: "float16"}}, want: "y fallback", warning: "far"},
 		{name: "float32 unless told", profiles: store{tuned("x", far), tuned("y", here, half)}, want: "x fallback", warning: "far"},
-		{name: "never another dtype", profiles: store{tuned("x", here, half)}, query: Query{DType: profile.Float32}, want: "embedded fallback", warning: "embedded"},
-		{name: "missing dtype", profiles: store{tuned("x", here)}, query: Query{DType: "int8"}, err: snapshot.ErrNoProfile},
-		{name: "name against dtype", profiles: store{tuned("x", here)}, query: Query{Profile: "x", DType: "int8"}, err: snapshot.ErrMismatch},
+		{name: "never another dtype", profiles: store{tuned("x", here, half)}, query: Query{Workload: workload.Workload{DType: profile.Float32}}, want: "embedded fallback", warning: "embedded"},
+		{name: "missing dtype", profiles: store{tuned("x", here)}, query: Query{Workload: workload.Workload{DType: "int8"}}, err: snapshot.ErrNoProfile},
+		{name: "name against dtype", profiles: store{tuned("x", here)}, query: Query{Profile: "x", Workload: workload.Workload{DType: "int8"}}, err: snapshot.ErrMismatch},
 		{name: "borrowed model", profiles: store{tuned("x", here, untrained, measured(pointwise, 1)), tuned("y", far), tuned("z", near)}, want: "z fallback", warning: "x has no model"},
 		{
 			name: "no model of other backends", want: "embedded fallback", warning: "x has no model",

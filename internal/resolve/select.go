@@ -9,28 +9,15 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/machine"
 	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
-
-// Query says whose answers are wanted. Fields left at zero leave the choice open.
-type Query struct {
-	Machine  profile.Machine // the one that will run the convolutions, unless CPU names another
-	CPU      string
-	Backends Backends
-	Profile  string
-	// Default names the profile if Profile does not, unless it is for another CPU
-	// or has none of the backends.
-	Default string
-	Threads int
-	Layout  *conv.Layout
-	DType   string
-}
 
 // Select returns the resolver for a query. Without a name it takes the machine's
 // most recently tuned profile, else the only one, else the nearest, else the
 // embedded model. A profile that has the settings asked for goes before any that
-// does not, and a setting that cannot be met is a warning, or for dtype an error.
-// A profile with none of the caller's backends never answers.
+// does not, and a setting that cannot be met is a warning. A profile of another
+// workload, or with none of the caller's backends, never answers.
 func Select(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 	if err := q.check(); err != nil {
 		return nil, err
@@ -51,6 +38,11 @@ func Select(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 		r.Foreign = !r.Named
 		r.Warnings = append(r.Warnings, q.foreignWarning(p))
 	}
+	if !r.Named && !q.namesDevice(p) && slices.ContainsFunc(s.Profiles, func(other *snapshot.Profile) bool {
+		return q.computes(other) && other.Machine.Device != p.Machine.Device
+	}) {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("answering for %s, though other devices are tuned too; give yours by its name", p.Machine.Device))
+	}
 	if p.ModelErr != nil {
 		r.Warnings = append(r.Warnings, unreadableModel(p)+"; run `convtune train`")
 	}
@@ -59,48 +51,6 @@ func Select(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 		r.Models = r.Models[:1]
 	}
 	return r, nil
-}
-
-func (q Query) check() error {
-	switch {
-	case q.Threads < 0:
-		return fmt.Errorf("%w: threads is %d, but must be at least 1", snapshot.ErrMismatch, q.Threads)
-	case len(q.CPU) > maxName:
-		return fmt.Errorf("%w: cpu has %d bytes, but may have at most %d", snapshot.ErrMismatch, len(q.CPU), maxName)
-	}
-	return q.Backends.Check()
-}
-
-// machine returns all that is known of the caller's machine. Where several kinds
-// share its name, as in a cloud, it takes this one, else the last that was tuned.
-func (q Query) machine(s *snapshot.Snapshot) profile.Machine {
-	if q.CPU == "" || machine.HasName(q.Machine, q.CPU) {
-		return q.Machine
-	}
-	if named := filter(s, q.isFor); len(named) > 0 {
-		return slices.MaxFunc(named, byAge).Machine
-	}
-	return machine.Named(q.CPU)
-}
-
-func byAge(a, b *snapshot.Profile) int { return a.Updated.Compare(b.Updated) }
-
-// isFor reports whether p was learned on the caller's kind of machine.
-func (q Query) isFor(p *snapshot.Profile) bool {
-	if q.CPU != "" {
-		return machine.HasName(p.Machine, q.CPU)
-	}
-	return machine.Distance(q.Machine, p.Machine) == 0
-}
-
-// shared counts the backends that both the caller and the list have.
-func (q Query) shared(backends []profile.Backend) int { return len(q.Backends.among(backends)) }
-
-func (q Query) canUse(p *snapshot.Profile) bool { return q.Backends == nil || q.shared(p.Backends) > 0 }
-
-func (q Query) takesDefault(s *snapshot.Snapshot) bool {
-	p, err := s.Find(q.Default)
-	return err != nil || q.canUse(p) && (q.CPU == "" || q.isFor(p))
 }
 
 func unreadableModel(p *snapshot.Profile) string {
@@ -121,17 +71,18 @@ func choose(s *snapshot.Snapshot, q Query) (*snapshot.Profile, error) {
 	if q.Profile != "" {
 		return find(s, q)
 	}
-	dtype := cmp.Or(q.DType, profile.Float32)
 	candidates := filter(s, func(p *snapshot.Profile) bool {
-		return q.canUse(p) && (p.Settings.DType == dtype || len(s.Profiles) == 1 && q.DType == "")
+		// A lone import of another dtype has always answered, with a warning.
+		lenient := q.AnyWorkload || p.Settings.Pass+p.Settings.Device == "" && (IsTable(p.Profile) || isDevice(p.Profile))
+		return q.canUse(p) && (q.computes(p) || len(s.Profiles) == 1 && lenient && q.allows(p))
 	})
 	switch {
 	case len(candidates) > 0:
 		if p := slices.MinFunc(candidates, q.compare); !q.embeddedKnowsMore(p) {
 			return p, nil
 		}
-	case dtype != profile.Float32:
-		return nil, fmt.Errorf("%w: none is for dtype %.20q%s; %s", snapshot.ErrNoProfile, dtype, q.withBackends(), s.Inventory())
+	case !q.IsDefault():
+		return nil, fmt.Errorf("%w: none is for %s%s; %s", snapshot.ErrNoProfile, q.Describe(), q.withBackends(), s.Inventory())
 	}
 	return nil, nil
 }
@@ -141,8 +92,9 @@ func find(s *snapshot.Snapshot, q Query) (*snapshot.Profile, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case q.DType != "" && q.DType != p.Settings.DType:
-		return nil, fmt.Errorf("%w: profile %s is for dtype %s, not %.20q", snapshot.ErrMismatch, p.Name, p.Settings.DType, q.DType)
+	case !q.allows(p):
+		has := workload.Of(p.Settings)
+		return nil, fmt.Errorf("%w: profile %s is for %s, not for %s", snapshot.ErrMismatch, p.Name, has.Describe(), q.Or(has).Describe())
 	case !q.canUse(p):
 		return nil, fmt.Errorf("%w: profile %s has %v, and none of %.200s", ErrNoBackend, p.Name, Backends(p.BackendNames()), q.Backends)
 	}
@@ -153,7 +105,7 @@ func find(s *snapshot.Snapshot, q Query) (*snapshot.Profile, error) {
 // the caller's backends where the embedded model does. Such is an imported table in
 // which some other library's column happens to be called native.
 func (q Query) embeddedKnowsMore(p *snapshot.Profile) bool {
-	return q.Backends != nil && !q.isFor(p) && p.Settings.DType == profile.Float32 &&
+	return q.Backends != nil && !q.isFor(p) && workload.Of(p.Settings).IsDefault() &&
 		q.shared(p.Backends) == 1 && q.shared(EmbeddedModel(p.Settings.Layout).Info().Backends) > 1
 }
 
@@ -188,7 +140,7 @@ func (q Query) penalties(p *snapshot.Profile) []float64 {
 	if !q.isFor(p) {
 		foreign = 1
 	}
-	return []float64{empty, layout, min(math.Ceil(threads), 1), foreign, -shared, machine.Distance(q.Machine, p.Machine), threads, others}
+	return []float64{empty, layout, min(math.Ceil(threads), 1), foreign, -shared, q.distance(p), threads, others}
 }
 
 // mismatches warns of each way in which p is not what was asked for.
@@ -204,7 +156,7 @@ func (q Query) mismatches(who string, p profile.Profile) []string {
 	if q.Layout != nil && *q.Layout != s.Layout {
 		warnings = append(warnings, fmt.Sprintf("%s was tuned for layout=%s, not %s", who, s.Layout, *q.Layout))
 	}
-	if q.Profile == "" && q.DType == "" && s.DType != profile.Float32 {
+	if q.Profile == "" && !q.AnyWorkload && q.DType == "" && s.DType != profile.Float32 {
 		warnings = append(warnings, fmt.Sprintf("%s was tuned for dtype=%s, not %s", who, s.DType, profile.Float32))
 	}
 	return warnings
@@ -217,7 +169,7 @@ func models(s *snapshot.Snapshot, p *snapshot.Profile) []Model {
 		models = append(models, Model{Model: p.Model, From: p.Name})
 	}
 	peers := filter(s, func(other *snapshot.Profile) bool {
-		return other != p && other.Model != nil && other.Settings.DType == p.Settings.DType &&
+		return other != p && other.Model != nil && workload.Of(other.Settings) == workload.Of(p.Settings) &&
 			sameBackends(other.Profile, p.Profile)
 	})
 	if p.Model == nil && len(peers) > 0 {
@@ -225,7 +177,7 @@ func models(s *snapshot.Snapshot, p *snapshot.Profile) []Model {
 		peer := slices.MinFunc(peers, like.compare)
 		models = append(models, Model{Model: peer.Model, From: peer.Name})
 	}
-	if p.Settings.DType == profile.Float32 {
+	if workload.Of(p.Settings).IsDefault() {
 		models = append(models, Model{Model: EmbeddedModel(p.Settings.Layout), From: Embedded})
 	}
 	return models
@@ -243,7 +195,7 @@ func embeddedResolver(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 		Models:   []Model{{Model: m, From: Embedded}},
 		Foreign:  true,
 		Warnings: append(q.mismatches("the embedded model", profile.Profile{Settings: settings, Backends: m.Info().Backends}),
-			fmt.Sprintf("answering from the embedded model, as %s has no float32 profile%s; run `convtune tune`", q.place(), q.withBackends())),
+			fmt.Sprintf("answering from the embedded model, as %s has no float32 profile%s for the forward pass on its CPU; run `convtune tune`", q.place(), q.withBackends())),
 	}, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -56,15 +57,16 @@ func plainName(p profile.Profile) string {
 
 // nameHash must not change, since users' scripts hold names that were made with it.
 func nameHash(p profile.Profile) [sha256.Size]byte {
-	return sha256.Sum256(fmt.Appendf(nil, "%s (%s), threads=%d, layout=%s, dtype=%s, include-setup=%t, backends %q",
+	return sha256.Sum256(fmt.Appendf(nil, "%s (%s), threads=%d, layout=%s, dtype=%s, include-setup=%t, backends %q%s",
 		p.Machine.CPU, p.Machine.Fingerprint(), p.Settings.Threads, p.Settings.Layout, p.Settings.DType,
-		p.Settings.IncludeSetup, p.BackendNames()))
+		p.Settings.IncludeSetup, p.BackendNames(), p.Settings.Pass+p.Settings.Device))
 }
 
 // Normalize returns p with its backends sorted and its settings' defaults filled in.
 func Normalize(p profile.Profile) profile.Profile {
 	p.Backends = slices.SortedFunc(slices.Values(p.Backends), func(a, b profile.Backend) int { return strings.Compare(a.Name, b.Name) })
-	p.Settings.DType, p.Settings.Threads = cmp.Or(p.Settings.DType, profile.Float32), cmp.Or(p.Settings.Threads, 1)
+	p.Settings = workload.Of(p.Settings).In(p.Settings)
+	p.Settings.Threads = cmp.Or(p.Settings.Threads, 1)
 	return p
 }
 
@@ -74,14 +76,14 @@ func Mismatch(stored, p profile.Profile) error {
 	differs := func(was, is any) error {
 		return fmt.Errorf("%w: profile %s is for %v, but these times are for %v; choose another name", ErrMismatch, stored.Name, was, is)
 	}
-	if !machine.Same(stored.Machine, p.Machine) {
-		return differs(describeMachine(stored.Machine), describeMachine(p.Machine))
-	}
 	is := describeSettings(p.Settings)
 	for i, was := range describeSettings(stored.Settings) {
 		if was != is[i] {
 			return differs(was, is[i])
 		}
+	}
+	if !machine.Same(stored.Machine, p.Machine) {
+		return differs(describeMachine(stored.Machine), describeMachine(p.Machine))
 	}
 	return nil
 }
@@ -92,6 +94,8 @@ func describeMachine(m profile.Machine) string {
 
 // describeSettings lists every setting as its flag spells it, such as "threads=4".
 func describeSettings(s profile.Settings) (settings []string) {
+	w := workload.Of(s)
+	s.Pass, s.Device = w.Pass, w.Device
 	for field, value := range reflect.ValueOf(s).Fields() {
 		settings = append(settings, fmt.Sprintf("%s=%v", strings.ReplaceAll(jsonName(field), "_", "-"), value))
 	}
@@ -99,7 +103,7 @@ func describeSettings(s profile.Settings) (settings []string) {
 }
 
 // UnknownSettings lists the settings in a profile's JSON that this version does
-// not have, such as "pass=backward-data", or returns "". A setting is left out or
+// not have, such as "math=tf32", or returns "". A setting is left out or
 // zero at its default, so any that is listed sets the profile's times apart from
 // all that this version can measure or ask for.
 func UnknownSettings(profileJSON []byte) string {

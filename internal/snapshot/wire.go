@@ -37,6 +37,16 @@ type Copy struct {
 	Profile string // the one to decide by; empty if the client is to choose
 }
 
+// ForwardOnCPU leaves out the profiles that a client would mistake for forward ones
+// on the CPU, if it knew of no others.
+func (c Copy) ForwardOnCPU() Copy {
+	c.Profiles = slices.DeleteFunc(slices.Clone(c.Profiles), func(p *Profile) bool { return p.Settings.Pass+p.Settings.Device != "" })
+	if !c.Has(c.Profile) {
+		c.Profile = ""
+	}
+	return c
+}
+
 // Delta says by name what has changed in the profiles that a client has. A profile
 // that it leaves out is sent whole.
 type Delta map[string]Change

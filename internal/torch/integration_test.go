@@ -5,6 +5,7 @@ package torch_test
 import (
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -51,6 +53,63 @@ func TestWorkerIsRightInBothLayouts(t *testing.T) {
 		if defaults["torch.mkldnn"] == 0 || defaults["torch.native"] == 0 || defaults[""] > 0 {
 			t.Errorf("%s: PyTorch's own choices are %v", layout, defaults)
 		}
+	}
+}
+
+// measureAll fails on any result but a time or a refusal, and counts the times and PyTorch's own choices.
+func measureAll(t *testing.T, c measure.Config, shapes int) (timed, defaults map[string]int) {
+	t.Helper()
+	c.Backends, c.Warn = []string{"torch"}, func(text string) { t.Log(text) }
+	pool := testutil.Must(measure.Open(t.Context(), c))
+	defer pool.Close()
+	timed, defaults = map[string]int{}, map[string]int{}
+	all := testutil.Must(fuzzer.Shapes(2, shapes, testutil.Must(fuzzer.ParseBounds("macs=..1e6"))))
+	for _, text := range []string{"c=4,h=9,w=9,m=4,k=3,p=2,pb=0,pr=-1", "c=8,h=5,w=4,m=12,k=3,s=2,p=1,oph=1,g=2,transposed=1", "c=8,h=1,w=1,m=8,k=1"} {
+		all = append(all, testutil.Must(conv.Parse(text)))
+	}
+	for _, s := range all {
+		sample := testutil.Must(pool.Measure(t.Context(), s, measure.Effort{MinRuns: 1}))
+		defaults[sample.Default]++
+		for _, m := range sample.Measurements {
+			if m.TimeUS > 0 {
+				timed[m.Backend]++
+			} else if m.Status != profile.Unsupported {
+				t.Errorf("%s on %s with %+v: %s: %s", m.Backend, s, c.Settings, m.Status, m.Note)
+			}
+		}
+	}
+	return timed, defaults
+}
+
+func TestWorkerIsRightInEveryPassAndDType(t *testing.T) {
+	for i, pass := range []string{workload.Forward, workload.BackwardData, workload.BackwardWeights} {
+		for j, dtype := range []string{profile.Float32, workload.BFloat16, workload.Float16} {
+			w := workload.Workload{Pass: pass, DType: dtype}
+			if w.IsDefault() {
+				continue
+			}
+			timed, defaults := measureAll(t, measure.Config{Torch: torch.WorkerCommand(""), Settings: w.In(profile.Settings{Layout: conv.Layout((i + j) % 2)})}, 60)
+			if timed["torch.native"] < 55 || dtype == profile.Float32 && (timed["torch.mkldnn"] < 55 || len(defaults) != 2 || defaults[""] > 0) {
+				t.Errorf("%s: timed %v, and PyTorch's own choices are %v", w.Describe(), timed, defaults)
+			}
+		}
+	}
+}
+
+// The stand-in runs all of the GPU's code on the CPU, and fails on a wrong switch or thread.
+func TestTheCUDABackendsOnAStandIn(t *testing.T) {
+	command := torch.WorkerCommand("")
+	command[2] = string(testutil.Must(os.ReadFile("testdata/fake_cuda.py"))) + command[2]
+	for i, pass := range []string{workload.Forward, workload.BackwardData, workload.BackwardWeights} {
+		settings := profile.Settings{Pass: pass, Device: "cuda", Layout: conv.Layout(i % 2)}
+		timed, defaults := measureAll(t, measure.Config{Torch: command, Settings: settings, Device: "cuda:1"}, 15)
+		if len(timed) != 5 || defaults["torch.cudnn_"+settings.Layout.String()] == 0 || defaults[""] > 0 {
+			t.Errorf("%s: timed %v, and PyTorch's own choices are %v", pass, timed, defaults)
+		}
+	}
+	c := measure.Config{Backends: []string{"torch"}, Torch: command, Settings: profile.Settings{Device: "cuda"}, Device: "cuda:2"}
+	if _, err := measure.Open(t.Context(), c); err == nil || !strings.Contains(err.Error(), "finds 2 CUDA device(s)") {
+		t.Errorf("a device that is not there gives %v", err)
 	}
 }
 

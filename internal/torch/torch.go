@@ -9,12 +9,14 @@ import (
 	"os/exec"
 )
 
-// Backends are the names that the worker offers, where PyTorch's build has them.
+// Backends are the names that the worker offers for the forward pass on the CPU, where PyTorch's build has them.
 var Backends = []string{"torch.mkldnn", "torch.native", "torch.nnpack", "torch.packed"}
 
 // WorkerCommand returns the arguments that start the worker. An empty python
 // means $CONVTUNE_PYTHON, else python3 or python on the PATH.
-func WorkerCommand(python string) []string { return command(python, "shape", "backends", "worker") }
+func WorkerCommand(python string) []string {
+	return command(python, "shape", "backends", "passes", "cpu", "cuda", "worker")
+}
 
 // command passes the program as an argument, so that it leaves no file behind.
 func command(python string, modules ...string) []string {

@@ -19,6 +19,7 @@ import (
 	"github.com/convtune/convtune/internal/protocol"
 	"github.com/convtune/convtune/internal/reexec"
 	"github.com/convtune/convtune/internal/reference"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -28,7 +29,8 @@ const FaultyChannels = 13
 var command = reexec.Register("workertest", serve)
 
 // Command starts a worker whose backends are described as NAME:NS[:BEHAVIOUR],
-// where NS is the time that a run claims to take.
+// where NS is the time that a run claims to take. A word @NAME has it compute any
+// workload, on a device of that name.
 func Command(backends ...string) []string { return Logging("", backends...) }
 
 // Logging is [Command] for a worker that appends a line to a file, with the
@@ -48,8 +50,9 @@ type worker struct {
 	backends       map[string]*backend
 	hello          protocol.Reply
 	defaultBackend string
-	layout         conv.Layout
+	settings       profile.Settings
 	problem        reference.Problem
+	confirms       bool // the workload
 	corrupted      bool
 	log            io.Writer
 	logPath        string
@@ -65,6 +68,10 @@ func serve(args []string) error {
 		w.log, w.logPath = log, path
 	}
 	for _, spec := range args[1:] {
+		if device, ok := strings.CutPrefix(spec, "@"); ok {
+			w.confirms, w.hello.DeviceName = true, device
+			continue
+		}
 		parts := append(strings.Split(spec, ":"), "")
 		ns, _ := strconv.ParseFloat(parts[1], 64)
 		w.backends[parts[0]] = &backend{ns: ns, behaviour: parts[2]}
@@ -95,11 +102,14 @@ func serve(args []string) error {
 func (w *worker) answer(r protocol.Request) protocol.Reply {
 	switch r.Op {
 	case protocol.Hello:
-		w.layout = *r.Layout
+		w.settings.Layout = *r.Layout
+		if w.confirms {
+			w.hello.Workload, w.settings = r.Workload, r.In(w.settings)
+		}
 		return w.hello
 	case protocol.Load:
 		s, _ := r.Shape.Parse()
-		w.problem = protocol.Reference(s, w.layout, r.Seed)
+		w.problem = protocol.Reference(s, w.settings, r.Seed)
 		return protocol.Reply{Default: w.defaultBackend}
 	case protocol.Prepare:
 		b := w.backends[r.Backend]
@@ -113,8 +123,11 @@ func (w *worker) answer(r protocol.Request) protocol.Reply {
 	b := w.backends[r.Backend]
 	b.runs++
 	reply := protocol.Reply{NS: new(b.ns * float64(r.Count))}
+	at := map[string]func(int) float64{
+		"": w.problem.At, workload.BackwardData: w.problem.InputGradientAt, workload.BackwardWeights: w.problem.WeightGradientAt,
+	}[w.settings.Pass]
 	for _, i := range r.Sample {
-		reply.Values = append(reply.Values, protocol.Value(w.problem.At(i)))
+		reply.Values = append(reply.Values, protocol.Value(workload.Of(w.settings).Round(float32(at(i)))))
 	}
 	if w.corrupted && b.behaviour != "corrupts" {
 		os.Exit(7)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -97,15 +98,15 @@ func Python(m *model.Model, o Options) ([]byte, error) {
 // the tuned backends. It chooses among the model's torch backends alone.
 func Torch(m *model.Model, o Options) ([]byte, error) {
 	info := m.Info()
+	if w := workload.Of(info.Settings); !w.IsDefault() {
+		return nil, fmt.Errorf("the model is for %s, but the torch export runs only forward float32 on the CPU", w.Describe())
+	}
 	callable := slices.DeleteFunc(slices.Clone(info.Backends), func(b profile.Backend) bool {
 		return !slices.Contains(torch.Backends, b.Name)
 	})
 	if len(callable) == 0 {
 		return nil, fmt.Errorf("the model ranks none of %s; choose another profile, or run `convtune tune --backends torch`",
 			strings.Join(torch.Backends, ", "))
-	}
-	if dtype := cmp.Or(info.Settings.DType, profile.Float32); dtype != profile.Float32 {
-		return nil, fmt.Errorf("the model is for %.20q, but the torch export runs only %s", dtype, profile.Float32)
 	}
 	header, code, err := render(m, o, python, callable)
 	if err != nil {

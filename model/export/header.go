@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/model"
 )
 
@@ -26,6 +27,9 @@ func describe(m *model.Model, profileName, comment string) string {
 	add("Profile", profileName)
 	add("Machine", cmp.Or(machine.Name(info.Machine), "unknown"))
 	settings := fmt.Sprintf("%s, %s, threads %d", cmp.Or(info.Settings.DType, "any dtype"), info.Settings.Layout, info.Settings.Threads)
+	for _, special := range (workload.Workload{Pass: info.Settings.Pass, Device: info.Settings.Device}).Special() {
+		settings += ", " + special
+	}
 	if info.Settings.IncludeSetup {
 		settings += ", set-up included"
 	}

@@ -18,8 +18,8 @@ import (
 func timings(name string) (profile.Profile, []profile.Sample) {
 	f := testutil.Must(os.Open("testdata/torch-" + name + ".csv.gz"))
 	defer func() { _ = f.Close() }()
-	table := testutil.Must(formats.ReadTable(name, testutil.Must(gzip.NewReader(f)), nil))
-	return profile.Profile{Backends: table.Backends}, table.Samples
+	table := testutil.Must(formats.ReadTable(name, testutil.Must(gzip.NewReader(f)), formats.TimingOptions{}))
+	return profile.Profile{Backends: table.InferBackends()}, table.Samples()
 }
 
 func named(names ...string) (p profile.Profile) {

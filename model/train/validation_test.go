@@ -7,7 +7,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
@@ -78,6 +77,6 @@ func miopenTimings(tb testing.TB, gpu string) (names []string, samples []profile
 	}
 	f := testutil.Must(os.Open(filepath.Join(data, "miopen", gpu+".OpenCL.fdb.txt")))
 	defer func() { _ = f.Close() }()
-	table := testutil.Must(formats.ReadTimings(f.Name(), f, profile.Float32, conv.NCHW, nil))
-	return profile.Profile{Backends: table.Backends}.BackendNames(), table.Samples
+	table := testutil.Must(formats.ReadTable(f.Name(), f, formats.TimingOptions{}))
+	return slices.Sorted(slices.Values(table.Backends)), table.Samples()
 }

@@ -129,6 +129,7 @@ def prepare_layer(layer: Layer, layout: str, threads: int, dispatcher: Dispatche
     kind, alpha, beta = layer.activation
     options = dispatcher.options(threads=threads, layout=layout == "nhwc", activation=kind, alpha=alpha, beta=beta)
     options.available_backends = b"builtin,torch"
+    options.pass_, options.dtype, options.device = b"forward", b"float32", b"cpu"
     for backend in dispatcher.ranking(layer.shape, options):
         options.backend = backend.encode()
         try:

@@ -35,7 +35,10 @@ class Options(Structure):
         ("beta", c_float),
         ("channels", c_int64 * 6),
         ("available_backends", c_char_p),
-        ("reserved", c_int64 * 7),
+        ("pass_", c_char_p),
+        ("dtype", c_char_p),
+        ("device", c_char_p),
+        ("reserved", c_int64 * 4),
     ]
 
 
