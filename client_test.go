@@ -168,6 +168,9 @@ func TestNewConvKeepsToTheBuiltInProfile(t *testing.T) {
 		if layer, err := zeroConv(t, servertest.Pinned, convtune.WithClient(c)); err != nil || layer.Backend() != "native" {
 			t.Errorf("serving %q: got %+v, %v", served, layer, err)
 		}
+		if got := decide(t, c, servertest.Measured, convtune.WithAvailableBackends("builtin")); got != "here measured native" {
+			t.Errorf("serving %q: got %s", served, got)
+		}
 		if got := decide(t, c, servertest.Unseen) + ", " + decide(t, c, servertest.Unseen, convtune.WithAvailableBackends("native")); got != "torch model torch.native, here model native" {
 			t.Errorf("serving %q: got %s", served, got)
 		}

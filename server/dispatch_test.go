@@ -140,6 +140,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{get + "&cpu=" + strings.Repeat("x", 201), "", 400, "at most 200"},
 		{"POST /dispatch", batchOf(1, `,"backends":[]`), 400, "empty name"},
 		{"POST /dispatch", batchOf(1, `,"backends":"native"`), 400, "must be a list"},
+		{"POST /dispatch", `{"shapes":[{"c=8,h":8,"w":8,"m":8,"k":3}]}`, 400, "one field with one number"},
 		{"POST /dispatch", `{"shapes":[{"c":8,"h":8,"w":8,"m":8,"k":3,"oh":8}]}`, 400, "oh is 8, but the other fields make it 6"},
 		{"POST /dispatch", `{"shapes":[{"c":8,"h":8,"w":8,"m":8,"kernel":3}]}`, 400, `unknown field "kernel"`},
 		{get + "&profile=there", "", 404, "there are here"},

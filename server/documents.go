@@ -79,8 +79,8 @@ func (s *Server) getSnapshot(c echo.Context) error {
 	if strings.HasSuffix(name, snapshot.PreviousSuffix) {
 		return badRequest("%s is a profile's past, which clients cannot follow", name)
 	}
-	sent := snapshot.Copy{Snapshot: *snap, Profile: name}
 	readsDeltas := c.Request().Header.Get(snapshot.DeltaHeader) == snapshot.DeltaName
+	sent := snapshot.Copy{Snapshot: *snap, Profile: name, MayChoose: readsDeltas && r.Profile == ""}
 	if !readsDeltas { // so it is older than passes and devices too
 		if sent = sent.ForwardOnCPU(); r.Profile != "" && sent.Profile == "" {
 			return badRequest("profile %s is for a pass or a device that this client does not know; upgrade it", name)
@@ -88,7 +88,7 @@ func (s *Server) getSnapshot(c echo.Context) error {
 	}
 	c.Response().Header().Set(echo.HeaderVary, snapshot.DeltaHeader)
 	// What is sent for a version depends on the program and the request too.
-	sender := fmt.Sprintf("%x-", hash(programHash(), name, readsDeltas))
+	sender := fmt.Sprintf("%x-", hash(programHash(), name, readsDeltas, sent.MayChoose))
 	// A snapshot may be too large to hold as text, which http.ServeContent would need.
 	tag, known := setETag(c, sender+snap.Version), c.Request().Header.Get("If-None-Match")
 	if known == "*" || strings.Contains(known, tag) {

@@ -178,14 +178,15 @@ func TestOnlyAClientThatAsksGetsADelta(t *testing.T) {
 	t.Parallel()
 	st := servertest.Store(t)
 	first := start(t, st)
-	known := "If-None-Match: " + first.do("GET /snapshot", "").header.Get("ETag")
+	released := "If-None-Match: " + first.do("GET /snapshot", "").header.Get("ETag")
+	known := "If-None-Match: " + first.do("GET /snapshot", "", "A-IM: convtune-delta").header.Get("ETag")
 	first.Stop()
 	servertest.Update(t, st, func(tx *store.Tx) error { return tx.Pin(here, servertest.Shape(t, unseen), "native") })
 	s := start(t, st)
 	if r := s.do("GET /snapshot", "", known, "A-IM: convtune-delta"); r.status != http.StatusIMUsed || !strings.Contains(r.body, unseen) || strings.Contains(r.body, measured) {
 		t.Errorf("the delta is %d %s", r.status, r.body)
 	}
-	for _, r := range []reply{s.do("GET /snapshot", "", known), s.do("GET /snapshot?profile=here", "", known, "A-IM: convtune-delta")} {
+	for _, r := range []reply{s.do("GET /snapshot", "", released), s.do("GET /snapshot?profile=here", "", known, "A-IM: convtune-delta")} {
 		if r.status != http.StatusOK || !strings.Contains(r.body, unseen) || !strings.Contains(r.body, measured) {
 			t.Errorf("%s: got %d %s, want the whole", r.request.URL, r.status, r.body)
 		}

@@ -36,6 +36,9 @@ func (l literal) parse() (conv.Shape, error) {
 	}
 	var keyed []string
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if strings.ContainsAny(name+string(fields[name]), ",=") {
+			return conv.Shape{}, fmt.Errorf("%w: %.20q must be one field with one number", conv.ErrShape, name)
+		}
 		if name != "oh" && name != "ow" {
 			keyed = append(keyed, name+"="+string(fields[name]))
 		}

@@ -174,13 +174,22 @@ func (s *Server) repeat(ctx context.Context, operation string, run func() (time.
 // follow adopts the store's present contents.
 func (s *Server) follow() error {
 	snap, err := s.store.Snapshot()
-	if old := s.view.Load(); err == nil && (old == nil || old.snap != snap) {
-		for _, p := range snap.Profiles {
-			s.metrics.addProfile(p.Name)
-		}
-		s.view.Store(newView(snap))
+	old := s.view.Load()
+	if err != nil || old != nil && old.snap == snap {
+		return err
 	}
-	return err
+	for _, p := range snap.Profiles {
+		s.metrics.addProfile(p.Name)
+	}
+	if s.view.Store(newView(snap)); old == nil {
+		return nil
+	}
+	for _, p := range old.snap.Profiles {
+		if !snap.Has(p.Name) {
+			s.config.Warn(fmt.Sprintf("profile %s has left the store, and answers no more", p.Name))
+		}
+	}
+	return nil
 }
 
 // warnWriter turns net/http's log into warnings.

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"
 )
 
@@ -96,6 +98,21 @@ func TestAStoreThatVanishesDoesNotStopTheAnswers(t *testing.T) {
 	}
 	if err := os.Link(st.Path()+".moved", st.Path()); err != nil { // fails if the server has made a new one
 		t.Fatal(err)
+	}
+}
+
+func TestAProfileThatLeavesTheStoreIsAWarning(t *testing.T) {
+	t.Parallel()
+	st, other := servertest.Store(t), store.New(filepath.Join(t.TempDir(), "other.db"))
+	servertest.AddProfile(t, other, profile.Profile{Name: "other"}, "native")
+	warnings := make(chan string, 100)
+	startWith(t, server.Config{Store: st.Path(), Warn: func(text string) { warnings <- text }})
+	if err := os.Rename(other.Path(), st.Path()); err != nil {
+		t.Fatal(err)
+	}
+	servertest.Eventually(t, "a warning", func() bool { return len(warnings) > 0 })
+	if text := <-warnings; !strings.Contains(text, "profile here has left") {
+		t.Errorf("the warning is %q", text)
 	}
 }
 

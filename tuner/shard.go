@@ -30,6 +30,9 @@ func (c Config) shard(space measure.Space, known []profile.Sample) (*shard, erro
 	}
 	s := &shard{Shard: snapshot.Shard{Index: c.Shard, Count: c.Shards}, pending: map[conv.Shape]bool{}}
 	set := sha256.New()
+	for _, b := range space.Backends { // with another backend, no shard is finished
+		fmt.Fprintln(set, b.Name)
+	}
 	for i, job := range jobs {
 		if fmt.Fprintln(set, job.Shape); i%c.Shards == c.Shard {
 			s.jobs, s.pending[job.Shape] = append(s.jobs, job), true

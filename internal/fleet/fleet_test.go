@@ -113,6 +113,25 @@ func TestOrdersCarryOnlyNames(t *testing.T) {
 	}
 }
 
+func TestAnAgentMustConfirmTheWorkload(t *testing.T) {
+	cr := &coordinatorRun{run: run{ID: "id", Order: testOrder}}
+	cr.run.Settings.Pass = "backward-data"
+	older, newer := testKind("cpu", "1"), testKind("cpu", "1")
+	newer.Workload = cr.run.confirmation()
+	for name, k := range map[string]kind{"older": older, "newer": newer} {
+		cr.onHello(testutil.Must(json.Marshal(hello{Agent: name, Run: "id", Kind: &k})))
+	}
+	agents := cr.registry.list()
+	if len(agents) != 2 {
+		t.Fatalf("the agents are %+v", agents)
+	}
+	for _, a := range agents {
+		if isOlder := a.Agent == "older"; (a.Kind == nil) != isOlder || strings.Contains(a.Problem, "upgrade") != isOlder {
+			t.Errorf("agent %s has kind %v and problem %q", a.Agent, a.Kind, a.Problem)
+		}
+	}
+}
+
 // layerRecorder is a pool that notes which of its jobs are layers.
 type layerRecorder struct {
 	Pool

@@ -43,7 +43,9 @@ func WriteTable(w io.Writer, p profile.Profile, samples []profile.Sample) error 
 		}
 		rows = append(rows, row(s.Network, strconv.Itoa(s.Count), shapeCells(s.Shape), times, s.Default))
 	}
-	if !load.IsDefault() {
+	// Programs rely on the columns of an import that differs in its dtype alone.
+	imported := slices.ContainsFunc(p.Backends, func(b profile.Backend) bool { return b.Inferred })
+	if !load.IsDefault() && (!imported || p.Settings.Pass+p.Settings.Device != "") {
 		rows[0] = append(rows[0], "pass", "dtype", "device")
 		for i := range samples {
 			rows[1+i] = append(rows[1+i], load.Pass, load.DType, load.Device)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -24,7 +25,8 @@ func TestOverrides(t *testing.T) {
 		{Overrides{Threads: 1}, tuned, "profile p is for threads=4, not 1; pass --threads=4 or"},
 		{Overrides{Layout: new(conv.NCHW)}, tuned, "profile p is for layout=nhwc, not nchw"},
 		{Overrides{IncludeSetup: new(false)}, tuned, "profile p is for include-setup=true, not false; pass --include-setup=true or"},
-		{Overrides{}, half, "profile p is for dtype=float16, not float32"},
+		{Overrides{}, half, "{1 nchw float16 false}"},
+		{Overrides{Workload: workload.Default}, half, "profile p is for dtype=float16, not float32"},
 	}
 	for _, tt := range tests {
 		s, err := tt.given.Settings(tt.stored)

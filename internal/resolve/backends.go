@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -35,6 +37,18 @@ func (b Backends) Has(name string) bool {
 	return b == nil || slices.Contains(b, name) || slices.Contains(b, Family(name))
 }
 
+// For takes the names of built-in kernels to mean those, and leaves out the ones
+// that cannot run the shape.
+func (b Backends) For(shape conv.Shape) Backends {
+	names := slices.DeleteFunc(slices.Clone(b), func(name string) bool { return Family(name) == FamilyBuiltin })
+	for _, kernel := range kernels.Backends() {
+		if b.Has(kernel.Name) && kernel.Rule.Allows(shape) {
+			names = append(names, kernel.Name)
+		}
+	}
+	return names
+}
+
 // String is the same for any order of the names.
 func (b Backends) String() string {
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(b))), ",")
@@ -45,6 +59,8 @@ func (b Backends) Check() error {
 	switch {
 	case b != nil && len(b) == 0, slices.Contains(b, ""):
 		return fmt.Errorf("%w: backends has an empty name; give names such as native,winograd, or leave it out", snapshot.ErrMismatch)
+	case slices.ContainsFunc(b, func(name string) bool { return strings.Contains(name, ",") }):
+		return fmt.Errorf("%w: a name in backends has a comma; list each name by itself", snapshot.ErrMismatch)
 	case len(b) > maxBackends, slices.ContainsFunc(b, func(name string) bool { return len(name) > maxName }):
 		return fmt.Errorf("%w: backends may have at most %d names of %d bytes", snapshot.ErrMismatch, maxBackends, maxName)
 	}

@@ -65,6 +65,12 @@ func TestSelectForACaller(t *testing.T) {
 		{name: "the server's CPU", profiles: fleet, query: Query{CPU: here.CPU}, want: "own model a"},
 		{name: "nearest model", profiles: fleet, query: Query{CPU: "AMD EPYC 7713 64-Core Processor"}, want: "milan fallback a", warning: "not on AMD EPYC 7713"},
 		{name: "nearest make", profiles: fleet, query: Query{CPU: "Intel(R) Xeon(R) Platinum 8280 CPU @ 2.70GHz"}, want: "xeon fallback a", warning: "6248"},
+		{
+			name: "nearest, with fewer backends", query: Query{CPU: "AMD EPYC 7713", Backends: Backends{"a", "b", "c"}}, want: "milan fallback b", warning: "7763",
+			profiles: store{tuned("milan", milan, with("b", "a")), tuned("xeon", xeon)},
+		},
+		{name: "a blank CPU", profiles: fleet, query: Query{CPU: " "}, err: snapshot.ErrMismatch},
+		{name: "two in one name", profiles: fleet, query: Query{Backends: Backends{"a,b"}}, err: snapshot.ErrMismatch},
 		{name: "not the server's CPU", profiles: fleet, query: Query{Default: "own", CPU: milan.CPU}, want: "milan model a"},
 		{name: "named, for another CPU", profiles: fleet, query: Query{Profile: "own", CPU: milan.CPU}, want: "own model a", warning: "not on AMD EPYC 7763"},
 		{name: "imported for this machine", profiles: store{tuned("x", machine.Named(here.CPU)), tuned("y", near, newer)}, want: "x model a"},
@@ -121,6 +127,17 @@ func TestAShapeThatNoBackendOfTheCallerTakes(t *testing.T) {
 	// One who has not said what it has may yet have the built-in backends.
 	if d := testutil.Must(decide([]*snapshot.Profile{tuned("p", here, onlyA, dropped("b", "c"))}, Query{}, pointwise, Options{})); d.Source != Fallback || d.Confident {
 		t.Errorf("decided %+v", d)
+	}
+}
+
+func TestATablesColumnDoesNotOutrunTheKernelOfItsName(t *testing.T) {
+	imported := func(p *snapshot.Profile) { p.Backends[0].Inferred, p.Backends[1].Inferred = true, true }
+	profiles := []*snapshot.Profile{tuned("p", here, with("winograd", "depthwise"), imported)}
+	if d := testutil.Must(decide(profiles, Query{Backends: Builtin}, pointwise, Options{})); d.Profile != Embedded || d.Backend == "winograd" {
+		t.Errorf("decided %s by %s", d.Backend, d.Profile)
+	}
+	if d := testutil.Must(decide(profiles, Query{Backends: Builtin}, shape, Options{})); d.Profile != "p" || d.Backend != "winograd" {
+		t.Errorf("decided %s by %s for a shape that the kernel takes", d.Backend, d.Profile)
 	}
 }
 

@@ -86,6 +86,12 @@ type Options struct {
 
 // Decide answers for a valid shape. Its only error is [ErrNoBackend].
 func (r *Resolver) Decide(shape conv.Shape, o Options) (Decision, error) {
+	if slices.Contains(r.Backends, FamilyBuiltin) && isImported(r.Profile.Profile) {
+		// A table's column may have a kernel's name without having its limits.
+		narrowed := *r
+		narrowed.Backends = r.Backends.For(shape)
+		r = &narrowed
+	}
 	d := Decision{Shape: shape, Profile: r.Profile.Name, Warnings: append([]string{}, r.Warnings...)}
 	var sample profile.Sample
 	var pin string

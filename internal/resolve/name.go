@@ -100,7 +100,11 @@ func IsTable(p profile.Profile) bool {
 
 // isDevice reports whether p was imported from a file that names its device.
 func isDevice(p profile.Profile) bool {
-	return !IsTable(p) && slices.ContainsFunc(p.Backends, func(b profile.Backend) bool { return b.Inferred })
+	return !IsTable(p) && isImported(p)
+}
+
+func isImported(p profile.Profile) bool {
+	return slices.ContainsFunc(p.Backends, func(b profile.Backend) bool { return b.Inferred })
 }
 
 // deviceName is the device, with the settings that are not the default.

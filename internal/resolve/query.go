@@ -35,6 +35,8 @@ func (q Query) check() error {
 	switch {
 	case q.Threads < 0:
 		return fmt.Errorf("%w: threads is %d, but must be at least 1", snapshot.ErrMismatch, q.Threads)
+	case q.CPU != "" && len(machine.ModelWords(q.CPU)) == 0:
+		return fmt.Errorf("%w: cpu is %.40q, but must be a processor's name, as in /proc/cpuinfo", snapshot.ErrMismatch, q.CPU)
 	case max(len(q.CPU), len(q.Device)) > maxName:
 		return fmt.Errorf("%w: cpu and device may have at most %d bytes", snapshot.ErrMismatch, maxName)
 	}

@@ -140,7 +140,8 @@ func (q Query) penalties(p *snapshot.Profile) []float64 {
 	if !q.isFor(p) {
 		foreign = 1
 	}
-	return []float64{empty, layout, min(math.Ceil(threads), 1), foreign, -shared, q.distance(p), threads, others}
+	// A profile with one of the caller's backends compares nothing, however near it is.
+	return []float64{empty, layout, min(math.Ceil(threads), 1), foreign, -min(shared, 2), q.distance(p), -shared, threads, others}
 }
 
 // mismatches warns of each way in which p is not what was asked for.

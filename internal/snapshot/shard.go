@@ -3,6 +3,7 @@ package snapshot
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -22,29 +23,48 @@ func CompareShards(a, b Shard) int {
 // ShardGaps says in a sentence each which shards of the profile's sets are
 // unfinished, and which it has never seen.
 func (p *Profile) ShardGaps() (gaps []string) {
+	bySet := map[string][]string{}
 	for rest := p.Shards; len(rest) > 0; {
 		first := rest[0]
 		n := slices.IndexFunc(rest, func(s Shard) bool { return s.Set != first.Set || s.Count != first.Count })
 		if n < 0 {
 			n = len(rest)
 		}
-		var missing []string
-		next := 0
-		for _, s := range append(rest[:n:n], Shard{Index: first.Count}) {
-			if s.Index == next+1 {
-				missing = append(missing, fmt.Sprint(next))
-			} else if s.Index > next {
-				missing = append(missing, fmt.Sprintf("%d-%d", next, s.Index-1))
+		// A set is whole once any one way of dividing it is.
+		if known, seen := bySet[first.Set]; !seen || known != nil {
+			if bySet[first.Set] = p.gapsIn(rest[:n:n]); bySet[first.Set] != nil {
+				bySet[first.Set] = append(known, bySet[first.Set]...)
 			}
-			if next = s.Index + 1; s.Done < s.Total {
-				gaps = append(gaps, fmt.Sprintf("shard %d/%d of profile %s is unfinished, with %d of its %d shapes; run it again, and import it again",
-					s.Index, s.Count, p.Name, s.Done, s.Total))
-			}
-		}
-		if missing != nil {
-			gaps = append(gaps, fmt.Sprintf("profile %s has %d of %d shards; missing: %s", p.Name, n, first.Count, strings.Join(missing, ", ")))
 		}
 		rest = rest[n:]
+	}
+	open := 0
+	for _, set := range slices.Sorted(maps.Keys(bySet)) {
+		gaps, open = append(gaps, bySet[set]...), open+min(len(bySet[set]), 1)
+	}
+	if open > 1 {
+		gaps = append(gaps, fmt.Sprintf("the shards of profile %s are of %d different sets; give every shard the same shapes, seed and backends", p.Name, open))
+	}
+	return gaps
+}
+
+// gapsIn takes the known shards of one division of one set.
+func (p *Profile) gapsIn(shards []Shard) (gaps []string) {
+	var missing []string
+	next, count := 0, shards[0].Count
+	for _, s := range append(shards, Shard{Index: count}) {
+		if s.Index == next+1 {
+			missing = append(missing, fmt.Sprint(next))
+		} else if s.Index > next {
+			missing = append(missing, fmt.Sprintf("%d-%d", next, s.Index-1))
+		}
+		if next = s.Index + 1; s.Done < s.Total {
+			gaps = append(gaps, fmt.Sprintf("shard %d/%d of profile %s is unfinished, with %d of its %d shapes; run it again, and import it again",
+				s.Index, s.Count, p.Name, s.Done, s.Total))
+		}
+	}
+	if missing != nil {
+		gaps = append(gaps, fmt.Sprintf("profile %s has %d of %d shards; missing: %s", p.Name, len(shards), count, strings.Join(missing, ", ")))
 	}
 	return gaps
 }

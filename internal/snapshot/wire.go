@@ -35,6 +35,8 @@ const (
 type Copy struct {
 	Snapshot
 	Profile string // the one to decide by; empty if the client is to choose
+	// MayChoose says that the client takes another profile where that one does not suit.
+	MayChoose bool
 }
 
 // ForwardOnCPU leaves out the profiles that a client would mistake for forward ones
@@ -83,7 +85,7 @@ type sample struct {
 }
 
 // Write sends the copy, or with a delta only what that lists. If the copy names a
-// profile, the others go without their samples.
+// profile and leaves no choice, the others go without their samples.
 func Write(w io.Writer, c Copy, delta Delta) (err error) {
 	h := header{format, c.Profile, make([]json.RawMessage, len(c.Profiles))}
 	shapes := make([]iter.Seq[conv.Shape], len(c.Profiles))
@@ -92,7 +94,7 @@ func Write(w io.Writer, c Copy, delta Delta) (err error) {
 		if e, shapes[i], err = newEntry(p, delta); err != nil {
 			return err
 		}
-		if c.Profile != "" && c.Profile != p.Name {
+		if c.Profile != "" && c.Profile != p.Name && !c.MayChoose {
 			shapes[i] = slices.Values([]conv.Shape{})
 		}
 		for range shapes[i] { // which may be fewer than Len

@@ -82,9 +82,9 @@ func TestAnUnreadableModelCostsOnlyItself(t *testing.T) {
 }
 
 func TestAClientSetsAsideAProfileWithAnUnknownSetting(t *testing.T) {
-	text := strings.Replace(wire(t, nil), `"settings":{`, `"settings":{"device":"cuda",`, 1)
+	text := strings.Replace(wire(t, nil), `"settings":{`, `"settings":{"sparsity":"half",`, 1)
 	c := testutil.Must(snapshot.Read(strings.NewReader(text), snapshot.Copy{}))
-	if _, err := c.Find("p"); !strings.Contains(fmt.Sprint(err), "device=cuda") || len(c.Profiles) != 1 || c.Profiles[0].Measured.Len() != 1 {
+	if _, err := c.Find("p"); !strings.Contains(fmt.Sprint(err), "sparsity=half") || len(c.Profiles) != 1 || c.Profiles[0].Measured.Len() != 1 {
 		t.Errorf("finding it gives %v, and %s", err, c.Inventory())
 	}
 }

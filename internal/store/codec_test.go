@@ -93,13 +93,13 @@ func TestUnknownFieldsSurviveCompactionMergingAndTuning(t *testing.T) {
 func TestAnUnknownSettingSetsAProfileApart(t *testing.T) {
 	later, s := newStore(t), newStore(t)
 	update(t, later, putting(
-		laterProfile(`"settings":{`, `"pass":"backward-data",`),
+		laterProfile(`"settings":{`, `"sparsity":"half",`),
 		op{opSample, "p", encodeShape(testShape(7)), encodeSample(fullSample())},
 	))
 	snap := testutil.Must(later.Snapshot())
 	_, findErr := snap.Find("p")
 	for _, err := range []error{findErr, later.Update(adding(testProfile("1"))), later.Update(pinningShape(0))} {
-		if !errors.Is(err, snapshot.ErrMismatch) || !strings.Contains(err.Error(), "pass=backward-data") {
+		if !errors.Is(err, snapshot.ErrMismatch) || !strings.Contains(err.Error(), "sparsity=half") {
 			t.Errorf("error is %v", err)
 		}
 	}

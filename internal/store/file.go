@@ -95,7 +95,10 @@ func (s *Store) open(writable bool) (db *bolt.DB, file *os.File, err error) {
 	case err == nil || fromSystem:
 		return db, file, err
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, nil, fmt.Errorf("%w for over %v", ErrBusy, min(s.lockTimeout, time.Since(start).Truncate(time.Second)))
+		if waited := min(s.lockTimeout, time.Since(start).Truncate(time.Second)); waited > 0 {
+			return nil, nil, fmt.Errorf("%w for over %v", ErrBusy, waited)
+		}
+		return nil, nil, ErrBusy
 	case errors.Is(err, bolterrors.ErrInvalid):
 		return nil, nil, fmt.Errorf("%w, or its start is damaged", ErrForeign)
 	}
