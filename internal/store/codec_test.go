@@ -113,7 +113,7 @@ func TestAnUnknownSettingSetsAProfileApart(t *testing.T) {
 		t.Fatal(err)
 	}
 	names := s.state.names()
-	if len(names) != 2 || find(s, "p").Measured.Len() != 1 || !strings.Contains(rawLog(t, s), "backward-data") {
+	if len(names) != 2 || find(s, "p").Measured.Len() != 1 || !strings.Contains(rawLog(t, s), "sparsity") {
 		t.Fatalf("merging gives %v: %s", names, reread(s))
 	}
 	update(t, s, func(tx *Tx) error { return tx.Remove(names[1]) })
