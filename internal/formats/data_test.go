@@ -69,3 +69,10 @@ func TestEveryRecordOfRealFilesIsReadOrCounted(t *testing.T) {
 		}
 	}
 }
+
+func TestARealFindDBWithOld3DKeysIsRead(t *testing.T) {
+	const name = "miopen/gfx906_60.OpenCL.fdb.txt"
+	if _, warnings := dataLayers(t, name); !strings.Contains(warnings, "11 3-D") {
+		t.Errorf("warnings = %q, want 11 3-D", warnings)
+	}
+}

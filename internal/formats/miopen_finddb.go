@@ -51,10 +51,10 @@ func (db *findDB) each(t *text, visit func(s conv.Shape, kind findDBKind, entrie
 			db.skip("without a key") // as MIOpen does
 			continue
 		}
-		numbers, end := leadingNumbers(make([]int, 0, 22), key)
+		numbers, end := leadingNumbers(make([]int, 0, 17), key)
 		kind, ok := db.kind(end)
 		switch {
-		case len(numbers) == 22:
+		case len(numbers) > 16: // 22, or 21 in old files
 			db.skip(skipVolumetric)
 		case len(numbers) != 16 || !ok:
 			return atLine(number, fmt.Errorf("%.80q is not a find-db key", key))

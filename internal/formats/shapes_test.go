@@ -102,6 +102,8 @@ var shapeFiles = []struct{ name, text, want, warning string }{
 	{"MIOpen's logger on grouped transposed", strings.Replace(loggedA, "conv -g 1", "trans -g 4", 1), "c=64,h=56,w=56,m=512,kh=3,kw=3,ph=1,pw=1,groups=4,transposed=1", ""},
 	{"MIOpenDriver without its name", strings.Replace(driverA, "MIOpenDriver conv", "convbfp16", 1), shapeA, "dtype bfloat16 (1)"},
 	{"MIOpenDriver depth of 1", driverA + " --spatial_dim 3 --in_d 1 --fil_d 1", shapeA, ""},
+	{"find-db with old and new 3-D keys", "256-14-14-4-1x1x1-64-14-14-4-4-0x0-1x1x1-1x1x1-0-NCHW-FP32-B=A:1,0,x\n8-4-9-9-1x1x1-8-4-9-9-1-0x0x0-1x1x1-1x1x1-0-NCDHW-FP32-F=A:1,0,x\n" +
+		"64-56-56-3x3-128-56-56-1-1x1-1x1-1x1-0-NCHW-FP32-F=A:1,0,x", shapeA, "2 3-D"},
 	{"find-db of any dtype", "64-56-56-3x3-128-56-56-1-1x1-1x1-1x1-0-NHWC-NHWC-NHWC-FP16-F=A:1,0,x\n64-56-56-3x3-128-56-56-1-1x1-1x1-1x1-0-NCHW-INT8INT8INT32-F=A:1,0,x", shapeA, "dtype float16 (1), layout nhwc (1), dtype int8 (1)"},
 	{"MIOpenDriver's defaults", "$ ./bin/MIOpenDriver conv -w 1 -S -1", "100,3,32,32,32,3,3,1,1,0,0,1", ""},
 	{"MIOpenDriver as a Python list", "['" + strings.ReplaceAll(driverA, " ", "', '") + "']", shapeA, ""},
