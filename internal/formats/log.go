@@ -10,12 +10,11 @@ import (
 const maxCommandBytes = 1 << 16
 
 // evidence is how surely a record stands for a run. One run can leave a record of
-// each kind, so only a shape's surest kind is counted.
+// each kind, so only the surest kind is counted for each shape and dtype.
 type evidence uint8
 
 const (
 	searched  evidence = iota + 1 // MIOpen looked for a solver
-	echoed                        // MIOpenDriver without a path or a prompt, as it prints itself
 	commanded                     // MIOpenDriver as a user runs it
 	ran
 )
@@ -26,17 +25,38 @@ type runLog struct {
 	found bool // some line was a record, wanted or not
 
 	shapes shapeIndex
-	runs   []runs // for each of the shapes
+	runs   []runs              // for each of the shapes, in float32
+	typed  map[typedShape]runs // in other dtypes
 
 	threads   string // as oneDNN last announced
 	wrapped   wrappedRecord
 	continued string // a command whose line ended in a backslash
 	driver    driverCommand
+	unechoed  map[uint64]int // commands by their hash
+}
+
+type typedShape struct {
+	shape int
+	dtype string
+}
+
+func newRunLog(wanted Settings) runLog {
+	return runLog{tally: tally{wanted: wanted}, typed: map[typedShape]runs{}, unechoed: map[uint64]int{}}
 }
 
 type runs struct {
 	count uint32
 	evidence
+}
+
+func (r runs) with(kind evidence) runs {
+	if kind > r.evidence {
+		r = runs{0, kind}
+	}
+	if kind == r.evidence {
+		r.count++
+	}
+	return r
 }
 
 func isLogRecord(line string) bool {
@@ -45,16 +65,17 @@ func isLogRecord(line string) bool {
 
 func (l *runLog) addLine(number int, line string) error {
 	line, l.continued = l.continued+line, ""
-	switch start, continues := strings.CutSuffix(strings.TrimSpace(line), `\`); {
+	start, continues := strings.CutSuffix(strings.TrimSpace(line), `\`)
+	switch {
+	case continues && len(line) < maxCommandBytes && hasDriverCommand(start+` \`):
+		l.continued = start + " "
 	case !hasDriverCommand(line):
 		l.addVerbose(number, line)
-	case continues && len(line) < maxCommandBytes:
-		l.continued = start + " "
 	default:
 		l.found = true
 		l.addDriverCommands(number, line)
 	}
-	if len(l.runs) > maxRows {
+	if max(len(l.runs), len(l.typed)) > maxRows {
 		return errTooManyRows
 	}
 	return nil
@@ -70,12 +91,10 @@ func (l *runLog) addRun(number int, shape conv.Shape, err error, stated Settings
 	if isNew {
 		l.runs = append(l.runs, runs{})
 	}
-	r := &l.runs[i]
-	if kind > r.evidence {
-		*r = runs{0, kind}
-	}
-	if kind == r.evidence {
-		r.count++
+	if key := (typedShape{i, stated.DType}); key.dtype != profile.Float32 {
+		l.typed[key] = l.typed[key].with(kind)
+	} else {
+		l.runs[i] = l.runs[i].with(kind)
 	}
 	l.note(stated, 1)
 }
@@ -84,6 +103,9 @@ func (l *runLog) addRun(number int, shape conv.Shape, err error, stated Settings
 func (l *runLog) source(o origin) (Source, error) {
 	if l.dropWrapped(); l.continued != "" {
 		l.skip(skipCutShort)
+	}
+	for key, r := range l.typed {
+		l.runs[key.shape].count += r.count
 	}
 	network := o.stem()
 	return networkSource(func(yield func(profile.Layer) bool) {

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"iter"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/convtune/convtune/conv"
 )
@@ -108,17 +111,25 @@ func isDriverCommand(text string) bool {
 	first := true
 	for word := range driverWords(text) {
 		if !first || !strings.HasPrefix(word, "conv") {
-			return !first && (word[0] == '-' || word == `\`)
+			return !first && (startsWithDash(word) || word == `\`)
 		}
 		first = false
 	}
 	return false
 }
 
+// startsWithDash includes the dashes that a word processor makes of a flag's.
+func startsWithDash(word string) bool {
+	first, _ := utf8.DecodeRuneInString(word)
+	return first == '-' || unicode.Is(unicode.Dash, first)
+}
+
 // driverCommands yields what stands before each command of a line, and the command
 // from "conv" on. A line may also be a command without its program.
 func driverCommands(line string) iter.Seq2[string, string] {
 	return func(yield func(before, command string) bool) {
+		// In a Windows code page, a no-break space is invalid UTF-8.
+		line := strings.ReplaceAll(plainSpaces(line), invalid, " ")
 		before, rest, more := strings.Cut(line, driverProgram)
 		if !more && isBareCommand(line) {
 			yield("", line)
@@ -153,18 +164,17 @@ func hasDriverCommand(line string) bool {
 }
 
 func (l *runLog) addDriverCommands(number int, line string) {
-	for before, command := range driverCommands(strings.ReplaceAll(line, "\u00a0", " ")) {
-		kind := echoed
+	for before, command := range driverCommands(line) {
+		kind := commanded
 		switch {
 		case strings.Contains(before, "[LogCmdFind"):
 			kind = searched
 		case strings.Contains(before, "[LogCmd"):
 			kind = ran
-		case strings.HasSuffix(before, "/"), strings.HasSuffix(before, "$ "):
-			kind = commanded
 		}
-		c, logged := &l.driver, kind == searched || kind == ran
+		c, logged := &l.driver, kind != commanded
 		switch err := c.parse(command); {
+		case !logged && l.isEcho(before, c.words):
 		case logged && !c.whole: // defaults would complete it
 			l.skip(skipCutShort)
 		case err != nil:
@@ -176,6 +186,24 @@ func (l *runLog) addDriverCommands(number int, line string) {
 			l.addRun(number, shape, err, Settings{DType: c.dtype}, kind)
 		}
 	}
+}
+
+var commandSeed = maphash.MakeSeed()
+
+// isEcho reports whether the driver is printing a command that came earlier with a
+// path or a prompt. It prints each once, and without those.
+func (l *runLog) isEcho(before string, words []string) bool {
+	key := maphash.String(commandSeed, strings.Join(words, " "))
+	switch {
+	case strings.HasSuffix(before, "/"), strings.HasSuffix(before, "$ "):
+		if len(l.unechoed) < maxRows {
+			l.unechoed[key]++
+		}
+	case l.unechoed[key] > 0:
+		l.unechoed[key]--
+		return true
+	}
+	return false
 }
 
 // driverPasses are the passes of each value of -F. 0 is all.
@@ -213,7 +241,7 @@ func (c *driverCommand) parse(command string) (err error) {
 	}
 	// Every flag has a default, so skipping one would change the shape.
 	for _, word := range args {
-		if c.number(word) != nil {
+		if c.number(word) != nil || startsWithDash(args[0]) {
 			return fmt.Errorf("%.30q is not a flag", args[0])
 		}
 	}

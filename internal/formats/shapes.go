@@ -90,7 +90,7 @@ func readSheetShapes(o origin, t *text, h *header, wanted Settings) (Source, err
 // may follow any amount of other output. It is a log if it has records and is
 // not a valid list.
 func readListOrLog(o origin, t *text, opts Options) (Source, error) {
-	shapes, runs := newList(opts), runLog{tally: tally{wanted: opts.Settings}}
+	shapes, runs := newList(opts), newRunLog(opts.Settings)
 	output := benchdnnOutput{newList(opts), newList(opts)}
 	var listErr error
 	for number, line := range t.lines() {

@@ -98,6 +98,12 @@ var shapeFiles = []struct{ name, text, want, warning string }{
 
 	{"MIOpen's logger cut short", loggedA + "\n" + loggedA[:strings.Index(loggedA, "8 -y")] + "\n" + loggedA[:strings.Index(loggedA, " -F")], shapeA, "2 cut short"},
 	{"MIOpen's search and echo are no runs", "$ ./bin/" + driverA + "\n" + driverA + "\n" + strings.Replace(loggedA, "Cmd", "CmdFind", 1) + "\n" + loggedA + "\n" + loggedA, shapeA + "*2", ""},
+	{"MIOpen's echo cancels its command once", "./" + driverA + "\n./" + driverA + " -t 1\n" + driverA + "\n" + driverA + " -t 1\n" + driverA, shapeA + "*3", ""},
+	{"MIOpen's other commands are no echoes", "./" + driverA + "\n" + driverA + " -V 0\n" + strings.Replace(driverA, "conv", "convfp16", 1), shapeA + "*3", "dtype float16 (1)"},
+	{"MIOpen's logger stands for one dtype", loggedA + "\n./" + strings.Replace(driverA, "conv", "convfp16", 1), shapeA + "*2", "dtype float16 (1)"},
+	{"MIOpenDriver with other spaces", strings.ReplaceAll(driverA, " ", "\u00a0") + "\n" + strings.Replace(driverA, " ", "\u202f", 1) + "\n" + strings.Replace(driverA, " ", "\xa0", 1), shapeA + "*3", ""},
+	{"MIOpenDriver with other dashes", driverA + "\n" + strings.ReplaceAll(driverA, "-", "–") + "\n" + driverA + " –u 2", shapeA, `2 invalid (first at line 2: "–n" is not a flag)`},
+	{"MIOpenDriver continued without a space", strings.NewReplacer("conv ", "conv\\\n  ", " -k", "\\\n  -k").Replace(driverA), shapeA, ""},
 	{"MIOpen's search alone", strings.Replace(loggedA, "Cmd", "CmdFind", 1), shapeA, ""},
 	{"MIOpen's logger on grouped transposed", strings.Replace(loggedA, "conv -g 1", "trans -g 4", 1), "c=64,h=56,w=56,m=512,kh=3,kw=3,ph=1,pw=1,groups=4,transposed=1", ""},
 	{"MIOpenDriver without its name", strings.Replace(driverA, "MIOpenDriver conv", "convbfp16", 1), shapeA, "dtype bfloat16 (1)"},

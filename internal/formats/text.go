@@ -8,6 +8,9 @@ import (
 	"io"
 	"iter"
 	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/convtune/convtune/internal/plain"
 )
@@ -134,6 +137,19 @@ func cleanLine(line []byte) string {
 		return ""
 	}
 	return string(line)
+}
+
+// plainSpaces undoes the no-break and other spaces of a command copied from a web page.
+func plainSpaces(line string) string {
+	if utf8.RuneCountInString(line) == len(line) {
+		return line
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || r == '\u200b' {
+			return ' '
+		}
+		return r
+	}, line)
 }
 
 // lineEnd is bytes.IndexAny for CR and LF, but several times as fast.
