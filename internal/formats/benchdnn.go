@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"regexp"
@@ -13,10 +14,11 @@ import (
 type benchdnnState struct {
 	benchdnnOptions
 	initial benchdnnOptions
-	threads string // from the environment
 
-	inCommand bool   // of a shell, which ends with its line
-	outside   bool   // in the part of a shell's line that is not benchdnn's
+	script      bool         // the file runs benchdnn, so its other lines are a shell's
+	environment string       // the threads that the shell has set
+	command     bytes.Buffer // the shell's lines that ended in a backslash
+
 	last      string // the token that the next may continue
 	continued byte   // how the last line ended: in a backslash after a token (\) or after a space ( )
 }
@@ -28,47 +30,31 @@ type benchdnnOptions struct {
 	batches     []int
 	passes      []string
 	dtypes      []string
+	fpmath      []string // the narrower types that float32 may be computed in
+	threads     []string
+	device      string
 }
 
 var (
 	// otherDrivers have descriptors that can look like a convolution's.
 	otherDrivers = strings.Fields("--pool --ip --bnorm --gnorm --lnorm --lrn --resampling --matmul --rnn --eltwise --softmax " +
 		"--binary --concat --sum --reorder --reduction --prelu --shuffle --brgemm --graph")
-	assignment = regexp.MustCompile(`^(export )?[A-Z][A-Z0-9_]{2,}=`)
 	// configType is the type of the source in --dt=u8:s8:u8, or in the older --cfg=bf16bf16f32.
 	configType = regexp.MustCompile(`^[a-z]+[0-9]+(_e[0-9]m[0-9])?`)
 )
 
-// acceptsLine reports whether a line is made of benchdnn's tokens, or is a command
-// that runs it or sets up its environment.
-func (b *benchdnnState) acceptsLine(line string) bool {
-	return b.continued != 0 || isDescriptor(line) || strings.HasPrefix(line, "--") || isCommand(line) ||
-		isAssignment(line)
-}
+// startsTokens reports whether a line starts as those of a benchdnn file do.
+func startsTokens(line string) bool { return isDescriptor(line) || strings.HasPrefix(line, "--") }
 
-func isAssignment(line string) bool {
-	return line != "" && (line[0] == 'e' || 'A' <= line[0] && line[0] <= 'Z') && assignment.MatchString(line)
-}
-
-func isCommand(line string) bool {
-	return strings.Contains(line, "benchdnn") && line[0] != '#' && slices.ContainsFunc(strings.Fields(line), isBenchdnn) && !isDescriptor(line) && line[0] != '-'
-}
-
-func isBenchdnn(token string) bool {
-	return strings.HasSuffix(strings.TrimSuffix(token, ".exe"), "benchdnn")
-}
-
+// addBenchdnn reads a line of a benchdnn file.
 func (l *list) addBenchdnn(line string) error {
 	b := &l.bench
-	if b.continued == 0 && (isCommand(line) || isAssignment(line)) {
-		b.inCommand, b.outside = true, true
-	}
 	for token := range strings.FieldsSeq(line) {
 		if token[0] == '#' {
 			break
 		}
-		// In a file a lone backslash joins too, but in a shell it does not.
-		joins := b.continued == '\\' || b.continued == ' ' && strings.HasPrefix(b.last, "--") && token[0] != '-' && !isDescriptor(token) && !b.inCommand
+		// A lone backslash joins too, if an option's value goes on.
+		joins := b.continued == '\\' || b.continued == ' ' && strings.HasPrefix(b.last, "--") && token[0] != '-' && !isDescriptor(token)
 		token, continues := strings.CutSuffix(token, `\`)
 		switch b.continued = 0; {
 		case continues && token == "":
@@ -89,38 +75,64 @@ func (l *list) addBenchdnn(line string) error {
 	if b.continued != 0 {
 		return nil
 	}
-	err := l.endToken()
-	if b.inCommand {
-		b.benchdnnOptions, b.inCommand, b.outside = b.initial, false, false
-	}
-	return err
+	return l.endToken()
 }
 
 // endToken acts on the last token, now that it is whole.
 func (l *list) endToken() error {
-	b, token := &l.bench, l.bench.last
-	b.last = ""
-	switch {
-	case token == "":
-	case b.inCommand && isBenchdnn(token):
-		b.benchdnnOptions, b.outside = b.initial, false
-	case b.outside:
-		if value, ok := strings.CutPrefix(token, "OMP_NUM_THREADS="); ok {
-			b.threads, _ = parseThreads(strings.Trim(value, `"';`)) // it may be a variable
-		}
-	case b.inCommand && strings.ContainsAny(token, "|&<>") && !isDescriptor(token) && token[0] != '-', token == ";":
-		b.outside = true
-	default:
-		if b.inCommand {
-			token, b.outside = strings.CutSuffix(token, ";")
-			token = strings.Trim(token, "'")
-		}
-		if strings.HasPrefix(token, "-") {
-			return l.setOption(token)
-		}
-		return l.addLiteral(token)
+	token := l.bench.last
+	if l.bench.last = ""; token == "" {
+		return nil
 	}
-	return nil
+	return l.addBenchdnnToken(token)
+}
+
+func (l *list) addBenchdnnToken(token string) error {
+	if token[0] == '-' {
+		return l.setOption(token)
+	}
+	if _, after, ok := strings.Cut(token, ","); ok && isDescriptor(token) && templateOptions(after) != nil {
+		return fmt.Errorf("%.30q would be part of a name; to read benchdnn's output, start its template with \"perf,\"", after)
+	}
+	return l.addLiteral(token)
+}
+
+// noteSettings counts a shape under each setting that benchdnn would run it with.
+func (l *list) noteSettings() {
+	b := &l.bench
+	l.note(Settings{Device: b.device}, 1)
+	if b.threads == nil {
+		l.note(Settings{Threads: b.environment}, 1)
+	}
+	for _, threads := range b.threads {
+		l.note(Settings{Threads: cmp.Or(threads, b.environment)}, 1)
+	}
+	for _, dtype := range b.dtypes {
+		l.note(Settings{DType: dtype}, 1)
+	}
+	for _, dtype := range b.fpmath {
+		if !slices.Contains(b.dtypes, dtype) {
+			l.note(Settings{DType: dtype}, 1)
+		}
+	}
+}
+
+// fpmathType returns the type of a mode such as bf16:true, or "" if it is strict.
+func fpmathType(mode string) string {
+	if mode, _, _ = strings.Cut(mode, ":"); mode == "strict" {
+		return ""
+	}
+	return UsualDType(mode)
+}
+
+// eachOnce returns the distinct results of f, of which a warning could list only a few.
+func eachOnce(values []string, f func(string) string) (results []string) {
+	for _, value := range values {
+		if result := f(value); !slices.Contains(results, result) && len(results) < 20 {
+			results = append(results, result)
+		}
+	}
+	return results
 }
 
 // setOption follows the options that bear on shapes and settings, and ignores the rest.
@@ -132,7 +144,7 @@ func (l *list) setOption(token string) error {
 	case "--conv", "--deconv":
 		o.transposed, o.otherDriver = name == "--deconv", false
 	case "--reset":
-		o.batches, o.passes, o.dtypes = nil, nil, nil
+		*o = benchdnnOptions{transposed: o.transposed, otherDriver: o.otherDriver, device: o.device}
 	case "--batch":
 		l.skip("--batch includes (name those files yourself)")
 	case "--dir":
@@ -145,11 +157,16 @@ func (l *list) setOption(token string) error {
 			o.passes = append(o.passes, pass)
 		}
 	case "--dt", "--cfg":
-		o.dtypes = nil
-		for _, text := range values {
-			o.dtypes = append(o.dtypes, UsualDType(cmp.Or(configType.FindString(text), text)))
-		}
-		o.dtypes = slices.Compact(slices.Sorted(slices.Values(o.dtypes)))
+		o.dtypes = eachOnce(values, func(text string) string { return UsualDType(cmp.Or(configType.FindString(text), text)) })
+	case "--attr-fpmath":
+		o.fpmath = eachOnce(values, fpmathType)
+	case "--ctx-exe":
+		o.threads = eachOnce(values, func(text string) string {
+			text, _, _ = strings.Cut(text, ":")
+			return fmt.Sprintf("%.20s", strings.TrimPrefix(text, "auto"))
+		})
+	case "--engine":
+		o.device, _ = parseDevice(value)
 	case "--mb":
 		o.batches = nil
 		for _, text := range values {
@@ -169,24 +186,81 @@ func (l *list) setOption(token string) error {
 // print a problem both with its status and with its performance.
 type benchdnnOutput struct{ performance, status list }
 
-// reportedProblem is the part of such a line that would run the problem again.
-var reportedProblem = regexp.MustCompile(`(--\S+ +)*(g[0-9]+_?)?(mb|ic)[0-9]+[a-z0-9_]*("[^"\s]*"|:[^,\s]*)?(,|\s*$)`)
+const descriptorPattern = `(?:g[0-9]+_?)?(?:mb|ic)[0-9]+_?(?:(?:g|mb|ic|oc|[iokspd][dhw])[0-9]+_?)+`
+
+var (
+	// reportedProblem is a whole descriptor with its name, as benchdnn prints it.
+	reportedProblem = regexp.MustCompile(`\b(` + descriptorPattern + `(?:n"[^"\s]*"|n([^,;\s]*))?)(?:[,;\s]|$)`)
+	reportedTypes   = regexp.MustCompile(`^((bf|[fsu])(4|8|16|32|64)(_e[0-9]m[0-9])?:?)+(_wino)?$`)
+)
+
+// cutReport returns what follows the mark of a status or of a performance line. A
+// timestamp may come before either.
+func cutReport(line string) (report string, isStatus, ok bool) {
+	if _, report, ok = strings.Cut(line, "__REPRO:"); ok {
+		return report, true, true
+	}
+	before, report, ok := strings.Cut(line, "perf,")
+	if !ok || before != "" && !strings.ContainsAny(before[len(before)-1:], " \t]:") || isComment(line) {
+		return "", false, false
+	}
+	// Prose, the template itself and its titles are no reports.
+	return report, false, !strings.HasPrefix(report, " ") && !strings.HasPrefix(report, "%") && strings.ContainsAny(report, "0123456789")
+}
+
+func reportsProblem(line string) bool {
+	report, _, ok := cutReport(line)
+	return ok && reportedProblem.MatchString(report)
+}
+
+// templateOptions returns the options in a report. A custom template prints their
+// values alone; where an option is printed too, it comes later and wins.
+func templateOptions(report string, ignored ...string) []string {
+	var implied, printed []string
+	typed := false
+	for field := range strings.FieldsFuncSeq(report, func(r rune) bool { return r == ',' || r == ';' || r == ' ' || r == '\t' }) {
+		switch {
+		case slices.Contains(ignored, field):
+		case strings.HasPrefix(field, "--"):
+			printed = append(printed, field)
+		case strings.HasPrefix(field, "FWD_"), strings.HasPrefix(field, "BWD_"):
+			implied = append(implied, "--dir="+field)
+		case field == "gpu", strings.HasPrefix(field, "gpu:"):
+			implied = append(implied, "--engine=gpu")
+		case field == "conv", field == "deconv", slices.Contains(otherDrivers, "--"+field):
+			implied = append(implied, "--"+field)
+		case !typed && reportedTypes.MatchString(field): // the source's comes first
+			implied, typed = append(implied, "--dt="+field), true
+		}
+	}
+	return append(implied, printed...)
+}
 
 func (b *benchdnnOutput) addLine(number int, line string) error {
+	report, isStatus, ok := cutReport(line)
+	if !ok {
+		return nil
+	}
 	into := &b.performance
-	if _, rest, isStatus := strings.Cut(line, "__REPRO:"); isStatus {
-		into, line = &b.status, rest
-	} else if !strings.HasPrefix(line, "perf,") {
+	if isStatus {
+		into = &b.status
+	}
+	problems := reportedProblem.FindAllStringSubmatch(report[:min(len(report), maxCommandBytes)], -1)
+	if problems == nil {
+		into.skip("without a descriptor (cut short, of another driver, or from a template without %prb%)")
 		return nil
 	}
-	problem := reportedProblem.FindString(line)
-	if problem == "" {
-		into.skip(skipCutShort + " or of another driver")
-		return nil
-	}
-	into.bench = benchdnnState{benchdnnOptions: into.bench.initial, initial: into.bench.initial}
+	// The name has a field of its own before the problem, and may look like anything.
+	last := problems[len(problems)-1]
+	into.bench.benchdnnOptions = into.bench.initial
 	into.bench.passes = []string{forward} // it leaves out the default, which is forward
-	err := into.addBenchdnn(strings.TrimSuffix(problem, ","))
+	var err error
+	for _, option := range templateOptions(report[:min(len(report), maxCommandBytes)], last[2]) {
+		err = cmp.Or(err, into.setOption(option))
+	}
+	if err == nil {
+		err = into.addLiteral(last[1])
+	}
 	if err != nil && !into.rows.isFull() {
 		into.skipBad(number, err)
 		return nil

@@ -96,9 +96,13 @@ type list struct {
 	open        []int        // the line of each open bracket
 }
 
-func (l *list) addLine(number int, line string) error {
-	line = strings.TrimSpace(line)
-	if len(l.open) == 0 && l.bench.acceptsLine(line) {
+func (l *list) addLine(number int, indented string) error {
+	line := strings.TrimSpace(indented)
+	switch {
+	case len(l.open) > 0:
+	case l.bench.isShellLine(line):
+		return atLine(number, l.addShellLine(indented))
+	case l.bench.continued != 0 || startsTokens(line):
 		return atLine(number, l.addBenchdnn(line))
 	}
 	if strings.ContainsAny(line[:min(len(line), 1)], ",;#") && (len(l.open) == 0 && emptyFirstCell.MatchString(line) || spreadsheetError.MatchString(line)) {
@@ -192,10 +196,7 @@ func (l *list) addLiteral(literal string) error {
 	case err != nil || !l.takes(l.bench.passes...):
 		return err
 	}
-	l.note(Settings{Threads: l.bench.threads}, 1)
-	for _, dtype := range l.bench.dtypes {
-		l.note(Settings{DType: dtype}, 1)
-	}
+	l.noteSettings()
 	batches := l.bench.batches
 	if batches == nil {
 		batches = []int{0}
@@ -223,5 +224,5 @@ func (l *list) finish() error {
 		return atLine(l.open[len(l.open)-1], errors.New("a bracket is never closed"))
 	}
 	l.bench.continued = 0
-	return l.addBenchdnn("")
+	return cmp.Or(l.addShellLine(""), l.addBenchdnn(""))
 }

@@ -195,7 +195,7 @@ var commandSeed = maphash.MakeSeed()
 func (l *runLog) isEcho(before string, words []string) bool {
 	key := maphash.String(commandSeed, strings.Join(words, " "))
 	switch {
-	case strings.HasSuffix(before, "/"), strings.HasSuffix(before, "$ "):
+	case strings.HasSuffix(before, "/"), strings.HasSuffix(before, `\`), strings.Contains(before, "$ "):
 		if len(l.unechoed) < maxRows {
 			l.unechoed[key]++
 		}

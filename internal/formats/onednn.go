@@ -1,9 +1,11 @@
 package formats
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/profile"
 )
 
 // oneDNN's documentation wraps a record over at most this many lines.
@@ -73,6 +75,10 @@ func parseVerbose(text string) (r verboseRecord) {
 		case r.DType == "" && (strings.HasPrefix(field, "src_") || strings.HasPrefix(field, "src:") || strings.HasPrefix(field, "diff_src")):
 			name, _, _ := strings.Cut(strings.TrimLeft(strings.TrimPrefix(field, "diff_")[len("src"):], "_:"), ":")
 			r.DType = UsualDType(name)
+		case r.DType == profile.Float32 && strings.Contains(field, "attr-fpmath:"):
+			_, mode, _ := strings.Cut(field, "attr-fpmath:")
+			mode, _, _ = strings.Cut(mode, " ")
+			r.DType = cmp.Or(fpmathType(mode), r.DType)
 		case more && r.problem == "" && isProblem(field): // without a comma after it, it may be cut short
 			r.problem = field
 		}

@@ -92,6 +92,7 @@ func readSheetShapes(o origin, t *text, h *header, wanted Settings) (Source, err
 func readListOrLog(o origin, t *text, opts Options) (Source, error) {
 	shapes, runs := newList(opts), newRunLog(opts.Settings)
 	output := benchdnnOutput{newList(opts), newList(opts)}
+	shapes.bench.script = slices.ContainsFunc(t.head, isCommand)
 	var listErr error
 	for number, line := range t.lines() {
 		if number == len(t.head) { // by now it is plain which kind of file this is
@@ -122,10 +123,13 @@ func readListOrLog(o origin, t *text, opts Options) (Source, error) {
 	result := &shapes
 	switch isList := listErr == nil && shapes.rows.rows > 0; {
 	case !isList && runs.found && (len(runs.runs) > 0 || output.problems() == nil):
+		if shapes.bench.script && runs.driver.words != nil {
+			o.warnf("only the MIOpenDriver commands are read; put the benchdnn commands in a file of their own")
+		}
 		return runs.source(o)
 	case !isList && output.problems() != nil:
 		result = output.problems()
-	case listErr != nil && shapes.rows.rows == 0 && isUnknownFormat(t, listErr):
+	case listErr != nil && shapes.rows.rows == 0 && !shapes.bench.script && isUnknownFormat(t, listErr):
 		i := max(slices.IndexFunc(t.head, func(line string) bool { return strings.TrimSpace(line) != "" && !isComment(line) }), 0)
 		return nil, unrecognised(fmt.Sprintf("line %d starts %.40q", i+1, t.head[i]), shapeFormats)
 	case listErr != nil:

@@ -61,18 +61,38 @@ var shapeFiles = []struct{ name, text, want, warning string }{
 	{"NumPy's floats", "1.0e+00 6.40E+01 56.0 56 128 3 3 1 1 1 1", shapeA, ""},
 	{"a command in a list's comment", "# " + driverA + "\n" + shapeB, shapeB, ""},
 
+	{"benchdnn in a list's comments", shapeA + " # from benchdnn\n" + shapeB + "#from ./benchdnn --conv " + descriptorA, shapeA + "|" + shapeB, ""},
+	{"Python list in capitals", "SHAPES=[\n[" + shapeA + "],\n]\nMORE=[(" + shapeB + ")]", shapeA + "|" + shapeB, ""},
+	{"lists beside a benchdnn command", "SHAPES=[\n[" + shapeA + "],\n]\n./benchdnn " + descriptorB + "\n" + shapeA + " # benchdnn --conv", shapeA + "|" + shapeB + "|" + shapeA, ""},
+	{"other literals beside a benchdnn command", "./benchdnn " + descriptorB + "\nX=np.array([[" + shapeA + "]])\ntransposed=0,c=64,h=56,w=56,m=128,k=3,p=1", shapeB + "|" + shapeA + "|" + shapeA, ""},
 	{"benchdnn names and repeats", "# net\nic3ih224oc64kh7sh2ph3n\"net:a#1*4\" # x\n#ic1ih1oc1kh1\nic1id4oc1kd1", shapeB + "*4 net:a#1", "1 3-D"},
 	{"benchdnn options", "--mb=1 ic64ih56\\\noc128kh3ph1 --dir=BWD_D ic1ih1oc1kh1\n--reset --batch=/etc/passwd ic3ih224oc64kh7sh2ph3", shapeA + "|" + shapeB, "1 backward, 1 --batch includes"},
 	{"benchdnn deconvolution", "./benchdnn --deconv mb1ic8ih4oc2oh8kh3sh2ph1", "c=8,h=4,w=4,m=2,kh=3,kw=3,sh=2,sw=2,ph=1,pw=1,transposed=1,oph=1,opw=1", ""},
 
 	{"benchdnn commands start afresh", "./benchdnn --deconv --mb=4 --dir=BWD_D ic1ih1oc1kh1\n./benchdnn --mb=1 " + descriptorA + " && benchdnn.exe " + descriptorB + " | tee out 2>&1", shapeA + "|" + shapeB, "1 backward"},
 	{"benchdnn in a script", "#!/bin/sh\nexport KMP_AFFINITY=compact\n$ OMP_NUM_THREADS=1 numactl -C 3 ./benchdnn --conv \\\n  --mb=1 " + descriptorA + "; echo done\n" + descriptorB, shapeA + "|" + shapeB, ""},
+	{"benchdnn amid other commands", "set -e\nexport x=1\ncd tests/benchdnn\n[ -x benchdnn ] || exit 1\nif [ $# -gt 0 ]; then\n  echo \"it's benchdnn now\"\nfi\nnumactl -C 0,1,2,3,4,5,6,7,8,9,10,11 \\\n  ./benchdnn \\\n  --conv \"" +
+		descriptorB + "\" 2>&1\ntotal perf: min(ms):0.5 avg(ms):0.6", shapeB, ""},
+	{"benchdnn continued without a space", "./benchdnn\\\n  --conv\\\n  --mb=1\\\n\tic64ih56\\\noc128kh3ph1\\", shapeA, ""},
+	{"benchdnn's quotes", `./benchdnn --attr="oscale=none;post_ops='relu'" '--mb=1' ` + descriptorA + `n"a;b*2" "` + descriptorA + `n\"c\""`, shapeA + "*2 a;b|" + shapeA + " c", ""},
+	{"benchdnn's variables", "for d in " + descriptorA + "; do ./benchdnn $d " + descriptorB + "; done\nsh -c './benchdnn --mb=4 " + descriptorA + "'", shapeB, "2 outside a plain benchdnn command, 1 with shell variables"},
+	{"threads of one command", "OMP_NUM_THREADS=4 ./benchdnn " + descriptorB + "\nOMP_NUM_THREADS=$(nproc) make\n./benchdnn " + descriptorB, shapeB + "|" + shapeB, "for threads 4 (1)."},
+	{"threads exported", "export OMP_NUM_THREADS=4\nOMP_NUM_THREADS=2 ./benchdnn " + descriptorB + "; ./benchdnn " + descriptorB + "\nunset OMP_NUM_THREADS\n./benchdnn " + descriptorB,
+		shapeB + "|" + shapeB + "|" + shapeB, "for threads 2 (1), threads 4 (1)."},
+	{"benchdnn's attributes", "--attr-fpmath=strict,bf16:true --ctx-exe=8:auto,auto " + descriptorB + " --engine=gpu:1 --reset " + descriptorB, shapeB + "|" + shapeB, "for threads 8 (1), dtype bfloat16 (1), device gpu (1)."},
+	{"benchdnn beside MIOpenDriver", "./benchdnn " + descriptorB + "\n" + driverA, shapeA, "only the MIOpenDriver commands"},
+	{"benchdnn's verbose log", "ONEDNN_VERBOSE=1 ./benchdnn " + descriptorB + "\n" + verboseA + verboseA, shapeA + "*2", ""},
 	{"benchdnn's settings", "OMP_NUM_THREADS=4 benchdnn --dt=f32,u8:s8:u8 " + descriptorB + " --cfg=bf16bf16f32 " + descriptorB, shapeB + "|" + shapeB, "threads 4 (2), dtype uint8 (1), dtype bfloat16 (1)"},
 	{"benchdnn's other drivers", "benchdnn --pool mb1ic8ih8oh4kh2sh2\nbenchdnn --conv " + descriptorB, shapeB, "1 of other drivers"},
 	{"benchdnn option continued", "--attr-post-ops=relu, \\\n   tanh\n--mb=1, \\\n 0 \\\n" + descriptorB, strings.Replace(shapeB, "2", "1", 1) + "|" + shapeB, ""},
 	{"benchdnn depth of 1", "mb1_ic64oc128_id1od1kd1sd1dd0pd0_ih56oh56kh3sh1dh0ph1_iw56ow56kw3sw1dw0pw1\nic1oc1id1kd1pd1ih4kh1iw4kw1", shapeA, "1 3-D"},
 	{"benchdnn output", "$ ./benchdnn --batch=in\nOutput template: perf,%engine%,%prb%\n0:PASSED __REPRO: --conv " + descriptorB +
 		"\nperf,cpu,jit:avx2,\"a*2\",--conv --mode=P --dir=FWD_I " + descriptorB + "n\"a*2\",0.03,0\nperf,cpu,x,,--conv --dir=BWD_W " + descriptorB + ",1\ntests:1 passed:1", shapeB + "*2 a", "1 backward"},
+	{"benchdnn output with unquoted names", "perf,cpu,jit,Stem/a-1*2,--conv " + descriptorB + "nStem/a-1*2,0.03\nperf,cpu,jit,pool,--conv " + descriptorB + "npool,1\nperf,cpu,jit,mb1ic3,--conv " + descriptorB + "nmb1ic3,1",
+		shapeB + "*2 Stem/a-1|" + shapeB + " pool|" + shapeB + " mb1ic3", ""},
+	{"benchdnn output indented or timestamped", "    perf,cpu,jit,,--conv " + descriptorB + ",1\n[12:00:01] perf,cpu,jit,,--conv --mb=1 " + descriptorA + ",1\ntotal perf: min(ms):1", shapeB + "|" + shapeA, ""},
+	{"benchdnn's custom template", "Template entries: perf,%engine%,%dir%,%sdt%,%desc%\nperf,engine,dir,sdt,desc\nperf,cpu,BWD_D,f32," + descriptorA + ",1\nperf,pool,mb1ic8ih8oh4kh2sh2,1\nperf,gpu," + descriptorB + ",FWD_I,f16:f16:f32,f32",
+		shapeB, "1 backward, 1 of other drivers\nf: some records are for device gpu (1), dtype float16 (1)."},
 	{"benchdnn statuses", "0:PASSED __REPRO: --conv " + descriptorB + "\n1:SKIPPED (Case not supported) (3 ms) __REPRO: --conv --mb=1 " + descriptorA, shapeB + "|" + shapeA, ""},
 
 	{"table with explained titles", "W,H,C,N,K,S (Filter width),R (Filter height),pad_w,pad_h,Horizontal stride,Vertical stride,Forward (msec),P,Q\n40,20,8,2,16,5,3,2,1,2,1,0.31,20,20", "2,8,20,40,16,3,5,1,2,1,2,1", ""},
@@ -94,6 +114,7 @@ var shapeFiles = []struct{ name, text, want, warning string }{
 	{"oneDNN records skipped", strings.Replace(verboseA, "forward_inference", "backward_data", 1) + strings.Replace(verboseA, "_ih", "_id4od4kd1sd1dd0pd0_ih", 1) +
 		verboseA + verboseA[:strings.Index(verboseA, "_iw")], shapeA, "1 backward, 1 3-D, 1 cut short"},
 
+	{"oneDNN's math mode", strings.Replace(verboseA, ",,", ",attr-scratchpad:user attr-fpmath:bf16 ,", 1), shapeA, "dtype bfloat16 (1)"},
 	{"oneDNN's settings", "onednn_verbose,info,cpu,runtime:OpenMP,nthr:8\n" + strings.Replace(verboseA, "src_f32", "src:bf16", 1), shapeA, "dtype bfloat16 (1), threads 8 (1)"},
 
 	{"MIOpen's logger cut short", loggedA + "\n" + loggedA[:strings.Index(loggedA, "8 -y")] + "\n" + loggedA[:strings.Index(loggedA, " -F")], shapeA, "2 cut short"},
@@ -134,6 +155,20 @@ func TestReadShapes(t *testing.T) {
 	}
 }
 
+func TestBenchdnnIsFoundHoweverItIsRun(t *testing.T) {
+	for _, program := range []string{
+		"$BENCHDNN", `"${BENCHDNN}"`, "%BENCHDNN%", "$BIN", `"/my tools/benchdnn"`, `C:\dnn\benchdnn.exe`, "./benchdnn_v3", "cd D;./benchdnn", "(cd D&&./benchdnn",
+		"$(dirname $0)/benchdnn", "t=$(./benchdnn", "A=1 B=2 benchdnn", "root@host:/# ./benchdnn", "[me@host dnn]$ taskset -c $CPUS ./benchdnn", "./benchdnn\u00a0",
+	} {
+		for _, start := range []string{"", "./benchdnn --deconv\n" + strings.Repeat("\n", headLines)} {
+			layers, warnings, err := readLayers(strings.NewReader(start+program+" --conv --mb=1 "+descriptorA), Options{})
+			if got := describe(layers); got != shapeA || warnings != "" || err != nil {
+				t.Errorf("%s: got %s, %q, %v", program, got, warnings, err)
+			}
+		}
+	}
+}
+
 func TestReadShapesNamesTheFault(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                   "f: the file is empty",
@@ -150,15 +185,18 @@ func TestReadShapesNamesTheFault(t *testing.T) {
 		"c,h,w,m,k,P,Q\n1,8,8,1,3,1,1":       "P and Q give the output as 1x1, but the other columns make it 6x6",
 		"c,h,w,m,k,conv stride\n1,8,8,1,3,2": `column "conv stride" seems to be part of the shape`,
 		"c,h,w,m,k\n1,8,8,1,3" + strings.Repeat(",", maxCells): "line 2: a row may have at most 16384 cells",
-		"ic1id4oc1kd1":             "records skipped: 1 3-D",
-		"--mb=1,x ic1ih1oc1kh1":    "--mb is",
-		"PK\x03\x04":               "zip archive",
-		"\x7fELF\x02\x00\x00\x00":  "binary",
-		"\x08\x07\x3a\x05":         "cannot read the ONNX model: it is cut short",
-		strings.Repeat("[", 1000):  "nest",
-		"c,h,w,m\n1,1,1,1":         "line 1: the header has no column kh",
-		"c,h,w,m,k,kh\n":           `columns "k" and "kh" both give kh`,
-		"c,h,w,m,k\n1,8,8,1,3.5\n": `line 2: k is "3.5", but must be a whole number`,
+		"ic1id4oc1kd1":                      "records skipped: 1 3-D",
+		"--mb=1,x ic1ih1oc1kh1":             "--mb is",
+		"benchdnn --mode=P\\\nic1ih1oc1kh1": "line 2: \"--mode=Pic1ih1oc1kh1\" has no space",
+		"set -e\nbenchdnn --conv x1":        `line 2: invalid shape: "x1"`,
+		`ic1ih1oc1kh1n"a",BWD_D,0.5`:        `start its template with "perf,"`,
+		"PK\x03\x04":                        "zip archive",
+		"\x7fELF\x02\x00\x00\x00":           "binary",
+		"\x08\x07\x3a\x05":                  "cannot read the ONNX model: it is cut short",
+		strings.Repeat("[", 1000):           "nest",
+		"c,h,w,m\n1,1,1,1":                  "line 1: the header has no column kh",
+		"c,h,w,m,k,kh\n":                    `columns "k" and "kh" both give kh`,
+		"c,h,w,m,k\n1,8,8,1,3.5\n":          `line 2: k is "3.5", but must be a whole number`,
 	} {
 		if _, _, err := readLayers(strings.NewReader(text), Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: error = %v, want %q", text, err, want)
@@ -254,6 +292,7 @@ func fuzzShapes(f *testing.F, prefix string) {
 
 func FuzzList(f *testing.F)         { fuzzShapes(f, "") }
 func FuzzBenchdnn(f *testing.F)     { fuzzShapes(f, "--conv ") }
+func FuzzScript(f *testing.F)       { fuzzShapes(f, "./benchdnn --conv ") }
 func FuzzOneDNN(f *testing.F)       { fuzzShapes(f, "dnnl_verbose,exec,convolution,") }
 func FuzzMIOpenDriver(f *testing.F) { fuzzShapes(f, "MIOpenDriver conv -t 1 ") }
 
