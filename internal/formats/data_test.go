@@ -13,7 +13,7 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-func dataLayers(t *testing.T, name string) ([]profile.Layer, string) {
+func dataFile(t *testing.T, name string) []byte {
 	t.Helper()
 	if os.Getenv("CONVTUNE_DATA") == "" {
 		t.Skip("CONVTUNE_DATA is not set")
@@ -22,7 +22,12 @@ func dataLayers(t *testing.T, name string) ([]profile.Layer, string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	layers, warnings, err := readLayers(bytes.NewReader(data), Options{Transposed: strings.Contains(name, "deconv")})
+	return data
+}
+
+func dataLayers(t *testing.T, name string) ([]profile.Layer, string) {
+	t.Helper()
+	layers, warnings, err := readLayers(bytes.NewReader(dataFile(t, name)), Options{Transposed: strings.Contains(name, "deconv")})
 	if err != nil {
 		t.Fatalf("%s: %v", name, err)
 	}
@@ -71,8 +76,13 @@ func TestEveryRecordOfRealFilesIsReadOrCounted(t *testing.T) {
 }
 
 func TestARealFindDBWithOld3DKeysIsRead(t *testing.T) {
-	const name = "miopen/gfx906_60.OpenCL.fdb.txt"
-	if _, warnings := dataLayers(t, name); !strings.Contains(warnings, "11 3-D") {
-		t.Errorf("warnings = %q, want 11 3-D", warnings)
+	var warnings string
+	data := dataFile(t, "miopen/gfx906_60.OpenCL.fdb.txt")
+	table, err := ReadTable("f", bytes.NewReader(data), TimingOptions{Warn: func(text string) { warnings += text }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := len(table.Samples()); got != 4949 || !strings.Contains(warnings, "11 3-D") {
+		t.Errorf("%d shapes and %q, want 4949 and 11 3-D", got, warnings)
 	}
 }
