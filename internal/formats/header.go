@@ -102,6 +102,7 @@ type header struct {
 	settings  []settingColumn
 	index     map[string]int // of every column, by its own name
 	ignored   []int
+	warnings  []string
 
 	firstRows     [][]string
 	rowPerBackend bool

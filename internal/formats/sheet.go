@@ -34,6 +34,9 @@ func openSheet(o origin, t *text, h *header, wanted Settings) *sheet {
 	if ignored != nil {
 		o.warnf("ignoring the columns %.40q", ignored[:min(len(ignored), maxBackends)])
 	}
+	for _, warning := range h.warnings {
+		o.warnf("%s", warning)
+	}
 	s := &sheet{header: h, tally: tally{wanted: wanted}, origin: o, text: t, notation: notation{delimiter: h.delimiter}, values: map[string]int{}}
 	for _, cells := range h.firstRows {
 		s.observeNumbers(s.blankInvalid(cells))

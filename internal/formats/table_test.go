@@ -125,6 +125,7 @@ func TestTableFaultsHaveALineAndACause(t *testing.T) {
 		"c,h,w,m,k,algo,time_us\n1,1,1,1,1,,1":                           "line 2: backend name",
 		"c,h,w,m,k,dtype,a_us\n1,1,1,1,1,banana,1":                       `line 2: dtype is "banana", but must be one of`,
 		"c,h,w,m,k,threads,a_us\n1,1,1,1,1,1,1\n1,1,1,1,1,4,1":           "rows of both threads 1 and threads 4",
+		"c,h,w,m,k,algo,total_ms,im2col_ms\n":                            `either "total_ms" or "im2col_ms"`,
 		"c,h,w,m,k,a_us,a_ms\n":                                          "both give the time of a",
 		"c,h,w,m,k,a\x1b_us\n1,1,1,1,1,1":                                "control characters",
 		"c;h;w;m;k;a_us\n1;1;1;1;1;1.234":                                `line 2: a_us is "1.234", but its mark could be decimal`,
@@ -168,6 +169,20 @@ func TestOnlyRunTimesBecomeBackends(t *testing.T) {
 		{"a_mean_us,b_min_us,gemm_us,gemm_packed_us,slow_s", "a_mean=1 b_min=2 gemm=3 gemm_packed=4 slow=5e+06", ""},
 		{"a_us,b_us,time_us,algo", "a=1 b=2", `["time_us" "algo"]`},
 		{"time_us", "time=1", ""},
+		{"torch_us,torch_compile_us,max_autotune_us,cudnn_best_us,std_conv_us", "cudnn_best=4 max_autotune=3 std_conv=5 torch=1 torch_compile=2", ""},
+		{"channels_first_mean_us,channels_first_std_us,channels_last_mean_us", "channels_first=1 channels_last=3", `["channels_first_std_us"]`},
+		{"a_us,b_us,best_algo_us,c_std_us", "a=1 b=2", `["best_algo_us" "c_std_us"]`},
+		{"Gemm_us,GemmStd_us,GEMMStdDev_us,GemmP99_us,stdGemm_us", "Gemm=1", `["GemmStd_us" "GEMMStdDev_us" "GemmP99_us" "stdGemm_us"]`},
+		{"GemmFwd_us,GemmFwdStd_us,AsmBwdWrW_us,FirstTry_us", "AsmBwdWrW=3 FirstTry=4 GemmFwd=1", `["GemmFwdStd_us"]`},
+		{"a_us,a_stds_us,a ± (us),a+/-_us,a_lo_us,a_ci_high_us", "a=1", `["a_stds_us" "a ± (us)" "a+/-_us" "a_lo_us" "a_ci_high_us"]`},
+		{"a_us,a_p20_us,a_q75_us,a_p99.9_us,a_q8_us", "a=1 a_q8=5", `["a_p20_us" "a_q75_us" "a_p99.9_us"]`},
+		{"a_us,a_pack_us,reorder_a_us,a_h2d_us,a_tune_us,b_pack_us", "a=1 b_pack=6", `["a_pack_us" "reorder_a_us" "a_h2d_us" "a_tune_us"]`},
+		{"a_us,mpix_s,b_tok_s,calls_per_ms", "a=1", `["mpix_s" "b_tok_s" "calls_per_ms"]`},
+		{"a_inference_s,b_per_iter_s", "a_inference=1e+06 b_per_iter=2e+06", ""},
+		{"a_us,a_bwdd_us,a_bwdw_us", "a=1", `["a_bwdd_us" "a_bwdw_us"]`},
+		{"algo,total_us,transform_us", "1=2", `["transform_us"]`},
+		{"algo,weight_load_us,jit_compile_us,time_us", "1=4", `["weight_load_us" "jit_compile_us"]`},
+		{"algo,max_us,gpu_us", "1=3", `["max_us"]`},
 		{"solver,std_us,latency (us),max_us", "1=3", `["std_us" "max_us"]`},
 	} {
 		row := "1,1,1,1,1"
@@ -176,7 +191,8 @@ func TestOnlyRunTimesBecomeBackends(t *testing.T) {
 		}
 		table, warnings, err := readTimings("c,h,w,m,k," + tt.titles + "\n" + row)
 		_, got, _ := strings.Cut(describeTimes(table.Samples), " ")
-		if _, ignored, _ := strings.Cut(strings.TrimSpace(warnings), "columns "); err != nil || got != tt.want || ignored != tt.ignored {
+		_, ignored, _ := strings.Cut(warnings, "columns ")
+		if ignored, _, _ = strings.Cut(ignored, "\n"); err != nil || got != tt.want || ignored != tt.ignored {
 			t.Errorf("%s: got %s, ignoring %s (%v)", tt.titles, got, ignored, err)
 		}
 	}

@@ -14,9 +14,16 @@ var (
 	timeTitle    = regexp.MustCompile(`^(.+?)(?:[_ -]| ?[(\[])((?i)[nuµμ\x{fffd}m]?s)(?i:ec)?[)\]]?$|^((?i)[nuµμ\x{fffd}m]s)(?i:ec)?$`)
 	microseconds = map[string]float64{"ns": 1e-3, "us": 1, "µs": 1, "μs": 1, invalid + "s": 1, "ms": 1e3, "s": 1e6}
 	// rate is the start of a title that ends in "per second".
-	rate      = regexp.MustCompile(`(?i)(^|[_ -])(per|[kmgt]?(fl)?ops?|[kmgt]?macs?|[kmgt]i?b|[kmgt]?bytes?|imgs?|images|samples|frames|items|pixels|elements|its?|iters?|runs|calls|inferences)$`)
-	titleWord = regexp.MustCompile(`(?i)(std[_ .-]?(dev|err)|set[_ -]up|warm[_ -]up|[^_ .()\[\]-]+)[_ .()\[\]-]*`)
+	rate = regexp.MustCompile(`(?i)(^|[_ -])([kmgt]i?b|its?|[kmgt]?((fl)?op|mac|byte|bit|img|px|pix|pixel|elem|tok|token|req|iter)s?|images|samples|frames|items|elements|requests|runs|calls|convs|batches|queries|inferences)$`)
+	// titleWord is a word and the separators after it. NUL is one that breakWords adds.
+	titleWord  = regexp.MustCompile(`(?i)(std[_ .\x00-]*(dev|err)|(set|warm)[_ \x00-]+up|torch[_ .\x00-]+compile|[pq]\d+[._]\d+|[^_ .()\[\]\x00-]+)[_ .()\[\]\x00-]*`)
+	hump       = regexp.MustCompile(`(^[a-z]+|[A-Z][a-z]+)\d*|[PQ]\d+`)
+	plusMinus  = regexp.MustCompile(`±|σ|\+/?-`)
+	percentile = regexp.MustCompile(`^(p\d{1,4}|q[13]|q\d{2,4}|\d\dth)$`) // q4 and q8 are quantized backends
 )
+
+// maxTitleWords is more than a backend's name can have.
+const maxTitleWords = maxNameBytes
 
 // statistic is what a word of a title makes of a column's times. Of a backend's
 // columns, the one whose statistic comes first gives its time.
@@ -27,34 +34,50 @@ const (
 	median
 	mean
 	minimum
-	lastResort // only if no backend has one of the above
-	noRunTime  // never: a spread, a difference, or the time of something else
+	total     // this and the next count only if no backend has one of the above
+	extreme   // or a percentile
+	otherTime // never: a bound, a difference, or the time of something else
+	noTime    // never: a spread or a rate
 )
 
 var statistics = func() map[string]statistic {
 	byWord := map[string]statistic{}
 	for s, words := range [...]string{
-		plainTime:  "time times latency lat runtime run exec execution duration forward fwd fprop",
-		median:     "median med p50",
-		mean:       "mean avg average",
-		minimum:    "min minimum",
-		lastResort: "total sum elapsed best fastest max maximum worst slowest p5 p10 p25 p75 p90 p95 p99 p999 q1 q3",
-		noRunTime: "std stddev stdev stderr sd sem sigma deviation var variance err error ci ci95 iqr mad spread jitter noise range " +
-			"setup init warmup first cold compile prepare prep load overhead " +
-			"diff delta gain saved saving savings oracle timeout timestamp budget",
+		plainTime: "time latency lat runtime run exec execution duration forward fwd fprop",
+		median:    "median med p50 q50",
+		mean:      "mean avg average",
+		minimum:   "min minimum",
+		total:     "total sum elapsed",
+		extreme:   "best fastest max maximum worst slowest",
+		otherTime: "sd var err error ci ci95 ci99 mad noise range lo hi low high lower upper " +
+			"setup init warmup first cold compile build tune tuning prepare prep load overhead " +
+			"pack packing reorder transform copy transfer h2d d2h " +
+			"diff delta gain saved saving oracle timeout timestamp budget",
+		noTime: "std stddev stdev stderr sem sigma deviation variance iqr spread jitter " + invalid, // Windows-1252's ±
 	} {
 		for _, word := range strings.Fields(words) {
-			byWord[word] = statistic(s)
+			byWord[word], byWord[word+"s"] = statistic(s), statistic(s)
 		}
 	}
 	return byWord
 }()
 
-// passWords mark the columns of a pass.
-var passWords = map[string]string{
-	"fwd": forward, "forward": forward, "fprop": forward,
-	"bwd": backward, "backward": backward, "bprop": backward, "grad": backward, "wrt": backward,
-	"dgrad": backwardData, "igrad": backwardData, "wgrad": backwardWeights, "wrw": backwardWeights,
+func statisticOf(word string) (s statistic, known bool) {
+	if s, known = statistics[word]; !known && percentile.MatchString(word) {
+		return extreme, true
+	}
+	return s, known
+}
+
+// passOf returns the pass that a word of a title names, if any.
+func passOf(word string) string {
+	switch {
+	case len(word) == 1:
+		return ""
+	case word == "bprop" || word == "grad" || word == "wrt": // an operand may follow
+		return backward
+	}
+	return passesByName[word]
 }
 
 // operandWords say after a word for backward which of those passes it is.
@@ -68,9 +91,11 @@ type timeColumn struct {
 	backend string  // the title without its unit
 	scale   float64 // to microseconds
 
-	bare      string // backend without the words for a statistic; empty in time_ms
+	words     []string // each with the separators after it
+	bare      string   // backend without the words for a statistic; empty in time_ms
 	statistic statistic
 	pass      string // if the title names one
+	doubtful  bool   // its name has a word for a statistic
 }
 
 // parseTimeTitle reads a title such as direct_std_ms. It reports false for any other.
@@ -80,25 +105,81 @@ func parseTimeTitle(title string, capitalized bool) (c timeColumn, ok bool) {
 		return c, false
 	}
 	name, unit := cmp.Or(match[1], "time"), match[2]+match[3]
+	broken := breakWords(name)
 	if capitalized || unit != strings.ToLower(unit) {
-		name, unit = strings.ToLower(name), strings.ToLower(unit)
+		name, broken, unit = strings.ToLower(name), strings.ToLower(broken), strings.ToLower(unit)
 	}
-	c = timeColumn{backend: name, scale: microseconds[unit]}
-	for _, part := range titleWord.FindAllString(name, -1) {
-		word := normalizeTitle(part)
-		s, known := statistics[word]
-		if c.statistic = max(c.statistic, s); !known {
-			c.bare += part
+	c = timeColumn{backend: name, scale: microseconds[unit], words: titleWord.FindAllString(broken, maxTitleWords)}
+	var previous, last string
+	for _, part := range c.words {
+		if previous, last = last, normalizeTitle(part); c.pass == backward && operandWords[last] != "" {
+			c.pass = operandWords[last]
 		}
-		if c.pass == backward && operandWords[word] != "" {
-			c.pass = operandWords[word]
-		}
-		c.pass = cmp.Or(passWords[word], c.pass)
+		c.pass = cmp.Or(passOf(last), c.pass)
 	}
-	if c.bare = strings.TrimRight(c.bare, "_ .-(["); unit == "s" && rate.MatchString(name) {
-		c.statistic = noRunTime
+	if last == "per" || unit == "s" && previous != "per" && rate.MatchString(name) {
+		c.words = append(c.words, "std") // no more a time than a spread is
 	}
+	c.classify(func(string) bool { return false })
 	return c, true
+}
+
+// breakWords sets apart the statistics in GemmStd and gemm±. It leaves other humps
+// alone, since the pass in a solver's name, as in GemmFwd1x1, is part of that name.
+func breakWords(name string) string {
+	return hump.ReplaceAllStringFunc(plusMinus.ReplaceAllString(name, "\x00std\x00"), func(part string) string {
+		word := strings.ToLower(part)
+		if _, known := statisticOf(word); known && passOf(word) == "" {
+			return "\x00" + part + "\x00"
+		}
+		return part
+	})
+}
+
+// classify sorts a title's words into its name and its statistic. inName may claim
+// a word that would rule the column out, though not a spread at the title's end.
+func (c *timeColumn) classify(inName func(word string) bool) {
+	c.bare, c.statistic = "", plainTime
+	named := false // by a later word
+	for _, part := range slices.Backward(c.words) {
+		word := normalizeTitle(part)
+		s, known := statisticOf(word)
+		if s >= total && (s != noTime || named) && inName(word) {
+			known, c.doubtful = false, true
+		}
+		if known {
+			c.statistic = max(c.statistic, s)
+		} else {
+			c.bare, named = strings.ReplaceAll(part, "\x00", "")+c.bare, true
+		}
+	}
+	c.bare = strings.TrimRight(c.bare, "_ .-([")
+}
+
+// restoreNames gives channels_first and max_autotune their whole names. A word is a
+// statistic only if it stands alone, or tells apart the columns of one backend.
+func restoreNames(columns []timeColumn) {
+	runs := filter(columns, func(c timeColumn) bool { return c.statistic < total })
+	if len(runs) > 0 && !slices.ContainsFunc(runs, func(c timeColumn) bool { return c.bare != "" }) {
+		return // time_ms is the time, and weight_load_ms a detail of it
+	}
+	type use struct{ backend, word string }
+	uses := map[use]int{} // in how many columns; every column has the word ""
+	for _, c := range columns {
+		words := []string{""}
+		for _, part := range c.words {
+			words = append(words, normalizeTitle(part))
+		}
+		for _, word := range slices.Compact(slices.Sorted(slices.Values(words))) {
+			uses[use{normalizeTitle(c.bare), word}]++
+		}
+	}
+	for i, c := range columns {
+		backend := normalizeTitle(c.bare)
+		if backend != "" && !slices.Contains(columnsByTitle[backend], colBackend) { // as in best_algo_ms
+			columns[i].classify(func(word string) bool { return uses[use{backend, word}] == uses[use{backend, ""}] })
+		}
+	}
 }
 
 // chooseTimes keeps the columns that hold a backend's time, and ignores the others.
@@ -108,13 +189,15 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 	if all == nil {
 		return errors.New("the header has no column of times, such as native_us or native_ms")
 	}
+	restoreNames(all)
 	pass := opts.Settings.Or(defaultSettings).Pass
-	usable := filter(all, func(c timeColumn) bool { return c.statistic != noRunTime && (c.pass == "" || c.pass == pass) })
+	usable := filter(all, func(c timeColumn) bool { return c.statistic < otherTime && (c.pass == "" || c.pass == pass) })
 	if pass != forward && slices.ContainsFunc(all, func(c timeColumn) bool { return c.pass != "" }) { // then the unmarked are forward
 		usable = filter(usable, func(c timeColumn) bool { return c.pass != "" })
 	}
-	if slices.ContainsFunc(usable, func(c timeColumn) bool { return c.statistic < lastResort }) {
-		usable = filter(usable, func(c timeColumn) bool { return c.statistic < lastResort })
+	whole := filter(usable, func(c timeColumn) bool { return c.statistic == total && c.bare == "" })
+	if slices.ContainsFunc(usable, func(c timeColumn) bool { return c.statistic < total }) {
+		usable = filter(usable, func(c timeColumn) bool { return c.statistic < total })
 	}
 	slices.SortStableFunc(usable, func(a, b timeColumn) int {
 		return cmp.Or(strings.Compare(a.bare, b.bare), cmp.Compare(a.statistic, b.statistic))
@@ -129,6 +212,9 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 	_, hasBackends := h.index[colBackend]
 	h.rowPerBackend = hasBackends && len(named) <= 1 && len(usable) > 0
 	switch {
+	case h.rowPerBackend && usable[0].bare != "" && len(whole) > 0: // a part of the total, or one run of it
+		return fmt.Errorf("either %.40q or %.40q could be the time of a row's backend; call the right one time, with its unit",
+			h.titles[whole[0].index], h.titles[usable[0].index])
 	case h.rowPerBackend:
 		h.times = usable[:1]
 	case opts.Backends != nil:
@@ -142,6 +228,9 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 		h.times = usable
 	default:
 		h.times = named
+		if doubtful := filter(named, func(c timeColumn) bool { return c.doubtful }); len(doubtful) > 0 && len(doubtful) < len(named) {
+			h.warnings = append(h.warnings, fmt.Sprintf("taking %.40q for a backend; if it is none, list the backends with --backends", h.titles[doubtful[0].index]))
+		}
 		if hasSeveralStatistics(all) {
 			for i, c := range named {
 				named[i].backend = c.bare
