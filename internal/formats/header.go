@@ -5,8 +5,10 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -63,7 +65,8 @@ var columnAliases = map[string]string{
 }
 
 // settingTitles lists the titles of each setting's column, in the order of settingNames.
-// One after a bar may mean something else, so it counts only if its first value fits.
+// One after a bar may mean something else, so it counts only if no earlier one is
+// there and its first value fits.
 var settingTitles = [...]string{
 	"dtype datatype | precision type dt",
 	"threads nthreads numthreads nthr threadcount ompnumthreads | thread cores ncores numcores",
@@ -83,14 +86,16 @@ var columnsByTitle = func() map[string][]string {
 	return byTitle
 }()
 
-// cuDNN's letters clash with the shorthands k and s; a column r shows that they are meant.
-var cudnnTitles = map[string][]string{"k": {"m"}, "r": {"kh"}, "s": {"kw"}, "u": {"sh"}, "v": {"sw"}, "p": nil}
-
 // glossed is a title with an explanation, such as "R (Filter height)".
 var glossed = regexp.MustCompile(`^(.+?) ?\((.+)\)$`)
 
 // geometry is in the title of a column that would change the shape.
 var geometry = regexp.MustCompile(`stride|pad|dilat`)
+
+var notPadding = strings.NewReplacer("padded", "", "scratchpad", "")
+
+// maxGeometry is more than any stride, padding or dilation in use.
+const maxGeometry = 256
 
 // header says what each cell of a table's rows holds.
 type header struct {
@@ -106,6 +111,7 @@ type header struct {
 
 	firstRows     [][]string
 	rowPerBackend bool
+	namedByFlag   bool // is the backend of the only column of times
 }
 
 type settingColumn struct{ index, setting int }
@@ -238,15 +244,16 @@ func (h *header) mapColumns(head []string) error {
 		case isTime && (!strings.HasSuffix(strings.ToLower(title), "(s)") || glossedColumns(title, letters) == nil):
 			time.index = i
 			h.times = append(h.times, time)
-		case h.settingOf(i) >= 0:
-			h.settings = append(h.settings, settingColumn{i, h.settingOf(i)})
-			err = h.assign(i, settingNames[h.settingOf(i)])
 		case title != "":
 			unknown = append(unknown, i)
 		}
 		if err != nil {
 			return err
 		}
+	}
+	unknown, err := h.findSettings(unknown)
+	if err != nil {
+		return err
 	}
 	for _, i := range unknown { // an explained title gives only what no plain one does
 		if names := glossedColumns(h.titles[i], letters); names == nil || slices.ContainsFunc(names, h.has) {
@@ -282,7 +289,8 @@ func (h *header) letters() map[string][]string {
 	return letters
 }
 
-// glossedColumns returns the sizes that a title's explanation names, or else its letter.
+// glossedColumns returns the sizes that a title with an explanation gives. A letter
+// means many things, so it counts only if the explanation bears it out.
 func glossedColumns(title string, letters map[string][]string) []string {
 	match := glossed.FindStringSubmatch(title)
 	if match == nil {
@@ -293,26 +301,78 @@ func glossedColumns(title string, letters map[string][]string) []string {
 	if !isLetter {
 		names = columnsByTitle[name]
 	}
-	if len(name) == 1 && len(gloss) > 2 && columnsByTitle[gloss] != nil {
+	switch {
+	case len(name) > 1 && columnsByTitle[name+gloss] != nil: // stride (h)
+		names = columnsByTitle[name+gloss]
+	case len(name) > 1:
+	case len(gloss) > 2 && columnsByTitle[gloss] != nil:
 		names = columnsByTitle[gloss]
+	case isLetter && (name == "p" || name == "q"): // which are only checked
+		return names
+	case !describes(match[2], names):
+		return nil
 	}
-	if names == nil || !slices.Contains(conv.Columns(), names[0]) && !isLetter {
+	if names == nil || !slices.Contains(conv.Columns(), names[0]) {
 		return nil
 	}
 	return names
 }
 
-// settingOf returns which setting a column holds, or -1.
-func (h *header) settingOf(column int) int {
-	title := normalizeTitle(h.titles[column])
+// describes reports whether a word of an explanation begins a title of these columns,
+// or is their unit.
+func describes(gloss string, names []string) bool {
+	titles := " px pixels " + columnAliases[strings.Join(names, " ")]
+	words := titleWords(gloss)
+	if slices.Contains(words, "output") && !strings.Contains(titles, " output") {
+		return false
+	}
+	return slices.ContainsFunc(words, func(word string) bool {
+		return (len(word) > 3 || word == "px") && strings.Contains(titles, " "+word)
+	})
+}
+
+// titleWords returns the runs of letters and digits in a text, in lower case.
+func titleWords(text string) []string {
+	text = text[:min(len(text), 1<<10)] // a line may have megabytes
+	return strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+}
+
+// findSettings takes the columns that hold settings, and returns the rest.
+func (h *header) findSettings(columns []int) (rest []int, err error) {
+	byTitle := map[string][]int{}
+	for _, i := range columns {
+		title := normalizeTitle(h.titles[i])
+		byTitle[title] = append(byTitle[title], i)
+	}
 	for setting, titles := range settingTitles {
-		sure, unsure, _ := strings.Cut(titles, "|")
-		_, misfit := settingParsers[setting](h.firstValue(column))
-		if slices.Contains(strings.Fields(sure), title) || slices.Contains(strings.Fields(unsure), title) && misfit == nil {
-			return setting
+		sure := true
+		for _, title := range strings.Fields(titles) {
+			sure = sure && title != "|"
+			for _, i := range byTitle[title] {
+				if !sure && (h.has(settingNames[setting]) || !h.fits(i, setting)) {
+					continue
+				}
+				if err := h.assign(i, settingNames[setting]); err != nil {
+					return nil, err
+				}
+				h.settings = append(h.settings, settingColumn{i, setting})
+				columns = filter(columns, func(other int) bool { return other != i })
+			}
 		}
 	}
-	return -1
+	return columns, nil
+}
+
+// fits reports whether a column's first value is one of a setting's. Inference proves
+// nothing, since its opposite is training, which is no pass.
+func (h *header) fits(column, setting int) bool {
+	for _, cells := range h.firstRows {
+		if cell := cells[column]; !isMissing(cell) && !strings.EqualFold(cell, "inference") {
+			_, err := settingParsers[setting](cell)
+			return err == nil
+		}
+	}
+	return false
 }
 
 func (h *header) firstValue(column int) string {
@@ -369,8 +429,12 @@ func (h *header) checkRequired() error {
 // checkIgnored refuses to take a default for what an unknown column seems to give.
 func (h *header) checkIgnored() error {
 	for _, i := range h.ignored {
-		word, first := geometry.FindString(normalizeTitle(h.titles[i])), h.firstValue(i)
+		title, first := normalizeTitle(h.titles[i]), h.firstValue(i)
+		word := geometry.FindString(notPadding.Replace(title))
 		if word == "" || h.sizes == nil || !strings.ContainsAny(first, "0123456789") {
+			continue
+		}
+		if v, err := strconv.ParseFloat(first, 64); err == nil && (v > maxGeometry || v != math.Trunc(v)) { // a result, such as pad_waste
 			continue
 		}
 		if vertical, horizontal := word[:1]+"h", word[:1]+"w"; !h.has(vertical) && !h.has(horizontal) {

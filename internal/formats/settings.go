@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,6 +64,19 @@ func (s Settings) Profile() (p profile.Settings) {
 
 // settingParsers return a setting's usual spelling, in the order of settingNames.
 var settingParsers = [...]func(string) (string, error){ParseDType, parseThreads, parseLayout, parsePass, parseDevice}
+
+// mention finds, in the words of free text, what may be a value of a setting.
+type mention struct {
+	setting int // in settingNames
+	pattern *regexp.Regexp
+}
+
+var (
+	mentionDType   = mention{0, regexp.MustCompile(`\b([a-z]+\d+|half)\b|\b(double) precision`)}
+	mentionThreads = mention{1, regexp.MustCompile(`threads (\d+)\b|\b(\d+) threads`)}
+	mentionLayout  = mention{2, regexp.MustCompile(`\b(n[chw]{3}|channels (?:first|last))\b`)}
+	mentionPass    = mention{3, regexp.MustCompile(`\b((?:backward|bwd) (?:data|weights?|filter)|\w{3,})\b`)}
+)
 
 // dtypes lists each data type's other names, as they are without punctuation.
 var dtypes = map[string]string{

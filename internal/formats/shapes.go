@@ -68,6 +68,7 @@ func readSheetShapes(o origin, t *text, h *header, wanted Settings) (Source, err
 		h.ignored = append(h.ignored, h.index[colBackend])
 	}
 	s := openSheet(o, t, h, wanted)
+	s.shapesOnly = true
 	var rows packed
 	var seen shapeIndex
 	err := s.each(func(layer profile.Layer, stated Settings, _ []string) error {

@@ -22,8 +22,16 @@ type sheet struct {
 	notation notation
 	warned   bool // of invalid bytes
 
-	values   map[string]int                                  // of the last row
-	settings [len(settingNames)]struct{ cell, value string } // of the last row, which most repeat
+	mentioned  [len(settingNames)]bool // in a warning
+	shapesOnly bool                    // so a setting that can't be read does no harm
+
+	values   map[string]int                 // of the last row
+	settings [len(settingNames)]settingCell // of the last row, which most repeat
+}
+
+type settingCell struct {
+	cell, value string
+	err         error
 }
 
 func openSheet(o origin, t *text, h *header, wanted Settings) *sheet {
@@ -44,8 +52,33 @@ func openSheet(o origin, t *text, h *header, wanted Settings) *sheet {
 	for _, column := range h.times {
 		s.warnOfInvalid(column.backend)
 	}
+	for i, line := range t.head {
+		if i < h.line-1 || i >= h.line && isComment(line) {
+			s.warnOfMention(fmt.Sprint("line ", i+1), line, mentionDType, mentionLayout, mentionPass, mentionThreads)
+		}
+	}
 	t.read = h.line
 	return s
+}
+
+// warnOfMention tells of a setting that free text names, and that is not in force.
+// Such text is too loose to act on. Each setting gets one warning at most.
+func (s *sheet) warnOfMention(where, text string, settings ...mention) {
+	inForce := s.wanted.Or(defaultSettings)
+	for _, m := range settings {
+		name, taken := settingNames[m.setting], *inForce.fields()[m.setting]
+		if s.has(name) || s.mentioned[m.setting] {
+			continue
+		}
+		for _, match := range m.pattern.FindAllStringSubmatch(strings.Join(titleWords(text), " "), -1) {
+			value, err := settingParsers[m.setting](strings.Join(match[1:], ""))
+			if err == nil && value != taken && (value != backward || taken == forward) {
+				s.mentioned[m.setting] = true
+				s.origin.warnf("%s names %s %s, but the table is read as %s; to say otherwise, give a column %s or the flag --%[2]s", where, name, value, taken, name)
+				break
+			}
+		}
+	}
 }
 
 func (s *sheet) warnOfInvalid(names ...string) {
@@ -142,12 +175,16 @@ func (s *sheet) stated(cells []string) (stated Settings, err error) {
 	for _, column := range s.header.settings {
 		last, cell := &s.settings[column.setting], cells[column.index]
 		if cell != last.cell {
-			if last.cell, last.value = cell, ""; !isMissing(cell) {
-				last.value, err = settingParsers[column.setting](cell)
+			if *last = (settingCell{cell: cell}); !isMissing(cell) {
+				last.value, last.err = settingParsers[column.setting](cell)
 			}
 		}
-		if *stated.fields()[column.setting] = last.value; err != nil {
-			return stated, fmt.Errorf("%s is %.20q, but %w", s.titles[column.index], cell, err)
+		switch *stated.fields()[column.setting] = last.value; {
+		case last.err == nil:
+		case s.shapesOnly:
+			s.unheard.add(fmt.Sprintf("%s %.20q", settingNames[column.setting], cell), 1)
+		default:
+			return stated, fmt.Errorf("%s is %.20q, but %w", s.titles[column.index], cell, last.err)
 		}
 	}
 	return stated, nil

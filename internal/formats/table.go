@@ -2,7 +2,6 @@ package formats
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,11 +28,20 @@ func readTables(o origin, t *text, opts TimingOptions) ([]*Table, error) {
 		return nil, atLine(h.line, err)
 	}
 	r := timesReader{sheet: openSheet(o, t, h, opts.Settings), only: opts.Backends}
+	r.labelColumns = h.labelColumns()
 	if err := r.each(r.add); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(r.report(o, len(r.tables)), r.checkBackends()); err != nil {
+	if err := cmp.Or(r.report(o, len(r.tables)), r.checkBackends(), r.checkLabels()); err != nil {
 		return nil, err
+	}
+	for _, column := range h.times {
+		r.warnOfMention(fmt.Sprintf("column %.40q", h.titles[column.index]), h.titles[column.index], mentionDType)
+	}
+	for _, table := range r.tables {
+		for _, backend := range table.Backends {
+			r.warnOfMention(fmt.Sprintf("backend %.40q", backend), backend, mentionDType)
+		}
 	}
 	if r.unusable > 0 {
 		o.warnf("times taken as missing, being zero, negative, NaN or out of range: %d (first at line %d)", r.unusable, r.firstUnusable)
@@ -64,7 +72,8 @@ type timesReader struct {
 	times                   []profile.Measurement // of the row
 	defaults                counts
 	unusable, firstUnusable int
-	labels                  packed // the cells of an ignored column of backends
+	labelColumns            []int
+	labels                  packed // the cells of those
 }
 
 // isMissing reports whether a cell is how people and programs say that it has no value.
@@ -100,11 +109,7 @@ func (r *timesReader) add(layer profile.Layer, stated Settings, cells []string) 
 		sample.Default = name
 		r.defaults.add(name, 1)
 	}
-	if backend != "" && !r.rowPerBackend && !slices.Contains(table.Backends, backend) { // and so not the row's winner
-		r.labels.putLayer(profile.Layer{Shape: layer.Shape, Count: slices.Index(r.tables, table), Network: backend})
-		err = r.labels.endRow()
-	}
-	return cmp.Or(err, table.add(sample), r.checkSize())
+	return cmp.Or(r.addLabels(table, layer, cells), table.add(sample), r.checkSize())
 }
 
 func (r *timesReader) checkSize() error {
@@ -173,21 +178,26 @@ func (r *timesReader) has(backend string) bool {
 	return slices.ContainsFunc(r.tables, func(t *Table) bool { return slices.Contains(t.Backends, t.spell(backend)) })
 }
 
-// checkBackends refuses a table that lacks a wanted backend, or that has both
-// several columns of times and a row for each of several backends.
+// checkBackends refuses a table that lacks a wanted backend, or whose rows spell
+// one in two ways. Two columns that do so were more likely meant as two.
 func (r *timesReader) checkBackends() error {
 	for _, name := range r.only {
 		if !r.has(name) {
 			return fmt.Errorf("the table has no times of %.40q", name)
 		}
 	}
-	var shapes, pairs shapeIndex
-	for l := range r.labels.layers {
-		table := fmt.Sprint(l.Count, " ")
-		_, newShape := shapes.number(l.Shape, table)
-		if _, newPair := pairs.number(l.Shape, table+l.Network); newPair && !newShape {
-			return errors.New(r.titles[r.index[colBackend]] + " gives " + l.Shape.String() +
-				" a row for each backend, but several columns hold times; keep one of them")
+	spellings := map[string]string{}
+	for _, t := range r.tables {
+		for _, name := range t.Backends {
+			other, seen := spellings[strings.ToLower(name)]
+			switch spellings[strings.ToLower(name)] = name; {
+			case !seen || other == name:
+			case r.rowPerBackend:
+				return fmt.Errorf("backends %.40q and %.40q differ only in case; spell them alike, or rename one", other, name)
+			default:
+				r.origin.warnf("backends %.40q and %.40q differ only in case, and are taken as two", other, name)
+				return nil
+			}
 		}
 	}
 	return nil

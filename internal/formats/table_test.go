@@ -198,6 +198,86 @@ func TestOnlyRunTimesBecomeBackends(t *testing.T) {
 	}
 }
 
+// TestTablesAreReadOrExplained gives each table's times without their shapes, or a part of its error.
+func TestTablesAreReadOrExplained(t *testing.T) {
+	for _, tt := range []struct{ name, titles, rows, want, warning string }{
+		{"a sure title wins", "cores,threads,precision,dtype,a_us", "8,1,fp16,fp32,5", "a=5", `["cores" "precision"]`},
+		{"the likelier title wins", "format,layout,a_us", "nhwc,nchw,5", "a=5", `["format"]`},
+		{"two sure titles", "threads,nthr,a_us", "1,2,5", "both give threads", ""},
+		{"inference and training", "name,mode,a_us", "x,inference,5|y,training,7", "a=6", `["mode"]`},
+		{"inference and a pass", "phase,a_us", "inference,5|bwdd,7|bwdw,9", "a=5", "2 backward"},
+		{"results of padding", "padded_flops,pad_waste,scratchpad,a_us", "12,0.5,0,5", "a=5", "padded_flops"},
+		{"a padding", "pad_front,a_us", "1,5", "seems to be part of the shape", ""},
+
+		{"frameworks", "framework,a_us", "torch,5|tf,7", `differ in "framework" ("torch" and "tf")`, ""},
+		{"frameworks and runs", "run,framework,a_us", "1,torch,5|2,tf,7", `differ in "framework"`, ""},
+		{"runtimes", "runtime,a_us", "ort,5|tvm,7", `differ in "runtime"`, ""},
+		{"modes of one layer", "mode,a_us", "inference,5|training,7", `differ in "mode"`, ""},
+		{"a library's algorithms", "library,algo,time_us", "x,a,5|y,a,6|x,b,7", `differ in "algo"`, ""},
+		{"a small number", "intra_op_threads,a_us", "1,5|4,7", `differ in "intra_op_threads"`, ""},
+		{"versions", "torch_version,a_us", "2.1,5|2.2,7", `differ in "torch_version"`, ""},
+		{"an empty label", "op,a_us", ",5|relu,7", `differ in "op"`, ""},
+		{"labels without a backend", "kind,time_us", "x,5|y,7", `nothing says whose time "time_us" is`, ""},
+		{"labels of other backends", "framework,a_us,b_us", "torch,5,|tf,,7", "a=5 b=7", "framework"},
+		{"labels of other rows", "algo,family,time_us", "a,x,5|b,y,7", "a=5 b=7", "family"},
+		{"a row without a time", "status,a_us", "failed,|ok,5", "a=5", "status"},
+		{"true repeats", "run_id,Trial,timestamp,when,host,a_us", "r1,1,Mon,2026-01-02 10:00,x,5|r2,2,Tue,2026-01-02 10:01,x,7", "a=6", "host"},
+		{"repeated results", "gflops,error,winner,a_std_us,a_us,b_us", "9,1e-5,a,1,5,6|8,2e-5,b,2,7,6", "a=6 b=6", "winner"},
+		{"repeated layers", "layer,stage,a_us", "conv1,early,5|conv9,late,7", "a=6", "stage"},
+
+		{"a dtype in a title", "a_us,fp16_a_us", "5,7", "a=5 fp16_a=7", `column "fp16_a_us" names dtype float16, but the table is read as float32`},
+		{"a dtype in a name", "algo,time_us", "a_int8,5", "a_int8=5", `backend "a_int8" names dtype int8`},
+		{"rows in two cases", "algo,time_us", "direct,5|DIRECT,7", `"direct" and "DIRECT" differ only in case`, ""},
+		{"columns in two cases", "direct_us,DIRECT_us", "5,7", "DIRECT=7 direct=5", "differ only in case"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			text := "c,h,w,m,k," + tt.titles + strings.ReplaceAll("|"+tt.rows, "|", "\n8,8,8,8,3,")
+			var warnings string
+			table, err := ReadTable("f", strings.NewReader(text), TimingOptions{Warn: func(w string) { warnings += w + "\n" }})
+			if err != nil {
+				if tt.warning != "" || !strings.Contains(err.Error(), tt.want) {
+					t.Errorf("error = %v, want %s", err, tt.want)
+				}
+				return
+			}
+			merged, _ := Merge(table)
+			if _, got, _ := strings.Cut(describeTimes(merged), " "); got != tt.want || !strings.Contains(warnings, tt.warning) {
+				t.Errorf("got %s with warnings %q, want %s with %q", got, warnings, tt.want, tt.warning)
+			}
+		})
+	}
+}
+
+func TestSettingsInFreeTextGetAWarning(t *testing.T) {
+	for line, want := range map[string]string{
+		"ResNet50 timings (FP16)":            "line 1 names dtype float16",
+		"# backward data":                    "names pass " + backwardData,
+		"# OMP_NUM_THREADS=4":                "names threads 4",
+		"# channels_last":                    "names layout nhwc",
+		"# fp32 forward, NCHW, 1 thread, v2": "",
+	} {
+		if _, warnings := mustReadTimings(t, line+"\n"+cleanTable); !strings.Contains(warnings, want) || (want == "") != (warnings == "") {
+			t.Errorf("%s: warnings = %q, want %q", line, warnings, want)
+		}
+	}
+}
+
+func TestExplainedTitlesAndUnknownSettingsOfShapes(t *testing.T) {
+	const plain = "1,8,9,9,4,3,3,1,1,0,0,1"
+	for _, tt := range []struct{ text, want, warning string }{
+		{"c,h,w,m,k,D (depth),N (runs)\n8,9,9,4,3,2,50", plain, `["D (depth)" "N (runs)"]`},
+		{"C (channels),H (px),W (input - time),K (number of filters),R,S,N (images in a batch),sh,sw\n8,9,9,4,3,3,1,1,1", plain, ""},
+		{"c,H (output height),H (input),w,m,k\n8,7,9,9,4,3", plain, `["H (output height)"]`},
+		{"c,h,w,m,k,stride (h),stride (w)\n8,9,9,4,3,1,2", "1,8,9,9,4,3,3,1,2,0,0,1", ""},
+		{"c,h,w,m,k,dtype,threads,direction\n8,9,9,4,3,amp,auto,both", plain, `dtype "amp" (1), threads "auto" (1), pass "both" (1)`},
+	} {
+		layers, warnings, err := readLayers(strings.NewReader(tt.text), Options{})
+		if got := describe(layers); err != nil || got != tt.want || !strings.Contains(warnings, tt.warning) || (tt.warning == "") != (warnings == "") {
+			t.Errorf("%q: got %s with warnings %q, %v", tt.text, got, warnings, err)
+		}
+	}
+}
+
 func TestARowForEachBackendReadsAsAColumnForEach(t *testing.T) {
 	backends := []string{"a", "b", "c"}
 	random := rand.New(rand.NewPCG(7, 8))

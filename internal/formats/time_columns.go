@@ -219,7 +219,7 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 		h.times = usable[:1]
 	case opts.Backends != nil:
 		if h.times = pickTimes(append(named, all...), opts.Backends); len(h.times) == 0 && len(usable) == 1 && len(opts.Backends) == 1 {
-			h.times = usable
+			h.times, h.namedByFlag = usable, true
 			h.times[0].backend, h.times[0].bare = opts.Backends[0], opts.Backends[0]
 		}
 	case len(usable) == 0:

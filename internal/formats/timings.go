@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 	"slices"
 	"strconv"
@@ -141,7 +142,8 @@ func (t *Table) spell(name string) string {
 // time. Rows that each give one backend's time make one sample for their shape.
 func (t *Table) Samples() []profile.Sample {
 	if t.rowPerBackend {
-		return stats.Merge(slices.Collect(t.all))
+		merged, _ := mergeRows(t.all)
+		return merged
 	}
 	return slices.Collect(t.all)
 }
@@ -150,27 +152,36 @@ func (t *Table) Samples() []profile.Sample {
 // labels of its first row and the median of each backend's times. It also counts the
 // times that repeat an earlier one's shape and backend.
 func Merge(tables ...*Table) (merged []profile.Sample, repeats int) {
+	return mergeRows(func(yield func(profile.Sample) bool) {
+		for _, t := range tables {
+			for row := range t.all {
+				if row.Measurements != nil && !yield(row) {
+					return
+				}
+			}
+		}
+	})
+}
+
+// mergeRows gives the times that [stats.Merge] would, but takes the rows as a stream
+// and keeps only a number for each repeat, since a file may have millions.
+func mergeRows(rows iter.Seq[profile.Sample]) (merged []profile.Sample, repeats int) {
 	var shapes shapeIndex
 	repeated := map[[2]int][]float64{} // by sample and measurement
-	for _, t := range tables {
-		for row := range t.all {
-			if row.Measurements == nil {
-				continue
-			}
-			i, isNew := shapes.number(row.Shape, "")
-			if isNew {
-				merged = append(merged, row)
-				continue
-			}
-			s := &merged[i]
-			for _, m := range row.Measurements {
-				j := slices.IndexFunc(s.Measurements, func(other profile.Measurement) bool { return other.Backend == m.Backend })
-				if j < 0 {
-					s.Measurements = append(s.Measurements, m)
-				} else {
-					repeated[[2]int{i, j}] = append(repeated[[2]int{i, j}], m.TimeUS)
-					repeats++
-				}
+	for row := range rows {
+		i, isNew := shapes.number(row.Shape, "")
+		if isNew {
+			merged = append(merged, row)
+			continue
+		}
+		s := &merged[i]
+		for _, m := range row.Measurements {
+			j := slices.IndexFunc(s.Measurements, func(other profile.Measurement) bool { return other.Backend == m.Backend })
+			if j < 0 {
+				s.Measurements = append(s.Measurements, m)
+			} else {
+				repeated[[2]int{i, j}] = append(repeated[[2]int{i, j}], m.TimeUS)
+				repeats++
 			}
 		}
 	}
