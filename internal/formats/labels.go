@@ -19,7 +19,7 @@ var (
 		`call|layer|node|module|row|note|comment|unnamed|i|)s?(id|idx|index|no|nr|num|number|name|count|\d+)?$|^(op|conv|test)name$|` +
 		`(time|date)(stamp)?$|flop|byte|[kmg]i?b$|cycles|temperature|^tempc?$|hz|speedup|throughput|fps|^rank$|^pid$`)
 	// figure is a result or a date: a number, but not a small whole one.
-	figure = regexp.MustCompile(`^[-+]?(\d*[.,:/%' -]|\d{5}|\d+[eE][-+]?\d)`)
+	figure = regexp.MustCompile(`^[-+]?(\d*[.,:/' -]\d|\d+ ?%|\d{5}|\d+[eE][-+]?\d)`)
 )
 
 // labelColumns returns the ignored columns that hold labels, judging by the first rows.

@@ -248,7 +248,7 @@ func (s *sheet) checkOutput(shape conv.Shape, cells []string) error {
 	if errP != nil || errQ != nil || min(p, q) == min(shape.OutH(), shape.OutW()) && max(p, q) == max(shape.OutH(), shape.OutW()) {
 		return nil
 	}
-	return fmt.Errorf("P and Q give the output as %dx%d, but the other columns make it %dx%d; give the padding as ph and pw",
+	return fmt.Errorf("columns P and Q give the output as %dx%d, but the other columns make it %dx%d; give the padding as ph and pw",
 		p, q, shape.OutH(), shape.OutW())
 }
 

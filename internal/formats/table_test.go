@@ -215,6 +215,7 @@ func TestTablesAreReadOrExplained(t *testing.T) {
 		{"modes of one layer", "mode,a_us", "inference,5|training,7", `differ in "mode"`, ""},
 		{"a library's algorithms", "library,algo,time_us", "x,a,5|y,a,6|x,b,7", `differ in "algo"`, ""},
 		{"a small number", "intra_op_threads,a_us", "1,5|4,7", `differ in "intra_op_threads"`, ""},
+		{"tiles", "tile,a_us", "4 x 4,5|2-stage,7", `differ in "tile"`, ""},
 		{"versions", "torch_version,a_us", "2.1,5|2.2,7", `differ in "torch_version"`, ""},
 		{"an empty label", "op,a_us", ",5|relu,7", `differ in "op"`, ""},
 		{"labels without a backend", "kind,time_us", "x,5|y,7", `nothing says whose time "time_us" is`, ""},
@@ -225,6 +226,7 @@ func TestTablesAreReadOrExplained(t *testing.T) {
 		{"repeated results", "gflops,error,winner,a_std_us,a_us,b_us", "9,1e-5,a,1,5,6|8,2e-5,b,2,7,6", "a=6 b=6", "winner"},
 		{"repeated layers", "layer,stage,a_us", "conv1,early,5|conv9,late,7", "a=6", "stage"},
 
+		{"a name in doubt", "a_us,weight_load_us", "5,7", "a=5 weight_load=7", `taking "weight_load_us" for a backend`},
 		{"a dtype in a title", "a_us,fp16_a_us", "5,7", "a=5 fp16_a=7", `column "fp16_a_us" names dtype float16, but the table is read as float32`},
 		{"a dtype in a name", "algo,time_us", "a_int8,5", "a_int8=5", `backend "a_int8" names dtype int8`},
 		{"rows in two cases", "algo,time_us", "direct,5|DIRECT,7", `"direct" and "DIRECT" differ only in case`, ""},

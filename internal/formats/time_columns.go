@@ -228,8 +228,10 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 		h.times = usable
 	default:
 		h.times = named
-		if doubtful := filter(named, func(c timeColumn) bool { return c.doubtful }); len(doubtful) > 0 && len(doubtful) < len(named) {
-			h.warnings = append(h.warnings, fmt.Sprintf("taking %.40q for a backend; if it is none, list the backends with --backends", h.titles[doubtful[0].index]))
+		if doubtful := filter(named, func(c timeColumn) bool { return c.doubtful }); len(doubtful) < len(named) {
+			for _, c := range doubtful[:min(len(doubtful), maxBackends)] {
+				h.warnings = append(h.warnings, fmt.Sprintf("taking %.40q for a backend; if it is none, list the backends with --backends", h.titles[c.index]))
+			}
 		}
 		if hasSeveralStatistics(all) {
 			for i, c := range named {
