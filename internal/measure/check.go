@@ -20,9 +20,12 @@ const (
 	probeMACs = 2e7 // fewer elements are probed if they would cost more than this
 )
 
-// tolerance admits float32 Winograd and FFT, whose errors reach 1e-4, and partial
-// sums that are rounded to the dtype. A single missed tap costs 1e-1 or more.
-func tolerance(w workload.Workload) float64 { return 1e-3 + 8*w.Roundoff() }
+// tolerance admits float32 Winograd and FFT, whose errors reach 1e-4, and a sum that
+// is rounded to the dtype after each tap, as col2im's is. A missed tap of a 3×3
+// kernel costs 1e-1 or more.
+func tolerance(s conv.Shape, w workload.Workload) float64 {
+	return 1e-3 + max(8, math.Sqrt(float64(s.KH*s.KW)))*w.Roundoff()
+}
 
 // probe is a few elements of a pass's true result.
 type probe struct {
@@ -50,7 +53,7 @@ func newProbe(s conv.Shape, settings profile.Settings) *probe {
 		depth = int(s.MACs() / float64(s.WeightLen()))
 	}
 	random := rand.New(rand.NewPCG(uint64(s.InputLen()), uint64(s.WeightLen())))
-	p := &probe{indices: result.probeIndices(random, min(probeSize, 2+probeMACs/depth)), tolerance: tolerance(w)}
+	p := &probe{indices: result.probeIndices(random, min(probeSize, 2+probeMACs/depth)), tolerance: tolerance(s, w)}
 	// A few elements may all be small by chance, while their rounding errors
 	// are not. The floor is well under an element's usual size, sqrt(depth)/3.
 	p.scale = math.Sqrt(float64(depth)) / 100

@@ -64,7 +64,10 @@ func measureAll(t *testing.T, c measure.Config, shapes int) (timed, defaults map
 	defer pool.Close()
 	timed, defaults = map[string]int{}, map[string]int{}
 	all := testutil.Must(fuzzer.Shapes(2, shapes, testutil.Must(fuzzer.ParseBounds("macs=..1e6"))))
-	for _, text := range []string{"c=4,h=9,w=9,m=4,k=3,p=2,pb=0,pr=-1", "c=8,h=5,w=4,m=12,k=3,s=2,p=1,oph=1,g=2,transposed=1", "c=8,h=1,w=1,m=8,k=1"} {
+	for _, text := range []string{
+		"c=4,h=9,w=9,m=4,k=3,p=2,pb=0,pr=-1", "c=8,h=5,w=4,m=12,k=3,s=2,p=1,oph=1,g=2,transposed=1", "c=8,h=1,w=1,m=8,k=1",
+		"c=32,h=64,w=64,m=32,k=31,p=15,g=32", // whose input's gradient is rounded after each of 961 taps
+	} {
 		all = append(all, testutil.Must(conv.Parse(text)))
 	}
 	for _, s := range all {
