@@ -89,19 +89,23 @@ func (f *benchFlags) config(a *app) (measure.Config, error) {
 }
 
 func (a *app) runBench(ctx context.Context, config measure.Config, effort measure.Effort, lists [][]profile.Layer) (*bench.Result, error) {
+	pool, err := measure.Open(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	defer pool.Close()
 	settings := config.Settings
-	resolver, err := a.resolver(resolve.Query{Threads: settings.Threads, Layout: &settings.Layout, Workload: workload.Of(settings)})
+	q := resolve.Query{Threads: settings.Threads, Layout: &settings.Layout, Workload: workload.Of(settings)}
+	if a.profile == "" {
+		q.Device = cmp.Or(pool.Machine().Device, q.Device)
+	}
+	resolver, err := a.resolver(q)
 	if errors.Is(err, snapshot.ErrNoProfile) && a.profile == "" { // nothing is tuned for this workload, and nothing is embedded
 		resolver, err = nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	pool, err := measure.Open(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	defer pool.Close()
 
 	progress := a.startProgress("benchmarking")
 	result, err := bench.Bench{Pool: pool, Effort: effort, Resolver: resolver, Version: buildVersion(), Progress: func(done, total int) {

@@ -142,6 +142,7 @@ func (ar *agentRun) updateHello(ctx context.Context, change func(*hello)) bool {
 
 // sendHello returns the run that is on, or the zero run if no coordinator answers.
 func (c *Conn) sendHello(ctx context.Context, h hello) (run, error) {
+	h.Workloads = true
 	data, err := json.Marshal(h)
 	if err != nil {
 		return run{}, err

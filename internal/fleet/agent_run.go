@@ -50,7 +50,7 @@ func (ar *agentRun) work(ctx context.Context) (err error) {
 			ar.warn(warning)
 		}
 	}()
-	ar.kind = kind{ar.pool.Machine(), ar.pool.Backends(), ar.run.confirmation()}
+	ar.kind = kind{ar.pool.Machine(), ar.pool.Backends()}
 	if !ar.run.Cores {
 		ar.kind.Machine = machine.WithoutCore(ar.kind.Machine)
 	}

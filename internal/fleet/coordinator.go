@@ -11,6 +11,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/convtune/convtune/internal/workload"
+
 	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/store"
 )
@@ -97,7 +99,9 @@ func (cr *coordinatorRun) open(ctx context.Context) (stop func(), err error) {
 		return nil, err
 	}
 	hellos, err := cr.nc.Subscribe(helloSubject, func(msg *nats.Msg) {
-		cr.onHello(msg.Data)
+		if !cr.onHello(msg.Data) {
+			return
+		}
 		if err := cr.nameLimit(msg.Respond(reply)); errors.Is(err, errLimit) { // else the agent asks again
 			cr.fail(fmt.Errorf("answering an agent: %w", err))
 		}
@@ -116,21 +120,24 @@ func (cr *coordinatorRun) open(ctx context.Context) (stop func(), err error) {
 	return stop, nil
 }
 
-func (cr *coordinatorRun) onHello(data []byte) {
+// onHello reports whether the sender may have the order.
+func (cr *coordinatorRun) onHello(data []byte) bool {
 	h, err := decode[hello](data)
 	if err != nil {
 		cr.warnf("ignoring a malformed hello: %v", err)
-		return
+		return true
 	}
+	able := h.Workloads || h.Agent == "" || workload.Of(cr.run.Settings).IsDefault()
 	if h.Run != cr.run.ID {
 		h = hello{Agent: h.Agent}
 	}
-	if h.Kind != nil && h.Kind.Workload != cr.run.confirmation() {
-		h.Kind, h.Problem = nil, "its convtune times only forward float32 on the CPU; upgrade it"
+	if !able {
+		h.Problem = "its convtune times only forward float32 on the CPU; upgrade it"
 	}
 	if h.Agent != "" {
 		cr.registry.onHello(h)
 	}
+	return able
 }
 
 // loop stores results as they come and replaces their jobs. Once a heartbeat it admits
@@ -240,7 +247,7 @@ func (cr *coordinatorRun) fetch(ctx context.Context) (msgs []jetstream.Msg, err 
 func (cr *coordinatorRun) accept(msgs []jetstream.Msg) error {
 	for _, msg := range msgs {
 		res, err := decode[result](msg.Data())
-		if err == nil && (res.Run != cr.run.ID || res.Kind.Workload != cr.run.confirmation()) {
+		if err == nil && res.Run != cr.run.ID {
 			continue // a probe, or late from a run with other shapes or settings
 		}
 		if err != nil {

@@ -113,22 +113,17 @@ func TestOrdersCarryOnlyNames(t *testing.T) {
 	}
 }
 
-func TestAnAgentMustConfirmTheWorkload(t *testing.T) {
+func TestAnOlderAgentGetsNoOrderForAnotherWorkload(t *testing.T) {
 	cr := &coordinatorRun{run: run{ID: "id", Order: testOrder}}
+	if !cr.onHello([]byte(`{"agent":"older"}`)) {
+		t.Error("it gets no order for the default")
+	}
 	cr.run.Settings.Pass = "backward-data"
-	older, newer := testKind("cpu", "1"), testKind("cpu", "1")
-	newer.Workload = cr.run.confirmation()
-	for name, k := range map[string]kind{"older": older, "newer": newer} {
-		cr.onHello(testutil.Must(json.Marshal(hello{Agent: name, Run: "id", Kind: &k})))
+	if cr.onHello([]byte(`{"agent":"older"}`)) || !strings.Contains(cr.registry.list()[0].Problem, "upgrade") {
+		t.Errorf("it gets the order, or is shown as %+v", cr.registry.list())
 	}
-	agents := cr.registry.list()
-	if len(agents) != 2 {
-		t.Fatalf("the agents are %+v", agents)
-	}
-	for _, a := range agents {
-		if isOlder := a.Agent == "older"; (a.Kind == nil) != isOlder || strings.Contains(a.Problem, "upgrade") != isOlder {
-			t.Errorf("agent %s has kind %v and problem %q", a.Agent, a.Kind, a.Problem)
-		}
+	if !cr.onHello([]byte(`{"agent":"newer","workloads":true}`)) {
+		t.Error("a newer one gets no order")
 	}
 }
 

@@ -116,17 +116,6 @@ func (r run) check() error {
 type kind struct {
 	Machine  profile.Machine   `json:"machine"`
 	Backends []profile.Backend `json:"backends"`
-	// Workload repeats the order's, unless that is the default. An agent that knows
-	// no other would otherwise send forward times for a backward pass.
-	Workload workload.Workload `json:"workload,omitzero"`
-}
-
-// confirmation returns the Workload of the kinds that follow the order.
-func (o Order) confirmation() workload.Workload {
-	if w := workload.Of(o.Settings); !w.IsDefault() {
-		return w
-	}
-	return workload.Workload{}
 }
 
 // queue names the kind's work queue in a run.
@@ -153,6 +142,9 @@ type hello struct {
 	Run     string `json:"run,omitempty"`     // the run that the rest is about
 	Kind    *kind  `json:"kind,omitempty"`    // set once its workers are running
 	Problem string `json:"problem,omitempty"` // why they are not
+	// Workloads says that it follows an order's pass, dtype and device. An older agent
+	// would send forward times for a backward pass, or exit.
+	Workloads bool `json:"workloads,omitempty"`
 }
 
 func (h hello) check() error {

@@ -223,7 +223,8 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 			h.times[0].backend, h.times[0].bare = opts.Backends[0], opts.Backends[0]
 		}
 	case len(usable) == 0:
-		return fmt.Errorf("no column holds a backend's %s time; if %.40q does, name its backend with --backends", pass, h.titles[all[0].index])
+		likely := all[max(slices.IndexFunc(all, func(c timeColumn) bool { return (c.pass == "") == (pass == forward) }), 0)]
+		return fmt.Errorf("no column holds a backend's %s time; if %.40q does, give --backends %.40q", pass, h.titles[likely.index], likely.backend)
 	case len(named) == 0:
 		h.times = usable
 	default:

@@ -209,8 +209,10 @@ func TestNoWorkloadIsAnsweredFromAnothersProfile(t *testing.T) {
 		if _, err := decide(all, Query{Workload: w, Profile: others[0].Name}, shape, Options{}); !errors.Is(err, snapshot.ErrMismatch) {
 			t.Errorf("%s of profile %s: %v", w.Describe(), others[0].Name, err)
 		}
-		if d := testutil.Must(decide(all[i:i+1], Query{}, shape, Options{})); (d.Profile == p.Name) != w.IsDefault() {
-			t.Errorf("a query that names no workload is answered by %s", d.Profile)
+		for _, served := range []string{"", p.Name} {
+			if d := testutil.Must(decide(all[i:i+1], Query{Default: served}, shape, Options{})); (d.Profile == p.Name) != w.IsDefault() {
+				t.Errorf("a query that names no workload is answered by %s", d.Profile)
+			}
 		}
 	}
 }
@@ -220,10 +222,19 @@ func TestADeviceIsChosenByItsName(t *testing.T) {
 		return func(p *snapshot.Profile) { p.Settings.Device, p.Machine.Device = "cuda", name }
 	}
 	profiles := []*snapshot.Profile{tuned("x", far, on("Acme A1")), tuned("y", here, on("Acme B2"))}
-	for device, want := range map[string][2]string{"cuda:1": {"y", "other devices are tuned too"}, "acme a1": {"x", ""}} {
+	for device, want := range map[string][2]string{"cuda:1": {"y", "other devices are tuned too"}, "acme a1": {"x", ""}, "Acme A1": {"x", ""}} {
 		d := testutil.Must(decide(profiles, Query{Workload: workload.Workload{Device: device}}, shape, Options{}))
 		if checkWarnings(t, d, want[1]); d.Profile != want[0] || d.Source != Predicted {
 			t.Errorf("%s: answered by %s, %s", device, d.Profile, d.Source)
+		}
+	}
+}
+
+func TestAFindDBIsForItsGPU(t *testing.T) {
+	profiles := []*snapshot.Profile{tuned("gpu", profile.Machine{CPU: "gfx906_60", Arch: "amdgpu"}, func(p *snapshot.Profile) { p.Backends[0].Inferred = true })}
+	for device, want := range map[string]string{"": "gpu", "gfx906_60": "gpu", "cpu": Embedded} {
+		if d := testutil.Must(decide(profiles, Query{Workload: workload.Workload{Device: device}}, shape, Options{})); d.Profile != want {
+			t.Errorf("device %q is answered by %s", device, d.Profile)
 		}
 	}
 }

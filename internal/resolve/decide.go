@@ -70,6 +70,8 @@ type Resolver struct {
 	Named    bool              // the profile was asked for by name, so only its backends may answer
 	Foreign  bool              // the profile was learned on another machine, and not asked for by name
 	Warnings []string          // go with every decision
+
+	OtherDevices bool // the query fits profiles of other models of device too
 }
 
 // Model is a model and the name of the profile that it belongs to.

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -68,8 +69,12 @@ func (q Query) isFor(p *snapshot.Profile) bool {
 	return q.namesDevice(p) || q.distance(p) == 0
 }
 
+// namesDevice reports whether the query gives the model of p's device, and not just its kind.
 func (q Query) namesDevice(p *snapshot.Profile) bool {
-	return p.Machine.Device != workload.Kind(q.Device) && machine.HasName(machine.Named(p.Machine.Device), q.Device)
+	if isDevice(p.Profile) {
+		return machine.HasName(p.Machine, q.Device)
+	}
+	return p.Settings.Device != workload.Kind(q.Device) && machine.HasName(machine.Named(p.Machine.Device), q.Device)
 }
 
 // distance leaves out the device, unless the caller's is known.
@@ -89,13 +94,22 @@ func host(m profile.Machine) profile.Machine {
 func (q Query) allows(p *snapshot.Profile) bool {
 	has := workload.Of(p.Settings)
 	asked := q.Or(has)
-	return asked.Pass == has.Pass && asked.DType == has.DType && (workload.Kind(asked.Device) == has.Device || q.namesDevice(p))
+	// A find-db file is for a GPU, even if it was imported without its kind.
+	ofKind := workload.Kind(asked.Device) == has.Device && (q.Device != workload.CPU || !isDevice(p.Profile))
+	return asked.Pass == has.Pass && asked.DType == has.DType && (ofKind || q.namesDevice(p))
 }
 
 // computes is allows with the defaults for what the query leaves open.
 func (q Query) computes(p *snapshot.Profile) bool {
-	q.Workload = q.Or(workload.Default)
-	return q.allows(p)
+	q.Pass, q.DType = cmp.Or(q.Pass, workload.Forward), cmp.Or(q.DType, profile.Float32)
+	return q.allows(p) && (q.Device != "" || p.Settings.Device == "")
+}
+
+// tolerates is computes for a profile that is the store's only one, or the server's.
+// An import of another dtype has always answered then.
+func (q Query) tolerates(p *snapshot.Profile) bool {
+	lenient := q.AnyWorkload || p.Settings.Pass+p.Settings.Device == "" && (IsTable(p.Profile) || isDevice(p.Profile))
+	return q.computes(p) || lenient && q.allows(p)
 }
 
 // shared counts the backends that both the caller and the list have.
@@ -105,5 +119,5 @@ func (q Query) canUse(p *snapshot.Profile) bool { return q.Backends == nil || q.
 
 func (q Query) takesDefault(s *snapshot.Snapshot) bool {
 	p, err := s.Find(q.Default)
-	return err != nil || q.canUse(p) && q.allows(p) && (q.CPU == "" || q.isFor(p))
+	return err != nil || q.canUse(p) && q.tolerates(p) && (q.CPU == "" || q.isFor(p))
 }

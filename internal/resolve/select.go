@@ -38,9 +38,10 @@ func Select(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 		r.Foreign = !r.Named
 		r.Warnings = append(r.Warnings, q.foreignWarning(p))
 	}
-	if !r.Named && !q.namesDevice(p) && slices.ContainsFunc(s.Profiles, func(other *snapshot.Profile) bool {
+	r.OtherDevices = !r.Named && !q.namesDevice(p) && slices.ContainsFunc(s.Profiles, func(other *snapshot.Profile) bool {
 		return q.computes(other) && other.Machine.Device != p.Machine.Device
-	}) {
+	})
+	if r.OtherDevices {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("answering for %s, though other devices are tuned too; give yours by its name", p.Machine.Device))
 	}
 	if p.ModelErr != nil {
@@ -72,9 +73,7 @@ func choose(s *snapshot.Snapshot, q Query) (*snapshot.Profile, error) {
 		return find(s, q)
 	}
 	candidates := filter(s, func(p *snapshot.Profile) bool {
-		// A lone import of another dtype has always answered, with a warning.
-		lenient := q.AnyWorkload || p.Settings.Pass+p.Settings.Device == "" && (IsTable(p.Profile) || isDevice(p.Profile))
-		return q.canUse(p) && (q.computes(p) || len(s.Profiles) == 1 && lenient && q.allows(p))
+		return q.canUse(p) && (q.computes(p) || len(s.Profiles) == 1 && q.tolerates(p))
 	})
 	switch {
 	case len(candidates) > 0:
