@@ -65,10 +65,10 @@ func TestTimeoutLimitsTheStartOfOnlyTheUsersWorkers(t *testing.T) {
 }
 
 func TestWorkersShareTheCgroupsMemory(t *testing.T) {
-	for maxMemory, want := range map[int64]string{0: "a worker's 256 MiB under the cgroup's", 300 << 20: "a worker's 300 MiB"} {
+	for maxMemory, want := range map[int64]string{0: "a worker's 256 MiB under the cgroup's", 3 << 30: "a worker's 3072 MiB"} { // the race detector needs gigabytes
 		pool := openFakes(t, Config{Workers: [][]string{fakes("b:1")}, MaxMemory: maxMemory}, "a:1")
 		pool.shareMemory(1 << 30)
-		if got := pool.TooLarge(mustParse("c=1,h=8000,w=8000,m=1,k=1")); !strings.Contains(got, want) {
+		if got := pool.TooLarge(mustParse("c=1,h=16000,w=16000,m=1,k=1")); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
