@@ -209,7 +209,7 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 	}
 	usable = slices.CompactFunc(usable, func(a, b timeColumn) bool { return a.bare == b.bare })
 	named := filter(usable, func(c timeColumn) bool { return c.bare != "" })
-	_, hasBackends := h.index[colBackend]
+	hasBackends := h.has(colBackend)
 	h.rowPerBackend = hasBackends && len(named) <= 1 && len(usable) > 0
 	switch {
 	case h.rowPerBackend && usable[0].bare != "" && len(whole) > 0: // a part of the total, or one run of it

@@ -45,7 +45,7 @@ func WriteTable(w io.Writer, p profile.Profile, samples []profile.Sample) error 
 	}
 	// Programs rely on the columns of an import that differs in its dtype alone.
 	imported := slices.ContainsFunc(p.Backends, func(b profile.Backend) bool { return b.Inferred })
-	if !load.IsDefault() && (!imported || p.Settings.Pass+p.Settings.Device != "") {
+	if !load.IsDefault() && (!imported || !workload.IsForwardOnCPU(p.Settings)) {
 		rows[0] = append(rows[0], "pass", "dtype", "device")
 		for i := range samples {
 			rows[1+i] = append(rows[1+i], load.Pass, load.DType, load.Device)

@@ -108,7 +108,7 @@ func (q Query) computes(p *snapshot.Profile) bool {
 // tolerates is computes for a profile that is the store's only one, or the server's.
 // An import of another dtype has always answered then.
 func (q Query) tolerates(p *snapshot.Profile) bool {
-	lenient := q.AnyWorkload || p.Settings.Pass+p.Settings.Device == "" && (IsTable(p.Profile) || isDevice(p.Profile))
+	lenient := q.AnyWorkload || workload.IsForwardOnCPU(p.Settings) && (IsTable(p.Profile) || isDevice(p.Profile))
 	return q.computes(p) || lenient && q.allows(p)
 }
 

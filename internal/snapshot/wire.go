@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/workload"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -42,7 +43,7 @@ type Copy struct {
 // ForwardOnCPU leaves out the profiles that a client would mistake for forward ones
 // on the CPU, if it knew of no others.
 func (c Copy) ForwardOnCPU() Copy {
-	c.Profiles = slices.DeleteFunc(slices.Clone(c.Profiles), func(p *Profile) bool { return p.Settings.Pass+p.Settings.Device != "" })
+	c.Profiles = slices.DeleteFunc(slices.Clone(c.Profiles), func(p *Profile) bool { return !workload.IsForwardOnCPU(p.Settings) })
 	if !c.Has(c.Profile) {
 		c.Profile = ""
 	}

@@ -47,6 +47,9 @@ func (w Workload) Or(other Workload) Workload {
 // IsDefault reports whether w says nothing but what [Default] does.
 func (w Workload) IsDefault() bool { return w.Or(Default) == Default }
 
+// IsForwardOnCPU reports whether the settings name no pass and no device, whatever their dtype.
+func IsForwardOnCPU(s profile.Settings) bool { return s.Pass == "" && s.Device == "" }
+
 // In returns the settings with this workload. The default pass and device are left
 // out, so that a profile for them is stored as it was before there were others.
 func (w Workload) In(s profile.Settings) profile.Settings {
