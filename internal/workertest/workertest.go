@@ -175,9 +175,9 @@ func (w *worker) misbehave(b *backend, r protocol.Request, reply *protocol.Reply
 	case "omits-values":
 		reply.Values = nil
 	case "hoards":
-		runtime.KeepAlive(make([]byte, 3<<30))
+		allocate(3<<30, func(n int) []byte { return make([]byte, n) })
 	case "swells":
-		runtime.KeepAlive(bytes.Repeat([]byte{1}, 1<<30))
+		allocate(1<<30, func(n int) []byte { return bytes.Repeat([]byte{1}, n) })
 	case "starves":
 		reply.Error = "out of memory"
 	case "killed":
@@ -200,6 +200,17 @@ func (w *worker) misbehave(b *backend, r protocol.Request, reply *protocol.Reply
 	case "tells-affinity":
 		reply.Error = threadAffinities()
 	}
+}
+
+// allocate takes its memory in pieces. Go maps its heap over reserved addresses,
+// and there Linux refuses only the mapping after the one that passes RLIMIT_DATA.
+func allocate(total int, piece func(size int) []byte) {
+	const size = 32 << 20
+	pieces := make([][]byte, total/size)
+	for i := range pieces {
+		pieces[i] = piece(size)
+	}
+	runtime.KeepAlive(pieces)
 }
 
 // threadAffinities lists the CPUs that each of this process's threads may use.
