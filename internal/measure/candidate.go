@@ -14,6 +14,7 @@ import (
 type candidate struct {
 	supervisor *supervisor
 	isolated   bool                // it was started afresh, and its process ends with the race
+	died       bool                // which is why it was isolated
 	result     profile.Measurement // without a status while it is running
 
 	times      []float64 // nanoseconds, sorted
@@ -25,14 +26,14 @@ type candidate struct {
 
 func (c *candidate) running() bool { return c.result.Status == "" }
 
-// isolate starts the candidate afresh, in a process of its own. If there is no
-// memory for one more, it only goes first in a new shared one.
-func (c *candidate) isolate() {
+// isolate starts the candidate afresh after a fault, in a process of its own. If
+// there is no memory for one more, it only goes first in a new shared one.
+func (c *candidate) isolate(f *fault) {
 	sup := c.supervisor
 	if !sup.config.shortOfMemory() {
 		sup = &supervisor{worker: sup.worker, cpus: sup.cpus, config: sup.config, clock: sup.clock}
 	}
-	*c = candidate{supervisor: sup, isolated: true, result: c.result}
+	*c = candidate{supervisor: sup, isolated: true, died: f.died(), result: c.result}
 }
 
 func (c *candidate) add(ns float64) {

@@ -39,6 +39,7 @@ const underLimit = "under a memory limit: "
 // These match the start of a crash's note. A shell that wraps a worker exits with
 // 128 plus the signal, and a fleet gives up on a shape whose agents keep stopping.
 var (
+	ended       = regexp.MustCompile(`^(signal:|exit status) `)
 	killed      = regexp.MustCompile(`^(signal: killed|exit status 137)`)
 	fromOutside = regexp.MustCompile(killed.String() + `|^(signal: (terminated|interrupt|hangup)|exit status 143|given up)|^` + underLimit)
 )
@@ -51,6 +52,13 @@ func MayPass(m profile.Measurement) bool {
 		return true
 	}
 	return m.Status == profile.Crashed && fromOutside.MatchString(m.Note)
+}
+
+func (f *fault) mayPass() bool { return MayPass(profile.Measurement{Status: f.status, Note: f.cause}) }
+
+// died reports whether the process ended by a fault of its own, without a reply.
+func (f *fault) died() bool {
+	return f.status == profile.Crashed && ended.MatchString(f.cause) && !f.mayPass()
 }
 
 // checkReply returns a fault unless the reply has what its request asks for.

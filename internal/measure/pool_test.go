@@ -92,6 +92,22 @@ func TestVictimOfCorruptionIsNotBlamed(t *testing.T) {
 	expect(t, mustMeasure(t, pool, faultyShape, Effort{}), "victim", profile.OK)
 }
 
+// oneDNN overruns a buffer on some shapes, and the heap's checks find it on a later one.
+func TestLaterShapeIsNotBlamedForCorruption(t *testing.T) {
+	pool := openFakes(t, Config{}, "a:1000:corrupts")
+	warned := func() bool { return strings.Contains(strings.Join(pool.Warnings(), "\n"), "may corrupt memory") }
+	fatalShape := faultyShape
+	fatalShape.N++
+	mustMeasure(t, pool, plainShape, Effort{})
+	if expect(t, mustMeasure(t, pool, fatalShape, Effort{}), "a", profile.Crashed); warned() {
+		t.Error("a crash that recurs alone was taken for corruption")
+	}
+	mustMeasure(t, pool, faultyShape, Effort{})
+	if expect(t, mustMeasure(t, pool, plainShape, Effort{}), "a", profile.OK); !warned() {
+		t.Errorf("the warnings are %q, want one of corruption", pool.Warnings())
+	}
+}
+
 func TestRace(t *testing.T) {
 	pool := openFakes(t, Config{}, "best:1000", "close:1200", "slow:9000", "twin:1000", "usual:8000:default", "other:1:pointwise")
 	sample := mustMeasure(t, pool, plainShape, Effort{Limit: time.Hour})

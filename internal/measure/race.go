@@ -79,6 +79,9 @@ func (r *race) enter(b profile.Backend, w *worker) *candidate {
 // finish hands the instance back.
 func (r *race) finish() {
 	for _, c := range r.candidates {
+		if c.died && c.result.Status != profile.Crashed && len(c.times) > 0 {
+			r.pool.statistics.noteCorruption(c.result.Backend)
+		}
 		// Runtimes keep what they allocate, which would count against later shapes.
 		if c.isolated || c.supervisor.loaded == r && tensorBytes(r.shape) > r.pool.config.workerMemory()/8 {
 			c.supervisor.stop()

@@ -32,7 +32,8 @@ type statistics struct {
 // backendStatistics are one backend's.
 type backendStatistics struct {
 	threadUse
-	failures map[profile.Status]bool
+	failures  map[profile.Status]bool
+	corrupted bool // it died after other work in its process, and not in a new one
 }
 
 // threadUse is CPU time, and the part of it that the given threads can't explain.
@@ -76,6 +77,12 @@ func (s *statistics) hasFailed(backend string, status profile.Status) bool {
 	return s.of(backend).failures[status]
 }
 
+func (s *statistics) noteCorruption(backend string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.of(backend).corrupted = true
+}
+
 func (s *statistics) noteTiming(backend string, elapsed float64, use threadUse) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -98,7 +105,11 @@ func (p *Pool) Warnings() []string {
 			BusyWarning+": workers were kept off their cores for %.0f%% of the timed runs, so times are inflated and noisy", 100*s.offCPU/s.elapsed))
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.backends)) {
-		if b := s.backends[name]; b.excessive() {
+		b := s.backends[name]
+		if b.corrupted {
+			warnings = append(warnings, name+" crashed after other work in its process, but not alone: its worker may corrupt memory on a shape that seemed to pass")
+		}
+		if b.excessive() {
 			warnings = append(warnings, fmt.Sprintf(
 				"%s used more threads than the %d it was given: the others did %.0f%% of its work", name, p.config.Settings.Threads, 100*b.extra/b.cpu))
 		}

@@ -29,6 +29,7 @@ type supervisor struct {
 	process  *process        // nil while stopped
 	loaded   *race           // whose shape the process holds
 	prepared map[string]bool // the backends that have touched that shape
+	shapes   map[string]int  // how many shapes each backend has touched in the process
 	paused   bool
 }
 
@@ -55,6 +56,7 @@ func (s *supervisor) hello(ctx context.Context) (_ []profile.Backend, err error)
 	if s.process, err = startProcess(s.worker.command, s.cpus, s.config.startMemory(), s.clock); err != nil {
 		return nil, err
 	}
+	s.shapes = map[string]int{}
 	settings := s.config.Settings
 	request := protocol.Request{Op: protocol.Hello, Protocol: protocol.Version, Threads: settings.Threads, Layout: &settings.Layout, Workload: s.config.workload()}
 	reply, err := s.process.call(ctx, request, s.helloTimeout())
@@ -100,7 +102,7 @@ func (s *supervisor) stop() {
 	if s.process != nil {
 		s.process.kill()
 	}
-	s.process, s.loaded, s.prepared, s.paused = nil, nil, nil, false
+	s.process, s.loaded, s.prepared, s.shapes, s.paused = nil, nil, nil, nil, false
 }
 
 // setPaused stops or continues the process.

@@ -39,13 +39,13 @@ func (r *race) turn(ctx context.Context, c *candidate, round int) error {
 		return err
 	}
 	if f.status != profile.Unsupported {
-		shared := len(c.supervisor.prepared) > 1
+		shapes := c.supervisor.shapes
 		c.supervisor.stop()
 		if f.status == profile.Crashed && r.pool.config.shortOfMemory() {
 			f.cause = underLimit + f.cause
 		}
-		if r.needsConfirming(ctx, c, f, shared) {
-			c.isolate()
+		if r.needsConfirming(ctx, c, f, shapes) {
+			c.isolate(f)
 			return r.turn(ctx, c, round)
 		}
 		r.pool.statistics.noteFailure(c.result.Backend, f.status)
@@ -55,17 +55,21 @@ func (r *race) turn(ctx context.Context, c *candidate, round int) error {
 }
 
 // needsConfirming reports whether a fault should count only if it recurs in a
-// process of its own. It may pass, or another backend that shared the process may
-// have corrupted it. A fault that the backend is known for is not worth the time.
-func (r *race) needsConfirming(ctx context.Context, c *candidate, f *fault, shared bool) bool {
-	before, _ := r.known.Of(c.result.Backend)
-	if c.isolated || before.Status == f.status || r.pool.statistics.hasFailed(c.result.Backend, f.status) {
+// process of its own. It may pass, or another backend or an earlier shape may have
+// corrupted the process. A fault that the backend is known for is not worth the
+// time, unless the process died: a backend that overruns its buffers dies late.
+func (r *race) needsConfirming(ctx context.Context, c *candidate, f *fault, shapes map[string]int) bool {
+	if before, _ := r.known.Of(c.result.Backend); c.isolated || before.Status == f.status {
 		return false
+	}
+	shared, reused := len(shapes) > 1, shapes[c.result.Backend] > 1
+	if r.pool.statistics.hasFailed(c.result.Backend, f.status) {
+		return reused && f.died()
 	}
 	if deadline, limited := ctx.Deadline(); limited && f.status == profile.Hung {
 		return time.Until(deadline) > 2*r.pool.config.timeout(r.shape, protocol.Request{}) // or the whole shape would be lost
 	}
-	return shared || MayPass(profile.Measurement{Status: f.status, Note: f.cause})
+	return shared || reused || f.mayPass()
 }
 
 // pauseOthers freezes the instance's other workers, because thread pools spin for a
@@ -85,6 +89,7 @@ func (r *race) ready(ctx context.Context, c *candidate) error {
 		return err
 	}
 	c.supervisor.prepared[c.result.Backend] = true
+	c.supervisor.shapes[c.result.Backend]++
 	if _, err := r.prepare(ctx, c); err != nil {
 		return err
 	}

@@ -129,7 +129,7 @@ func (w *worker) answer(r protocol.Request) protocol.Reply {
 	for _, i := range r.Sample {
 		reply.Values = append(reply.Values, protocol.Value(workload.Of(w.settings).Round(float32(at(i)))))
 	}
-	if w.corrupted && b.behaviour != "corrupts" {
+	if w.corrupted && (b.behaviour != "corrupts" || w.problem.Shape.C != FaultyChannels) {
 		os.Exit(7)
 	}
 	if w.problem.Shape.C == FaultyChannels {
@@ -157,7 +157,9 @@ func (w *worker) misbehave(b *backend, r protocol.Request, reply *protocol.Reply
 			os.Exit(3)
 		}
 	case "corrupts":
-		w.corrupted = true
+		if w.corrupted = true; w.problem.Shape.N > 1 { // a larger overrun shows at once
+			os.Exit(7)
+		}
 	case "errs":
 		reply.Error = "no kernel\x1b[2J"
 	case "refuses":
