@@ -43,13 +43,13 @@ type tensor struct {
 
 func newProbe(s conv.Shape, settings profile.Settings) *probe {
 	w := workload.Of(settings)
-	problem := protocol.Reference(s, settings, tensorSeed)
-	result, at, depth := tensor{settings.Layout, s.N, s.M, s.OutH(), s.OutW()}, problem.At, s.C/s.Groups*s.KH*s.KW
+	at, _ := protocol.Reference(s, settings, tensorSeed).Result(w.Pass)
+	result, depth := tensor{settings.Layout, s.N, s.M, s.OutH(), s.OutW()}, s.C/s.Groups*s.KH*s.KW
 	switch w.Pass {
 	case workload.BackwardData:
-		result, at, depth = tensor{settings.Layout, s.N, s.C, s.H, s.W}, problem.InputGradientAt, s.M/s.Groups*s.KH*s.KW
+		result, depth = tensor{settings.Layout, s.N, s.C, s.H, s.W}, s.M/s.Groups*s.KH*s.KW
 	case workload.BackwardWeights:
-		result, at = tensor{conv.NCHW, 1, s.WeightLen() / (s.KH * s.KW), s.KH, s.KW}, problem.WeightGradientAt
+		result = tensor{conv.NCHW, 1, s.WeightLen() / (s.KH * s.KW), s.KH, s.KW}
 		depth = int(s.MACs() / float64(s.WeightLen()))
 	}
 	random := rand.New(rand.NewPCG(uint64(s.InputLen()), uint64(s.WeightLen())))

@@ -14,12 +14,6 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-func resultOf(p reference.Problem, pass string) func(int) float64 {
-	return map[string]func(int) float64{
-		workload.Forward: p.At, workload.BackwardData: p.InputGradientAt, workload.BackwardWeights: p.WeightGradientAt,
-	}[pass]
-}
-
 func TestEachDTypeAdmitsItsRoundingAndCatchesAWrongKernel(t *testing.T) {
 	shapes := testutil.Must(fuzzer.Shapes(1, 40, testutil.Must(fuzzer.ParseBounds("macs=1e4..1e6,h=4..,w=4..,s=1,d=1,k=..3"))))
 	for _, dtype := range []string{profile.Float32, workload.BFloat16, workload.Float16} {
@@ -30,8 +24,9 @@ func TestEachDTypeAdmitsItsRoundingAndCatchesAWrongKernel(t *testing.T) {
 				probe := newProbe(s, settings)
 				check := func(p reference.Problem) error {
 					var values []protocol.Value
+					at, _ := p.Result(pass)
 					for _, i := range probe.indices {
-						values = append(values, protocol.Value(w.Round(float32(resultOf(p, pass)(i)))))
+						values = append(values, protocol.Value(w.Round(float32(at(i)))))
 					}
 					_, err := probe.check(values)
 					return err

@@ -88,13 +88,7 @@ func checkOtherWorkloads(t *testing.T, l protocol.Layer, layout conv.Layout) {
 			}
 			at := func(v []float32) func(int) float32 { return func(i int) float32 { return w.Round(v[i]) } }
 			p := reference.Problem{Shape: l.Shape, Layout: layout, Input: at(l.Input), Weight: at(l.Weights), Bias: at(l.Bias), Gradient: at(l.Gradient)}
-			want, size := p.At, l.Shape.OutputLen()
-			switch pass {
-			case workload.BackwardData:
-				want, size = p.InputGradientAt, l.Shape.InputLen()
-			case workload.BackwardWeights:
-				want, size = p.WeightGradientAt, l.Shape.WeightLen()
-			}
+			want, size := p.Result(pass)
 			for _, r := range []route{preferredLayout, callersLayout} {
 				plan, err := testutil.Must(Open(1)).build(problem{l, layout, w}, r)
 				if dtype != profile.Float32 && errors.Is(err, errors.ErrUnsupported) {

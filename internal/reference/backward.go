@@ -1,6 +1,20 @@
 package reference
 
-import "github.com/convtune/convtune/conv"
+import (
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/workload"
+)
+
+// Result returns the elements of the tensor that a pass computes, and their number.
+func (p Problem) Result(pass string) (at func(i int) float64, size int) {
+	switch pass {
+	case workload.BackwardData:
+		return p.dual().At, p.Shape.InputLen()
+	case workload.BackwardWeights:
+		return p.weightGradientAt, p.Shape.WeightLen()
+	}
+	return p.At, p.Shape.OutputLen()
+}
 
 // dual returns the convolution that computes p's input gradient. A transposed layer
 // is the adjoint of an ordinary one, and both order their weights alike.
@@ -19,11 +33,7 @@ func (p Problem) dual() Problem {
 	return Problem{Shape: d, Layout: p.Layout, Input: p.Gradient, Gradient: p.Input, Weight: p.Weight, Bias: func(int) float32 { return 0 }}
 }
 
-// InputGradientAt returns element i of the gradient of the input, which is laid out as that is.
-func (p Problem) InputGradientAt(i int) float64 { return p.dual().At(i) }
-
-// WeightGradientAt returns element i of the gradient of the weights.
-func (p Problem) WeightGradientAt(i int) float64 {
+func (p Problem) weightGradientAt(i int) float64 {
 	if p.Shape.Transposed {
 		p = p.dual()
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/reference"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/workload"
 )
 
 // A convolution is linear in its input and in its weights, so three inner products are equal.
@@ -37,7 +38,9 @@ func TestGradientsAreAdjoints(t *testing.T) {
 			Input: tensor(s.InputLen()), Weight: tensor(s.WeightLen()), Gradient: tensor(s.OutputLen()),
 		}
 		want := dot(s.OutputLen(), p.At, p.Gradient)
-		data, weights := dot(s.InputLen(), p.InputGradientAt, p.Input), dot(s.WeightLen(), p.WeightGradientAt, p.Weight)
+		inputGradient, inputs := p.Result(workload.BackwardData)
+		weightGradient, size := p.Result(workload.BackwardWeights)
+		data, weights := dot(inputs, inputGradient, p.Input), dot(size, weightGradient, p.Weight)
 		if math.Abs(data-want)+math.Abs(weights-want) > 1e-9 {
 			t.Errorf("%v in %v: %g by the output, %g by the input and %g by the weights", s, p.Layout, want, data, weights)
 		}

@@ -123,9 +123,7 @@ func (w *worker) answer(r protocol.Request) protocol.Reply {
 	b := w.backends[r.Backend]
 	b.runs++
 	reply := protocol.Reply{NS: new(b.ns * float64(r.Count))}
-	at := map[string]func(int) float64{
-		"": w.problem.At, workload.BackwardData: w.problem.InputGradientAt, workload.BackwardWeights: w.problem.WeightGradientAt,
-	}[w.settings.Pass]
+	at, _ := w.problem.Result(w.settings.Pass)
 	for _, i := range r.Sample {
 		reply.Values = append(reply.Values, protocol.Value(workload.Of(w.settings).Round(float32(at(i)))))
 	}
