@@ -23,27 +23,25 @@ func CompareShards(a, b Shard) int {
 // ShardGaps says in a sentence each which shards of the profile's sets are
 // unfinished, and which it has never seen.
 func (p *Profile) ShardGaps() (gaps []string) {
-	bySet := map[string][]string{}
+	bySet, whole := map[string][]string{}, map[string]bool{}
 	for rest := p.Shards; len(rest) > 0; {
 		first := rest[0]
 		n := slices.IndexFunc(rest, func(s Shard) bool { return s.Set != first.Set || s.Count != first.Count })
 		if n < 0 {
 			n = len(rest)
 		}
+		found := p.gapsIn(rest[:n:n])
+		bySet[first.Set] = append(bySet[first.Set], found...)
 		// A set is whole once any one way of dividing it is.
-		if known, seen := bySet[first.Set]; !seen || known != nil {
-			if bySet[first.Set] = p.gapsIn(rest[:n:n]); bySet[first.Set] != nil {
-				bySet[first.Set] = append(known, bySet[first.Set]...)
-			}
-		}
+		whole[first.Set] = whole[first.Set] || found == nil
 		rest = rest[n:]
 	}
-	open := 0
+	maps.DeleteFunc(bySet, func(set string, _ []string) bool { return whole[set] })
 	for _, set := range slices.Sorted(maps.Keys(bySet)) {
-		gaps, open = append(gaps, bySet[set]...), open+min(len(bySet[set]), 1)
+		gaps = append(gaps, bySet[set]...)
 	}
-	if open > 1 {
-		gaps = append(gaps, fmt.Sprintf("the shards of profile %s are of %d different sets; give every shard the same shapes, seed and backends", p.Name, open))
+	if len(bySet) > 1 {
+		gaps = append(gaps, fmt.Sprintf("the shards of profile %s are of %d different sets; give every shard the same shapes, seed and backends", p.Name, len(bySet)))
 	}
 	return gaps
 }
