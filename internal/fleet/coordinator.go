@@ -59,6 +59,9 @@ func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
 		err = errors.Join(err, cr.close(context.WithoutCancel(ctx)))
 	}
 	status := cr.status()
+	if status.complete() {
+		problem = nil // the last heartbeat may have begun with an error that has passed
+	}
 	status.Final, status.Problem = true, problem
 	c.Progress(status)
 	return status, errors.Join(err, context.Cause(conn.failed))
