@@ -45,14 +45,19 @@ func checkFormat(tx *bolt.Tx) error {
 	return nil
 }
 
-// checkReadable visits every page, and returns unless that never ends. A reader
-// can recover from any other damage, and may never come upon it.
+// checkReadable visits the buckets' pages, and returns unless that never ends. A
+// reader can recover from any other damage, and may never come upon it.
 func checkReadable(path string) error {
 	_ = view(path, false, func(tx *bolt.Tx) error {
-		tx.Cursor().Bucket().Stats() // recurses, so a cycle soon exhausts its memory
-		return tx.ForEach(func(_ []byte, b *bolt.Bucket) error {
-			return b.ForEach(func(_, _ []byte) error { return nil }) // unlike Stats, takes any page but a leaf for a branch
-		})
+		for _, name := range allBuckets {
+			b := tx.Bucket(name)
+			if b == nil || b.Root() == 0 { // an inline bucket is left to checkInline
+				continue
+			}
+			b.Stats()                                             // recurses, so a cycle soon exhausts its memory
+			_ = b.ForEach(func(_, _ []byte) error { return nil }) // unlike Stats, takes any page but a leaf for a branch
+		}
+		return nil
 	})
 	return nil
 }
@@ -63,21 +68,16 @@ func checkWritable(path string) error {
 		if err := checkFreelist(tx); err != nil {
 			return err
 		}
-		return checkContents(tx, math.MaxInt)
+		if _, err := walkLog(tx, position{}, math.MaxInt, func([]byte, position) {}); err != nil {
+			return err
+		}
+		return checkBuckets(tx)
 	})
 }
 
-// checkContents checks the buckets, and the checksums of the log's first logBytes.
-// bbolt's own check comes last: it cannot recover from a fault, and it passes
-// over a bucket small enough to lie within its parent's page.
-func checkContents(tx *bolt.Tx, logBytes int) error {
+// checkBuckets runs bbolt's own check last, because that cannot recover from a fault.
+func checkBuckets(tx *bolt.Tx) error {
 	return catchFault(func() error {
-		if err := checkFormat(tx); err != nil {
-			return err
-		}
-		if _, err := walkLog(tx, position{}, logBytes, func([]byte, position) {}); err != nil {
-			return err
-		}
 		if err := checkSizes(tx); err != nil {
 			return err
 		}

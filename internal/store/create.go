@@ -67,7 +67,7 @@ func (s *Store) create(fill func(*bolt.Tx) error) error {
 	}
 	db.AllocSize = 0
 	err = db.Update(func(tx *bolt.Tx) error {
-		for _, name := range [][]byte{metaBucket, logBucket, servedBucket} {
+		for _, name := range allBuckets {
 			if _, err := tx.CreateBucket(name); err != nil {
 				return err
 			}

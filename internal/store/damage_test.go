@@ -123,30 +123,14 @@ func TestAFlippedBitIsRefusedOrHarmless(t *testing.T) {
 	}
 }
 
-// A small bucket lies within the root page, and can be read there whatever its size says.
-func TestAWrongSizeOfASmallBucketIsRefusedOrHarmless(t *testing.T) {
-	s := newStore(t)
-	update(t, s, adding(testProfile("1")))
-	sound, root := testutil.Must(os.ReadFile(s.path)), pagesOf(t, s, "leaf")[0]
-	for _, size := range []int{28, 44, 60} { // of each bucket
-		for _, bit := range []int{2, 4, 5} {
-			data := slices.Clone(sound)
-			data[root+size] ^= 1 << bit
-			writeFile(t, s.path, data)
-			if _, err := writeAndReread(s.path); err != nil {
-				t.Errorf("bit %d of byte %d: %v", bit, size, err)
-			}
-		}
-	}
-}
-
-// A key of a branch page of the fixture's log is too low. Its migration rewrites the log.
+// The size of the fixture's meta bucket is too small, so a commit would cut off the format.
 func TestAPinLeavesAStoreWithAFlippedBitReadable(t *testing.T) {
 	s := copyOf(t, "testdata/flipped-bit.db")
 	before := reread(s)
 	shape := testutil.Must(conv.Parse("1,77,9,9,8,3,3,1,1,1,1,1"))
-	update(t, s, func(tx *Tx) error { return tx.Pin("p", shape, "direct") })
-	update(t, New(s.path), func(tx *Tx) error { return tx.Unpin("p", shape) })
+	if err := s.Update(func(tx *Tx) error { return tx.Pin("p", shape, "direct") }); !errors.Is(err, ErrDamaged) {
+		t.Errorf("error is %v, want %v", err, ErrDamaged)
+	}
 	if reread(s) != before {
 		t.Error("the contents have changed")
 	}

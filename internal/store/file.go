@@ -26,6 +26,7 @@ var (
 	metaBucket   = []byte("convtune")
 	logBucket    = []byte("log")
 	servedBucket = []byte("served")
+	allBuckets   = [][]byte{metaBucket, logBucket, servedBucket}
 	formatKey    = []byte("format")
 )
 

@@ -55,7 +55,7 @@ func (s *Store) LoadServed() ([]Served, error) {
 			keys, values = append(keys, bytes.Clone(key)), append(values, bytes.Clone(value))
 			return nil
 		})
-	})
+	}, servedBucket)
 	s.mu.Unlock()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, s.withPath(err)

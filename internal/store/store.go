@@ -162,7 +162,7 @@ func (s *Store) refresh() error {
 		err := s.read(func(file *bolt.Tx) (err error) {
 			c, err = readLog(file, next.end, chunkBytes)
 			return err
-		})
+		}, logBucket)
 		// A server that starts on a missing store creates one with an empty log.
 		if emptied := err == nil && c.end.seq == 0; (emptied || errors.Is(err, fs.ErrNotExist)) && s.state.end.seq > 0 {
 			return ErrGone

@@ -34,8 +34,9 @@ func (v *verdict) renew(now stamp, path string, check func(path string) error) e
 	return v.err
 }
 
-// read runs fn in a read-only transaction.
-func (s *Store) read(fn func(*bolt.Tx) error) error {
+// read runs fn in a read-only transaction, if the given buckets are safe to read. The
+// meta bucket always is: its value is aligned, so bbolt reads it in place.
+func (s *Store) read(fn func(*bolt.Tx) error, buckets ...[]byte) error {
 	return s.withFile(false, func(db *bolt.DB, file *os.File) error {
 		return db.View(func(tx *bolt.Tx) error {
 			info, err := file.Stat()
@@ -55,6 +56,9 @@ func (s *Store) read(fn func(*bolt.Tx) error) error {
 			if err := checkFormat(tx); err != nil {
 				return err
 			}
+			if err := checkInline(tx, file, buckets); err != nil {
+				return err
+			}
 			return fn(tx)
 		})
 	})
@@ -63,7 +67,9 @@ func (s *Store) read(fn func(*bolt.Tx) error) error {
 // write runs fn in a transaction, and commits unless fn fails. It first checks the
 // whole file, unless that is as this store last checked or left it.
 func (s *Store) write(fn func(*bolt.Tx) error) error {
-	err := s.read(func(*bolt.Tx) error { return s.writable.renew(s.readable.stamp, s.path, checkWritableInChild) })
+	err := s.read(func(*bolt.Tx) error {
+		return s.writable.renew(s.readable.stamp, s.path, checkWritableInChild)
+	}, allBuckets...)
 	if err != nil {
 		return err
 	}
@@ -75,7 +81,7 @@ func (s *Store) write(fn func(*bolt.Tx) error) error {
 }
 
 // commit checks the file again afterwards. Some damage, such as to a key of a
-// branch page or the size of a small bucket, shows only in the tree that a commit
+// branch page or too large a size of a bucket, shows only in the tree that a commit
 // builds on it. A commit leaves the old tree whole, so the old meta pages undo it.
 func (s *Store) commit(db *bolt.DB, file *os.File, fn func(*bolt.Tx) error) error {
 	metaPages := make([]byte, 2*db.Info().PageSize)
@@ -93,8 +99,13 @@ func (s *Store) commit(db *bolt.DB, file *os.File, fn func(*bolt.Tx) error) erro
 	if err != nil {
 		return err
 	}
-	// Only a log small enough to lie within the root page needs its checksums checked again.
-	if err = db.View(func(tx *bolt.Tx) error { return checkContents(tx, db.Info().PageSize) }); err != nil {
+	err = db.View(func(tx *bolt.Tx) error {
+		if err := checkInline(tx, file, allBuckets); err != nil {
+			return err
+		}
+		return checkBuckets(tx)
+	})
+	if err != nil {
 		_, undoErr := file.WriteAt(metaPages, 0)
 		err, txID = errors.Join(err, undoErr, file.Sync()), txID-1
 	}
