@@ -76,7 +76,7 @@ models-%: build
 	go run ./benchmarks/cliffs -list -seed 2 -rare 1 $(RARE_SHAPES) >"$$work/rare.txt" && \
 	$(tune) --seed 2 $(USUAL_SHAPES) "$$work/rare.txt" && \
 	$(tune) --seed 3 --samples 3000 $(LARGE_SHAPES) && \
-	bin/convtune export --db "$$work/store.db" --format json -o internal/resolve/embedded/$(ISA)-$*.json
+	bin/convtune export --db "$$work/store.db" --format json -o internal/decide/resolve/embedded/$(ISA)-$*.json
 
 dist: $(PLATFORMS:%=dist-%)
 

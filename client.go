@@ -14,10 +14,9 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/dispatch"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/model"
 )
 
@@ -111,14 +110,14 @@ var defaultHTTPClient = &http.Client{
 // select among profiles; other options have no effect.
 func (c *Client) Decide(s conv.Shape, options ...Option) (Decision, error) {
 	s, errShape := s.Normalize()
-	o, errOptions := dispatch.Apply(options)
+	o, errOptions := resolve.Apply(options)
 	if err := cmp.Or(errShape, errOptions); err != nil {
 		return Decision{}, fmt.Errorf("convtune: %w", err)
 	}
 	return c.decide(s, o)
 }
 
-func (c *Client) decide(s conv.Shape, o dispatch.Settings) (Decision, error) {
+func (c *Client) decide(s conv.Shape, o resolve.ConvOptions) (Decision, error) {
 	state := c.state.Load()
 	q := resolve.Query{Machine: machine.This(), Backends: o.Backends, Default: state.Profile, Threads: o.Threads, Layout: o.Layout, Workload: o.Workload}
 	if c.config.Profile != "" {

@@ -14,10 +14,10 @@ import (
 
 	"github.com/convtune/convtune"
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/testutil/servertest"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"

@@ -10,7 +10,7 @@ import (
 	"fmt"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/dispatch"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/kernels"
 )
 
@@ -28,7 +28,7 @@ type Conv struct {
 // In either layout the weights are [M, C/Groups, KH, KW], or [C, M/Groups, KH, KW]
 // when s is transposed, as in PyTorch and ONNX.
 func NewConv(s conv.Shape, weights, bias []float32, options ...Option) (*Conv, error) {
-	o, err := dispatch.Apply(options)
+	o, err := resolve.Apply(options)
 	var c Conv
 	if err == nil {
 		c.backend, c.plan, err = o.Prepare(s, weights, bias)

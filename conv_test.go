@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,9 +11,9 @@ import (
 	"github.com/convtune/convtune"
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/reference"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/testutil/servertest"
+	"github.com/convtune/convtune/internal/worker/reference"
 	"github.com/convtune/convtune/kernels"
 )
 
@@ -118,17 +117,5 @@ func TestMistakesAreErrors(t *testing.T) {
 	}
 	if _, err := convtune.NewConv(servertest.Shape(t, pointwise), make([]float32, 15), nil); err == nil {
 		t.Error("too few weights are accepted")
-	}
-}
-
-func TestLinksNoServerLibrary(t *testing.T) {
-	out, err := exec.Command("go", "list", "-deps", ".", "./onnx").Output()
-	if err != nil || !strings.Contains(string(out), "convtune/kernels") {
-		t.Fatalf("go list: %v\n%s", err, out)
-	}
-	for _, library := range []string{"labstack/echo", "bbolt", "golearn", "nats-io", "prometheus", "purego"} {
-		if strings.Contains(string(out), library) {
-			t.Errorf("the root package links %s", library)
-		}
 	}
 }

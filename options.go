@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/dispatch"
-	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/model"
 )
@@ -17,7 +17,7 @@ import (
 // given counts.
 type Option func(*settings) error
 
-type settings struct{ dispatch.Settings }
+type settings struct{ resolve.ConvOptions }
 
 // WithLayout sets the order of the input and the output. The default is NCHW.
 func WithLayout(layout conv.Layout) Option {
@@ -127,7 +127,7 @@ func WithDevice(device string) Option {
 // WithBackend forces a built-in backend, which must support the shape.
 func WithBackend(name string) Option {
 	return func(o *settings) error {
-		o.Rank = func(conv.Shape, dispatch.Settings) ([]model.Choice, error) {
+		o.Rank = func(conv.Shape, resolve.ConvOptions) ([]model.Choice, error) {
 			return []model.Choice{{Backend: name}}, nil
 		}
 		return nil
@@ -156,8 +156,8 @@ func WithModelFile(path string) Option {
 	}
 }
 
-func rankBy(load func() (*model.Model, error)) dispatch.Ranker {
-	return func(s conv.Shape, o dispatch.Settings) ([]model.Choice, error) {
+func rankBy(load func() (*model.Model, error)) resolve.Ranker {
+	return func(s conv.Shape, o resolve.ConvOptions) ([]model.Choice, error) {
 		m, err := load()
 		if err != nil {
 			return nil, err
@@ -176,7 +176,7 @@ func WithClient(c *Client) Option {
 		if c == nil {
 			return errors.New("the client is nil")
 		}
-		o.Rank = func(s conv.Shape, o dispatch.Settings) ([]model.Choice, error) {
+		o.Rank = func(s conv.Shape, o resolve.ConvOptions) ([]model.Choice, error) {
 			d, err := c.decide(s, o)
 			return d.Ranking, err
 		}

@@ -2,7 +2,7 @@ package fuzzer
 
 import (
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/random"
+	"github.com/convtune/convtune/internal/decide/stats"
 )
 
 // constrain moves s towards bounds that plain draws rarely meet. The result may
@@ -34,7 +34,7 @@ func (r sampler) constrainFields(s conv.Shape, b Bounds) conv.Shape {
 	if r.Chance(50) { // the padding may no longer suit the kernel
 		s.PH, s.PW, s.ExtraB, s.ExtraR = min(s.PH, s.KH/2*s.DH), min(s.PW, s.KW/2*s.DW), 0, 0
 	}
-	s.C, s.M = random.RoundTo(s.C, s.Groups), random.RoundTo(s.M, s.Groups)
+	s.C, s.M = stats.RoundTo(s.C, s.Groups), stats.RoundTo(s.M, s.Groups)
 	return s
 }
 

@@ -12,7 +12,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/random"
+	"github.com/convtune/convtune/internal/decide/stats"
 )
 
 // ErrExhausted is wrapped by the error of a fuzzer that finds no further shape.
@@ -34,7 +34,7 @@ type Fuzzer struct {
 // New returns a fuzzer whose shapes lie within the bounds.
 func New(seed uint64, bounds Bounds) *Fuzzer {
 	source := rand.NewPCG(seed, 0x636f6e7674756e65)
-	return &Fuzzer{sampler{random.Rand{Rand: rand.New(source)}}, bounds, map[conv.Shape]bool{}}
+	return &Fuzzer{sampler{stats.Rand{Rand: rand.New(source)}}, bounds, map[conv.Shape]bool{}}
 }
 
 // Shapes returns the first n shapes of a new fuzzer.

@@ -4,7 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/random"
+	"github.com/convtune/convtune/internal/decide/stats"
 )
 
 const (
@@ -13,7 +13,7 @@ const (
 )
 
 // sampler draws layers as networks are designed.
-type sampler struct{ random.Rand }
+type sampler struct{ stats.Rand }
 
 // kinds lists the kinds of layer, with the percentage of draws that each gets.
 var kinds = []struct {
@@ -91,9 +91,9 @@ func (r sampler) channels(c int) int {
 	case percentile < 35:
 		c = 1 << (bits.Len(uint(c+c/2)) - 1)
 	case percentile < 60 && c > 48:
-		c = random.RoundTo(c, 32)
+		c = stats.RoundTo(c, 32)
 	case percentile < 88:
-		c = random.RoundTo(c, 8)
+		c = stats.RoundTo(c, 8)
 	}
 	return min(max(c, 1), maxChannels)
 }
@@ -191,7 +191,7 @@ func (r sampler) grouped() conv.Shape {
 	if r.Chance(70) {
 		s.M = s.C
 	}
-	s.C, s.M = random.RoundTo(s.C, s.Groups), random.RoundTo(s.M, s.Groups)
+	s.C, s.M = stats.RoundTo(s.C, s.Groups), stats.RoundTo(s.M, s.Groups)
 	return window(s, r.OneOf(1, 3, 3, 3, 3, 3, 5), r.OneOf(1, 1, 1, 2))
 }
 

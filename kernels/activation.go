@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/convtune/convtune/internal/simd"
+	"github.com/convtune/convtune/internal/cpu/simd"
 )
 
 // Activation is a function that a convolution applies to each output as it

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/simd"
+	"github.com/convtune/convtune/internal/cpu/simd"
 	"github.com/convtune/convtune/internal/testutil"
 )
 

@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/internal/simd"
+import "github.com/convtune/convtune/internal/cpu/simd"
 
 // pad copies the box inside from src to dst, and zeroes the rest of the box
 // padded, which is all that dst holds.

@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/internal/simd"
+import "github.com/convtune/convtune/internal/cpu/simd"
 
 // direct computes the convolution as it is defined, on tiles of a few pixels by
 // a panel of output channels. It never multiplies padding.

@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/internal/simd"
+import "github.com/convtune/convtune/internal/cpu/simd"
 
 // filter is weights packed for tiles whose vectors run along output channels.
 type filter struct {

@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/internal/parallel"
+import "github.com/convtune/convtune/internal/cpu/parallel"
 
 // jobs keeps finished jobs for their scratch.
 var jobs parallel.Pool[job]

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/reference"
-	"github.com/convtune/convtune/internal/simd"
+	"github.com/convtune/convtune/internal/cpu/simd"
+	"github.com/convtune/convtune/internal/worker/reference"
 )
 
 const tolerance = 1e-4 // of the largest output

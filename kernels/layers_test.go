@@ -13,8 +13,8 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/cpu/simd"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/simd"
 	"github.com/convtune/convtune/profile"
 )
 

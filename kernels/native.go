@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/internal/simd"
+import "github.com/convtune/convtune/internal/cpu/simd"
 
 // The native backend is im2col and a matrix product, fused: it unfolds only as
 // much of the input as the cache holds, straight into the order that the kernel

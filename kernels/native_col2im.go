@@ -3,7 +3,7 @@ package kernels
 import (
 	"slices"
 
-	"github.com/convtune/convtune/internal/simd"
+	"github.com/convtune/convtune/internal/cpu/simd"
 )
 
 // nativeCol2im is a matrix product and then col2im. The product gives what

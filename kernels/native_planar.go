@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/internal/simd"
+import "github.com/convtune/convtune/internal/cpu/simd"
 
 // nativePlanar multiplies rows of weights by panels of unfolded pixels. A panel
 // is one tile wide, with a row for each tap of each input channel.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/parallel"
-	"github.com/convtune/convtune/internal/simd"
+	"github.com/convtune/convtune/internal/cpu/parallel"
+	"github.com/convtune/convtune/internal/cpu/simd"
 )
 
 // ErrMemory is wrapped by the error of a backend whose packed weights or scratch

@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/internal/simd"
+import "github.com/convtune/convtune/internal/cpu/simd"
 
 // prefetch returns streams that keep a little ahead of a task in the course of so
 // many tiles, or nil. The processor's own prefetching stops at each page, and loses

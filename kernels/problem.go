@@ -2,7 +2,7 @@ package kernels
 
 import (
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/simd"
+	"github.com/convtune/convtune/internal/cpu/simd"
 )
 
 // problem is a convolution as the algorithms see it.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/convtune/convtune/internal/simd"
+	"github.com/convtune/convtune/internal/cpu/simd"
 	"github.com/convtune/convtune/internal/testutil"
 )
 

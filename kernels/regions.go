@@ -3,7 +3,7 @@ package kernels
 import (
 	"slices"
 
-	"github.com/convtune/convtune/internal/simd"
+	"github.com/convtune/convtune/internal/cpu/simd"
 )
 
 // region is the pixels of a window for which the same taps fall inside the input:

@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/internal/simd"
+import "github.com/convtune/convtune/internal/cpu/simd"
 
 // Most kernels work on channels-last data. A planar tensor is staged for them: a
 // window of it is reordered into scratch, or out of it, while it is in the cache.

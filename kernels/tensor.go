@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/internal/simd"
+import "github.com/convtune/convtune/internal/cpu/simd"
 
 // span is the numbers from lo up to, but without, hi.
 type span struct{ lo, hi int }

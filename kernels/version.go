@@ -7,10 +7,11 @@ import (
 	"go/scanner"
 	"go/token"
 	"io/fs"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/convtune/convtune/internal/simd"
+	"github.com/convtune/convtune/internal/cpu/simd"
 )
 
 // The linker drops the sources from a program that never asks for a version.
@@ -19,7 +20,8 @@ import (
 var sources embed.FS
 
 // Version names the instruction set in use, and changes with the code that the
-// backend runs on it. Comments, layout and private names do not count.
+// backend runs on it. Comments, layout, private names and the folders of
+// internal packages do not count.
 func (b Backend) Version() string {
 	isa, err := InstructionSet()
 	if err != nil {
@@ -70,10 +72,14 @@ func (c *canonicalCode) add(source []byte) {
 				c.names[text] = len(c.names) + 1
 			}
 			text = fmt.Sprint(c.names[text])
+		} else if kind == token.STRING {
+			text = internalFolder.ReplaceAllString(text, "/internal/")
 		}
 		c.text = append(append(c.text, byte(kind)), text...)
 	}
 }
+
+var internalFolder = regexp.MustCompile(`/internal/.*/`)
 
 // builtinNames look private, but have a meaning of their own.
 var builtinNames = strings.Fields("append cap clear copy false float32 float64 int int32 int64 len max min true uintptr")

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/convtune/convtune/internal/simd"
+	"github.com/convtune/convtune/internal/cpu/simd"
 	"github.com/convtune/convtune/internal/testutil"
 )
 
@@ -42,6 +42,7 @@ func TestAVersionChangesOnlyWithTheCodeThatRuns(t *testing.T) {
 		{"a comment in Go", "filter.go", `(?m)^func `, "// More.\nfunc ", false},
 		{"a comment in its assembly", "avx2_amd64.s", `RET`, "RET // done", false},
 		{"a private name", ".go", `\bceilDiv\b`, "divideUp", false},
+		{"a package's folder", ".go", `internal/cpu/`, "internal/a/b/", false},
 		{"NEON", "neon_arm64.s", `VFMLA`, "VFMLS", false},
 		{"AVX-512", "avx512_amd64.s", `VFMADD`, "VFMSUB", false},
 		{"the portable kernels", "portable.go", `\+=`, "-=", false},

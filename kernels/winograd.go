@@ -3,7 +3,7 @@ package kernels
 import (
 	"math"
 
-	"github.com/convtune/convtune/internal/simd"
+	"github.com/convtune/convtune/internal/cpu/simd"
 )
 
 // winograd transforms tiles of the input so that the convolution becomes one

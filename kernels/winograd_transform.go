@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/convtune/convtune/internal/simd"
+import "github.com/convtune/convtune/internal/cpu/simd"
 
 // A transform takes two passes, one for each direction, over a few tiles of a
 // row at a time. Between them the data lies in w.c, as [row][column][channel].

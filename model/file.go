@@ -8,7 +8,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/text"
 )
 
 // A model file is one JSON object: a header, and then the fields of a [Spec].
@@ -65,7 +65,7 @@ func Parse(data []byte) (*Model, error) {
 		return nil, fmt.Errorf("a model file may have at most %d MiB", maxFileSize>>20)
 	}
 	var h header
-	data, err := plain.ReadAll(bytes.NewReader(data))
+	data, err := text.ReadAll(bytes.NewReader(data))
 	if err == nil {
 		err = json.Unmarshal(data, &h)
 	}

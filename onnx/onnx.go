@@ -15,10 +15,10 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune"
-	"github.com/convtune/convtune/internal/dispatch"
-	"github.com/convtune/convtune/internal/graph"
-	"github.com/convtune/convtune/internal/network"
-	"github.com/convtune/convtune/internal/program"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/infer/graph"
+	"github.com/convtune/convtune/internal/infer/network"
+	"github.com/convtune/convtune/internal/infer/program"
 )
 
 // Model is a network that is ready to run. Goroutines may share it, and it needs no closing.
@@ -45,18 +45,18 @@ type Info struct {
 //
 // The options are those that set the threads or say who picks the backends.
 func Load(path string, options ...convtune.Option) (*Model, error) {
-	return open(options, func(s dispatch.Settings) (*network.Network, error) { return network.Load(path, s) })
+	return open(options, func(s resolve.ConvOptions) (*network.Network, error) { return network.Load(path, s) })
 }
 
 // Parse is [Load] for a model in memory, which must hold all its weights. It does not keep the slice.
 func Parse(file []byte, options ...convtune.Option) (*Model, error) {
-	return open(options, func(s dispatch.Settings) (*network.Network, error) {
-		return network.Read(io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))), "", program.Options{Settings: s})
+	return open(options, func(s resolve.ConvOptions) (*network.Network, error) {
+		return network.Read(io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))), "", program.Options{ConvOptions: s})
 	})
 }
 
-func open(options []convtune.Option, read func(dispatch.Settings) (*network.Network, error)) (*Model, error) {
-	settings, err := dispatch.Apply(options)
+func open(options []convtune.Option, read func(resolve.ConvOptions) (*network.Network, error)) (*Model, error) {
+	settings, err := resolve.Apply(options)
 	var m Model
 	if err == nil {
 		m.network, err = read(settings)

@@ -15,10 +15,10 @@ import (
 
 	"github.com/convtune/convtune"
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/reference"
-	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/testutil/onnxtest"
+	"github.com/convtune/convtune/internal/testutil/servertest"
+	"github.com/convtune/convtune/internal/worker/reference"
 	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/onnx"
 	"github.com/convtune/convtune/server"

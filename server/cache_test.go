@@ -14,11 +14,11 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/testutil/servertest"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"
 )

@@ -15,12 +15,12 @@ import (
 	"testing/iotest"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/protocol"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/testutil/servertest"
+	"github.com/convtune/convtune/internal/worker/protocol"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"
 )

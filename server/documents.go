@@ -11,9 +11,9 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
+	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/model/export"
 )
 
@@ -60,7 +60,7 @@ func (s *Server) export(c echo.Context, q query) (resolve.Export, error) {
 	}
 	e, err := from.ServedModel()
 	for _, warning := range e.Warnings {
-		c.Response().Header().Add(warningHeader, plain.Line(warning))
+		c.Response().Header().Add(warningHeader, text.Line(warning))
 	}
 	return e, err
 }

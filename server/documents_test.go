@@ -12,9 +12,9 @@ import (
 	"github.com/getkin/kin-openapi/openapi3filter"
 	"github.com/getkin/kin-openapi/routers"
 
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/testutil/servertest"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"

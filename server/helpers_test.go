@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/testutil/servertest"
 	"github.com/convtune/convtune/server"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
 )
 
 // A cached decision is valid while its inputs are unchanged. They are hashed by

@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/decide/resolve"
 )
 
 const readOperation, writeOperation = "read", "write"

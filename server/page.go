@@ -9,9 +9,9 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/labstack/echo/v4"
 
-	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/report"
-	"github.com/convtune/convtune/internal/resolve"
 )
 
 const (

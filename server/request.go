@@ -14,8 +14,8 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 )
 
 const (

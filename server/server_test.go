@@ -13,10 +13,10 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/testutil/servertest"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"
 )

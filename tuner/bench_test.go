@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/measure"
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
 )

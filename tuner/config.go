@@ -8,9 +8,9 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/measure"
-	"github.com/convtune/convtune/internal/torch"
-	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/internal/decide/workload"
+	"github.com/convtune/convtune/internal/tune/measure"
+	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/profile"
 )
 

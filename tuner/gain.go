@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/snapshot"
-	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
 

@@ -21,10 +21,10 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/reexec"
+	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/testutil"
-	"github.com/convtune/convtune/internal/workertest"
+	"github.com/convtune/convtune/internal/testutil/workertest"
+	"github.com/convtune/convtune/internal/worker/protocol"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -37,7 +37,7 @@ type childRun struct {
 	MaxMemory       int64
 }
 
-var tuneCommand = reexec.Register("tune", func([]string) error {
+var tuneCommand = protocol.Reexec("tune", func([]string) error {
 	var r childRun
 	if err := json.NewDecoder(os.Stdin).Decode(&r); err != nil {
 		return err

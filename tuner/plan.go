@@ -3,7 +3,7 @@ package tuner
 import (
 	"time"
 
-	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
 )
 

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/measure"
-	"github.com/convtune/convtune/internal/servertest"
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/testutil/servertest"
+	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )

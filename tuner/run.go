@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
 )
 

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
 )

@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/tune/measure"
 )
 
 func TestShardsPartitionTheSet(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/profile"
 )

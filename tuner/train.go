@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/convtune/convtune/internal/snapshot"
-	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/decide/snapshot"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"

@@ -14,9 +14,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/tune/measure"
 )
 
 // Tune measures, adds the times to a profile, and trains its model on all that

@@ -14,14 +14,14 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/measure"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/servertest"
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil"
-	"github.com/convtune/convtune/internal/workertest"
+	"github.com/convtune/convtune/internal/testutil/servertest"
+	"github.com/convtune/convtune/internal/testutil/workertest"
+	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"
 )
@@ -200,7 +200,7 @@ func (p otherMachine) Machine() profile.Machine { return p.machine }
 
 func TestReleasedProfileContinues(t *testing.T) {
 	f := newFixture(t)
-	if err := os.WriteFile(f.db, testutil.Must(os.ReadFile("../internal/compat/testdata/e3754f2/store.db")), 0o666); err != nil {
+	if err := os.WriteFile(f.db, testutil.Must(os.ReadFile("../internal/testutil/compat/testdata/e3754f2/store.db")), 0o666); err != nil {
 		t.Fatal(err)
 	}
 	before, st := f.profile("worker"), store.New(f.db)

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/protocol"
+	"github.com/convtune/convtune/internal/worker/protocol"
 	"github.com/convtune/convtune/profile"
 )
 

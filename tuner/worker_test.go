@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/reexec"
-	"github.com/convtune/convtune/internal/reference"
+	"github.com/convtune/convtune/internal/worker/protocol"
+	"github.com/convtune/convtune/internal/worker/reference"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -40,7 +40,7 @@ var (
 	noFunction = Worker(Backend{Name: "empty"})
 	badRule    = Worker(Backend{Name: "ruled", Rule: []string{"depth==1"}, Run: convolve})
 	// tunesFirst is a program that tunes before it reaches its call of Worker.
-	tunesFirst = reexec.Register("tunes-first", func([]string) error {
+	tunesFirst = protocol.Reexec("tunes-first", func([]string) error {
 		_, err := Tune(context.Background(), Config{Store: filepath.Join(os.TempDir(), "unused.db"), Samples: new(0)})
 		return err
 	})

@@ -17,11 +17,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/fleet"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil/natstest"
+	"github.com/convtune/convtune/internal/tune/fleet"
+	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
 )
 

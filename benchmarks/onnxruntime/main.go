@@ -17,10 +17,10 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/bench/netbench"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/netbench"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/snapshot"
 )
 
 var (

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/convtune/convtune/internal/onednn"
-	"github.com/convtune/convtune/internal/protocol"
+	"github.com/convtune/convtune/internal/worker/onednn"
+	"github.com/convtune/convtune/internal/worker/protocol"
 )
 
 func main() {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/convtune/convtune"
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/dispatch"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/model"
 )
 
@@ -72,10 +72,10 @@ func convtune_dispatcher_free(handle C.convtune_dispatcher) {
 	}
 }
 
-func toLayer(shape *C.convtune_shape, options *C.convtune_options) (conv.Shape, dispatch.Settings, error) {
+func toLayer(shape *C.convtune_shape, options *C.convtune_options) (conv.Shape, resolve.ConvOptions, error) {
 	s, errShape := toShape(shape)
 	list, errOptions := toOptions(options)
-	settings, err := dispatch.Apply(list)
+	settings, err := resolve.Apply(list)
 	return s, settings, cmp.Or(errShape, errOptions, err)
 }
 

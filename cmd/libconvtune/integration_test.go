@@ -12,10 +12,10 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/measure"
-	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/testutil/onnxtest"
+	"github.com/convtune/convtune/internal/testutil/servertest"
+	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
 )
 

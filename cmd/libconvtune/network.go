@@ -10,8 +10,8 @@ import (
 	"unsafe"
 
 	"github.com/convtune/convtune"
-	"github.com/convtune/convtune/internal/graph"
-	"github.com/convtune/convtune/internal/vector"
+	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/infer/graph"
 	"github.com/convtune/convtune/onnx"
 )
 

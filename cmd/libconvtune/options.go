@@ -9,7 +9,7 @@ import (
 
 	"github.com/convtune/convtune"
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/kernels"
 )
 

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/testutil/servertest"
 )
 
 // TestExamplesInAnotherModule proves that the public packages are enough, since

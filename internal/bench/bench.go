@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/measure"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
 )
 

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -169,7 +169,7 @@ func (r *Result) WriteCSV(w io.Writer) error {
 
 // Read reads a result's JSON form.
 func Read(in io.Reader) (*Result, error) {
-	text, err := plain.Decode(in)
+	text, err := text.Decode(in)
 	if err != nil {
 		return nil, err
 	}

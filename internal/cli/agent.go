@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/internal/fleet"
-	"github.com/convtune/convtune/internal/measure"
-	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/internal/decide/workload"
+	"github.com/convtune/convtune/internal/tune/fleet"
+	"github.com/convtune/convtune/internal/tune/measure"
 )
 
 // agentFlags are the measuring flags that belong to a machine. The coordinator gives the others.

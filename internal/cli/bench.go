@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/internal/bench"
-	"github.com/convtune/convtune/internal/measure"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/snapshot"
-	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
+	"github.com/convtune/convtune/internal/decide/workload"
+	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/internal/bench"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -81,8 +81,8 @@ func timingCells(t bench.Timing) []string {
 		return []string{cmp.Or(string(t.Status), "-"), "-", "-", "-", "-", "-"}
 	}
 	return []string{
-		plain.Duration(t.TimeUS), fmt.Sprintf("%.1f%%", 100*t.SpreadUS/t.TimeUS), plain.Duration(t.SetupUS),
-		plain.Bytes(t.ScratchBytes), fmt.Sprintf("%.1f", t.GFLOPS), fmt.Sprintf("%.0e", t.Error),
+		text.Duration(t.TimeUS), fmt.Sprintf("%.1f%%", 100*t.SpreadUS/t.TimeUS), text.Duration(t.SetupUS),
+		text.Bytes(t.ScratchBytes), fmt.Sprintf("%.1f", t.GFLOPS), fmt.Sprintf("%.0e", t.Error),
 	}
 }
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/internal/compare"
+	"github.com/convtune/convtune/internal/bench/compare"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/tune/measure"
 )
 
 type compareFlags struct {

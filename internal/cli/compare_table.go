@@ -6,8 +6,8 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/convtune/convtune/internal/compare"
-	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/bench/compare"
+	"github.com/convtune/convtune/internal/text"
 )
 
 func writeComparison(w io.Writer, format string, r *compare.Result) error {
@@ -15,7 +15,7 @@ func writeComparison(w io.Writer, format string, r *compare.Result) error {
 	case "json":
 		return writeJSON(w, r)
 	case "csv":
-		return plain.WriteCSV(w, findingRows(r))
+		return text.WriteCSV(w, findingRows(r))
 	}
 	summary := fmt.Sprintf("Shapes compared: %d. Slower: %d, faster: %d, ties: %d, new failures: %d, changed winners: %d.",
 		r.Shapes, len(r.Slowdowns), len(r.Speedups), r.Ties, len(r.Failures), len(r.Winners))
@@ -30,13 +30,13 @@ func writeComparison(w io.Writer, format string, r *compare.Result) error {
 
 func failureTable(title string, failures []compare.Failure) table {
 	return tableOf(failures, []string{title, "backend", "time", "failure"}, func(f compare.Failure) []string {
-		return []string{placeText(f.Place), f.Backend, plain.Duration(f.TimeUS), f.Cause}
+		return []string{placeText(f.Place), f.Backend, text.Duration(f.TimeUS), f.Cause}
 	})
 }
 
 func changeTable(title string, changes []compare.Change) table {
 	return tableOf(changes, []string{title, "backend", "old", "new", "change", "noise"}, func(c compare.Change) []string {
-		was, now := plain.Duration(c.OldUS), plain.Duration(c.NewUS)
+		was, now := text.Duration(c.OldUS), text.Duration(c.NewUS)
 		if c.AtLeast && c.Ratio < 1 {
 			was = "≥" + was
 		} else if c.AtLeast {
@@ -48,7 +48,7 @@ func changeTable(title string, changes []compare.Change) table {
 
 func winnerTable(winners []compare.Winner) table {
 	return tableOf(winners, []string{"changed winner", "old", "time", "new", "time"}, func(w compare.Winner) []string {
-		return []string{placeText(w.Place), w.Old, plain.Duration(w.OldUS), w.New, plain.Duration(w.NewUS)}
+		return []string{placeText(w.Place), w.Old, text.Duration(w.OldUS), w.New, text.Duration(w.NewUS)}
 	})
 }
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/measure"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/profile"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/text"
 )
 
 // answerWriter writes answers in blocks. A table's columns are aligned within each.
@@ -52,7 +52,7 @@ func (out *answerWriter) render(w *bytes.Buffer, block []answer, last bool) erro
 		if !out.started {
 			t.rows = slices.Insert(t.rows, 0, t.header)
 		}
-		return plain.WriteCSV(w, t.rows)
+		return text.WriteCSV(w, t.rows)
 	case out.explain:
 		if out.started {
 			w.WriteByte('\n')
@@ -105,9 +105,9 @@ func choiceText(c resolve.Choice) string {
 	case c.TimeUS == 0:
 		return c.Backend
 	case c.LowerBound:
-		return c.Backend + " over " + plain.Duration(c.TimeUS)
+		return c.Backend + " over " + text.Duration(c.TimeUS)
 	}
-	return c.Backend + " " + plain.Duration(c.TimeUS)
+	return c.Backend + " " + text.Duration(c.TimeUS)
 }
 
 func writeExplanations(w io.Writer, answers []answer) error {
@@ -148,7 +148,7 @@ func explanationRows(d resolve.Decision) (rows [][]string) {
 		section("doubt", e.Doubt)
 	}
 	for _, n := range e.Nearest {
-		nearest = append(nearest, fmt.Sprintf("%v: %s %s", n.Shape, n.Backend, plain.Duration(n.TimeUS)))
+		nearest = append(nearest, fmt.Sprintf("%v: %s %s", n.Shape, n.Backend, text.Duration(n.TimeUS)))
 	}
 	section("nearest", nearest...)
 	return rows

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/plain"
 	"github.com/convtune/convtune/internal/report"
+	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/model/train"
 )
 
@@ -89,7 +89,7 @@ func (a *app) writeEvaluation(format string, e *train.Evaluation) error {
 	regrets := regretTable(e.Results, percentText)
 	regrets.title = "Regret on unseen shapes (chosen time / best time):"
 	losses := tableOf(e.DefaultLosses, []string{"shape", "default", "time", "fastest", "time", "regret"}, func(o train.Outcome) []string {
-		return []string{o.Shape.String(), o.Chosen, plain.Duration(o.TimeUS), o.Best, plain.Duration(o.BestUS), regretText(o.Regret())}
+		return []string{o.Shape.String(), o.Chosen, text.Duration(o.TimeUS), o.Best, text.Duration(o.BestUS), regretText(o.Regret())}
 	})
 	losses.title = "Where the default rule loses most time:"
 	return a.write(func(w io.Writer) error {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/text"
 )
 
 const (
@@ -57,7 +57,7 @@ func (a *app) exit(cmd *cobra.Command, err error) int {
 
 // notef prints one line on standard error.
 func (a *app) notef(format string, args ...any) {
-	_, _ = fmt.Fprintln(a.stderr, plain.Line(fmt.Sprintf(format, args...)))
+	_, _ = fmt.Fprintln(a.stderr, text.Line(fmt.Sprintf(format, args...)))
 }
 
 // warnf prints one warning on standard error.

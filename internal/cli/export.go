@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/model/export"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/bench"
-	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"

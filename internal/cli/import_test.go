@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/testutil"
 )
 

@@ -6,7 +6,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/text"
 )
 
 // readInput calls read with the named file, or with standard input for "-".
@@ -47,7 +47,7 @@ func readText(path string) ([]byte, error) {
 	}
 	defer func() { _ = f.Close() }()
 	limited := &io.LimitedReader{R: f, N: 1<<20 + 1}
-	text, err := plain.ReadAll(limited)
+	text, err := text.ReadAll(limited)
 	if limited.N == 0 {
 		return nil, errors.New("the file is larger than 1 MiB")
 	}

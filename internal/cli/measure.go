@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/measure"
-	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/text"
+	"github.com/convtune/convtune/internal/tune/measure"
+	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/tuner"
 )
@@ -69,7 +69,7 @@ func (m *measureFlags) config(a *app) (c measure.Config, err error) {
 		}
 	}
 	if m.maxMemory != "" {
-		if c.MaxMemory, err = plain.ParseBytes(m.maxMemory); err != nil {
+		if c.MaxMemory, err = text.ParseBytes(m.maxMemory); err != nil {
 			return c, usagef("--max-memory: %w", err)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/natefinch/atomic"
 
-	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/text"
 )
 
 // write sends a command's result to standard output, or to the file that -o
@@ -58,7 +58,7 @@ func (a *app) writeResult(format string, value any, t table) error {
 		case "json":
 			return writeJSON(w, value)
 		case "csv":
-			return plain.WriteCSV(w, append([][]string{t.header}, t.rows...))
+			return text.WriteCSV(w, append([][]string{t.header}, t.rows...))
 		}
 		return writeTables(w, t)
 	})
@@ -76,7 +76,7 @@ func (a *app) checkOutput() error {
 	if a.output == "" || a.output == "-" {
 		return nil
 	}
-	if plain.SameFile(a.output, a.db) {
+	if text.SameFile(a.output, a.db) {
 		return usagef("-o %s would overwrite the store", a.output)
 	}
 	if info, err := os.Stat(a.output); err == nil && info.IsDir() {
@@ -90,7 +90,7 @@ func (a *app) checkOutput() error {
 
 // checkNotOutput refuses an -o that is one of the command's inputs.
 func (a *app) checkNotOutput(input string) error {
-	if a.output != "" && plain.SameFile(input, a.output) {
+	if a.output != "" && text.SameFile(input, a.output) {
 		return usagef("-o %s would overwrite an input", a.output)
 	}
 	return nil

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/internal/overrides"
-	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/decide/stats"
+	"github.com/convtune/convtune/internal/report/overrides"
+	"github.com/convtune/convtune/internal/text"
 )
 
 func (a *app) overridesCommand() *cobra.Command {
@@ -108,10 +108,10 @@ func speedupTable(title string, s stats.Speedup) table {
 
 func slowdownTable(s stats.Speedup) table {
 	return tableOf(s.Slowdowns, []string{"gets slower", "default", "time", "chosen", "time", "change"}, func(c stats.Change) []string {
-		now := plain.Duration(c.TimeUS)
+		now := text.Duration(c.TimeUS)
 		if c.AtLeast {
 			now = "≥" + now
 		}
-		return []string{c.Shape.String(), c.Default, plain.Duration(c.DefaultUS), c.Chosen, now, changeText(c.Slowdown())}
+		return []string{c.Shape.String(), c.Default, text.Duration(c.DefaultUS), c.Chosen, now, changeText(c.Slowdown())}
 	})
 }

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/store"
 )
 

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/internal/workload"
 )
 
 func (a *app) profilesCommand() *cobra.Command {

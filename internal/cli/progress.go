@@ -8,7 +8,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/text"
 )
 
 const (
@@ -46,7 +46,7 @@ func (p *progress) update(share float64, status string) {
 	defer p.mu.Unlock()
 	share = min(max(share, 0), 1)
 	if p.bar != nil {
-		p.bar.Describe(plain.Line(p.title + ": " + status))
+		p.bar.Describe(text.Line(p.title + ": " + status))
 		_ = p.bar.Set(min(int(share*barSteps), barSteps-1)) // a full bar is never drawn again
 	} else if time.Since(p.lastLine) >= lineInterval {
 		p.lastLine = time.Now()

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/internal/machine"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/report"
-	"github.com/convtune/convtune/internal/resolve"
 )
 
 func (a *app) reportCommand() *cobra.Command {

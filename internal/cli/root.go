@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/store"
-	"github.com/convtune/convtune/internal/workload"
 )
 
 // version is set by the linker in a release.

@@ -9,11 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/netbench"
-	"github.com/convtune/convtune/internal/parallel"
-	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/internal/bench/netbench"
+	"github.com/convtune/convtune/internal/cpu/parallel"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/workload"
+	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/tuner"
 )
 
@@ -136,7 +136,7 @@ func (a *app) runNetwork(ctx context.Context, f *runFlags) (result *netbench.Res
 		if err != nil {
 			return nil, err
 		}
-		a.notef("saved %s", plain.Line(strings.Join(files, ", ")))
+		a.notef("saved %s", text.Line(strings.Join(files, ", ")))
 	}
 	var comparison *netbench.Comparison
 	if f.against.value != "" {

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/netbench"
-	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/bench/netbench"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/text"
 )
 
 func writeRun(w io.Writer, format string, r *netbench.Result) error {
@@ -17,7 +17,7 @@ func writeRun(w io.Writer, format string, r *netbench.Result) error {
 	case "json":
 		return writeJSON(w, r)
 	case "csv":
-		return plain.WriteCSV(w, r.Rows())
+		return text.WriteCSV(w, r.Rows())
 	}
 	layers := tableOf(r.Layers, []string{"layer", "operator", "size", "backend", "source", "time", "share"}, func(l netbench.Layer) []string {
 		return []string{lastRunes(cmp.Or(l.Name, "-"), 48), l.Operator, l.Size(), cmp.Or(l.Backend, "-"), cmp.Or(string(l.Source), "-"), formatMS(l.TimeMS), formatShare(l.Share)}
@@ -39,7 +39,7 @@ func runSummary(r *netbench.Result) table {
 		{"load", formatMS(r.LoadMS)},
 		{"latency", fmt.Sprintf("p50 %s, p90 %s, p99 %s", formatMS(r.Latency.P50), formatMS(r.Latency.P90), formatMS(r.Latency.P99))},
 		{"throughput", fmt.Sprintf("%.1f runs a second, over %s", r.RunsPerSecond, quantity(r.Runs, "run"))},
-		{"peak memory", fmt.Sprintf("%s, with an arena of %s", plain.Bytes(r.PeakMemoryBytes), plain.Bytes(r.ArenaBytes))},
+		{"peak memory", fmt.Sprintf("%s, with an arena of %s", text.Bytes(r.PeakMemoryBytes), text.Bytes(r.ArenaBytes))},
 	}
 	if t := r.Tuning; t != nil {
 		rows = append(rows, []string{"tuning", fmt.Sprintf("%s before, %s after; %s changed backend", formatMS(t.BeforeMS), formatMS(t.AfterMS), quantity(t.Changed, "layer"))})
@@ -52,7 +52,7 @@ func runSummary(r *netbench.Result) table {
 	return table{rows: rows}
 }
 
-func formatMS(ms float64) string       { return plain.Duration(1000 * ms) }
+func formatMS(ms float64) string       { return text.Duration(1000 * ms) }
 func formatShare(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 
 func joinTensors(tensors []netbench.Tensor) string {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/convtune/convtune/internal/netbench"
+	"github.com/convtune/convtune/internal/bench/netbench"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/testutil/onnxtest"
 )

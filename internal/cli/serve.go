@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/server"
 	"github.com/convtune/convtune/tuner"
 )

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/convtune/convtune/internal/fleet"
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/measure"
-	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/testutil/servertest"
+	"github.com/convtune/convtune/internal/tune/fleet"
+	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
 )
 

@@ -16,9 +16,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/servertest"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/testutil/servertest"
 )
 
 // serveProcess is a real `convtune serve`.

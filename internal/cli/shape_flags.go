@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/torch"
-	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/profile"
 )
 

@@ -3,9 +3,9 @@ package cli
 import (
 	"fmt"
 
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/store"
 )
 

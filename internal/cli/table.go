@@ -6,7 +6,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/text"
 )
 
 // table is a result laid out for people.
@@ -29,35 +29,35 @@ func tableOf[T any](items []T, header []string, row func(T) []string) (t table) 
 // writeTables writes the tables that are not empty, in aligned columns and with
 // an empty line between them.
 func writeTables(w io.Writer, tables ...table) error {
-	var text strings.Builder
+	var lines strings.Builder
 	addLine := func(cells []string, format func(string) string) {
 		for i, cell := range cells {
 			if i > 0 {
-				text.WriteByte('\t')
+				lines.WriteByte('\t')
 			}
-			text.WriteString(format(cell))
+			lines.WriteString(format(cell))
 		}
-		text.WriteByte('\n')
+		lines.WriteByte('\n')
 	}
 	for _, t := range tables {
 		if t.header == nil && t.rows == nil {
 			continue
 		}
-		if text.Len() > 0 {
+		if lines.Len() > 0 {
 			addLine(nil, nil)
 		}
 		if t.title != "" {
-			addLine([]string{t.title}, plain.Line)
+			addLine([]string{t.title}, text.Line)
 		}
 		if t.header != nil {
 			addLine(t.header, strings.ToUpper)
 		}
 		for _, row := range t.rows {
-			addLine(row, plain.Line)
+			addLine(row, text.Line)
 		}
 	}
 	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	if _, err := fmt.Fprint(out, text.String()); err != nil {
+	if _, err := fmt.Fprint(out, lines.String()); err != nil {
 		return err
 	}
 	return out.Flush()

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/internal/fleet"
+	"github.com/convtune/convtune/internal/tune/fleet"
 	"github.com/convtune/convtune/tuner"
 )
 

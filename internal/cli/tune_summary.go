@@ -12,7 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/tuner"
 )

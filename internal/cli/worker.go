@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/internal/measure"
+	"github.com/convtune/convtune/internal/tune/measure"
 )
 
 func (a *app) workerCommand() *cobra.Command {

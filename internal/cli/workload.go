@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/workload"
 )
 
 // textFlag is a string that is checked, and given its usual spelling, as it is set.

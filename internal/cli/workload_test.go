@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/internal/bench"
-	"github.com/convtune/convtune/internal/workertest"
+	"github.com/convtune/convtune/internal/testutil/workertest"
 )
 
 func TestAWorkloadGoesFromTuningToEveryUse(t *testing.T) {

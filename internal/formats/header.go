@@ -13,7 +13,7 @@ import (
 	"unicode"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/text"
 )
 
 // Columns that are not part of a shape.
@@ -137,7 +137,7 @@ func trimCells(cells []string) []string {
 			continue
 		}
 		cell = strings.TrimFunc(cell, func(r rune) bool { return unicode.IsSpace(r) || r == '\u200b' })
-		if bare, quoted := strings.CutPrefix(cell, "'"); quoted && plain.Cell(bare) == cell {
+		if bare, quoted := strings.CutPrefix(cell, "'"); quoted && text.Cell(bare) == cell {
 			cell = bare
 		}
 		cells[i] = cell

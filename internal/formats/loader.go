@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/profile"
 )
 

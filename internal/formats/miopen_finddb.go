@@ -21,7 +21,7 @@ var (
 	deviceName = regexp.MustCompile(`gfx[0-9a-f]+(_[0-9]+)?`)
 )
 
-func isFindDB(t *text) bool { return slices.ContainsFunc(t.head, findDBLine.MatchString) }
+func isFindDB(t *textReader) bool { return slices.ContainsFunc(t.head, findDBLine.MatchString) }
 
 // findDBKind is what the end of a key says.
 type findDBKind struct {
@@ -37,7 +37,7 @@ type findDB struct {
 }
 
 // each calls visit with each 2-D record of the wanted pass, and its entries.
-func (db *findDB) each(t *text, visit func(s conv.Shape, kind findDBKind, entries string) error) error {
+func (db *findDB) each(t *textReader, visit func(s conv.Shape, kind findDBKind, entries string) error) error {
 	if err := t.precount(isFindDBRow); err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func findDBShape(v []int, kind findDBKind) (conv.Shape, error) {
 }
 
 // readFindDBShapes lists each shape once, whatever its dtypes and layouts.
-func readFindDBShapes(o origin, t *text, wanted Settings) (Source, error) {
+func readFindDBShapes(o origin, t *textReader, wanted Settings) (Source, error) {
 	db := findDB{tally: tally{wanted: wanted}}
 	var rows packed
 	var seen shapeIndex
@@ -142,7 +142,7 @@ func readFindDBShapes(o origin, t *text, wanted Settings) (Source, error) {
 }
 
 // readFindDB reads the times of one dtype, layout and pass. Its backends are the solvers.
-func readFindDB(o origin, t *text, wanted Settings) (*Table, error) {
+func readFindDB(o origin, t *textReader, wanted Settings) (*Table, error) {
 	db := findDB{tally: tally{wanted: wanted}}
 	wanted = wanted.Or(Settings{DType: defaultSettings.DType, Layout: defaultSettings.Layout, Pass: forward})
 	table := &Table{Settings: wanted, rows: new(packed), Device: deviceName.FindString(filepath.Base(o.name))}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/convtune/convtune/internal/graph"
+	"github.com/convtune/convtune/internal/infer/graph"
 	"github.com/convtune/convtune/profile"
 )
 

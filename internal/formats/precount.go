@@ -10,7 +10,7 @@ import (
 // precount refuses a file with too many rows before any are parsed, which takes
 // several times as long. It reads the file a second time, so it does nothing for a
 // pipe. isRow may miss rows, since the readers keep to the limit too.
-func (t *text) precount(isRow func(line []byte) bool) error {
+func (t *textReader) precount(isRow func(line []byte) bool) error {
 	const minRowBytes = 10
 	file, ok := t.file.(*os.File)
 	if !ok {
@@ -22,7 +22,7 @@ func (t *text) precount(isRow func(line []byte) bool) error {
 	}
 	lines, rows := bufio.NewScanner(io.NewSectionReader(file, 0, info.Size())), 0
 	lines.Buffer(make([]byte, 256<<10), maxLineBytes)
-	lines.Split(new(text).splitLines)
+	lines.Split(new(textReader).splitLines)
 	for lines.Scan() {
 		if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 && line[0] != '#' && isRow(line) {
 			if rows++; rows > maxRows {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/convtune/convtune/internal/graph"
+	"github.com/convtune/convtune/internal/infer/graph"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -60,7 +60,7 @@ func readShapes(o origin, file io.Reader, opts Options) (Source, error) {
 	return readListOrLog(o, t, opts)
 }
 
-func readSheetShapes(o origin, t *text, h *header, wanted Settings) (Source, error) {
+func readSheetShapes(o origin, t *textReader, h *header, wanted Settings) (Source, error) {
 	if err := h.mapColumns(t.head); err != nil {
 		return nil, atLine(h.line, err)
 	}
@@ -90,7 +90,7 @@ func readSheetShapes(o origin, t *text, h *header, wanted Settings) (Source, err
 // readListOrLog reads the text every way at once, since a log's first record
 // may follow any amount of other output. It is a log if it has records and is
 // not a valid list.
-func readListOrLog(o origin, t *text, opts Options) (Source, error) {
+func readListOrLog(o origin, t *textReader, opts Options) (Source, error) {
 	shapes, runs := newList(opts), newRunLog(opts.Settings)
 	output := benchdnnOutput{newList(opts), newList(opts)}
 	shapes.bench.script = slices.ContainsFunc(t.head, isCommand)
@@ -140,7 +140,7 @@ func readListOrLog(o origin, t *text, opts Options) (Source, error) {
 }
 
 // isUnknownFormat tells another kind of file from a list whose first shape is mistyped.
-func isUnknownFormat(t *text, listErr error) bool {
+func isUnknownFormat(t *textReader, listErr error) bool {
 	_, noShape := errors.AsType[errNoShape](listErr)
 	return noShape && !slices.ContainsFunc(t.head, func(line string) bool {
 		_, err := parseLiteral(line, false)

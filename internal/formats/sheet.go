@@ -18,7 +18,7 @@ type sheet struct {
 	*header
 	tally
 	origin   origin
-	text     *text
+	text     *textReader
 	notation notation
 	warned   bool // of invalid bytes
 
@@ -34,7 +34,7 @@ type settingCell struct {
 	err         error
 }
 
-func openSheet(o origin, t *text, h *header, wanted Settings) *sheet {
+func openSheet(o origin, t *textReader, h *header, wanted Settings) *sheet {
 	var ignored []string
 	for _, i := range slices.Sorted(slices.Values(h.ignored)) {
 		ignored = append(ignored, h.titles[i])
@@ -281,7 +281,7 @@ func (s *sheet) size(name, cell string) (int, error) {
 // lineReader gives a text's remaining lines to encoding/csv, and stops a quote
 // that is never closed from swallowing a file of any size.
 type lineReader struct {
-	text      *text
+	text      *textReader
 	delimiter rune
 	rest      string
 	quoted    int // bytes since a line left a quote open

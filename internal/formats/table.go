@@ -14,7 +14,7 @@ const maxSettings = 64
 
 // readTables reads a timing table. A time that is zero, negative or not a number
 // counts as no time.
-func readTables(o origin, t *text, opts TimingOptions) ([]*Table, error) {
+func readTables(o origin, t *textReader, opts TimingOptions) ([]*Table, error) {
 	h := findHeader(t.head)
 	if h == nil {
 		return nil, unrecognised("found no header with the columns c, h, w, m, kh and kw", timingFormats)

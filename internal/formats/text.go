@@ -12,7 +12,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/convtune/convtune/internal/plain"
+	"github.com/convtune/convtune/internal/text"
 )
 
 // A format is recognised from this much of a text's beginning.
@@ -25,8 +25,8 @@ const (
 // ASCII in a file that a spreadsheet saved in a Windows code page.
 const invalid = "\ufffd"
 
-// text is a stream of UTF-8 lines whose first lines can be inspected beforehand.
-type text struct {
+// textReader is a stream of UTF-8 lines whose first lines can be inspected beforehand.
+type textReader struct {
 	file     io.Reader // as it was opened
 	head     []string
 	read     int // lines handed out so far
@@ -49,12 +49,12 @@ func NewInput(r io.Reader) *Input {
 }
 
 // openText lists the known formats in its error for a file that is not text.
-func openText(in *Input, known string) (*text, error) {
+func openText(in *Input, known string) (*textReader, error) {
 	decoded, err := decode(in.Reader, known)
 	if err != nil {
 		return nil, err
 	}
-	t := &text{file: in.file, scanner: bufio.NewScanner(decoded)}
+	t := &textReader{file: in.file, scanner: bufio.NewScanner(decoded)}
 	t.scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
 	t.scanner.Split(t.splitLines)
 	for size := 0; len(t.head) < headLines && size < headBytes && t.scanner.Scan(); {
@@ -67,7 +67,7 @@ func openText(in *Input, known string) (*text, error) {
 	return t, t.err()
 }
 
-func (t *text) next() (line string, ok bool) {
+func (t *textReader) next() (line string, ok bool) {
 	switch {
 	case t.read < len(t.head):
 		line = t.head[t.read]
@@ -81,7 +81,7 @@ func (t *text) next() (line string, ok bool) {
 }
 
 // lines yields the remaining lines with their numbers. Check err afterwards.
-func (t *text) lines() iter.Seq2[int, string] {
+func (t *textReader) lines() iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		for {
 			if line, ok := t.next(); !ok || !yield(t.read, line) {
@@ -91,7 +91,7 @@ func (t *text) lines() iter.Seq2[int, string] {
 	}
 }
 
-func (t *text) err() error {
+func (t *textReader) err() error {
 	if errors.Is(t.scanner.Err(), bufio.ErrTooLong) {
 		return atLine(max(t.read, len(t.head))+1, fmt.Errorf("a line may have at most %d MiB", maxLineBytes>>20))
 	}
@@ -118,8 +118,8 @@ func decode(r *bufio.Reader, known string) (io.Reader, error) {
 			return nil, unrecognised("the file is "+s.advice, known)
 		}
 	}
-	decoded, err := plain.Decode(r)
-	if errors.Is(err, plain.ErrNotText) {
+	decoded, err := text.Decode(r)
+	if errors.Is(err, text.ErrNotText) {
 		return nil, unrecognised(err.Error(), known)
 	}
 	return decoded, err
@@ -171,7 +171,7 @@ func lineEnd(data []byte) int {
 }
 
 // splitLines ends a line at LF, CRLF or a lone CR.
-func (t *text) splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+func (t *textReader) splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	i := lineEnd(data[t.searched:])
 	if i >= 0 {
 		i += t.searched

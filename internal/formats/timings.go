@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
 

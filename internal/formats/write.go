@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/internal/decide/workload"
+	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -51,7 +51,7 @@ func WriteTable(w io.Writer, p profile.Profile, samples []profile.Sample) error 
 			rows[1+i] = append(rows[1+i], load.Pass, load.DType, load.Device)
 		}
 	}
-	return plain.WriteCSV(w, rows)
+	return text.WriteCSV(w, rows)
 }
 
 // WriteLayers writes layers as a table that [ReadShapes] reads back.
@@ -61,7 +61,7 @@ func WriteLayers(w io.Writer, layers []profile.Layer) error {
 		row := append([]string{l.Network, strconv.Itoa(l.Count)}, shapeCells(l.Shape)...)
 		rows = append(rows, append(row, strings.Join(l.Names, nameSeparator)))
 	}
-	return plain.WriteCSV(w, rows)
+	return text.WriteCSV(w, rows)
 }
 
 // shapeCells returns a shape's cells in the order of [conv.Columns].

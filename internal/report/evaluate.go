@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/formats"
-	"github.com/convtune/convtune/internal/resolve"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
 )

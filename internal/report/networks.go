@@ -13,8 +13,8 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/decide/stats"
+	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
@@ -117,7 +117,7 @@ func gainPlot(gains []gain) template.HTML {
 	best := &plotter.Scatter{GlyphStyle: draw.GlyphStyle{Color: black, Radius: 3, Shape: draw.CircleGlyph{}}}
 	for i, g := range gains {
 		y := -float64(i)
-		names = append(names, plot.Tick{Value: y, Label: fmt.Sprintf("%.22s ", plain.Line(g.Name))})
+		names = append(names, plot.Tick{Value: y, Label: fmt.Sprintf("%.22s ", text.Line(g.Name))})
 		best.XYs = append(best.XYs, plotter.XY{X: g.Best(), Y: y})
 		p.Add(&plotter.Line{XYs: plotter.XYs{{X: 1, Y: y}, {X: g.Tree(), Y: y}}, LineStyle: draw.LineStyle{Color: grey, Width: 11}})
 	}

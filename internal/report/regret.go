@@ -12,7 +12,7 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
-	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"

@@ -10,10 +10,10 @@ import (
 	"io"
 	"strings"
 
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/plain"
-	"github.com/convtune/convtune/internal/resolve"
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
+	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
@@ -70,8 +70,8 @@ type view struct {
 var files embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"duration": plain.Duration,
-	"bytes":    plain.Bytes,
+	"duration": text.Duration,
+	"bytes":    text.Bytes,
 	"count":    count,
 	"join":     strings.Join,
 	"ratio":    func(r float64) string { return fmt.Sprintf("%.3f×", r) },

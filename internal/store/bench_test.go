@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
 )

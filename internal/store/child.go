@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/convtune/convtune/internal/reexec"
+	"github.com/convtune/convtune/internal/worker/protocol"
 )
 
 // bbolt trusts its file. On a cycle of pages it recurses or allocates without end,
@@ -22,7 +22,7 @@ var (
 
 // inChild returns a function that runs check in a new process, and takes a crash there for damage.
 func inChild(name string, check func(path string) error) func(path string) error {
-	command := reexec.Register(name, func(args []string) error {
+	command := protocol.Reexec(name, func(args []string) error {
 		fmt.Println(name) // tells the parent that a crash from here on is the file's doing
 		go limitMemory(args[0])
 		err := check(args[0])

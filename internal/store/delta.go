@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 )
 
 // A position in the log is a version of the store. A state remembers in which

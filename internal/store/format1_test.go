@@ -38,7 +38,7 @@ func TestFormatVersion1StaysReadable(t *testing.T) {
 // format1Fixtures each have a profile with a backend that takes testShape(77).
 var format1Fixtures = []struct{ path, profile, backend string }{
 	{"testdata/v1.db", "p", "a"},
-	{"../compat/testdata/e3754f2/store.db", "builtin", "native"},
+	{"../testutil/compat/testdata/e3754f2/store.db", "builtin", "native"},
 }
 
 func copyOf(t *testing.T, path string) *Store {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/profile"
 )
 

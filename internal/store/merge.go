@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 )
 
 // Contents is all that a store held when it was read.

@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/convtune/convtune/internal/reexec"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/worker/protocol"
 )
 
 const (
@@ -89,7 +89,7 @@ func TestAKilledWriterLosesNoAcknowledgedBatch(t *testing.T) {
 }
 
 // pinning says when it is about to pin testShape(77), and when it has.
-var pinning = reexec.Register("pin", func(args []string) error {
+var pinning = protocol.Reexec("pin", func(args []string) error {
 	s := New(args[0])
 	err := s.Update(func(tx *Tx) error {
 		fmt.Println("pinning")

@@ -3,7 +3,7 @@ package store
 import (
 	"slices"
 
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 )
 
 // shard is a shard's progress as it is stored.

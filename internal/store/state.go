@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/model"
 )
 

@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/convtune/convtune/internal/snapshot"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	bolt "go.etcd.io/bbolt"
 )
 

@@ -15,8 +15,8 @@ import (
 	"text/template"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/torch"
-	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/internal/decide/workload"
+	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )

@@ -16,7 +16,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/fuzzer"
-	"github.com/convtune/convtune/internal/resolve"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"

@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/convtune/convtune/internal/machine"
-	"github.com/convtune/convtune/internal/workload"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/model"
 )
 

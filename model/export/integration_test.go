@@ -12,7 +12,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/testutil"
-	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
-	"github.com/convtune/convtune/internal/random"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -77,7 +77,7 @@ func crossWith(s, donor conv.Shape, rng *rand.Rand) conv.Shape {
 	if borrow() && s.Groups == 1 && donor.Groups == 1 {
 		s.M = donor.M
 	}
-	near := random.Rand{Rand: rng}.Perturb(s)
+	near := stats.Rand{Rand: rng}.Perturb(s)
 	// Synthetic shapes must be distributed like the measured ones, which have
 	// few distinct batches, and often as many channels out as in.
 	near.N = s.N

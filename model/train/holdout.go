@@ -3,7 +3,7 @@ package train
 import (
 	"slices"
 
-	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/decide/stats"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )

@@ -13,8 +13,8 @@ import (
 
 	"github.com/convtune/convtune"
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/onednn"
-	"github.com/convtune/convtune/internal/stats"
+	"github.com/convtune/convtune/internal/decide/stats"
+	"github.com/convtune/convtune/internal/worker/onednn"
 	"github.com/convtune/convtune/kernels"
 )
 

@@ -1,0 +1,77 @@
+package compare
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/convtune/convtune/internal/bench"
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/text"
+)
+
+// Loader finds the runs to compare.
+type Loader struct {
+	Open  formats.Opener
+	Store *store.Store
+	Pass  string // of the rows to take from a table that has several
+	Warn  func(string)
+}
+
+// Load reads the timing table or bench JSON file with the given name or, if
+// there is none, the store's profile.
+func (l Loader) Load(name string) (run Run, err error) {
+	err = l.Open(name, func(name string, file io.Reader) (err error) {
+		run, err = l.read(name, file)
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return l.profile(name)
+	}
+	return run, err
+}
+
+func (l Loader) profile(name string) (Run, error) {
+	snap, err := l.Store.Snapshot()
+	if err != nil {
+		return Run{}, err
+	}
+	p, err := snap.Find(name)
+	if err != nil {
+		return Run{}, fmt.Errorf("there is no file %s, and %w", name, err)
+	}
+	return Run{Machine: p.Machine, Settings: p.Settings, Backends: p.Backends, Samples: p.Samples(), Partial: true}, nil
+}
+
+func (l Loader) read(name string, file io.Reader) (Run, error) {
+	in := formats.NewInput(file)
+	head, err := in.Peek(512)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return Run{}, fmt.Errorf("%s: %w", name, err)
+	}
+	if store.HasMagic(head) {
+		return Run{}, fmt.Errorf("%s is a store; give it as --db and name its profiles, or export them with --format csv", name)
+	}
+	text, _ := text.ReadAll(bytes.NewReader(head)) // ReadTable reports what is not text
+	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		table, err := formats.ReadTable(name, in, formats.TimingOptions{Settings: formats.Settings{Pass: l.Pass}, Warn: l.Warn})
+		if err != nil {
+			return Run{}, err
+		}
+		return Run{Stated: table.Settings, Backends: table.InferBackends(), Samples: table.Samples()}, nil
+	}
+	r, err := bench.Read(in)
+	if err != nil {
+		return Run{}, fmt.Errorf("%s: %w", name, err)
+	}
+	// Which profile made the dispatched choices has no bearing on the times.
+	warnings := slices.DeleteFunc(r.Warnings, func(w string) bool {
+		return strings.HasPrefix(w, "answering from") || strings.Contains(w, "was tuned for")
+	})
+	return Run{Machine: r.Machine, Settings: r.Settings, Instances: r.Instances, Backends: r.Backends, Samples: r.Samples(), Warnings: warnings}, nil
+}

@@ -1,0 +1,107 @@
+package netbench
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/infer/graph"
+	"github.com/convtune/convtune/internal/infer/network"
+	"github.com/convtune/convtune/internal/text"
+)
+
+// Input gives an input's elements in a .npy file, or only its sizes. A network with one input needs no name.
+type Input struct {
+	Name, File string
+	Dims       []int
+}
+
+// makeInputs reads the inputs that have files, and makes up the others.
+func (c Config) makeInputs(declared []graph.Declaration) ([]network.Tensor, error) {
+	given, err := match(declared, c.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	tensors, random, batched := make([]network.Tensor, len(declared)), rand.New(rand.NewPCG(c.Seed, 0)), c.Batch == 0
+	for i, in := range declared {
+		if given[i].File != "" {
+			tensors[i], err = readArray(given[i].File, in.Kind)
+		} else {
+			tensors[i], err = randomTensor(random, in, c.sizes(in, given[i].Dims))
+		}
+		if err != nil {
+			return nil, err
+		}
+		axis := max(in.BatchAxis(), 0)
+		batched = batched || axis < len(tensors[i].Shape) && tensors[i].Shape[axis] == c.Batch
+	}
+	if !batched {
+		return nil, fmt.Errorf("--batch is %d, but the model or an input's file fixes another: the inputs are %v", c.Batch, describe(declared, tensors))
+	}
+	return tensors, nil
+}
+
+// match puts the given inputs in the order of the declared ones.
+func match(declared []graph.Declaration, inputs []Input) ([]Input, error) {
+	var names []string
+	for _, in := range declared {
+		names = append(names, in.Name)
+	}
+	given := make([]Input, len(declared))
+	for _, in := range inputs {
+		if in.Name == "" && len(names) == 1 {
+			in.Name = names[0]
+		}
+		switch i := slices.Index(names, in.Name); {
+		case i < 0 && in.Name == "":
+			return nil, fmt.Errorf("--input needs a NAME=, as the model's inputs are %.60q", names)
+		case i < 0:
+			return nil, fmt.Errorf("the model has no input %s; its inputs are %.60q", graph.Quote(in.Name), names)
+		case given[i].Name != "":
+			return nil, fmt.Errorf("input %s is given twice", graph.Quote(in.Name))
+		default:
+			given[i] = in
+		}
+	}
+	return given, nil
+}
+
+// sizes returns those that are given, or else declared, with the batch filled in.
+func (c Config) sizes(in graph.Declaration, given []int) []int {
+	sizes := slices.Clone(given)
+	if given == nil {
+		sizes = network.Sizes(in)
+	}
+	if axis := in.BatchAxis(); axis >= 0 && axis < len(sizes) {
+		sizes[axis] = cmp.Or(c.Batch, max(sizes[axis], 1))
+	}
+	if given == nil && !in.HasShape {
+		return []int{network.Open}
+	}
+	return sizes
+}
+
+// randomTensor has floats from a standard normal distribution. Other dtypes are zeros, which are valid indices.
+func randomTensor(random *rand.Rand, in graph.Declaration, sizes []int) (t network.Tensor, err error) {
+	switch {
+	case slices.Contains(sizes, network.Open):
+		return t, fmt.Errorf("input %s has an open size; give it with --input %.100s=%s",
+			graph.Quote(in.Name), text.Line(in.Name), cmp.Or(graph.FormatDims(in.Dims), "SIZES"))
+	case !graph.ValidDims(sizes) || 4*vector.Size(sizes) > network.MaxBytes:
+		return t, fmt.Errorf("input %s would take more than the limit of %s", graph.Quote(in.Name), text.Bytes(network.MaxBytes))
+	}
+	switch t.Shape = sizes; in.Kind {
+	case graph.Float32:
+		t.Float32 = make([]float32, vector.Size(sizes))
+		for i := range t.Float32 {
+			t.Float32[i] = float32(random.NormFloat64())
+		}
+	case graph.Bool:
+		t.Bool = make([]bool, vector.Size(sizes))
+	default:
+		t.Int64 = make([]int64, vector.Size(sizes))
+	}
+	return t, nil
+}

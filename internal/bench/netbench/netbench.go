@@ -1,0 +1,137 @@
+// Package netbench times whole networks: their latency and throughput, each of
+// their layers, and ONNX Runtime beside them.
+package netbench
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/bench"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/infer/network"
+	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
+)
+
+// Config says what to run, and how.
+type Config struct {
+	Model   string // the file
+	Inputs  []Input
+	Batch   int // fills an open batch size; 0 is not given, and means 1
+	Seed    uint64
+	Threads int
+
+	Instances int // that run at once
+	Warmup    int // untimed runs of each
+	Duration  time.Duration
+	Rate      float64 // of runs a second, over all instances; 0 is as fast as they go
+}
+
+// Bench is a network that is ready to be timed.
+type Bench struct {
+	Config
+	network         *network.Network
+	plan            *network.Plan
+	inputs, outputs []network.Tensor
+	loadTime        time.Duration
+
+	resolver  *resolve.Resolver
+	mu        sync.Mutex // guards decisions, which a convolution with computed weights makes as it runs
+	decisions map[conv.Shape]resolve.Decision
+}
+
+// Open loads the network, with the backends that the resolver decides on, and runs it once.
+func Open(c Config, resolver *resolve.Resolver) (b *Bench, err error) {
+	b = &Bench{Config: c, resolver: resolver, decisions: map[conv.Shape]resolve.Decision{}}
+	start := time.Now()
+	if b.network, err = network.Load(c.Model, resolve.ConvOptions{Threads: c.Threads, Rank: b.rank}); err != nil {
+		return nil, err
+	}
+	b.loadTime = time.Since(start)
+	if b.inputs, err = c.makeInputs(b.network.Inputs); err != nil {
+		return nil, err
+	}
+	start = time.Now()
+	if b.plan, err = b.network.Plan(b.inputs); err != nil {
+		return nil, err
+	}
+	b.loadTime += time.Since(start)
+	b.outputs = make([]network.Tensor, len(b.network.Outputs))
+	return b, b.plan.Run(b.outputs, b.inputs, nil)
+}
+
+func (b *Bench) rank(s conv.Shape, _ resolve.ConvOptions) (ranking []model.Choice, err error) {
+	d, err := b.resolver.Decide(s, resolve.Options{})
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.decisions[s] = d
+	for _, c := range d.Ranking {
+		ranking = append(ranking, model.Choice{Backend: c.Backend})
+	}
+	return ranking, err
+}
+
+// Layers returns the distinct convolutions that the network runs, its matrix products among them.
+func (b *Bench) Layers() (layers []profile.Layer) {
+	for _, step := range b.plan.Program.Steps {
+		if step.Backend != "" {
+			layers = append(layers, profile.Layer{Shape: step.Shape, Network: formats.Stem(b.Model), Names: []string{step.Name}, Count: 1})
+		}
+	}
+	return formats.Distinct(layers)
+}
+
+// once runs the network, and returns the time that that took.
+func (b *Bench) once(steps []time.Duration) (time.Duration, error) {
+	outputs, start := make([]network.Tensor, len(b.outputs)), time.Now()
+	err := b.plan.Run(outputs, b.inputs, steps)
+	return time.Since(start), err
+}
+
+// Run times the network. If ctx ends, it reports on the runs so far.
+func (b *Bench) Run(ctx context.Context, version string) (*Result, error) {
+	r := &Result{
+		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: machine.This(), System: bench.ThisSystem(version),
+		Model: b.Model, Inputs: describe(b.network.Inputs, b.inputs), Outputs: describe(b.network.Outputs, b.outputs),
+		Threads: b.Threads, Instances: b.Instances, Rate: b.Rate,
+		Profile: b.resolver.Profile.Name, LoadMS: milliseconds(b.loadTime), ArenaBytes: b.plan.Program.ArenaBytes(),
+	}
+	if err := b.measureLatency(ctx, r); err != nil {
+		return nil, err
+	}
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	r.PeakMemoryBytes = int(memory.Sys)
+	r.Warnings = b.warnings(r)
+	return r, b.measureSteps(ctx, r)
+}
+
+func (b *Bench) warnings(r *Result) []string {
+	warnings := []string{}
+	for _, d := range b.decisions {
+		warnings = append(warnings, d.Warnings...)
+	}
+	if cpus := runtime.GOMAXPROCS(0); b.Threads*b.Instances > cpus {
+		warnings = append(warnings, fmt.Sprintf("%d threads in all are asked for, but there are only %d processors", b.Threads*b.Instances, cpus))
+	}
+	if r.RunsPerSecond < 0.95*b.Rate {
+		warnings = append(warnings, fmt.Sprintf("the network cannot keep up with %g runs a second, so its latency grows for as long as it runs", b.Rate))
+	}
+	for i, t := range b.outputs {
+		if slices.ContainsFunc(t.Float32, func(x float32) bool { return math.IsNaN(float64(x)) }) {
+			warnings = append(warnings, fmt.Sprintf("output %.100q has NaNs", b.network.Outputs[i].Name))
+		}
+	}
+	slices.Sort(warnings)
+	return slices.Compact(warnings)
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

@@ -1,0 +1,58 @@
+package vector
+
+import "github.com/convtune/convtune/internal/cpu/simd"
+
+// Function is a function of up to three numbers. Each is made once, so pointers tell them apart.
+type Function struct {
+	*simd.Activation                               // names the kernel, and holds its constants
+	scalar           func(a, b, c float32) float32 // if there is no kernel
+}
+
+// The functions that have kernels; package simd defines them.
+var (
+	Add, Sub, Mul, Div  = kernel(simd.Add), kernel(simd.Sub), kernel(simd.Mul), kernel(simd.Div)
+	Max, Min, MulAdd    = kernel(simd.Max), kernel(simd.Min), kernel(simd.MulAdd)
+	Identity, Sqrt, Exp = kernel(simd.Copy), kernel(simd.Sqrt), kernel(simd.Exp)
+	ReLU, PReLU, Mish   = kernel(simd.ReLU), kernel(simd.PReLU), kernel(simd.Mish)
+	Sigmoid, SiLU       = kernel(simd.Sigmoid), kernel(simd.SiLU)
+	HardSwish, GELU     = kernel(simd.HardSwish), kernel(simd.GELU)
+	Tanh, Erf           = rational(simd.Sigmoidal, simd.Tanh), rational(simd.Sigmoidal, simd.Erf)
+	TanhGELU            = rational(simd.GELU, simd.TanhOfCubic)
+)
+
+func kernel(kind int) *Function { return &Function{Activation: simd.NewActivation(kind, 0, 0)} }
+
+func rational(kind int, r simd.Rational) *Function {
+	f := kernel(kind)
+	f.Sigmoidal = r
+	return f
+}
+
+// Clamp returns min(max(x, low), high). Neither bound may be NaN.
+func Clamp(low, high float32) *Function {
+	return &Function{Activation: simd.NewActivation(simd.Clamp, low, high)}
+}
+
+// LeakyReLU returns max(x, 0) + slope*min(x, 0).
+func LeakyReLU(slope float32) *Function {
+	return &Function{Activation: simd.NewActivation(simd.LeakyReLU, slope, 0)}
+}
+
+// Scalar returns a function that is applied to one element at a time.
+func Scalar(f func(a, b, c float32) float32) *Function { return &Function{scalar: f} }
+
+// Takes reports whether the function can be given so many operands.
+func (f *Function) Takes(operands int) bool {
+	switch {
+	case f.scalar != nil:
+		return operands >= 1 && operands <= 3
+	case f.Kind == simd.MulAdd:
+		return operands == 3
+	case f.Kind >= simd.Add:
+		return operands == 2
+	}
+	return operands == 1
+}
+
+// Is reports whether the function has the given kernel of package simd.
+func (f *Function) Is(kind int) bool { return f.scalar == nil && f.Kind == kind }

@@ -1,0 +1,71 @@
+package vector
+
+import (
+	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/simd"
+)
+
+// The limits of an expression.
+const (
+	MaxInputs       = maxViews - 1
+	MaxInstructions = 16
+)
+
+// Instruction applies a function. Its operands number an expression's inputs, and
+// then the results of the earlier instructions.
+type Instruction struct {
+	*Function
+	Operands []int
+}
+
+type mapLoop struct {
+	grid
+	set          *simd.Set
+	kernels      *simd.Loops
+	inputs       int
+	instructions []Instruction
+}
+
+// Map sets dst to the last result of an expression, whose other results stay in
+// the cache. The inputs have dst's sizes, and one may be dst itself.
+func Map(set *simd.Set, dst View, inputs []View, instructions ...Instruction) Loop {
+	views := append([]View{dst}, inputs...)
+	outer, col := splitLast(nest(views...), func(steps *offsets) bool { return steps[0] == 1 && slices.Max(steps[:]) == 1 })
+	size := taskSize
+	if len(instructions) > 1 {
+		size = min(scratchSize/(len(instructions)-1)/16*16, scratchSize/4)
+	}
+	return &mapLoop{newGrid(append(outer, col), views, size, size), set, set.Loops(), len(inputs), instructions}
+}
+
+func (l *mapLoop) Run(t *Thread, task int) {
+	b, m := l.block(task), &t.mapping
+	m.Rows, m.Columns = b.rows, l.set.Columns(b.cols)
+	result := func(i int) []float32 { return t.scratch[i*ceilDiv(b.rows*b.cols, 16)*16:] }
+	for range b.planes {
+		for i := range l.instructions {
+			f := &l.instructions[i]
+			for j, operand := range [...]*simd.Operand{&m.A, &m.B, &m.C} {
+				if j >= len(f.Operands) {
+					operand.Data = nil
+				} else if n := f.Operands[j]; n < l.inputs {
+					*operand = simd.Operand{Data: l.data(t, 1+n, &b.at), Stride: l.row.steps[1+n], Step: l.col.steps[1+n]}
+				} else {
+					*operand = simd.Operand{Data: result(n - l.inputs), Stride: b.cols, Step: 1}
+				}
+			}
+			if i < len(l.instructions)-1 {
+				m.Dst = simd.Matrix{Data: result(i), Stride: b.cols}
+			} else {
+				m.Dst = simd.Matrix{Data: l.data(t, 0, &b.at), Stride: l.row.steps[0]}
+			}
+			if m.Constants = f.Activation; f.scalar == nil {
+				l.kernels.Map[f.Kind](m)
+			} else {
+				m.Each(l.set.Lanes, f.scalar)
+			}
+		}
+		b.at.add(&l.plane.steps, 1)
+	}
+}

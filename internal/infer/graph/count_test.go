@@ -1,0 +1,72 @@
+package graph
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func functionOf(name string, nodes ...[]byte) []byte {
+	return message(25, str(1, name), str(10, "my"), str(4, "a"), str(5, "b"), slices.Concat(nodes...))
+}
+
+func TestFunctionsCannotRunAway(t *testing.T) {
+	call := message(7, nodeFields("b = my:F a"))
+	file := append(graphOf(op("y = my:F x")), functionOf("F", message(7, nodeFields("d = Sum"+strings.Repeat(" a", 1000))), call, call)...)
+	if _, err := decode(file); !errors.Is(err, errTooManySteps) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestStepsAreCountedExactly(t *testing.T) {
+	// A call takes 3 steps, the function's input and output 2, and its node 995.
+	body := functionOf("F", message(7, nodeFields("b = Sum"+strings.Repeat(" a", 993))))
+	calls := bytes.Repeat(op("y = my:F x"), maxSteps/1000)
+	if _, err := decode(append(modelOf(calls), body...)); err != nil {
+		t.Errorf("at the limit: %v", err)
+	}
+	if _, err := decode(append(modelOf(calls, output("y")), body...)); !errors.Is(err, errTooManySteps) {
+		t.Errorf("one past the limit: %v", err)
+	}
+}
+
+func TestALargeGraphIsRefusedUnkept(t *testing.T) {
+	node := op("y = Sum" + strings.Repeat(" a", 1000))
+	file := modelOf(bytes.Repeat(node, maxSteps/1000))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := decode(file)
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, errTooManySteps) || allocated > uint64(len(file)) {
+		t.Errorf("got %v after allocating %d bytes for a file of %d", err, allocated, len(file))
+	}
+}
+
+func TestAStreamReadsLikeAFile(t *testing.T) {
+	long := strings.Repeat("n", maxNameBytes)
+	file := graphOf(message(5, varints(1, 1<<16, 4, 1, 1), str(8, "big"), message(9, make([]byte, 1<<20))), op(long+" = Conv x big"))
+	folder := t.TempDir()
+	for _, temporary := range []string{folder, filepath.Join(folder, "absent")} {
+		t.Setenv("TMPDIR", temporary)
+		stream := func(file []byte) (*Model, error) {
+			pipe := io.MultiReader(bytes.NewReader(file))
+			return Read(bufio.NewReader(pipe), pipe)
+		}
+		if m, err := stream(file); err != nil || m.Graph.Constants["big"].Size() != 1<<18 || m.Graph.Nodes[0].Name != long {
+			t.Errorf("with the temporary folder %s: %v", temporary, err)
+		}
+		if _, err := stream(file[:len(file)/2]); !errors.Is(err, errTruncated) {
+			t.Errorf("cut inside its weights: %v", err)
+		}
+	}
+	if left, err := os.ReadDir(folder); err != nil || len(left) > 0 {
+		t.Errorf("left %v: %v", left, err)
+	}
+}

@@ -1,0 +1,113 @@
+package program
+
+import (
+	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
+)
+
+type concat struct{ axis int }
+
+// Concat joins values whose other sizes are the same.
+func (b *Builder) Concat(axis int, parts ...*Value) *Value {
+	dims := with(parts[0].Dims, axis, 0)
+	for _, part := range parts {
+		dims[axis] += part.Dims[axis]
+	}
+	if parts = slices.DeleteFunc(slices.Clone(parts), func(v *Value) bool { return v.Size() == 0 }); len(parts) == 1 {
+		return parts[0]
+	}
+	return b.add(concat{axis}, dims, parts...)
+}
+
+// lower copies only the parts that were not written in place.
+func (c concat) lower(p *planner, v *Value, in []vector.View) vector.View {
+	dst, first := p.place(v, p.leader(in).Order()), 0
+	for _, part := range in {
+		p.copy(dst.Slice(c.axis, first, part.Dims[c.axis], 1), part)
+		first += part.Dims[c.axis]
+	}
+	return dst
+}
+
+// partsOf gives each value its place in the first concatenation that has it.
+func partsOf(g *graph) map[*Value]part {
+	parts := map[*Value]part{}
+	for _, v := range g.values {
+		if c, ok := v.op.(concat); ok {
+			first := 0
+			for _, in := range v.inputs {
+				if parts[in].whole == nil {
+					parts[in] = part{v, c.axis, first}
+				}
+				first += in.Dims[c.axis]
+			}
+		}
+	}
+	return parts
+}
+
+// simplifyConcats lets more parts be written in place. It puts a value that was
+// split back together, as in YOLO's blocks. It also starts a concatenation with
+// an earlier one of its first parts, as in DenseNet.
+func simplifyConcats(g *graph) {
+	type joined struct {
+		*Value
+		parts []*Value
+	}
+	latest := map[*Value]joined{} // by its first part
+	for _, v := range g.values {
+		c, ok := v.op.(concat)
+		if !ok {
+			continue
+		}
+		parts := c.rejoin(v.inputs)
+		v.inputs = parts
+		if e := latest[parts[0]]; e.Value != nil && e.op == v.op && len(e.parts) <= len(parts) && slices.Equal(e.parts, parts[:len(e.parts)]) {
+			v.inputs = append([]*Value{e.Value}, parts[len(e.parts):]...)
+		}
+		latest[parts[0]] = joined{v, parts}
+	}
+}
+
+// rejoin replaces adjacent slices with the value that they are all of.
+func (c concat) rejoin(parts []*Value) (joined []*Value) {
+	for len(parts) > 0 {
+		next, n, covered := parts[0], 0, 0
+		for ; n < len(parts) && parts[n].op == (slice{c.axis, covered, 1}) && parts[n].inputs[0] == parts[0].inputs[0]; n++ {
+			covered += parts[n].Dims[c.axis]
+		}
+		if n > 0 && covered == next.inputs[0].Dims[c.axis] {
+			next, parts = next.inputs[0], parts[n-1:]
+		}
+		joined, parts = append(joined, next), parts[1:]
+	}
+	return joined
+}
+
+type pad struct{ before, after []int }
+
+// Pad surrounds x with so many places on each axis, which hold a scalar.
+func (b *Builder) Pad(x *Value, before, after []int, fill *Value) *Value {
+	dims := slices.Clone(x.Dims)
+	for axis := range dims {
+		dims[axis] += before[axis] + after[axis]
+	}
+	if slices.Equal(dims, x.Dims) {
+		return x
+	}
+	return b.add(&pad{before, after}, dims, x, b.Reshape(fill))
+}
+
+func (o *pad) lower(p *planner, v *Value, in []vector.View) vector.View {
+	dst := p.vectorDestination(v, in[0].Order())
+	inside := dst
+	for axis, n := range in[0].Dims {
+		for _, edge := range []vector.View{inside.Slice(axis, 0, o.before[axis], 1), inside.Slice(axis, o.before[axis]+n, o.after[axis], 1)} {
+			p.copy(edge, in[1].Expand(edge.Dims))
+		}
+		inside = inside.Slice(axis, o.before[axis], n, 1)
+	}
+	p.copy(inside, in[0])
+	return dst
+}

@@ -1,0 +1,133 @@
+package program
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
+)
+
+// mapping applies one function to each element, and an expression several.
+type (
+	mapping    struct{ *vector.Function }
+	expression struct{ instructions []vector.Instruction }
+)
+
+// Map applies a function to each element of its operands, which are broadcast.
+func (b *Builder) Map(f *vector.Function, operands ...*Value) *Value {
+	b.require(f.Takes(len(operands)), "%d is the wrong number of inputs", len(operands))
+	var dims []int
+	for _, x := range operands {
+		dims = b.broadcast(dims, x.Dims)
+	}
+	return b.add(mapping{f}, dims, operands...)
+}
+
+// function returns the function that v is of its inputs, or nil.
+func (v *Value) function() *vector.Function {
+	m, _ := v.op.(mapping)
+	return m.Function
+}
+
+func (m mapping) lower(p *planner, v *Value, in []vector.View) vector.View {
+	return (&expression{[]vector.Instruction{{Function: m.Function, Operands: vector.RowMajor(len(in))}}}).lower(p, v, in)
+}
+
+func (e *expression) lower(p *planner, v *Value, in []vector.View) vector.View {
+	dst := p.vectorDestination(v, p.leader(in).Expand(v.Dims).Order())
+	for i, x := range in {
+		own := x.Expand(slices.Concat(slices.Repeat([]int{1}, len(v.Dims)-len(x.Dims)), x.Dims))
+		if axis := dst.Adjacent(); axis >= 0 && own.Strides[axis] > 1 {
+			own = p.dense(own, dst.Order())
+		}
+		in[i] = own.Expand(v.Dims)
+	}
+	p.loop(vector.Map(p.set, dst, in, e.instructions...), dst, in...)
+	p.allowInPlace(dst, in, len(in))
+	return dst
+}
+
+// leader returns the input whose order a result should have: the largest, and of
+// those one that a step has written.
+func (p *planner) leader(in []vector.View) vector.View {
+	weight := func(v vector.View) int {
+		size := 2
+		for axis, d := range v.Dims {
+			if v.Strides[axis] != 0 {
+				size *= d
+			}
+		}
+		if p.buffer(v).inArena() {
+			size++
+		}
+		return size
+	}
+	return slices.MaxFunc(in, func(a, b vector.View) int { return cmp.Compare(weight(a), weight(b)) })
+}
+
+// fuseExpressions makes one step of mappings whose results no other step reads.
+func fuseExpressions(g *graph) {
+	fused := map[*Value]bool{}
+	for _, root := range slices.Backward(g.values) {
+		if fused[root] || root.function() == nil {
+			continue
+		}
+		members, inputs := g.expressionOf(root)
+		for _, v := range members {
+			fused[v] = true
+		}
+		root.op, root.inputs = g.compile(members, inputs), inputs
+	}
+}
+
+// expressionOf returns the mappings that can be fused into root, each after its
+// inputs, and the other values that they read.
+func (g *graph) expressionOf(root *Value) (members, inputs []*Value) {
+	members, inputs = []*Value{root}, union(nil, root.inputs)
+	for i := 0; i < len(inputs) && len(members) < vector.MaxInstructions; i++ {
+		v := inputs[i]
+		grown := union(slices.Concat(inputs[:i], inputs[i+1:]), v.inputs)
+		if v.function() != nil && slices.Equal(v.Dims, root.Dims) && len(grown) <= vector.MaxInputs &&
+			!slices.ContainsFunc(g.users[v], func(user *Value) bool { return !slices.Contains(members, user) }) {
+			members, inputs, i = append(members, v), grown, -1
+		}
+	}
+	slices.Reverse(members)
+	return members, inputs
+}
+
+func union(set, more []*Value) []*Value {
+	for _, v := range more {
+		if !slices.Contains(set, v) {
+			set = append(set, v)
+		}
+	}
+	return set
+}
+
+// compile gives each member an instruction, except that a sum and a product that only it reads share one.
+func (g *graph) compile(members, inputs []*Value) *expression {
+	productIn := func(sum *Value) int {
+		if sum.function() != vector.Add {
+			return -1
+		}
+		return slices.IndexFunc(sum.inputs, func(v *Value) bool {
+			return v.function() == vector.Mul && len(g.users[v]) == 1 && slices.Contains(members, v)
+		})
+	}
+	e, numbered := new(expression), slices.Clone(inputs)
+	for _, v := range members {
+		f, operands := v.function(), v.inputs
+		if i := productIn(v); i >= 0 {
+			f, operands = vector.MulAdd, append(slices.Clone(operands[i].inputs), operands[1-i])
+		} else if user := g.users[v][0]; slices.Contains(members, user) && productIn(user) >= 0 && user.inputs[productIn(user)] == v {
+			continue
+		}
+		instruction := vector.Instruction{Function: f}
+		for _, x := range operands {
+			instruction.Operands = append(instruction.Operands, slices.Index(numbered, x))
+		}
+		e.instructions, numbered = append(e.instructions, instruction), append(numbered, v)
+	}
+	return e
+}

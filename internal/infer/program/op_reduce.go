@@ -1,0 +1,71 @@
+package program
+
+import (
+	"math"
+	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
+)
+
+// reduction takes sums or maxima, unless it has a function to fold by.
+type reduction struct {
+	axes    []int
+	maximum bool
+	fold    vector.Folder
+}
+
+// Sum adds x up along some axes, and leaves one place on each.
+func (b *Builder) Sum(x *Value, axes ...int) *Value { return b.reduce(x, &reduction{axes: axes}, 0) }
+
+// Max is [Builder.Sum] for the maximum.
+func (b *Builder) Max(x *Value, axes ...int) *Value {
+	return b.reduce(x, &reduction{axes: axes, maximum: true}, float32(math.Inf(-1)))
+}
+
+// Fold is [Builder.Sum] for any function, which is applied along one axis after
+// another. The result for no elements is given too.
+func (b *Builder) Fold(x *Value, f vector.Folder, empty float32, axes ...int) *Value {
+	return b.reduce(x, &reduction{axes: axes, fold: f}, empty)
+}
+
+func (b *Builder) reduce(x *Value, r *reduction, empty float32) *Value {
+	if r.fold == nil {
+		r.axes = slices.DeleteFunc(slices.Clone(r.axes), func(axis int) bool { return x.Dims[axis] == 1 })
+	}
+	dims := slices.Clone(x.Dims)
+	for _, axis := range r.axes {
+		dims[axis] = 1
+	}
+	switch {
+	case len(r.axes) == 0:
+		return x
+	case x.Size() == 0:
+		return b.Expand(b.Scalar(empty), dims)
+	}
+	return b.add(r, dims, x)
+}
+
+// lower takes a step for each axis. The first reads memory in order, and the axis
+// that vectors run along is left for the last.
+func (r *reduction) lower(p *planner, v *Value, in []vector.View) vector.View {
+	src, order := in[0], in[0].Order()
+	axes := slices.DeleteFunc(slices.Clone(order), func(axis int) bool { return !slices.Contains(r.axes, axis) })
+	slices.Reverse(axes)
+	if axes[0] == src.Adjacent() {
+		axes = withInnermost(axes, axes[0])
+	}
+	for i, axis := range axes {
+		dst := p.temporary(with(src.Dims, axis, 1), order)
+		if i == len(axes)-1 {
+			dst = p.vectorDestination(v, order)
+		}
+		if r.fold != nil {
+			p.loop(vector.Fold(dst, src, axis, r.fold), dst, src)
+		} else {
+			p.fit([]int{src.Dims[axis], 8}) // it may take a table
+			p.loop(vector.Reduce(p.set, dst, src, axis, r.maximum), dst, src)
+		}
+		src = dst
+	}
+	return src
+}

@@ -1,0 +1,225 @@
+package program
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/testutil"
+)
+
+// maker draws a graph from the blocks that networks are made of. All its values are N, C, H, W.
+type maker struct {
+	*Builder
+	*rand.Rand
+	made []*Value
+}
+
+func newMaker(b *Builder, seed uint64) *maker {
+	return &maker{Builder: b, Rand: rand.New(rand.NewPCG(seed, 2))}
+}
+
+func (m *maker) floats(scale float64, dims ...int) []float32 {
+	elements := make([]float32, vector.Size(dims))
+	for i := range elements {
+		elements[i] = float32(scale * m.NormFloat64())
+	}
+	return elements
+}
+
+func (m *maker) random(scale float64, dims ...int) *Value {
+	return m.Constant(dims, m.floats(scale, dims...))
+}
+
+func (m *maker) by(f *vector.Function, x *Value, c float32) *Value { return m.Map(f, x, m.Scalar(c)) }
+
+// like returns a value with the sizes of x, but for any along an axis.
+func (m *maker) like(x *Value, axis int) *Value {
+	fitting := slices.DeleteFunc(append(slices.Clone(m.made), x), func(v *Value) bool {
+		return !slices.Equal(with(v.Dims, axis, 1), with(x.Dims, axis, 1))
+	})
+	return fitting[m.IntN(len(fitting))]
+}
+
+func (m *maker) convolve(x *Value, k, pad int) *Value {
+	d := x.Dims
+	s := conv.Shape{N: d[0], C: d[1], H: d[2], W: d[3], M: []int{d[1], d[1], 1 + m.IntN(20)}[m.IntN(3)], KH: k, KW: k, PH: pad, PW: pad}
+	if s.Transposed = m.IntN(8) == 0; s.M == s.C && m.IntN(3) == 0 {
+		s.Groups = s.C
+	}
+	s = testutil.Must(s.Normalize())
+	var bias *Value
+	if m.IntN(2) == 0 {
+		bias = m.random(1, s.M)
+	}
+	weights := m.random(1/math.Sqrt(float64(s.WeightLen()/s.M)), s.WeightLen())
+	return m.Conv(s, []int{s.N, s.M, s.OutH(), s.OutW()}, x, weights, bias)
+}
+
+// activate writes one in pieces, as exporters do. Some are only nearly an activation.
+func (m *maker) activate(x *Value) *Value {
+	off := []float32{0, 0, 0.25}[m.IntN(3)]
+	switch m.IntN(7) {
+	case 0:
+		return m.Map(vector.Mul, x, m.Map(vector.Sigmoid, m.by(vector.Mul, x, 1+off)))
+	case 1:
+		return m.by(vector.Div, m.Map(vector.Mul, x, m.Map(vector.Clamp(0, 6), m.by(vector.Add, x, 3+off))), 6)
+	case 2:
+		erf := m.Map(vector.Erf, m.by(vector.Div, x, math.Sqrt2))
+		return m.by(vector.Mul, m.Map(vector.Mul, x, m.by(vector.Add, erf, 1)), 0.5+off)
+	case 3:
+		return m.Map(vector.Mul, m.Map(vector.Tanh, m.Map(Softplus, m.by(vector.Sub, x, off))), x)
+	}
+	return m.Map([]*vector.Function{vector.ReLU, vector.Clamp(-1, 2), vector.LeakyReLU(0.1), vector.Tanh}[m.IntN(4)], x)
+}
+
+func (m *maker) block(x *Value) *Value {
+	d, axis := x.Dims, []int{1, 1, 1, 0, 2, 3}[m.IntN(6)]
+	switch m.IntN(16) {
+	case 0, 1, 2:
+		half := m.IntN(2)
+		return m.convolve(x, 1+2*half, half)
+	case 3:
+		return m.convolve(m.Pad(x, []int{0, 0, 2, m.IntN(3)}, []int{0, m.IntN(5) / 4, m.IntN(3), 2}, m.Scalar(float32(m.IntN(4)/3))), 3, 0)
+	case 4, 5:
+		return m.activate(x)
+	case 6:
+		return m.Map(vector.Add, m.random(1, d[1], 1, 1), m.Map(vector.Mul, x, m.random(1, d[1], 1, 1)))
+	case 7, 8:
+		if y := m.like(x, axis); y.Dims[axis] == d[axis] {
+			return m.Map([]*vector.Function{vector.Add, vector.Add, vector.Sub, vector.Max}[m.IntN(4)], y, x)
+		}
+	case 9:
+		return m.Concat(axis, m.like(x, axis), x, m.like(x, axis))
+	case 10:
+		first := m.IntN(d[axis])
+		left, right := m.Slice(x, axis, 0, first, 1), m.Slice(x, axis, first, d[axis]-first, 1)
+		m.made = append(m.made, right)
+		return m.Concat(axis, left, right, m.activate(right))
+	case 11:
+		return m.Slice(x, axis, 0, (d[axis]+1)/2, 1+m.IntN(2))
+	case 12:
+		if d[1]%2 == 0 { // a channel shuffle
+			return m.Reshape(m.Transpose(m.Reshape(x, d[0], 2, d[1]/2, d[2], d[3]), 0, 2, 1, 3, 4), d...)
+		}
+		return m.Transpose(x, 0, 3, 1, 2)
+	case 13:
+		return m.Map(vector.Mul, x, m.Map(vector.Sigmoid, []func(*Value, ...int) *Value{m.Sum, m.Max}[m.IntN(2)](x, m.Perm(4)[:2]...)))
+	case 14:
+		return m.Pick(x, axis, d[axis], func(int) int { return m.IntN(d[axis]) })
+	}
+	y := m.MatMul(m.Transpose(x, 0, 2, 3, 1), m.random(1/math.Sqrt(float64(d[1])), d[1], d[1]), m.IntN(2) == 0)
+	return m.Transpose(m.activate(m.Map(vector.Add, y, m.random(1, d[1]))), 0, 3, 1, 2)
+}
+
+// runRandom runs a seed's graph. With a constant for its input, each operation is computed alone as it is made.
+func runRandom(t *testing.T, seed uint64, o Options, constant bool) (results [][]float32, steps int) {
+	var input []float32
+	o.MaxBytes = 1 << 30
+	p, err := Build(o, func(b *Builder) ([]*Value, error) {
+		m := newMaker(b, seed)
+		x := m.random(1, 1+m.IntN(4)/3, 1+m.IntN(20), 1+m.IntN(9), 1+m.IntN(9))
+		if in := b.Input(x.Dims); !constant {
+			input, x = x.data, in
+		}
+		for range 2 + m.IntN(14) {
+			if m.made = append(m.made, x); m.IntN(5) == 0 || x.Size() > 20_000 {
+				x = m.made[m.IntN(len(m.made))]
+			}
+			x = m.block(x)
+		}
+		outputs := []*Value{x, m.made[m.IntN(len(m.made))]}
+		results = [][]float32{make([]float32, x.Size()), make([]float32, outputs[1].Size())}
+		return outputs, nil
+	})
+	if err != nil {
+		t.Fatalf("seed %d: %v", seed, err)
+	}
+	before := slices.Clone(input)
+	for range 2 { // the second finds the arena dirty
+		if err := p.Run(results, [][]float32{input}, nil); err != nil || !slices.Equal(input, before) {
+			t.Fatalf("seed %d: the run failed (%v), or changed its input", seed, err)
+		}
+	}
+	return results, len(p.Steps)
+}
+
+func TestRewritesAndPlacementChangeNoResult(t *testing.T) {
+	seeds, steps := uint64(1000), map[bool]int{}
+	if testing.Short() {
+		seeds = 100
+	}
+	for seed := range seeds {
+		want, _ := runRandom(t, seed, Options{}, true)
+		for _, plain := range []bool{true, false} {
+			got, n := runRandom(t, seed, Options{NoRewrites: plain, ConvOptions: resolve.ConvOptions{Threads: 1 + int(seed%2)}}, false)
+			steps[plain] += n
+			for i := range want {
+				tolerance := 2e-4 * (1 + max(slices.Max(want[i]), -slices.Min(want[i])))
+				if !slices.EqualFunc(got[i], want[i], func(a, b float32) bool { return max(a-b, b-a) <= tolerance }) {
+					t.Fatalf("seed %d, without rewrites %v: output %d differs", seed, plain, i)
+				}
+			}
+		}
+	}
+	if steps[false] > steps[true]*9/10 {
+		t.Errorf("the rewrites leave %d steps of %d", steps[false], steps[true])
+	}
+}
+
+func TestBlocksTakeOnlyTheirConvolutions(t *testing.T) {
+	layer := func(m *maker, x *Value, pad int) *Value {
+		s := testutil.Must(conv.Shape{C: x.Dims[1], H: x.Dims[2], W: x.Dims[3], M: 8, KH: 3, KW: 3, PH: pad, PW: pad}.Normalize())
+		m.Origin = Origin{Operator: "Conv"}
+		defer func() { m.Origin = Origin{Operator: "other"} }()
+		return m.Conv(s, []int{1, 8, s.OutH(), s.OutW()}, x, m.random(1, s.WeightLen()), nil)
+	}
+	for name, block := range map[string]func(m *maker, x *Value) *Value{
+		"BatchNorm, a residual and ReLU": func(m *maker, x *Value) *Value {
+			y := m.Map(vector.Add, m.Map(vector.Mul, layer(m, x, 1), m.random(1, 8, 1, 1)), m.random(1, 8, 1, 1))
+			return m.Map(vector.ReLU, m.Map(vector.Add, x, y))
+		},
+		"SiLU in pieces": func(m *maker, x *Value) *Value { return m.Map(vector.Mul, x, m.Map(vector.Sigmoid, x)) },
+		"HardSwish in pieces": func(m *maker, x *Value) *Value {
+			return m.by(vector.Div, m.Map(vector.Mul, x, m.Map(vector.Clamp(0, 6), m.by(vector.Add, x, 3))), 6)
+		},
+		"uneven padding": func(m *maker, x *Value) *Value {
+			return layer(m, m.Pad(x, []int{0, 0, 0, 0}, []int{0, 0, 1, 1}, m.Scalar(0)), 0)
+		},
+		"a dense block": func(m *maker, x *Value) *Value {
+			y := layer(m, x, 1)
+			return m.Concat(1, x, y, layer(m, m.Concat(1, x, y), 1))
+		},
+	} {
+		p := testutil.Must(Build(Options{MaxBytes: 1 << 30}, func(b *Builder) ([]*Value, error) {
+			m := newMaker(b, 1)
+			return []*Value{layer(m, block(m, layer(m, b.Input([]int{1, 3, 9, 9}), 1)), 1)}, nil
+		}))
+		var operators []string
+		for _, s := range p.Steps {
+			operators = append(operators, s.Operator)
+		}
+		if got := strings.Join(slices.Compact(operators), " "); got != "(reorder) Conv (reorder)" {
+			t.Errorf("%s: the steps are %s", name, got)
+		}
+	}
+}
+
+func TestTheArenaHoldsOnlyWhatIsLive(t *testing.T) {
+	const size = 64 * 64
+	p := testutil.Must(Build(Options{MaxBytes: 1 << 30}, func(b *Builder) ([]*Value, error) {
+		x := b.Input([]int{64, 64})
+		for range 50 {
+			x = b.Pick(x, 0, 64, func(i int) int { return 63 - i })
+		}
+		return []*Value{x}, nil
+	}))
+	if len(p.Steps) < 50 || p.ArenaBytes() != 2*4*size {
+		t.Errorf("%d steps have an arena of %d bytes, want two tensors' worth", len(p.Steps), p.ArenaBytes())
+	}
+}

@@ -1,0 +1,151 @@
+package overrides
+
+import (
+	"cmp"
+	"compress/gzip"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/profile"
+)
+
+var usual = Options{Max: 8, Tolerance: 1.1}
+
+func timings(name string) (profile.Profile, []profile.Sample) {
+	f := testutil.Must(os.Open("../../../model/train/testdata/torch-" + name + ".csv.gz"))
+	defer func() { _ = f.Close() }()
+	table := testutil.Must(formats.ReadTable(name, testutil.Must(gzip.NewReader(f)), formats.TimingOptions{}))
+	return profile.Profile{Name: "torch", Backends: table.InferBackends()}, table.Samples()
+}
+
+var torchList = sync.OnceValue(func() *List {
+	p, samples := timings("fuzz")
+	return testutil.Must(Learn(p, samples[:2000], usual))
+})
+
+// planted has the default rule pick "old", which takes 100 µs.
+func planted(rule conv.Rule, newUS func(conv.Shape) float64) (p profile.Profile, samples []profile.Sample) {
+	for _, s := range testutil.Must(fuzzer.Shapes(1, 1500, fuzzer.Bounds{})) {
+		sample := profile.Sample{Shape: s, Default: "old", Measurements: []profile.Measurement{{Backend: "old", Status: profile.OK, TimeUS: 100}}}
+		if rule.Allows(s) {
+			sample.Measurements = append(sample.Measurements, profile.Measurement{Backend: "new", Status: profile.OK, TimeUS: newUS(s)})
+		}
+		samples = append(samples, sample)
+	}
+	return profile.Profile{Backends: []profile.Backend{{Name: "new", Rule: rule}, {Name: "old"}}}, samples
+}
+
+func TestAPlantedExceptionIsFoundAndNothingElse(t *testing.T) {
+	p, samples := planted(testutil.Must(conv.ParseRule("groups==1")), func(s conv.Shape) float64 {
+		return map[bool]float64{true: 50, false: 300}[s.C*s.KH*s.KW <= 4*s.M]
+	})
+	l := testutil.Must(Learn(p, samples, usual))
+	if len(l.Exceptions) != 1 || len(l.Exceptions[0].Tests) != 1 || l.Exceptions[0].HeldOut.Geomean < 1.99 || l.HeldOut.Slower > 0 {
+		t.Fatalf("learned %+v", l)
+	}
+	for _, s := range testutil.Must(fuzzer.Shapes(2, 2000, fuzzer.Bounds{})) {
+		if want := s.Groups == 1 && s.C*s.KH*s.KW <= 4*s.M; (l.Override(s, "old") == "new") != want || l.Override(s, "other") != "other" {
+			t.Fatalf("%v is wrong on %v", l.Exceptions[0].Tests, s)
+		}
+	}
+	slices.Reverse(samples)
+	if again := testutil.Must(Learn(p, samples, usual)); fmt.Sprint(again) != fmt.Sprint(l) {
+		t.Errorf("in another order, the samples gave %+v", again)
+	}
+}
+
+func TestToleranceDecidesAMixedCase(t *testing.T) {
+	p, samples := planted(nil, func(s conv.Shape) float64 { return map[bool]float64{true: 150, false: 75}[(s.C+s.H+s.M)%3 == 0] })
+	strict, lax := testutil.Must(Learn(p, samples, Options{1, 1.05})), testutil.Must(Learn(p, samples, Options{1, 3}))
+	if lax.HeldOut.Geomean < 1.02 || 10*strict.HeldOut.Slower > lax.HeldOut.Slower {
+		t.Errorf("strict has %+v, and lax %+v", strict.HeldOut, lax.HeldOut)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	p, samples := planted(nil, func(conv.Shape) float64 { return 50 })
+	if _, err := Learn(p, samples[:50], usual); err == nil || !strings.Contains(err.Error(), "on 50 shapes") {
+		t.Errorf("few shapes gave %v", err)
+	}
+	for i := range samples {
+		samples[i].Default = ""
+	}
+	if _, err := Learn(p, samples, usual); err == nil || !strings.Contains(err.Error(), "no default rule") {
+		t.Errorf("no default gave %v", err)
+	}
+	if _, err := (&List{Exceptions: []Exception{{Default: "a", Use: "b\n"}}}).Code("c"); err == nil {
+		t.Error("a name with a line break went into code")
+	}
+}
+
+func TestNNPACKIsNamedOnlyWhereItRuns(t *testing.T) {
+	for _, s := range testutil.Must(fuzzer.Shapes(3, 20_000, fuzzer.Bounds{})) {
+		for _, current := range []string{"mkldnn", "native"} {
+			if strings.HasSuffix(torchList().Override(s, "torch."+current), "nnpack") && (s.DH*s.DW > 1 || s.Transposed) {
+				t.Fatalf("NNPACK is named for %v", s)
+			}
+		}
+	}
+}
+
+// wantAgreement runs a program that prints the code's answer for each line of a shape's numbers and a backend.
+func wantAgreement(t *testing.T, language, file string, files map[string]string, command ...string) {
+	t.Helper()
+	l, dir := *torchList(), t.TempDir()
+	l.Supports = maps.Clone(l.Supports)
+	l.Supports[l.Exceptions[0].Use] = testutil.Must(conv.ParseRule("pb==ph", "pr==pw", "oph==0"))
+	files[file] = string(testutil.Must(l.Code(language)))
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var input, want strings.Builder
+	changed := 0
+	for i, s := range testutil.Must(fuzzer.Shapes(4, 10_000, fuzzer.Bounds{})) {
+		current := l.Exceptions[i%len(l.Exceptions)].Default
+		// A caller's padding may be uneven, and yet the same as even padding.
+		s.Transposed = s.Transposed || i%7 == 0
+		s.ExtraB, s.ExtraR = i%3-1, i%5/2-1
+		normal, err := s.Normalize()
+		if err != nil {
+			continue
+		}
+		fmt.Fprintln(&input, s.N, s.C, s.H, s.W, s.M, s.KH, s.KW, s.SH, s.SW, s.PH, s.PW, s.Groups, s.DH, s.DW,
+			s.ExtraB, s.ExtraR, s.OPH, s.OPW, map[bool]int{true: 1}[s.Transposed], current)
+		fmt.Fprintln(&want, l.Override(normal, current))
+		if l.Override(normal, current) != current {
+			changed++
+		}
+	}
+	cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
+	cmd.Dir, cmd.Stdin = dir, strings.NewReader(input.String())
+	if got, err := cmd.CombinedOutput(); err != nil || string(got) != want.String() || changed < 200 {
+		t.Errorf("%v, with %d shapes changed; the output starts %.500q, for\n%s", err, changed, got, files[file])
+	}
+}
+
+func TestGoAgrees(t *testing.T) {
+	wantAgreement(t, "go", "overrides/code.go", map[string]string{"go.mod": "module empty\ngo 1.21\n", "main.go": `package main
+import ("bufio"; "fmt"; "os"; "empty/overrides")
+func main() {
+	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
+		s, current := overrides.Shape{}, ""
+		fmt.Sscan(in.Text(), &s.N, &s.C, &s.H, &s.W, &s.M, &s.KH, &s.KW, &s.SH, &s.SW, &s.PH, &s.PW, &s.Groups, &s.DH, &s.DW,
+			&s.ExtraB, &s.ExtraR, &s.OPH, &s.OPW, &s.Transposed, &current)
+		fmt.Println(overrides.Override(s, current))
+	}
+}`}, "go", "run", ".")
+}

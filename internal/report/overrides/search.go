@@ -1,0 +1,264 @@
+package overrides
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/internal/decide/stats"
+	"github.com/convtune/convtune/profile"
+)
+
+const (
+	maxTests  = 3
+	beamWidth = 12
+)
+
+// These were chosen by BenchmarkCrossValidation.
+const (
+	slowdownWeight  = 20  // of the part of a slowdown that is past half the tolerance
+	slowdownPenalty = 6   // for a slowdown past the tolerance, however slight
+	maxGain         = 1.1 // a speed-up of about 3, so that a few freak shapes can't pay for an exception
+	testCost        = 1.5 // what each factor of a test must gain, so that chance adds none
+)
+
+// cannotRun is the value of naming a backend that has failed on a shape.
+const cannotRun = -1e6
+
+// search finds exceptions greedily, each by a beam search over its tests. It then
+// searches for each again, given all the others.
+type search struct {
+	columns []column
+	swaps   []*swap
+}
+
+// swap is a default backend and another, with what the change is worth on each shape that it could apply to.
+type swap struct {
+	from, to string
+	shapes   []valued
+}
+
+type valued struct {
+	row   int32
+	value float32
+}
+
+// cut is a test on a column: its bin is at most this one, or else above it.
+type cut struct {
+	column int
+	bin    uint8
+	above  bool
+}
+
+// rule is an exception as the search sees it.
+type rule struct {
+	*swap
+	cuts  []cut
+	score float64
+}
+
+func newSearch(backends []string, supports map[string]conv.Rule, samples []profile.Sample, tolerance float64) *search {
+	terms := make([]features.Values, len(samples))
+	for i, s := range samples {
+		terms[i] = features.Of(s.Shape)
+	}
+	s := &search{columns: newColumns(terms)}
+	for _, from := range backends {
+		for _, to := range backends {
+			w := &swap{from: from, to: to}
+			for i, sample := range samples {
+				if sample.Default == from && to != from && supports[to].Allows(sample.Shape) {
+					w.shapes = append(w.shapes, valued{int32(i), float32(worth(sample, to, math.Log(tolerance)))})
+				}
+			}
+			if slices.ContainsFunc(w.shapes, func(v valued) bool { return v.value > 0 }) {
+				s.swaps = append(s.swaps, w)
+			}
+		}
+	}
+	return s
+}
+
+// worth returns the log of the speed-up from using a backend, with a slowdown counted several times.
+func worth(s profile.Sample, backend string, tolerance float64) float64 {
+	current, _ := s.Of(s.Default)
+	m, tried := s.Of(backend)
+	switch {
+	case m.Status.Failed():
+		return cannotRun
+	case !tried || !stats.HasTime(m):
+		return -slowdownPenalty
+	}
+	gain := min(math.Log(current.TimeUS/m.TimeUS), maxGain)
+	if m.Status == profile.LowerBound {
+		gain = min(gain, 0)
+	}
+	value := gain - slowdownWeight*max(-gain-tolerance/2, 0)
+	if -gain > tolerance {
+		value -= slowdownPenalty
+	}
+	return value
+}
+
+func (s *search) run(limit int) (exceptions []Exception) {
+	var rules []rule
+	for range limit {
+		next := s.best(rules, nil, s.swaps)
+		if next.swap == nil {
+			break
+		}
+		rules = append(rules, next)
+	}
+	for i, r := range rules {
+		before, after := rules[:i], rules[i+1:]
+		if better := s.best(before, after, []*swap{r.swap}); better.score > s.score(s.open(r.swap, before, after), r.cuts) {
+			rules[i] = better
+		}
+	}
+	exceptions = []Exception{}
+	for _, r := range rules {
+		e := Exception{Default: r.from, Use: r.to, Tests: []Test{}}
+		for _, c := range r.cuts {
+			e.Tests = append(e.Tests, Test{s.columns[c.column].Feature, thresholds[c.bin], c.above})
+		}
+		exceptions = append(exceptions, e)
+	}
+	return exceptions
+}
+
+// best returns the best rule to put between others, if any gains.
+func (s *search) best(before, after []rule, swaps []*swap) (best rule) {
+	found := make([]rule, len(swaps))
+	var group errgroup.Group
+	for i, w := range swaps {
+		group.Go(func() error {
+			found[i] = s.beamSearch(w, s.open(w, before, after))
+			return nil
+		})
+	}
+	_ = group.Wait() // no search fails
+	for _, r := range found {
+		if r.score > best.score {
+			best = r
+		}
+	}
+	return best
+}
+
+// open returns the shapes of a swap that no rule before it takes. Where one after it would, only the difference counts.
+func (s *search) open(w *swap, before, after []rule) (shapes []valued) {
+	taken, otherwise := map[int32]bool{}, map[int32]float32{}
+	for _, r := range before {
+		for _, v := range s.passing(r.shapes, r.cuts...) {
+			taken[v.row] = true
+		}
+	}
+	for _, r := range slices.Backward(after) {
+		for _, v := range s.passing(r.shapes, r.cuts...) {
+			otherwise[v.row] = v.value
+		}
+	}
+	for _, v := range w.shapes {
+		if !taken[v.row] {
+			shapes = append(shapes, valued{v.row, v.value - otherwise[v.row]})
+		}
+	}
+	return shapes
+}
+
+func (s *search) passing(shapes []valued, cuts ...cut) []valued {
+	return slices.DeleteFunc(slices.Clone(shapes), func(v valued) bool {
+		return slices.ContainsFunc(cuts, func(c cut) bool { return s.columns[c.column].bins[v.row] > c.bin != c.above })
+	})
+}
+
+func (s *search) score(shapes []valued, cuts []cut) (sum float64) {
+	for _, v := range s.passing(shapes, cuts...) {
+		sum += float64(v.value)
+	}
+	return sum - s.cost(cuts)
+}
+
+func (s *search) cost(cuts []cut) float64 {
+	factors := 1
+	for _, c := range cuts {
+		factors += len(s.columns[c.column].Num) + len(s.columns[c.column].Den)
+	}
+	return testCost * float64(factors)
+}
+
+// beamSearch adds a test at a time. Until the last, it ranks rules as if later tests would
+// remove most of their losses. It then replaces each test of the best few in turn.
+func (s *search) beamSearch(w *swap, shapes []valued) rule {
+	best := rule{w, nil, s.score(shapes, nil)}
+	beam := []rule{best}
+	for depth := 1; depth <= maxTests; depth++ {
+		hopeful := slices.Clone(shapes)
+		for i, v := range hopeful {
+			hopeful[i].value = max(v.value, max(v.value, -10)*float32(math.Pow(0.3, float64(maxTests-depth))))
+		}
+		if depth == maxTests {
+			hopeful = shapes
+		}
+		var next []rule
+		for _, r := range beam {
+			next = append(next, s.extensions(r, hopeful)...)
+		}
+		slices.SortStableFunc(next, byScore)
+		next = slices.CompactFunc(next, func(a, b rule) bool { return math.Abs(a.score-b.score) < 1e-3 })
+		beam = next[:min(len(next), beamWidth)]
+		for _, r := range beam[:min(len(beam), 3)] {
+			if r = s.improve(r, shapes); r.score > best.score {
+				best = r
+			}
+		}
+	}
+	return best
+}
+
+func byScore(a, b rule) int { return cmp.Compare(b.score, a.score) }
+
+// improve replaces or drops one test at a time, for as long as that gains.
+func (s *search) improve(r rule, shapes []valued) rule {
+	r.score = s.score(shapes, r.cuts)
+	for i := 0; i < len(r.cuts); i++ {
+		without := rule{swap: r.swap, cuts: slices.Concat(r.cuts[:i], r.cuts[i+1:])}
+		without.score = s.score(shapes, without.cuts)
+		if better := slices.MinFunc(append(s.extensions(without, shapes), without), byScore); better.score > r.score+1e-3 {
+			r, i = better, -1
+		}
+	}
+	return r
+}
+
+// extensions returns r with one more test: the best on each column.
+func (s *search) extensions(r rule, shapes []valued) []rule {
+	shapes = s.passing(shapes, r.cuts...)
+	extended := make([]rule, len(s.columns))
+	for i, c := range s.columns {
+		var sums [256]float64
+		total := 0.0
+		for _, v := range shapes {
+			sums[c.bins[v.row]] += float64(v.value)
+		}
+		for _, sum := range sums[:len(thresholds)+1] {
+			total += sum
+		}
+		best, score, below := cut{}, math.Inf(-1), 0.0
+		for bin, sum := range sums[:len(thresholds)] {
+			if below += sum; below > score {
+				best, score = cut{i, uint8(bin), false}, below
+			}
+			if total-below >= score && total-below > below { // of equal cuts, the one nearest to the shapes that it takes
+				best, score = cut{i, uint8(bin), true}, total-below
+			}
+		}
+		cuts := append(slices.Clip(r.cuts), best)
+		extended[i] = rule{r.swap, cuts, score - s.cost(cuts)}
+	}
+	return extended
+}

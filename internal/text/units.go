@@ -1,0 +1,43 @@
+package text
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Duration formats microseconds to three figures, in a unit that suits them.
+func Duration(us float64) string {
+	switch {
+	case us < 999.5:
+		return fmt.Sprintf("%.3g µs", us)
+	case us < 999.5e3:
+		return fmt.Sprintf("%.3g ms", us/1e3)
+	case us < 100e6:
+		return fmt.Sprintf("%.3g s", us/1e6)
+	}
+	return fmt.Sprintf("%.0f s", us/1e6)
+}
+
+// Bytes formats a size, such as "1.5 MiB".
+func Bytes(n int) string { return humanize.IBytes(uint64(max(n, 0))) }
+
+// ParseBytes reads a size of at least 1 MiB, such as 512M or 1.5GiB. Every unit
+// is a power of 1024.
+func ParseBytes(text string) (int64, error) {
+	// Given the whole text, humanize would read 512M as decimal and 1,5G as 15G.
+	number := strings.TrimRightFunc(text, unicode.IsLetter)
+	unit := strings.TrimRight(text[len(number):], "iIbB")
+	if unit != "" {
+		unit += "iB"
+	}
+	scale, errUnit := humanize.ParseBytes("1" + unit)
+	size, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if size *= float64(scale); err == nil && errUnit == nil && size >= humanize.MiByte && size <= humanize.PiByte {
+		return int64(size), nil
+	}
+	return 0, fmt.Errorf("%.20q is not a size from 1M to 1024T, such as 512M or 8G", text)
+}

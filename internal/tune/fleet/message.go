@@ -1,0 +1,243 @@
+// Package fleet spreads a tuning run over many machines through NATS JetStream.
+//
+// Agents say hello to the coordinator every second, and it replies with
+// its order. Each kind of machine has a work queue of batches, and all results
+// come back through one more. Every step is acknowledged only after the next is
+// safe: a batch once its result is queued, a result once it is in the store.
+//
+// The store is the only record of what is done. The coordinator queues what the
+// store lacks and drops what it already has, so any process may die at any time.
+// For the same reason it may withdraw jobs whenever they leave no room for results.
+package fleet
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/workload"
+	"github.com/convtune/convtune/internal/tune/measure"
+	"github.com/convtune/convtune/profile"
+)
+
+const (
+	protocolVersion = 1
+
+	maxBatch    = 8 // shapes
+	maxBackends = 64
+	maxThreads  = 1024
+	maxText     = 4096 // bytes
+	maxTimeUS   = 1e12
+)
+
+var (
+	backendName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,63}$`)
+	statuses    = []profile.Status{
+		profile.OK, profile.LowerBound, profile.Unsupported, profile.TooLarge, profile.Wrong,
+		profile.Crashed, profile.Hung, profile.Garbled, profile.OutOfMemory,
+	}
+)
+
+// Order says how to measure. It only names backends: the programs behind the
+// names are each agent's own choice.
+type Order struct {
+	Settings profile.Settings `json:"settings"`
+	Backends []string         `json:"backends"`
+	// Profile is set if the user named a profile and no backends. Backends are
+	// then that profile's, if it exists, and agents continue them as a local run does.
+	Profile string `json:"profile,omitempty"`
+}
+
+// Apply returns an agent's own configuration, set to follow the order.
+func (o Order) Apply(c measure.Config) measure.Config {
+	c.Settings = o.Settings
+	if o.Profile == "" || len(o.Backends) == 0 {
+		c.Backends = o.Backends
+		return c
+	}
+	c.Continues = &profile.Profile{Name: o.Profile}
+	for _, name := range o.Backends {
+		c.Continues.Backends = append(c.Continues.Backends, profile.Backend{Name: name})
+	}
+	return c
+}
+
+// check reports an order that no agent would take.
+func (o Order) check() error {
+	if s := o.Settings; s.Threads < 1 || s.Threads > maxThreads {
+		return fmt.Errorf("threads is %d, but must be from 1 to %d", s.Threads, maxThreads)
+	}
+	return errors.Join(workload.Of(o.Settings).Check(), checkNames(o.Backends), checkTexts(o.Profile))
+}
+
+func checkNames(backends []string) error {
+	if len(backends) > maxBackends {
+		return fmt.Errorf("there are %d backends, but may be at most %d", len(backends), maxBackends)
+	}
+	for _, name := range backends {
+		if !backendName.MatchString(name) {
+			return fmt.Errorf("%.70q is not a backend's name", name)
+		}
+	}
+	return nil
+}
+
+// run is the coordinator's reply to a hello.
+type run struct {
+	Protocol int    `json:"protocol"`
+	ID       string `json:"id"`
+	// Cores says that the coordinator knows a machine's Core. An older one would
+	// drop the field, and so name the agent's queue differently.
+	Cores bool `json:"cores,omitempty"`
+	Order
+}
+
+// runID is the same for the same command, which is how a restarted coordinator
+// finds its results.
+func runID(o Order, jobs []measure.Job) string {
+	if o.Profile != "" {
+		o.Backends = nil // the first start may have changed them
+	}
+	return digest(o, jobs)
+}
+
+func (r run) check() error {
+	if r.ID == "" {
+		return errors.New("it names no run")
+	}
+	return r.Order.check()
+}
+
+// kind is what agents must have in common to share a queue and a profile.
+type kind struct {
+	Machine  profile.Machine   `json:"machine"`
+	Backends []profile.Backend `json:"backends"`
+}
+
+// queue names the kind's work queue in a run.
+func (k kind) queue(runID string) string { return digest(runID, k) }
+
+func (k kind) check() error {
+	texts := append([]string{k.Machine.CPU, k.Machine.Core, k.Machine.Arch, k.Machine.Device}, k.Machine.ISA...)
+	var names []string
+	for _, b := range k.Backends {
+		if len(names) > 0 && b.Name <= names[len(names)-1] {
+			return errors.New("its backends are not distinct and in order")
+		}
+		names, texts = append(names, b.Name), append(texts, b.Version)
+	}
+	if k.Machine.CPU == "" || len(names) == 0 {
+		return errors.New("it names no CPU or no backend")
+	}
+	return errors.Join(checkNames(names), checkTexts(texts...))
+}
+
+// hello is an agent's sign of life.
+type hello struct {
+	Agent   string `json:"agent"`
+	Run     string `json:"run,omitempty"`     // the run that the rest is about
+	Kind    *kind  `json:"kind,omitempty"`    // set once its workers are running
+	Problem string `json:"problem,omitempty"` // why they are not
+	// Workloads says that it follows an order's pass, dtype and device. An older agent
+	// would send forward times for a backward pass, or exit.
+	Workloads bool `json:"workloads,omitempty"`
+}
+
+func (h hello) check() error {
+	if h.Kind != nil {
+		if err := h.Kind.check(); err != nil {
+			return err
+		}
+	}
+	return checkTexts(h.Agent, h.Problem)
+}
+
+// batch is a message in a work queue.
+type batch struct {
+	Jobs []measure.Job `json:"jobs"`
+	// Suspect marks one shape out of a batch whose agent vanished.
+	Suspect bool `json:"suspect,omitempty"`
+}
+
+func (b batch) check() error {
+	if n := len(b.Jobs); n == 0 || n > maxBatch {
+		return fmt.Errorf("it has %d shapes, but must have from 1 to %d", n, maxBatch)
+	}
+	if slices.ContainsFunc(b.Jobs, func(j measure.Job) bool { return j.Shape == conv.Shape{} }) {
+		return errors.New("a shape is missing")
+	}
+	return nil
+}
+
+// result is what one agent measured of one batch.
+type result struct {
+	Run     string           `json:"run"`
+	Agent   string           `json:"agent"`
+	Kind    kind             `json:"kind"`
+	Samples []profile.Sample `json:"samples"`
+	GivenUp bool             `json:"given_up,omitempty"` // the samples only record that
+}
+
+func (r result) check() error {
+	if err := errors.Join(r.Kind.check(), checkTexts(r.Agent)); err != nil {
+		return err
+	}
+	for _, s := range r.Samples {
+		if err := r.Kind.checkSample(s); err != nil {
+			return fmt.Errorf("%s on %s: %w", r.Agent, s.Shape, err)
+		}
+	}
+	return nil
+}
+
+// checkSample wants sound measurements by the kind's backends, at most one by each.
+func (k kind) checkSample(s profile.Sample) error {
+	known := 0
+	for _, b := range k.Backends {
+		m, measured := s.Of(b.Name)
+		switch {
+		case !measured:
+			continue
+		case m.Version != b.Version:
+			return fmt.Errorf("%s has version %.40q, but the agent runs %q", b.Name, m.Version, b.Version)
+		case !slices.Contains(statuses, m.Status):
+			return fmt.Errorf("%s has the unknown status %.20q", b.Name, m.Status)
+		case min(m.TimeUS, m.SpreadUS, m.SetupUS) < 0 || max(m.TimeUS, m.SpreadUS, m.SetupUS) > maxTimeUS,
+			m.TimeUS == 0 && (m.Status == profile.OK || m.Status == profile.LowerBound):
+			return fmt.Errorf("%s has an impossible time", b.Name)
+		}
+		known++
+	}
+	if known < len(s.Measurements) {
+		return errors.New("a backend is unknown or repeated")
+	}
+	return checkTexts(s.Default)
+}
+
+func checkTexts(texts ...string) error {
+	for _, text := range texts {
+		if len(text) > maxText {
+			return fmt.Errorf("%.20q has %d bytes, but may have at most %d", text, len(text), maxText)
+		}
+	}
+	return nil
+}
+
+// decode reads and checks a message. Shapes and rules check themselves as they are read.
+func decode[T interface{ check() error }](data []byte) (message T, err error) {
+	if err := json.Unmarshal(data, &message); err != nil {
+		return message, err
+	}
+	return message, message.check()
+}
+
+// digest returns a short name for plain data, fit for a NATS subject.
+func digest(values ...any) string {
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode(values) // strings and integers always encode
+	return fmt.Sprintf("%x", hash.Sum(nil)[:8])
+}

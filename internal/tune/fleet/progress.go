@@ -1,0 +1,248 @@
+package fleet
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
+	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/tune/measure"
+	"github.com/convtune/convtune/profile"
+)
+
+// errNotAsked is wrapped by the error for a result with a shape that is not in the run.
+var errNotAsked = errors.New("not in this run")
+
+// progress knows what each kind of machine has yet to measure, and writes the store.
+type progress struct {
+	Coordinator
+	runID      string
+	kinds      []*kindProgress // no two have one profile
+	duplicates int
+}
+
+// kindProgress is one kind of machine's part of a run.
+type kindProgress struct {
+	kind
+	queue   string
+	profile profile.Profile
+
+	shapes    []conv.Shape               // the run's, and the profile's that lacked something, in order
+	pending   map[conv.Shape]*pendingJob // for every shape of the run or the profile; nil if it is done
+	remaining int                        // shapes that are not done
+
+	added   []profile.Sample // the first result for each shape
+	renewed int              // how many of those the profile had some times for
+	unsaved []profile.Sample
+
+	required bool  // an agent has said hello, so the run waits for this kind
+	refills  int   // of its queue since the last new sample
+	blocked  error // why it has no queue while other kinds have
+}
+
+// pendingJob is a shape that lacks some backends' times.
+type pendingJob struct {
+	measure.Job
+	known    profile.Sample
+	stored   bool // the shape was in the profile before the run
+	answered bool // one result has come, and was not enough
+}
+
+// find returns k's progress, or nil if k is not at work on a profile.
+func (p *progress) find(k kind) *kindProgress {
+	queue := k.queue(p.runID)
+	return p.findFunc(func(kp *kindProgress) bool { return kp.queue == queue })
+}
+
+func (p *progress) findFunc(match func(*kindProgress) bool) *kindProgress {
+	if i := slices.IndexFunc(p.kinds, match); i >= 0 {
+		return p.kinds[i]
+	}
+	return nil
+}
+
+// admit returns the kind that is at work on k's profile. It makes that k, unless
+// another kind is busy there: a profile has one set of backends at a time.
+func (p *progress) admit(k kind, busy func(*kindProgress) bool) (*kindProgress, error) {
+	if kp := p.find(k); kp != nil {
+		return kp, nil
+	}
+	snap, err := p.Store.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	holder := func(name string) *kindProgress {
+		return p.findFunc(func(kp *kindProgress) bool { return kp.profile.Name == name && busy(kp) })
+	}
+	target := profile.Profile{Machine: k.Machine, Settings: p.Order.Settings, Backends: k.Backends}
+	// An agent that has yet to be upgraded must not start a second profile beside the upgraded one.
+	if newer := p.findFunc(func(kp *kindProgress) bool {
+		return busy(kp) && machine.Same(kp.Machine, k.Machine) && resolve.Continues(kp.profile, target)
+	}); newer != nil {
+		return newer, nil
+	}
+	named, notFound := snap.Find(p.Profile)
+	if holder(p.Profile) == nil && (notFound != nil || snapshot.Mismatch(named.Profile, target) == nil) {
+		target.Name = p.Profile
+	}
+	target.Name = resolve.NameFor(snap, target)
+	if other := holder(target.Name); other != nil {
+		return other, nil
+	}
+
+	kp, err := p.open(k, target)
+	if err != nil {
+		return nil, err
+	}
+	p.kinds = append(slices.DeleteFunc(p.kinds, func(other *kindProgress) bool { return other.profile.Name == target.Name }), kp)
+	return kp, nil
+}
+
+// open gives the profile k's backends, and plans as a local run does: the user's
+// layers, then what the stored shapes lack, then new shapes.
+func (p *progress) open(k kind, target profile.Profile) (*kindProgress, error) {
+	var stored *snapshot.Profile
+	err := p.Store.Update(func(tx *store.Tx) error {
+		if _, err := tx.Ensure(target); err != nil {
+			return err
+		}
+		var err error
+		stored, err = tx.Snapshot().Find(target.Name)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	kp := &kindProgress{kind: k, queue: k.queue(p.runID), profile: stored.Profile, pending: map[conv.Shape]*pendingJob{}}
+	plan := func(job measure.Job) {
+		if _, planned := kp.pending[job.Shape]; planned {
+			return
+		}
+		kp.shapes, kp.pending[job.Shape] = append(kp.shapes, job.Shape), nil
+		known, isStored := stored.Measured.Get(job.Shape)
+		if known.Shape = job.Shape; measure.Missing(known, k.Backends) != nil {
+			kp.pending[job.Shape] = &pendingJob{Job: job, known: known, stored: isStored}
+			kp.remaining++
+		}
+	}
+	for _, job := range p.Jobs {
+		if job.Layer {
+			plan(job)
+		}
+	}
+	shapes := slices.SortedFunc(stored.Measured.Shapes(), snapshot.CompareShapes)
+	for _, shape := range shapes {
+		if known, _ := stored.Measured.Get(shape); measure.Missing(known, k.Backends) != nil {
+			plan(measure.JobFor(known))
+		}
+	}
+	for _, job := range p.Jobs {
+		plan(job)
+	}
+	for _, shape := range shapes { // an earlier coordinator may have asked for them
+		if _, planned := kp.pending[shape]; !planned {
+			kp.pending[shape] = nil
+		}
+	}
+	return kp, nil
+}
+
+// add holds a result's new samples for the next commit, and returns those that
+// are the first for their shapes.
+func (p *progress) add(res result) ([]profile.Sample, error) {
+	// A result may have waited on the server, and so come before its agent's hello.
+	kp, err := p.admit(res.Kind, func(*kindProgress) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	if kp != p.find(res.Kind) {
+		return nil, nil // late, from backends that have been replaced
+	}
+	for _, s := range res.Samples {
+		if _, asked := kp.pending[s.Shape]; !asked {
+			return nil, fmt.Errorf("%s measured %s, which is %w", res.Agent, s.Shape, errNotAsked)
+		}
+	}
+	before := len(kp.added)
+	for _, s := range res.Samples {
+		if !kp.add(s, res.GivenUp) {
+			p.duplicates++
+		}
+	}
+	return kp.added[before:], nil
+}
+
+// add reports whether the sample has anything that its shape lacks.
+func (kp *kindProgress) add(s profile.Sample, givenUp bool) bool {
+	job := kp.pending[s.Shape]
+	if job == nil {
+		return false
+	}
+	missing := measure.Missing(job.known, kp.Backends)
+	wanted := slices.DeleteFunc(slices.Clone(s.Measurements), func(m profile.Measurement) bool { return !slices.Contains(missing, m.Backend) })
+	if len(wanted) == 0 {
+		return false
+	}
+	if givenUp { // the other backends' times stand
+		s.Measurements = wanted
+	}
+	// The labels are ours to give, and so is the time: agents' clocks may be wrong.
+	s.Network, s.Count, s.HeldOut, s.At = job.Network, job.Count, job.HeldOut, time.Time{}
+	kp.unsaved, kp.refills = append(kp.unsaved, s), 0
+	if !job.answered {
+		kp.added = append(kp.added, s)
+		if job.stored {
+			kp.renewed++
+		}
+	}
+
+	// New times can leave a lower bound undecided. That is asked for once more.
+	job.known = measure.Overlay(job.known, s)
+	if job.answered || measure.Missing(job.known, kp.Backends) == nil {
+		kp.pending[s.Shape] = nil
+		kp.remaining--
+	}
+	job.answered = true
+	return true
+}
+
+// commit writes what add has held, in one transaction.
+func (p *progress) commit() error {
+	if p.findFunc(func(kp *kindProgress) bool { return kp.unsaved != nil }) == nil {
+		return nil
+	}
+	err := p.Store.Update(func(tx *store.Tx) error {
+		for _, kp := range p.kinds {
+			if err := tx.Add(kp.profile.Name, kp.unsaved...); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	for _, kp := range p.kinds {
+		kp.unsaved = nil
+	}
+	return err
+}
+
+// pendingJobs returns the jobs that are not done, each for only the backends that it lacks.
+func (kp *kindProgress) pendingJobs() (jobs []measure.Job) {
+	for _, shape := range kp.shapes {
+		pending := kp.pending[shape]
+		if pending == nil {
+			continue
+		}
+		job := pending.Job
+		if len(pending.known.Measurements) > 0 { // else all race, and slow ones are cut short
+			job.Backends = measure.Missing(pending.known, kp.Backends)
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs
+}

@@ -1,0 +1,122 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/convtune/convtune/internal/decide/snapshot"
+	"github.com/convtune/convtune/internal/decide/workload"
+	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/tune/measure"
+	"github.com/convtune/convtune/profile"
+	"github.com/convtune/convtune/tuner"
+)
+
+// defaultSamples is the size of the set when only the budget limits it.
+const defaultSamples = 50_000
+
+// Tune is [tuner.Tune] with agents doing the measuring. It returns a result for
+// each kind of machine, in the order of their profiles' names.
+//
+// The fields of c that belong to one machine, such as Cores, are not used. A Budget
+// of 0 is no limit. Store and Warn must be set, and any goroutine may call Warn.
+func Tune(ctx context.Context, server Server, c tuner.Config, progress func(Status)) ([]*tuner.Result, error) {
+	start := time.Now()
+	coordinator := Coordinator{Store: store.New(c.Store), Profile: c.Profile, Progress: progress}
+	var err error
+	if coordinator.Order, err = newOrder(coordinator.Store, c); err != nil {
+		return nil, err
+	}
+	conn, err := Connect(ctx, server, c.Warn)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if coordinator.Jobs, err = sharedSet(c); err != nil { // slow, so a wrong URL is reported first
+		return nil, err
+	}
+	if c.Budget > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, start.Add(c.Budget))
+		defer cancel()
+	}
+	status, err := coordinator.Run(ctx, conn)
+	conn.Close()
+	if err != nil {
+		return nil, err
+	}
+	return trainAll(c, status, time.Since(start))
+}
+
+// newOrder takes from the named profile whatever c leaves open.
+func newOrder(st *store.Store, c tuner.Config) (Order, error) {
+	snap, err := st.Snapshot()
+	if err != nil {
+		return Order{}, err
+	}
+	o := Order{Backends: c.Backends}
+	var stored *profile.Profile
+	if c.Profile != "" {
+		if err := snapshot.CheckName(c.Profile); err != nil {
+			return o, fmt.Errorf("%w: %w", tuner.ErrConfig, err)
+		}
+		if p, err := snap.Find(c.Profile); err == nil {
+			stored = &p.Profile
+		}
+		if len(c.Backends) == 0 {
+			if o.Profile = c.Profile; stored != nil {
+				o.Backends = stored.BackendNames()
+			}
+		}
+	}
+	overrides := measure.Overrides{Threads: c.Threads, Layout: c.Layout, IncludeSetup: c.IncludeSetup}
+	overrides.Workload = workload.Workload{Pass: c.Pass, DType: c.DType, Device: c.Device}
+	if o.Settings, err = overrides.Settings(stored); err != nil {
+		return o, err
+	}
+	if err := o.check(); err != nil {
+		return o, fmt.Errorf("%w: %w", tuner.ErrConfig, err)
+	}
+	return o, nil
+}
+
+// sharedSet returns the jobs for every kind of machine.
+func sharedSet(c tuner.Config) ([]measure.Job, error) {
+	space := measure.Space{Layers: c.Layers, Seed: *cmp.Or(c.Seed, new(uint64(1))), Bounds: c.Bounds}
+	if c.Samples != nil {
+		return space.SharedSet(*c.Samples)
+	}
+	jobs, err := space.SharedSet(defaultSamples)
+	if err != nil {
+		return nil, fmt.Errorf("without --samples a fleet draws %d shapes: %w", defaultSamples, err)
+	}
+	return jobs, nil
+}
+
+// trainAll trains the profile of each kind that has any times.
+func trainAll(c tuner.Config, status Status, elapsed time.Duration) (results []*tuner.Result, err error) {
+	byName := func(a, b KindStatus) int { return cmp.Compare(a.Profile.Name, b.Profile.Name) }
+	for _, k := range slices.SortedFunc(slices.Values(status.Kinds), byName) {
+		if c.Samples != nil && k.Done < k.Total {
+			c.Warn(fmt.Sprintf("%s has %d of %d shapes; the same command resumes it", k.Profile.Name, k.Done, k.Total))
+		}
+		if k.Done == 0 {
+			continue
+		}
+		result, err := tuner.Train(c.Store, k.Profile.Name, tuner.TrainOptions{Added: k.Added, Layers: c.Layers, Warn: c.Warn})
+		if err != nil {
+			return nil, err
+		}
+		result.Renewed, result.Seconds = k.Renewed, elapsed.Seconds()
+		results = append(results, result)
+	}
+	if results == nil {
+		return nil, fmt.Errorf("no agent measured anything: %w",
+			cmp.Or(status.Problem, errors.New("start `convtune agent --fleet URL` on each machine")))
+	}
+	return results, nil
+}

@@ -1,0 +1,28 @@
+package measure
+
+import (
+	"io"
+
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/worker/protocol"
+	"github.com/convtune/convtune/kernels"
+	"github.com/convtune/convtune/profile"
+)
+
+var builtinCommand = protocol.Command(resolve.FamilyBuiltin, builtins)
+
+// ServeBuiltins is the worker for the built-in backends.
+func ServeBuiltins(in io.Reader, out io.Writer) error { return protocol.Serve(in, out, builtins) }
+
+func builtins(s profile.Settings) ([]protocol.Backend, error) {
+	var backends []protocol.Backend
+	for _, b := range kernels.Backends() {
+		backends = append(backends, protocol.Backend{
+			Backend: profile.Backend{Name: b.Name, Version: b.Version(), Rule: b.Rule},
+			Prepare: func(l protocol.Layer) (protocol.Plan, error) {
+				return b.Prepare(l.Shape, l.Weights, l.Bias, kernels.Options{Layout: s.Layout, Threads: s.Threads})
+			},
+		})
+	}
+	return backends, protocol.DefaultOnly(s)
+}

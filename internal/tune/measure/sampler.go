@@ -1,0 +1,123 @@
+package measure
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/decide/stats"
+	"github.com/convtune/convtune/profile"
+)
+
+// nearOneIn of the fuzzed shapes lie near a layer, when the user named some.
+const nearOneIn = 5
+
+// Space says which shapes a run is about.
+type Space struct {
+	Layers []profile.Layer // the user's own; some fuzzed shapes lie near them
+	Seed   uint64
+	Bounds fuzzer.Bounds
+	// Backends, if given, keep the fuzzed shapes to those that one of them supports.
+	Backends []profile.Backend
+}
+
+// LayerJobs returns a job for each distinct shape among the layers.
+func (sp Space) LayerJobs() []Job {
+	var jobs []Job
+	seen := map[conv.Shape]bool{}
+	for _, l := range sp.Layers {
+		if !seen[l.Shape] {
+			seen[l.Shape] = true
+			jobs = append(jobs, Job{Shape: l.Shape, Network: l.Network, Count: max(l.Count, 1), Layer: true})
+		}
+	}
+	return jobs
+}
+
+// SampleSet returns n distinct fuzzed jobs, none of them a layer's shape or one
+// of those to avoid. Equal arguments give equal sets on every machine.
+func (sp Space) SampleSet(n int, avoid []profile.Sample) ([]Job, error) {
+	sampler := sp.Sampler(avoid)
+	jobs := make([]Job, 0, n)
+	for range n {
+		job, err := sampler.Next()
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs, nil
+}
+
+// SharedSet returns the layers' jobs and then n fuzzed ones. It depends on no
+// store, so every shard, and a restarted coordinator, has the same.
+func (sp Space) SharedSet(n int) ([]Job, error) {
+	fuzzed, err := sp.SampleSet(n, nil)
+	return append(sp.LayerJobs(), fuzzed...), err
+}
+
+// Sampler draws the fuzzed jobs of a space.
+type Sampler struct {
+	fuzzer   *fuzzer.Fuzzer
+	random   *rand.Rand
+	centres  []conv.Shape
+	avoid    map[conv.Shape]bool
+	backends []profile.Backend
+}
+
+// Sampler returns one that draws neither a layer's shape nor one of those to avoid.
+func (sp Space) Sampler(avoid []profile.Sample) *Sampler {
+	sampler := &Sampler{fuzzer: fuzzer.New(sp.Seed, sp.Bounds), random: rand.New(rand.NewPCG(sp.Seed, 1)), avoid: map[conv.Shape]bool{}, backends: sp.Backends}
+	for _, l := range sp.Layers {
+		sampler.avoid[l.Shape] = true
+		if Work(l.Shape) <= maxCentreWork {
+			sampler.centres = append(sampler.centres, l.Shape)
+		}
+	}
+	for _, s := range avoid {
+		sampler.avoid[s.Shape] = true
+	}
+	return sampler
+}
+
+// Next returns a job that the sampler has not returned before.
+func (s *Sampler) Next() (Job, error) {
+	const maxUnsupported = 20_000 // in a row
+	for unsupported := 0; unsupported < maxUnsupported; {
+		job, err := s.draw()
+		switch {
+		case err != nil:
+			return job, err
+		case s.backends != nil && !slices.ContainsFunc(s.backends, func(b profile.Backend) bool { return b.Rule.Allows(job.Shape) }):
+			unsupported++
+		case !s.avoid[job.Shape]:
+			return job, nil
+		}
+	}
+	return Job{}, errors.New("the backends support next to none of the fuzzed shapes; narrow --bounds to what they take")
+}
+
+func (s *Sampler) draw() (Job, error) {
+	if len(s.centres) > 0 && s.random.IntN(nearOneIn) == 0 {
+		i := s.random.IntN(len(s.centres))
+		if shape, err := s.fuzzer.Near(s.centres[i]); err == nil {
+			return Job{Shape: shape}, nil
+		}
+		s.centres = append(s.centres[:i], s.centres[i+1:]...) // nothing is left near it
+	}
+	shape, err := s.fuzzer.Next()
+	return Job{Shape: shape, HeldOut: stats.HeldOut(shape)}, err
+}
+
+// maxCentreWork keeps a huge layer from filling a run with huge neighbours.
+const maxCentreWork = 5e9
+
+// Work is a rough cost of running s, in multiply-adds, known before any timing.
+func Work(s conv.Shape) float64 {
+	const macsPerByte, lanes = 4, 8
+	// General backends leave vector lanes idle on groups with few channels.
+	idle := max(lanes/float64(s.M/s.Groups), 1)
+	return s.MACs()*idle + macsPerByte*float64(tensorBytes(s))
+}

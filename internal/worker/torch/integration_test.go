@@ -1,0 +1,189 @@
+//go:build integration
+
+package torch_test
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/decide/workload"
+	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/tune/measure"
+	"github.com/convtune/convtune/internal/worker/torch"
+	"github.com/convtune/convtune/profile"
+)
+
+var image = []torch.Input{{Dims: []int{1, 3, 224, 224}}}
+
+// The tuner checks each backend's values against its float64 reference.
+func TestWorkerIsRightInBothLayouts(t *testing.T) {
+	shapes := testutil.Must(fuzzer.Shapes(1, 150, testutil.Must(fuzzer.ParseBounds("macs=..3e6"))))
+	for _, text := range []string{"c=4,h=9,w=9,m=4,k=3,p=2,pb=0,pr=-1", "c=4,h=9,w=9,m=4,k=3,p=1,pb=4", "c=8,h=1,w=1,m=8,k=1"} {
+		shapes = append(shapes, testutil.Must(conv.Parse(text)))
+	}
+	for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
+		pool := testutil.Must(measure.Open(t.Context(), measure.Config{
+			Backends: []string{"torch"}, Torch: torch.WorkerCommand(""),
+			Settings: profile.Settings{Threads: 1, Layout: layout, DType: profile.Float32},
+		}))
+		timed, defaults := map[string]int{}, map[string]int{}
+		for _, s := range shapes {
+			sample := testutil.Must(pool.Measure(t.Context(), s, measure.Effort{}))
+			defaults[sample.Default]++
+			for _, m := range sample.Measurements {
+				if m.Status == profile.OK || m.Status == profile.LowerBound {
+					timed[m.Backend]++
+				} else if m.Status != profile.Unsupported || !s.Transposed {
+					t.Errorf("%s in %s on %s: %s: %s", m.Backend, layout, s, m.Status, m.Note)
+				}
+			}
+		}
+		pool.Close()
+		if got := slices.Sorted(maps.Keys(timed)); !slices.Equal(got, torch.Backends) {
+			t.Errorf("%s: timed %v, want %v", layout, got, torch.Backends)
+		}
+		if defaults["torch.mkldnn"] == 0 || defaults["torch.native"] == 0 || defaults[""] > 0 {
+			t.Errorf("%s: PyTorch's own choices are %v", layout, defaults)
+		}
+	}
+}
+
+// measureAll fails on any result but a time or a refusal, and counts the times and PyTorch's own choices.
+func measureAll(t *testing.T, c measure.Config, shapes int) (timed, defaults map[string]int) {
+	t.Helper()
+	c.Backends, c.Warn = []string{"torch"}, func(text string) { t.Log(text) }
+	pool := testutil.Must(measure.Open(t.Context(), c))
+	defer pool.Close()
+	timed, defaults = map[string]int{}, map[string]int{}
+	all := testutil.Must(fuzzer.Shapes(2, shapes, testutil.Must(fuzzer.ParseBounds("macs=..1e6"))))
+	for _, text := range []string{
+		"c=4,h=9,w=9,m=4,k=3,p=2,pb=0,pr=-1", "c=8,h=5,w=4,m=12,k=3,s=2,p=1,oph=1,g=2,transposed=1", "c=8,h=1,w=1,m=8,k=1",
+		"c=32,h=64,w=64,m=32,k=31,p=15,g=32", // whose input's gradient is rounded after each of 961 taps
+	} {
+		all = append(all, testutil.Must(conv.Parse(text)))
+	}
+	for _, s := range all {
+		sample := testutil.Must(pool.Measure(t.Context(), s, measure.Effort{MinRuns: 1}))
+		defaults[sample.Default]++
+		for _, m := range sample.Measurements {
+			if m.TimeUS > 0 {
+				timed[m.Backend]++
+			} else if m.Status != profile.Unsupported {
+				t.Errorf("%s on %s with %+v: %s: %s", m.Backend, s, c.Settings, m.Status, m.Note)
+			}
+		}
+	}
+	return timed, defaults
+}
+
+func TestWorkerIsRightInEveryPassAndDType(t *testing.T) {
+	for i, pass := range []string{workload.Forward, workload.BackwardData, workload.BackwardWeights} {
+		for j, dtype := range []string{profile.Float32, workload.BFloat16, workload.Float16} {
+			w := workload.Workload{Pass: pass, DType: dtype}
+			if w.IsDefault() {
+				continue
+			}
+			timed, defaults := measureAll(t, measure.Config{Torch: torch.WorkerCommand(""), Settings: w.In(profile.Settings{Layout: conv.Layout((i + j) % 2)})}, 60)
+			if timed["torch.native"] < 55 || dtype == profile.Float32 && (timed["torch.mkldnn"] < 55 || len(defaults) != 2 || defaults[""] > 0) {
+				t.Errorf("%s: timed %v, and PyTorch's own choices are %v", w.Describe(), timed, defaults)
+			}
+		}
+	}
+}
+
+// The stand-in runs all of the GPU's code on the CPU, and fails on a wrong switch or thread.
+func TestTheCUDABackendsOnAStandIn(t *testing.T) {
+	command := torch.WorkerCommand("")
+	command[2] = string(testutil.Must(os.ReadFile("testdata/fake_cuda.py"))) + command[2]
+	for i, pass := range []string{workload.Forward, workload.BackwardData, workload.BackwardWeights} {
+		settings := profile.Settings{Pass: pass, Device: "cuda", Layout: conv.Layout(i % 2)}
+		timed, defaults := measureAll(t, measure.Config{Torch: command, Settings: settings, Device: "cuda:1"}, 15)
+		if len(timed) != 5 || defaults["torch.cudnn_"+settings.Layout.String()] == 0 || defaults[""] > 0 {
+			t.Errorf("%s: timed %v, and PyTorch's own choices are %v", pass, timed, defaults)
+		}
+	}
+	c := measure.Config{Backends: []string{"torch"}, Torch: command, Settings: profile.Settings{Device: "cuda"}, Device: "cuda:2"}
+	if _, err := measure.Open(t.Context(), c); err == nil || !strings.Contains(err.Error(), "finds 2 CUDA device(s)") {
+		t.Errorf("a device that is not there gives %v", err)
+	}
+}
+
+func TestLayersOfResNet50(t *testing.T) {
+	listing, err := torch.List(t.Context(), "", "torchvision.models:resnet50", image)
+	if err != nil {
+		t.Fatal(err)
+	}
+	layers := listing.Layers
+	got, want := map[conv.Shape]int{}, map[conv.Shape]int{}
+	for _, l := range layers {
+		got[l.Shape] += l.Count
+	}
+	for _, l := range testutil.Must(fuzzer.Network("resnet50")) {
+		want[l.Shape] += l.Count
+	}
+	if !maps.Equal(got, want) || layers[1].Names[0] != "layer1.0.conv1" {
+		t.Errorf("got %v, want %v", layers, want)
+	}
+}
+
+func TestLayersOfAnOddModel(t *testing.T) {
+	t.Chdir("testdata")
+	inputs := []torch.Input{{Name: "sound", Dims: []int{2, 100}}, {Dims: []int{2, 3, 8, 10}}}
+	listing, err := torch.List(t.Context(), "", "odd:Odd", inputs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, l := range listing.Layers {
+		got = append(got, fmt.Sprint(l.Names, l.Shape))
+	}
+	want := []string{
+		"[same] n=2,c=3,h=8,w=10,m=8,kh=2,kw=4,pw=1,pb=1,pr=2",
+		"[reflect] 2,8,10,12,8,3,3,1,1,0,0,2",
+		"[reflect] 2,8,10,12,8,3,3,1,1,0,0,2",
+		"[up] n=2,c=8,h=8,w=10,m=4,kh=3,kw=3,sh=2,sw=2,ph=1,pw=1,groups=2,transposed=1,oph=1,opw=1",
+		"[] 2,4,16,20,5,1,1,2,2,0,0,1",
+		"[audio] c=2,h=1,w=100,m=6,kh=1,kw=5,sw=2,pw=4,dw=2",
+	}
+	if !slices.Equal(got, want) || listing.Volumetric != 1 {
+		t.Errorf("got %q and %d skipped, want %q and 1", got, listing.Volumetric, want)
+	}
+	if left := listing.Unpatchable; len(left) != 1 || left[0].Shape.M != 5 {
+		t.Errorf("the export would leave %v alone, want the functional call", left)
+	}
+}
+
+func TestLayersNamesTheCause(t *testing.T) {
+	t.Chdir("testdata")
+	for spec, want := range map[string]string{
+		"absent:f": "No module named 'absent'", "odd:number": "returned int", "odd:Odd": "sound",
+		"odd:dies": "last words", "torch.nn:ReLU": "no 1-D or 2-D convolution",
+	} {
+		if _, err := torch.List(t.Context(), "", spec, image); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v, want an error about %q", spec, err, want)
+		}
+	}
+}
+
+func TestPythonWithoutPyTorch(t *testing.T) {
+	dir := t.TempDir()
+	testutil.Must(exec.Command(torch.WorkerCommand("")[0], "-m", "venv", "--without-pip", dir).Output())
+	python := filepath.Join(dir, "bin", "python")
+	_, listing := torch.List(t.Context(), python, "torchvision.models:resnet50", image)
+	_, tuning := measure.Open(t.Context(), measure.Config{
+		Backends: []string{"torch"}, Torch: torch.WorkerCommand(python), Settings: profile.Settings{Threads: 1},
+	})
+	for _, err := range []error{listing, tuning} {
+		if err == nil || !strings.Contains(err.Error(), "pip install torch") || len(err.Error()) > 500 {
+			t.Errorf("got %v, want a short error that says what to install", err)
+		}
+	}
+}
