@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/convtune/convtune/internal/servertest"
 	"github.com/convtune/convtune/internal/testutil"
-	"github.com/convtune/convtune/internal/torch"
+	"github.com/convtune/convtune/internal/testutil/servertest"
+	"github.com/convtune/convtune/internal/worker/torch"
 )
 
 // TestWheel installs the wheel outside the checkout, and runs the Python tests there with no Go to be found.
@@ -44,6 +44,9 @@ func TestWheel(t *testing.T) {
 	}
 	for _, backend := range append(torch.Backends, "native") {
 		write(backend+".json", testutil.Must(json.Marshal(servertest.Model(t, "theirs", backend, "blocked"))))
+	}
+	for _, pickle := range testutil.Must(filepath.Glob("../internal/testutil/compat/testdata/*/modules.pt")) {
+		write("release-"+filepath.Base(filepath.Dir(pickle))+".pt", testutil.Must(os.ReadFile(pickle)))
 	}
 	for _, name := range testutil.Must(filepath.Glob("test_*.py")) {
 		write(name, testutil.Must(os.ReadFile(name)))

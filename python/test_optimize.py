@@ -302,6 +302,13 @@ class Optimize(unittest.TestCase):
         out = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps((fast, self.x)))
         self.assert_close(pickle.loads(out), self.plain[:2](self.x))
 
+    def test_pickles_of_releases(self):
+        releases = [torch.load(path, weights_only=False) for path in Path().glob("release-*.pt")]
+        self.assertTrue(releases)
+        for saved in releases:
+            for fast in saved["modules"].values():
+                self.assert_fast(fast, lambda _, saved=saved: saved["output"], saved["input"])
+
     def test_exports_tracers_and_transforms(self):
         def through_onnx(net, dynamo):
             torch.onnx.export(net, (self.x,), self.folder / "m.onnx", input_names=["x"], dynamo=dynamo, optimize=False)
