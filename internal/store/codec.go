@@ -114,7 +114,7 @@ type op struct {
 type opKind int
 
 const (
-	opProfile   opKind = iota + 1 // the payload is a generation, as a JSON document
+	opProfile   opKind = iota + 1 // the payload is a revision, as a JSON document
 	opSample                      // the payload is a sample
 	opPin                         // the payload is a pin
 	opModel                       // the payload is a model file and its evaluation, as JSON

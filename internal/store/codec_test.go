@@ -29,7 +29,7 @@ func putting(ops ...op) func(*Tx) error {
 
 // laterProfile is testProfile's op, with text added after a part of its JSON.
 func laterProfile(after, text string) op {
-	document := string(decodeDocument(testutil.Must(generation{Profile: testProfile("1")}.encodeOver(generation{}))))
+	document := string(decodeDocument(testutil.Must(revision{Profile: testProfile("1")}.encodeOver(revision{}))))
 	return op{kind: opProfile, profile: "p", payload: encodeDocument(strings.Replace(document, after, after+text, 1))}
 }
 

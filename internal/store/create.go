@@ -15,21 +15,21 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// draft is a file in which a new store is built.
-type draft struct {
+// tempFile is a file in which a new store is built.
+type tempFile struct {
 	path    string
 	link    func(from, to string) error
 	discard func()
 }
 
-// namedDraft is for a file system that has no unnamed files. A kill leaves it behind.
-func namedDraft(store string) draft {
+// namedTempFile is for a file system that has no unnamed files. A kill leaves it behind.
+func namedTempFile(store string) tempFile {
 	path := fmt.Sprintf("%s.%x.tmp", store, rand.Uint64())
-	return draft{path, linkOrRename, func() { _ = os.Remove(path) }}
+	return tempFile{path, linkOrRename, func() { _ = os.Remove(path) }}
 }
 
 // linkOrRename fails with fs.ErrExist if the store is there, even if its creator
-// has removed this draft.
+// has removed this temporary file.
 func linkOrRename(from, to string) error {
 	if err := os.Link(from, to); err == nil {
 		return nil
@@ -40,26 +40,26 @@ func linkOrRename(from, to string) error {
 	return os.Rename(from, to)
 }
 
-var draftSuffix = regexp.MustCompile(`^\.[0-9a-f]{10,16}\.tmp$`)
+var tempSuffix = regexp.MustCompile(`^\.[0-9a-f]{10,16}\.tmp$`)
 
-// removeDrafts clears up after creators that were killed. Once the store exists,
-// no draft can become it.
-func (s *Store) removeDrafts() {
+// removeTempFiles clears up after creators that were killed. Once the store exists,
+// no temporary file can become it.
+func (s *Store) removeTempFiles() {
 	dir, name := filepath.Split(s.path)
 	files, _ := os.ReadDir(cmp.Or(dir, ".")) // a folder that cannot be listed keeps them
 	for _, file := range files {
-		if suffix, ok := strings.CutPrefix(file.Name(), name); ok && draftSuffix.MatchString(suffix) {
+		if suffix, ok := strings.CutPrefix(file.Name(), name); ok && tempSuffix.MatchString(suffix) {
 			_ = os.Remove(dir + file.Name())
 		}
 	}
 }
 
-// create builds the store in a draft and links that into place, so that a crash or
+// create builds the store in a temporary file and links that into place, so that a crash or
 // a full disk leaves no stub. It fails with fs.ErrExist if it lost a race.
 func (s *Store) create(fill func(*bolt.Tx) error) error {
-	d := newDraft(s.path)
-	defer d.discard()
-	db, err := bolt.Open(d.path, 0o666, nil)
+	temp := newTempFile(s.path)
+	defer temp.discard()
+	db, err := bolt.Open(temp.path, 0o666, nil)
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
 		return fmt.Errorf("cannot create it: %w", cause.Err)
 	} else if err != nil {
@@ -77,14 +77,14 @@ func (s *Store) create(fill func(*bolt.Tx) error) error {
 	if err = cmp.Or(err, db.Close()); err != nil {
 		return err
 	}
-	return s.install(d)
+	return s.install(temp)
 }
 
-func (s *Store) install(d draft) error {
+func (s *Store) install(temp tempFile) error {
 	ctx, cancel := context.WithTimeout(s.waiting, s.lockTimeout)
 	defer cancel()
-	defer takeTurn(ctx, s.path, true)() // orders creators where the file system has no links
-	err := d.link(d.path, s.path)
+	defer lockQueue(ctx, s.path, true)() // orders creators where the file system has no links
+	err := temp.link(temp.path, s.path)
 	if dir, openErr := os.Open(filepath.Dir(s.path)); openErr == nil {
 		_, _ = dir.Sync(), dir.Close() // not every system can sync a folder
 	}

@@ -111,9 +111,9 @@ func TestHurryEndsEveryWaitForTheLock(t *testing.T) {
 	update(t, s, adding(testProfile("2"))) // a free lock needs no wait
 }
 
-func TestAKilledCreatorsDraftIsRemoved(t *testing.T) {
+func TestAKilledCreatorsTempFileIsRemoved(t *testing.T) {
 	s := newStore(t)
-	abandoned, usersOwn := namedDraft(s.path).path, s.path+".old.tmp"
+	abandoned, usersOwn := namedTempFile(s.path).path, s.path+".old.tmp"
 	for _, when := range []string{"creating", "adding to"} {
 		if err := errors.Join(os.WriteFile(abandoned, nil, 0o600), os.WriteFile(usersOwn, nil, 0o600)); err != nil {
 			t.Fatal(err)
@@ -125,13 +125,13 @@ func TestAKilledCreatorsDraftIsRemoved(t *testing.T) {
 	}
 }
 
-func TestANamedDraftThatLosesTheRaceSaysSo(t *testing.T) {
+func TestANamedTempFileThatLosesTheRaceSaysSo(t *testing.T) {
 	s := newStore(t)
-	winner, loser := namedDraft(s.path), namedDraft(s.path)
+	winner, loser := namedTempFile(s.path), namedTempFile(s.path)
 	if err := errors.Join(os.WriteFile(winner.path, []byte("won"), 0o600), os.WriteFile(loser.path, nil, 0o600), s.install(winner)); err != nil {
 		t.Fatal(err)
 	}
-	s.removeDrafts()
+	s.removeTempFiles()
 	if err := s.install(loser); !errors.Is(err, os.ErrExist) || string(testutil.Must(os.ReadFile(s.path))) != "won" {
 		t.Errorf("error is %v", err)
 	}

@@ -76,7 +76,7 @@ func (s *Store) open(writable bool) (db *bolt.DB, file *os.File, err error) {
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(s.waiting, s.lockTimeout)
 	defer cancel()
-	defer takeTurn(ctx, s.path, writable)()
+	defer lockQueue(ctx, s.path, writable)()
 	options := &bolt.Options{
 		ReadOnly: !writable,
 		Timeout:  time.Millisecond, // one try, since bbolt's wait cannot be cut short

@@ -30,15 +30,15 @@ func (tx *Tx) Merge(other Contents, into string) ([]string, error) {
 	var names []string
 	for _, source := range other.state.names() {
 		e := other.state.entries[source]
-		g := e.generations.current()
-		name := cmp.Or(into, tx.state.mergeTarget(g))
-		if err := tx.state.accepts(name, g); err != nil {
+		rev := e.revisions.current()
+		name := cmp.Or(into, tx.state.mergeTarget(rev))
+		if err := tx.state.accepts(name, rev); err != nil {
 			return nil, err
 		}
 		if err := tx.mergeEntry(name, e); err != nil {
 			return nil, err
 		}
-		if g.unknownSettings == "" {
+		if rev.unknownSettings == "" {
 			names = append(names, name)
 		}
 	}
@@ -46,22 +46,22 @@ func (tx *Tx) Merge(other Contents, into string) ([]string, error) {
 	return slices.Compact(names), nil
 }
 
-// mergeTarget returns the name of the profile that g joins, or else a free name.
-func (s *state) mergeTarget(g generation) string {
-	for _, name := range slices.Concat([]string{g.Name}, s.names()) {
-		if e, ok := s.entries[name]; ok && snapshot.SharesName(name, g.Profile) && e.generations.accepts(g) == nil {
+// mergeTarget returns the name of the profile that rev joins, or else a free name.
+func (s *state) mergeTarget(rev revision) string {
+	for _, name := range slices.Concat([]string{rev.Name}, s.names()) {
+		if e, ok := s.entries[name]; ok && snapshot.SharesName(name, rev.Profile) && e.revisions.accepts(rev) == nil {
 			return name
 		}
 	}
-	return snapshot.FreeName(g.Profile, s.has)
+	return snapshot.FreeName(rev.Profile, s.has)
 }
 
 // mergeEntry adds to the named profile what it lacks of from's, but for the model.
 func (tx *Tx) mergeEntry(name string, from *entry) (err error) {
 	put := func(o op) { err = cmp.Or(err, tx.put(o)) }
-	for _, g := range from.generations {
-		if e, ok := tx.state.entries[name]; !ok || !e.generations.has(g) {
-			put(op{kind: opProfile, profile: name, payload: g.payload})
+	for _, rev := range from.revisions {
+		if e, ok := tx.state.entries[name]; !ok || !e.revisions.has(rev) {
+			put(op{kind: opProfile, profile: name, payload: rev.payload})
 		}
 	}
 	e := tx.state.entries[name]

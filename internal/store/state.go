@@ -30,7 +30,7 @@ type state struct {
 // entry is a profile and what it owns. The B-trees are keyed by encoded shape, and
 // are copied on write, so a clone costs nothing however many shapes there are.
 type entry struct {
-	generations  generations
+	revisions    revisions
 	histories    *btree.Map[string, history]
 	pins         *btree.Map[string, pin]
 	modelPayload string
@@ -113,9 +113,9 @@ func (e *entry) apply(o op, record uint64) error {
 	}
 	switch o.kind {
 	case opProfile:
-		g, err := parseGeneration(o.profile, o.payload)
-		before := e.generations
-		if e.generations = before.with(g); before == nil || before.current().key() != e.generations.current().key() {
+		rev, err := parseRevision(o.profile, o.payload)
+		before := e.revisions
+		if e.revisions = before.with(rev); before == nil || before.current().key() != e.revisions.current().key() {
 			e.changes.backends = record
 		}
 		return err
@@ -146,10 +146,10 @@ func (s *state) names() []string { return slices.Sorted(maps.Keys(s.entries)) }
 
 func (s *state) has(name string) bool { return s.entries[name] != nil }
 
-// accepts returns nil if g may be stored under the given name, and otherwise why not.
-func (s *state) accepts(name string, g generation) error {
+// accepts returns nil if rev may be stored under the given name, and otherwise why not.
+func (s *state) accepts(name string, rev revision) error {
 	if e, ok := s.entries[name]; ok {
-		return e.generations.accepts(g)
+		return e.revisions.accepts(rev)
 	}
 	return snapshot.CheckName(name)
 }
@@ -159,7 +159,7 @@ func (s *state) snapshot() *snapshot.Snapshot {
 		s.view = &snapshot.Snapshot{Version: s.end.version(), Since: s.since()}
 		for _, name := range s.names() {
 			e := s.entries[name]
-			s.view.Add(e.snapshot(), e.generations[0].unknownSettings)
+			s.view.Add(e.snapshot(), e.revisions[0].unknownSettings)
 		}
 	}
 	return s.view
@@ -169,7 +169,7 @@ func (e *entry) snapshot() *snapshot.Profile {
 	if e.view != nil {
 		return e.view
 	}
-	p := e.asOf(e.generations)
+	p := e.asOf(e.revisions)
 	if e.model != nil {
 		p.SetModel(e.model())
 		_, _ = modelMessage(new(string), &p.Evaluation).decode(e.modelPayload) // the model has reported any fault
@@ -182,7 +182,7 @@ func (e *entry) snapshot() *snapshot.Profile {
 	for _, s := range e.shards {
 		p.Shards = append(p.Shards, s.Shard)
 	}
-	if past := e.generations.beforeUpgrade(); past != nil {
+	if past := e.revisions.beforeUpgrade(); past != nil {
 		p.Previous = e.asOf(past)
 		p.Previous.Name += snapshot.PreviousSuffix
 	}
@@ -190,9 +190,9 @@ func (e *entry) snapshot() *snapshot.Profile {
 	return p
 }
 
-// asOf returns the profile and its samples as the given generations see them.
-func (e *entry) asOf(gs generations) *snapshot.Profile {
-	g := gs.current()
-	samples := &sampleView{e.histories.Copy(), g.Backends}
-	return &snapshot.Profile{Profile: g.Profile, Dropped: g.Dropped, Pins: map[conv.Shape]string{}, Measured: samples}
+// asOf returns the profile and its samples as the given revisions see them.
+func (e *entry) asOf(revs revisions) *snapshot.Profile {
+	rev := revs.current()
+	samples := &sampleView{e.histories.Copy(), rev.Backends}
+	return &snapshot.Profile{Profile: rev.Profile, Dropped: rev.Dropped, Pins: map[conv.Shape]string{}, Measured: samples}
 }

@@ -44,7 +44,7 @@ type Store struct {
 	mu                 sync.Mutex
 	state              *state
 	readable, writable verdict
-	sweep              sync.Once
+	cleanUp            sync.Once
 }
 
 const defaultLockTimeout = 15 * time.Second
@@ -96,7 +96,7 @@ func (s *Store) Update(change func(*Tx) error) error {
 	if err != nil {
 		return s.withPath(err)
 	}
-	s.sweep.Do(s.removeDrafts)
+	s.cleanUp.Do(s.removeTempFiles)
 	return s.updateExisting(change)
 }
 
@@ -117,7 +117,7 @@ func (s *Store) updateNew(change func(*Tx) error) error {
 		return s.withPath(err)
 	}
 	s.state = tx.state
-	s.sweep.Do(s.removeDrafts)
+	s.cleanUp.Do(s.removeTempFiles)
 	return nil
 }
 

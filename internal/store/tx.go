@@ -53,7 +53,7 @@ func (tx *Tx) Snapshot() *snapshot.Snapshot { return tx.state.snapshot() }
 // pins are kept, and count again when it returns. One whose version differs is
 // upgraded, and its times go stale. A NoiseFloor of 0 keeps the stored one.
 func (tx *Tx) Ensure(p profile.Profile) (profile.Profile, error) {
-	g := generation{Profile: snapshot.Normalize(p)}
+	g := revision{Profile: snapshot.Normalize(p)}
 	names := g.BackendNames()
 	if len(names) == 0 || names[0] == "" || len(slices.Compact(slices.Clone(names))) < len(names) {
 		return profile.Profile{}, fmt.Errorf("a profile needs backends with distinct names, but has %q", names)
@@ -61,9 +61,9 @@ func (tx *Tx) Ensure(p profile.Profile) (profile.Profile, error) {
 	if err := tx.state.accepts(p.Name, g); err != nil {
 		return profile.Profile{}, err
 	}
-	var old generation
+	var old revision
 	if e, ok := tx.state.entries[p.Name]; ok {
-		old = e.generations.current()
+		old = e.revisions.current()
 		g.Machine = moreSpecific(g.Machine, old.Machine)
 	}
 	g.Updated, g.NoiseFloor = later(tx.now, old.Updated), cmp.Or(g.NoiseFloor, old.NoiseFloor)
@@ -84,7 +84,7 @@ func (tx *Tx) Add(name string, samples ...profile.Sample) error {
 	if err != nil {
 		return err
 	}
-	p := e.generations.current()
+	p := e.revisions.current()
 	for _, s := range samples {
 		if s, err = tx.complete(s, p); err != nil {
 			return err
@@ -96,7 +96,7 @@ func (tx *Tx) Add(name string, samples ...profile.Sample) error {
 	return nil
 }
 
-func (tx *Tx) complete(s profile.Sample, p generation) (_ profile.Sample, err error) {
+func (tx *Tx) complete(s profile.Sample, p revision) (_ profile.Sample, err error) {
 	if s.Shape, err = s.Shape.Normalize(); err != nil {
 		return s, err
 	}
@@ -139,7 +139,7 @@ func (tx *Tx) Pin(name string, shape conv.Shape, backend string) error {
 	if err != nil {
 		return err
 	}
-	p := e.asOf(e.generations)
+	p := e.asOf(e.revisions)
 	b, ok := p.Backend(backend)
 	if !ok {
 		return unknownBackend(p.Profile, backend)
@@ -174,7 +174,7 @@ func (tx *Tx) Remove(name string) error {
 
 func (tx *Tx) entry(name string) (*entry, error) {
 	if e, ok := tx.state.entries[name]; ok {
-		if unknown := e.generations[0].unknownSettings; unknown != "" {
+		if unknown := e.revisions[0].unknownSettings; unknown != "" {
 			return nil, snapshot.UnknownSettingsError(name, unknown)
 		}
 		return e, nil

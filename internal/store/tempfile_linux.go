@@ -8,22 +8,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// newDraft has no name in the store's folder if it can, so a kill leaves nothing.
-func newDraft(store string) draft {
+// newTempFile has no name in the store's folder if it can, so a kill leaves nothing.
+func newTempFile(store string) tempFile {
 	fd, err := unix.Open(filepath.Dir(store), unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o666)
 	if err != nil { // as on NFS
-		return namedDraft(store)
+		return namedTempFile(store)
 	}
-	d := draft{
+	temp := tempFile{
 		path: fmt.Sprint("/proc/self/fd/", fd),
 		link: func(from, to string) error {
 			return unix.Linkat(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.AT_SYMLINK_FOLLOW)
 		},
 		discard: func() { _ = unix.Close(fd) },
 	}
-	if _, err := os.Stat(d.path); err != nil { // there is no /proc
-		d.discard()
-		return namedDraft(store)
+	if _, err := os.Stat(temp.path); err != nil { // there is no /proc
+		temp.discard()
+		return namedTempFile(store)
 	}
-	return d
+	return temp
 }
