@@ -1,4 +1,4 @@
-/* Runs a fused convolution on its own threads, and then any ONNX network; see docs/c.md.
+/* Runs a fused convolution on its own threads, and then any ONNX network; see docs/library.md.
  *
  *     make lib
  *     cc -fopenmp -I lib examples/c/run.c -L lib -lconvtune -Wl,-rpath,"$PWD/lib" -o run

@@ -1,4 +1,4 @@
-/* Offers two kernels of its own to the tuner; see docs/c.md.
+/* Offers two kernels of its own to the tuner; see docs/workers.md.
  *
  *     cc -O3 -I lib examples/c/worker.c -o worker
  *     convtune tune --worker ./worker --backends dots,rows --budget 20s --bounds macs=..1e7 */
