@@ -5,17 +5,15 @@ package export
 
 import (
 	"cmp"
-	"embed"
 	"fmt"
-	"go/format"
 	"go/token"
 	"regexp"
 	"slices"
 	"strings"
-	"text/template"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/workload"
+	"github.com/convtune/convtune/internal/formats/codegen"
 	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -42,13 +40,7 @@ func (o Options) Check() error {
 
 func (o Options) pkg() string { return cmp.Or(o.Package, "dispatch") }
 
-//go:embed templates
-var templateFiles embed.FS
-
-var (
-	templates   = template.Must(template.ParseFS(templateFiles, "templates/*"))
-	packageName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,63}$`)
-)
+var packageName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,63}$`)
 
 // Formats returns the names that [Code] takes.
 func Formats() []string { return []string{"go", "c", "python", "torch"} }
@@ -70,28 +62,18 @@ func Code(format string, m *model.Model, o Options) ([]byte, error) {
 
 // Go returns a Go file that declares Shape, Backend and Select.
 func Go(m *model.Model, o Options) ([]byte, error) {
-	header, code, err := render(m, o, golang, m.Info().Backends)
-	if err != nil {
-		return nil, err
-	}
-	return format.Source([]byte(header + code))
+	return render(m, o, codegen.Go(o.pkg()), "")
 }
 
 // C returns a header for C99 or C++ that declares PACKAGE_shape,
 // PACKAGE_backend and PACKAGE_select.
 func C(m *model.Model, o Options) ([]byte, error) {
-	header, code, err := render(m, o, c99(o.pkg()), m.Info().Backends)
-	return []byte(header + code), err
+	return render(m, o, codegen.C(o.pkg()), "")
 }
 
 // Python returns a module that declares Shape and select.
 func Python(m *model.Model, o Options) ([]byte, error) {
-	header, code, err := render(m, o, python, m.Info().Backends)
-	if err != nil {
-		return nil, err
-	}
-	const doc = `"""select(Shape(...)) names the fastest convolution backend for a shape."""`
-	return []byte(header + doc + "\n\n" + torch.Source("shape") + "\n\n" + code), nil
+	return render(m, o, codegen.Python, `"""select(Shape(...)) names the fastest convolution backend for a shape."""`+"\n\n")
 }
 
 // Torch returns a Python module whose optimize(model) makes a PyTorch model use
@@ -108,28 +90,40 @@ func Torch(m *model.Model, o Options) ([]byte, error) {
 		return nil, fmt.Errorf("the model ranks none of %s; choose another profile, or run `convtune tune --backends torch`",
 			strings.Join(torch.Backends, ", "))
 	}
-	header, code, err := render(m, o, python, callable)
+	code, err := selectCode(m, o, codegen.Python, callable)
 	if err != nil {
 		return nil, err
 	}
 	const doc = `"""optimize(model) makes each convolution call its fastest backend; see also choices() and undo()."""`
 	settings := fmt.Sprintf("LAYOUT = %q\nTHREADS = %d\n", info.Settings.Layout, max(info.Settings.Threads, 1))
-	return []byte(header + doc + "\n\n" + torch.Bundle(
-		torch.Source("requirements"), "require_torch()\n", torch.Source("shape"), code, settings, torch.Source("arguments"),
+	return []byte(header(m, o, codegen.Python) + doc + "\n\n" + torch.Bundle(
+		torch.Source("requirements"), "require_torch()\n", code, settings, torch.Source("arguments"),
 		torch.Source("backends"), torch.Source("guards"), torch.Source("trial"), torch.Source("layer"), torch.Source("export"),
 	)), nil
 }
 
-// render writes the tree in one language, choosing among the given backends.
-func render(m *model.Model, o Options, lang language, among []profile.Backend) (header, code string, err error) {
-	if err := o.Check(); err != nil {
-		return "", "", err
-	}
-	p, err := newProgram(m, o, lang, among)
+// render returns a whole file, which chooses among all the model's backends.
+func render(m *model.Model, o Options, lang codegen.Language, doc string) ([]byte, error) {
+	code, err := selectCode(m, o, lang, m.Info().Backends)
 	if err != nil {
-		return "", "", err
+		return nil, err
 	}
-	var out strings.Builder
-	err = templates.ExecuteTemplate(&out, lang.template, p)
-	return describe(m, o.Profile, lang.comment), out.String(), err
+	return []byte(header(m, o, lang) + doc + code), nil
+}
+
+func header(m *model.Model, o Options, lang codegen.Language) string {
+	info, size := m.Info(), fmt.Sprintf("%d leaves", m.Leaves())
+	if m.Leaves() == 1 {
+		size = "one leaf"
+	}
+	regret := "unknown; too few shapes to hold some out"
+	if h := info.HeldOut; h != nil {
+		regret = fmt.Sprintf("%.3f geomean on %d held-out shapes; always %s %.3f", h.Regret, h.Shapes, h.Single, h.SingleRegret)
+		if h.DefaultRegret > 0 {
+			regret += fmt.Sprintf("; default rule %.3f", h.DefaultRegret)
+		}
+	}
+	return lang.Header(profile.Profile{Name: o.Profile, Machine: info.Machine, Settings: info.Settings, Backends: info.Backends},
+		codegen.Note{Label: "Model", Value: fmt.Sprintf("%s, %s, trained on %d shapes", m.Version(), size, info.Shapes)},
+		codegen.Note{Label: "Regret", Value: regret})
 }

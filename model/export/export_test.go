@@ -128,7 +128,7 @@ func TestASharedRuleIsTestedOnce(t *testing.T) {
 
 func TestDeepTreeStaysFlat(t *testing.T) {
 	text := testutil.Must(Python(randomTree(typical, 65, lopsided), Options{}))
-	if bytes.Contains(text, bytes.Repeat([]byte(python.indent), 4)) {
+	if bytes.Contains(text, bytes.Repeat([]byte("    "), 4)) {
 		t.Errorf("a chain of tests is nested:\n%s", text)
 	}
 }

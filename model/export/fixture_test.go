@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -163,7 +162,7 @@ func checkAgreement(t *testing.T, cmd *exec.Cmd) {
 		s := testutil.Must(given.Normalize())
 		for _, c := range testCases() {
 			if want := cmp.Or(c.answers[s], c.model.Select(s)); got[0] != want {
-				t.Fatalf("%s picks %q for %s, want %q", c.name, got[0], goLiteral(given), want)
+				t.Fatalf("%s picks %q for %s, want %q", c.name, got[0], asLines([]conv.Shape{given}), want)
 			}
 			got = got[1:]
 		}
@@ -173,10 +172,8 @@ func checkAgreement(t *testing.T, cmd *exec.Cmd) {
 func asLines(shapes []conv.Shape) string {
 	var text []byte
 	for _, s := range shapes {
-		for _, v := range fieldValues(s) {
-			text = append(strconv.AppendInt(text, int64(v), 10), ' ')
-		}
-		text = append(text, '\n')
+		text = fmt.Appendln(text, s.N, s.C, s.H, s.W, s.M, s.KH, s.KW, s.SH, s.SW, s.PH, s.PW, s.Groups, s.DH, s.DW,
+			s.ExtraB, s.ExtraR, s.OPH, s.OPW, map[bool]int{true: 1}[s.Transposed])
 	}
 	return string(text)
 }

@@ -42,6 +42,8 @@ type List struct {
 	// Inferred are the backends whose support was inferred from the shapes on which they have times.
 	Inferred []string      `json:"inferred,omitempty"`
 	HeldOut  stats.Speedup `json:"held_out"` // over all held-out shapes, changed or not
+
+	profile profile.Profile
 }
 
 // Exception uses another backend where the default rule picks Default, all the
@@ -57,7 +59,7 @@ type Exception struct {
 // Equal samples give equal lists.
 func Learn(p profile.Profile, samples []profile.Sample, o Options) (*List, error) {
 	samples = stats.Merge(samples)
-	l := &List{Profile: p.Name, Workload: workload.Of(p.Settings), Tolerance: o.Tolerance, Exceptions: []Exception{}, Supports: map[string]conv.Rule{}}
+	l := &List{Profile: p.Name, Workload: workload.Of(p.Settings), Tolerance: o.Tolerance, Exceptions: []Exception{}, Supports: map[string]conv.Rule{}, profile: p}
 	for _, b := range p.Backends {
 		if l.Supports[b.Name] = b.Rule; b.Inferred {
 			l.Supports[b.Name] = formats.StrictRule(b, samples)
@@ -184,6 +186,9 @@ func (t Test) String() string {
 			words = append(words, term.String())
 		}
 		return strings.Join(words, "*")
+	}
+	if len(t.Den) == 0 && t.threshold.num < t.threshold.den { // of the whole numbers, only 0 is so small
+		return product(1, t.Num) + map[bool]string{false: " == 0", true: " != 0"}[t.above]
 	}
 	return product(t.threshold.den, t.Num) + map[bool]string{false: " <= ", true: " > "}[t.above] + product(t.threshold.num, t.Den)
 }

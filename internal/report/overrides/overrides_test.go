@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/testutil"
@@ -84,9 +85,6 @@ func TestRefusals(t *testing.T) {
 	if _, err := Learn(p, samples, usual); err == nil || !strings.Contains(err.Error(), "no default rule") {
 		t.Errorf("no default gave %v", err)
 	}
-	if _, err := (&List{Exceptions: []Exception{{Default: "a", Use: "b\n"}}}).Code("c"); err == nil {
-		t.Error("a name with a line break went into code")
-	}
 }
 
 func TestNNPACKIsNamedOnlyWhereItRuns(t *testing.T) {
@@ -99,12 +97,52 @@ func TestNNPACKIsNamedOnlyWhereItRuns(t *testing.T) {
 	}
 }
 
+// awkwardList tests few terms, and has names that must not end a comment or a string.
+func awkwardList() *List {
+	const old, use = `"old"??/\`, "new\n*/ %s {{.}}\\"
+	test := func(feature string, num, den int64, above bool) []Test {
+		return []Test{{testutil.Must(features.Parse(feature)), ratio{num, den}, above}}
+	}
+	return &List{
+		profile: profile.Profile{
+			Name: use, Machine: profile.Machine{CPU: "Example CPU"}, Settings: profile.Settings{Threads: 4, Layout: conv.NHWC, DType: profile.Float32},
+			Backends: []profile.Backend{{Name: old, Version: use}, {Name: use}, {Name: "math.Floor", Version: "1.2"}},
+		},
+		Supports: map[string]conv.Rule{use: testutil.Must(conv.ParseRule("cout>=8", "kh>-1"))},
+		Exceptions: []Exception{
+			{Default: old, Use: "math.Floor", Tests: test("transposed", 1, 2, true)},
+			{Default: old, Use: use, Tests: test("stride/cin", 1, 8, false)},
+		},
+	}
+}
+
+func TestCodeHoldsOnlyWhatItUses(t *testing.T) {
+	code := string(testutil.Must(awkwardList().Code("go")))
+	for _, want := range []string{"Example CPU", "nhwc, threads 4", "math.Floor 1.2", "&& transposed != 0 {", "&& 8*stride <= cin {"} {
+		if !strings.Contains(code, want) {
+			t.Errorf("no %q in\n%s", want, code)
+		}
+	}
+	for _, unused := range []string{"import", "float64", "cout :=", "groups :=", "outH", "s.ExtraB"} {
+		if strings.Contains(code, unused) {
+			t.Errorf("%q in\n%s", unused, code)
+		}
+	}
+}
+
 // wantAgreement runs a program that prints the code's answer for each line of a shape's numbers and a backend.
 func wantAgreement(t *testing.T, language, file string, files map[string]string, command ...string) {
 	t.Helper()
-	l, dir := *torchList(), t.TempDir()
+	l := *torchList()
 	l.Supports = maps.Clone(l.Supports)
 	l.Supports[l.Exceptions[0].Use] = testutil.Must(conv.ParseRule("pb==ph", "pr==pw", "oph==0"))
+	wantListAgreement(t, &l, language, file, files, command)
+	wantListAgreement(t, awkwardList(), language, file, files, command)
+}
+
+func wantListAgreement(t *testing.T, l *List, language, file string, files map[string]string, command []string) {
+	t.Helper()
+	dir := t.TempDir()
 	files[file] = string(testutil.Must(l.Code(language)))
 	for name, text := range files {
 		path := filepath.Join(dir, name)
@@ -119,6 +157,9 @@ func wantAgreement(t *testing.T, language, file string, files map[string]string,
 		// A caller's padding may be uneven, and yet the same as even padding.
 		s.Transposed = s.Transposed || i%7 == 0
 		s.ExtraB, s.ExtraR = i%3-1, i%5/2-1
+		if i%2 == 0 {
+			s.N, s.SH, s.DW, s.Groups = 0, 0, 0, 0 // which mean 1
+		}
 		normal, err := s.Normalize()
 		if err != nil {
 			continue

@@ -1,0 +1,112 @@
+package codegen
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/convtune/convtune/conv"
+)
+
+// Language is what differs from one language to the next, apart from its
+// template. Most of its strings are formats for [fmt.Sprintf].
+type Language struct {
+	Package string // Go's package, or the prefix of C's identifiers
+
+	// Terms are whole numbers below 2^53, so Floats hold them exactly. Their products
+	// cannot overflow, and their division is faster than that of Integers.
+	Integers, Floats Arithmetic
+
+	Return, And, Not string
+	Same             string // compares two strings
+	Call             string // calls a backend's Fits
+	None             string // stands for no backend
+	Quote            func(text string) string
+	Literal          func(s conv.Shape) string
+
+	name, comment, ifOpen string
+	ifClose               []string
+	isPlain               string            // the condition that the shape is not transposed
+	helpers               map[string]string // integers that are not simply a field
+	field                 func(name string) string
+	// names returns a backend's constant, and the function that holds its rule.
+	names func(name string, words []string) (value, fits string)
+}
+
+// Arithmetic is how a language computes on whole numbers in one type.
+type Arithmetic struct{ declare, convert, quotient, remainder string }
+
+// Go returns the language of a Go package.
+func Go(pkg string) Language {
+	return Language{
+		name: "go", Package: pkg, comment: "//", ifOpen: "if %s {", ifClose: []string{"}"},
+		Integers: Arithmetic{"%s := %s ", "%s", "%s / %s", "%s %% %s"},
+		Floats:   Arithmetic{"%s := %s ", "float64(%s)", "math.Floor(%s / %s)", "float64(int64(%s) %% %s)"},
+		Return:   "return %s", And: " && ", Not: "!(%s)", Same: "%s == %s", Call: "s.%s()", None: `""`, isPlain: "!s.Transposed",
+		Quote: strconv.QuoteToASCII, Literal: goLiteral,
+		helpers: map[string]string{"oh": "s.outH()", "ow": "s.outW()", "transposed": "s.transposedBit()"},
+		field:   func(name string) string { return "s." + goField(strings.ToUpper(name)) },
+		names: func(_ string, words []string) (value, fits string) {
+			for _, word := range words {
+				value += strings.ToUpper(word[:1]) + word[1:]
+			}
+			return value, "fits" + value
+		},
+	}
+}
+
+// C returns the language of a header for C99 or C++, whose identifiers begin with prefix.
+func C(prefix string) Language {
+	return Language{
+		name: "c", Package: prefix, comment: "//", ifOpen: "if (%s) {", ifClose: []string{"}"},
+		Integers: Arithmetic{"const int64_t %s = %s; ", "%s", "%s / %s", "%s %% %s"},
+		Floats:   Arithmetic{"const double %s = %s; ", "(double)%s", "(double)(int64_t)(%s / %s)", "(double)((int64_t)%s %% %s)"},
+		Return:   "return %s;", And: " && ", Not: "!(%s)", Same: "!strcmp(%s, %s)", Call: "%s(s)", isPlain: "!s->transposed",
+		None: strings.ToUpper(prefix) + "_BACKEND_NONE", Quote: quoteC,
+		Literal: func(s conv.Shape) string { return "{" + strings.Join(fieldValues(s), ", ") + "}" },
+		helpers: map[string]string{"oh": prefix + "_out_h(s)", "ow": prefix + "_out_w(s)"},
+		field:   func(name string) string { return "s->" + name },
+		names: func(_ string, words []string) (value, fits string) {
+			id := strings.Join(words, "_")
+			return strings.ToUpper(prefix + "_backend_" + id), prefix + "_fits_" + id
+		},
+	}
+}
+
+// Python is the language of a Python module.
+var Python = Language{
+	name: "python", comment: "#", ifOpen: "if %s:",
+	Integers: Arithmetic{"%s = %s  ", "%s", "%s // %s", "%s %% %s"},
+	Floats:   Arithmetic{"%s = %s  ", "float(%s)", "%s // %s", "%s %% %s"},
+	Return:   "return %s", And: " and ", Not: "not (%s)", Same: "%s == %s", Call: "%s(s)", None: "None", isPlain: "not s.transposed",
+	Quote:   strconv.QuoteToASCII, // Python reads all of its escapes alike
+	Literal: func(s conv.Shape) string { return "(" + strings.Join(fieldValues(s), ", ") + ")" },
+	helpers: map[string]string{"oh": "s.out_h()", "ow": "s.out_w()"},
+	field:   func(name string) string { return "s." + name },
+	names: func(name string, words []string) (value, fits string) {
+		return strconv.QuoteToASCII(name), "_fits_" + strings.Join(words, "_")
+	},
+}
+
+// goField spells an upper-case field as Go's Shape does.
+var goField = strings.NewReplacer("GROUPS", "Groups", "EXTRA_", "Extra", "TRANSPOSED", "Transposed").Replace
+
+// fieldValues returns a generated Shape's fields, in order.
+func fieldValues(s conv.Shape) []string {
+	return strings.Fields(fmt.Sprint(s.N, s.C, s.H, s.W, s.M, s.KH, s.KW, s.SH, s.SW, s.PH, s.PW, s.Groups, s.DH, s.DW,
+		s.ExtraB, s.ExtraR, s.OPH, s.OPW, map[bool]int{true: 1}[s.Transposed]))
+}
+
+func goLiteral(s conv.Shape) string {
+	var set []string
+	values := fieldValues(s)
+	for i, name := range strings.Fields("N C H W M KH KW SH SW PH PW Groups DH DW ExtraB ExtraR OPH OPW") {
+		if values[i] != "0" {
+			set = append(set, name+": "+values[i])
+		}
+	}
+	if s.Transposed {
+		set = append(set, "Transposed: true")
+	}
+	return "{" + strings.Join(set, ", ") + "}"
+}
