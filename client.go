@@ -54,7 +54,7 @@ type clientState struct {
 type Decision struct {
 	Backend string
 	Source  string // "pinned", "measured", "model" or "fallback"
-	// Ranking begins with Backend. A backend whose timing was cut short, being far
+	// Ranking begins with Backend. A backend whose timing was stopped early, being far
 	// behind, has no known time: its TimeUS is 0.
 	Ranking   []model.Choice
 	Confident bool

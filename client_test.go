@@ -70,7 +70,7 @@ func TestClientGivesNoTimeForABackendThatWasCutShort(t *testing.T) {
 	}
 }
 
-// flakyLink passes on replies whole, cut short, or as a proxy's error.
+// flakyLink passes on replies whole, truncated, or as a proxy's error.
 type flakyLink struct {
 	fault     atomic.Value
 	unchanged atomic.Int32

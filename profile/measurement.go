@@ -12,7 +12,7 @@ type Status string
 // The statuses. A backend whose rule excludes a shape has no measurement for it.
 const (
 	OK          Status = "ok"            // the time is a median
-	LowerBound  Status = "lower_bound"   // cut short, being far behind; it takes at least this time
+	LowerBound  Status = "lower_bound"   // stopped early, being far behind; it takes at least this time
 	Unsupported Status = "unsupported"   // refused, though its rule allows the shape
 	TooLarge    Status = "too_large"     // not tried, because of the shape's size
 	Wrong       Status = "wrong"         // its output differs from the reference

@@ -39,13 +39,13 @@ type activeSampler struct {
 }
 
 func newActiveSampler(pool workerPool, p plan, now func() time.Time) *activeSampler {
-	space, budget := p.space, p.deadline.Sub(now())
+	shapes, budget := p.shapes, p.deadline.Sub(now())
 	// A later run draws afresh, and so does a concurrent one.
-	space.Seed += uint64(len(p.known))<<32 + uint64(pool.Cores()[0])<<16
+	shapes.Seed += uint64(len(p.known))<<32 + uint64(pool.Cores()[0])<<16
 	// A longer run buys both more shapes and larger ones.
 	minutes := max(budget, time.Second).Minutes() * float64(pool.Instances())
 	return &activeSampler{
-		sampler: space.Sampler(p.known), random: rand.New(rand.NewPCG(space.Seed, 2)),
+		sampler: shapes.Sampler(p.known), random: rand.New(rand.NewPCG(shapes.Seed, 2)),
 		profile: profile.Profile{Settings: pool.Settings(), Backends: pool.Backends()},
 		known:   p.known, targetWork: workPerShape * math.Sqrt(minutes),
 		now: now, trainAt: now().Add(budget / 3), deadline: p.deadline, maxRows: surrogateRows(budget),

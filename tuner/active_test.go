@@ -13,8 +13,8 @@ import (
 )
 
 func TestSurrogateSteersAllButTheHeldOutShapes(t *testing.T) {
-	space := measure.Space{Seed: 7, Bounds: testutil.Must(fuzzer.ParseBounds("macs=..1e6"))}
-	pool, p := poolThatTakes(0), plan{space: space, deadline: time.Now().Add(time.Hour)}
+	shapes := measure.ShapeDistribution{Seed: 7, Bounds: testutil.Must(fuzzer.ParseBounds("macs=..1e6"))}
+	pool, p := poolThatTakes(0), plan{shapes: shapes, deadline: time.Now().Add(time.Hour)}
 	// draw counts the 1×1 kernels among 1,200 jobs, by whether they are held out.
 	draw := func(a *activeSampler) (pointwise map[bool]int) {
 		pointwise = map[bool]int{}
@@ -35,9 +35,9 @@ func TestSurrogateSteersAllButTheHeldOutShapes(t *testing.T) {
 
 func TestSurrogateIsTrainedAfterAThirdOfTheRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pool, p := poolThatTakes(0), plan{space: smallSpace(), deadline: time.Now().Add(time.Minute)}
+		pool, p := poolThatTakes(0), plan{shapes: smallShapes(), deadline: time.Now().Add(time.Minute)}
 		var measured []profile.Sample
-		for _, job := range testutil.Must(p.space.SampleSet(minSurrogateRows, nil)) {
+		for _, job := range testutil.Must(p.shapes.SampleSet(minSurrogateRows, nil)) {
 			measured = append(measured, testutil.Must(pool.Complete(t.Context(), measure.Job{Shape: job.Shape}, profile.Sample{})))
 		}
 		a := newActiveSampler(pool, p, time.Now)

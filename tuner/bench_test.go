@@ -61,9 +61,9 @@ func BenchmarkUnseenNetworks(b *testing.B) {
 	}
 	p, pool := tuneResNet(b)
 	var unseen []profile.Sample
-	for _, job := range (measure.Space{Layers: layersOf(fuzzer.Networks()...)}).LayerJobs() {
+	for _, job := range (measure.ShapeDistribution{Layers: layersOf(fuzzer.Networks()...)}).LayerJobs() {
 		if _, seen := p.Measured.Get(job.Shape); !seen {
-			job.Backends = p.BackendNames() // so that none is cut short
+			job.Backends = p.BackendNames() // so that none is stopped early
 			unseen = append(unseen, testutil.Must(pool.Do(b.Context(), job)))
 		}
 	}

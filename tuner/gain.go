@@ -19,7 +19,7 @@ type Gain struct {
 	Baseline string  `json:"baseline"`
 	BeforeMS float64 `json:"before_ms"`
 	AfterMS  float64 `json:"after_ms"`
-	// AtLeast says that some of the baseline's times were cut short.
+	// AtLeast says that some of the baseline's times were stopped early.
 	AtLeast bool `json:"at_least,omitempty"`
 	// Of the network's convolutions, Missing have no time, and are left out.
 	Convolutions int `json:"convolutions"`

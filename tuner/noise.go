@@ -31,7 +31,7 @@ func (n *noise) offer(job measure.Job, s profile.Sample) {
 	}
 	again := measure.Job{Shape: s.Shape}
 	for _, m := range s.Measurements {
-		again.Backends = append(again.Backends, m.Backend) // so that none is cut short
+		again.Backends = append(again.Backends, m.Backend) // so that none is stopped early
 	}
 	n.waiting, n.winners[s.Shape] = append(n.waiting, again), best.Backend
 }

@@ -10,8 +10,8 @@ import (
 // plan says what a run measures: the user's layers, what the known shapes lack,
 // and then fuzzed shapes.
 type plan struct {
-	space measure.Space
-	known []profile.Sample
+	shapes measure.ShapeDistribution
+	known  []profile.Sample
 	// repeatLayers has layers timed again though they lack nothing.
 	repeatLayers bool
 	// jobs are a fixed set of further shapes.
@@ -23,21 +23,21 @@ type plan struct {
 
 func (c Config) plan(t *target, backends []profile.Backend) (p plan, err error) {
 	start := time.Now()
-	p = plan{space: measure.Space{Layers: c.Layers, Seed: 1, Bounds: c.Bounds, Backends: backends}, known: t.known, repeatLayers: !t.changed}
+	p = plan{shapes: measure.ShapeDistribution{Layers: c.Layers, Seed: 1, Bounds: c.Bounds, Backends: backends}, known: t.known, repeatLayers: !t.changed}
 	avoid := t.known
 	if c.Seed != nil {
-		p.space.Seed, avoid = *c.Seed, nil // the set must not depend on the store
+		p.shapes.Seed, avoid = *c.Seed, nil // the set must not depend on the store
 	}
 	switch {
 	case c.Samples == nil:
 		p.fill = true
 	case c.Shards == 0:
-		p.jobs, err = p.space.SampleSet(*c.Samples, avoid)
+		p.jobs, err = p.shapes.SampleSet(*c.Samples, avoid)
 	default:
-		if t.shard, err = c.shard(p.space, t.known); err != nil {
+		if t.shard, err = c.shard(p.shapes, t.known); err != nil {
 			return p, err
 		}
-		p.jobs, p.space.Layers = t.shard.jobs, nil // it has its share of the layers
+		p.jobs, p.shapes.Layers = t.shard.jobs, nil // it has its share of the layers
 		err = t.add(nil)
 	}
 	if c.Budget > 0 {

@@ -13,7 +13,7 @@ import (
 // retryable returns the backends whose failure on a stored shape may have passed.
 func retryable(pool workerPool, s profile.Sample) (names []string) {
 	for _, m := range s.Measurements {
-		if measure.MayPass(m) && slices.ContainsFunc(pool.Backends(), func(b profile.Backend) bool {
+		if measure.Transient(m) && slices.ContainsFunc(pool.Backends(), func(b profile.Backend) bool {
 			return b.Name == m.Backend && b.Rule.Allows(s.Shape)
 		}) && pool.TooLarge(s.Shape) == "" {
 			names = append(names, m.Backend)
@@ -60,7 +60,7 @@ type backoff map[conv.Shape]struct {
 func (b backoff) due(s conv.Shape) bool { return !time.Now().Before(b[s].due) }
 
 func (b backoff) record(s profile.Sample) {
-	if !slices.ContainsFunc(s.Measurements, measure.MayPass) {
+	if !slices.ContainsFunc(s.Measurements, measure.Transient) {
 		delete(b, s.Shape)
 		return
 	}

@@ -19,8 +19,8 @@ import (
 
 // These tests run on synctest's clock, on which only the fake pool takes time.
 
-func smallSpace(shapes ...conv.Shape) measure.Space {
-	return measure.Space{Layers: layers(shapes...), Seed: 7, Bounds: tinyShapes}
+func smallShapes(shapes ...conv.Shape) measure.ShapeDistribution {
+	return measure.ShapeDistribution{Layers: layers(shapes...), Seed: 7, Bounds: tinyShapes}
 }
 
 func discard([]profile.Sample) error { return nil }
@@ -28,10 +28,10 @@ func noProgress(float64, int)        {}
 
 func TestBudgetRunsOut(t *testing.T) {
 	const perShape = 300 * time.Millisecond
-	space := smallSpace(layerShape)
+	shapes := smallShapes(layerShape)
 	for name, p := range map[string]plan{
-		"filled with shapes": {space: space, fill: true},
-		"before a fixed set": {space: space, jobs: testutil.Must(space.SampleSet(100, nil))},
+		"filled with shapes": {shapes: shapes, fill: true},
+		"before a fixed set": {shapes: shapes, jobs: testutil.Must(shapes.SampleSet(100, nil))},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			p.deadline = time.Now().Add(10 * time.Second)
@@ -53,7 +53,7 @@ func TestBudgetRunsOut(t *testing.T) {
 func TestMeasuringEndsInTimeToTrain(t *testing.T) {
 	stored := testutil.Must(poolThatTakes(0).Complete(t.Context(), measure.Job{Shape: otherShape}, profile.Sample{}))
 	known := slices.Repeat([]profile.Sample{stored}, 40_000)
-	jobs := testutil.Must(smallSpace().SampleSet(400, nil))
+	jobs := testutil.Must(smallShapes().SampleSet(400, nil))
 	measureFor := func(budget time.Duration, known []profile.Sample) (got outcome) {
 		synctest.Test(t, func(t *testing.T) {
 			p := plan{known: known, jobs: jobs, deadline: time.Now().Add(budget)}
@@ -77,7 +77,7 @@ func TestMeasuringEndsInTimeToTrain(t *testing.T) {
 func TestLayersGetAGracePeriod(t *testing.T) {
 	for takes, want := range map[time.Duration]int{2 * time.Second: 0, 3 * time.Second: 1, time.Hour: 2} {
 		synctest.Test(t, func(t *testing.T) {
-			p := plan{space: smallSpace(layerShape, otherShape), fill: true, deadline: time.Now()}
+			p := plan{shapes: smallShapes(layerShape, otherShape), fill: true, deadline: time.Now()}
 			got, err := p.run(t.Context(), poolThatTakes(takes), 0, discard, noProgress)
 			if err != nil || got.unreached != want || len(got.samples) != 2-want || got.elapsed > 5*time.Second {
 				t.Errorf("at %v a layer: got %+v and %v, want %d layers unreached within 5 s", takes, got, err, want)
@@ -91,7 +91,7 @@ func TestCancelledRunKeepsEverything(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
 		defer cancel()
 		var saved []profile.Sample
-		p := plan{space: smallSpace(), fill: true, deadline: time.Now().Add(time.Hour)}
+		p := plan{shapes: smallShapes(), fill: true, deadline: time.Now().Add(time.Hour)}
 		got, err := p.run(ctx, poolThatTakes(300*time.Millisecond), 0, func(batch []profile.Sample) error {
 			saved = append(saved, batch...)
 			return nil
@@ -106,7 +106,7 @@ func TestCancelledRunKeepsEverything(t *testing.T) {
 func TestFailedSaveEndsTheRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		full := errors.New("disk full")
-		p := plan{space: smallSpace(), fill: true, deadline: time.Now().Add(time.Hour)}
+		p := plan{shapes: smallShapes(), fill: true, deadline: time.Now().Add(time.Hour)}
 		got, err := p.run(t.Context(), poolThatTakes(300*time.Millisecond), 0, func([]profile.Sample) error { return full }, noProgress)
 		if !errors.Is(err, full) || got.elapsed != saveInterval {
 			t.Errorf("got %v after %v, want the store's error at the first save", err, got.elapsed)
@@ -132,7 +132,7 @@ func TestNoiseFloorIsTheFirstWinnersRegretInTheSecondRun(t *testing.T) {
 
 func TestASlowStartShortensMeasuringOnlyWithAReason(t *testing.T) {
 	const budget = 15 * time.Second
-	jobs := testutil.Must(smallSpace().SampleSet(20, nil))
+	jobs := testutil.Must(smallShapes().SampleSet(20, nil))
 	for _, tt := range []struct {
 		startup time.Duration
 		jobs    []measure.Job

@@ -79,7 +79,7 @@ func newScheduler(pool workerPool, p plan, clock *machine.Clock, startup time.Du
 		add(task{Job: job, purpose: why, known: sample})
 	}
 
-	layers := cheapestFirst(pool, p.space.LayerJobs())
+	layers := cheapestFirst(pool, p.shapes.LayerJobs())
 	for _, job := range layers {
 		enqueue(job, newLayer)
 	}
@@ -174,7 +174,7 @@ func (s *scheduler) record(t task, sample profile.Sample, took time.Duration) {
 	case newLayer:
 		s.unreached--
 	case retry:
-		if slices.ContainsFunc(sample.Measurements, measure.MayPass) {
+		if slices.ContainsFunc(sample.Measurements, measure.Transient) {
 			s.retryLeft -= took
 		}
 	}

@@ -20,8 +20,8 @@ type shard struct {
 
 // shard deals the jobs in turn, so that the shares differ by at most one job and
 // each gets its part of a network's costly layers.
-func (c Config) shard(space measure.Space, known []profile.Sample) (*shard, error) {
-	jobs, err := space.SharedSet(*c.Samples)
+func (c Config) shard(shapes measure.ShapeDistribution, known []profile.Sample) (*shard, error) {
+	jobs, err := shapes.SharedSet(*c.Samples)
 	if err != nil {
 		return nil, err
 	}
@@ -30,7 +30,7 @@ func (c Config) shard(space measure.Space, known []profile.Sample) (*shard, erro
 	}
 	s := &shard{Shard: snapshot.Shard{Index: c.Shard, Count: c.Shards}, pending: map[conv.Shape]bool{}}
 	set := sha256.New()
-	for _, b := range space.Backends { // with another backend, no shard is finished
+	for _, b := range shapes.Backends { // with another backend, no shard is finished
 		fmt.Fprintln(set, b.Name)
 	}
 	for i, job := range jobs {
@@ -40,7 +40,7 @@ func (c Config) shard(space measure.Space, known []profile.Sample) (*shard, erro
 	}
 	s.Set, s.Total = fmt.Sprintf("%.8x", set.Sum(nil)), len(s.pending)
 	for _, sample := range known {
-		if measure.Missing(sample, space.Backends) == nil {
+		if measure.Missing(sample, shapes.Backends) == nil {
 			s.record(sample)
 		}
 	}

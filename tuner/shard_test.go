@@ -10,12 +10,12 @@ import (
 
 func TestShardsPartitionTheSet(t *testing.T) {
 	const samples = 30
-	space := measure.Space{Seed: 1}
-	set := testutil.Must(space.SharedSet(samples))
+	shapes := measure.ShapeDistribution{Seed: 1}
+	set := testutil.Must(shapes.SharedSet(samples))
 	for count := 1; count <= 12; count++ {
 		dealt := map[conv.Shape]int{}
 		for index := range count {
-			share := testutil.Must(Config{Samples: new(samples), Shard: index, Shards: count}.shard(space, nil)).jobs
+			share := testutil.Must(Config{Samples: new(samples), Shard: index, Shards: count}.shard(shapes, nil)).jobs
 			if extra := len(share) - samples/count; extra != 0 && extra != 1 {
 				t.Fatalf("shard %d/%d has %d of %d jobs", index, count, len(share), samples)
 			}

@@ -49,7 +49,7 @@ func trainAndDescribe(st *store.Store, name string, o TrainOptions) (*Result, er
 	if err != nil {
 		return nil, err
 	}
-	if o.KeepBetter && isSetback(p, f.model) {
+	if o.KeepBetter && isRegression(p, f.model) {
 		orDiscard(o.Warn)(fmt.Sprintf("keeping the old model of profile %s, as a new one got worse: its held-out regret is %.3f, up from %.3f. "+
 			"Look for wrong times with `convtune eval`; `convtune train` replaces the model all the same", name, f.model.Info().HeldOut.Regret, p.Model.Info().HeldOut.Regret))
 		f = fitted{model: p.Model}
@@ -87,8 +87,8 @@ func (f fitted) save(st *store.Store, name string) (err error) {
 	return st.Update(func(tx *store.Tx) error { return tx.SetModel(name, f.model, evaluation) })
 }
 
-// isSetback tells wrong times from new shapes that are merely harder: the new model would win on many of those.
-func isSetback(p *snapshot.Profile, m *model.Model) bool {
+// isRegression tells wrong times from new shapes that are merely harder: the new model would win on many of those.
+func isRegression(p *snapshot.Profile, m *model.Model) bool {
 	if p.Model == nil || !sameBackends(p.Model.Info().Backends, m.Info().Backends) {
 		return false
 	}

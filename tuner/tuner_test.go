@@ -162,7 +162,7 @@ func TestFixedSetResumesAndUpgradeRenews(t *testing.T) {
 	}
 	for _, s := range f.profile("p").Samples() {
 		if m, _ := s.Of("slow"); (m.Status == profile.OK) != s.HeldOut {
-			t.Errorf("slow is %s on %+v, want it cut short unless the shape is held out", m.Status, s)
+			t.Errorf("slow is %s on %+v, want it stopped early unless the shape is held out", m.Status, s)
 		}
 	}
 	c.Samples = new(35)

@@ -31,7 +31,7 @@ var (
 	simulated = flag.Int("simulated", 200, "the number of simulated agents")
 	shapes    = flag.Int("shapes", 200_000, "the number of shapes in the set")
 
-	order = fleet.Order{Settings: profile.Settings{Threads: 1, DType: profile.Float32}}
+	spec = fleet.RunSpec{Settings: profile.Settings{Threads: 1, DType: profile.Float32}}
 )
 
 func main() {
@@ -50,7 +50,7 @@ func benchmark() error {
 	if err != nil {
 		return err
 	}
-	jobs, err := measure.Space{Seed: 1, Bounds: bounds}.SampleSet(*shapes, nil)
+	jobs, err := measure.ShapeDistribution{Seed: 1, Bounds: bounds}.SampleSet(*shapes, nil)
 	if err != nil {
 		return err
 	}
@@ -107,27 +107,27 @@ func runFleet(ctx context.Context, jobs []measure.Job, agents int, open opener, 
 	working, limited := errgroup.WithContext(limited)
 	for i, conn := range conns[1:] {
 		agent := fleet.Agent{Name: fmt.Sprint(i), Once: true, Note: func(string) {}}
-		agent.Open = func(ctx context.Context, _ fleet.Order) (fleet.Pool, error) { return open(ctx, st.Path()) }
+		agent.Open = func(ctx context.Context, _ fleet.RunSpec) (fleet.Pool, error) { return open(ctx, st.Path()) }
 		working.Go(func() error { return agent.Run(limited, conn) })
 	}
 	start := time.Now()
-	status, err := fleet.Coordinator{Order: order, Jobs: jobs, Store: st}.Run(limited, conns[0])
+	status, err := fleet.Coordinator{RunSpec: spec, Jobs: jobs, Store: st}.Run(limited, conns[0])
 	took := time.Since(start)
 	stop()
 	if err := errors.Join(err, working.Wait(), ctx.Err()); err != nil {
 		return 0, 0, err
 	}
-	if len(status.Kinds) == 0 {
+	if len(status.Classes) == 0 {
 		return 0, 0, errors.New("no agent started in time")
 	}
-	return len(status.Kinds[0].Added), took, nil
+	return len(status.Classes[0].Added), took, nil
 }
 
 // opener makes an agent's pool. Pools that name one store never share a core.
 type opener func(ctx context.Context, store string) (fleet.Pool, error)
 
 func realPool(ctx context.Context, store string) (fleet.Pool, error) {
-	return measure.Open(ctx, measure.Config{Settings: order.Settings, Store: store})
+	return measure.Open(ctx, measure.Config{Settings: spec.Settings, Store: store})
 }
 
 func simulatedPool(context.Context, string) (fleet.Pool, error) {

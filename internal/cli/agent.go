@@ -52,8 +52,8 @@ say which programs run.`,
 				host, _ := os.Hostname()
 				agent.Name = fmt.Sprintf("%s-%d", host, os.Getpid())
 			}
-			agent.Open = func(ctx context.Context, order fleet.Order) (fleet.Pool, error) {
-				return measure.Open(ctx, order.Apply(config))
+			agent.Open = func(ctx context.Context, spec fleet.RunSpec) (fleet.Pool, error) {
+				return measure.Open(ctx, spec.Apply(config))
 			}
 			return agent.Run(cmd.Context(), conn)
 		},

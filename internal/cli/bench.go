@@ -63,7 +63,7 @@ func (f *benchFlags) register(cmd *cobra.Command) {
 	f.measureFlags.register(cmd)
 	flags := cmd.Flags()
 	flags.IntVar(&f.effort.Warmup, "warmup", 2, "untimed runs of each backend, at least the one that is checked")
-	flags.IntVar(&f.effort.MinRuns, "runs", 9, "timings of each backend; a close race gets up to three times as many")
+	flags.IntVar(&f.effort.MinRuns, "runs", 9, "timings of each backend; a close trial gets up to three times as many")
 	flags.DurationVar(&f.effort.Limit, "time-limit", 3*time.Second, "stop timing a layer after this long, once every backend has a time")
 	flags.IntVar(&f.instances, "instances", 1, "run `N` copies at once, each on its own cores, and report their throughput")
 	flags.Lookup("cores").Usage = "use only this `LIST` of CPUs, such as 2,4-7"

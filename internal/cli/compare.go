@@ -124,14 +124,14 @@ func (a *app) compareWorkers(cmd *cobra.Command, f *compareFlags, args []string,
 	if err != nil {
 		return nil, err
 	}
-	duel, err := measure.OpenDuel(cmd.Context(), config, [2][]string(config.Workers))
+	paired, err := measure.OpenPaired(cmd.Context(), config, [2][]string(config.Workers))
 	if err != nil {
 		return nil, err
 	}
-	defer duel.Close()
+	defer paired.Close()
 	bar := a.startProgress("measuring")
 	defer bar.clear()
-	return compare.Live(cmd.Context(), duel, formats.Distinct(layers), threshold, func(done, total int) {
+	return compare.Live(cmd.Context(), paired, formats.Distinct(layers), threshold, func(done, total int) {
 		bar.update(float64(done)/float64(total), fmt.Sprintf("%d of %d", done, total))
 	})
 }

@@ -111,7 +111,7 @@ func calibrationRows(e *train.Evaluation) [][]string {
 		rows = append(rows, []string{"left out", fmt.Sprintf("%d of the table's rows, whose shapes the model was trained on", e.Seen)})
 	}
 	if n := e.Results[0].Bounded; n > 0 {
-		rows = append(rows, []string{"cut short", fmt.Sprintf("%d of the chosen times, so the true regret is higher", n)})
+		rows = append(rows, []string{"stopped early", fmt.Sprintf("%d of the chosen times, so the true regret is higher", n)})
 	}
 	return rows
 }

@@ -53,7 +53,7 @@ func TestOneServerAnswersForEachKindOfAFleet(t *testing.T) {
 		begun.Add(1)
 		pool := partialPool{m, winner, sync.OnceFunc(func() { begun.Done(); begun.Wait() })}
 		agent := fleet.Agent{Name: winner, Once: true, Note: func(string) {}}
-		agent.Open = func(context.Context, fleet.Order) (fleet.Pool, error) { return pool, nil }
+		agent.Open = func(context.Context, fleet.RunSpec) (fleet.Pool, error) { return pool, nil }
 		go func() { _ = agent.Run(f.ctx, conn) }() // a failure shows in the coordinator
 	}
 	if err := f.start("tune", layer, "--db", f.db, "--samples=30", "--backends=native,blocked", tinyBounds).Wait(); err != nil {

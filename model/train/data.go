@@ -20,7 +20,7 @@ type state uint8
 const (
 	empty   state = iota // unsupported or not tried, which says nothing about speed
 	failed               // wrong, crashed or hung: worse than slow
-	bounded              // cut short: the time is a lower bound
+	bounded              // stopped early: the time is a lower bound
 	timed
 )
 

@@ -103,7 +103,7 @@ func Runs(before, after Run, threshold float64) (*Result, error) {
 	}
 	if after.isTable() && len(r.Failures) > 0 {
 		r.Warnings = append(r.Warnings, "an empty cell counts as a failure, but a table exported from a tuned profile also has them "+
-			"where a slow backend was cut short; compare such profiles by name, or use bench")
+			"where a slow backend was stopped early; compare such profiles by name, or use bench")
 	}
 	for _, backend := range before.Backends {
 		if !slices.Contains(backends, backend.Name) {

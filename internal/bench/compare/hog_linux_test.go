@@ -41,9 +41,9 @@ func BenchmarkLiveBesideAHog(b *testing.B) {
 	}
 	live := func(slow string) *compare.Result {
 		config := measure.Config{Settings: profile.Settings{Threads: 1, Layout: conv.NCHW, DType: profile.Float32}, Cores: []int{core}}
-		duel := testutil.Must(measure.OpenDuel(b.Context(), config, [2][]string{worker, append([]string{"env", "SLOW_LAYER=" + slow}, worker...)}))
-		defer duel.Close()
-		return testutil.Must(compare.Live(b.Context(), duel, layers, 1.2, func(int, int) {}))
+		paired := testutil.Must(measure.OpenPaired(b.Context(), config, [2][]string{worker, append([]string{"env", "SLOW_LAYER=" + slow}, worker...)}))
+		defer paired.Close()
+		return testutil.Must(compare.Live(b.Context(), paired, layers, 1.2, func(int, int) {}))
 	}
 	var runs, passed, caught int
 	for ; b.Loop(); runs++ {

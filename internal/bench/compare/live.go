@@ -22,11 +22,11 @@ const (
 	clearingAlpha, blamingAlpha = 0.02, 0.0005
 )
 
-// Duel is the part of [measure.Duel] that a live comparison needs.
-type Duel interface {
+// PairedBenchmark is the part of [measure.PairedBenchmark] that a live comparison needs.
+type PairedBenchmark interface {
 	Offers(side int) []profile.Backend
 	Restart()
-	Time(ctx context.Context, s conv.Shape, backend string, pairs int) ([2]measure.Side, error)
+	Time(ctx context.Context, s conv.Shape, backend string, pairs int) ([2]measure.Arm, error)
 	Warnings() []string
 }
 
@@ -34,14 +34,14 @@ type Duel interface {
 type trial struct {
 	Place
 	backend string
-	last    [2]measure.Side
+	last    [2]measure.Arm
 	times   [2][]float64
 	diffs   []float64 // the log of each pair's ratio, sorted
 }
 
 // Live times an old and a new worker in turn, and judges each pair's ratio by the
 // sign test. It measures suspects again, and forgets the timings that made them so.
-func Live(ctx context.Context, d Duel, layers []profile.Layer, threshold float64, progress func(done, total int)) (*Result, error) {
+func Live(ctx context.Context, d PairedBenchmark, layers []profile.Layer, threshold float64, progress func(done, total int)) (*Result, error) {
 	before, after := Run{Backends: d.Offers(0)}, Run{Backends: d.Offers(1)}
 	if len(sharedBackends(before, after)) == 0 {
 		return nil, errors.New("the two workers have no backend in common")
@@ -81,7 +81,7 @@ func Live(ctx context.Context, d Duel, layers []profile.Layer, threshold float64
 	return r, nil
 }
 
-func (t *trial) measure(ctx context.Context, d Duel) (err error) {
+func (t *trial) measure(ctx context.Context, d PairedBenchmark) (err error) {
 	if t.last, err = d.Time(ctx, t.Shape, t.backend, pairsPerRound); err != nil || !t.isTimed() {
 		return err
 	}

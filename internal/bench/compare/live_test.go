@@ -24,7 +24,7 @@ func (*busyDuel) Offers(int) []profile.Backend { return []profile.Backend{{Name:
 func (*busyDuel) Restart()                     {}
 func (*busyDuel) Warnings() []string           { return nil }
 
-func (d *busyDuel) Time(_ context.Context, s conv.Shape, backend string, pairs int) (sides [2]measure.Side, _ error) {
+func (d *busyDuel) Time(_ context.Context, s conv.Shape, backend string, pairs int) (sides [2]measure.Arm, _ error) {
 	for side, factor := range [2]float64{1, max(d.slower[s], 1)} {
 		sides[side].Measurement = took(backend, 1000*factor)
 		for range pairs {
@@ -36,7 +36,7 @@ func (d *busyDuel) Time(_ context.Context, s conv.Shape, backend string, pairs i
 		}
 	}
 	if d.crashes[s]--; d.crashes[s] >= 0 {
-		sides[1] = measure.Side{Measurement: profile.Measurement{Backend: backend, Status: profile.Crashed}}
+		sides[1] = measure.Arm{Measurement: profile.Measurement{Backend: backend, Status: profile.Crashed}}
 	}
 	return sides, nil
 }

@@ -98,8 +98,8 @@ func TestDecideForACallerWithoutC(t *testing.T) {
 		confident     bool
 	}{
 		{"measured", edits{measured(shape, 9, 8, 7)}, "measured ba", "", true},
-		{"cut short by c", edits{measured(shape, 9, profile.LowerBound, 1)}, "measured ab", "b was cut short", false},
-		{"all cut short", edits{measured(shape, profile.LowerBound, profile.LowerBound, 1)}, "model ab", "", false},
+		{"stopped early by c", edits{measured(shape, 9, profile.LowerBound, 1)}, "measured ab", "b was cut short", false},
+		{"all stopped early", edits{measured(shape, profile.LowerBound, profile.LowerBound, 1)}, "model ab", "", false},
 		{"c is stale", edits{measured(shape, 9, 8, stale(1))}, "measured ba", "", true},
 		{"pinned to c", edits{pinned("c"), measured(shape, 9, 8, 7)}, "measured ba", "c is not among your backends", true},
 		{"pinned to one that hung", edits{pinned("a"), measured(shape, profile.Hung, 8, 7)}, "pinned ab", "keeping the pin", true},

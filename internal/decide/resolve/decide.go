@@ -59,7 +59,7 @@ type Failure struct {
 type Choice struct {
 	Backend    string  `json:"backend"`
 	TimeUS     float64 `json:"time_us,omitempty"`
-	LowerBound bool    `json:"lower_bound,omitempty"` // timing was cut short, so it takes at least this
+	LowerBound bool    `json:"lower_bound,omitempty"` // timing was stopped early, so it takes at least this
 }
 
 // Resolver decides for one profile. [Select] makes one.
@@ -141,7 +141,7 @@ func (r *Resolver) measured(d *Decision, sample profile.Sample) bool {
 			d.warnf("%s has not been timed on this shape; run `convtune tune`", b.Name)
 		case mayWin && r.Backends != nil:
 			d.Confident = false
-			d.warnf("%s was cut short by a backend that you lack, and may be faster; tune a profile of your own backends", b.Name)
+			d.warnf("%s was stopped early behind a backend that you lack, and may be faster; tune a profile of your own backends", b.Name)
 		}
 	}
 	if r.Profile.Model != nil {

@@ -154,7 +154,7 @@ func brief(measurements []profile.Measurement) []profile.Measurement {
 	return kept
 }
 
-// Read receives a copy of up to 1 GiB, and refuses one that is cut short. A delta
+// Read receives a copy of up to 1 GiB, and refuses one that is truncated. A delta
 // amends base, which stays as it is.
 func Read(r io.Reader, base Copy) (Copy, error) {
 	in := json.NewDecoder(io.LimitReader(r, maxBytes))

@@ -22,7 +22,7 @@ type Change struct {
 	DefaultUS float64    `json:"default_us"`
 	Chosen    string     `json:"chosen"`
 	TimeUS    float64    `json:"time_us"`
-	// AtLeast says that the chosen backend was cut short, so it may be slower still.
+	// AtLeast says that the chosen backend was stopped early, so it may be slower still.
 	AtLeast bool `json:"at_least,omitempty"`
 }
 

@@ -29,7 +29,7 @@ type Pool interface {
 // Agent measures shapes for one coordinator after another.
 type Agent struct {
 	Name string
-	Open func(context.Context, Order) (Pool, error)
+	Open func(context.Context, RunSpec) (Pool, error)
 	Once bool // stop when the first run is over
 	Note func(string)
 }
@@ -59,7 +59,7 @@ func (a Agent) Run(ctx context.Context, conn *Conn) error {
 func (a Agent) waitForRun(ctx context.Context, conn *Conn) (run, error) {
 	a.Note(fmt.Sprintf("%s is waiting for a run at %s", a.Name, conn.name))
 	for {
-		if r, err := conn.sendHello(ctx, hello{Agent: a.Name}); err != nil || r.ID != "" {
+		if r, err := conn.sendHeartbeat(ctx, heartbeat{Agent: a.Name}); err != nil || r.ID != "" {
 			return r, err
 		}
 		if !conn.sleep(ctx, 1) {
@@ -68,18 +68,18 @@ func (a Agent) waitForRun(ctx context.Context, conn *Conn) (run, error) {
 	}
 }
 
-// serve takes part in one run. An agent that can't follow the order says why to
-// the coordinator, and stays for a while, since the next order may suit it.
+// serve takes part in one run. An agent that can't follow the run spec says why to
+// the coordinator, and stays for a while, since the next run spec may suit it.
 func (a Agent) serve(ctx context.Context, conn *Conn, r run) error {
 	ctx, leave := context.WithCancel(ctx)
-	ar := &agentRun{Conn: conn, agent: a, run: r, hello: hello{Agent: a.Name, Run: r.ID}}
+	ar := &agentRun{Conn: conn, agent: a, run: r, heartbeat: heartbeat{Agent: a.Name, Run: r.ID}}
 	var heartbeats sync.WaitGroup
 	heartbeats.Go(func() { ar.sendHeartbeats(ctx); leave() })
 	defer heartbeats.Wait()
 	defer leave()
 
 	err := ar.work(ctx)
-	if conn.failed.Err() != nil { // a refusal may leave the connection open for a last hello
+	if conn.failed.Err() != nil { // a refusal may leave the connection open for a last heartbeat
 		ar.reportFailure(context.WithoutCancel(ctx), context.Cause(conn.failed))
 		return nil
 	}
@@ -98,10 +98,10 @@ func (a Agent) serve(ctx context.Context, conn *Conn, r run) error {
 
 // reportFailure tells the coordinator why the agent has stopped measuring.
 func (ar *agentRun) reportFailure(ctx context.Context, err error) {
-	ar.updateHello(ctx, func(h *hello) { h.Kind, h.Problem = nil, ar.shorten(err) })
+	ar.updateHeartbeat(ctx, func(h *heartbeat) { h.Class, h.Problem = nil, ar.shorten(err) })
 }
 
-// shorten returns as much of an error's text as surely fits in a hello.
+// shorten returns as much of an error's text as surely fits in a heartbeat.
 func (ar *agentRun) shorten(err error) string {
 	return fmt.Sprintf("%.*s", min(1000, ar.nc.MaxPayload()/3), err)
 }
@@ -110,38 +110,38 @@ func (ar *agentRun) shorten(err error) string {
 // are told of lasting errors from NATS, which the agent meanwhile retries.
 func (ar *agentRun) sendHeartbeats(ctx context.Context) {
 	warn := ar.warnOnce()
-	update := func(h *hello) {
-		if h.Kind == nil || !ar.nc.IsConnected() { // either has been told already
+	update := func(h *heartbeat) {
+		if h.Class == nil || !ar.nc.IsConnected() { // either has been told already
 			return
 		}
-		wait := reportAfter * ar.heartbeat
+		wait := reportAfter * ar.interval
 		err := cmp.Or(ar.publishing.lasting(wait), ar.fetching.lasting(wait))
 		if h.Problem = ""; err != nil {
 			h.Problem, err = ar.shorten(err), fmt.Errorf("%s: %w; still trying", ar.name, err)
 		}
 		warn(err)
 	}
-	for ar.updateHello(ctx, update) && ar.sleep(ctx, 1) {
+	for ar.updateHeartbeat(ctx, update) && ar.sleep(ctx, 1) {
 	}
 }
 
 // coordinatorGone reports that no coordinator answers, after asking once more.
 func (ar *agentRun) coordinatorGone(ctx context.Context) bool {
-	return ar.unanswered.Load() && ar.updateHello(ctx, func(*hello) {}) && ar.unanswered.Load()
+	return ar.unanswered.Load() && ar.updateHeartbeat(ctx, func(*heartbeat) {}) && ar.unanswered.Load()
 }
 
-// updateHello changes the agent's hello and sends it. It reports false if another run answers.
-func (ar *agentRun) updateHello(ctx context.Context, change func(*hello)) bool {
-	ar.helloMu.Lock()
-	defer ar.helloMu.Unlock()
-	change(&ar.hello)
-	r, err := ar.sendHello(ctx, ar.hello)
+// updateHeartbeat changes the agent's heartbeat and sends it. It reports false if another run answers.
+func (ar *agentRun) updateHeartbeat(ctx context.Context, change func(*heartbeat)) bool {
+	ar.heartbeatMu.Lock()
+	defer ar.heartbeatMu.Unlock()
+	change(&ar.heartbeat)
+	r, err := ar.sendHeartbeat(ctx, ar.heartbeat)
 	ar.unanswered.Store(r.ID == "")
 	return err == nil && (r.ID == "" || r.ID == ar.run.ID)
 }
 
-// sendHello returns the run that is on, or the zero run if no coordinator answers.
-func (c *Conn) sendHello(ctx context.Context, h hello) (run, error) {
+// sendHeartbeat returns the run that is on, or the zero run if no coordinator answers.
+func (c *Conn) sendHeartbeat(ctx context.Context, h heartbeat) (run, error) {
 	h.Workloads = true
 	data, err := json.Marshal(h)
 	if err != nil {
@@ -149,10 +149,10 @@ func (c *Conn) sendHello(ctx context.Context, h hello) (run, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	reply, err := c.nc.RequestWithContext(ctx, helloSubject, data)
+	reply, err := c.nc.RequestWithContext(ctx, heartbeatSubject, data)
 	if err != nil {
 		if err = c.nameLimit(err); errors.Is(err, errLimit) {
-			c.fail(fmt.Errorf("publishing to %s: %w", helloSubject, err))
+			c.fail(fmt.Errorf("publishing to %s: %w", heartbeatSubject, err))
 		}
 		return run{}, nil
 	}
@@ -161,7 +161,7 @@ func (c *Conn) sendHello(ctx context.Context, h hello) (run, error) {
 		return run{}, fmt.Errorf("the coordinator speaks version %d of the fleet protocol, and this convtune version %d",
 			r.Protocol, protocolVersion)
 	} else if err != nil {
-		return run{}, fmt.Errorf("refusing the coordinator's order: %w", err)
+		return run{}, fmt.Errorf("refusing the coordinator's run spec: %w", err)
 	}
 	return r, nil
 }

@@ -25,23 +25,23 @@ const maxTries = 3
 // agentRun is one agent's part in one run.
 type agentRun struct {
 	*Conn
-	agent Agent
-	run   run
-	pool  Pool
-	kind  kind
-	queue string
+	agent        Agent
+	run          run
+	pool         Pool
+	machineClass machineClass
+	queue        string
 
-	helloMu    sync.Mutex
-	hello      hello
-	unanswered atomic.Bool // no coordinator answered the last hello
-	measured   atomic.Int64
+	heartbeatMu sync.Mutex
+	heartbeat   heartbeat
+	unanswered  atomic.Bool // no coordinator answered the last heartbeat
+	measured    atomic.Int64
 
-	fetching, publishing streak
+	fetching, publishing consecutiveFailures
 }
 
 // work measures batches until there is neither work nor a coordinator.
 func (ar *agentRun) work(ctx context.Context) (err error) {
-	if ar.pool, err = ar.agent.Open(ctx, ar.run.Order); err != nil {
+	if ar.pool, err = ar.agent.Open(ctx, ar.run.RunSpec); err != nil {
 		return err
 	}
 	defer func() {
@@ -50,16 +50,16 @@ func (ar *agentRun) work(ctx context.Context) (err error) {
 			ar.warn(warning)
 		}
 	}()
-	ar.kind = kind{ar.pool.Machine(), ar.pool.Backends()}
+	ar.machineClass = machineClass{ar.pool.Machine(), ar.pool.Backends()}
 	if !ar.run.Cores {
-		ar.kind.Machine = machine.WithoutCore(ar.kind.Machine)
+		ar.machineClass.Machine = machine.WithoutCore(ar.machineClass.Machine)
 	}
-	if err := ar.kind.check(); err != nil {
+	if err := ar.machineClass.check(); err != nil {
 		return fmt.Errorf("describing this machine: %w", err)
 	}
-	ar.queue = ar.kind.queue(ar.run.ID)
+	ar.queue = ar.machineClass.queue(ar.run.ID)
 	_ = ar.probe(ctx, 0) // a denied permission ends the agent now, before any shape is blamed for it
-	ar.updateHello(ctx, func(h *hello) { h.Kind = &ar.kind })
+	ar.updateHeartbeat(ctx, func(h *heartbeat) { h.Class = &ar.machineClass })
 	ar.agent.Note(ar.agent.Name + " has joined a run")
 
 	measuring, ctx := errgroup.WithContext(ctx)
@@ -108,7 +108,7 @@ func (ar *agentRun) deliveries(ctx context.Context, free *semaphore.Weighted) it
 			for err == nil && free.Acquire(ctx, 1) == nil {
 				free.Release(1)
 				var msg jetstream.Msg
-				if msg, err = queue.Next(jetstream.FetchMaxWait(ar.heartbeat)); err == nil {
+				if msg, err = queue.Next(jetstream.FetchMaxWait(ar.interval)); err == nil {
 					if ar.fetching.record(nil); !yield(msg) {
 						return
 					}
@@ -149,7 +149,7 @@ func (ar *agentRun) handle(ctx context.Context, msg jetstream.Msg, b batch) erro
 	if err != nil {
 		return err
 	}
-	res := result{Run: ar.run.ID, Agent: ar.agent.Name, Kind: ar.kind}
+	res := result{Run: ar.run.ID, Agent: ar.agent.Name, Class: ar.machineClass}
 	var requeue []batch
 	switch {
 	case !b.Suspect && delivery.NumDelivered > 1:
@@ -199,7 +199,7 @@ func (ar *agentRun) measure(ctx context.Context, jobs []measure.Job) (samples []
 func (ar *agentRun) giveUp(jobs []measure.Job) (samples []profile.Sample) {
 	for _, job := range jobs {
 		sample := profile.Sample{Shape: job.Shape}
-		for _, b := range ar.kind.Backends {
+		for _, b := range ar.machineClass.Backends {
 			if b.Rule.Allows(job.Shape) {
 				sample.Measurements = append(sample.Measurements, profile.Measurement{
 					Backend: b.Name, Version: b.Version, Status: profile.Crashed,

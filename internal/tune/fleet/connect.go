@@ -41,8 +41,8 @@ type Conn struct {
 	js   jetstream.JetStream
 	name string // the URL without credentials
 	warn func(string)
-	// heartbeat is the time between hellos. Tests shorten it, and with it every other wait.
-	heartbeat time.Duration
+	// interval is the time between heartbeats. Tests shorten it, and with it every other wait.
+	interval time.Duration
 
 	failed context.Context // ends, with the cause, when the server refuses us for good
 	fail   context.CancelCauseFunc
@@ -55,7 +55,7 @@ func Connect(ctx context.Context, server Server, warn func(string)) (*Conn, erro
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{name: name, warn: warn, heartbeat: time.Second}
+	c := &Conn{name: name, warn: warn, interval: time.Second}
 	if err := c.dial(ctx, server); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("connecting to %s: %w", name, err)
@@ -112,7 +112,7 @@ func (c *Conn) lifecycle() []nats.Option {
 		nats.Timeout(connectTimeout),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(500 * time.Millisecond),
-		nats.ReconnectBufSize(-1), // a hello or a request for work is worthless late
+		nats.ReconnectBufSize(-1), // a heartbeat or a request for work is worthless late
 		nats.PingInterval(10 * time.Second),
 		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
@@ -166,7 +166,7 @@ func (c *Conn) warnOnce() func(error) {
 func (c *Conn) sleep(ctx context.Context, heartbeats float64) bool {
 	select {
 	case <-ctx.Done():
-	case <-time.After(time.Duration(heartbeats * float64(c.heartbeat))):
+	case <-time.After(time.Duration(heartbeats * float64(c.interval))):
 	}
 	return ctx.Err() == nil
 }

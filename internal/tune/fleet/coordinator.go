@@ -24,23 +24,23 @@ const (
 	maxResults = 1024
 )
 
-// Coordinator has every kind of machine that turns up measure the same shapes.
+// Coordinator has every machine class that turns up measure the same shapes.
 type Coordinator struct {
-	Order    Order
+	RunSpec  RunSpec
 	Jobs     []measure.Job
 	Store    *store.Store
-	Profile  string       // a name for the profile of the first kind that can take it; optional
+	Profile  string       // a name for the profile of the first class that can take it; optional
 	Progress func(Status) // called every heartbeat and at the end; optional
 }
 
-// Run returns when each kind of machine that has sent an agent has measured every
+// Run returns when each machine class that has sent an agent has measured every
 // shape, or when ctx ends, which is no error. Whatever arrived is in the store.
 func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
 	if c.Progress == nil {
 		c.Progress = func(Status) {}
 	}
 	cr := &coordinatorRun{Conn: conn, started: time.Now(), queues: map[string]*jobQueue{}}
-	cr.run = run{Protocol: protocolVersion, ID: runID(c.Order, c.Jobs), Cores: true, Order: c.Order}
+	cr.run = run{Protocol: protocolVersion, ID: runID(c.RunSpec, c.Jobs), Cores: true, RunSpec: c.RunSpec}
 	cr.progress = &progress{Coordinator: c, runID: cr.run.ID}
 	cr.deadline, _ = ctx.Deadline()
 	ctx, cancel := conn.watch(ctx)
@@ -76,21 +76,21 @@ type coordinatorRun struct {
 	streams  streams
 	progress *progress
 	registry registry
-	waiting  map[string]string // by queue, the profile that a kind waits for
+	waiting  map[string]string // by queue, the profile that a class waits for
 
 	queues        map[string]*jobQueue // by name, those that are on the server
 	window        int64                // bytes
 	lastFull      time.Time            // when jobs last left no room for a result
 	reducedWindow int64                // bytes, for a while after that
 
-	failures   streak // of heartbeats with an error from NATS
-	stall      streak // of heartbeats with a reason why no result comes
+	failures   consecutiveFailures // of heartbeats with an error from NATS
+	stall      consecutiveFailures // of heartbeats with a reason why no result comes
 	lastResult time.Time
 }
 
 // open takes over from any coordinator that died, and starts to answer agents.
 func (cr *coordinatorRun) open(ctx context.Context) (stop func(), err error) {
-	if other, err := cr.sendHello(ctx, hello{}); err != nil || other.ID != "" {
+	if other, err := cr.sendHeartbeat(ctx, heartbeat{}); err != nil || other.ID != "" {
 		return nil, fmt.Errorf("another tune --fleet is running at %s, which takes one at a time for each account", cr.name)
 	}
 	if cr.streams, err = cr.createStreams(ctx); err != nil {
@@ -100,8 +100,8 @@ func (cr *coordinatorRun) open(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	hellos, err := cr.nc.Subscribe(helloSubject, func(msg *nats.Msg) {
-		if !cr.onHello(msg.Data) {
+	heartbeats, err := cr.nc.Subscribe(heartbeatSubject, func(msg *nats.Msg) {
+		if !cr.onHeartbeat(msg.Data) {
 			return
 		}
 		if err := cr.nameLimit(msg.Respond(reply)); errors.Is(err, errLimit) { // else the agent asks again
@@ -111,7 +111,7 @@ func (cr *coordinatorRun) open(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	stop = func() { _ = hellos.Unsubscribe() }
+	stop = func() { _ = heartbeats.Unsubscribe() }
 	if err = cr.clearJobs(ctx); err == nil {
 		err = cr.resizeWindow(ctx)
 	}
@@ -122,28 +122,28 @@ func (cr *coordinatorRun) open(ctx context.Context) (stop func(), err error) {
 	return stop, nil
 }
 
-// onHello reports whether the sender may have the order.
-func (cr *coordinatorRun) onHello(data []byte) bool {
-	h, err := decode[hello](data)
+// onHeartbeat reports whether the sender may have the run spec.
+func (cr *coordinatorRun) onHeartbeat(data []byte) bool {
+	h, err := decode[heartbeat](data)
 	if err != nil {
-		cr.warnf("ignoring a malformed hello: %v", err)
+		cr.warnf("ignoring a malformed heartbeat: %v", err)
 		return true
 	}
 	able := h.Workloads || h.Agent == "" || workload.Of(cr.run.Settings).IsDefault()
 	if h.Run != cr.run.ID {
-		h = hello{Agent: h.Agent}
+		h = heartbeat{Agent: h.Agent}
 	}
 	if !able {
 		h.Problem = "its convtune times only forward float32 on the CPU; upgrade it"
 	}
 	if h.Agent != "" {
-		cr.registry.onHello(h)
+		cr.registry.onHeartbeat(h)
 	}
 	return able
 }
 
 // loop stores results as they come and replaces their jobs. Once a heartbeat it admits
-// new kinds, checks on the server and reports.
+// new classes, checks on the server and reports.
 func (cr *coordinatorRun) loop(ctx context.Context, report func(Status)) error {
 	var (
 		beat    time.Time
@@ -155,9 +155,9 @@ func (cr *coordinatorRun) loop(ctx context.Context, report func(Status)) error {
 		if err := cr.accept(msgs); err != nil {
 			return err
 		}
-		due := time.Since(beat) >= cr.heartbeat
+		due := time.Since(beat) >= cr.interval
 		if due {
-			if err := cr.admitKinds(); err != nil {
+			if err := cr.admitClasses(); err != nil {
 				return err
 			}
 		}
@@ -176,7 +176,7 @@ func (cr *coordinatorRun) loop(ctx context.Context, report func(Status)) error {
 		status := cr.status()
 		warn(status.Problem)
 		report(status)
-		if status.complete() && time.Since(cr.started) > minHeartbeats*cr.heartbeat {
+		if status.complete() && time.Since(cr.started) > minHeartbeats*cr.interval {
 			break
 		}
 	}
@@ -203,7 +203,7 @@ func (cr *coordinatorRun) checkServer(ctx context.Context, natsErr error) error 
 	if errors.Is(natsErr, nats.ErrMaxPayload) {
 		return natsErr // no wait will help
 	}
-	if err := cr.failures.lasting(ackWait * cr.heartbeat); errors.Is(err, errLimit) {
+	if err := cr.failures.lasting(ackWait * cr.interval); errors.Is(err, errLimit) {
 		return err
 	}
 	return nil
@@ -231,7 +231,7 @@ func (cr *coordinatorRun) fetch(ctx context.Context) (msgs []jetstream.Msg, err 
 	if limit := cr.streams.results.CachedInfo().Config.MaxRequestBatch; limit > 0 {
 		n = min(n, limit)
 	}
-	fetched, err := cr.streams.results.Fetch(n, jetstream.FetchMaxWait(cr.heartbeat/4))
+	fetched, err := cr.streams.results.Fetch(n, jetstream.FetchMaxWait(cr.interval/4))
 	if err == nil {
 		for msg := range fetched.Messages() {
 			msgs = append(msgs, msg)

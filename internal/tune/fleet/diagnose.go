@@ -17,10 +17,10 @@ var (
 // problem returns the diagnosis once it is worth telling: soon if NATS fails, and
 // else only after a wait, since shapes may be slow.
 func (cr *coordinatorRun) problem() error {
-	if cr.failures.lasting(reportAfter*cr.heartbeat) != nil {
+	if cr.failures.lasting(reportAfter*cr.interval) != nil {
 		return cr.stall.lasting(0)
 	}
-	return cr.stall.lasting(stallAfter * cr.heartbeat)
+	return cr.stall.lasting(stallAfter * cr.interval)
 }
 
 // diagnose says what would keep results from coming. It returns nil if only agents are missing.
@@ -35,7 +35,7 @@ func (cr *coordinatorRun) diagnose() error {
 	for _, m := range cr.registry.list() {
 		switch agent := cr.agentStatus(m); agent.State {
 		case Active:
-			if q := cr.queues[m.Kind.queue(cr.run.ID)]; q != nil && q.held > 0 {
+			if q := cr.queues[m.Class.queue(cr.run.ID)]; q != nil && q.held > 0 {
 				held = errJobsHeld
 			} else if q != nil && q.waiting > 0 {
 				notTaken = errJobsNotTaken

@@ -23,7 +23,7 @@ import (
 
 const fullBatches = 100 * maxBatch // jobs
 
-var zen = testKind("zen", "1")
+var zen = testClass("zen", "1")
 
 func TestEachKindGetsItsOwnProfile(t *testing.T) {
 	h := newHarness(t, 200, "")
@@ -32,8 +32,8 @@ func TestEachKindGetsItsOwnProfile(t *testing.T) {
 	coordinator := h.startCoordinator()
 	h.await(paused)
 	h.startAgent("zen-2", zen, 2, nil)
-	h.startAgent("xeon-1", testKind("xeon", "1"), 1, nil)
-	h.until(func(s Status) bool { return len(s.Kinds) == 2 && len(s.Agents) == 3 && s.Agents[2].Shapes > 0 })
+	h.startAgent("xeon-1", testClass("xeon", "1"), 1, nil)
+	h.until(func(s Status) bool { return len(s.Classes) == 2 && len(s.Agents) == 3 && s.Agents[2].Shapes > 0 })
 	resume()
 
 	agents := h.finish(coordinator, 2).Agents
@@ -106,7 +106,7 @@ func TestRestartedServer(t *testing.T) {
 			if err := h.server.Restart(); err != nil {
 				t.Fatal(err)
 			}
-			if added := len(h.finish(coordinator, 1).Kinds[0].Added); added != fullBatches {
+			if added := len(h.finish(coordinator, 1).Classes[0].Added); added != fullBatches {
 				t.Errorf("counted %d shapes", added)
 			}
 			h.wantWarning("lost " + h.server.URL())
@@ -123,16 +123,16 @@ func TestRestartedCoordinator(t *testing.T) {
 		return errors.Join(early(ctx, p, job), late(ctx, p, job))
 	})
 	h.await(pausedEarly)
-	h.until(func(s Status) bool { return len(s.Kinds) > 0 && s.Kinds[0].Done > 0 })
+	h.until(func(s Status) bool { return len(s.Classes) > 0 && s.Classes[0].Done > 0 })
 	first.kill()
 	_ = first.wait()
 	resumeEarly()
 	h.await(pausedLate) // the agent has worked on alone
 
 	second := h.startCoordinator()
-	h.until(func(s Status) bool { return len(s.Kinds) > 0 && s.Kinds[0].Done >= 300-maxBatch })
+	h.until(func(s Status) bool { return len(s.Classes) > 0 && s.Classes[0].Done >= 300-maxBatch })
 	resumeLate()
-	if added := len(first.status.Kinds[0].Added) + len(h.finish(second, 1).Kinds[0].Added); added != fullBatches {
+	if added := len(first.status.Classes[0].Added) + len(h.finish(second, 1).Classes[0].Added); added != fullBatches {
 		t.Errorf("the two coordinators counted %d shapes", added)
 	}
 	if n := h.repeats(); n > maxBatch {
@@ -157,7 +157,7 @@ func TestDeadlyShapeIsGivenUp(t *testing.T) {
 					return ended
 				}).wait()
 			}
-			name := h.finish(coordinator, 1).Kinds[0].Profile.Name
+			name := h.finish(coordinator, 1).Classes[0].Profile.Name
 			for _, s := range stored(t, h.coordinator.Store, name) {
 				if crashed := s.Measurements[0].Status == profile.Crashed; crashed != (s.Shape.C == deadly) {
 					t.Errorf("%s has %+v", s.Shape, s.Measurements[0])
@@ -177,19 +177,19 @@ func TestMalformedMessagesAreDropped(t *testing.T) {
 	coordinator := h.startCoordinator()
 	h.startAgent("only", zen, 1, pause)
 	h.await(paused)
-	conn, id := h.connect(), runID(testOrder, h.coordinator.Jobs)
-	stray := result{Run: id, Agent: "stray", Kind: zen, Samples: []profile.Sample{zen.testSample(testJobs(21)[20].Shape, 1)}}
+	conn, id := h.connect(), runID(testSpec, h.coordinator.Jobs)
+	stray := result{Run: id, Agent: "stray", Class: zen, Samples: []profile.Sample{zen.testSample(testJobs(21)[20].Shape, 1)}}
 	if err := errors.Join(
 		conn.publish(h.ctx, resultSubject, "rubbish"),
 		conn.publish(h.ctx, resultSubject, stray),
 		conn.publish(h.ctx, jobSubjects+zen.queue(id), batch{}),
-		conn.nc.Publish(helloSubject, []byte("{")),
+		conn.nc.Publish(heartbeatSubject, []byte("{")),
 	); err != nil {
 		t.Fatal(err)
 	}
 	resume()
 	h.finish(coordinator, 1)
-	for _, part := range []string{"malformed result", "not in this run", "malformed batch", "malformed hello"} {
+	for _, part := range []string{"malformed result", "not in this run", "malformed batch", "malformed heartbeat"} {
 		h.wantWarning(part)
 	}
 }
@@ -209,13 +209,13 @@ func TestVersionsAreNeverMixed(t *testing.T) {
 	pause, paused, _ := pauseAt(5)
 	coordinator, old := h.startCoordinator(), h.startAgent("old", zen, 1, pause)
 	h.await(paused)
-	h.startAgent("upgraded", testKind("zen", "2"), 1, nil)
+	h.startAgent("upgraded", testClass("zen", "2"), 1, nil)
 	h.until(func(s Status) bool {
 		return len(s.Agents) == 2 && strings.Contains(s.Agents[1].Problem, "versions differ")
 	})
 	old.stop()
 
-	name := h.finish(coordinator, 1).Kinds[0].Profile.Name
+	name := h.finish(coordinator, 1).Classes[0].Profile.Name
 	if slices.ContainsFunc(stored(t, h.coordinator.Store, name), func(s profile.Sample) bool { return s.Measurements[0].Version != "2" }) {
 		t.Error("an old time is still current")
 	}
@@ -225,14 +225,14 @@ func TestNewBackendAloneIsTimed(t *testing.T) {
 	h := newHarness(t, 20, "")
 	coordinator := h.startCoordinator()
 	before := h.startAgent("before", zen, 1, nil)
-	name := h.finish(coordinator, 1).Kinds[0].Profile.Name
+	name := h.finish(coordinator, 1).Classes[0].Profile.Name
 	if err := before.wait(); err != nil {
 		t.Fatal(err)
 	}
 
 	coordinator = h.startCoordinator()
 	h.startAgent("after", withBackend(zen, "c"), 1, nil)
-	k := h.finish(coordinator, 1).Kinds[0]
+	k := h.finish(coordinator, 1).Classes[0]
 	if k.Profile.Name != name || k.Renewed != 20 {
 		t.Errorf("renewed %d shapes of %s, want 20 of %s", k.Renewed, k.Profile.Name, name)
 	}
@@ -246,16 +246,16 @@ func TestNewBackendAloneIsTimed(t *testing.T) {
 // A coordinator from before machines had a Core must find the same queue as the agent.
 func TestAgentHidesItsCoreFromAnOlderCoordinator(t *testing.T) {
 	h := newHarness(t, 1, "")
-	kinds := make(chan kind, 1)
-	testutil.Must(h.connect().nc.Subscribe(helloSubject, func(msg *nats.Msg) {
-		if k := testutil.Must(decode[hello](msg.Data)).Kind; k != nil && len(kinds) == 0 {
-			kinds <- *k
+	classes := make(chan machineClass, 1)
+	testutil.Must(h.connect().nc.Subscribe(heartbeatSubject, func(msg *nats.Msg) {
+		if k := testutil.Must(decode[heartbeat](msg.Data)).Class; k != nil && len(classes) == 0 {
+			classes <- *k
 		}
 		_ = msg.Respond([]byte(`{"protocol":1,"id":"x","settings":{"threads":1,"dtype":"float32"}}`)) // the agent asks again
 	}))
-	h.startAgent("pi", kind{Machine: profile.Machine{CPU: "arm64", Core: "Cortex-A72", Arch: "arm64", L2: 1 << 20}, Backends: zen.Backends}, 1, nil)
+	h.startAgent("pi", machineClass{Machine: profile.Machine{CPU: "arm64", Core: "Cortex-A72", Arch: "arm64", L2: 1 << 20}, Backends: zen.Backends}, 1, nil)
 	select {
-	case k := <-kinds:
+	case k := <-classes:
 		if want := (profile.Machine{CPU: "arm64", Arch: "arm64"}); !reflect.DeepEqual(k.Machine, want) {
 			t.Errorf("the agent is %+v, want %+v", k.Machine, want)
 		}
@@ -267,7 +267,7 @@ func TestAgentHidesItsCoreFromAnOlderCoordinator(t *testing.T) {
 func TestAgentThatCannotMeasureSaysWhy(t *testing.T) {
 	h := newHarness(t, 5, "")
 	coordinator := h.startCoordinator()
-	bare := Agent{Name: "bare", Once: true, Note: func(string) {}, Open: func(context.Context, Order) (Pool, error) {
+	bare := Agent{Name: "bare", Once: true, Note: func(string) {}, Open: func(context.Context, RunSpec) (Pool, error) {
 		return nil, errors.New("no library")
 	}}
 	if err := bare.Run(h.ctx, h.connect()); err == nil {
@@ -282,13 +282,13 @@ func TestAgentThatCannotMeasureSaysWhy(t *testing.T) {
 func TestAgentServesRunAfterRun(t *testing.T) {
 	h := newHarness(t, 5, "")
 	h.start(func(ctx context.Context, p *process) error {
-		return Agent{Name: "daemon", Note: func(string) {}, Open: func(context.Context, Order) (Pool, error) {
+		return Agent{Name: "daemon", Note: func(string) {}, Open: func(context.Context, RunSpec) (Pool, error) {
 			return fakePool{zen, 1, func(context.Context, measure.Job) error { return nil }}, nil
 		}}.Run(ctx, p.conn)
 	})
 	h.finish(h.startCoordinator(), 1)
 	h.coordinator.Jobs = testJobs(8)
-	if added := len(h.finish(h.startCoordinator(), 1).Kinds[0].Added); added != 3 {
+	if added := len(h.finish(h.startCoordinator(), 1).Classes[0].Added); added != 3 {
 		t.Errorf("the second run added %d shapes, want the 3 new ones", added)
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-var testOrder = Order{Settings: profile.Settings{Threads: 1, DType: profile.Float32}, Backends: []string{"a", "b"}}
+var testSpec = RunSpec{Settings: profile.Settings{Threads: 1, DType: profile.Float32}, Backends: []string{"a", "b"}}
 
 // testJobs returns n jobs, which their channel counts number from 1.
 func testJobs(n int) (jobs []measure.Job) {
@@ -27,12 +27,12 @@ func testJobs(n int) (jobs []measure.Job) {
 	return jobs
 }
 
-func testKind(cpu, version string) kind {
-	return kind{Machine: profile.Machine{CPU: cpu}, Backends: []profile.Backend{{Name: "a", Version: version}, {Name: "b", Version: version}}}
+func testClass(cpu, version string) machineClass {
+	return machineClass{Machine: profile.Machine{CPU: cpu}, Backends: []profile.Backend{{Name: "a", Version: version}, {Name: "b", Version: version}}}
 }
 
 // testSample has times for the named backends, or else for all.
-func (k kind) testSample(s conv.Shape, timeUS float64, only ...string) profile.Sample {
+func (k machineClass) testSample(s conv.Shape, timeUS float64, only ...string) profile.Sample {
 	sample := profile.Sample{Shape: s}
 	for i, b := range k.Backends {
 		if only != nil && !slices.Contains(only, b.Name) {
@@ -88,14 +88,14 @@ func TestUnsoundResultsAreRefused(t *testing.T) {
 		"unknown status":       func(r *result) { first(r).Status = "fine" },
 		"backend is unknown":   func(r *result) { first(r).Backend = "c" },
 		"unknown or repeated":  func(r *result) { r.Samples[0].Measurements = append(r.Samples[0].Measurements, *first(r)) },
-		"not distinct":         func(r *result) { slices.Reverse(r.Kind.Backends) },
-		"not a backend's name": func(r *result) { r.Kind.Backends[1].Name = "b c" },
-		"no CPU":               func(r *result) { r.Kind.Machine.CPU = "" },
+		"not distinct":         func(r *result) { slices.Reverse(r.Class.Backends) },
+		"not a backend's name": func(r *result) { r.Class.Backends[1].Name = "b c" },
+		"no CPU":               func(r *result) { r.Class.Machine.CPU = "" },
 		"may have at most":     func(r *result) { r.Agent = strings.Repeat("x", maxText+1) },
 		"must be at least 1":   func(r *result) { r.Samples[0].Shape.C = -1 },
 	} {
-		k := testKind("cpu", "1")
-		res := result{Agent: "x", Kind: k, Samples: []profile.Sample{k.testSample(testJobs(1)[0].Shape, 5)}}
+		k := testClass("cpu", "1")
+		res := result{Agent: "x", Class: k, Samples: []profile.Sample{k.testSample(testJobs(1)[0].Shape, 5)}}
 		spoil(&res)
 		_, err := decode[result](testutil.Must(json.Marshal(res)))
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
@@ -106,23 +106,23 @@ func TestUnsoundResultsAreRefused(t *testing.T) {
 
 func TestOrdersCarryOnlyNames(t *testing.T) {
 	for _, name := range []string{"./worker", "python3 worker.py", "--worker", "a\n", ""} {
-		r := run{Protocol: protocolVersion, ID: "id", Order: Order{Settings: testOrder.Settings, Backends: []string{name}}}
+		r := run{Protocol: protocolVersion, ID: "id", RunSpec: RunSpec{Settings: testSpec.Settings, Backends: []string{name}}}
 		if _, err := decode[run](testutil.Must(json.Marshal(r))); err == nil {
-			t.Errorf("an order for the backend %q was taken", name)
+			t.Errorf("a run spec for the backend %q was taken", name)
 		}
 	}
 }
 
 func TestAnOlderAgentGetsNoOrderForAnotherWorkload(t *testing.T) {
-	cr := &coordinatorRun{run: run{ID: "id", Order: testOrder}}
-	if !cr.onHello([]byte(`{"agent":"older"}`)) {
+	cr := &coordinatorRun{run: run{ID: "id", RunSpec: testSpec}}
+	if !cr.onHeartbeat([]byte(`{"agent":"older"}`)) {
 		t.Error("it gets no order for the default")
 	}
 	cr.run.Settings.Pass = "backward-data"
-	if cr.onHello([]byte(`{"agent":"older"}`)) || !strings.Contains(cr.registry.list()[0].Problem, "upgrade") {
-		t.Errorf("it gets the order, or is shown as %+v", cr.registry.list())
+	if cr.onHeartbeat([]byte(`{"agent":"older"}`)) || !strings.Contains(cr.registry.list()[0].Problem, "upgrade") {
+		t.Errorf("it gets the run spec, or is shown as %+v", cr.registry.list())
 	}
-	if !cr.onHello([]byte(`{"agent":"newer","workloads":true}`)) {
+	if !cr.onHeartbeat([]byte(`{"agent":"newer","workloads":true}`)) {
 		t.Error("a newer one gets no order")
 	}
 }

@@ -45,7 +45,7 @@ func newHarness(t *testing.T, jobs int, config string, jetStream ...string) *har
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	h := &harness{T: t, ctx: ctx, dir: dir, server: server, access: Server{URL: server.URL()}, tries: map[int]int{}}
-	h.coordinator = Coordinator{Order: testOrder, Jobs: testJobs(jobs), Store: testStore(t), Progress: func(s Status) {
+	h.coordinator = Coordinator{RunSpec: testSpec, Jobs: testJobs(jobs), Store: testStore(t), Progress: func(s Status) {
 		h.locked(func() { h.status = s })
 	}}
 	t.Cleanup(func() { cancel(); h.running.Wait(); server.Kill() })
@@ -60,7 +60,7 @@ func (h *harness) locked(f func()) {
 
 func (h *harness) connect() *Conn {
 	conn := testutil.Must(Connect(h.ctx, h.access, func(text string) { h.locked(func() { h.warnings = append(h.warnings, text) }) }))
-	conn.heartbeat = testHeartbeat
+	conn.interval = testHeartbeat
 	h.Cleanup(conn.Close)
 	return conn
 }
@@ -95,13 +95,13 @@ func (h *harness) startCoordinator() *process {
 
 // fakePool calls before, and then invents times.
 type fakePool struct {
-	kind
+	machineClass
 	instances int
 	before    func(context.Context, measure.Job) error
 }
 
-func (r fakePool) Machine() profile.Machine    { return r.kind.Machine }
-func (r fakePool) Backends() []profile.Backend { return r.kind.Backends }
+func (r fakePool) Machine() profile.Machine    { return r.machineClass.Machine }
+func (r fakePool) Backends() []profile.Backend { return r.machineClass.Backends }
 func (r fakePool) Instances() int              { return r.instances }
 func (r fakePool) Warnings() []string          { return nil }
 func (r fakePool) Close()                      {}
@@ -113,7 +113,7 @@ func (r fakePool) Do(ctx context.Context, job measure.Job) (profile.Sample, erro
 // hook runs as an agent starts on the job with this number.
 type hook func(ctx context.Context, self *process, job int) error
 
-func (h *harness) startAgent(name string, k kind, instances int, hook hook) *process {
+func (h *harness) startAgent(name string, k machineClass, instances int, hook hook) *process {
 	return h.start(func(ctx context.Context, p *process) error {
 		pool := fakePool{k, instances, func(ctx context.Context, job measure.Job) error {
 			h.locked(func() { h.tries[job.Shape.C]++ })
@@ -123,7 +123,7 @@ func (h *harness) startAgent(name string, k kind, instances int, hook hook) *pro
 			}
 			return hook(ctx, p, job.Shape.C)
 		}}
-		open := func(context.Context, Order) (Pool, error) { return pool, nil }
+		open := func(context.Context, RunSpec) (Pool, error) { return pool, nil }
 		return Agent{Name: name, Open: open, Once: true, Note: func(string) {}}.Run(ctx, p.conn)
 	})
 }
@@ -162,14 +162,14 @@ func (h *harness) until(condition func(Status) bool) {
 	}
 }
 
-// finish waits for the coordinator, and checks that each kind has each shape once.
-func (h *harness) finish(coordinator *process, kinds int) Status {
+// finish waits for the coordinator, and checks that each class has each shape once.
+func (h *harness) finish(coordinator *process, classes int) Status {
 	h.Helper()
-	if err := coordinator.wait(); err != nil || h.ctx.Err() != nil || len(coordinator.status.Kinds) != kinds {
+	if err := coordinator.wait(); err != nil || h.ctx.Err() != nil || len(coordinator.status.Classes) != classes {
 		h.Fatalf("the run ended with %v, %v: %+v", err, h.ctx.Err(), coordinator.status)
 	}
 	added := 0
-	for _, k := range coordinator.status.Kinds {
+	for _, k := range coordinator.status.Classes {
 		var jobs []measure.Job
 		for _, s := range stored(h.T, h.coordinator.Store, k.Profile.Name) {
 			jobs = append(jobs, measure.Job{Shape: s.Shape, HeldOut: s.HeldOut})

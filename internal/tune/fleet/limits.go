@@ -35,7 +35,7 @@ var refusals = map[jetstream.ErrorCode]struct {
 	10047: {errFull, "the account's max_file or the server's max_file_store"},
 	10077: {errFull, "the stream's max_bytes or the server's disk"},
 	10122: {errFull, "the account's disk_max_stream_bytes or mem_max_stream_bytes"},
-	10026: {errLimit, "the account's max_consumers; each kind of machine needs one"},
+	10026: {errLimit, "the account's max_consumers; each machine class needs one"},
 	10027: {errLimit, "the account's max_streams; convtune needs two"},
 	10074: {errLimit, "the account's tiered limits, which allow no single replica"},
 	10113: {errLimit, "the account's max_bytes_required"},

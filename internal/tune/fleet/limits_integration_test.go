@@ -119,7 +119,7 @@ func TestKindsTakeTurnsWithOneConsumer(t *testing.T) {
 	coordinator := h.startCoordinator()
 	h.startAgent("first", zen, 1, pause)
 	h.await(paused)
-	h.startAgent("second", testKind("xeon", "1"), 1, nil)
+	h.startAgent("second", testClass("xeon", "1"), 1, nil)
 	h.until(func(s Status) bool {
 		return len(s.Agents) == 2 && strings.Contains(s.Agents[1].Problem, "max_consumers")
 	})
@@ -133,8 +133,8 @@ func TestKindsShareAQuota(t *testing.T) {
 	coordinator := h.startCoordinator()
 	h.startAgent("held-up", zen, 1, pause)
 	h.await(paused)
-	h.startAgent("other", testKind("xeon", "1"), 4, nil)
-	h.until(func(s Status) bool { return len(s.Kinds) == 2 && s.Kinds[1].Done == 400 })
+	h.startAgent("other", testClass("xeon", "1"), 4, nil)
+	h.until(func(s Status) bool { return len(s.Classes) == 2 && s.Classes[1].Done == 400 })
 	resume()
 	h.finish(coordinator, 2)
 }
@@ -188,7 +188,7 @@ func TestStreamsOfAnOlderCoordinator(t *testing.T) {
 					Name: name, Subjects: []string{subject}, Retention: jetstream.WorkQueuePolicy, MaxAge: retention,
 				}))
 			}
-			for old.publish(h.ctx, subject, result{Run: "old", Kind: zen}) == nil {
+			for old.publish(h.ctx, subject, result{Run: "old", Class: zen}) == nil {
 			}
 			h.startAgent("only", zen, 1, nil)
 			h.finish(h.startCoordinator(), 1)
@@ -223,7 +223,7 @@ func (p wordyPool) Do(ctx context.Context, job measure.Job) (profile.Sample, err
 
 func (h *harness) startWordyAgent(bytes int) *process {
 	pool := wordyPool{fakePool{zen, 1, func(context.Context, measure.Job) error { return nil }}, bytes}
-	open := func(context.Context, Order) (Pool, error) { return pool, nil }
+	open := func(context.Context, RunSpec) (Pool, error) { return pool, nil }
 	return h.start(func(ctx context.Context, p *process) error {
 		return Agent{Name: "wordy", Open: open, Once: true, Note: func(string) {}}.Run(ctx, p.conn)
 	})
@@ -241,7 +241,7 @@ func TestLargeResults(t *testing.T) {
 		h.wantError("the agent", h.startWordyAgent(5000).wait(), "max_payload")
 		h.until(func(s Status) bool { return strings.Contains(fmt.Sprint(s.Problem), "max_payload") })
 		h.startAgent("terse", zen, 1, nil)
-		if s := h.finish(coordinator, 1).Kinds[0].Added[0]; s.Measurements[0].Status != profile.OK {
+		if s := h.finish(coordinator, 1).Classes[0].Added[0]; s.Measurements[0].Status != profile.OK {
 			t.Errorf("stored %+v", s)
 		}
 	})

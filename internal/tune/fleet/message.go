@@ -1,7 +1,7 @@
 // Package fleet spreads a tuning run over many machines through NATS JetStream.
 //
-// Agents say hello to the coordinator every second, and it replies with
-// its order. Each kind of machine has a work queue of batches, and all results
+// Agents send a heartbeat to the coordinator every second, and it replies with
+// its run spec. Each machine class has a work queue of batches, and all results
 // come back through one more. Every step is acknowledged only after the next is
 // safe: a batch once its result is queued, a result once it is in the store.
 //
@@ -42,9 +42,9 @@ var (
 	}
 )
 
-// Order says how to measure. It only names backends: the programs behind the
+// RunSpec says how to measure. It only names backends: the programs behind the
 // names are each agent's own choice.
-type Order struct {
+type RunSpec struct {
 	Settings profile.Settings `json:"settings"`
 	Backends []string         `json:"backends"`
 	// Profile is set if the user named a profile and no backends. Backends are
@@ -52,8 +52,8 @@ type Order struct {
 	Profile string `json:"profile,omitempty"`
 }
 
-// Apply returns an agent's own configuration, set to follow the order.
-func (o Order) Apply(c measure.Config) measure.Config {
+// Apply returns an agent's own configuration, set to follow the run spec.
+func (o RunSpec) Apply(c measure.Config) measure.Config {
 	c.Settings = o.Settings
 	if o.Profile == "" || len(o.Backends) == 0 {
 		c.Backends = o.Backends
@@ -66,8 +66,8 @@ func (o Order) Apply(c measure.Config) measure.Config {
 	return c
 }
 
-// check reports an order that no agent would take.
-func (o Order) check() error {
+// check reports a run spec that no agent would take.
+func (o RunSpec) check() error {
 	if s := o.Settings; s.Threads < 1 || s.Threads > maxThreads {
 		return fmt.Errorf("threads is %d, but must be from 1 to %d", s.Threads, maxThreads)
 	}
@@ -86,19 +86,19 @@ func checkNames(backends []string) error {
 	return nil
 }
 
-// run is the coordinator's reply to a hello.
+// run is the coordinator's reply to a heartbeat.
 type run struct {
 	Protocol int    `json:"protocol"`
 	ID       string `json:"id"`
 	// Cores says that the coordinator knows a machine's Core. An older one would
 	// drop the field, and so name the agent's queue differently.
 	Cores bool `json:"cores,omitempty"`
-	Order
+	RunSpec
 }
 
 // runID is the same for the same command, which is how a restarted coordinator
 // finds its results.
-func runID(o Order, jobs []measure.Job) string {
+func runID(o RunSpec, jobs []measure.Job) string {
 	if o.Profile != "" {
 		o.Backends = nil // the first start may have changed them
 	}
@@ -109,19 +109,19 @@ func (r run) check() error {
 	if r.ID == "" {
 		return errors.New("it names no run")
 	}
-	return r.Order.check()
+	return r.RunSpec.check()
 }
 
-// kind is what agents must have in common to share a queue and a profile.
-type kind struct {
+// machineClass is what agents must have in common to share a queue and a profile.
+type machineClass struct {
 	Machine  profile.Machine   `json:"machine"`
 	Backends []profile.Backend `json:"backends"`
 }
 
-// queue names the kind's work queue in a run.
-func (k kind) queue(runID string) string { return digest(runID, k) }
+// queue names the class's work queue in a run.
+func (k machineClass) queue(runID string) string { return digest(runID, k) }
 
-func (k kind) check() error {
+func (k machineClass) check() error {
 	texts := append([]string{k.Machine.CPU, k.Machine.Core, k.Machine.Arch, k.Machine.Device}, k.Machine.ISA...)
 	var names []string
 	for _, b := range k.Backends {
@@ -136,20 +136,20 @@ func (k kind) check() error {
 	return errors.Join(checkNames(names), checkTexts(texts...))
 }
 
-// hello is an agent's sign of life.
-type hello struct {
-	Agent   string `json:"agent"`
-	Run     string `json:"run,omitempty"`     // the run that the rest is about
-	Kind    *kind  `json:"kind,omitempty"`    // set once its workers are running
-	Problem string `json:"problem,omitempty"` // why they are not
-	// Workloads says that it follows an order's pass, dtype and device. An older agent
+// heartbeat is an agent's sign of life.
+type heartbeat struct {
+	Agent   string        `json:"agent"`
+	Run     string        `json:"run,omitempty"`     // the run that the rest is about
+	Class   *machineClass `json:"class,omitempty"`   // set once its workers are running
+	Problem string        `json:"problem,omitempty"` // why they are not
+	// Workloads says that it follows a run spec's pass, dtype and device. An older agent
 	// would send forward times for a backward pass, or exit.
 	Workloads bool `json:"workloads,omitempty"`
 }
 
-func (h hello) check() error {
-	if h.Kind != nil {
-		if err := h.Kind.check(); err != nil {
+func (h heartbeat) check() error {
+	if h.Class != nil {
+		if err := h.Class.check(); err != nil {
 			return err
 		}
 	}
@@ -177,25 +177,25 @@ func (b batch) check() error {
 type result struct {
 	Run     string           `json:"run"`
 	Agent   string           `json:"agent"`
-	Kind    kind             `json:"kind"`
+	Class   machineClass     `json:"class"`
 	Samples []profile.Sample `json:"samples"`
 	GivenUp bool             `json:"given_up,omitempty"` // the samples only record that
 }
 
 func (r result) check() error {
-	if err := errors.Join(r.Kind.check(), checkTexts(r.Agent)); err != nil {
+	if err := errors.Join(r.Class.check(), checkTexts(r.Agent)); err != nil {
 		return err
 	}
 	for _, s := range r.Samples {
-		if err := r.Kind.checkSample(s); err != nil {
+		if err := r.Class.checkSample(s); err != nil {
 			return fmt.Errorf("%s on %s: %w", r.Agent, s.Shape, err)
 		}
 	}
 	return nil
 }
 
-// checkSample wants sound measurements by the kind's backends, at most one by each.
-func (k kind) checkSample(s profile.Sample) error {
+// checkSample wants sound measurements by the class's backends, at most one by each.
+func (k machineClass) checkSample(s profile.Sample) error {
 	known := 0
 	for _, b := range k.Backends {
 		m, measured := s.Of(b.Name)

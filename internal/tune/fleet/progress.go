@@ -18,17 +18,17 @@ import (
 // errNotAsked is wrapped by the error for a result with a shape that is not in the run.
 var errNotAsked = errors.New("not in this run")
 
-// progress knows what each kind of machine has yet to measure, and writes the store.
+// progress knows what each machine class has yet to measure, and writes the store.
 type progress struct {
 	Coordinator
 	runID      string
-	kinds      []*kindProgress // no two have one profile
+	classes    []*classProgress // no two have one profile
 	duplicates int
 }
 
-// kindProgress is one kind of machine's part of a run.
-type kindProgress struct {
-	kind
+// classProgress is one machine class's part of a run.
+type classProgress struct {
+	machineClass
 	queue   string
 	profile profile.Profile
 
@@ -40,9 +40,9 @@ type kindProgress struct {
 	renewed int              // how many of those the profile had some times for
 	unsaved []profile.Sample
 
-	required bool  // an agent has said hello, so the run waits for this kind
+	required bool  // an agent has sent a heartbeat, so the run waits for this class
 	refills  int   // of its queue since the last new sample
-	blocked  error // why it has no queue while other kinds have
+	blocked  error // why it has no queue while other classes have
 }
 
 // pendingJob is a shape that lacks some backends' times.
@@ -54,35 +54,35 @@ type pendingJob struct {
 }
 
 // find returns k's progress, or nil if k is not at work on a profile.
-func (p *progress) find(k kind) *kindProgress {
+func (p *progress) find(k machineClass) *classProgress {
 	queue := k.queue(p.runID)
-	return p.findFunc(func(kp *kindProgress) bool { return kp.queue == queue })
+	return p.findFunc(func(cp *classProgress) bool { return cp.queue == queue })
 }
 
-func (p *progress) findFunc(match func(*kindProgress) bool) *kindProgress {
-	if i := slices.IndexFunc(p.kinds, match); i >= 0 {
-		return p.kinds[i]
+func (p *progress) findFunc(match func(*classProgress) bool) *classProgress {
+	if i := slices.IndexFunc(p.classes, match); i >= 0 {
+		return p.classes[i]
 	}
 	return nil
 }
 
-// admit returns the kind that is at work on k's profile. It makes that k, unless
-// another kind is busy there: a profile has one set of backends at a time.
-func (p *progress) admit(k kind, busy func(*kindProgress) bool) (*kindProgress, error) {
-	if kp := p.find(k); kp != nil {
-		return kp, nil
+// admit returns the class that is at work on k's profile. It makes that k, unless
+// another class is busy there: a profile has one set of backends at a time.
+func (p *progress) admit(k machineClass, busy func(*classProgress) bool) (*classProgress, error) {
+	if cp := p.find(k); cp != nil {
+		return cp, nil
 	}
 	snap, err := p.Store.Snapshot()
 	if err != nil {
 		return nil, err
 	}
-	holder := func(name string) *kindProgress {
-		return p.findFunc(func(kp *kindProgress) bool { return kp.profile.Name == name && busy(kp) })
+	holder := func(name string) *classProgress {
+		return p.findFunc(func(cp *classProgress) bool { return cp.profile.Name == name && busy(cp) })
 	}
-	target := profile.Profile{Machine: k.Machine, Settings: p.Order.Settings, Backends: k.Backends}
+	target := profile.Profile{Machine: k.Machine, Settings: p.RunSpec.Settings, Backends: k.Backends}
 	// An agent that has yet to be upgraded must not start a second profile beside the upgraded one.
-	if newer := p.findFunc(func(kp *kindProgress) bool {
-		return busy(kp) && machine.Same(kp.Machine, k.Machine) && resolve.Continues(kp.profile, target)
+	if newer := p.findFunc(func(cp *classProgress) bool {
+		return busy(cp) && machine.Same(cp.Machine, k.Machine) && resolve.Continues(cp.profile, target)
 	}); newer != nil {
 		return newer, nil
 	}
@@ -95,17 +95,17 @@ func (p *progress) admit(k kind, busy func(*kindProgress) bool) (*kindProgress, 
 		return other, nil
 	}
 
-	kp, err := p.open(k, target)
+	cp, err := p.open(k, target)
 	if err != nil {
 		return nil, err
 	}
-	p.kinds = append(slices.DeleteFunc(p.kinds, func(other *kindProgress) bool { return other.profile.Name == target.Name }), kp)
-	return kp, nil
+	p.classes = append(slices.DeleteFunc(p.classes, func(other *classProgress) bool { return other.profile.Name == target.Name }), cp)
+	return cp, nil
 }
 
 // open gives the profile k's backends, and plans as a local run does: the user's
 // layers, then what the stored shapes lack, then new shapes.
-func (p *progress) open(k kind, target profile.Profile) (*kindProgress, error) {
+func (p *progress) open(k machineClass, target profile.Profile) (*classProgress, error) {
 	var stored *snapshot.Profile
 	err := p.Store.Update(func(tx *store.Tx) error {
 		if _, err := tx.Ensure(target); err != nil {
@@ -119,16 +119,16 @@ func (p *progress) open(k kind, target profile.Profile) (*kindProgress, error) {
 		return nil, err
 	}
 
-	kp := &kindProgress{kind: k, queue: k.queue(p.runID), profile: stored.Profile, pending: map[conv.Shape]*pendingJob{}}
+	cp := &classProgress{machineClass: k, queue: k.queue(p.runID), profile: stored.Profile, pending: map[conv.Shape]*pendingJob{}}
 	plan := func(job measure.Job) {
-		if _, planned := kp.pending[job.Shape]; planned {
+		if _, planned := cp.pending[job.Shape]; planned {
 			return
 		}
-		kp.shapes, kp.pending[job.Shape] = append(kp.shapes, job.Shape), nil
+		cp.shapes, cp.pending[job.Shape] = append(cp.shapes, job.Shape), nil
 		known, isStored := stored.Measured.Get(job.Shape)
 		if known.Shape = job.Shape; measure.Missing(known, k.Backends) != nil {
-			kp.pending[job.Shape] = &pendingJob{Job: job, known: known, stored: isStored}
-			kp.remaining++
+			cp.pending[job.Shape] = &pendingJob{Job: job, known: known, stored: isStored}
+			cp.remaining++
 		}
 	}
 	for _, job := range p.Jobs {
@@ -146,45 +146,45 @@ func (p *progress) open(k kind, target profile.Profile) (*kindProgress, error) {
 		plan(job)
 	}
 	for _, shape := range shapes { // an earlier coordinator may have asked for them
-		if _, planned := kp.pending[shape]; !planned {
-			kp.pending[shape] = nil
+		if _, planned := cp.pending[shape]; !planned {
+			cp.pending[shape] = nil
 		}
 	}
-	return kp, nil
+	return cp, nil
 }
 
 // add holds a result's new samples for the next commit, and returns those that
 // are the first for their shapes.
 func (p *progress) add(res result) ([]profile.Sample, error) {
-	// A result may have waited on the server, and so come before its agent's hello.
-	kp, err := p.admit(res.Kind, func(*kindProgress) bool { return true })
+	// A result may have waited on the server, and so come before its agent's heartbeat.
+	cp, err := p.admit(res.Class, func(*classProgress) bool { return true })
 	if err != nil {
 		return nil, err
 	}
-	if kp != p.find(res.Kind) {
+	if cp != p.find(res.Class) {
 		return nil, nil // late, from backends that have been replaced
 	}
 	for _, s := range res.Samples {
-		if _, asked := kp.pending[s.Shape]; !asked {
+		if _, asked := cp.pending[s.Shape]; !asked {
 			return nil, fmt.Errorf("%s measured %s, which is %w", res.Agent, s.Shape, errNotAsked)
 		}
 	}
-	before := len(kp.added)
+	before := len(cp.added)
 	for _, s := range res.Samples {
-		if !kp.add(s, res.GivenUp) {
+		if !cp.add(s, res.GivenUp) {
 			p.duplicates++
 		}
 	}
-	return kp.added[before:], nil
+	return cp.added[before:], nil
 }
 
 // add reports whether the sample has anything that its shape lacks.
-func (kp *kindProgress) add(s profile.Sample, givenUp bool) bool {
-	job := kp.pending[s.Shape]
+func (cp *classProgress) add(s profile.Sample, givenUp bool) bool {
+	job := cp.pending[s.Shape]
 	if job == nil {
 		return false
 	}
-	missing := measure.Missing(job.known, kp.Backends)
+	missing := measure.Missing(job.known, cp.Backends)
 	wanted := slices.DeleteFunc(slices.Clone(s.Measurements), func(m profile.Measurement) bool { return !slices.Contains(missing, m.Backend) })
 	if len(wanted) == 0 {
 		return false
@@ -194,19 +194,19 @@ func (kp *kindProgress) add(s profile.Sample, givenUp bool) bool {
 	}
 	// The labels are ours to give, and so is the time: agents' clocks may be wrong.
 	s.Network, s.Count, s.HeldOut, s.At = job.Network, job.Count, job.HeldOut, time.Time{}
-	kp.unsaved, kp.refills = append(kp.unsaved, s), 0
+	cp.unsaved, cp.refills = append(cp.unsaved, s), 0
 	if !job.answered {
-		kp.added = append(kp.added, s)
+		cp.added = append(cp.added, s)
 		if job.stored {
-			kp.renewed++
+			cp.renewed++
 		}
 	}
 
 	// New times can leave a lower bound undecided. That is asked for once more.
 	job.known = measure.Overlay(job.known, s)
-	if job.answered || measure.Missing(job.known, kp.Backends) == nil {
-		kp.pending[s.Shape] = nil
-		kp.remaining--
+	if job.answered || measure.Missing(job.known, cp.Backends) == nil {
+		cp.pending[s.Shape] = nil
+		cp.remaining--
 	}
 	job.answered = true
 	return true
@@ -214,33 +214,33 @@ func (kp *kindProgress) add(s profile.Sample, givenUp bool) bool {
 
 // commit writes what add has held, in one transaction.
 func (p *progress) commit() error {
-	if p.findFunc(func(kp *kindProgress) bool { return kp.unsaved != nil }) == nil {
+	if p.findFunc(func(cp *classProgress) bool { return cp.unsaved != nil }) == nil {
 		return nil
 	}
 	err := p.Store.Update(func(tx *store.Tx) error {
-		for _, kp := range p.kinds {
-			if err := tx.Add(kp.profile.Name, kp.unsaved...); err != nil {
+		for _, cp := range p.classes {
+			if err := tx.Add(cp.profile.Name, cp.unsaved...); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	for _, kp := range p.kinds {
-		kp.unsaved = nil
+	for _, cp := range p.classes {
+		cp.unsaved = nil
 	}
 	return err
 }
 
 // pendingJobs returns the jobs that are not done, each for only the backends that it lacks.
-func (kp *kindProgress) pendingJobs() (jobs []measure.Job) {
-	for _, shape := range kp.shapes {
-		pending := kp.pending[shape]
+func (cp *classProgress) pendingJobs() (jobs []measure.Job) {
+	for _, shape := range cp.shapes {
+		pending := cp.pending[shape]
 		if pending == nil {
 			continue
 		}
 		job := pending.Job
-		if len(pending.known.Measurements) > 0 { // else all race, and slow ones are cut short
-			job.Backends = measure.Missing(pending.known, kp.Backends)
+		if len(pending.known.Measurements) > 0 { // else all are timed, and slow ones are stopped early
+			job.Backends = measure.Missing(pending.known, cp.Backends)
 		}
 		jobs = append(jobs, job)
 	}

@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	helloSubject  = "convtune.hello"
-	jobSubjects   = "convtune.jobs." // followed by a queue's name
-	resultSubject = "convtune.results"
-	jobStream     = "CONVTUNE_JOBS"
-	resultStream  = "CONVTUNE_RESULTS"
+	heartbeatSubject = "convtune.hello"
+	jobSubjects      = "convtune.jobs." // followed by a queue's name
+	resultSubject    = "convtune.results"
+	jobStream        = "CONVTUNE_JOBS"
+	resultStream     = "CONVTUNE_RESULTS"
 
 	// ackWait is the number of heartbeats after which a silent agent counts as gone,
 	// and the server hands its batch to another.
@@ -101,7 +101,7 @@ func (c *Conn) consumer(ctx context.Context, stream, name, subject string) (jets
 		Durable:           name,
 		FilterSubject:     subject,
 		AckPolicy:         jetstream.AckExplicitPolicy,
-		AckWait:           ackWait * c.heartbeat,
+		AckWait:           ackWait * c.interval,
 		MaxAckPending:     -1,
 		MaxWaiting:        1 << 16, // idle agents
 		InactiveThreshold: retention,
@@ -157,7 +157,7 @@ func (c *Conn) probe(ctx context.Context, size int64) error {
 	message := struct {
 		result
 		Padding string `json:"padding"`
-	}{result: result{Kind: kind{Machine: profile.Machine{CPU: "probe"}, Backends: []profile.Backend{{Name: "probe"}}}}}
+	}{result: result{Class: machineClass{Machine: profile.Machine{CPU: "probe"}, Backends: []profile.Backend{{Name: "probe"}}}}}
 	message.Padding = strings.Repeat(" ", int(max(size-encodedSize(message), 0)))
 	return c.publish(ctx, resultSubject, message)
 }

@@ -15,12 +15,12 @@ const maxRefills = 3
 // errNothingUsable is wrapped by the error that ends a run after maxRefills.
 var errNothingUsable = errors.New("returned nothing usable")
 
-// reconcile gives each kind of machine that has work a queue with jobs in it, and
+// reconcile gives each machine class that has work a queue with jobs in it, and
 // removes the other queues, which would count towards the account's limits.
 func (cr *coordinatorRun) reconcile(ctx context.Context) (first error) {
-	hasWork := func(kp *kindProgress) bool { return kp.required && kp.remaining > 0 }
+	hasWork := func(cp *classProgress) bool { return cp.required && cp.remaining > 0 }
 	for name := range cr.queues {
-		if cr.progress.findFunc(func(kp *kindProgress) bool { return kp.queue == name && hasWork(kp) }) != nil {
+		if cr.progress.findFunc(func(cp *classProgress) bool { return cp.queue == name && hasWork(cp) }) != nil {
 			continue
 		}
 		err := cr.removeQueue(ctx, name)
@@ -28,37 +28,37 @@ func (cr *coordinatorRun) reconcile(ctx context.Context) (first error) {
 			delete(cr.queues, name)
 		}
 	}
-	for _, kp := range cr.progress.kinds {
-		if !hasWork(kp) {
+	for _, cp := range cr.progress.classes {
+		if !hasWork(cp) {
 			continue
 		}
-		err := cr.fill(ctx, kp)
+		err := cr.fill(ctx, cp)
 		if errors.Is(err, errNothingUsable) {
 			return err
 		}
-		// A kind that gets no consumer can have that of the next kind to finish.
-		if kp.blocked = nil; errors.Is(err, jetstream.ErrMaximumConsumersLimit) && len(cr.queues) > 0 {
-			kp.blocked, err = err, nil
+		// A class that gets no consumer can have that of the next class to finish.
+		if cp.blocked = nil; errors.Is(err, jetstream.ErrMaximumConsumersLimit) && len(cr.queues) > 0 {
+			cp.blocked, err = err, nil
 		}
 		first = cmp.Or(first, err)
 	}
 	return first
 }
 
-// fill tops up a kind's queue, and starts another pass over its pending jobs when the
+// fill tops up a class's queue, and starts another pass over its pending jobs when the
 // last has drained. That starts a run, and makes good whatever a crash of the server,
 // a malformed message or clearJobs has lost.
-func (cr *coordinatorRun) fill(ctx context.Context, kp *kindProgress) error {
-	consumer, err := cr.js.Consumer(ctx, jobStream, kp.queue)
+func (cr *coordinatorRun) fill(ctx context.Context, cp *classProgress) error {
+	consumer, err := cr.js.Consumer(ctx, jobStream, cp.queue)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		delete(cr.queues, kp.queue)
-		consumer, err = cr.consumer(ctx, jobStream, kp.queue, jobSubjects+kp.queue)
+		delete(cr.queues, cp.queue)
+		consumer, err = cr.consumer(ctx, jobStream, cp.queue, jobSubjects+cp.queue)
 	}
 	if err != nil {
-		return fmt.Errorf("opening the queue of %s: %w", kp.profile.Name, err)
+		return fmt.Errorf("opening the queue of %s: %w", cp.profile.Name, err)
 	}
-	q := cmp.Or(cr.queues[kp.queue], &jobQueue{})
-	cr.queues[kp.queue] = q
+	q := cmp.Or(cr.queues[cp.queue], &jobQueue{})
+	cr.queues[cp.queue] = q
 	q.waiting, q.held = int(consumer.CachedInfo().NumPending), consumer.CachedInfo().NumAckPending
 
 	if len(q.unsent) == 0 {
@@ -69,14 +69,14 @@ func (cr *coordinatorRun) fill(ctx context.Context, kp *kindProgress) error {
 		if idle, err := cr.noResultsWait(ctx); !idle {
 			return err
 		}
-		if kp.refills >= maxRefills {
+		if cp.refills >= maxRefills {
 			return fmt.Errorf("the agents of %s were sent %d shapes %d times, and %w",
-				kp.profile.Name, kp.remaining, maxRefills, errNothingUsable)
+				cp.profile.Name, cp.remaining, maxRefills, errNothingUsable)
 		}
-		kp.refills++
-		q.startPass(kp, cr.run.ID)
+		cp.refills++
+		q.startPass(cp, cr.run.ID)
 	}
-	return cr.topUp(ctx, kp, q)
+	return cr.topUp(ctx, cp, q)
 }
 
 // noResultsWait reports that every result on the server has been stored.
@@ -88,35 +88,35 @@ func (cr *coordinatorRun) noResultsWait(ctx context.Context) (bool, error) {
 // clearJobs withdraws every job. The passes that it cuts short are no fault of the agents.
 func (cr *coordinatorRun) clearJobs(ctx context.Context) error {
 	clear(cr.queues)
-	for _, kp := range cr.progress.kinds {
-		kp.refills = 0
+	for _, cp := range cr.progress.classes {
+		cp.refills = 0
 	}
 	return cr.removeQueues(ctx)
 }
 
-// admitKinds starts each kind that has a live agent. One whose profile is in use
+// admitClasses starts each class that has a live agent. One whose profile is in use
 // with other backends or versions waits until those agents have gone.
-func (cr *coordinatorRun) admitKinds() error {
-	var live []kind // distinct
+func (cr *coordinatorRun) admitClasses() error {
+	var live []machineClass // distinct
 	hasAgent := map[string]bool{}
 	for _, agent := range cr.registry.list() {
-		if agent.Kind == nil || !agent.isLive(cr.heartbeat) {
+		if agent.Class == nil || !agent.isLive(cr.interval) {
 			continue
 		}
-		if queue := agent.Kind.queue(cr.run.ID); !hasAgent[queue] {
-			live, hasAgent[queue] = append(live, *agent.Kind), true
+		if queue := agent.Class.queue(cr.run.ID); !hasAgent[queue] {
+			live, hasAgent[queue] = append(live, *agent.Class), true
 		}
 	}
 	cr.waiting = map[string]string{}
 	for _, k := range live {
-		kp, err := cr.progress.admit(k, func(other *kindProgress) bool { return hasAgent[other.queue] })
+		cp, err := cr.progress.admit(k, func(other *classProgress) bool { return hasAgent[other.queue] })
 		if err != nil {
 			return err
 		}
-		if queue := k.queue(cr.run.ID); kp.queue == queue {
-			kp.required = true
+		if queue := k.queue(cr.run.ID); cp.queue == queue {
+			cp.required = true
 		} else {
-			cr.waiting[queue] = kp.profile.Name
+			cr.waiting[queue] = cp.profile.Name
 		}
 	}
 	return nil

@@ -15,7 +15,7 @@ type registry struct {
 }
 
 type agentInfo struct {
-	hello
+	heartbeat
 	lastSeen time.Time
 	shapes   int
 }
@@ -25,8 +25,8 @@ func (m agentInfo) isLive(heartbeat time.Duration) bool {
 	return time.Since(m.lastSeen) <= ackWait*heartbeat
 }
 
-func (r *registry) onHello(h hello) {
-	r.update(h.Agent, func(m *agentInfo) { m.hello, m.lastSeen = h, time.Now() })
+func (r *registry) onHeartbeat(h heartbeat) {
+	r.update(h.Agent, func(m *agentInfo) { m.heartbeat, m.lastSeen = h, time.Now() })
 }
 
 // countShapes counts an agent's shapes. They may be old, so they are no sign of life.
@@ -34,7 +34,7 @@ func (r *registry) countShapes(res result, shapes int) {
 	r.update(res.Agent, func(m *agentInfo) {
 		m.shapes += shapes
 		if m.lastSeen.IsZero() {
-			m.hello = hello{Agent: res.Agent, Kind: &res.Kind}
+			m.heartbeat = heartbeat{Agent: res.Agent, Class: &res.Class}
 		}
 	})
 }

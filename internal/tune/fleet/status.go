@@ -9,7 +9,7 @@ import (
 
 // Status is how far a run has come.
 type Status struct {
-	Kinds      []KindStatus  // in the order that they turned up
+	Classes    []ClassStatus // in the order that they turned up
 	Agents     []AgentStatus // by name
 	Share      float64       // of the shapes or of the time allowed, whichever is more
 	Final      bool          // the run is over
@@ -18,16 +18,16 @@ type Status struct {
 	Problem error
 }
 
-// Shapes counts those of all kinds.
+// Shapes counts those of all classes.
 func (s Status) Shapes() (done, total int) {
-	for _, k := range s.Kinds {
+	for _, k := range s.Classes {
 		done, total = done+k.Done, total+k.Total
 	}
 	return done, total
 }
 
-// KindStatus is how far one kind of machine has come.
-type KindStatus struct {
+// ClassStatus is how far one machine class has come.
+type ClassStatus struct {
 	Profile     profile.Profile
 	Done, Total int              // shapes
 	Added       []profile.Sample // since the coordinator started, one for each shape
@@ -57,10 +57,10 @@ type AgentStatus struct {
 
 func (cr *coordinatorRun) status() Status {
 	status := Status{Duplicates: cr.progress.duplicates, Problem: cr.problem()}
-	for _, kp := range cr.progress.kinds {
-		status.Kinds = append(status.Kinds, KindStatus{
-			Profile: kp.profile, Done: len(kp.shapes) - kp.remaining, Total: len(kp.shapes),
-			Added: kp.added, Renewed: kp.renewed, required: kp.required,
+	for _, cp := range cr.progress.classes {
+		status.Classes = append(status.Classes, ClassStatus{
+			Profile: cp.profile, Done: len(cp.shapes) - cp.remaining, Total: len(cp.shapes),
+			Added: cp.added, Renewed: cp.renewed, required: cp.required,
 		})
 	}
 	for _, m := range cr.registry.list() {
@@ -76,28 +76,28 @@ func (cr *coordinatorRun) status() Status {
 
 func (cr *coordinatorRun) agentStatus(m agentInfo) AgentStatus {
 	agent := AgentStatus{Name: m.Agent, State: Starting, Shapes: m.shapes, Problem: m.Problem}
-	if m.Kind != nil {
-		if kp := cr.progress.find(*m.Kind); kp != nil {
-			agent.State, agent.Profile = Active, kp.profile.Name
-			if kp.blocked != nil && m.isLive(cr.heartbeat) {
-				agent.Problem = "it waits for another kind of machine to finish: " + kp.blocked.Error()
+	if m.Class != nil {
+		if cp := cr.progress.find(*m.Class); cp != nil {
+			agent.State, agent.Profile = Active, cp.profile.Name
+			if cp.blocked != nil && m.isLive(cr.interval) {
+				agent.Problem = "it waits for another machine class to finish: " + cp.blocked.Error()
 			}
-		} else if name, ok := cr.waiting[m.Kind.queue(cr.run.ID)]; ok && m.isLive(cr.heartbeat) {
+		} else if name, ok := cr.waiting[m.Class.queue(cr.run.ID)]; ok && m.isLive(cr.interval) {
 			agent.Problem = "its backends or their versions differ from those of the agents at work on " + name
 		}
 	}
 	if agent.Problem != "" {
 		agent.State = Failed
-	} else if !m.isLive(cr.heartbeat) {
+	} else if !m.isLive(cr.interval) {
 		agent.State = Gone
 	}
 	return agent
 }
 
-// complete reports that some kind has finished, that no other is still required,
-// and that no agent is about to say which kind it is.
+// complete reports that some class has finished, that no other is still required,
+// and that no agent is about to say which class it is.
 func (s Status) complete() bool {
-	return slices.ContainsFunc(s.Kinds, func(k KindStatus) bool { return k.Done == k.Total }) &&
-		!slices.ContainsFunc(s.Kinds, func(k KindStatus) bool { return k.required && k.Done < k.Total }) &&
+	return slices.ContainsFunc(s.Classes, func(k ClassStatus) bool { return k.Done == k.Total }) &&
+		!slices.ContainsFunc(s.Classes, func(k ClassStatus) bool { return k.required && k.Done < k.Total }) &&
 		!slices.ContainsFunc(s.Agents, func(a AgentStatus) bool { return a.State == Starting })
 }

@@ -20,7 +20,7 @@ import (
 const defaultSamples = 50_000
 
 // Tune is [tuner.Tune] with agents doing the measuring. It returns a result for
-// each kind of machine, in the order of their profiles' names.
+// each machine class, in the order of their profiles' names.
 //
 // The fields of c that belong to one machine, such as Cores, are not used. A Budget
 // of 0 is no limit. Store and Warn must be set, and any goroutine may call Warn.
@@ -28,7 +28,7 @@ func Tune(ctx context.Context, server Server, c tuner.Config, progress func(Stat
 	start := time.Now()
 	coordinator := Coordinator{Store: store.New(c.Store), Profile: c.Profile, Progress: progress}
 	var err error
-	if coordinator.Order, err = newOrder(coordinator.Store, c); err != nil {
+	if coordinator.RunSpec, err = newRunSpec(coordinator.Store, c); err != nil {
 		return nil, err
 	}
 	conn, err := Connect(ctx, server, c.Warn)
@@ -52,13 +52,13 @@ func Tune(ctx context.Context, server Server, c tuner.Config, progress func(Stat
 	return trainAll(c, status, time.Since(start))
 }
 
-// newOrder takes from the named profile whatever c leaves open.
-func newOrder(st *store.Store, c tuner.Config) (Order, error) {
+// newRunSpec takes from the named profile whatever c leaves open.
+func newRunSpec(st *store.Store, c tuner.Config) (RunSpec, error) {
 	snap, err := st.Snapshot()
 	if err != nil {
-		return Order{}, err
+		return RunSpec{}, err
 	}
-	o := Order{Backends: c.Backends}
+	o := RunSpec{Backends: c.Backends}
 	var stored *profile.Profile
 	if c.Profile != "" {
 		if err := snapshot.CheckName(c.Profile); err != nil {
@@ -84,23 +84,23 @@ func newOrder(st *store.Store, c tuner.Config) (Order, error) {
 	return o, nil
 }
 
-// sharedSet returns the jobs for every kind of machine.
+// sharedSet returns the jobs for every machine class.
 func sharedSet(c tuner.Config) ([]measure.Job, error) {
-	space := measure.Space{Layers: c.Layers, Seed: *cmp.Or(c.Seed, new(uint64(1))), Bounds: c.Bounds}
+	shapes := measure.ShapeDistribution{Layers: c.Layers, Seed: *cmp.Or(c.Seed, new(uint64(1))), Bounds: c.Bounds}
 	if c.Samples != nil {
-		return space.SharedSet(*c.Samples)
+		return shapes.SharedSet(*c.Samples)
 	}
-	jobs, err := space.SharedSet(defaultSamples)
+	jobs, err := shapes.SharedSet(defaultSamples)
 	if err != nil {
 		return nil, fmt.Errorf("without --samples a fleet draws %d shapes: %w", defaultSamples, err)
 	}
 	return jobs, nil
 }
 
-// trainAll trains the profile of each kind that has any times.
+// trainAll trains the profile of each class that has any times.
 func trainAll(c tuner.Config, status Status, elapsed time.Duration) (results []*tuner.Result, err error) {
-	byName := func(a, b KindStatus) int { return cmp.Compare(a.Profile.Name, b.Profile.Name) }
-	for _, k := range slices.SortedFunc(slices.Values(status.Kinds), byName) {
+	byName := func(a, b ClassStatus) int { return cmp.Compare(a.Profile.Name, b.Profile.Name) }
+	for _, k := range slices.SortedFunc(slices.Values(status.Classes), byName) {
 		if c.Samples != nil && k.Done < k.Total {
 			c.Warn(fmt.Sprintf("%s has %d of %d shapes; the same command resumes it", k.Profile.Name, k.Done, k.Total))
 		}

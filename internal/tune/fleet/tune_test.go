@@ -17,11 +17,11 @@ import (
 func TestOrderContinuesTheNamedProfile(t *testing.T) {
 	c := testCoordinator(t, 1)
 	own := profile.Settings{Threads: 4, Layout: conv.NHWC, DType: profile.Float32}
-	c.Order.Settings = own
-	first := testutil.Must(newOrder(c.Store, tuner.Config{Profile: "mine", Threads: 4, Layout: new(conv.NHWC)}))
-	testutil.Must((&progress{Coordinator: c}).admit(testKind("cpu", "1"), idle))
+	c.RunSpec.Settings = own
+	first := testutil.Must(newRunSpec(c.Store, tuner.Config{Profile: "mine", Threads: 4, Layout: new(conv.NHWC)}))
+	testutil.Must((&progress{Coordinator: c}).admit(testClass("cpu", "1"), idle))
 
-	again := testutil.Must(newOrder(c.Store, tuner.Config{Profile: "mine"}))
+	again := testutil.Must(newRunSpec(c.Store, tuner.Config{Profile: "mine"}))
 	if pool := again.Apply(measure.Config{}); pool.Settings != own || !slices.Equal(pool.Continues.BackendNames(), []string{"a", "b"}) {
 		t.Errorf("an agent would open %+v", pool)
 	}
@@ -29,11 +29,11 @@ func TestOrderContinuesTheNamedProfile(t *testing.T) {
 		t.Error("a restarted coordinator would drop the results that wait for it")
 	}
 
-	chosen := testutil.Must(newOrder(c.Store, tuner.Config{Profile: "mine", Backends: []string{"c"}}))
+	chosen := testutil.Must(newRunSpec(c.Store, tuner.Config{Profile: "mine", Backends: []string{"c"}}))
 	if pool := chosen.Apply(measure.Config{}); !reflect.DeepEqual(pool, measure.Config{Settings: own, Backends: []string{"c"}}) {
 		t.Errorf("with backends given, an agent would open %+v", pool)
 	}
-	if _, err := newOrder(c.Store, tuner.Config{Profile: "mine", Threads: 2}); !errors.Is(err, snapshot.ErrMismatch) {
+	if _, err := newRunSpec(c.Store, tuner.Config{Profile: "mine", Threads: 2}); !errors.Is(err, snapshot.ErrMismatch) {
 		t.Errorf("other settings gave %v", err)
 	}
 }

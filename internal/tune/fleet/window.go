@@ -24,7 +24,7 @@ const (
 	backoff = 60
 )
 
-// jobQueue is the coordinator's side of one kind's work queue.
+// jobQueue is the coordinator's side of one class's work queue.
 type jobQueue struct {
 	unsent    []measure.Job // the rest of this pass over the pending jobs
 	batchSize int           // shapes, where the limits allow
@@ -36,21 +36,21 @@ type jobQueue struct {
 	waiting, held int // batches on the server, and with agents
 }
 
-// startPass lines up the kind's pending jobs. Few jobs go in small batches, so that they still spread.
-func (q *jobQueue) startPass(kp *kindProgress, runID string) {
-	q.unsent = kp.pendingJobs()
+// startPass lines up the class's pending jobs. Few jobs go in small batches, so that they still spread.
+func (q *jobQueue) startPass(cp *classProgress, runID string) {
+	q.unsent = cp.pendingJobs()
 	q.batchSize = min(1+len(q.unsent)/100, maxBatch)
 
 	const long = math.Pi / 1e5 // a number with every digit
 	job := q.unsent[0]
-	sample := profile.Sample{Shape: job.Shape, Default: kp.Backends[0].Name, Network: job.Network, HeldOut: true, At: time.Now()}
-	for _, b := range kp.Backends {
+	sample := profile.Sample{Shape: job.Shape, Default: cp.Backends[0].Name, Network: job.Network, HeldOut: true, At: time.Now()}
+	for _, b := range cp.Backends {
 		sample.Measurements = append(sample.Measurements, profile.Measurement{
 			Backend: b.Name, Version: b.Version, Status: profile.OK,
 			TimeUS: long, SpreadUS: long, SetupUS: long, Error: long, Runs: 100, ScratchBytes: 1 << 30,
 		})
 	}
-	q.resultBytes, q.sampleBytes = encodedSize(result{Run: runID, Agent: runID + runID, Kind: kp.kind}), encodedSize(sample)
+	q.resultBytes, q.sampleBytes = encodedSize(result{Run: runID, Agent: runID + runID, Class: cp.machineClass}), encodedSize(sample)
 }
 
 func encodedSize(message any) int64 {
@@ -62,7 +62,7 @@ func encodedSize(message any) int64 {
 func (q *jobQueue) queuedBytes() int64 { return int64(q.waiting+q.held) * q.batchBytes }
 
 // topUp queues batches until the queue has its share of the window, and at least one.
-func (cr *coordinatorRun) topUp(ctx context.Context, kp *kindProgress, q *jobQueue) error {
+func (cr *coordinatorRun) topUp(ctx context.Context, cp *classProgress, q *jobQueue) error {
 	share := cr.window / int64(len(cr.queues))
 	// A batch's result must fit in one message, and beside those of other agents.
 	fitting := (min(cr.nc.MaxPayload(), cr.window/8) - q.resultBytes) / q.sampleBytes
@@ -75,7 +75,7 @@ func (cr *coordinatorRun) topUp(ctx context.Context, kp *kindProgress, q *jobQue
 	for len(q.unsent) > 0 && failed.Err() == nil && q.queuedBytes() < max(share, 1) {
 		b := &batch{Jobs: slices.Clone(q.unsent[:min(size, len(q.unsent))])}
 		q.unsent = q.unsent[len(b.Jobs):]
-		if b.Jobs = slices.DeleteFunc(b.Jobs, func(j measure.Job) bool { return kp.pending[j.Shape] == nil }); len(b.Jobs) == 0 {
+		if b.Jobs = slices.DeleteFunc(b.Jobs, func(j measure.Job) bool { return cp.pending[j.Shape] == nil }); len(b.Jobs) == 0 {
 			continue
 		}
 		if batches = append(batches, b); len(batches) == 1 {
@@ -83,7 +83,7 @@ func (cr *coordinatorRun) topUp(ctx context.Context, kp *kindProgress, q *jobQue
 		}
 		q.waiting++
 		publishing.Go(func() error {
-			err := cr.publish(ctx, jobSubjects+kp.queue, b)
+			err := cr.publish(ctx, jobSubjects+cp.queue, b)
 			if err == nil {
 				b.Jobs = nil
 			}
@@ -115,7 +115,7 @@ func (cr *coordinatorRun) resizeWindow(ctx context.Context) error {
 	tier, _ := tierOf(account)
 	limit, used := quota(tier, cr.streams.storage)
 	window := min(limit-max(used-queued, 0), cr.streams.maxBytes) / 2
-	if time.Since(cr.lastFull) < backoff*cr.heartbeat {
+	if time.Since(cr.lastFull) < backoff*cr.interval {
 		window = min(window, cr.reducedWindow)
 	}
 	cr.window = window

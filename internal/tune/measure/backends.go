@@ -44,7 +44,7 @@ func (p *Pool) findBackends(ctx context.Context) error {
 	var leftOut []string // with the reasons
 	start := func(w *worker) ([]backend, error) {
 		offered, err := p.startWorker(ctx, w)
-		if why, ok := errors.AsType[unfit](err); ok {
+		if why, ok := errors.AsType[unsupportedError](err); ok {
 			leftOut, err = append(leftOut, fmt.Sprintf("%s: %v", w.label, why)), nil
 		}
 		for _, name := range slices.Sorted(maps.Keys(w.unavailable)) {
@@ -146,7 +146,7 @@ func (p *Pool) startWorker(ctx context.Context, w *worker) ([]backend, error) {
 	for i, b := range w.offers {
 		offered[i] = backend{b, w}
 	}
-	return offered, p.claimDevice(w)
+	return offered, p.reserveDevice(w)
 }
 
 // command returns that of the worker for a backend's family.

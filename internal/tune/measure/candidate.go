@@ -10,10 +10,10 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// candidate is one backend's part in a race.
+// candidate is one backend's part in a trial.
 type candidate struct {
 	supervisor *supervisor
-	isolated   bool                // it was started afresh, and its process ends with the race
+	isolated   bool                // it was started afresh, and its process ends with the trial
 	died       bool                // which is why it was isolated
 	result     profile.Measurement // without a status while it is running
 

@@ -15,17 +15,17 @@ import (
 var ErrNoCore = errors.New("no core is free")
 
 // Machine returns the kind of core that the pool measures on.
-func (p *Pool) Machine() profile.Machine { return p.claim.machine }
+func (p *Pool) Machine() profile.Machine { return p.reservation.machine }
 
-// claim holds cores against other processes until it is released or this one dies.
-type claim struct {
+// reservation holds cores against other processes until it is released or this one dies.
+type reservation struct {
 	machine profile.Machine // their kind
 	sets    [][]int         // the CPUs of each instance
 	devices map[string]bool // the locks that it holds on any
 	locker
 }
 
-// host is what a claim needs to know of the machine.
+// host is what a reservation needs to know of the machine.
 type host struct {
 	topology machine.Topology
 	limits   machine.Limits
@@ -38,7 +38,7 @@ func thisHost() host {
 	return host{machine.Allowed(), machine.CgroupLimits(), machine.BusyCPUs, machine.BootID(), commonFiles}
 }
 
-func claimCores(c Config, h host) (*claim, error) {
+func reserveCores(c Config, h host) (*reservation, error) {
 	if !canPin {
 		c.Warn("pinning to a core is unavailable on " + runtime.GOOS + ", so times will be noisier")
 	}
@@ -65,7 +65,7 @@ func claimCores(c Config, h host) (*claim, error) {
 		cpus = idleFirst(cpus, kind, h.busyCPUs())
 	}
 
-	held := claim{machine: kind.Machine, devices: map[string]bool{}, locker: locker{store: c.Store, bootID: h.bootID, common: h.common}}
+	held := reservation{machine: kind.Machine, devices: map[string]bool{}, locker: locker{store: c.Store, bootID: h.bootID, common: h.common}}
 	var taken []int
 	takeUpTo := func(n int, share bool) {
 		for _, cpu := range cpus {

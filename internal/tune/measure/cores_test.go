@@ -17,20 +17,20 @@ var fourCores = host{
 	busyCPUs: func() []int { return nil }, bootID: "boot",
 }
 
-func claimed(t *testing.T, c Config, threads int) (*claim, string) {
+func reserved(t *testing.T, c Config, threads int) (*reservation, string) {
 	t.Helper()
-	held, sets, _ := claimedOn(t, fourCores, c, threads)
+	held, sets, _ := reservedOn(t, fourCores, c, threads)
 	return held, sets
 }
 
-func claimedOn(t *testing.T, h host, c Config, threads int) (held *claim, sets, warning string) {
+func reservedOn(t *testing.T, h host, c Config, threads int) (held *reservation, sets, warning string) {
 	t.Helper()
 	c.Settings, c.Warn = profile.Settings{Threads: threads}, func(text string) {
 		if !strings.HasPrefix(text, "pinning") {
 			warning += text
 		}
 	}
-	held, err := claimCores(c, h)
+	held, err := reserveCores(c, h)
 	if errors.Is(err, ErrNoCore) {
 		return nil, "none free", warning
 	} else if err != nil {
@@ -57,7 +57,7 @@ func TestClaimFitsTheHost(t *testing.T) {
 	} {
 		h := fourCores
 		h.limits.CPUs, h.busyCPUs = tt.quota, func() []int { return tt.busy }
-		if _, got, warning := claimedOn(t, h, tt.config, tt.threads); got != tt.want || !strings.Contains(warning, tt.warning) || (warning == "") != (tt.warning == "") {
+		if _, got, warning := reservedOn(t, h, tt.config, tt.threads); got != tt.want || !strings.Contains(warning, tt.warning) || (warning == "") != (tt.warning == "") {
 			t.Errorf("quota %g, busy %v: got %s and %q, want %s and %q", tt.quota, tt.busy, got, warning, tt.want, tt.warning)
 		}
 	}
@@ -66,8 +66,8 @@ func TestClaimFitsTheHost(t *testing.T) {
 func TestNodesThatShareAStoreHaveTheirOwnCores(t *testing.T) {
 	c, other := Config{Store: filepath.Join(t.TempDir(), "db")}, fourCores
 	other.bootID = "other"
-	claimed(t, c, 4)
-	if _, got, _ := claimedOn(t, other, c, 1); got != "[[1]]" {
+	reserved(t, c, 4)
+	if _, got, _ := reservedOn(t, other, c, 1); got != "[[1]]" {
 		t.Errorf("the other node got %s", got)
 	}
 }
@@ -88,7 +88,7 @@ func TestClaimCores(t *testing.T) {
 		{"outside the mask", Config{Cores: []int{8}}, 1, "CPU 8 is not among"},
 	}
 	for _, tt := range tests {
-		if _, got := claimed(t, tt.config, tt.threads); !strings.Contains(got, tt.want) {
+		if _, got := reserved(t, tt.config, tt.threads); !strings.Contains(got, tt.want) {
 			t.Errorf("%s: got %s, want %s", tt.name, got, tt.want)
 		}
 	}
@@ -96,7 +96,7 @@ func TestClaimCores(t *testing.T) {
 
 func TestRunsOnOneStoreNeverShareACore(t *testing.T) {
 	store := filepath.Join(t.TempDir(), "convtune.db")
-	first, _ := claimed(t, Config{Store: store}, 2)
+	first, _ := reserved(t, Config{Store: store}, 2)
 	for _, step := range []struct {
 		config  Config
 		threads int
@@ -108,12 +108,12 @@ func TestRunsOnOneStoreNeverShareACore(t *testing.T) {
 		{Config{Store: store}, 1, "none free"},
 		{Config{Store: store + "2"}, 1, "[[1]]"},
 	} {
-		if _, got := claimed(t, step.config, step.threads); got != step.want {
+		if _, got := reserved(t, step.config, step.threads); got != step.want {
 			t.Errorf("%+v: got %s, want %s", step.config, got, step.want)
 		}
 	}
 	first.release()
-	if _, got := claimed(t, Config{Store: store}, 2); got != "[[1 2]]" {
+	if _, got := reserved(t, Config{Store: store}, 2); got != "[[1 2]]" {
 		t.Errorf("after a release: got %s", got)
 	}
 }
@@ -133,7 +133,7 @@ func TestClaimHoldsOneKindOfCore(t *testing.T) {
 		{nil, 3, "only 2 can be used, since they must be of one kind: P-core 0-3; E-core 4-6"},
 		{[]int{2, 4}, 1, "CPUs 2 and 4 are different kinds of core, whose times must not mix; choose from one of: P-core 0-3; E-core 4-6"},
 	} {
-		held, err := claimCores(Config{Cores: tt.cores, Settings: profile.Settings{Threads: tt.threads}, Warn: func(string) {}}, host{topology: hybrid, busyCPUs: fourCores.busyCPUs})
+		held, err := reserveCores(Config{Cores: tt.cores, Settings: profile.Settings{Threads: tt.threads}, Warn: func(string) {}}, host{topology: hybrid, busyCPUs: fourCores.busyCPUs})
 		got := fmt.Sprint(err)
 		if err == nil {
 			got = fmt.Sprint(held.machine.Core, " ", held.sets)

@@ -21,10 +21,10 @@ func (c Config) workload() workload.Workload {
 
 func (c Config) onDevice() bool { return c.Settings.Device != "" }
 
-// unfit is why a worker cannot compute the pool's workload.
-type unfit string
+// unsupportedError is why a worker cannot compute the pool's workload.
+type unsupportedError string
 
-func (u unfit) Error() string { return string(u) }
+func (u unsupportedError) Error() string { return string(u) }
 
 // checkWorkload wants a worker to repeat the workload. One that was written when
 // there was no other says nothing, and means the default.
@@ -33,9 +33,9 @@ func checkWorkload(asked workload.Workload, reply protocol.Reply) error {
 	case confirmed == asked:
 		return nil
 	case reply.Workload == workload.Workload{}:
-		return unfit(fmt.Sprintf("it does not confirm %s in its hello, so it is used only for forward float32 on the CPU", asked.Describe()))
+		return unsupportedError(fmt.Sprintf("it does not confirm %s in its hello, so it is used only for forward float32 on the CPU", asked.Describe()))
 	default:
-		return unfit(printable(fmt.Sprintf("it is for %s, not for %s", confirmed.Describe(), asked.Describe())))
+		return unsupportedError(printable(fmt.Sprintf("it is for %s, not for %s", confirmed.Describe(), asked.Describe())))
 	}
 }
 
@@ -50,24 +50,24 @@ func deviceOf(reply protocol.Reply) device {
 	return device{cmp.Or(printable(reply.DeviceName), kind), cmp.Or(reply.DeviceID, id)}
 }
 
-// claimDevice makes a worker's device part of the pool's machine, and locks it as a core is.
-func (p *Pool) claimDevice(w *worker) error {
+// reserveDevice makes a worker's device part of the pool's machine, and locks it as a core is.
+func (p *Pool) reserveDevice(w *worker) error {
 	if !p.config.onDevice() {
 		return nil
 	}
-	if name := p.claim.machine.Device; name != "" && name != w.device.name {
+	if name := p.reservation.machine.Device; name != "" && name != w.device.name {
 		return fmt.Errorf("worker %q runs on %q, and another on %q; one profile is for one device", w.label, w.device.name, name)
 	}
-	p.claim.machine.Device = w.device.name
+	p.reservation.machine.Device = w.device.name
 	lock := fmt.Sprintf("device-%x", xxhash.Sum64String(w.device.id))
 	switch {
-	case p.claim.devices[lock], p.claim.take(lock, false):
-	case p.claim.take(lock, true):
+	case p.reservation.devices[lock], p.reservation.take(lock, false):
+	case p.reservation.take(lock, true):
 		p.config.Warn(fmt.Sprintf("another run on this machine holds the device %s; sharing it, so times will be noisier", p.config.workload().Device))
 	default:
 		return fmt.Errorf("another run on %s holds the device %s (%s); choose another with --device, or wait",
 			p.config.Store, p.config.workload().Device, w.device.name)
 	}
-	p.claim.devices[lock] = true
+	p.reservation.devices[lock] = true
 	return nil
 }

@@ -44,9 +44,9 @@ var (
 	fromOutside = regexp.MustCompile(killed.String() + `|^(signal: (terminated|interrupt|hangup)|exit status 143|given up)|^` + underLimit)
 )
 
-// MayPass reports whether m has no time for a reason that may lie with the
+// Transient reports whether m has no time for a reason that may lie with the
 // machine at that moment, rather than with the backend.
-func MayPass(m profile.Measurement) bool {
+func Transient(m profile.Measurement) bool {
 	switch m.Status {
 	case profile.Hung, profile.OutOfMemory, profile.TooLarge:
 		return true
@@ -54,11 +54,13 @@ func MayPass(m profile.Measurement) bool {
 	return m.Status == profile.Crashed && fromOutside.MatchString(m.Note)
 }
 
-func (f *fault) mayPass() bool { return MayPass(profile.Measurement{Status: f.status, Note: f.cause}) }
+func (f *fault) transient() bool {
+	return Transient(profile.Measurement{Status: f.status, Note: f.cause})
+}
 
 // died reports whether the process ended by a fault of its own, without a reply.
 func (f *fault) died() bool {
-	return f.status == profile.Crashed && ended.MatchString(f.cause) && !f.mayPass()
+	return f.status == profile.Crashed && ended.MatchString(f.cause) && !f.transient()
 }
 
 // checkReply returns a fault unless the reply has what its request asks for.

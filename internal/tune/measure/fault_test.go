@@ -14,7 +14,7 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-func TestAFaultThatMayPassIsConfirmed(t *testing.T) {
+func TestAFaultThatTransientIsConfirmed(t *testing.T) {
 	for _, tt := range []struct {
 		behaviour    string
 		stored, want profile.Status
@@ -38,7 +38,7 @@ func TestAFaultThatMayPassIsConfirmed(t *testing.T) {
 		}
 		known := profile.Sample{Measurements: []profile.Measurement{{Backend: "a", Status: tt.stored}}}
 		m := expect(t, testutil.Must(pool.Complete(t.Context(), Job{Shape: faultyShape}, known)), "a", tt.want)
-		if tries() != tt.tries || MayPass(m) != (tt.want == profile.OutOfMemory) {
+		if tries() != tt.tries || Transient(m) != (tt.want == profile.OutOfMemory) {
 			t.Errorf("%s after %q: got %+v in %d tries, want %d", tt.behaviour, tt.stored, m, tries(), tt.tries)
 		}
 	}
@@ -65,7 +65,7 @@ func TestTimeoutLimitsTheStartOfOnlyTheUsersWorkers(t *testing.T) {
 }
 
 func TestWorkersShareTheCgroupsMemory(t *testing.T) {
-	for maxMemory, want := range map[int64]string{0: "a worker's 256 MiB under the cgroup's", 3 << 30: "a worker's 3072 MiB"} { // the race detector needs gigabytes
+	for maxMemory, want := range map[int64]string{0: "a worker's 256 MiB under the cgroup's", 3 << 30: "a worker's 3072 MiB"} { // the trial detector needs gigabytes
 		pool := openFakes(t, Config{Workers: [][]string{fakes("b:1")}, MaxMemory: maxMemory}, "a:1")
 		pool.shareMemory(1 << 30)
 		if got := pool.TooLarge(mustParse("c=1,h=16000,w=16000,m=1,k=1")); !strings.Contains(got, want) {
@@ -81,11 +81,11 @@ func TestLibrariesAreNotToldToLog(t *testing.T) {
 	}
 }
 
-func TestACrashUnderAMemoryLimitMayPass(t *testing.T) {
+func TestACrashUnderAMemoryLimitTransient(t *testing.T) {
 	pool := openFakes(t, Config{}, "a:1000:panics", "b:2000")
 	pool.shareMemory(1 << 30)
 	sample := mustMeasure(t, pool, faultyShape, Effort{})
-	if expect(t, sample, "b", profile.OK); !MayPass(expect(t, sample, "a", profile.Crashed)) {
+	if expect(t, sample, "b", profile.OK); !Transient(expect(t, sample, "a", profile.Crashed)) {
 		t.Errorf("%+v would never be tried again", sample)
 	}
 }

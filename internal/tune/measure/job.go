@@ -22,7 +22,7 @@ type Job struct {
 	// Layer marks a user's own layer, which is measured with more care.
 	Layer bool `json:"layer,omitempty"`
 	// Backends are the only ones to time, such as [Missing] gives. Empty means
-	// all. None of them is cut short, since its real rivals are not in the race.
+	// all. None of them is stopped early, since the others are not in the trial.
 	Backends []string `json:"backends,omitempty"`
 }
 
@@ -34,7 +34,7 @@ func JobFor(s profile.Sample) Job {
 // Missing returns the backends that take the sample's shape and have no current
 // measurement on it. A shape is done when there are none.
 //
-// A failure is a measurement, even one that [MayPass]. So is a lower bound, unless
+// A failure is a measurement, even one that [Transient]. So is a lower bound, unless
 // every backend has its result and no median beats the bound: the winner has been
 // dropped or has slowed. So ask again after timing what was missing.
 func Missing(s profile.Sample, backends []profile.Backend) []string {

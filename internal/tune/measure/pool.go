@@ -1,5 +1,5 @@
 // Package measure times backends in pinned worker processes. A [Pool] measures
-// one [Job] on each of its instances, and a [Space] draws the jobs.
+// one [Job] on each of its instances, and a [ShapeDistribution] draws the jobs.
 package measure
 
 import (
@@ -52,15 +52,15 @@ func (c Config) timeout(s conv.Shape, _ protocol.Request) time.Duration {
 
 // Pool is a set of workers on reserved cores.
 type Pool struct {
-	config     Config
-	backends   []backend // sorted by name
-	claim      *claim
-	limits     machine.Limits
-	clock      *machine.Clock
-	instances  []*instance
-	idle       chan *instance
-	timeout    func(conv.Shape, protocol.Request) time.Duration // for one reply
-	statistics statistics
+	config      Config
+	backends    []backend // sorted by name
+	reservation *reservation
+	limits      machine.Limits
+	clock       *machine.Clock
+	instances   []*instance
+	idle        chan *instance
+	timeout     func(conv.Shape, protocol.Request) time.Duration // for one reply
+	statistics  statistics
 }
 
 // instance measures one shape at a time on its own cores.
@@ -100,12 +100,12 @@ func reserve(c Config) (*Pool, error) {
 		return nil, errors.New("this program was started as a worker, but went on to tune: call tuner.Worker before that")
 	}
 	h := thisHost()
-	claim, err := claimCores(c, h)
+	reservation, err := reserveCores(c, h)
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{config: c, claim: claim, limits: h.limits, clock: machine.StartClock(), timeout: c.timeout, idle: make(chan *instance, len(claim.sets))}
-	for _, cpus := range claim.sets {
+	p := &Pool{config: c, reservation: reservation, limits: h.limits, clock: machine.StartClock(), timeout: c.timeout, idle: make(chan *instance, len(reservation.sets))}
+	for _, cpus := range reservation.sets {
 		in := &instance{cpus: cpus, supervisors: map[*worker]*supervisor{}}
 		p.instances = append(p.instances, in)
 		p.idle <- in
@@ -118,7 +118,7 @@ func (p *Pool) Close() {
 	for _, in := range p.instances {
 		in.stop()
 	}
-	p.claim.release()
+	p.reservation.release()
 	p.clock.Stop()
 }
 
@@ -138,7 +138,7 @@ func (p *Pool) Settings() profile.Settings { return p.config.Settings }
 func (p *Pool) Instances() int { return len(p.instances) }
 
 // Cores returns the reserved CPUs.
-func (p *Pool) Cores() []int { return slices.Concat(p.claim.sets...) }
+func (p *Pool) Cores() []int { return slices.Concat(p.reservation.sets...) }
 
 // Measure times every backend that supports s. A backend's failure is part of
 // the sample; the error is the context's, or says that a worker no longer starts.
@@ -151,7 +151,7 @@ func (p *Pool) measure(ctx context.Context, s conv.Shape, only []string, e Effor
 	if err != nil {
 		return profile.Sample{}, err
 	}
-	r := p.newRace(in, s, only, e)
+	r := p.newTrial(in, s, only, e)
 	r.known = known
 	defer r.finish()
 	if err := r.run(ctx); err != nil {
@@ -165,24 +165,24 @@ func (p *Pool) measure(ctx context.Context, s conv.Shape, only []string, e Effor
 // they compete for caches and memory as copies of a service would.
 func (p *Pool) MeasureTogether(ctx context.Context, s conv.Shape, e Effort) ([]profile.Sample, error) {
 	e.Full = true
-	var races []*race
+	var trials []*trial
 	for range p.instances {
 		in, err := p.acquire(ctx)
 		if err != nil {
 			return nil, err
 		}
-		r := p.newRace(in, s, nil, e)
+		r := p.newTrial(in, s, nil, e)
 		defer r.finish()
 		if len(p.instances) > 1 {
 			r.batch = overlappingBatch
 		}
-		races = append(races, r)
+		trials = append(trials, r)
 	}
-	if err := runTogether(ctx, races); err != nil {
+	if err := runTogether(ctx, trials); err != nil {
 		return nil, err
 	}
-	samples := make([]profile.Sample, len(races))
-	for i, r := range races {
+	samples := make([]profile.Sample, len(trials))
+	for i, r := range trials {
 		samples[i] = r.sample()
 	}
 	return samples, nil

@@ -108,7 +108,7 @@ func TestLaterShapeIsNotBlamedForCorruption(t *testing.T) {
 	}
 }
 
-func TestRace(t *testing.T) {
+func TestTrial(t *testing.T) {
 	pool := openFakes(t, Config{}, "best:1000", "close:1200", "slow:9000", "twin:1000", "usual:8000:default", "other:1:pointwise")
 	sample := mustMeasure(t, pool, plainShape, Effort{Limit: time.Hour})
 	if best, _ := sample.Best(); best.Backend != "best" || best.TimeUS != 1 || best.Runs != 3 || best.ScratchBytes != 64 {
@@ -143,7 +143,7 @@ func TestVerySlowBackendRunsOnlyOnce(t *testing.T) {
 	}
 }
 
-func TestCloseRaceGetsMoreTimings(t *testing.T) {
+func TestCloseTrialGetsMoreTimings(t *testing.T) {
 	pool := openFakes(t, Config{}, "a:1000:noisy", "b:1020:noisy")
 	m := expect(t, mustMeasure(t, pool, faultyShape, Effort{Limit: time.Hour}), "b", profile.OK)
 	if m.Runs != 9 || m.SpreadUS < 0.2 || m.SpreadUS > 0.21 {
@@ -233,7 +233,7 @@ func TestEachInstanceIsCheckedAndTimed(t *testing.T) {
 	}
 }
 
-func TestCloseRaceOnAnyInstanceGetsMoreTimings(t *testing.T) {
+func TestCloseTrialOnAnyInstanceGetsMoreTimings(t *testing.T) {
 	steady, noisy := []string{"a:1000", "b:1020"}, []string{"a:1000:noisy", "b:1020:noisy"}
 	for _, tt := range []struct {
 		first, second []string

@@ -14,8 +14,8 @@ import (
 // nearOneIn of the fuzzed shapes lie near a layer, when the user named some.
 const nearOneIn = 5
 
-// Space says which shapes a run is about.
-type Space struct {
+// ShapeDistribution says which shapes a run is about.
+type ShapeDistribution struct {
 	Layers []profile.Layer // the user's own; some fuzzed shapes lie near them
 	Seed   uint64
 	Bounds fuzzer.Bounds
@@ -24,10 +24,10 @@ type Space struct {
 }
 
 // LayerJobs returns a job for each distinct shape among the layers.
-func (sp Space) LayerJobs() []Job {
+func (d ShapeDistribution) LayerJobs() []Job {
 	var jobs []Job
 	seen := map[conv.Shape]bool{}
-	for _, l := range sp.Layers {
+	for _, l := range d.Layers {
 		if !seen[l.Shape] {
 			seen[l.Shape] = true
 			jobs = append(jobs, Job{Shape: l.Shape, Network: l.Network, Count: max(l.Count, 1), Layer: true})
@@ -38,8 +38,8 @@ func (sp Space) LayerJobs() []Job {
 
 // SampleSet returns n distinct fuzzed jobs, none of them a layer's shape or one
 // of those to avoid. Equal arguments give equal sets on every machine.
-func (sp Space) SampleSet(n int, avoid []profile.Sample) ([]Job, error) {
-	sampler := sp.Sampler(avoid)
+func (d ShapeDistribution) SampleSet(n int, avoid []profile.Sample) ([]Job, error) {
+	sampler := d.Sampler(avoid)
 	jobs := make([]Job, 0, n)
 	for range n {
 		job, err := sampler.Next()
@@ -53,12 +53,12 @@ func (sp Space) SampleSet(n int, avoid []profile.Sample) ([]Job, error) {
 
 // SharedSet returns the layers' jobs and then n fuzzed ones. It depends on no
 // store, so every shard, and a restarted coordinator, has the same.
-func (sp Space) SharedSet(n int) ([]Job, error) {
-	fuzzed, err := sp.SampleSet(n, nil)
-	return append(sp.LayerJobs(), fuzzed...), err
+func (d ShapeDistribution) SharedSet(n int) ([]Job, error) {
+	fuzzed, err := d.SampleSet(n, nil)
+	return append(d.LayerJobs(), fuzzed...), err
 }
 
-// Sampler draws the fuzzed jobs of a space.
+// Sampler draws the fuzzed jobs of a distribution.
 type Sampler struct {
 	fuzzer   *fuzzer.Fuzzer
 	random   *rand.Rand
@@ -68,9 +68,9 @@ type Sampler struct {
 }
 
 // Sampler returns one that draws neither a layer's shape nor one of those to avoid.
-func (sp Space) Sampler(avoid []profile.Sample) *Sampler {
-	sampler := &Sampler{fuzzer: fuzzer.New(sp.Seed, sp.Bounds), random: rand.New(rand.NewPCG(sp.Seed, 1)), avoid: map[conv.Shape]bool{}, backends: sp.Backends}
-	for _, l := range sp.Layers {
+func (d ShapeDistribution) Sampler(avoid []profile.Sample) *Sampler {
+	sampler := &Sampler{fuzzer: fuzzer.New(d.Seed, d.Bounds), random: rand.New(rand.NewPCG(d.Seed, 1)), avoid: map[conv.Shape]bool{}, backends: d.Backends}
+	for _, l := range d.Layers {
 		sampler.avoid[l.Shape] = true
 		if Work(l.Shape) <= maxCentreWork {
 			sampler.centres = append(sampler.centres, l.Shape)

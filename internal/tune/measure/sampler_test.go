@@ -10,20 +10,20 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-func smallSpace(t *testing.T, layers ...conv.Shape) Space {
+func smallSpace(t *testing.T, layers ...conv.Shape) ShapeDistribution {
 	t.Helper()
 	bounds, err := fuzzer.ParseBounds("macs=..1e6")
 	if err != nil {
 		t.Fatal(err)
 	}
-	space := Space{Seed: 7, Bounds: bounds}
+	space := ShapeDistribution{Seed: 7, Bounds: bounds}
 	for _, s := range layers {
 		space.Layers = append(space.Layers, profile.Layer{Shape: s, Network: "net", Count: 2})
 	}
 	return space
 }
 
-func mustSampleSet(t *testing.T, space Space, n int, avoid []profile.Sample) []Job {
+func mustSampleSet(t *testing.T, space ShapeDistribution, n int, avoid []profile.Sample) []Job {
 	t.Helper()
 	jobs, err := space.SampleSet(n, avoid)
 	if err != nil {
@@ -33,7 +33,7 @@ func mustSampleSet(t *testing.T, space Space, n int, avoid []profile.Sample) []J
 }
 
 func TestSampleSet(t *testing.T) {
-	jobs := mustSampleSet(t, Space{Seed: 3}, 600, nil)
+	jobs := mustSampleSet(t, ShapeDistribution{Seed: 3}, 600, nil)
 	shapes, _ := fuzzer.Shapes(3, 600, fuzzer.Bounds{})
 	if !slices.EqualFunc(jobs, shapes, func(j Job, s conv.Shape) bool { return j.Shape == s }) {
 		t.Error("the set is not the fuzzer's for that seed")

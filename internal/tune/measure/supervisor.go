@@ -27,7 +27,7 @@ type supervisor struct {
 	clock  *machine.Clock
 
 	process  *process        // nil while stopped
-	loaded   *race           // whose shape the process holds
+	loaded   *trial          // whose shape the process holds
 	prepared map[string]bool // the backends that have touched that shape
 	shapes   map[string]int  // how many shapes each backend has touched in the process
 	paused   bool
@@ -40,7 +40,7 @@ func (s *supervisor) start(ctx context.Context) ([]profile.Backend, error) {
 		return offers, nil
 	}
 	s.stop()
-	if _, isUnfit := errors.AsType[unfit](err); isUnfit && s.worker.offers == nil {
+	if _, unsupported := errors.AsType[unsupportedError](err); unsupported && s.worker.offers == nil {
 		return nil, err
 	}
 	if cause := context.Cause(ctx); errors.Is(cause, context.DeadlineExceeded) {
@@ -63,7 +63,7 @@ func (s *supervisor) hello(ctx context.Context) (_ []profile.Backend, err error)
 	if f, ok := errors.AsType[*fault](err); ok && f.status == profile.Hung {
 		return nil, fmt.Errorf("hung: %w; if it is only slow to start, raise --timeout", err)
 	} else if ok && f.status == profile.Unsupported {
-		return nil, unfit(f.cause)
+		return nil, unsupportedError(f.cause)
 	}
 	if err != nil {
 		return nil, err

@@ -83,9 +83,9 @@ func TestADeviceIsPartOfTheMachineAndIsLocked(t *testing.T) {
 	}
 	// Only the device is to be contended for, and there may be no second core.
 	second := func(c Config) error {
-		p := &Pool{config: c, claim: &claim{locker: locker{store: store, bootID: pool.claim.bootID}, devices: map[string]bool{}}}
-		defer p.claim.release()
-		return p.claimDevice(&worker{device: deviceOf(protocol.Reply{Workload: c.workload()})})
+		p := &Pool{config: c, reservation: &reservation{locker: locker{store: store, bootID: pool.reservation.bootID}, devices: map[string]bool{}}}
+		defer p.reservation.release()
+		return p.reserveDevice(&worker{device: deviceOf(protocol.Reply{Workload: c.workload()})})
 	}
 	if err := second(on("npu:0")); err == nil || !strings.Contains(err.Error(), "holds the device npu:0") {
 		t.Errorf("on the same device: %v", err)

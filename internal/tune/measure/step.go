@@ -20,16 +20,16 @@ const (
 	maxBatchRuns     = 10000
 )
 
-// turn gives a candidate that is still running its part in a round. Round 0
+// step gives a candidate that is still running its part in a round. Round 0
 // checks and warms it, and each later round times it once.
-func (r *race) turn(ctx context.Context, c *candidate, round int) error {
+func (t *trial) step(ctx context.Context, c *candidate, round int) error {
 	if !c.running() {
 		return nil
 	}
-	r.pauseOthers(c.supervisor)
-	err := r.ready(ctx, c)
+	t.pauseOthers(c.supervisor)
+	err := t.ready(ctx, c)
 	if err == nil && round > 0 {
-		err = r.time(ctx, c)
+		err = t.time(ctx, c)
 	}
 	var f *fault
 	if !errors.As(err, &f) {
@@ -41,14 +41,14 @@ func (r *race) turn(ctx context.Context, c *candidate, round int) error {
 	if f.status != profile.Unsupported {
 		shapes := c.supervisor.shapes
 		c.supervisor.stop()
-		if f.status == profile.Crashed && r.pool.config.shortOfMemory() {
+		if f.status == profile.Crashed && t.pool.config.shortOfMemory() {
 			f.cause = underLimit + f.cause
 		}
-		if r.needsConfirming(ctx, c, f, shapes) {
+		if t.needsConfirming(ctx, c, f, shapes) {
 			c.isolate(f)
-			return r.turn(ctx, c, round)
+			return t.step(ctx, c, round)
 		}
-		r.pool.statistics.noteFailure(c.result.Backend, f.status)
+		t.pool.statistics.noteFailure(c.result.Backend, f.status)
 	}
 	c.result.Status, c.result.Note = f.status, f.cause
 	return nil
@@ -58,25 +58,25 @@ func (r *race) turn(ctx context.Context, c *candidate, round int) error {
 // process of its own. It may pass, or another backend or an earlier shape may have
 // corrupted the process. A fault that the backend is known for is not worth the
 // time, unless the process died: a backend that overruns its buffers dies late.
-func (r *race) needsConfirming(ctx context.Context, c *candidate, f *fault, shapes map[string]int) bool {
-	if before, _ := r.known.Of(c.result.Backend); c.isolated || before.Status == f.status {
+func (t *trial) needsConfirming(ctx context.Context, c *candidate, f *fault, shapes map[string]int) bool {
+	if before, _ := t.known.Of(c.result.Backend); c.isolated || before.Status == f.status {
 		return false
 	}
 	shared, reused := len(shapes) > 1, shapes[c.result.Backend] > 1
-	if r.pool.statistics.hasFailed(c.result.Backend, f.status) {
+	if t.pool.statistics.hasFailed(c.result.Backend, f.status) {
 		return reused && f.died()
 	}
 	if deadline, limited := ctx.Deadline(); limited && f.status == profile.Hung {
-		return time.Until(deadline) > 2*r.pool.config.timeout(r.shape, protocol.Request{}) // or the whole shape would be lost
+		return time.Until(deadline) > 2*t.pool.config.timeout(t.shape, protocol.Request{}) // or the whole shape would be lost
 	}
-	return shared || reused || f.mayPass()
+	return shared || reused || f.transient()
 }
 
 // pauseOthers freezes the instance's other workers, because thread pools spin for a
 // while after their work, on the cores that sup is about to need.
-func (r *race) pauseOthers(sup *supervisor) {
-	if r.pool.config.Settings.Threads > 1 {
-		for _, other := range r.instance.supervisors {
+func (t *trial) pauseOthers(sup *supervisor) {
+	if t.pool.config.Settings.Threads > 1 {
+		for _, other := range t.instance.supervisors {
 			other.setPaused(other != sup)
 		}
 	}
@@ -84,30 +84,30 @@ func (r *race) pauseOthers(sup *supervisor) {
 
 // ready brings the candidate's process, which may have been restarted, to where
 // the candidate is prepared, checked and warm.
-func (r *race) ready(ctx context.Context, c *candidate) error {
-	if err := r.load(ctx, c.supervisor); err != nil || c.supervisor.prepared[c.result.Backend] {
+func (t *trial) ready(ctx context.Context, c *candidate) error {
+	if err := t.load(ctx, c.supervisor); err != nil || c.supervisor.prepared[c.result.Backend] {
 		return err
 	}
 	c.supervisor.prepared[c.result.Backend] = true
 	c.supervisor.shapes[c.result.Backend]++
-	if _, err := r.prepare(ctx, c); err != nil {
+	if _, err := t.prepare(ctx, c); err != nil {
 		return err
 	}
-	reply, err := r.execute(ctx, c, 1, r.probe.indices)
+	reply, err := t.execute(ctx, c, 1, t.probe.indices)
 	if err != nil {
 		return err
 	}
-	if c.result.Error, err = r.probe.check(reply.Values); err != nil {
+	if c.result.Error, err = t.probe.check(reply.Values); err != nil {
 		return err
 	}
-	for start, i := r.pool.clock.Now(), 1; err == nil && i < r.effort.Warmup && r.pool.clock.Since(start) < r.effort.Limit; i++ {
-		_, err = r.execute(ctx, c, 1, nil)
+	for start, i := t.pool.clock.Now(), 1; err == nil && i < t.effort.Warmup && t.pool.clock.Since(start) < t.effort.Limit; i++ {
+		_, err = t.execute(ctx, c, 1, nil)
 	}
 	return err
 }
 
-func (r *race) load(ctx context.Context, sup *supervisor) error {
-	if sup.loaded == r {
+func (t *trial) load(ctx context.Context, sup *supervisor) error {
+	if sup.loaded == t {
 		return nil
 	}
 	if sup.process == nil {
@@ -115,42 +115,42 @@ func (r *race) load(ctx context.Context, sup *supervisor) error {
 			return err
 		}
 	}
-	sup.loaded, sup.prepared = r, map[string]bool{}
-	reply, err := r.call(ctx, sup, protocol.Request{Op: protocol.Load, Shape: protocol.FromShape(r.shape), Seed: tensorSeed})
+	sup.loaded, sup.prepared = t, map[string]bool{}
+	reply, err := t.call(ctx, sup, protocol.Request{Op: protocol.Load, Shape: protocol.FromShape(t.shape), Seed: tensorSeed})
 	if err != nil {
 		sup.loaded = nil
 	} else if validName.MatchString(reply.Default) {
-		r.defaultBackend = cmp.Or(r.defaultBackend, reply.Default)
+		t.defaultBackend = cmp.Or(t.defaultBackend, reply.Default)
 	}
 	return err
 }
 
 // time adds one timing to the candidate's.
-func (r *race) time(ctx context.Context, c *candidate) error {
-	count, setup := int(min(math.Ceil(float64(r.batch)/c.fastestRun), maxBatchRuns)), 0.0
-	if r.pool.config.Settings.IncludeSetup {
+func (t *trial) time(ctx context.Context, c *candidate) error {
+	count, setup := int(min(math.Ceil(float64(t.batch)/c.fastestRun), maxBatchRuns)), 0.0
+	if t.pool.config.Settings.IncludeSetup {
 		var err error
-		if setup, err = r.prepare(ctx, c); err != nil {
+		if setup, err = t.prepare(ctx, c); err != nil {
 			return err
 		}
 		count = 1
 	}
-	reply, err := r.execute(ctx, c, count, nil)
+	reply, err := t.execute(ctx, c, count, nil)
 	if err != nil {
 		return err
 	}
 	// A clock can be too coarse for one short run, but no run takes no time.
 	c.add(setup + max(*reply.NS/float64(count), 1))
 	if reply.CPUNS > 0 {
-		use := threadUseOf(reply, r.pool.config.Settings.Threads)
+		use := threadUseOf(reply, t.pool.config.Settings.Threads)
 		c.threads.add(use)
-		r.pool.statistics.noteTiming(c.result.Backend, *reply.NS, use)
+		t.pool.statistics.noteTiming(c.result.Backend, *reply.NS, use)
 	}
 	return nil
 }
 
-func (r *race) prepare(ctx context.Context, c *candidate) (ns float64, err error) {
-	reply, err := r.call(ctx, c.supervisor, protocol.Request{Op: protocol.Prepare, Backend: c.result.Backend})
+func (t *trial) prepare(ctx context.Context, c *candidate) (ns float64, err error) {
+	reply, err := t.call(ctx, c.supervisor, protocol.Request{Op: protocol.Prepare, Backend: c.result.Backend})
 	if err != nil {
 		return 0, err
 	}
@@ -158,8 +158,8 @@ func (r *race) prepare(ctx context.Context, c *candidate) (ns float64, err error
 	return *reply.NS, nil
 }
 
-func (r *race) execute(ctx context.Context, c *candidate, count int, sample []int) (protocol.Reply, error) {
-	reply, err := r.call(ctx, c.supervisor, protocol.Request{Op: protocol.Run, Backend: c.result.Backend, Count: count, Sample: sample})
+func (t *trial) execute(ctx context.Context, c *candidate, count int, sample []int) (protocol.Reply, error) {
+	reply, err := t.call(ctx, c.supervisor, protocol.Request{Op: protocol.Run, Backend: c.result.Backend, Count: count, Sample: sample})
 	if err == nil {
 		ns := max(*reply.NS/float64(count), 1)
 		c.fastestRun = min(cmp.Or(c.fastestRun, ns), ns)
@@ -168,19 +168,19 @@ func (r *race) execute(ctx context.Context, c *candidate, count int, sample []in
 }
 
 // call repeats a request whose time includes a suspension, of this process or of the worker alone.
-func (r *race) call(ctx context.Context, sup *supervisor, request protocol.Request) (protocol.Reply, error) {
+func (t *trial) call(ctx context.Context, sup *supervisor, request protocol.Request) (protocol.Reply, error) {
 	const maxTries = 10 // a process may be stopped more often than a long run takes
 	for try := 1; ; try++ {
-		suspended := r.pool.clock.Suspended()
-		reply, err := sup.process.call(ctx, request, r.pool.timeout(r.shape, request))
-		if r.pool.config.onDevice() { // a worker that waits for it is off the CPU, and a driver has threads of its own
+		suspended := t.pool.clock.Suspended()
+		reply, err := sup.process.call(ctx, request, t.pool.timeout(t.shape, request))
+		if t.pool.config.onDevice() { // a worker that waits for it is off the CPU, and a driver has threads of its own
 			reply.CPUNS = 0
 		}
 		if err != nil || reply.NS == nil {
 			return reply, err
 		}
-		if disturbed := r.pool.clock.Suspended() > suspended || try == 1 && stalled(reply); !disturbed || try == maxTries {
-			r.pool.statistics.backendNS.Add(int64(*reply.NS))
+		if disturbed := t.pool.clock.Suspended() > suspended || try == 1 && stalled(reply); !disturbed || try == maxTries {
+			t.pool.statistics.backendNS.Add(int64(*reply.NS))
 			return reply, nil
 		}
 	}

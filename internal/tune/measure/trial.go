@@ -1,0 +1,191 @@
+package measure
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/profile"
+)
+
+// Effort says how carefully a shape is measured. The zero value suits fuzzed
+// shapes, where many rough answers teach more than a few exact ones.
+type Effort struct {
+	// Full gives every backend a median, from the same rounds. Otherwise a
+	// clearly slower one is stopped early, and has only a lower bound.
+	Full bool
+	// Warmup is the number of untimed runs. There is always one, which is checked.
+	Warmup int
+	// MinRuns is the number of timings before a winner is named, 3 by default.
+	// A close trial gets up to three times as many.
+	MinRuns int
+	// Limit ends the timing of a shape early, after a whole round. The default is 2 s.
+	Limit time.Duration
+}
+
+func (e Effort) withDefaults() Effort {
+	e.MinRuns, e.Limit = cmp.Or(e.MinRuns, 3), cmp.Or(e.Limit, 2*time.Second)
+	return e
+}
+
+const (
+	tieMargin   = 1.01 // a difference too small to be worth more timings
+	cutoffRatio = 2    // a backend whose best timing is this far behind the leader is stopped early
+)
+
+// trial is the measuring of one shape on one instance. This file decides who runs
+// and for how long; step.go holds the requests to the workers.
+type trial struct {
+	pool     *Pool
+	instance *instance
+	shape    conv.Shape
+	effort   Effort
+	batch    time.Duration
+	excess   string         // why the shape is too large, if it is
+	known    profile.Sample // what earlier runs found
+
+	candidates     []*candidate
+	probe          *probe
+	defaultBackend string    // the first default that a worker named
+	timingFrom     time.Time // when the warm-up ended
+}
+
+func (p *Pool) newTrial(in *instance, s conv.Shape, only []string, e Effort) *trial {
+	t := &trial{pool: p, instance: in, shape: s, effort: e.withDefaults(), batch: usualBatch}
+	if t.excess = p.TooLarge(s); t.excess == "" {
+		t.probe = newProbe(s, p.config.Settings)
+	}
+	for _, b := range p.backends {
+		if b.Rule.Allows(s) && (len(only) == 0 || slices.Contains(only, b.Name)) {
+			t.enter(b.Backend, b.worker)
+		}
+	}
+	return t
+}
+
+func (t *trial) enter(b profile.Backend, w *worker) *candidate {
+	c := &candidate{supervisor: t.pool.supervisor(t.instance, w), result: profile.Measurement{Backend: b.Name, Version: b.Version}}
+	if t.excess != "" {
+		c.result.Status, c.result.Note = profile.TooLarge, t.excess
+	}
+	t.candidates = append(t.candidates, c)
+	return c
+}
+
+// finish hands the instance back.
+func (t *trial) finish() {
+	for _, c := range t.candidates {
+		if c.died && c.result.Status != profile.Crashed && len(c.times) > 0 {
+			t.pool.statistics.noteCorruption(c.result.Backend)
+		}
+		// Runtimes keep what they allocate, which would count against later shapes.
+		if c.isolated || c.supervisor.loaded == t && tensorBytes(t.shape) > t.pool.config.workerMemory()/8 {
+			c.supervisor.stop()
+		}
+	}
+	t.pool.idle <- t.instance
+}
+
+// run lets the candidates take turns, so that drift in the machine's speed
+// touches them all alike, until the outcome is known.
+func (t *trial) run(ctx context.Context) error {
+	for round := 0; t.undecided(round); round++ {
+		for i := range t.candidates {
+			// Rotate, so that none always finds the caches as the same candidate left them.
+			if err := t.step(ctx, t.candidates[(i+round)%len(t.candidates)], round); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// runTogether runs trials in step, for as long as any of them is undecided.
+func runTogether(ctx context.Context, trials []*trial) error {
+	for round := 0; ; round++ {
+		open := false
+		for _, t := range trials {
+			open = t.undecided(round) || open // each must see every round
+		}
+		if !open {
+			return nil
+		}
+		for i := range trials[0].candidates {
+			var group errgroup.Group
+			for _, t := range trials {
+				group.Go(func() error { return t.step(ctx, t.candidates[i], round) })
+			}
+			if err := group.Wait(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// undecided retires the candidates whose place is known, and reports whether
+// the given round is needed.
+func (t *trial) undecided(round int) bool {
+	running := filter(t.candidates, (*candidate).running)
+	if round == 1 {
+		t.timingFrom = t.pool.clock.Now()
+		t.stopSlowBackends(running)
+	}
+	if round <= 1 || len(running) == 0 {
+		return len(running) > 0
+	}
+	if round > 3*t.effort.MinRuns || t.pool.clock.Since(t.timingFrom) > t.effort.Limit {
+		return false
+	}
+	leader := slices.MinFunc(running, func(a, b *candidate) int { return cmp.Compare(a.median(), b.median()) })
+	open := len(leader.times) < t.effort.MinRuns
+	for _, c := range running {
+		switch n := len(c.times); {
+		case c == leader:
+		case t.mayStopEarly(c) && t.effort.MinRuns/3 <= n && n < t.effort.MinRuns && c.times[0] > cutoffRatio*leader.median():
+			c.result.Status = profile.LowerBound
+		case n < t.effort.MinRuns || !c.settledAgainst(leader):
+			open = true
+		case !t.effort.Full:
+			c.result.Status = profile.OK
+		}
+	}
+	return open
+}
+
+// mayStopEarly spares the default rule's choice, to show what that loses.
+func (t *trial) mayStopEarly(c *candidate) bool {
+	return !t.effort.Full && c.result.Backend != t.defaultBackend
+}
+
+// stopSlowBackends stops those early whose warm-up alone shows them too slow. Cold
+// pages and code generation explain at most half of a run that takes so long.
+func (t *trial) stopSlowBackends(running []*candidate) {
+	const longRun = float64(time.Second)
+	if t.pool.config.Settings.IncludeSetup {
+		return // a quicker candidate may lose it all in set-up
+	}
+	for _, c := range running {
+		bound := c.fastestRun / 2
+		beaten := slices.ContainsFunc(running, func(candidate *candidate) bool { return bound > cutoffRatio*candidate.fastestRun })
+		if beaten && c.fastestRun > longRun && t.mayStopEarly(c) {
+			c.add(bound)
+			c.result.Status = profile.LowerBound
+		}
+	}
+}
+
+func (t *trial) sample() profile.Sample {
+	sample := profile.Sample{Shape: t.shape, At: time.Now().UTC()}
+	for _, c := range t.candidates {
+		sample.Measurements = append(sample.Measurements, c.measurement())
+	}
+	// It need not have been in this trial, which may time only some of the backends.
+	if slices.ContainsFunc(t.pool.backends, func(b backend) bool { return b.Name == t.defaultBackend && b.Rule.Allows(t.shape) }) {
+		sample.Default = t.defaultBackend
+	}
+	return sample
+}
