@@ -69,9 +69,9 @@ var errRefused = errors.New("the server refused")
 // NewClient fetches the server's profiles, and keeps them up to date until [Client.Close].
 // ctx limits only that first fetch.
 //
-// A server that refuses, as for a wrong token or profile, is an error. One that
-// is down is not: the embedded model answers until it is up, and [Client.Err]
-// says why.
+// A server that refuses, as for a wrong token or profile, is an error, and so is
+// one that needs a newer client. One that is down is not: the embedded model answers
+// until it is up, and [Client.Err] says why.
 func NewClient(ctx context.Context, config ClientConfig) (*Client, error) {
 	base, err := url.Parse(config.URL)
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
@@ -87,7 +87,7 @@ func NewClient(ctx context.Context, config ClientConfig) (*Client, error) {
 	}
 	c := &Client{config: config, url: base.String(), done: make(chan struct{})}
 	c.state.Store(&clientState{})
-	if c.state.Store(c.refreshed(ctx)); errors.Is(c.Err(), errRefused) {
+	if c.state.Store(c.refreshed(ctx)); errors.Is(c.Err(), errRefused) || errors.Is(c.Err(), snapshot.ErrNewer) {
 		return nil, c.Err()
 	}
 	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))

@@ -80,12 +80,7 @@ func (s *Server) getSnapshot(c echo.Context) error {
 		return badRequest("%s is a profile's past, which clients cannot follow", name)
 	}
 	readsDeltas := c.Request().Header.Get(snapshot.DeltaHeader) == snapshot.DeltaName
-	sent := snapshot.Copy{Snapshot: *snap, Profile: name, MayChoose: readsDeltas && r.Profile == ""}
-	if !readsDeltas { // so it is older than passes and devices too
-		if sent = sent.ForwardOnCPU(); r.Profile != "" && sent.Profile == "" {
-			return badRequest("profile %s is for a pass or a device that this client does not know; upgrade it", name)
-		}
-	}
+	sent := snapshot.Copy{Snapshot: *snap, Profile: name, MayChoose: r.Profile == ""}
 	c.Response().Header().Set(echo.HeaderVary, snapshot.DeltaHeader)
 	// What is sent for a version depends on the program and the request too.
 	sender := fmt.Sprintf("%x-", hash(programHash(), name, readsDeltas, sent.MayChoose))

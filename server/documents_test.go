@@ -206,15 +206,11 @@ func TestPageErrorsAreForPeople(t *testing.T) {
 	}
 }
 
-func TestAClientThatKnowsNoPassesIsSentNone(t *testing.T) {
+func TestAQueryChoosesItsWorkload(t *testing.T) {
 	st := servertest.Store(t)
 	servertest.AddProfile(t, st, profile.Profile{Name: "back", Settings: profile.Settings{Pass: "backward-data"}}, "native", "blocked")
 	servertest.AddProfile(t, st, profile.Profile{Name: "gpu", Settings: profile.Settings{Device: "cuda"}}, "native", "blocked")
 	s := startWith(t, server.Config{Store: st.Path(), Profile: "back"})
-	if old := s.do("GET /snapshot", "").body; strings.Contains(old, `"back"`) || strings.Contains(old, `"gpu"`) || !strings.Contains(old, measured) {
-		t.Errorf("it is sent %s", old)
-	}
-	decode[failure](t, s.do("GET /snapshot?profile=gpu", ""), http.StatusBadRequest)
 	for query, want := range map[string]string{"pass=backward-data": "back", "pass=forward": here, "device=cuda:1": "gpu"} {
 		if got := s.dispatch(unseen + "&" + query).Profile; got != want {
 			t.Errorf("%s is answered by %s, want %s", query, got, want)

@@ -38,7 +38,7 @@ type activeSampler struct {
 	priority          func(conv.Shape) float64 // nil until the surrogate is trained
 }
 
-func newActiveSampler(pool workerPool, p plan, now func() time.Time) *activeSampler {
+func newActiveSampler(pool workerPool, p worklist, now func() time.Time) *activeSampler {
 	shapes, budget := p.shapes, p.deadline.Sub(now())
 	// A later run draws afresh, and so does a concurrent one.
 	shapes.Seed += uint64(len(p.known))<<32 + uint64(pool.Cores()[0])<<16

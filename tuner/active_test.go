@@ -14,7 +14,7 @@ import (
 
 func TestSurrogateSteersAllButTheHeldOutShapes(t *testing.T) {
 	shapes := measure.ShapeDistribution{Seed: 7, Bounds: testutil.Must(fuzzer.ParseBounds("macs=..1e6"))}
-	pool, p := poolThatTakes(0), plan{shapes: shapes, deadline: time.Now().Add(time.Hour)}
+	pool, p := poolThatTakes(0), worklist{shapes: shapes, deadline: time.Now().Add(time.Hour)}
 	// draw counts the 1×1 kernels among 1,200 jobs, by whether they are held out.
 	draw := func(a *activeSampler) (pointwise map[bool]int) {
 		pointwise = map[bool]int{}
@@ -35,7 +35,7 @@ func TestSurrogateSteersAllButTheHeldOutShapes(t *testing.T) {
 
 func TestSurrogateIsTrainedAfterAThirdOfTheRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pool, p := poolThatTakes(0), plan{shapes: smallShapes(), deadline: time.Now().Add(time.Minute)}
+		pool, p := poolThatTakes(0), worklist{shapes: smallShapes(), deadline: time.Now().Add(time.Minute)}
 		var measured []profile.Sample
 		for _, job := range testutil.Must(p.shapes.SampleSet(minSurrogateRows, nil)) {
 			measured = append(measured, testutil.Must(pool.Complete(t.Context(), measure.Job{Shape: job.Shape}, profile.Sample{})))

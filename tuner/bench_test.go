@@ -25,9 +25,9 @@ func tuneResNet(b *testing.B) (*snapshot.Profile, *measure.Pool) {
 	b.ReportMetric(float64(result.Measured), "shapes")
 	b.ReportMetric(100*result.Overhead, "overhead-%")
 	b.ReportMetric(0, "ns/op")
-	pool := testutil.Must(measure.Open(b.Context(), measure.Config{}))
+	pool := testutil.Must(measure.Open(b.Context(), measure.Plan{}))
 	b.Cleanup(pool.Close)
-	return testutil.Must(load(store.New(c.Store), result.Profile)), pool
+	return testutil.Must(store.New(c.Store).Load(result.Profile)), pool
 }
 
 func layersOf(networks ...string) (all []profile.Layer) {

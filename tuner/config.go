@@ -8,9 +8,8 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/decide/workload"
-	"github.com/convtune/convtune/internal/tune/measure"
-	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -97,7 +96,10 @@ func (c Config) withDefaults() (Config, error) {
 	case c.Shards > 0 && c.Samples == nil:
 		return c, fmt.Errorf("%w: Shards needs Samples, which says what set to share", ErrConfig)
 	}
-	if err := c.overrides().Check(); err != nil {
+	if err := c.workload().Check(); err != nil {
+		return c, fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	if err := snapshot.CheckName(c.Profile); c.Profile != "" && err != nil {
 		return c, fmt.Errorf("%w: %w", ErrConfig, err)
 	}
 	layers := make([]profile.Layer, len(c.Layers))
@@ -129,22 +131,6 @@ func orDiscard(log func(string)) func(string) {
 	return log
 }
 
-func (c Config) overrides() measure.Overrides {
-	return measure.Overrides{Threads: c.Threads, Layout: c.Layout, IncludeSetup: c.IncludeSetup, Workload: workload.Workload{Pass: c.Pass, DType: c.DType, Device: c.Device}}
-}
-
-// poolConfig returns the pool that continues a stored profile, which may be nil.
-func (c Config) poolConfig(stored *profile.Profile) (measure.Config, error) {
-	settings, err := c.overrides().Settings(stored)
-	if err != nil {
-		return measure.Config{}, err
-	}
-	pool := measure.Config{
-		Backends: c.Backends, Continues: stored, Workers: c.Workers, Torch: torch.WorkerCommand(c.Python),
-		Settings: settings, Device: c.Device, Cores: c.Cores, Store: c.Store, Timeout: c.Timeout, MaxMemory: c.MaxMemory, Warn: c.Warn,
-	}
-	if err := pool.CheckNames(); err != nil {
-		return pool, fmt.Errorf("%w: %w", ErrConfig, err)
-	}
-	return pool, nil
+func (c Config) workload() workload.Workload {
+	return workload.Workload{Pass: c.Pass, DType: c.DType, Device: c.Device}
 }

@@ -1,48 +1,74 @@
 package tuner
 
 import (
-	"time"
+	"cmp"
+	"fmt"
+	"strings"
 
+	"github.com/convtune/convtune/internal/decide/snapshot"
+	"github.com/convtune/convtune/internal/decide/workload"
+	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/tune/measure"
+	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/profile"
 )
 
-// plan says what a run measures: the user's layers, what the known shapes lack,
-// and then fuzzed shapes.
-type plan struct {
-	shapes measure.ShapeDistribution
-	known  []profile.Sample
-	// repeatLayers has layers timed again though they lack nothing.
-	repeatLayers bool
-	// jobs are a fixed set of further shapes.
-	jobs []measure.Job
-	// fill has shapes drawn until the deadline.
-	fill     bool
-	deadline time.Time // zero for none
+// Plan is the first step of a run: it says which backends to start, and under which
+// settings. A stored profile, which may be nil, supplies what c leaves open.
+//
+// [Tune] and [Refine] call it themselves. It is for the convtune command, whose
+// fleets and benchmarks start workers too.
+func (c Config) Plan(stored *profile.Profile) (measure.Plan, error) {
+	c, err := c.withDefaults()
+	if err != nil {
+		return measure.Plan{}, err
+	}
+	plan := measure.Plan{
+		Backends: c.Backends, Workers: c.Workers, Torch: torch.WorkerCommand(c.Python), Device: c.Device,
+		Cores: c.Cores, Store: c.Store, Timeout: c.Timeout, MaxMemory: c.MaxMemory, Warn: c.Warn,
+	}
+	if len(c.Backends) == 0 {
+		if plan.Profile = c.Profile; stored != nil {
+			plan.Backends = stored.BackendNames()
+		}
+	}
+	plan.Settings, err = c.settings(stored)
+	return plan, err
 }
 
-func (c Config) plan(t *target, backends []profile.Backend) (p plan, err error) {
-	start := time.Now()
-	p = plan{shapes: measure.ShapeDistribution{Layers: c.Layers, Seed: 1, Bounds: c.Bounds, Backends: backends}, known: t.known, repeatLayers: !t.changed}
-	avoid := t.known
-	if c.Seed != nil {
-		p.shapes.Seed, avoid = *c.Seed, nil // the set must not depend on the store
+// settings refuses any that differ from a stored profile's, since their times don't mix.
+func (c Config) settings(stored *profile.Profile) (s profile.Settings, err error) {
+	if stored != nil {
+		s = stored.Settings
 	}
-	switch {
-	case c.Samples == nil:
-		p.fill = true
-	case c.Shards == 0:
-		p.jobs, err = p.shapes.SampleSet(*c.Samples, avoid)
-	default:
-		if t.shard, err = c.shard(p.shapes, t.known); err != nil {
-			return p, err
-		}
-		p.jobs, p.shapes.Layers = t.shard.jobs, nil // it has its share of the layers
-		err = t.add(nil)
+	s = c.workload().Or(workload.Of(s)).In(s)
+	s.Threads, s.Layout, s.IncludeSetup = cmp.Or(c.Threads, s.Threads, 1), *cmp.Or(c.Layout, &s.Layout), *cmp.Or(c.IncludeSetup, &s.IncludeSetup)
+	if stored == nil {
+		return s, nil
 	}
-	if c.Budget > 0 {
-		// Even if drawing the set used up the budget, measure something.
-		p.deadline = time.Now().Add(max(c.Budget-time.Since(start), min(c.Budget, time.Second)))
+	if err := workload.Of(stored.Settings).Check(); err != nil {
+		return s, fmt.Errorf("%w: in profile %s, %w; choose another name to start a profile", snapshot.ErrMismatch, stored.Name, err)
 	}
-	return p, err
+	if was, is := snapshot.FirstDifference(stored.Settings, s); was != is {
+		_, value, _ := strings.Cut(is, "=")
+		return s, fmt.Errorf("%w: profile %s is for %s, not %s; pass --%[3]s or leave the flag out, or choose another name to start a profile",
+			snapshot.ErrMismatch, stored.Name, was, value)
+	}
+	return s, nil
+}
+
+// localPlan is for a run on this machine, which must have a worker for each backend.
+func (c Config) localPlan(st *store.Store) (measure.Plan, error) {
+	stored, err := st.Lookup(c.Profile)
+	if err != nil {
+		return measure.Plan{}, err
+	}
+	plan, err := c.Plan(stored)
+	if err != nil {
+		return plan, err
+	}
+	if err := plan.CheckNames(); err != nil {
+		return plan, fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	return plan, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/snapshot"
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
@@ -84,7 +85,7 @@ func newRefiner(c Config, o RefineOptions) (*refiner, error) {
 		return nil, fmt.Errorf("%w: refining needs Traffic, and limits that are positive", ErrConfig)
 	}
 	r := &refiner{RefineOptions: o, config: c, store: store.New(c.Store), backoff: backoff{}}
-	if c.Profile == "" && len(c.Backends) == 0 && c.overrides() == (measure.Overrides{}) {
+	if c.Profile == "" && len(c.Backends) == 0 && c.Threads == 0 && c.Layout == nil && c.IncludeSetup == nil && c.workload() == (workload.Workload{}) {
 		served, err := r.resolver()
 		if err != nil {
 			return nil, err
@@ -93,31 +94,19 @@ func newRefiner(c Config, o RefineOptions) (*refiner, error) {
 			r.config.Profile = served.Profile.Name
 		}
 	}
-	_, err = r.poolConfig()
+	_, err = r.config.localPlan(r.store)
 	return r, err
-}
-
-// poolConfig has exactly the profile's backends unless others were asked for:
-// one more would leave every stored shape incomplete.
-func (r *refiner) poolConfig() (measure.Config, error) {
-	stored, err := findProfile(r.store, r.config.Profile)
-	if err != nil {
-		return measure.Config{}, err
-	}
-	config, err := r.config.poolConfig(stored)
-	if config.Instances = 1; stored != nil && len(config.Backends) == 0 {
-		config.Backends = stored.BackendNames()
-	}
-	return config, err
 }
 
 // refine works with one pool, and returns why it stopped.
 func (r *refiner) refine(ctx context.Context) error {
-	config, err := r.poolConfig()
+	plan, err := r.config.localPlan(r.store)
 	if err != nil {
 		return err
 	}
-	pool, err := measure.Open(ctx, config)
+	// It takes exactly the profile's backends: one more would leave every stored shape incomplete.
+	plan.Instances, plan.Profile = 1, ""
+	pool, err := measure.Open(ctx, plan)
 	if err != nil {
 		return err
 	}

@@ -171,7 +171,7 @@ func TestRefiningTimesOnlyWhatAShapeLacks(t *testing.T) {
 func TestRefiningStopsWhenTheBackendsChange(t *testing.T) {
 	r := newFakeRefiner(t, always)
 	r.ask(1, 1)
-	upgraded := testutil.Must(load(r.store, here)).Profile
+	upgraded := testutil.Must(r.store.Load(here)).Profile
 	upgraded.Backends = []profile.Backend{{Name: "blocked"}, {Name: "native", Version: "2"}}
 	servertest.Update(t, r.store, func(tx *store.Tx) error { _, err := tx.Ensure(upgraded); return err })
 	if _, err := r.step(t.Context()); err == nil || len(r.jobs) > 0 {

@@ -52,7 +52,7 @@ func TestHangsTakeATenthOfABudgetAndAreTriedInTurn(t *testing.T) {
 			}})
 		}
 		pool := poolThatTakes(time.Hour)
-		p := plan{known: known, deadline: time.Now().Add(30 * time.Second)}
+		p := worklist{known: known, deadline: time.Now().Add(30 * time.Second)}
 		got := testutil.Must(p.run(t.Context(), pool, 0, discard, noProgress))
 		if len(pool.jobs) != 1 || pool.jobs[0].Shape != known[2].Shape || !slices.Equal(pool.jobs[0].Backends, []string{"b"}) || got.elapsed != 3*time.Second {
 			t.Errorf("tried %+v in %v, want only b on the oldest shape, for 3 s", pool.jobs, got.elapsed)

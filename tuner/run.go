@@ -46,9 +46,9 @@ type outcome struct {
 	exhausted error         // why no more shapes could be drawn
 }
 
-// run carries out the plan, which took startup to get to. An error from save ends
+// run carries out the worklist, which took startup to get to. An error from save ends
 // it. So does cancelling ctx, which is no error: what was measured is saved and returned.
-func (p plan) run(ctx context.Context, pool workerPool, startup time.Duration, save func([]profile.Sample) error, progress func(float64, int)) (outcome, error) {
+func (p worklist) run(ctx context.Context, pool workerPool, startup time.Duration, save func([]profile.Sample) error, progress func(float64, int)) (outcome, error) {
 	clock := machine.StartClock()
 	defer clock.Stop()
 	s := newScheduler(pool, p, clock, startup)

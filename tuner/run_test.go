@@ -29,7 +29,7 @@ func noProgress(float64, int)        {}
 func TestBudgetRunsOut(t *testing.T) {
 	const perShape = 300 * time.Millisecond
 	shapes := smallShapes(layerShape)
-	for name, p := range map[string]plan{
+	for name, p := range map[string]worklist{
 		"filled with shapes": {shapes: shapes, fill: true},
 		"before a fixed set": {shapes: shapes, jobs: testutil.Must(shapes.SampleSet(100, nil))},
 	} {
@@ -56,7 +56,7 @@ func TestMeasuringEndsInTimeToTrain(t *testing.T) {
 	jobs := testutil.Must(smallShapes().SampleSet(400, nil))
 	measureFor := func(budget time.Duration, known []profile.Sample) (got outcome) {
 		synctest.Test(t, func(t *testing.T) {
-			p := plan{known: known, jobs: jobs, deadline: time.Now().Add(budget)}
+			p := worklist{known: known, jobs: jobs, deadline: time.Now().Add(budget)}
 			got = testutil.Must(p.run(t.Context(), poolThatTakes(time.Second), 0, discard, noProgress))
 		})
 		return got
@@ -77,7 +77,7 @@ func TestMeasuringEndsInTimeToTrain(t *testing.T) {
 func TestLayersGetAGracePeriod(t *testing.T) {
 	for takes, want := range map[time.Duration]int{2 * time.Second: 0, 3 * time.Second: 1, time.Hour: 2} {
 		synctest.Test(t, func(t *testing.T) {
-			p := plan{shapes: smallShapes(layerShape, otherShape), fill: true, deadline: time.Now()}
+			p := worklist{shapes: smallShapes(layerShape, otherShape), fill: true, deadline: time.Now()}
 			got, err := p.run(t.Context(), poolThatTakes(takes), 0, discard, noProgress)
 			if err != nil || got.unreached != want || len(got.samples) != 2-want || got.elapsed > 5*time.Second {
 				t.Errorf("at %v a layer: got %+v and %v, want %d layers unreached within 5 s", takes, got, err, want)
@@ -91,7 +91,7 @@ func TestCancelledRunKeepsEverything(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
 		defer cancel()
 		var saved []profile.Sample
-		p := plan{shapes: smallShapes(), fill: true, deadline: time.Now().Add(time.Hour)}
+		p := worklist{shapes: smallShapes(), fill: true, deadline: time.Now().Add(time.Hour)}
 		got, err := p.run(ctx, poolThatTakes(300*time.Millisecond), 0, func(batch []profile.Sample) error {
 			saved = append(saved, batch...)
 			return nil
@@ -106,7 +106,7 @@ func TestCancelledRunKeepsEverything(t *testing.T) {
 func TestFailedSaveEndsTheRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		full := errors.New("disk full")
-		p := plan{shapes: smallShapes(), fill: true, deadline: time.Now().Add(time.Hour)}
+		p := worklist{shapes: smallShapes(), fill: true, deadline: time.Now().Add(time.Hour)}
 		got, err := p.run(t.Context(), poolThatTakes(300*time.Millisecond), 0, func([]profile.Sample) error { return full }, noProgress)
 		if !errors.Is(err, full) || got.elapsed != saveInterval {
 			t.Errorf("got %v after %v, want the store's error at the first save", err, got.elapsed)
@@ -143,7 +143,7 @@ func TestASlowStartShortensMeasuringOnlyWithAReason(t *testing.T) {
 		{18 * time.Second, jobs[:2], ""},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			p := plan{jobs: tt.jobs, deadline: time.Now().Add(budget)}
+			p := worklist{jobs: tt.jobs, deadline: time.Now().Add(budget)}
 			got := testutil.Must(p.run(t.Context(), poolThatTakes(time.Second), tt.startup, discard, noProgress)).shortfall(budget, tt.startup)
 			if !strings.HasPrefix(got, tt.want) || (got == "") != (tt.want == "") {
 				t.Errorf("after %v: got %q, want %q", tt.startup, got, tt.want)

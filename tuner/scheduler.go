@@ -43,7 +43,7 @@ type scheduler struct {
 	known     int           // shapes in the profile at the start
 	queue     []task
 	planned   int
-	sampler   *activeSampler // nil unless the plan fills its time
+	sampler   *activeSampler // nil unless the worklist fills its time
 
 	samples   []profile.Sample
 	renewed   int
@@ -52,7 +52,7 @@ type scheduler struct {
 	exhausted error // the sampler's
 }
 
-func newScheduler(pool workerPool, p plan, clock *machine.Clock, startup time.Duration) *scheduler {
+func newScheduler(pool workerPool, p worklist, clock *machine.Clock, startup time.Duration) *scheduler {
 	s := &scheduler{clock: clock, start: clock.Now(), startup: startup, known: len(p.known)}
 	if s.limited = !p.deadline.IsZero(); s.limited {
 		s.budget = max(clock.Until(p.deadline), 0)

@@ -1,11 +1,8 @@
 package tuner
 
 import (
-	"errors"
 	"slices"
 
-	"github.com/convtune/convtune/internal/decide/resolve"
-	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/profile"
 )
@@ -19,59 +16,14 @@ type target struct {
 	shard   *shard           // if the run is one
 }
 
-// findProfile returns nil if the name is empty or no profile has it yet.
-func findProfile(st *store.Store, name string) (*profile.Profile, error) {
-	if name == "" {
-		return nil, nil
-	}
-	if err := snapshot.CheckName(name); err != nil {
-		return nil, err
-	}
-	p, err := load(st, name)
-	if errors.Is(err, snapshot.ErrNoProfile) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	return &p.Profile, nil
-}
-
-func load(st *store.Store, name string) (*snapshot.Profile, error) {
-	snap, err := st.Snapshot()
-	if err != nil {
-		return nil, err
-	}
-	return snap.Find(name)
-}
-
 // openTarget finds or creates the pool's profile, whose name may be left empty,
 // and gives it the pool's backends.
 func openTarget(st *store.Store, name string, pool workerPool) (*target, error) {
-	t := &target{store: st}
-	err := st.Update(func(tx *store.Tx) error {
-		before := tx.Snapshot()
-		p := profile.Profile{Name: name, Machine: pool.Machine(), Settings: pool.Settings(), Backends: pool.Backends()}
-		p.Name = resolve.NameFor(before, p)
-		p, err := tx.Ensure(p)
-		if err != nil {
-			return err
-		}
-		old, notFound := before.Find(p.Name)
-		t.name, t.changed = p.Name, notFound == nil && !sameBackends(old.Backends, p.Backends)
-		return nil
-	})
+	p, before, err := st.Open(profile.Profile{Name: name, Machine: pool.Machine(), Settings: pool.Settings(), Backends: pool.Backends()})
 	if err != nil {
 		return nil, err
 	}
-	p, err := load(st, t.name)
-	if err != nil {
-		return nil, err
-	}
-	for _, shape := range slices.SortedFunc(p.Measured.Shapes(), snapshot.CompareShapes) {
-		sample, _ := p.Measured.Get(shape)
-		t.known = append(t.known, sample)
-	}
-	return t, nil
+	return &target{store: st, name: p.Name, known: p.AllSamples(), changed: before != nil && !sameBackends(before, p.Backends)}, nil
 }
 
 func sameBackends(a, b []profile.Backend) bool {

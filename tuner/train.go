@@ -41,7 +41,7 @@ func trainAndDescribe(st *store.Store, name string, o TrainOptions) (*Result, er
 	for _, p := range problems(o.Added) {
 		orDiscard(o.Warn)(p.warning())
 	}
-	p, err := load(st, name)
+	p, err := st.Load(name)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,10 @@
 // [Worker] adds backends written in Go, [Train] fits a profile's model again,
 // and [Refine] improves a profile while it is being served.
 //
+// A run is one line of steps: plan, start workers, open the profile, measure, train
+// and save. A fleet has other machines do the second and the fourth, and an import
+// brings its own times.
+//
 // Workers are copies of the running program, so there is nothing to install.
 // Any number of processes may use one store at once.
 package tuner
@@ -34,7 +38,11 @@ func Tune(ctx context.Context, c Config) (*Result, error) {
 		return nil, err
 	}
 	st := store.New(c.Store)
-	pool, err := c.openPool(ctx, st, clock)
+	plan, err := c.localPlan(st)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := c.startWorkers(ctx, plan, clock)
 	if err != nil {
 		return nil, err
 	}
@@ -68,13 +76,13 @@ func (c Config) measure(ctx context.Context, st *store.Store, pool workerPool, s
 		return "", outcome{}, err
 	}
 	opening := sinceStart()
-	plan, err := c.plan(t, pool.Backends())
+	work, err := c.worklist(t, pool.Backends())
 	if err != nil {
 		return "", outcome{}, err
 	}
 	c.Note(fmt.Sprintf("tuning %s on CPU %v", t.name, pool.Cores()))
 	startup := sinceStart()
-	run, err := plan.run(ctx, pool, opening, t.add, c.Progress)
+	run, err := work.run(ctx, pool, opening, t.add, c.Progress)
 	if err = errors.Join(err, t.setNoiseFloor(run.noiseFloor)); err != nil {
 		return "", run, fmt.Errorf("%w\nwhat was saved until then stays in profile %s", err, t.name)
 	}
@@ -90,20 +98,12 @@ func (c Config) measure(ctx context.Context, st *store.Store, pool workerPool, s
 	return t.name, run, nil
 }
 
-// openPool gives up on workers that are still starting when the run should be over.
-func (c Config) openPool(ctx context.Context, st *store.Store, clock *machine.Clock) (*measure.Pool, error) {
-	stored, err := findProfile(st, c.Profile)
-	if err != nil {
-		return nil, err
-	}
-	config, err := c.poolConfig(stored)
-	if err != nil {
-		return nil, err
-	}
+// startWorkers gives up on those that are still starting when the run should be over.
+func (c Config) startWorkers(ctx context.Context, plan measure.Plan, clock *machine.Clock) (*measure.Pool, error) {
 	if c.Budget > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = clock.WithTimeout(ctx, c.Budget+startGrace, fmt.Errorf("it did not answer hello within the budget: %w", context.DeadlineExceeded))
 		defer cancel()
 	}
-	return measure.Open(ctx, config)
+	return measure.Open(ctx, plan)
 }

@@ -77,7 +77,7 @@ func (f fixture) wantTimed(step string, want map[string]int) {
 }
 
 func (f fixture) profile(name string) *snapshot.Profile {
-	return testutil.Must(load(store.New(f.db), name))
+	return testutil.Must(store.New(f.db).Load(name))
 }
 
 func (f fixture) winner(name string) string {
@@ -207,7 +207,7 @@ func TestReleasedProfileContinues(t *testing.T) {
 	c := testutil.Must(f.config(Config{Profile: "worker"}, "example.loops:1000:upgraded", "example.new:900").withDefaults())
 	clock := machine.StartClock()
 	defer clock.Stop()
-	pool := testutil.Must(c.openPool(t.Context(), st, clock))
+	pool := testutil.Must(c.startWorkers(t.Context(), testutil.Must(c.localPlan(st)), clock))
 	defer pool.Close()
 	if _, _, err := c.measure(t.Context(), st, otherMachine{pool, before.Machine}, func() time.Duration { return 0 }); err != nil {
 		t.Fatal(err)

@@ -127,7 +127,7 @@ func runFleet(ctx context.Context, jobs []measure.Job, agents int, open opener, 
 type opener func(ctx context.Context, store string) (fleet.Pool, error)
 
 func realPool(ctx context.Context, store string) (fleet.Pool, error) {
-	return measure.Open(ctx, measure.Config{Settings: spec.Settings, Store: store})
+	return measure.Open(ctx, measure.Plan{Settings: spec.Settings, Store: store})
 }
 
 func simulatedPool(context.Context, string) (fleet.Pool, error) {

@@ -66,7 +66,7 @@ func TestLibrary(t *testing.T) {
 func TestWorker(t *testing.T) {
 	worker := compile(t, "../../examples/c/worker.c", "convtune_worker.h", "-fsanitize=undefined", "-fno-sanitize-recover")
 	for layout, want := range map[conv.Layout]profile.Status{conv.NCHW: profile.OK, conv.NHWC: profile.Unsupported} {
-		pool := testutil.Must(measure.Open(t.Context(), measure.Config{
+		pool := testutil.Must(measure.Open(t.Context(), measure.Plan{
 			Backends: []string{"dots", "rows"}, Workers: [][]string{{worker}},
 			Settings: profile.Settings{Threads: 1, Layout: layout, DType: profile.Float32},
 		}))

@@ -39,11 +39,11 @@ say which programs run.`,
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := measuring.config(a)
+			plan, err := measuring.plan(a, cmd)
 			if err != nil {
 				return err
 			}
-			conn, err := fleet.Connect(cmd.Context(), server.withSecrets(), config.Warn)
+			conn, err := fleet.Connect(cmd.Context(), server.withSecrets(), plan.Warn)
 			if err != nil {
 				return usageIfURL(err)
 			}
@@ -53,7 +53,7 @@ say which programs run.`,
 				agent.Name = fmt.Sprintf("%s-%d", host, os.Getpid())
 			}
 			agent.Open = func(ctx context.Context, spec fleet.RunSpec) (fleet.Pool, error) {
-				return measure.Open(ctx, spec.Apply(config))
+				return measure.Open(ctx, spec.Apply(plan))
 			}
 			return agent.Run(cmd.Context(), conn)
 		},

@@ -42,7 +42,7 @@ It sets the dispatched choice beside the best possible one. It stores nothing.`,
 	shapes.register(cmd)
 	format := formatFlag(cmd, "table", "json", "csv")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		config, err := f.config(a)
+		plan, err := f.plan(a, cmd)
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ It sets the dispatched choice beside the best possible one. It stores nothing.`,
 		if err != nil {
 			return err
 		}
-		result, err := a.runBench(cmd.Context(), config, f.effort, lists)
+		result, err := a.runBench(cmd.Context(), plan, f.effort, lists)
 		if result == nil || len(result.Networks) == 0 {
 			return cmp.Or(err, fmt.Errorf("no convolution to time in %q", args))
 		}
@@ -69,32 +69,32 @@ func (f *benchFlags) register(cmd *cobra.Command) {
 	flags.Lookup("cores").Usage = "use only this `LIST` of CPUs, such as 2,4-7"
 }
 
-func (f *benchFlags) config(a *app) (measure.Config, error) {
+func (f *benchFlags) plan(a *app, cmd *cobra.Command) (measure.Plan, error) {
 	switch {
 	case f.effort.Warmup < 0:
-		return measure.Config{}, usagef("--warmup is %d, but must not be negative", f.effort.Warmup)
+		return measure.Plan{}, usagef("--warmup is %d, but must not be negative", f.effort.Warmup)
 	case f.effort.MinRuns < 1:
-		return measure.Config{}, usagef("--runs is %d, but must be at least 1", f.effort.MinRuns)
+		return measure.Plan{}, usagef("--runs is %d, but must be at least 1", f.effort.MinRuns)
 	case f.effort.Limit <= 0:
-		return measure.Config{}, usagef("--time-limit is %v, but must be positive", f.effort.Limit)
+		return measure.Plan{}, usagef("--time-limit is %v, but must be positive", f.effort.Limit)
 	case f.instances < 1:
-		return measure.Config{}, usagef("--instances is %d, but must be at least 1", f.instances)
+		return measure.Plan{}, usagef("--instances is %d, but must be at least 1", f.instances)
 	}
-	config, err := f.measureFlags.config(a)
-	config.Instances = f.instances
-	if _, err := os.Stat(config.Store); err != nil {
-		config.Store = "" // no tune can be using it, and bench must not create its lock file
+	plan, err := f.measureFlags.plan(a, cmd)
+	plan.Instances = f.instances
+	if _, err := os.Stat(plan.Store); err != nil {
+		plan.Store = "" // no tune can be using it, and bench must not create its lock file
 	}
-	return config, err
+	return plan, err
 }
 
-func (a *app) runBench(ctx context.Context, config measure.Config, effort measure.Effort, lists [][]profile.Layer) (*bench.Result, error) {
-	pool, err := measure.Open(ctx, config)
+func (a *app) runBench(ctx context.Context, plan measure.Plan, effort measure.Effort, lists [][]profile.Layer) (*bench.Result, error) {
+	pool, err := measure.Open(ctx, plan)
 	if err != nil {
 		return nil, err
 	}
 	defer pool.Close()
-	settings := config.Settings
+	settings := plan.Settings
 	q := resolve.Query{Threads: settings.Threads, Layout: &settings.Layout, Workload: workload.Of(settings)}
 	if a.profile == "" {
 		q.Device = cmp.Or(pool.Machine().Device, q.Device)

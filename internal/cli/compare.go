@@ -116,7 +116,7 @@ func (a *app) compareWorkers(cmd *cobra.Command, f *compareFlags, args []string,
 		return nil, usagef("--live needs SHAPES after the two workers, such as net:resnet50")
 	}
 	f.measure.workers = args[:2]
-	config, err := f.measure.config(a)
+	plan, err := f.measure.plan(a, cmd)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +124,7 @@ func (a *app) compareWorkers(cmd *cobra.Command, f *compareFlags, args []string,
 	if err != nil {
 		return nil, err
 	}
-	paired, err := measure.OpenPaired(cmd.Context(), config, [2][]string(config.Workers))
+	paired, err := measure.OpenPaired(cmd.Context(), plan, [2][]string(plan.Workers))
 	if err != nil {
 		return nil, err
 	}

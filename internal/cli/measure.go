@@ -12,7 +12,6 @@ import (
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/internal/tune/measure"
-	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/tuner"
 )
@@ -47,15 +46,20 @@ func (m *measureFlags) registerConditions(cmd *cobra.Command) {
 	flags.StringVar(&m.maxMemory, "max-memory", "", "cap each worker at `SIZE`, such as 512M (default 4G, or less to fit the machine or cgroup)")
 }
 
-// config checks the flags and returns the pool that they ask for.
-func (m *measureFlags) config(a *app) (c measure.Config, err error) {
-	c = measure.Config{
-		Backends: m.backends, Settings: a.workload.In(m.settings), Device: a.workload.Device, Store: a.db, Timeout: m.timeout,
-		Torch: torch.WorkerCommand(m.python),
-		Warn:  func(text string) { a.warnf("%s", text) },
+// config checks the flags, and returns what they ask for. A stored profile's own
+// settings hold where no flag was given.
+func (m *measureFlags) config(a *app, cmd *cobra.Command) (c tuner.Config, err error) {
+	c = tuner.Config{
+		Store: a.db, Profile: a.profile, Backends: m.backends, Python: m.python, Timeout: m.timeout,
+		Pass: a.workload.Pass, DType: a.workload.DType, Device: a.workload.Device,
+		Layout: given(cmd, "layout", m.settings.Layout), IncludeSetup: given(cmd, "include-setup", m.settings.IncludeSetup),
+		Note: func(text string) { a.notef("%s", text) }, Warn: func(text string) { a.warnf("%s", text) },
 	}
-	if err := m.checkThreads(); err != nil {
-		return c, err
+	if cmd.Flags().Changed("threads") {
+		c.Threads = m.settings.Threads
+	}
+	if m.settings.Threads < 1 {
+		return c, usagef("--threads is %d, but must be at least 1", m.settings.Threads)
 	}
 	if err := a.workload.Check(); err != nil {
 		return c, usagef("--%w", err)
@@ -80,39 +84,23 @@ func (m *measureFlags) config(a *app) (c measure.Config, err error) {
 		}
 		c.Workers = append(c.Workers, command)
 	}
-	if err := c.CheckNames(); err != nil {
-		return c, usagef("--backends: %w", err)
-	}
 	return c, nil
 }
 
-func (m *measureFlags) checkThreads() error {
-	if m.settings.Threads < 1 {
-		return usagef("--threads is %d, but must be at least 1", m.settings.Threads)
+// plan is for a command that starts workers, but continues no profile.
+func (m *measureFlags) plan(a *app, cmd *cobra.Command) (plan measure.Plan, err error) {
+	c, err := m.config(a, cmd)
+	if err != nil {
+		return plan, err
 	}
-	return nil
-}
-
-// profileConfig holds the flags that say which profile is meant. A stored
-// profile's own settings hold where no flag was given.
-func (m *measureFlags) profileConfig(a *app, cmd *cobra.Command) tuner.Config {
-	c := tuner.Config{
-		Store: a.db, Profile: a.profile, Backends: m.backends, Pass: a.workload.Pass, DType: a.workload.DType, Device: a.workload.Device,
-		Layout: given(cmd, "layout", m.settings.Layout), IncludeSetup: given(cmd, "include-setup", m.settings.IncludeSetup),
-		Note: func(text string) { a.notef("%s", text) }, Warn: func(text string) { a.warnf("%s", text) },
+	c.Profile = ""
+	if plan, err = c.Plan(nil); err != nil {
+		return plan, usageIfConfig(err)
 	}
-	if cmd.Flags().Changed("threads") {
-		c.Threads = m.settings.Threads
+	if err := plan.CheckNames(); err != nil {
+		return plan, usagef("--backends: %w", err)
 	}
-	return c
-}
-
-// tunerConfig checks the flags, and adds to profileConfig how this machine measures.
-func (m *measureFlags) tunerConfig(a *app, cmd *cobra.Command) (tuner.Config, error) {
-	pool, err := m.config(a)
-	c := m.profileConfig(a, cmd)
-	c.Workers, c.Python, c.Cores, c.Timeout, c.MaxMemory = pool.Workers, m.python, pool.Cores, pool.Timeout, pool.MaxMemory
-	return c, err
+	return plan, nil
 }
 
 // given returns a flag's value, or nil if it was left at its default.

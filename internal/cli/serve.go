@@ -136,7 +136,7 @@ func (a *app) refineConfig(cmd *cobra.Command, f *serveFlags) (c tuner.Config, e
 	if !(f.limits.MaxMACs >= 1) || f.limits.PerHour <= 0 {
 		return c, usagef("--refine-max-macs and --refine-budget must be positive")
 	}
-	c, err = f.measure.tunerConfig(a, cmd)
+	c, err = f.measure.config(a, cmd)
 	var stderr sync.Mutex
 	locked := func(print func(string)) func(string) {
 		return func(text string) {

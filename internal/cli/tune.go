@@ -95,10 +95,7 @@ func (f *tuneFlags) config(a *app, cmd *cobra.Command, args []string) (c tuner.C
 	if err := f.spread.check(cmd); err != nil {
 		return c, err
 	}
-	if f.spread.server.URL != "" {
-		// Only the agents know which backends there are.
-		c = f.measure.profileConfig(a, cmd)
-	} else if c, err = f.measure.tunerConfig(a, cmd); err != nil {
+	if c, err = f.measure.config(a, cmd); err != nil {
 		return c, err
 	}
 	c.Budget, c.Samples, c.Seed, c.Bounds = f.budget, given(cmd, "samples", f.samples), given(cmd, "seed", f.seed), f.bounds

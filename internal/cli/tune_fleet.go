@@ -62,9 +62,6 @@ func (s *spreadFlags) check(cmd *cobra.Command) error {
 
 // tuneFleet has agents do the measuring.
 func (a *app) tuneFleet(ctx context.Context, f *tuneFlags, config tuner.Config) error {
-	if err := f.measure.checkThreads(); err != nil {
-		return err
-	}
 	if strings.Contains(config.Device, ":") {
 		return usagef("with --fleet, --device names only the kind; give an index to each convtune agent")
 	}

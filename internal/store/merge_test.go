@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
@@ -36,8 +35,7 @@ func randomStore(t *testing.T, r *rand.Rand) *Store {
 		for range 12 {
 			p := testProfile([]string{"1", "2", "3"}[r.IntN(3)])
 			p.Name, p.Settings.Threads = "", 1+r.IntN(2)
-			p.Name = resolve.NameFor(tx.Snapshot(), p)
-			p = testutil.Must(tx.Ensure(p))
+			p = testutil.Must(tx.Ensure(p)).Profile
 			sample := testSample(r.IntN(4), float64(1+r.IntN(9)), float64(1+r.IntN(9)))
 			sample.Measurements = sample.Measurements[r.IntN(2):]
 			sample.At, sample.HeldOut = epoch.Add(time.Duration(r.IntN(3))), r.IntN(4) == 0

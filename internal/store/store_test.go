@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
@@ -69,8 +68,6 @@ func testModel() *model.Model {
 
 func adding(p profile.Profile, samples ...profile.Sample) func(*Tx) error {
 	return func(tx *Tx) error {
-		p := p
-		p.Name = resolve.NameFor(tx.Snapshot(), p)
 		p, err := tx.Ensure(p)
 		if err != nil {
 			return err

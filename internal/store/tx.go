@@ -12,6 +12,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -46,20 +47,21 @@ func (tx *Tx) run(change func(*Tx) error) (err error) {
 func (tx *Tx) Snapshot() *snapshot.Snapshot { return tx.state.snapshot() }
 
 // Ensure creates or continues the profile of p's name, marks it as just tuned, and
-// returns it. [resolve.NameFor] finds a name for a profile that has none. A stored
+// returns it. One that has no name gets that of [resolve.NameFor]. A stored
 // profile must have p's machine and settings, or the error wraps [snapshot.ErrMismatch].
 //
 // The profile's backends become p's. One that p lacks is dropped: its times and
 // pins are kept, and count again when it returns. One whose version differs is
 // upgraded, and its times go stale. A NoiseFloor of 0 keeps the stored one.
-func (tx *Tx) Ensure(p profile.Profile) (profile.Profile, error) {
+func (tx *Tx) Ensure(p profile.Profile) (*snapshot.Profile, error) {
+	p.Name = resolve.NameFor(tx.Snapshot(), p)
 	g := revision{Profile: snapshot.Normalize(p)}
 	names := g.BackendNames()
 	if len(names) == 0 || names[0] == "" || len(slices.Compact(slices.Clone(names))) < len(names) {
-		return profile.Profile{}, fmt.Errorf("a profile needs backends with distinct names, but has %q", names)
+		return nil, fmt.Errorf("a profile needs backends with distinct names, but has %q", names)
 	}
 	if err := tx.state.accepts(p.Name, g); err != nil {
-		return profile.Profile{}, err
+		return nil, err
 	}
 	var old revision
 	if e, ok := tx.state.entries[p.Name]; ok {
@@ -70,10 +72,13 @@ func (tx *Tx) Ensure(p profile.Profile) (profile.Profile, error) {
 	g.Dropped = slices.DeleteFunc(append(old.BackendNames(), old.Dropped...), func(name string) bool { return slices.Contains(names, name) })
 	slices.Sort(g.Dropped)
 	payload, err := g.encodeOver(old)
-	if err != nil {
-		return profile.Profile{}, err
+	if err == nil {
+		err = tx.put(op{kind: opProfile, profile: p.Name, payload: payload})
 	}
-	return g.Profile, tx.put(op{kind: opProfile, profile: p.Name, payload: payload})
+	if err != nil {
+		return nil, err
+	}
+	return tx.Snapshot().Find(p.Name)
 }
 
 // Add stores samples in the named profile. Of two measurements of one shape by

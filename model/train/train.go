@@ -88,7 +88,6 @@ func FitAndEvaluate(p profile.Profile, samples []profile.Sample, o Options) (*mo
 }
 
 func prepare(p profile.Profile, samples []profile.Sample, o Options) (model.Info, []*row, error) {
-	p.Machine.Core = "" // the first release's clients refuse a model with a field that they don't know
 	info := model.Info{
 		Machine: p.Machine, Settings: p.Settings, Learner: regretLearner, MaxLeaves: cmp.Or(o.MaxLeaves, p.MaxLeaves, LeafLimit),
 		Backends: slices.SortedFunc(slices.Values(p.Backends), func(a, b profile.Backend) int { return cmp.Compare(a.Name, b.Name) }),

@@ -35,15 +35,6 @@ func TestSameDataGivesSameBytes(t *testing.T) {
 	}
 }
 
-func TestAModelNamesNoCore(t *testing.T) {
-	p := named("a", "b")
-	p.Machine = profile.Machine{CPU: "arm64", Core: "Neoverse-N1"}
-	file := testutil.Must(testutil.Must(Fit(p, formulaSamples(1, 10, crossover), Options{})).MarshalJSON())
-	if !bytes.Contains(file, []byte(`"machine":{"cpu":"arm64"}`)) {
-		t.Errorf("the first release could not read %.200s", file)
-	}
-}
-
 func TestSearchRecoversPlantedRatio(t *testing.T) {
 	for seed := range 4 {
 		rng, names := newRand(seed), []string{"cin", "cout", "pixels", "taps", "w", "c"}

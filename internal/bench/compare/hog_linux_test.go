@@ -40,7 +40,7 @@ func BenchmarkLiveBesideAHog(b *testing.B) {
 		b.Fatal(err)
 	}
 	live := func(slow string) *compare.Result {
-		config := measure.Config{Settings: profile.Settings{Threads: 1, Layout: conv.NCHW, DType: profile.Float32}, Cores: []int{core}}
+		config := measure.Plan{Settings: profile.Settings{Threads: 1, Layout: conv.NCHW, DType: profile.Float32}, Cores: []int{core}}
 		paired := testutil.Must(measure.OpenPaired(b.Context(), config, [2][]string{worker, append([]string{"env", "SLOW_LAYER=" + slow}, worker...)}))
 		defer paired.Close()
 		return testutil.Must(compare.Live(b.Context(), paired, layers, 1.2, func(int, int) {}))

@@ -23,15 +23,6 @@ func Same(a, b profile.Machine) bool {
 	return coreName(a.Core) == coreName(b.Core) && a.L1 == b.L1 && a.L2 == b.L2 && a.L3 == b.L3
 }
 
-// WithoutCore returns m as a version of convtune that knows no Core describes it.
-func WithoutCore(m profile.Machine) profile.Machine {
-	if m.Core != "" && m.Arch == "arm64" {
-		m.L1, m.L2, m.L3 = 0, 0, 0
-	}
-	m.Core = ""
-	return m
-}
-
 // minDistance sets apart machines that differ in nothing that Distance weighs.
 const minDistance = 0.01
 

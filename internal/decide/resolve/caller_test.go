@@ -98,7 +98,7 @@ func TestDecideForACallerWithoutC(t *testing.T) {
 		confident     bool
 	}{
 		{"measured", edits{measured(shape, 9, 8, 7)}, "measured ba", "", true},
-		{"stopped early by c", edits{measured(shape, 9, profile.LowerBound, 1)}, "measured ab", "b was cut short", false},
+		{"stopped early by c", edits{measured(shape, 9, profile.LowerBound, 1)}, "measured ab", "b was stopped early", false},
 		{"all stopped early", edits{measured(shape, profile.LowerBound, profile.LowerBound, 1)}, "model ab", "", false},
 		{"c is stale", edits{measured(shape, 9, 8, stale(1))}, "measured ba", "", true},
 		{"pinned to c", edits{pinned("c"), measured(shape, 9, 8, 7)}, "measured ba", "c is not among your backends", true},

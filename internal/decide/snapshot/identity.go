@@ -76,11 +76,8 @@ func Mismatch(stored, p profile.Profile) error {
 	differs := func(was, is any) error {
 		return fmt.Errorf("%w: profile %s is for %v, but these times are for %v; choose another name", ErrMismatch, stored.Name, was, is)
 	}
-	is := describeSettings(p.Settings)
-	for i, was := range describeSettings(stored.Settings) {
-		if was != is[i] {
-			return differs(was, is[i])
-		}
+	if was, is := FirstDifference(stored.Settings, p.Settings); was != is {
+		return differs(was, is)
 	}
 	if !machine.Same(stored.Machine, p.Machine) {
 		return differs(describeMachine(stored.Machine), describeMachine(p.Machine))
@@ -90,6 +87,17 @@ func Mismatch(stored, p profile.Profile) error {
 
 func describeMachine(m profile.Machine) string {
 	return fmt.Sprintf("%s (%s)", machine.Name(m), m.Fingerprint())
+}
+
+// FirstDifference returns a setting of a and of b as its flag spells it, or "" twice if none differs.
+func FirstDifference(a, b profile.Settings) (ofA, ofB string) {
+	others := describeSettings(b)
+	for i, setting := range describeSettings(a) {
+		if setting != others[i] {
+			return setting, others[i]
+		}
+	}
+	return "", ""
 }
 
 // describeSettings lists every setting as its flag spells it, such as "threads=4".

@@ -140,6 +140,11 @@ func (p *Profile) Samples() []profile.Sample {
 	return p.samples(func(s profile.Sample) bool { return len(s.Measurements) > 0 })
 }
 
+// AllSamples is [Profile.Samples] with those whose measurements are all stale or dropped.
+func (p *Profile) AllSamples() []profile.Sample {
+	return p.samples(func(profile.Sample) bool { return true })
+}
+
 // StaleSamples returns the samples that an upgrade has left in need of renewal.
 func (p *Profile) StaleSamples() []profile.Sample {
 	if p.Previous == nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -21,7 +20,7 @@ import (
 // and pins, and then each profile's samples in turn. Neither side holds the whole text.
 // A delta has the same form, but leaves out what the client has.
 const (
-	format   = 1
+	format   = 2 // rises when a client of the last one would misread it
 	maxBytes = 1 << 30
 )
 
@@ -32,22 +31,15 @@ const (
 	DeltaName   = "convtune-delta"
 )
 
+// ErrNewer is wrapped by the error for a snapshot that only a newer client can read.
+var ErrNewer = errors.New("upgrade it")
+
 // Copy is what a client knows. The zero value knows no profile.
 type Copy struct {
 	Snapshot
 	Profile string // the one to decide by; empty if the client is to choose
 	// MayChoose says that the client takes another profile where that one does not suit.
 	MayChoose bool
-}
-
-// ForwardOnCPU leaves out the profiles that a client would mistake for forward ones
-// on the CPU, if it knew of no others.
-func (c Copy) ForwardOnCPU() Copy {
-	c.Profiles = slices.DeleteFunc(slices.Clone(c.Profiles), func(p *Profile) bool { return !workload.IsForwardOnCPU(p.Settings) })
-	if !c.Has(c.Profile) {
-		c.Profile = ""
-	}
-	return c
 }
 
 // Delta says by name what has changed in the profiles that a client has. A profile
@@ -161,10 +153,10 @@ func Read(r io.Reader, base Copy) (Copy, error) {
 	var h header
 	switch err := in.Decode(&h); {
 	case h.Format > format:
-		return Copy{}, fmt.Errorf("the snapshot has format %d, but this convtune reads up to %d: upgrade it", h.Format, format)
+		return Copy{}, fmt.Errorf("the snapshot has format %d, but this convtune reads up to %d: %w", h.Format, format, ErrNewer)
 	case err != nil:
 		return Copy{}, fmt.Errorf("reading the snapshot: %w", err)
-	case h.Format != format:
+	case h.Format < 1:
 		return Copy{}, errors.New("the reply is not a convtune snapshot")
 	}
 	c := Copy{Profile: h.Profile}

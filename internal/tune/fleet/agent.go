@@ -142,7 +142,7 @@ func (ar *agentRun) updateHeartbeat(ctx context.Context, change func(*heartbeat)
 
 // sendHeartbeat returns the run that is on, or the zero run if no coordinator answers.
 func (c *Conn) sendHeartbeat(ctx context.Context, h heartbeat) (run, error) {
-	h.Workloads = true
+	h.Protocol = protocolVersion
 	data, err := json.Marshal(h)
 	if err != nil {
 		return run{}, err
@@ -158,8 +158,7 @@ func (c *Conn) sendHeartbeat(ctx context.Context, h heartbeat) (run, error) {
 	}
 	r, err := decode[run](reply.Data)
 	if r.Protocol != 0 && r.Protocol != protocolVersion {
-		return run{}, fmt.Errorf("the coordinator speaks version %d of the fleet protocol, and this convtune version %d",
-			r.Protocol, protocolVersion)
+		return run{}, versionError("the coordinator", r.Protocol)
 	} else if err != nil {
 		return run{}, fmt.Errorf("refusing the coordinator's run spec: %w", err)
 	}

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
 )
@@ -51,9 +50,6 @@ func (ar *agentRun) work(ctx context.Context) (err error) {
 		}
 	}()
 	ar.machineClass = machineClass{ar.pool.Machine(), ar.pool.Backends()}
-	if !ar.run.Cores {
-		ar.machineClass.Machine = machine.WithoutCore(ar.machineClass.Machine)
-	}
 	if err := ar.machineClass.check(); err != nil {
 		return fmt.Errorf("describing this machine: %w", err)
 	}
@@ -184,7 +180,6 @@ func (ar *agentRun) measure(ctx context.Context, jobs []measure.Job) (samples []
 		if ctx.Err() != nil {
 			break
 		}
-		job.Layer = job.Layer || job.Count > 0 // an older coordinator marks a layer only by its count
 		sample, err := ar.pool.Do(ctx, job)
 		if err != nil {
 			return samples, fmt.Errorf("measuring %s: %w", job.Shape, err)

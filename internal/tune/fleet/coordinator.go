@@ -11,7 +11,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/tune/measure"
 )
@@ -40,7 +39,7 @@ func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
 		c.Progress = func(Status) {}
 	}
 	cr := &coordinatorRun{Conn: conn, started: time.Now(), queues: map[string]*jobQueue{}}
-	cr.run = run{Protocol: protocolVersion, ID: runID(c.RunSpec, c.Jobs), Cores: true, RunSpec: c.RunSpec}
+	cr.run = run{Protocol: protocolVersion, ID: runID(c.RunSpec, c.Jobs), RunSpec: c.RunSpec}
 	cr.progress = &progress{Coordinator: c, runID: cr.run.ID}
 	cr.deadline, _ = ctx.Deadline()
 	ctx, cancel := conn.watch(ctx)
@@ -101,9 +100,7 @@ func (cr *coordinatorRun) open(ctx context.Context) (stop func(), err error) {
 		return nil, err
 	}
 	heartbeats, err := cr.nc.Subscribe(heartbeatSubject, func(msg *nats.Msg) {
-		if !cr.onHeartbeat(msg.Data) {
-			return
-		}
+		cr.onHeartbeat(msg.Data)
 		if err := cr.nameLimit(msg.Respond(reply)); errors.Is(err, errLimit) { // else the agent asks again
 			cr.fail(fmt.Errorf("answering an agent: %w", err))
 		}
@@ -122,24 +119,21 @@ func (cr *coordinatorRun) open(ctx context.Context) (stop func(), err error) {
 	return stop, nil
 }
 
-// onHeartbeat reports whether the sender may have the run spec.
-func (cr *coordinatorRun) onHeartbeat(data []byte) bool {
+// onHeartbeat notes an agent's state. One of another version leaves when it has the reply.
+func (cr *coordinatorRun) onHeartbeat(data []byte) {
 	h, err := decode[heartbeat](data)
-	if err != nil {
+	switch {
+	case err != nil:
 		cr.warnf("ignoring a malformed heartbeat: %v", err)
-		return true
-	}
-	able := h.Workloads || h.Agent == "" || workload.Of(cr.run.Settings).IsDefault()
-	if h.Run != cr.run.ID {
+		return
+	case h.Protocol != protocolVersion: // version 1 states none
+		h = heartbeat{Agent: h.Agent, Problem: versionError("it", max(h.Protocol, 1)).Error()}
+	case h.Run != cr.run.ID:
 		h = heartbeat{Agent: h.Agent}
-	}
-	if !able {
-		h.Problem = "its convtune times only forward float32 on the CPU; upgrade it"
 	}
 	if h.Agent != "" {
 		cr.registry.onHeartbeat(h)
 	}
-	return able
 }
 
 // loop stores results as they come and replaces their jobs. Once a heartbeat it admits

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -243,24 +242,13 @@ func TestNewBackendAloneIsTimed(t *testing.T) {
 	}
 }
 
-// A coordinator from before machines had a Core must find the same queue as the agent.
-func TestAgentHidesItsCoreFromAnOlderCoordinator(t *testing.T) {
+func TestAgentRefusesACoordinatorOfAnotherVersion(t *testing.T) {
 	h := newHarness(t, 1, "")
-	classes := make(chan machineClass, 1)
 	testutil.Must(h.connect().nc.Subscribe(heartbeatSubject, func(msg *nats.Msg) {
-		if k := testutil.Must(decode[heartbeat](msg.Data)).Class; k != nil && len(classes) == 0 {
-			classes <- *k
-		}
 		_ = msg.Respond([]byte(`{"protocol":1,"id":"x","settings":{"threads":1,"dtype":"float32"}}`)) // the agent asks again
 	}))
-	h.startAgent("pi", machineClass{Machine: profile.Machine{CPU: "arm64", Core: "Cortex-A72", Arch: "arm64", L2: 1 << 20}, Backends: zen.Backends}, 1, nil)
-	select {
-	case k := <-classes:
-		if want := (profile.Machine{CPU: "arm64", Arch: "arm64"}); !reflect.DeepEqual(k.Machine, want) {
-			t.Errorf("the agent is %+v, want %+v", k.Machine, want)
-		}
-	case <-h.ctx.Done():
-		t.Fatal("timed out")
+	if err := h.startAgent("new", zen, 1, nil).wait(); err == nil || !strings.Contains(err.Error(), "upgrade") {
+		t.Errorf("the agent ended with %v", err)
 	}
 }
 

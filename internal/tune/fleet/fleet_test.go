@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"path/filepath"
@@ -113,39 +112,15 @@ func TestOrdersCarryOnlyNames(t *testing.T) {
 	}
 }
 
-func TestAnOlderAgentGetsNoOrderForAnotherWorkload(t *testing.T) {
-	cr := &coordinatorRun{run: run{ID: "id", RunSpec: testSpec}}
-	if !cr.onHeartbeat([]byte(`{"agent":"older"}`)) {
-		t.Error("it gets no order for the default")
-	}
-	cr.run.Settings.Pass = "backward-data"
-	if cr.onHeartbeat([]byte(`{"agent":"older"}`)) || !strings.Contains(cr.registry.list()[0].Problem, "upgrade") {
-		t.Errorf("it gets the run spec, or is shown as %+v", cr.registry.list())
-	}
-	if !cr.onHeartbeat([]byte(`{"agent":"newer","workloads":true}`)) {
-		t.Error("a newer one gets no order")
-	}
-}
-
-// layerRecorder is a pool that notes which of its jobs are layers.
-type layerRecorder struct {
-	Pool
-	layers []bool
-}
-
-func (r *layerRecorder) Do(_ context.Context, job measure.Job) (profile.Sample, error) {
-	r.layers = append(r.layers, job.Layer)
-	return profile.Sample{Shape: job.Shape}, nil
-}
-
-func TestAnOlderCoordinatorsLayersAreTimedAsLayers(t *testing.T) {
-	b := testutil.Must(decode[batch]([]byte(`{"jobs":[
-		{"shape":"1,8,8,8,4,1,1,1,1,0,0,1","network":"mine","count":2},
-		{"shape":"1,9,8,8,4,1,1,1,1,0,0,1","held_out":true}]}`)))
-	pool := new(layerRecorder)
-	testutil.Must((&agentRun{pool: pool}).measure(t.Context(), b.Jobs))
-	if want := []bool{true, false}; !slices.Equal(pool.layers, want) {
-		t.Errorf("timed as layers: %v, want %v", pool.layers, want)
+func TestAnAgentOfAnotherVersionIsToldToUpgrade(t *testing.T) {
+	for message, refused := range map[string]bool{
+		`{"agent":"a","workloads":true}`: true, `{"agent":"a","protocol":3}`: true, `{"agent":"a","protocol":2}`: false,
+	} {
+		cr := &coordinatorRun{run: run{ID: "id", RunSpec: testSpec}}
+		cr.onHeartbeat([]byte(message))
+		if problem := cr.registry.list()[0].Problem; strings.Contains(problem, "upgrade") != refused {
+			t.Errorf("%s is shown with the problem %q", message, problem)
+		}
 	}
 }
 

@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	protocolVersion = 1
+	protocolVersion = 2
 
 	maxBatch    = 8 // shapes
 	maxBackends = 64
@@ -42,28 +42,18 @@ var (
 	}
 )
 
-// RunSpec says how to measure. It only names backends: the programs behind the
-// names are each agent's own choice.
+// RunSpec is the part of a [measure.Plan] that the coordinator decides. It only names
+// backends: the programs behind the names are each agent's own choice.
 type RunSpec struct {
 	Settings profile.Settings `json:"settings"`
 	Backends []string         `json:"backends"`
-	// Profile is set if the user named a profile and no backends. Backends are
-	// then that profile's, if it exists, and agents continue them as a local run does.
-	Profile string `json:"profile,omitempty"`
+	Profile  string           `json:"profile,omitempty"`
 }
 
-// Apply returns an agent's own configuration, set to follow the run spec.
-func (o RunSpec) Apply(c measure.Config) measure.Config {
-	c.Settings = o.Settings
-	if o.Profile == "" || len(o.Backends) == 0 {
-		c.Backends = o.Backends
-		return c
-	}
-	c.Continues = &profile.Profile{Name: o.Profile}
-	for _, name := range o.Backends {
-		c.Continues.Backends = append(c.Continues.Backends, profile.Backend{Name: name})
-	}
-	return c
+// Apply returns an agent's own plan, set to follow the run spec.
+func (o RunSpec) Apply(plan measure.Plan) measure.Plan {
+	plan.Settings, plan.Backends, plan.Profile = o.Settings, o.Backends, o.Profile
+	return plan
 }
 
 // check reports a run spec that no agent would take.
@@ -90,10 +80,11 @@ func checkNames(backends []string) error {
 type run struct {
 	Protocol int    `json:"protocol"`
 	ID       string `json:"id"`
-	// Cores says that the coordinator knows a machine's Core. An older one would
-	// drop the field, and so name the agent's queue differently.
-	Cores bool `json:"cores,omitempty"`
 	RunSpec
+}
+
+func versionError(peer string, version int) error {
+	return fmt.Errorf("%s speaks version %d of the fleet protocol, and this convtune version %d; upgrade the older of the two", peer, version, protocolVersion)
 }
 
 // runID is the same for the same command, which is how a restarted coordinator
@@ -138,13 +129,11 @@ func (k machineClass) check() error {
 
 // heartbeat is an agent's sign of life.
 type heartbeat struct {
-	Agent   string        `json:"agent"`
-	Run     string        `json:"run,omitempty"`     // the run that the rest is about
-	Class   *machineClass `json:"class,omitempty"`   // set once its workers are running
-	Problem string        `json:"problem,omitempty"` // why they are not
-	// Workloads says that it follows a run spec's pass, dtype and device. An older agent
-	// would send forward times for a backward pass, or exit.
-	Workloads bool `json:"workloads,omitempty"`
+	Protocol int           `json:"protocol"`
+	Agent    string        `json:"agent"`
+	Run      string        `json:"run,omitempty"`     // the run that the rest is about
+	Class    *machineClass `json:"class,omitempty"`   // set once its workers are running
+	Problem  string        `json:"problem,omitempty"` // why they are not
 }
 
 func (h heartbeat) check() error {

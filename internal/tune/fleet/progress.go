@@ -106,15 +106,7 @@ func (p *progress) admit(k machineClass, busy func(*classProgress) bool) (*class
 // open gives the profile k's backends, and plans as a local run does: the user's
 // layers, then what the stored shapes lack, then new shapes.
 func (p *progress) open(k machineClass, target profile.Profile) (*classProgress, error) {
-	var stored *snapshot.Profile
-	err := p.Store.Update(func(tx *store.Tx) error {
-		if _, err := tx.Ensure(target); err != nil {
-			return err
-		}
-		var err error
-		stored, err = tx.Snapshot().Find(target.Name)
-		return err
-	})
+	stored, _, err := p.Store.Open(target)
 	if err != nil {
 		return nil, err
 	}
@@ -136,18 +128,18 @@ func (p *progress) open(k machineClass, target profile.Profile) (*classProgress,
 			plan(job)
 		}
 	}
-	shapes := slices.SortedFunc(stored.Measured.Shapes(), snapshot.CompareShapes)
-	for _, shape := range shapes {
-		if known, _ := stored.Measured.Get(shape); measure.Missing(known, k.Backends) != nil {
+	samples := stored.AllSamples()
+	for _, known := range samples {
+		if measure.Missing(known, k.Backends) != nil {
 			plan(measure.JobFor(known))
 		}
 	}
 	for _, job := range p.Jobs {
 		plan(job)
 	}
-	for _, shape := range shapes { // an earlier coordinator may have asked for them
-		if _, planned := cp.pending[shape]; !planned {
-			cp.pending[shape] = nil
+	for _, known := range samples { // an earlier coordinator may have asked for them
+		if _, planned := cp.pending[known.Shape]; !planned {
+			cp.pending[known.Shape] = nil
 		}
 	}
 	return cp, nil

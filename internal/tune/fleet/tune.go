@@ -8,11 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/convtune/convtune/internal/decide/snapshot"
-	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/tune/measure"
-	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/tuner"
 )
 
@@ -52,32 +49,17 @@ func Tune(ctx context.Context, server Server, c tuner.Config, progress func(Stat
 	return trainAll(c, status, time.Since(start))
 }
 
-// newRunSpec takes from the named profile whatever c leaves open.
+// newRunSpec plans as a local run does.
 func newRunSpec(st *store.Store, c tuner.Config) (RunSpec, error) {
-	snap, err := st.Snapshot()
+	stored, err := st.Lookup(c.Profile)
 	if err != nil {
 		return RunSpec{}, err
 	}
-	o := RunSpec{Backends: c.Backends}
-	var stored *profile.Profile
-	if c.Profile != "" {
-		if err := snapshot.CheckName(c.Profile); err != nil {
-			return o, fmt.Errorf("%w: %w", tuner.ErrConfig, err)
-		}
-		if p, err := snap.Find(c.Profile); err == nil {
-			stored = &p.Profile
-		}
-		if len(c.Backends) == 0 {
-			if o.Profile = c.Profile; stored != nil {
-				o.Backends = stored.BackendNames()
-			}
-		}
+	plan, err := c.Plan(stored)
+	if err != nil {
+		return RunSpec{}, err
 	}
-	overrides := measure.Overrides{Threads: c.Threads, Layout: c.Layout, IncludeSetup: c.IncludeSetup}
-	overrides.Workload = workload.Workload{Pass: c.Pass, DType: c.DType, Device: c.Device}
-	if o.Settings, err = overrides.Settings(stored); err != nil {
-		return o, err
-	}
+	o := RunSpec{plan.Settings, plan.Backends, plan.Profile}
 	if err := o.check(); err != nil {
 		return o, fmt.Errorf("%w: %w", tuner.ErrConfig, err)
 	}

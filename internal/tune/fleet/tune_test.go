@@ -22,7 +22,7 @@ func TestOrderContinuesTheNamedProfile(t *testing.T) {
 	testutil.Must((&progress{Coordinator: c}).admit(testClass("cpu", "1"), idle))
 
 	again := testutil.Must(newRunSpec(c.Store, tuner.Config{Profile: "mine"}))
-	if pool := again.Apply(measure.Config{}); pool.Settings != own || !slices.Equal(pool.Continues.BackendNames(), []string{"a", "b"}) {
+	if pool := again.Apply(measure.Plan{}); pool.Settings != own || pool.Profile != "mine" || !slices.Equal(pool.Backends, []string{"a", "b"}) {
 		t.Errorf("an agent would open %+v", pool)
 	}
 	if runID(first, c.Jobs) != runID(again, c.Jobs) {
@@ -30,7 +30,7 @@ func TestOrderContinuesTheNamedProfile(t *testing.T) {
 	}
 
 	chosen := testutil.Must(newRunSpec(c.Store, tuner.Config{Profile: "mine", Backends: []string{"c"}}))
-	if pool := chosen.Apply(measure.Config{}); !reflect.DeepEqual(pool, measure.Config{Settings: own, Backends: []string{"c"}}) {
+	if pool := chosen.Apply(measure.Plan{}); !reflect.DeepEqual(pool, measure.Plan{Settings: own, Backends: []string{"c"}}) {
 		t.Errorf("with backends given, an agent would open %+v", pool)
 	}
 	if _, err := newRunSpec(c.Store, tuner.Config{Profile: "mine", Threads: 2}); !errors.Is(err, snapshot.ErrMismatch) {

@@ -48,25 +48,25 @@ func (p *Pool) findBackends(ctx context.Context) error {
 			leftOut, err = append(leftOut, fmt.Sprintf("%s: %v", w.label, why)), nil
 		}
 		for _, name := range slices.Sorted(maps.Keys(w.unavailable)) {
-			if names := p.config.Backends; names == nil || !w.ours || resolve.Backends(names).Has(name) {
+			if names := p.plan.Backends; names == nil || p.plan.continues() || !w.ours || resolve.Backends(names).Has(name) {
 				leftOut = append(leftOut, printable(name+": "+w.unavailable[name]))
 			}
 		}
 		return offered, err
 	}
-	for _, command := range p.config.Workers {
+	for _, command := range p.plan.Workers {
 		offered, err := start(&worker{label: strings.Join(command, " "), command: command})
 		if err != nil {
 			return err
 		}
-		if named := filter(offered, func(b backend) bool { return slices.Contains(p.config.Backends, b.Name) }); len(named) > 0 {
+		if named := filter(offered, func(b backend) bool { return slices.Contains(p.plan.Backends, b.Name) }); len(named) > 0 && !p.plan.continues() {
 			offered = named
 		}
 		chosen = append(chosen, offered...)
 	}
-	names, err := p.config.namesBeside(backendNames(chosen))
+	names, err := p.plan.namesBeside(backendNames(chosen))
 	if leftOut != nil && (err != nil || slices.ContainsFunc(names, isCustom)) { // they may be what is missing
-		return p.config.noBackend(leftOut)
+		return p.plan.noBackend(leftOut)
 	} else if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (p *Pool) findBackends(ctx context.Context) error {
 	for _, name := range names {
 		family := resolve.Family(name)
 		if workers[family] == nil {
-			command, err := p.config.command(name)
+			command, err := p.plan.command(name)
 			if err != nil {
 				return err
 			}
@@ -91,16 +91,16 @@ func (p *Pool) findBackends(ctx context.Context) error {
 		chosen = append(chosen, named...)
 	}
 	if len(chosen) == 0 {
-		return p.config.noBackend(leftOut)
+		return p.plan.noBackend(leftOut)
 	}
 	for _, reason := range leftOut {
-		p.config.Warn("leaving out " + reason)
+		p.plan.Warn("leaving out " + reason)
 	}
-	p.config.warnOfLosses(backendNames(chosen))
+	p.plan.warnOfLosses(backendNames(chosen))
 	return p.setBackends(chosen)
 }
 
-func (c Config) noBackend(reasons []string) error {
+func (c Plan) noBackend(reasons []string) error {
 	text := "cannot time " + c.workload().Describe() + " with these backends"
 	if len(c.Backends)+len(c.Workers) == 0 {
 		text += "; choose others, such as --backends torch"
@@ -110,12 +110,12 @@ func (c Config) noBackend(reasons []string) error {
 
 // namesBeside returns the backends and families to time beside the custom ones,
 // which the user's workers offer.
-func (c Config) namesBeside(custom []string) ([]string, error) {
+func (c Plan) namesBeside(custom []string) ([]string, error) {
 	switch {
+	case c.continues():
+		return c.continuedNames(custom)
 	case len(c.Backends) > 0:
 		return without(c.Backends, custom), nil
-	case c.Continues != nil:
-		return c.continuedNames(custom)
 	case len(c.Workers) > 0 && !c.workload().IsDefault():
 		return nil, nil
 	}
@@ -150,7 +150,7 @@ func (p *Pool) startWorker(ctx context.Context, w *worker) ([]backend, error) {
 }
 
 // command returns that of the worker for a backend's family.
-func (c Config) command(name string) ([]string, error) {
+func (c Plan) command(name string) ([]string, error) {
 	switch resolve.Family(name) {
 	case resolve.FamilyBuiltin:
 		return builtinCommand, nil
@@ -163,7 +163,7 @@ func (c Config) command(name string) ([]string, error) {
 }
 
 // CheckNames refuses, without starting anything, a backend that no worker could offer.
-func (c Config) CheckNames() error {
+func (c Plan) CheckNames() error {
 	if len(c.Workers) > 0 {
 		return nil
 	}

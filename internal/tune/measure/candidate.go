@@ -30,8 +30,8 @@ func (c *candidate) running() bool { return c.result.Status == "" }
 // there is no memory for one more, it only goes first in a new shared one.
 func (c *candidate) isolate(f *fault) {
 	sup := c.supervisor
-	if !sup.config.shortOfMemory() {
-		sup = &supervisor{worker: sup.worker, cpus: sup.cpus, config: sup.config, clock: sup.clock}
+	if !sup.plan.shortOfMemory() {
+		sup = &supervisor{worker: sup.worker, cpus: sup.cpus, plan: sup.plan, clock: sup.clock}
 	}
 	*c = candidate{supervisor: sup, isolated: true, died: f.died(), result: c.result}
 }

@@ -1,63 +1,15 @@
 package measure
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/resolve"
-	"github.com/convtune/convtune/internal/decide/snapshot"
-	"github.com/convtune/convtune/internal/decide/workload"
-	"github.com/convtune/convtune/profile"
 )
 
-// Overrides are the settings that a user gave. Zero and nil are not given.
-type Overrides struct {
-	Threads      int
-	Layout       *conv.Layout
-	IncludeSetup *bool
-	workload.Workload
-}
-
-// Settings returns those of a run that continues p, or that starts a profile if
-// p is nil. Times under other settings don't mix, so an override that differs
-// from p's is an error.
-func (o Overrides) Settings(p *profile.Profile) (profile.Settings, error) {
-	s := profile.Settings{Threads: 1, DType: profile.Float32}
-	if p != nil {
-		s = p.Settings
-	}
-	stored := workload.Of(s)
-	s.Threads = cmp.Or(o.Threads, s.Threads)
-	s = o.Or(stored).In(s)
-	s.Layout, s.IncludeSetup = *cmp.Or(o.Layout, &s.Layout), *cmp.Or(o.IncludeSetup, &s.IncludeSetup)
-	if p == nil {
-		return s, nil
-	}
-	if err := stored.Check(); err != nil {
-		return s, fmt.Errorf("%w: in profile %s, %w; choose another name to start a profile", snapshot.ErrMismatch, p.Name, err)
-	}
-	asked := workload.Of(s)
-	for _, setting := range []struct {
-		name          string
-		stored, asked any
-	}{
-		{"pass", stored.Pass, asked.Pass},
-		{"dtype", stored.DType, asked.DType},
-		{"device", stored.Device, asked.Device},
-		{"threads", p.Settings.Threads, s.Threads},
-		{"layout", p.Settings.Layout, s.Layout},
-		{"include-setup", p.Settings.IncludeSetup, s.IncludeSetup},
-	} {
-		if setting.stored != setting.asked {
-			return s, fmt.Errorf("%w: profile %s is for %s=%v, not %v; pass --%[3]s=%[4]v or leave the flag out, or choose another name to start a profile",
-				snapshot.ErrMismatch, p.Name, setting.name, setting.stored, setting.asked)
-		}
-	}
-	return s, nil
-}
+// continues reports whether the backends are a stored profile's, rather than the user's choice.
+func (c Plan) continues() bool { return c.Profile != "" && len(c.Backends) > 0 }
 
 // wholeFamilies are the backends that made up each family when it was first
 // released. A profile that has them all takes the family's later ones too.
@@ -74,12 +26,11 @@ var wholeFamilies = map[string][]string{
 // been dropped by its worker, or its worker was not given. It counts as dropped
 // if a given worker offers another with its prefix or, if it has no prefix,
 // another of the profile's.
-func (c Config) continuedNames(custom []string) (names []string, err error) {
-	stored := c.Continues.BackendNames()
+func (c Plan) continuedNames(custom []string) (names []string, err error) {
 	var needed []string
-	for _, name := range stored {
+	for _, name := range c.Backends {
 		sameWorker := func(other string) bool {
-			return prefix(other) == prefix(name) && (prefix(name) != "" || slices.Contains(stored, other))
+			return prefix(other) == prefix(name) && (prefix(name) != "" || slices.Contains(c.Backends, other))
 		}
 		switch {
 		case slices.Contains(custom, name):
@@ -91,7 +42,7 @@ func (c Config) continuedNames(custom []string) (names []string, err error) {
 	}
 	if len(needed) > 0 {
 		return nil, fmt.Errorf("profile %s needs a worker that offers %s: give its command with --worker, or choose the backends with --backends",
-			c.Continues.Name, strings.Join(needed, ", "))
+			c.Profile, strings.Join(needed, ", "))
 	}
 	for family, members := range wholeFamilies {
 		if len(without(members, names)) == 0 {
@@ -102,12 +53,9 @@ func (c Config) continuedNames(custom []string) (names []string, err error) {
 }
 
 // warnOfLosses names the continued profile's backends that go without being asked to.
-func (c Config) warnOfLosses(chosen []string) {
-	if c.Continues == nil || len(c.Backends) > 0 {
-		return
-	}
-	if lost := without(c.Continues.BackendNames(), chosen); len(lost) > 0 {
-		c.Warn(fmt.Sprintf("profile %s goes on without %s, which no worker offers now", c.Continues.Name, strings.Join(lost, ", ")))
+func (c Plan) warnOfLosses(chosen []string) {
+	if lost := without(c.Backends, chosen); c.continues() && len(lost) > 0 {
+		c.Warn(fmt.Sprintf("profile %s goes on without %s, which no worker offers now", c.Profile, strings.Join(lost, ", ")))
 	}
 }
 

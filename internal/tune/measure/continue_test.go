@@ -1,44 +1,9 @@
 package measure
 
 import (
-	"fmt"
 	"strings"
 	"testing"
-
-	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/decide/workload"
-	"github.com/convtune/convtune/profile"
 )
-
-func TestOverrides(t *testing.T) {
-	tuned := &profile.Profile{Name: "p", Settings: profile.Settings{Threads: 4, Layout: conv.NHWC, DType: profile.Float32, IncludeSetup: true}}
-	half := &profile.Profile{Name: "p", Settings: profile.Settings{Threads: 1, DType: "float16"}}
-	tests := []struct {
-		given  Overrides
-		stored *profile.Profile
-		want   string
-	}{
-		{Overrides{}, nil, "{1 nchw float32 false}"},
-		{Overrides{Threads: 2, Layout: new(conv.NHWC), IncludeSetup: new(true)}, nil, "{2 nhwc float32 true}"},
-		{Overrides{}, tuned, "{4 nhwc float32 true}"},
-		{Overrides{Layout: new(conv.NHWC)}, tuned, "{4 nhwc float32 true}"},
-		{Overrides{Threads: 1}, tuned, "profile p is for threads=4, not 1; pass --threads=4 or"},
-		{Overrides{Layout: new(conv.NCHW)}, tuned, "profile p is for layout=nhwc, not nchw"},
-		{Overrides{IncludeSetup: new(false)}, tuned, "profile p is for include-setup=true, not false; pass --include-setup=true or"},
-		{Overrides{}, half, "{1 nchw float16 false}"},
-		{Overrides{Workload: workload.Default}, half, "profile p is for dtype=float16, not float32"},
-	}
-	for _, tt := range tests {
-		s, err := tt.given.Settings(tt.stored)
-		got := fmt.Sprintf("{%d %v %s %t}", s.Threads, s.Layout, s.DType, s.IncludeSetup)
-		if err != nil {
-			got = err.Error()
-		}
-		if !strings.Contains(got, tt.want) {
-			t.Errorf("got %s, want %s", got, tt.want)
-		}
-	}
-}
 
 func TestContinuedBackends(t *testing.T) {
 	const allTorch = "torch.mkldnn torch.native torch.nnpack torch.packed"
@@ -64,14 +29,14 @@ func TestContinuedBackends(t *testing.T) {
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			var warnings string
-			c := Config{Backends: strings.Fields(tt.asked), Continues: &profile.Profile{Name: "p"}, Torch: torch}
+			c := Plan{Backends: strings.Fields(tt.asked), Torch: torch}
 			c.Warn = func(text string) {
 				if strings.HasPrefix(text, "profile p") {
 					warnings += text
 				}
 			}
-			for _, name := range strings.Fields(tt.stored) {
-				c.Continues.Backends = append(c.Continues.Backends, profile.Backend{Name: name})
+			if tt.asked == "" {
+				c.Profile, c.Backends = "p", strings.Fields(tt.stored)
 			}
 			if tt.worker != nil {
 				c.Workers = [][]string{tt.worker}

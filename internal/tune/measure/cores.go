@@ -38,7 +38,7 @@ func thisHost() host {
 	return host{machine.Allowed(), machine.CgroupLimits(), machine.BusyCPUs, machine.BootID(), commonFiles}
 }
 
-func reserveCores(c Config, h host) (*reservation, error) {
+func reserveCores(c Plan, h host) (*reservation, error) {
 	if !canPin {
 		c.Warn("pinning to a core is unavailable on " + runtime.GOOS + ", so times will be noisier")
 	}
@@ -92,7 +92,7 @@ func reserveCores(c Config, h host) (*reservation, error) {
 
 // withinQuota returns how many cores to use under a cgroup's CPU quota, beyond
 // which the kernel would pause the workers in their timed runs.
-func (c Config) withinQuota(quota float64, minCores, maxCores int) int {
+func (c Plan) withinQuota(quota float64, minCores, maxCores int) int {
 	if quota == 0 || quota >= float64(maxCores) {
 		return maxCores
 	}

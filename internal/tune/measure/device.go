@@ -11,7 +11,7 @@ import (
 )
 
 // workload is what the workers are asked to compute, on the very device.
-func (c Config) workload() workload.Workload {
+func (c Plan) workload() workload.Workload {
 	w := workload.Of(c.Settings)
 	if workload.Kind(c.Device) == w.Device {
 		w.Device = c.Device
@@ -19,7 +19,7 @@ func (c Config) workload() workload.Workload {
 	return w
 }
 
-func (c Config) onDevice() bool { return c.Settings.Device != "" }
+func (c Plan) onDevice() bool { return c.Settings.Device != "" }
 
 // unsupportedError is why a worker cannot compute the pool's workload.
 type unsupportedError string
@@ -52,7 +52,7 @@ func deviceOf(reply protocol.Reply) device {
 
 // reserveDevice makes a worker's device part of the pool's machine, and locks it as a core is.
 func (p *Pool) reserveDevice(w *worker) error {
-	if !p.config.onDevice() {
+	if !p.plan.onDevice() {
 		return nil
 	}
 	if name := p.reservation.machine.Device; name != "" && name != w.device.name {
@@ -63,10 +63,10 @@ func (p *Pool) reserveDevice(w *worker) error {
 	switch {
 	case p.reservation.devices[lock], p.reservation.take(lock, false):
 	case p.reservation.take(lock, true):
-		p.config.Warn(fmt.Sprintf("another run on this machine holds the device %s; sharing it, so times will be noisier", p.config.workload().Device))
+		p.plan.Warn(fmt.Sprintf("another run on this machine holds the device %s; sharing it, so times will be noisier", p.plan.workload().Device))
 	default:
 		return fmt.Errorf("another run on %s holds the device %s (%s); choose another with --device, or wait",
-			p.config.Store, p.config.workload().Device, w.device.name)
+			p.plan.Store, p.plan.workload().Device, w.device.name)
 	}
 	p.reservation.devices[lock] = true
 	return nil

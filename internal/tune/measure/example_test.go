@@ -9,7 +9,7 @@ import (
 )
 
 func TestExampleWorker(t *testing.T) {
-	pool := mustOpen(t, Config{Workers: [][]string{{"python3", "../../../examples/worker.py"}}})
+	pool := mustOpen(t, Plan{Workers: [][]string{{"python3", "../../../examples/worker.py"}}})
 	for text, want := range map[string]profile.Status{
 		"n=2,c=3,h=9,w=7,m=5,kh=3,kw=2,sh=2,dw=2,ph=1,pb=2,pr=1": profile.OK,
 		"c=64,h=56,w=56,m=64,k=3":                                profile.Unsupported,

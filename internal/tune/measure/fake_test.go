@@ -20,7 +20,7 @@ var (
 func mustParse(text string) conv.Shape { return testutil.Must(conv.Parse(text)) }
 
 // openFakes opens a pool with one fake worker, and no other backends.
-func openFakes(t *testing.T, c Config, backends ...string) *Pool {
+func openFakes(t *testing.T, c Plan, backends ...string) *Pool {
 	t.Helper()
 	c.Workers = append(c.Workers, fakes(backends...))
 	for _, b := range backends {
@@ -29,7 +29,7 @@ func openFakes(t *testing.T, c Config, backends ...string) *Pool {
 	return mustOpen(t, c)
 }
 
-func mustOpen(tb testing.TB, c Config) *Pool {
+func mustOpen(tb testing.TB, c Plan) *Pool {
 	tb.Helper()
 	pool, err := Open(tb.Context(), c)
 	if err != nil {

@@ -28,7 +28,7 @@ func TestAFaultThatTransientIsConfirmed(t *testing.T) {
 		{"panics", "", profile.Crashed, 1},
 	} {
 		log := filepath.Join(t.TempDir(), "log")
-		pool := mustOpen(t, Config{Backends: []string{"a"}, Workers: [][]string{workertest.Logging(log, "a:1000:"+tt.behaviour)}})
+		pool := mustOpen(t, Plan{Backends: []string{"a"}, Workers: [][]string{workertest.Logging(log, "a:1000:"+tt.behaviour)}})
 		tries := func() int { text, _ := os.ReadFile(log); return strings.Count(string(text), "\n") }
 		pool.timeout = func(_ conv.Shape, r protocol.Request) time.Duration {
 			if tt.behaviour == "hangs-once" && r.Op == protocol.Run && tries() == 1 {
@@ -45,7 +45,7 @@ func TestAFaultThatTransientIsConfirmed(t *testing.T) {
 }
 
 func TestAStalledRunIsRepeated(t *testing.T) {
-	pool := openFakes(t, Config{}, "a:1000", "b:900:stalls")
+	pool := openFakes(t, Plan{}, "a:1000", "b:900:stalls")
 	if m := expect(t, mustMeasure(t, pool, faultyShape, Effort{}), "b", profile.OK); m.TimeUS != 0.9 || m.SpreadUS != 0 {
 		t.Errorf("got %+v, want no trace of the stall", m)
 	}
@@ -53,11 +53,11 @@ func TestAStalledRunIsRepeated(t *testing.T) {
 
 func TestTimeoutLimitsTheStartOfOnlyTheUsersWorkers(t *testing.T) {
 	t.Parallel()
-	_, err := Open(t.Context(), Config{Workers: [][]string{fakes("a:1:mute")}, Timeout: time.Millisecond})
+	_, err := Open(t.Context(), Plan{Workers: [][]string{fakes("a:1:mute")}, Timeout: time.Millisecond})
 	if err == nil || !strings.Contains(err.Error(), "hung: no reply to hello within 1s") {
 		t.Errorf("got %v, want a hang after the shortest wait", err)
 	}
-	pool := mustOpen(t, Config{Backends: []string{"torch"}, Torch: fakes("torch.a:1"), Timeout: time.Millisecond})
+	pool := mustOpen(t, Plan{Backends: []string{"torch"}, Torch: fakes("torch.a:1"), Timeout: time.Millisecond})
 	pool.backends[0].worker.offers = nil // as at its first start
 	if got := pool.supervisor(pool.instances[0], pool.backends[0].worker).helloTimeout(); got != slowHelloTimeout {
 		t.Errorf("PyTorch has %v to start", got)
@@ -66,7 +66,7 @@ func TestTimeoutLimitsTheStartOfOnlyTheUsersWorkers(t *testing.T) {
 
 func TestWorkersShareTheCgroupsMemory(t *testing.T) {
 	for maxMemory, want := range map[int64]string{0: "a worker's 256 MiB under the cgroup's", 3 << 30: "a worker's 3072 MiB"} { // the trial detector needs gigabytes
-		pool := openFakes(t, Config{Workers: [][]string{fakes("b:1")}, MaxMemory: maxMemory}, "a:1")
+		pool := openFakes(t, Plan{Workers: [][]string{fakes("b:1")}, MaxMemory: maxMemory}, "a:1")
 		pool.shareMemory(1 << 30)
 		if got := pool.TooLarge(mustParse("c=1,h=16000,w=16000,m=1,k=1")); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
@@ -82,7 +82,7 @@ func TestLibrariesAreNotToldToLog(t *testing.T) {
 }
 
 func TestACrashUnderAMemoryLimitTransient(t *testing.T) {
-	pool := openFakes(t, Config{}, "a:1000:panics", "b:2000")
+	pool := openFakes(t, Plan{}, "a:1000:panics", "b:2000")
 	pool.shareMemory(1 << 30)
 	sample := mustMeasure(t, pool, faultyShape, Effort{})
 	if expect(t, sample, "b", profile.OK); !Transient(expect(t, sample, "a", profile.Crashed)) {

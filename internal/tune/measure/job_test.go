@@ -41,7 +41,7 @@ func TestMissing(t *testing.T) {
 }
 
 func TestJobTimesOnlyItsBackends(t *testing.T) {
-	pool := openFakes(t, Config{}, "a:1000:default", "b:2000", "slow:9000")
+	pool := openFakes(t, Plan{}, "a:1000:default", "b:2000", "slow:9000")
 	sample := testutil.Must(pool.Do(t.Context(), Job{Shape: plainShape, Layer: true, Backends: []string{"b", "slow"}}))
 	if expect(t, sample, "a", ""); sample.Default != "a" {
 		t.Errorf("the default rule picks %q, want a", sample.Default)
@@ -52,7 +52,7 @@ func TestJobTimesOnlyItsBackends(t *testing.T) {
 }
 
 func TestABoundIsTimedInFullOnceNothingBeatsIt(t *testing.T) {
-	pool := openFakes(t, Config{}, "a:1000:dies-later", "b:9000")
+	pool := openFakes(t, Plan{}, "a:1000:dies-later", "b:9000")
 	expect(t, testutil.Must(pool.Do(t.Context(), Job{Shape: faultyShape})), "b", profile.OK)
 
 	for boundUS, want := range map[float64]profile.Status{0.5: profile.OK, 5: ""} {

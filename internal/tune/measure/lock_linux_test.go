@@ -28,7 +28,7 @@ func TestRunsOnDifferentStoresShareACoreOnlyIfTheyMust(t *testing.T) {
 		if i == 3 {
 			first.release()
 		}
-		held, got, warning := reservedOn(t, h, Config{Store: filepath.Join(t.TempDir(), "db"), Cores: step.cores}, step.threads)
+		held, got, warning := reservedOn(t, h, Plan{Store: filepath.Join(t.TempDir(), "db"), Cores: step.cores}, step.threads)
 		if got != step.want || !strings.Contains(warning, step.warning) || (warning == "") != (step.warning == "") {
 			t.Errorf("run %d: got %s and %q, want %s and %q", i, got, warning, step.want, step.warning)
 		}
@@ -41,7 +41,7 @@ func TestRunsOnDifferentStoresShareACoreOnlyIfTheyMust(t *testing.T) {
 func TestStoreLockSuitsNFSAndOtherUsers(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0o077))
 	store := filepath.Join(t.TempDir(), "db")
-	reserved(t, Config{Store: store}, 1)
+	reserved(t, Plan{Store: store}, 1)
 	lock := filepath.Join(store+".cores", "boot-core-1")
 	for path, want := range map[string]string{filepath.Dir(lock): "dtrwxrwxrwx", lock: "-rw-rw-rw-"} {
 		if got := testutil.Must(os.Stat(path)).Mode().String(); got != want {
@@ -67,7 +67,7 @@ func TestALockThatCannotBeHadIsSkipped(t *testing.T) {
 		if os.MkdirAll(filepath.Dir(link), 0o777) != nil || os.Symlink(target, link) != nil {
 			t.Fatal("cannot make the link")
 		}
-		if _, got := reserved(t, Config{Store: filepath.Join(dir, "db")}, 1); got != "[[1]]" || len(testutil.Must(os.ReadDir(elsewhere))) > 0 {
+		if _, got := reserved(t, Plan{Store: filepath.Join(dir, "db")}, 1); got != "[[1]]" || len(testutil.Must(os.ReadDir(elsewhere))) > 0 {
 			t.Errorf("%s: got %s, want core 1 and nothing made through the link", name, got)
 		}
 	}

@@ -18,7 +18,7 @@ type PairedBenchmark struct {
 }
 
 // OpenPaired is [Open] for two workers, whose backends may have the same names. It ignores c's backends and workers.
-func OpenPaired(ctx context.Context, c Config, commands [2][]string) (*PairedBenchmark, error) {
+func OpenPaired(ctx context.Context, c Plan, commands [2][]string) (*PairedBenchmark, error) {
 	c.Instances = 1
 	p, err := reserve(c)
 	if err != nil {

@@ -16,16 +16,16 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// Config says what a [Pool] measures, and where.
-type Config struct {
-	// Backends are names, or the families "builtin", "onednn" and "torch". The
-	// default is those of the profile that the pool Continues, or else "builtin".
+// Plan says what a [Pool] measures, and where. It comes from a tuner.Config.
+type Plan struct {
+	// Backends are names, or the families "builtin", "onednn" and "torch". The default is "builtin".
 	Backends []string
-	// Continues is the stored profile that the times are for, if there is one.
-	Continues *profile.Profile
-	Torch     []string   // the command that serves PyTorch's
-	Workers   [][]string // the user's own commands
-	Settings  profile.Settings
+	// Profile is set if the user named a profile and no backends. Backends are then
+	// the profile's, if it exists, and the pool follows what their workers offer today.
+	Profile  string
+	Torch    []string   // the command that serves PyTorch's
+	Workers  [][]string // the user's own commands
+	Settings profile.Settings
 	// Device is the one to use among those of the settings' kind, such as "cuda:1".
 	Device string
 
@@ -46,13 +46,13 @@ type Config struct {
 }
 
 // timeout by default waits for a backend hundreds of times slower than a good one.
-func (c Config) timeout(s conv.Shape, _ protocol.Request) time.Duration {
+func (c Plan) timeout(s conv.Shape, _ protocol.Request) time.Duration {
 	return cmp.Or(c.Timeout, 5*time.Second+time.Duration(10*s.MACs()+20*float64(tensorBytes(s))))
 }
 
 // Pool is a set of workers on reserved cores.
 type Pool struct {
-	config      Config
+	plan        Plan
 	backends    []backend // sorted by name
 	reservation *reservation
 	limits      machine.Limits
@@ -71,7 +71,7 @@ type instance struct {
 
 // Open reserves cores and starts the workers. If others hold the cores, the
 // error wraps [ErrNoCore].
-func Open(ctx context.Context, c Config) (*Pool, error) {
+func Open(ctx context.Context, c Plan) (*Pool, error) {
 	p, err := reserve(c)
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func Open(ctx context.Context, c Config) (*Pool, error) {
 }
 
 // reserve returns a pool that has its cores, but no workers yet.
-func reserve(c Config) (*Pool, error) {
+func reserve(c Plan) (*Pool, error) {
 	c.Settings.Threads = cmp.Or(c.Settings.Threads, 1)
 	c.Settings = workload.Of(c.Settings).In(c.Settings)
 	if c.onDevice() && c.Instances > 1 {
@@ -104,7 +104,7 @@ func reserve(c Config) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{config: c, reservation: reservation, limits: h.limits, clock: machine.StartClock(), timeout: c.timeout, idle: make(chan *instance, len(reservation.sets))}
+	p := &Pool{plan: c, reservation: reservation, limits: h.limits, clock: machine.StartClock(), timeout: c.timeout, idle: make(chan *instance, len(reservation.sets))}
 	for _, cpus := range reservation.sets {
 		in := &instance{cpus: cpus, supervisors: map[*worker]*supervisor{}}
 		p.instances = append(p.instances, in)
@@ -132,7 +132,7 @@ func (p *Pool) Backends() []profile.Backend {
 }
 
 // Settings returns the conditions that the pool's times hold for.
-func (p *Pool) Settings() profile.Settings { return p.config.Settings }
+func (p *Pool) Settings() profile.Settings { return p.plan.Settings }
 
 // Instances returns how many calls of [Pool.Measure] can proceed at once.
 func (p *Pool) Instances() int { return len(p.instances) }
@@ -200,7 +200,7 @@ func (p *Pool) acquire(ctx context.Context) (*instance, error) {
 // supervisor returns the one that runs w on the instance.
 func (p *Pool) supervisor(in *instance, w *worker) *supervisor {
 	if in.supervisors[w] == nil {
-		in.supervisors[w] = &supervisor{worker: w, cpus: in.cpus, config: &p.config, clock: p.clock}
+		in.supervisors[w] = &supervisor{worker: w, cpus: in.cpus, plan: &p.plan, clock: p.clock}
 	}
 	return in.supervisors[w]
 }

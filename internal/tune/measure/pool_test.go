@@ -26,7 +26,7 @@ func expect(t *testing.T, s profile.Sample, backend string, want profile.Status)
 
 func TestBuiltinsPassTheCheck(t *testing.T) {
 	for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
-		pool := mustOpen(t, Config{Settings: profile.Settings{Layout: layout}})
+		pool := mustOpen(t, Plan{Settings: profile.Settings{Layout: layout}})
 		for _, text := range []string{
 			"n=2,c=5,h=9,w=7,m=6,k=3,p=1", "c=8,h=6,w=6,m=8,k=3,p=1,g=8",
 			"c=4,h=5,w=4,m=6,k=3,s=2,g=2,transposed=1,oph=1", "c=1,h=1,w=1,m=1,k=1",
@@ -65,7 +65,7 @@ func TestMisbehavingBackend(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.fault, func(t *testing.T) {
-			pool := openFakes(t, Config{}, "a:1100", "bad:1000:"+tt.fault, "c:1200")
+			pool := openFakes(t, Plan{}, "a:1100", "bad:1000:"+tt.fault, "c:1200")
 			pool.timeout = func(s conv.Shape, r protocol.Request) time.Duration {
 				if tt.want == profile.Hung && s == faultyShape && r.Op == protocol.Run && r.Backend == "bad" {
 					return time.Millisecond
@@ -88,13 +88,13 @@ func TestMisbehavingBackend(t *testing.T) {
 }
 
 func TestVictimOfCorruptionIsNotBlamed(t *testing.T) {
-	pool := openFakes(t, Config{}, "a:1000:corrupts", "victim:900")
+	pool := openFakes(t, Plan{}, "a:1000:corrupts", "victim:900")
 	expect(t, mustMeasure(t, pool, faultyShape, Effort{}), "victim", profile.OK)
 }
 
 // oneDNN overruns a buffer on some shapes, and the heap's checks find it on a later one.
 func TestLaterShapeIsNotBlamedForCorruption(t *testing.T) {
-	pool := openFakes(t, Config{}, "a:1000:corrupts")
+	pool := openFakes(t, Plan{}, "a:1000:corrupts")
 	warned := func() bool { return strings.Contains(strings.Join(pool.Warnings(), "\n"), "may corrupt memory") }
 	fatalShape := faultyShape
 	fatalShape.N++
@@ -109,7 +109,7 @@ func TestLaterShapeIsNotBlamedForCorruption(t *testing.T) {
 }
 
 func TestTrial(t *testing.T) {
-	pool := openFakes(t, Config{}, "best:1000", "close:1200", "slow:9000", "twin:1000", "usual:8000:default", "other:1:pointwise")
+	pool := openFakes(t, Plan{}, "best:1000", "close:1200", "slow:9000", "twin:1000", "usual:8000:default", "other:1:pointwise")
 	sample := mustMeasure(t, pool, plainShape, Effort{Limit: time.Hour})
 	if best, _ := sample.Best(); best.Backend != "best" || best.TimeUS != 1 || best.Runs != 3 || best.ScratchBytes != 64 {
 		t.Errorf("the winner is %+v, want the first of the tied, after three timings", best)
@@ -134,7 +134,7 @@ func TestTrial(t *testing.T) {
 }
 
 func TestVerySlowBackendRunsOnlyOnce(t *testing.T) {
-	pool := openFakes(t, Config{}, "a:1e9", "b:3e9", "slowest:10e9")
+	pool := openFakes(t, Plan{}, "a:1e9", "b:3e9", "slowest:10e9")
 	sample := mustMeasure(t, pool, plainShape, Effort{Limit: time.Hour})
 	for backend, want := range map[string]float64{"b": 3e6, "slowest": 5e6} {
 		if m := expect(t, sample, backend, profile.LowerBound); m.TimeUS != want {
@@ -144,7 +144,7 @@ func TestVerySlowBackendRunsOnlyOnce(t *testing.T) {
 }
 
 func TestCloseTrialGetsMoreTimings(t *testing.T) {
-	pool := openFakes(t, Config{}, "a:1000:noisy", "b:1020:noisy")
+	pool := openFakes(t, Plan{}, "a:1000:noisy", "b:1020:noisy")
 	m := expect(t, mustMeasure(t, pool, faultyShape, Effort{Limit: time.Hour}), "b", profile.OK)
 	if m.Runs != 9 || m.SpreadUS < 0.2 || m.SpreadUS > 0.21 {
 		t.Errorf("got %+v, want 9 timings that spread over 0.204 µs", m)
@@ -153,7 +153,7 @@ func TestCloseTrialGetsMoreTimings(t *testing.T) {
 
 func TestIncludeSetupChangesTheWinner(t *testing.T) {
 	for include, want := range map[bool]string{false: "packs", true: "plain"} {
-		pool := openFakes(t, Config{Settings: profile.Settings{IncludeSetup: include}}, "packs:1000:costly-setup", "plain:2000")
+		pool := openFakes(t, Plan{Settings: profile.Settings{IncludeSetup: include}}, "packs:1000:costly-setup", "plain:2000")
 		sample := mustMeasure(t, pool, plainShape, Effort{Full: true})
 		packs, _ := sample.Of("packs")
 		if best, _ := sample.Best(); best.Backend != want || packs.SetupUS != 10 {
@@ -164,7 +164,7 @@ func TestIncludeSetupChangesTheWinner(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	for fault, want := range map[string]string{"threads": "a used more threads than the 1", "preempted": "machine is busy"} {
-		pool := openFakes(t, Config{}, "a:5000000:"+fault)
+		pool := openFakes(t, Plan{}, "a:5000000:"+fault)
 		if mustMeasure(t, pool, plainShape, Effort{}); len(pool.Warnings()) > 0 {
 			t.Errorf("%s: warned without cause: %q", fault, pool.Warnings())
 		}
@@ -176,7 +176,7 @@ func TestWarnings(t *testing.T) {
 }
 
 func TestTooLargeNeverReachesTheWorker(t *testing.T) {
-	pool := openFakes(t, Config{MaxMemory: 1 << 30}, "a:1000:panics")
+	pool := openFakes(t, Plan{MaxMemory: 1 << 30}, "a:1000:panics")
 	for text, want := range map[string]string{
 		"c=13,h=8000,w=8000,m=1,k=1":  "over half of a worker's 1024 MiB",
 		"c=13,h=900,w=900,m=30,k=127": "multiply-adds",
@@ -188,7 +188,7 @@ func TestTooLargeNeverReachesTheWorker(t *testing.T) {
 }
 
 func TestCancelInterruptsAHangAndThePoolGoesOn(t *testing.T) {
-	pool := openFakes(t, Config{Timeout: time.Hour}, "a:1000:hangs")
+	pool := openFakes(t, Plan{Timeout: time.Hour}, "a:1000:hangs")
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	if _, err := pool.Measure(ctx, faultyShape, Effort{}); !errors.Is(err, context.DeadlineExceeded) {
@@ -198,7 +198,7 @@ func TestCancelInterruptsAHangAndThePoolGoesOn(t *testing.T) {
 }
 
 func TestTimeout(t *testing.T) {
-	pool := openFakes(t, Config{Timeout: 20 * time.Millisecond}, "a:1000:hangs")
+	pool := openFakes(t, Plan{Timeout: 20 * time.Millisecond}, "a:1000:hangs")
 	if m := expect(t, mustMeasure(t, pool, faultyShape, Effort{}), "a", profile.Hung); !strings.HasSuffix(m.Note, "within 20ms") {
 		t.Errorf("the note is %q", m.Note)
 	}
@@ -207,8 +207,8 @@ func TestTimeout(t *testing.T) {
 // openPair opens a pool of two instances, whose workers offer the same backends
 // but behave differently. They share a core, so that any machine can run them.
 func openPair(t *testing.T, first, second []string) *Pool {
-	pool := openFakes(t, Config{}, first...)
-	other := openFakes(t, Config{}, second...)
+	pool := openFakes(t, Plan{}, first...)
+	other := openFakes(t, Plan{}, second...)
 	in := other.instances[0]
 	in.supervisors = map[*worker]*supervisor{pool.backends[0].worker: in.supervisors[other.backends[0].worker]}
 	pool.instances, pool.idle = append(pool.instances, in), make(chan *instance, 2)
@@ -250,7 +250,7 @@ func TestCloseTrialOnAnyInstanceGetsMoreTimings(t *testing.T) {
 
 func TestEachInstanceHasItsOwnCore(t *testing.T) {
 	instances := min(len(onePerCore(machine.Allowed()[0], nil, nil)), 2)
-	pool := openFakes(t, Config{Instances: instances}, "a:1000")
+	pool := openFakes(t, Plan{Instances: instances}, "a:1000")
 	samples := testutil.Must(pool.MeasureTogether(t.Context(), plainShape, Effort{}))
 	if cores := slices.Compact(pool.Cores()); len(samples) != instances || len(cores) != instances {
 		t.Errorf("got %d samples on cores %v, want %d", len(samples), cores, instances)
@@ -262,25 +262,25 @@ func TestChoosingBackends(t *testing.T) {
 	pair := fakes("x:1", "y:1")
 	tests := []struct {
 		name    string
-		config  Config
+		plan    Plan
 		want    string
 		wantErr string
 	}{
-		{"a worker adds all of its own", Config{Backends: []string{"native", "native"}, Workers: [][]string{pair}}, "native x y", ""},
-		{"unless some are named", Config{Backends: []string{"y"}, Workers: [][]string{pair}}, "y", ""},
-		{"one of a family", Config{Backends: []string{"torch.b"}, Torch: fakes("torch.a:1", "torch.b:1")}, "torch.b", ""},
-		{"none of a family", Config{Backends: []string{"torch.c"}, Torch: fakes("torch.a:1")}, "", "torch has torch.a"},
-		{"unknown", Config{Backends: []string{"cudnn"}}, "", "choose from builtin"},
-		{"no oneDNN worker", Config{Backends: []string{"onednn"}}, "", "conda-forge onednn"},
-		{"missing library", Config{Workers: [][]string{fakes("x:1:missing")}}, "", "install libfake"},
-		{"missing program", Config{Workers: [][]string{{"no-such-worker"}}}, "", "no-such-worker"},
-		{"clash", Config{Workers: [][]string{fakes("native:1")}}, "", "both offer a backend named native"},
-		{"name that is code", Config{Workers: [][]string{fakes("x\"):1")}}, "", "must be a letter"},
-		{"nothing offered", Config{Workers: [][]string{fakes()}}, "", "no backends"},
+		{"a worker adds all of its own", Plan{Backends: []string{"native", "native"}, Workers: [][]string{pair}}, "native x y", ""},
+		{"unless some are named", Plan{Backends: []string{"y"}, Workers: [][]string{pair}}, "y", ""},
+		{"one of a family", Plan{Backends: []string{"torch.b"}, Torch: fakes("torch.a:1", "torch.b:1")}, "torch.b", ""},
+		{"none of a family", Plan{Backends: []string{"torch.c"}, Torch: fakes("torch.a:1")}, "", "torch has torch.a"},
+		{"unknown", Plan{Backends: []string{"cudnn"}}, "", "choose from builtin"},
+		{"no oneDNN worker", Plan{Backends: []string{"onednn"}}, "", "conda-forge onednn"},
+		{"missing library", Plan{Workers: [][]string{fakes("x:1:missing")}}, "", "install libfake"},
+		{"missing program", Plan{Workers: [][]string{{"no-such-worker"}}}, "", "no-such-worker"},
+		{"clash", Plan{Workers: [][]string{fakes("native:1")}}, "", "both offer a backend named native"},
+		{"name that is code", Plan{Workers: [][]string{fakes("x\"):1")}}, "", "must be a letter"},
+		{"nothing offered", Plan{Workers: [][]string{fakes()}}, "", "no backends"},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			pool, err := Open(t.Context(), tt.config)
+			pool, err := Open(t.Context(), tt.plan)
 			if err != nil {
 				if tt.wantErr == "" || !strings.Contains(err.Error(), tt.wantErr) {
 					t.Fatalf("got error %q, want %q", err, tt.wantErr)

@@ -111,7 +111,7 @@ func (p *Pool) Warnings() []string {
 		}
 		if b.excessive() {
 			warnings = append(warnings, fmt.Sprintf(
-				"%s used more threads than the %d it was given: the others did %.0f%% of its work", name, p.config.Settings.Threads, 100*b.extra/b.cpu))
+				"%s used more threads than the %d it was given: the others did %.0f%% of its work", name, p.plan.Settings.Threads, 100*b.extra/b.cpu))
 		}
 	}
 	return warnings

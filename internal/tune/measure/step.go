@@ -41,7 +41,7 @@ func (t *trial) step(ctx context.Context, c *candidate, round int) error {
 	if f.status != profile.Unsupported {
 		shapes := c.supervisor.shapes
 		c.supervisor.stop()
-		if f.status == profile.Crashed && t.pool.config.shortOfMemory() {
+		if f.status == profile.Crashed && t.pool.plan.shortOfMemory() {
 			f.cause = underLimit + f.cause
 		}
 		if t.needsConfirming(ctx, c, f, shapes) {
@@ -67,7 +67,7 @@ func (t *trial) needsConfirming(ctx context.Context, c *candidate, f *fault, sha
 		return reused && f.died()
 	}
 	if deadline, limited := ctx.Deadline(); limited && f.status == profile.Hung {
-		return time.Until(deadline) > 2*t.pool.config.timeout(t.shape, protocol.Request{}) // or the whole shape would be lost
+		return time.Until(deadline) > 2*t.pool.plan.timeout(t.shape, protocol.Request{}) // or the whole shape would be lost
 	}
 	return shared || reused || f.transient()
 }
@@ -75,7 +75,7 @@ func (t *trial) needsConfirming(ctx context.Context, c *candidate, f *fault, sha
 // pauseOthers freezes the instance's other workers, because thread pools spin for a
 // while after their work, on the cores that sup is about to need.
 func (t *trial) pauseOthers(sup *supervisor) {
-	if t.pool.config.Settings.Threads > 1 {
+	if t.pool.plan.Settings.Threads > 1 {
 		for _, other := range t.instance.supervisors {
 			other.setPaused(other != sup)
 		}
@@ -128,7 +128,7 @@ func (t *trial) load(ctx context.Context, sup *supervisor) error {
 // time adds one timing to the candidate's.
 func (t *trial) time(ctx context.Context, c *candidate) error {
 	count, setup := int(min(math.Ceil(float64(t.batch)/c.fastestRun), maxBatchRuns)), 0.0
-	if t.pool.config.Settings.IncludeSetup {
+	if t.pool.plan.Settings.IncludeSetup {
 		var err error
 		if setup, err = t.prepare(ctx, c); err != nil {
 			return err
@@ -142,7 +142,7 @@ func (t *trial) time(ctx context.Context, c *candidate) error {
 	// A clock can be too coarse for one short run, but no run takes no time.
 	c.add(setup + max(*reply.NS/float64(count), 1))
 	if reply.CPUNS > 0 {
-		use := threadUseOf(reply, t.pool.config.Settings.Threads)
+		use := threadUseOf(reply, t.pool.plan.Settings.Threads)
 		c.threads.add(use)
 		t.pool.statistics.noteTiming(c.result.Backend, *reply.NS, use)
 	}
@@ -173,7 +173,7 @@ func (t *trial) call(ctx context.Context, sup *supervisor, request protocol.Requ
 	for try := 1; ; try++ {
 		suspended := t.pool.clock.Suspended()
 		reply, err := sup.process.call(ctx, request, t.pool.timeout(t.shape, request))
-		if t.pool.config.onDevice() { // a worker that waits for it is off the CPU, and a driver has threads of its own
+		if t.pool.plan.onDevice() { // a worker that waits for it is off the CPU, and a driver has threads of its own
 			reply.CPUNS = 0
 		}
 		if err != nil || reply.NS == nil {

@@ -23,7 +23,7 @@ const (
 type supervisor struct {
 	worker *worker
 	cpus   []int
-	config *Config
+	plan   *Plan
 	clock  *machine.Clock
 
 	process  *process        // nil while stopped
@@ -53,12 +53,12 @@ func (s *supervisor) start(ctx context.Context) ([]profile.Backend, error) {
 }
 
 func (s *supervisor) hello(ctx context.Context) (_ []profile.Backend, err error) {
-	if s.process, err = startProcess(s.worker.command, s.cpus, s.config.startMemory(), s.clock); err != nil {
+	if s.process, err = startProcess(s.worker.command, s.cpus, s.plan.startMemory(), s.clock); err != nil {
 		return nil, err
 	}
 	s.shapes = map[string]int{}
-	settings := s.config.Settings
-	request := protocol.Request{Op: protocol.Hello, Protocol: protocol.Version, Threads: settings.Threads, Layout: &settings.Layout, Workload: s.config.workload()}
+	settings := s.plan.Settings
+	request := protocol.Request{Op: protocol.Hello, Protocol: protocol.Version, Threads: settings.Threads, Layout: &settings.Layout, Workload: s.plan.workload()}
 	reply, err := s.process.call(ctx, request, s.helloTimeout())
 	if f, ok := errors.AsType[*fault](err); ok && f.status == profile.Hung {
 		return nil, fmt.Errorf("hung: %w; if it is only slow to start, raise --timeout", err)
@@ -82,17 +82,17 @@ func (s *supervisor) hello(ctx context.Context) (_ []profile.Backend, err error)
 
 // helloTimeout is the user's timeout, except for a worker that is known to start in the end.
 func (s *supervisor) helloTimeout() time.Duration {
-	if s.config.Timeout == 0 || s.worker.ours || s.worker.offers != nil {
-		return max(s.config.Timeout, slowHelloTimeout)
+	if s.plan.Timeout == 0 || s.worker.ours || s.worker.offers != nil {
+		return max(s.plan.Timeout, slowHelloTimeout)
 	}
-	return max(s.config.Timeout, minHelloTimeout)
+	return max(s.plan.Timeout, minHelloTimeout)
 }
 
 // fitMemory lowers a started worker's cap to its share of the cgroup's limit. The
 // cap counts pages that a runtime maps and never touches, so a share that is too
 // small for those still leaves room for the tensors.
 func (s *supervisor) fitMemory() {
-	if share := s.config.memoryShare; share != 0 {
+	if share := s.plan.memoryShare; share != 0 {
 		pid := s.process.cmd.Process.Pid
 		limitMemory(pid, max(share, machine.DataSize(pid)+share/2))
 	}

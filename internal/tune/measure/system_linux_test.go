@@ -10,7 +10,7 @@ import (
 )
 
 func TestEveryThreadIsPinned(t *testing.T) {
-	pool := openFakes(t, Config{}, "a:1000:tells-affinity")
+	pool := openFakes(t, Plan{}, "a:1000:tells-affinity")
 	m, _ := mustMeasure(t, pool, faultyShape, Effort{}).Of("a")
 	threads := strings.Fields(m.Note)
 	if len(threads) < 2 {
@@ -24,7 +24,7 @@ func TestEveryThreadIsPinned(t *testing.T) {
 }
 
 func TestMemoryCap(t *testing.T) {
-	pool := openFakes(t, Config{MaxMemory: 2 << 30}, "a:1000:hoards", "b:2000")
+	pool := openFakes(t, Plan{MaxMemory: 2 << 30}, "a:1000:hoards", "b:2000")
 	sample := mustMeasure(t, pool, faultyShape, Effort{})
 	expect(t, sample, "a", profile.OutOfMemory)
 	expect(t, sample, "b", profile.OK)
@@ -32,7 +32,7 @@ func TestMemoryCap(t *testing.T) {
 
 func TestWorkersTakeTurnsOnSeveralThreads(t *testing.T) {
 	cpus := onePerCore(machine.Allowed()[0], nil, nil)
-	c := Config{Workers: [][]string{fakes("other:1100")}, Settings: profile.Settings{Threads: min(len(cpus), 2)}}
+	c := Plan{Workers: [][]string{fakes("other:1100")}, Settings: profile.Settings{Threads: min(len(cpus), 2)}}
 	pool := openFakes(t, c, "a:1000")
 	for range 2 {
 		sample := mustMeasure(t, pool, plainShape, Effort{})

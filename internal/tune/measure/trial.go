@@ -57,7 +57,7 @@ type trial struct {
 func (p *Pool) newTrial(in *instance, s conv.Shape, only []string, e Effort) *trial {
 	t := &trial{pool: p, instance: in, shape: s, effort: e.withDefaults(), batch: usualBatch}
 	if t.excess = p.TooLarge(s); t.excess == "" {
-		t.probe = newProbe(s, p.config.Settings)
+		t.probe = newProbe(s, p.plan.Settings)
 	}
 	for _, b := range p.backends {
 		if b.Rule.Allows(s) && (len(only) == 0 || slices.Contains(only, b.Name)) {
@@ -83,7 +83,7 @@ func (t *trial) finish() {
 			t.pool.statistics.noteCorruption(c.result.Backend)
 		}
 		// Runtimes keep what they allocate, which would count against later shapes.
-		if c.isolated || c.supervisor.loaded == t && tensorBytes(t.shape) > t.pool.config.workerMemory()/8 {
+		if c.isolated || c.supervisor.loaded == t && tensorBytes(t.shape) > t.pool.plan.workerMemory()/8 {
 			c.supervisor.stop()
 		}
 	}
@@ -165,7 +165,7 @@ func (t *trial) mayStopEarly(c *candidate) bool {
 // pages and code generation explain at most half of a run that takes so long.
 func (t *trial) stopSlowBackends(running []*candidate) {
 	const longRun = float64(time.Second)
-	if t.pool.config.Settings.IncludeSetup {
+	if t.pool.plan.Settings.IncludeSetup {
 		return // a quicker candidate may lose it all in set-up
 	}
 	for _, c := range running {

@@ -51,7 +51,7 @@ func TestEachDTypeAdmitsItsRoundingAndCatchesAWrongKernel(t *testing.T) {
 func TestOnlyAWorkerThatConfirmsAWorkloadIsUsedForIt(t *testing.T) {
 	for _, w := range []workload.Workload{{Pass: workload.BackwardWeights}, {DType: workload.Float16}, {Device: "npu"}} {
 		var warnings []string
-		c := Config{Settings: w.In(profile.Settings{}), Workers: [][]string{fakes("old:1")}, Warn: func(text string) { warnings = append(warnings, text) }}
+		c := Plan{Settings: w.In(profile.Settings{}), Workers: [][]string{fakes("old:1")}, Warn: func(text string) { warnings = append(warnings, text) }}
 		if _, err := Open(t.Context(), c); err == nil || !strings.Contains(err.Error(), "does not confirm") {
 			t.Errorf("%s with an old worker: %v", w.Describe(), err)
 		}
@@ -70,8 +70,8 @@ func TestOnlyAWorkerThatConfirmsAWorkloadIsUsedForIt(t *testing.T) {
 
 func TestADeviceIsPartOfTheMachineAndIsLocked(t *testing.T) {
 	store := filepath.Join(t.TempDir(), "convtune.db")
-	on := func(device string, workers ...[]string) Config {
-		return Config{Settings: profile.Settings{Device: "npu"}, Device: device, Store: store, Workers: workers}
+	on := func(device string, workers ...[]string) Plan {
+		return Plan{Settings: profile.Settings{Device: "npu"}, Device: device, Store: store, Workers: workers}
 	}
 	pool := mustOpen(t, on("npu", fakes("@Acme 9", "a:1e6:preempted")))
 	host := pool.Machine()
@@ -82,8 +82,8 @@ func TestADeviceIsPartOfTheMachineAndIsLocked(t *testing.T) {
 		t.Errorf("waiting for the device brings %q", pool.Warnings())
 	}
 	// Only the device is to be contended for, and there may be no second core.
-	second := func(c Config) error {
-		p := &Pool{config: c, reservation: &reservation{locker: locker{store: store, bootID: pool.reservation.bootID}, devices: map[string]bool{}}}
+	second := func(c Plan) error {
+		p := &Pool{plan: c, reservation: &reservation{locker: locker{store: store, bootID: pool.reservation.bootID}, devices: map[string]bool{}}}
 		defer p.reservation.release()
 		return p.reserveDevice(&worker{device: deviceOf(protocol.Reply{Workload: c.workload()})})
 	}

@@ -30,7 +30,7 @@ func TestWorkerIsRightInBothLayouts(t *testing.T) {
 		shapes = append(shapes, testutil.Must(conv.Parse(text)))
 	}
 	for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
-		pool := testutil.Must(measure.Open(t.Context(), measure.Config{
+		pool := testutil.Must(measure.Open(t.Context(), measure.Plan{
 			Backends: []string{"torch"}, Torch: torch.WorkerCommand(""),
 			Settings: profile.Settings{Threads: 1, Layout: layout, DType: profile.Float32},
 		}))
@@ -57,7 +57,7 @@ func TestWorkerIsRightInBothLayouts(t *testing.T) {
 }
 
 // measureAll fails on any result but a time or a refusal, and counts the times and PyTorch's own choices.
-func measureAll(t *testing.T, c measure.Config, shapes int) (timed, defaults map[string]int) {
+func measureAll(t *testing.T, c measure.Plan, shapes int) (timed, defaults map[string]int) {
 	t.Helper()
 	c.Backends, c.Warn = []string{"torch"}, func(text string) { t.Log(text) }
 	pool := testutil.Must(measure.Open(t.Context(), c))
@@ -91,7 +91,7 @@ func TestWorkerIsRightInEveryPassAndDType(t *testing.T) {
 			if w.IsDefault() {
 				continue
 			}
-			timed, defaults := measureAll(t, measure.Config{Torch: torch.WorkerCommand(""), Settings: w.In(profile.Settings{Layout: conv.Layout((i + j) % 2)})}, 60)
+			timed, defaults := measureAll(t, measure.Plan{Torch: torch.WorkerCommand(""), Settings: w.In(profile.Settings{Layout: conv.Layout((i + j) % 2)})}, 60)
 			if timed["torch.native"] < 55 || dtype == profile.Float32 && (timed["torch.mkldnn"] < 55 || len(defaults) != 2 || defaults[""] > 0) {
 				t.Errorf("%s: timed %v, and PyTorch's own choices are %v", w.Describe(), timed, defaults)
 			}
@@ -105,12 +105,12 @@ func TestTheCUDABackendsOnAStandIn(t *testing.T) {
 	command[2] = string(testutil.Must(os.ReadFile("testdata/fake_cuda.py"))) + command[2]
 	for i, pass := range []string{workload.Forward, workload.BackwardData, workload.BackwardWeights} {
 		settings := profile.Settings{Pass: pass, Device: "cuda", Layout: conv.Layout(i % 2)}
-		timed, defaults := measureAll(t, measure.Config{Torch: command, Settings: settings, Device: "cuda:1"}, 15)
+		timed, defaults := measureAll(t, measure.Plan{Torch: command, Settings: settings, Device: "cuda:1"}, 15)
 		if len(timed) != 5 || defaults["torch.cudnn_"+settings.Layout.String()] == 0 || defaults[""] > 0 {
 			t.Errorf("%s: timed %v, and PyTorch's own choices are %v", pass, timed, defaults)
 		}
 	}
-	c := measure.Config{Backends: []string{"torch"}, Torch: command, Settings: profile.Settings{Device: "cuda"}, Device: "cuda:2"}
+	c := measure.Plan{Backends: []string{"torch"}, Torch: command, Settings: profile.Settings{Device: "cuda"}, Device: "cuda:2"}
 	if _, err := measure.Open(t.Context(), c); err == nil || !strings.Contains(err.Error(), "finds 2 CUDA device(s)") {
 		t.Errorf("a device that is not there gives %v", err)
 	}
@@ -178,7 +178,7 @@ func TestPythonWithoutPyTorch(t *testing.T) {
 	testutil.Must(exec.Command(torch.WorkerCommand("")[0], "-m", "venv", "--without-pip", dir).Output())
 	python := filepath.Join(dir, "bin", "python")
 	_, listing := torch.List(t.Context(), python, "torchvision.models:resnet50", image)
-	_, tuning := measure.Open(t.Context(), measure.Config{
+	_, tuning := measure.Open(t.Context(), measure.Plan{
 		Backends: []string{"torch"}, Torch: torch.WorkerCommand(python), Settings: profile.Settings{Threads: 1},
 	})
 	for _, err := range []error{listing, tuning} {
