@@ -35,7 +35,7 @@ func laterProfile(after, text string) op {
 
 func rawLog(t *testing.T, s *Store) (log string) {
 	t.Helper()
-	err := s.read(func(tx *bolt.Tx) error {
+	err := s.read(logBucket, func(tx *bolt.Tx) error {
 		c, err := readLog(tx, position{}, chunkBytes)
 		for _, r := range c.records {
 			log += r.ops

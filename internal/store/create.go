@@ -59,14 +59,17 @@ func (s *Store) removeTempFiles() {
 func (s *Store) create(fill func(*bolt.Tx) error) error {
 	temp := newTempFile(s.path)
 	defer temp.discard()
-	db, err := bolt.Open(temp.path, 0o666, nil)
+	var file *os.File
+	db, err := bolt.Open(temp.path, 0o666, &bolt.Options{OpenFile: func(path string, flag int, mode fs.FileMode) (_ *os.File, err error) {
+		file, err = os.OpenFile(path, flag, mode)
+		return file, err
+	}})
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
 		return fmt.Errorf("cannot create it: %w", cause.Err)
 	} else if err != nil {
 		return err
 	}
-	db.AllocSize = 0
-	err = db.Update(func(tx *bolt.Tx) error {
+	_, err = commit(db, file, func(tx *bolt.Tx) error {
 		for _, name := range allBuckets {
 			if _, err := tx.CreateBucket(name); err != nil {
 				return err

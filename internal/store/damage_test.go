@@ -31,7 +31,9 @@ func layeredStore(t *testing.T) *Store {
 
 // pagesOf returns where the pages of the given type start, or all that are in use.
 func pagesOf(t *testing.T, s *Store, pageType string) (offsets []int) {
-	err := view(s.path, true, func(tx *bolt.Tx) error {
+	db := testutil.Must(bolt.Open(s.path, 0, &bolt.Options{ReadOnly: true, PreLoadFreelist: true}))
+	defer db.Close()
+	err := db.View(func(tx *bolt.Tx) error {
 		for id := 2; id < int(tx.Size())/os.Getpagesize(); id++ {
 			if page := testutil.Must(tx.Page(id)); page.Type != "free" {
 				if pageType == "" || page.Type == pageType {
@@ -136,21 +138,15 @@ func TestAPinLeavesAStoreWithAFlippedBitReadable(t *testing.T) {
 	}
 }
 
-func TestOneBadMetaPageCostsAtMostTheLastBatch(t *testing.T) {
+func TestOneBadMetaPageCostsNothing(t *testing.T) {
 	s := soundStore(t)
-	older := reread(s)
 	update(t, s, pinningShape(0))
-	sound, latest, latestPage := testutil.Must(os.ReadFile(s.path)), reread(s), s.writable.txID%2
-	const headerBytes = 16 // which bbolt neither checksums nor reads
+	sound, want := testutil.Must(os.ReadFile(s.path)), reread(s)
 	for page := range 2 {
 		for _, at := range []int{0, 8, 12, 16, 20, 24, 32, 48, 64, 79} { // a byte of each kind of field
 			data := slices.Clone(sound)
 			data[page*os.Getpagesize()+at] ^= 0xff
 			writeFile(t, s.path, data)
-			want := latest
-			if page == latestPage && at >= headerBytes {
-				want = older
-			}
 			if got := reread(s); got != want || !HasMagic(data) {
 				t.Errorf("byte %d of page %d leaves %s", at, page, got)
 			}
@@ -158,6 +154,59 @@ func TestOneBadMetaPageCostsAtMostTheLastBatch(t *testing.T) {
 				t.Errorf("byte %d of page %d: refused is %t (%v)", at, page, refused, err)
 			}
 		}
+	}
+}
+
+func TestNoDamagedPageSilentlyUndoesTheLastWrite(t *testing.T) {
+	created, migrated, pinned, compacted, saved := newStore(t), copyOf(t, "testdata/v1.db"), soundStore(t), soundStore(t), soundStore(t)
+	update(t, created, adding(testProfile("1"), testSamples(0, 30)...))
+	update(t, migrated, pinningShape(77))
+	update(t, pinned, pinningShape(0))
+	update(t, compacted, pinningShape(0))
+	if err := compacted.compact(); err != nil {
+		t.Fatal(err)
+	}
+	saveServed(t, saved, someServed(0, 20), nil, 20)
+	r, size := rand.New(rand.NewPCG(5, 6)), os.Getpagesize()
+	for i, s := range []*Store{created, migrated, pinned, compacted, saved} {
+		sound, want, wantServed := testutil.Must(os.ReadFile(s.path)), reread(s), testutil.Must(s.LoadServed())
+		for page := range len(sound) / size {
+			for fault, spoil := range []func(page []byte){
+				func(page []byte) { clear(page) },
+				func(page []byte) { page[headerBytes+r.IntN(64)] ^= 1 << r.IntN(8) }, // all that a meta page holds
+				func(page []byte) { page[r.IntN(size)] ^= 1 << r.IntN(8) },
+			} {
+				data := slices.Clone(sound)
+				spoil(data[page*size:][:size])
+				writeFile(t, s.path, data)
+				reader := New(s.path)
+				snap, err := reader.Snapshot()
+				served, servedErr := reader.LoadServed()
+				// A decision that fails its checksum is left out, and is decided again.
+				whole := err == nil && dump(snap) == want && (servedErr != nil || len(served) >= len(wantServed)-1)
+				if page < 2 && (!whole || len(served) < len(wantServed)) || err == nil && !whole {
+					t.Errorf("store %d, page %d, fault %d: the last write is lost (%v)", i, page, fault, err)
+				}
+			}
+		}
+	}
+}
+
+func TestALogFromBeforeACompactionIsNotTakenForTheLatest(t *testing.T) {
+	s := newStore(t)
+	logHeader := func() (header []byte) {
+		_ = s.read(logBucket, func(tx *bolt.Tx) error {
+			header = binary.NativeEndian.AppendUint64([]byte("log"), uint64(tx.Bucket(logBucket).Root()))
+			return nil
+		})
+		return header
+	}
+	update(t, s, adding(testProfile("1"), testSamples(0, 100)...))
+	old := logHeader()
+	update(t, s, func(tx *Tx) error { return errors.Join(pinningShape(0)(tx), tx.rewriteLog()) }) // one record again
+	writeFile(t, s.path, bytes.ReplaceAll(testutil.Must(os.ReadFile(s.path)), logHeader(), old))
+	if _, err := New(s.path).Snapshot(); !errors.Is(err, ErrDamaged) {
+		t.Errorf("error is %v, want %v", err, ErrDamaged)
 	}
 }
 
@@ -182,9 +231,9 @@ func TestABranchThatLeadsAstrayHangsNothing(t *testing.T) {
 	}
 }
 
-// A branch key that is too low, yet in order, passes bbolt's check. A commit then
-// adds a second entry for the child instead of replacing the first.
-func TestACommitThatSpreadsDamageIsUndone(t *testing.T) {
+// A branch key that is too low, yet in order, passes bbolt's own check. A commit would
+// add a second entry for the child instead of replacing the first.
+func TestDamageThatACommitWouldSpreadIsRefused(t *testing.T) {
 	s := soundStore(t)
 	served := someServed(0, 60)
 	saveServed(t, s, served, nil, 60)
@@ -195,9 +244,6 @@ func TestACommitThatSpreadsDamageIsUndone(t *testing.T) {
 		}
 	}
 	writeFile(t, s.path, data)
-	if err := checkWritable(s.path); err != nil {
-		t.Fatalf("the damage shows before the commit: %v", err)
-	}
 	s = New(s.path)
 	for _, err := range []error{s.SaveServed(nil, []uint64{served[1].ID}, 60), s.Update(pinningShape(0))} {
 		if !errors.Is(err, ErrDamaged) {
@@ -206,6 +252,9 @@ func TestACommitThatSpreadsDamageIsUndone(t *testing.T) {
 	}
 	if checkServed(t, s, served...); reread(s) != want {
 		t.Errorf("the store holds %s", reread(s))
+	}
+	if !bytes.Equal(testutil.Must(os.ReadFile(s.path)), data) {
+		t.Error("the file was written to")
 	}
 	rescued := newStore(t)
 	if update(t, rescued, merging("", s)); reread(rescued) != want {
@@ -223,21 +272,5 @@ func TestAWriterNoticesDamageToWhatItHasAlreadyRead(t *testing.T) {
 	}
 	if err := s.Update(pinningShape(0)); !errors.Is(err, ErrDamaged) {
 		t.Errorf("error is %v, want %v", err, ErrDamaged)
-	}
-}
-
-func TestPollingAndWritingAgainStartNoProcess(t *testing.T) {
-	writer := soundStore(t)
-	reader := New(writer.path)
-	testutil.Must(reader.Snapshot())
-	readable, writable := checkReadableInChild, checkWritableInChild
-	defer func() { checkReadableInChild, checkWritableInChild = readable, writable }()
-	checkReadableInChild = func(string) error { return errors.New("a process was started") }
-	checkWritableInChild = checkReadableInChild
-	for i := range 3 {
-		update(t, writer, pinningShape(i))
-		if pins := len(find(reader, "p").Pins); pins != i+1 {
-			t.Errorf("the reader sees %d pins, want %d", pins, i+1)
-		}
 	}
 }

@@ -39,35 +39,24 @@ func HasMagic(head []byte) bool {
 	return bytes.HasPrefix(head, pageHeader) || bytes.HasPrefix(head[min(len(pageHeader), len(head)):], magic)
 }
 
-// withFile waits its turn, and keeps the database open for the length of fn.
-func (s *Store) withFile(writable bool, fn func(*bolt.DB, *os.File) error) error {
+// withFile waits for the lock, and keeps the database open for the length of fn. It
+// turns bbolt's panic, or a fault in the mapped file, into an error.
+func (s *Store) withFile(writable bool, fn func(*bolt.DB, *os.File) error) (err error) {
 	if err := checkPath(s.path); err != nil {
 		return err
 	}
-	err := catchFault(func() (err error) {
-		db, file, err := s.open(writable)
-		if err != nil {
-			return err
-		}
-		defer func() { err = cmp.Or(err, db.Close()) }()
-		db.AllocSize = 0 // grow only as needed: the disk may be nearly full
-		return fn(db, file)
-	})
-	if errors.Is(err, ErrDamaged) && s.writable.err == nil { // never write where damage was met
-		s.writable = verdict{s.readable.stamp, err}
-	}
-	return err
-}
-
-// catchFault turns bbolt's panic or fault on a damaged page into an error.
-func catchFault(fn func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = damaged("a page cannot be read (%.80v)", fmt.Sprint(cause))
 		}
 	}()
-	return fn()
+	db, file, err := s.open(writable)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, db.Close()) }()
+	return fn(db, file)
 }
 
 // open for writing must follow a check: bbolt then reads the list of free pages,

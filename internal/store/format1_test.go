@@ -49,7 +49,7 @@ func copyOf(t *testing.T, path string) *Store {
 
 func storedFormat(t *testing.T, s *Store) (format int) {
 	t.Helper()
-	if err := New(s.path).read(func(tx *bolt.Tx) error { format = formatOf(tx); return nil }); err != nil {
+	if err := New(s.path).read(logBucket, func(tx *bolt.Tx) error { format = formatOf(tx); return nil }); err != nil {
 		t.Fatal(err)
 	}
 	return format

@@ -82,8 +82,16 @@ func walkLog(file *bolt.Tx, at position, limit int, visit func(record []byte, en
 		visit(record, at)
 		limit -= len(record)
 	}
+	if mark := file.Bucket(metaBucket).Sequence(); at.seq == log.Sequence() && uint32(mark>>32) == uint32(file.ID()) && mark != endMark(file, at) {
+		return at, damaged("the log is not the one that was last written")
+	}
 	return at, nil
 }
+
+// endMark is kept as the meta bucket's sequence. Free pages may hold a whole log from
+// before a compaction, and a damaged page number may lead there. The transaction's ID
+// voids the mark once a release that keeps none has written.
+func endMark(file *bolt.Tx, end position) uint64 { return uint64(file.ID())<<32 | uint64(end.sum) }
 
 // appendLog adds records to a log that ends at end, and returns its new end.
 func appendLog(file *bolt.Tx, end position, records [][]byte) (position, error) {
@@ -95,7 +103,7 @@ func appendLog(file *bolt.Tx, end position, records [][]byte) (position, error) 
 			return end, err
 		}
 	}
-	return end, log.SetSequence(end.seq)
+	return end, cmp.Or(log.SetSequence(end.seq), file.Bucket(metaBucket).SetSequence(endMark(file, end)))
 }
 
 // clearLog starts an empty log, in the current format.

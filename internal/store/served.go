@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -48,26 +49,24 @@ type Served struct {
 
 // LoadServed returns the served decisions, oldest first, without any that are damaged.
 func (s *Store) LoadServed() ([]Served, error) {
-	var keys, values [][]byte
+	var keys, records [][]byte
 	s.mu.Lock()
-	err := s.read(func(file *bolt.Tx) error {
+	err := s.read(servedBucket, func(file *bolt.Tx) error {
 		return file.Bucket(servedBucket).ForEach(func(key, value []byte) error {
-			keys, values = append(keys, bytes.Clone(key)), append(values, bytes.Clone(value))
+			if record := value[min(crc32.Size, len(value)):]; bytes.HasPrefix(value, servedChecksum(record)) {
+				keys, records = append(keys, bytes.Clone(key)), append(records, bytes.Clone(record))
+			}
 			return nil
 		})
-	}, servedBucket)
+	})
 	s.mu.Unlock()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, s.withPath(err)
 	}
 	var served []Served
 	for i, key := range keys {
-		if len(values[i]) < crc32.Size {
-			continue
-		}
 		var d Served
-		switch record := values[i][crc32.Size:]; {
-		case !bytes.HasPrefix(values[i], servedChecksum(record)):
+		switch record := records[i]; {
 		case bytes.Equal(key, format1ServedKey):
 			served = append(decodeFormat1Served(record), served...)
 		case len(key) == 8 && json.Unmarshal(record, &d) == nil:
@@ -95,43 +94,35 @@ func (s *Store) SaveServed(add []Served, remove []uint64, limit int) error {
 	save := func(file *bolt.Tx) error {
 		bucket := file.Bucket(servedBucket)
 		bucket.FillPercent = 1 // nothing is ever inserted between two keys
-		keys := [][]byte{format1ServedKey}
+		err := bucket.Delete(format1ServedKey)
 		for _, id := range remove {
-			keys = append(keys, servedKey(id))
-		}
-		if err := deleteKeys(bucket, keys); err != nil {
-			return err
+			err = cmp.Or(err, bucket.Delete(servedKey(id)))
 		}
 		// With the clock, no ID recurs if the file is replaced under a running server.
 		id := max(bucket.Sequence(), uint64(time.Now().UnixNano()))
 		for i, value := range values {
 			id++
 			add[i].ID = id
-			if err := bucket.Put(servedKey(id), value); err != nil {
-				return err
-			}
+			err = cmp.Or(err, bucket.Put(servedKey(id), value))
 		}
-		return errors.Join(bucket.SetSequence(id), keepNewest(bucket, limit))
+		return cmp.Or(err, bucket.SetSequence(id), keepNewest(bucket, limit))
 	}
-	return s.updateFile(save)
+	return s.Update(func(tx *Tx) error {
+		tx.direct = save
+		return nil
+	})
 }
 
 func keepNewest(bucket *bolt.Bucket, limit int) error {
 	var keys [][]byte
-	_ = bucket.ForEach(func(key, _ []byte) error { // fails only if its function does
+	err := bucket.ForEach(func(key, _ []byte) error {
 		keys = append(keys, key)
 		return nil
 	})
-	return deleteKeys(bucket, keys[:max(len(keys)-limit, 0)])
-}
-
-func deleteKeys(bucket *bolt.Bucket, keys [][]byte) error {
-	for _, key := range keys {
-		if err := bucket.Delete(key); err != nil {
-			return err
-		}
+	for _, key := range keys[:max(len(keys)-limit, 0)] {
+		err = cmp.Or(err, bucket.Delete(key))
 	}
-	return nil
+	return err
 }
 
 func servedKey(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }

@@ -30,8 +30,11 @@ var (
 	ErrGone    = errors.New("deleted or moved while in use; put it back, or start again")
 )
 
-// errLogReplaced ends a compaction because another process has just done one.
-var errLogReplaced = errors.New("the log was replaced")
+// These end a write without a commit.
+var (
+	errRollBack    = errors.New("nothing to commit")
+	errLogReplaced = errors.New("the log was replaced") // by another process's compaction
+)
 
 // Store is a store's file, and what has been read from it so far. Goroutines
 // may share it. It holds nothing open, so it needs no closing.
@@ -41,10 +44,11 @@ type Store struct {
 	waiting     context.Context // ends when no lock is worth waiting for
 	stopWaiting context.CancelFunc
 
-	mu                 sync.Mutex
-	state              *state
-	readable, writable verdict
-	cleanUp            sync.Once
+	mu       sync.Mutex
+	state    *state
+	readable cachedCheck // of the log's pages
+	writable cachedCheck // of its checksums
+	cleanUp  sync.Once
 }
 
 const defaultLockTimeout = 15 * time.Second
@@ -100,14 +104,6 @@ func (s *Store) Update(change func(*Tx) error) error {
 	return s.updateExisting(change)
 }
 
-// updateFile is [Store.Update] for the buckets beside the log.
-func (s *Store) updateFile(fn func(*bolt.Tx) error) error {
-	return s.Update(func(tx *Tx) error {
-		tx.direct = fn
-		return nil
-	})
-}
-
 func (s *Store) updateNew(change func(*Tx) error) error {
 	tx := newTx(s.state)
 	if err := tx.run(change); err != nil || tx.empty() {
@@ -143,8 +139,8 @@ func (s *Store) updateExisting(change func(*Tx) error) error {
 		}
 		return tx.writeTo(file)
 	})
-	if err != nil || refused != nil {
-		return errors.Join(refused, s.withPath(err))
+	if refused != nil || err != nil && !errors.Is(err, errRollBack) {
+		return cmp.Or(refused, s.withPath(err))
 	}
 	s.state = tx.state
 	if !tx.empty() && (tx.removed || s.state.needsCompaction()) {
@@ -159,10 +155,10 @@ func (s *Store) refresh() error {
 	next := s.state
 	for {
 		var c chunk
-		err := s.read(func(file *bolt.Tx) (err error) {
+		err := s.read(logBucket, func(file *bolt.Tx) (err error) {
 			c, err = readLog(file, next.end, chunkBytes)
 			return err
-		}, logBucket)
+		})
 		// A server that starts on a missing store creates one with an empty log.
 		if emptied := err == nil && c.end.seq == 0; (emptied || errors.Is(err, fs.ErrNotExist)) && s.state.end.seq > 0 {
 			return ErrGone
@@ -208,20 +204,9 @@ func (s *Store) compact() error {
 	return err
 }
 
-func (s *Store) withPath(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("store %s: %w", s.path, err)
+func (s *Store) withPath(err error) error { return fmt.Errorf("store %s: %w", s.path, err) }
+
+// damaged says what is wrong with the file.
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s; restore a copy, or move it away and try `convtune import` on it, or tune again", ErrDamaged, fmt.Sprintf(format, args...))
 }
-
-// damage says what is wrong with the file.
-type damage string
-
-func (d damage) Unwrap() error { return ErrDamaged }
-
-func (d damage) Error() string {
-	return fmt.Sprintf("%v: %s; restore a copy, or move it away and try `convtune import` on it, or tune again", ErrDamaged, string(d))
-}
-
-func damaged(format string, args ...any) error { return damage(fmt.Sprintf(format, args...)) }
