@@ -27,42 +27,24 @@ var overLimit = []struct {
 	{"find-db", "", "%[1]d-%[3]d-28-3x3-%[2]d-%[3]d-28-1-1x1-1x1-1x1-0-NCHW-FP32-F=GemmFwdRest:0.%[1]d,64,miopenConvolutionFwdAlgoGEMM;ConvOclDirectFwd:1.%[2]d,0,miopenConvolutionFwdAlgoDirect\n", true},
 }
 
-// BenchmarkRefusal times the refusal of one distinct shape too many, in a file and in a
-// pipe. It also reports the heap that the reader holds at the pipe's end.
+// BenchmarkRefusal times the refusal of one distinct shape too many. It also
+// reports the heap that the reader holds by then.
 func BenchmarkRefusal(b *testing.B) {
 	for _, format := range overLimit {
-		read := func(b *testing.B, r io.Reader) {
-			var err error
-			if format.timings {
-				_, err = ReadTimings("f", r, TimingOptions{})
-			} else {
-				_, err = ReadShapes("f", r, Options{})
-			}
-			if !errors.Is(err, errTooManyRows) {
-				b.Fatal(err)
-			}
-		}
 		b.Run(format.name, func(b *testing.B) {
 			text, last := []byte(format.head), fmt.Appendf(nil, format.row, 1, 1, 99)
 			for i := range maxRows {
 				text = fmt.Appendf(text, format.row, 1+i%500, 1+i/500%500, 7+i/250_000)
 			}
-			b.Run("file", func(b *testing.B) {
-				for b.Loop() {
-					b.StopTimer()
-					file := tempFile(b, append(text, last...))
-					b.StartTimer()
-					read(b, file)
+			var held uint64
+			for b.Loop() {
+				before := liveHeap()
+				r := io.MultiReader(bytes.NewReader(text), &onRead{func() { held = liveHeap() - before }, last})
+				if err := readEither(r, format.timings); !errors.Is(err, errTooManyRows) {
+					b.Fatal(err)
 				}
-			})
-			b.Run("pipe", func(b *testing.B) {
-				var held uint64
-				for b.Loop() {
-					before := liveHeap()
-					read(b, io.MultiReader(bytes.NewReader(text), &onRead{func() { held = liveHeap() - before }, last}))
-				}
-				b.ReportMetric(float64(held)/1e6, "MB-held")
-			})
+			}
+			b.ReportMetric(float64(held)/1e6, "MB-held")
 		})
 	}
 }

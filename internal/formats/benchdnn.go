@@ -238,7 +238,7 @@ func templateOptions(report string, ignored ...string) []string {
 
 func (b *benchdnnOutput) addLine(number int, line string) error {
 	report, isStatus, ok := cutReport(line)
-	if !ok {
+	if !ok || isStatus && b.performance.rows.layers != nil {
 		return nil
 	}
 	into := &b.performance
@@ -261,7 +261,7 @@ func (b *benchdnnOutput) addLine(number int, line string) error {
 	if err == nil {
 		err = into.addLiteral(last[1])
 	}
-	if err != nil && !into.rows.isFull() {
+	if err != nil && into.rows.full == nil {
 		into.skipBad(number, err)
 		return nil
 	}
@@ -271,7 +271,7 @@ func (b *benchdnnOutput) addLine(number int, line string) error {
 // problems returns nil if there were none.
 func (b *benchdnnOutput) problems() *list {
 	for _, l := range []*list{&b.performance, &b.status} {
-		if l.rows.rows > 0 || l.skipped.keys != nil {
+		if l.rows.layers != nil || l.skipped.keys != nil {
 			return l
 		}
 	}

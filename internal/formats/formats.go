@@ -12,21 +12,6 @@ import (
 	"strings"
 )
 
-const (
-	maxRows        = 1_000_000 // of a list or table; distinct shapes of a log
-	maxLineBytes   = 16 << 20
-	maxCells       = 1 << 14 // in a row, as in a spreadsheet
-	maxPackedBytes = 100 << 20
-	maxBackends    = 256
-	maxNameBytes   = 200 // of a backend
-	maxCount       = 1 << 40
-)
-
-var (
-	errTooManyRows = fmt.Errorf("a file may hold at most %d shapes; split it", maxRows)
-	errTooLarge    = fmt.Errorf("a file's shapes, names and times may take at most %d MiB; split it", maxPackedBytes>>20)
-)
-
 // origin is a file's name and where its warnings go.
 type origin struct {
 	name string

@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/convtune/convtune/profile"
 )
 
 // A label is a cell of an ignored column that may say what was timed, such as a
@@ -39,59 +37,63 @@ func (h *header) labelColumns() []int {
 	})
 }
 
-// addLabels keeps a timed row's labels, beside what makes it a repeat of another.
-// A network or a layer's name explains a repeat, whatever else differs.
-func (r *timesReader) addLabels(table *Table, layer profile.Layer, cells []string) error {
-	if len(r.labelColumns) == 0 || len(r.times) == 0 {
-		return nil
-	}
-	timed, backend := 0, "" // rows that time different backends don't merge
-	if r.rowPerBackend {
-		timed, backend = 1, r.times[0].Backend
-	} else {
-		for _, m := range r.times {
-			timed |= 1 << (slices.Index(table.Backends, m.Backend) % 31)
-		}
-	}
-	r.labels.putLayer(profile.Layer{Shape: layer.Shape, Count: slices.Index(r.tables, table), Network: layer.Network, Names: layer.Names})
-	r.labels.putText(backend)
-	r.labels.putInt(timed)
+// labels returns a row's labels as one string, with a NUL after each.
+func (r *timesReader) labels(cells []string) string {
+	var labels []byte
 	for _, i := range r.labelColumns {
-		r.labels.putText(cells[i])
+		labels = append(append(labels, cells[i]...), 0)
 	}
-	return r.labels.endRow()
+	return string(labels)
 }
 
-// checkLabels refuses rows that would merge, though their labels differ.
+// checkLabels refuses rows that would merge, though their labels differ. A network
+// or a layer's name explains a repeat, whatever else differs.
 func (r *timesReader) checkLabels() error {
-	var rows shapeIndex
-	var firsts [][]byte // the packed rest of each one's first row
-	for c := range r.labels.all() {
-		l := c.layer()
-		n, isNew := rows.number(l.Shape, strings.Join(append(l.Names, l.Network, c.text(), string(rune(l.Count))), "\x00"))
-		if isNew {
-			firsts = append(firsts, c.rest)
-		}
-		first := cursor{firsts[n], c.shared}
-		overlap := first.int()&c.int() != 0
-		for _, i := range r.labelColumns {
-			a, b := first.text(), c.text()
-			if !overlap || strings.EqualFold(a, b) {
+	for _, table := range r.tables {
+		firsts := map[shapeKey]*row{}
+		for _, this := range table.rows {
+			if this.labels == "" || len(this.times) == 0 {
 				continue
 			}
-			cause := fmt.Sprintf("rows of %v differ in %.40q (%.20q and %.20q)", l.Shape, r.titles[i], a, b)
-			switch backends, ok := r.index[colBackend]; {
-			case ok && backends == i:
-				return fmt.Errorf("%s gives %v a row for each backend, but several columns hold times; keep one of them", r.titles[i], l.Shape)
-			case r.tables[0].Unnamed != "":
-				return fmt.Errorf("%s, and nothing says whose time %.40q is; call the column of backends \"backend\", or name the only one with --backends",
-					cause, r.tables[0].Unnamed)
-			case r.namedByFlag:
-				r.origin.warnf("%s, but all are taken for %.40q", cause, r.only[0]) // as the user said
-				return nil
+			backend := ""
+			if r.rowPerBackend {
+				backend = table.Backends[this.times[0].backend]
 			}
-			return fmt.Errorf("%s, so their times don't mix; split the table, put that in the backends' names, or remove the column if they are repeats", cause)
+			key := shapeKey{this.Shape.String(), strings.Join(append([]string{backend, this.Network}, this.Names...), "\x00")}
+			if first := firsts[key]; first == nil {
+				firsts[key] = this
+			} else if !strings.EqualFold(first.labels, this.labels) && first.sharesBackend(this) {
+				return r.labelsDiffer(first, this)
+			}
 		}
 	}
 	return nil
+}
+
+func (r *row) sharesBackend(other *row) bool {
+	return slices.ContainsFunc(r.times, func(a timing) bool {
+		return slices.ContainsFunc(other.times, func(b timing) bool { return a.backend == b.backend })
+	})
+}
+
+// labelsDiffer returns the error for two such rows, or warns if the user has named their backend.
+func (r *timesReader) labelsDiffer(first, second *row) error {
+	a, b := strings.Split(first.labels, "\x00"), strings.Split(second.labels, "\x00")
+	i := 0
+	for i < len(r.labelColumns)-1 && strings.EqualFold(a[i], b[i]) {
+		i++
+	}
+	column := r.labelColumns[i]
+	cause := fmt.Sprintf("rows of %v differ in %.40q (%.20q and %.20q)", first.Shape, r.titles[column], a[i], b[i])
+	switch backends, ok := r.index[colBackend]; {
+	case ok && backends == column:
+		return fmt.Errorf("%s gives %v a row for each backend, but several columns hold times; keep one of them", r.titles[column], first.Shape)
+	case r.tables[0].Unnamed != "":
+		return fmt.Errorf("%s, and nothing says whose time %.40q is; call the column of backends \"backend\", or name the only one with --backends",
+			cause, r.tables[0].Unnamed)
+	case r.namedByFlag:
+		r.origin.warnf("%s, but all are taken for %.40q", cause, r.only[0])
+		return nil
+	}
+	return fmt.Errorf("%s, so their times don't mix; split the table, put that in the backends' names, or remove the column if they are repeats", cause)
 }

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -13,11 +14,27 @@ const nameSeparator = "; "
 // Distinct merges layers of one shape, in order of first appearance. It adds
 // their counts, joins their names, and keeps their network if they share one.
 func Distinct(layers []profile.Layer) []profile.Layer {
-	var set layerSet
+	set := layerSet{index: shapeIndex{}}
 	for _, layer := range layers {
 		set.add(layer, "")
 	}
 	return set.layers
+}
+
+// shapeIndex numbers shapes from 0, each with a label or none.
+type shapeIndex map[shapeKey]int
+
+// shapeKey has the shape as a literal, which takes a third of the memory.
+type shapeKey struct{ shape, label string }
+
+func (x shapeIndex) number(s conv.Shape, label string) (n int, isNew bool) {
+	key := shapeKey{s.String(), label}
+	if n, ok := x[key]; ok {
+		return n, false
+	}
+	n = len(x)
+	x[key] = n
+	return n, true
 }
 
 type layerSet struct {

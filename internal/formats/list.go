@@ -70,6 +70,7 @@ func parseLiteral(text string, transposed bool) (profile.Layer, error) {
 		return profile.Layer{Shape: shape, Count: 1}, err
 	}
 	shape, name, err := conv.ParseDescriptor(text, transposed)
+	name = strings.Clone(name) // or it would keep the whole line in memory
 	layer := profile.Layer{Shape: shape, Count: 1}
 	if star := strings.LastIndexByte(name, '*'); star >= 0 {
 		if count, err := strconv.ParseUint(name[star+1:], 10, 30); err == nil {
@@ -88,7 +89,7 @@ func parseLiteral(text string, transposed bool) (profile.Layer, error) {
 // list reads literals: one a line, in a Python list, or as a benchdnn file.
 type list struct {
 	tally
-	rows  packed
+	rows  layerList
 	bench benchdnnState
 
 	pending     bytes.Buffer // the literal being read
@@ -206,17 +207,16 @@ func (l *list) addLiteral(literal string) error {
 		if err != nil {
 			return err
 		}
-		l.rows.putLayer(batched)
-		if err := l.rows.endRow(); err != nil {
+		if err := l.rows.add(batched); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func newList(opts Options) list {
+func newList(opts Options, used *usage) list {
 	initial := benchdnnOptions{transposed: opts.Transposed}
-	return list{tally: tally{wanted: opts.Settings}, bench: benchdnnState{benchdnnOptions: initial, initial: initial}}
+	return list{tally: tally{wanted: opts.Settings}, rows: layerList{usage: used}, bench: benchdnnState{benchdnnOptions: initial, initial: initial}}
 }
 
 func (l *list) finish() error {

@@ -64,7 +64,7 @@ func (l Loader) Load(ctx context.Context, args []string) ([][]profile.Layer, err
 	rows, err := l.Rows(ctx, args)
 	byBatch := make([][]profile.Layer, len(rows))
 	for i := range rows {
-		var set layerSet
+		set := layerSet{index: shapeIndex{}}
 		for layer := range rows[i] {
 			set.add(layer, layer.Network)
 		}

@@ -24,8 +24,9 @@ type runLog struct {
 	tally
 	found bool // some line was a record, wanted or not
 
-	shapes shapeIndex
-	runs   []runs              // for each of the shapes, in float32
+	rows   layerList
+	shapes shapeIndex          // of the rows
+	runs   []runs              // for each of the rows, in float32
 	typed  map[typedShape]runs // in other dtypes
 
 	threads   string // as oneDNN last announced
@@ -40,8 +41,8 @@ type typedShape struct {
 	dtype string
 }
 
-func newRunLog(wanted Settings) runLog {
-	return runLog{tally: tally{wanted: wanted}, typed: map[typedShape]runs{}, unechoed: map[uint64]int{}}
+func newRunLog(wanted Settings, used *usage) runLog {
+	return runLog{tally: tally{wanted: wanted}, rows: layerList{usage: used}, shapes: shapeIndex{}, typed: map[typedShape]runs{}, unechoed: map[uint64]int{}}
 }
 
 type runs struct {
@@ -75,10 +76,10 @@ func (l *runLog) addLine(number int, line string) error {
 		l.found = true
 		l.addDriverCommands(number, line)
 	}
-	if max(len(l.runs), len(l.typed)) > maxRows {
+	if len(l.typed) > maxRows {
 		return errTooManyRows
 	}
-	return nil
+	return l.rows.full
 }
 
 // addRun counts one record, unless it is bad.
@@ -90,6 +91,7 @@ func (l *runLog) addRun(number int, shape conv.Shape, err error, stated Settings
 	i, isNew := l.shapes.number(shape, "")
 	if isNew {
 		l.runs = append(l.runs, runs{})
+		_ = l.rows.add(profile.Layer{Shape: shape}) // addLine reports a limit
 	}
 	if key := (typedShape{i, stated.DType}); key.dtype != profile.Float32 {
 		l.typed[key] = l.typed[key].with(kind)
@@ -108,11 +110,8 @@ func (l *runLog) source(o origin) (Source, error) {
 		l.runs[key.shape].count += r.count
 	}
 	network := o.stem()
-	return networkSource(func(yield func(profile.Layer) bool) {
-		for i, r := range l.runs {
-			if !yield(profile.Layer{Shape: l.shapes.shape(i), Network: network, Count: int(r.count)}) {
-				return
-			}
-		}
-	}), l.report(o, len(l.runs))
+	for i, layer := range l.rows.layers {
+		layer.Network, layer.Count = network, int(l.runs[i].count)
+	}
+	return networkSource(l.rows.all), l.report(o, len(l.runs))
 }

@@ -23,6 +23,8 @@ var (
 
 func isFindDB(t *textReader) bool { return slices.ContainsFunc(t.head, findDBLine.MatchString) }
 
+const maxCachedKinds = 1 << 12
+
 // findDBKind is what the end of a key says.
 type findDBKind struct {
 	Settings // the layout is "mixed" or the like if it is not one of ours
@@ -38,10 +40,8 @@ type findDB struct {
 
 // each calls visit with each 2-D record of the wanted pass, and its entries.
 func (db *findDB) each(t *textReader, visit func(s conv.Shape, kind findDBKind, entries string) error) error {
-	if err := t.precount(isFindDBRow); err != nil {
-		return err
-	}
 	db.kinds = map[string]findDBKind{}
+	rows := 0
 	for number, line := range t.lines() {
 		line = strings.TrimSpace(line)
 		key, entries, hasKey := strings.Cut(line, "=")
@@ -50,6 +50,8 @@ func (db *findDB) each(t *textReader, visit func(s conv.Shape, kind findDBKind, 
 		} else if !hasKey || key == "" {
 			db.skip("without a key") // as MIOpen does
 			continue
+		} else if rows++; rows > maxRows {
+			return atLine(number, errTooManyRows)
 		}
 		numbers, end := leadingNumbers(make([]int, 0, 17), key)
 		kind, ok := db.kind(end)
@@ -96,7 +98,7 @@ func (db *findDB) kind(end string) (findDBKind, bool) {
 	if match[4] != "" {
 		kind.groups, _ = strconv.Atoi(match[4])
 	}
-	if len(db.kinds) < maxShared {
+	if len(db.kinds) < maxCachedKinds {
 		db.kinds[strings.Clone(end)] = kind
 	}
 	return kind, true
@@ -125,31 +127,29 @@ func findDBShape(v []int, kind findDBKind) (conv.Shape, error) {
 // readFindDBShapes lists each shape once, whatever its dtypes and layouts.
 func readFindDBShapes(o origin, t *textReader, wanted Settings) (Source, error) {
 	db := findDB{tally: tally{wanted: wanted}}
-	var rows packed
-	var seen shapeIndex
+	rows, seen := layerList{usage: new(usage)}, shapeIndex{}
 	err := db.each(t, func(s conv.Shape, kind findDBKind, _ string) error {
 		db.note(kind.Settings, 1)
 		if _, isNew := seen.number(s, ""); !isNew {
 			return nil
 		}
-		rows.putLayer(profile.Layer{Shape: s, Count: 1})
-		return rows.endRow()
+		return rows.add(profile.Layer{Shape: s, Count: 1})
 	})
 	if err != nil {
 		return nil, err
 	}
-	return rowSource(rows.layers), db.report(o, rows.rows)
+	return rowSource(rows.all), db.report(o, len(rows.layers))
 }
 
 // readFindDB reads the times of one dtype, layout and pass. Its backends are the solvers.
 func readFindDB(o origin, t *textReader, wanted Settings) (*Table, error) {
 	db := findDB{tally: tally{wanted: wanted}}
 	wanted = wanted.Or(Settings{DType: defaultSettings.DType, Layout: defaultSettings.Layout, Pass: forward})
-	table := &Table{Settings: wanted, rows: new(packed), Device: deviceName.FindString(filepath.Base(o.name))}
+	table := &Table{Settings: wanted, numbers: map[string]int{}, usage: new(usage), Device: deviceName.FindString(filepath.Base(o.name))}
 	if table.Device == "" {
 		table.Device, _, _ = strings.Cut(filepath.Base(o.name), ".")
 	}
-	var seen shapeIndex
+	seen := shapeIndex{}
 	var times []profile.Measurement
 	err := db.each(t, func(s conv.Shape, kind findDBKind, entries string) (err error) {
 		if conflict := kind.Conflict(wanted); conflict != "" {
@@ -161,14 +161,14 @@ func readFindDB(o origin, t *textReader, wanted Settings) (*Table, error) {
 		} else if times, err = appendEntries(times[:0], entries); len(times) == 0 {
 			db.skip("without a time")
 		} else if err == nil {
-			err = table.add(profile.Sample{Shape: s, Measurements: times})
+			err = table.add(&row{Layer: profile.Layer{Shape: s}}, times)
 		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := db.report(o, table.rows.rows); err != nil {
+	if err := db.report(o, len(table.rows)); err != nil {
 		return nil, fmt.Errorf("for %s and %s, %w; choose others with --dtype and --layout", wanted.DType, wanted.Layout, err)
 	}
 	return table, nil

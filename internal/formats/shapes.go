@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -38,13 +39,13 @@ func ReadShapes(name string, r io.Reader, opts Options) (Source, error) {
 }
 
 func readShapes(o origin, file io.Reader, opts Options) (Source, error) {
-	r := NewInput(file)
+	r := bufio.NewReader(file)
 	start, err := r.Peek(2)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	if graph.Detect(start) {
-		model, err := graph.Read(r.Reader, file)
+		model, err := graph.Read(r, file)
 		return modelSource(o, model, opts), err
 	}
 	t, err := openText(r, shapeFormats)
@@ -69,8 +70,7 @@ func readSheetShapes(o origin, t *textReader, h *header, wanted Settings) (Sourc
 	}
 	s := openSheet(o, t, h, wanted)
 	s.shapesOnly = true
-	var rows packed
-	var seen shapeIndex
+	rows, seen := layerList{usage: new(usage)}, shapeIndex{}
 	err := s.each(func(layer profile.Layer, stated Settings, _ []string) error {
 		if s.note(stated, 1); h.rowPerBackend {
 			if _, isNew := seen.number(layer.Shape, layer.Network); !isNew {
@@ -78,40 +78,31 @@ func readSheetShapes(o origin, t *textReader, h *header, wanted Settings) (Sourc
 			}
 		}
 		layer.Count = max(layer.Count, 1)
-		rows.putLayer(layer)
-		return rows.endRow()
+		return rows.add(layer)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return rowSource(rows.layers), s.report(o, rows.rows)
+	return rowSource(rows.all), s.report(o, len(rows.layers))
 }
 
 // readListOrLog reads the text every way at once, since a log's first record
 // may follow any amount of other output. It is a log if it has records and is
 // not a valid list.
 func readListOrLog(o origin, t *textReader, opts Options) (Source, error) {
-	shapes, runs := newList(opts), newRunLog(opts.Settings)
-	output := benchdnnOutput{newList(opts), newList(opts)}
+	used := new(usage)
+	shapes, runs := newList(opts, used), newRunLog(opts.Settings, used)
+	output := benchdnnOutput{newList(opts, used), newList(opts, used)}
 	shapes.bench.script = slices.ContainsFunc(t.head, isCommand)
 	var listErr error
 	for number, line := range t.lines() {
-		if number == len(t.head) { // by now it is plain which kind of file this is
-			isRow := newProblems()
-			if listErr == nil && shapes.rows.rows > 0 {
-				isRow = isListRow
-			}
-			if err := t.precount(isRow); err != nil {
-				return nil, err
-			}
-		}
 		if listErr == nil {
 			listErr = shapes.addLine(number, line)
 		}
 		if err := cmp.Or(runs.addLine(number, line), output.addLine(number, line)); err != nil {
 			return nil, err
 		}
-		if listErr != nil && shapes.rows.isFull() {
+		if listErr != nil && shapes.rows.full != nil {
 			return nil, listErr
 		}
 	}
@@ -122,7 +113,7 @@ func readListOrLog(o origin, t *textReader, opts Options) (Source, error) {
 		listErr = shapes.finish()
 	}
 	result := &shapes
-	switch isList := listErr == nil && shapes.rows.rows > 0; {
+	switch isList := listErr == nil && len(shapes.rows.layers) > 0; {
 	case !isList && runs.found && (len(runs.runs) > 0 || output.problems() == nil):
 		if shapes.bench.script && runs.driver.words != nil {
 			o.warnf("only the MIOpenDriver commands are read; put the benchdnn commands in a file of their own")
@@ -130,13 +121,13 @@ func readListOrLog(o origin, t *textReader, opts Options) (Source, error) {
 		return runs.source(o)
 	case !isList && output.problems() != nil:
 		result = output.problems()
-	case listErr != nil && shapes.rows.rows == 0 && !shapes.bench.script && isUnknownFormat(t, listErr):
+	case listErr != nil && len(shapes.rows.layers) == 0 && !shapes.bench.script && isUnknownFormat(t, listErr):
 		i := max(slices.IndexFunc(t.head, func(line string) bool { return strings.TrimSpace(line) != "" && !isComment(line) }), 0)
 		return nil, unrecognised(fmt.Sprintf("line %d starts %.40q", i+1, t.head[i]), shapeFormats)
 	case listErr != nil:
 		return nil, listErr
 	}
-	return rowSource(result.rows.layers), result.report(o, result.rows.rows)
+	return rowSource(result.rows.all), result.report(o, len(result.rows.layers))
 }
 
 // isUnknownFormat tells another kind of file from a list whose first shape is mistyped.

@@ -116,11 +116,8 @@ func (s *sheet) observeNumbers(cells []string) {
 }
 
 // each calls visit with every row of the wanted pass. A layer's count is 0 where
-// the table gives none. Its texts last only as long as the call.
+// the table gives none.
 func (s *sheet) each(visit func(layer profile.Layer, stated Settings, cells []string) error) error {
-	if err := s.text.precount(rowsBelow(s.header, s.text.head)); err != nil {
-		return err
-	}
 	reader := newCSVReader(&lineReader{text: s.text, delimiter: s.delimiter}, s.delimiter)
 	reader.ReuseRecord = true
 	for rows := 0; ; {
@@ -137,7 +134,7 @@ func (s *sheet) each(visit func(layer profile.Layer, stated Settings, cells []st
 			continue
 		}
 		if rows++; rows > maxRows {
-			return errTooManyRows
+			return atLine(s.line+line, errTooManyRows)
 		}
 		var stated Settings
 		layer, err := s.layer(cells)
@@ -200,9 +197,9 @@ func (s *sheet) layer(cells []string) (layer profile.Layer, err error) {
 	if err != nil {
 		return layer, err
 	}
-	layer.Network = s.cell(cells, colNetwork)
+	layer.Network = strings.Clone(s.cell(cells, colNetwork)) // or it would keep the whole row in memory
 	if name := s.cell(cells, colName); name != "" {
-		layer.Names = strings.SplitN(name, nameSeparator, maxCells)
+		layer.Names = strings.SplitN(strings.Clone(name), nameSeparator, maxCells)
 	}
 	s.warnOfInvalid(layer.Network, s.cell(cells, colName), s.cell(cells, colDefault))
 	if cell := s.cell(cells, colCount); cell != "" {

@@ -73,7 +73,7 @@ type timesReader struct {
 	defaults                counts
 	unusable, firstUnusable int
 	labelColumns            []int
-	labels                  packed // the cells of those
+	usage                   usage
 }
 
 // isMissing reports whether a cell is how people and programs say that it has no value.
@@ -101,26 +101,18 @@ func (r *timesReader) add(layer profile.Layer, stated Settings, cells []string) 
 	if err = cmp.Or(err, r.readTimes(cells, backend)); err != nil {
 		return err
 	}
-	sample := profile.Sample{Shape: layer.Shape, Network: layer.Network, Count: layer.Count, Measurements: r.times}
-	if sample.Network != "" && r.cell(cells, colCount) == "" {
-		sample.Count = 1
+	added := &row{Layer: layer, labels: r.labels(cells)}
+	if added.Network != "" && r.cell(cells, colCount) == "" {
+		added.Count = 1
+	}
+	if len(r.labelColumns) == 0 { // only checkLabels reads them
+		added.Names = nil
 	}
 	if name := r.cell(cells, colDefault); !isMissing(name) && !strings.EqualFold(name, "nan") {
-		sample.Default = name
+		added.defaultBackend = strings.Clone(name)
 		r.defaults.add(name, 1)
 	}
-	return cmp.Or(r.addLabels(table, layer, cells), table.add(sample), r.checkSize())
-}
-
-func (r *timesReader) checkSize() error {
-	size := r.labels.size
-	for _, t := range r.tables {
-		size += t.rows.size
-	}
-	if size > maxPackedBytes {
-		return errTooLarge
-	}
-	return nil
+	return table.add(added, r.times)
 }
 
 func (r *timesReader) readTimes(cells []string, backend string) error {
@@ -158,7 +150,7 @@ func (r *timesReader) tableFor(s Settings) (*Table, error) {
 	if len(r.tables) == maxSettings {
 		return nil, fmt.Errorf("a table may have at most %d combinations of settings", maxSettings)
 	}
-	t := &Table{Settings: s, rows: new(packed), rowPerBackend: r.rowPerBackend}
+	t := &Table{Settings: s, rowPerBackend: r.rowPerBackend, numbers: map[string]int{}, usage: &r.usage}
 	r.tables = append(r.tables, t)
 	if r.rowPerBackend {
 		return t, nil

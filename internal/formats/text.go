@@ -27,34 +27,19 @@ const invalid = "\ufffd"
 
 // textReader is a stream of UTF-8 lines whose first lines can be inspected beforehand.
 type textReader struct {
-	file     io.Reader // as it was opened
 	head     []string
 	read     int // lines handed out so far
 	scanner  *bufio.Scanner
 	searched int // bytes of the next line known to hold no line end
 }
 
-// Input is a file that can be peeked into without hiding from a reader what it is.
-type Input struct {
-	*bufio.Reader
-	file io.Reader
-}
-
-// NewInput returns r itself if that is one already.
-func NewInput(r io.Reader) *Input {
-	if in, ok := r.(*Input); ok {
-		return in
-	}
-	return &Input{bufio.NewReader(r), r}
-}
-
 // openText lists the known formats in its error for a file that is not text.
-func openText(in *Input, known string) (*textReader, error) {
-	decoded, err := decode(in.Reader, known)
+func openText(r *bufio.Reader, known string) (*textReader, error) {
+	decoded, err := decode(r, known)
 	if err != nil {
 		return nil, err
 	}
-	t := &textReader{file: in.file, scanner: bufio.NewScanner(decoded)}
+	t := &textReader{scanner: bufio.NewScanner(decoded)}
 	t.scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
 	t.scanner.Split(t.splitLines)
 	for size := 0; len(t.head) < headLines && size < headBytes && t.scanner.Scan(); {
@@ -152,27 +137,9 @@ func plainSpaces(line string) string {
 	}, line)
 }
 
-// lineEnd is bytes.IndexAny for CR and LF, but several times as fast.
-func lineEnd(data []byte) int {
-	const window = 256 // or a file without LF would be searched to its end for each line
-	for start := 0; start < len(data); start += window {
-		part := data[start:min(start+window, len(data))]
-		lf := bytes.IndexByte(part, '\n')
-		if lf >= 0 {
-			part = part[:lf]
-		}
-		if cr := bytes.IndexByte(part, '\r'); cr >= 0 {
-			return start + cr
-		} else if lf >= 0 {
-			return start + lf
-		}
-	}
-	return -1
-}
-
 // splitLines ends a line at LF, CRLF or a lone CR.
 func (t *textReader) splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	i := lineEnd(data[t.searched:])
+	i := bytes.IndexAny(data[t.searched:], "\r\n")
 	if i >= 0 {
 		i += t.searched
 	}

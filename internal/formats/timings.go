@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -28,9 +29,25 @@ type Table struct {
 	// Unnamed is the title of the only column of times, if nothing names its backend.
 	Unnamed string
 
-	rows          *packed
+	rows          []*row
+	numbers       map[string]int // of Backends
 	rowPerBackend bool
-	timed         bool
+	usage         *usage // of the whole file
+}
+
+// row is a sample as it was read.
+type row struct {
+	profile.Layer
+	defaultBackend string
+	labels         string // see [timesReader.labels]
+	times          []timing
+}
+
+// timing is the part of a measurement that a file gives, at a fifth of the size.
+type timing struct {
+	backend      int // in Table.Backends
+	us           float64
+	scratchBytes int
 }
 
 // TimingOptions say which of a file's timings are wanted.
@@ -47,7 +64,7 @@ type TimingOptions struct {
 // for different settings, and each of those gets a Table.
 func ReadTimings(name string, r io.Reader, opts TimingOptions) (tables []*Table, err error) {
 	o := origin{name, opts.Warn}
-	t, err := openText(NewInput(r), timingFormats)
+	t, err := openText(bufio.NewReader(r), timingFormats)
 	switch {
 	case err != nil:
 	case isFindDB(t) && opts.Backends != nil:
@@ -76,48 +93,46 @@ func ReadTable(name string, r io.Reader, opts TimingOptions) (*Table, error) {
 
 // number returns a backend's place in the table, which it gives to a new one.
 func (t *Table) number(backend string) (int, error) {
-	if i := slices.Index(t.Backends, backend); i >= 0 {
+	if i, ok := t.numbers[backend]; ok {
 		return i, nil
 	}
 	if len(t.Backends) == maxBackends {
 		return 0, errTooManyBackends
 	}
-	t.Backends = append(t.Backends, strings.Clone(backend))
-	return len(t.Backends) - 1, checkBackendName(backend)
+	backend = strings.Clone(backend)
+	t.numbers[backend], t.Backends = len(t.Backends), append(t.Backends, backend)
+	return t.numbers[backend], checkBackendName(backend)
 }
 
-func (t *Table) add(s profile.Sample) error {
-	t.rows.putLayer(profile.Layer{Shape: s.Shape, Network: s.Network, Count: s.Count})
-	t.rows.putText(s.Default)
-	t.rows.putInt(len(s.Measurements))
-	for i := range s.Measurements {
-		m := &s.Measurements[i]
+func (t *Table) add(r *row, measurements []profile.Measurement) error {
+	r.times = make([]timing, len(measurements))
+	for i, m := range measurements {
 		backend, err := t.number(m.Backend)
 		if err != nil {
 			return err
 		}
-		t.rows.putInt(backend)
-		t.rows.putFloat(m.TimeUS)
-		t.rows.putInt(m.ScratchBytes)
-		t.timed = true
+		r.times[i] = timing{backend, m.TimeUS, m.ScratchBytes}
 	}
-	return t.rows.endRow()
+	t.rows = append(t.rows, r)
+	return t.usage.add(r)
 }
 
 // InferBackends returns the table's backends with the rules that its rows suggest.
 func (t *Table) InferBackends() []profile.Backend { return InferBackends(t.Backends, t.Samples()) }
 
 // HasTimes reports whether any row has one.
-func (t *Table) HasTimes() bool { return t.timed }
+func (t *Table) HasTimes() bool {
+	return slices.ContainsFunc(t.rows, func(r *row) bool { return len(r.times) > 0 })
+}
 
 // all yields a sample for each row.
 func (t *Table) all(yield func(profile.Sample) bool) {
-	for c := range t.rows.all() {
-		l := c.layer()
-		s := profile.Sample{Shape: l.Shape, Network: l.Network, Count: l.Count, Default: t.spell(c.text())}
-		for range c.int() {
+	for _, r := range t.rows {
+		s := profile.Sample{Shape: r.Shape, Network: r.Network, Count: r.Count, Default: t.spell(r.defaultBackend)}
+		s.Measurements = slices.Grow(s.Measurements, len(r.times))
+		for _, time := range r.times {
 			s.Measurements = append(s.Measurements, profile.Measurement{
-				Backend: t.Backends[c.int()], Status: profile.OK, TimeUS: c.float(), ScratchBytes: c.int(),
+				Backend: t.Backends[time.backend], Status: profile.OK, TimeUS: time.us, ScratchBytes: time.scratchBytes,
 			})
 		}
 		if !yield(s) {
@@ -166,7 +181,7 @@ func Merge(tables ...*Table) (merged []profile.Sample, repeats int) {
 // mergeRows gives the times that [stats.Merge] would, but takes the rows as a stream
 // and keeps only a number for each repeat, since a file may have millions.
 func mergeRows(rows iter.Seq[profile.Sample]) (merged []profile.Sample, repeats int) {
-	var shapes shapeIndex
+	shapes := shapeIndex{}
 	repeated := map[[2]int][]float64{} // by sample and measurement
 	for row := range rows {
 		i, isNew := shapes.number(row.Shape, "")

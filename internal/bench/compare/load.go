@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -49,7 +50,7 @@ func (l Loader) profile(name string) (Run, error) {
 }
 
 func (l Loader) read(name string, file io.Reader) (Run, error) {
-	in := formats.NewInput(file)
+	in := bufio.NewReader(file)
 	head, err := in.Peek(512)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return Run{}, fmt.Errorf("%s: %w", name, err)

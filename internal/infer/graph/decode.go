@@ -61,15 +61,13 @@ func (d *decoder) model() *Model {
 		switch f.number {
 		case 7:
 			m.Graph = d.graph(f)
-			d.counter.endGraph()
 		case 8:
 			if domain, version := d.opset(f); isStandard(domain) {
 				m.Opset = version
 			}
 		case 25:
 			id, body := d.function(f)
-			d.counter.endFunction(id)
-			put(d, &m.functions, id, body)
+			put(&m.functions, id, body)
 		}
 	}
 	m.tensors = d.tensors
@@ -95,91 +93,90 @@ func (d *decoder) graph(message field) *Graph {
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:
-			g.Nodes = collect(d, g.Nodes, d.node(f))
+			g.Nodes = append(g.Nodes, d.node(f))
 		case 5:
-			d.counter.add()
+			d.step()
 			name, t := d.tensor(f)
-			put(d, &g.Constants, name, t)
+			put(&g.Constants, name, t)
 		case 15:
-			d.counter.add()
+			d.step()
 			name, t := d.sparseTensor(f)
-			put(d, &g.Constants, name, t)
+			put(&g.Constants, name, t)
 		case 11:
-			g.Inputs = collect(d, g.Inputs, d.declaration(f))
+			g.Inputs = append(g.Inputs, d.declaration(f))
 		case 12, 13:
 			value := d.declaration(f)
-			put(d, &g.declared, value.Name, value)
+			put(&g.declared, value.Name, value)
 			if f.number == 12 {
-				d.counter.add()
-				g.Outputs = collect(d, g.Outputs, value)
+				d.step()
+				g.Outputs = append(g.Outputs, value)
 			}
 		}
 	}
 	// Old models list their weights among their inputs.
 	g.Inputs = slices.DeleteFunc(g.Inputs, func(in Declaration) bool { return g.Constants[in.Name] != nil })
-	g.sort()
 	return g
 }
 
 func (d *decoder) function(message field) (id functionID, body *function) {
+	d.step()
 	body = &function{}
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:
-			id.name = d.operatorName(f)
+			id.name = d.name(f)
 		case 10:
-			id.domain = d.operatorName(f)
+			id.domain = d.name(f)
 		case 13:
-			id.overload = d.operatorName(f)
+			id.overload = d.name(f)
 		case 4:
-			d.counter.add()
-			body.Inputs = collect(d, body.Inputs, Declaration{Name: d.name(f)})
+			d.step()
+			body.Inputs = append(body.Inputs, Declaration{Name: d.name(f)})
 		case 5:
-			d.counter.add()
-			body.Outputs = collect(d, body.Outputs, Declaration{Name: d.name(f)})
+			d.step()
+			body.Outputs = append(body.Outputs, Declaration{Name: d.name(f)})
 		case 7:
-			body.Nodes = collect(d, body.Nodes, d.node(f))
+			body.Nodes = append(body.Nodes, d.node(f))
 		case 11:
 			name, a := d.attribute(f)
-			put(d, &body.defaults, name, a)
+			put(&body.defaults, name, a)
 		}
 	}
-	body.sort()
 	return id, body
 }
 
 func (d *decoder) node(message field) *Node {
+	d.step()
 	n := &Node{}
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:
-			d.counter.add()
-			n.Inputs = collect(d, n.Inputs, d.name(f))
+			d.step()
+			n.Inputs = append(n.Inputs, d.name(f))
 		case 2:
-			d.counter.add()
-			n.Outputs = collect(d, n.Outputs, d.name(f))
+			d.step()
+			n.Outputs = append(n.Outputs, d.name(f))
 		case 3:
 			n.Name = d.name(f)
 		case 4:
-			n.Op = d.operatorName(f)
+			n.Op = d.name(f)
 		case 5:
 			name, a := d.attribute(f)
-			put(d, &n.Attributes, name, a)
+			put(&n.Attributes, name, a)
 		case 7:
-			n.Domain = d.operatorName(f)
+			n.Domain = d.name(f)
 		case 8:
-			n.overload = d.operatorName(f)
+			n.overload = d.name(f)
 		}
 	}
 	if n.Name == "" && len(n.Outputs) > 0 {
 		n.Name = n.Outputs[0]
 	}
-	d.counter.addNode(n)
 	return n
 }
 
 func (d *decoder) attribute(message field) (name string, a *Attribute) {
-	d.counter.add()
+	d.step()
 	a = &Attribute{}
 	for f := range d.fields(message) {
 		switch f.number {
@@ -190,7 +187,7 @@ func (d *decoder) attribute(message field) (name string, a *Attribute) {
 		case 3, 8:
 			a.Numbers = d.numbers(a.Numbers, f, protowire.VarintType)
 		case 4:
-			a.Text = d.text(d.bytes(f, maxNameBytes))
+			a.Text = string(d.bytes(f, maxNameBytes))
 		case 5:
 			_, a.Tensor = d.tensor(f)
 		case 22:
@@ -225,7 +222,7 @@ func (d *decoder) tensorType(message field, value *Declaration) {
 			value.HasShape = true
 			d.descend(f, []protowire.Number{1}, func(dim field) {
 				// One axis too many is enough to refuse the value.
-				value.Dims = collect(d, value.Dims[:min(len(value.Dims), maxRank)], d.dimension(dim))
+				value.Dims = append(value.Dims[:min(len(value.Dims), maxRank)], d.dimension(dim))
 			})
 		}
 	}

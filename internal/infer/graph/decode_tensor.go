@@ -28,7 +28,7 @@ func (d *decoder) tensor(message field) (name string, t *Tensor) {
 			kind = Kind(f.value)
 		case f.number == 9, f.number == 4 && f.kind == protowire.BytesType: // packed floats are raw data too
 			s.offset, s.length = d.offset, f.end-d.offset
-			raw = d.text(d.bytes(f, 8*MaxValues))
+			raw = string(d.bytes(f, 8*MaxValues))
 		case f.number == 4:
 			values = d.numbers(values, f, protowire.Fixed32Type)
 		case f.number == 5, f.number == 7, f.number == 11:
@@ -41,12 +41,10 @@ func (d *decoder) tensor(message field) (name string, t *Tensor) {
 			d.externalData(f, &s)
 		}
 	}
-	if d.counter != nil {
-		return "", nil
-	}
 	s.Tensor = stored(s.name, dims, kind)
 	if len(raw) > 0 {
 		values = kind.decode([]byte(raw))
+		d.keep(int64(max(8*min(len(values), MaxValues)-len(raw), 0)))
 	} else if kind == kindFloat16 {
 		for i, bits := range values {
 			values[i] = fromFloat16(uint16(bits))

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -13,6 +14,8 @@ const (
 	maxSteps = 2_000_000
 	maxDepth = 64 // of functions and branches within each other
 )
+
+var errTooManySteps = fmt.Errorf("the model has more than %d nodes and connections, with its functions expanded", maxSteps)
 
 // evaluator walks a model once, in the order of its nodes.
 type evaluator struct {
@@ -81,7 +84,7 @@ func (e *evaluator) run(g *Graph, s *scope) (outputs []*Tensor) {
 	e.steps += len(g.Constants) + len(g.Outputs)
 	maps.Copy(s.values, g.Constants)
 	for _, n := range g.Nodes {
-		if e.steps += 1 + len(n.Inputs) + len(n.Outputs) + len(n.Attributes); e.steps > maxSteps || e.failure != nil {
+		if e.steps += n.ownSteps(); e.steps > maxSteps || e.failure != nil {
 			return nil
 		}
 		e.step(g, newCall(e, n, s))

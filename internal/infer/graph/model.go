@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 
 	"github.com/convtune/convtune/profile"
 )
@@ -34,33 +33,9 @@ type Model struct {
 func Detect(start []byte) bool { return len(start) > 1 && start[0] == 0x08 }
 
 // Read decodes the model in r, which is a buffer over source. If source can
-// seek, the weights are not even read. If not, the rest goes through a temporary file.
+// seek, the weights are not even read.
 func Read(r *bufio.Reader, source io.Reader) (*Model, error) {
-	if file, ok := source.(io.ReadSeeker); ok {
-		if start, err := file.Seek(-int64(r.Buffered()), io.SeekCurrent); err == nil {
-			return readTwice(file, file, start)
-		}
-	}
-	file, err := os.CreateTemp("", "convtune-*.onnx")
-	if err != nil { // the limits still hold, but are found later
-		return read(&decoder{in: r, source: source, maxNumbers: MaxValues})
-	}
-	if os.Remove(file.Name()) != nil { // Windows removes no open file
-		defer os.Remove(file.Name())
-	}
-	defer file.Close()
-	return readTwice(spool{r, file}, file, 0)
-}
-
-// readTwice checks the limits on first, and then decodes the same model from second, at start.
-func readTwice(first io.Reader, second io.ReadSeeker, start int64) (*Model, error) {
-	if err := checkLimits(first); err != nil {
-		return nil, err
-	}
-	if _, err := second.Seek(start, io.SeekStart); err != nil {
-		return nil, err
-	}
-	return read(&decoder{in: bufio.NewReader(second), source: second, maxNumbers: MaxValues})
+	return read(&decoder{in: r, source: source, maxNumbers: MaxValues})
 }
 
 // Open is [Read] for a model whose weights will be read too.
@@ -72,11 +47,36 @@ func read(d *decoder) (*Model, error) {
 	m := d.model()
 	if m.Graph == nil {
 		d.fail(errors.New("it has no graph"))
+	} else if d.err == nil && m.stepsLeft(m.Graph, 1, maxSteps) < 0 {
+		d.fail(errTooManySteps)
 	}
 	if d.err != nil {
 		return nil, fmt.Errorf("cannot read the ONNX model: %w", d.err)
 	}
+	m.Graph.sort()
+	for _, f := range m.functions {
+		f.sort()
+		sortGraphs(f.defaults)
+	}
 	return m, nil
+}
+
+// stepsLeft subtracts the steps of evaluating a graph, with every branch taken and
+// its functions expanded. It stops once the result is negative.
+func (m *Model) stepsLeft(g *Graph, depth, left int) int {
+	left -= len(g.Constants) + len(g.Outputs)
+	for _, n := range g.Nodes {
+		if left -= n.ownSteps(); left < 0 {
+			break
+		}
+		for body := range n.Graphs() {
+			left = m.stepsLeft(body, depth, left)
+		}
+		if f := m.functions[n.functionID()]; f != nil && depth < maxDepth {
+			left = m.stepsLeft(&f.Graph, depth+1, left-len(f.Inputs)-len(f.defaults))
+		}
+	}
+	return left
 }
 
 // Listing is what a model's graph holds at one size of input.

@@ -16,6 +16,8 @@ func (n *Node) Operator() string {
 
 func (n *Node) functionID() functionID { return functionID{n.Domain, n.Op, n.overload} }
 
+func (n *Node) ownSteps() int { return 1 + len(n.Inputs) + len(n.Outputs) + len(n.Attributes) }
+
 // Graphs yields the graphs among the node's attributes.
 func (n *Node) Graphs() iter.Seq[*Graph] {
 	return func(yield func(*Graph) bool) {
@@ -78,6 +80,9 @@ func (g *Graph) makers() map[string]*Node {
 // sort puts each node after those that make its inputs. The standard demands that
 // order, but some converters ignore it. Inference reports a cycle.
 func (g *Graph) sort() {
+	for _, n := range g.Nodes {
+		sortGraphs(n.Attributes)
+	}
 	if len(g.Nodes) < 2 {
 		return
 	}
@@ -98,4 +103,12 @@ func (g *Graph) sort() {
 		place(n)
 	}
 	g.Nodes = sorted
+}
+
+func sortGraphs(attributes map[string]*Attribute) {
+	for _, a := range attributes {
+		if a.Graph != nil {
+			a.Graph.sort()
+		}
+	}
 }

@@ -32,13 +32,13 @@ type decoder struct {
 	source io.Reader // what in reads from
 	offset int64
 	kept   int64
+	steps  int
 	depth  int
 	err    error
 
 	maxNumbers int // in one list; the rest are skipped
 	tensors    []storedTensor
 	buffer     []byte
-	counter    *counter // if set, the decoder keeps no names and no lists
 }
 
 // field is one field of a message. A number is in value; other content has
@@ -76,9 +76,6 @@ func (d *decoder) fields(message field) iter.Seq[field] {
 			f := d.field(message.end)
 			if d.err != nil || !yield(f) {
 				return
-			}
-			if d.counter.isPastLimit() {
-				d.fail(errTooManySteps)
 			}
 			if d.offset < f.end {
 				d.skip(f.end - d.offset)
@@ -162,6 +159,13 @@ func (d *decoder) keep(bytes int64) {
 	}
 }
 
+// step counts a node, function, input, output, attribute or stored tensor.
+func (d *decoder) step() {
+	if d.steps++; d.steps > maxSteps {
+		d.fail(errTooManySteps)
+	}
+}
+
 // bytes returns a field's content, or nil if it has more than limit bytes.
 // The next call overwrites it.
 func (d *decoder) bytes(f field, limit int64) []byte {
@@ -179,38 +183,16 @@ func (d *decoder) bytes(f field, limit int64) []byte {
 	return content
 }
 
-func (d *decoder) nameBytes(f field) []byte {
+func (d *decoder) name(f field) string {
 	content := d.bytes(f, maxNameBytes)
 	if content == nil && d.err == nil {
 		d.fail(fmt.Errorf("a name has more than %d bytes", maxNameBytes))
 	}
-	return content
-}
-
-func (d *decoder) name(f field) string { return d.text(d.nameBytes(f)) }
-
-// operatorName is a name that the counter needs too.
-func (d *decoder) operatorName(f field) string { return string(d.nameBytes(f)) }
-
-// text, collect and put keep nothing while the decoder only counts.
-func (d *decoder) text(content []byte) string {
-	if d.counter != nil {
-		return ""
-	}
 	return string(content)
 }
 
-func collect[T any](d *decoder, list []T, item T) []T {
-	if d.counter != nil {
-		return nil
-	}
-	return append(list, item)
-}
-
-func put[K comparable, V any](d *decoder, m *map[K]V, key K, value V) {
-	if d.counter != nil {
-		return
-	}
+// put makes the map on first use, since most stay empty.
+func put[K comparable, V any](m *map[K]V, key K, value V) {
 	if *m == nil {
 		*m = map[K]V{}
 	}
@@ -220,9 +202,6 @@ func put[K comparable, V any](d *decoder, m *map[K]V, key K, value V) {
 // numbers appends a repeated field's elements, packed or not, to list. It stops
 // once the list is longer than maxNumbers.
 func (d *decoder) numbers(list []float64, f field, kind protowire.Type) []float64 {
-	if d.counter != nil && list == nil {
-		list = d.counter.numbers[:0]
-	}
 	add := func(bits uint64) {
 		d.keep(8)
 		switch kind {

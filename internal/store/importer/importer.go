@@ -3,6 +3,7 @@
 package importer
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ type Batch struct {
 
 // Read adds a timing table, a find-db file or a store to the batch.
 func (b *Batch) Read(name string, file io.Reader) error {
-	r := formats.NewInput(file)
+	r := bufio.NewReader(file)
 	head, err := r.Peek(32)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s: %w", name, err)

@@ -5,9 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -37,36 +34,34 @@ func TestStepsAreCountedExactly(t *testing.T) {
 	}
 }
 
-func TestALargeGraphIsRefusedUnkept(t *testing.T) {
-	node := op("y = Sum" + strings.Repeat(" a", 1000))
-	file := modelOf(bytes.Repeat(node, maxSteps/1000))
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	_, err := decode(file)
-	runtime.ReadMemStats(&after)
-	if allocated := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, errTooManySteps) || allocated > uint64(len(file)) {
-		t.Errorf("got %v after allocating %d bytes for a file of %d", err, allocated, len(file))
+func TestBothBranchesCount(t *testing.T) {
+	body := functionOf("F", message(7, nodeFields("b = Sum"+strings.Repeat(" a", 993))))
+	calls := bytes.Repeat(op("y = my:F x"), maxSteps/2000)
+	file := modelOf(op("y = If x", graphAttr("then_branch", calls), graphAttr("else_branch", calls)))
+	if _, err := decode(append(file, body...)); !errors.Is(err, errTooManySteps) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestALargeGraphIsRefusedAtTheLimit(t *testing.T) {
+	file := modelOf(bytes.Repeat(op("y = Sum"+strings.Repeat(" a", 1000)), 2*maxSteps/1000))
+	source := bytes.NewReader(file)
+	if _, err := Read(bufio.NewReader(source), source); !errors.Is(err, errTooManySteps) || source.Len() < len(file)/3 {
+		t.Errorf("got %v with %d bytes of %d unread", err, source.Len(), len(file))
 	}
 }
 
 func TestAStreamReadsLikeAFile(t *testing.T) {
 	long := strings.Repeat("n", maxNameBytes)
 	file := graphOf(message(5, varints(1, 1<<16, 4, 1, 1), str(8, "big"), message(9, make([]byte, 1<<20))), op(long+" = Conv x big"))
-	folder := t.TempDir()
-	for _, temporary := range []string{folder, filepath.Join(folder, "absent")} {
-		t.Setenv("TMPDIR", temporary)
-		stream := func(file []byte) (*Model, error) {
-			pipe := io.MultiReader(bytes.NewReader(file))
-			return Read(bufio.NewReader(pipe), pipe)
-		}
-		if m, err := stream(file); err != nil || m.Graph.Constants["big"].Size() != 1<<18 || m.Graph.Nodes[0].Name != long {
-			t.Errorf("with the temporary folder %s: %v", temporary, err)
-		}
-		if _, err := stream(file[:len(file)/2]); !errors.Is(err, errTruncated) {
-			t.Errorf("cut inside its weights: %v", err)
-		}
+	stream := func(file []byte) (*Model, error) {
+		pipe := io.MultiReader(bytes.NewReader(file))
+		return Read(bufio.NewReader(pipe), pipe)
 	}
-	if left, err := os.ReadDir(folder); err != nil || len(left) > 0 {
-		t.Errorf("left %v: %v", left, err)
+	if m, err := stream(file); err != nil || m.Graph.Constants["big"].Size() != 1<<18 || m.Graph.Nodes[0].Name != long {
+		t.Errorf("whole: %v", err)
+	}
+	if _, err := stream(file[:len(file)/2]); !errors.Is(err, errTruncated) {
+		t.Errorf("truncated inside its weights: %v", err)
 	}
 }
