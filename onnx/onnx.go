@@ -75,7 +75,7 @@ func (m *Model) Outputs() []Info { return describe(m.network.Outputs) }
 
 func describe(declarations []graph.Declaration) (all []Info) {
 	for _, d := range declarations {
-		all = append(all, Info{d.Name, network.Sizes(d), d.Kind.String()})
+		all = append(all, Info{d.Name, network.Sizes(d), d.DType.String()})
 	}
 	return all
 }

@@ -247,7 +247,7 @@ func (b *benchdnnOutput) addLine(number int, line string) error {
 	}
 	problems := reportedProblem.FindAllStringSubmatch(report[:min(len(report), maxCommandBytes)], -1)
 	if problems == nil {
-		into.skip("without a descriptor (cut short, of another driver, or from a template without %prb%)")
+		into.skip("without a descriptor (truncated, of another driver, or from a template without %prb%)")
 		return nil
 	}
 	// The name has a field of its own before the problem, and may look like anything.

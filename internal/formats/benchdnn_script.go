@@ -15,10 +15,10 @@ const maxShellBytes = 1 << 20
 var (
 	// benchdnnProgram ends a word such as ./benchdnn.exe, benchdnn_v3 or ${BENCHDNN}.
 	benchdnnProgram = regexp.MustCompile(`(?i)benchdnn[\w.%}-]*$`)
-	// hiddenArguments finds a descriptor, or a command in a string.
-	hiddenArguments = regexp.MustCompile(descriptorPattern + `|benchdnn\S* +-`)
-	pythonList      = regexp.MustCompile(`\[$|[\[(]\s*["']?(\w+=)?[0-9]+\s*,`)
-	unquote         = strings.NewReplacer(`\"`, "", `"`, "", `'`, "")
+	// embeddedArguments finds a descriptor, or a command in a string.
+	embeddedArguments = regexp.MustCompile(descriptorPattern + `|benchdnn\S* +-`)
+	pythonList        = regexp.MustCompile(`\[$|[\[(]\s*["']?(\w+=)?[0-9]+\s*,`)
+	unquote           = strings.NewReplacer(`\"`, "", `"`, "", `'`, "")
 )
 
 // isShellLine reports whether a line is a shell's. Only a file that runs benchdnn is a
@@ -161,7 +161,7 @@ func (l *list) addCommand(words []string) error {
 			b.environment = cmp.Or(threads, fmt.Sprintf("%.20s", value))
 		} else if word == "OMP_NUM_THREADS" && words[0] == "unset" {
 			b.environment = ""
-		} else if hiddenArguments.MatchString(word) {
+		} else if embeddedArguments.MatchString(word) {
 			l.skip("outside a plain benchdnn command")
 		}
 	}
@@ -183,7 +183,7 @@ func (l *list) addArgument(word string) error {
 	case word[0] != '-' && strings.Contains(word, "$"):
 		l.skip("with shell variables (which are not expanded)")
 		return nil
-	case word[0] == '-' && !strings.HasPrefix(word, "--batch=") && hiddenArguments.MatchString(word):
+	case word[0] == '-' && !strings.HasPrefix(word, "--batch=") && embeddedArguments.MatchString(word):
 		return fmt.Errorf("%.60q has no space between the option and the descriptor", word)
 	}
 	return l.addBenchdnnToken(word)

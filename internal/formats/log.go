@@ -9,14 +9,14 @@ import (
 
 const maxCommandBytes = 1 << 16
 
-// evidence is how surely a record stands for a run. One run can leave a record of
-// each kind, so only the surest kind is counted for each shape and dtype.
-type evidence uint8
+// recordKind is what wrote a record. One run can leave a record of each kind,
+// so only the last of these that occurs is counted for each shape and dtype.
+type recordKind uint8
 
 const (
-	searched  evidence = iota + 1 // MIOpen looked for a solver
-	commanded                     // MIOpenDriver as a user runs it
-	ran
+	searchRecord  recordKind = iota + 1 // MIOpen looked for a solver
+	commandRecord                       // MIOpenDriver as a user runs it
+	runRecord
 )
 
 // runLog gathers the convolutions that oneDNN and MIOpen report amid other output.
@@ -47,14 +47,14 @@ func newRunLog(wanted Settings, used *usage) runLog {
 
 type runs struct {
 	count uint32
-	evidence
+	recordKind
 }
 
-func (r runs) with(kind evidence) runs {
-	if kind > r.evidence {
+func (r runs) with(kind recordKind) runs {
+	if kind > r.recordKind {
 		r = runs{0, kind}
 	}
-	if kind == r.evidence {
+	if kind == r.recordKind {
 		r.count++
 	}
 	return r
@@ -83,7 +83,7 @@ func (l *runLog) addLine(number int, line string) error {
 }
 
 // addRun counts one record, unless it is bad.
-func (l *runLog) addRun(number int, shape conv.Shape, err error, stated Settings, kind evidence) {
+func (l *runLog) addRun(number int, shape conv.Shape, err error, stated Settings, kind recordKind) {
 	if err != nil {
 		l.skipBad(number, err)
 		return
@@ -104,7 +104,7 @@ func (l *runLog) addRun(number int, shape conv.Shape, err error, stated Settings
 // source returns the layers, once the last line has been added.
 func (l *runLog) source(o origin) (Source, error) {
 	if l.dropWrapped(); l.continued != "" {
-		l.skip(skipCutShort)
+		l.skip(skipTruncated)
 	}
 	for key, r := range l.typed {
 		l.runs[key.shape].count += r.count

@@ -165,18 +165,18 @@ func hasDriverCommand(line string) bool {
 
 func (l *runLog) addDriverCommands(number int, line string) {
 	for before, command := range driverCommands(line) {
-		kind := commanded
+		kind := commandRecord
 		switch {
 		case strings.Contains(before, "[LogCmdFind"):
-			kind = searched
+			kind = searchRecord
 		case strings.Contains(before, "[LogCmd"):
-			kind = ran
+			kind = runRecord
 		}
-		c, logged := &l.driver, kind != commanded
+		c, logged := &l.driver, kind != commandRecord
 		switch err := c.parse(command); {
 		case !logged && l.isEcho(before, c.words):
 		case logged && !c.whole: // defaults would complete it
-			l.skip(skipCutShort)
+			l.skip(skipTruncated)
 		case err != nil:
 			l.skipBad(number, err)
 		case c.axes == 3 && (c.depth != 1 || c.kernelDepth != 1 || c.padDepth != 0):

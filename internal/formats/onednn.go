@@ -79,7 +79,7 @@ func parseVerbose(text string) (r verboseRecord) {
 			_, mode, _ := strings.Cut(field, "attr-fpmath:")
 			mode, _, _ = strings.Cut(mode, " ")
 			r.DType = cmp.Or(fpmathType(mode), r.DType)
-		case more && r.problem == "" && isProblem(field): // without a comma after it, it may be cut short
+		case more && r.problem == "" && isProblem(field): // without a comma after it, it may be truncated
 			r.problem = field
 		}
 	}
@@ -108,14 +108,14 @@ func (l *runLog) continueRecord(part string) {
 		l.dropWrapped()
 	case l.takes(r.Pass):
 		shape, _, err := conv.ParseDescriptor(r.problem, r.transposed)
-		l.addRun(w.line, shape, err, Settings{DType: r.DType, Threads: l.threads, Device: r.Device}, ran)
+		l.addRun(w.line, shape, err, Settings{DType: r.DType, Threads: l.threads, Device: r.Device}, runRecord)
 	}
 	*w = wrappedRecord{}
 }
 
 func (l *runLog) dropWrapped() {
 	if l.wrapped.lines > 0 {
-		l.skip(skipCutShort)
+		l.skip(skipTruncated)
 	}
 	l.wrapped = wrappedRecord{}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// A model can hide thousands of layers, so messages name only so many causes, and layers of each.
-const maxCauses, maxHiddenNames = 10, 20
+// A model can have thousands of unresolved layers, so messages name only so many causes, and layers of each.
+const maxCauses, maxUnresolvedNames = 10, 20
 
 // modelSource lists an ONNX model's distinct layers. Layers of unknown size are
 // a warning, or an error if there are no others.
@@ -23,11 +23,11 @@ func modelSource(o origin, model *graph.Model, opts Options) Source {
 		if err != nil {
 			return nil, err
 		}
-		hidden := describeHidden(listing.Hidden)
-		if len(listing.Layers) == 0 && hidden != nil {
-			return nil, errors.New(strings.Join(hidden, "\n"))
+		unresolved := describeUnresolved(listing.Unresolved)
+		if len(listing.Layers) == 0 && unresolved != nil {
+			return nil, errors.New(strings.Join(unresolved, "\n"))
 		}
-		for _, text := range append(listing.Warnings, hidden...) {
+		for _, text := range append(listing.Warnings, unresolved...) {
 			o.warnf("%s", text)
 		}
 		counted := modelTally(opts.Settings, listing.DTypes)
@@ -50,16 +50,16 @@ func modelTally(wanted Settings, dtypes map[string]int) *tally {
 	return t
 }
 
-func describeHidden(all []graph.Hidden) (lines []string) {
-	for i, h := range all {
+func describeUnresolved(all []graph.Unresolved) (lines []string) {
+	for i, u := range all {
 		if i == maxCauses {
 			return append(lines, fmt.Sprintf("%d more causes hide further layers", len(all)-i))
 		}
-		names := fmt.Sprintf("%.100q", h.Layers[:min(len(h.Layers), maxHiddenNames)])
-		if len(h.Layers) > maxHiddenNames {
+		names := fmt.Sprintf("%.100q", u.Layers[:min(len(u.Layers), maxUnresolvedNames)])
+		if len(u.Layers) > maxUnresolvedNames {
 			names += " and more"
 		}
-		lines = append(lines, fmt.Sprintf("%s; layers hidden by that: %d %s", h.Cause, len(h.Layers), names))
+		lines = append(lines, fmt.Sprintf("%s; layers hidden by that: %d %s", u.Cause, len(u.Layers), names))
 	}
 	return lines
 }

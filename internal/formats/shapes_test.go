@@ -112,12 +112,12 @@ var shapeFiles = []struct{ name, text, want, warning string }{
 	{"oneDNN records run together", strings.TrimSpace(verboseA) + verboseA, shapeA + "*2", ""},
 	{"oneDNN record wrapped", strings.Replace(verboseA, ",alg", ",\n    alg", 1), shapeA, ""},
 	{"oneDNN records skipped", strings.Replace(verboseA, "forward_inference", "backward_data", 1) + strings.Replace(verboseA, "_ih", "_id4od4kd1sd1dd0pd0_ih", 1) +
-		verboseA + verboseA[:strings.Index(verboseA, "_iw")], shapeA, "1 backward, 1 3-D, 1 cut short"},
+		verboseA + verboseA[:strings.Index(verboseA, "_iw")], shapeA, "1 backward, 1 3-D, 1 truncated"},
 
 	{"oneDNN's math mode", strings.Replace(verboseA, ",,", ",attr-scratchpad:user attr-fpmath:bf16 ,", 1), shapeA, "dtype bfloat16 (1)"},
 	{"oneDNN's settings", "onednn_verbose,info,cpu,runtime:OpenMP,nthr:8\n" + strings.Replace(verboseA, "src_f32", "src:bf16", 1), shapeA, "dtype bfloat16 (1), threads 8 (1)"},
 
-	{"MIOpen's logger cut short", loggedA + "\n" + loggedA[:strings.Index(loggedA, "8 -y")] + "\n" + loggedA[:strings.Index(loggedA, " -F")], shapeA, "2 cut short"},
+	{"MIOpen's logger truncated", loggedA + "\n" + loggedA[:strings.Index(loggedA, "8 -y")] + "\n" + loggedA[:strings.Index(loggedA, " -F")], shapeA, "2 truncated"},
 	{"MIOpen's search and echo are no runs", "$ ./bin/" + driverA + "\n" + driverA + "\n" + strings.Replace(loggedA, "Cmd", "CmdFind", 1) + "\n" + loggedA + "\n" + loggedA, shapeA + "*2", ""},
 	{"MIOpen's echo cancels its command once", "./" + driverA + "\n./" + driverA + " -t 1\n" + driverA + "\n" + driverA + " -t 1\n" + driverA, shapeA + "*3", ""},
 	{"MIOpen's other commands are no echoes", "./" + driverA + "\n" + driverA + " -V 0\n" + strings.Replace(driverA, "conv", "convfp16", 1), shapeA + "*3", "dtype float16 (1)"},
@@ -192,7 +192,7 @@ func TestReadShapesNamesTheFault(t *testing.T) {
 		`ic1ih1oc1kh1n"a",BWD_D,0.5`:        `start its template with "perf,"`,
 		"PK\x03\x04":                        "zip archive",
 		"\x7fELF\x02\x00\x00\x00":           "binary",
-		"\x08\x07\x3a\x05":                  "cannot read the ONNX model: it is cut short",
+		"\x08\x07\x3a\x05":                  "cannot read the ONNX model: it is truncated",
 		strings.Repeat("[", 1000):           "nest",
 		"c,h,w,m\n1,1,1,1":                  "line 1: the header has no column kh",
 		"c,h,w,m,k,kh\n":                    `columns "k" and "kh" both give kh`,

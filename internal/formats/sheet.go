@@ -179,7 +179,7 @@ func (s *sheet) stated(cells []string) (stated Settings, err error) {
 		switch *stated.fields()[column.setting] = last.value; {
 		case last.err == nil:
 		case s.shapesOnly:
-			s.unheard.add(fmt.Sprintf("%s %.20q", settingNames[column.setting], cell), 1)
+			s.otherSettings.add(fmt.Sprintf("%s %.20q", settingNames[column.setting], cell), 1)
 		default:
 			return stated, fmt.Errorf("%s is %.20q, but %w", s.titles[column.index], cell, last.err)
 		}

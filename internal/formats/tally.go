@@ -14,7 +14,7 @@ import (
 const (
 	skipVolumetric = "3-D"
 	skipInvalid    = "invalid"
-	skipCutShort   = "cut short"
+	skipTruncated  = "truncated"
 )
 
 // counts keeps its keys in order of appearance. Past a few, it counts the rest as one.
@@ -39,10 +39,10 @@ func (c *counts) add(key string, n int) {
 // tally counts what a reader passes over, so that none of it goes in silence: the
 // records that it skips, and the settings that a shape cannot carry.
 type tally struct {
-	wanted  Settings // by the command
-	skipped counts
-	invalid error // the first such record
-	unheard counts
+	wanted        Settings // by the command
+	skipped       counts
+	invalid       error // the first such record
+	otherSettings counts
 }
 
 func (t *tally) skip(reason string) { t.skipped.add(reason, 1) }
@@ -80,7 +80,7 @@ func (t *tally) note(stated Settings, n int) {
 	wanted, defaults := t.wanted.fields(), defaultSettings.fields()
 	for i, value := range stated.fields() {
 		if *value != "" && *value != cmp.Or(*wanted[i], *defaults[i]) {
-			t.unheard.add(settingNames[i]+" "+*value, n)
+			t.otherSettings.add(settingNames[i]+" "+*value, n)
 		}
 	}
 }
@@ -108,10 +108,10 @@ func (t *tally) report(o origin, kept int) error {
 	case t.skipped.keys != nil:
 		o.warnf("%s", t.describeSkipped())
 	}
-	if t.unheard.keys != nil {
-		parts := make([]string, len(t.unheard.keys))
-		for i, setting := range t.unheard.keys {
-			parts[i] = fmt.Sprintf("%s (%d)", setting, t.unheard.n[i])
+	if t.otherSettings.keys != nil {
+		parts := make([]string, len(t.otherSettings.keys))
+		for i, setting := range t.otherSettings.keys {
+			parts[i] = fmt.Sprintf("%s (%d)", setting, t.otherSettings.n[i])
 		}
 		o.warnf("some records are for %s. Only their shapes are taken; to tune or decide for such a setting, give its flag", strings.Join(parts, ", "))
 	}

@@ -87,7 +87,7 @@ func withFallbacks(examples []*example, ranking []int) []int {
 }
 
 func (a *assembler) credit(f features.Feature, saving float64) {
-	i := slices.IndexFunc(a.savings, func(s model.Importance) bool { return powersOf(s.Feature) == powersOf(f) })
+	i := slices.IndexFunc(a.savings, func(s model.Importance) bool { return exponentsOf(s.Feature) == exponentsOf(f) })
 	if i < 0 {
 		i, a.savings = len(a.savings), append(a.savings, model.Importance{Feature: f})
 	}

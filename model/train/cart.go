@@ -30,7 +30,7 @@ func shortlist(tests []model.Test) (list []features.Feature) {
 		all = append(all, t.Feature)
 	}
 	for _, f := range append(all, rawFields...) {
-		if !slices.ContainsFunc(list, func(g features.Feature) bool { return powersOf(f) == powersOf(g) }) {
+		if !slices.ContainsFunc(list, func(g features.Feature) bool { return exponentsOf(f) == exponentsOf(g) }) {
 			list = append(list, f)
 		}
 	}

@@ -48,7 +48,7 @@ type searcher struct {
 }
 
 type candidate struct {
-	powers
+	exponents
 	gain float32
 }
 
@@ -58,14 +58,14 @@ func (s *searcher) search(preferences []preference, c criterion, hints []feature
 		return model.Test{}, false
 	}
 	var starts []candidate
-	s.setBase(powers{})
+	s.setBase(exponents{})
 	for t := range s.terms {
-		var p powers
+		var p exponents
 		p[t] = 1
 		starts = append(starts, candidate{p, s.gain(t, 1) * p.discount()})
 	}
 	for _, f := range hints {
-		if p := powersOf(f); p.factors() > 1 && p.factors() <= s.maxFactors {
+		if p := exponentsOf(f); p.factors() > 1 && p.factors() <= s.maxFactors {
 			s.setBase(p)
 			starts = append(starts, candidate{p, s.gain(0, 0) * p.discount()})
 		}
@@ -76,8 +76,8 @@ func (s *searcher) search(preferences []preference, c criterion, hints []feature
 		s.addToBeam(start)
 		s.hillClimb(start)
 	}
-	if plainer := s.beam[0].simplified(nearIdentities); plainer != s.beam[0].powers {
-		s.beam = append(s.beam, candidate{powers: plainer})
+	if plainer := s.beam[0].simplified(nearIdentities); plainer != s.beam[0].exponents {
+		s.beam = append(s.beam, candidate{exponents: plainer})
 	}
 	var best model.Test
 	maxGain := float32(0)
@@ -94,8 +94,8 @@ func (s *searcher) addToBeam(c candidate) {
 	if len(s.beam) == s.beamWidth && c.gain <= s.beam[s.beamWidth-1].gain {
 		return
 	}
-	c.powers = c.simplified(identities)
-	if !slices.ContainsFunc(s.beam, func(l candidate) bool { return l.powers == c.powers }) {
+	c.exponents = c.simplified(identities)
+	if !slices.ContainsFunc(s.beam, func(l candidate) bool { return l.exponents == c.exponents }) {
 		at, _ := slices.BinarySearchFunc(s.beam, c, bestFirst)
 		s.beam = first(slices.Insert(s.beam, at, c), s.beamWidth)
 	}
@@ -147,7 +147,7 @@ func (c *column) measure() {
 	}
 }
 
-func (s *searcher) setBase(p powers) {
+func (s *searcher) setBase(p exponents) {
 	s.base.logs = append(s.base.logs[:0], make([]float32, len(s.preferences))...)
 	for t, power := range p {
 		if power != 0 {
@@ -160,15 +160,15 @@ func (s *searcher) setBase(p powers) {
 }
 
 func (s *searcher) hillClimb(best candidate) {
-	for t, power := range best.powers {
+	for t, power := range best.exponents {
 		if power != 0 && !features.Term(t).Positive() {
 			return
 		}
 	}
 	for {
-		from := best.powers
+		from := best.exponents
 		s.extend(from, &best, 1, -1)
-		if best.powers != from {
+		if best.exponents != from {
 			continue
 		}
 		for t, power := range from { // swaps are tried last, since there are more of them
@@ -178,14 +178,14 @@ func (s *searcher) hillClimb(best candidate) {
 				s.extend(without, &best, sign)
 			}
 		}
-		if best.powers == from {
+		if best.exponents == from {
 			return
 		}
 	}
 }
 
 // extend tries base times each term to each of the powers, and updates best.
-func (s *searcher) extend(base powers, best *candidate, signs ...int8) {
+func (s *searcher) extend(base exponents, best *candidate, signs ...int8) {
 	s.setBase(base)
 	for t := 0; features.Term(t).Positive(); t++ {
 		for _, sign := range signs {

@@ -53,7 +53,7 @@ func TestSearchRecoversPlantedRatio(t *testing.T) {
 			return []float64{150, 100}
 		}
 		m := fitOnly(t, named("a", "b"), formulaSamples(uint64(seed), 400, times), Options{MaxLeaves: 2})
-		if got := m.Nodes()[0].If; got.Feature.String() != new(powersOf(planted)).feature().String() {
+		if got := m.Nodes()[0].If; got.Feature.String() != new(exponentsOf(planted)).feature().String() {
 			t.Errorf("planted %v, found %v", planted, got)
 		}
 		if r := Score(m, formulaSamples(99, 300, times)); r.Accuracy < 0.97 {

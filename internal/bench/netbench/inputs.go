@@ -27,7 +27,7 @@ func (c Config) makeInputs(declared []graph.Declaration) ([]network.Tensor, erro
 	tensors, random, batched := make([]network.Tensor, len(declared)), rand.New(rand.NewPCG(c.Seed, 0)), c.Batch == 0
 	for i, in := range declared {
 		if given[i].File != "" {
-			tensors[i], err = readArray(given[i].File, in.Kind)
+			tensors[i], err = readArray(given[i].File, in.DType)
 		} else {
 			tensors[i], err = randomTensor(random, in, c.sizes(in, given[i].Dims))
 		}
@@ -92,7 +92,7 @@ func randomTensor(random *rand.Rand, in graph.Declaration, sizes []int) (t netwo
 	case !graph.ValidDims(sizes) || 4*vector.Size(sizes) > network.MaxBytes:
 		return t, fmt.Errorf("input %s would take more than the limit of %s", graph.Quote(in.Name), text.Bytes(network.MaxBytes))
 	}
-	switch t.Shape = sizes; in.Kind {
+	switch t.Shape = sizes; in.DType {
 	case graph.Float32:
 		t.Float32 = make([]float32, vector.Size(sizes))
 		for i := range t.Float32 {

@@ -66,7 +66,7 @@ func openArray(r io.Reader) (a array, err error) {
 
 // readArray reads a .npy file as a tensor of the given dtype. It takes NumPy's
 // default widths too, but does not turn integers into floats: pixels need scaling first.
-func readArray(path string, kind graph.Kind) (t network.Tensor, err error) {
+func readArray(path string, dtype graph.DType) (t network.Tensor, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return t, err
@@ -74,20 +74,20 @@ func readArray(path string, kind graph.Kind) (t network.Tensor, err error) {
 	defer file.Close()
 	a, err := openArray(file)
 	t.Shape = a.dims
-	switch floats := kind == graph.Float32; {
+	switch floats := dtype == graph.Float32; {
 	case err != nil:
 	case a.dtype == "f4" && floats:
 		t.Float32, err = readElements(a, func(x float32) float32 { return x })
 	case a.dtype == "f8" && floats:
 		t.Float32, err = readElements(a, func(x float64) float32 { return float32(x) })
-	case a.dtype == "b1" && kind == graph.Bool:
+	case a.dtype == "b1" && dtype == graph.Bool:
 		t.Bool, err = readElements(a, func(b bool) bool { return b })
-	case a.dtype == "i8" && !floats && kind != graph.Bool:
+	case a.dtype == "i8" && !floats && dtype != graph.Bool:
 		t.Int64, err = readElements(a, func(i int64) int64 { return i })
-	case a.dtype == "i4" && !floats && kind != graph.Bool:
+	case a.dtype == "i4" && !floats && dtype != graph.Bool:
 		t.Int64, err = readElements(a, func(i int32) int64 { return int64(i) })
 	default:
-		err = fmt.Errorf("its dtype is %.20s, but the model takes %v; convert it, and scale it if it has pixels", cmp.Or(dtypeNames[a.dtype], a.dtype), kind)
+		err = fmt.Errorf("its dtype is %.20s, but the model takes %v; convert it, and scale it if it has pixels", cmp.Or(dtypeNames[a.dtype], a.dtype), dtype)
 	}
 	if err != nil {
 		return t, fmt.Errorf("%s: %w", path, err)
@@ -100,7 +100,7 @@ func readElements[From, To any](a array, convert func(From) To) ([]To, error) {
 	size := vector.Size(a.dims) * binary.Size(new(From))
 	raw, err := io.ReadAll(io.LimitReader(a, int64(size)))
 	if err != nil || len(raw) < size {
-		return nil, cmp.Or(err, errors.New("it is cut short"))
+		return nil, cmp.Or(err, errors.New("it is truncated"))
 	}
 	stored, order := make([]From, vector.Size(a.dims)), vector.RowMajor(len(a.dims))
 	if _, err := binary.Decode(raw, a.byteOrder, stored); err != nil {

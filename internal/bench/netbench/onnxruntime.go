@@ -63,7 +63,7 @@ func (b *Bench) Against(ctx context.Context, python string) (*Comparison, error)
 		}
 		c.Error = max(c.Error, miss)
 	}
-	c.ConvtuneMS, c.PeerMS, err = b.takeTurns(ctx, func(runs int) (times []float64, err error) {
+	c.ConvtuneMS, c.PeerMS, err = b.interleave(ctx, func(runs int) (times []float64, err error) {
 		err = p.ask(runs, &times)
 		return times, err
 	})
@@ -102,7 +102,7 @@ func (p *peer) close() {
 
 // difference returns the largest between an output and the one in a file, over that one's largest value.
 func difference(out graph.Declaration, ours network.Tensor, file string) (float64, error) {
-	theirs, err := readArray(file, out.Kind)
+	theirs, err := readArray(file, out.DType)
 	if err != nil {
 		return 0, err
 	}

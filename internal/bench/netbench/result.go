@@ -105,7 +105,7 @@ type Tuning struct {
 	Changed  int     `json:"changed"` // layers that have another backend
 }
 
-// Comparison is the median latency of convtune and of a peer that took turns with it.
+// Comparison is the median latency of convtune and of a peer whose runs alternated with its own.
 type Comparison struct {
 	Peer       string  `json:"peer"`
 	Version    string  `json:"version"`

@@ -53,27 +53,27 @@ func (l *reduceLoop) Run(t *Thread, task int) {
 	}
 }
 
-// Folder reduces so many elements, a step apart, to one number.
-type Folder func(line []float32, count, step int) float32
+// Reducer reduces so many elements, a step apart, to one number.
+type Reducer func(line []float32, count, step int) float32
 
-// Fold is [Reduce] by any function, one line at a time.
-func Fold(dst, src View, along int, f Folder) Loop {
-	return &foldLoop{linesOf(dst, src, along), f, src.Dims[along], src.Strides[along]}
+// ReduceFunc is [Reduce] by any function, one line at a time.
+func ReduceFunc(dst, src View, along int, f Reducer) Loop {
+	return &reducerLoop{linesOf(dst, src, along), f, src.Dims[along], src.Strides[along]}
 }
 
-type foldLoop struct {
+type reducerLoop struct {
 	grid
-	fold        Folder
+	reducer     Reducer
 	count, step int
 }
 
-func (l *foldLoop) Run(t *Thread, task int) {
+func (l *reducerLoop) Run(t *Thread, task int) {
 	b := l.block(task)
 	for range b.planes {
 		for i := range b.rows {
 			dst, src := l.data(t, 0, &b.at)[i*l.row.steps[0]:], l.data(t, 1, &b.at)[i*l.row.steps[1]:]
 			for x := range b.cols {
-				dst[x*l.col.steps[0]] = l.fold(src[x*l.col.steps[1]:], l.count, l.step)
+				dst[x*l.col.steps[0]] = l.reducer(src[x*l.col.steps[1]:], l.count, l.step)
 			}
 		}
 		b.at.add(&l.plane.steps, 1)

@@ -31,7 +31,7 @@ func decode(file []byte) (*Model, error) {
 	return Read(bufio.NewReader(source), source)
 }
 
-// summary prints a model's layers, then what is hidden, then the warnings.
+// summary prints a model's layers, then what is unresolved, then the warnings.
 func summary(t *testing.T, file []byte, inputs map[string][]int, batch int) string {
 	t.Helper()
 	m, err := decode(file)
@@ -46,7 +46,7 @@ func summary(t *testing.T, file []byte, inputs map[string][]int, batch int) stri
 	for _, l := range listing.Layers {
 		parts = append(parts, fmt.Sprint(strings.Join(l.Names, ","), " ", l.Shape))
 	}
-	for _, h := range listing.Hidden {
+	for _, h := range listing.Unresolved {
 		parts = append(parts, fmt.Sprint(h.Cause, " ", h.Layers))
 	}
 	return strings.Join(append(parts, listing.Warnings...), "|")

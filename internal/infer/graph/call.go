@@ -11,7 +11,7 @@ import (
 const dependsOnData = "has a size that depends on the data"
 
 // Call is one node with its inputs. Its methods give up on the node, by
-// panicking with a *blocker, when what they are asked for is unknown or invalid.
+// panicking with a *unknownShapeError, when what they are asked for is unknown or invalid.
 type Call struct {
 	*evaluator
 	*Node
@@ -64,14 +64,14 @@ func (c *Call) Path() string { return c.scope.prefix + cmp.Or(c.Name, c.Op) }
 // Opset returns the version of the standard operators.
 func (c *Call) Opset() int { return c.model.Opset }
 
-func (c *Call) blockerf(format string, args ...any) *blocker {
-	return &blocker{cause: c.String() + " " + fmt.Sprintf(format, args...)}
+func (c *Call) errorf(format string, args ...any) *unknownShapeError {
+	return &unknownShapeError{cause: c.String() + " " + fmt.Sprintf(format, args...)}
 }
 
 // Require gives up on the node unless ok.
 func (c *Call) Require(ok bool, format string, args ...any) {
 	if !ok {
-		panic(c.blockerf(format, args...))
+		panic(c.errorf(format, args...))
 	}
 }
 
@@ -81,8 +81,8 @@ func (c *Call) Has(i int) bool { return i >= 0 && i < len(c.Args) && c.Args[i] !
 // arg returns input i, a tensor or a sequence of known size.
 func (c *Call) arg(i int) *Tensor {
 	c.Require(c.Has(i), "lacks input %d", i)
-	if stop := c.Args[i].blocker; stop != nil {
-		panic(stop)
+	if err := c.Args[i].err; err != nil {
+		panic(err)
 	}
 	return c.Args[i]
 }
@@ -97,7 +97,7 @@ func (c *Call) In(i int) *Tensor {
 func (c *Call) ranked(i, axes int) []int {
 	t := c.In(i)
 	if t.Rank() < axes {
-		panic(c.blockerf("needs %d axes in input %d, which is %s", axes, i, FormatDims(t.Dims)))
+		panic(c.errorf("needs %d axes in input %d, which is %s", axes, i, FormatDims(t.Dims)))
 	}
 	return slices.Clone(t.Dims)
 }
@@ -115,9 +115,9 @@ func (c *Call) values(i int) []float64 {
 	t := c.In(i)
 	if !t.Known() && t.Size() > 0 {
 		c.Require(t.origin == "", "needs values from %s, which is not evaluated", t.origin)
-		stop := c.blockerf("has a size that depends on the data or on external weights")
-		stop.sources = t.sources
-		panic(stop)
+		err := c.errorf("has a size that depends on the data or on external weights")
+		err.sources = t.sources
+		panic(err)
 	}
 	return t.Values
 }
@@ -216,7 +216,7 @@ func (c *Call) broadcast(shapes ...[]int) []int {
 			if tail[axis] == 1 {
 				tail[axis] = d
 			} else if d != 1 && d != tail[axis] {
-				panic(c.blockerf("cannot broadcast %s with %s", FormatDims(out), FormatDims(dims)))
+				panic(c.errorf("cannot broadcast %s with %s", FormatDims(out), FormatDims(dims)))
 			}
 		}
 	}

@@ -44,7 +44,7 @@ type functionID struct{ domain, name, overload string }
 // Declaration is what the file states of a value.
 type Declaration struct {
 	Name     string
-	Kind     Kind
+	DType    DType
 	Dims     []Dimension
 	HasShape bool
 }
@@ -217,7 +217,7 @@ func (d *decoder) tensorType(message field, value *Declaration) {
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:
-			value.Kind = Kind(f.value)
+			value.DType = DType(f.value)
 		case 2:
 			value.HasShape = true
 			d.descend(f, []protowire.Number{1}, func(dim field) {

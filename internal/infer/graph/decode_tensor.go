@@ -18,15 +18,15 @@ type storedTensor struct {
 func (d *decoder) tensor(message field) (name string, t *Tensor) {
 	var dims, values []float64
 	var raw string
-	var kind Kind
+	var dtype DType
 	var s storedTensor
 	for f := range d.fields(message) {
 		switch {
 		case f.number == 1:
 			dims = d.numbers(dims, f, protowire.VarintType)
 		case f.number == 2:
-			kind = Kind(f.value)
-		case f.number == 9, f.number == 4 && f.kind == protowire.BytesType: // packed floats are raw data too
+			dtype = DType(f.value)
+		case f.number == 9, f.number == 4 && f.wireType == protowire.BytesType: // packed floats are raw data too
 			s.offset, s.length = d.offset, f.end-d.offset
 			raw = string(d.bytes(f, 8*MaxValues))
 		case f.number == 4:
@@ -41,16 +41,16 @@ func (d *decoder) tensor(message field) (name string, t *Tensor) {
 			d.externalData(f, &s)
 		}
 	}
-	s.Tensor = stored(s.name, dims, kind)
+	s.Tensor = stored(s.name, dims, dtype)
 	if len(raw) > 0 {
-		values = kind.decode([]byte(raw))
+		values = dtype.decode([]byte(raw))
 		d.keep(int64(max(8*min(len(values), MaxValues)-len(raw), 0)))
-	} else if kind == kindFloat16 {
+	} else if dtype == dtypeFloat16 {
 		for i, bits := range values {
 			values[i] = fromFloat16(uint16(bits))
 		}
 	}
-	switch complete := s.blocker == nil && kind.isReadable() && len(values) == s.Size(); {
+	switch complete := s.err == nil && dtype.isReadable() && len(values) == s.Size(); {
 	case complete && len(values) <= MaxValues:
 		s.Values = append([]float64{}, values...)
 	case complete && d.maxNumbers > MaxValues:
@@ -96,12 +96,12 @@ func (d *decoder) sparseTensor(message field) (name string, t *Tensor) {
 			dims = d.numbers(dims, f, protowire.VarintType)
 		}
 	}
-	return name, stored(name, dims, kindSparse)
+	return name, stored(name, dims, dtypeSparse)
 }
 
-func stored(name string, dims []float64, kind Kind) *Tensor {
+func stored(name string, dims []float64, dtype DType) *Tensor {
 	if !ValidDims(toInts(dims)) {
-		return &Tensor{Kind: kind, blocker: &blocker{cause: "the tensor " + Quote(name) + " has an impossible size"}}
+		return &Tensor{DType: dtype, err: &unknownShapeError{cause: "the tensor " + Quote(name) + " has an impossible size"}}
 	}
-	return &Tensor{Dims: toInts(dims), Kind: kind}
+	return &Tensor{Dims: toInts(dims), DType: dtype}
 }

@@ -20,9 +20,9 @@ var errTooManySteps = fmt.Errorf("the model has more than %d nodes and connectio
 // evaluator walks a model once, in the order of its nodes.
 type evaluator struct {
 	Listing
-	model  *Model
-	layers map[conv.Shape]int // indices into Layers
-	hidden map[*blocker]int   // indices into Hidden
+	model      *Model
+	layers     map[conv.Shape]int         // indices into Layers
+	unresolved map[*unknownShapeError]int // indices into Unresolved
 
 	symbols    map[string]int // open sizes of the inputs, by name
 	batched    bool           // some batch is not 1
@@ -38,12 +38,12 @@ type evaluator struct {
 
 	steps, depth int
 
-	visit   Visitor  // set for a walk
-	failure *blocker // ends it
+	visit   Visitor            // set for a walk
+	failure *unknownShapeError // ends it
 }
 
 func newEvaluator(m *Model) (e *evaluator, top *scope) {
-	e = &evaluator{model: m, layers: map[conv.Shape]int{}, hidden: map[*blocker]int{}, symbols: map[string]int{}, factors: map[batchAxis]int{}}
+	e = &evaluator{model: m, layers: map[conv.Shape]int{}, unresolved: map[*unknownShapeError]int{}, symbols: map[string]int{}, factors: map[batchAxis]int{}}
 	e.DTypes = map[string]int{}
 	return e, &scope{values: map[string]*Tensor{}}
 }
@@ -61,11 +61,11 @@ type scope struct {
 	outer      *scope
 	prefix     string                // of layers' names: the calls that led here
 	attributes map[string]*Attribute // of the enclosing function
-	blocker    *blocker              // hides every layer in the scope
+	err        *unknownShapeError    // leaves every layer in the scope unresolved
 }
 
 func (s *scope) inner() *scope {
-	return &scope{map[string]*Tensor{}, s, s.prefix, s.attributes, s.blocker}
+	return &scope{map[string]*Tensor{}, s, s.prefix, s.attributes, s.err}
 }
 
 func (s *scope) lookup(name string) *Tensor {
@@ -74,7 +74,7 @@ func (s *scope) lookup(name string) *Tensor {
 			return t
 		}
 	}
-	return &Tensor{blocker: &blocker{cause: "the value " + Quote(name) + " is used before any node makes it"}}
+	return &Tensor{err: &unknownShapeError{cause: "the value " + Quote(name) + " is used before any node makes it"}}
 }
 
 // run evaluates a graph and returns its outputs.
@@ -96,12 +96,12 @@ func (e *evaluator) run(g *Graph, s *scope) (outputs []*Tensor) {
 }
 
 func (e *evaluator) step(g *Graph, c *Call) {
-	results, stop := c.try()
+	results, err := c.try()
 	if e.visit != nil {
-		e.failure = cmp.Or(e.failure, stop)
+		e.failure = cmp.Or(e.failure, err)
 	}
-	if stop != nil && c.isConvolution() {
-		e.hide(c.scope.prefix+c.Name, stop)
+	if err != nil && c.isConvolution() {
+		e.addUnresolved(c.scope.prefix+c.Name, err)
 	}
 	for i, name := range c.Outputs {
 		var t *Tensor
@@ -109,8 +109,8 @@ func (e *evaluator) step(g *Graph, c *Call) {
 			t = results[i]
 			e.compareStated(g.declared[name], t)
 		} else if t = c.statedShape(g.declared[name]); t == nil {
-			if t = (&Tensor{blocker: stop}); stop == nil {
-				t.blocker = c.blockerf("has an output whose size is not inferred")
+			if t = (&Tensor{err: err}); err == nil {
+				t.err = c.errorf("has an output whose size is not inferred")
 			}
 		}
 		if from := c.dequantizedFrom(); from != 0 {
@@ -121,13 +121,13 @@ func (e *evaluator) step(g *Graph, c *Call) {
 	}
 }
 
-func (e *evaluator) hide(layer string, by *blocker) {
-	i, ok := e.hidden[by]
+func (e *evaluator) addUnresolved(layer string, err *unknownShapeError) {
+	i, ok := e.unresolved[err]
 	if !ok {
-		i, e.hidden[by] = len(e.Hidden), len(e.Hidden)
-		e.Hidden = append(e.Hidden, Hidden{Cause: by.cause})
+		i, e.unresolved[err] = len(e.Unresolved), len(e.Unresolved)
+		e.Unresolved = append(e.Unresolved, Unresolved{Cause: err.cause})
 	}
-	e.Hidden[i].Layers = append(e.Hidden[i].Layers, layer)
+	e.Unresolved[i].Layers = append(e.Unresolved[i].Layers, layer)
 }
 
 // isConvolution is true of other domains' convolutions too, so that none goes
@@ -137,13 +137,13 @@ func (c *Call) isConvolution() bool {
 }
 
 // try infers a node's outputs. An operator gives up by panicking with a
-// *blocker, which keeps the many operators short.
-func (c *Call) try() (results []*Tensor, stop *blocker) {
+// *unknownShapeError, which keeps the many operators short.
+func (c *Call) try() (results []*Tensor, err *unknownShapeError) {
 	defer func() {
 		switch r := recover().(type) {
 		case nil:
-		case *blocker:
-			results, stop = nil, r
+		case *unknownShapeError:
+			results, err = nil, r
 		default:
 			panic(r)
 		}
@@ -166,13 +166,13 @@ func (c *Call) infer() []*Tensor {
 	if operator == nil {
 		panic(c.unknown())
 	}
-	if c.scope.blocker != nil {
-		panic(c.scope.blocker)
+	if c.scope.err != nil {
+		panic(c.scope.err)
 	}
 	results := operator(c)
 	for _, t := range results {
 		if !ValidDims(t.Dims) {
-			panic(c.blockerf("would have the impossible size %s", FormatDims(t.Dims)))
+			panic(c.errorf("would have the impossible size %s", FormatDims(t.Dims)))
 		}
 	}
 	c.traceValues(results)
@@ -183,33 +183,33 @@ func (c *Call) infer() []*Tensor {
 }
 
 // unknown gives up on an operator, and on the layers in its graphs.
-func (c *Call) unknown() *blocker {
-	stop := c.blockerf("has outputs whose sizes are not inferred")
+func (c *Call) unknown() *unknownShapeError {
+	err := c.errorf("has outputs whose sizes are not inferred")
 	if slices.Contains([]string{"NonMaxSuppression", "Compress", "Unique"}, c.Op) {
-		stop = c.blockerf(dependsOnData)
+		err = c.errorf(dependsOnData)
 	}
 	for body := range c.Graphs() {
 		s := c.scope.inner()
-		s.blocker = cmp.Or(s.blocker, stop)
+		s.err = cmp.Or(s.err, err)
 		c.enter(body, s)
 	}
 	for _, t := range c.Args {
-		if t != nil && t.blocker != nil {
-			return cmp.Or(c.scope.blocker, t.blocker)
+		if t != nil && t.err != nil {
+			return cmp.Or(c.scope.err, t.err)
 		}
 	}
-	return cmp.Or(c.scope.blocker, stop)
+	return cmp.Or(c.scope.err, err)
 }
 
 // traceValues remembers where values were lost, to name that operator or ask for
-// those inputs if a size needs them. A result has its first input's kind by default.
+// those inputs if a size needs them. A result has its first input's dtype by default.
 func (c *Call) traceValues(results []*Tensor) {
-	origin, lost, sources, kind := "", true, uint64(0), Float32
+	origin, lost, sources, dtype := "", true, uint64(0), Float32
 	for _, t := range slices.Backward(c.Args) {
 		if t == nil {
 			continue
 		}
-		if kind = t.Kind; !t.Known() {
+		if dtype = t.DType; !t.Known() {
 			origin, lost, sources = t.origin, false, sources|t.sources
 		}
 	}
@@ -219,7 +219,7 @@ func (c *Call) traceValues(results []*Tensor) {
 				origin = c.String()
 			}
 			traced := *t
-			traced.origin, traced.sources, traced.Kind = origin, sources, cmp.Or(t.Kind, kind)
+			traced.origin, traced.sources, traced.DType = origin, sources, cmp.Or(t.DType, dtype)
 			results[i] = &traced
 		}
 	}

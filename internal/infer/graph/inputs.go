@@ -103,7 +103,7 @@ func (e *evaluator) givenInput(in Declaration, dims []int, batch int) (*Tensor, 
 		e.Warnings = append(e.Warnings, fmt.Sprintf("input %s is fixed at %s; reading the model at %s all the same",
 			Quote(in.Name), FormatDims(in.Dims), FormatDims(dims)))
 	}
-	return &Tensor{Dims: dims, Kind: in.Kind}, nil
+	return &Tensor{Dims: dims, DType: in.DType}, nil
 }
 
 func (e *evaluator) declaredInput(in Declaration, batch int) *Tensor {
@@ -121,9 +121,9 @@ func (e *evaluator) declaredInput(in Declaration, batch int) *Tensor {
 		return t
 	}
 	if len(in.Dims) > maxRank {
-		return &Tensor{blocker: &blocker{cause: fmt.Sprintf("input %s has more than %d axes", Quote(in.Name), maxRank)}}
+		return &Tensor{err: &unknownShapeError{cause: fmt.Sprintf("input %s has more than %d axes", Quote(in.Name), maxRank)}}
 	}
-	return &Tensor{blocker: &blocker{cause: fmt.Sprintf("input %s has an open size; give it with --input %.100s=%s",
+	return &Tensor{err: &unknownShapeError{cause: fmt.Sprintf("input %s has an open size; give it with --input %.100s=%s",
 		Quote(in.Name), in.Name, cmp.Or(FormatDims(in.Dims), "SIZES"))}}
 }
 
@@ -143,5 +143,5 @@ func (e *evaluator) resolve(value Declaration) *Tensor {
 	if !value.HasShape || slices.Contains(dims, 0) || !ValidDims(dims) {
 		return nil
 	}
-	return &Tensor{Dims: dims, Kind: value.Kind}
+	return &Tensor{Dims: dims, DType: value.DType}
 }

@@ -69,7 +69,7 @@ func TestNetworks(t *testing.T) {
 			want[sizes]++
 		}
 		if err != nil || !maps.Equal(got, want) || len(listing.Warnings) > 0 {
-			t.Errorf("%s: %v %v %q\ngot  %v\nwant %v", filepath.Base(c.Path), err, listing.Hidden, listing.Warnings, got, want)
+			t.Errorf("%s: %v %v %q\ngot  %v\nwant %v", filepath.Base(c.Path), err, listing.Unresolved, listing.Warnings, got, want)
 		}
 	}
 }
@@ -96,8 +96,8 @@ func TestConformance(t *testing.T) {
 		}
 		e.overridden = true // stated shapes would give the answer away
 		for i, got := range e.run(m.Graph, top) {
-			if got.blocker != nil || got.isSequence {
-				t.Logf("%s: %v", name, got.blocker)
+			if got.err != nil || got.isSequence {
+				t.Logf("%s: %v", name, got.err)
 				continue
 			}
 			known++

@@ -84,19 +84,19 @@ type Listing struct {
 	Layers     []profile.Layer // one for each distinct shape, in the graph's order
 	DTypes     map[string]int  // how many convolutions in Layers compute in each dtype, such as float16 or int8
 	Volumetric int             // 3-D convolutions, which Layers leaves out
-	Hidden     []Hidden
+	Unresolved []Unresolved
 	Warnings   []string
 }
 
-// Hidden names the convolutions whose sizes are unknown for one cause.
-type Hidden struct {
+// Unresolved names the convolutions whose sizes are unknown for one cause.
+type Unresolved struct {
 	Cause  string
 	Layers []string
 }
 
 // List infers the model's convolutions. Inputs gives sizes by name, where ""
 // stands for the only input. Batch fills an open batch size; 0 means that it was
-// not asked for, and fills it with 1. An open size that is no batch hides its layers.
+// not asked for, and fills it with 1. An open size that is no batch leaves its layers unresolved.
 func (m *Model) List(inputs map[string][]int, batch int) (Listing, error) {
 	r := request{inputs, batch}
 	e, err := m.infer(r, nil, 1, nil)

@@ -62,9 +62,9 @@ var graphs = []struct {
 		message(7, nodeFields("c = Conv a b", message(5, str(1, "strides"), str(21, "step")))))...), "f/c 1,4,10,10,4,1,1,2,2,0,0,1"},
 	{"a stated shape bridges an unknown operator", probed(op("y = my:Warp x"), declare(13, "y", "n 4 6 6")), pointwise("1", "6", "6")},
 
-	{"an unknown operator hides what follows", graphOf(op("c = Conv x p"), op("y = my:Warp c"), op("a = Conv y w"), op("z = Add a x"), op("b = Conv z w")),
+	{"an unknown operator leaves what follows unresolved", graphOf(op("c = Conv x p"), op("y = my:Warp c"), op("a = Conv y w"), op("z = Add a x"), op("b = Conv z w")),
 		pointwise("1", "10", "10") + `|operator my.Warp (node "y") has outputs whose sizes are not inferred [a b]`},
-	{"one that hides nothing is not mentioned", graphOf(op("c = Conv x p"), op("y = NonMaxSuppression c")), pointwise("1", "10", "10")},
+	{"one that no layer follows is not mentioned", graphOf(op("c = Conv x p"), op("y = NonMaxSuppression c")), pointwise("1", "10", "10")},
 	{"a size from the data", probed(input("s", "4"), op("y = Reshape x s")), `operator Reshape (node "y") has a size that depends on the data or on external weights [c]`},
 	{"values that are not evaluated", probed(int64s("a", 1, 1, 1, 1), op("s = CumSum a"), op("t = Abs s"), op("y = Tile x t")),
 		`operator Tile (node "y") needs values from operator CumSum (node "s"), which is not evaluated [c]`},

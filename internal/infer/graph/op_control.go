@@ -21,7 +21,7 @@ func (c *Call) enter(g *Graph, s *scope) []*Tensor {
 func (c *Call) expand(body *function) []*Tensor {
 	s := &scope{
 		values: map[string]*Tensor{}, prefix: fmt.Sprintf("%.200s/", c.scope.prefix+c.Name),
-		attributes: map[string]*Attribute{}, blocker: c.scope.blocker,
+		attributes: map[string]*Attribute{}, err: c.scope.err,
 	}
 	maps.Copy(s.attributes, body.defaults)
 	maps.Copy(s.attributes, c.attributes)
@@ -55,11 +55,11 @@ func (c *Call) branch() []*Tensor {
 	results, others := run("then_branch"), run("else_branch")
 	c.Require(len(results) == len(others), "has branches with different outputs")
 	for i, t := range results {
-		stop := cmp.Or(t.blocker, others[i].blocker)
-		if stop == nil && (t.isSequence || !slices.Equal(t.Dims, others[i].Dims)) {
-			stop = c.blockerf(dependsOnData)
+		err := cmp.Or(t.err, others[i].err)
+		if err == nil && (t.isSequence || !slices.Equal(t.Dims, others[i].Dims)) {
+			err = c.errorf(dependsOnData)
 		}
-		results[i] = &Tensor{Dims: t.Dims, Kind: t.Kind, blocker: stop}
+		results[i] = &Tensor{Dims: t.Dims, DType: t.DType, err: err}
 	}
 	return results
 }
@@ -74,7 +74,7 @@ func (c *Call) unroll() []*Tensor {
 	}
 	for i := 0; i < count && again; i++ {
 		s := c.scope.inner()
-		for j, t := range append([]*Tensor{{Kind: Int64, Values: []float64{float64(i)}}, {Kind: Bool, Values: []float64{1}}}, carried...) {
+		for j, t := range append([]*Tensor{{DType: Int64, Values: []float64{float64(i)}}, {DType: Bool, Values: []float64{1}}}, carried...) {
 			s.values[body.Inputs[j].Name] = t
 		}
 		outputs := c.requireOutputs(c.enter(body, s))

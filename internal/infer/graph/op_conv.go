@@ -42,7 +42,7 @@ func (c *Call) windows(kernel []int) []Window {
 	in := c.ranked(0, 3)[2:]
 	n, autoPad := len(in), c.Text("auto_pad")
 	if len(kernel) != n {
-		panic(c.blockerf("has a kernel of %s for an input of %s", FormatDims(kernel), FormatDims(in)))
+		panic(c.errorf("has a kernel of %s for an input of %s", FormatDims(kernel), FormatDims(in)))
 	}
 	c.Require(isSame(autoPad) || slices.Contains([]string{"", "NOTSET", "VALID"}, autoPad), "has the unknown auto_pad %.20q", autoPad)
 	strides, dilations := c.list("strides", NoInput, n, 1), c.list("dilations", NoInput, n, 1)
@@ -117,7 +117,7 @@ func transposedConvolution(c *Call) *Tensor {
 func deformableConvolution(c *Call) *Tensor {
 	w := c.ranked(1, 3)
 	_, out := c.slide(w[2:], w[0])
-	c.hide(c.scope.prefix+c.Name, c.blockerf("is not a plain convolution"))
+	c.addUnresolved(c.scope.prefix+c.Name, c.errorf("is not a plain convolution"))
 	return out
 }
 
@@ -149,7 +149,7 @@ func (c *Call) record(windows []Window, channels int, transposed bool) {
 		c.Layers = append(c.Layers, profile.Layer{Shape: s})
 	}
 	c.Layers[i].Names, c.Layers[i].Count = append(c.Layers[i].Names, c.Path()), c.Layers[i].Count+1
-	c.DTypes[c.dtype()]++
+	c.DTypes[c.computeDType()]++
 	if c.statedWarning != "" && !slices.Contains(c.Warnings, c.statedWarning) {
 		c.Warnings = append(c.Warnings, c.statedWarning)
 	}

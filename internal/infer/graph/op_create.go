@@ -7,24 +7,24 @@ import (
 
 func constant(c *Call) *Tensor {
 	for name, a := range c.attributes {
-		kind := Float32
+		dtype := Float32
 		if name == "value_int" || name == "value_ints" {
-			kind = Int64
+			dtype = Int64
 		}
 		switch {
 		case len(c.attributes) > 1:
 		case a.Tensor != nil:
 			return a.Tensor
 		case name == "value_int" || name == "value_float":
-			return computed(nil, kind, true, func([]int) float64 { return append(c.Numbers(name, NoInput), 0)[0] })
+			return computed(nil, dtype, true, func([]int) float64 { return append(c.Numbers(name, NoInput), 0)[0] })
 		case name == "value_ints" || name == "value_floats":
 			if c.visit != nil && len(a.Numbers) > MaxValues {
-				return &Tensor{Dims: []int{len(a.Numbers)}, Kind: kind, Data: toFloat32s(a.Numbers)}
+				return &Tensor{Dims: []int{len(a.Numbers)}, DType: dtype, Data: toFloat32s(a.Numbers)}
 			}
-			return &Tensor{Dims: []int{len(a.Numbers)}, Kind: kind, Values: append([]float64{}, c.Numbers(name, NoInput)...)}
+			return &Tensor{Dims: []int{len(a.Numbers)}, DType: dtype, Values: append([]float64{}, c.Numbers(name, NoInput)...)}
 		}
 	}
-	panic(c.blockerf("needs one numeric value"))
+	panic(c.errorf("needs one numeric value"))
 }
 
 // Fill returns the value of a ConstantOfShape.
@@ -32,22 +32,22 @@ func (c *Call) Fill() *Tensor {
 	if a := c.attributes["value"]; a != nil && a.Tensor != nil {
 		return a.Tensor
 	}
-	return &Tensor{Kind: Float32, Values: []float64{0}}
+	return &Tensor{DType: Float32, Values: []float64{0}}
 }
 
 func constantOfShape(c *Call) *Tensor {
 	fill := c.Fill()
-	return computed(toInts(c.values(0)), fill.Kind, len(fill.Values) == 1, func([]int) float64 { return fill.Values[0] })
+	return computed(toInts(c.values(0)), fill.DType, len(fill.Values) == 1, func([]int) float64 { return fill.Values[0] })
 }
 
 func random(c *Call) *Tensor {
-	return &Tensor{Dims: c.Ints("shape", NoInput), Kind: Kind(c.Int("dtype", 0))}
+	return &Tensor{Dims: c.Ints("shape", NoInput), DType: DType(c.Int("dtype", 0))}
 }
 
 func arange(c *Call) *Tensor {
 	start, limit, step := c.scalar(0), c.scalar(1), c.scalar(2)
 	n := max(toInt(math.Ceil((limit-start)/step)), 0)
-	return computed([]int{n}, c.In(0).Kind, true, func(at []int) float64 { return start + float64(at[0])*step })
+	return computed([]int{n}, c.In(0).DType, true, func(at []int) float64 { return start + float64(at[0])*step })
 }
 
 func shapeOf(c *Call) *Tensor {

@@ -15,16 +15,16 @@ func allKnown(tensors []*Tensor) bool {
 func unary(f func(float64) float64) operator {
 	return oneOutput(func(c *Call) *Tensor {
 		x := c.In(0)
-		return computed(x.Dims, x.Kind, x.Known(), func(at []int) float64 { return f(x.at(at)) })
+		return computed(x.Dims, x.DType, x.Known(), func(at []int) float64 { return f(x.at(at)) })
 	})
 }
 
-func cast(x *Tensor, to Kind) *Tensor { return computed(x.Dims, to, x.Known(), x.at) }
+func cast(x *Tensor, to DType) *Tensor { return computed(x.Dims, to, x.Known(), x.at) }
 
 func clip(c *Call) *Tensor {
 	x := c.In(0)
 	known := !slices.ContainsFunc(c.Args, func(t *Tensor) bool { return t != nil && !t.Known() })
-	return computed(x.Dims, x.Kind, known, func(at []int) float64 {
+	return computed(x.Dims, x.DType, known, func(at []int) float64 {
 		v := slices.Max(append([]float64{x.at(at)}, c.Numbers("min", 1)...))
 		return slices.Min(append([]float64{v}, c.Numbers("max", 2)...))
 	})
@@ -32,7 +32,7 @@ func clip(c *Call) *Tensor {
 
 // arithmetic folds f over the inputs. A nil f gives only the size.
 func arithmetic(f func(a, b float64) float64) operator {
-	return oneOutput(func(c *Call) *Tensor { return combine(c, c.In(0).Kind, f) })
+	return oneOutput(func(c *Call) *Tensor { return combine(c, c.In(0).DType, f) })
 }
 
 func comparison(holds func(a, b float64) bool) operator {
@@ -41,7 +41,7 @@ func comparison(holds func(a, b float64) bool) operator {
 	})
 }
 
-func combine(c *Call, kind Kind, f func(a, b float64) float64) *Tensor {
+func combine(c *Call, dtype DType, f func(a, b float64) float64) *Tensor {
 	if c.Int("broadcast", 0) != 0 { // before opset 7, the second input stretches to the first
 		return sameSize(c)
 	}
@@ -50,7 +50,7 @@ func combine(c *Call, kind Kind, f func(a, b float64) float64) *Tensor {
 	for _, t := range terms {
 		dims = c.broadcast(dims, t.Dims)
 	}
-	return computed(dims, kind, f != nil && allKnown(terms), func(at []int) float64 {
+	return computed(dims, dtype, f != nil && allKnown(terms), func(at []int) float64 {
 		v := terms[0].at(at)
 		for _, t := range terms[1:] {
 			v = f(v, t.at(at))
@@ -77,7 +77,7 @@ func quantizedArithmetic(c *Call) *Tensor { return shaped(c.broadcast(c.In(0).Di
 
 func where(c *Call) *Tensor {
 	test, yes, no := c.In(0), c.In(1), c.In(2)
-	return computed(c.broadcast(test.Dims, yes.Dims, no.Dims), yes.Kind, allKnown(c.All()), func(at []int) float64 {
+	return computed(c.broadcast(test.Dims, yes.Dims, no.Dims), yes.DType, allKnown(c.All()), func(at []int) float64 {
 		if test.at(at) != 0 {
 			return yes.at(at)
 		}
@@ -102,7 +102,7 @@ func reduceAlong(c *Call, axes []int, f func(a, b float64) float64) *Tensor {
 	for _, axis := range axes {
 		kept[axis], across[axis] = 1, x.Dims[axis]
 	}
-	out := computed(kept, x.Kind, f != nil && len(x.Values) > 0, func(at []int) float64 {
+	out := computed(kept, x.DType, f != nil && len(x.Values) > 0, func(at []int) float64 {
 		v := x.at(at)
 		for offset := range indices(across) {
 			if index := slices.Clone(at); slices.ContainsFunc(offset, func(i int) bool { return i > 0 }) {
@@ -127,7 +127,7 @@ func reduceAlong(c *Call, axes []int, f func(a, b float64) float64) *Tensor {
 }
 
 func argExtreme(c *Call) *Tensor {
-	return &Tensor{Dims: reduceAlong(c, []int{c.Axis(0, c.In(0).Rank())}, nil).Dims, Kind: Int64}
+	return &Tensor{Dims: reduceAlong(c, []int{c.Axis(0, c.In(0).Rank())}, nil).Dims, DType: Int64}
 }
 
 // layerNorm also gives the mean and the inverse of the deviation.
@@ -146,9 +146,9 @@ func batchNorm(c *Call) []*Tensor {
 	return []*Tensor{sameSize(c), statistics, statistics}
 }
 
-func dropout(c *Call) []*Tensor { return []*Tensor{sameSize(c), {Dims: c.In(0).Dims, Kind: Bool}} }
+func dropout(c *Call) []*Tensor { return []*Tensor{sameSize(c), {Dims: c.In(0).Dims, DType: Bool}} }
 
-func classify(c *Call) *Tensor { return &Tensor{Dims: c.In(0).Dims, Kind: Bool} }
+func classify(c *Call) *Tensor { return &Tensor{Dims: c.In(0).Dims, DType: Bool} }
 
 func topK(c *Call) *Tensor {
 	x := c.In(0)

@@ -92,7 +92,7 @@ func concat(c *Call, parts []*Tensor) *Tensor {
 			"cannot join %s and %s", FormatDims(parts[0].Dims), FormatDims(part.Dims))
 		total = min(total+part.Dims[axis], 2*maxElements)
 	}
-	return computed(with(dims, axis, total), parts[0].Kind, allKnown(parts), func(at []int) float64 {
+	return computed(with(dims, axis, total), parts[0].DType, allKnown(parts), func(at []int) float64 {
 		i, rest := at[axis], parts
 		for ; i >= rest[0].Dims[axis]; rest = rest[1:] {
 			i -= rest[0].Dims[axis]
@@ -105,7 +105,7 @@ func concat(c *Call, parts []*Tensor) *Tensor {
 func quantizedConcat(c *Call) *Tensor {
 	var parts []*Tensor
 	for i := 2; i < len(c.Args); i += 3 {
-		parts = append(parts, &Tensor{Dims: c.In(i).Dims, Kind: c.In(i).Kind})
+		parts = append(parts, &Tensor{Dims: c.In(i).Dims, DType: c.In(i).DType})
 	}
 	return concat(c, parts)
 }
@@ -165,7 +165,7 @@ func gather(c *Call) *Tensor {
 	x, picks := c.In(0), c.In(1)
 	axis := c.Axis(0, x.Rank())
 	dims := slices.Concat(x.Dims[:axis], picks.Dims, x.Dims[axis+1:])
-	return computed(dims, x.Kind, x.Known() && picks.Known(), func(at []int) float64 {
+	return computed(dims, x.DType, x.Known() && picks.Known(), func(at []int) float64 {
 		end := axis + picks.Rank()
 		pick := c.index(toInt(picks.at(at[axis:end])), x.Dims[axis])
 		return x.at(slices.Concat(at[:axis], []int{pick}, at[end:]))

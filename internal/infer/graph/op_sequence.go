@@ -6,7 +6,7 @@ func sequence(c *Call, items []*Tensor) *Tensor {
 	c.Require(len(items) <= MaxValues, "makes a sequence of more than %d tensors", MaxValues)
 	s := &Tensor{Items: items, isSequence: true}
 	if len(items) > 0 {
-		s.Kind = items[0].Kind
+		s.DType = items[0].DType
 	}
 	return s
 }

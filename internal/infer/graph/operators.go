@@ -106,8 +106,8 @@ var operators = withSizePreserving(map[string]operator{
 	"Reciprocal":         unary(func(x float64) float64 { return 1 / x }),
 	"Relu":               unary(func(x float64) float64 { return max(x, 0) }),
 	"Sign":               unary(func(x float64) float64 { return truth(x > 0) - truth(x < 0) }),
-	"Cast":               oneOutput(func(c *Call) *Tensor { return cast(c.In(0), Kind(c.Int("to", 0))) }),
-	"CastLike":           oneOutput(func(c *Call) *Tensor { return cast(c.In(0), c.In(1).Kind) }),
+	"Cast":               oneOutput(func(c *Call) *Tensor { return cast(c.In(0), DType(c.Int("to", 0))) }),
+	"CastLike":           oneOutput(func(c *Call) *Tensor { return cast(c.In(0), c.In(1).DType) }),
 	"Clip":               oneOutput(clip),
 	"Dropout":            dropout,
 	"BatchNormalization": batchNorm,
@@ -157,6 +157,6 @@ func oneOutput(rule func(*Call) *Tensor) operator {
 func twoOutputs(rule func(*Call) *Tensor) operator {
 	return func(c *Call) []*Tensor {
 		t := rule(c)
-		return []*Tensor{t, {Dims: t.Dims, Kind: Int64}}
+		return []*Tensor{t, {Dims: t.Dims, DType: Int64}}
 	}
 }

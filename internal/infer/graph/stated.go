@@ -25,7 +25,7 @@ func (c *Call) statedShape(value Declaration) *Tensor {
 // compareStated notes whether the file states another size than --input has led to.
 func (e *evaluator) compareStated(value Declaration, t *Tensor) {
 	agrees := func(d Dimension, size int) bool { return d.Size == 0 || d.Size == size }
-	if e.resized && t.blocker == nil && len(value.Dims) == t.Rank() && !slices.EqualFunc(value.Dims, t.Dims, agrees) {
+	if e.resized && t.err == nil && len(value.Dims) == t.Rank() && !slices.EqualFunc(value.Dims, t.Dims, agrees) {
 		e.contradicted = true
 	}
 }

@@ -16,30 +16,30 @@ const (
 // Tensor is what is known of one value in a graph.
 type Tensor struct {
 	Dims   []int
-	Kind   Kind
+	DType  DType
 	Values []float64 // the elements, if they are few and do not depend on the data
 	Data   []float32 // the elements of a stored tensor, if they are many
 
 	Items      []*Tensor
 	isSequence bool
 
-	// blocker, if set, is why not even dims is known.
-	blocker *blocker
+	// err, if set, is why not even dims is known.
+	err *unknownShapeError
 	// origin, if set, is the operator that lost the values although its inputs had theirs.
 	origin string
 	// sources has a bit for each input of the model on whose elements the tensor's depend.
 	sources uint64
 	// dequantizedFrom, if set, is the dtype that DequantizeLinear made the tensor from.
-	dequantizedFrom Kind
+	dequantizedFrom DType
 }
 
-// blocker is the first cause of unknown sizes. All that depends on it shares it.
-type blocker struct {
+// unknownShapeError is the first cause of unknown sizes. All that depends on it shares it.
+type unknownShapeError struct {
 	cause   string
 	sources uint64 // of the tensor whose elements were wanted, if that is the cause
 }
 
-func (b *blocker) Error() string { return b.cause }
+func (e *unknownShapeError) Error() string { return e.cause }
 
 func shaped(dims ...int) *Tensor { return &Tensor{Dims: dims} }
 
@@ -48,12 +48,12 @@ func intVector(values []int) *Tensor {
 }
 
 // computed returns a tensor that has its elements if they are known and few.
-func computed(dims []int, kind Kind, known bool, element func(at []int) float64) *Tensor {
-	t := &Tensor{Dims: dims, Kind: kind}
-	if known && kind.isReadable() && ValidDims(dims) && t.Size() <= MaxValues {
+func computed(dims []int, dtype DType, known bool, element func(at []int) float64) *Tensor {
+	t := &Tensor{Dims: dims, DType: dtype}
+	if known && dtype.isReadable() && ValidDims(dims) && t.Size() <= MaxValues {
 		t.Values = make([]float64, 0, t.Size())
 		for at := range indices(dims) {
-			t.Values = append(t.Values, kind.round(element(at)))
+			t.Values = append(t.Values, dtype.round(element(at)))
 		}
 	}
 	return t
@@ -61,11 +61,11 @@ func computed(dims []int, kind Kind, known bool, element func(at []int) float64)
 
 // rearranged returns a tensor of t's elements; source gives the index in t of each.
 func (t *Tensor) rearranged(dims []int, source func(at []int) []int) *Tensor {
-	return computed(dims, t.Kind, t.Known(), func(at []int) float64 { return t.at(source(at)) })
+	return computed(dims, t.DType, t.Known(), func(at []int) float64 { return t.at(source(at)) })
 }
 
 func (t *Tensor) reshaped(dims []int) *Tensor {
-	return &Tensor{Dims: dims, Kind: t.Kind, Values: t.Values}
+	return &Tensor{Dims: dims, DType: t.DType, Values: t.Values}
 }
 
 // Known reports whether the tensor has its Values.

@@ -24,7 +24,7 @@ func (m *Model) Walk(inputs []*Tensor, visit Visitor) ([]*Tensor, error) {
 	}
 	outputs := e.run(m.Graph, top)
 	for _, t := range outputs {
-		e.failure = cmp.Or(e.failure, t.blocker)
+		e.failure = cmp.Or(e.failure, t.err)
 	}
 	if e.failure != nil {
 		return nil, e.failure
@@ -36,8 +36,8 @@ func sourceBit(input int) uint64 { return 1 << min(input, 63) }
 
 // Needs reports whether a walk failed for want of the elements of the given input.
 func Needs(err error, input int) bool {
-	stop, ok := errors.AsType[*blocker](err)
-	return ok && stop.sources&sourceBit(input) != 0
+	unknown, ok := errors.AsType[*unknownShapeError](err)
+	return ok && unknown.sources&sourceBit(input) != 0
 }
 
 // Learn gives a small tensor the elements that a visitor has computed.

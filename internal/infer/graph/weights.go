@@ -18,8 +18,8 @@ import (
 func (m *Model) ReadWeights(file *io.SectionReader, folder string, limit int) error {
 	total := 0
 	for _, s := range m.tensors {
-		if s.blocker != nil {
-			return s.blocker
+		if s.err != nil {
+			return s.err
 		}
 		if total += 4 * s.Size(); total > limit {
 			return fmt.Errorf("its weights would take more than the limit of %s", text.Bytes(limit))
@@ -70,17 +70,17 @@ func (s storedTensor) readExternal(folder string) error {
 	return s.read(io.NewSectionReader(file, 0, info.Size()))
 }
 
-func (s storedTensor) bytes() int64 { return int64(s.Size() * elementBytes[s.Kind]) }
+func (s storedTensor) bytes() int64 { return int64(s.Size() * elementBytes[s.DType]) }
 
 func (s storedTensor) read(file *io.SectionReader) error {
-	if !s.Kind.isReadable() || s.length != s.bytes() {
-		return fmt.Errorf("its data is not that of %s elements of %v", FormatDims(s.Dims), s.Kind)
+	if !s.DType.isReadable() || s.length != s.bytes() {
+		return fmt.Errorf("its data is not that of %s elements of %v", FormatDims(s.Dims), s.DType)
 	}
 	if s.offset+s.length > file.Size() {
 		return errors.New("it lies beyond the end of its file")
 	}
 	const chunkSize = 1 << 14 // stays in the cache
-	width := elementBytes[s.Kind]
+	width := elementBytes[s.DType]
 	s.Data = make([]float32, s.Size())
 	r, buffer := io.NewSectionReader(file, s.offset, s.length), make([]byte, min(s.Size(), chunkSize)*width)
 	for chunk := range slices.Chunk(s.Data, chunkSize) {
@@ -88,14 +88,14 @@ func (s storedTensor) read(file *io.SectionReader) error {
 		if _, err := io.ReadFull(r, raw); err != nil {
 			return err
 		}
-		if s.Kind != Float32 {
-			copy(chunk, toFloat32s(s.Kind.decode(raw)))
+		if s.DType != Float32 {
+			copy(chunk, toFloat32s(s.DType.decode(raw)))
 		} else if _, err := binary.Decode(raw, binary.LittleEndian, chunk); err != nil {
 			return err
 		}
 	}
 	if s.Size() <= MaxValues {
-		s.Values = s.Kind.decode(buffer)
+		s.Values = s.DType.decode(buffer)
 	}
 	return nil
 }

@@ -21,7 +21,7 @@ const (
 )
 
 var (
-	errTruncated = errors.New("it is cut short")
+	errTruncated = errors.New("it is truncated")
 	errTooLarge  = fmt.Errorf("its graph, without weights, is larger than %d MiB", maxKeptBytes>>20)
 )
 
@@ -44,14 +44,14 @@ type decoder struct {
 // field is one field of a message. A number is in value; other content has
 // yet to be read, and ends at end.
 type field struct {
-	number protowire.Number
-	kind   protowire.Type
-	value  uint64
-	end    int64
+	number   protowire.Number
+	wireType protowire.Type
+	value    uint64
+	end      int64
 }
 
 // wholeStream stands for the outermost message, which ends where the stream does.
-var wholeStream = field{kind: protowire.BytesType, end: math.MaxInt64}
+var wholeStream = field{wireType: protowire.BytesType, end: math.MaxInt64}
 
 func (d *decoder) fail(err error) {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
@@ -90,12 +90,12 @@ func (d *decoder) atEnd() bool {
 }
 
 func (d *decoder) field(limit int64) (f field) {
-	f.number, f.kind = protowire.DecodeTag(d.scalar(protowire.VarintType))
+	f.number, f.wireType = protowire.DecodeTag(d.scalar(protowire.VarintType))
 	length := uint64(0)
-	if f.kind == protowire.BytesType {
+	if f.wireType == protowire.BytesType {
 		length = d.scalar(protowire.VarintType)
 	} else {
-		f.value = d.scalar(f.kind)
+		f.value = d.scalar(f.wireType)
 	}
 	if !f.number.IsValid() || d.offset > limit || length > uint64(limit-d.offset) {
 		d.fail(fmt.Errorf("it is damaged near byte %d", d.offset))
@@ -105,8 +105,8 @@ func (d *decoder) field(limit int64) (f field) {
 }
 
 // scalar reads one number of the given wire type.
-func (d *decoder) scalar(kind protowire.Type) (v uint64) {
-	if kind == protowire.VarintType { // most take one byte
+func (d *decoder) scalar(wireType protowire.Type) (v uint64) {
+	if wireType == protowire.VarintType { // most take one byte
 		if b, err := d.in.ReadByte(); err == nil && b < 0x80 {
 			d.offset++
 			return uint64(b)
@@ -117,7 +117,7 @@ func (d *decoder) scalar(kind protowire.Type) (v uint64) {
 	const longest = 10
 	next, readErr := d.in.Peek(longest)
 	n := -1
-	switch kind {
+	switch wireType {
 	case protowire.VarintType:
 		v, n = protowire.ConsumeVarint(next)
 	case protowire.Fixed64Type:
@@ -201,10 +201,10 @@ func put[K comparable, V any](m *map[K]V, key K, value V) {
 
 // numbers appends a repeated field's elements, packed or not, to list. It stops
 // once the list is longer than maxNumbers.
-func (d *decoder) numbers(list []float64, f field, kind protowire.Type) []float64 {
+func (d *decoder) numbers(list []float64, f field, wireType protowire.Type) []float64 {
 	add := func(bits uint64) {
 		d.keep(8)
-		switch kind {
+		switch wireType {
 		case protowire.Fixed32Type:
 			list = append(list, float64(math.Float32frombits(uint32(bits))))
 		case protowire.Fixed64Type:
@@ -213,11 +213,11 @@ func (d *decoder) numbers(list []float64, f field, kind protowire.Type) []float6
 			list = append(list, float64(int64(bits)))
 		}
 	}
-	if f.kind != protowire.BytesType && len(list) <= d.maxNumbers {
+	if f.wireType != protowire.BytesType && len(list) <= d.maxNumbers {
 		add(f.value)
 	}
 	for d.err == nil && d.offset < f.end && len(list) <= d.maxNumbers {
-		add(d.scalar(kind))
+		add(d.scalar(wireType))
 	}
 	return list
 }

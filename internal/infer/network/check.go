@@ -17,7 +17,9 @@ const (
 	maxFaults = 100
 )
 
-func isSupported(k graph.Kind) bool { return k == graph.Float32 || k == graph.Bool || isInteger(k) }
+func isSupported(dtype graph.DType) bool {
+	return dtype == graph.Float32 || dtype == graph.Bool || isInteger(dtype)
+}
 
 // checker collects all that a model uses and the runner lacks.
 type checker struct {
@@ -35,11 +37,11 @@ func check(m *graph.Model) error {
 	data := map[string]bool{}
 	for _, in := range m.Graph.Inputs {
 		data[in.Name] = true
-		c.dtype(in.Kind, "input "+graph.Quote(in.Name))
+		c.dtype(in.DType, "input "+graph.Quote(in.Name))
 	}
 	for _, out := range m.Graph.Outputs {
-		if out.Kind != 0 {
-			c.dtype(out.Kind, "output "+graph.Quote(out.Name))
+		if out.DType != 0 {
+			c.dtype(out.DType, "output "+graph.Quote(out.Name))
 		}
 	}
 	c.graph(m.Graph, data)
@@ -73,16 +75,16 @@ func (c *checker) err() error {
 	return errors.New(strings.Join(lines, "\n  "))
 }
 
-func (c *checker) dtype(k graph.Kind, place string) {
-	if !isSupported(k) {
-		c.add(fmt.Sprint("the dtype ", k), place)
+func (c *checker) dtype(dtype graph.DType, place string) {
+	if !isSupported(dtype) {
+		c.add(fmt.Sprint("the dtype ", dtype), place)
 	}
 }
 
 // constant lets a few numbers have any dtype, since sizes are computed in all of them.
 func (c *checker) constant(t *graph.Tensor, place string) {
 	if !t.Known() {
-		c.dtype(t.Kind, place)
+		c.dtype(t.DType, place)
 	}
 }
 
@@ -128,7 +130,7 @@ func (c *checker) node(n *graph.Node, onData bool, read map[string]bool) {
 			c.constant(a.Tensor, place)
 		}
 		if key == "to" && onData && len(a.Numbers) == 1 {
-			c.dtype(graph.Kind(a.Numbers[0]), place)
+			c.dtype(graph.DType(a.Numbers[0]), place)
 		}
 	}
 	for i, output := range n.Outputs {

@@ -69,7 +69,7 @@ func (c testCase) run(threads int, tolerance func(want, largest float64) float64
 		t := &inputs[i]
 		t.Shape = in.Shape
 		for _, x := range float64s(in.Elements) {
-			switch n.Inputs[i].Kind {
+			switch n.Inputs[i].DType {
 			case graph.Float32:
 				t.Float32 = append(t.Float32, float32(x))
 			case graph.Bool:
@@ -88,7 +88,7 @@ func (c testCase) run(threads int, tolerance func(want, largest float64) float64
 	}
 	for i, out := range c.Outputs {
 		wanted, largest := float64s(out.Elements), 0.0
-		if _, length := outputs[i].field(n.Outputs[i].Kind); !slices.Equal(outputs[i].Shape, out.Shape) || length != len(wanted) {
+		if _, length := outputs[i].field(n.Outputs[i].DType); !slices.Equal(outputs[i].Shape, out.Shape) || length != len(wanted) {
 			return fmt.Errorf("output %d has the shape %v and %d elements, want %v", i, outputs[i].Shape, length, out.Shape)
 		}
 		for _, want := range wanted {

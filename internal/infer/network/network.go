@@ -105,7 +105,7 @@ func (n *Network) Plan(inputs []Tensor) (*Plan, error) {
 	}
 	p := n.lookup(inputs)
 	p.once.Do(func() { p.err = p.buildFor(n.model, n.options, inputs) })
-	if n.keep(p); !p.hasParameters(inputs) { // another goroutine has just planned for its own
+	if n.keep(p); !p.hasShapeInputs(inputs) { // another goroutine has just planned for its own
 		return n.Plan(inputs)
 	}
 	return p, p.err
@@ -116,7 +116,7 @@ func (n *Network) lookup(inputs []Tensor) *Plan {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, p := range n.plans {
-		if p.hasSizes(inputs) && (!p.ready || p.hasParameters(inputs)) {
+		if p.hasSizes(inputs) && (!p.ready || p.hasShapeInputs(inputs)) {
 			return p
 		}
 	}

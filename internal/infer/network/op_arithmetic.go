@@ -16,7 +16,7 @@ var arithmetic = map[string]operator{
 	"Mean": {translate: func(n node) value { return n.div(n.chain(vector.Add), n.b.Scalar(float32(len(n.Args)))) }},
 	"Mod":  {attributes: "fmod", translate: modulo},
 	"Pow": {translate: func(n node) value {
-		if isInteger(n.In(0).Kind) {
+		if isInteger(n.In(0).DType) {
 			return n.chain(onIntegers(math.Pow))
 		}
 		return n.power(n.in(0), n.in(1))
@@ -89,7 +89,7 @@ func elementwise(f *vector.Function) operator {
 // chain combines any number of inputs from the left.
 func chain(floats *vector.Function, integers func(a, b float64) float64) operator {
 	return operator{translate: func(n node) value {
-		if isInteger(n.In(0).Kind) {
+		if isInteger(n.In(0).DType) {
 			return n.chain(onIntegers(integers))
 		}
 		return n.chain(floats)
@@ -134,7 +134,7 @@ func (n node) power(x, exponent value) value {
 }
 
 func cast(n node) value {
-	switch x, from, to := n.in(0), n.In(0).Kind, n.results[0].Kind; {
+	switch x, from, to := n.in(0), n.In(0).DType, n.results[0].DType; {
 	case to == graph.Bool && from != to:
 		return n.apply(differs, x, n.b.Scalar(0))
 	case isInteger(to) && !isInteger(from):

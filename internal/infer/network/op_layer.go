@@ -24,7 +24,7 @@ func gemm(n node) value {
 }
 
 func matMul(n node) value {
-	n.Require(!isInteger(n.In(0).Kind), "multiplies integers, which is not supported")
+	n.Require(!isInteger(n.In(0).DType), "multiplies integers, which is not supported")
 	x, y := n.in(0), n.in(1)
 	if len(x.Dims) == 1 {
 		x = n.b.Reshape(x, 1, x.Size())

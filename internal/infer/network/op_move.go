@@ -145,7 +145,7 @@ func arange(n node) value {
 	n.b.Reserve(n.dims()...)
 	start, step, elements := n.In(0).Values[0], n.In(2).Values[0], make([]float32, n.dims()[0])
 	for i := range elements {
-		if x := start + float64(i)*step; isInteger(n.In(0).Kind) {
+		if x := start + float64(i)*step; isInteger(n.In(0).DType) {
 			elements[i] = exactInteger(x)
 		} else {
 			elements[i] = float32(x)

@@ -14,7 +14,7 @@ var reductions = map[string]operator{
 	"ReduceSumSquare": reduction(func(n node, x value, axes ...int) value { return n.b.Sum(n.mul(x, x), axes...) }),
 	"ReduceLogSum":    reduction(func(n node, x value, axes ...int) value { return n.apply(logarithm, n.b.Sum(x, axes...)) }),
 	"ReduceLogSumExp": reduction(node.logSumExp),
-	"ReduceProd":      reduction(func(n node, x value, axes ...int) value { return n.b.Fold(x, product, 1, axes...) }),
+	"ReduceProd":      reduction(func(n node, x value, axes ...int) value { return n.b.ReduceFunc(x, product, 1, axes...) }),
 	"ReduceMax":       reduction(func(n node, x value, axes ...int) value { return n.b.Max(x, axes...) }),
 	"ReduceMin": reduction(func(n node, x value, axes ...int) value {
 		return n.times(n.b.Max(n.times(x, -1), axes...), -1)
@@ -32,7 +32,7 @@ func reduction(reduce func(n node, x value, axes ...int) value) operator {
 
 // keepIntegers makes y integers, if the first input is.
 func (n node) keepIntegers(y value) value {
-	if isInteger(n.In(0).Kind) {
+	if isInteger(n.In(0).DType) {
 		return n.apply(toInteger, y)
 	}
 	return y
@@ -69,7 +69,7 @@ func product(line []float32, count, step int) float32 {
 func argExtreme(sign float32) operator {
 	return operator{attributes: "axis keepdims select_last_index", translate: func(n node) value {
 		last := n.Int("select_last_index", 0) != 0
-		return n.b.Reshape(n.b.Fold(n.in(0), func(line []float32, count, step int) float32 {
+		return n.b.Reshape(n.b.ReduceFunc(n.in(0), func(line []float32, count, step int) float32 {
 			best, largest := 0, sign*line[0]
 			for i := 1; i < count; i++ {
 				if x := sign * line[i*step]; x > largest || last && x == largest {

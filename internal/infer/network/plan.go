@@ -19,12 +19,12 @@ type Plan struct {
 	Outputs []graph.Declaration // with the dtypes that they turn out to have
 
 	sizes [][]int
-	// parameters are the elements of the inputs on which a size depends, such as a
+	// shapeInputs are the elements of the inputs on which a size depends, such as a
 	// Reshape's. They are nil for the other inputs.
-	parameters [][]float64
-	inputs     []graph.Declaration
-	results    [][]int // the outputs' sizes
-	buffers    parallel.Pool[buffers]
+	shapeInputs [][]float64
+	inputs      []graph.Declaration
+	results     [][]int // the outputs' sizes
+	buffers     parallel.Pool[buffers]
 
 	once  sync.Once
 	err   error
@@ -35,7 +35,7 @@ type Plan struct {
 type buffers struct{ floats, converted [][]float32 }
 
 func newPlan(inputs []Tensor) *Plan {
-	p := &Plan{parameters: make([][]float64, len(inputs))}
+	p := &Plan{shapeInputs: make([][]float64, len(inputs))}
 	for _, t := range inputs {
 		p.sizes = append(p.sizes, slices.Clone(t.Shape))
 	}
@@ -46,8 +46,8 @@ func (p *Plan) hasSizes(inputs []Tensor) bool {
 	return slices.EqualFunc(p.sizes, inputs, func(dims []int, t Tensor) bool { return slices.Equal(dims, t.Shape) })
 }
 
-func (p *Plan) hasParameters(inputs []Tensor) bool {
-	for i, elements := range p.parameters {
+func (p *Plan) hasShapeInputs(inputs []Tensor) bool {
+	for i, elements := range p.shapeInputs {
 		for j, x := range elements {
 			if y := inputs[i].Element(j); math.Float64bits(x) != math.Float64bits(y) {
 				return false
@@ -60,7 +60,7 @@ func (p *Plan) hasParameters(inputs []Tensor) bool {
 // needs returns the inputs for want of whose elements the plan has failed, if they are few.
 func (p *Plan) needs(inputs []Tensor) (needed []int) {
 	for i, t := range inputs {
-		if p.parameters[i] == nil && graph.Needs(p.err, i) {
+		if p.shapeInputs[i] == nil && graph.Needs(p.err, i) {
 			if vector.Size(t.Shape) > graph.MaxValues {
 				return nil
 			}
@@ -70,7 +70,7 @@ func (p *Plan) needs(inputs []Tensor) (needed []int) {
 	return needed
 }
 
-// buildFor makes parameters of as few inputs as it can.
+// buildFor takes the elements of as few inputs as it can.
 func (p *Plan) buildFor(m *graph.Model, o program.Options, inputs []Tensor) error {
 	for {
 		p.err = p.build(m, o)
@@ -79,9 +79,9 @@ func (p *Plan) buildFor(m *graph.Model, o program.Options, inputs []Tensor) erro
 			return p.err
 		}
 		for _, i := range needed {
-			p.parameters[i] = make([]float64, vector.Size(p.sizes[i]))
-			for j := range p.parameters[i] {
-				p.parameters[i][j] = inputs[i].Element(j)
+			p.shapeInputs[i] = make([]float64, vector.Size(p.sizes[i]))
+			for j := range p.shapeInputs[i] {
+				p.shapeInputs[i][j] = inputs[i].Element(j)
 			}
 		}
 	}
@@ -93,8 +93,8 @@ func (p *Plan) build(m *graph.Model, o program.Options) (err error) {
 		t := translator{b, map[*graph.Tensor]*program.Value{}}
 		inputs := make([]*graph.Tensor, len(p.inputs))
 		for i, in := range p.inputs {
-			inputs[i] = &graph.Tensor{Dims: p.sizes[i], Kind: in.Kind, Values: p.parameters[i]}
-			if input := b.Input(p.sizes[i]); p.parameters[i] == nil {
+			inputs[i] = &graph.Tensor{Dims: p.sizes[i], DType: in.DType, Values: p.shapeInputs[i]}
+			if input := b.Input(p.sizes[i]); p.shapeInputs[i] == nil {
 				t.values[inputs[i]] = input
 			}
 		}
@@ -105,10 +105,10 @@ func (p *Plan) build(m *graph.Model, o program.Options) (err error) {
 		var outputs []*program.Value
 		for i, result := range results {
 			v := t.value(result)
-			if v == nil || !isSupported(result.Kind) {
+			if v == nil || !isSupported(result.DType) {
 				return nil, fmt.Errorf("output %s is not a tensor that can be computed", graph.Quote(p.Outputs[i].Name))
 			}
-			outputs, p.results, p.Outputs[i].Kind = append(outputs, v), append(p.results, v.Dims), result.Kind
+			outputs, p.results, p.Outputs[i].DType = append(outputs, v), append(p.results, v.Dims), result.DType
 		}
 		return outputs, nil
 	})
@@ -124,13 +124,13 @@ func (p *Plan) Run(outputs, inputs []Tensor, times []time.Duration) error {
 	defer p.buffers.Put(b)
 	defer clear(b.floats)
 	for i, in := range p.inputs {
-		b.floats[i] = inputs[i].toFloats(in.Kind, &b.converted[i])
+		b.floats[i] = inputs[i].toFloats(in.DType, &b.converted[i])
 	}
 	for i, out := range p.Outputs {
 		if b.floats[first+i] = b.converted[first+i]; b.floats[first+i] == nil {
 			b.floats[first+i] = make([]float32, vector.Size(p.results[i]))
 		}
-		if out.Kind != graph.Float32 {
+		if out.DType != graph.Float32 {
 			b.converted[first+i] = b.floats[first+i]
 		}
 	}
@@ -138,7 +138,7 @@ func (p *Plan) Run(outputs, inputs []Tensor, times []time.Duration) error {
 		return err
 	}
 	for i, out := range p.Outputs {
-		if outputs[i] = (Tensor{Shape: slices.Clone(p.results[i])}); !outputs[i].fromFloats(out.Kind, b.floats[first+i]) {
+		if outputs[i] = (Tensor{Shape: slices.Clone(p.results[i])}); !outputs[i].fromFloats(out.DType, b.floats[first+i]) {
 			return fmt.Errorf("output %s has an integer beyond the limit of ±%d", graph.Quote(out.Name), maxInteger)
 		}
 	}

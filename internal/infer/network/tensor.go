@@ -32,14 +32,14 @@ func Sizes(d graph.Declaration) []int {
 	return sizes
 }
 
-func isInteger(k graph.Kind) bool { return k == graph.Int64 || k == graph.Int32 }
+func isInteger(dtype graph.DType) bool { return dtype == graph.Int64 || dtype == graph.Int32 }
 
 // field returns the name and the length of the field for a dtype.
-func (t *Tensor) field(k graph.Kind) (string, int) {
+func (t *Tensor) field(dtype graph.DType) (string, int) {
 	switch {
-	case isInteger(k):
+	case isInteger(dtype):
 		return "Int64", len(t.Int64)
-	case k == graph.Bool:
+	case dtype == graph.Bool:
 		return "Bool", len(t.Bool)
 	}
 	return "Float32", len(t.Float32)
@@ -50,7 +50,7 @@ func (t *Tensor) check(in graph.Declaration) error {
 	if in.HasShape && !slices.EqualFunc(in.Dims, t.Shape, fits) || !graph.ValidDims(t.Shape) {
 		return fmt.Errorf("input %s has the shape %v, but must be %s", graph.Quote(in.Name), t.Shape, Describe(in))
 	}
-	if field, length := t.field(in.Kind); length != vector.Size(t.Shape) {
+	if field, length := t.field(in.DType); length != vector.Size(t.Shape) {
 		return fmt.Errorf("input %s has %d elements in %s, but its shape %v needs %d", graph.Quote(in.Name), length, field, t.Shape, vector.Size(t.Shape))
 	}
 	return nil
@@ -59,9 +59,9 @@ func (t *Tensor) check(in graph.Declaration) error {
 // Describe writes a declaration as: float32 of {batch}x3x224x224, that is [-1 3 224 224].
 func Describe(d graph.Declaration) string {
 	if !d.HasShape {
-		return fmt.Sprint(d.Kind, " of any shape")
+		return fmt.Sprint(d.DType, " of any shape")
 	}
-	return fmt.Sprintf("%v of %s, that is %v", d.Kind, graph.FormatDims(d.Dims), Sizes(d))
+	return fmt.Sprintf("%v of %s, that is %v", d.DType, graph.FormatDims(d.Dims), Sizes(d))
 }
 
 // Element returns one of whatever dtype the tensor has.
@@ -94,12 +94,12 @@ func truth(b bool) float32 {
 }
 
 // toFloats returns an input's elements, converted in the buffer if they must be.
-func (t *Tensor) toFloats(k graph.Kind, buffer *[]float32) []float32 {
-	if k == graph.Float32 {
+func (t *Tensor) toFloats(dtype graph.DType, buffer *[]float32) []float32 {
+	if dtype == graph.Float32 {
 		return t.Float32
 	}
 	*buffer = (*buffer)[:0]
-	if k == graph.Bool {
+	if dtype == graph.Bool {
 		for _, b := range t.Bool {
 			*buffer = append(*buffer, truth(b))
 		}
@@ -112,14 +112,14 @@ func (t *Tensor) toFloats(k graph.Kind, buffer *[]float32) []float32 {
 }
 
 // fromFloats sets an output's elements, and reports whether they are exact.
-func (t *Tensor) fromFloats(k graph.Kind, floats []float32) bool {
+func (t *Tensor) fromFloats(dtype graph.DType, floats []float32) bool {
 	switch {
-	case k == graph.Bool:
+	case dtype == graph.Bool:
 		t.Bool = make([]bool, len(floats))
 		for i, x := range floats {
 			t.Bool[i] = x != 0
 		}
-	case isInteger(k):
+	case isInteger(dtype):
 		t.Int64 = make([]int64, len(floats))
 		for i, x := range floats {
 			if t.Int64[i] = int64(x); math.IsNaN(float64(x)) {

@@ -43,7 +43,7 @@ func (t translator) value(x *graph.Tensor) value {
 		if !ok {
 			return nil
 		}
-		if isInteger(x.Kind) {
+		if isInteger(x.DType) {
 			elements = slices.Clone(elements)
 			for i, e := range elements {
 				elements[i] = exactInteger(float64(e))
@@ -60,7 +60,7 @@ func (t translator) translate(c *graph.Call, results []*graph.Tensor) {
 	}
 	n, op := node{c, t, results}, operators[c.Operator()]
 	c.Require(op.translate != nil, "is supported only where it computes sizes")
-	c.Require(isSupported(results[0].Kind), "has the dtype %v, which is not supported", results[0].Kind)
+	c.Require(isSupported(results[0].DType), "has the dtype %v, which is not supported", results[0].DType)
 	t.b.Origin = program.Origin{Name: c.Path(), Operator: c.Op}
 	if v := op.translate(n); v != nil {
 		n.set(results[0], v)

@@ -7,11 +7,11 @@ import (
 	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
-// reduction takes sums or maxima, unless it has a function to fold by.
+// reduction takes sums or maxima, unless it has a function to reduce by.
 type reduction struct {
 	axes    []int
 	maximum bool
-	fold    vector.Folder
+	reducer vector.Reducer
 }
 
 // Sum adds x up along some axes, and leaves one place on each.
@@ -22,14 +22,14 @@ func (b *Builder) Max(x *Value, axes ...int) *Value {
 	return b.reduce(x, &reduction{axes: axes, maximum: true}, float32(math.Inf(-1)))
 }
 
-// Fold is [Builder.Sum] for any function, which is applied along one axis after
+// ReduceFunc is [Builder.Sum] for any function, which is applied along one axis after
 // another. The result for no elements is given too.
-func (b *Builder) Fold(x *Value, f vector.Folder, empty float32, axes ...int) *Value {
-	return b.reduce(x, &reduction{axes: axes, fold: f}, empty)
+func (b *Builder) ReduceFunc(x *Value, f vector.Reducer, empty float32, axes ...int) *Value {
+	return b.reduce(x, &reduction{axes: axes, reducer: f}, empty)
 }
 
 func (b *Builder) reduce(x *Value, r *reduction, empty float32) *Value {
-	if r.fold == nil {
+	if r.reducer == nil {
 		r.axes = slices.DeleteFunc(slices.Clone(r.axes), func(axis int) bool { return x.Dims[axis] == 1 })
 	}
 	dims := slices.Clone(x.Dims)
@@ -59,8 +59,8 @@ func (r *reduction) lower(p *planner, v *Value, in []vector.View) vector.View {
 		if i == len(axes)-1 {
 			dst = p.vectorDestination(v, order)
 		}
-		if r.fold != nil {
-			p.loop(vector.Fold(dst, src, axis, r.fold), dst, src)
+		if r.reducer != nil {
+			p.loop(vector.ReduceFunc(dst, src, axis, r.reducer), dst, src)
 		} else {
 			p.fit([]int{src.Dims[axis], 8}) // it may take a table
 			p.loop(vector.Reduce(p.set, dst, src, axis, r.maximum), dst, src)
