@@ -10,15 +10,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
 )
 
 func dataFile(t *testing.T, name string) []byte {
 	t.Helper()
-	if os.Getenv("CONVTUNE_DATA") == "" {
-		t.Skip("CONVTUNE_DATA is not set")
-	}
-	data, err := os.ReadFile(filepath.Join(os.Getenv("CONVTUNE_DATA"), name))
+	data, err := os.ReadFile(filepath.Join(testutil.DataDir(t), name))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -71,11 +71,7 @@ func reportRegret(b *testing.B, name string, r Result) {
 // miopenTimings returns the solvers and the forward float32 times in a GPU's find-db.
 func miopenTimings(tb testing.TB, gpu string) (names []string, samples []profile.Sample) {
 	tb.Helper()
-	data := os.Getenv("CONVTUNE_DATA")
-	if data == "" {
-		tb.Skip("CONVTUNE_DATA is unset")
-	}
-	f := testutil.Must(os.Open(filepath.Join(data, "miopen", gpu+".OpenCL.fdb.txt")))
+	f := testutil.Must(os.Open(filepath.Join(testutil.DataDir(tb), "miopen", gpu+".OpenCL.fdb.txt")))
 	defer func() { _ = f.Close() }()
 	table := testutil.Must(formats.ReadTable(f.Name(), f, formats.TimingOptions{}))
 	return slices.Sorted(slices.Values(table.Backends)), table.Samples()

@@ -176,8 +176,5 @@ func TestExportedNetworks(t *testing.T) {
 }
 
 func TestTrainedNetworks(t *testing.T) {
-	if os.Getenv("CONVTUNE_DATA") == "" {
-		t.Skip("CONVTUNE_DATA does not name a folder of real files")
-	}
-	agreeWithONNXRuntime(t, filepath.Join(os.Getenv("CONVTUNE_DATA"), "trained"))
+	agreeWithONNXRuntime(t, filepath.Join(testutil.DataDir(t), "trained"))
 }
