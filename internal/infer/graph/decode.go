@@ -67,7 +67,7 @@ func (d *decoder) model() *Model {
 			}
 		case 25:
 			id, body := d.function(f)
-			put(&m.functions, id, body)
+			put(d, &m.functions, id, body)
 		}
 	}
 	m.tensors = d.tensors
@@ -97,16 +97,16 @@ func (d *decoder) graph(message field) *Graph {
 		case 5:
 			d.step()
 			name, t := d.tensor(f)
-			put(&g.Constants, name, t)
+			put(d, &g.Constants, name, t)
 		case 15:
 			d.step()
 			name, t := d.sparseTensor(f)
-			put(&g.Constants, name, t)
+			put(d, &g.Constants, name, t)
 		case 11:
 			g.Inputs = append(g.Inputs, d.declaration(f))
 		case 12, 13:
 			value := d.declaration(f)
-			put(&g.declared, value.Name, value)
+			put(d, &g.declared, value.Name, value)
 			if f.number == 12 {
 				d.step()
 				g.Outputs = append(g.Outputs, value)
@@ -139,7 +139,7 @@ func (d *decoder) function(message field) (id functionID, body *function) {
 			body.Nodes = append(body.Nodes, d.node(f))
 		case 11:
 			name, a := d.attribute(f)
-			put(&body.defaults, name, a)
+			put(d, &body.defaults, name, a)
 		}
 	}
 	return id, body
@@ -162,7 +162,7 @@ func (d *decoder) node(message field) *Node {
 			n.Op = d.name(f)
 		case 5:
 			name, a := d.attribute(f)
-			put(&n.Attributes, name, a)
+			put(d, &n.Attributes, name, a)
 		case 7:
 			n.Domain = d.name(f)
 		case 8:
@@ -198,10 +198,12 @@ func (d *decoder) attribute(message field) (name string, a *Attribute) {
 			a.Reference = d.name(f)
 		}
 	}
+	a.Numbers = slices.Clone(a.Numbers) // without the spare capacity, which keep has not counted
 	return name, a
 }
 
 func (d *decoder) declaration(message field) (value Declaration) {
+	d.keep(fieldCost)
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:

@@ -41,6 +41,7 @@ func (d *decoder) tensor(message field) (name string, t *Tensor) {
 			d.externalData(f, &s)
 		}
 	}
+	d.keep(fieldCost)
 	s.Tensor = stored(s.name, dims, dtype)
 	if len(raw) > 0 {
 		values = dtype.decode([]byte(raw))
@@ -56,7 +57,7 @@ func (d *decoder) tensor(message field) (name string, t *Tensor) {
 	case complete && d.maxNumbers > MaxValues:
 		s.Data = toFloat32s(values)
 	}
-	d.tensors = append(d.tensors, s)
+	d.tensors = append(d.tensors, &s)
 	return s.name, s.Tensor
 }
 

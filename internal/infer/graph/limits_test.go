@@ -51,6 +51,14 @@ func TestALargeGraphIsRefusedAtTheLimit(t *testing.T) {
 	}
 }
 
+func TestAGraphMayKeepOnlySoMuch(t *testing.T) {
+	node := message(1, str(3, strings.Repeat("n", maxNameBytes)))
+	d := &decoder{in: bufio.NewReader(bytes.NewReader(modelOf(node))), kept: maxKeptBytes - maxNameBytes}
+	if _, err := read(d); !errors.Is(err, errTooLarge) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAStreamReadsLikeAFile(t *testing.T) {
 	long := strings.Repeat("n", maxNameBytes)
 	file := graphOf(message(5, varints(1, 1<<16, 4, 1, 1), str(8, "big"), message(9, make([]byte, 1<<20))), op(long+" = Conv x big"))

@@ -25,7 +25,7 @@ type Model struct {
 	Graph     *Graph
 	Opset     int // of the standard operators
 	functions map[functionID]*function
-	tensors   []storedTensor
+	tensors   []*storedTensor
 }
 
 // Detect reports whether a file that begins with start is a model. A model

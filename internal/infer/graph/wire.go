@@ -15,7 +15,8 @@ import (
 
 const (
 	maxKeptBytes = 512 << 20 // for all but the weights, as keep counts them
-	fieldCost    = 100       // bytes, roughly, that a decoded field takes
+	fieldCost    = 100       // bytes, roughly, that a decoded message takes; a tensor or a declaration takes twice that
+	mapCost      = 400
 	maxNameBytes = 1 << 16
 	maxNesting   = 64
 )
@@ -37,7 +38,7 @@ type decoder struct {
 	err    error
 
 	maxNumbers int // in one list; the rest are skipped
-	tensors    []storedTensor
+	tensors    []*storedTensor
 	buffer     []byte
 }
 
@@ -192,8 +193,9 @@ func (d *decoder) name(f field) string {
 }
 
 // put makes the map on first use, since most stay empty.
-func put[K comparable, V any](m *map[K]V, key K, value V) {
+func put[K comparable, V any](d *decoder, m *map[K]V, key K, value V) {
 	if *m == nil {
+		d.keep(mapCost)
 		*m = map[K]V{}
 	}
 	(*m)[key] = value
