@@ -142,7 +142,7 @@ func TestADamagedFileNeverPanics(t *testing.T) {
 			t.Errorf("the first %d bytes of %d ran", length, len(whole))
 		}
 	}
-	const trials = 3000
+	trials := testutil.Trials(3000)
 	for range trials {
 		file := slices.Clone(whole)
 		for range 1 + r.IntN(2) { // the nodes and declarations are at the ends

@@ -30,7 +30,7 @@ func TestExamplesInAnotherModule(t *testing.T) {
 	}
 	command := func(args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
-		cmd.Dir, cmd.Env = module, append(os.Environ(), "GOWORK="+filepath.Join(module, "go.work"), "GOFLAGS=")
+		cmd.Dir, cmd.Env = module, append(os.Environ(), "GOWORK="+filepath.Join(module, "go.work"), "GOFLAGS="+os.Getenv("GOFLAGS")+" -mod=readonly")
 		return cmd
 	}
 	run := func(args ...string) (stdout, stderr string) {

@@ -88,6 +88,7 @@ func (f *realFleet) shapes() (n int) {
 }
 
 func TestFleetSurvivesEveryKill(t *testing.T) {
+	t.Parallel()
 	const samples = 400
 	f := newRealFleet(t)
 	tune := []string{"tune", "--db", f.db, fmt.Sprint("--samples=", samples), "--backends=native,blocked", tinyBounds}
@@ -136,6 +137,7 @@ for line in sys.stdin:
 `
 
 func TestFleetGivesUpOnDeadlyShapes(t *testing.T) {
+	t.Parallel()
 	f := newRealFleet(t)
 	script := filepath.Join(f.dir, "worker.py")
 	if err := os.WriteFile(script, []byte(deadlyWorker), 0o600); err != nil {

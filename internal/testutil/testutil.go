@@ -1,10 +1,20 @@
 // Package testutil holds what the tests of several packages share.
 package testutil
 
+import "testing"
+
 // Must returns value, and panics if err is not nil. It is for a test's set-up.
 func Must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
 	}
 	return value
+}
+
+// Trials returns the length of a seeded sweep: n, or a tenth of it under -short, as with the race detector.
+func Trials(n int) int {
+	if testing.Short() {
+		return (n + 9) / 10
+	}
+	return n
 }

@@ -36,7 +36,7 @@ func TestSameDataGivesSameBytes(t *testing.T) {
 }
 
 func TestSearchRecoversPlantedRatio(t *testing.T) {
-	for seed := range 4 {
+	for seed := range testutil.Trials(4) {
 		rng, names := newRand(seed), []string{"cin", "cout", "pixels", "taps", "w", "c"}
 		rng.Shuffle(len(names)-1, func(i, j int) { names[i], names[j] = names[j], names[i] })
 		planted := mustParse(fmt.Sprintf("%s*%s/%s", names[0], names[1], names[2]))[0]

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/convtune/convtune/internal/testutil"
 )
 
 // graphOf has an input x of 1x4x10x10, weights w for a 3x3 layer, and p for a pointwise one.
@@ -182,7 +184,7 @@ func TestOperatorsSurviveAnyInputs(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 8))
 	for _, name := range slices.Sorted(maps.Keys(operators)) {
 		var nodes []byte
-		for range 60 {
+		for range testutil.Trials(60) {
 			line := strings.Repeat("y ", random.IntN(3)) + "u = " + strings.Replace(name, "com.microsoft.", "com.microsoft:", 1)
 			for range random.IntN(5) {
 				line += " " + names[random.IntN(len(names))]

@@ -44,6 +44,7 @@ func python(t *testing.T, args ...string) (cases []testCase) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), cmp.Or(os.Getenv("CONVTUNE_PYTHON"), "python3"), args...)
 	var log strings.Builder
+	cmd.Env = append(os.Environ(), "OMP_NUM_THREADS=1") // several run at once, and idle threads spin
 	cmd.Stderr = &log
 	out, err := cmd.Output()
 	if err != nil {
@@ -168,6 +169,7 @@ func TestExportedNetworks(t *testing.T) {
 		"open batch":   "--open " + cmp.Or(*networks, "shufflenet_v2_x1_0 yolo vocoder"),
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			folder := t.TempDir()
 			python(t, append([]string{"../../../benchmarks/pytorch/zoo.py", folder}, strings.Fields(args)...)...)
 			agreeWithONNXRuntime(t, folder)

@@ -150,10 +150,7 @@ func runRandom(t *testing.T, seed uint64, o Options, constant bool) (results [][
 }
 
 func TestRewritesAndPlacementChangeNoResult(t *testing.T) {
-	seeds, steps := uint64(1000), map[bool]int{}
-	if testing.Short() {
-		seeds = 100
-	}
+	seeds, steps := uint64(testutil.Trials(1000)), map[bool]int{}
 	for seed := range seeds {
 		want, _ := runRandom(t, seed, Options{}, true)
 		for _, plain := range []bool{true, false} {

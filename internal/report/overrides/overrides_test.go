@@ -88,7 +88,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestNNPACKIsNamedOnlyWhereItRuns(t *testing.T) {
-	for _, s := range testutil.Must(fuzzer.Shapes(3, 20_000, fuzzer.Bounds{})) {
+	for _, s := range testutil.Must(fuzzer.Shapes(3, testutil.Trials(20_000), fuzzer.Bounds{})) {
 		for _, current := range []string{"mkldnn", "native"} {
 			if strings.HasSuffix(torchList().Override(s, "torch."+current), "nnpack") && (s.DH*s.DW > 1 || s.Transposed) {
 				t.Fatalf("NNPACK is named for %v", s)

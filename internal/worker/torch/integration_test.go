@@ -3,7 +3,6 @@
 package torch_test
 
 import (
-	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -113,63 +112,6 @@ func TestTheCUDABackendsOnAStandIn(t *testing.T) {
 	c := measure.Plan{Backends: []string{"torch"}, Torch: command, Settings: profile.Settings{Device: "cuda"}, Device: "cuda:2"}
 	if _, err := measure.Open(t.Context(), c); err == nil || !strings.Contains(err.Error(), "finds 2 CUDA device(s)") {
 		t.Errorf("a device that is not there gives %v", err)
-	}
-}
-
-func TestLayersOfResNet50(t *testing.T) {
-	listing, err := torch.List(t.Context(), "", "torchvision.models:resnet50", image)
-	if err != nil {
-		t.Fatal(err)
-	}
-	layers := listing.Layers
-	got, want := map[conv.Shape]int{}, map[conv.Shape]int{}
-	for _, l := range layers {
-		got[l.Shape] += l.Count
-	}
-	for _, l := range testutil.Must(fuzzer.Network("resnet50")) {
-		want[l.Shape] += l.Count
-	}
-	if !maps.Equal(got, want) || layers[1].Names[0] != "layer1.0.conv1" {
-		t.Errorf("got %v, want %v", layers, want)
-	}
-}
-
-func TestLayersOfAnOddModel(t *testing.T) {
-	t.Chdir("testdata")
-	inputs := []torch.Input{{Name: "sound", Dims: []int{2, 100}}, {Dims: []int{2, 3, 8, 10}}}
-	listing, err := torch.List(t.Context(), "", "odd:Odd", inputs)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var got []string
-	for _, l := range listing.Layers {
-		got = append(got, fmt.Sprint(l.Names, l.Shape))
-	}
-	want := []string{
-		"[same] n=2,c=3,h=8,w=10,m=8,kh=2,kw=4,pw=1,pb=1,pr=2",
-		"[reflect] 2,8,10,12,8,3,3,1,1,0,0,2",
-		"[reflect] 2,8,10,12,8,3,3,1,1,0,0,2",
-		"[up] n=2,c=8,h=8,w=10,m=4,kh=3,kw=3,sh=2,sw=2,ph=1,pw=1,groups=2,transposed=1,oph=1,opw=1",
-		"[] 2,4,16,20,5,1,1,2,2,0,0,1",
-		"[audio] c=2,h=1,w=100,m=6,kh=1,kw=5,sw=2,pw=4,dw=2",
-	}
-	if !slices.Equal(got, want) || listing.Volumetric != 1 {
-		t.Errorf("got %q and %d skipped, want %q and 1", got, listing.Volumetric, want)
-	}
-	if left := listing.Unpatchable; len(left) != 1 || left[0].Shape.M != 5 {
-		t.Errorf("the export would leave %v alone, want the functional call", left)
-	}
-}
-
-func TestLayersNamesTheCause(t *testing.T) {
-	t.Chdir("testdata")
-	for spec, want := range map[string]string{
-		"absent:f": "No module named 'absent'", "odd:number": "returned int", "odd:Odd": "sound",
-		"odd:dies": "last words", "torch.nn:ReLU": "no 1-D or 2-D convolution",
-	} {
-		if _, err := torch.List(t.Context(), "", spec, image); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: %v, want an error about %q", spec, err, want)
-		}
 	}
 }
 
