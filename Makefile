@@ -8,10 +8,10 @@ PYTHON  := $(or $(CONVTUNE_PYTHON),python3)
 BUILD := CGO_ENABLED=0 go build -trimpath \
 	-ldflags '-s -w -X github.com/convtune/convtune/internal/cli.version=$(VERSION)'
 PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
-# The kernels' generator is a module of its own, so that users never depend on it.
-MODULES = . $(dir $(shell find internal -name go.mod))
+# Tools are modules of their own, so that users never depend on them.
+MODULES = . $(dir $(shell find .ci internal -name go.mod))
 
-.PHONY: build lib wheel run test test-integration lint generate bench models dist clean
+.PHONY: build lib wheel run test test-integration lint typecheck generate bench models dist clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -33,22 +33,31 @@ run: build
 		grep -q '"source": *"fallback"'; then bin/convtune tune --db '$(DB)' net:resnet50 --budget 60s; fi
 	bin/convtune serve --db '$(DB)' --listen '$(LISTEN)'
 
-# lint runs go vet, which from a cold cache would analyse every dependency.
+# lint has go vet's checks, which from a cold cache would analyse every dependency.
 test:
 	go test -vet=off ./...
 
-# One package at a time, because some of these tests claim cores.
+# Runs the tests that are declared in files with the integration tag. Many claim cores
+# or wait on timers, so packages run one at a time, but for the files in SIDE_BY_SIDE.
+INTEGRATION = $(shell grep -rl --include '*_test.go' '^//go:build .*integration' .)
+SIDE_BY_SIDE := ./internal/infer/% ./internal/cpu/% ./internal/formats/% ./internal/report/% ./kernels/% ./model/% \
+	./internal/worker/torch/layers_%
+integration = go test -vet=off -tags integration -timeout 30m $(sort $(dir $1)) \
+	-run "^($$(sed -En 's/^func ((Test|Example|Fuzz)[^(]*).*/\1/p' $1 | paste -sd '|' -))$$"
 test-integration:
-	go test -tags integration -p 1 -timeout 30m ./...
+	$(call integration,$(filter $(SIDE_BY_SIDE),$(INTEGRATION)))
+	$(call integration,$(filter-out $(SIDE_BY_SIDE),$(INTEGRATION))) -p 1 -parallel 8
 
-# mypy takes one file at a time, because the scripts are separate programs.
+# golangci-lint includes go vet's checks, but leaves out generated files and assembly.
 lint:
-	for module in $(MODULES); do \
-		(cd $$module && go vet -tags integration ./... && golangci-lint run) || exit; done
+	for module in $(MODULES); do (cd $$module && golangci-lint run) || exit; done
+	go vet ./internal/cpu/simd
 	ruff check
 	ruff format --check
-	mypy python/convtune
-	for script in $$(git ls-files '*.py' ':!*/testdata/*' ':!python/convtune' ':!python/test_*'); do MYPYPATH=python mypy $$script || exit; done
+	mypy python/convtune $$(git ls-files '*.py' ':!*/testdata/*' ':!python/convtune' ':!python/test_*')
+
+typecheck:
+	go run -C .ci/typecheck . '$(CURDIR)' $(PLATFORMS)
 
 generate:
 	go generate ./...
