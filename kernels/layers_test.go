@@ -33,7 +33,7 @@ func readLayers(t *testing.T, path string) []profile.Layer {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return slices.Collect(layers)
+	return layers
 }
 
 // checkLayers checks every backend at full size, and logs its largest error.

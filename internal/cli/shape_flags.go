@@ -63,7 +63,7 @@ func (f *shapeFlags) rows(a *app, cmd *cobra.Command, args []string) (iter.Seq[p
 		return nil, err
 	}
 	byBatch, err := loader.Rows(cmd.Context(), args)
-	return formats.Concat(byBatch), err
+	return slices.Values(slices.Concat(byBatch...)), err
 }
 
 // givenSettings returns those of a command's flags that a file can speak of too.

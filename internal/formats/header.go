@@ -58,7 +58,6 @@ type settingColumn struct{ index, setting int }
 type sizeColumn struct {
 	index int
 	names []string // two if the cell gives both axes
-	last  string   // cell that was read
 }
 
 // findHeader returns the first line that names a shape's columns, or nil.

@@ -56,10 +56,10 @@ func (l *layerList) add(layer profile.Layer) error {
 	return l.full
 }
 
-func (l *layerList) all(yield func(profile.Layer) bool) {
-	for _, layer := range l.layers {
-		if !yield(*layer) {
-			return
-		}
+func (l *layerList) all() []profile.Layer {
+	all := make([]profile.Layer, len(l.layers))
+	for i, layer := range l.layers {
+		all[i] = *layer
 	}
+	return all
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"iter"
 	"os"
 	"regexp"
 	"slices"
@@ -33,12 +32,12 @@ type Loader struct {
 
 // Rows returns the layers at each batch size, or at their own if Batches is empty.
 // There is one for each literal or row, and for each distinct layer of a network.
-func (l Loader) Rows(ctx context.Context, args []string) ([]iter.Seq[profile.Layer], error) {
+func (l Loader) Rows(ctx context.Context, args []string) ([][]profile.Layer, error) {
 	batches := l.Batches
 	if len(batches) == 0 {
 		batches = []int{0}
 	}
-	parts := make([][]iter.Seq[profile.Layer], len(batches))
+	byBatch := make([][]profile.Layer, len(batches))
 	for _, arg := range args {
 		source, err := l.source(ctx, arg)
 		if err != nil {
@@ -49,26 +48,17 @@ func (l Loader) Rows(ctx context.Context, args []string) ([]iter.Seq[profile.Lay
 			if err != nil {
 				return nil, err
 			}
-			parts[i] = append(parts[i], layers)
+			byBatch[i] = append(byBatch[i], layers...)
 		}
-	}
-	byBatch := make([]iter.Seq[profile.Layer], len(batches))
-	for i := range parts {
-		byBatch[i] = Concat(parts[i])
 	}
 	return byBatch, nil
 }
 
 // Load is [Loader.Rows] with the rows of one shape and network merged.
 func (l Loader) Load(ctx context.Context, args []string) ([][]profile.Layer, error) {
-	rows, err := l.Rows(ctx, args)
-	byBatch := make([][]profile.Layer, len(rows))
-	for i := range rows {
-		set := layerSet{index: shapeIndex{}}
-		for layer := range rows[i] {
-			set.add(layer, layer.Network)
-		}
-		byBatch[i] = set.layers
+	byBatch, err := l.Rows(ctx, args)
+	for i, rows := range byBatch {
+		byBatch[i] = mergeLayers(rows, true)
 	}
 	return byBatch, err
 }
@@ -82,7 +72,7 @@ func (l Loader) source(ctx context.Context, arg string) (Source, error) {
 	}
 	layer, literalErr := parseLiteral(arg, l.Transposed)
 	if literalErr == nil {
-		return rowSource(slices.Values([]profile.Layer{layer})), nil
+		return rowSource([]profile.Layer{layer}), nil
 	}
 	if _, err := os.Stat(arg); err != nil && looksLiteral(arg) {
 		return nil, fmt.Errorf("%.80q: %w", arg, literalErr)
@@ -120,11 +110,11 @@ func embeddedSource(name string) (Source, error) {
 	for i, layer := range found {
 		layers[i] = profile.Layer{Shape: layer.Shape, Network: name, Count: layer.Count}
 	}
-	return networkSource(slices.Values(Distinct(layers))), err
+	return networkSource(layers), err
 }
 
 func (l Loader) torchSource(ctx context.Context, spec string) Source {
-	return func(batch int) (iter.Seq[profile.Layer], error) {
+	return func(batch int) ([]profile.Layer, error) {
 		inputs := slices.Clone(l.Inputs)
 		for i := range inputs {
 			if batch > 0 {
@@ -147,6 +137,6 @@ func (l Loader) torchSource(ctx context.Context, spec string) Source {
 		for _, text := range listing.Warnings {
 			from.warnf("%s", text)
 		}
-		return slices.Values(Distinct(listing.Layers)), modelTally(l.Settings, listing.DTypes).report(from, 1)
+		return Distinct(listing.Layers), modelTally(l.Settings, listing.DTypes).report(from, 1)
 	}
 }

@@ -25,9 +25,8 @@ type runLog struct {
 	found bool // some line was a record, wanted or not
 
 	rows   layerList
-	shapes shapeIndex          // of the rows
-	runs   []runs              // for each of the rows, in float32
-	typed  map[typedShape]runs // in other dtypes
+	shapes shapeIndex // of the rows
+	runs   map[typedShape]runs
 
 	threads   string // as oneDNN last announced
 	wrapped   wrappedRecord
@@ -42,7 +41,7 @@ type typedShape struct {
 }
 
 func newRunLog(wanted Settings, used *usage) runLog {
-	return runLog{tally: tally{wanted: wanted}, rows: layerList{usage: used}, shapes: shapeIndex{}, typed: map[typedShape]runs{}, unechoed: map[uint64]int{}}
+	return runLog{tally: tally{wanted: wanted}, rows: layerList{usage: used}, shapes: shapeIndex{}, runs: map[typedShape]runs{}, unechoed: map[uint64]int{}}
 }
 
 type runs struct {
@@ -76,7 +75,7 @@ func (l *runLog) addLine(number int, line string) error {
 		l.found = true
 		l.addDriverCommands(number, line)
 	}
-	if len(l.typed) > maxRows {
+	if len(l.runs) > maxRows {
 		return errTooManyRows
 	}
 	return l.rows.full
@@ -90,14 +89,10 @@ func (l *runLog) addRun(number int, shape conv.Shape, err error, stated Settings
 	}
 	i, isNew := l.shapes.number(shape, "")
 	if isNew {
-		l.runs = append(l.runs, runs{})
 		_ = l.rows.add(profile.Layer{Shape: shape}) // addLine reports a limit
 	}
-	if key := (typedShape{i, stated.DType}); key.dtype != profile.Float32 {
-		l.typed[key] = l.typed[key].with(kind)
-	} else {
-		l.runs[i] = l.runs[i].with(kind)
-	}
+	key := typedShape{i, stated.DType}
+	l.runs[key] = l.runs[key].with(kind)
 	l.note(stated, 1)
 }
 
@@ -106,12 +101,10 @@ func (l *runLog) source(o origin) (Source, error) {
 	if l.dropWrapped(); l.continued != "" {
 		l.skip(skipTruncated)
 	}
-	for key, r := range l.typed {
-		l.runs[key.shape].count += r.count
+	layers, network := l.rows.all(), o.stem()
+	for key, r := range l.runs {
+		layers[key.shape].Network = network
+		layers[key.shape].Count += int(r.count)
 	}
-	network := o.stem()
-	for i, layer := range l.rows.layers {
-		layer.Network, layer.Count = network, int(l.runs[i].count)
-	}
-	return networkSource(l.rows.all), l.report(o, len(l.runs))
+	return networkSource(layers), l.report(o, len(layers))
 }

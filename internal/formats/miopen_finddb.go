@@ -138,7 +138,7 @@ func readFindDBShapes(o origin, t *textReader, wanted Settings) (Source, error) 
 	if err != nil {
 		return nil, err
 	}
-	return rowSource(rows.all), db.report(o, len(rows.layers))
+	return rowSource(rows.all()), db.report(o, len(rows.layers))
 }
 
 // readFindDB reads the times of one dtype, layout and pass. Its backends are the solvers.

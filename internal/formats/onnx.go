@@ -3,7 +3,6 @@ package formats
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -18,7 +17,7 @@ const maxCauses, maxUnresolvedNames = 10, 20
 // modelSource lists an ONNX model's distinct layers. Layers of unknown size are
 // a warning, or an error if there are no others.
 func modelSource(o origin, model *graph.Model, opts Options) Source {
-	return func(batch int) (iter.Seq[profile.Layer], error) {
+	return func(batch int) ([]profile.Layer, error) {
 		listing, err := model.List(opts.Inputs, batch)
 		if err != nil {
 			return nil, err
@@ -37,7 +36,7 @@ func modelSource(o origin, model *graph.Model, opts Options) Source {
 		for i := range listing.Layers {
 			listing.Layers[i].Network = o.stem()
 		}
-		return slices.Values(listing.Layers), counted.report(o, len(listing.Layers))
+		return listing.Layers, counted.report(o, len(listing.Layers))
 	}
 }
 

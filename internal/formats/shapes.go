@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"slices"
 	"strings"
 
@@ -32,7 +31,7 @@ func ReadShapes(name string, r io.Reader, opts Options) (Source, error) {
 	if err != nil {
 		return nil, o.wrap(err)
 	}
-	return func(batch int) (iter.Seq[profile.Layer], error) {
+	return func(batch int) ([]profile.Layer, error) {
 		layers, err := source(batch)
 		return layers, o.wrap(err)
 	}, nil
@@ -83,7 +82,7 @@ func readSheetShapes(o origin, t *textReader, h *header, wanted Settings) (Sourc
 	if err != nil {
 		return nil, err
 	}
-	return rowSource(rows.all), s.report(o, len(rows.layers))
+	return rowSource(rows.all()), s.report(o, len(rows.layers))
 }
 
 // readListOrLog reads the text every way at once, since a log's first record
@@ -127,7 +126,7 @@ func readListOrLog(o origin, t *textReader, opts Options) (Source, error) {
 	case listErr != nil:
 		return nil, listErr
 	}
-	return rowSource(result.rows.all), result.report(o, len(result.rows.layers))
+	return rowSource(result.rows.all()), result.report(o, len(result.rows.layers))
 }
 
 // isUnknownFormat tells another kind of file from a list whose first shape is mistyped.

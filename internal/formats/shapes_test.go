@@ -3,7 +3,6 @@ package formats
 import (
 	"fmt"
 	"io"
-	"iter"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -43,10 +42,7 @@ func readLayers(r io.Reader, opts Options) (layers []profile.Layer, warnings str
 	opts.Warn = func(text string) { warnings += text + "\n" }
 	source, err := ReadShapes("f", r, opts)
 	if err == nil {
-		var rows iter.Seq[profile.Layer]
-		if rows, err = source(0); err == nil {
-			layers = slices.Collect(rows)
-		}
+		layers, err = source(0)
 	}
 	return layers, warnings, err
 }

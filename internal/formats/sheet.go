@@ -25,13 +25,7 @@ type sheet struct {
 	mentioned  [len(settingNames)]bool // in a warning
 	shapesOnly bool                    // so a setting that can't be read does no harm
 
-	values   map[string]int                 // of the last row
-	settings [len(settingNames)]settingCell // of the last row, which most repeat
-}
-
-type settingCell struct {
-	cell, value string
-	err         error
+	values map[string]int // of the last row
 }
 
 func openSheet(o origin, t *textReader, h *header, wanted Settings) *sheet {
@@ -169,19 +163,18 @@ var summaryLabel = regexp.MustCompile(`^(?i:(grand |sub)?totals?|sum|average|mea
 
 // stated returns the settings that a row gives.
 func (s *sheet) stated(cells []string) (stated Settings, err error) {
-	for _, column := range s.header.settings {
-		last, cell := &s.settings[column.setting], cells[column.index]
-		if cell != last.cell {
-			if *last = (settingCell{cell: cell}); !isMissing(cell) {
-				last.value, last.err = settingParsers[column.setting](cell)
-			}
+	for _, column := range s.settings {
+		cell := cells[column.index]
+		if isMissing(cell) {
+			continue
 		}
-		switch *stated.fields()[column.setting] = last.value; {
-		case last.err == nil:
+		value, err := settingParsers[column.setting](cell)
+		switch *stated.fields()[column.setting] = value; {
+		case err == nil:
 		case s.shapesOnly:
 			s.otherSettings.add(fmt.Sprintf("%s %.20q", settingNames[column.setting], cell), 1)
 		default:
-			return stated, fmt.Errorf("%s is %.20q, but %w", s.titles[column.index], cell, last.err)
+			return stated, fmt.Errorf("%s is %.20q, but %w", s.titles[column.index], cell, err)
 		}
 	}
 	return stated, nil
@@ -215,13 +208,8 @@ func (s *sheet) shape(cells []string) (conv.Shape, error) {
 	if s.sizes == nil {
 		return conv.Parse(s.cell(cells, colShape))
 	}
-	for i := range s.sizes {
-		column := &s.sizes[i]
+	for _, column := range s.sizes {
 		cell := cells[column.index]
-		if cell == column.last { // and so its values are there
-			continue
-		}
-		column.last = cell
 		parts := s.splitAxes(cell, len(column.names))
 		for i, name := range column.names {
 			if cell == "" {

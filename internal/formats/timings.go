@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"math"
 	"slices"
 	"strconv"
@@ -125,9 +124,10 @@ func (t *Table) HasTimes() bool {
 	return slices.ContainsFunc(t.rows, func(r *row) bool { return len(r.times) > 0 })
 }
 
-// all yields a sample for each row.
-func (t *Table) all(yield func(profile.Sample) bool) {
-	for _, r := range t.rows {
+// all returns a sample for each row.
+func (t *Table) all() []profile.Sample {
+	samples := make([]profile.Sample, len(t.rows))
+	for i, r := range t.rows {
 		s := profile.Sample{Shape: r.Shape, Network: r.Network, Count: r.Count, Default: t.spell(r.defaultBackend)}
 		s.Measurements = slices.Grow(s.Measurements, len(r.times))
 		for _, time := range r.times {
@@ -135,10 +135,9 @@ func (t *Table) all(yield func(profile.Sample) bool) {
 				Backend: t.Backends[time.backend], Status: profile.OK, TimeUS: time.us, ScratchBytes: time.scratchBytes,
 			})
 		}
-		if !yield(s) {
-			return
-		}
+		samples[i] = s
 	}
+	return samples
 }
 
 // spell returns a name as the table's backend has it. A default rule may also
@@ -157,57 +156,28 @@ func (t *Table) spell(name string) string {
 // time. Rows that each give one backend's time make one sample for their shape.
 func (t *Table) Samples() []profile.Sample {
 	if t.rowPerBackend {
-		merged, _ := mergeRows(t.all)
-		return merged
+		return stats.Merge(t.all())
 	}
-	return slices.Collect(t.all)
+	return t.all()
 }
 
 // Merge returns a sample for each shape that the tables have a time for, with the
 // labels of its first row and the median of each backend's times. It also counts the
 // times that repeat an earlier one's shape and backend.
 func Merge(tables ...*Table) (merged []profile.Sample, repeats int) {
-	return mergeRows(func(yield func(profile.Sample) bool) {
-		for _, t := range tables {
-			for row := range t.all {
-				if row.Measurements != nil && !yield(row) {
-					return
-				}
-			}
-		}
-	})
+	var rows []profile.Sample
+	for _, t := range tables {
+		rows = append(rows, slices.DeleteFunc(t.all(), func(s profile.Sample) bool { return s.Measurements == nil })...)
+	}
+	merged = stats.Merge(rows)
+	return merged, countTimes(rows) - countTimes(merged)
 }
 
-// mergeRows gives the times that [stats.Merge] would, but takes the rows as a stream
-// and keeps only a number for each repeat, since a file may have millions.
-func mergeRows(rows iter.Seq[profile.Sample]) (merged []profile.Sample, repeats int) {
-	shapes := shapeIndex{}
-	repeated := map[[2]int][]float64{} // by sample and measurement
-	for row := range rows {
-		i, isNew := shapes.number(row.Shape, "")
-		if isNew {
-			merged = append(merged, row)
-			continue
-		}
-		s := &merged[i]
-		for _, m := range row.Measurements {
-			j := slices.IndexFunc(s.Measurements, func(other profile.Measurement) bool { return other.Backend == m.Backend })
-			if j < 0 {
-				s.Measurements = append(s.Measurements, m)
-			} else {
-				repeated[[2]int{i, j}] = append(repeated[[2]int{i, j}], m.TimeUS)
-				repeats++
-			}
-		}
+func countTimes(samples []profile.Sample) (n int) {
+	for _, s := range samples {
+		n += len(s.Measurements)
 	}
-	for at, times := range repeated {
-		m := &merged[at[0]].Measurements[at[1]]
-		m.TimeUS = stats.Median(append(times, m.TimeUS))
-	}
-	for _, s := range merged {
-		slices.SortFunc(s.Measurements, func(a, b profile.Measurement) int { return strings.Compare(a.Backend, b.Backend) })
-	}
-	return merged, repeats
+	return n
 }
 
 // newMeasurement makes a measurement of time*scale microseconds, if that can be one.

@@ -2,7 +2,6 @@ package race
 
 import (
 	"os"
-	"slices"
 
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
@@ -26,9 +25,5 @@ func Layers(name string, o formats.Options) (layers []profile.Layer, err error) 
 	if err != nil {
 		return nil, err
 	}
-	rows, err := source(0)
-	if err != nil {
-		return nil, err
-	}
-	return slices.Collect(rows), nil
+	return source(0)
 }

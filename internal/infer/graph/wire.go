@@ -107,14 +107,6 @@ func (d *decoder) field(limit int64) (f field) {
 
 // scalar reads one number of the given wire type.
 func (d *decoder) scalar(wireType protowire.Type) (v uint64) {
-	if wireType == protowire.VarintType { // most take one byte
-		if b, err := d.in.ReadByte(); err == nil && b < 0x80 {
-			d.offset++
-			return uint64(b)
-		} else if err == nil {
-			_ = d.in.UnreadByte()
-		}
-	}
 	const longest = 10
 	next, readErr := d.in.Peek(longest)
 	n := -1
