@@ -42,6 +42,7 @@ func selfSigned(t *testing.T) (cert, key string) {
 }
 
 func TestConnect(t *testing.T) {
+	t.Parallel()
 	cert, key := selfSigned(t)
 	user, stranger := testutil.Must(nkeys.CreateUser()), testutil.Must(nkeys.CreateUser())
 	var (
@@ -85,6 +86,7 @@ func TestConnect(t *testing.T) {
 }
 
 func TestConnectToUselessServer(t *testing.T) {
+	t.Parallel()
 	server := testutil.Must(natstest.Start(t.TempDir(), ""))
 	defer server.Kill()
 	access := Server{URL: "nats://u:secret@" + server.Address()}

@@ -88,6 +88,7 @@ func TestSlowShapeIsNotTakenAway(t *testing.T) {
 }
 
 func TestRestartedServer(t *testing.T) {
+	t.Parallel()
 	for _, wiped := range []bool{false, true} {
 		t.Run(fmt.Sprint("wiped=", wiped), func(t *testing.T) {
 			h := newHarness(t, fullBatches, "")
@@ -140,6 +141,7 @@ func TestRestartedCoordinator(t *testing.T) {
 }
 
 func TestDeadlyShapeIsGivenUp(t *testing.T) {
+	t.Parallel()
 	const deadly = 43
 	for name, die := range map[string]func(*process){"agent dies": (*process).kill, "pool fails": func(*process) {}} {
 		t.Run(name, func(t *testing.T) {

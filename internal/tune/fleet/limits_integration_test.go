@@ -52,6 +52,7 @@ func (h *harness) fillOther(conn *Conn, bytes int) {
 }
 
 func TestRunCompletesWithinLimits(t *testing.T) {
+	t.Parallel()
 	for _, tt := range []struct{ name, config, jetStream string }{
 		{"max_request_batch", "", "limits {max_request_batch: 4}"},
 		{"server max_ack_pending", "", "limits {max_ack_pending: 2}"},
@@ -85,6 +86,7 @@ func TestRunCompletesWithinLimits(t *testing.T) {
 }
 
 func TestCoordinatorNamesTheLimit(t *testing.T) {
+	t.Parallel()
 	for _, tt := range []struct{ name, config, jetStream, want string }{
 		{"one stream", quotas("max_streams: 1"), "", "max_streams"},
 		{"no storage", quotas("max_file: 0, max_mem: 0"), "", "max_file"},
@@ -102,6 +104,7 @@ func TestCoordinatorNamesTheLimit(t *testing.T) {
 }
 
 func TestNoConnectionLeft(t *testing.T) {
+	t.Parallel()
 	for name, config := range map[string]string{
 		"server": "max_connections: 1", "account": account("jetstream: enabled, limits {max_connections: 1}"),
 	} {
@@ -147,6 +150,7 @@ func TestReservationBesideAnother(t *testing.T) {
 }
 
 func TestQuotaFillsDuringTheRun(t *testing.T) {
+	t.Parallel()
 	start := func(t *testing.T) (h *harness, coordinator, agent *process, other *Conn, resume func()) {
 		h = newHarness(t, fullBatches, quotas("max_file: 100K"))
 		pause, paused, resume := pauseAt(1)
@@ -179,6 +183,7 @@ func TestQuotaFillsDuringTheRun(t *testing.T) {
 
 // An older coordinator creates streams without max_bytes, and may leave them full.
 func TestStreamsOfAnOlderCoordinator(t *testing.T) {
+	t.Parallel()
 	for _, subject := range []string{jobSubjects + "old", resultSubject} {
 		t.Run(subject, func(t *testing.T) {
 			h := newHarness(t, 50, quotas("max_file: 40K"))
@@ -230,6 +235,7 @@ func (h *harness) startWordyAgent(bytes int) *process {
 }
 
 func TestLargeResults(t *testing.T) {
+	t.Parallel()
 	t.Run("are split", func(t *testing.T) {
 		h := newHarness(t, 300, "max_payload: 4K")
 		h.startWordyAgent(3000)

@@ -64,6 +64,7 @@ func runAsUsers(t *testing.T, config string) error {
 }
 
 func TestDocumentedPermissions(t *testing.T) {
+	t.Parallel()
 	config := documentedPermissions()
 	t.Run("are enough", func(t *testing.T) {
 		if err := runAsUsers(t, config); err != nil {
