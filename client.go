@@ -53,8 +53,10 @@ type clientState struct {
 // Decision is the answer for one shape, with the meaning that it has over HTTP.
 type Decision struct {
 	Backend string
-	Source  string // "pinned", "measured", "model" or "fallback"
-	// Ranking begins with Backend. A backend whose timing was stopped early, being far
+	Params  map[string]int64 // of the backend, if it has any
+	Source  string           // "pinned", "measured", "model" or "fallback"
+	// Ranking begins with Backend. It names a configuration in full, as in gemm:mr=4.
+	// A backend whose timing was stopped early, being far
 	// behind, has no known time: its TimeUS is 0.
 	Ranking   []model.Choice
 	Confident bool
@@ -136,12 +138,12 @@ func (c *Client) decide(s conv.Shape, o resolve.ConvOptions) (Decision, error) {
 	}
 	ranking := make([]model.Choice, len(d.Ranking))
 	for i, choice := range d.Ranking {
-		ranking[i].Backend = choice.Backend
+		ranking[i].Backend = choice.Name
 		if !choice.LowerBound {
 			ranking[i].TimeUS = choice.TimeUS
 		}
 	}
-	return Decision{d.Backend, string(d.Source), ranking, d.Confident, d.Profile, d.Model, d.Warnings}, nil
+	return Decision{d.Backend, d.Params, string(d.Source), ranking, d.Confident, d.Profile, d.Model, d.Warnings}, nil
 }
 
 // Err returns why the last refresh failed, or nil if it did not.

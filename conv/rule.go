@@ -2,22 +2,30 @@ package conv
 
 import (
 	"fmt"
-	"regexp"
-	"slices"
-	"strconv"
+
+	"github.com/convtune/convtune/internal/text/expr"
 )
 
 // Rule says which shapes a backend supports: those that meet every condition.
-// The empty rule takes them all. In JSON it is a list such as ["kh==3", "ph<kh"].
+// The empty rule takes them all. In JSON it is a list such as ["groups==1", "cout%8==0 || kh==1"].
 type Rule []Condition
 
-// ParseRule reads conditions of the form FIELD OP NUMBER or FIELD OP FIELD.
-// OP is ==, !=, <, <=, > or >=. A field is one of [Columns], or cin or cout:
-// the input and output channels of one group.
+// Condition is an [Expression] that is true or false.
+type Condition expr.Expr
+
+// Expression is a whole number that depends on a shape, such as 4*cin*taps.
+//
+// It has Go's syntax for + - * / %, comparisons, && || !, brackets, min and max.
+// A name is one of [Columns], or a term of package features, such as cin, cout,
+// oh or pixels. A condition counts as 1 or 0. Division truncates, x/0 is 0, x%0 is x,
+// and a result beyond ±(2^63-1) stops there. The zero Expression is 0.
+type Expression expr.Expr
+
+// ParseRule reads conditions. An error gives the column of the fault.
 func ParseRule(conditions ...string) (Rule, error) {
 	rule := make(Rule, len(conditions))
 	for i, text := range conditions {
-		if err := rule[i].UnmarshalText([]byte(text)); err != nil {
+		if err := rule[i].parse(text, expr.Conv.Checker()); err != nil {
 			return nil, err
 		}
 	}
@@ -29,106 +37,70 @@ func (r Rule) Allows(s Shape) bool {
 	if len(r) == 0 {
 		return true
 	}
-	s.setDefaults()
-	values := s.values()
-	field := func(i int) int {
-		switch i {
-		case fieldCin:
-			return s.C / s.Groups
-		case fieldCout:
-			return s.M / s.Groups
-		}
-		return values[i]
-	}
+	fields := s.fields()
 	for _, c := range r {
-		right := c.right
-		if c.rightIsField {
-			right = field(right)
-		}
-		if !c.op.holds(field(c.left), right) {
+		if expr.Conv.Eval(expr.Expr(c), fields[:]) == 0 {
 			return false
 		}
 	}
 	return true
 }
 
-// Condition compares a field of a shape with a number or with another field.
-type Condition struct {
-	left, right  int // indices into ruleFields, though right may be a number
-	op           operator
-	rightIsField bool
+func (s *Shape) fields() (fields [len(columns)]int64) {
+	s.setDefaults()
+	for i, v := range s.values() {
+		fields[i] = int64(v)
+	}
+	return fields
 }
 
-const fieldCin, fieldCout = len(columns), len(columns) + 1
-
-var (
-	ruleFields    = append(Columns(), "cin", "cout")
-	conditionForm = regexp.MustCompile(`^\s*([a-z]+)\s*(==|!=|<=|>=|<|>)\s*([a-z]+|-?[0-9]{1,9})\s*$`)
-)
-
-// Parts returns the condition's field, its operator, and the number or field
-// that it is compared with.
+// Parts returns the two sides of a comparison, and its operator. Any other
+// condition is compared with 0.
 func (c Condition) Parts() (left, op, right string) {
-	right = strconv.Itoa(c.right)
-	if c.rightIsField {
-		right = ruleFields[c.right]
+	e := expr.Expr(c)
+	if !e.Op().IsComparison() {
+		return "(" + e.String() + ")", "!=", "0"
 	}
-	return ruleFields[c.left], operators[c.op], right
+	x, y := e.Args()
+	return x.String(), e.Op().String(), y.String()
 }
 
 // String returns the condition as [ParseRule] reads it.
-func (c Condition) String() string {
-	left, op, right := c.Parts()
-	return left + op + right
-}
+func (c Condition) String() string { return expr.Expr(c).String() }
 
 // MarshalText returns the condition as [ParseRule] reads it.
 func (c Condition) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
-// UnmarshalText reads one condition; see [ParseRule].
-func (c *Condition) UnmarshalText(text []byte) error {
-	match := conditionForm.FindStringSubmatch(string(text))
-	if match == nil {
-		return fmt.Errorf("support condition %.40q is not a comparison such as kh==3 or ph<kh", text)
+// UnmarshalText reads one condition. It takes any name, since that may be a backend's parameter.
+func (c *Condition) UnmarshalText(text []byte) error { return c.parse(string(text), nil) }
+
+func (c *Condition) parse(text string, check func(name string) error) error {
+	e, err := expr.Parse(text, check)
+	if err != nil {
+		return fmt.Errorf("support condition %w", err)
 	}
-	parsed := Condition{left: slices.Index(ruleFields, match[1]), op: operator(slices.Index(operators, match[2]))}
-	var notNumber error
-	if parsed.right, notNumber = strconv.Atoi(match[3]); notNumber != nil {
-		parsed.right, parsed.rightIsField = slices.Index(ruleFields, match[3]), true
+	if !e.IsCondition() {
+		return fmt.Errorf("support condition %.200q is a number; compare it with something, as in kh==3", text)
 	}
-	if parsed.left < 0 || parsed.rightIsField && parsed.right < 0 {
-		return fmt.Errorf("support condition %.40q names an unknown field; the fields are %v", text, ruleFields)
-	}
-	*c = parsed
+	*c = Condition(e)
 	return nil
 }
 
-type operator uint8
+// Value returns the expression's value on a valid shape.
+func (e Expression) Value(s Shape) int64 {
+	fields := s.fields()
+	return expr.Conv.Eval(expr.Expr(e), fields[:])
+}
 
-const (
-	equal operator = iota
-	unequal
-	less
-	atMost
-	greater
-	atLeast
-)
+// String returns the expression as [Expression.UnmarshalText] reads it.
+func (e Expression) String() string { return expr.Expr(e).String() }
 
-var operators = []string{equal: "==", unequal: "!=", less: "<", atMost: "<=", greater: ">", atLeast: ">="}
+// MarshalText returns the same text as [Expression.String].
+func (e Expression) MarshalText() ([]byte, error) { return []byte(e.String()), nil }
 
-func (op operator) holds(a, b int) bool {
-	switch op {
-	case equal:
-		return a == b
-	case unequal:
-		return a != b
-	case less:
-		return a < b
-	case atMost:
-		return a <= b
-	case greater:
-		return a > b
-	default:
-		return a >= b
-	}
+// UnmarshalText reads an expression. It takes any name, since that may be a backend's parameter.
+func (e *Expression) UnmarshalText(text []byte) error {
+	parsed, err := expr.Parse(string(text), nil)
+	*e = Expression(parsed)
+	return err
 }

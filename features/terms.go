@@ -5,7 +5,12 @@
 // to right, so any language with IEEE arithmetic computes the same bits.
 package features
 
-import "github.com/convtune/convtune/conv"
+import (
+	"strings"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/text/expr"
+)
 
 // Term is a whole number that describes a shape.
 type Term uint8
@@ -53,55 +58,29 @@ const (
 	NumTerms = int(iota)
 )
 
-var terms = [NumTerms]struct{ name, formula, doc string }{
-	n:          {"n", "", "batch size"},
-	groups:     {"groups", "", "groups"},
-	cin:        {"cin", "c / groups", "input channels of one group"},
-	cout:       {"cout", "m / groups", "output channels of one group"},
-	c:          {"c", "", "input channels"},
-	m:          {"m", "", "output channels"},
-	h:          {"h", "", "input height"},
-	w:          {"w", "", "input width"},
-	oh:         {"oh", "", "output height"},
-	ow:         {"ow", "", "output width"},
-	pixels:     {"pixels", "oh * ow", "output pixels"},
-	area:       {"area", "h * w", "input pixels"},
-	kh:         {"kh", "", "kernel height"},
-	kw:         {"kw", "", "kernel width"},
-	taps:       {"taps", "kh * kw", "kernel area"},
-	sh:         {"sh", "", "vertical stride"},
-	sw:         {"sw", "", "horizontal stride"},
-	stride:     {"stride", "sh * sw", "stride area"},
-	dh:         {"dh", "", "vertical dilation"},
-	dw:         {"dw", "", "horizontal dilation"},
-	dilation:   {"dilation", "dh * dw", "dilation area"},
-	cin8:       {"cin8", "(cin + 7) / 8 * 8", "cin rounded up to a multiple of 8"},
-	cout8:      {"cout8", "(cout + 7) / 8 * 8", "cout rounded up to a multiple of 8"},
-	cout16:     {"cout16", "(cout + 15) / 16 * 16", "cout rounded up to a multiple of 16"},
-	ow8:        {"ow8", "(ow + 7) / 8 * 8", "ow rounded up to a multiple of 8"},
-	tiles4:     {"tiles4", "((oh + 3) / 4) * ((ow + 3) / 4)", "4x4 tiles that cover the output"},
-	tiles6:     {"tiles6", "((oh + 5) / 6) * ((ow + 5) / 6)", "6x6 tiles that cover the output"},
-	ph:         {"ph", "", "top padding"},
-	pw:         {"pw", "", "left padding"},
-	padding:    {"padding", "ph + pw", "top and left padding together"},
-	asymmetry:  {"asymmetry", "(pb - ph) * (pb - ph) + (pr - pw) * (pr - pw)", "0 if the padding is symmetric"},
-	transposed: {"transposed", "", "1 if transposed, else 0"},
-	cinMod8:    {"cin_mod8", "cin % 8", "input channels past the last full vector of 8"},
-	coutMod8:   {"cout_mod8", "cout % 8", "output channels past the last full vector of 8"},
-	cinMod16:   {"cin_mod16", "cin % 16", "input channels past the last full vector of 16"},
-	coutMod16:  {"cout_mod16", "cout % 16", "output channels past the last full vector of 16"},
-}
+var terms = func() (all [NumTerms]expr.Variable) {
+	for t, name := range strings.Fields(`n groups cin cout c m h w oh ow pixels area kh kw taps sh sw stride dh dw dilation
+		cin8 cout8 cout16 ow8 tiles4 tiles6 ph pw padding asymmetry transposed cin_mod8 cout_mod8 cin_mod16 cout_mod16`) {
+		all[t], _ = expr.Conv.Lookup(name)
+	}
+	return all
+}()
 
 // String returns the term's name.
-func (t Term) String() string { return terms[t].name }
+func (t Term) String() string { return terms[t].Name }
 
 // Doc says in a few words what the term measures.
-func (t Term) Doc() string { return terms[t].doc }
+func (t Term) Doc() string { return terms[t].Doc }
 
 // Formula defines the term in 64-bit integer arithmetic (+, -, *, / and %) on
 // [conv.Columns], oh, ow and earlier terms. It never divides a negative number.
 // It is empty for a term that is itself a column, oh or ow.
-func (t Term) Formula() string { return terms[t].formula }
+func (t Term) Formula() string {
+	if terms[t].Formula == (expr.Expr{}) || t == oh || t == ow {
+		return ""
+	}
+	return terms[t].Formula.String()
+}
 
 // Positive reports whether the term is at least 1 for every shape.
 func (t Term) Positive() bool { return t < ph }

@@ -25,6 +25,9 @@ func (s *Spec) check() (rankings [][]int, err error) {
 		if _, twice := index[b.Name]; twice || b.Name == "" {
 			return nil, fmt.Errorf("the backend name %.40q is empty or repeated", b.Name)
 		}
+		if err := b.Check(); err != nil {
+			return nil, err
+		}
 		index[b.Name] = i
 	}
 	if err := errors.Join(checkTree(s.Nodes), s.checkCosts()); err != nil {

@@ -9,6 +9,7 @@ package model
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,6 +50,10 @@ type Info struct {
 	Shapes   int               `json:"shapes"`            // measured shapes that it was trained on
 	// MaxLeaves is the limit that it was trained under.
 	MaxLeaves int `json:"max_leaves,omitempty"`
+	// MaxBackends is the limit that Backends were chosen under, if one was given.
+	MaxBackends int `json:"max_backends,omitempty"`
+	// Omitted names the backends that were known in training, but have no configuration in Backends.
+	Omitted []string `json:"omitted,omitempty"`
 	// HeldOut is nil if there were too few shapes to hold some out.
 	HeldOut *HeldOut `json:"held_out,omitempty"`
 	// Features are the tree's most useful cross features, best first.
@@ -135,3 +140,10 @@ func (m *Model) Nodes() []Node { return m.spec.Nodes }
 
 // Leaves returns the number of leaves.
 func (m *Model) Leaves() int { return (len(m.spec.Nodes) + 1) / 2 }
+
+// Knows reports whether the model's training knew of a backend, in any configuration.
+// It may have left it out.
+func (i Info) Knows(name string) bool {
+	backend, _ := profile.SplitName(name)
+	return slices.Contains(i.Omitted, backend) || slices.ContainsFunc(i.Backends, func(b profile.Backend) bool { return profile.Selects(backend, b.Name) })
+}

@@ -31,6 +31,12 @@ type Profile struct {
 	// MaxLeaves is the limit on leaves that its model was trained under, which
 	// later trainings keep. It is 0 if there is no model.
 	MaxLeaves int `json:"-"`
+	// MaxBackends is likewise the limit on the backends and configurations that its model names.
+	MaxBackends int `json:"-"`
+	// Bounds are those of the fuzzed shapes, as fuzzer.ParseBounds reads them. They hold until a run gives others.
+	Bounds string `json:"bounds,omitempty"`
+	// Doubts are the reasons that runs have found to distrust its times, such as a busy machine.
+	Doubts []string `json:"doubts,omitempty"`
 }
 
 // Settings are the conditions that times hold for.
@@ -45,14 +51,6 @@ type Settings struct {
 	Device string `json:"device,omitempty"`
 }
 
-// Backend is one implementation of convolution.
-type Backend struct {
-	Name     string    `json:"name"`
-	Version  string    `json:"version,omitempty"`  // a change makes its measurements stale
-	Rule     conv.Rule `json:"rule,omitempty"`     // the shapes that it supports; empty for all
-	Inferred bool      `json:"inferred,omitempty"` // Rule is a guess from an imported table
-}
-
 // Layer is a shape as it occurs in a network or a file.
 type Layer struct {
 	Shape   conv.Shape `json:"shape"`
@@ -61,11 +59,13 @@ type Layer struct {
 	Count   int        `json:"count"`           // how often it occurs
 }
 
-// Backend returns the profile's backend of the given name, if it has one.
+// Backend returns the profile's backend or configuration of the given name, if it has one.
 func (p Profile) Backend(name string) (Backend, bool) {
 	for _, b := range p.Backends {
 		if b.Name == name {
 			return b, true
+		} else if c, ok := b.Configuration(name); ok {
+			return c, true
 		}
 	}
 	return Backend{}, false

@@ -136,7 +136,7 @@ func digest(d *resolve.Decision) uint64 {
 		text = append(append(text, field...), 0)
 	}
 	for _, c := range d.Ranking {
-		text = binary.BigEndian.AppendUint64(append(text, c.Backend...), math.Float64bits(c.TimeUS))
+		text = binary.BigEndian.AppendUint64(append(text, c.Name...), math.Float64bits(c.TimeUS))
 	}
 	h := fnv.New64a()
 	_, _ = h.Write(text)

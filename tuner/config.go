@@ -42,6 +42,10 @@ type Config struct {
 	// $CONVTUNE_PYTHON, or else python3.
 	Python string
 
+	// MaxBackends limits the backends and configurations that the model names, now and
+	// in later runs. It keeps those that work best together.
+	MaxBackends int
+
 	Threads      int          // for each convolution, 1 by default
 	Layout       *conv.Layout // NCHW by default
 	IncludeSetup *bool        // count weight packing in every run; false by default
@@ -63,7 +67,7 @@ type Config struct {
 	// Seed and Samples together name one set of shapes, of which those already
 	// stored are skipped. Without a seed, the shapes are all new.
 	Seed *uint64
-	// Bounds limit the fuzzed shapes.
+	// Bounds limit the fuzzed shapes. The profile keeps them until a run gives others.
 	Bounds fuzzer.Bounds
 	// Shards, if not 0, divides the layers and the Samples into so many shares.
 	// The run measures share number Shard, counting from 0.
@@ -89,8 +93,8 @@ type Config struct {
 // withDefaults checks c, and fills in the defaults that need no store.
 func (c Config) withDefaults() (Config, error) {
 	switch {
-	case c.Threads < 0 || c.Budget < 0 || c.Timeout < 0 || c.MaxMemory < 0 || c.Shards < 0 || c.Samples != nil && *c.Samples < 0:
-		return c, fmt.Errorf("%w: Threads, Budget, Samples, Shards, Timeout and MaxMemory must not be negative", ErrConfig)
+	case c.Threads < 0 || c.MaxBackends < 0 || c.Budget < 0 || c.Timeout < 0 || c.MaxMemory < 0 || c.Shards < 0 || c.Samples != nil && *c.Samples < 0:
+		return c, fmt.Errorf("%w: Threads, MaxBackends, Budget, Samples, Shards, Timeout and MaxMemory must not be negative", ErrConfig)
 	case c.Shard < 0 || c.Shard >= max(c.Shards, 1):
 		return c, fmt.Errorf("%w: there is no shard %d of %d, counting from 0", ErrConfig, c.Shard, c.Shards)
 	case c.Shards > 0 && c.Samples == nil:

@@ -1,6 +1,8 @@
 package tuner
 
 import (
+	"strings"
+
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/convtune/convtune/conv"
@@ -31,7 +33,9 @@ func (n *noise) offer(job measure.Job, s profile.Sample) {
 	}
 	again := measure.Job{Shape: s.Shape}
 	for _, m := range s.Measurements {
-		again.Backends = append(again.Backends, m.Backend) // so that none is stopped early
+		if m.Runs > 1 || !strings.Contains(m.Backend, ":") { // a search times most configurations once, and finds them slow
+			again.Backends = append(again.Backends, m.Backend) // so that none is stopped early
+		}
 	}
 	n.waiting, n.winners[s.Shape] = append(n.waiting, again), best.Backend
 }

@@ -24,13 +24,16 @@ func (c Config) Plan(stored *profile.Profile) (measure.Plan, error) {
 		return measure.Plan{}, err
 	}
 	plan := measure.Plan{
-		Backends: c.Backends, Workers: c.Workers, Torch: torch.WorkerCommand(c.Python), Device: c.Device,
+		Backends: c.Backends, MaxBackends: c.MaxBackends, Workers: c.Workers, Torch: torch.WorkerCommand(c.Python), Device: c.Device,
 		Cores: c.Cores, Store: c.Store, Timeout: c.Timeout, MaxMemory: c.MaxMemory, Warn: c.Warn,
 	}
 	if len(c.Backends) == 0 {
 		if plan.Profile = c.Profile; stored != nil {
 			plan.Backends = stored.BackendNames()
 		}
+	}
+	if stored != nil {
+		plan.MaxBackends = cmp.Or(c.MaxBackends, stored.MaxBackends)
 	}
 	plan.Settings, err = c.settings(stored)
 	return plan, err

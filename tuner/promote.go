@@ -54,7 +54,7 @@ func fitUntilDone(ctx context.Context, p *snapshot.Profile) (fitted, error) {
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		f, err = fit(p, 0)
+		f, err = fit(p, TrainOptions{})
 		done <- err
 	}()
 	select {
@@ -115,6 +115,5 @@ func (r *refiner) promote(current *model.Model, candidate fitted, validation []p
 // ranksAll is false for a model that does not know some of the backends, such as
 // an embedded one. Its regret leaves those out, and so is no figure to beat.
 func ranksAll(m *model.Model, names []string) bool {
-	known := profile.Profile{Backends: m.Info().Backends}.BackendNames()
-	return !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(known, name) })
+	return !slices.ContainsFunc(names, func(name string) bool { return !m.Info().Knows(name) })
 }

@@ -111,7 +111,7 @@ func (r *refiner) refine(ctx context.Context) error {
 		return err
 	}
 	defer pool.Close()
-	t, err := openTarget(r.store, r.config.Profile, pool)
+	t, err := openTarget(r.store, r.config, pool)
 	if err != nil {
 		return err
 	}

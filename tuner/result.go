@@ -48,8 +48,8 @@ type Result struct {
 	Speedup *train.Speedup `json:"against_default,omitempty"`
 }
 
-// BackendWins counts the shapes of a profile on which a backend has a time, and
-// on which it is the fastest.
+// BackendWins counts the shapes of a profile on which one of its model's backends
+// has a time, and on which it is the fastest of those.
 type BackendWins struct {
 	Backend string `json:"backend"`
 	Timed   int    `json:"timed"`
@@ -84,22 +84,27 @@ func newResult(p *snapshot.Profile, m *model.Model, added []profile.Sample) *Res
 	samples, info := p.Samples(), m.Info()
 	return &Result{
 		Profile: p.Name, Settings: p.Settings, Shapes: p.Measured.Len(), Measured: len(added), Layers: len(layers),
-		Backends: countWins(p.Backends, samples), Problems: problems(added),
+		Backends: countWins(info.Backends, samples), Problems: problems(added),
 		Model: m, ModelVersion: m.Version(), Leaves: m.Leaves(), HeldOut: info.HeldOut,
 		NoiseFloor: p.NoiseFloor, Features: info.Features, DefaultLoss: defaultLoss(layers),
 	}
 }
 
-func countWins(backends []profile.Backend, samples []profile.Sample) []BackendWins {
-	counts := make([]BackendWins, len(backends))
-	for i, b := range backends {
-		counts[i].Backend = b.Name
-		for _, s := range samples {
-			if m, _ := s.Of(b.Name); m.TimeUS > 0 {
-				counts[i].Timed++
+func countWins(backends []profile.Backend, samples []profile.Sample) (counts []BackendWins) {
+	names := profile.Profile{Backends: backends}.BackendNames()
+	for _, name := range names {
+		counts = append(counts, BackendWins{Backend: name})
+	}
+	for _, s := range samples {
+		s.Measurements = slices.DeleteFunc(slices.Clone(s.Measurements), func(m profile.Measurement) bool { return !slices.Contains(names, m.Backend) })
+		best, _ := s.Best()
+		for _, m := range s.Measurements {
+			count := &counts[slices.Index(names, m.Backend)]
+			if m.TimeUS > 0 {
+				count.Timed++
 			}
-			if best, _ := s.Best(); best.Backend == b.Name {
-				counts[i].Wins++
+			if m.Backend == best.Backend {
+				count.Wins++
 			}
 		}
 	}
@@ -110,20 +115,25 @@ func countWins(backends []profile.Backend, samples []profile.Sample) []BackendWi
 // problems groups failures by backend and kind.
 func problems(samples []profile.Sample) (found []Problem) {
 	for _, s := range samples {
+		counted := map[int]bool{}
 		for _, m := range s.Measurements {
 			if m.TimeUS > 0 || m.Status == profile.Unsupported {
 				continue
 			}
+			backend, params := profile.SplitName(m.Backend)
+			cause := m.Note
 			if m.Status == profile.TooLarge {
-				m.Backend = ""
+				backend = ""
+			} else if params != nil {
+				cause = m.Backend + ": " + cause
 			}
-			i := slices.IndexFunc(found, func(p Problem) bool { return p.Backend == m.Backend && p.Status == m.Status })
+			i := slices.IndexFunc(found, func(p Problem) bool { return p.Backend == backend && p.Status == m.Status })
 			if i < 0 {
-				i, found = len(found), append(found, Problem{m.Backend, m.Status, 0, s.Shape, m.Note})
+				i, found = len(found), append(found, Problem{backend, m.Status, 0, s.Shape, cause})
 			}
-			found[i].Shapes++
-			if m.Status == profile.TooLarge {
-				break
+			if !counted[i] {
+				counted[i] = true
+				found[i].Shapes++
 			}
 		}
 	}

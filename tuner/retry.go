@@ -14,7 +14,7 @@ import (
 func retryable(pool workerPool, s profile.Sample) (names []string) {
 	for _, m := range s.Measurements {
 		if measure.Transient(m) && slices.ContainsFunc(pool.Backends(), func(b profile.Backend) bool {
-			return b.Name == m.Backend && b.Rule.Allows(s.Shape)
+			return b.Has(m.Backend) && b.Supports(s.Shape)
 		}) && pool.TooLarge(s.Shape) == "" {
 			names = append(names, m.Backend)
 		}

@@ -27,6 +27,7 @@ type workerPool interface {
 	Instances() int
 	TooLarge(conv.Shape) string
 	Complete(context.Context, measure.Job, profile.Sample) (profile.Sample, error)
+	Learn(maxBackends int, samples []profile.Sample)
 	BackendTime() time.Duration
 	Warnings() []string
 }

@@ -1,8 +1,11 @@
 package tuner
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
+	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/profile"
 )
@@ -13,17 +16,28 @@ type target struct {
 	name    string
 	known   []profile.Sample // what it held when it was opened, ordered by shape
 	changed bool             // opening it changed its backends or their versions
+	bounds  fuzzer.Bounds    // the run's, or else the profile's
 	shard   *shard           // if the run is one
 }
 
 // openTarget finds or creates the pool's profile, whose name may be left empty,
 // and gives it the pool's backends.
-func openTarget(st *store.Store, name string, pool workerPool) (*target, error) {
-	p, before, err := st.Open(profile.Profile{Name: name, Machine: pool.Machine(), Settings: pool.Settings(), Backends: pool.Backends()})
+func openTarget(st *store.Store, c Config, pool workerPool) (*target, error) {
+	p, before, err := st.Open(profile.Profile{
+		Name: c.Profile, Machine: pool.Machine(), Settings: pool.Settings(), Backends: pool.Backends(), Bounds: c.Bounds.String(),
+	})
 	if err != nil {
 		return nil, err
 	}
-	return &target{store: st, name: p.Name, known: p.AllSamples(), changed: before != nil && !sameBackends(before, p.Backends)}, nil
+	t := &target{store: st, name: p.Name, known: p.AllSamples(), changed: before != nil && !sameBackends(before, p.Backends)}
+	if t.bounds, err = fuzzer.ParseBounds(p.Bounds); err != nil {
+		return nil, fmt.Errorf("profile %s: %w; give other bounds", p.Name, err)
+	}
+	if p.Bounds != c.Bounds.String() {
+		c.Note(fmt.Sprintf("keeping to the bounds of profile %s: %s", p.Name, p.Bounds))
+	}
+	pool.Learn(cmp.Or(c.MaxBackends, p.MaxBackends), t.known)
+	return t, nil
 }
 
 func sameBackends(a, b []profile.Backend) bool {
@@ -40,9 +54,9 @@ func (t *target) add(samples []profile.Sample) error {
 	})
 }
 
-// setNoiseFloor keeps the stored figure if this run has none.
-func (t *target) setNoiseFloor(floor float64) error {
-	if floor == 0 {
+// finish stores what the run has found out about its times.
+func (t *target) finish(noiseFloor float64, doubts []string) error {
+	if noiseFloor == 0 && doubts == nil {
 		return nil
 	}
 	return t.store.Update(func(tx *store.Tx) error {
@@ -52,7 +66,7 @@ func (t *target) setNoiseFloor(floor float64) error {
 			return err
 		}
 		p := stored.Profile
-		p.NoiseFloor = floor
+		p.NoiseFloor, p.Doubts = noiseFloor, doubts
 		_, err = tx.Ensure(p)
 		return err
 	})

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/store"
@@ -19,6 +21,11 @@ type TrainOptions struct {
 	// MaxLeaves limits the tree, now and in later trainings. The default is the
 	// limit of the profile's present model, or else [train.LeafLimit].
 	MaxLeaves int
+	// MaxBackends likewise limits the backends and configurations that the model names.
+	// A negative number lifts the limit.
+	MaxBackends int
+	// Backends are the only ones that count, by name or by family. The default is all.
+	Backends []string
 	// Added are samples that have just been stored in the profile. The result
 	// counts them as measured, and Warn is told of their failures.
 	Added []profile.Sample
@@ -45,7 +52,7 @@ func trainAndDescribe(st *store.Store, name string, o TrainOptions) (*Result, er
 	if err != nil {
 		return nil, err
 	}
-	f, err := fit(p, o.MaxLeaves)
+	f, err := fit(p, o)
 	if err != nil {
 		return nil, err
 	}
@@ -70,8 +77,14 @@ type fitted struct {
 }
 
 // fit is the one way from a stored profile to a new model.
-func fit(p *snapshot.Profile, maxLeaves int) (f fitted, err error) {
-	if f.model, f.evaluation, err = train.FitAndEvaluate(p.Profile, p.Samples(), train.Options{MaxLeaves: maxLeaves}); err != nil {
+func fit(p *snapshot.Profile, o TrainOptions) (f fitted, err error) {
+	narrowed, samples, err := resolve.Backends(o.Backends).Restrict(p.Profile, p.Samples())
+	if err != nil {
+		return f, err
+	}
+	options := train.Options{MaxLeaves: o.MaxLeaves, MaxBackends: o.MaxBackends}
+	options.Omitted = slices.DeleteFunc(p.BackendNames(), func(name string) bool { _, kept := narrowed.Backend(name); return kept })
+	if f.model, f.evaluation, err = train.FitAndEvaluate(narrowed, samples, options); err != nil {
 		return f, fmt.Errorf("training profile %s: %w", p.Name, err)
 	}
 	return f, nil

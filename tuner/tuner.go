@@ -60,7 +60,7 @@ func Tune(ctx context.Context, c Config) (*Result, error) {
 	if run.unreached > 0 {
 		c.Warn(fmt.Sprintf("the run ended before %d of your layers; tune again, or give it a larger budget", run.unreached))
 	}
-	result, err := trainAndDescribe(st, name, TrainOptions{Added: run.samples, Layers: c.Layers, Warn: c.Warn})
+	result, err := trainAndDescribe(st, name, TrainOptions{MaxBackends: c.MaxBackends, Added: run.samples, Layers: c.Layers, Warn: c.Warn})
 	if err != nil {
 		return nil, explainNoData(err, run.samples)
 	}
@@ -71,7 +71,7 @@ func Tune(ctx context.Context, c Config) (*Result, error) {
 
 // measure adds the pool's times to a profile, and returns the profile's name.
 func (c Config) measure(ctx context.Context, st *store.Store, pool workerPool, sinceStart func() time.Duration) (string, outcome, error) {
-	t, err := openTarget(st, c.Profile, pool)
+	t, err := openTarget(st, c, pool)
 	if err != nil {
 		return "", outcome{}, err
 	}
@@ -83,7 +83,7 @@ func (c Config) measure(ctx context.Context, st *store.Store, pool workerPool, s
 	c.Note(fmt.Sprintf("tuning %s on CPU %v", t.name, pool.Cores()))
 	startup := sinceStart()
 	run, err := work.run(ctx, pool, opening, t.add, c.Progress)
-	if err = errors.Join(err, t.setNoiseFloor(run.noiseFloor)); err != nil {
+	if err = errors.Join(err, t.finish(run.noiseFloor, pool.Warnings())); err != nil {
 		return "", run, fmt.Errorf("%w\nwhat was saved until then stays in profile %s", err, t.name)
 	}
 	if t.shard != nil {

@@ -152,8 +152,8 @@ func (b Bench) layer(l profile.Layer, sample profile.Sample) Layer {
 	// Without a decision the ranking is empty, and so is Dispatched.
 	decision, _ := b.Resolver.Decide(l.Shape, resolve.Options{})
 	for _, choice := range decision.Ranking {
-		if _, ok := layer.timing(choice.Backend); ok {
-			layer.Dispatched, layer.Source = choice.Backend, decision.Source
+		if _, ok := layer.timing(choice.Name); ok {
+			layer.Dispatched, layer.Source = choice.Name, decision.Source
 			break
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -37,9 +38,11 @@ one per distinct layer of a network.`,
 	flags.BoolVar(&options.Explain, "explain", false, "show the tests passed, the runner-up and the nearest measured shapes")
 	flags.BoolVar(&options.ModelOnly, "model-only", false, "disregard pins and measurements")
 	flags.BoolVar(&partial, "partial", false, "give an error in place of a shape that has no backend, and answer the rest")
-	flags.Func("backends", "answer only with these `NAMES` or families, and choose a profile that has them", func(list string) error {
-		query.Backends = append(query.Backends, resolve.ParseBackends(list)...)
-		return query.Backends.Check()
+	backends := backendsFlag(cmd, "answer only with these `NAMES` or families, and choose a profile that has them")
+	flags.Func("max-workspace", "rank only what needs at most `SIZE` bytes of workspace, such as 65536 or 64K", func(size string) error {
+		bytes, err := text.ParseBytes(size)
+		options.MaxWorkspace = &bytes
+		return err
 	})
 	flags.StringVar(&query.CPU, "cpu", "", "choose a profile of the CPU with this `NAME` in /proc/cpuinfo")
 	flags.IntVar(&query.Threads, "threads", 0, "choose a profile tuned for `N` threads")
@@ -60,6 +63,7 @@ one per distinct layer of a network.`,
 		if err != nil {
 			return err
 		}
+		query.Backends = *backends
 		r, err := a.resolver(query)
 		if err != nil {
 			return err

@@ -79,7 +79,7 @@ func answerCSV(answers []answer, withErrors bool) table {
 		if c := d.Ranking[0]; c.TimeUS > 0 && !c.LowerBound {
 			us = strconv.FormatFloat(c.TimeUS, 'f', -1, 64)
 		}
-		return []string{d.Shape.String(), d.Backend, string(d.Source), strconv.FormatBool(d.Confident), us, d.Profile, d.Model, ""}[:len(header)]
+		return []string{d.Shape.String(), d.Name(), string(d.Source), strconv.FormatBool(d.Confident), us, d.Profile, d.Model, ""}[:len(header)]
 	})
 }
 
@@ -88,7 +88,7 @@ func answerTable(answers []answer) table {
 		if d.failure != nil {
 			return []string{d.failure.Shape, "-", "-", "-", d.failure.Error}
 		}
-		return []string{d.Shape.String(), d.Backend, string(d.Source), yesNo(d.Confident), rankingText(d.Ranking)}
+		return []string{d.Shape.String(), d.Name(), string(d.Source), yesNo(d.Confident), rankingText(d.Ranking)}
 	})
 }
 
@@ -103,11 +103,11 @@ func rankingText(ranking []resolve.Choice) string {
 func choiceText(c resolve.Choice) string {
 	switch {
 	case c.TimeUS == 0:
-		return c.Backend
+		return c.Name
 	case c.LowerBound:
-		return c.Backend + " over " + text.Duration(c.TimeUS)
+		return c.Name + " over " + text.Duration(c.TimeUS)
 	}
-	return c.Backend + " " + text.Duration(c.TimeUS)
+	return c.Name + " " + text.Duration(c.TimeUS)
 }
 
 func writeExplanations(w io.Writer, answers []answer) error {

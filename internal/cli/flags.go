@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/convtune/convtune/internal/decide/resolve"
 )
 
 // choice is a flag that takes one of a few words.
@@ -31,4 +33,14 @@ func formatFlag(cmd *cobra.Command, formats ...string) *string {
 	c := &choice{formats[0], formats}
 	cmd.Flags().Var(c, "format", "the form of the result")
 	return &c.value
+}
+
+// backendsFlag adds --backends to a command that only reads times. The list is nil if it is not given.
+func backendsFlag(cmd *cobra.Command, usage string) *resolve.Backends {
+	var backends resolve.Backends
+	cmd.Flags().Func("backends", usage, func(list string) error {
+		backends = append(backends, resolve.ParseBackends(list)...)
+		return backends.Check()
+	})
+	return &backends
 }

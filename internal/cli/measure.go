@@ -75,6 +75,8 @@ func (m *measureFlags) config(a *app, cmd *cobra.Command) (c tuner.Config, err e
 	if m.maxMemory != "" {
 		if c.MaxMemory, err = text.ParseBytes(m.maxMemory); err != nil {
 			return c, usagef("--max-memory: %w", err)
+		} else if c.MaxMemory < 1<<20 {
+			return c, usagef("--max-memory is %s, but must be at least 1M", m.maxMemory)
 		}
 	}
 	for _, line := range m.workers {

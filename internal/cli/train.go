@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -9,6 +11,7 @@ import (
 
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
+	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/tuner"
 )
 
@@ -25,11 +28,19 @@ then keep.`,
 		Args: cobra.NoArgs,
 	}
 	cmd.Flags().IntVar(&options.MaxLeaves, "max-leaves", train.LeafLimit, "the most leaves that the tree may have; validation picks its size")
+	cmd.Flags().IntVar(&options.MaxBackends, "max-backends", 0, "keep the `N` backends or configurations that work best together, until it is given again; 0 lifts the limit")
+	backends := backendsFlag(cmd, "train on only these `NAMES` or families")
 	format := formatFlag(cmd, "table", "json")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if options.MaxLeaves < 1 || options.MaxLeaves > train.LeafLimit {
 			return usagef("--max-leaves is %d, but must be from 1 to %d", options.MaxLeaves, train.LeafLimit)
 		}
+		if options.MaxBackends < 0 || options.MaxBackends > train.BackendLimit {
+			return usagef("--max-backends is %d, but must be from 0 to %d", options.MaxBackends, train.BackendLimit)
+		} else if cmd.Flags().Changed("max-backends") {
+			options.MaxBackends = cmp.Or(options.MaxBackends, -1)
+		}
+		options.Backends = *backends
 		p, err := a.storedProfile()
 		if err != nil {
 			return err
@@ -57,6 +68,9 @@ func modelRows(m *model.Model) [][]string {
 		{"model", fmt.Sprintf("%s (%s)", m.Version(), info.Learner)},
 		{"shapes", strconv.Itoa(info.Shapes)},
 		{"leaves", strconv.Itoa(m.Leaves())},
+	}
+	if info.MaxBackends > 0 || slices.ContainsFunc(info.Backends, func(b profile.Backend) bool { return strings.Contains(b.Name, ":") }) {
+		rows = append(rows, []string{"backends kept", strings.Join(profile.Profile{Backends: info.Backends}.BackendNames(), ", ")})
 	}
 	regret := "unknown: too few shapes to hold some out"
 	if h := info.HeldOut; h != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/tuner"
 )
 
@@ -17,14 +18,15 @@ const maxSamples = 1_000_000
 
 // tuneFlags are tune's own.
 type tuneFlags struct {
-	measure measureFlags
-	shapes  shapeFlags
-	spread  spreadFlags
-	budget  time.Duration
-	samples int
-	seed    uint64
-	bounds  fuzzer.Bounds
-	format  *string
+	measure     measureFlags
+	shapes      shapeFlags
+	spread      spreadFlags
+	budget      time.Duration
+	samples     int
+	maxBackends int
+	seed        uint64
+	bounds      fuzzer.Bounds
+	format      *string
 }
 
 func (a *app) tuneCommand() *cobra.Command {
@@ -76,7 +78,8 @@ added or upgraded, stored shapes are timed only on those.`,
 	flags.DurationVar(&f.budget, "budget", 0, "how long to measure (default 60s, or no limit with --samples)")
 	flags.IntVar(&f.samples, "samples", 0, "measure exactly `N` distinct fuzzed shapes")
 	flags.Uint64Var(&f.seed, "seed", 1, "the fuzzer's seed; with --samples it names one reproducible set")
-	flags.TextVar(&f.bounds, "bounds", fuzzer.Bounds{}, "fuzz within these `RANGES`, such as n=1,c=16..512,macs=..1e8")
+	flags.TextVar(&f.bounds, "bounds", fuzzer.Bounds{}, "fuzz within these `RANGES`, such as n=1,c=16..512,macs=..1e8 (default: the profile's)")
+	flags.IntVar(&f.maxBackends, "max-backends", 0, "keep the `N` backends or configurations that work best together, now and in later runs")
 	f.measure.register(cmd)
 	f.shapes.register(cmd)
 	f.spread.register(cmd)
@@ -89,6 +92,8 @@ func (f *tuneFlags) config(a *app, cmd *cobra.Command, args []string) (c tuner.C
 	switch {
 	case f.samples < 0 || f.samples > maxSamples:
 		return c, usagef("--samples is %d, but must be from 0 to %d", f.samples, maxSamples)
+	case cmd.Flags().Changed("max-backends") && (f.maxBackends < 1 || f.maxBackends > train.BackendLimit):
+		return c, usagef("--max-backends is %d, but must be from 1 to %d", f.maxBackends, train.BackendLimit)
 	case cmd.Flags().Changed("budget") && f.budget <= 0:
 		return c, usagef("--budget is %v, but must be positive", f.budget)
 	}
@@ -102,7 +107,7 @@ func (f *tuneFlags) config(a *app, cmd *cobra.Command, args []string) (c tuner.C
 	if c.Samples == nil {
 		c.Budget = cmp.Or(c.Budget, tuner.DefaultBudget)
 	}
-	c.Shard, c.Shards = f.spread.shard, f.spread.shards
+	c.Shard, c.Shards, c.MaxBackends = f.spread.shard, f.spread.shards, f.maxBackends
 	c.Layers, err = f.shapes.load(a, cmd, args)
 	return c, err
 }

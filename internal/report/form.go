@@ -31,9 +31,9 @@ func (f *Form) Try(r *resolve.Resolver) error {
 	sample, _ := r.Profile.Measured.Get(shape)
 	f.Decision, f.Unlikely = &d, map[string]bool{}
 	for _, c := range d.Ranking {
-		m, timed := sample.Of(c.Backend)
-		b, _ := r.Profile.Backend(c.Backend)
-		f.Measured, f.Unlikely[c.Backend] = f.Measured || timed && m.TimeUS == c.TimeUS, !timed && !b.Rule.Allows(shape)
+		m, timed := sample.Of(c.Name)
+		b, _ := r.Profile.Backend(c.Name)
+		f.Measured, f.Unlikely[c.Name] = f.Measured || timed && m.TimeUS == c.TimeUS, !timed && !b.Rule.Allows(shape)
 	}
 	for _, m := range r.Models {
 		if m.Model.Version() == d.Model {

@@ -41,7 +41,7 @@ func (h history) fold() (all profile.Sample, needed history) {
 	for i, s := range h.newestFirst() {
 		before := all
 		for _, m := range s.Measurements {
-			if !slices.ContainsFunc(all.Measurements, func(o profile.Measurement) bool {
+			if !slices.ContainsFunc(before.Measurements, func(o profile.Measurement) bool {
 				return o.Backend == m.Backend && o.Version == m.Version
 			}) {
 				all.Measurements = append(all.Measurements, m)
@@ -75,13 +75,15 @@ func (h history) seenBy(backends []profile.Backend) profile.Sample {
 	all := s.Measurements
 	s.Measurements = make([]profile.Measurement, 0, len(backends))
 	for _, b := range backends {
-		current := slices.IndexFunc(all, func(m profile.Measurement) bool { return m.Backend == b.Name && m.Version == b.Version })
-		newest := slices.IndexFunc(all, func(m profile.Measurement) bool { return m.Backend == b.Name })
-		if current >= 0 {
-			s.Measurements = append(s.Measurements, all[current])
-			s.HeldOut = s.HeldOut && all[current].Status != profile.LowerBound // it must be timed in full
-		} else if newest >= 0 {
-			s.Stale = append(s.Stale, all[newest])
+		stale := slices.IndexFunc(all, func(m profile.Measurement) bool { return b.Has(m.Backend) }) // the newest
+		for _, m := range all[max(stale, 0):] {
+			if m.Version == b.Version && b.Has(m.Backend) {
+				s.Measurements, stale = append(s.Measurements, m), -1
+				s.HeldOut = s.HeldOut && m.Status != profile.LowerBound // it must be timed in full
+			}
+		}
+		if stale >= 0 {
+			s.Stale = append(s.Stale, all[stale])
 		}
 	}
 	return s

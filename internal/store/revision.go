@@ -44,7 +44,7 @@ func (rev revision) encodeOver(old revision) (string, error) {
 func (rev revision) key() string {
 	key := fmt.Sprintf("%q", rev.Dropped)
 	for _, b := range rev.Backends {
-		key += fmt.Sprintf("%q%q", b.Name, b.Version)
+		key += fmt.Sprintf("%q%q%v", b.Name, b.Version, b.Params)
 	}
 	return key
 }

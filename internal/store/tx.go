@@ -52,7 +52,8 @@ func (tx *Tx) Snapshot() *snapshot.Snapshot { return tx.state.snapshot() }
 //
 // The profile's backends become p's. One that p lacks is dropped: its times and
 // pins are kept, and count again when it returns. One whose version differs is
-// upgraded, and its times go stale. A NoiseFloor of 0 keeps the stored one.
+// upgraded, and its times go stale. A NoiseFloor or Bounds that p lacks stays as it
+// was, and Doubts are added to the stored ones.
 func (tx *Tx) Ensure(p profile.Profile) (*snapshot.Profile, error) {
 	p.Name = resolve.NameFor(tx.Snapshot(), p)
 	g := revision{Profile: snapshot.Normalize(p)}
@@ -69,6 +70,7 @@ func (tx *Tx) Ensure(p profile.Profile) (*snapshot.Profile, error) {
 		g.Machine = moreSpecific(g.Machine, old.Machine)
 	}
 	g.Updated, g.NoiseFloor = later(tx.now, old.Updated), cmp.Or(g.NoiseFloor, old.NoiseFloor)
+	g.Bounds, g.Doubts = cmp.Or(g.Bounds, old.Bounds), withDoubts(old.Doubts, g.Doubts)
 	g.Dropped = slices.DeleteFunc(append(old.BackendNames(), old.Dropped...), func(name string) bool { return slices.Contains(names, name) })
 	slices.Sort(g.Dropped)
 	payload, err := g.encodeOver(old)
@@ -79,6 +81,13 @@ func (tx *Tx) Ensure(p profile.Profile) (*snapshot.Profile, error) {
 		return nil, err
 	}
 	return tx.Snapshot().Find(p.Name)
+}
+
+// withDoubts keeps the latest few, each once.
+func withDoubts(old, added []string) []string {
+	const maxDoubts = 4
+	all := append(slices.DeleteFunc(slices.Clone(old), func(d string) bool { return slices.Contains(added, d) }), added...)
+	return all[max(len(all)-maxDoubts, 0):]
 }
 
 // Add stores samples in the named profile. Of two measurements of one shape by
@@ -112,7 +121,7 @@ func (tx *Tx) complete(s profile.Sample, p revision) (_ profile.Sample, err erro
 	for i, m := range s.Measurements {
 		b, ok := p.Backend(m.Backend)
 		// Another process may have dropped the backend while this one was timing it.
-		if !ok && (m.Version == "" || !slices.Contains(p.Dropped, m.Backend)) {
+		if backend, _ := profile.SplitName(m.Backend); !ok && (m.Version == "" || !slices.Contains(p.Dropped, backend) && !slices.Contains(p.BackendNames(), backend)) {
 			return s, unknownBackend(p.Profile, m.Backend)
 		}
 		if m.Status == profile.OK && (!(m.TimeUS > 0) || math.IsInf(m.TimeUS, 1)) {
@@ -153,7 +162,7 @@ func (tx *Tx) Pin(name string, shape conv.Shape, backend string) error {
 	if err := snapshot.CanPin(b, shape, sample); err != nil {
 		return err
 	}
-	return tx.putPin(name, shape, backend)
+	return tx.putPin(name, shape, b.Name)
 }
 
 // Unpin removes the named profile's pin for shape.
@@ -237,5 +246,15 @@ func later(now, past time.Time) time.Time {
 }
 
 func unknownBackend(p profile.Profile, name string) error {
-	return fmt.Errorf("profile %s has no backend %.40q; it has %s", p.Name, name, strings.Join(p.BackendNames(), ", "))
+	return fmt.Errorf("profile %s has no backend %.40q; it has %s", p.Name, name, describeBackends(p))
+}
+
+func describeBackends(p profile.Profile) string {
+	names := p.BackendNames()
+	for i, b := range p.Backends {
+		if len(b.Params) > 0 {
+			names[i] += " (" + b.Params.String() + ")"
+		}
+	}
+	return fmt.Sprintf("%.2000s", strings.Join(names, ", "))
 }

@@ -25,7 +25,7 @@ func Duration(us float64) string {
 // Bytes formats a size, such as "1.5 MiB".
 func Bytes(n int) string { return humanize.IBytes(uint64(max(n, 0))) }
 
-// ParseBytes reads a size of at least 1 MiB, such as 512M or 1.5GiB. Every unit
+// ParseBytes reads a size such as 4096, 512M or 1.5GiB. Every unit
 // is a power of 1024.
 func ParseBytes(text string) (int64, error) {
 	// Given the whole text, humanize would read 512M as decimal and 1,5G as 15G.
@@ -36,8 +36,8 @@ func ParseBytes(text string) (int64, error) {
 	}
 	scale, errUnit := humanize.ParseBytes("1" + unit)
 	size, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	if size *= float64(scale); err == nil && errUnit == nil && size >= humanize.MiByte && size <= humanize.PiByte {
+	if size *= float64(scale); err == nil && errUnit == nil && size >= 0 && size <= humanize.PiByte {
 		return int64(size), nil
 	}
-	return 0, fmt.Errorf("%.20q is not a size from 1M to 1024T, such as 512M or 8G", text)
+	return 0, fmt.Errorf("%.20q is not a size from 0 to 1024T, such as 512M or 8G", text)
 }

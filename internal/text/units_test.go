@@ -23,7 +23,7 @@ func TestBytes(t *testing.T) {
 func TestParseBytes(t *testing.T) {
 	for text, want := range map[string]int64{
 		"512M": 512 << 20, "512MB": 512 << 20, "1.5GiB": 3 << 29, "2 gb": 2 << 30, "1048576": 1 << 20, "1e9": 1e9, "1024T": 1 << 50,
-		"G": 0, "-1G": 0, "4X": 0, "NaN G": 0, "1,5G": 0, "512": 0, "1025T": 0,
+		"G": 0, "-1G": 0, "4X": 0, "NaN G": 0, "1,5G": 0, "512": 512, "1025T": 0,
 	} {
 		if got, err := ParseBytes(text); got != want || (err == nil) != (want > 0) {
 			t.Errorf("ParseBytes(%q) = %d, %v; want %d", text, got, err, want)

@@ -35,10 +35,11 @@ func (c cell) hasTime() bool { return c.state >= bounded }
 type row struct {
 	shape         conv.Shape
 	terms         features.Values
-	key           uint64 // a hash of the shape: a fixed order that is as good as random
-	cells         []cell // by backend
-	best          int
-	defaultChoice string // the backend that the default rule picks
+	key           uint64              // a hash of the shape: a fixed order that is as good as random
+	cells         []cell              // by backend
+	best          int                 // of the cells
+	winner        profile.Measurement // of all, which may be a backend that the model leaves out
+	defaultChoice string              // the backend that the default rule picks
 	networks      []string
 	count         int
 	heldOut       bool
@@ -87,6 +88,7 @@ func newRow(shape conv.Shape, backends []profile.Backend, samples []*profile.Sam
 	}
 	slices.Sort(r.networks)
 	merged.Measurements = stats.MergeMeasurements(merged.Measurements)
+	r.winner, _ = profile.Sample{Measurements: slices.DeleteFunc(slices.Clone(merged.Measurements), func(m profile.Measurement) bool { return !stats.HasMedian(m) })}.Best()
 	r.cells = make([]cell, len(backends))
 	for b, backend := range backends {
 		m, _ := merged.Of(backend.Name)

@@ -45,7 +45,7 @@ func Evaluate(m *model.Model, trainedOn, table []profile.Sample) (*Evaluation, e
 	for _, r := range rows {
 		seen[r.shape] = true
 	}
-	sc := newScorer(backends, table)
+	sc := newScorer(m.Info(), table)
 	var known []*row
 	known, sc.rows = partition(sc.rows, func(r *row) bool { return seen[r.shape] })
 	switch {

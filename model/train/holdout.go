@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/internal/decide/stats"
+	"github.com/convtune/convtune/profile"
 )
 
 const (
@@ -58,6 +59,9 @@ func isForTesting(rows []*row) func(*row) bool {
 		return stats.HeldOut(r.shape)
 	}
 }
+
+// isHeldOut reports whether [isForTesting] is likely to pick a fuzzed shape.
+func isHeldOut(s profile.Sample) bool { return s.Network == "" && stats.HeldOut(s.Shape) }
 
 func everyNth(rows []*row, n int) (picked, rest []*row) {
 	i := 0

@@ -50,9 +50,9 @@ type Outcome struct {
 func (o Outcome) Regret() float64 { return o.TimeUS / o.BestUS }
 
 // Score returns how m does on samples, whether or not it has seen them. Backends
-// that m does not know are ignored.
+// that its training did not know of are ignored.
 func Score(m *model.Model, samples []profile.Sample) Result {
-	return newScorer(m.Info().Backends, samples).model(m)
+	return newScorer(m.Info(), samples).model(m)
 }
 
 // scorer scores ways of choosing on the same rows.
@@ -62,7 +62,8 @@ type scorer struct {
 }
 
 // newScorer keeps a row for each sample: a layer counts in each of its networks.
-func newScorer(backends []profile.Backend, samples []profile.Sample) scorer {
+func newScorer(info model.Info, samples []profile.Sample) scorer {
+	backends, samples := info.Backends, only(samples, knownTo(info))
 	sc := scorer{backends: backends}
 	for i := range samples {
 		if shape, err := samples[i].Shape.Normalize(); err == nil {
@@ -112,12 +113,12 @@ func (sc scorer) score(name string, ranking func(*row) []int) Result {
 		if place < 0 {
 			continue
 		}
-		chosen, best := r.cells[order[place]], r.cells[r.best]
+		chosen, best := r.cells[order[place]], cell{timed, r.winner.TimeUS}
 		result.NotFirst += int(bit(place > 0))
 		result.Bounded += int(bit(chosen.state == bounded))
 		o := Outcome{
 			Shape: r.shape, Count: max(r.count, 1), TimeUS: max(chosen.us, best.us), BestUS: best.us,
-			Chosen: sc.backends[order[place]].Name, Best: sc.backends[r.best].Name,
+			Chosen: sc.backends[order[place]].Name, Best: r.winner.Backend,
 		}
 		if chosen == best { // an exact tie has two winners
 			o.Best = o.Chosen

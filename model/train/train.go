@@ -33,8 +33,6 @@ const DefaultLeaves = 256
 // LeafLimit is the largest value of [Options.MaxLeaves].
 const LeafLimit = 4096
 
-const backendLimit = 256
-
 // ErrNoData means that no shape has a usable time.
 var ErrNoData = errors.New("no shape has a time above zero for any of the backends")
 
@@ -43,6 +41,12 @@ type Options struct {
 	// MaxLeaves limits the tree. The default is the profile's MaxLeaves, or
 	// [LeafLimit] if that is 0 too.
 	MaxLeaves int
+	// MaxBackends limits the backends and configurations that the model names, to those
+	// that work best together. The default is the profile's MaxBackends, and a negative
+	// number is no limit. Without one, a few configurations are kept, and every backend.
+	MaxBackends int
+	// Omitted names backends that the caller has left out of the profile, for the model to record.
+	Omitted []string
 	// Quick halves the work by skipping the held-out run. The model then has no
 	// held-out figures, and is never confident.
 	Quick bool
@@ -90,14 +94,16 @@ func FitAndEvaluate(p profile.Profile, samples []profile.Sample, o Options) (*mo
 func prepare(p profile.Profile, samples []profile.Sample, o Options) (model.Info, []*row, error) {
 	info := model.Info{
 		Machine: p.Machine, Settings: p.Settings, Learner: regretLearner, MaxLeaves: cmp.Or(o.MaxLeaves, p.MaxLeaves, LeafLimit),
-		Backends: slices.SortedFunc(slices.Values(p.Backends), func(a, b profile.Backend) int { return cmp.Compare(a.Name, b.Name) }),
+		MaxBackends: max(cmp.Or(o.MaxBackends, p.MaxBackends), 0),
 	}
 	if info.MaxLeaves < 1 || info.MaxLeaves > LeafLimit {
 		return info, nil, fmt.Errorf("the limit on leaves is %d, but must be from 1 to %d", info.MaxLeaves, LeafLimit)
 	}
-	if len(info.Backends) > backendLimit {
-		return info, nil, fmt.Errorf("there are %d backends, but a model can rank at most %d", len(info.Backends), backendLimit)
+	samples = only(samples, knownTo(model.Info{Backends: p.Backends}))
+	if err := chooseBackends(&info, p, samples); err != nil {
+		return info, nil, err
 	}
+	info.Omitted = slices.Concat(omitted(p.Backends, info.Backends), o.Omitted)
 	rows, err := newRows(info.Backends, samples)
 	return info, rows, err
 }

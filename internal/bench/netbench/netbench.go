@@ -74,7 +74,7 @@ func (b *Bench) rank(s conv.Shape, _ resolve.ConvOptions) (ranking []model.Choic
 	defer b.mu.Unlock()
 	b.decisions[s] = d
 	for _, c := range d.Ranking {
-		ranking = append(ranking, model.Choice{Backend: c.Backend})
+		ranking = append(ranking, model.Choice{Backend: c.Name})
 	}
 	return ranking, err
 }

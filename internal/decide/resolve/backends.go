@@ -17,7 +17,7 @@ const (
 	maxName     = 200
 )
 
-// Backends are those that a caller has, by name or by family. Nil stands for all.
+// Backends are those that a caller has, by family or as [profile.Selects] has it. Nil stands for all.
 type Backends []string
 
 // Builtin is what the library and the network runner have.
@@ -32,9 +32,33 @@ func ParseBackends(list string) Backends {
 	return names
 }
 
-// Has reports whether the caller has the named backend.
+// Has reports whether the caller has the named configuration, or any of the named backend.
 func (b Backends) Has(name string) bool {
-	return b == nil || slices.Contains(b, name) || slices.Contains(b, Family(name))
+	return b == nil || slices.Contains(b, Family(name)) ||
+		slices.ContainsFunc(b, func(pattern string) bool { return profile.Selects(pattern, name) || profile.Selects(name, pattern) })
+}
+
+// Restrict returns a profile and its samples as if they had only the caller's backends.
+func (b Backends) Restrict(p profile.Profile, samples []profile.Sample) (profile.Profile, []profile.Sample, error) {
+	if len(b) == 0 {
+		return p, samples, nil
+	}
+	if unknown := b.unknownTo(p.Backends); len(unknown) > 0 {
+		return p, nil, fmt.Errorf("%w: profile %s has %.500v, and not %.200s", ErrNoBackend, p.Name, Backends(p.BackendNames()), unknown)
+	}
+	p.Backends = b.among(p.Backends)
+	for i, backend := range p.Backends {
+		if narrowed, named, err := backend.Narrow(b); err != nil {
+			return p, nil, fmt.Errorf("%w: %w", ErrNoBackend, err)
+		} else if named {
+			p.Backends[i] = narrowed
+		}
+	}
+	samples = slices.Clone(samples)
+	for i, s := range samples {
+		samples[i] = narrow(s, b.Has)
+	}
+	return p, samples, nil
 }
 
 // For takes the names of built-in kernels to mean those, and leaves out the ones
@@ -77,10 +101,9 @@ func (b Backends) unknownTo(list []profile.Backend) Backends {
 	return slices.DeleteFunc(slices.Clone(b), func(name string) bool { return len(Backends{name}.among(list)) > 0 })
 }
 
-// narrow leaves in a sample only what concerns the caller.
-func (b Backends) narrow(s profile.Sample) profile.Sample {
-	if b != nil {
-		lacks := func(m profile.Measurement) bool { return !b.Has(m.Backend) }
+// narrow leaves in a sample only the backends that keep accepts.
+func narrow(s profile.Sample, keep func(backend string) bool) profile.Sample {
+	if lacks := func(m profile.Measurement) bool { return !keep(m.Backend) }; slices.ContainsFunc(s.Measurements, lacks) || len(s.Stale) > 0 {
 		s.Measurements, s.Stale = slices.DeleteFunc(slices.Clone(s.Measurements), lacks), slices.DeleteFunc(slices.Clone(s.Stale), lacks)
 	}
 	return s

@@ -7,7 +7,6 @@
 package resolve
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,44 +22,6 @@ var ErrNoBackend = errors.New("no backend")
 
 // Embedded stands for the embedded models where a profile's name would.
 const Embedded = snapshot.Embedded
-
-// Source says what a decision rests on.
-type Source string
-
-// The sources, in the order in which they are tried.
-const (
-	Pinned    Source = "pinned"
-	Measured  Source = "measured"
-	Predicted Source = "model"
-	Fallback  Source = "fallback"
-)
-
-// Decision is the answer for one shape.
-type Decision struct {
-	Shape     conv.Shape   `json:"shape"`
-	Backend   string       `json:"backend"`
-	Source    Source       `json:"source"`
-	Ranking   []Choice     `json:"ranking"` // Backend comes first
-	Confident bool         `json:"confident"`
-	Cached    bool         `json:"cached"` // left for the server to set
-	Profile   string       `json:"profile"`
-	Model     string       `json:"model"` // the version; empty if there is no model
-	Warnings  []string     `json:"warnings"`
-	Explain   *Explanation `json:"explain,omitempty"`
-}
-
-// Failure stands in a batch for a shape that has no decision.
-type Failure struct {
-	Shape string `json:"shape"` // as it was given, if it is not valid
-	Error string `json:"error"`
-}
-
-// Choice is a backend with its measured or estimated time, which is 0 if unknown.
-type Choice struct {
-	Backend    string  `json:"backend"`
-	TimeUS     float64 `json:"time_us,omitempty"`
-	LowerBound bool    `json:"lower_bound,omitempty"` // timing was stopped early, so it takes at least this
-}
 
 // Resolver decides for one profile. [Select] makes one.
 type Resolver struct {
@@ -84,6 +45,16 @@ type Model struct {
 type Options struct {
 	Explain   bool
 	ModelOnly bool // disregard pins and measurements
+	// MaxWorkspace, if set, leaves out whatever needs more bytes on the shape.
+	MaxWorkspace *int64
+}
+
+// request is one decision in the making.
+type request struct {
+	*Resolver
+	Options
+	shape  conv.Shape
+	sample profile.Sample // of every backend, whether or not the caller has it
 }
 
 // Decide answers for a valid shape. Its only error is [ErrNoBackend].
@@ -94,194 +65,77 @@ func (r *Resolver) Decide(shape conv.Shape, o Options) (Decision, error) {
 		narrowed.Backends = r.Backends.For(shape)
 		r = &narrowed
 	}
+	q := request{Resolver: r, Options: o, shape: shape}
 	d := Decision{Shape: shape, Profile: r.Profile.Name, Warnings: append([]string{}, r.Warnings...)}
-	var sample profile.Sample
 	var pin string
 	if !o.ModelOnly {
-		sample, _ = r.Profile.Measured.Get(shape)
+		q.sample, _ = r.Profile.Measured.Get(shape)
 		pin = r.Profile.Pins[shape]
 	}
-	if !r.measured(&d, r.Backends.narrow(sample)) {
-		r.predicted(&d, sample)
+	if !q.measured(&d) {
+		q.predicted(&d)
 	}
 	if r.Foreign {
 		d.Source = Fallback
 	}
 	if pin != "" {
-		r.pinned(&d, sample, pin)
+		q.pinned(&d, pin)
 	}
 	if len(d.Ranking) == 0 {
-		return Decision{}, r.noBackend(shape)
+		return Decision{}, q.noBackend()
 	}
-	d.Backend = d.Ranking[0].Backend
+	d.finish()
+	if b, _ := r.Profile.Backend(d.Name()); o.MaxWorkspace != nil && b.Workspace == (conv.Expression{}) && (b.Inferred || Family(d.Backend) != "") {
+		d.warnf("%s states no workspace, so it may need more than you allow", d.Backend)
+	}
 	if o.Explain {
-		d.Explain = r.explain(d)
+		d.Explain = q.explain(d)
 	}
 	return d, nil
 }
 
-// measured ranks by the sample's times, unless there are none or an upgrade has
-// put the winner in doubt.
-func (r *Resolver) measured(d *Decision, sample profile.Sample) bool {
-	best, ok := sample.Best()
-	for _, m := range sample.Stale {
-		d.warnf("the time of %s is stale, being of version %q; run `convtune tune` to renew it", m.Backend, m.Version)
-		ok = ok && (m.Status != profile.OK || m.TimeUS > best.TimeUS)
+// takes reports whether the caller has a backend, and room for its workspace as
+// that is declared and as it was measured.
+func (q *request) takes(name string) bool {
+	if q.MaxWorkspace == nil {
+		return q.Backends.Has(name)
 	}
-	if !ok {
-		return false
-	}
-	d.Source, d.Ranking, d.Confident = Measured, rank(sample), len(sample.Stale) == 0
-	for _, b := range r.Profile.Backends {
-		m, _ := sample.Of(b.Name)
-		mayWin := m.Status == profile.LowerBound && m.TimeUS < best.TimeUS // whatever cut it short is gone
-		switch {
-		case mayWin && len(r.Profile.Dropped) > 0, untimed(b, d.Shape, sample) && r.Backends.Has(b.Name):
-			d.Confident = false
-			d.warnf("%s has not been timed on this shape; run `convtune tune`", b.Name)
-		case mayWin && r.Backends != nil:
-			d.Confident = false
-			d.warnf("%s was stopped early behind a backend that you lack, and may be faster; tune a profile of your own backends", b.Name)
-		}
-	}
-	if r.Profile.Model != nil {
-		d.Model = r.Profile.Model.Version()
-	}
-	return true
+	b, _ := q.Profile.Backend(name)
+	m, _ := q.sample.Of(name)
+	return q.Backends.Has(name) && max(b.Workspace.Value(q.shape), int64(m.ScratchBytes)) <= *q.MaxWorkspace
 }
 
-// untimed reports whether b supports the shape but has no result for it, current
-// or stale. In an imported table an empty cell is the only way to say "unsupported".
-func untimed(b profile.Backend, shape conv.Shape, sample profile.Sample) bool {
-	isB := func(m profile.Measurement) bool { return m.Backend == b.Name }
-	return !b.Inferred && !slices.ContainsFunc(sample.Measurements, isB) && !slices.ContainsFunc(sample.Stale, isB) && b.Rule.Allows(shape)
-}
-
-// rank lists the medians, fastest first, and then the lower bounds.
-func rank(sample profile.Sample) []Choice {
-	ranking := make([]Choice, 0, len(sample.Measurements))
-	for _, status := range []profile.Status{profile.OK, profile.LowerBound} {
-		start := len(ranking)
-		for _, m := range sample.Measurements {
-			if m.Status == status {
-				ranking = append(ranking, Choice{m.Backend, m.TimeUS, status == profile.LowerBound})
-			}
-		}
-		slices.SortFunc(ranking[start:], func(a, b Choice) int {
-			return cmp.Or(cmp.Compare(a.TimeUS, b.TimeUS), cmp.Compare(a.Backend, b.Backend))
-		})
-	}
-	return ranking
-}
-
-// predicted ranks by the first model that knows a backend for the shape.
-func (r *Resolver) predicted(d *Decision, sample profile.Sample) {
-	for _, m := range r.Models {
-		prediction := m.Model.Predict(d.Shape)
-		if d.Ranking = r.usable(prediction.Ranking, d.Shape, sample); len(d.Ranking) == 0 {
-			if m.Model == r.Profile.Model && r.unranked(d, sample) {
-				return
-			}
-			continue
-		}
-		d.Source, d.Model = Predicted, m.Model.Version()
-		first, own := r.Profile.Backend(d.Ranking[0].Backend)
-		d.Confident = prediction.Confident && d.Ranking[0].Backend == prediction.Ranking[0].Backend && (own || r.Profile.Name == Embedded)
-		if r.Backends != nil && !first.Rule.Allows(d.Shape) {
-			d.warnf("none of your backends was seen to take such a shape")
-		}
-		if m.From != r.Profile.Name {
-			d.Source, d.Profile = Fallback, m.From
-			d.warnf("%s; answering from %s", r.fallbackReason(), m.title())
-		} else if m.Model == r.Profile.Model {
-			r.warnIfOutdated(d, m.Model, sample)
-		}
-		return
-	}
-}
-
-// usable drops the backends that cannot run the shape. Those that only a borrowed
-// model knows are a last resort, and none at all for a named profile.
-func (r *Resolver) usable(ranking []model.Choice, shape conv.Shape, sample profile.Sample) []Choice {
-	var own, others []Choice
-	for _, c := range ranking {
-		switch b, known := r.Profile.Backend(c.Backend); {
-		case !r.Backends.Has(c.Backend):
-		case known && snapshot.Runs(b, shape, sample) && !refusedInTable(b, sample):
-			own = append(own, Choice{Backend: c.Backend, TimeUS: c.TimeUS})
-		case !known && !r.dropped(c.Backend):
-			others = append(others, Choice{Backend: c.Backend, TimeUS: c.TimeUS})
-		}
-	}
-	if len(own) == 0 && !r.Named {
-		return others
-	}
-	return own
-}
-
-// refusedInTable reports whether an imported row has an empty cell for b.
-func refusedInTable(b profile.Backend, sample profile.Sample) bool {
-	_, timed := sample.Of(b.Name)
-	return b.Inferred && len(sample.Measurements) > 0 && !timed
-}
-
-func (r *Resolver) dropped(backend string) bool { return slices.Contains(r.Profile.Dropped, backend) }
-
-// unranked answers with the backends that were added after the profile's model
-// was trained, if any can run the shape.
-func (r *Resolver) unranked(d *Decision, sample profile.Sample) bool {
-	for _, b := range r.Backends.among(missing(r.Profile.Backends, r.Profile.Model.Info().Backends)) {
-		if snapshot.Runs(b, d.Shape, sample) {
-			d.Source, d.Ranking = Fallback, append(d.Ranking, Choice{Backend: b.Name})
-			d.warnAdded(b)
-		}
-	}
-	return len(d.Ranking) > 0
-}
-
-// warnIfOutdated says how the profile's backends have changed since m was trained.
-func (r *Resolver) warnIfOutdated(d *Decision, m *model.Model, sample profile.Sample) {
-	learned := m.Info().Backends
-	if i := slices.IndexFunc(learned, r.upgraded); i >= 0 {
-		d.warnf("the model was trained before %s was upgraded; run `convtune tune`", learned[i].Name)
-	}
-	for _, b := range r.Backends.among(missing(r.Profile.Backends, learned)) {
-		d.Confident = d.Confident && !snapshot.Runs(b, d.Shape, sample)
-		d.warnAdded(b)
-	}
-	for _, b := range missing(learned, r.Profile.Backends) {
-		d.warnf("the model was trained before %s was dropped; run `convtune train`", b.Name)
-	}
-}
-
-func (r *Resolver) upgraded(learned profile.Backend) bool {
-	b, ok := r.Profile.Backend(learned.Name)
-	return ok && b.Version != learned.Version
+// keeps reports whether a backend is among the few that the user has limited the profile to, if so.
+func (r *Resolver) keeps(name string) bool {
+	return r.Profile.MaxBackends == 0 || slices.ContainsFunc(r.Profile.Model.Info().Backends, func(b profile.Backend) bool { return b.Name == name })
 }
 
 // pinned moves the pinned backend to the front, if it can still run the shape.
-func (r *Resolver) pinned(d *Decision, sample profile.Sample, pin string) {
-	b, ok := r.Profile.Backend(pin)
-	if !ok {
-		d.warnf("ignoring the pin: profile %s no longer has backend %s", r.Profile.Name, pin)
-		return
+func (q *request) pinned(d *Decision, pin string) {
+	b, ok := q.Profile.Backend(pin)
+	var err error
+	switch {
+	case !ok:
+		err = fmt.Errorf("profile %s no longer has backend %s", q.Profile.Name, pin)
+	case !q.Backends.Has(pin):
+		err = fmt.Errorf("%s is not among your backends", pin)
+	case !q.takes(pin):
+		err = fmt.Errorf("%s needs a workspace of over %d bytes", pin, *q.MaxWorkspace)
+	default:
+		err = snapshot.CanPin(b, q.shape, q.sample)
 	}
-	if !r.Backends.Has(pin) {
-		d.warnf("ignoring the pin: %s is not among your backends", pin)
-		return
-	}
-	if err := snapshot.CanPin(b, d.Shape, sample); err != nil {
+	if err != nil {
 		d.warnf("ignoring the pin: %v", err)
 		return
 	}
-	if d.Profile != r.Profile.Name { // discard the fallback's ranking and warnings
-		*d = Decision{Shape: d.Shape, Profile: r.Profile.Name, Warnings: d.Warnings[:len(r.Warnings)]}
+	if d.Profile != q.Profile.Name { // discard the fallback's ranking and warnings
+		*d = Decision{Shape: q.shape, Profile: q.Profile.Name, Warnings: d.Warnings[:len(q.Warnings)]}
 	}
-	if m, _ := sample.Of(pin); m.Status.Failed() {
+	if m, _ := q.sample.Of(pin); m.Status.Failed() {
 		d.warnf("keeping the pin, though %s failed on this shape when it was measured (%s)", pin, m.Status)
 	}
-	first := Choice{Backend: pin}
-	if i := slices.IndexFunc(d.Ranking, func(c Choice) bool { return c.Backend == pin }); i >= 0 {
+	first := Choice{Name: b.Name}
+	if i := slices.IndexFunc(d.Ranking, func(c Choice) bool { return c.Name == b.Name }); i >= 0 {
 		first = d.Ranking[i]
 		d.Ranking = slices.Delete(d.Ranking, i, i+1)
 	}
@@ -298,12 +152,17 @@ func (r *Resolver) fallbackReason() string {
 	return "no backend of profile " + r.Profile.Name + " can run this shape"
 }
 
-func (r *Resolver) noBackend(shape conv.Shape) error {
-	reason := r.fallbackReason()
-	if r.Profile.Model == nil && r.Profile.Name != Embedded {
-		reason = r.noModelReason()
+func (q *request) noBackend() error {
+	reason := q.fallbackReason()
+	if q.Profile.Model == nil && q.Profile.Name != Embedded {
+		reason = q.noModelReason()
+	} else if q.MaxWorkspace != nil {
+		reason += fmt.Sprintf(" within a workspace of %d bytes", *q.MaxWorkspace)
 	}
-	return fmt.Errorf("%w for %v: %s", ErrNoBackend, shape, reason)
+	if q.Profile.MaxBackends > 0 {
+		reason += fmt.Sprintf(", of the %d that --max-backends has kept", len(q.Profile.Model.Info().Backends))
+	}
+	return fmt.Errorf("%w for %v: %s", ErrNoBackend, q.shape, reason)
 }
 
 func (r *Resolver) noModelReason() string {
@@ -319,12 +178,4 @@ func (m Model) title() string {
 		return "the embedded model"
 	}
 	return "the model of profile " + m.From
-}
-
-func (d *Decision) warnAdded(b profile.Backend) {
-	d.warnf("the model was trained before %s was added; run `convtune tune`", b.Name)
-}
-
-func (d *Decision) warnf(format string, args ...any) {
-	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
 }

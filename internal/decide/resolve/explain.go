@@ -33,7 +33,7 @@ type Neighbour struct {
 	Distance float64 `json:"distance"`
 }
 
-func (r *Resolver) explain(d Decision) *Explanation {
+func (r *request) explain(d Decision) *Explanation {
 	e := &Explanation{Tests: []model.Step{}, Nearest: r.nearest(d.Shape)}
 	if len(d.Ranking) > 1 {
 		e.RunnerUp = &d.Ranking[1]
@@ -43,7 +43,7 @@ func (r *Resolver) explain(d Decision) *Explanation {
 		e.Tests = append(e.Tests, m.Explain(d.Shape)...)
 		prediction := m.Predict(d.Shape)
 		e.Doubt = prediction.Doubt
-		if i := slices.IndexFunc(prediction.Ranking, func(c model.Choice) bool { return !r.dropped(c.Backend) && r.Backends.Has(c.Backend) }); i >= 0 {
+		if i := slices.IndexFunc(prediction.Ranking, func(c model.Choice) bool { return !r.dropped(c.Backend) && r.takes(c.Backend) }); i >= 0 {
 			e.ModelBackend = prediction.Ranking[i].Backend
 		}
 	}
@@ -54,7 +54,7 @@ func (r *Resolver) nearest(shape conv.Shape) []Neighbour {
 	found := []Neighbour{}
 	for _, n := range r.Profile.Nearest(shape, nearestTried) {
 		sample, _ := r.Profile.Measured.Get(n.Shape)
-		if best, ok := r.Backends.narrow(sample).Best(); ok {
+		if best, ok := narrow(sample, r.Backends.Has).Best(); ok {
 			found = append(found, Neighbour{n.Shape, best.Backend, best.TimeUS, n.Distance})
 		}
 		if len(found) == nearestCount {

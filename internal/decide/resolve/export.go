@@ -112,8 +112,8 @@ func (r *Resolver) knownAnswer(shape conv.Shape, callable func(backend string) b
 		return "", false
 	}
 	for _, c := range d.Ranking {
-		if callable(c.Backend) {
-			return c.Backend, true
+		if callable(c.Name) {
+			return c.Name, true
 		}
 	}
 	return "", false

@@ -24,6 +24,7 @@ const (
 // Family returns the family of a backend, or "" for one of the user's own workers.
 // A family's name belongs to that family.
 func Family(backend string) string {
+	backend, _, _ = strings.Cut(backend, ":")
 	if _, ok := kernels.Lookup(backend); ok || backend == FamilyBuiltin {
 		return FamilyBuiltin
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -294,7 +295,7 @@ func TestExplain(t *testing.T) {
 	if !slices.Equal(e.Tests, []model.Step{{Feature: "cin", Value: 8, Op: "<=", Threshold: 16}}) || e.ModelBackend != "a" {
 		t.Errorf("the tests are %v, leading to %q", e.Tests, e.ModelBackend)
 	}
-	if *e.RunnerUp != (Choice{Backend: "c", TimeUS: 8}) {
+	if !reflect.DeepEqual(*e.RunnerUp, Choice{Name: "c", Backend: "c", TimeUS: 8}) {
 		t.Errorf("the runner-up is %v", e.RunnerUp)
 	}
 	if want := []Neighbour{{others[1], "b", 1, 0.32}, {others[2], "b", 1, 1}, {others[3], "b", 1, 2.95}}; !slices.Equal(e.Nearest, want) {

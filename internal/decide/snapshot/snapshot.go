@@ -108,7 +108,7 @@ type Profile struct {
 // SetModel gives a profile that is being built the result of [model.Parse].
 func (p *Profile) SetModel(m *model.Model, err error) {
 	if p.ModelErr = err; m != nil {
-		p.Model, p.MaxLeaves = m, m.Info().MaxLeaves
+		p.Model, p.MaxLeaves, p.MaxBackends = m, m.Info().MaxLeaves, m.Info().MaxBackends
 	}
 }
 
@@ -184,6 +184,12 @@ func CompareShapes(a, b conv.Shape) int { return slices.Compare(a.Values(), b.Va
 // CanPin says why the shape cannot be pinned to b, or returns nil if it can. A hang
 // or a want of memory may have been the machine's doing, so a user may overrule it.
 func CanPin(b profile.Backend, shape conv.Shape, sample profile.Sample) error {
+	for c := range b.Configurations() {
+		if c.Name == b.Name {
+			break
+		}
+		return fmt.Errorf("%s has parameters, so name one of its configurations, such as %s", b.Name, c.Name)
+	}
 	if !Runs(b, shape, profile.Sample{}) {
 		return fmt.Errorf("%s does not support %v: it needs %v", b.Name, shape, b.Rule)
 	}
@@ -197,5 +203,5 @@ func CanPin(b profile.Backend, shape conv.Shape, sample profile.Sample) error {
 // fared in the shape's sample.
 func Runs(b profile.Backend, shape conv.Shape, sample profile.Sample) bool {
 	m, measured := sample.Of(b.Name)
-	return (!measured || !m.Status.Failed()) && (b.Inferred || b.Rule.Allows(shape))
+	return (!measured || !m.Status.Failed()) && (b.Inferred || b.Supports(shape))
 }

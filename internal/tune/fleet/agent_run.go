@@ -195,9 +195,9 @@ func (ar *agentRun) giveUp(jobs []measure.Job) (samples []profile.Sample) {
 	for _, job := range jobs {
 		sample := profile.Sample{Shape: job.Shape}
 		for _, b := range ar.machineClass.Backends {
-			if b.Rule.Allows(job.Shape) {
+			if c, ok := b.FirstFor(job.Shape); ok {
 				sample.Measurements = append(sample.Measurements, profile.Measurement{
-					Backend: b.Name, Version: b.Version, Status: profile.Crashed,
+					Backend: c.Name, Version: b.Version, Status: profile.Crashed,
 					Note: fmt.Sprintf("given up: %d agents in a row stopped on this shape", maxTries),
 				})
 			}

@@ -27,6 +27,7 @@ const (
 type Coordinator struct {
 	RunSpec  RunSpec
 	Jobs     []measure.Job
+	Bounds   string // that the jobs were drawn within, for the profiles to keep
 	Store    *store.Store
 	Profile  string       // a name for the profile of the first class that can take it; optional
 	Progress func(Status) // called every heartbeat and at the end; optional

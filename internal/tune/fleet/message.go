@@ -28,14 +28,14 @@ const (
 	protocolVersion = 2
 
 	maxBatch    = 8 // shapes
-	maxBackends = 64
+	maxBackends = 256
 	maxThreads  = 1024
 	maxText     = 4096 // bytes
 	maxTimeUS   = 1e12
 )
 
 var (
-	backendName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,63}$`)
+	backendName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,63}(:[\pL\pN_]{1,32}=-?[0-9]{1,19}){0,16}$`)
 	statuses    = []profile.Status{
 		profile.OK, profile.LowerBound, profile.Unsupported, profile.TooLarge, profile.Wrong,
 		profile.Crashed, profile.Hung, profile.Garbled, profile.OutOfMemory,
@@ -48,11 +48,13 @@ type RunSpec struct {
 	Settings profile.Settings `json:"settings"`
 	Backends []string         `json:"backends"`
 	Profile  string           `json:"profile,omitempty"`
+
+	MaxBackends int `json:"max_backends,omitempty"`
 }
 
 // Apply returns an agent's own plan, set to follow the run spec.
 func (o RunSpec) Apply(plan measure.Plan) measure.Plan {
-	plan.Settings, plan.Backends, plan.Profile = o.Settings, o.Backends, o.Profile
+	plan.Settings, plan.Backends, plan.Profile, plan.MaxBackends = o.Settings, o.Backends, o.Profile, o.MaxBackends
 	return plan
 }
 
@@ -90,7 +92,7 @@ func versionError(peer string, version int) error {
 // runID is the same for the same command, which is how a restarted coordinator
 // finds its results.
 func runID(o RunSpec, jobs []measure.Job) string {
-	if o.Profile != "" {
+	if o.MaxBackends = 0; o.Profile != "" {
 		o.Backends = nil // the first start may have changed them
 	}
 	return digest(o, jobs)
@@ -118,6 +120,9 @@ func (k machineClass) check() error {
 	for _, b := range k.Backends {
 		if len(names) > 0 && b.Name <= names[len(names)-1] {
 			return errors.New("its backends are not distinct and in order")
+		}
+		if err := b.Check(); err != nil {
+			return err
 		}
 		names, texts = append(names, b.Name), append(texts, b.Version)
 	}
@@ -185,24 +190,21 @@ func (r result) check() error {
 
 // checkSample wants sound measurements by the class's backends, at most one by each.
 func (k machineClass) checkSample(s profile.Sample) error {
-	known := 0
-	for _, b := range k.Backends {
-		m, measured := s.Of(b.Name)
+	seen := map[string]bool{}
+	for _, m := range s.Measurements {
+		i := slices.IndexFunc(k.Backends, func(b profile.Backend) bool { return b.Has(m.Backend) })
 		switch {
-		case !measured:
-			continue
-		case m.Version != b.Version:
-			return fmt.Errorf("%s has version %.40q, but the agent runs %q", b.Name, m.Version, b.Version)
+		case i < 0 || seen[m.Backend]:
+			return errors.New("a backend is unknown or repeated")
+		case m.Version != k.Backends[i].Version:
+			return fmt.Errorf("%s has version %.40q, but the agent runs %q", m.Backend, m.Version, k.Backends[i].Version)
 		case !slices.Contains(statuses, m.Status):
-			return fmt.Errorf("%s has the unknown status %.20q", b.Name, m.Status)
+			return fmt.Errorf("%s has the unknown status %.20q", m.Backend, m.Status)
 		case min(m.TimeUS, m.SpreadUS, m.SetupUS) < 0 || max(m.TimeUS, m.SpreadUS, m.SetupUS) > maxTimeUS,
 			m.TimeUS == 0 && (m.Status == profile.OK || m.Status == profile.LowerBound):
-			return fmt.Errorf("%s has an impossible time", b.Name)
+			return fmt.Errorf("%s has an impossible time", m.Backend)
 		}
-		known++
-	}
-	if known < len(s.Measurements) {
-		return errors.New("a backend is unknown or repeated")
+		seen[m.Backend] = true
 	}
 	return checkTexts(s.Default)
 }

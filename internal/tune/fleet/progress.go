@@ -79,7 +79,7 @@ func (p *progress) admit(k machineClass, busy func(*classProgress) bool) (*class
 	holder := func(name string) *classProgress {
 		return p.findFunc(func(cp *classProgress) bool { return cp.profile.Name == name && busy(cp) })
 	}
-	target := profile.Profile{Machine: k.Machine, Settings: p.RunSpec.Settings, Backends: k.Backends}
+	target := profile.Profile{Machine: k.Machine, Settings: p.RunSpec.Settings, Backends: k.Backends, Bounds: p.Bounds}
 	// An agent that has yet to be upgraded must not start a second profile beside the upgraded one.
 	if newer := p.findFunc(func(cp *classProgress) bool {
 		return busy(cp) && machine.Same(cp.Machine, k.Machine) && resolve.Continues(cp.profile, target)
@@ -177,7 +177,9 @@ func (cp *classProgress) add(s profile.Sample, givenUp bool) bool {
 		return false
 	}
 	missing := measure.Missing(job.known, cp.Backends)
-	wanted := slices.DeleteFunc(slices.Clone(s.Measurements), func(m profile.Measurement) bool { return !slices.Contains(missing, m.Backend) })
+	wanted := slices.DeleteFunc(slices.Clone(s.Measurements), func(m profile.Measurement) bool {
+		return !slices.ContainsFunc(missing, func(name string) bool { return profile.Selects(name, m.Backend) })
+	})
 	if len(wanted) == 0 {
 		return false
 	}

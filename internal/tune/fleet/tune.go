@@ -8,8 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/tune/measure"
+	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/tuner"
 )
 
@@ -24,10 +26,19 @@ const defaultSamples = 50_000
 func Tune(ctx context.Context, server Server, c tuner.Config, progress func(Status)) ([]*tuner.Result, error) {
 	start := time.Now()
 	coordinator := Coordinator{Store: store.New(c.Store), Profile: c.Profile, Progress: progress}
-	var err error
-	if coordinator.RunSpec, err = newRunSpec(coordinator.Store, c); err != nil {
+	stored, err := coordinator.Store.Lookup(c.Profile)
+	if err != nil {
 		return nil, err
 	}
+	if coordinator.RunSpec, err = newRunSpec(c, stored); err != nil {
+		return nil, err
+	}
+	if stored != nil && c.Bounds.String() == "" {
+		if c.Bounds, err = fuzzer.ParseBounds(stored.Bounds); err != nil {
+			return nil, err
+		}
+	}
+	coordinator.Bounds = c.Bounds.String()
 	conn, err := Connect(ctx, server, c.Warn)
 	if err != nil {
 		return nil, err
@@ -50,16 +61,12 @@ func Tune(ctx context.Context, server Server, c tuner.Config, progress func(Stat
 }
 
 // newRunSpec plans as a local run does.
-func newRunSpec(st *store.Store, c tuner.Config) (RunSpec, error) {
-	stored, err := st.Lookup(c.Profile)
-	if err != nil {
-		return RunSpec{}, err
-	}
+func newRunSpec(c tuner.Config, stored *profile.Profile) (RunSpec, error) {
 	plan, err := c.Plan(stored)
 	if err != nil {
 		return RunSpec{}, err
 	}
-	o := RunSpec{plan.Settings, plan.Backends, plan.Profile}
+	o := RunSpec{plan.Settings, plan.Backends, plan.Profile, plan.MaxBackends}
 	if err := o.check(); err != nil {
 		return o, fmt.Errorf("%w: %w", tuner.ErrConfig, err)
 	}
@@ -89,7 +96,7 @@ func trainAll(c tuner.Config, status Status, elapsed time.Duration) (results []*
 		if k.Done == 0 {
 			continue
 		}
-		result, err := tuner.Train(c.Store, k.Profile.Name, tuner.TrainOptions{Added: k.Added, Layers: c.Layers, Warn: c.Warn})
+		result, err := tuner.Train(c.Store, k.Profile.Name, tuner.TrainOptions{MaxBackends: c.MaxBackends, Added: k.Added, Layers: c.Layers, Warn: c.Warn})
 		if err != nil {
 			return nil, err
 		}

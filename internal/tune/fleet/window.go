@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -45,10 +46,12 @@ func (q *jobQueue) startPass(cp *classProgress, runID string) {
 	job := q.unsent[0]
 	sample := profile.Sample{Shape: job.Shape, Default: cp.Backends[0].Name, Network: job.Network, HeldOut: true, At: time.Now()}
 	for _, b := range cp.Backends {
-		sample.Measurements = append(sample.Measurements, profile.Measurement{
-			Backend: b.Name, Version: b.Version, Status: profile.OK,
+		m := profile.Measurement{
+			Backend: b.Name + strings.Repeat(":name=100", len(b.Params)), Version: b.Version, Status: profile.OK,
 			TimeUS: long, SpreadUS: long, SetupUS: long, Error: long, Runs: 100, ScratchBytes: 1 << 30,
-		})
+		}
+		const triesPerParam = 12 // in a search
+		sample.Measurements = append(sample.Measurements, slices.Repeat([]profile.Measurement{m}, 1+triesPerParam*len(b.Params))...)
 	}
 	q.resultBytes, q.sampleBytes = encodedSize(result{Run: runID, Agent: runID + runID, Class: cp.machineClass}), encodedSize(sample)
 }

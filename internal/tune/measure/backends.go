@@ -59,7 +59,10 @@ func (p *Pool) findBackends(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if named := filter(offered, func(b backend) bool { return slices.Contains(p.plan.Backends, b.Name) }); len(named) > 0 && !p.plan.continues() {
+		named, err := selected(offered, p.plan.Backends)
+		if err != nil {
+			return err
+		} else if len(named) > 0 && !p.plan.continues() {
 			offered = named
 		}
 		chosen = append(chosen, offered...)
@@ -100,6 +103,19 @@ func (p *Pool) findBackends(ctx context.Context) error {
 	return p.setBackends(chosen)
 }
 
+// selected returns the offers that the user's patterns name, each with only the values that they take in.
+func selected(offers []backend, patterns []string) (named []backend, err error) {
+	for _, b := range offers {
+		narrowed, ok, err := b.Narrow(patterns)
+		if err != nil {
+			return nil, err
+		} else if ok {
+			named = append(named, backend{narrowed, b.worker})
+		}
+	}
+	return named, nil
+}
+
 func (c Plan) noBackend(reasons []string) error {
 	text := "cannot time " + c.workload().Describe() + " with these backends"
 	if len(c.Backends)+len(c.Workers) == 0 {
@@ -115,7 +131,10 @@ func (c Plan) namesBeside(custom []string) ([]string, error) {
 	case c.continues():
 		return c.continuedNames(custom)
 	case len(c.Backends) > 0:
-		return without(c.Backends, custom), nil
+		return filter(c.Backends, func(name string) bool {
+			backend, _ := profile.SplitName(name)
+			return !slices.Contains(custom, backend)
+		}), nil
 	case len(c.Workers) > 0 && !c.workload().IsDefault():
 		return nil, nil
 	}
@@ -214,6 +233,9 @@ func checkOffers(offers []profile.Backend) error {
 			return fmt.Errorf("backend name %.80q must be a letter and up to 63 more letters, digits, dots, underscores or hyphens", b.Name)
 		case seen[b.Name]:
 			return fmt.Errorf("it offers %s twice", b.Name)
+		}
+		if err := b.Check(); err != nil {
+			return err
 		}
 		seen[b.Name] = true
 		offers[i].Version = printable(b.Version)

@@ -12,6 +12,7 @@ import (
 
 // candidate is one backend's part in a trial.
 type candidate struct {
+	backend    profile.Backend
 	supervisor *supervisor
 	isolated   bool                // it was started afresh, and its process ends with the trial
 	died       bool                // which is why it was isolated
@@ -33,7 +34,7 @@ func (c *candidate) isolate(f *fault) {
 	if !sup.plan.shortOfMemory() {
 		sup = &supervisor{worker: sup.worker, cpus: sup.cpus, plan: sup.plan, clock: sup.clock}
 	}
-	*c = candidate{supervisor: sup, isolated: true, died: f.died(), result: c.result}
+	*c = candidate{backend: c.backend, supervisor: sup, isolated: true, died: f.died(), result: c.result}
 }
 
 func (c *candidate) add(ns float64) {

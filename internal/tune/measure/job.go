@@ -32,7 +32,7 @@ func JobFor(s profile.Sample) Job {
 }
 
 // Missing returns the backends that take the sample's shape and have no current
-// measurement on it. A shape is done when there are none.
+// measurement on it, in any configuration. A shape is done when there are none.
 //
 // A failure is a measurement, even one that [Transient]. So is a lower bound, unless
 // every backend has its result and no median beats the bound: the winner has been
@@ -41,12 +41,11 @@ func Missing(s profile.Sample, backends []profile.Backend) []string {
 	var missing []string
 	var current profile.Sample
 	for _, b := range backends {
-		if !b.Rule.Allows(s.Shape) {
+		if !b.Supports(s.Shape) {
 			continue
 		}
-		if m, ok := s.Of(b.Name); ok && m.Version == b.Version {
-			current.Measurements = append(current.Measurements, m)
-		} else {
+		own := filter(s.Measurements, func(m profile.Measurement) bool { return b.Has(m.Backend) && m.Version == b.Version })
+		if current.Measurements = append(current.Measurements, own...); len(own) == 0 {
 			missing = append(missing, b.Name)
 		}
 	}
@@ -97,7 +96,7 @@ func (p *Pool) Complete(ctx context.Context, job Job, known profile.Sample) (pro
 }
 
 func (p *Pool) do(ctx context.Context, job Job, known profile.Sample) (profile.Sample, error) {
-	effort := Effort{Full: job.HeldOut || len(job.Backends) > 0}
+	effort := Effort{Full: job.HeldOut || len(job.Backends) > 0, search: job.HeldOut || job.Layer}
 	if job.Layer {
 		effort.MinRuns = layerRuns
 	}

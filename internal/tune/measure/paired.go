@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/convtune/convtune/conv"
@@ -59,12 +58,12 @@ func (d *PairedBenchmark) Time(ctx context.Context, s conv.Shape, backend string
 	if err != nil {
 		return arms, err
 	}
-	r := d.newTrial(in, s, nil, Effort{Full: true, Warmup: 2})
+	r := d.newTrial(in, s, Effort{Full: true, Warmup: 2})
 	defer r.finish()
 	var candidates [2]*candidate
 	for arm, w := range d.workers {
-		if i := slices.IndexFunc(w.offers, func(b profile.Backend) bool { return b.Name == backend && b.Rule.Allows(s) }); i >= 0 {
-			candidates[arm] = r.enter(w.offers[i], w)
+		if b, ok := (profile.Profile{Backends: w.offers}).Backend(backend); ok && len(b.Params) == 0 && b.Rule.Allows(s) {
+			candidates[arm] = r.enter(b, w)
 		}
 	}
 	for round := range 1 + pairs {

@@ -26,6 +26,8 @@ type Plan struct {
 	Torch    []string   // the command that serves PyTorch's
 	Workers  [][]string // the user's own commands
 	Settings profile.Settings
+	// MaxBackends is how many configurations the model will keep, if that is limited.
+	MaxBackends int
 	// Device is the one to use among those of the settings' kind, such as "cuda:1".
 	Device string
 
@@ -61,6 +63,7 @@ type Pool struct {
 	idle        chan *instance
 	timeout     func(conv.Shape, protocol.Request) time.Duration // for one reply
 	statistics  statistics
+	shortlist   shortlist
 }
 
 // instance measures one shape at a time on its own cores.
@@ -140,9 +143,11 @@ func (p *Pool) Instances() int { return len(p.instances) }
 // Cores returns the reserved CPUs.
 func (p *Pool) Cores() []int { return slices.Concat(p.reservation.sets...) }
 
-// Measure times every backend that supports s. A backend's failure is part of
+// Measure times every backend that supports s, and searches the configurations of any
+// that has parameters. A backend's failure is part of
 // the sample; the error is the context's, or says that a worker no longer starts.
 func (p *Pool) Measure(ctx context.Context, s conv.Shape, e Effort) (profile.Sample, error) {
+	e.search = true
 	return p.measure(ctx, s, nil, e, profile.Sample{})
 }
 
@@ -151,39 +156,56 @@ func (p *Pool) measure(ctx context.Context, s conv.Shape, only []string, e Effor
 	if err != nil {
 		return profile.Sample{}, err
 	}
-	r := p.newTrial(in, s, only, e)
-	r.known = known
-	defer r.finish()
-	if err := r.run(ctx); err != nil {
+	t := p.newTrial(in, s, e)
+	t.known = known
+	defer t.finish()
+	if err := t.enterAll(ctx, only); err != nil {
 		return profile.Sample{}, err
 	}
-	return r.sample(), nil
+	if err := t.run(ctx); err != nil {
+		return profile.Sample{}, err
+	}
+	sample := t.sample()
+	if len(only) == 0 || slices.ContainsFunc(p.backends, func(b backend) bool { return b.hasParams() && slices.Contains(only, b.Name) }) {
+		p.remember(Overlay(known, sample))
+	}
+	return sample, nil
 }
 
 // MeasureTogether times s in full on every instance at once, and returns a
 // sample for each. The instances run the same backend at the same moment, so
 // they compete for caches and memory as copies of a service would.
 func (p *Pool) MeasureTogether(ctx context.Context, s conv.Shape, e Effort) ([]profile.Sample, error) {
-	e.Full = true
+	e.Full, e.search = true, true
 	var trials []*trial
 	for range p.instances {
 		in, err := p.acquire(ctx)
 		if err != nil {
 			return nil, err
 		}
-		r := p.newTrial(in, s, nil, e)
-		defer r.finish()
+		t := p.newTrial(in, s, e)
+		defer t.finish()
 		if len(p.instances) > 1 {
-			r.batch = overlappingBatch
+			t.batch = overlappingBatch
 		}
-		trials = append(trials, r)
+		trials = append(trials, t)
+	}
+	// One instance searches for all, since they must have the same candidates.
+	if err := trials[0].enterAll(ctx, nil); err != nil {
+		return nil, err
+	}
+	trials[0].candidates = filter(trials[0].candidates, func(c *candidate) bool { return c.result.Status != profile.OK || c.isolated })
+	for _, t := range trials[1:] {
+		for _, c := range trials[0].candidates {
+			t.enter(c.backend, c.supervisor.worker)
+		}
 	}
 	if err := runTogether(ctx, trials); err != nil {
 		return nil, err
 	}
 	samples := make([]profile.Sample, len(trials))
-	for i, r := range trials {
-		samples[i] = r.sample()
+	for i, t := range trials {
+		samples[i] = t.sample()
 	}
 	return samples, nil
 }

@@ -90,7 +90,7 @@ func (s *Sampler) Next() (Job, error) {
 		switch {
 		case err != nil:
 			return job, err
-		case s.backends != nil && !slices.ContainsFunc(s.backends, func(b profile.Backend) bool { return b.Rule.Allows(job.Shape) }):
+		case s.backends != nil && !slices.ContainsFunc(s.backends, func(b profile.Backend) bool { return b.Supports(job.Shape) }):
 			unsupported++
 		case !s.avoid[job.Shape]:
 			return job, nil

@@ -77,6 +77,12 @@ func (s *statistics) hasFailed(backend string, status profile.Status) bool {
 	return s.of(backend).failures[status]
 }
 
+func (s *statistics) hasEverFailed(backend string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.of(backend).failures) > 0
+}
+
 func (s *statistics) noteCorruption(backend string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -119,7 +119,7 @@ func (t *trial) load(ctx context.Context, sup *supervisor) error {
 	reply, err := t.call(ctx, sup, protocol.Request{Op: protocol.Load, Shape: protocol.FromShape(t.shape), Seed: tensorSeed})
 	if err != nil {
 		sup.loaded = nil
-	} else if validName.MatchString(reply.Default) {
+	} else if backend, _ := profile.SplitName(reply.Default); validName.MatchString(backend) {
 		t.defaultBackend = cmp.Or(t.defaultBackend, reply.Default)
 	}
 	return err
@@ -150,11 +150,12 @@ func (t *trial) time(ctx context.Context, c *candidate) error {
 }
 
 func (t *trial) prepare(ctx context.Context, c *candidate) (ns float64, err error) {
-	reply, err := t.call(ctx, c.supervisor, protocol.Request{Op: protocol.Prepare, Backend: c.result.Backend})
+	_, params := profile.SplitName(c.result.Backend)
+	reply, err := t.call(ctx, c.supervisor, protocol.Request{Op: protocol.Prepare, Backend: c.result.Backend, Params: params})
 	if err != nil {
 		return 0, err
 	}
-	c.setups, c.result.ScratchBytes = append(c.setups, *reply.NS), max(reply.ScratchBytes, 0)
+	c.setups, c.result.ScratchBytes = append(c.setups, *reply.NS), max(reply.ScratchBytes, c.result.ScratchBytes)
 	return *reply.NS, nil
 }
 

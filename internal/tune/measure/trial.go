@@ -25,6 +25,8 @@ type Effort struct {
 	MinRuns int
 	// Limit ends the timing of a shape early, after a whole round. The default is 2 s.
 	Limit time.Duration
+
+	search bool // the configurations, whether or not that is due
 }
 
 func (e Effort) withDefaults() Effort {
@@ -54,23 +56,57 @@ type trial struct {
 	timingFrom     time.Time // when the warm-up ended
 }
 
-func (p *Pool) newTrial(in *instance, s conv.Shape, only []string, e Effort) *trial {
+func (p *Pool) newTrial(in *instance, s conv.Shape, e Effort) *trial {
 	t := &trial{pool: p, instance: in, shape: s, effort: e.withDefaults(), batch: usualBatch}
 	if t.excess = p.TooLarge(s); t.excess == "" {
 		t.probe = newProbe(s, p.plan.Settings)
 	}
-	for _, b := range p.backends {
-		if b.Rule.Allows(s) && (len(only) == 0 || slices.Contains(only, b.Name)) {
-			t.enter(b.Backend, b.worker)
-		}
-	}
 	return t
 }
 
+// enterAll enters the named backends and configurations, or all if none is named. A
+// backend with parameters brings those on the shortlist, and any that a search finds.
+func (t *trial) enterAll(ctx context.Context, only []string) error {
+	members, searchDue := t.pool.shortlist.next(t.pool)
+	var searched []backend
+	for _, b := range t.pool.backends {
+		before, whole := len(t.candidates), len(only) == 0 || slices.Contains(only, b.Name)
+		names := only
+		if whole {
+			names = append(profile.Profile{Backends: members}.BackendNames(), b.Name)
+		}
+		for _, name := range names {
+			if c, ok := b.Configuration(name); ok && c.Rule.Allows(t.shape) && !t.has(c.Name) {
+				t.enter(c, b.worker)
+			}
+		}
+		if !whole || !b.hasParams() || !b.Supports(t.shape) {
+			continue
+		}
+		if len(t.candidates) == before {
+			t.enter(t.pool.representative(b, t.shape), b.worker)
+		}
+		if t.excess == "" && (searchDue || t.effort.search) {
+			searched = append(searched, b)
+		}
+	}
+	if searched == nil {
+		return nil
+	}
+	return t.search(ctx, searched)
+}
+
+func (t *trial) has(name string) bool {
+	return slices.ContainsFunc(t.candidates, func(c *candidate) bool { return c.backend.Name == name })
+}
+
 func (t *trial) enter(b profile.Backend, w *worker) *candidate {
-	c := &candidate{supervisor: t.pool.supervisor(t.instance, w), result: profile.Measurement{Backend: b.Name, Version: b.Version}}
+	c := &candidate{backend: b, supervisor: t.pool.supervisor(t.instance, w)}
+	c.result = profile.Measurement{Backend: b.Name, Version: b.Version, ScratchBytes: int(max(b.Workspace.Value(t.shape), 0))}
 	if t.excess != "" {
 		c.result.Status, c.result.Note = profile.TooLarge, t.excess
+	} else if int64(c.result.ScratchBytes) > t.pool.plan.workerMemory()/2 {
+		c.result.Status, c.result.Note = profile.Unsupported, "its workspace is over half of a worker's memory"
 	}
 	t.candidates = append(t.candidates, c)
 	return c
@@ -98,6 +134,23 @@ func (t *trial) run(ctx context.Context) error {
 			// Rotate, so that none always finds the caches as the same candidate left them.
 			if err := t.step(ctx, t.candidates[(i+round)%len(t.candidates)], round); err != nil {
 				return err
+			}
+		}
+		if round == 0 {
+			if err := t.enterDefault(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// enterDefault adds the configuration that the default rule picks, which is known once the shape is loaded.
+func (t *trial) enterDefault(ctx context.Context) error {
+	for _, b := range filter(t.pool.backends, backend.hasParams) {
+		if c, ok := b.Configuration(t.defaultBackend); ok && c.Rule.Allows(t.shape) {
+			if t.defaultBackend = c.Name; !t.has(c.Name) && len(t.known.Measurements) == 0 {
+				return t.step(ctx, t.enter(c, b.worker), 0)
 			}
 		}
 	}
@@ -140,7 +193,7 @@ func (t *trial) undecided(round int) bool {
 	if round > 3*t.effort.MinRuns || t.pool.clock.Since(t.timingFrom) > t.effort.Limit {
 		return false
 	}
-	leader := slices.MinFunc(running, func(a, b *candidate) int { return cmp.Compare(a.median(), b.median()) })
+	leader := slices.MinFunc(running, byMedian)
 	open := len(leader.times) < t.effort.MinRuns
 	for _, c := range running {
 		switch n := len(c.times); {
@@ -184,7 +237,7 @@ func (t *trial) sample() profile.Sample {
 		sample.Measurements = append(sample.Measurements, c.measurement())
 	}
 	// It need not have been in this trial, which may time only some of the backends.
-	if slices.ContainsFunc(t.pool.backends, func(b backend) bool { return b.Name == t.defaultBackend && b.Rule.Allows(t.shape) }) {
+	if slices.ContainsFunc(t.pool.backends, func(b backend) bool { return b.Has(t.defaultBackend) && b.Supports(t.shape) }) {
 		sample.Default = t.defaultBackend
 	}
 	return sample

@@ -40,9 +40,10 @@ type Request struct {
 	Shape Shape `json:"shape,omitempty"` // load
 	Seed  int   `json:"seed,omitempty"`  // load
 
-	Backend string `json:"backend,omitempty"` // prepare, run
-	Count   int    `json:"count,omitempty"`   // run
-	Sample  []int  `json:"sample,omitempty"`  // run: the outputs to set to NaN and then return
+	Backend string           `json:"backend,omitempty"` // prepare, run
+	Params  map[string]int64 `json:"params,omitempty"`  // prepare: the values in a configuration's name
+	Count   int              `json:"count,omitempty"`   // run
+	Sample  []int            `json:"sample,omitempty"`  // run: the outputs to set to NaN and then return
 }
 
 // Reply is the one line that answers a request.
