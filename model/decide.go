@@ -20,7 +20,7 @@ type Choice struct {
 // Prediction is all that a model can say about a shape.
 type Prediction struct {
 	// Ranking lists the backends whose rules allow the shape, best first, and
-	// then those whose rules exclude it but are only inferred. It may be empty.
+	// then those that only an inferred or learned rule excludes. It may be empty.
 	Ranking []Choice
 	// ExpectedRegret is the likely time of the first choice over the best: 1 or more.
 	ExpectedRegret float64
@@ -45,10 +45,11 @@ func (m *Model) Select(s conv.Shape) string {
 	guess := ""
 	for _, i := range m.rankings[m.leaf(&v)] {
 		b := &m.spec.Backends[i]
-		if len(b.Rule) == 0 || b.Rule.Allows(s) {
+		allowed := b.Rule.Allows(s)
+		if allowed && b.Learned.Allows(s) {
 			return b.Name
 		}
-		if b.Inferred && guess == "" {
+		if (allowed || b.Inferred) && guess == "" {
 			guess = b.Name
 		}
 	}
@@ -94,10 +95,10 @@ func (m *Model) Predict(s conv.Shape) Prediction {
 func (m *Model) order(leaf int, s conv.Shape) (order []int, allowed int) {
 	order = make([]int, 0, len(m.spec.Backends))
 	for _, i := range m.rankings[leaf] {
-		if b := &m.spec.Backends[i]; b.Rule.Allows(s) {
+		if b := &m.spec.Backends[i]; b.Rule.Allows(s) && b.Learned.Allows(s) {
 			order = slices.Insert(order, allowed, i)
 			allowed++
-		} else if b.Inferred {
+		} else if b.Inferred || b.Rule.Allows(s) {
 			order = append(order, i)
 		}
 	}

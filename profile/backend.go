@@ -21,8 +21,11 @@ type Backend struct {
 	Name     string    `json:"name"`
 	Version  string    `json:"version,omitempty"`  // a change makes its measurements stale
 	Rule     conv.Rule `json:"rule,omitempty"`     // the shapes that it supports; empty for all
-	Inferred bool      `json:"inferred,omitempty"` // Rule is a guess from an imported table
+	Inferred bool      `json:"inferred,omitempty"` // it comes from an imported table, so any Rule is a guess
 	Params   Params    `json:"params,omitempty"`   // which Rule and Workspace may name
+	// Learned is what a model learned from the backend's refusals. Like an inferred
+	// Rule it is a guess: where it fails, the backend is ranked as a last resort.
+	Learned conv.Rule `json:"learned,omitempty"`
 	// Workspace is the working memory of a run, in bytes.
 	Workspace conv.Expression `json:"workspace,omitzero"`
 }
@@ -37,7 +40,7 @@ func (b Backend) Check() error {
 		names = append(names, param.Name)
 	}
 	_, err := expr.Parse(b.Workspace.String(), expr.Conv.Checker(names...))
-	for _, c := range b.Rule {
+	for _, c := range slices.Concat(b.Rule, b.Learned) {
 		_, unknown := expr.Parse(c.String(), expr.Conv.Checker(names...))
 		err = cmp.Or(err, unknown)
 	}
@@ -45,6 +48,14 @@ func (b Backend) Check() error {
 		return fmt.Errorf("backend %.70s: %w", b.Name, err)
 	}
 	return nil
+}
+
+// Conditions returns those that the backend certainly needs, and those that it is only thought to need.
+func (b Backend) Conditions() (declared, guessed conv.Rule) {
+	if b.Inferred {
+		return nil, slices.Concat(b.Rule, b.Learned)
+	}
+	return b.Rule, b.Learned
 }
 
 // Configure returns the configuration that has these values, in the order of Params.
