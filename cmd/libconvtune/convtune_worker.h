@@ -27,6 +27,12 @@
 #include <time.h>
 #include <unistd.h>
 
+typedef struct {
+    const char *name; /* not terminated */
+    size_t length;
+    int64_t value;
+} convtune_value_;
+
 /* One convolution to time. Its input is [n, c, h, w] and its output [n, m, oh, ow], or with
  * nhwc [n, h, w, c] and [n, oh, ow, m]. All tensors start on a 64-byte boundary. */
 typedef struct {
@@ -38,33 +44,63 @@ typedef struct {
     const float *weights; /* [m, c/groups, kh, kw], or [c, m/groups, kh, kw] if transposed */
     const float *bias;    /* [m] */
     void *state;          /* what this backend's prepare has left here */
+    const convtune_value_ *params_; /* private; see convtune_param */
 } convtune_problem;
 
 typedef struct {
     const char *name;    /* up to 64 letters, digits, '.', '_' and '-' */
     const char *version; /* change it with the kernel, and convtune times it again */
-    const char *rule;    /* the shapes that it takes, such as "groups==1,kh<=7"; null for all */
+    const char *rule;    /* the shapes that it takes, such as "groups==1,cout%8==0 || kh==1"; null for all */
     void (*run)(const convtune_problem *p, float *dst, const float *src);
 
     /* Optional: does the work that is needed once a layer, such as packing weights into
      * p->state. It returns null, or the reason why it refuses the problem. */
     const char *(*prepare)(convtune_problem *p);
     void (*release)(void *state); /* the default is free */
+
+    /* Optional: the values that convtune chooses from, such as "mr=2|4|8,kc=64|256". */
+    const char *params;
+    /* Optional: a run's working memory in bytes, such as "4*kc*pixels". Like the rule, it may name parameters. */
+    const char *workspace;
 } convtune_backend;
 
+/* Returns the value of one of the backend's parameters, in a few nanoseconds. An unknown name ends
+ * the worker. The p that prepare gets stays valid until release returns, so the state may keep it. */
+static inline int64_t convtune_param(const convtune_problem *p, const char *name) {
+    const size_t length = strlen(name);
+    for (const convtune_value_ *v = p->params_; v && v->name; v++) {
+        if (v->length == length && memcmp(v->name, name, length) == 0) {
+            return v->value;
+        }
+    }
+    fprintf(stderr, "convtune_param: \"%s\" is not in this backend's .params\n", name);
+    exit(EXIT_FAILURE);
+}
+
 /* The rest, but for convtune_serve at the end, is private. */
+
+enum { CONVTUNE_PERIOD_ = 65521, CONVTUNE_MAX_PARAMS_ = 16 };
+
+/* A configuration that is prepared for the loaded shape. */
+typedef struct convtune_plan_ {
+    struct convtune_plan_ *next;
+    char *name;
+    const convtune_backend *backend;
+    convtune_problem problem;
+    convtune_value_ params[CONVTUNE_MAX_PARAMS_ + 1];
+} convtune_plan_;
 
 typedef struct {
     const convtune_backend *backends;
     size_t count;
-    void **states;
+    convtune_plan_ *plans;
     convtune_problem problem;
     float *src, *dst, *weights, *bias;
     char *request;
     FILE *replies;
 } convtune_worker_;
 
-/* The tuner writes no spaces, and no key twice. */
+/* The tuner writes no spaces. Only a parameter's name can repeat a key, and it comes later. */
 static inline const char *convtune_field_(const convtune_worker_ *w, const char *key) {
     char quoted[32];
     const int length = snprintf(quoted, sizeof quoted, "\"%s\":", key);
@@ -103,21 +139,39 @@ static inline double convtune_ns_(clockid_t clock) {
 
 /* Replaces a tensor with the protocol's sequence, from a term on. */
 static inline int convtune_fill_(float **tensor, int64_t first, int64_t length) {
+    static float terms[CONVTUNE_PERIOD_];
+    static int64_t known;
     void *memory = NULL;
+    for (; known < CONVTUNE_PERIOD_; known++) {
+        terms[known] = (float)(known * known * known % CONVTUNE_PERIOD_ - 32760) / 32768;
+    }
     free(*tensor);
     *tensor = posix_memalign(&memory, 64, (size_t)length * sizeof(float)) == 0 ? (float *)memory : NULL;
-    for (int64_t i = 0; *tensor && i < length; i++) {
-        const int64_t k = (first + i) % 65521;
-        (*tensor)[i] = (float)(k * k * k % 65521 - 32760) / 32768;
+    for (int64_t i = 0, count; *tensor && i < length; i += count) {
+        const int64_t k = (first + i) % CONVTUNE_PERIOD_;
+        count = CONVTUNE_PERIOD_ - k < length - i ? CONVTUNE_PERIOD_ - k : length - i;
+        memcpy(*tensor + i, terms + k, (size_t)count * sizeof(float));
     }
     return *tensor != NULL;
 }
 
-static inline void convtune_release_(convtune_worker_ *w, size_t i) {
-    if (w->states[i]) {
-        (w->backends[i].release ? w->backends[i].release : free)(w->states[i]);
-        w->states[i] = NULL;
+/* Releases a plan, and takes it out of its list. */
+static inline void convtune_release_(convtune_plan_ **link) {
+    convtune_plan_ *plan = *link;
+    if (plan->problem.state) {
+        (plan->backend->release ? plan->backend->release : free)(plan->problem.state);
     }
+    *link = plan->next;
+    free(plan->name), free(plan);
+}
+
+/* Returns the length of a rule's first condition, which a comma outside brackets ends. */
+static inline size_t convtune_condition_(const char *rule) {
+    size_t length = 0;
+    for (int depth = 0; rule[length] && (rule[length] != ',' || depth > 0); length++) {
+        depth += (rule[length] == '(') - (rule[length] == ')');
+    }
+    return length;
 }
 
 static inline void convtune_hello_(convtune_worker_ *w) {
@@ -129,9 +183,15 @@ static inline void convtune_hello_(convtune_worker_ *w) {
         convtune_reply_(w, "name", w->backends[i].name);
         fputc(',', w->replies);
         convtune_reply_(w, "version", w->backends[i].version);
+        fputc(',', w->replies);
+        convtune_reply_(w, "params", w->backends[i].params);
+        if (w->backends[i].workspace && *w->backends[i].workspace) {
+            fputc(',', w->replies);
+            convtune_reply_(w, "workspace", w->backends[i].workspace);
+        }
         fprintf(w->replies, ",\"rule\":[");
         for (const char *rule = w->backends[i].rule; rule && *rule;) {
-            const size_t length = strcspn(rule, ",");
+            const size_t length = convtune_condition_(rule);
             convtune_quote_(w, rule, length);
             if (*(rule += length) && *++rule) {
                 fputc(',', w->replies);
@@ -145,8 +205,8 @@ static inline void convtune_hello_(convtune_worker_ *w) {
 static inline void convtune_load_(convtune_worker_ *w) {
     convtune_problem *p = &w->problem;
     const int64_t seed = convtune_number_(w, "seed");
-    for (size_t i = 0; i < w->count; i++) {
-        convtune_release_(w, i);
+    while (w->plans) {
+        convtune_release_(&w->plans);
     }
 #define CONVTUNE_GET_(x, y) p->x = convtune_number_(w, #x), p->y = convtune_number_(w, #y)
     CONVTUNE_GET_(n, c), CONVTUNE_GET_(h, w), CONVTUNE_GET_(m, groups), CONVTUNE_GET_(oh, ow), CONVTUNE_GET_(kh, kw);
@@ -162,13 +222,36 @@ static inline void convtune_load_(convtune_worker_ *w) {
     p->bias = w->bias;
 }
 
-static inline void convtune_prepare_(convtune_worker_ *w, size_t i) {
-    convtune_release_(w, i);
-    convtune_problem p = w->problem;
+/* Returns a plan with the backend and the values of a name such as gemm:mr=4:kc=64, or null. */
+static inline convtune_plan_ *convtune_configure_(const convtune_worker_ *w, const char *name, size_t length) {
+    const size_t bare = strcspn(name, ":\"");
+    const convtune_backend *b = w->backends, *end = b + w->count;
+    while (b < end && (strncmp(b->name, name, bare) != 0 || b->name[bare])) {
+        b++;
+    }
+    convtune_plan_ *plan = b < end ? (convtune_plan_ *)calloc(1, sizeof *plan) : NULL;
+    if (!plan || !(plan->name = strndup(name, length))) {
+        free(plan);
+        return NULL;
+    }
+    plan->backend = b;
+    char *at = plan->name + bare, *equals;
+    for (convtune_value_ *v = plan->params; v < plan->params + CONVTUNE_MAX_PARAMS_ && (equals = strchr(at, '=')); v++) {
+        v->name = at + 1, v->length = (size_t)(equals - v->name), v->value = strtoll(equals + 1, &at, 10);
+    }
+    return plan;
+}
+
+static inline void convtune_prepare_(convtune_worker_ *w, convtune_plan_ *plan) {
+    convtune_problem given = w->problem;
+    given.params_ = plan->params;
+    plan->problem = given;
     const double start = convtune_ns_(CLOCK_MONOTONIC);
-    const char *refusal = w->backends[i].prepare ? w->backends[i].prepare(&p) : NULL;
+    const char *refusal = plan->backend->prepare ? plan->backend->prepare(&plan->problem) : NULL;
     const double ns = convtune_ns_(CLOCK_MONOTONIC) - start;
-    w->states[i] = p.state;
+    given.state = plan->problem.state; /* nothing else that prepare changes is kept */
+    plan->problem = given;
+    plan->next = w->plans, w->plans = plan;
     if (refusal) {
         convtune_reply_(w, "unsupported", refusal);
     } else {
@@ -193,15 +276,13 @@ static inline void convtune_sample_(convtune_worker_ *w, int print) {
     }
 }
 
-static inline void convtune_run_(convtune_worker_ *w, size_t i) {
-    convtune_problem p = w->problem;
+static inline void convtune_run_(convtune_worker_ *w, const convtune_plan_ *plan) {
     const int64_t count = convtune_number_(w, "count");
-    p.state = w->states[i];
     convtune_sample_(w, 0);
     const double cpu = convtune_ns_(CLOCK_PROCESS_CPUTIME_ID), thread = convtune_ns_(CLOCK_THREAD_CPUTIME_ID);
     const double start = convtune_ns_(CLOCK_MONOTONIC);
     for (int64_t run = 0; run < count; run++) {
-        w->backends[i].run(&p, w->dst, w->src);
+        plan->backend->run(&plan->problem, w->dst, w->src);
     }
     const double ns = convtune_ns_(CLOCK_MONOTONIC) - start, thread_ns = convtune_ns_(CLOCK_THREAD_CPUTIME_ID) - thread;
     fprintf(w->replies, "\"ns\":%.0f,\"thread_ns\":%.0f,\"cpu_ns\":%.0f", ns, thread_ns, convtune_ns_(CLOCK_PROCESS_CPUTIME_ID) - cpu);
@@ -209,18 +290,23 @@ static inline void convtune_run_(convtune_worker_ *w, size_t i) {
 }
 
 static inline void convtune_answer_(convtune_worker_ *w) {
-    size_t i = 0;
-    while (i < w->count && !convtune_is_(w, "backend", w->backends[i].name)) {
-        i++;
+    const char *name = convtune_field_(w, "backend");
+    const size_t length = *name ? strcspn(++name, "\"") : 0;
+    convtune_plan_ *plan, **prepared = &w->plans;
+    while (*prepared && (strncmp((*prepared)->name, name, length) != 0 || (*prepared)->name[length])) {
+        prepared = &(*prepared)->next;
     }
     if (convtune_is_(w, "op", "hello")) {
         convtune_hello_(w);
     } else if (convtune_is_(w, "op", "load") && convtune_number_(w, "groups") > 0) {
         convtune_load_(w);
-    } else if (convtune_is_(w, "op", "prepare") && i < w->count && w->dst) {
-        convtune_prepare_(w, i);
-    } else if (convtune_is_(w, "op", "run") && i < w->count && w->dst) {
-        convtune_run_(w, i);
+    } else if (convtune_is_(w, "op", "prepare") && w->dst && (plan = convtune_configure_(w, name, length))) {
+        if (*prepared) {
+            convtune_release_(prepared);
+        }
+        convtune_prepare_(w, plan);
+    } else if (convtune_is_(w, "op", "run") && *prepared) {
+        convtune_run_(w, *prepared);
     } else {
         convtune_reply_(w, "error", "the request is not understood");
     }
@@ -231,9 +317,9 @@ static inline int convtune_serve(const convtune_backend *backends, size_t count)
     convtune_worker_ w;
     size_t capacity = 0;
     memset(&w, 0, sizeof w);
-    w.backends = backends, w.count = count, w.states = (void **)calloc(count + 1, sizeof(void *));
+    w.backends = backends, w.count = count;
     w.replies = fdopen(dup(STDOUT_FILENO), "w");
-    if (!w.states || !w.replies || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) {
+    if (!w.replies || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) {
         return EXIT_FAILURE;
     }
     while (getline(&w.request, &capacity, stdin) > 0) {
@@ -242,10 +328,10 @@ static inline int convtune_serve(const convtune_backend *backends, size_t count)
         fputs("}\n", w.replies);
         fflush(w.replies);
     }
-    for (size_t i = 0; i < count; i++) {
-        convtune_release_(&w, i);
+    while (w.plans) {
+        convtune_release_(&w.plans);
     }
-    free(w.states), free(w.request), free(w.src), free(w.dst), free(w.weights), free(w.bias);
+    free(w.request), free(w.src), free(w.dst), free(w.weights), free(w.bias);
     fclose(w.replies);
     return EXIT_SUCCESS;
 }
