@@ -52,7 +52,7 @@ type Config struct {
 
 	// Pass is "forward", the default, or "backward-data" or "backward-weights".
 	Pass string
-	// DType is "float32", the default, or "bfloat16" or "float16".
+	// DType is "float32", the default, or "bfloat16", "float16" or "tf32".
 	DType string
 	// Device is "cpu", the default, or a kind of device with any index, such as "cuda:1".
 	// The built-in backends take none but the defaults of these three.

@@ -1,4 +1,4 @@
-# The worker's backends on a GPU: cuDNN by its heuristic and by its search, in either layout, and the native kernels.
+# The worker's backends on a GPU: cuDNN or MIOpen by heuristic and by search in either layout, and the native kernels.
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,30 +10,32 @@ if "_BUNDLED" not in globals():
     from ._backends import LAYOUTS, UnsupportedError
     from ._passes import Operands, Run, even_padding, geometry_of, padded, prepare_backward, rule_choice
 
-CUDNN_BACKENDS = [f"torch.{mode}_{layout}" for mode in ("cudnn", "cudnn_search") for layout in LAYOUTS]
-
 
 class Cuda:
     """Has the same methods as Cpu."""
 
-    def __init__(self, pass_name: str, layout: str, device: str) -> None:
+    def __init__(self, pass_name: str, layout: str, device: str, tf32: bool) -> None:
         index = int(device.partition(":")[2] or 0)
         if index >= torch.cuda.device_count():
             raise UnsupportedError(f"PyTorch {torch.__version__} finds {torch.cuda.device_count()} CUDA device(s)")
         self.pass_name, self.layout, self.device = pass_name, layout, torch.device("cuda", index)
         properties = torch.cuda.get_device_properties(index)
         self.identity = {"device_name": properties.name, "device_id": str(getattr(properties, "uuid", f"cuda:{index}"))}
-        has_cudnn = torch.backends.cudnn.is_available() and not torch.version.hip  # ROCm's stand-in is MIOpen
-        self.backends = [*(CUDNN_BACKENDS if has_cudnn else []), "torch.native"]
-        self.version = torch.__version__ + (f" cudnn {torch.backends.cudnn.version()}" if has_cudnn else "")
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+        # ROCm answers to cuDNN's switches with MIOpen. The library's name begins those of the rule's choices.
+        self.library, self.tf32 = "Miopen" if torch.version.hip else "Cudnn", tf32
+        self.backends, self.version, name = ["torch.native"], str(torch.__version__), self.library.lower()
+        if torch.backends.cudnn.is_available():
+            self.backends += [f"torch.{name}{mode}_{layout}" for mode in ("", "_search") for layout in LAYOUTS]
+            self.version += f" {name} {torch.backends.cudnn.version()}"
+        torch.backends.cudnn.allow_tf32 = tf32
+        torch.backends.cuda.matmul.allow_tf32 = False  # as PyTorch has it, whatever cuDNN may use
         # cuDNN's cache of plans is a thread's own and ignores the mode, so the search would reuse the heuristic's plan.
         self.searcher = ThreadPoolExecutor(1)
 
     def default(self, t: Operands) -> str:
         choice = rule_choice(t)
-        if choice.startswith("Cudnn"):
-            return f"torch.cudnn_{self.layout}"
+        if choice.startswith(self.library):
+            return f"torch.{self.library.lower()}_{self.layout}"
         return "torch.native" if choice.startswith(("CudaDepthwise", "Slow")) else ""
 
     def prepare(self, backend: str, t: Operands) -> Run:
@@ -44,20 +46,22 @@ class Cuda:
         def convert(x: torch.Tensor) -> torch.Tensor:
             return x.contiguous(memory_format=inner_format)
 
+        # Only cuDNN's plain forward pass can be had without the rule, which keeps most depthwise layers from it.
+        native = backend == "torch.native"
+        by_rule = native or self.library != "Cudnn" or self.pass_name != "forward" or t.shape.transposed
+        if by_rule and not native and not rule_choice(t._replace(x=convert(t.x))).startswith(self.library):
+            raise UnsupportedError(f"PyTorch does not take this layer to {self.library}")
         if self.pass_name != "forward":
-            # No operator reaches cuDNN's backward passes but through the rule.
-            if backend != "torch.native" and not rule_choice(t._replace(x=convert(t.x))).startswith("Cudnn"):
-                raise UnsupportedError("PyTorch does not take this layer's backward passes to cuDNN")
             return prepare_backward(self.pass_name, t, self.layout, convert)  # which converts the gradient in each run
         s, rest = even_padding(t.shape)
         geometry, bias = geometry_of(s), t.bias.view(1, -1, 1, 1)
-        direct = (s.ph, s.pw), (s.sh, s.sw), (s.dh, s.dw), s.groups, "search" in backend, False, False
+        direct = (s.ph, s.pw), (s.sh, s.sw), (s.dh, s.dw), s.groups, "search" in backend, False, self.tf32
 
         def run() -> torch.Tensor:
             x = convert(padded(t.x, rest))
-            if backend == "torch.native" or s.transposed:
+            if by_rule:
                 y = torch.convolution(x, t.weight, t.bias, *geometry)
-            else:  # the rule keeps most depthwise layers from cuDNN
+            else:
                 y = torch.cudnn_convolution(x, t.weight, *direct).add_(bias)
             return y.contiguous(memory_format=outer_format)
 
@@ -68,7 +72,8 @@ class Cuda:
         search = "search" in backend
 
         def switched() -> Any:
-            switches = torch.backends.cudnn.flags(enabled=backend != "torch.native", benchmark=search, allow_tf32=False)
+            enabled = backend != "torch.native"
+            switches = torch.backends.cudnn.flags(enabled=enabled, benchmark=search, allow_tf32=self.tf32)
             with torch.inference_mode(), torch.cuda.device(self.device), switches:
                 return work()
 

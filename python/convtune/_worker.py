@@ -23,7 +23,7 @@ PROTOCOL = 1
 PERIOD, WEIGHT_OFFSET, BIAS_OFFSET, GRADIENT_OFFSET = 65521, 20000, 40000, 60000
 RULES = {"torch.nnpack": ["transposed==0", "groups==1", "dh==1", "dw==1", "kh<=16", "kw<=16", "ph<kh", "pw<kw"]}
 DEFAULT_WORKLOAD = {"pass": "forward", "dtype": "float32", "device": "cpu"}
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+DTYPES = {"float32": torch.float32, "tf32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
 class SequenceCache:
@@ -55,7 +55,11 @@ class Worker:
         self.pass_name, device = workload["pass"], workload["device"]
         if device.partition(":")[0] not in ("cpu", "cuda"):
             raise UnsupportedError("it runs only on cpu and cuda")
-        self.engine = Cpu(self.pass_name, self.layout) if device == "cpu" else Cuda(self.pass_name, self.layout, device)
+        tf32 = workload["dtype"] == "tf32"
+        if tf32 and device == "cpu":
+            raise UnsupportedError("it has tf32 only on cuda")
+        arguments = self.pass_name, self.layout
+        self.engine = Cpu(*arguments) if device == "cpu" else Cuda(*arguments, device, tf32)
         self.inputs, self.weights, self.biases, self.gradients = (
             SequenceCache(DTYPES[workload["dtype"]], self.engine.device) for _ in range(4)
         )
@@ -116,7 +120,10 @@ class Worker:
         start = time.perf_counter_ns()
         self.runs[backend] = self.engine.prepare(backend, self.operands)
         self.engine.synchronize()
-        return {"ns": time.perf_counter_ns() - start}
+        elapsed = time.perf_counter_ns() - start
+        if "search" in backend:  # the first run searches, and must count as neither set-up nor a time
+            self.run({"backend": backend, "count": 1})
+        return {"ns": elapsed}
 
     def run(self, request: Message) -> Message:
         result: Message = self.engine.using(request["backend"], lambda: self.measure(request))

@@ -10,6 +10,8 @@ func (w Workload) precision() (bits, minExponent int) {
 		return 8, -125
 	case Float16:
 		return 11, -13
+	case TF32:
+		return 11, -125
 	}
 	return 24, -125
 }

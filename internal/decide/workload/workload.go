@@ -20,8 +20,9 @@ const (
 	BackwardWeights = "backward-weights"
 )
 
-// The dtypes that can be timed, beside [profile.Float32].
-const BFloat16, Float16 = "bfloat16", "float16"
+// The dtypes that can be timed, beside [profile.Float32]. TF32 has float32
+// tensors, and multiplies them with the precision of float16.
+const BFloat16, Float16, TF32 = "bfloat16", "float16", "tf32"
 
 // CPU is the device that is none.
 const CPU = "cpu"
@@ -113,8 +114,8 @@ func CheckDevice(device string) error {
 
 // Check reports a workload that no worker can be asked to time.
 func (w Workload) Check() error {
-	if !slices.Contains([]string{"", profile.Float32, BFloat16, Float16}, w.DType) {
-		return fmt.Errorf("dtype is %.20q, but only %s, %s and %s can be timed", w.DType, profile.Float32, BFloat16, Float16)
+	if !slices.Contains([]string{"", profile.Float32, BFloat16, Float16, TF32}, w.DType) {
+		return fmt.Errorf("dtype is %.20q, but only %s, %s, %s and %s can be timed", w.DType, profile.Float32, BFloat16, Float16, TF32)
 	}
 	return cmp.Or(CheckPass(w.Pass), CheckDevice(w.Device))
 }

@@ -22,7 +22,9 @@ func newFault(status profile.Status, format string, args ...any) error {
 	return &fault{status, printable(fmt.Sprintf(format, args...))}
 }
 
-var outOfMemory = regexp.MustCompile(`(?i)out.of.memory|MemoryError|bad_alloc|(cannot|can't|unable to|failed to) allocate|allocation of .* failed|pthread_create failed`)
+// cuDNN finds no engine or algorithm when none has room for its workspace.
+var outOfMemory = regexp.MustCompile(`(?i)out.?of.?memory|MemoryError|bad_alloc|(cannot|can't|unable to|failed to) allocate|` +
+	`alloc(ation)?(_| of .* )?failed|pthread_create failed|unable to find (an engine|a valid cuDNN algorithm)`)
 
 // failure tells from a worker's own message whether it ran out of memory.
 func failure(message, cause string) error {

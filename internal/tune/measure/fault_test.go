@@ -1,6 +1,7 @@
 package measure
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -87,5 +88,30 @@ func TestACrashUnderAMemoryLimitTransient(t *testing.T) {
 	sample := mustMeasure(t, pool, faultyShape, Effort{})
 	if expect(t, sample, "b", profile.OK); !Transient(expect(t, sample, "a", profile.Crashed)) {
 		t.Errorf("%+v would never be tried again", sample)
+	}
+}
+
+func TestALibrarysWantOfMemoryIsTriedAgain(t *testing.T) {
+	for message, want := range map[string]bool{
+		"RuntimeError: cuDNN error: CUDNN_STATUS_ALLOC_FAILED":                        true,
+		"RuntimeError: FIND was unable to find an engine to execute this computation": true,
+		"CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED":                        true,
+		"miopenStatusAllocFailed":                                                     true,
+		"hipErrorOutOfMemory":                                                         true,
+		"RuntimeError: cuDNN error: CUDNN_STATUS_BAD_PARAM":                           false,
+	} {
+		if f, _ := errors.AsType[*fault](failure(message, message)); f.transient() != want {
+			t.Errorf("%s is recorded as %s", message, f.status)
+		}
+	}
+}
+
+func TestTheHostsMemoryDoesNotLimitADevice(t *testing.T) {
+	large := mustParse("n=64,c=64,h=224,w=224,m=1,k=1")
+	for device, skipped := range map[string]bool{"": true, "cuda": false} {
+		pool := &Pool{plan: Plan{MaxMemory: 1 << 30, Settings: profile.Settings{Device: device}}}
+		if why := pool.TooLarge(large); (why != "") != skipped {
+			t.Errorf("on %q: %q", device, why)
+		}
 	}
 }

@@ -96,11 +96,11 @@ func (p *Pool) Complete(ctx context.Context, job Job, known profile.Sample) (pro
 }
 
 func (p *Pool) do(ctx context.Context, job Job, known profile.Sample) (profile.Sample, error) {
-	effort := Effort{Full: job.HeldOut || len(job.Backends) > 0, search: job.HeldOut || job.Layer}
+	effort := Effort{Full: job.HeldOut || len(job.Backends) > 0, Only: job.Backends, search: job.HeldOut || job.Layer}
 	if job.Layer {
 		effort.MinRuns = layerRuns
 	}
-	sample, err := p.measure(ctx, job.Shape, job.Backends, effort, known)
+	sample, err := p.measure(ctx, job.Shape, effort, known)
 	sample.Network, sample.Count, sample.HeldOut = job.Network, job.Count, job.HeldOut
 	return sample, err
 }

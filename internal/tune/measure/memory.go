@@ -37,8 +37,8 @@ func tensorBytes(s conv.Shape) int64 { return 4 * int64(s.InputLen()+s.WeightLen
 
 // TooLarge says why s is too large to time, or returns "".
 func (p *Pool) TooLarge(s conv.Shape) string {
-	// The other half is for packed weights, reorders and scratch.
-	if size, limit := tensorBytes(s), p.plan.workerMemory(); size > limit/2 {
+	// The other half is for packed weights, reorders and scratch. A device says for itself what it can hold.
+	if size, limit := tensorBytes(s), p.plan.workerMemory(); size > limit/2 && !p.plan.onDevice() {
 		why := fmt.Sprintf("its tensors take %d MiB, over half of a worker's %d MiB", size>>20, limit>>20)
 		if p.plan.memoryShare != 0 {
 			why += " under the cgroup's memory limit"

@@ -148,10 +148,10 @@ func (p *Pool) Cores() []int { return slices.Concat(p.reservation.sets...) }
 // the sample; the error is the context's, or says that a worker no longer starts.
 func (p *Pool) Measure(ctx context.Context, s conv.Shape, e Effort) (profile.Sample, error) {
 	e.search = true
-	return p.measure(ctx, s, nil, e, profile.Sample{})
+	return p.measure(ctx, s, e, profile.Sample{})
 }
 
-func (p *Pool) measure(ctx context.Context, s conv.Shape, only []string, e Effort, known profile.Sample) (profile.Sample, error) {
+func (p *Pool) measure(ctx context.Context, s conv.Shape, e Effort, known profile.Sample) (profile.Sample, error) {
 	in, err := p.acquire(ctx)
 	if err != nil {
 		return profile.Sample{}, err
@@ -159,14 +159,14 @@ func (p *Pool) measure(ctx context.Context, s conv.Shape, only []string, e Effor
 	t := p.newTrial(in, s, e)
 	t.known = known
 	defer t.finish()
-	if err := t.enterAll(ctx, only); err != nil {
+	if err := t.enterAll(ctx); err != nil {
 		return profile.Sample{}, err
 	}
 	if err := t.run(ctx); err != nil {
 		return profile.Sample{}, err
 	}
 	sample := t.sample()
-	if len(only) == 0 || slices.ContainsFunc(p.backends, func(b backend) bool { return b.hasParams() && slices.Contains(only, b.Name) }) {
+	if len(e.Only) == 0 || slices.ContainsFunc(p.backends, func(b backend) bool { return b.hasParams() && slices.Contains(e.Only, b.Name) }) {
 		p.remember(Overlay(known, sample))
 	}
 	return sample, nil
@@ -191,7 +191,7 @@ func (p *Pool) MeasureTogether(ctx context.Context, s conv.Shape, e Effort) ([]p
 		trials = append(trials, t)
 	}
 	// One instance searches for all, since they must have the same candidates.
-	if err := trials[0].enterAll(ctx, nil); err != nil {
+	if err := trials[0].enterAll(ctx); err != nil {
 		return nil, err
 	}
 	trials[0].candidates = filter(trials[0].candidates, func(c *candidate) bool { return c.result.Status != profile.OK || c.isolated })

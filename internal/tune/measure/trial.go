@@ -26,6 +26,9 @@ type Effort struct {
 	// Limit ends the timing of a shape early, after a whole round. The default is 2 s.
 	Limit time.Duration
 
+	// Only names the backends and configurations to time. Empty means all.
+	Only []string
+
 	search bool // the configurations, whether or not that is due
 }
 
@@ -64,9 +67,10 @@ func (p *Pool) newTrial(in *instance, s conv.Shape, e Effort) *trial {
 	return t
 }
 
-// enterAll enters the named backends and configurations, or all if none is named. A
+// enterAll enters the backends and configurations that are to be timed. A
 // backend with parameters brings those on the shortlist, and any that a search finds.
-func (t *trial) enterAll(ctx context.Context, only []string) error {
+func (t *trial) enterAll(ctx context.Context) error {
+	only := t.effort.Only
 	members, searchDue := t.pool.shortlist.next(t.pool)
 	var searched []backend
 	for _, b := range t.pool.backends {
@@ -105,7 +109,7 @@ func (t *trial) enter(b profile.Backend, w *worker) *candidate {
 	c.result = profile.Measurement{Backend: b.Name, Version: b.Version, ScratchBytes: int(max(b.Workspace.Value(t.shape), 0))}
 	if t.excess != "" {
 		c.result.Status, c.result.Note = profile.TooLarge, t.excess
-	} else if int64(c.result.ScratchBytes) > t.pool.plan.workerMemory()/2 {
+	} else if int64(c.result.ScratchBytes) > t.pool.plan.workerMemory()/2 && !t.pool.plan.onDevice() {
 		c.result.Status, c.result.Note = profile.Unsupported, "its workspace is over half of a worker's memory"
 	}
 	t.candidates = append(t.candidates, c)

@@ -15,6 +15,9 @@ func Backends(s profile.Settings) ([]protocol.Backend, error) {
 	if s.Device != "" {
 		return nil, protocol.Unsupported("it runs only on the CPU")
 	}
+	if s.DType == workload.TF32 {
+		return nil, protocol.Unsupported("it does not time tf32")
+	}
 	lib, err := Open(s.Threads)
 	if err != nil {
 		return nil, err

@@ -103,13 +103,25 @@ func TestTheCUDABackendsOnAStandIn(t *testing.T) {
 	command := torch.WorkerCommand("")
 	command[2] = string(testutil.Must(os.ReadFile("testdata/fake_cuda.py"))) + command[2]
 	for i, pass := range []string{workload.Forward, workload.BackwardData, workload.BackwardWeights} {
-		settings := profile.Settings{Pass: pass, Device: "cuda", Layout: conv.Layout(i % 2)}
+		dtype, library := []string{workload.TF32, profile.Float32, profile.Float32}[i], []string{"Cudnn", "Miopen", "Cudnn"}[i]
+		t.Setenv("STAND_IN_DTYPE", dtype)
+		t.Setenv("STAND_IN_LIBRARY", library)
+		settings := profile.Settings{Pass: pass, DType: dtype, Device: "cuda", Layout: conv.Layout(i % 2)}
 		timed, defaults := measureAll(t, measure.Plan{Torch: command, Settings: settings, Device: "cuda:1"}, 15)
-		if len(timed) != 5 || defaults["torch.cudnn_"+settings.Layout.String()] == 0 || defaults[""] > 0 {
+		if len(timed) != 5 || defaults["torch."+strings.ToLower(library)+"_"+settings.Layout.String()] == 0 || defaults[""] > 0 {
 			t.Errorf("%s: timed %v, and PyTorch's own choices are %v", pass, timed, defaults)
 		}
 	}
-	c := measure.Plan{Backends: []string{"torch"}, Torch: command, Settings: profile.Settings{Device: "cuda"}, Device: "cuda:2"}
+	c := measure.Plan{Backends: []string{"torch"}, Torch: command, Settings: profile.Settings{Device: "cuda"}}
+	pool := testutil.Must(measure.Open(t.Context(), c))
+	sample := testutil.Must(pool.Measure(t.Context(), testutil.Must(conv.Parse("c=8,h=9,w=9,m=8,k=3,d=2,transposed=1,oph=1,opw=1")), measure.Effort{}))
+	pool.Close()
+	for _, m := range sample.Measurements {
+		if (m.Status == profile.OK) != (m.Backend == "torch.native") || m.Status != profile.OK && m.Status != profile.Unsupported {
+			t.Errorf("%s is %s on a layer that the rule keeps from cuDNN: %s", m.Backend, m.Status, m.Note)
+		}
+	}
+	c.Device = "cuda:2"
 	if _, err := measure.Open(t.Context(), c); err == nil || !strings.Contains(err.Error(), "finds 2 CUDA device(s)") {
 		t.Errorf("a device that is not there gives %v", err)
 	}

@@ -1,14 +1,19 @@
 # Goes before the worker, and makes the CPU pass for two GPUs. Each stand-in checks how it is called.
 
 import contextlib
+import os
+import sys
 import threading
+import traceback
 import types
 
 import torch
 
 
 def _pretend():
-    cudnn, real_device, pending = torch.backends.cudnn, torch.device, []
+    cudnn, real_device, pending, searched = torch.backends.cudnn, torch.device, [], set()
+    tf32, library = os.environ["STAND_IN_DTYPE"] == "tf32", os.environ["STAND_IN_LIBRARY"]
+    torch.version.hip = "6.0" if library == "Miopen" else None
 
     class Device(type):
         def __call__(cls, *args):
@@ -16,19 +21,26 @@ def _pretend():
 
     def checked(real):
         def call(*args):
-            assert not cudnn.allow_tf32 and not torch.backends.cuda.matmul.allow_tf32
+            assert cudnn.allow_tf32 == tf32 and not torch.backends.cuda.matmul.allow_tf32
             assert cudnn.benchmark == (threading.current_thread() is not threading.main_thread())
+            if cudnn.benchmark and (key := (args[0].shape, args[1].shape, args[0].stride())) not in searched:
+                searched.add(key)
+                main = sys._current_frames()[threading.main_thread().ident]
+                assert "prepare" in [frame.name for frame in traceback.extract_stack(main)], "a timed run searches"
             return real(*args)
 
         return call
 
     def cudnn_convolution(x, w, padding, stride, dilation, groups, benchmark, deterministic, allow_tf32):
-        assert benchmark == cudnn.benchmark and cudnn.enabled and not deterministic and not allow_tf32
+        assert benchmark == cudnn.benchmark and cudnn.enabled and not deterministic and allow_tf32 == tf32
+        assert library == "Cudnn"
         pending.append(True)
         return torch.conv2d(x, w, None, stride, padding, dilation, groups)
 
     def choice(x, w, bias, stride, padding, dilation, transposed, extra, groups, sizes):
-        return types.SimpleNamespace(name="CudaDepthwise2d" if groups == x.shape[1] > 1 and not transposed else "Cudnn")
+        if transposed and any(e >= s for e, s in zip(extra, stride)):
+            return types.SimpleNamespace(name="SlowTranspose2d")
+        return types.SimpleNamespace(name="CudaDepthwise2d" if groups == x.shape[1] > 1 and not transposed else library)
 
     def tolist(tensor, real=torch.Tensor.tolist):
         assert not pending, "the clock was stopped before the device had finished"
