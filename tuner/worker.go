@@ -1,7 +1,6 @@
 package tuner
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -18,7 +17,7 @@ type Backend struct {
 	// Version is any text. When it changes, the next run times the backend again.
 	Version string
 	// Rule lists the conditions that a shape must meet, such as "groups==1" or
-	// "ph<kh"; see [conv.ParseRule]. None means every shape.
+	// "cout%8==0 || kh==1"; see [conv.Expression]. None means every shape.
 	Rule []string
 
 	// Run writes all of dst, the convolution of src.
@@ -27,6 +26,12 @@ type Backend struct {
 	// the weights. It returns the function to time. To refuse a shape that Rule
 	// cannot exclude, it returns an error that wraps [errors.ErrUnsupported].
 	Prepare func(c Conv) (run func(dst, src []float32), err error)
+
+	// Params lists the values that the tuner chooses from, such as "mr=2|4|8,kc=64|256".
+	// Rule and Workspace may name them, and [Conv.Param] gives the chosen ones.
+	Params string
+	// Workspace is the working memory of a run in bytes, such as "4*kc*pixels".
+	Workspace string
 }
 
 // Conv is the layer that a [Backend] is asked to compute.
@@ -37,6 +42,17 @@ type Conv struct {
 	// Weights are [M, C/Groups, KH, KW], or [C, M/Groups, KH, KW] if the shape is
 	// transposed, and Bias is [M]. Neither may be written to.
 	Weights, Bias []float32
+
+	params map[string]int64
+}
+
+// Param returns the value of one of the backend's parameters. It panics on any other name.
+func (c Conv) Param(name string) int {
+	v, ok := c.params[name]
+	if !ok {
+		panic(fmt.Sprintf("tuner: %q is not in this backend's Params", name))
+	}
+	return int(v)
 }
 
 // Worker returns the command that starts this program as a worker for the
@@ -55,7 +71,7 @@ func Worker(backends ...Backend) []string {
 		for i, b := range backends {
 			var err error
 			if served[i], err = b.serve(s.Layout, s.Threads); err != nil {
-				return nil, fmt.Errorf("backend %s: %w", b.Name, err)
+				return nil, err
 			}
 		}
 		return served, protocol.DefaultOnly(s)
@@ -64,13 +80,13 @@ func Worker(backends ...Backend) []string {
 
 func (b Backend) serve(layout conv.Layout, threads int) (protocol.Backend, error) {
 	if (b.Run == nil) == (b.Prepare == nil) {
-		return protocol.Backend{}, errors.New("it needs either Run or Prepare")
+		return protocol.Backend{}, fmt.Errorf("backend %s: it needs either Run or Prepare", b.Name)
 	}
-	rule, err := conv.ParseRule(b.Rule...)
+	declared, err := protocol.Declaration{Name: b.Name, Version: b.Version, Params: b.Params, Rule: b.Rule, Workspace: b.Workspace}.Parse()
 	return protocol.Backend{
-		Backend: profile.Backend{Name: b.Name, Version: b.Version, Rule: rule},
+		Backend: declared,
 		Prepare: func(l protocol.Layer) (protocol.Plan, error) {
-			c := Conv{Shape: l.Shape, Layout: layout, Threads: threads, Weights: l.Weights, Bias: l.Bias}
+			c := Conv{Shape: l.Shape, Layout: layout, Threads: threads, Weights: l.Weights, Bias: l.Bias, params: l.Params}
 			if b.Prepare == nil {
 				return funcPlan(func(dst, src []float32) { b.Run(c, dst, src) }), nil
 			}

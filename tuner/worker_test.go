@@ -37,8 +37,19 @@ var (
 		Backend{Name: "go.idle", Run: func(Conv, []float32, []float32) {}},
 		Backend{Name: "go.panics", Run: func(Conv, []float32, []float32) { panic("out of range") }},
 	)
+	// tiled is right only where it is told the values that its name and rule promise.
+	tiled = Worker(Backend{
+		Name: "tiled", Params: "mr=1|2|3,kc=8", Rule: []string{"mr!=2"}, Workspace: "4*mr*kc",
+		Run: func(c Conv, dst, src []float32) {
+			if c.Param("mr") == 3 {
+				c.Param("nr")
+			} else if c.Param("mr") == 1 && c.Param("kc") == 8 {
+				convolve(c, dst, src)
+			}
+		},
+	})
 	noFunction = Worker(Backend{Name: "empty"})
-	badRule    = Worker(Backend{Name: "ruled", Rule: []string{"depth==1"}, Run: convolve})
+	badRule    = Worker(Backend{Name: "ruled", Rule: []string{"kh == depth"}, Run: convolve})
 	// tunesFirst is a program that tunes before it reaches its call of Worker.
 	tunesFirst = protocol.Reexec("tunes-first", func([]string) error {
 		_, err := Tune(context.Background(), Config{Store: filepath.Join(os.TempDir(), "unused.db"), Samples: new(0)})
@@ -71,11 +82,23 @@ func TestGoBackends(t *testing.T) {
 	}
 }
 
+func TestGoParameters(t *testing.T) {
+	f := newFixture(t)
+	r := f.tune(Config{Backends: []string{"tiled"}, Workers: [][]string{tiled}, Layers: layers(layerShape)})
+	sample, _ := f.profile(r.Profile).Measured.Get(layerShape)
+	right, _ := sample.Of("tiled:mr=1:kc=8")
+	_, excluded := sample.Of("tiled:mr=2:kc=8")
+	mistaken, _ := sample.Of("tiled:mr=3:kc=8")
+	if right.Status != profile.OK || right.ScratchBytes != 32 || excluded || !strings.Contains(mistaken.Note, `"nr" is not in this backend's Params`) {
+		t.Errorf("got %+v", sample.Measurements)
+	}
+}
+
 func TestMistakesInAGoWorker(t *testing.T) {
 	for want, worker := range map[string][]string{
 		"backend empty: it needs either Run or Prepare": noFunction,
-		"backend ruled:":                badRule,
-		"call tuner.Worker before that": tunesFirst,
+		`backend "ruled": rule "kh == depth", column 7`: badRule,
+		"call tuner.Worker before that":                 tunesFirst,
 	} {
 		if _, err := Tune(t.Context(), newFixture(t).config(Config{Workers: [][]string{worker}})); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -29,7 +29,7 @@ var command = protocol.Reexec("workertest", serve)
 
 // Command starts a worker whose backends are described as NAME:NS[:BEHAVIOUR],
 // where NS is the time that a run claims to take. A word @NAME has it compute any
-// workload, on a device of that name.
+// workload, on a device of that name. [Tunable.String] describes a backend too.
 func Command(backends ...string) []string { return Logging("", backends...) }
 
 // Logging is [Command] for a worker that appends a line to a file, with the
@@ -42,11 +42,13 @@ func Logging(path string, backends ...string) []string {
 type backend struct {
 	ns        float64
 	behaviour string
+	always    bool // it misbehaves on any number of channels
 	runs      int
 }
 
 type worker struct {
-	backends       map[string]*backend
+	backends       map[string]*backend // and the configurations that are prepared
+	tunables       map[string]tunable
 	hello          protocol.Reply
 	defaultBackend string
 	settings       profile.Settings
@@ -58,7 +60,7 @@ type worker struct {
 }
 
 func serve(args []string) error {
-	w := worker{backends: map[string]*backend{}, hello: protocol.Reply{Protocol: protocol.Version}, log: io.Discard}
+	w := worker{backends: map[string]*backend{}, tunables: map[string]tunable{}, hello: protocol.Reply{Protocol: protocol.Version}, log: io.Discard}
 	if path := args[0]; path != "" {
 		log, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 		if err != nil {
@@ -69,6 +71,14 @@ func serve(args []string) error {
 	for _, spec := range args[1:] {
 		if device, ok := strings.CutPrefix(spec, "@"); ok {
 			w.confirms, w.hello.DeviceName = true, device
+			continue
+		}
+		if strings.HasPrefix(spec, "{") {
+			t, err := parseTunable(spec)
+			if err != nil {
+				return err
+			}
+			w.tunables[t.Name], w.hello.Backends = t, append(w.hello.Backends, t.Backend)
 			continue
 		}
 		parts := append(strings.Split(spec, ":"), "")
@@ -111,6 +121,13 @@ func (w *worker) answer(r protocol.Request) protocol.Reply {
 		w.problem = protocol.Reference(s, w.settings, r.Seed)
 		return protocol.Reply{Default: w.defaultBackend}
 	case protocol.Prepare:
+		name, _ := profile.SplitName(r.Backend)
+		if t, ok := w.tunables[name]; ok {
+			var err error
+			if w.backends[r.Backend], err = t.prepare(r, w.problem.Shape); err != nil {
+				return protocol.Reply{Error: err.Error()}
+			}
+		}
 		b := w.backends[r.Backend]
 		b.runs = 0
 		_, _ = fmt.Fprintln(w.log, r.Backend, w.problem.Shape) // a lost line fails the test
@@ -129,7 +146,7 @@ func (w *worker) answer(r protocol.Request) protocol.Reply {
 	if w.corrupted && (b.behaviour != "corrupts" || w.problem.Shape.C != FaultyChannels) {
 		os.Exit(7)
 	}
-	if w.problem.Shape.C == FaultyChannels {
+	if w.problem.Shape.C == FaultyChannels || b.always {
 		w.misbehave(b, r, &reply)
 	}
 	return reply

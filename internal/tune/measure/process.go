@@ -94,7 +94,10 @@ func (p *process) call(ctx context.Context, request protocol.Request, timeout ti
 	case err != nil:
 		return reply, p.exitError()
 	}
-	if err := json.Unmarshal(line, &reply); err != nil {
+	err = json.Unmarshal(line, &reply)
+	if _, declared := errors.AsType[*protocol.DeclarationError](err); declared {
+		return reply, newFault(profile.Garbled, "%v", err)
+	} else if err != nil {
 		return reply, newFault(profile.Garbled, "%.60q in reply to %s: %v", line, request.Op, err)
 	}
 	if p.replies.Buffered() > 0 {

@@ -73,7 +73,7 @@ func (s *supervisor) hello(ctx context.Context) (_ []profile.Backend, err error)
 	}
 	if w := s.worker; w.offers == nil {
 		w.device, w.unavailable = deviceOf(reply), reply.Unavailable
-	} else if !reflect.DeepEqual(w.offers, reply.Backends) || w.device != deviceOf(reply) {
+	} else if !reflect.DeepEqual(protocol.Offers(w.offers), reply.Backends) || w.device != deviceOf(reply) {
 		return nil, errors.New("its backends, their versions or its device changed during the run")
 	}
 	s.fitMemory()

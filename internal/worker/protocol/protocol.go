@@ -10,7 +10,6 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/workload"
-	"github.com/convtune/convtune/profile"
 )
 
 // Version changes only when an older worker would misunderstand a request.
@@ -40,7 +39,7 @@ type Request struct {
 	Shape Shape `json:"shape,omitempty"` // load
 	Seed  int   `json:"seed,omitempty"`  // load
 
-	Backend string           `json:"backend,omitempty"` // prepare, run
+	Backend string           `json:"backend,omitempty"` // prepare, run: a configuration's full name
 	Params  map[string]int64 `json:"params,omitempty"`  // prepare: the values in a configuration's name
 	Count   int              `json:"count,omitempty"`   // run
 	Sample  []int            `json:"sample,omitempty"`  // run: the outputs to set to NaN and then return
@@ -51,8 +50,8 @@ type Reply struct {
 	Error       string `json:"error,omitempty"`
 	Unsupported string `json:"unsupported,omitempty"` // hello: why the worker refuses the workload; prepare: why the backend refuses the shape
 
-	Protocol int               `json:"protocol,omitempty"` // hello
-	Backends []profile.Backend `json:"backends,omitempty"` // hello
+	Protocol int    `json:"protocol,omitempty"` // hello
+	Backends Offers `json:"backends,omitempty"` // hello
 
 	workload.Workload                   // hello: as it was asked for
 	DeviceName        string            `json:"device_name,omitempty"` // hello: its model

@@ -28,7 +28,8 @@ type Backend struct {
 type Layer struct {
 	Shape                conv.Shape
 	Input, Weights, Bias []float32
-	Gradient             []float32 // of the output, for a backward pass
+	Gradient             []float32        // of the output, for a backward pass
+	Params               map[string]int64 // of the configuration to prepare
 }
 
 // Plan is a prepared convolution. If it is also an [io.Closer], it is closed
@@ -172,14 +173,16 @@ func (w *worker) load(r Request) error {
 }
 
 func (w *worker) prepare(name string) (Reply, error) {
-	i := slices.IndexFunc(w.backends, func(b Backend) bool { return b.Name == name })
+	i := slices.IndexFunc(w.backends, func(b Backend) bool { return b.Has(name) })
 	if i < 0 || w.dst == nil {
-		return Reply{}, fmt.Errorf("prepare needs a loaded shape and a listed backend, not %.40q", name)
+		return Reply{}, fmt.Errorf("prepare needs a loaded shape and a listed backend, not %.100q", name)
 	}
+	layer := w.layer
+	_, layer.Params = profile.SplitName(name)
 	w.dropPlan(name)
 	w.collector.collect()
 	start := time.Now()
-	plan, err := w.backends[i].Prepare(w.layer)
+	plan, err := w.backends[i].Prepare(layer)
 	elapsed := float64(time.Since(start))
 	if err != nil {
 		return Reply{}, err
@@ -194,7 +197,7 @@ func (w *worker) prepare(name string) (Reply, error) {
 func (w *worker) run(r Request) (Reply, error) {
 	plan, ok := w.plans[r.Backend]
 	if !ok {
-		return Reply{}, fmt.Errorf("backend %.40q is not prepared", r.Backend)
+		return Reply{}, fmt.Errorf("backend %.100q is not prepared", r.Backend)
 	}
 	w.collector.collect() // a backend may allocate as it runs
 	for _, i := range r.Sample {
