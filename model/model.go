@@ -66,8 +66,9 @@ type HeldOut struct {
 	Shapes        int     `json:"shapes"`
 	Regret        float64 `json:"regret"` // geomean
 	TotalRegret   float64 `json:"total_regret"`
-	Accuracy      float64 `json:"accuracy"` // share of exact winners
-	Single        string  `json:"single"`   // the best single backend
+	Accuracy      float64 `json:"accuracy"`             // share of exact winners
+	CannotRun     int     `json:"cannot_run,omitempty"` // shapes on which its choice refused or failed
+	Single        string  `json:"single"`               // the best single backend
 	SingleRegret  float64 `json:"single_regret"`
 	DefaultRegret float64 `json:"default_regret,omitempty"` // of the default rule, where recorded
 }

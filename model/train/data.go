@@ -18,7 +18,9 @@ import (
 type state uint8
 
 const (
-	empty   state = iota // unsupported or not tried, which says nothing about speed
+	untimed state = iota // it has neither won nor lost
+	skipped              // not to be tried: a rule excludes the shape, or it is too large
+	refused              // though no rule says so
 	failed               // wrong, crashed or hung: worse than slow
 	bounded              // stopped early: the time is a lower bound
 	timed
@@ -31,19 +33,25 @@ type cell struct {
 
 func (c cell) hasTime() bool { return c.state >= bounded }
 
-// row is everything measured on one shape. At least one of its cells is timed.
+func (c cell) cannotRun() bool { return c.state == refused || c.state == failed }
+
+// row is everything measured on one shape, on which some backend was timed.
 type row struct {
 	shape         conv.Shape
 	terms         features.Values
 	key           uint64              // a hash of the shape: a fixed order that is as good as random
 	cells         []cell              // by backend
-	best          int                 // of the cells
+	best          int                 // of the cells; -1 if only backends that the model leaves out were timed
 	winner        profile.Measurement // of all, which may be a backend that the model leaves out
 	defaultChoice string              // the backend that the default rule picks
+	byDefault     cell
 	networks      []string
 	count         int
 	heldOut       bool
 }
+
+func (r *row) hasWinner() bool { return r.winner.Status == profile.OK }
+func (r *row) hasBest() bool   { return r.best >= 0 }
 
 // newRows merges the samples of each shape and drops shapes without a time.
 // The result does not depend on the order of samples.
@@ -63,11 +71,11 @@ func newRows(backends []profile.Backend, samples []profile.Sample) ([]*row, erro
 	}
 	var rows []*row
 	for shape, same := range byShape {
-		if r := newRow(shape, backends, same); r.best >= 0 {
+		if r := newRow(shape, backends, same); r.hasWinner() {
 			rows = append(rows, r)
 		}
 	}
-	if len(rows) == 0 {
+	if !slices.ContainsFunc(rows, (*row).hasBest) {
 		return nil, ErrNoData
 	}
 	slices.SortFunc(rows, func(a, b *row) int { return cmp.Compare(a.key, b.key) })
@@ -89,7 +97,8 @@ func newRow(shape conv.Shape, backends []profile.Backend, samples []*profile.Sam
 	slices.Sort(r.networks)
 	merged.Measurements = stats.MergeMeasurements(merged.Measurements)
 	r.winner, _ = profile.Sample{Measurements: slices.DeleteFunc(slices.Clone(merged.Measurements), func(m profile.Measurement) bool { return !stats.HasMedian(m) })}.Best()
-	r.cells = make([]cell, len(backends))
+	byDefault, _ := merged.Of(r.defaultChoice)
+	r.cells, r.byDefault = make([]cell, len(backends)), newCell(byDefault)
 	for b, backend := range backends {
 		m, _ := merged.Of(backend.Name)
 		r.cells[b] = newCell(m)
@@ -106,7 +115,11 @@ func newCell(m profile.Measurement) cell {
 		return cell{timed, m.TimeUS}
 	case stats.HasTime(m):
 		return cell{bounded, m.TimeUS}
-	case m.Status.Failed() && m.Status != profile.Unsupported: // a refusal costs the caller nothing
+	case m.Status == profile.TooLarge:
+		return cell{state: skipped}
+	case m.Status == profile.Unsupported:
+		return cell{state: refused}
+	case m.Status.Failed():
 		return cell{state: failed}
 	}
 	return cell{}
@@ -181,4 +194,9 @@ func mustParse(texts ...string) []features.Feature {
 		}
 	}
 	return parsed
+}
+
+func usable(rows []*row) []*row {
+	rows, _ = partition(rows, (*row).hasBest)
+	return rows
 }

@@ -24,10 +24,19 @@ type Evaluation struct {
 	Calibration
 	// Seen counts the rows left out because the model was trained on their shapes.
 	Seen int `json:"seen"`
-	// DefaultLosses are the shapes on which the default rule loses most time.
+	// SameShapes is set where the model and the default rule are scored on
+	// different shapes, so that their Results can't be compared.
+	SameShapes *SameShapes `json:"same_shapes,omitempty"`
+	// DefaultLosses are the shapes on which the default rule loses most time, seen ones included.
 	DefaultLosses []Outcome `json:"default_losses,omitempty"`
 	// Speedup sets the model against the default rule, where there is one.
 	Speedup *Speedup `json:"against_default,omitempty"`
+}
+
+// SameShapes is how the model and the default rule do on the shapes where both can be scored.
+type SameShapes struct {
+	Model   Result `json:"model"`
+	Default Result `json:"default"`
 }
 
 // Speedup says what gets faster than by the default rule, and what gets slower.
@@ -46,6 +55,7 @@ func Evaluate(m *model.Model, trainedOn, table []profile.Sample) (*Evaluation, e
 		seen[r.shape] = true
 	}
 	sc := newScorer(m.Info(), table)
+	losses := sc.defaultLosses()
 	var known []*row
 	known, sc.rows = partition(sc.rows, func(r *row) bool { return seen[r.shape] })
 	switch {
@@ -56,13 +66,13 @@ func Evaluate(m *model.Model, trainedOn, table []profile.Sample) (*Evaluation, e
 		return nil, ErrNoData
 	}
 	var rivals []learned
-	if len(rows) > 0 {
+	if rows = usable(rows); len(rows) > 0 {
 		if rivals, err = fitCARTs(rows, testsOf(m), cmp.Or(m.Info().MaxLeaves, LeafLimit)); err != nil {
 			return nil, err
 		}
 	}
 	e := sc.evaluate(m, rivals, rows)
-	e.Seen = len(known)
+	e.Seen, e.DefaultLosses = len(known), losses
 	return e, nil
 }
 
@@ -95,20 +105,31 @@ func (sc scorer) evaluate(m *model.Model, rivals []learned, trainedOn []*row) *E
 			sc.tree("best fixed order", &node{ranking: fixedOrder(trainedOn)}), sc.tree("always "+sc.backends[single[0]].Name, &node{ranking: single}))
 	}
 	if defaultRule := sc.defaultRule(); defaultRule.Shapes > 0 {
-		e.Results, e.DefaultLosses, e.Speedup = append(e.Results, defaultRule), costliest(defaultRule.Outcomes, 10), sc.speedup(m)
+		e.Results, e.Speedup = append(e.Results, defaultRule), sc.speedup(m)
+		if same := sc.sameShapes(m); same.Model.Shapes < max(e.Results[0].Shapes, defaultRule.Shapes) {
+			e.SameShapes = &same
+		}
 	}
 	return e
+}
+
+func (sc scorer) sameShapes(m *model.Model) SameShapes {
+	sc.rows, _ = partition(sc.rows, func(r *row) bool {
+		one := scorer{sc.backends, []*row{r}}
+		return (r.byDefault.hasTime() || r.byDefault.cannotRun()) && one.model(m).Shapes > 0
+	})
+	return SameShapes{sc.model(m), sc.defaultRule()}
 }
 
 // speedup leaves out the rows on which the default rule's own time is not exact.
 func (sc scorer) speedup(m *model.Model) *Speedup {
 	var changes []stats.Change
 	for _, r := range sc.rows {
-		if b := sc.index(r.defaultChoice); b >= 0 && r.cells[b].state == timed {
+		if r.byDefault.state == timed {
 			one := scorer{sc.backends, []*row{r}}.model(m)
 			for _, o := range one.Outcomes {
 				changes = append(changes, stats.Change{
-					Shape: o.Shape, Network: o.Network, Default: r.defaultChoice, DefaultUS: r.cells[b].us,
+					Shape: o.Shape, Network: o.Network, Default: r.defaultChoice, DefaultUS: r.byDefault.us,
 					Chosen: o.Chosen, TimeUS: o.TimeUS, AtLeast: one.Bounded > 0,
 				})
 			}
@@ -147,9 +168,10 @@ func singleFirst(rows []*row) []int {
 	return slices.MinFunc(options, func(a, b []int) int { return cmp.Compare(totalLoss(examples, a), totalLoss(examples, b)) })
 }
 
-// costliest returns up to n distinct shapes, by the time that their outcomes lose.
-func costliest(outcomes []Outcome, n int) []Outcome {
-	losses, _ := partition(outcomes, func(o Outcome) bool { return o.TimeUS > o.BestUS })
+// defaultLosses returns the distinct shapes on which the default rule loses most time.
+func (sc scorer) defaultLosses() []Outcome {
+	const n = 10
+	losses, _ := partition(sc.defaultRule().Outcomes, func(o Outcome) bool { return o.TimeUS > o.BestUS && !o.CannotRun })
 	slices.SortStableFunc(losses, func(a, b Outcome) int { return cmp.Compare(b.TimeUS-b.BestUS, a.TimeUS-a.BestUS) })
 	return first(slices.CompactFunc(losses, func(a, b Outcome) bool { return a.Shape == b.Shape }), n)
 }

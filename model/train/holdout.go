@@ -31,6 +31,9 @@ func splitRows(rows []*row) (s split) {
 		s.test, rest = everyNth(rows, 7)
 	}
 	s.validation, s.train = everyNth(rest, 10)
+	if !slices.ContainsFunc(s.train, (*row).hasBest) {
+		return split{train: rows}
+	}
 	return s
 }
 

@@ -48,6 +48,7 @@ type trainingSet struct {
 // newTrainingSet fits the teacher and has it label synthetic shapes. A tree grown on
 // measurements alone would run out of rows long before it ran out of leaves.
 func newTrainingSet(rows []*row, backends []profile.Backend) *trainingSet {
+	rows = usable(rows)
 	n := syntheticCount(len(rows))
 	share := measuredWeight * float64(len(rows)) / (measuredWeight*float64(len(rows)) + float64(n))
 	measured := newExamples(rows, share)

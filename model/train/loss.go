@@ -10,6 +10,7 @@ import (
 
 const (
 	failureRegret = 10.0 // what a crash or a wrong result counts as
+	refusalFactor = 2.0  // a refusal counts as so many times the next choice
 	maxRegret     = 50.0
 	tailPenalty   = 0.25 // of regret itself, beside its log: rare large losses hurt more
 	timeShare     = 0.25 // of the loss that is total-time regret
@@ -46,7 +47,7 @@ func newExamples(rows []*row, total float64) []*example {
 		}
 		for b, c := range r.cells {
 			switch c.state {
-			case empty:
+			case untimed, skipped, refused:
 				e.loss[b] = absent
 			case failed:
 				e.loss[b] = loss(failureRegret, even, byTime)

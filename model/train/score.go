@@ -13,8 +13,11 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// Result is how one way of choosing did on some shapes. Its choice is the first
-// backend that it ranks and that has a time. All is zero if Shapes is.
+// Result is how one way of choosing did on some shapes. All is zero if Shapes is.
+//
+// A choice that was not timed is scored as the next in its ranking that was. One
+// that was refused costs twice that next one. One that failed, or that has no
+// next one, has a regret of at least 10.
 type Result struct {
 	Name     string  `json:"name"`
 	Shapes   int     `json:"shapes"`
@@ -24,6 +27,8 @@ type Result struct {
 	P99      float64 `json:"p99_regret"`
 	Worst    float64 `json:"worst_regret"`
 	Total    float64 `json:"total_regret"` // of summed times, with layers repeated by their counts
+	// CannotRun counts the shapes where the first ranked backend refused or failed, or none was ranked.
+	CannotRun int `json:"cannot_run"`
 	// NotFirst counts the shapes where the first ranked backend had no time.
 	NotFirst int `json:"not_first"`
 	// Bounded counts the choices whose time is a lower bound, which understates their regret.
@@ -44,6 +49,8 @@ type Outcome struct {
 	Best    string     `json:"best"`
 	TimeUS  float64    `json:"time_us"`
 	BestUS  float64    `json:"best_us"`
+	// CannotRun marks a choice that refused or failed. TimeUS is then a penalty; see [Result].
+	CannotRun bool `json:"cannot_run,omitempty"`
 }
 
 // Regret returns the chosen backend's time over the fastest backend's.
@@ -67,7 +74,7 @@ func newScorer(info model.Info, samples []profile.Sample) scorer {
 	sc := scorer{backends: backends}
 	for i := range samples {
 		if shape, err := samples[i].Shape.Normalize(); err == nil {
-			if r := newRow(shape, backends, []*profile.Sample{&samples[i]}); r.best >= 0 {
+			if r := newRow(shape, backends, []*profile.Sample{&samples[i]}); r.hasWinner() {
 				sc.rows = append(sc.rows, r)
 			}
 		}
@@ -79,50 +86,77 @@ func (sc scorer) index(name string) int {
 	return slices.IndexFunc(sc.backends, func(b profile.Backend) bool { return b.Name == name })
 }
 
+// pick is an entry of a ranking, with what is known of it on the shape.
+type pick struct {
+	backend string
+	cell
+}
+
 func (sc scorer) model(m *model.Model) Result {
-	return sc.score("model", func(r *row) (ranking []int) {
+	return sc.score("model", func(r *row) (ranking []pick) {
 		for _, choice := range m.Predict(r.shape).Ranking {
-			ranking = append(ranking, sc.index(choice.Backend))
+			ranking = append(ranking, pick{choice.Backend, r.cells[sc.index(choice.Backend)]})
 		}
-		return ranking
+		return orNone(ranking)
 	})
 }
 
+// tree scores a tree that heeds the backends' rules as a model does.
 func (sc scorer) tree(name string, root *node) Result {
-	return sc.score(name, func(r *row) []int {
-		allowed, others := partition(root.leafFor(&r.terms).ranking, func(b int) bool { return sc.backends[b].Rule.Allows(r.shape) })
-		return append(allowed, others...)
-	})
-}
-
-// defaultRule scores the default rule, on the rows where its choice has a time.
-func (sc scorer) defaultRule() Result {
-	return sc.score("default", func(r *row) []int {
-		if b := sc.index(r.defaultChoice); b >= 0 {
-			return []int{b}
+	return sc.score(name, func(r *row) []pick {
+		var allowed, lastResorts []pick
+		for _, b := range root.leafFor(&r.terms).ranking {
+			p := pick{sc.backends[b].Name, r.cells[b]}
+			switch declared, guessed := sc.backends[b].Conditions(); {
+			case !declared.Allows(r.shape):
+			case guessed.Allows(r.shape):
+				allowed = append(allowed, p)
+			default:
+				lastResorts = append(lastResorts, p)
+			}
 		}
-		return nil
+		return orNone(append(allowed, lastResorts...))
 	})
 }
 
-func (sc scorer) score(name string, ranking func(*row) []int) Result {
+// orNone makes an empty ranking a failure, since some backend ran the shape.
+func orNone(ranking []pick) []pick {
+	if len(ranking) == 0 {
+		return []pick{{"(none)", cell{state: refused}}}
+	}
+	return ranking
+}
+
+// defaultRule scores the default rule, on the rows where its choice was tried.
+func (sc scorer) defaultRule() Result {
+	return sc.score("default", func(r *row) []pick { return []pick{{r.defaultChoice, r.byDefault}} })
+}
+
+func (sc scorer) score(name string, ranking func(*row) []pick) Result {
 	result := Result{Name: name}
 	for _, r := range sc.rows {
-		order := ranking(r)
-		place := slices.IndexFunc(order, func(b int) bool { return r.cells[b].hasTime() })
-		if place < 0 {
-			continue
+		picks, best := ranking(r), cell{timed, r.winner.TimeUS}
+		var chosen pick
+		if place := slices.IndexFunc(picks, pick.hasTime); place >= 0 {
+			chosen = picks[place]
 		}
-		chosen, best := r.cells[order[place]], cell{timed, r.winner.TimeUS}
-		result.NotFirst += int(bit(place > 0))
-		result.Bounded += int(bit(chosen.state == bounded))
 		o := Outcome{
 			Shape: r.shape, Count: max(r.count, 1), TimeUS: max(chosen.us, best.us), BestUS: best.us,
-			Chosen: sc.backends[order[place]].Name, Best: r.winner.Backend,
+			Chosen: chosen.backend, Best: r.winner.Backend, CannotRun: picks[0].cannotRun(),
 		}
-		if chosen == best { // an exact tie has two winners
+		switch {
+		case o.CannotRun:
+			o.Chosen, o.TimeUS = picks[0].backend, refusalFactor*o.TimeUS
+			if picks[0].state == failed || !chosen.hasTime() {
+				o.TimeUS = max(o.TimeUS, failureRegret*best.us)
+			}
+		case !chosen.hasTime():
+			continue
+		case chosen.cell == best: // an exact tie has two winners
 			o.Best = o.Chosen
 		}
+		result.NotFirst += int(bit(!picks[0].hasTime()))
+		result.Bounded += int(bit(chosen.state == bounded))
 		if len(r.networks) > 0 {
 			o.Network = r.networks[0]
 		}
@@ -145,6 +179,7 @@ func (r *Result) summarise() {
 		}
 		confusion[o.Best][o.Chosen]++
 		regrets[i] = o.Regret()
+		r.CannotRun += int(bit(o.CannotRun))
 		spent += float64(o.Count) * o.TimeUS
 		needed += float64(o.Count) * o.BestUS
 	}

@@ -18,7 +18,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -83,7 +82,7 @@ func FitAndEvaluate(p profile.Profile, samples []profile.Sample, o Options) (*mo
 	if err := group.Wait(); err != nil {
 		return nil, nil, err
 	}
-	if tree, err = run.apply(tree, rows, info.MaxLeaves); err != nil {
+	if tree, err = run.apply(tree, set.rows, info.MaxLeaves); err != nil {
 		return nil, nil, err
 	}
 	info.Learner, info.HeldOut = run.learner, run.summary
@@ -118,25 +117,25 @@ type heldOutRun struct {
 func runHeldOut(parts split, info model.Info) (*heldOutRun, error) {
 	set := newTrainingSet(parts.train, info.Backends)
 	tree := set.regretTree(info.MaxLeaves)
-	rivals, err := fitCARTs(parts.train, tree.tests(), info.MaxLeaves)
+	rivals, err := fitCARTs(set.rows, tree.tests(), info.MaxLeaves)
 	if err != nil {
 		return nil, err
 	}
 	run := &heldOutRun{}
-	tree, run.choice = choose(tree, rivals, parts.validation)
+	tree, run.choice = choose(tree, rivals, usable(parts.validation))
 	info.HeldOut = &model.HeldOut{} // it is about to be tested, and so may be confident
 	m, err := set.assemble(tree, info)
 	if err != nil {
 		return nil, err
 	}
 	sc := scorer{info.Backends, parts.test}
-	run.evaluation = sc.evaluate(m, rivals, parts.train)
-	own, order := run.evaluation.Results[0], singleFirst(parts.train)
-	round := func(x float64) float64 { return math.Round(x*1e4) / 1e4 }
+	run.evaluation = sc.evaluate(m, rivals, set.rows)
+	run.evaluation.DefaultLosses = scorer{rows: slices.Concat(parts.train, parts.validation, parts.test)}.defaultLosses()
+	own, order := run.evaluation.Results[0], singleFirst(set.rows)
 	run.summary = &model.HeldOut{
-		Shapes: own.Shapes, Regret: round(own.Geomean), TotalRegret: round(own.Total), Accuracy: round(own.Accuracy),
-		Single: sc.backends[order[0]].Name, SingleRegret: round(sc.tree("", &node{ranking: order}).Geomean),
-		DefaultRegret: round(sc.defaultRule().Geomean),
+		Shapes: own.Shapes, Regret: own.Geomean, TotalRegret: own.Total, Accuracy: own.Accuracy, CannotRun: own.CannotRun,
+		Single: sc.backends[order[0]].Name, SingleRegret: sc.tree("", &node{ranking: order}).Geomean,
+		DefaultRegret: sc.defaultRule().Geomean,
 	}
 	return run, nil
 }
