@@ -165,3 +165,29 @@ func TestTimesOfUnknownBackendsAreNotMerged(t *testing.T) {
 		t.Errorf("stored\n%s", table)
 	}
 }
+
+func TestUntimedIsNotUnsupported(t *testing.T) {
+	const head, shape = "c,h,w,m,k,fft_us,gemm_us\n", "c=75,h=30,w=30,m=72,k=3"
+	both := head
+	for c := 10; c <= 300; c += 10 {
+		both += fmt.Sprintf("%d,30,30,72,3,%d,%d\n", c, 33*c, 11*c)
+	}
+	importFolder(t, "both.csv", both, "one.csv", "c,h,w,m,k,backend,time_us\n75,30,30,72,3,fft,2475\n",
+		"empty.csv", head+"75,30,30,72,3,2475,\n", "time.csv", head+"75,30,30,72,3,,800\n")
+	for _, step := range []struct{ args, want string }{
+		{"import both.csv", "gemm model"},
+		{"import one.csv", "gemm model"},
+		{"import empty.csv", "fft measured"},
+		{"pin " + shape + " gemm", "gemm pinned"},
+		{"pin --remove " + shape, "fft measured"},
+		{"import time.csv", "gemm measured"},
+		{"import empty.csv", "gemm measured"},
+	} {
+		mustRun(t, append(strings.Fields(step.args), "--profile", "lab")...)
+		backend, source, _ := strings.Cut(step.want, " ")
+		got := mustRun(t, "dispatch", shape, "--profile", "lab", "--format", "json")
+		if _, first, _ := strings.Cut(got, `"backend": "`); !strings.HasPrefix(first, backend) || !strings.Contains(got, `"source": "`+source) {
+			t.Errorf("after %s: got %s, want %s", step.args, got, step.want)
+		}
+	}
+}

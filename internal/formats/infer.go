@@ -30,12 +30,12 @@ func InferBackends(names []string, samples []profile.Sample) []profile.Backend {
 	return backends
 }
 
-// cells returns the shapes on which a backend has a result, and those on which only others do.
+// cells returns the shapes on which a backend has a time, and those that it refused.
 func cells(backend string, samples []profile.Sample) (filled, empty []conv.Shape) {
 	for _, s := range samples {
-		if _, ok := s.Of(backend); ok {
+		if m, _ := s.Of(backend); m.Status == profile.OK || m.Status == profile.LowerBound {
 			filled = append(filled, s.Shape)
-		} else if len(s.Measurements) > 0 {
+		} else if m.Status == profile.Unsupported {
 			empty = append(empty, s.Shape)
 		}
 	}

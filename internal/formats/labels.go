@@ -52,12 +52,12 @@ func (r *timesReader) checkLabels() error {
 	for _, table := range r.tables {
 		firsts := map[shapeKey]*row{}
 		for _, this := range table.rows {
-			if this.labels == "" || len(this.times) == 0 {
+			if this.labels == "" || !slices.ContainsFunc(this.results, result.hasTime) {
 				continue
 			}
 			backend := ""
 			if r.rowPerBackend {
-				backend = table.Backends[this.times[0].backend]
+				backend = table.Backends[this.results[0].backend]
 			}
 			key := shapeKey{this.Shape.String(), strings.Join(append([]string{backend, this.Network}, this.Names...), "\x00")}
 			if first := firsts[key]; first == nil {
@@ -71,8 +71,8 @@ func (r *timesReader) checkLabels() error {
 }
 
 func (r *row) sharesBackend(other *row) bool {
-	return slices.ContainsFunc(r.times, func(a timing) bool {
-		return slices.ContainsFunc(other.times, func(b timing) bool { return a.backend == b.backend })
+	return slices.ContainsFunc(r.results, func(a result) bool {
+		return slices.ContainsFunc(other.results, func(b result) bool { return a.backend == b.backend })
 	})
 }
 

@@ -29,11 +29,11 @@ type usage struct{ bytes, times int }
 // add counts a row, and fails past a limit.
 func (u *usage) add(r *row) error {
 	const rowBytes, timeBytes, nameBytes = 220, 24, 16
-	u.bytes += rowBytes + timeBytes*len(r.times) + len(r.Network) + len(r.defaultBackend) + len(r.labels)
+	u.bytes += rowBytes + timeBytes*len(r.results) + len(r.untimed) + len(r.Network) + len(r.defaultBackend) + len(r.labels)
 	for _, name := range r.Names {
 		u.bytes += nameBytes + len(name)
 	}
-	if u.times += len(r.times); u.times > maxTimes {
+	if u.times += len(r.results); u.times > maxTimes {
 		return errTooManyTimes
 	} else if u.bytes > maxKeptBytes {
 		return errTooLarge

@@ -145,10 +145,11 @@ func readFindDBShapes(o origin, t *textReader, wanted Settings) (Source, error) 
 func readFindDB(o origin, t *textReader, wanted Settings) (*Table, error) {
 	db := findDB{tally: tally{wanted: wanted}}
 	wanted = wanted.Or(Settings{DType: defaultSettings.DType, Layout: defaultSettings.Layout, Pass: forward})
-	table := &Table{Settings: wanted, numbers: map[string]int{}, usage: new(usage), Device: deviceName.FindString(filepath.Base(o.name))}
-	if table.Device == "" {
+	table := newTable(wanted, new(usage))
+	if table.Device = deviceName.FindString(filepath.Base(o.name)); table.Device == "" {
 		table.Device, _, _ = strings.Cut(filepath.Base(o.name), ".")
 	}
+	table.exhaustive = true
 	seen := shapeIndex{}
 	var times []profile.Measurement
 	err := db.each(t, func(s conv.Shape, kind findDBKind, entries string) (err error) {

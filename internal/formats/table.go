@@ -112,6 +112,9 @@ func (r *timesReader) add(layer profile.Layer, stated Settings, cells []string) 
 		added.defaultBackend = strings.Clone(name)
 		r.defaults.add(name, 1)
 	}
+	if r.rowPerBackend && len(r.times) == 0 {
+		r.times = append(r.times, profile.Measurement{Backend: backend, Status: blank})
+	}
 	return table.add(added, r.times)
 }
 
@@ -120,15 +123,18 @@ func (r *timesReader) readTimes(cells []string, backend string) error {
 	for i := range r.sheet.times {
 		column := &r.sheet.times[i]
 		cell := cells[column.index]
+		if !r.rowPerBackend {
+			backend = column.backend
+		}
+		if strings.EqualFold(cell, string(profile.Unsupported)) {
+			r.times = append(r.times, profile.Measurement{Backend: backend, Status: profile.Unsupported})
+		}
 		if isMissing(cell) {
 			continue
 		}
 		time, err := r.notation.float(cell)
 		if err != nil {
 			return fmt.Errorf("%s is %.20q, but %w", r.titles[column.index], cell, err)
-		}
-		if !r.rowPerBackend {
-			backend = column.backend
 		}
 		if m, ok := newMeasurement(backend, time, column.scale); ok {
 			r.times = append(r.times, m)
@@ -150,7 +156,8 @@ func (r *timesReader) tableFor(s Settings) (*Table, error) {
 	if len(r.tables) == maxSettings {
 		return nil, fmt.Errorf("a table may have at most %d combinations of settings", maxSettings)
 	}
-	t := &Table{Settings: s, rowPerBackend: r.rowPerBackend, numbers: map[string]int{}, usage: &r.usage}
+	t := newTable(s, &r.usage)
+	t.rowPerBackend = r.rowPerBackend
 	r.tables = append(r.tables, t)
 	if r.rowPerBackend {
 		return t, nil

@@ -51,7 +51,9 @@ func describeTimes(samples []profile.Sample) string {
 	for _, s := range samples {
 		part := s.Shape.String()
 		for _, m := range s.Measurements {
-			part += fmt.Sprintf(" %s=%v", m.Backend, m.TimeUS)
+			if m.Status == profile.OK {
+				part += fmt.Sprintf(" %s=%v", m.Backend, m.TimeUS)
+			}
 		}
 		parts = append(parts, part)
 	}
@@ -287,7 +289,7 @@ func TestARowForEachBackendReadsAsAColumnForEach(t *testing.T) {
 	text := "Shape;Algorithm;Time (us)\n"
 	for _, b := range backends {
 		for _, s := range samples {
-			if m, ok := s.Of(b); ok {
+			if m, _ := s.Of(b); m.Status == profile.OK {
 				text += fmt.Sprintf("%v;%s;%.20f\n", s.Shape, b, m.TimeUS)
 			}
 		}
@@ -322,6 +324,8 @@ func timedWhere(t *testing.T, n int, backends []string, takes func(backend strin
 		for _, b := range backends {
 			if takes(b, s) {
 				sample.Measurements = append(sample.Measurements, profile.Measurement{Backend: b, Status: profile.OK, TimeUS: 1 + 1e3*random.Float64()})
+			} else {
+				sample.Measurements = append(sample.Measurements, profile.Measurement{Backend: b, Status: profile.Unsupported})
 			}
 		}
 		samples = append(samples, sample)
@@ -409,7 +413,7 @@ func fuzzTimings(f *testing.F) {
 		}
 		for _, s := range table.Samples {
 			for _, b := range table.Backends {
-				if m, ok := s.Of(b.Name); ok && (m.TimeUS < minTimeUS || m.TimeUS > maxTimeUS || !b.Rule.Allows(s.Shape)) {
+				if m, _ := s.Of(b.Name); m.Status == profile.OK && (m.TimeUS < minTimeUS || m.TimeUS > maxTimeUS || !b.Rule.Allows(s.Shape)) {
 					t.Errorf("accepted %+v on %v under %v", m, s.Shape, b.Rule)
 				}
 			}

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -29,8 +28,11 @@ type Table struct {
 	Unnamed string
 
 	rows          []*row
-	numbers       map[string]int // of Backends
+	numbers       map[string]int    // of Backends
+	spellings     map[string]string // of Backends, by their lower case
 	rowPerBackend bool
+	exhaustive    bool   // each row lists all that can run its shape
+	searched      bool   // so its gaps were never timed
 	usage         *usage // of the whole file
 }
 
@@ -39,14 +41,9 @@ type row struct {
 	profile.Layer
 	defaultBackend string
 	labels         string // see [timesReader.labels]
-	times          []timing
-}
-
-// timing is the part of a measurement that a file gives, at a fifth of the size.
-type timing struct {
-	backend      int // in Table.Backends
-	us           float64
-	scratchBytes int
+	heldOut        bool
+	results        []result
+	untimed        []bool // by backend, if a row of several has such a cell
 }
 
 // TimingOptions say which of a file's timings are wanted.
@@ -74,6 +71,9 @@ func ReadTimings(name string, r io.Reader, opts TimingOptions) (tables []*Table,
 	default:
 		tables, err = readTables(o, t, opts)
 	}
+	for i := 0; err == nil && i < len(tables); i++ {
+		err = tables[i].settleGaps(o)
+	}
 	return tables, o.wrap(err)
 }
 
@@ -90,6 +90,10 @@ func ReadTable(name string, r io.Reader, opts TimingOptions) (*Table, error) {
 	return tables[0], nil
 }
 
+func newTable(s Settings, u *usage) *Table {
+	return &Table{Settings: s, numbers: map[string]int{}, spellings: map[string]string{}, usage: u}
+}
+
 // number returns a backend's place in the table, which it gives to a new one.
 func (t *Table) number(backend string) (int, error) {
 	if i, ok := t.numbers[backend]; ok {
@@ -100,17 +104,18 @@ func (t *Table) number(backend string) (int, error) {
 	}
 	backend = strings.Clone(backend)
 	t.numbers[backend], t.Backends = len(t.Backends), append(t.Backends, backend)
+	t.spellings[strings.ToLower(backend)] = backend
 	return t.numbers[backend], checkBackendName(backend)
 }
 
 func (t *Table) add(r *row, measurements []profile.Measurement) error {
-	r.times = make([]timing, len(measurements))
+	r.results = make([]result, len(measurements))
 	for i, m := range measurements {
 		backend, err := t.number(m.Backend)
 		if err != nil {
 			return err
 		}
-		r.times[i] = timing{backend, m.TimeUS, m.ScratchBytes}
+		r.results[i] = result{int32(backend), uint8(slices.Index(statuses, m.Status)), m.TimeUS, m.ScratchBytes}
 	}
 	t.rows = append(t.rows, r)
 	return t.usage.add(r)
@@ -121,63 +126,7 @@ func (t *Table) InferBackends() []profile.Backend { return InferBackends(t.Backe
 
 // HasTimes reports whether any row has one.
 func (t *Table) HasTimes() bool {
-	return slices.ContainsFunc(t.rows, func(r *row) bool { return len(r.times) > 0 })
-}
-
-// all returns a sample for each row.
-func (t *Table) all() []profile.Sample {
-	samples := make([]profile.Sample, len(t.rows))
-	for i, r := range t.rows {
-		s := profile.Sample{Shape: r.Shape, Network: r.Network, Count: r.Count, Default: t.spell(r.defaultBackend)}
-		s.Measurements = slices.Grow(s.Measurements, len(r.times))
-		for _, time := range r.times {
-			s.Measurements = append(s.Measurements, profile.Measurement{
-				Backend: t.Backends[time.backend], Status: profile.OK, TimeUS: time.us, ScratchBytes: time.scratchBytes,
-			})
-		}
-		samples[i] = s
-	}
-	return samples
-}
-
-// spell returns a name as the table's backend has it. A default rule may also
-// pick a backend that the table does not time.
-func (t *Table) spell(name string) string {
-	if name == "" || slices.Contains(t.Backends, name) {
-		return name
-	}
-	if i := slices.IndexFunc(t.Backends, func(backend string) bool { return strings.EqualFold(backend, name) }); i >= 0 {
-		return t.Backends[i]
-	}
-	return name
-}
-
-// Samples returns one for each row, in order, so some may repeat a shape or have no
-// time. Rows that each give one backend's time make one sample for their shape.
-func (t *Table) Samples() []profile.Sample {
-	if t.rowPerBackend {
-		return stats.Merge(t.all())
-	}
-	return t.all()
-}
-
-// Merge returns a sample for each shape that the tables have a time for, with the
-// labels of its first row and the median of each backend's times. It also counts the
-// times that repeat an earlier one's shape and backend.
-func Merge(tables ...*Table) (merged []profile.Sample, repeats int) {
-	var rows []profile.Sample
-	for _, t := range tables {
-		rows = append(rows, slices.DeleteFunc(t.all(), func(s profile.Sample) bool { return s.Measurements == nil })...)
-	}
-	merged = stats.Merge(rows)
-	return merged, countTimes(rows) - countTimes(merged)
-}
-
-func countTimes(samples []profile.Sample) (n int) {
-	for _, s := range samples {
-		n += len(s.Measurements)
-	}
-	return n
+	return slices.ContainsFunc(t.rows, func(r *row) bool { return slices.ContainsFunc(r.results, result.hasTime) })
 }
 
 // newMeasurement makes a measurement of time*scale microseconds, if that can be one.

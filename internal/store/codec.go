@@ -203,6 +203,9 @@ func decodePin(payload string) (pin, error) {
 	return pin{backend, at.time(), payload}, err
 }
 
+// importedField follows those of [sampleMessage], and marks a sample of [Tx.Import].
+const importedField = 11
+
 // sampleMessage leaves out the shape, which is the op's.
 func sampleMessage(s *profile.Sample, at *timestamp, measurements *[]string) message {
 	return message{4: &at.seconds, 5: &at.nanos, 6: &s.HeldOut, 7: &s.Default, 8: &s.Network, 9: &s.Count, 10: measurements}
@@ -223,17 +226,19 @@ func encodeSample(s profile.Sample) string {
 	return sampleMessage(&s, new(timestampOf(s.At)), &measurements).encode()
 }
 
-// decodeSample returns what this version can read of a sample, and whether that is all of its own fields.
-func decodeSample(payload string) (s profile.Sample, whole bool) {
+// decodeSample returns what this version can read of a sample.
+func decodeSample(payload string) decodedSample {
+	s := decodedSample{payload: payload}
 	var at timestamp
 	var measurements []string
-	unknown, err := sampleMessage(&s, &at, &measurements).decode(payload)
+	unknown, err := append(sampleMessage(&s.Sample, &at, &measurements), &s.imported).decode(payload)
 	s.At, s.Measurements = at.time(), make([]profile.Measurement, len(measurements))
 	for i := 0; i < len(measurements) && err == nil; i++ {
 		_, err = measurementMessage(&s.Measurements[i]).decode(measurements[i])
 	}
 	if err != nil {
-		return profile.Sample{}, false
+		return decodedSample{payload: payload}
 	}
-	return s, unknown == ""
+	s.whole = unknown == ""
+	return s
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -19,32 +20,43 @@ type history []string
 
 type decodedSample struct {
 	profile.Sample
-	payload string
-	whole   bool // it has no field that this version lacks
+	payload  string
+	imported bool
+	whole    bool // it has no field that this version lacks
 }
 
 // newestFirst decodes the samples. Their bytes settle the order of equal times.
 func (h history) newestFirst() []decodedSample {
 	samples := make([]decodedSample, len(h))
 	for i, payload := range h {
-		s, whole := decodeSample(payload)
-		samples[i] = decodedSample{s, payload, whole}
+		samples[i] = decodeSample(payload)
 	}
 	slices.SortFunc(samples, func(a, b decodedSample) int { return cmp.Or(b.At.Compare(a.At), strings.Compare(a.payload, b.payload)) })
 	return samples
 }
 
 // fold returns the newest measurement of each version of each backend, under the
-// newest of each label. It also returns the samples that had a part in that, or
-// that might for a later version.
-func (h history) fold() (all profile.Sample, needed history) {
+// newest of each label. An imported refusal counts only where there is nothing else.
+// It also returns the samples that had a part in that, or that might for a later
+// version, and whether any is unmarked.
+func (h history) fold() (all profile.Sample, needed history, unmarked bool) {
+	type key struct{ backend, version string }
+	places := map[key]int{} // in all.Measurements
+	var yields []bool       // likewise
 	for i, s := range h.newestFirst() {
-		before := all
+		// The first unmarked sample is needed for the refusals that it implies.
+		before, counts := all, !s.imported && !unmarked
+		unmarked = unmarked || !s.imported
 		for _, m := range s.Measurements {
-			if !slices.ContainsFunc(before.Measurements, func(o profile.Measurement) bool {
-				return o.Backend == m.Backend && o.Version == m.Version
-			}) {
-				all.Measurements = append(all.Measurements, m)
+			weak := s.imported && m.Status == profile.Unsupported
+			switch place, seen := places[key{m.Backend, m.Version}]; {
+			case !seen:
+				if i < len(h)-1 {
+					places[key{m.Backend, m.Version}], yields = len(all.Measurements), append(yields, weak)
+				}
+				all.Measurements, counts = append(all.Measurements, m), true
+			case yields[place] && !weak:
+				all.Measurements[place], yields[place], counts = m, false, true
 			}
 		}
 		if i == 0 {
@@ -53,37 +65,69 @@ func (h history) fold() (all profile.Sample, needed history) {
 		all.HeldOut = all.HeldOut || s.HeldOut
 		all.Default = cmp.Or(all.Default, s.Default)
 		all.Network, all.Count = cmp.Or(all.Network, s.Network), cmp.Or(all.Count, s.Count)
-		if i == 0 || !s.whole || len(all.Measurements) > len(before.Measurements) || all.HeldOut != before.HeldOut ||
+		if i == 0 || !s.whole || counts || all.HeldOut != before.HeldOut ||
 			all.Default != before.Default || all.Network != before.Network || all.Count != before.Count {
 			needed = append(needed, s.payload)
 		}
 	}
-	return all, needed
+	return all, needed, unmarked
 }
 
 // pruned drops the samples that newer ones have wholly replaced.
 func (h history) pruned() history {
 	if len(h) > 1 {
-		_, h = h.fold()
+		_, h, _ = h.fold()
 	}
 	return h
 }
 
+// backendIndex finds the backend that a measurement is of, among thousands.
+type backendIndex struct {
+	backends []profile.Backend
+	places   map[string]int
+}
+
+func indexBackends(backends []profile.Backend) backendIndex {
+	places := make(map[string]int, len(backends))
+	for i, b := range backends {
+		places[b.Name] = i
+	}
+	return backendIndex{backends, places}
+}
+
+func (x backendIndex) of(name string) (place int, ok bool) {
+	if place, ok = x.places[name]; !ok {
+		backend, _, _ := strings.Cut(name, ":")
+		place, ok = x.places[backend]
+	}
+	return place, ok && x.backends[place].Has(name)
+}
+
 // seenBy returns the sample as it stands for the given versions of the backends.
-func (h history) seenBy(backends []profile.Backend) profile.Sample {
-	s, _ := h.fold()
-	all := s.Measurements
-	s.Measurements = make([]profile.Measurement, 0, len(backends))
-	for _, b := range backends {
-		stale := slices.IndexFunc(all, func(m profile.Measurement) bool { return b.Has(m.Backend) }) // the newest
-		for _, m := range all[max(stale, 0):] {
-			if m.Version == b.Version && b.Has(m.Backend) {
-				s.Measurements, stale = append(s.Measurements, m), -1
+func (h history) seenBy(x backendIndex, implied []string) profile.Sample {
+	s, _, unmarked := h.fold()
+	if unmarked && len(s.Measurements) > 0 {
+		s.Measurements = stats.WithRefusals(s.Measurements, implied)
+	}
+	type owned struct{ backend, index int }
+	all, order := s.Measurements, make([]owned, 0, len(s.Measurements))
+	for i, m := range all {
+		if place, ok := x.of(m.Backend); ok {
+			order = append(order, owned{place, i})
+		}
+	}
+	slices.SortStableFunc(order, func(a, b owned) int { return a.backend - b.backend })
+	s.Measurements = make([]profile.Measurement, 0, len(order))
+	for len(order) > 0 {
+		newest, current := order[0], len(s.Measurements)
+		for ; len(order) > 0 && order[0].backend == newest.backend; order = order[1:] {
+			if m := all[order[0].index]; m.Version == x.backends[newest.backend].Version {
+				s.Measurements = append(s.Measurements, m)
 				s.HeldOut = s.HeldOut && m.Status != profile.LowerBound // it must be timed in full
 			}
 		}
-		if stale >= 0 {
-			s.Stale = append(s.Stale, all[stale])
+		if len(s.Measurements) == current {
+			s.Stale = append(s.Stale, all[newest.index])
 		}
 	}
 	return s
@@ -92,7 +136,8 @@ func (h history) seenBy(backends []profile.Backend) profile.Sample {
 // sampleView is a profile's samples as one set of backend versions sees them.
 type sampleView struct {
 	histories *btree.Map[string, history]
-	backends  []profile.Backend
+	backends  backendIndex
+	implied   []string // see [revisions.impliedRefusals]
 }
 
 func (v *sampleView) Len() int { return v.histories.Len() }
@@ -102,7 +147,7 @@ func (v *sampleView) Get(shape conv.Shape) (profile.Sample, bool) {
 	if !ok {
 		return profile.Sample{}, false
 	}
-	s := h.seenBy(v.backends)
+	s := h.seenBy(v.backends, v.implied)
 	s.Shape = shape
 	return s, true
 }

@@ -14,6 +14,7 @@ import (
 // revision is a profile as it was last tuned with one set of backends and versions.
 type revision struct {
 	profile.Profile
+	snapshot.Refusals
 	Dropped []string `json:"dropped"` // backends that it had before, and no longer has
 
 	payload         string // as stored, so with any fields of a later version
@@ -42,11 +43,11 @@ func (rev revision) encodeOver(old revision) (string, error) {
 
 // key is equal for revisions of which only the later is kept.
 func (rev revision) key() string {
-	key := fmt.Sprintf("%q", rev.Dropped)
+	key := fmt.Appendf(nil, "%q%q", rev.Dropped, rev.Implied(rev.Profile))
 	for _, b := range rev.Backends {
-		key += fmt.Sprintf("%q%q%v", b.Name, b.Version, b.Params)
+		key = fmt.Appendf(key, "%q%q%v", b.Name, b.Version, b.Params)
 	}
-	return key
+	return string(key)
 }
 
 // compare puts the later revision first. It leaves no ties, so that the order of merges leaves no trace.
@@ -94,6 +95,14 @@ func (revs revisions) current() revision {
 	c.Profile = snapshot.Normalize(c.Profile)
 	slices.Sort(c.Dropped)
 	return c
+}
+
+// impliedRefusals returns the backends whose absence from an unmarked sample is a refusal.
+func (revs revisions) impliedRefusals() (names []string) {
+	for _, rev := range revs {
+		names = append(names, rev.Implied(rev.Profile)...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // beforeUpgrade returns the revisions from before a backend last changed its

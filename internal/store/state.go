@@ -193,6 +193,6 @@ func (e *entry) snapshot() *snapshot.Profile {
 // asOf returns the profile and its samples as the given revisions see them.
 func (e *entry) asOf(revs revisions) *snapshot.Profile {
 	rev := revs.current()
-	samples := &sampleView{e.histories.Copy(), rev.Backends}
+	samples := &sampleView{e.histories.Copy(), indexBackends(rev.Backends), revs.impliedRefusals()}
 	return &snapshot.Profile{Profile: rev.Profile, Dropped: rev.Dropped, Pins: map[conv.Shape]string{}, Measured: samples}
 }

@@ -58,6 +58,7 @@ func (tx *Tx) Ensure(p profile.Profile) (*snapshot.Profile, error) {
 	p.Name = resolve.NameFor(tx.Snapshot(), p)
 	g := revision{Profile: snapshot.Normalize(p)}
 	names := g.BackendNames()
+	g.Listed = true
 	if len(names) == 0 || names[0] == "" || len(slices.Compact(slices.Clone(names))) < len(names) {
 		return nil, fmt.Errorf("a profile needs backends with distinct names, but has %q", names)
 	}
@@ -71,7 +72,10 @@ func (tx *Tx) Ensure(p profile.Profile) (*snapshot.Profile, error) {
 	}
 	g.Updated, g.NoiseFloor = later(tx.now, old.Updated), cmp.Or(g.NoiseFloor, old.NoiseFloor)
 	g.Bounds, g.Doubts = cmp.Or(g.Bounds, old.Bounds), withDoubts(old.Doubts, g.Doubts)
-	g.Dropped = slices.DeleteFunc(append(old.BackendNames(), old.Dropped...), func(name string) bool { return slices.Contains(names, name) })
+	g.Dropped = slices.DeleteFunc(append(old.BackendNames(), old.Dropped...), func(name string) bool {
+		_, kept := slices.BinarySearch(names, name)
+		return kept
+	})
 	slices.Sort(g.Dropped)
 	payload, err := g.encodeOver(old)
 	if err == nil {
@@ -93,7 +97,15 @@ func withDoubts(old, added []string) []string {
 // Add stores samples in the named profile. Of two measurements of one shape by
 // one version of a backend, the later counts, so adding a sample twice is
 // harmless. A missing time means now, and a missing version the profile's.
-func (tx *Tx) Add(name string, samples ...profile.Sample) error {
+func (tx *Tx) Add(name string, samples ...profile.Sample) error { return tx.add(name, samples, false) }
+
+// Import is [Tx.Add] for the rows of a table. Their refusals replace no other
+// result, since a table may leave a cell empty for many reasons.
+func (tx *Tx) Import(name string, samples ...profile.Sample) error {
+	return tx.add(name, samples, true)
+}
+
+func (tx *Tx) add(name string, samples []profile.Sample, imported bool) error {
 	e, err := tx.entry(name)
 	if err != nil {
 		return err
@@ -103,7 +115,8 @@ func (tx *Tx) Add(name string, samples ...profile.Sample) error {
 		if s, err = tx.complete(s, p); err != nil {
 			return err
 		}
-		if err := tx.putSample(name, encodeShape(s.Shape), encodeSample(s)); err != nil {
+		payload := encodeSample(s) + message{importedField: &imported}.encode()
+		if err := tx.putSample(name, encodeShape(s.Shape), payload); err != nil {
 			return err
 		}
 	}

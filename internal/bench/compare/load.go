@@ -14,6 +14,7 @@ import (
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/text"
+	"github.com/convtune/convtune/profile"
 )
 
 // Loader finds the runs to compare.
@@ -64,7 +65,11 @@ func (l Loader) read(name string, file io.Reader) (Run, error) {
 		if err != nil {
 			return Run{}, err
 		}
-		return Run{Stated: table.Settings, Backends: table.InferBackends(), Samples: table.Samples()}, nil
+		samples := table.Samples()
+		for i, s := range samples { // an empty cell does not say why it has no time
+			samples[i].Measurements = slices.DeleteFunc(s.Measurements, func(m profile.Measurement) bool { return m.Status == profile.Unsupported })
+		}
+		return Run{Stated: table.Settings, Backends: table.InferBackends(), Samples: samples}, nil
 	}
 	r, err := bench.Read(in)
 	if err != nil {

@@ -117,7 +117,9 @@ func TestDecideForACallerWithoutC(t *testing.T) {
 func TestAShapeThatNoBackendOfTheCallerTakes(t *testing.T) {
 	imported := func(p *snapshot.Profile) { p.Backends[0].Inferred = true }
 	emptyCell := func(p *snapshot.Profile) {
-		p.Measured.(snapshot.SampleMap)[pointwise] = profile.Sample{Measurements: []profile.Measurement{{Backend: "b", Status: profile.OK, TimeUS: 1}}}
+		p.Measured.(snapshot.SampleMap)[pointwise] = profile.Sample{Measurements: []profile.Measurement{
+			{Backend: "a", Status: profile.Unsupported}, {Backend: "b", Status: profile.OK, TimeUS: 1},
+		}}
 	}
 	for _, p := range []*snapshot.Profile{tuned("p", here), tuned("p", here, imported, emptyCell)} {
 		if d, err := decide([]*snapshot.Profile{p}, Query{Backends: Backends{"a"}}, pointwise, Options{}); !errors.Is(err, ErrNoBackend) {

@@ -58,7 +58,7 @@ func (q *request) expectsBetter(best profile.Measurement) bool {
 // untimed reports whether b supports the shape but has no result for it, current or stale.
 func (q *request) untimed(b profile.Backend) bool {
 	isB := func(m profile.Measurement) bool { return b.Has(m.Backend) }
-	return !slices.ContainsFunc(q.sample.Measurements, isB) && !slices.ContainsFunc(q.sample.Stale, isB) && b.Supports(q.shape) && !refusedInTable(b, q.sample)
+	return !slices.ContainsFunc(q.sample.Measurements, isB) && !slices.ContainsFunc(q.sample.Stale, isB) && b.Supports(q.shape)
 }
 
 // rank lists the medians, fastest first, and then the lower bounds.

@@ -41,7 +41,7 @@ func (q *request) usable(ranking []model.Choice) []Choice {
 	for _, c := range ranking {
 		switch b, known := q.Profile.Backend(c.Backend); {
 		case !q.takes(c.Backend):
-		case known && snapshot.Runs(b, q.shape, q.sample) && !refusedInTable(b, q.sample):
+		case known && snapshot.Runs(b, q.shape, q.sample):
 			own = append(own, Choice{Name: c.Backend, TimeUS: c.TimeUS})
 		case !known && !q.dropped(c.Backend):
 			others = append(others, Choice{Name: c.Backend, TimeUS: c.TimeUS})
@@ -51,12 +51,6 @@ func (q *request) usable(ranking []model.Choice) []Choice {
 		return others
 	}
 	return own
-}
-
-// refusedInTable reports whether an imported row has an empty cell for b.
-func refusedInTable(b profile.Backend, sample profile.Sample) bool {
-	_, timed := sample.Of(b.Name)
-	return b.Inferred && len(sample.Measurements) > 0 && !timed
 }
 
 // dropped reports whether the profile once had a backend or a configuration that it now lacks.
@@ -82,7 +76,7 @@ func (q *request) unranked(d *Decision) bool {
 		}
 		tried := 0
 		for c := range b.Configurations() {
-			if q.takes(c.Name) && snapshot.Runs(c, q.shape, q.sample) && !refusedInTable(c, q.sample) {
+			if q.takes(c.Name) && snapshot.Runs(c, q.shape, q.sample) {
 				d.Source, d.Ranking = Fallback, append(d.Ranking, Choice{Name: c.Name})
 				if !info.Knows(b.Name) {
 					d.warnAdded(b)

@@ -229,7 +229,7 @@ func TestDecideAfterAChangeOfBackends(t *testing.T) {
 	}{
 		{"added, not timed", edits{added("d"), measured(shape, 9, 7, 8)}, "measured bca", "d has not been timed", false},
 		{"added, but not for this shape", edits{added("d", "kh==1"), measured(shape, 9, 7, 8)}, "measured bca", "", true},
-		{"an empty cell of a table", edits{added("d"), imported, measured(shape, 9, 7, 8)}, "measured bca", "", true},
+		{"not in the table of this shape", edits{added("d"), imported, measured(shape, 9, 7, 8)}, "measured bca", "", true},
 		{"stopped early by a dropped winner", edits{dropped("c"), measured(shape, 9, profile.LowerBound)}, "measured ab", "b has not been timed", false},
 		{"added after training", edits{added("d")}, "model abc", "before d was added", false},
 		{"dropped after training", edits{dropped("a")}, "model bc", "before a was dropped", false},

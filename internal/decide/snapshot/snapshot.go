@@ -182,7 +182,8 @@ func (p *Profile) PinList() []Pin {
 func CompareShapes(a, b conv.Shape) int { return slices.Compare(a.Values(), b.Values()) }
 
 // CanPin says why the shape cannot be pinned to b, or returns nil if it can. A hang
-// or a want of memory may have been the machine's doing, so a user may overrule it.
+// or a want of memory may have been the machine's doing, so a user may overrule it,
+// as they may a table's empty cell.
 func CanPin(b profile.Backend, shape conv.Shape, sample profile.Sample) error {
 	for c := range b.Configurations() {
 		if c.Name == b.Name {
@@ -193,10 +194,28 @@ func CanPin(b profile.Backend, shape conv.Shape, sample profile.Sample) error {
 	if !Runs(b, shape, profile.Sample{}) {
 		return fmt.Errorf("%s does not support %v: it needs %v", b.Name, shape, b.Rule)
 	}
-	if m, _ := sample.Of(b.Name); m.Status.Failed() && m.Status != profile.Hung && m.Status != profile.OutOfMemory {
+	m, _ := sample.Of(b.Name)
+	doubtful := m.Status == profile.Hung || m.Status == profile.OutOfMemory || b.Inferred && m.Status == profile.Unsupported
+	if m.Status.Failed() && !doubtful {
 		return fmt.Errorf("%s failed on %v when it was measured (%s)", b.Name, shape, m.Status)
 	}
 	return nil
+}
+
+// Refusals marks a stored or served profile whose samples list their refusals. Without
+// the mark, it is from a release in which a sample implied them by leaving backends out.
+type Refusals struct {
+	Listed bool `json:"lists_refusals,omitempty"`
+}
+
+// Implied returns the backends whose absence from one of p's samples is a refusal.
+func (r Refusals) Implied(p profile.Profile) (names []string) {
+	for _, b := range p.Backends {
+		if b.Inferred && !r.Listed {
+			names = append(names, b.Name)
+		}
+	}
+	return names
 }
 
 // Runs reports whether b can run the shape, by its declared rule and by how it

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -60,6 +61,7 @@ type header struct {
 
 type entry struct {
 	profile.Profile
+	Refusals
 	Dropped    []string        `json:"dropped,omitempty"`
 	Model      json.RawMessage `json:"model,omitempty"` // parsed apart, so that a bad one costs only itself
 	ModelError string          `json:"model_error,omitempty"`
@@ -116,6 +118,7 @@ func Write(w io.Writer, c Copy, delta Delta) (err error) {
 func newEntry(p *Profile, delta Delta) (e entry, shapes iter.Seq[conv.Shape], err error) {
 	change, known := delta[p.Name]
 	e = entry{Profile: p.Profile, Dropped: p.Dropped, Pins: []Pin{}, Delta: known, SameModel: known && !change.Model}
+	e.Listed = true
 	switch {
 	case e.SameModel:
 	case p.ModelErr != nil:
@@ -191,6 +194,7 @@ func (e entry) read(in *json.Decoder, base *Snapshot) (*Profile, error) {
 			delete(p.Pins, pin.Shape)
 		}
 	}
+	implied := e.Implied(e.Profile)
 	for range e.Samples {
 		var s sample
 		if err := in.Decode(&s); err != nil {
@@ -198,6 +202,9 @@ func (e entry) read(in *json.Decoder, base *Snapshot) (*Profile, error) {
 		}
 		if s.Shape == (conv.Shape{}) {
 			return nil, errors.New("a sample has no shape")
+		}
+		if len(s.Measurements) > 0 {
+			s.Measurements = stats.WithRefusals(s.Measurements, implied)
 		}
 		samples.Set(s.Shape.String(), profile.Sample{Shape: s.Shape, Measurements: s.Measurements, Stale: s.Stale})
 	}

@@ -63,6 +63,28 @@ func MergeMeasurements(all []profile.Measurement) (merged []profile.Measurement)
 	return merged
 }
 
+// WithRefusals adds a refusal for each of the backends that has no measurement. If
+// it adds any, the result is a new list, sorted by name.
+func WithRefusals(measurements []profile.Measurement, backends []string) []profile.Measurement {
+	if len(backends) == 0 {
+		return measurements
+	}
+	has := make(map[string]bool, len(measurements))
+	for _, m := range measurements {
+		has[m.Backend] = true
+	}
+	all := slices.Clip(measurements)
+	for _, name := range backends {
+		if !has[name] {
+			all = append(all, profile.Measurement{Backend: name, Status: profile.Unsupported})
+		}
+	}
+	if len(all) > len(measurements) {
+		slices.SortFunc(all, func(a, b profile.Measurement) int { return cmp.Compare(a.Backend, b.Backend) })
+	}
+	return all
+}
+
 func mergeRepeats(repeats []profile.Measurement) profile.Measurement {
 	// Sorting keeps the result independent of the order of the input.
 	slices.SortStableFunc(repeats, func(a, b profile.Measurement) int {

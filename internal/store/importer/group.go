@@ -6,7 +6,6 @@ import (
 
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/resolve"
-	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/profile"
@@ -49,14 +48,24 @@ func (g *group) merge(warn func(string)) {
 func (g *group) write(tx *store.Tx) (name string, err error) {
 	snap := tx.Snapshot()
 	p := g.Profile
-	p.Backends = formats.InferBackends(g.backends(), g.samples)
+	for _, name := range g.backends() {
+		p.Backends = append(p.Backends, profile.Backend{Name: name, Inferred: true})
+	}
 	p.Name = resolve.NameFor(snap, p)
 	if stored, err := snap.Find(p.Name); err == nil {
-		samples := stats.Merge(append(stored.Samples(), g.samples...))
-		p.Backends = formats.InferBackends(backendNames(g.backends(), stored.BackendNames()), samples)
+		p.Backends = formats.InferBackends(backendNames(g.backends(), stored.BackendNames()), nil)
 	}
 	if _, err := tx.Ensure(p); err != nil {
 		return "", err
 	}
-	return p.Name, tx.Add(p.Name, g.samples...)
+	if err := tx.Import(p.Name, g.samples...); err != nil {
+		return "", err
+	}
+	stored, err := tx.Snapshot().Find(p.Name)
+	if err != nil {
+		return "", err
+	}
+	p.Backends = formats.InferBackends(p.BackendNames(), stored.Samples())
+	_, err = tx.Ensure(p)
+	return p.Name, err
 }
