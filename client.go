@@ -25,7 +25,8 @@ type ClientConfig struct {
 	URL   string // such as http://127.0.0.1:8080
 	Token string
 	// Profile names the profile to decide by. The default is the server's
-	// --profile, or else the one that best suits the client's machine.
+	// --profile, or else the one that best suits the client's machine, which
+	// it keeps as the server does when others are tuned.
 	Profile string
 	Refresh time.Duration // how often to ask for changes; 10 s by default
 	// HTTPClient makes the requests. The default gives a server 5 s to begin its
@@ -109,7 +110,7 @@ var defaultHTTPClient = &http.Client{
 
 // Decide answers as the server would if it ran on this machine. [WithLayout],
 // [WithThreads], [WithAvailableBackends], [WithPass], [WithDType] and [WithDevice]
-// select among profiles; other options have no effect.
+// select among profiles, and [WithMaxWorkspace] among backends. Other options have no effect.
 func (c *Client) Decide(s conv.Shape, options ...Option) (Decision, error) {
 	s, errShape := s.Normalize()
 	o, errOptions := resolve.Apply(options)
@@ -121,7 +122,7 @@ func (c *Client) Decide(s conv.Shape, options ...Option) (Decision, error) {
 
 func (c *Client) decide(s conv.Shape, o resolve.ConvOptions) (Decision, error) {
 	state := c.state.Load()
-	q := resolve.Query{Machine: machine.This(), Backends: o.Backends, Default: state.Profile, Threads: o.Threads, Layout: o.Layout, Workload: o.Workload}
+	q := resolve.Query{Machine: machine.This(), Backends: o.Backends, Default: state.Profile, Seniority: state.Seniority, Threads: o.Threads, Layout: o.Layout, Workload: o.Workload}
 	if c.config.Profile != "" {
 		q.Profile = state.Profile // which is empty until the server has answered
 	}
@@ -129,7 +130,7 @@ func (c *Client) decide(s conv.Shape, o resolve.ConvOptions) (Decision, error) {
 	if err != nil {
 		return Decision{}, err
 	}
-	d, err := r.Decide(s, resolve.Options{})
+	d, err := r.Decide(s, resolve.Options{MaxWorkspace: o.MaxWorkspace})
 	if err != nil {
 		return Decision{}, err
 	}

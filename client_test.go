@@ -226,3 +226,23 @@ func TestClientsAndOtherWorkloads(t *testing.T) {
 		}
 	}
 }
+
+func TestClientKeepsTheServersProfileAndFollowsConfigurations(t *testing.T) {
+	st := servertest.Store(t)
+	url := servertest.Start(t, server.Config{Store: st.Path(), Warn: func(string) {}}).URL
+	c := newClient(t, convtune.ClientConfig{URL: url, Refresh: 10 * time.Millisecond})
+	servertest.AddConfigurations(t, st, "tiles")
+	own := convtune.WithAvailableBackends("gemm", "direct")
+	servertest.Eventually(t, "the new profile", func() bool { _, err := c.Decide(servertest.Shape(t, servertest.Unseen), own); return err == nil })
+	for _, client := range []*convtune.Client{c, newClient(t, convtune.ClientConfig{URL: url})} {
+		if got := decide(t, client, servertest.Pinned); got != "here pinned native" {
+			t.Errorf("got %s", got)
+		}
+	}
+	for limit, want := range map[int64]string{800: "gemm map[mr:8] gemm:mr=8", 300: "gemm map[mr:2] gemm:mr=2", 299: "direct map[] direct"} {
+		d, err := c.Decide(servertest.Shape(t, servertest.Measured), own, convtune.WithMaxWorkspace(limit))
+		if err != nil || fmt.Sprint(d.Backend, " ", d.Params, " ", d.Ranking[0].Backend) != want {
+			t.Errorf("within %d bytes: got %+v, %v; want %s", limit, d, err, want)
+		}
+	}
+}

@@ -1,10 +1,13 @@
 package convtune_test
 
 import (
+	"errors"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +15,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/testutil/servertest"
 	"github.com/convtune/convtune/internal/worker/reference"
 	"github.com/convtune/convtune/kernels"
@@ -117,5 +121,27 @@ func TestMistakesAreErrors(t *testing.T) {
 	}
 	if _, err := convtune.NewConv(servertest.Shape(t, pointwise), make([]float32, 15), nil); err == nil {
 		t.Error("too few weights are accepted")
+	}
+}
+
+func TestNewConvKeepsWithinTheWorkspace(t *testing.T) {
+	const shape = "c=32,h=28,w=28,m=32,k=3,p=1"
+	s, needs := testutil.Must(conv.Parse(shape)), map[string]int64{}
+	for _, b := range kernels.Backends() {
+		if plan, err := b.Prepare(s, make([]float32, s.WeightLen()), nil, kernels.Options{}); err == nil {
+			needs[b.Name] = int64(plan.ScratchBytes())
+		}
+	}
+	limits := slices.Sorted(maps.Values(needs))
+	for _, limit := range limits {
+		if c, err := zeroConv(t, shape, convtune.WithMaxWorkspace(limit)); err != nil || needs[c.Backend()] > limit {
+			t.Errorf("within %d bytes: got %+v, %v, where the needs are %v", limit, c, err, needs)
+		}
+	}
+	if _, err := zeroConv(t, shape, convtune.WithMaxWorkspace(limits[0]-1)); !errors.Is(err, kernels.ErrMemory) {
+		t.Errorf("with too little room: got %v", err)
+	}
+	if _, err := zeroConv(t, shape, convtune.WithMaxWorkspace(-1)); err == nil || !strings.Contains(err.Error(), "at least 0") {
+		t.Errorf("with a negative limit: got %v", err)
 	}
 }

@@ -98,6 +98,19 @@ func WithAvailableBackends(names ...string) Option {
 	}
 }
 
+// WithMaxWorkspace limits the working memory of one run, over all its threads. Packed
+// weights do not count, and 0 is a limit too. [Client.Decide] then ranks only what fits.
+// [NewConv] passes over a backend that needs more, and wraps [kernels.ErrMemory] if all do.
+func WithMaxWorkspace(bytes int64) Option {
+	return func(o *settings) error {
+		if bytes < 0 {
+			return fmt.Errorf("the workspace is %d bytes, but must be at least 0", bytes)
+		}
+		o.MaxWorkspace = &bytes
+		return nil
+	}
+}
+
 // WithPass has [Client.Decide] answer for "forward", "backward-data" or
 // "backward-weights". The default is forward, or the pass of a profile that is named.
 func WithPass(pass string) Option {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"hash/fnv"
 	"math"
+	"strconv"
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -71,8 +72,11 @@ func newCache(size int, served []store.Served) (*cache, error) {
 
 // find returns the cached answer if it is still valid. Otherwise it returns one
 // that lacks only the decision. It counts no hit.
-func (c *cache) find(from *selection, shape conv.Shape) (a answer, valid bool) {
+func (c *cache) find(from *selection, shape conv.Shape, maxWorkspace *int64) (a answer, valid bool) {
 	key := cacheKey{from.scope, shape.String()}
+	if maxWorkspace != nil {
+		key.scope.MaxWorkspace = strconv.FormatInt(*maxWorkspace, 10)
+	}
 	c.mu.Lock()
 	if e, ok := c.entries.Peek(key); ok {
 		a = e.answer
@@ -83,7 +87,7 @@ func (c *cache) find(from *selection, shape conv.Shape) (a answer, valid bool) {
 	}
 	inputs := from.inputs(shape)
 	if valid = a.Decision != nil && a.Inputs == inputs; !valid {
-		a = answer{key: key, Served: store.Served{Scope: from.scope, Shape: shape, Inputs: inputs}}
+		a = answer{key: key, Served: store.Served{Scope: key.scope, Shape: shape, Inputs: inputs}}
 	}
 	a.selection = from.id
 	return a, valid

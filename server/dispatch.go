@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	singleParameters = withSelection("shape", "explain")
-	batchParameters  = withSelection("explain", "partial")
+	singleParameters = withSelection("shape", "explain", "max_workspace")
+	batchParameters  = withSelection("explain", "partial", "max_workspace")
 )
 
 func (s *Server) getDispatch(c echo.Context) error {
@@ -33,7 +33,7 @@ func (s *Server) getDispatch(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	reply, err := s.prepare(from, shape, r.Explain)
+	reply, err := s.prepare(from, shape, r.options())
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (s *Server) postDispatch(c echo.Context) error {
 		shape, err := given.parse()
 		name := given.String
 		if err == nil {
-			replies[i], err = s.prepare(from, shape, r.Explain)
+			replies[i], err = s.prepare(from, shape, r.options())
 			name = shape.String
 		}
 		if err != nil && !r.Partial {
@@ -90,18 +90,18 @@ type reply struct {
 
 // prepare takes a shape's decision from the cache, or else makes it. Explanations
 // depend on every measurement, so they are never cached.
-func (s *Server) prepare(from *selection, shape conv.Shape, explain bool) (reply, error) {
-	a, valid := s.cache.find(from, shape)
-	if valid && !explain {
+func (s *Server) prepare(from *selection, shape conv.Shape, o resolve.Options) (reply, error) {
+	a, valid := s.cache.find(from, shape, o.MaxWorkspace)
+	if valid && !o.Explain {
 		return reply{answer: a, json: a.Decision}, nil
 	}
-	d, err := from.Decide(shape, resolve.Options{Explain: explain})
+	d, err := from.Decide(shape, o)
 	if err != nil {
 		return reply{}, err
 	}
 	text, err := encode(&d)
 	a.Source, a.Digest, a.Decision = string(d.Source), digest(&d), text
-	if explain && err == nil {
+	if o.Explain && err == nil {
 		d.Explain = nil
 		a.Decision, err = encode(&d)
 	}

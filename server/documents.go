@@ -70,7 +70,8 @@ func (s *Server) getSnapshot(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	snap, name := s.view.Load().snap, cmp.Or(r.Profile, s.config.Profile)
+	v := s.view.Load()
+	snap, name := v.snap, cmp.Or(r.Profile, s.config.Profile)
 	if name != "" {
 		if _, err := snap.Find(name); err != nil {
 			return err
@@ -80,10 +81,10 @@ func (s *Server) getSnapshot(c echo.Context) error {
 		return badRequest("%s is a profile's past, which clients cannot follow", name)
 	}
 	readsDeltas := c.Request().Header.Get(snapshot.DeltaHeader) == snapshot.DeltaName
-	sent := snapshot.Copy{Snapshot: *snap, Profile: name, MayChoose: r.Profile == ""}
+	sent := snapshot.Copy{Snapshot: *snap, Profile: name, MayChoose: r.Profile == "", Seniority: v.seniority}
 	c.Response().Header().Set(echo.HeaderVary, snapshot.DeltaHeader)
 	// What is sent for a version depends on the program and the request too.
-	sender := fmt.Sprintf("%x-", hash(programHash(), name, readsDeltas, sent.MayChoose))
+	sender := fmt.Sprintf("%x-", hash(programHash(), name, readsDeltas, sent.MayChoose, sent.Seniority))
 	// A snapshot may be too large to hold as text, which http.ServeContent would need.
 	tag, known := setETag(c, sender+snap.Version), c.Request().Header.Get("If-None-Match")
 	if known == "*" || strings.Contains(known, tag) {
@@ -102,11 +103,12 @@ func (s *Server) getSnapshot(c echo.Context) error {
 }
 
 func (s *Server) getProfiles(c echo.Context) error {
-	summaries := s.summaries()
-	if s.config.Profile != "" {
-		for i := range summaries {
-			summaries[i].Default = summaries[i].Name == s.config.Profile
-		}
+	summaries, name := s.summaries(), s.config.Profile
+	if from, err := s.selection(query{}); err == nil {
+		name = cmp.Or(name, from.Profile.Name)
+	}
+	for i := range summaries {
+		summaries[i].Default = summaries[i].Name == name
 	}
 	return c.JSON(http.StatusOK, echo.Map{"profiles": summaries})
 }

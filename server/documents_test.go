@@ -95,6 +95,7 @@ func TestPage(t *testing.T) {
 func TestOpenAPIDescribesTheReplies(t *testing.T) {
 	st := servertest.Store(t)
 	servertest.Update(t, st, func(tx *store.Tx) error { return tx.SetModel(here, resolve.EmbeddedModel(0), nil) }) // has tests and times
+	servertest.AddConfigurations(t, st, "tiles")
 	s := start(t, st)
 	// Clients must allow for new fields, but the document should have all of today's.
 	strict := strings.ReplaceAll(s.do("GET /openapi.json", "").body, `"type": "object",`, `"type": "object", "additionalProperties": false,`)
@@ -107,8 +108,8 @@ func TestOpenAPIDescribesTheReplies(t *testing.T) {
 	}
 	tried := map[string]bool{}
 	for _, r := range []reply{
-		s.do("GET /dispatch?shape="+measured, ""), s.do("GET /dispatch?shape="+pinned+"&threads=2", ""),
-		s.do("GET /dispatch?shape="+unseen+"&explain=1", ""), s.do("GET /dispatch?shape=x", ""),
+		s.do("GET /dispatch?explain=1&max_workspace=800&shape="+measured, ""), s.do("GET /dispatch?shape="+pinned+"&threads=2", ""),
+		s.do("GET /dispatch?shape="+unseen+"&explain=1&profile=here", ""), s.do("GET /dispatch?shape=x", ""),
 		s.do("POST /dispatch", batchOf(2, "")), s.do("POST /dispatch", "["),
 		s.do("POST /dispatch", `{"shapes":["x","`+unseen+`"],"partial":true}`),
 		s.do("GET /model", ""), s.do("GET /model", "", "If-None-Match: *"), s.do("GET /model?profile=there", ""),

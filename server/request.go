@@ -31,8 +31,25 @@ type request struct {
 	Shapes  []literal `json:"shapes"`
 	Explain bool      `json:"explain"`
 	Partial bool      `json:"partial"`
+	// MaxWorkspace is no part of the query, so that all limits share a selection.
+	MaxWorkspace *workspace `json:"max_workspace"`
 
 	shape, format, pkg string
+}
+
+func (r *request) options() resolve.Options {
+	return resolve.Options{Explain: r.Explain, MaxWorkspace: (*int64)(r.MaxWorkspace)}
+}
+
+// workspace is a number of bytes, which a URL and a body write alike.
+type workspace int64
+
+func (w *workspace) UnmarshalJSON(text []byte) error {
+	n, err := strconv.ParseUint(string(text), 10, 63)
+	if *w = workspace(n); err != nil {
+		return badRequest("max_workspace is %.30q, but must be a whole number of bytes from 0", text)
+	}
+	return nil
 }
 
 // withSelection adds the parameters that select a profile to a route's own.
@@ -53,6 +70,8 @@ func parseRequest(c echo.Context, known []string) (r request, err error) {
 			return r, badRequest("unknown parameter %.40q; %s takes %s", name, c.Path(), strings.Join(known, ", "))
 		case len(given) > 1:
 			return r, badRequest("%s is given %d times, but may be given once", name, len(given))
+		case given[0] == "" && c.Path() == "/": // a form sends its blank fields too
+			continue
 		}
 		if err := r.set(name, given[0]); err != nil {
 			return r, err
@@ -87,6 +106,9 @@ func (r *request) set(name, value string) (err error) {
 		if r.Threads, err = strconv.Atoi(value); err != nil || r.Threads < 1 {
 			return badRequest("threads is %.20q, but must be a whole number from 1", value)
 		}
+	case "max_workspace":
+		r.MaxWorkspace = new(workspace)
+		err = r.MaxWorkspace.UnmarshalJSON([]byte(value))
 	case "explain":
 		r.Explain, err = parseSwitch(name, value)
 	case "partial":
@@ -117,7 +139,7 @@ func (r *request) readBatch(c echo.Context) error {
 		return tooLarge("the body may have at most %d bytes", maxBodyBytes)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return echo.NewHTTPError(http.StatusRequestTimeout, "the body did not arrive in time")
-	case errors.Is(err, snapshot.ErrMismatch):
+	case errors.Is(err, snapshot.ErrMismatch), errors.As(err, new(*echo.HTTPError)):
 		return err
 	case mistyped:
 		return badRequest("the body must be like %s, but has an unexpected %s at byte %d", form, wrong.Value, wrong.Offset)

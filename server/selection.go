@@ -20,12 +20,14 @@ const maxSelections = 256
 // view is a snapshot of the store, with the selections made from it so far.
 type view struct {
 	snap       *snapshot.Snapshot
+	seniority  snapshot.Seniority
 	selections *lru.Cache[query, *selection]
 }
 
-func newView(snap *snapshot.Snapshot) *view {
+// next returns the view of a later snapshot.
+func (v *view) next(snap *snapshot.Snapshot) *view {
 	selections, _ := lru.New[query, *selection](maxSelections) // fails only for a size below 1
-	return &view{snap, selections}
+	return &view{snap, v.seniority.After(snap), selections}
 }
 
 // query is the part of a request that selects among profiles.
@@ -72,7 +74,7 @@ func (s *Server) selection(q query) (*selection, error) {
 	if known, ok := v.selections.Get(q); ok {
 		return known, nil
 	}
-	r, err := q.resolver(v.snap, s.config.Profile)
+	r, err := v.resolver(q, s.config.Profile)
 	if err != nil {
 		return nil, err
 	}
@@ -84,8 +86,11 @@ func (s *Server) selection(q query) (*selection, error) {
 	return made, nil
 }
 
-func (q query) resolver(snap *snapshot.Snapshot, defaultProfile string) (*resolve.Resolver, error) {
-	wanted := resolve.Query{Machine: machine.This(), CPU: q.CPU, Profile: q.Profile, Default: defaultProfile, Threads: q.Threads, Workload: q.Workload, AnyWorkload: q.anyWorkload}
+func (v *view) resolver(q query, defaultProfile string) (*resolve.Resolver, error) {
+	wanted := resolve.Query{
+		Machine: machine.This(), CPU: q.CPU, Profile: q.Profile, Default: defaultProfile, Seniority: v.seniority,
+		Threads: q.Threads, Workload: q.Workload, AnyWorkload: q.anyWorkload,
+	}
 	if q.Backends != "" {
 		wanted.Backends = resolve.ParseBackends(string(q.Backends))
 	}
@@ -95,5 +100,5 @@ func (q query) resolver(snap *snapshot.Snapshot, defaultProfile string) (*resolv
 			return nil, badRequest("%v", err)
 		}
 	}
-	return resolve.Select(snap, wanted)
+	return resolve.Select(v.snap, wanted)
 }

@@ -31,11 +31,13 @@ const (
 
 // Config says what a server serves. Only Store is required.
 type Config struct {
-	Store   string // the path of the store's file
-	Profile string // answers the requests that name none
+	Store string // the path of the store's file
+	// Profile answers the requests that name none. Without it, this machine's newest
+	// profile does, and goes on answering when others are tuned.
+	Profile string
 	Token   string // if set, every route but /healthz needs it
-	// Warn is told of faults that do not stop the server, such as a full disk. It
-	// may be called from several goroutines at once. By default they go to package log.
+	// Warn is told of faults that do not stop the server, such as a full disk, and of
+	// changes of profile. It may be called from several goroutines at once. The default is package log.
 	Warn func(string)
 
 	cacheSize int // for tests
@@ -64,6 +66,7 @@ func New(config Config) (*Server, error) {
 	}
 	s := &Server{config: config, store: store.New(config.Store), pages: newPageCache()}
 	s.metrics = newMetrics(s)
+	s.view.Store(new(view))
 	if err := s.follow(); err != nil {
 		return nil, err
 	}
@@ -169,27 +172,6 @@ func (s *Server) repeat(ctx context.Context, operation string, run func() (time.
 		case <-time.After(wait):
 		}
 	}
-}
-
-// follow adopts the store's present contents.
-func (s *Server) follow() error {
-	snap, err := s.store.Snapshot()
-	old := s.view.Load()
-	if err != nil || old != nil && old.snap == snap {
-		return err
-	}
-	for _, p := range snap.Profiles {
-		s.metrics.addProfile(p.Name)
-	}
-	if s.view.Store(newView(snap)); old == nil {
-		return nil
-	}
-	for _, p := range old.snap.Profiles {
-		if !snap.Has(p.Name) {
-			s.config.Warn(fmt.Sprintf("profile %s has left the store, and answers no more", p.Name))
-		}
-	}
-	return nil
 }
 
 // warnWriter turns net/http's log into warnings.

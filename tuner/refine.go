@@ -69,6 +69,9 @@ type refiner struct {
 	config Config
 	store  *store.Store
 
+	follows   bool // config leaves the profile to the server
+	seniority snapshot.Seniority
+
 	pool      workerPool
 	quota     quota
 	backoff   backoff
@@ -85,22 +88,35 @@ func newRefiner(c Config, o RefineOptions) (*refiner, error) {
 		return nil, fmt.Errorf("%w: refining needs Traffic, and limits that are positive", ErrConfig)
 	}
 	r := &refiner{RefineOptions: o, config: c, store: store.New(c.Store), backoff: backoff{}}
-	if c.Profile == "" && len(c.Backends) == 0 && c.Threads == 0 && c.Layout == nil && c.IncludeSetup == nil && c.workload() == (workload.Workload{}) {
-		served, err := r.resolver()
-		if err != nil {
-			return nil, err
-		}
-		if !served.Foreign && !resolve.IsTable(served.Profile.Profile) {
-			r.config.Profile = served.Profile.Name
-		}
-	}
-	_, err = r.config.localPlan(r.store)
+	r.follows = c.Profile == "" && len(c.Backends) == 0 && c.Threads == 0 && c.Layout == nil && c.IncludeSetup == nil && c.workload() == (workload.Workload{})
+	_, err = r.plan()
 	return r, err
+}
+
+// follow turns to the profile that a server answers from, unless config has chosen one.
+func (r *refiner) follow() error {
+	snap, err := r.store.Snapshot()
+	if err != nil || !r.follows {
+		return err
+	}
+	r.seniority = r.seniority.After(snap)
+	served, err := resolve.Select(snap, resolve.Query{Machine: machine.This(), Seniority: r.seniority})
+	if err == nil && !served.Foreign && !resolve.IsTable(served.Profile.Profile) && served.Profile.Name != r.config.Profile {
+		r.config.Profile, r.untrained = served.Profile.Name, nil
+	}
+	return err
+}
+
+func (r *refiner) plan() (measure.Plan, error) {
+	if err := r.follow(); err != nil {
+		return measure.Plan{}, err
+	}
+	return r.config.localPlan(r.store)
 }
 
 // refine works with one pool, and returns why it stopped.
 func (r *refiner) refine(ctx context.Context) error {
-	plan, err := r.config.localPlan(r.store)
+	plan, err := r.plan()
 	if err != nil {
 		return err
 	}
@@ -120,6 +136,11 @@ func (r *refiner) refine(ctx context.Context) error {
 	r.config.Note(fmt.Sprintf("refining profile %s on CPUs %v", t.name, pool.Cores()))
 	defer avoidCPUs(pool.Cores(), r.config.Warn)()
 	for ctx.Err() == nil {
+		if err := r.follow(); err != nil {
+			return err
+		} else if r.config.Profile != t.name {
+			return errors.New("the server has changed to profile " + r.config.Profile)
+		}
 		busy, err := r.step(ctx)
 		if err != nil {
 			return err

@@ -2,12 +2,14 @@ package tuner
 
 import (
 	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil"
@@ -186,6 +188,17 @@ func TestRefineReturnsMistakesAtOnce(t *testing.T) {
 	for want, o := range map[string]RefineOptions{"needs Traffic": {}, "needs a worker that offers a": {Traffic: traffic}} {
 		if err := Refine(t.Context(), Config{Store: f.db}, o); !errors.Is(err, ErrConfig) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want ErrConfig with %q", err, want)
+		}
+	}
+}
+
+func TestRefiningKeepsToTheServedProfile(t *testing.T) {
+	st := store.New(filepath.Join(t.TempDir(), "convtune.db"))
+	r := testutil.Must(newRefiner(Config{Store: st.Path()}, RefineOptions{Traffic: func(string) map[conv.Shape]uint64 { return nil }}))
+	for _, name := range []string{"real", "scratch"} {
+		servertest.AddProfile(t, st, profile.Profile{Name: name, Machine: machine.This()}, "blocked", "native")
+		if _, err := r.plan(); err != nil || r.config.Profile != "real" {
+			t.Errorf("once %s is tuned, it refines %q (%v)", name, r.config.Profile, err)
 		}
 	}
 }

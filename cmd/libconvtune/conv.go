@@ -81,9 +81,8 @@ func convtune_conv_describe(handle C.convtune_conv, info *C.convtune_conv_info) 
 		if err != nil || info == nil {
 			return cmp.Or(err, errNull)
 		}
-		setName(&info.backend, c.backend)
 		info.parts = C.int32_t(c.Parts())
-		return nil
+		return setName(&info.backend, c.backend)
 	})
 }
 

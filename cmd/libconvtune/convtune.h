@@ -103,13 +103,14 @@ convtune_status convtune_dispatcher_connect(const char *url, const char *token, 
 void convtune_dispatcher_free(convtune_dispatcher dispatcher);
 
 typedef struct {
-    char backend[72];
-    double time_us; /* measured or estimated; 0 if unknown */
+    char backend[72]; /* a configuration is named in full, as in gemm:mr=4:kc=64 */
+    double time_us;   /* measured or estimated; 0 if unknown */
 } convtune_choice;
 
 /* Lists the backends that can run a shape, the fastest first. They are those of the
  * options' dispatcher, so they may be your own. It fills in at most capacity choices, and
- * sets count to how many. That is 0 if no backend of a model takes the shape. */
+ * sets count to how many. That is 0 if no backend of a model takes the shape. A name
+ * that does not fit in a choice is CONVTUNE_INVALID, and is never cut short. */
 convtune_status convtune_decide(const convtune_shape *shape, const convtune_options *options,
                                 convtune_choice *ranking, size_t capacity, size_t *count);
 

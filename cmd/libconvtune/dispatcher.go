@@ -93,12 +93,14 @@ func convtune_decide(shape *C.const_shape, options *C.const_options, ranking *C.
 		if err != nil {
 			return err
 		}
-		*count = min(capacity, C.size_t(len(choices)))
-		for i := range *count {
-			to := &unsafe.Slice(ranking, *count)[i]
-			setName(&to.backend, choices[i].Backend)
-			to.time_us = C.double(choices[i].TimeUS)
+		results := make([]C.convtune_choice, min(capacity, C.size_t(len(choices))))
+		for i := range results {
+			results[i].time_us = C.double(choices[i].TimeUS)
+			if err := setName(&results[i].backend, choices[i].Backend); err != nil {
+				return err
+			}
 		}
+		*count = C.size_t(copy(unsafe.Slice(ranking, len(results)), results))
 		return nil
 	})
 }

@@ -44,6 +44,7 @@ func TestLibrary(t *testing.T) {
 	lib, folder := testutil.Must(filepath.Abs("../../lib")), t.TempDir()
 	for name, data := range map[string][]byte{
 		"model.json": testutil.Must(json.Marshal(servertest.Model(t, "mine", "winograd2", "blocked"))),
+		"long.json":  testutil.Must(json.Marshal(servertest.Model(t, strings.Repeat("g", 66)+":mr=4", strings.Repeat("g", 66)+":mr=48"))),
 		"net.onnx": onnxtest.Model(onnxtest.Input("x", "n 2 2"), onnxtest.Output("y"),
 			onnxtest.Float32s("w", []float32{10, 1}, 1, 2, 1), onnxtest.Op("y = Conv x w")),
 	} {

@@ -75,7 +75,11 @@ func elements[T any](data unsafe.Pointer, length int) []T {
 	return unsafe.Slice((*T)(data), length)
 }
 
-func setName(field *[72]C.char, name string) {
+func setName(field *[72]C.char, name string) error {
+	if len(name) >= len(field) {
+		return fmt.Errorf("the name %q has %d bytes, but at most %d fit; shorten it, or decide with an exported header", name, len(name), len(field)-1)
+	}
 	*field = [72]C.char{}
-	copy(elements[byte](unsafe.Pointer(field), len(field)-1), name)
+	copy(elements[byte](unsafe.Pointer(field), len(field)), name)
+	return nil
 }

@@ -32,6 +32,8 @@ type Scope struct {
 	Fallback bool        `json:"fallback,omitempty"`
 	Layout   conv.Layout `json:"layout,omitempty"`
 	Backends string      `json:"backends,omitempty"` // those that the caller named
+	// MaxWorkspace is the caller's limit in decimal, and empty if there is none.
+	MaxWorkspace string `json:"max_workspace,omitempty"`
 }
 
 // Served is a decision that a server has given, and how often. Format 1 kept no

@@ -58,6 +58,14 @@ static void check_dispatcher(void) {
     EXPECT(convtune_decide(&shape, &options, ranking, 1, &count) == CONVTUNE_OK && count == 1 && !strcmp(ranking[0].backend, "mine"));
     convtune_dispatcher_free(options.dispatcher);
     FAILS(convtune_decide(&shape, &options, ranking, 1, &count), CONVTUNE_INVALID, "freed");
+
+    /* The first name just fits, and the second is a byte longer. */
+    OK(convtune_dispatcher_load("long.json", &options.dispatcher));
+    FAILS(convtune_decide(&shape, &options, ranking, 2, &count), CONVTUNE_INVALID, "72 bytes");
+    EXPECT(count == 1 && !strcmp(ranking[0].backend, "mine"));
+    OK(convtune_decide(&shape, &options, ranking, 1, &count));
+    EXPECT(strlen(ranking[0].backend) == 71 && !strcmp(ranking[0].backend + 66, ":mr=4"));
+    convtune_dispatcher_free(options.dispatcher);
 }
 
 static void check_network(void) {

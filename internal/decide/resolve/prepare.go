@@ -20,6 +20,8 @@ type ConvOptions struct {
 	// Backends are those that the caller has.
 	Backends Backends
 	Workload workload.Workload
+	// MaxWorkspace limits a run's working memory, in bytes. It is nil if not given.
+	MaxWorkspace *int64
 
 	Fused      kernels.Options // all but the layout and the threads
 	DirectOnly bool
@@ -43,7 +45,7 @@ func Apply[S ~struct{ ConvOptions }, Option ~func(*S) error](options []Option) (
 }
 
 // Prepare packs the weights for the first built-in backend that is ranked for s.
-// It passes over one that would take memory out of all proportion.
+// It passes over one that would take memory out of all proportion, or beyond MaxWorkspace.
 func (o ConvOptions) Prepare(s conv.Shape, weights, bias []float32) (backend string, plan *kernels.Plan, err error) {
 	if s, err = s.Normalize(); err != nil {
 		return "", nil, err
@@ -57,6 +59,8 @@ func (o ConvOptions) Prepare(s conv.Shape, weights, bias []float32) (backend str
 	if o.Backends, err = o.builtinBackends(); err != nil {
 		return "", nil, err
 	}
+	limit := o.MaxWorkspace
+	o.MaxWorkspace = nil      // a plan knows its scratch better than a profile does
 	ranking, err := o.rank(s) // whole, so that an error can show it
 	if err != nil {
 		return "", nil, err
@@ -66,7 +70,11 @@ func (o ConvOptions) Prepare(s conv.Shape, weights, bias []float32) (backend str
 		if !ok || !o.allows(b, s) {
 			continue
 		}
-		if plan, err = b.Prepare(s, weights, bias, o.Fused); !errors.Is(err, kernels.ErrMemory) {
+		plan, err = b.Prepare(s, weights, bias, o.Fused)
+		if err == nil && limit != nil && int64(plan.ScratchBytes()) > *limit {
+			err = fmt.Errorf("%w: no ranked backend runs %v within a workspace of %d bytes; %s needs %d", kernels.ErrMemory, s, *limit, b.Name, plan.ScratchBytes())
+		}
+		if !errors.Is(err, kernels.ErrMemory) {
 			return b.Name, plan, err
 		}
 	}

@@ -21,8 +21,10 @@ type Query struct {
 	// Default names the profile if Profile does not, unless it is for another CPU or
 	// workload, or has none of the backends.
 	Default string
-	Threads int
-	Layout  *conv.Layout
+	// Seniority, if given, keeps one of the machine's profiles ahead of later ones that suit no better.
+	Seniority snapshot.Seniority
+	Threads   int
+	Layout    *conv.Layout
 
 	// Workload is the default where it is silent, unless the profile is named. Its
 	// Device may also be a model's name.

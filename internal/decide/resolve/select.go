@@ -123,7 +123,7 @@ func (q Query) compare(a, b *snapshot.Profile) int {
 // penalties lists what counts against a profile, the most important first.
 func (q Query) penalties(p *snapshot.Profile) []float64 {
 	var empty, layout, threads, foreign, shared, others float64
-	if p.Model == nil && p.Measured.Len() == 0 && len(p.Pins) == 0 {
+	if p.IsEmpty() {
 		empty = 1
 	}
 	if q.Layout != nil && *q.Layout != p.Settings.Layout {
@@ -136,11 +136,12 @@ func (q Query) penalties(p *snapshot.Profile) []float64 {
 		shared = float64(q.shared(p.Backends))
 		others = float64(len(p.Backends)) - shared // these cut the caller's short when they win
 	}
+	group, place := q.Seniority.Of(p.Name)
 	if !q.isFor(p) {
-		foreign = 1
+		foreign, group, place = 1, 0, 0
 	}
 	// A profile with one of the caller's backends compares nothing, however near it is.
-	return []float64{empty, layout, min(math.Ceil(threads), 1), foreign, -min(shared, 2), q.distance(p), -shared, threads, others}
+	return []float64{empty, layout, min(math.Ceil(threads), 1), foreign, -min(shared, 2), float64(group), q.distance(p), -shared, threads, others, float64(place)}
 }
 
 // mismatches warns of each way in which p is not what was asked for.

@@ -112,6 +112,9 @@ func (p *Profile) SetModel(m *model.Model, err error) {
 	}
 }
 
+// IsEmpty reports whether the profile has nothing to answer from.
+func (p *Profile) IsEmpty() bool { return p.Model == nil && p.Measured.Len() == 0 && len(p.Pins) == 0 }
+
 // Samples holds a profile's samples, one to a shape.
 type Samples interface {
 	Len() int // counts shapes that only a later version can read, too

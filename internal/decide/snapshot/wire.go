@@ -21,8 +21,9 @@ import (
 // and pins, and then each profile's samples in turn. Neither side holds the whole text.
 // A delta has the same form, but leaves out what the client has.
 const (
-	format   = 2 // rises when a client of the last one would misread it
-	maxBytes = 1 << 30
+	format      = 3 // rises when a client of the last one would misread it
+	plainFormat = 2 // is enough where no backend has parameters
+	maxBytes    = 1 << 30
 )
 
 // A client that can read a delta says so in this header, as RFC 3229 has it.
@@ -41,6 +42,7 @@ type Copy struct {
 	Profile string // the one to decide by; empty if the client is to choose
 	// MayChoose says that the client takes another profile where that one does not suit.
 	MayChoose bool
+	Seniority Seniority // the server's
 }
 
 // Delta says by name what has changed in the profiles that a client has. A profile
@@ -54,9 +56,10 @@ type Change struct {
 }
 
 type header struct {
-	Format   int               `json:"convtune_snapshot"`
-	Profile  string            `json:"profile,omitempty"`
-	Profiles []json.RawMessage `json:"profiles"` // entries
+	Format    int               `json:"convtune_snapshot"`
+	Profile   string            `json:"profile,omitempty"`
+	Profiles  []json.RawMessage `json:"profiles"` // entries
+	Seniority Seniority         `json:"seniority,omitempty"`
 }
 
 type entry struct {
@@ -82,9 +85,12 @@ type sample struct {
 // Write sends the copy, or with a delta only what that lists. If the copy names a
 // profile and leaves no choice, the others go without their samples.
 func Write(w io.Writer, c Copy, delta Delta) (err error) {
-	h := header{format, c.Profile, make([]json.RawMessage, len(c.Profiles))}
+	h := header{plainFormat, c.Profile, make([]json.RawMessage, len(c.Profiles)), c.Seniority}
 	shapes := make([]iter.Seq[conv.Shape], len(c.Profiles))
 	for i, p := range c.Profiles {
+		if slices.ContainsFunc(p.Backends, func(b profile.Backend) bool { return len(b.Params) > 0 }) {
+			h.Format = format
+		}
 		var e entry
 		if e, shapes[i], err = newEntry(p, delta); err != nil {
 			return err
@@ -144,7 +150,7 @@ func newEntry(p *Profile, delta Delta) (e entry, shapes iter.Seq[conv.Shape], er
 func brief(measurements []profile.Measurement) []profile.Measurement {
 	kept := make([]profile.Measurement, len(measurements))
 	for i, m := range measurements {
-		kept[i] = profile.Measurement{Backend: m.Backend, Status: m.Status, TimeUS: m.TimeUS}
+		kept[i] = profile.Measurement{Backend: m.Backend, Status: m.Status, TimeUS: m.TimeUS, ScratchBytes: m.ScratchBytes}
 	}
 	return kept
 }
@@ -162,7 +168,7 @@ func Read(r io.Reader, base Copy) (Copy, error) {
 	case h.Format < 1:
 		return Copy{}, errors.New("the reply is not a convtune snapshot")
 	}
-	c := Copy{Profile: h.Profile}
+	c := Copy{Profile: h.Profile, Seniority: h.Seniority}
 	for _, data := range h.Profiles {
 		var e entry
 		if err := json.Unmarshal(data, &e); err != nil {

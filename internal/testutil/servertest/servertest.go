@@ -51,6 +51,27 @@ func AddProfile(t testing.TB, st *store.Store, p profile.Profile, ranking ...str
 	})
 }
 
+// AddConfigurations stores a profile of this machine, in which gemm has the parameter mr and
+// needs 100*mr bytes. The larger mr is faster. On the shape Measured, mr=2 took 300 bytes.
+func AddConfigurations(t testing.TB, st *store.Store, name string) {
+	t.Helper()
+	gemm := profile.Backend{Name: "gemm", Params: profile.Params{{Name: "mr", Values: []int64{2, 4, 8}}}}
+	if err := gemm.Workspace.UnmarshalText([]byte("100*mr")); err != nil {
+		t.Fatal(err)
+	}
+	Update(t, st, func(tx *store.Tx) error {
+		p := profile.Profile{Name: name, Machine: machine.This(), Backends: []profile.Backend{{Name: "direct"}, gemm}, Bounds: "c=..64", Doubts: []string{"busy"}}
+		_, err := tx.Ensure(p)
+		return errors.Join(err, tx.SetModel(name, Model(t, "gemm:mr=8", "gemm:mr=4", "direct"), nil),
+			tx.Pin(name, Shape(t, Pinned), "gemm:mr=2"),
+			tx.Add(name, profile.Sample{Shape: Shape(t, Measured), Measurements: []profile.Measurement{
+				{Backend: "direct", Status: profile.OK, TimeUS: 9},
+				{Backend: "gemm:mr=2", Status: profile.OK, TimeUS: 3, ScratchBytes: 300},
+				{Backend: "gemm:mr=8", Status: profile.OK, TimeUS: 1},
+			}}))
+	})
+}
+
 // Model returns a model that ranks its backends in the same order for every shape.
 func Model(t testing.TB, ranking ...string) *model.Model {
 	t.Helper()
