@@ -4,9 +4,12 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -82,5 +85,28 @@ func TestWorker(t *testing.T) {
 		if pool.Close(); count < 20 {
 			t.Errorf("%s: only %d measurements", layout, count)
 		}
+	}
+}
+
+func TestWorkerParameters(t *testing.T) {
+	worker := compile(t, "testdata/params.c", "convtune_worker.h", "-fsanitize=undefined", "-fno-sanitize-recover")
+	open := func(args ...string) (*measure.Pool, error) {
+		return measure.Open(t.Context(), measure.Plan{Backends: []string{"sum"}, Workers: [][]string{append([]string{worker}, args...)}})
+	}
+	pool := testutil.Must(open("min(a, c)>0, b<0 || max(a, b)>9"))
+	defer pool.Close()
+	notes := map[string]string{"sum:a=1:ab=7:b=-1": "ok 12 ", "sum:a=2:ab=7:b=-1": "ok 24 ", "sum:a=3:ab=7:b=-1": `"ba" is not in`, "sum:a=1:ab=7:b=5": " 0 "}
+	names := slices.Sorted(maps.Keys(notes))
+	for _, only := range [][]string{names[:3], names} { // the second load releases what the first prepared
+		sample := testutil.Must(pool.Measure(t.Context(), testutil.Must(conv.Parse("c=3,h=1,w=1,m=1,k=1")), measure.Effort{Full: true, Only: only}))
+		for _, name := range only {
+			want := notes[name]
+			if m, _ := sample.Of(name); !strings.Contains(fmt.Sprintf("%s %d %s", m.Status, m.ScratchBytes, m.Note), want) {
+				t.Errorf("%s gave %+v, want %q", name, m, want)
+			}
+		}
+	}
+	if _, err := open("kh==1,a \"\\ 2"); err == nil || !strings.Contains(err.Error(), `backend "sum": rule "a \"\\ 2", column 3`) {
+		t.Errorf("a bad rule gave %v", err)
 	}
 }

@@ -106,7 +106,17 @@ func (b Bench) measureAll(ctx context.Context, layers []profile.Layer) (map[conv
 
 func (b Bench) measure(ctx context.Context, s conv.Shape) (profile.Sample, error) {
 	effort := b.Effort
-	effort.Full = true
+	effort.Full, effort.EachBackend = true, true
+	if pool := (profile.Profile{Backends: b.Pool.Backends()}); b.Resolver != nil {
+		// A search might pass by the configuration that is dispatched.
+		decision, _ := b.Resolver.Decide(s, resolve.Options{})
+		for _, choice := range decision.Ranking {
+			if _, ok := pool.Backend(choice.Name); ok {
+				effort.Only = append(pool.BackendNames(), choice.Name)
+				break
+			}
+		}
+	}
 	if b.Pool.Instances() == 1 {
 		return b.Pool.Measure(ctx, s, effort)
 	}
@@ -143,9 +153,7 @@ func (b Bench) layer(l profile.Layer, sample profile.Sample) Layer {
 	for _, m := range sample.Measurements {
 		layer.Timings = append(layer.Timings, Timing{m, gflops(l.Shape.MACs(), m.TimeUS)})
 	}
-	if best, ok := sample.Best(); ok {
-		layer.Best = best.Backend
-	}
+	layer.Best = layer.fastest(layer.Timings)
 	if b.Resolver == nil {
 		return layer
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/convtune/convtune/conv"
@@ -55,7 +57,7 @@ type Network struct {
 	Count  int     `json:"count"`           // its convolutions, repeats included
 	Layers []Layer `json:"layers"`
 
-	Totals     []Total `json:"totals"` // one for each backend
+	Totals     []Total `json:"totals"` // one for each backend, in its fastest configuration on each layer
 	Dispatched Total   `json:"dispatched"`
 	Best       Total   `json:"best"`
 }
@@ -102,13 +104,41 @@ func (l Layer) timing(backend string) (Timing, bool) {
 	return Timing{}, false
 }
 
+// Of returns the results of a backend's configurations, and names the fastest if any has a time.
+func (l Layer) Of(b profile.Backend) (timings []Timing, fastest string) {
+	timings = slices.DeleteFunc(slices.Clone(l.Timings), func(t Timing) bool { return !b.Has(t.Backend) })
+	return timings, l.fastest(timings)
+}
+
+// fastest prefers what was timed in full, since the luckiest of a search's many timings flatters it.
+func (l Layer) fastest(among []Timing) string {
+	repeated := slices.ContainsFunc(l.Timings, func(t Timing) bool { return t.Runs > 1 })
+	var all, full profile.Sample
+	for _, t := range among {
+		if all.Measurements = append(all.Measurements, t.Measurement); !repeated || !IsRough(t.Measurement) {
+			full.Measurements = append(full.Measurements, t.Measurement)
+		}
+	}
+	best, ok := full.Best()
+	if !ok {
+		best, _ = all.Best()
+	}
+	return best.Backend
+}
+
+// IsRough reports whether m is the single timing that a search takes of a configuration.
+func IsRough(m profile.Measurement) bool { return m.Runs == 1 && strings.Contains(m.Backend, ":") }
+
 // addUp fills in the totals. Of all the network's layers, some may be unmeasured.
 func (n *Network) addUp(r *Result, all []profile.Layer) {
 	for _, l := range all {
 		n.Count += max(l.Count, 1)
 	}
 	for _, b := range r.Backends {
-		total := n.total(r.Instances, func(Layer) string { return b.Name })
+		total := n.total(r.Instances, func(l Layer) string {
+			_, fastest := l.Of(b)
+			return fastest
+		})
 		total.Backend = b.Name
 		n.Totals = append(n.Totals, total)
 	}
@@ -162,9 +192,23 @@ func (r *Result) Samples() (samples []profile.Sample) {
 	return samples
 }
 
-// WriteCSV writes the result as a timing table.
+// WriteCSV writes the result as a timing table, with a column for each configuration that was tried.
 func (r *Result) WriteCSV(w io.Writer) error {
-	return formats.WriteTable(w, profile.Profile{Settings: r.Settings, Backends: r.Backends}, r.Samples())
+	samples, tried := r.Samples(), map[string]bool{}
+	for _, s := range samples {
+		for _, m := range s.Measurements {
+			tried[m.Backend] = true
+		}
+	}
+	p := profile.Profile{Settings: r.Settings}
+	for _, b := range r.Backends {
+		for c := range b.Configurations() {
+			if tried[c.Name] || len(b.Params) == 0 {
+				p.Backends = append(p.Backends, c)
+			}
+		}
+	}
+	return formats.WriteTable(w, p, samples)
 }
 
 // Read reads a result's JSON form.

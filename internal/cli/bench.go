@@ -30,6 +30,7 @@ func (a *app) benchCommand() *cobra.Command {
 		Use:   "bench SHAPES...",
 		Short: "Time every backend on some layers, now",
 		Long: `Bench times every backend in full on each layer, and adds the times up by network.
+It searches a backend that has parameters, and shows its fastest configuration.
 It sets the dispatched choice beside the best possible one. It stores nothing.`,
 		Example: `  convtune bench net:resnet50
   convtune bench model.onnx --batch 1,8,32 --backends builtin,onednn

@@ -42,17 +42,14 @@ func writeBenchTables(w io.Writer, r *bench.Result) error {
 func layerRows(n bench.Network, backends []profile.Backend) (rows [][]string) {
 	for _, l := range n.Layers {
 		first := len(rows)
-		for _, t := range l.Timings {
-			rows = append(rows, slices.Concat([]string{"", "", t.Backend}, timingCells(t), []string{choiceCell(l, t)}))
-		}
 		var unable []string
 		for _, b := range backends {
-			if !b.Rule.Allows(l.Shape) {
+			if rows = append(rows, backendRows(l, b)...); !b.Supports(l.Shape) {
 				unable = append(unable, b.Name)
 			}
 		}
 		switch none := timingCells(bench.Timing{}); {
-		case len(l.Timings) == 0:
+		case len(rows) == first:
 			rows = append(rows, slices.Concat([]string{"", "", "-"}, none, []string{"no backend supports it"}))
 		case unable != nil:
 			rows = append(rows, slices.Concat([]string{"", "", "-"}, none, []string{"unsupported by " + strings.Join(unable, ", ")}))
@@ -64,6 +61,35 @@ func layerRows(n bench.Network, backends []profile.Backend) (rows [][]string) {
 			}
 			rows[first+1][0] = fmt.Sprintf("  %.40s", l.Names[0])
 		}
+	}
+	return rows
+}
+
+// backendRows shows, of a backend's configurations, the fastest, those that are chosen, and one for each kind of failure.
+func backendRows(l bench.Layer, b profile.Backend) (rows [][]string) {
+	timings, fastest := l.Of(b)
+	counts, shown := map[profile.Status]int{}, map[profile.Status]bool{}
+	for _, t := range timings {
+		counts[t.Status]++
+	}
+	for _, t := range timings {
+		words := choices(l, t)
+		switch count := counts[t.Status]; {
+		case t.Backend == fastest:
+			if count > 1 {
+				words = append(words, fmt.Sprintf("fastest of %d tried", count))
+			}
+		case t.Status != profile.OK && !shown[t.Status]:
+			if shown[t.Status] = true; count > 1 {
+				words = append(words, fmt.Sprintf("%d more like it", count-1))
+			}
+		case words == nil:
+			continue
+		}
+		if t.Note != "" {
+			words = append(words, t.Note)
+		}
+		rows = append(rows, slices.Concat([]string{"", "", t.Backend}, timingCells(t), []string{strings.Join(words, ", ")}))
 	}
 	return rows
 }
@@ -86,8 +112,7 @@ func timingCells(t bench.Timing) []string {
 	}
 }
 
-func choiceCell(l bench.Layer, t bench.Timing) string {
-	var words []string
+func choices(l bench.Layer, t bench.Timing) (words []string) {
 	if t.Backend == l.Best {
 		words = append(words, "best")
 	}
@@ -97,10 +122,7 @@ func choiceCell(l bench.Layer, t bench.Timing) string {
 	if t.Backend == l.Default {
 		words = append(words, "default")
 	}
-	if t.Note != "" {
-		words = append(words, t.Note)
-	}
-	return strings.Join(words, ", ")
+	return words
 }
 
 func totalRows(n bench.Network) (rows [][]string) {

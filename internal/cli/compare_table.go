@@ -42,8 +42,15 @@ func changeTable(title string, changes []compare.Change) table {
 		} else if c.AtLeast {
 			now = "≥" + now
 		}
-		return markRegression(c.Regression, placeText(c.Place), c.Backend, was, now, changeText(c.Ratio), noiseText(c.Noise))
+		return markRegression(c.Regression, placeText(c.Place), changedBackend(c), was, now, changeText(c.Ratio), noiseText(c.Noise))
 	})
+}
+
+func changedBackend(c compare.Change) string {
+	if c.NewBackend != "" {
+		return c.Backend + " → " + c.NewBackend
+	}
+	return c.Backend
 }
 
 func winnerTable(winners []compare.Winner) table {
@@ -91,13 +98,13 @@ func findingRows(r *compare.Result) [][]string {
 		add("fails", f.Place, f.Backend, number(f.TimeUS), "", true, f.Cause)
 	}
 	for _, c := range r.Slowdowns {
-		add("slower", c.Place, c.Backend, number(c.OldUS), number(c.NewUS), c.Regression, bounded[c.AtLeast])
+		add("slower", c.Place, changedBackend(c), number(c.OldUS), number(c.NewUS), c.Regression, bounded[c.AtLeast])
 	}
 	for _, c := range r.Unconfirmed {
-		add("unconfirmed", c.Place, c.Backend, number(c.OldUS), number(c.NewUS), false, bounded[c.AtLeast])
+		add("unconfirmed", c.Place, changedBackend(c), number(c.OldUS), number(c.NewUS), false, bounded[c.AtLeast])
 	}
 	for _, c := range r.Speedups {
-		add("faster", c.Place, c.Backend, number(c.OldUS), number(c.NewUS), false, bounded[c.AtLeast])
+		add("faster", c.Place, changedBackend(c), number(c.OldUS), number(c.NewUS), false, bounded[c.AtLeast])
 	}
 	for _, f := range r.Fixes {
 		add("works", f.Place, f.Backend, "", number(f.TimeUS), false, f.Cause)

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/bench"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
@@ -42,11 +43,13 @@ type Place struct {
 // Change is a difference in one backend's time.
 type Change struct {
 	Place
-	Backend string  `json:"backend"`
-	OldUS   float64 `json:"old_us"`
-	NewUS   float64 `json:"new_us"`
-	Ratio   float64 `json:"ratio"` // new over old
-	Noise   float64 `json:"noise"` // the largest ratio that would have been a tie
+	Backend string `json:"backend"`
+	// NewBackend is the fastest configuration of a new run that does not offer the old one.
+	NewBackend string  `json:"new_backend,omitempty"`
+	OldUS      float64 `json:"old_us"`
+	NewUS      float64 `json:"new_us"`
+	Ratio      float64 `json:"ratio"` // new over old
+	Noise      float64 `json:"noise"` // the largest ratio that would have been a tie
 	// AtLeast says that the longer time is a lower bound, so the change may be larger.
 	AtLeast    bool `json:"at_least,omitempty"`
 	Regression bool `json:"regression,omitempty"`
@@ -83,6 +86,7 @@ type Overall struct {
 // Runs compares two runs. A slowdown is a regression if its ratio exceeds both
 // the noise and the threshold, which is a ratio such as 1.2.
 func Runs(before, after Run, threshold float64) (*Result, error) {
+	before, after = before.grouped(), after.grouped()
 	pairs, warnings := match(before, after)
 	backends := sharedBackends(before, after)
 	switch a, b := before.stated().Pass, after.stated().Pass; {
@@ -97,7 +101,9 @@ func Runs(before, after Run, threshold float64) (*Result, error) {
 	n.busy = before.wasBusy() || after.wasBusy()
 	for _, backend := range backends {
 		for _, p := range pairs {
-			r.compareBackend(p, backend, n)
+			for _, results := range p.results[backend] {
+				r.compareResults(p, results, n)
+			}
 		}
 		r.summarise(pairs, before.backend(backend), after.backend(backend), n)
 	}
@@ -133,23 +139,25 @@ func (r *Result) sort() {
 	slices.SortStableFunc(r.Winners, func(a, b Winner) int { return cmp.Compare(b.NewUS/b.OldUS, a.NewUS/a.OldUS) })
 }
 
-// compareBackend records one backend's pair of results on one shape.
-func (r *Result) compareBackend(p pair, backend string, n noise) {
-	was, now := p.of(backend)
-	switch {
+// compareResults records what changed for one backend or configuration on one shape.
+func (r *Result) compareResults(p pair, both results, n noise) {
+	switch was, now := both.was, both.now; {
 	case stats.HasTime(was) && stats.HasTime(now):
-		r.compareTimes(p, was, now, n)
+		// Among a search's many single timings some are far off, so they count only overall.
+		if both.leads || !bench.IsRough(was) {
+			r.compareTimes(p, was, now, n)
+		}
 	case stats.HasTime(was) && now.Status.Failed():
 		r.addFailure(p.Place, was, cause(now))
 	case was.Status.Failed() && stats.HasMedian(now):
-		r.Fixes = append(r.Fixes, Failure{p.Place, backend, now.TimeUS, cause(was)})
+		r.Fixes = append(r.Fixes, Failure{p.Place, now.Backend, now.TimeUS, cause(was)})
 	}
 }
 
 // addLostBackend records a backend that the new run lacks, as when an upgrade drops it.
 func (r *Result) addLostBackend(pairs []pair, backend string) {
 	for _, p := range pairs {
-		if was, _ := p.of(backend); stats.HasTime(was) {
+		if was := leader(byBackend(p.before)[backend]); stats.HasTime(was) {
 			r.addFailure(p.Place, was, "not in the new run")
 		}
 	}
@@ -172,7 +180,15 @@ func (r *Result) compareTimes(p pair, was, now profile.Measurement, n noise) {
 		Place: p.Place, Backend: was.Backend, OldUS: was.TimeUS, NewUS: now.TimeUS, Ratio: now.TimeUS / was.TimeUS,
 		Noise: math.Exp(n.tolerance(was, now)), AtLeast: longer.Status == profile.LowerBound,
 	}
-	r.add(c, n.isTie(was, now))
+	r.add(c.to(now.Backend), n.isTie(was, now))
+}
+
+// to names the configuration that has the new time, if that is another.
+func (c Change) to(backend string) Change {
+	if backend != c.Backend {
+		c.NewBackend = backend
+	}
+	return c
 }
 
 // add records a pair of times, whose difference may be within the noise.
@@ -203,11 +219,12 @@ func (r *Result) countRegression(ratio float64) bool {
 func (r *Result) summarise(pairs []pair, was, now profile.Backend, n noise) {
 	var count, sum, variance float64
 	for _, p := range pairs {
-		if a, b := p.of(was.Name); stats.HasMedian(a) && stats.HasMedian(b) {
-			count++
-			sum += logRatio(a, b)
-			variance += math.Pow(n.tolerance(a, b), 2)
+		timed := p.medians(was.Name)
+		for _, both := range timed { // a shape's configurations share its weight
+			sum += logRatio(both.was, both.now) / float64(len(timed))
+			variance += math.Pow(n.tolerance(both.was, both.now)/float64(len(timed)), 2)
 		}
+		count += min(float64(len(timed)), 1)
 	}
 	if count == 0 {
 		return
@@ -236,7 +253,7 @@ func (r *Result) compareWinners(p pair, n noise) {
 	if !hadWinner || !hasWinner || was.Backend == now.Backend {
 		return
 	}
-	if _, rival := p.of(was.Backend); rival.Status.Failed() || stats.HasTime(rival) && logRatio(now, rival) > n.tolerance(now, rival) {
+	if rival := p.successor(was.Backend); rival.Status.Failed() || stats.HasTime(rival) && logRatio(now, rival) > n.tolerance(now, rival) {
 		r.Winners = append(r.Winners, Winner{p.Place, was.Backend, now.Backend, was.TimeUS, now.TimeUS})
 	}
 }

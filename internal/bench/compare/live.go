@@ -3,6 +3,7 @@ package compare
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -26,7 +27,8 @@ const (
 type PairedBenchmark interface {
 	Offers(side int) []profile.Backend
 	Restart()
-	Time(ctx context.Context, s conv.Shape, backend string, pairs int) ([2]measure.Arm, error)
+	Fastest(ctx context.Context, side int, s conv.Shape, backend string) (string, error)
+	Time(ctx context.Context, s conv.Shape, backends [2]string, pairs int) ([2]measure.Arm, error)
 	Warnings() []string
 }
 
@@ -34,6 +36,7 @@ type PairedBenchmark interface {
 type trial struct {
 	Place
 	backend string
+	names   [2]string // of the configuration that each worker runs
 	last    [2]measure.Arm
 	times   [2][]float64
 	diffs   []float64 // the log of each pair's ratio, sorted
@@ -41,6 +44,7 @@ type trial struct {
 
 // Live times an old and a new worker in turn, and judges each pair's ratio by the
 // sign test. It measures suspects again, and forgets the timings that made them so.
+// A backend with parameters runs the configuration that is fastest in the old worker.
 func Live(ctx context.Context, d PairedBenchmark, layers []profile.Layer, threshold float64, progress func(done, total int)) (*Result, error) {
 	before, after := Run{Backends: d.Offers(0)}, Run{Backends: d.Offers(1)}
 	if len(sharedBackends(before, after)) == 0 {
@@ -61,6 +65,11 @@ func Live(ctx context.Context, d PairedBenchmark, layers []profile.Layer, thresh
 			if progress(i, len(open)); round == 1 {
 				t.times, t.diffs = [2][]float64{}, nil
 			}
+			if round == 0 {
+				if err := t.configure(ctx, d, after.backend(t.backend)); err != nil {
+					return nil, err
+				}
+			}
 			if err := t.measure(ctx, d); err != nil {
 				return nil, err
 			}
@@ -71,6 +80,11 @@ func Live(ctx context.Context, d PairedBenchmark, layers []profile.Layer, thresh
 		return nil, errors.New("the old worker has no time for any of the shapes")
 	}
 	r := newResult(len(layers), threshold, append(mismatches(before, after), d.Warnings()...))
+	for _, b := range before.Backends {
+		if len(b.Params) > 0 {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("of backend %s, only the fastest configuration on each shape is compared", b.Name))
+		}
+	}
 	for _, t := range trials {
 		r.judge(t)
 	}
@@ -81,8 +95,17 @@ func Live(ctx context.Context, d PairedBenchmark, layers []profile.Layer, thresh
 	return r, nil
 }
 
+// configure searches the old worker, and the new one too if that does not offer the result.
+func (t *trial) configure(ctx context.Context, d PairedBenchmark, now profile.Backend) (err error) {
+	t.names[0], err = d.Fastest(ctx, 0, t.Shape, t.backend)
+	if t.names[1] = t.names[0]; err == nil && !offers(now, t.names[0], t.Shape) {
+		t.names[1], err = d.Fastest(ctx, 1, t.Shape, t.backend)
+	}
+	return err
+}
+
 func (t *trial) measure(ctx context.Context, d PairedBenchmark) (err error) {
-	if t.last, err = d.Time(ctx, t.Shape, t.backend, pairsPerRound); err != nil || !t.isTimed() {
+	if t.last, err = d.Time(ctx, t.Shape, t.names, pairsPerRound); err != nil || !t.isTimed() {
 		return err
 	}
 	for i, was := range t.last[0].TimesUS {
@@ -127,17 +150,17 @@ func (r *Result) judge(t *trial) {
 	case stats.HasTime(was) && now.Status.Failed():
 		r.addFailure(t.Place, was, cause(now))
 	case was.Status.Failed() && stats.HasTime(now):
-		r.Fixes = append(r.Fixes, Failure{t.Place, t.backend, now.TimeUS, cause(was)})
+		r.Fixes = append(r.Fixes, Failure{t.Place, now.Backend, now.TimeUS, cause(was)})
 	case t.isTimed():
 		median := stats.Median(t.diffs)
 		low, high := t.interval(max(blamingAlpha, math.Pow(0.5, float64(len(t.diffs)))*1.01))
-		c := Change{Place: t.Place, Backend: t.backend, OldUS: stats.Median(t.times[0]), NewUS: stats.Median(t.times[1]), Ratio: math.Exp(median)}
+		c := Change{Place: t.Place, Backend: was.Backend, OldUS: stats.Median(t.times[0]), NewUS: stats.Median(t.times[1]), Ratio: math.Exp(median)}
 		noise := max(median-low, minNoise)
 		if median < 0 {
 			noise = max(high-median, minNoise)
 		}
 		c.Noise = math.Exp(noise)
-		r.add(c, math.Abs(median) <= noise)
+		r.add(c.to(now.Backend), math.Abs(median) <= noise)
 	}
 }
 

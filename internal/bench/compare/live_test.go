@@ -24,7 +24,12 @@ func (*busyDuel) Offers(int) []profile.Backend { return []profile.Backend{{Name:
 func (*busyDuel) Restart()                     {}
 func (*busyDuel) Warnings() []string           { return nil }
 
-func (d *busyDuel) Time(_ context.Context, s conv.Shape, backend string, pairs int) (sides [2]measure.Arm, _ error) {
+func (*busyDuel) Fastest(_ context.Context, _ int, _ conv.Shape, backend string) (string, error) {
+	return backend, nil
+}
+
+func (d *busyDuel) Time(_ context.Context, s conv.Shape, backends [2]string, pairs int) (sides [2]measure.Arm, _ error) {
+	backend := backends[0]
 	for side, factor := range [2]float64{1, max(d.slower[s], 1)} {
 		sides[side].Measurement = took(backend, 1000*factor)
 		for range pairs {

@@ -3,6 +3,7 @@ package compare
 import (
 	"math"
 
+	"github.com/convtune/convtune/internal/bench"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
@@ -40,8 +41,10 @@ func estimateNoise(pairs []pair, backends []string) noise {
 		var diffs []float64
 		var sizes []int
 		for _, p := range pairs {
-			if was, now := p.of(backend); stats.HasMedian(was) && stats.HasMedian(now) {
-				diffs, sizes = append(diffs, logRatio(was, now)), append(sizes, decade(was.TimeUS))
+			for _, both := range p.medians(backend) {
+				if was, now := both.was, both.now; !bench.IsRough(was) && !bench.IsRough(now) {
+					diffs, sizes = append(diffs, logRatio(was, now)), append(sizes, decade(was.TimeUS))
+				}
 			}
 		}
 		if len(diffs) < minPairs/4 {
@@ -79,6 +82,9 @@ func (n noise) tolerance(a, b profile.Measurement) float64 {
 		limit = maxLongNoise
 	}
 	recorded := math.Hypot(uncertainty(a), uncertainty(b))
+	if bench.IsRough(a) || bench.IsRough(b) { // it has no spread to go by
+		recorded = max(recorded, limit)
+	}
 	if n.busy {
 		recorded = max(recorded, busyNoise)
 	}
@@ -94,7 +100,7 @@ func uncertainty(m profile.Measurement) float64 {
 // isTie reports whether one backend's two times tie. A slight drift of the
 // whole run, too small to report, does not help a layer over the line.
 func (n noise) isTie(was, now profile.Measurement) bool {
-	limit, diff, drift := n.tolerance(was, now), logRatio(was, now), n.drift[was.Backend]
+	limit, diff, drift := n.tolerance(was, now), logRatio(was, now), n.drift[backendOf(was.Backend)]
 	return math.Abs(diff) <= limit || math.Abs(drift) <= min(limit, maxIgnoredDrift) && math.Abs(diff-drift) <= limit
 }
 

@@ -1,7 +1,6 @@
 package compare
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,7 +25,7 @@ type Run struct {
 	Backends  []profile.Backend // all that were tried, even if they have no time
 	Samples   []profile.Sample
 	Warnings  []string // about its times
-	// Partial says that a missing measurement may just not have been taken yet, as
+	// Partial says that a missing backend's measurement may just not have been taken yet, as
 	// in a profile after an upgrade. Otherwise it is a failure.
 	Partial bool
 }
@@ -54,6 +53,26 @@ func (r Run) backend(name string) profile.Backend {
 	return profile.Backend{}
 }
 
+// grouped makes one backend of the configurations that a table lists one by one.
+func (r Run) grouped() Run {
+	listed := r.Backends
+	r.Backends = nil
+	for _, b := range listed {
+		if name := backendOf(b.Name); name != b.Name {
+			b = profile.Backend{Name: name, Version: b.Version, Inferred: true}
+		}
+		if r.backend(b.Name).Name == "" {
+			r.Backends = append(r.Backends, b)
+		}
+	}
+	return r
+}
+
+func backendOf(configuration string) string {
+	name, _ := profile.SplitName(configuration)
+	return name
+}
+
 func sharedBackends(a, b Run) []string {
 	var names []string
 	for _, backend := range a.Backends {
@@ -65,31 +84,23 @@ func sharedBackends(a, b Run) []string {
 	return names
 }
 
-// pair is one shape in both runs.
-type pair struct {
-	Place
-	before, after profile.Sample
-}
-
-// of returns a backend's two results. One that was not tried has no status.
-func (p pair) of(backend string) (was, now profile.Measurement) {
-	was, _ = p.before.Of(backend)
-	now, _ = p.after.Of(backend)
-	return was, now
-}
-
 // match pairs the runs' shapes, and says what has no counterpart.
 func match(before, after Run) (pairs []pair, warnings []string) {
 	order, was := merge(before)
 	_, now := merge(after)
+	unmatched := 0
 	for _, shape := range order {
 		if sample, ok := now[shape]; ok {
-			pairs = append(pairs, pair{Place{shape, cmp.Or(sample.Network, was[shape].Network)}, was[shape], sample})
+			p := newPair(was[shape], sample, after.Backends)
+			pairs, unmatched = append(pairs, p), unmatched+p.unmatched
 		}
 	}
 	warnings = mismatches(before, after)
 	if onlyOld, onlyNew := len(was)-len(pairs), len(now)-len(pairs); onlyOld+onlyNew > 0 {
 		warnings = append(warnings, fmt.Sprintf("shapes not compared: %d only in the old run, %d only in the new", onlyOld, onlyNew))
+	}
+	if unmatched > 0 {
+		warnings = append(warnings, fmt.Sprintf("times not compared: %d of configurations that only one run timed on that shape", unmatched))
 	}
 	return pairs, warnings
 }
@@ -107,6 +118,11 @@ func mismatches(before, after Run) []string {
 	if a, b := before.Instances, after.Instances; a > 0 && b > 0 && a != b {
 		warnings = append(warnings, fmt.Sprintf("the instances differ: %d, then %d", a, b))
 	}
+	for _, name := range sharedBackends(before, after) {
+		if a, b := before.backend(name), after.backend(name); !a.Inferred && !b.Inferred && a.Params.String() != b.Params.String() {
+			warnings = append(warnings, fmt.Sprintf("the parameters of %s differ: %.200q, then %.200q", name, a.Params, b.Params))
+		}
+	}
 	for _, side := range []struct {
 		name       string
 		run, other Run
@@ -123,12 +139,13 @@ func mismatches(before, after Run) []string {
 	return warnings
 }
 
-// merge gives each shape one sample, and marks the times that it should have but lacks.
+// merge gives each shape one sample, and marks the backends that should have a time there but lack one.
 func merge(r Run) (order []conv.Shape, merged map[conv.Shape]profile.Sample) {
 	merged = map[conv.Shape]profile.Sample{}
 	for _, s := range stats.Merge(r.Samples) {
+		tried := byBackend(s)
 		for _, b := range r.Backends {
-			if _, has := s.Of(b.Name); !has && (!r.Partial || !b.Inferred && !b.Rule.Allows(s.Shape)) {
+			if tried[b.Name] == nil && (!r.Partial || !b.Inferred && !b.Supports(s.Shape)) {
 				s.Measurements = append(s.Measurements, profile.Measurement{Backend: b.Name, Status: noTime})
 			}
 		}

@@ -52,8 +52,26 @@ type Arm struct {
 	TimesUS             []float64 // in the order in which they were taken
 }
 
-// Time takes so many pairs of timings of a backend, or none if it fails on either arm.
-func (d *PairedBenchmark) Time(ctx context.Context, s conv.Shape, backend string, pairs int) (arms [2]Arm, err error) {
+// Fastest searches one worker's backend, and names its fastest configuration on s.
+// With nothing to search, it returns the backend's own name.
+func (d *PairedBenchmark) Fastest(ctx context.Context, arm int, s conv.Shape, name string) (string, error) {
+	offer, _ := profile.Profile{Backends: d.Offers(arm)}.Backend(name)
+	b := backend{offer, d.workers[arm]}
+	if !b.hasParams() || !b.Supports(s) {
+		return name, nil
+	}
+	d.backends, d.shortlist = []backend{b}, shortlist{}
+	sample, err := d.Measure(ctx, s, Effort{})
+	if d.backends = nil; err != nil {
+		return "", err
+	} else if best, ok := sample.Best(); ok {
+		return best.Backend, nil
+	}
+	return sample.Measurements[0].Backend, nil // whose failure is then compared
+}
+
+// Time takes so many pairs of timings of each arm's backend or configuration, or none if either fails.
+func (d *PairedBenchmark) Time(ctx context.Context, s conv.Shape, backends [2]string, pairs int) (arms [2]Arm, err error) {
 	in, err := d.acquire(ctx)
 	if err != nil {
 		return arms, err
@@ -62,7 +80,7 @@ func (d *PairedBenchmark) Time(ctx context.Context, s conv.Shape, backend string
 	defer r.finish()
 	var candidates [2]*candidate
 	for arm, w := range d.workers {
-		if b, ok := (profile.Profile{Backends: w.offers}).Backend(backend); ok && len(b.Params) == 0 && b.Rule.Allows(s) {
+		if b, ok := (profile.Profile{Backends: w.offers}).Backend(backends[arm]); ok && len(b.Params) == 0 && b.Rule.Allows(s) {
 			candidates[arm] = r.enter(b, w)
 		}
 	}

@@ -48,11 +48,13 @@ func (t *trial) search(ctx context.Context, backends []backend) error {
 			return err
 		}
 	}
+	inFull := map[*candidate]bool{}
 	for _, b := range backends {
 		s := search{trial: t, backend: b, random: t.pool.shortlist.random(), deadline: t.pool.clock.Now().Add(limit / time.Duration(len(backends)))}
 		if err := s.run(ctx); err != nil {
 			return err
 		}
+		inFull[s.best] = t.effort.EachBackend
 	}
 	t.batch = batch
 
@@ -60,7 +62,7 @@ func (t *trial) search(ctx context.Context, backends []backend) error {
 	slices.SortStableFunc(found, byMedian)
 	toBeat := t.leader(t.candidates[:entered])
 	for i, c := range found {
-		if i >= finalists || toBeat != nil && c.median() > toBeat.median() {
+		if !inFull[c] && (i >= finalists || toBeat != nil && c.median() > toBeat.median()) {
 			c.result.Status = profile.OK
 		}
 	}
@@ -101,7 +103,7 @@ func (s *search) run(ctx context.Context) error {
 			return err
 		}
 	}
-	for from := (*candidate)(nil); s.best != from && s.best.median() < hopeless*s.leader(s.candidates).median(); {
+	for from := (*candidate)(nil); s.best != from && (s.effort.EachBackend || s.best.median() < hopeless*s.leader(s.candidates).median()); {
 		from = s.best
 		for _, i := range s.random.Perm(len(params)) {
 			at := slices.Index(params[i].Values, s.values[i])

@@ -18,6 +18,8 @@ type Effort struct {
 	// Full gives every backend a median, from the same rounds. Otherwise a
 	// clearly slower one is stopped early, and has only a lower bound.
 	Full bool
+	// EachBackend finds and times every backend's fastest configuration, however far behind it is.
+	EachBackend bool
 	// Warmup is the number of untimed runs. There is always one, which is checked.
 	Warmup int
 	// MinRuns is the number of timings before a winner is named, 3 by default.
@@ -77,7 +79,7 @@ func (t *trial) enterAll(ctx context.Context) error {
 		before, whole := len(t.candidates), len(only) == 0 || slices.Contains(only, b.Name)
 		names := only
 		if whole {
-			names = append(profile.Profile{Backends: members}.BackendNames(), b.Name)
+			names = slices.Concat(only, profile.Profile{Backends: members}.BackendNames(), []string{b.Name})
 		}
 		for _, name := range names {
 			if c, ok := b.Configuration(name); ok && c.Rule.Allows(t.shape) && !t.has(c.Name) {
