@@ -10,6 +10,8 @@
 package profile
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/convtune/convtune/conv"
@@ -61,6 +63,10 @@ type Layer struct {
 
 // Backend returns the profile's backend or configuration of the given name, if it has one.
 func (p Profile) Backend(name string) (Backend, bool) {
+	// A table may have thousands. The loop finds them in any order.
+	if i, ok := slices.BinarySearchFunc(p.Backends, name, func(b Backend, name string) int { return strings.Compare(b.Name, name) }); ok {
+		return p.Backends[i], true
+	}
 	for _, b := range p.Backends {
 		if b.Name == name {
 			return b, true

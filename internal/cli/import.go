@@ -37,8 +37,8 @@ A FILE is a timing table, a MIOpen find-db file, another store, or - for standar
 input. A table has a NAME_us column for each backend, or a row for each, with the
 columns backend and time_us. If any file has a fault, nothing is imported.
 
---pass, --dtype, --device, --layout and --threads say what the times are for. Where
-a file states its own, they choose among its records.`,
+--pass, --dtype, --device, --layout, --threads and --include-setup say what the
+times are for. Where a file states its own, they choose among its records.`,
 		Example: `  convtune import timings.csv --profile graviton3
   convtune import timings.csv --cpu 'AMD EPYC 7763 64-Core Processor'
   convtune import gfx906_60.HIP.fdb.txt --dtype float16
@@ -49,6 +49,7 @@ a file states its own, they choose among its records.`,
 	flags := cmd.Flags()
 	flags.TextVar(&settings.Layout, "layout", conv.NCHW, "the layout of the times: `nchw|nhwc`")
 	flags.IntVar(&settings.Threads, "threads", 1, "the threads that they were timed with")
+	flags.BoolVar(&settings.IncludeSetup, "include-setup", false, "the times include weight packing")
 	flags.StringSliceVar(&backends, "backends", nil, "take only the backends with these `NAMES` from a table, whatever their titles suggest")
 	flags.StringVar(&cpu, "cpu", "", "the `NAME` in /proc/cpuinfo of the CPU that a table was timed on")
 	cmd.RunE = func(cmd *cobra.Command, files []string) error {

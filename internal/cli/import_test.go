@@ -50,18 +50,20 @@ func TestImportMergesRepeatsAndTrains(t *testing.T) {
 		t.Errorf("a second import gave %s", again)
 	}
 	table := mustRun(t, "export", "--format", "csv", "--profile", "p")
-	if !strings.Contains(table, ",20,30\n") || !strings.Contains(table, ",,5\n") {
+	if !strings.Contains(table, ",20,30,forward,float16,cpu,nhwc\n") || !strings.Contains(table, ",,5,forward") {
 		t.Errorf("stored\n%s", table)
 	}
 }
 
 func TestAFailedImportChangesNothing(t *testing.T) {
 	importFolder(t, "t.csv", importTable, "bad.csv", importTable+"1,2\n", "zero.csv", "c,h,w,m,k,a_us\n1,1,1,1,1,0",
+		"8.csv", "c,h,w,m,k,bits,a_us\n1,1,1,1,1,8,1", "32.csv", "c,h,w,m,k,bits,a_us\n1,1,1,1,1,32,1",
 		"gfx1.fdb.txt", importRecord+"A:1,0,x", "gfx2.fdb.txt", importRecord+"A:1,0,x")
 	mustRun(t, "import", "gfx1.fdb.txt")
 	before := importedBytes(t, "convtune.db")
 	for args, want := range map[string]string{
 		"t.csv bad.csv":                         "bad.csv: line 5",
+		"8.csv 32.csv":                          `differ in "bits"`,
 		"t.csv zero.csv":                        "no row has a time",
 		"t.csv missing.csv":                     "missing.csv",
 		"t.csv --profile gfx1":                  "choose another name",
@@ -141,7 +143,7 @@ func TestRowsOfOtherSettingsNeverMerge(t *testing.T) {
 		}
 	}
 	mustRun(t, "import", "t.csv", "--dtype", "half", "--profile", "chosen", "--backends", "a,b_std")
-	for name, want := range map[string]string{"imported-t1-a-b": ",100,200\n", "imported-t4-float16-a-b": ",50,10\n", "chosen": ",50,1\n"} {
+	for name, want := range map[string]string{"imported-t1-a-b": ",100,200\n", "imported-t4-float16-a-b": ",50,10,forward,float16,cpu,4\n", "chosen": ",50,1,forward,float16,cpu,4\n"} {
 		if table := mustRun(t, "export", "--format", "csv", "--profile", name); !strings.HasSuffix(table, want) {
 			t.Errorf("%s holds\n%s", name, table)
 		}
@@ -156,11 +158,14 @@ func TestRowsOfOtherSettingsNeverMerge(t *testing.T) {
 }
 
 func TestTimesOfUnknownBackendsAreNotMerged(t *testing.T) {
-	importFolder(t, "t.csv", "c,h,w,m,k,Verfahren,time_ms\n8,8,8,8,3,a,1\n8,8,8,8,3,b,3\n")
+	importFolder(t, "t.csv", "c,h,w,m,k,Verfahren,time_ms\n8,8,8,8,3,a,1\n8,8,8,8,3,b,3\n", "runs.csv", "c,h,w,m,k,run,time_ms\n8,8,8,8,3,1,1\n8,8,8,8,3,2,3\n")
 	if r := runCLI(t, "", "import", "t.csv"); r.code != exitFailure || !strings.Contains(r.stderr, `nothing says whose time "time_ms" is`) {
 		t.Errorf("got %+v", r)
 	}
-	mustRun(t, "import", "t.csv", "--backends", "mine")
+	if r := runCLI(t, "", "import", "t.csv", "--backends", "mine"); r.code != exitFailure || !strings.Contains(r.stderr, `differ in "Verfahren"`) {
+		t.Errorf("got %+v", r)
+	}
+	mustRun(t, "import", "runs.csv", "--backends", "mine")
 	if table := mustRun(t, "export", "--format", "csv"); !strings.Contains(table, "mine_us\n") || !strings.HasSuffix(table, ",2000\n") {
 		t.Errorf("stored\n%s", table)
 	}

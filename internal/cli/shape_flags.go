@@ -69,7 +69,7 @@ func (f *shapeFlags) rows(a *app, cmd *cobra.Command, args []string) (iter.Seq[p
 // givenSettings returns those of a command's flags that a file can speak of too.
 func (a *app) givenSettings(cmd *cobra.Command) formats.Settings {
 	s := formats.Settings{Pass: a.workload.Pass, DType: a.workload.DType, Device: workload.Kind(a.workload.Device)}
-	for name, field := range map[string]*string{"threads": &s.Threads, "layout": &s.Layout} {
+	for name, field := range map[string]*string{"threads": &s.Threads, "layout": &s.Layout, "include-setup": &s.IncludeSetup} {
 		if cmd.Flags().Changed(name) {
 			*field = cmd.Flag(name).Value.String()
 		}

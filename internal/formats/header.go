@@ -3,6 +3,7 @@ package formats
 import (
 	"cmp"
 	"encoding/csv"
+	"encoding/json"
 	"fmt"
 	"io"
 	"math"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/text"
+	"github.com/convtune/convtune/profile"
 )
 
 // Columns that are not part of a shape.
@@ -24,6 +26,9 @@ const (
 	colCount   = "count"
 	colDefault = "default"
 	colBackend = "backend"
+	colHeldOut = "held_out"
+	// One cell of this column has the backends as their workers declared them, as JSON.
+	colDeclared = "declared_backends"
 	// The output's size is read only to check that it is not the padding.
 	colOutH, colOutW = "P", "Q"
 )
@@ -42,6 +47,7 @@ type header struct {
 	delimiter rune
 	titles    []string
 	sizes     []sizeColumn
+	depths    []depthColumn
 	times     []timeColumn // sorted by backend, once they are chosen
 	settings  []settingColumn
 	index     map[string]int // of every column, by its own name
@@ -50,7 +56,7 @@ type header struct {
 
 	firstRows     [][]string
 	rowPerBackend bool
-	namedByFlag   bool // is the backend of the only column of times
+	declared      profile.Profile // has only backends
 }
 
 type settingColumn struct{ index, setting int }
@@ -157,7 +163,11 @@ func (h *header) mapColumns(head []string) error {
 	}
 	letters, capitalized := h.letters(), h.capitalized()
 	var unknown []int
+	h.depths = h.findDepths()
 	for i, title := range h.titles {
+		if slices.ContainsFunc(h.depths, func(c depthColumn) bool { return c.index == i }) {
+			continue
+		}
 		names, isLetter := letters[normalizeTitle(title)]
 		if !isLetter {
 			names = columnsByTitle[normalizeTitle(title)]
@@ -190,6 +200,21 @@ func (h *header) mapColumns(head []string) error {
 		}
 	}
 	return cmp.Or(h.checkRequired(), h.checkIgnored())
+}
+
+// readDeclared takes the backends that a written table declares.
+func (h *header) readDeclared() (err error) {
+	if i, ok := h.index[colDeclared]; ok && h.firstValue(i) != "" {
+		err = json.Unmarshal([]byte(h.firstValue(i)), &h.declared.Backends)
+	}
+	for i, b := range h.declared.Backends {
+		err = cmp.Or(err, checkBackendName(b.Name), b.Check())
+		h.declared.Backends[i] = declaration(b)
+	}
+	if err != nil {
+		return fmt.Errorf("column %s: %w; without it, the rules are inferred", colDeclared, err)
+	}
+	return nil
 }
 
 func (h *header) has(name string) bool {
@@ -247,8 +272,8 @@ func (h *header) findSettings(columns []int) (rest []int, err error) {
 func (h *header) fits(column, setting int) bool {
 	for _, cells := range h.firstRows {
 		if cell := cells[column]; !isMissing(cell) && !strings.EqualFold(cell, "inference") {
-			_, err := settingParsers[setting](cell)
-			return err == nil
+			value, err := settingParsers[setting](cell)
+			return err == nil && (settingNames[setting] != "device" || h.has(colDeclared) || slices.Contains(usualDevices, value))
 		}
 	}
 	return false
@@ -347,7 +372,7 @@ func (h *header) cell(cells []string, name string) string {
 func (h *header) holdsNumbers(column int) bool {
 	for name, i := range h.index {
 		if i == column {
-			return name != colNetwork && name != colName && name != colDefault && name != colBackend
+			return name != colNetwork && name != colName && name != colDefault && name != colBackend && name != colDeclared
 		}
 	}
 	return slices.ContainsFunc(h.times, func(c timeColumn) bool { return c.index == column })

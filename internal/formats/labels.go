@@ -8,32 +8,60 @@ import (
 )
 
 // A label is a cell of an ignored column that may say what was timed, such as a
-// framework. Rows that differ in one are no repeats, so their times must not merge.
+// framework or a sparsity. Rows that differ in one are no repeats, so their times must
+// not merge. Every ignored column holds labels, unless it is known to hold something else.
 
 var (
-	// notLabel is the normalized title of what differs between true repeats: which
-	// one it is, where the shape occurs, or a result that may be a small whole number.
-	notLabel = regexp.MustCompile(`^(test|num|n)?(run|trial|rep|repeat|repetition|replicate|iter|iteration|sample|seed|round|attempt|epoch|step|` +
-		`call|layer|node|module|row|note|comment|unnamed|i|)s?(id|idx|index|no|nr|num|number|name|count|\d+)?$|^(op|conv|test)name$|` +
-		`(time|date)(stamp)?$|flop|byte|[kmg]i?b$|cycles|temperature|^tempc?$|hz|speedup|throughput|fps|^rank$|^pid$`)
-	// figure is a result or a date: a number, but not a small whole one.
-	figure = regexp.MustCompile(`^[-+]?(\d*[.,:/' -]\d|\d+ ?%|\d{5}|\d+[eE][-+]?\d)`)
+	// repeatTitle is the normalized title of which repeat a row is, or of where its shape occurs.
+	repeatTitle = regexp.MustCompile(`^(test|num|n)?((run|trial|rep|repeat|repetition|replicate|iter|iteration|sample|seed|round|attempt|epoch|` +
+		`call|layer|module|note|comment)s?|step|node|row|unnamed|i|)(id|idx|index|no|nr|num|number|name|count|\d+)?$|^(op|conv|test)name$|` +
+		`^(stage|pid|ts|when|day|utc|epochtime|unixtime|randomseed|(created|started|finished|measured|recorded)(at|on)?)$|(time|date)stamp|^(run|start|end|test)?(date|time|datetime)$`)
+	// resultWord ends the title of a result.
+	resultWord = regexp.MustCompile(`^(std|stddev|stdev|stderr|dev|sem|deviation|variance|iqr|mad|spread|jitter|cv|rsd|ci\d*|err|error|diff|checksum|` +
+		`time|latency|duration|elapsed|cycles|instructions|misses|ipc|[kmgt]?(fl)?ops?(ps)?|[kmgt]?macs|[kmgt]bps|speedup|throughput|bandwidth|fps|efficiency|` +
+		`utilization|temperature|joules|energy)$`)
+	// fillerWord says nothing of what a column holds, as a unit does not.
+	fillerWord = regexp.MustCompile(`^([numµ]?s|secs?|seconds|per|[kmg]i?b|bytes|pct|percent|c|rel|abs|relative|of)$`)
+	// summaryWord makes up the title of a result, where nothing but a backend's name is beside it.
+	summaryWord = regexp.MustCompile(`^(sd|var|lo|hi|low|high|lower|upper|range|percentile|runs|iters|peak|used|mem|memory|rss|workspace|scratch|temp|cpu|gpu|wall|images|[kmg]b)$`)
+	date        = regexp.MustCompile(`\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}|\d\d?/\d\d?/\d\d$|\d:\d\d:\d\d|^20\d\d[01]\d[0-3]\dT`)
 )
 
-// labelColumns returns the ignored columns that hold labels, judging by the first rows.
+// labelColumns returns the ignored columns that hold labels, judging by their titles and the first rows.
 func (h *header) labelColumns() []int {
+	backends := map[string]bool{}
+	for _, c := range h.times {
+		backends[strings.ToLower(c.backend)] = !h.rowPerBackend
+	}
 	return filter(slices.Sorted(slices.Values(h.ignored)), func(i int) bool {
-		has := func(is func(cell string) bool) bool {
-			return slices.ContainsFunc(h.firstRows, func(cells []string) bool { return !isMissing(cells[i]) && is(cells[i]) })
+		all := func(is func(cell string) bool) bool {
+			return h.firstValue(i) != "" && !slices.ContainsFunc(h.firstRows, func(cells []string) bool { return !isMissing(cells[i]) && !is(cells[i]) })
 		}
-		isWinner := func(cell string) bool {
-			return !h.rowPerBackend && slices.ContainsFunc(h.times, func(c timeColumn) bool { return strings.EqualFold(c.backend, cell) })
-		}
+		isWinner := func(cell string) bool { return backends[strings.ToLower(cell)] }
 		title := normalizeTitle(h.titles[i])
-		if _, isTime := parseTimeTitle(h.titles[i], false); isTime || notLabel.MatchString(title) && title != "runtime" || has(isWinner) {
+		if _, isTime := parseTimeTitle(h.titles[i], false); isTime || isResult(h.titles[i], backends) {
 			return false
 		}
-		return strings.Contains(title, "version") || !has(figure.MatchString)
+		return title == "runtime" || strings.Contains(title, "version") || !repeatTitle.MatchString(title) && !all(isWinner) && !all(date.MatchString)
+	})
+}
+
+// isResult reports whether a title is that of a statistic of the timing, or of a rate or an error.
+func isResult(title string, backends map[string]bool) bool {
+	words := titleWords(breakWords(title))
+	for n := len(words) - 1; n > 0; n-- {
+		if backends[strings.Join(words[:n], "_")] || backends[strings.Join(words[:n], ".")] {
+			words = words[n:]
+			break
+		}
+	}
+	words = slices.DeleteFunc(words, fillerWord.MatchString)
+	if len(words) == 0 || slices.Equal(words, []string{"runtime"}) || slices.Equal(words, []string{"op"}) {
+		return false
+	}
+	return resultWord.MatchString(words[len(words)-1]) && words[len(words)-1] != "op" || !slices.ContainsFunc(words, func(word string) bool {
+		s, known := statisticOf(word)
+		return (!known || s == otherTime || word == "sigma" || passOf(word) != "") && !summaryWord.MatchString(word) && !resultWord.MatchString(word)
 	})
 }
 
@@ -46,54 +74,98 @@ func (r *timesReader) labels(cells []string) string {
 	return string(labels)
 }
 
-// checkLabels refuses rows that would merge, though their labels differ. A network
-// or a layer's name explains a repeat, whatever else differs.
-func (r *timesReader) checkLabels() error {
-	for _, table := range r.tables {
-		firsts := map[shapeKey]*row{}
-		for _, this := range table.rows {
-			if this.labels == "" || !slices.ContainsFunc(this.results, result.hasTime) {
-				continue
+// unlikeRows are two that time one shape and backend, and differ in a label.
+type unlikeRows struct {
+	shape        string
+	title        string
+	first, other string
+}
+
+func (u *unlikeRows) cause() string {
+	return fmt.Sprintf("rows of %s differ in %.40q (%.20q and %.20q)", u.shape, u.title, u.first, u.other)
+}
+
+func (u *unlikeRows) err() error {
+	return fmt.Errorf("%s, so their times don't mix; import each kind to its own profile, put it in the backends' names, or remove the column if they are repeats", u.cause())
+}
+
+// CheckRepeats refuses tables whose rows [Merge] would join, though their labels differ.
+func CheckRepeats(tables ...*Table) error {
+	if unlike := findUnlike(tables); unlike != nil {
+		return unlike.err()
+	}
+	return nil
+}
+
+// source is a row with its table.
+type source struct {
+	*Table
+	*row
+}
+
+func findUnlike(tables []*Table) *unlikeRows {
+	var groups [][]source
+	shapes := shapeIndex{}
+	for _, t := range filter(tables, func(t *Table) bool { return t.labelTitles != nil }) {
+		for _, r := range t.rows {
+			i, isNew := shapes.number(r.Shape, "")
+			if isNew {
+				groups = append(groups, nil)
 			}
-			backend := ""
-			if r.rowPerBackend {
-				backend = table.Backends[this.results[0].backend]
-			}
-			key := shapeKey{this.Shape.String(), strings.Join(append([]string{backend, this.Network}, this.Names...), "\x00")}
-			if first := firsts[key]; first == nil {
-				firsts[key] = this
-			} else if !strings.EqualFold(first.labels, this.labels) && first.sharesBackend(this) {
-				return r.labelsDiffer(first, this)
+			groups[i] = append(groups[i], source{t, r})
+		}
+	}
+	for _, group := range filter(groups, func(group []source) bool { return len(group) > 1 }) {
+		latest := map[string]source{} // by backend
+		for _, this := range group {
+			var compared *row
+			for _, c := range filter(this.results, result.hasTime) {
+				if last, seen := latest[this.Backends[c.backend]]; seen && last.row != compared {
+					compared = last.row
+					if unlike := this.differsFrom(last); unlike != nil {
+						return unlike
+					}
+				}
+				latest[this.Backends[c.backend]] = this
 			}
 		}
 	}
 	return nil
 }
 
-func (r *row) sharesBackend(other *row) bool {
-	return slices.ContainsFunc(r.results, func(a result) bool {
-		return slices.ContainsFunc(other.results, func(b result) bool { return a.backend == b.backend })
-	})
+// differsFrom compares the labels that both rows have.
+func (s source) differsFrom(earlier source) *unlikeRows {
+	ours, theirs := strings.Split(s.labels, "\x00"), strings.Split(earlier.labels, "\x00")
+	for i, title := range s.labelTitles {
+		j := i
+		if s.Table != earlier.Table {
+			j = slices.IndexFunc(earlier.labelTitles, func(other string) bool { return strings.EqualFold(other, title) })
+		}
+		if j >= 0 && !sameLabel(ours[i], theirs[j]) {
+			return &unlikeRows{s.Shape.String(), title, theirs[j], ours[i]}
+		}
+	}
+	return nil
 }
 
-// labelsDiffer returns the error for two such rows, or warns if the user has named their backend.
-func (r *timesReader) labelsDiffer(first, second *row) error {
-	a, b := strings.Split(first.labels, "\x00"), strings.Split(second.labels, "\x00")
-	i := 0
-	for i < len(r.labelColumns)-1 && strings.EqualFold(a[i], b[i]) {
-		i++
+func sameLabel(a, b string) bool {
+	x, errA := parseFloat(a)
+	y, errB := parseFloat(b)
+	return strings.EqualFold(a, b) || errA == nil && errB == nil && x == y
+}
+
+// checkLabels is [CheckRepeats] within each table, with the likelier cause where there is one.
+func (r *timesReader) checkLabels() error {
+	for _, table := range r.tables {
+		switch unlike := findUnlike([]*Table{table}); {
+		case unlike == nil:
+		case r.cell(r.titles, colBackend) == unlike.title:
+			return fmt.Errorf("%s gives %s a row for each backend, but several columns hold times; keep one of them", unlike.title, unlike.shape)
+		case table.Unnamed != "":
+			return fmt.Errorf("%s, and nothing says whose time %.40q is; if that column names the backend, call it \"backend\"", unlike.cause(), table.Unnamed)
+		default:
+			return unlike.err()
+		}
 	}
-	column := r.labelColumns[i]
-	cause := fmt.Sprintf("rows of %v differ in %.40q (%.20q and %.20q)", first.Shape, r.titles[column], a[i], b[i])
-	switch backends, ok := r.index[colBackend]; {
-	case ok && backends == column:
-		return fmt.Errorf("%s gives %v a row for each backend, but several columns hold times; keep one of them", r.titles[column], first.Shape)
-	case r.tables[0].Unnamed != "":
-		return fmt.Errorf("%s, and nothing says whose time %.40q is; call the column of backends \"backend\", or name the only one with --backends",
-			cause, r.tables[0].Unnamed)
-	case r.namedByFlag:
-		r.origin.warnf("%s, but all are taken for %.40q", cause, r.only[0])
-		return nil
-	}
-	return fmt.Errorf("%s, so their times don't mix; split the table, put that in the backends' names, or remove the column if they are repeats", cause)
+	return nil
 }

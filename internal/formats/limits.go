@@ -12,8 +12,10 @@ const (
 	maxKeptBytes = 420 << 20 // the garbage collector may double it
 	maxLineBytes = 16 << 20
 	maxCells     = 1 << 14 // in a row, as in a spreadsheet
-	maxBackends  = 256
-	maxNameBytes = 200 // of a backend
+	maxBackends  = 16_000  // so that each can have a column
+	maxSolvers   = 256     // of a find-db record
+	maxListed    = 256     // columns in warnings
+	maxNameBytes = 200     // of a backend
 	maxCount     = 1 << 40
 )
 

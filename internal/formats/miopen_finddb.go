@@ -194,8 +194,8 @@ func appendEntries(all []profile.Measurement, entries string) ([]profile.Measure
 			return all, fmt.Errorf("entry %.60q is not SOLVER:time,workspace,ALGORITHM", entry)
 		case errTime != nil || errSpace != nil:
 			return all, fmt.Errorf("entry %.60q needs numbers for its time and workspace", entry)
-		case len(seen) > 2*maxBackends:
-			return all, errTooManyBackends
+		case len(seen) > 2*maxSolvers:
+			return all, fmt.Errorf("a record may have at most %d entries", maxSolvers)
 		}
 		if m, ok := newMeasurement(solver, ms, microseconds["ms"]); ok && !slices.Contains(seen, id) && !slices.Contains(seen, solver) {
 			m.ScratchBytes = int(workspace)

@@ -32,6 +32,35 @@ var statuses = []profile.Status{
 	profile.TooLarge, profile.Wrong, profile.Crashed, profile.Hung, profile.Garbled, profile.OutOfMemory,
 }
 
+var statusesByWord = func() map[string]profile.Status {
+	byWord := map[string]profile.Status{"nottimed": untimed, "oom": profile.OutOfMemory, "timeout": profile.Hung, "failed": profile.Crashed}
+	for _, status := range statuses[slices.Index(statuses, untimed):] {
+		byWord[normalizeTitle(string(status))] = status
+	}
+	return byWord
+}()
+
+// statusOf returns the status that a cell spells out in place of a time, or else blank.
+func statusOf(cell string) profile.Status {
+	switch {
+	case cell == "" || isDigit(cell[0]):
+		return blank
+	case cell == string(untimed): // most cells of a search
+		return untimed
+	}
+	return statusesByWord[normalizeTitle(cell)]
+}
+
+// cutBound takes the sign off a lower bound, such as >180.
+func cutBound(cell string) (number string, status profile.Status) {
+	for _, sign := range [...]string{">=", ">", "≥"} {
+		if number, ok := strings.CutPrefix(cell, sign); ok {
+			return strings.TrimSpace(number), profile.LowerBound
+		}
+	}
+	return cell, profile.OK
+}
+
 func (r result) is(any ...profile.Status) bool { return slices.Contains(any, statuses[r.status]) }
 func (r result) hasTime() bool                 { return r.is(profile.OK, profile.LowerBound) }
 

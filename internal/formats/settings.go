@@ -2,6 +2,7 @@ package formats
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -16,22 +17,22 @@ import (
 
 // Settings are what a file, or a command, says that shapes and times are for.
 // Each is empty where it says nothing.
-type Settings struct{ DType, Threads, Layout, Pass, Device string }
+type Settings struct{ DType, Threads, Layout, Pass, Device, IncludeSetup string }
 
 var (
-	settingNames    = [...]string{"dtype", "threads", "layout", "pass", "device"}
-	defaultSettings = Settings{profile.Float32, "1", conv.NCHW.String(), forward, workload.CPU}
+	settingNames    = [...]string{"dtype", "threads", "layout", "pass", "device", "include-setup"}
+	defaultSettings = Settings{profile.Float32, "1", conv.NCHW.String(), forward, workload.CPU, "false"}
 )
 
 func (s *Settings) fields() [len(settingNames)]*string {
-	return [...]*string{&s.DType, &s.Threads, &s.Layout, &s.Pass, &s.Device}
+	return [...]*string{&s.DType, &s.Threads, &s.Layout, &s.Pass, &s.Device, &s.IncludeSetup}
 }
 
 // Or fills in what s leaves open.
 func (s Settings) Or(other Settings) Settings {
 	return Settings{
 		cmp.Or(s.DType, other.DType), cmp.Or(s.Threads, other.Threads), cmp.Or(s.Layout, other.Layout),
-		cmp.Or(s.Pass, other.Pass), cmp.Or(s.Device, other.Device),
+		cmp.Or(s.Pass, other.Pass), cmp.Or(s.Device, other.Device), cmp.Or(s.IncludeSetup, other.IncludeSetup),
 	}
 }
 
@@ -50,20 +51,21 @@ func (s Settings) Conflict(other Settings) string {
 // SettingsOf returns all that a profile's settings say.
 func SettingsOf(s profile.Settings) Settings {
 	w := workload.Of(s)
-	return Settings{w.DType, strconv.Itoa(s.Threads), s.Layout.String(), w.Pass, w.Device}
+	return Settings{w.DType, strconv.Itoa(s.Threads), s.Layout.String(), w.Pass, w.Device, strconv.FormatBool(s.IncludeSetup)}
 }
 
 // Profile returns the settings of a profile for s.
 func (s Settings) Profile() (p profile.Settings) {
 	s = s.Or(defaultSettings)
 	p = workload.Workload{Pass: s.Pass, DType: s.DType, Device: s.Device}.In(p)
+	p.IncludeSetup = s.IncludeSetup == "true"
 	p.Threads, _ = strconv.Atoi(s.Threads) // both were parsed once already
 	_ = p.Layout.UnmarshalText([]byte(s.Layout))
 	return p
 }
 
 // settingParsers return a setting's usual spelling, in the order of settingNames.
-var settingParsers = [...]func(string) (string, error){ParseDType, parseThreads, parseLayout, parsePass, parseDevice}
+var settingParsers = [...]func(string) (string, error){ParseDType, parseThreads, parseLayout, parsePass, parseDevice, parseTruth}
 
 // mention finds, in the words of free text, what may be a value of a setting.
 type mention struct {
@@ -156,11 +158,23 @@ func parsePass(text string) (string, error) {
 	return "", fmt.Errorf("must be %s, %s or %s", forward, backwardData, backwardWeights)
 }
 
-// parseDevice knows only the usual kinds, since a column of that title may as well name a phone.
+// usualDevices show that a column holds kinds of device, as one of that title may as well name a phone.
+var usualDevices = []string{workload.CPU, "cuda", "gpu", "rocm", "hip", "mps", "xpu", "npu", "tpu"}
+
 func parseDevice(text string) (string, error) {
-	kinds := []string{workload.CPU, "cuda", "gpu", "rocm", "hip", "mps", "xpu", "npu", "tpu"}
-	if kind := workload.Kind(strings.ToLower(text)); slices.Contains(kinds, kind) {
-		return kind, nil
+	if workload.CheckDevice(workload.Kind(strings.ToLower(text))) != nil {
+		return "", errors.New("must be a kind of device, such as cpu or cuda")
 	}
-	return "", fmt.Errorf("must be one of %s", strings.Join(kinds, ", "))
+	return workload.Kind(strings.ToLower(text)), nil
+}
+
+func parseTruth(text string) (string, error) {
+	v, known := truthValues[strings.ToLower(text)]
+	if n, err := new(notation).integer(strings.Replace(text, ",", ".", 1)); err == nil {
+		v, known = n, n == 0 || n == 1
+	}
+	if !known {
+		return "", errors.New("must be true or false")
+	}
+	return strconv.FormatBool(v == 1), nil
 }

@@ -34,7 +34,7 @@ func openSheet(o origin, t *textReader, h *header, wanted Settings) *sheet {
 		ignored = append(ignored, h.titles[i])
 	}
 	if ignored != nil {
-		o.warnf("ignoring the columns %.40q", ignored[:min(len(ignored), maxBackends)])
+		o.warnf("ignoring the columns %.40q", ignored[:min(len(ignored), maxListed)])
 	}
 	for _, warning := range h.warnings {
 		o.warnf("%s", warning)
@@ -100,7 +100,8 @@ func (s *sheet) blankInvalid(cells []string) []string {
 
 func (s *sheet) observeNumbers(cells []string) {
 	for _, column := range s.times {
-		s.notation.observe(cells[column.index])
+		number, _ := cutBound(cells[column.index])
+		s.notation.observe(number)
 	}
 	for _, column := range s.sizes {
 		if len(column.names) == 1 {
@@ -184,6 +185,9 @@ func (s *sheet) layer(cells []string) (layer profile.Layer, err error) {
 	if len(cells) < len(s.titles) || strings.Join(cells[len(s.titles):], "") != "" {
 		return layer, fmt.Errorf("the row has %d cells, but the header has %d", len(cells), len(s.titles))
 	}
+	if err := s.checkFlat(cells); err != nil {
+		return layer, err
+	}
 	if layer.Shape, err = s.shape(cells); err == nil && s.has(colOutH) {
 		err = s.checkOutput(layer.Shape, cells)
 	}
@@ -245,11 +249,15 @@ func (s *sheet) splitAxes(cell string, axes int) [2]string {
 	bare := strings.Trim(cell, "()[]")
 	mark, _ := s.notation.decimalMark()
 	isFraction := bare == cell && mark == "," && strings.Contains(cell, ",0") && strings.HasSuffix(cell, "0")
-	parts := strings.FieldsFunc(bare, func(r rune) bool { return strings.ContainsRune("xX×, ", r) })
+	parts := axesOf(cell)
 	if len(parts) == 2 && !isFraction {
 		return [2]string(parts)
 	}
 	return [2]string{bare, bare}
+}
+
+func axesOf(cell string) []string {
+	return strings.FieldsFunc(cell, func(r rune) bool { return strings.ContainsRune("xX×, ()[]", r) })
 }
 
 var truthValues = map[string]int{"false": 0, "no": 0, "n": 0, "f": 0, "true": 1, "yes": 1, "y": 1, "t": 1}

@@ -21,6 +21,9 @@ func readTables(o origin, t *textReader, opts TimingOptions) ([]*Table, error) {
 	}
 	err := h.mapColumns(t.head)
 	if err == nil {
+		err = h.readDeclared()
+	}
+	if err == nil {
 		opts.Settings.Pass = cmp.Or(opts.Settings.Pass, h.onlyPass())
 		err = h.chooseTimes(opts)
 	}
@@ -89,7 +92,7 @@ func (r *timesReader) add(layer profile.Layer, stated Settings, cells []string) 
 	if conflict := stated.Conflict(r.wanted); conflict != "" {
 		r.skip("of " + conflict)
 		return nil
-	} else if r.rowPerBackend && r.only != nil && !slices.Contains(r.only, backend) {
+	} else if r.rowPerBackend && r.only != nil && !slices.ContainsFunc(r.only, func(pattern string) bool { return profile.Selects(pattern, backend) }) {
 		r.skip("of other backends")
 		return nil
 	}
@@ -98,16 +101,20 @@ func (r *timesReader) add(layer profile.Layer, stated Settings, cells []string) 
 		_, err = table.number(backend) // though this row may have no time
 		r.warnOfInvalid(backend)
 	}
-	if err = cmp.Or(err, r.readTimes(cells, backend)); err != nil {
+	added := &row{Layer: layer, labels: r.labels(cells)}
+	if err = cmp.Or(err, r.readTimes(added, cells, backend)); err != nil {
 		return err
 	}
-	added := &row{Layer: layer, labels: r.labels(cells)}
+	if cell := r.cell(cells, colHeldOut); !isMissing(cell) {
+		truth, err := parseTruth(cell)
+		if added.heldOut = truth == "true"; err != nil {
+			return fmt.Errorf("%s is %.20q, but %w", colHeldOut, cell, err)
+		}
+	}
 	if added.Network != "" && r.cell(cells, colCount) == "" {
 		added.Count = 1
 	}
-	if len(r.labelColumns) == 0 { // only checkLabels reads them
-		added.Names = nil
-	}
+	added.Names = nil // a sample has none
 	if name := r.cell(cells, colDefault); !isMissing(name) && !strings.EqualFold(name, "nan") {
 		added.defaultBackend = strings.Clone(name)
 		r.defaults.add(name, 1)
@@ -118,28 +125,35 @@ func (r *timesReader) add(layer profile.Layer, stated Settings, cells []string) 
 	return table.add(added, r.times)
 }
 
-func (r *timesReader) readTimes(cells []string, backend string) error {
+// readTimes fills r.times, and marks the row's untimed cells.
+func (r *timesReader) readTimes(added *row, cells []string, backend string) error {
 	r.times = r.times[:0]
 	for i := range r.sheet.times {
 		column := &r.sheet.times[i]
-		cell := cells[column.index]
 		if !r.rowPerBackend {
 			backend = column.backend
 		}
-		if strings.EqualFold(cell, string(profile.Unsupported)) {
-			r.times = append(r.times, profile.Measurement{Backend: backend, Status: profile.Unsupported})
-		}
-		if isMissing(cell) {
-			continue
-		}
-		time, err := r.notation.float(cell)
-		if err != nil {
-			return fmt.Errorf("%s is %.20q, but %w", r.titles[column.index], cell, err)
-		}
-		if m, ok := newMeasurement(backend, time, column.scale); ok {
-			r.times = append(r.times, m)
-		} else if r.unusable++; r.unusable == 1 {
-			r.firstUnusable = r.text.read
+		cell := cells[column.index]
+		switch status := statusOf(cell); {
+		case status == untimed && !r.rowPerBackend:
+			if added.untimed == nil {
+				added.untimed = make([]bool, len(r.sheet.times))
+			}
+			added.untimed[i] = true
+		case status != blank:
+			r.times = append(r.times, profile.Measurement{Backend: backend, Status: status})
+		case !isMissing(cell):
+			number, status := cutBound(cell)
+			time, err := r.notation.float(number)
+			if err != nil {
+				return fmt.Errorf("%s is %.20q, but %w", r.titles[column.index], cell, err)
+			}
+			if m, ok := newMeasurement(backend, time, column.scale); ok {
+				m.Status = status
+				r.times = append(r.times, m)
+			} else if r.unusable++; r.unusable == 1 {
+				r.firstUnusable = r.text.read
+			}
 		}
 	}
 	return nil
@@ -158,6 +172,10 @@ func (r *timesReader) tableFor(s Settings) (*Table, error) {
 	}
 	t := newTable(s, &r.usage)
 	t.rowPerBackend = r.rowPerBackend
+	t.Declared, t.exhaustive = r.declared.Backends, r.declared.Backends != nil
+	for _, i := range r.labelColumns {
+		t.labelTitles = append(t.labelTitles, r.titles[i])
+	}
 	r.tables = append(r.tables, t)
 	if r.rowPerBackend {
 		return t, nil
@@ -173,8 +191,11 @@ func (r *timesReader) tableFor(s Settings) (*Table, error) {
 	return t, nil
 }
 
-func (r *timesReader) has(backend string) bool {
-	return slices.ContainsFunc(r.tables, func(t *Table) bool { return slices.Contains(t.Backends, t.spell(backend)) })
+func (r *timesReader) has(pattern string) bool {
+	return slices.ContainsFunc(r.tables, func(t *Table) bool {
+		pattern := t.spell(pattern)
+		return slices.ContainsFunc(t.Backends, func(name string) bool { return profile.Selects(pattern, name) })
+	})
 }
 
 // checkBackends refuses a table that lacks a wanted backend, or whose rows spell

@@ -206,10 +206,10 @@ func TestTablesAreReadOrExplained(t *testing.T) {
 		{"a sure title wins", "cores,threads,precision,dtype,a_us", "8,1,fp16,fp32,5", "a=5", `["cores" "precision"]`},
 		{"the likelier title wins", "format,layout,a_us", "nhwc,nchw,5", "a=5", `["format"]`},
 		{"two sure titles", "threads,nthr,a_us", "1,2,5", "both give threads", ""},
-		{"inference and training", "name,mode,a_us", "x,inference,5|y,training,7", "a=6", `["mode"]`},
+		{"inference and training", "name,mode,a_us", "x,inference,5|y,training,7", `differ in "mode"`, ""},
 		{"inference and a pass", "phase,a_us", "inference,5|bwdd,7|bwdw,9", "a=5", "2 backward"},
 		{"results of padding", "padded_flops,pad_waste,scratchpad,a_us", "12,0.5,0,5", "a=5", "padded_flops"},
-		{"a padding", "pad_front,a_us", "1,5", "seems to be part of the shape", ""},
+		{"a padding", "pad_before,a_us", "1,5", "seems to be part of the shape", ""},
 
 		{"frameworks", "framework,a_us", "torch,5|tf,7", `differ in "framework" ("torch" and "tf")`, ""},
 		{"frameworks and runs", "run,framework,a_us", "1,torch,5|2,tf,7", `differ in "framework"`, ""},
@@ -220,6 +220,18 @@ func TestTablesAreReadOrExplained(t *testing.T) {
 		{"tiles", "tile,a_us", "4 x 4,5|2-stage,7", `differ in "tile"`, ""},
 		{"versions", "torch_version,a_us", "2.1,5|2.2,7", `differ in "torch_version"`, ""},
 		{"an empty label", "op,a_us", ",5|relu,7", `differ in "op"`, ""},
+		{"fractions", "sparsity,a_us", "0.1,5|0.6,7", `differ in "sparsity"`, ""},
+		{"shares", "density,a_us", "10%,5|60%,7", `differ in "density"`, ""},
+		{"patterns", "pruning,a_us", "2:4,5|4:8,7", `differ in "pruning"`, ""},
+		{"large numbers", "tile_bytes,a_us", "16384,5|65536,7", `differ in "tile_bytes"`, ""},
+		{"limits", "workspace_limit_mb,a_us", "8,5|64,7", `differ in "workspace_limit_mb"`, ""},
+		{"switches", "max_unroll,pack,a_us", "4,0,5|4,1,7", `differ in "pack"`, ""},
+		{"a label that ends like a date", "update,a_us", "x,5|y,7", `differ in "update"`, ""},
+		{"named rows", "name,network,alpha,a_us", "x,p,0.5,5|y,q,1e-3,7", `differ in "alpha"`, ""},
+		{"later rows", "bits,a_us,b_us", "8,5,|8,,6|32,,7", `differ in "bits"`, ""},
+		{"one value in two spellings", "alpha,a_us", "0.5,5|0.50,7", "a=6", "alpha"},
+		{"statistics", "id,sd,a_cv,p95,max,max_abs_err,GFLOP/s,peak_mem_mb,a_us", "1,0.5,1,2,3,4,5,6,5|2,0.7,2,3,4,5,6,7,7", "a=6", "a_cv"},
+		{"dates", "on,started_at,a_us", "3/1/2026,1767225600,5|4/1/2026,1767312000,7", "a=6", "started_at"},
 		{"labels without a backend", "kind,time_us", "x,5|y,7", `nothing says whose time "time_us" is`, ""},
 		{"labels of other backends", "framework,a_us,b_us", "torch,5,|tf,,7", "a=5 b=7", "framework"},
 		{"labels of other rows", "algo,family,time_us", "a,x,5|b,y,7", "a=5 b=7", "family"},
@@ -252,6 +264,90 @@ func TestTablesAreReadOrExplained(t *testing.T) {
 	}
 }
 
+func TestAThirdAxisIsRefusedByItsColumn(t *testing.T) {
+	for _, tt := range []struct{ titles, row, column string }{
+		{"n,c,d,h,w,m,kd,kh,kw", "1,8,6,9,9,8,3,3,3", "kd"},
+		{"n,c,d,h,w,m,kd,kh,kw", "1,8,2,9,9,8,1,3,3", "d"},
+		{"c,D,H,W,m,k", "8,2,9,9,8,3", "D"},
+		{"c,h,w,m,k,d", "8,99,99,8,3,16", "d"},
+		{"c,h,w,m,k,dilation,d", "8,9,9,8,3,1,2", "d"},
+		{"c,h,w,m,k,Depth", "8,9,9,8,3,2", "Depth"},
+		{"c,h,w,m,k,D (depth)", "8,9,9,8,3,2", "D (depth)"},
+		{"ic,id,ih,iw,oc,kh,kw", "8,4,9,9,8,3,3", "id"},
+		{"c,h,w,m,k,sd,sh,sw", "8,9,9,8,3,2,1,1", "sd"},
+		{"c,h,w,m,k,od", "8,9,9,8,3,4", "od"},
+		{"c,h,w,m,k,pd", "8,9,9,8,3,1", "pd"},
+		{"c,h,w,m,k,dd", "8,9,9,8,3,2", "dd"},
+		{"c,h,w,m,k,pad_front", "8,9,9,8,3,1", "pad_front"},
+		{"c,h,w,m,k,kernel_depth", "8,9,9,8,3,3", "kernel_depth"},
+		{"C,H,W,K,T,R,S", "8,9,9,8,3,3,3", "T"},
+		{"c,h,w,m,kernel_size", "8,9,9,8,3x3x3", "kernel_size"},
+		{"c,h,w,m,k,layout", "8,9,9,8,3,NDHWC", "layout"},
+
+		{"c,h,w,m,k,d", "8,9,9,8,3,2", ""},
+		{"c,h,w,m,k,s,p,d", "8,99,99,8,3,1,0,12", ""},
+		{"c,d,h,w,m,kd,kh,kw,pd", "8,1,9,9,8,1,3,3,0", ""},
+		{"id,ic,ih,iw,oc,k", "7,8,9,9,8,3", ""},
+		{"c,h,w,m,k,sh,sw,b_us,sd", "8,9,9,8,3,1,1,50,2", ""},
+	} {
+		_, _, err := readTimings(tt.titles + ",a_us\n" + tt.row + ",5")
+		if tt.column == "" && err != nil || tt.column != "" && (!strings.Contains(fmt.Sprint(err), "is 3-D") || !strings.Contains(fmt.Sprint(err), strconv.Quote(tt.column))) {
+			t.Errorf("%s: error = %v, want 3-D for the column %q", tt.titles, err, tt.column)
+		}
+	}
+}
+
+func TestCellsAndGapsSayWhyTheyHaveNoTime(t *testing.T) {
+	const long = "c,h,w,m,k,backend,time_us"
+	for _, tt := range []struct{ name, titles, rows, want string }{
+		{"words", "c,h,w,m,k,a_ms,b_ms,c_ms,d_ms,e_ms", "1,2,> 3,,untimed,OOM", "a:ok b:lower_bound c:unsupported e:out_of_memory"},
+		{"a repeat fills a gap", "c,h,w,m,k,a_us,b_us", "1,2,|1,2,3", "a:ok b:ok"},
+		{"nearly complete", long, "1,a,1|2,a,1|2,b,1", "a:ok b:unsupported"},
+		{"kernels for few shapes", long, "1,a,1|2,a,1|3,a,1|4,a,1|2,b,1|3,c,1", "a:ok b:unsupported c:unsupported"},
+		{"a search", long, "1,a,1|1,b,|2,b,1|3,c,1", "a:ok b:unsupported"},
+		{"a search by columns", "c,h,w,m,k,g:min_x=1_us,g:min_x=2_us,g:min_x=3_us", "1,5,,unsupported|2,,5,", "g:min_x=1:ok g:min_x=3:unsupported"},
+		{"configurations that refuse", "c,h,w,m,k,g:a_std_b=1_us,g:a_std_b=2_us,g:a_std_b=2_std_us", "1,5,,|2,5,5,1", "g:a_std_b=1:ok g:a_std_b=2:unsupported"},
+	} {
+		text := tt.titles
+		for row := range strings.SplitSeq(tt.rows, "|") {
+			text += "\n" + strings.Replace(row, ",", ",8,8,8,3,", 1)
+		}
+		merged, _ := Merge(testutil.Must(ReadTable("f", strings.NewReader(text), TimingOptions{})))
+		var got []string
+		for _, m := range merged[0].Measurements {
+			got = append(got, fmt.Sprint(m.Backend, ":", m.Status))
+		}
+		if strings.Join(got, " ") != tt.want {
+			t.Errorf("%s: got %v, want %s", tt.name, got, tt.want)
+		}
+	}
+}
+
+func TestABackendsNameSelectsItsConfigurations(t *testing.T) {
+	wide, cells, long := "c,h,w,m,k,direct_us", "\n8,8,8,8,3,1", "c,h,w,m,k,backend,time_us\n8,8,8,8,3,direct,1"
+	for i := range 3000 {
+		name := fmt.Sprintf("gemm:mr=%d:kc=%d", i%3, i)
+		wide, cells, long = wide+","+name+"_us", cells+",2", long+"\n8,8,8,8,3,"+name+",2"
+	}
+	for _, text := range []string{wide + cells, long} {
+		for pattern, want := range map[string]int{"gemm": 3000, "gemm:mr=1": 1000, "direct": 1} {
+			if got := testutil.Must(ReadTable("f", strings.NewReader(text), TimingOptions{Backends: []string{pattern}})).Backends; len(got) != want {
+				t.Errorf("%s selects %d backends, want %d", pattern, len(got), want)
+			}
+		}
+	}
+}
+
+func TestRefusalsCountTowardsTheLimitOnTimes(t *testing.T) {
+	var text strings.Builder
+	for i := range 3300 {
+		fmt.Fprintf(&text, "%d-8-8-1x1-8-8-8-1-0x0-1x1-1x1-0-NCHW-FP32-F=S%d:1,0,x\n", i+1, i)
+	}
+	if _, _, err := readTimings(text.String()); !strings.Contains(fmt.Sprint(err), "3300 shapes by 3300 backends") {
+		t.Errorf("error = %v", err)
+	}
+}
+
 func TestSettingsInFreeTextGetAWarning(t *testing.T) {
 	for line, want := range map[string]string{
 		"ResNet50 timings (FP16)":            "line 1 names dtype float16",
@@ -269,7 +365,7 @@ func TestSettingsInFreeTextGetAWarning(t *testing.T) {
 func TestExplainedTitlesAndUnknownSettingsOfShapes(t *testing.T) {
 	const plain = "1,8,9,9,4,3,3,1,1,0,0,1"
 	for _, tt := range []struct{ text, want, warning string }{
-		{"c,h,w,m,k,D (depth),N (runs)\n8,9,9,4,3,2,50", plain, `["D (depth)" "N (runs)"]`},
+		{"c,h,w,m,k,S (seed),N (runs)\n8,9,9,4,3,2,50", plain, `["S (seed)" "N (runs)"]`},
 		{"C (channels),H (px),W (input - time),K (number of filters),R,S,N (images in a batch),sh,sw\n8,9,9,4,3,3,1,1,1", plain, ""},
 		{"c,H (output height),H (input),w,m,k\n8,7,9,9,4,3", plain, `["H (output height)"]`},
 		{"c,h,w,m,k,stride (h),stride (w)\n8,9,9,4,3,1,2", "1,8,9,9,4,3,3,1,2,0,0,1", ""},
@@ -353,7 +449,7 @@ func TestALowerBoundIsNotWrittenAsATime(t *testing.T) {
 	table, _ := mustReadTimings(t, cleanTable)
 	table.Samples[0].Measurements[0].Status = profile.LowerBound
 	var out strings.Builder
-	if err := WriteTable(&out, profile.Profile{Backends: table.Backends}, table.Samples); err != nil || !strings.Contains(out.String(), ",,1234,a.x\n") {
+	if err := WriteTable(&out, profile.Profile{Backends: table.Backends}, table.Samples); err != nil || !strings.Contains(out.String(), ",>6136.6,1234,a.x\n") {
 		t.Errorf("got %s, %v", out.String(), err)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/convtune/convtune/profile"
 )
 
 var (
@@ -16,10 +18,12 @@ var (
 	// rate is the start of a title that ends in "per second".
 	rate = regexp.MustCompile(`(?i)(^|[_ -])([kmgt]i?b|its?|[kmgt]?((fl)?op|mac|byte|bit|img|px|pix|pixel|elem|tok|token|req|iter)s?|images|samples|frames|items|elements|requests|runs|calls|convs|batches|queries|inferences)$`)
 	// titleWord is a word and the separators after it. NUL is one that breakWords adds.
-	titleWord  = regexp.MustCompile(`(?i)(std[_ .\x00-]*(dev|err)|(set|warm)[_ \x00-]+up|torch[_ .\x00-]+compile|[pq]\d+[._]\d+|[^_ .()\[\]\x00-]+)[_ .()\[\]\x00-]*`)
-	hump       = regexp.MustCompile(`(^[a-z]+|[A-Z][a-z]+)\d*|[PQ]\d+`)
-	plusMinus  = regexp.MustCompile(`±|σ|\+/?-`)
-	percentile = regexp.MustCompile(`^(p\d{1,4}|q[13]|q\d{2,4}|\d\dth)$`) // q4 and q8 are quantized backends
+	titleWord = regexp.MustCompile(`(?i)(std[_ .\x00-]*(dev|err)|(set|warm)[_ \x00-]+up|torch[_ .\x00-]+compile|[pq]\d+[._]\d+|[^_ .()\[\]\x00-]+)[_ .()\[\]\x00-]*`)
+	hump      = regexp.MustCompile(`(^[a-z]+|[A-Z][a-z]+)\d*|[PQ]\d+`)
+	// configuration starts a title, and is one word, whatever its parameters are called.
+	configuration = regexp.MustCompile(`^[^:]+(:\w+=-?\d+)+`)
+	plusMinus     = regexp.MustCompile(`±|σ|\+/?-`)
+	percentile    = regexp.MustCompile(`^(p\d{1,4}|q[13]|q\d{2,4}|\d\dth)$`) // q4 and q8 are quantized backends
 )
 
 // maxTitleWords is more than a backend's name can have.
@@ -105,11 +109,15 @@ func parseTimeTitle(title string, capitalized bool) (c timeColumn, ok bool) {
 		return c, false
 	}
 	name, unit := cmp.Or(match[1], "time"), match[2]+match[3]
-	broken := breakWords(name)
+	whole := len(configuration.FindString(name))
+	first, broken := name[:whole], breakWords(name[whole:])
 	if capitalized || unit != strings.ToLower(unit) {
-		name, broken, unit = strings.ToLower(name), strings.ToLower(broken), strings.ToLower(unit)
+		name, first, broken, unit = strings.ToLower(name), strings.ToLower(first), strings.ToLower(broken), strings.ToLower(unit)
 	}
 	c = timeColumn{backend: name, scale: microseconds[unit], words: titleWord.FindAllString(broken, maxTitleWords)}
+	if first != "" {
+		c.words = slices.Insert(c.words, 0, first+broken[:len(broken)-len(strings.TrimLeft(broken, "_ .-(["))])
+	}
 	var previous, last string
 	for _, part := range c.words {
 		if previous, last = last, normalizeTitle(part); c.pass == backward && operandWords[last] != "" {
@@ -190,6 +198,12 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 		return errors.New("the header has no column of times, such as native_us or native_ms")
 	}
 	restoreNames(all)
+	for i, c := range all {
+		name := strings.TrimSuffix(h.titles[c.index], "_us")
+		if _, declared := h.declared.Backend(name); declared { // whatever its words suggest
+			all[i] = timeColumn{index: c.index, backend: name, bare: name, scale: 1}
+		}
+	}
 	pass := opts.Settings.Or(defaultSettings).Pass
 	usable := filter(all, func(c timeColumn) bool { return c.statistic < otherTime && (c.pass == "" || c.pass == pass) })
 	if pass != forward && slices.ContainsFunc(all, func(c timeColumn) bool { return c.pass != "" }) { // then the unmarked are forward
@@ -218,8 +232,8 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 	case h.rowPerBackend:
 		h.times = usable[:1]
 	case opts.Backends != nil:
-		if h.times = pickTimes(append(named, all...), opts.Backends); len(h.times) == 0 && len(usable) == 1 && len(opts.Backends) == 1 {
-			h.times, h.namedByFlag = usable, true
+		if h.times = pickTimes(append(named, all...), withConfigurations(opts.Backends, named)); len(h.times) == 0 && len(usable) == 1 && len(opts.Backends) == 1 {
+			h.times = usable
 			h.times[0].backend, h.times[0].bare = opts.Backends[0], opts.Backends[0]
 		}
 	case len(usable) == 0:
@@ -230,7 +244,7 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 	default:
 		h.times = named
 		if doubtful := filter(named, func(c timeColumn) bool { return c.doubtful }); len(doubtful) < len(named) {
-			for _, c := range doubtful[:min(len(doubtful), maxBackends)] {
+			for _, c := range doubtful[:min(len(doubtful), maxListed)] {
 				h.warnings = append(h.warnings, fmt.Sprintf("taking %.40q for a backend; if it is none, list the backends with --backends", h.titles[c.index]))
 			}
 		}
@@ -241,8 +255,12 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 		}
 	}
 	slices.SortFunc(h.times, func(a, b timeColumn) int { return strings.Compare(a.backend, b.backend) })
+	chosen := make([]bool, len(h.titles))
+	for _, c := range h.times {
+		chosen[c.index] = true
+	}
 	for _, c := range all {
-		if !slices.ContainsFunc(h.times, func(chosen timeColumn) bool { return chosen.index == c.index }) {
+		if !chosen[c.index] {
 			h.ignored = append(h.ignored, c.index)
 		}
 	}
@@ -252,11 +270,25 @@ func (h *header) chooseTimes(opts TimingOptions) error {
 	return nil
 }
 
+// withConfigurations adds to a user's names the configurations that they select.
+func withConfigurations(patterns []string, columns []timeColumn) []string {
+	names := slices.Clone(patterns)
+	for _, c := range columns {
+		if slices.ContainsFunc(patterns, func(pattern string) bool { return profile.Selects(pattern, c.bare) }) {
+			names = append(names, c.bare)
+		}
+	}
+	return names
+}
+
 // pickTimes returns the first column that has each of the names.
 func pickTimes(columns []timeColumn, names []string) (picked []timeColumn) {
+	byName := map[string]timeColumn{}
+	for _, c := range slices.Backward(columns) {
+		byName[c.backend], byName[c.bare] = c, c
+	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		if i := slices.IndexFunc(columns, func(c timeColumn) bool { return c.backend == name || c.bare == name }); i >= 0 {
-			c := columns[i]
+		if c, ok := byName[name]; ok {
 			c.backend, c.bare = name, name
 			picked = append(picked, c)
 		}

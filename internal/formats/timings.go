@@ -26,7 +26,10 @@ type Table struct {
 	Device   string   // the GPU that a find-db file is named for
 	// Unnamed is the title of the only column of times, if nothing names its backend.
 	Unnamed string
+	// Declared are the backends whose rules the table states. One with parameters stands for several of Backends.
+	Declared []profile.Backend
 
+	labelTitles   []string
 	rows          []*row
 	numbers       map[string]int    // of Backends
 	spellings     map[string]string // of Backends, by their lower case
@@ -51,7 +54,7 @@ type TimingOptions struct {
 	// Settings skip the records that say otherwise. The pass is forward by
 	// default, or the one that all of a table's first rows are for.
 	Settings Settings
-	// Backends are the only ones to take. A column so named is one, whatever its title suggests.
+	// Backends are the only ones to take, each with its configurations. A column so named is one, whatever its title suggests.
 	Backends []string
 	Warn     func(string)
 }

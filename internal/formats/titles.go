@@ -42,6 +42,8 @@ var columnAliases = map[string]string{
 	colName:      "names layer layers layername",
 	colCount:     "repeats repeat occurrences",
 	colDefault:   "defaultbackend",
+	colHeldOut:   "",
+	colDeclared:  "",
 	colBackend:   "algo algorithm alg solver impl implementation library lib method provider variant backendname algoname kernelname",
 }
 
@@ -54,6 +56,7 @@ var settingTitles = [...]string{
 	"| layout memoryformat dataformat datalayout format",
 	"direction propkind | pass dir prop phase mode op",
 	"| device engine",
+	"includesetup",
 }
 
 // columnsByTitle maps a normalized title to the one or two columns that it gives.

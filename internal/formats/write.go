@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"encoding/json"
 	"io"
 	"slices"
 	"strconv"
@@ -12,46 +13,122 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// WriteTable writes a timing table with a column for each backend. Only medians
-// are written: a lower bound or a failure leaves its cell empty. The pass, dtype and
-// device get columns unless all are the default.
+// WriteTable writes a timing table from which [ReadTimings] gets the same settings,
+// rules and results. It has a column for each backend, or for each configuration that
+// has a measurement. The other columns are left out where they would say nothing.
 func WriteTable(w io.Writer, p profile.Profile, samples []profile.Sample) error {
-	backends, load := p.BackendNames(), workload.Of(p.Settings)
-	inNetworks := slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Network != "" || s.Count > 0 })
-	hasDefault := slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Default != "" })
-	row := func(network, count string, shape, times []string, choice string) []string {
-		cells := slices.Concat(shape, times)
-		if inNetworks {
-			cells = slices.Insert(cells, 0, network, count)
+	rows := make([][]string, 1+len(samples))
+	add := func(title string, cell func(profile.Sample) string) {
+		rows[0] = append(rows[0], title)
+		for i, s := range samples {
+			rows[1+i] = append(rows[1+i], cell(s))
 		}
-		if hasDefault {
-			cells = append(cells, choice)
-		}
-		return cells
 	}
-	times := make([]string, len(backends))
-	for i, backend := range backends {
-		times[i] = backend + "_us"
+	if slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Network != "" || s.Count > 0 }) {
+		add(colNetwork, func(s profile.Sample) string { return s.Network })
+		add(colCount, func(s profile.Sample) string { return strconv.Itoa(s.Count) })
 	}
-	rows := [][]string{row(colNetwork, colCount, conv.Columns(), times, colDefault)}
-	for _, s := range samples {
-		for i, backend := range backends {
-			times[i] = ""
-			if m, ok := s.Of(backend); ok && m.Status == profile.OK {
-				times[i] = strconv.FormatFloat(m.TimeUS, 'f', -1, 64)
-			}
-		}
-		rows = append(rows, row(s.Network, strconv.Itoa(s.Count), shapeCells(s.Shape), times, s.Default))
+	backends := columnsOf(p, samples)
+	rows[0] = append(rows[0], conv.Columns()...)
+	for _, b := range backends {
+		rows[0] = append(rows[0], b.Name+"_us")
 	}
-	// Programs rely on the columns of an import that differs in its dtype alone.
-	imported := slices.ContainsFunc(p.Backends, func(b profile.Backend) bool { return b.Inferred })
-	if !load.IsDefault() && (!imported || !workload.IsForwardOnCPU(p.Settings)) {
-		rows[0] = append(rows[0], "pass", "dtype", "device")
-		for i := range samples {
-			rows[1+i] = append(rows[1+i], load.Pass, load.DType, load.Device)
+	for i, s := range samples {
+		rows[1+i] = slices.Concat(rows[1+i], shapeCells(s.Shape), timeCells(backends, s))
+	}
+	if slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Default != "" }) {
+		add(colDefault, func(s profile.Sample) string { return s.Default })
+	}
+	stated, special := SettingsOf(p.Settings), !workload.Of(p.Settings).IsDefault()
+	for _, setting := range []struct {
+		title, value string
+		written      bool
+	}{
+		{"pass", stated.Pass, special}, {"dtype", stated.DType, special}, {"device", stated.Device, special},
+		{"threads", stated.Threads, p.Settings.Threads > 1},
+		{"layout", stated.Layout, p.Settings.Layout != conv.NCHW},
+		{"include_setup", stated.IncludeSetup, p.Settings.IncludeSetup},
+	} {
+		if setting.written {
+			add(setting.title, func(profile.Sample) string { return setting.value })
 		}
+	}
+	if slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.HeldOut }) {
+		add(colHeldOut, func(s profile.Sample) string { return strconv.FormatBool(s.HeldOut) })
+	}
+	declared, err := declarations(p)
+	if err != nil {
+		return err
+	} else if declared != "" && len(samples) > 0 {
+		add(colDeclared, func(profile.Sample) string { return "" })
+		rows[1][len(rows[1])-1] = declared
 	}
 	return text.WriteCSV(w, rows)
+}
+
+// columnsOf returns the plain backends, and the configurations that have a measurement.
+func columnsOf(p profile.Profile, samples []profile.Sample) (columns []profile.Backend) {
+	measured := map[string]bool{}
+	for _, s := range samples {
+		for _, m := range s.Measurements {
+			measured[m.Backend] = true
+		}
+	}
+	for _, b := range p.Backends {
+		for c := range b.Configurations() {
+			if len(b.Params) == 0 || measured[c.Name] {
+				columns = append(columns, c)
+			}
+		}
+	}
+	return columns
+}
+
+// timeCells leaves a refusal's cell empty, unless that could be read as untimed.
+func timeCells(backends []profile.Backend, s profile.Sample) []string {
+	results := make(map[string]profile.Measurement, len(s.Measurements))
+	for _, m := range s.Measurements {
+		results[m.Backend] = m
+	}
+	_, hasTime := s.Best()
+	cells := make([]string, len(backends))
+	for i, b := range backends {
+		switch m, measured := results[b.Name]; {
+		case !measured && (b.Inferred || b.Rule.Allows(s.Shape)):
+			cells[i] = string(untimed)
+		case m.Status == profile.OK:
+			cells[i] = strconv.FormatFloat(m.TimeUS, 'f', -1, 64)
+		case m.Status == profile.LowerBound:
+			cells[i] = ">" + strconv.FormatFloat(m.TimeUS, 'f', -1, 64)
+		case m.Status != profile.Unsupported || !hasTime || b.Inferred && isConfiguration(b.Name):
+			cells[i] = string(m.Status)
+		}
+	}
+	return cells
+}
+
+// declarations returns the cell of [colDeclared], which is empty if every rule was inferred.
+func declarations(p profile.Profile) (string, error) {
+	var declared []profile.Backend
+	for _, b := range p.Backends {
+		if !b.Inferred {
+			declared = append(declared, declaration(b))
+		}
+	}
+	if declared == nil {
+		return "", nil
+	}
+	var cell strings.Builder
+	out := json.NewEncoder(&cell)
+	out.SetEscapeHTML(false)
+	err := out.Encode(declared)
+	return strings.TrimSpace(cell.String()), err
+}
+
+// declaration leaves out the version, since an import replaces times and makes none stale.
+func declaration(b profile.Backend) profile.Backend {
+	b.Version, b.Inferred = "", false
+	return b
 }
 
 // WriteLayers writes layers as a table that [ReadShapes] reads back.

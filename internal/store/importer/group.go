@@ -1,11 +1,14 @@
 package importer
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/profile"
@@ -43,29 +46,84 @@ func (g *group) merge(warn func(string)) {
 	}
 }
 
-// write adds the group to its profile, which keeps the backends that it has.
-// Their rules are inferred anew from the old and the new samples together.
+// write adds the group to its profile, which keeps the backends that it has. The
+// rules that no table declared are inferred anew, from the old and the new samples.
 func (g *group) write(tx *store.Tx) (name string, err error) {
 	snap := tx.Snapshot()
 	p := g.Profile
-	for _, name := range g.backends() {
-		p.Backends = append(p.Backends, profile.Backend{Name: name, Inferred: true})
-	}
+	p.Backends = g.addTo(nil)
 	p.Name = resolve.NameFor(snap, p)
 	if stored, err := snap.Find(p.Name); err == nil {
-		p.Backends = formats.InferBackends(backendNames(g.backends(), stored.BackendNames()), nil)
+		p.Backends = g.addTo(stored.Backends)
 	}
-	if _, err := tx.Ensure(p); err != nil {
-		return "", err
-	}
-	if err := tx.Import(p.Name, g.samples...); err != nil {
-		return "", err
-	}
-	stored, err := tx.Snapshot().Find(p.Name)
+	stored, err := tx.Ensure(p)
 	if err != nil {
 		return "", err
 	}
-	p.Backends = formats.InferBackends(p.BackendNames(), stored.Samples())
+	samples, err := withinRules(stored.Profile, g.samples)
+	if err = cmp.Or(err, tx.Import(p.Name, samples...)); err != nil {
+		return "", err
+	}
+	if stored, err = tx.Snapshot().Find(p.Name); err != nil {
+		return "", err
+	}
+	declared, guessed := p, p
+	declared.Backends = slices.DeleteFunc(slices.Clone(p.Backends), func(b profile.Backend) bool { return b.Inferred })
+	guessed.Backends = slices.DeleteFunc(p.Backends, func(b profile.Backend) bool { return !b.Inferred })
+	p.Backends = append(declared.Backends, formats.InferBackends(guessed.BackendNames(), stored.Samples())...)
 	_, err = tx.Ensure(p)
 	return p.Name, err
+}
+
+// addTo returns the stored backends and those of the tables, sorted. A table's
+// declaration replaces another, but a backend whose rule was inferred stays so.
+func (g *group) addTo(stored []profile.Backend) []profile.Backend {
+	all, declared := map[string]profile.Backend{}, map[string]profile.Backend{}
+	for _, b := range stored {
+		if all[b.Name] = b; !b.Inferred {
+			declared[b.Name] = b
+		}
+	}
+	for _, t := range g.tables {
+		for _, b := range t.Declared {
+			declared[b.Name] = b
+		}
+	}
+	for _, name := range g.backends() {
+		backend, _ := profile.SplitName(name)
+		b, ok := declared[name]
+		if !ok {
+			b = declared[backend]
+		}
+		if _, has := b.Configuration(name); has && !all[name].Inferred {
+			all[b.Name] = b
+		} else if _, has := all[name]; !has {
+			all[name] = profile.Backend{Name: name, Inferred: true}
+		}
+	}
+	return slices.SortedFunc(maps.Values(all), func(a, b profile.Backend) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// withinRules drops the refusals that a declared rule explains, and refuses a time that it forbids.
+func withinRules(p profile.Profile, samples []profile.Sample) (_ []profile.Sample, err error) {
+	if !slices.ContainsFunc(p.Backends, func(b profile.Backend) bool { return !b.Inferred }) {
+		return samples, nil
+	}
+	backends := map[string]profile.Backend{}
+	samples = slices.Clone(samples)
+	for i, s := range samples {
+		samples[i].Measurements = slices.DeleteFunc(slices.Clone(s.Measurements), func(m profile.Measurement) bool {
+			b, known := backends[m.Backend]
+			if !known {
+				b, _ = p.Backend(m.Backend)
+				backends[m.Backend] = b
+			}
+			excluded := !b.Inferred && !b.Rule.Allows(s.Shape)
+			if excluded && stats.HasTime(m) && err == nil {
+				err = fmt.Errorf("%s has a time on %v, but was declared to need %v; import the tables to a new profile, without their column declared_backends", b.Name, s.Shape, b.Rule)
+			}
+			return excluded
+		})
+	}
+	return samples, err
 }

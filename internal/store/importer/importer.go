@@ -58,13 +58,35 @@ func (b *Batch) Read(name string, file io.Reader) error {
 	}
 	for _, table := range tables {
 		s := table.Settings.Profile()
-		b.Note(fmt.Sprintf("%s: backends %s; %s, threads %d, layout %v",
-			name, strings.Join(backendNames(table.Backends), ", "), workload.Of(s).Describe(), s.Threads, s.Layout))
+		note := fmt.Sprintf("%s: backends %s; %s, threads %d, layout %v", name, describe(table.Backends), workload.Of(s).Describe(), s.Threads, s.Layout)
+		if s.IncludeSetup {
+			note += ", with set-up"
+		}
+		b.Note(note)
 		if err := b.addTable(table); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil
+}
+
+// describe lists backends, and counts their configurations.
+func describe(names []string) string {
+	var backends []string
+	configurations := map[string]int{}
+	for _, name := range names {
+		backend, params := profile.SplitName(name)
+		if backends = append(backends, backend); params != nil {
+			configurations[backend]++
+		}
+	}
+	backends = backendNames(backends)
+	for i, backend := range backends {
+		if n := configurations[backend]; n > 0 {
+			backends[i] += fmt.Sprintf(" (configurations: %d)", n)
+		}
+	}
+	return fmt.Sprintf("%.2000s", strings.Join(backends, ", "))
 }
 
 // readStore reads a store by its path, under its lock, or else from a copy of the stream.
@@ -112,7 +134,7 @@ func (b *Batch) addTable(table *formats.Table) error {
 		switch ours, theirs := formats.SettingsOf(added.Settings), formats.SettingsOf(g.Settings); {
 		case added.joins(g):
 			g.tables = append(g.tables, table)
-			return nil
+			return formats.CheckRepeats(g.tables...)
 		case b.Profile != "" && ours != theirs:
 			return fmt.Errorf("one profile cannot hold the times of both %s and %s; leave out --profile, or choose rows with that flag",
 				theirs.Conflict(ours), ours.Conflict(theirs))

@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -100,16 +102,45 @@ func checkJSON(t *testing.T, name string, old []byte, now string) {
 	check(name, want, got)
 }
 
+// checkTimings wants every cell of the release's table, in its place. Columns may
+// follow, and an empty cell may say why it has no time, but may not gain one.
+func checkTimings(t *testing.T, r release, db, name string) {
+	t.Helper()
+	cells := func(text string) [][]string { return testutil.Must(csv.NewReader(strings.NewReader(text)).ReadAll()) }
+	got, want := cells(run(t, "export", "--db", db, "--profile", name, "--format", "csv")), cells(string(r.read("timings-"+name+".csv")))
+	if len(got) != len(want) || len(got[0]) < len(want[0]) {
+		t.Fatalf("the timings of %s are\n%v\nwant\n%v", name, got, want)
+	}
+	for i, row := range want {
+		for j, cell := range row {
+			if explained := cell == "" && strings.HasSuffix(want[0][j], "_us") && noTime.MatchString(got[i][j]); got[i][j] != cell && !explained {
+				t.Errorf("%s, line %d: %s is %q, want %q", name, i+1, want[0][j], got[i][j], cell)
+			}
+		}
+	}
+}
+
+var noTime = regexp.MustCompile(`^(>[0-9.]+|untimed|unsupported)$`)
+
+func TestATableImportsWithItsTimes(t *testing.T) {
+	eachRelease(t, func(t *testing.T, r release) {
+		db := filepath.Join(t.TempDir(), "new.db")
+		for _, name := range r.profiles() {
+			if !strings.Contains(name, "@") {
+				run(t, "import", "--db", db, "--profile", name, r.path("timings-"+name+".csv"))
+				checkTimings(t, r, db, name)
+			}
+		}
+	})
+}
+
 func checkStore(t *testing.T, r release, db string) {
 	t.Helper()
 	checkJSON(t, "profiles", r.read("profiles.json"), run(t, "profiles", "--db", db, "--format", "json"))
 	for _, name := range r.profiles() {
 		decisions := run(t, append([]string{"dispatch", "--db", db, "--profile", name, "--format", "json"}, shapes...)...)
 		checkJSON(t, name, r.read("dispatch-"+name+".json"), decisions)
-		got, want := run(t, "export", "--db", db, "--profile", name, "--format", "csv"), r.read("timings-"+name+".csv")
-		if got != string(want) {
-			t.Errorf("the timings of %s are\n%s\nwant\n%s", name, got, want)
-		}
+		checkTimings(t, r, db, name)
 	}
 }
 
@@ -131,9 +162,7 @@ func TestAStoreMergesIntoANewOne(t *testing.T) {
 		db := filepath.Join(t.TempDir(), "new.db")
 		run(t, "import", "--db", db, r.store(t))
 		for _, name := range r.profiles() {
-			if got := run(t, "export", "--db", db, "--profile", name, "--format", "csv"); got != string(r.read("timings-"+name+".csv")) {
-				t.Errorf("the timings of %s are\n%s", name, got)
-			}
+			checkTimings(t, r, db, name)
 		}
 	})
 }
