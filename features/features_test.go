@@ -1,63 +1,23 @@
 package features_test
 
 import (
-	"go/ast"
-	"go/constant"
-	"go/parser"
-	"go/token"
-	"strconv"
+	"cmp"
 	"testing"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/internal/text/expr"
 )
-
-// evaluate computes an integer formula as Go would.
-func evaluate(e ast.Expr, known map[string]int) constant.Value {
-	switch e := e.(type) {
-	case *ast.ParenExpr:
-		return evaluate(e.X, known)
-	case *ast.BasicLit:
-		return constant.MakeFromLiteral(e.Value, e.Kind, 0)
-	case *ast.Ident:
-		if value, ok := known[e.Name]; ok {
-			return constant.MakeInt64(int64(value))
-		}
-	case *ast.BinaryExpr:
-		op := e.Op
-		if op == token.QUO {
-			op = token.QUO_ASSIGN // go/constant's name for integer division
-		}
-		return constant.BinaryOp(evaluate(e.X, known), op, evaluate(e.Y, known))
-	}
-	return constant.MakeUnknown()
-}
 
 // Exports are generated from the formulas, so these must say what Of does.
 func TestFormulasAgreeWithValues(t *testing.T) {
-	shapes, err := fuzzer.Shapes(1, 500, fuzzer.Bounds{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, s := range shapes {
-		known := map[string]int{"oh": s.OutH(), "ow": s.OutW()}
-		for i, name := range conv.Columns() {
-			known[name] = s.Values()[i]
-		}
+	for _, s := range append(testutil.Must(fuzzer.Shapes(1, 500, fuzzer.Bounds{})), testutil.ExtremeShapes(1, 500)...) {
 		for i, got := range features.Of(s) {
 			term := features.Term(i)
-			if term.Formula() != "" {
-				formula, err := parser.ParseExpr(term.Formula())
-				if err != nil {
-					t.Fatal(err)
-				}
-				if known[term.String()], err = strconv.Atoi(evaluate(formula, known).String()); err != nil {
-					t.Fatalf("%v uses a name that is not yet defined", term)
-				}
-			}
-			if want := known[term.String()]; got != float64(want) || term.Positive() && got < 1 {
+			want := conv.Expression(expr.MustParse(cmp.Or(term.Formula(), term.String()))).Value(s)
+			if got != float64(want) || term.Positive() && got < 1 {
 				t.Fatalf("%v of %v is %v; its formula gives %d", term, s, got, want)
 			}
 		}

@@ -9,7 +9,6 @@ package expr
 import (
 	"encoding/binary"
 	"iter"
-	"strconv"
 )
 
 // Expr is an expression. It never changes, and equal ones compare equal.
@@ -136,9 +135,13 @@ func (e Expr) Replace(value func(name string) Expr) Expr {
 		return value(e.Name())
 	}
 	x, y := e.Args()
-	x, y = x.Replace(value), y.Replace(value)
+	return op.fold(x.Replace(value), y.Replace(value))
+}
+
+// fold is [Op.Of], but works out what constant operands decide.
+func (op Op) fold(x, y Expr) Expr {
 	if x.Op() == Number && y.Op() == Number {
-		return Int((*Scope)(nil).Eval(op.Of(x, y), nil))
+		return Int(op.Apply(x.Int(), y.Int()))
 	}
 	if op == And || op == Or {
 		for _, pair := range [...][2]Expr{{x, y}, {y, x}} {
@@ -152,37 +155,4 @@ func (e Expr) Replace(value func(name string) Expr) Expr {
 		}
 	}
 	return op.Of(x, y)
-}
-
-// String returns e as [Parse] reads it.
-func (e Expr) String() string {
-	switch op := e.Op(); op {
-	case Number:
-		return strconv.FormatInt(e.Int(), 10)
-	case Name:
-		return e.Name()
-	case Min, Max:
-		x, y := e.Args()
-		return op.String() + "(" + x.String() + "," + y.String() + ")"
-	case Neg, Not:
-		x, _ := e.Args()
-		return op.String() + x.operand(unary)
-	default:
-		x, y := e.Args()
-		text, left := op.String(), ops[op].precedence
-		if op >= And {
-			text = " " + text + " "
-		} else if op.IsComparison() {
-			left++
-		}
-		return x.operand(left) + text + y.operand(ops[op].precedence+1)
-	}
-}
-
-// operand puts e in brackets unless it binds at least so tightly.
-func (e Expr) operand(precedence int) string {
-	if ops[e.Op()].precedence < precedence {
-		return "(" + e.String() + ")"
-	}
-	return e.String()
 }

@@ -3,6 +3,7 @@ package expr
 import (
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -96,4 +97,25 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAnIntervalHoldsEveryResult(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 3))
+	pick := func() (int64, interval) {
+		v := [3]int64{}
+		for i := range v {
+			v[i] = []int64{r.Int64N(5), r.Int64N(40), r.Int64() >> r.IntN(63), Limit}[r.IntN(4)] * (2*r.Int64N(2) - 1)
+		}
+		slices.Sort(v[:])
+		return v[1], interval{v[r.IntN(2)], v[1+r.IntN(2)]}
+	}
+	for range 5000 {
+		x, xs := pick()
+		y, ys := pick()
+		for op := Neg; op <= Or; op++ {
+			if got := op.over(xs, ys); !got.has(op.Apply(x, y)) {
+				t.Fatalf("%v %v %v is %v, which lacks the result for %d and %d", xs, op, ys, got, x, y)
+			}
+		}
+	}
 }
