@@ -25,7 +25,7 @@ func (s *Server) getModel(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	e, err := s.export(c, r.query)
+	e, err := s.export(c, r.query, (*resolve.Resolver).ForFile)
 	if err != nil {
 		return err
 	}
@@ -41,11 +41,14 @@ func (s *Server) getExport(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	e, err := s.export(c, r.query)
+	e, err := s.export(c, r.query, func(from *resolve.Resolver, e *resolve.Export) {
+		from.ForCode(e, nil, func(string) bool { return true })
+	})
 	if err != nil {
 		return err
 	}
-	code, err := export.Code(cmp.Or(r.format, "go"), e.Model, export.Options{Package: r.pkg, Profile: e.Profile})
+	code, err := export.Code(cmp.Or(r.format, "go"), e.Model,
+		export.Options{Package: r.pkg, Profile: e.Profile, Doubts: e.Doubts, Answers: e.Answers, Backends: e.Backends})
 	if err != nil {
 		return badRequest("%v", err)
 	}
@@ -53,12 +56,15 @@ func (s *Server) getExport(c echo.Context) error {
 }
 
 // export returns the model that a query selects, and adds its warnings to the reply.
-func (s *Server) export(c echo.Context, q query) (resolve.Export, error) {
+func (s *Server) export(c echo.Context, q query, finish func(*resolve.Resolver, *resolve.Export)) (resolve.Export, error) {
 	from, err := s.selection(q)
 	if err != nil {
 		return resolve.Export{}, err
 	}
 	e, err := from.ServedModel()
+	if err == nil {
+		finish(from.Resolver, &e)
+	}
 	for _, warning := range e.Warnings {
 		c.Response().Header().Add(warningHeader, text.Line(warning))
 	}

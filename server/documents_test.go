@@ -48,6 +48,20 @@ func TestExport(t *testing.T) {
 	}
 }
 
+func TestExportCarriesPins(t *testing.T) {
+	st := servertest.Store(t)
+	servertest.AddConfigurations(t, st, "tiles")
+	s := start(t, st)
+	if code := s.do("GET /export?profile=tiles", "").body; !strings.Contains(code, "}: GemmMr2,") || !strings.Contains(code, "Warning:  busy") {
+		t.Errorf("want the pin to gemm:mr=2 and the profile's doubt in\n%s", code)
+	}
+	for line, want := range map[string]string{"GET /export?profile=tiles&backends=direct": "ignoring the pin", "GET /model?profile=tiles": "cannot hold pins"} {
+		if r := s.do(line, ""); !strings.Contains(r.header.Get("Convtune-Warning"), want) || strings.Contains(r.body, "mr=2") {
+			t.Errorf("%s: got %v, want %q and no pin", line, r.header, want)
+		}
+	}
+}
+
 func TestMetrics(t *testing.T) {
 	s := start(t, servertest.Store(t))
 	for range 3 {

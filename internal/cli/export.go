@@ -24,13 +24,13 @@ func (a *app) exportCommand() *cobra.Command {
 		Short: "Write the model as code or a model file, or the timings as a table",
 		Long: `Write the profile's decision tree as one file that needs nothing of convtune:
 
-  go, c, python  a function from a shape to a backend
+  go, c, python  functions from a shape to its best backend, and to a ranking
   torch          a Python module whose optimize(model) patches a PyTorch model
   json           the model file
   csv            the profile's timing table
 
-Code also gets the measured or pinned answers for SHAPES, where they differ from
-the tree's. A timing table is limited to SHAPES.`,
+Code also gets every pin, and the measured answers for SHAPES, where they differ
+from the tree's. A timing table is limited to SHAPES.`,
 		Example: `  convtune export --format go --package dispatch -o dispatch.go
   convtune export net:resnet50 --format c --package mylib -o dispatch.h
   convtune export net:resnet50 --format torch -o tuned.py
@@ -38,6 +38,7 @@ the tree's. A timing table is limited to SHAPES.`,
 	}
 	shapes.register(cmd)
 	format := formatFlag(cmd, append(export.Formats(), "json", "csv")...)
+	backends := backendsFlag(cmd, "export only these `NAMES` or families, such as gemm or gemm:mr=4")
 	cmd.Flags().StringVar(&options.Package, "package", "dispatch", "the Go package's `NAME`, or the prefix of C's identifiers")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *format == "json" && len(args) > 0 {
@@ -56,32 +57,33 @@ the tree's. A timing table is limited to SHAPES.`,
 			wanted[i] = layer.Shape
 		}
 		if *format == "csv" {
-			return a.exportTimings(wanted)
+			return a.exportTimings(wanted, *backends)
 		}
-		return a.exportModel(*format, wanted, options)
+		return a.exportModel(*format, wanted, *backends, options)
 	}
 	return cmd
 }
 
-func (a *app) exportModel(format string, shapes []conv.Shape, options export.Options) error {
+func (a *app) exportModel(format string, shapes []conv.Shape, backends resolve.Backends, options export.Options) error {
 	r, err := a.shownResolver()
 	if err != nil {
 		return err
 	}
-	e, err := r.Export(shapes, func(backend string) bool {
-		return format != "torch" || slices.Contains(torch.Backends, backend)
-	})
+	r.Backends = backends
+	e, err := r.Export()
 	if err != nil {
 		return err
 	}
-	a.warnAll(e.Warnings)
 	var text []byte
 	if format == "json" {
+		r.ForFile(&e)
 		text, err = e.Model.MarshalJSON()
 	} else {
-		options.Profile, options.Answers = e.Profile, e.Answers
+		r.ForCode(&e, shapes, func(backend string) bool { return format != "torch" || slices.Contains(torch.Backends, backend) })
+		options.Profile, options.Doubts, options.Answers, options.Backends = e.Profile, e.Doubts, e.Answers, e.Backends
 		text, err = export.Code(format, e.Model, options)
 	}
+	a.warnAll(e.Warnings)
 	if err != nil {
 		return fmt.Errorf("profile %s: %w", e.Profile, err)
 	}
@@ -91,12 +93,16 @@ func (a *app) exportModel(format string, shapes []conv.Shape, options export.Opt
 	})
 }
 
-func (a *app) exportTimings(shapes []conv.Shape) error {
+func (a *app) exportTimings(shapes []conv.Shape, backends resolve.Backends) error {
 	p, err := a.storedProfile()
 	if err != nil {
 		return err
 	}
 	samples, warnings := resolve.ExportSamples(p, shapes)
+	narrowed, samples, err := backends.Restrict(p.Profile, samples)
+	if err != nil {
+		return err
+	}
 	a.warnAll(warnings)
-	return a.write(func(w io.Writer) error { return formats.WriteTable(w, p.Profile, samples) })
+	return a.write(func(w io.Writer) error { return formats.WriteTable(w, narrowed, samples) })
 }

@@ -35,7 +35,11 @@ func TestExportAddsAnswersThatDiffer(t *testing.T) {
 		args            []string
 		want, doNotWant string
 	}{
-		{[]string{"--package", "pick"}, "package pick", "knownAnswers"},
+		{[]string{"--package", "pick"}, "C: 99, H: 8", "C: 7, H: 8"},
+		{[]string{"--package", "pick", "--backends", "fast,torch.native"}, "package pick", "knownAnswers"},
+		{[]string{"--backends", "torch", odd}, "C: 7, H: 8", "Fast"},
+		{[]string{"--backends", "torch", "--format", "json"}, `"omitted":["fast"]`, `"name":"fast"`},
+		{[]string{"--backends", "torch", "--format", "csv"}, "torch.native_us", "fast_us"},
 		{[]string{odd, usual, pinned}, "C: 99, H: 8", "C: 9, H: 8"},
 		{[]string{"--format", "c", "--package", "pick", pinned}, "0}, PICK_BACKEND_TORCH_MKLDNN}", "dispatch_"},
 		{[]string{"--format", "python", odd, pinned}, `0): "torch.mkldnn"`, "(1, 7, "},
@@ -48,8 +52,16 @@ func TestExportAddsAnswersThatDiffer(t *testing.T) {
 			t.Errorf("export %v should have %q and not %q:\n%.3000s", tt.args, tt.want, tt.doNotWant, got)
 		}
 	}
-	if r := runCLI(t, "", "export", "--db", db, "c=5,h=5,w=5,m=5,k=1"); !strings.Contains(r.stderr, "neither measured nor pinned") {
-		t.Errorf("an unknown shape gave no warning: %q", r.stderr)
+	for args, want := range map[string]string{
+		"c=5,h=5,w=5,m=5,k=1":          "neither measured nor pinned",
+		"--format json":                "cannot hold pins",
+		"--backends fast":              "ignoring the pin: torch.mkldnn is not among your backends",
+		"--backends fast,slow":         "and not slow",
+		"--backends slow --format csv": "and not slow",
+	} {
+		if r := runCLI(t, "", append([]string{"export", "--db", db}, strings.Fields(args)...)...); !strings.Contains(r.stderr, want) {
+			t.Errorf("export %s says %q, want %q", args, r.stderr, want)
+		}
 	}
 }
 

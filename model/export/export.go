@@ -1,6 +1,6 @@
 // Package export writes a model's decision tree as source code that needs
 // nothing of convtune. For every valid shape, the code picks what
-// [model.Model.Select] picks.
+// [model.Model.Select] picks, and ranks as [model.Model.Predict] does.
 package export
 
 import (
@@ -28,6 +28,11 @@ type Options struct {
 	// Answers are backends, by shape, that take the place of the tree's choice.
 	// Those that differ from it are written out.
 	Answers map[conv.Shape]string
+	// Backends are the profile's. With them, Answers may name a backend or a
+	// configuration that the model does not.
+	Backends []profile.Backend
+	// Doubts are the profile's, for the header.
+	Doubts []string
 }
 
 // Check refuses a package name that is not an identifier in every language.
@@ -60,20 +65,20 @@ func Code(format string, m *model.Model, o Options) ([]byte, error) {
 	return nil, fmt.Errorf("format is %.20q, but must be one of %s", format, strings.Join(Formats(), ", "))
 }
 
-// Go returns a Go file that declares Shape, Backend and Select.
+// Go returns a Go file that declares Shape, Backend, Select and Rank.
 func Go(m *model.Model, o Options) ([]byte, error) {
 	return render(m, o, codegen.Go(o.pkg()), "")
 }
 
 // C returns a header for C99 or C++ that declares PACKAGE_shape,
-// PACKAGE_backend and PACKAGE_select.
+// PACKAGE_backend, PACKAGE_select and PACKAGE_rank.
 func C(m *model.Model, o Options) ([]byte, error) {
 	return render(m, o, codegen.C(o.pkg()), "")
 }
 
-// Python returns a module that declares Shape and select.
+// Python returns a module that declares Shape, select and rank.
 func Python(m *model.Model, o Options) ([]byte, error) {
-	return render(m, o, codegen.Python, `"""select(Shape(...)) names the fastest convolution backend for a shape."""`+"\n\n")
+	return render(m, o, codegen.Python, `"""select(Shape(...)) names the fastest convolution backend for a shape, and rank lists the choices."""`+"\n\n")
 }
 
 // Torch returns a Python module whose optimize(model) makes a PyTorch model use
@@ -83,20 +88,18 @@ func Torch(m *model.Model, o Options) ([]byte, error) {
 	if w := workload.Of(info.Settings); !w.IsDefault() {
 		return nil, fmt.Errorf("the model is for %s, but the torch export runs only forward float32 on the CPU", w.Describe())
 	}
-	callable := slices.DeleteFunc(slices.Clone(info.Backends), func(b profile.Backend) bool {
-		return !slices.Contains(torch.Backends, b.Name)
-	})
-	if len(callable) == 0 {
+	callable := func(backend string) bool { return slices.Contains(torch.Backends, backend) }
+	if !slices.ContainsFunc(info.Backends, func(b profile.Backend) bool { return callable(b.Name) }) {
 		return nil, fmt.Errorf("the model ranks none of %s; choose another profile, or run `convtune tune --backends torch`",
 			strings.Join(torch.Backends, ", "))
 	}
-	code, err := selectCode(m, o, codegen.Python, callable)
+	header, code, err := selectCode(m, o, codegen.Python, callable)
 	if err != nil {
 		return nil, err
 	}
 	const doc = `"""optimize(model) makes each convolution call its fastest backend; see also choices() and undo()."""`
 	settings := fmt.Sprintf("LAYOUT = %q\nTHREADS = %d\n", info.Settings.Layout, max(info.Settings.Threads, 1))
-	return []byte(header(m, o, codegen.Python) + doc + "\n\n" + torch.Bundle(
+	return []byte(header + doc + "\n\n" + torch.Bundle(
 		torch.Source("requirements"), "require_torch()\n", code, settings, torch.Source("arguments"),
 		torch.Source("backends"), torch.Source("guards"), torch.Source("trial"), torch.Source("layer"), torch.Source("export"),
 	)), nil
@@ -104,14 +107,15 @@ func Torch(m *model.Model, o Options) ([]byte, error) {
 
 // render returns a whole file, which chooses among all the model's backends.
 func render(m *model.Model, o Options, lang codegen.Language, doc string) ([]byte, error) {
-	code, err := selectCode(m, o, lang, m.Info().Backends)
+	header, code, err := selectCode(m, o, lang, func(string) bool { return true })
 	if err != nil {
 		return nil, err
 	}
-	return []byte(header(m, o, lang) + doc + code), nil
+	return []byte(header + doc + code), nil
 }
 
-func header(m *model.Model, o Options, lang codegen.Language) string {
+// describe returns the comment that opens a file.
+func describe(m *model.Model, o Options, lang codegen.Language, backends []profile.Backend) string {
 	info, size := m.Info(), fmt.Sprintf("%d leaves", m.Leaves())
 	if m.Leaves() == 1 {
 		size = "one leaf"
@@ -123,7 +127,7 @@ func header(m *model.Model, o Options, lang codegen.Language) string {
 			regret += fmt.Sprintf("; default rule %.3f", h.DefaultRegret)
 		}
 	}
-	return lang.Header(profile.Profile{Name: o.Profile, Machine: info.Machine, Settings: info.Settings, Backends: info.Backends},
+	return lang.Header(profile.Profile{Name: o.Profile, Machine: info.Machine, Settings: info.Settings, Backends: backends, Doubts: o.Doubts},
 		codegen.Note{Label: "Model", Value: fmt.Sprintf("%s, %s, trained on %d shapes", m.Version(), size, info.Shapes)},
 		codegen.Note{Label: "Regret", Value: regret})
 }

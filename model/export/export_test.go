@@ -36,18 +36,32 @@ func TestGoAgreesWithTheModel(t *testing.T) {
 	var imports, calls string
 	for _, c := range testCases() {
 		imports += fmt.Sprintf("import \"empty/%s\"\n", c.name)
-		calls += fmt.Sprintf("out.WriteString(string(%[1]s.Select(%[1]s.Shape(s))) + \"\\n\")\n", c.name)
+		calls += fmt.Sprintf(`
+			fmt.Fprintln(out, %[1]s.Select(%[1]s.Shape(s)))
+			if ranks {
+				for _, b := range %[1]s.Rank(%[1]s.Shape(s), limit) { out.WriteString(string(b) + " ") }
+				out.WriteString("\n")
+			}`, c.name)
 		if text := testutil.Must(Go(c.model, c.options())); !bytes.Equal(text, testutil.Must(format.Source(text))) {
 			t.Errorf("%s is not gofmt-clean", c.name)
 		}
 	}
 	checkAgreement(t, goModule(t, testCases(), `package main
-		import ("bufio"; "os"; "strconv"; "strings")
+		import ("bufio"; "fmt"; "os"; "strconv"; "strings"; "testing")
 		`+imports+`
+		var sink, _, _ = configured.GemmK1Minus8Mr2, configured.GemmK1_16Mr4, awkward.Rank2
 		func main() {
-			out := bufio.NewWriter(os.Stdout)
+			out, shapes := bufio.NewWriter(os.Stdout), readShapes()
 			defer out.Flush()
-			for _, s := range readShapes() {`+calls+`}
+			if testing.AllocsPerRun(10, func() { sink = configured.Select(configured.Shape(shapes[1])) }) > 0 {
+				panic("Select allocates")
+			}
+			for i, s := range shapes {
+				`+fmt.Sprintf("ranks, limit := i%%%d == 0, %#v[i%%%d]", rankEvery, workspaces, len(workspaces))+calls+`
+				if s := configured.Shape(s); ranks {
+					for _, b := range configured.Rank(s, limit) { fmt.Fprintln(out, b.Kernel(), b.Param("k1"), b.Param("mr"), b.Workspace(s)) }
+				}
+			}
 		}`+readShapes))
 }
 
@@ -84,7 +98,7 @@ func branch(feature string, threshold float64, then, els int) model.Node {
 
 func leaf(ranking string) model.Node { return model.Node{Ranking: strings.Fields(ranking)} }
 
-// small has a branch whose sides differ only after their first choice.
+// small has a branch whose sides rank alike.
 var small = testutil.Must(model.New(model.Spec{
 	Info: model.Info{
 		Machine:  profile.Machine{CPU: "Example CPU"},
@@ -95,7 +109,7 @@ var small = testutil.Must(model.New(model.Spec{
 	},
 	Nodes: []model.Node{
 		branch("taps", 1, 1, 4),
-		branch("m", 64, 2, 3), leaf("native blocked winograd"), leaf("native winograd blocked"),
+		branch("m", 64, 2, 3), leaf("native blocked winograd"), leaf("native blocked winograd"),
 		branch("cin*tiles4/cout", 4.5, 5, 6), leaf("blocked native winograd"), leaf("winograd blocked native"),
 	},
 }))
@@ -107,7 +121,7 @@ var (
 
 func TestSmallTreeReadsWell(t *testing.T) {
 	sameAsTree := testutil.Must(conv.Parse("c=32,h=56,w=56,m=64,k=1"))
-	options := Options{Profile: "example", Answers: map[conv.Shape]string{pointwise: "blocked", sameAsTree: "native"}}
+	options := Options{Profile: "example", Doubts: []string{"the machine was busy"}, Answers: map[conv.Shape]string{pointwise: "blocked", sameAsTree: "native"}}
 	for extension, language := range languages {
 		got, name := testutil.Must(language(small, options)), "small."+extension+".golden"
 		if *update {
@@ -121,8 +135,8 @@ func TestSmallTreeReadsWell(t *testing.T) {
 
 func TestASharedRuleIsTestedOnce(t *testing.T) {
 	text := testutil.Must(Go(randomTree(oneRule, 16, balanced), Options{}))
-	if bytes.Count(text, []byte("s.Groups == 1")) != 1 || bytes.Contains(text, []byte("if s.fits")) {
-		t.Errorf("want one guard:\n%s", text)
+	if bytes.Count(text, []byte("groups == 1")) != 1 {
+		t.Errorf("want one test:\n%s", text)
 	}
 }
 
@@ -141,8 +155,8 @@ func TestRefusals(t *testing.T) {
 			}
 		}
 	}
-	for _, backend := range []string{"winograd", "unknown"} {
-		if _, err := Go(small, Options{Answers: map[conv.Shape]string{pointwise: backend}}); err == nil {
+	for _, backend := range []string{"winograd", "unknown", "gemm", "gemm:k1=8:mr=3", "wide"} {
+		if _, err := Go(small, Options{Backends: []profile.Backend{gemm, ruled("wide", "kw>1")}, Answers: map[conv.Shape]string{pointwise: backend}}); err == nil {
 			t.Errorf("%s was accepted as the answer for a 1x1 layer", backend)
 		}
 	}

@@ -2,6 +2,7 @@ package export
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -100,10 +101,59 @@ type testCase struct {
 	name    string
 	model   *model.Model
 	answers map[conv.Shape]string
+	others  []profile.Backend // that only answers name
 }
 
 func (c testCase) options() Options {
-	return Options{Package: c.name, Profile: c.model.Info().Machine.CPU, Answers: c.answers}
+	return Options{Package: c.name, Profile: c.model.Info().Machine.CPU, Answers: c.answers, Backends: c.others}
+}
+
+// rank returns what the export's Rank should.
+func (c testCase) rank(s conv.Shape, maxWorkspace int64) (names []string) {
+	known, isKnown := c.answers[s]
+	if isKnown {
+		names = []string{known}
+	}
+	for _, choice := range c.model.Predict(s).Ranking {
+		if choice.Backend != known {
+			names = append(names, choice.Backend)
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return maxWorkspace >= 0 && c.backend(name).Workspace.Value(s) > maxWorkspace })
+}
+
+func (c testCase) backend(name string) profile.Backend {
+	b, ok := profile.Profile{Backends: c.model.Info().Backends}.Backend(name)
+	if !ok {
+		b, _ = profile.Profile{Backends: c.others}.Backend(name)
+	}
+	return b
+}
+
+var gemm = func() (b profile.Backend) {
+	if err := json.Unmarshal([]byte(`{"name": "gemm", "params": "k1=-8|8|16,mr=2|4", "workspace": "k1*mr*cin*taps",
+		"rule": ["transposed==0", "cout%mr==0 || kh==1"]}`), &b); err != nil {
+		panic(err)
+	}
+	return b
+}()
+
+// configured has configurations, workspaces and a long learned rule, and answers that its model does not name.
+func configured() testCase {
+	all := slices.Collect(gemm.Configurations())
+	c := testCase{name: "configured", answers: map[conv.Shape]string{}, others: []profile.Backend{gemm, ruled("rank")}}
+	backends := append(all[:5:5], ruled("plain", "groups==1"))
+	for i := range 40 {
+		backends[1].Learned = append(backends[1].Learned, ruled("", fmt.Sprintf("cin%%%d!=1 || kh==%d && ow<99", i+9, i%4)).Rule...)
+	}
+	backends[5].Learned = ruled("", "cout%8==0").Rule
+	for i, given := range shapes()[:1000] {
+		if b, s := append(all, c.others[1])[i%7], testutil.Must(given.Normalize()); i%rankEvery == 0 && b.Supports(s) {
+			c.answers[s] = b.Name
+		}
+	}
+	c.model = randomTree(profile.Profile{Backends: backends}, 12, balanced)
+	return c
 }
 
 var typical = profile.Profile{Backends: []profile.Backend{
@@ -126,7 +176,7 @@ var testCases = sync.OnceValue(func() []testCase {
 	}
 	awkward := profile.Profile{Machine: profile.Machine{CPU: "cpu\nsyntax error */ ??/ \r\u2028 coding: utf-7 \\"}}
 	for _, name := range []string{
-		"Select", "shape", "Backend", "none", "a.b", "a_b", "ab", "A-B", "ab2", "3x3", "...", "math", "if", "卷积", "😀",
+		"Select", "Rank", "shape", "a:b=1", "a_b_1", "a1:α=1:β=23", "a1:α=12:β=3", "a1_1_23", `q":\=-1`, "Backend", "none", "a.b", "a_b", "ab", "A-B", "ab2", "3x3", "...", "math", "if", "卷积", "😀",
 		`"; panic("x") //`, `\`, "??/", "{{.}}", "%s", "x\ty1", "'''", "*/",
 	} {
 		b := ruled(name, fmt.Sprintf("kh!=%d", len(name)))
@@ -146,26 +196,46 @@ var testCases = sync.OnceValue(func() []testCase {
 		{name: "inferred", model: randomTree(profile.Profile{Backends: append(partial, guess)}, 20, balanced)},
 		{name: "shared", model: randomTree(oneRule, 16, balanced)},
 		{name: "awkward", model: randomTree(awkward, 8, balanced)},
+		configured(),
 	}
 })
 
-// checkAgreement runs a program that reads the fields of a shape a line, and
-// prints each test case's backend a line.
+// Test programs rank one shape in rankEvery, within each of these workspaces in turn.
+const rankEvery = 10
+
+var workspaces = []int64{-1, 0, 20_000}
+
+// checkAgreement runs a program that reads the fields of a shape a line, and prints each
+// test case's backend a line. On every rankEvery-th shape, each is followed by a line
+// with its ranking. Then come the kernel, k1, mr and workspace of the last case's backends.
 func checkAgreement(t *testing.T, cmd *exec.Cmd) {
 	t.Helper()
 	cmd.Stdin = strings.NewReader(asLines(shapes()))
 	got := strings.Split(run(t, cmd), "\n")
-	if want := len(shapes())*len(testCases()) + 1; len(got) != want {
-		t.Fatalf("the program printed %d lines, want %d", len(got), want)
-	}
-	for _, given := range shapes() {
+	for i, given := range shapes() {
 		s := testutil.Must(given.Normalize())
-		for _, c := range testCases() {
-			if want := cmp.Or(c.answers[s], c.model.Select(s)); got[0] != want {
-				t.Fatalf("%s picks %q for %s, want %q", c.name, got[0], asLines([]conv.Shape{given}), want)
+		var c testCase
+		expect := func(want string) {
+			if len(got) == 0 || got[0] != want {
+				t.Fatalf("%s prints %q for %s, want %q", c.name, got[:min(len(got), 1)], asLines([]conv.Shape{given}), want)
 			}
 			got = got[1:]
 		}
+		var ranking []string
+		for _, c = range testCases() {
+			expect(cmp.Or(c.answers[s], c.model.Select(s)))
+			if i%rankEvery == 0 {
+				ranking = c.rank(s, workspaces[i%len(workspaces)])
+				expect(strings.Join(append(ranking, ""), " "))
+			}
+		}
+		for _, name := range ranking {
+			kernel, params := profile.SplitName(name)
+			expect(fmt.Sprintf("%s %d %d %d", kernel, params["k1"], params["mr"], c.backend(name).Workspace.Value(s)))
+		}
+	}
+	if len(got) != 1 {
+		t.Errorf("the program printed %d lines too many", len(got)-1)
 	}
 }
 

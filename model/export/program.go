@@ -2,6 +2,7 @@ package export
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,55 +13,56 @@ import (
 )
 
 // program is a model's tree on its way into a file.
-type program struct{ *codegen.File }
+type program struct {
+	*codegen.File
+	rankings map[string]int // indices into Rankings, by their constants
+}
 
-// selectCode writes the tree in one language, choosing among the given backends.
-func selectCode(m *model.Model, o Options, lang codegen.Language, among []profile.Backend) (string, error) {
+// selectCode returns a file's header and its code, which chooses among the backends that are callable.
+func selectCode(m *model.Model, o Options, lang codegen.Language, callable func(backend string) bool) (header, code string, err error) {
 	if err := o.Check(); err != nil {
-		return "", err
+		return "", "", err
 	}
-	shared, among := sharedRule(among), slices.Clone(among)
-	for i, b := range among {
-		among[i].Rule = slices.DeleteFunc(slices.Clone(b.Rule), func(c conv.Condition) bool { return slices.Contains(shared, c) })
+	answers, others, err := differingAnswers(m, o, callable)
+	if err != nil {
+		return "", "", err
 	}
-	p := program{codegen.NewFile(lang, "select", among)}
-	if len(shared) > 0 {
-		p.Body = p.If(fmt.Sprintf(p.Not, p.Rule(shared)), p.returning(nil))
+	backends := slices.Concat(m.Info().Backends, others)
+	header = describe(m, o, lang, backends)
+	backends = slices.DeleteFunc(backends, func(b profile.Backend) bool { return !callable(b.Name) })
+	p := program{codegen.NewFile(lang, "select", backends), map[string]int{}}
+	p.Body = p.statements(p.reduce(m.Nodes(), 0), codegen.TermSet{})
+	for s, name := range answers {
+		p.Answers = append(p.Answers, codegen.Answer{Shape: p.Literal(s), Value: p.Backend(name).Value})
 	}
-	p.Body = append(p.Body, p.statements(p.reduce(m.Nodes(), 0), codegen.TermSet{})...)
-	if err := p.addAnswers(m, o.Answers); err != nil {
-		return "", err
-	}
-	return p.Code()
+	slices.SortFunc(p.Answers, func(a, b codegen.Answer) int { return strings.Compare(a.Shape, b.Shape) })
+	code, err = p.Code()
+	return header, code, err
 }
 
-// sharedRule returns the conditions that several backends all declare, which one guard can test.
-func sharedRule(backends []profile.Backend) (shared conv.Rule) {
-	for _, c := range backends[0].Rule {
-		if len(backends) > 1 && !slices.ContainsFunc(backends, func(b profile.Backend) bool { return b.Inferred || !slices.Contains(b.Rule, c) }) {
-			shared = append(shared, c)
-		}
-	}
-	return shared
-}
-
-// addAnswers records the answers that differ from the tree's.
-func (p program) addAnswers(m *model.Model, answers map[conv.Shape]string) error {
-	for given, name := range answers {
+// differingAnswers returns the callable answers that are not the tree's, and the
+// backends among them that the model does not name.
+func differingAnswers(m *model.Model, o Options, callable func(backend string) bool) (map[conv.Shape]string, []profile.Backend, error) {
+	answers, others := map[conv.Shape]string{}, map[string]profile.Backend{}
+	for given, name := range o.Answers {
 		s, err := given.Normalize()
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		ranking := m.Predict(s).Ranking
-		if !slices.ContainsFunc(ranking, func(c model.Choice) bool { return c.Backend == name }) {
-			return fmt.Errorf("the answer for %s is %.70q, which the model does not rank for that shape", s, name)
+		b, offered := profile.Profile{Backends: o.Backends}.Backend(name)
+		if declared, _ := b.Conditions(); !slices.ContainsFunc(ranking, func(c model.Choice) bool { return c.Backend == name }) &&
+			(!offered || len(b.Params) > 0 || !declared.Allows(s)) {
+			return nil, nil, fmt.Errorf("the answer for %s is %.70q, which is unknown or does not support that shape", s, name)
 		}
-		first := slices.IndexFunc(ranking, func(c model.Choice) bool { return p.Backend(c.Backend) != nil })
-		if b := p.Backend(name); b != nil && ranking[first].Backend != name {
-			p.Answers = append(p.Answers, codegen.Answer{Shape: p.Literal(s), Value: b.Value})
+		first := slices.IndexFunc(ranking, func(c model.Choice) bool { return callable(c.Backend) })
+		if !callable(name) || first >= 0 && ranking[first].Backend == name {
+			continue
+		}
+		answers[s] = max(answers[s], name) // for the same result whichever spelling of a shape comes first
+		if _, named := (profile.Profile{Backends: m.Info().Backends}).Backend(name); !named {
+			others[name] = b
 		}
 	}
-	slices.SortFunc(p.Answers, func(a, b codegen.Answer) int { return strings.Compare(a.Shape+a.Value, b.Shape+b.Value) })
-	p.Answers = slices.CompactFunc(p.Answers, func(a, b codegen.Answer) bool { return a.Shape == b.Shape })
-	return nil
+	return answers, slices.SortedFunc(maps.Values(others), func(a, b profile.Backend) int { return strings.Compare(a.Name, b.Name) }), nil
 }

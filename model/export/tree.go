@@ -5,34 +5,31 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/internal/formats/codegen"
 	"github.com/convtune/convtune/model"
 )
 
-// node is a part of the model's tree, reduced to what decides the first choice.
+// node is a part of the model's tree, reduced to the backends that the file has.
 type node struct {
 	// A branch tests, and has both children.
 	test      model.Test
 	then, els *node
 
-	// A leaf returns the first of guarded whose rule allows the shape, else otherwise, which may be nil.
-	guarded   []*codegen.Backend
-	otherwise *codegen.Backend
+	result string // a leaf's statement
 
 	leaves int
 	terms  codegen.TermSet // needed here or below
 }
 
-// reduce builds the node for nodes[i]. A branch whose sides choose alike is dropped.
+// reduce builds the node for nodes[i]. A branch whose sides rank alike is dropped.
 func (p program) reduce(nodes []model.Node, i int) *node {
 	if nodes[i].IsLeaf() {
 		return p.leaf(nodes[i].Ranking)
 	}
 	n := &node{test: nodes[i].If, then: p.reduce(nodes, nodes[i].Then), els: p.reduce(nodes, nodes[i].Else)}
 	n.leaves = n.then.leaves + n.els.leaves
-	if n.leaves == 2 && n.then.otherwise == n.els.otherwise && slices.Equal(n.then.guarded, n.els.guarded) {
+	if n.leaves == 2 && n.then.result == n.els.result {
 		return n.then
 	}
 	n.terms = codegen.TermsOf(n.test.Feature)
@@ -42,34 +39,23 @@ func (p program) reduce(nodes []model.Node, i int) *node {
 	return n
 }
 
-// leaf follows [model.Model.Select]: the first backend that is allowed, else
-// the first whose rule is only inferred.
+// leaf returns one of the file's rankings, with a comment that names its best few.
 func (p program) leaf(ranking []string) *node {
-	n := &node{leaves: 1}
+	const shown = 3
+	var names, values []string
 	for _, name := range ranking {
-		b := p.Backend(name)
-		if b == nil {
-			continue
-		}
-		if len(b.Rule) == 0 {
-			n.otherwise = b
-			break
-		}
-		if !slices.ContainsFunc(n.guarded, func(g *codegen.Backend) bool { return needsAllOf(b, g) }) { // or it could only be reached to fail too
-			n.guarded = append(n.guarded, b)
-		}
-		if b.Inferred && n.otherwise == nil {
-			n.otherwise = b
+		if b := p.Backend(name); b != nil {
+			names, values = append(names, name), append(values, b.Value)
 		}
 	}
-	if last := len(n.guarded) - 1; last >= 0 && n.guarded[last] == n.otherwise {
-		n.guarded = n.guarded[:last]
+	key := strings.Join(values, ",")
+	if _, seen := p.rankings[key]; !seen {
+		p.rankings[key], p.Rankings = len(p.Rankings), append(p.Rankings, values)
 	}
-	return n
-}
-
-func needsAllOf(b, other *codegen.Backend) bool {
-	return !slices.ContainsFunc(other.Rule, func(c conv.Condition) bool { return !slices.Contains(b.Rule, c) })
+	if len(names) > shown {
+		names = append(names[:shown], "...")
+	}
+	return &node{leaves: 1, result: fmt.Sprintf(p.Ranking, p.rankings[key]) + p.Comment(strings.Join(names, ", "))}
 }
 
 // statements returns the lines of a node, given the terms that are in scope.
@@ -79,10 +65,7 @@ func needsAllOf(b, other *codegen.Backend) bool {
 // indents by no more than the logarithm of its leaves.
 func (p program) statements(n *node, declared codegen.TermSet) (lines []string) {
 	if n.then == nil {
-		for _, b := range n.guarded {
-			lines = append(lines, p.If(fmt.Sprintf(p.Call, b.Fits), p.returning(b))...)
-		}
-		return append(lines, p.returning(n.otherwise))
+		return []string{n.result}
 	}
 	tested := codegen.TermsOf(n.test.Feature)
 	for t := range features.Term(features.NumTerms) {
@@ -96,11 +79,4 @@ func (p program) statements(n *node, declared codegen.TermSet) (lines []string) 
 		condition, nested, rest = strings.Replace(condition, "<=", ">", 1), rest, nested
 	}
 	return slices.Concat(lines, p.If(condition, p.statements(nested, declared)...), p.statements(rest, declared))
-}
-
-func (p program) returning(b *codegen.Backend) string {
-	if b == nil {
-		return fmt.Sprintf(p.Return, p.None)
-	}
-	return fmt.Sprintf(p.Return, b.Value)
 }

@@ -59,12 +59,7 @@ type request struct {
 
 // Decide answers for a valid shape. Its only error is [ErrNoBackend].
 func (r *Resolver) Decide(shape conv.Shape, o Options) (Decision, error) {
-	if slices.Contains(r.Backends, FamilyBuiltin) && isImported(r.Profile.Profile) {
-		// A table's column may have a kernel's name without having its limits.
-		narrowed := *r
-		narrowed.Backends = r.Backends.For(shape)
-		r = &narrowed
-	}
+	r = r.forShape(shape)
 	q := request{Resolver: r, Options: o, shape: shape}
 	d := Decision{Shape: shape, Profile: r.Profile.Name, Warnings: append([]string{}, r.Warnings...)}
 	var pin string
@@ -92,6 +87,17 @@ func (r *Resolver) Decide(shape conv.Shape, o Options) (Decision, error) {
 		d.Explain = q.explain(d)
 	}
 	return d, nil
+}
+
+// forShape leaves out the built-in kernels that cannot run a shape, since a table's
+// column may have a kernel's name without having its limits.
+func (r *Resolver) forShape(shape conv.Shape) *Resolver {
+	if !slices.Contains(r.Backends, FamilyBuiltin) || !isImported(r.Profile.Profile) {
+		return r
+	}
+	narrowed := *r
+	narrowed.Backends = r.Backends.For(shape)
+	return &narrowed
 }
 
 // takes reports whether the caller has a backend, and room for its workspace as

@@ -20,7 +20,9 @@ var ErrNoModel = errors.New("no model")
 type Export struct {
 	Profile  string
 	Model    *model.Model
+	Doubts   []string              // of that profile
 	Answers  map[conv.Shape]string // measured or pinned backends, which go before the model's choice
+	Backends []profile.Backend     // those that Answers may name
 	Warnings []string
 }
 
@@ -43,7 +45,9 @@ func (r *Resolver) ServedModel() (Export, error) {
 	first := r.Models[0]
 	e := Export{Profile: first.From, Warnings: slices.Clip(r.Warnings)}
 	if first.From != r.Profile.Name {
-		e.Warnings = append(e.Warnings, fmt.Sprintf("profile %s has no model; this one is from %s", r.Profile.Name, first.From))
+		e.warnf("profile %s has no model; this one is from %s", r.Profile.Name, first.From)
+	} else {
+		e.Doubts = r.Profile.Doubts
 	}
 	usable := func(backend string) bool {
 		_, own := r.Profile.Backend(backend)
@@ -74,7 +78,11 @@ func restrict(m *model.Model, keep func(backend string) bool) (*model.Model, err
 		if spec.Backends = slices.Delete(spec.Backends, i, i+1); len(spec.Costs) > 0 {
 			spec.Costs = slices.Delete(spec.Costs, i, i+1)
 		}
+		if backend, _ := profile.SplitName(b.Name); !spec.Knows(backend) {
+			spec.Omitted = append(spec.Omitted, backend)
+		}
 	}
+	slices.Sort(spec.Omitted)
 	for i, node := range spec.Nodes {
 		spec.Nodes[i].Ranking = slices.DeleteFunc(node.Ranking, func(name string) bool { return !keep(name) })
 	}
@@ -83,40 +91,92 @@ func restrict(m *model.Model, keep func(backend string) bool) (*model.Model, err
 }
 
 // Export carries [Resolver.OwnModel], since a file is used long after a warning
-// of a fallback was read. For each of the shapes that is measured or pinned, it
-// adds the best backend that the exported code can call.
-func (r *Resolver) Export(shapes []conv.Shape, callable func(backend string) bool) (Export, error) {
+// of a fallback was read, less the backends that the caller lacks.
+func (r *Resolver) Export() (Export, error) {
 	m, err := r.OwnModel()
 	if err != nil {
 		return Export{}, err
 	}
-	e := Export{Profile: r.Profile.Name, Model: m, Answers: map[conv.Shape]string{}, Warnings: slices.Clip(r.Warnings)}
+	known := r.Profile.Profile
+	if known.Name == Embedded {
+		known.Backends = m.Info().Backends
+	}
+	if _, _, err := r.Backends.Restrict(known, nil); err != nil {
+		return Export{}, err
+	}
+	if len(r.Backends.among(m.Info().Backends)) == 0 {
+		return Export{}, fmt.Errorf("%w: the model of profile %s names none of %.200s; run `convtune train` with the same --backends", ErrNoBackend, known.Name, r.Backends)
+	}
+	m, err = restrict(m, r.Backends.Has)
+	return Export{Profile: known.Name, Model: m, Doubts: known.Doubts, Warnings: slices.Clip(r.Warnings)}, err
+}
+
+// ForFile warns of what a model file leaves out.
+func (r *Resolver) ForFile(e *Export) {
+	if pins := len(r.Profile.Pins); pins > 0 {
+		e.warnf("a model file cannot hold pins, and profile %s has %d; exported code carries them", r.Profile.Name, pins)
+	}
+}
+
+// ForCode adds every pin that a decision would follow. For each of the shapes that
+// is measured, it adds the best backend that the exported code can call.
+func (r *Resolver) ForCode(e *Export, shapes []conv.Shape, callable func(backend string) bool) {
+	e.Answers, e.Backends = map[conv.Shape]string{}, r.Profile.Backends
+	r.addPins(e, callable)
 	unknown := map[conv.Shape]bool{}
 	for _, shape := range shapes {
-		if backend, ok := r.knownAnswer(shape, callable); ok {
+		if _, answered := e.Answers[shape]; answered {
+			continue
+		}
+		if backend, ok := r.measuredAnswer(shape, callable); ok {
 			e.Answers[shape] = backend
 		} else {
 			unknown[shape] = true
 		}
 	}
 	if len(unknown) > 0 {
-		e.Warnings = append(e.Warnings, fmt.Sprintf("%d of the shapes are neither measured nor pinned, so the tree answers for them", len(unknown)))
+		e.warnf("%d of the shapes are neither measured nor pinned, so the tree answers for them", len(unknown))
 	}
-	return e, nil
 }
 
-func (r *Resolver) knownAnswer(shape conv.Shape, callable func(backend string) bool) (string, bool) {
+func (r *Resolver) addPins(e *Export, callable func(backend string) bool) {
+	const maxWarnings = 10 // since a server sends each as a header
+	var warnings []string
+	for shape, pin := range r.Profile.Pins {
+		q, d := request{Resolver: r.forShape(shape), shape: shape}, Decision{Profile: r.Profile.Name}
+		q.sample, _ = r.Profile.Measured.Get(shape)
+		if !callable(pin) {
+			d.warnf("ignoring the pin: this format cannot call %s", pin)
+		} else if q.pinned(&d, pin); d.Source == Pinned {
+			e.Answers[shape] = d.Name()
+		}
+		for _, warning := range d.Warnings {
+			warnings = append(warnings, shape.String()+": "+warning)
+		}
+	}
+	slices.Sort(warnings)
+	e.Warnings = append(e.Warnings, warnings[:min(len(warnings), maxWarnings)]...)
+	if more := len(warnings) - maxWarnings; more > 0 {
+		e.warnf("%d more pins have warnings", more)
+	}
+}
+
+func (r *Resolver) measuredAnswer(shape conv.Shape, callable func(backend string) bool) (string, bool) {
 	_, measured := r.Profile.Measured.Get(shape)
 	d, err := r.Decide(shape, Options{})
-	if err != nil || d.Profile != r.Profile.Name || !measured && d.Source != Pinned {
+	if err != nil || d.Profile != r.Profile.Name || !measured {
 		return "", false
 	}
 	for _, c := range d.Ranking {
-		if callable(c.Name) {
+		if callable(c.Name) && r.keeps(c.Name) {
 			return c.Name, true
 		}
 	}
 	return "", false
+}
+
+func (e *Export) warnf(format string, args ...any) {
+	e.Warnings = append(e.Warnings, fmt.Sprintf(format, args...))
 }
 
 // ExportSamples returns the rows of the profile's timing table: those of the

@@ -1,11 +1,13 @@
 package codegen
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/text/expr"
 )
 
 // Language is what differs from one language to the next, apart from its
@@ -17,34 +19,46 @@ type Language struct {
 	// cannot overflow, and their division is faster than that of Integers.
 	Integers, Floats Arithmetic
 
-	Return, And, Not string
-	Same             string // compares two strings
-	Call             string // calls a backend's Fits
-	None             string // stands for no backend
-	Quote            func(text string) string
-	Literal          func(s conv.Shape) string
+	Return, And string
+	Same        string // compares two strings
+	Ranking     string // returns one of a file's Rankings
+	Call        string // calls a backend's Fits
+	None        string // stands for no backend
+	Quote       func(text string) string
+	Literal     func(s conv.Shape) string
 
 	name, comment, ifOpen string
 	ifClose               []string
-	isPlain               string            // the condition that the shape is not transposed
-	helpers               map[string]string // integers that are not simply a field
+	methods               map[string]string // integers that are not simply a field
 	field                 func(name string) string
+
+	// For expressions; see [expr.Syntax].
+	operators     map[expr.Op]string
+	floors        bool
+	helper        func(name string) string // a function of the template's
+	bit, truncate string                   // make an integer of a condition, and of a float
+	group         string                   // makes a sum an operand, if converting it does not
+	continued     string                   // lets an expression span lines
+
 	// names returns a backend's constant, and the function that holds its rule.
 	names func(name string, words []string) (value, fits string)
 }
 
 // Arithmetic is how a language computes on whole numbers in one type.
-type Arithmetic struct{ declare, convert, quotient, remainder string }
+type Arithmetic struct{ declare, convert string }
 
 // Go returns the language of a Go package.
 func Go(pkg string) Language {
 	return Language{
 		name: "go", Package: pkg, comment: "//", ifOpen: "if %s {", ifClose: []string{"}"},
-		Integers: Arithmetic{"%s := %s ", "%s", "%s / %s", "%s %% %s"},
-		Floats:   Arithmetic{"%s := %s ", "float64(%s)", "math.Floor(%s / %s)", "float64(int64(%s) %% %s)"},
-		Return:   "return %s", And: " && ", Not: "!(%s)", Same: "%s == %s", Call: "s.%s()", None: `""`, isPlain: "!s.Transposed",
-		Quote: strconv.QuoteToASCII, Literal: goLiteral,
-		helpers: map[string]string{"oh": "s.outH()", "ow": "s.outW()", "transposed": "s.transposedBit()"},
+		Integers: Arithmetic{"%s := %s ", "int64(%s)"},
+		Floats:   Arithmetic{"%s := %s ", "float64(%s)"},
+		Ranking:  "return rankings[%d] ",
+		Return:   "return %s", And: " && ", Same: "%s == %s", Call: "s.%s()", None: `""`,
+		bit: "bit64(%s)", truncate: "int64(%s)", group: "%s", continued: "%s",
+		helper: func(name string) string { return name + "64" },
+		Quote:  strconv.QuoteToASCII, Literal: goLiteral,
+		methods: map[string]string{"oh": "s.outH()", "ow": "s.outW()", "transposed": "s.transposedBit()"},
 		field:   func(name string) string { return "s." + goField(strings.ToUpper(name)) },
 		names: func(_ string, words []string) (value, fits string) {
 			for _, word := range words {
@@ -59,12 +73,15 @@ func Go(pkg string) Language {
 func C(prefix string) Language {
 	return Language{
 		name: "c", Package: prefix, comment: "//", ifOpen: "if (%s) {", ifClose: []string{"}"},
-		Integers: Arithmetic{"const int64_t %s = %s; ", "%s", "%s / %s", "%s %% %s"},
-		Floats:   Arithmetic{"const double %s = %s; ", "(double)%s", "(double)(int64_t)(%s / %s)", "(double)((int64_t)%s %% %s)"},
-		Return:   "return %s;", And: " && ", Not: "!(%s)", Same: "!strcmp(%s, %s)", Call: "%s(s)", isPlain: "!s->transposed",
-		None: strings.ToUpper(prefix) + "_BACKEND_NONE", Quote: quoteC,
+		Integers: Arithmetic{"const int64_t %s = %s; ", "%s"},
+		Floats:   Arithmetic{"const double %s = %s; ", "(double)(%s)"},
+		Ranking:  "return rankings[%d]; ",
+		Return:   "return %s;", And: " && ", Same: "!strcmp(%s, %s)", Call: "%s(s)",
+		bit: "(int64_t)(%s)", truncate: "(int64_t)%s", group: "(%s)", continued: "%s",
+		helper: func(name string) string { return prefix + "_" + name },
+		None:   strings.ToUpper(prefix) + "_BACKEND_NONE", Quote: quoteC,
 		Literal: func(s conv.Shape) string { return "{" + strings.Join(fieldValues(s), ", ") + "}" },
-		helpers: map[string]string{"oh": prefix + "_out_h(s)", "ow": prefix + "_out_w(s)"},
+		methods: map[string]string{"oh": prefix + "_out_h(s)", "ow": prefix + "_out_w(s)"},
 		field:   func(name string) string { return "s->" + name },
 		names: func(_ string, words []string) (value, fits string) {
 			id := strings.Join(words, "_")
@@ -76,12 +93,16 @@ func C(prefix string) Language {
 // Python is the language of a Python module.
 var Python = Language{
 	name: "python", comment: "#", ifOpen: "if %s:",
-	Integers: Arithmetic{"%s = %s  ", "%s", "%s // %s", "%s %% %s"},
-	Floats:   Arithmetic{"%s = %s  ", "float(%s)", "%s // %s", "%s %% %s"},
-	Return:   "return %s", And: " and ", Not: "not (%s)", Same: "%s == %s", Call: "%s(s)", None: "None", isPlain: "not s.transposed",
+	Integers: Arithmetic{"%s = %s  ", "%s"},
+	Floats:   Arithmetic{"%s = %s  ", "float(%s)"},
+	Ranking:  "return _RANKINGS[%d]  ",
+	Return:   "return %s", And: " and ", Same: "%s == %s", Call: "%s(s)", None: "None",
+	bit: "int(%s)", truncate: "int(%s)", group: "(%s)", continued: "(\n    %s\n)",
+	operators: map[expr.Op]string{expr.Quo: "//", expr.Not: "not ", expr.And: "and", expr.Or: "or"}, floors: true,
+	helper:  func(name string) string { return cmp.Or(map[string]string{"min": name, "max": name}[name], "_"+name) },
 	Quote:   strconv.QuoteToASCII, // Python reads all of its escapes alike
 	Literal: func(s conv.Shape) string { return "(" + strings.Join(fieldValues(s), ", ") + ")" },
-	helpers: map[string]string{"oh": "s.out_h()", "ow": "s.out_w()"},
+	methods: map[string]string{"oh": "s.out_h()", "ow": "s.out_w()", "transposed": "int(s.transposed)"},
 	field:   func(name string) string { return "s." + name },
 	names: func(name string, words []string) (value, fits string) {
 		return strconv.QuoteToASCII(name), "_fits_" + strings.Join(words, "_")

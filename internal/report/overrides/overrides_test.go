@@ -123,7 +123,10 @@ func TestCodeHoldsOnlyWhatItUses(t *testing.T) {
 			t.Errorf("no %q in\n%s", want, code)
 		}
 	}
-	for _, unused := range []string{"import", "float64", "cout :=", "groups :=", "outH", "s.ExtraB"} {
+	if body, _, _ := strings.Cut(code, "func (s *Shape) fits"); strings.Contains(body, "cout :=") {
+		t.Errorf("only a rule reads cout, but Override declares it in\n%s", code)
+	}
+	for _, unused := range []string{"import", "float64", "groups :=", "outH", "s.ExtraB"} {
 		if strings.Contains(code, unused) {
 			t.Errorf("%q in\n%s", unused, code)
 		}
