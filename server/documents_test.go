@@ -106,6 +106,17 @@ func TestPage(t *testing.T) {
 	}
 }
 
+func TestThePagesFormLimitsTheWorkspace(t *testing.T) {
+	st := servertest.Store(t)
+	servertest.AddConfigurations(t, st, "tiles")
+	s := start(t, st)
+	for limit, want := range map[string]string{"": "gemm:mr=8", "799": "gemm:mr=4", "0": "direct"} {
+		if page := s.do("GET /?shape="+unseen+"&max_workspace="+limit, "").body; !strings.Contains(page, want+"</span></b>") || !strings.Contains(page, "So the tree picks "+want) {
+			t.Errorf("within %q bytes, the page does not answer %s", limit, want)
+		}
+	}
+}
+
 func TestOpenAPIDescribesTheReplies(t *testing.T) {
 	st := servertest.Store(t)
 	servertest.Update(t, st, func(tx *store.Tx) error { return tx.SetModel(here, resolve.EmbeddedModel(0), nil) }) // has tests and times

@@ -21,7 +21,7 @@ const (
 
 // getPage shows the report, and the answer for the shape that its form sent.
 func (s *Server) getPage(c echo.Context) error {
-	r, err := parseRequest(c, []string{"profile", "shape"})
+	r, err := parseRequest(c, []string{"profile", "shape", "max_workspace"})
 	if err != nil {
 		return err
 	}
@@ -30,11 +30,11 @@ func (s *Server) getPage(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	page, err := s.pages.get(from)
+	page, err := s.pages.get(s.config.Store, from)
 	if err != nil {
 		return err
 	}
-	status, form := http.StatusOK, report.Form{Profile: r.Profile, Shape: r.shape}
+	status, form := http.StatusOK, report.Form{Profile: r.Profile, Shape: r.shape, MaxWorkspace: r.options().MaxWorkspace}
 	if r.shape != "" { // past the cache, since a person's query is not traffic to refine for
 		if err := form.Try(from.Resolver); err != nil {
 			status, form.Error = describe(err)
@@ -77,8 +77,8 @@ func newPageCache() *pageCache {
 	return &pageCache{pages}
 }
 
-func (c *pageCache) get(from *selection) (*report.Page, error) {
-	build := sync.OnceValues(func() (*report.Page, error) { return report.Build(report.From(from.Resolver)) })
+func (c *pageCache) get(store string, from *selection) (*report.Page, error) {
+	build := sync.OnceValues(func() (*report.Page, error) { return report.Build(report.From(store, from.Resolver)) })
 	if earlier, ok, _ := c.PeekOrAdd(from.id, build); ok {
 		build = earlier
 	}

@@ -27,7 +27,7 @@ machine. Without a profile it shows the embedded model.`,
 			return err
 		}
 		a.warnAll(r.Warnings)
-		page, err := report.Build(report.From(r))
+		page, err := report.Build(report.From(a.db, r))
 		if err != nil {
 			return err
 		}

@@ -41,6 +41,7 @@ func TestPageFitsDesktopAndPhone(t *testing.T) {
 		want layout
 	}{
 		"measured":   {measuredInput(), layout{Plots: 10, Heading: hostile}},
+		"long names": {searchedInput(), layout{Plots: 5}},
 		"256 leaves": {Input{Model: balanced(256)}, layout{Plots: 4}},
 	} {
 		page := render(t, tt.in, &Form{Shape: hostile, Error: hostile})

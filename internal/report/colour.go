@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"image/color"
+	"maps"
 	"slices"
 
 	"github.com/convtune/convtune/profile"
@@ -18,6 +19,9 @@ const (
 	lightGrey colour = 0xe6e8ec
 	grey      colour = 0xa5acb8
 )
+
+// minShare of the wins earns a colour for a backend that the tree does not pick.
+const minShare = 0.03
 
 // hues begin with those of Okabe and Ito, which suit colour-blind readers.
 var hues = []colour{
@@ -34,12 +38,56 @@ func (c colour) RGBA() (r, g, b, a uint32) {
 // palette gives a backend the same colour all over the page.
 type palette map[string]colour
 
-func newPalette(backends []profile.Backend) palette {
+// newPalette gives out the hues in the backends' order, if there are enough. Otherwise they
+// go to what the tree picks most, and then to the frequent winners.
+func newPalette(backends []profile.Backend, picks, wins map[string]int) palette {
+	var names []string
+	for _, b := range backends {
+		if len(b.Params) == 0 {
+			names = append(names, b.Name)
+		}
+	}
 	p := palette{}
-	for i, b := range backends[:min(len(backends), len(hues))] {
-		p[b.Name] = hues[i]
+	if len(names) > len(hues) {
+		names = nil
+		for _, pick := range p.portions(picks) {
+			names = append(names, pick.Name)
+		}
+	}
+	for _, winner := range p.portions(wins) {
+		if winner.Share >= minShare && !slices.Contains(names, winner.Name) {
+			names = append(names, winner.Name)
+		}
+	}
+	for i, name := range names[:min(len(names), len(hues))] {
+		p[name] = hues[i]
 	}
 	return p
+}
+
+// legend is portions for all that have a colour, and then one for the rest.
+func (p palette) legend(counts map[string]int) []portion {
+	all := map[string]int{}
+	for name := range p {
+		all[name] = 0
+	}
+	maps.Copy(all, counts)
+	var list, others []portion
+	for _, part := range p.portions(all) {
+		if part.Colour == grey {
+			others = append(others, part)
+		} else {
+			list = append(list, part)
+		}
+	}
+	if len(others) == 0 {
+		return list
+	}
+	rest := others[0]
+	for _, part := range others[1:] {
+		rest.Name, rest.Count, rest.Share = count(len(others))+" others", rest.Count+part.Count, rest.Share+part.Share
+	}
+	return append(list, rest)
 }
 
 // Of returns a backend's name with its colour, which is grey if the hues ran out.
@@ -73,7 +121,7 @@ func (p palette) portions(counts map[string]int) []portion {
 	slices.SortFunc(list, func(a, b portion) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Name, b.Name)) })
 	start := 0.0
 	for i := range list {
-		list[i].Start, list[i].Share = start, float64(list[i].Count)/float64(total)
+		list[i].Start, list[i].Share = start, float64(list[i].Count)/float64(max(total, 1))
 		start += list[i].Share
 	}
 	return list

@@ -5,16 +5,21 @@ import (
 	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
+
+const maxRanked = 10
 
 // Form is the state of the form that tries a shape.
 type Form struct {
 	Profile, Shape string
+	MaxWorkspace   *int64
 	Error          string
 
 	Decision *resolve.Decision
+	Omitted  int             // from the end of its ranking
 	Measured bool            // its times are, and not estimated
-	Unlikely map[string]bool // backends that are ranked although their inferred rules exclude the shape
+	Unlikely map[string]bool // backends that are ranked although their inferred or learned rules exclude the shape
 	Skipped  []string        // what the tree's leaf ranks first in vain
 }
 
@@ -24,21 +29,24 @@ func (f *Form) Try(r *resolve.Resolver) error {
 	if err != nil {
 		return err
 	}
-	d, err := r.Decide(shape, resolve.Options{Explain: true})
+	d, err := r.Decide(shape, resolve.Options{Explain: true, MaxWorkspace: f.MaxWorkspace})
 	if err != nil {
 		return err
 	}
 	sample, _ := r.Profile.Measured.Get(shape)
-	f.Decision, f.Unlikely = &d, map[string]bool{}
+	f.Decision, f.Unlikely, f.Omitted = &d, map[string]bool{}, max(len(d.Ranking)-maxRanked, 0)
+	d.Ranking = d.Ranking[:len(d.Ranking)-f.Omitted]
+	var decider profile.Profile
+	for _, m := range r.Models {
+		if m.Model.Version() == d.Model {
+			f.Skipped, decider.Backends = rankedBefore(m.Model, shape, d.Explain.ModelBackend), m.Model.Info().Backends
+		}
+	}
 	for _, c := range d.Ranking {
 		m, timed := sample.Of(c.Name)
 		b, _ := r.Profile.Backend(c.Name)
-		f.Measured, f.Unlikely[c.Name] = f.Measured || timed && m.TimeUS == c.TimeUS, !timed && !b.Rule.Allows(shape)
-	}
-	for _, m := range r.Models {
-		if m.Model.Version() == d.Model {
-			f.Skipped = rankedBefore(m.Model, shape, d.Explain.ModelBackend)
-		}
+		modelled, _ := decider.Backend(c.Name)
+		f.Measured, f.Unlikely[c.Name] = f.Measured || timed && m.TimeUS == c.TimeUS, !timed && !(b.Rule.Allows(shape) && modelled.Learned.Allows(shape))
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"html/template"
 	"slices"
 
@@ -12,16 +11,10 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
-	"github.com/convtune/convtune/internal/decide/stats"
-	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
-	"github.com/convtune/convtune/profile"
 )
 
-const (
-	maxMistakes = 8
-	maxRegret   = 3 // where the curves end
-)
+const maxRegret = 3 // where the curves end
 
 // regretView sets the model beside the baselines, on held-out shapes.
 type regretView struct {
@@ -31,12 +24,6 @@ type regretView struct {
 	Speedup *train.Speedup
 }
 
-// mistakes are the costliest choices of the model or of the default rule.
-type mistakes struct {
-	Title    string
-	Outcomes []train.Outcome
-}
-
 type curve struct {
 	train.Result
 	Colour colour
@@ -44,7 +31,7 @@ type curve struct {
 }
 
 // curveColours avoid the first backends' hues. The model has the first.
-var curveColours = []colour{black, 0x6f4fb3, 0xb49be8, 0x7d8796, 0xb08968, 0xd1344b}
+var curveColours = []colour{black, 0x6f4fb3, 0xb49be8, 0x7d8796, 0xb08968, 0xd1344b, 0x2a9d8f}
 
 func newRegretView(in Input) (v regretView) {
 	e := in.Evaluation
@@ -55,38 +42,22 @@ func newRegretView(in Input) (v regretView) {
 	case in.Model.Info().HeldOut == nil:
 		return regretView{Missing: "there are too few measured shapes to hold some out"}
 	default:
-		return regretView{Missing: "an older convtune trained this model, and kept none; run convtune train"}
+		return regretView{Missing: in.hint("an older convtune trained this model, and kept none; run `convtune train`")}
 	}
-	for i, r := range e.Results {
+	results := slices.Clone(e.Results)
+	if same := e.SameShapes; same != nil {
+		results = append(results[:len(results)-1], same.Default, same.Model)
+	}
+	for i, r := range results {
+		if r.Shapes != results[0].Shapes {
+			r.Name += ", on " + quantity(r.Shapes, "shape")
+		}
 		if len(r.Percentiles) > 1 {
 			v.Curves = append(v.Curves, curve{r, curveColours[i%len(curveColours)], i > 0 && i%2 == 0})
 		}
 	}
 	v.Plot, v.Speedup = regretPlot(v.Curves), e.Speedup
 	return v
-}
-
-// newMistakes judges the tree itself, on the shapes that are measured now.
-func newMistakes(m *model.Model, samples []profile.Sample) (all []mistakes) {
-	var wrong, byDefault []train.Outcome
-	hasDefault := false
-	for _, s := range samples {
-		best, _ := s.Best()
-		if m.Select(s.Shape) != best.Backend { // scoring them all would take far longer
-			wrong = append(wrong, train.Score(m, []profile.Sample{s}).Outcomes...)
-		}
-		if d, _ := s.Of(s.Default); stats.HasTime(d) && best.TimeUS > 0 {
-			hasDefault = true
-			byDefault = append(byDefault, train.Outcome{Shape: s.Shape, Network: s.Network, Chosen: d.Backend, Best: best.Backend, TimeUS: d.TimeUS, BestUS: best.TimeUS})
-		}
-	}
-	if len(samples) > 0 {
-		all = append(all, mistakes{"The tree", costliest(wrong)})
-	}
-	if hasDefault {
-		all = append(all, mistakes{"The default rule", costliest(byDefault)})
-	}
-	return all
 }
 
 // regretPlot shows the share of shapes on which each way of choosing comes
@@ -115,11 +86,4 @@ func shareWithin(percentiles []float64) (points plotter.XYs) {
 		points = append(points, plotter.XY{X: limit, Y: 100 * stat.CDF(limit, stat.Empirical, percentiles[1:], nil)})
 	}
 	return points
-}
-
-// costliest returns the outcomes that lose the most time.
-func costliest(outcomes []train.Outcome) []train.Outcome {
-	losses := slices.DeleteFunc(slices.Clone(outcomes), func(o train.Outcome) bool { return o.TimeUS <= o.BestUS })
-	slices.SortStableFunc(losses, func(a, b train.Outcome) int { return cmp.Compare(b.TimeUS-b.BestUS, a.TimeUS-a.BestUS) })
-	return losses[:min(len(losses), maxMistakes)]
 }

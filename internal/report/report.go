@@ -8,7 +8,10 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/resolve"
@@ -17,11 +20,11 @@ import (
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
-	"github.com/dustin/go-humanize/english"
 )
 
 // Input is what a page shows.
 type Input struct {
+	Store      string // the path of its file
 	Profile    profile.Profile
 	Model      *model.Model      // the profile's own, or nil
 	Evaluation *train.Evaluation // that was stored with the model, or nil
@@ -31,9 +34,9 @@ type Input struct {
 }
 
 // From returns a resolver's own profile, and never a model that it has borrowed.
-func From(r *resolve.Resolver) Input {
+func From(store string, r *resolve.Resolver) Input {
 	p := r.Profile
-	in := Input{Profile: p.Profile, Samples: p.Samples(), Pins: p.PinList(), Notes: r.Warnings}
+	in := Input{Store: store, Profile: p.Profile, Samples: p.Samples(), Pins: p.PinList(), Notes: r.Warnings}
 	in.Model, _ = r.OwnModel()
 	if json.Unmarshal([]byte(p.Evaluation), &in.Evaluation) != nil {
 		in.Evaluation = nil
@@ -52,12 +55,20 @@ type Page struct {
 	Title          string
 	Head, Sections template.HTML
 	Colours        palette
+
+	origin Input // only its store and its profile's name
 }
+
+// Hint points the commands that a text advises at the page's store and profile.
+func (p *Page) Hint(text string) string { return p.origin.hint(text) }
 
 // view is the data of the templates "head" and "sections".
 type view struct {
 	Input
 	Info     model.Info
+	Warnings []string
+	Tiles    []tile
+	Searched []profile.Backend // those with parameters, if Info has only some configurations
 	Colours  palette
 	Tree     treeView
 	Wins     winsView
@@ -74,10 +85,14 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"bytes":    text.Bytes,
 	"count":    count,
 	"join":     strings.Join,
-	"ratio":    func(r float64) string { return fmt.Sprintf("%.3f×", r) },
+	"ratio":    ratio,
+	"atLeast":  atLeast,
+	"few":      few,
+	"split":    strings.Split,
+	"odd":      func(i int) bool { return i%2 == 1 },
 	"percent":  func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },
 	"number":   func(v float64) string { return fmt.Sprintf("%.6g", v) },
-	"quantity": func(n int, noun string) string { return count(n) + " " + english.PluralWord(n, noun, "") },
+	"quantity": quantity,
 	"change":   func(ratio float64) string { return fmt.Sprintf("%+.0f%%", 100*(ratio-1)) },
 	"machine":  machine.Name,
 	"minus":    func(a, b float64) float64 { return a - b },
@@ -87,10 +102,11 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 func Build(in Input) (*Page, error) {
 	v := view{Input: in, Info: model.Info{Machine: in.Profile.Machine, Settings: in.Profile.Settings, Backends: in.Profile.Backends}}
 	if in.Model != nil {
-		v.Info = in.Model.Info()
+		v.Info, v.Tiles = in.Model.Info(), regretTiles(in)
+		v.Searched = slices.DeleteFunc(slices.Clone(in.Profile.Backends), func(b profile.Backend) bool { return len(b.Params) == 0 })
 	}
-	colours := newPalette(v.Info.Backends)
-	v.Colours, v.Wins = colours, newWinsView(in.Model, in.Samples, colours)
+	colours := newPalette(v.Info.Backends, picksOf(in.Model), winsOf(in.Samples))
+	v.Warnings, v.Colours, v.Wins = notes(in), colours, newWinsView(in.Model, in.Samples, colours)
 	if in.Model != nil {
 		v.Tree, v.Regret = newTreeView(in.Model, colours), newRegretView(in)
 		v.Networks, v.Mistakes = newNetworksView(in.Model, in.Samples), newMistakes(in.Model, in.Samples)
@@ -103,15 +119,17 @@ func Build(in Input) (*Page, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Page{Title: in.Profile.Name, Head: head, Sections: sections, Colours: colours}, nil
+	origin := Input{Store: in.Store, Profile: profile.Profile{Name: in.Profile.Name}}
+	return &Page{Title: in.Profile.Name, Head: head, Sections: sections, Colours: colours, origin: origin}, nil
 }
 
-// Write writes the page. A form asks for the same address, with the parameters shape and profile.
+// Write writes the page. A form asks for the same address, with the parameters shape, max_workspace and profile.
 func (p *Page) Write(w io.Writer, frame Frame) error {
 	return templates.ExecuteTemplate(w, "page", struct {
 		*Page
 		Frame
-	}{p, frame})
+		DB string
+	}{p, frame, option("db", p.origin.Store)})
 }
 
 // WriteError writes a page that has only a message, and the way to the profiles.
@@ -126,6 +144,27 @@ func fragment(name string, v view) (template.HTML, error) {
 	var out strings.Builder
 	err := templates.ExecuteTemplate(&out, name, v)
 	return template.HTML(out.String()), err //nolint:gosec // html/template escaped it
+}
+
+func ratio(r float64) string { return fmt.Sprintf("%.3f×", r) }
+
+func quantity(n int, noun string) string { return count(n) + " " + english.PluralWord(n, noun, "") }
+
+// atLeast marks a figure that rests on a timing that was stopped early.
+func atLeast(bounded bool) string {
+	if bounded {
+		return "≥ "
+	}
+	return ""
+}
+
+// few lists the first of some names.
+func few(names []string) string {
+	const shown = 3
+	if len(names) <= shown+1 {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
 // count spells a number with commas between its thousands.

@@ -83,7 +83,7 @@ func expect(t *testing.T, page string, present bool, parts ...string) {
 
 func TestPageHasEverySectionAndKeepsNamesAsText(t *testing.T) {
 	page := render(t, measuredInput(), &Form{Profile: hostile, Shape: hostile, Error: hostile, Decision: &resolve.Decision{
-		Backend: hostile, Ranking: []resolve.Choice{{Backend: hostile, TimeUS: 2950}}, Warnings: []string{hostile},
+		Backend: hostile, Ranking: []resolve.Choice{{Name: hostile, TimeUS: 2950}}, Warnings: []string{hostile},
 		Explain: &resolve.Explanation{ModelBackend: "wide", Tests: []model.Step{{Feature: "cin", Op: ">", Threshold: 64, Value: 96}}},
 	}})
 	expect(t, page, true, `id="try"`, `id="wins"`, `id="regret"`, `id="networks"`, `id="tree"`, `id="mistakes"`, `id="machine"`,
@@ -129,7 +129,7 @@ func TestMistakesAndGainsAreThoseOfTheTreeShown(t *testing.T) {
 
 func TestPictureOfALargeTreeIsSmallYetCoversEveryLeaf(t *testing.T) {
 	m := balanced(256)
-	v := newTreeView(m, newPalette(m.Info().Backends))
+	v := newTreeView(m, nil)
 	leaves := 0
 	for _, end := range v.Subtrees {
 		leaves += end.Leaves
@@ -170,7 +170,10 @@ func TestNetworkGainCountsRepeatsAndSharedLayers(t *testing.T) {
 }
 
 func TestRegretCurveAndMistakes(t *testing.T) {
-	outcomes := []train.Outcome{{TimeUS: 10, BestUS: 10}, {TimeUS: 2, BestUS: 1}, {TimeUS: 110, BestUS: 100}, {TimeUS: 5, BestUS: 1}}
+	outcomes := []outcome{}
+	for _, us := range [][2]float64{{10, 10}, {2, 1}, {110, 100}, {5, 1}} {
+		outcomes = append(outcomes, outcome{Outcome: train.Outcome{TimeUS: us[0], BestUS: us[1]}})
+	}
 	if points := shareWithin([]float64{1, 1, 1.1, 2, 5}); points[0].Y != 25 || points[len(points)-1].Y != 75 {
 		t.Errorf("the curve runs from %v to %v", points[0], points[len(points)-1])
 	}

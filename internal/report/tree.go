@@ -15,16 +15,17 @@ import (
 
 // The picture shows the busiest part of the tree. Sizes are in pixels.
 const (
-	maxRows, maxDepth      = 16, 7
-	rowHeight, gapWidth    = 42.0, 40.0
-	letterWidth, padding   = 7.0, 16.0
-	subtreeWidth, maxWidth = 230.0, 1250.0
+	maxRows, maxDepth     = 16, 7
+	rowHeight, gapWidth   = 42.0, 40.0
+	letterWidth, padding  = 7.0, 16.0
+	minBarWidth, maxWidth = 226.0, 1250.0
 )
 
 // treeView is the tree as a picture of its top, and in full as an outline.
 type treeView struct {
 	Root               *node
 	Width, Height      float64
+	BarWidth           float64 // of a subtree, which has room for its summary
 	Branches, Subtrees []*node
 	Edges              []edge
 	Terms              []features.Term // that the tests use
@@ -70,15 +71,23 @@ func (n *node) Limit() string { return "≤ " + strconv.FormatFloat(n.If.Thresho
 func (n *node) Summary() string {
 	switch top := n.Mix[0]; {
 	case len(n.Mix) == 1:
-		return fmt.Sprintf("%.26s", top.Name)
+		return top.Name
 	case top.Share > 0.6:
-		return fmt.Sprintf("mainly %.19s", top.Name)
+		return "mainly " + top.Name
 	}
 	return "mixed"
 }
 
 func product(terms []features.Term) string {
 	return strings.ReplaceAll(features.Feature{Num: terms}.String(), "*", "·")
+}
+
+// picksOf counts the measured shapes for which the tree ranks each backend first.
+func picksOf(m *model.Model) map[string]int {
+	if m == nil {
+		return nil
+	}
+	return newNode(m.Nodes(), 0, 0, nil).choices
 }
 
 func newTreeView(m *model.Model, colours palette) (v treeView) {
@@ -112,7 +121,11 @@ func picture(root *node, depth int) treeView {
 		lefts = append(lefts, lefts[i]+width)
 	}
 	v.place(root, lefts)
-	v.Width, v.Height = lefts[depth]+subtreeWidth, rowHeight*float64(len(v.Subtrees))
+	v.BarWidth = minBarWidth
+	for _, n := range v.Subtrees {
+		v.BarWidth = max(v.BarWidth, letterWidth*float64(utf8.RuneCountInString(n.Summary()+" 999 leaves")))
+	}
+	v.Width, v.Height = lefts[depth]+v.BarWidth+4, rowHeight*float64(len(v.Subtrees))
 	return v
 }
 

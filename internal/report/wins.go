@@ -23,7 +23,8 @@ const (
 
 // winsView says where each backend wins.
 type winsView struct {
-	Shares           []portion
+	Shares           []portion // of the wins, for all that have a colour
+	Backends         []portion // the same over each backend's configurations, if there are any
 	Picked, Measured []panel
 }
 
@@ -60,17 +61,33 @@ func kindOf(s conv.Shape) int {
 	return 2
 }
 
-func newWinsView(m *model.Model, samples []profile.Sample, colours palette) (v winsView) {
+// winsOf counts the shapes on which each backend is the fastest of those timed.
+func winsOf(samples []profile.Sample) map[string]int {
 	wins := map[string]int{}
-	dots := make([][]dot, len(kinds))
 	for _, sample := range samples {
 		if best, ok := sample.Best(); ok {
 			wins[best.Backend]++
+		}
+	}
+	return wins
+}
+
+func newWinsView(m *model.Model, samples []profile.Sample, colours palette) (v winsView) {
+	dots := make([][]dot, len(kinds))
+	for _, sample := range samples {
+		if best, ok := sample.Best(); ok {
 			k := kindOf(sample.Shape)
 			dots[k] = append(dots[k], newDot(sample.Shape, colours.Of(best.Backend).Colour))
 		}
 	}
-	v.Shares = colours.portions(wins)
+	wins, byBackend := winsOf(samples), map[string]int{}
+	for name, n := range wins {
+		backend, _ := profile.SplitName(name)
+		byBackend[backend] += n
+	}
+	if v.Shares = colours.legend(wins); len(byBackend) < len(wins) {
+		v.Backends = colours.portions(byBackend)
+	}
 	for i, k := range kinds {
 		if m != nil {
 			v.Picked = append(v.Picked, newPanel(k.exampleTitle, 0, choiceMap{m, k, colours}))
@@ -114,8 +131,10 @@ func (m choiceMap) Plot(c draw.Canvas, p *plot.Plot) {
 		for start, x := 0.0, step; x <= maxChannelsLog; x += step {
 			if choice := m.choice(start, y); x == maxChannelsLog || m.choice(x, y) != choice {
 				cell := vg.Rectangle{Min: vg.Point{X: toX(start), Y: toY(y)}, Max: vg.Point{X: toX(x), Y: toY(y + step)}}
-				c.SetColor(m.colours.Of(choice).Colour)
-				c.Fill(cell.Path())
+				if choice != "" { // else nothing runs the shape
+					c.SetColor(m.colours.Of(choice).Colour)
+					c.Fill(cell.Path())
+				}
 				start = x
 			}
 		}
