@@ -39,7 +39,7 @@ func (c colour) RGBA() (r, g, b, a uint32) {
 type palette map[string]colour
 
 // newPalette gives out the hues in the backends' order, if there are enough. Otherwise they
-// go to what the tree picks most, and then to the frequent winners.
+// go to what the tree picks or what wins most often. Any to spare go to frequent winners.
 func newPalette(backends []profile.Backend, picks, wins map[string]int) palette {
 	var names []string
 	for _, b := range backends {
@@ -49,15 +49,15 @@ func newPalette(backends []profile.Backend, picks, wins map[string]int) palette 
 	}
 	p := palette{}
 	if len(names) > len(hues) {
-		names = nil
-		for _, pick := range p.portions(picks) {
-			names = append(names, pick.Name)
-		}
+		names = slices.Sorted(maps.Keys(picks))
 	}
 	for _, winner := range p.portions(wins) {
 		if winner.Share >= minShare && !slices.Contains(names, winner.Name) {
 			names = append(names, winner.Name)
 		}
+	}
+	if len(backends) > len(hues) {
+		slices.SortStableFunc(names, func(a, b string) int { return picks[b] + wins[b] - picks[a] - wins[a] })
 	}
 	for i, name := range names[:min(len(names), len(hues))] {
 		p[name] = hues[i]

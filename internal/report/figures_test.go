@@ -111,3 +111,11 @@ func TestManyLongNamesInSparseSamples(t *testing.T) {
 		}
 	}
 }
+
+func TestAPickThatCannotRunHasNoTime(t *testing.T) {
+	s := timed(small(1, 8), "net", 1)
+	s.Measurements[1] = profile.Measurement{Backend: "wide", Status: profile.Unsupported}
+	page := render(t, Input{Model: alwaysWide(), Samples: []profile.Sample{s}}, nil)
+	expect(t, page, true, ">cannot run<", "On 1 shape its pick cannot run")
+	expect(t, page, false, "200 µs", `id="networks"`)
+}

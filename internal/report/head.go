@@ -2,6 +2,8 @@ package report
 
 import (
 	"fmt"
+	"html"
+	"html/template"
 	"regexp"
 	"slices"
 	"strings"
@@ -48,7 +50,7 @@ func regretTiles(in Input) (tiles []tile) {
 }
 
 // notes are the warnings at the top of the page.
-func notes(in Input) []string {
+func notes(in Input) (notes []template.HTML) {
 	list := slices.Clone(in.Notes)
 	for _, doubt := range in.Profile.Doubts {
 		list = append(list, "These times are in doubt: "+doubt)
@@ -60,10 +62,10 @@ func notes(in Input) []string {
 		list = append(list, fmt.Sprintf("The model is behind: it was trained on %s, and the profile has %s. `convtune train` brings it up to date.",
 			quantity(in.Model.Info().Shapes, "shape"), count(len(in.Samples))))
 	}
-	for i, note := range list {
-		list[i] = in.hint(note)
+	for _, note := range list {
+		notes = append(notes, in.hint(note))
 	}
-	return list
+	return notes
 }
 
 // trainable counts the shapes on which one of the model's backends has a median.
@@ -86,12 +88,13 @@ var (
 )
 
 // hint points the commands that a text advises at the page's store and profile.
-func (in Input) hint(text string) string {
+func (in Input) hint(text string) template.HTML {
 	flags := option("db", in.Store)
 	if in.Profile.Name != resolve.Embedded {
 		flags += option("profile", in.Profile.Name)
 	}
-	return command.ReplaceAllStringFunc(text, func(c string) string { return strings.TrimSuffix(c, "`") + flags + "`" })
+	code := func(c string) string { return "<code>" + strings.Trim(c, "`") + html.EscapeString(flags) + "</code>" }
+	return template.HTML(command.ReplaceAllStringFunc(html.EscapeString(text), code)) //nolint:gosec // both are escaped
 }
 
 // option returns a flag as a POSIX shell takes it, or nothing if there is no value.

@@ -15,9 +15,10 @@ const maxMistakes = 8
 
 // mistakes are the costliest choices of the model or of the default rule.
 type mistakes struct {
-	Title    string
-	Outcomes []outcome
-	Untimed  int // choices, which are neither right nor wrong
+	Title     string
+	Outcomes  []outcome
+	CannotRun int
+	Untimed   int // choices, which are neither right nor wrong
 }
 
 // outcome is a choice that was tried.
@@ -62,10 +63,11 @@ func newMistakes(m *model.Model, samples []profile.Sample) (all []mistakes) {
 		}
 	}
 	if wrong := outcomes(m, missed); len(samples) > 0 {
-		all = append(all, mistakes{"The tree", costliest(wrong), len(missed) - len(wrong)})
+		failed := slices.DeleteFunc(slices.Clone(wrong), func(o outcome) bool { return !o.CannotRun })
+		all = append(all, mistakes{"The tree", costliest(wrong), len(failed), len(missed) - len(wrong)})
 	}
 	if len(byDefault) > 0 {
-		all = append(all, mistakes{"The default rule", costliest(byDefault), 0})
+		all = append(all, mistakes{Title: "The default rule", Outcomes: costliest(byDefault)})
 	}
 	return all
 }

@@ -18,7 +18,7 @@ const maxRegret = 3 // where the curves end
 
 // regretView sets the model beside the baselines, on held-out shapes.
 type regretView struct {
-	Missing string // why there is nothing to show
+	Missing template.HTML // why there is nothing to show
 	Curves  []curve
 	Plot    template.HTML
 	Speedup *train.Speedup

@@ -60,13 +60,13 @@ type Page struct {
 }
 
 // Hint points the commands that a text advises at the page's store and profile.
-func (p *Page) Hint(text string) string { return p.origin.hint(text) }
+func (p *Page) Hint(text string) template.HTML { return p.origin.hint(text) }
 
 // view is the data of the templates "head" and "sections".
 type view struct {
 	Input
 	Info     model.Info
-	Warnings []string
+	Warnings []template.HTML
 	Tiles    []tile
 	Searched []profile.Backend // those with parameters, if Info has only some configurations
 	Colours  palette
@@ -88,8 +88,6 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"ratio":    ratio,
 	"atLeast":  atLeast,
 	"few":      few,
-	"split":    strings.Split,
-	"odd":      func(i int) bool { return i%2 == 1 },
 	"percent":  func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },
 	"number":   func(v float64) string { return fmt.Sprintf("%.6g", v) },
 	"quantity": quantity,
