@@ -73,3 +73,13 @@ func TestVaryingTheLimitExhaustsNothing(t *testing.T) {
 		t.Errorf("the store has %d decisions (%v)", len(served), err)
 	}
 }
+
+func TestOnlyParametersNeedANewerClient(t *testing.T) {
+	st := servertest.Store(t)
+	for _, format := range []string{"2", "3"} {
+		if body := start(t, st).do("GET /snapshot", "").body; !strings.HasPrefix(body, `{"convtune_snapshot":`+format+",") {
+			t.Errorf("got %.40s, want format %s", body, format)
+		}
+		servertest.AddConfigurations(t, st, "tiles")
+	}
+}
