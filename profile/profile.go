@@ -33,8 +33,9 @@ type Profile struct {
 	// MaxLeaves is the limit on leaves that its model was trained under, which
 	// later trainings keep. It is 0 if there is no model.
 	MaxLeaves int `json:"-"`
-	// MaxBackends is likewise the limit on the backends and configurations that its model names.
-	MaxBackends int `json:"-"`
+	// MaxBackends is likewise the limit on the backends and configurations that its model
+	// names. Until there is a model, as after a merge of shards, it is that of the last run.
+	MaxBackends int `json:"max_backends,omitempty"`
 	// Bounds are those of the fuzzed shapes, as fuzzer.ParseBounds reads them. They hold until a run gives others.
 	Bounds string `json:"bounds,omitempty"`
 	// Doubts are the reasons that runs have found to distrust its times, such as a busy machine.

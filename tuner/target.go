@@ -24,7 +24,8 @@ type target struct {
 // and gives it the pool's backends.
 func openTarget(st *store.Store, c Config, pool workerPool) (*target, error) {
 	p, before, err := st.Open(profile.Profile{
-		Name: c.Profile, Machine: pool.Machine(), Settings: pool.Settings(), Backends: pool.Backends(), Bounds: c.Bounds.String(),
+		Name: c.Profile, Machine: pool.Machine(), Settings: pool.Settings(), Backends: pool.Backends(),
+		Bounds: c.Bounds.String(), MaxBackends: c.MaxBackends,
 	})
 	if err != nil {
 		return nil, err

@@ -29,7 +29,7 @@ func parseRevision(name, payload string) (revision, error) {
 	return rev, err
 }
 
-// encodeOver returns rev's payload, with any fields of old's that this version lacks.
+// encodeOver returns rev's payload, with any fields of old's that rev leaves out, or that this version lacks.
 func (rev revision) encodeOver(old revision) (string, error) {
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal(decodeDocument(old.payload), &fields) // a new profile has none

@@ -52,8 +52,8 @@ func (tx *Tx) Snapshot() *snapshot.Snapshot { return tx.state.snapshot() }
 //
 // The profile's backends become p's. One that p lacks is dropped: its times and
 // pins are kept, and count again when it returns. One whose version differs is
-// upgraded, and its times go stale. A NoiseFloor or Bounds that p lacks stays as it
-// was, and Doubts are added to the stored ones.
+// upgraded, and its times go stale. An optional field that p lacks, such as Bounds, stays
+// as it was, and Doubts are added to the stored ones.
 func (tx *Tx) Ensure(p profile.Profile) (*snapshot.Profile, error) {
 	p.Name = resolve.NameFor(tx.Snapshot(), p)
 	g := revision{Profile: snapshot.Normalize(p)}
@@ -70,8 +70,7 @@ func (tx *Tx) Ensure(p profile.Profile) (*snapshot.Profile, error) {
 		old = e.revisions.current()
 		g.Machine = moreSpecific(g.Machine, old.Machine)
 	}
-	g.Updated, g.NoiseFloor = later(tx.now, old.Updated), cmp.Or(g.NoiseFloor, old.NoiseFloor)
-	g.Bounds, g.Doubts = cmp.Or(g.Bounds, old.Bounds), withDoubts(old.Doubts, g.Doubts)
+	g.Updated, g.Doubts = later(tx.now, old.Updated), withDoubts(old.Doubts, g.Doubts)
 	g.Dropped = slices.DeleteFunc(append(old.BackendNames(), old.Dropped...), func(name string) bool {
 		_, kept := slices.BinarySearch(names, name)
 		return kept

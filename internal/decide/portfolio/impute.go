@@ -15,7 +15,7 @@ type relation struct {
 	offset, spread float64
 }
 
-// impute fills each NaN from the most similar column that has the row. A search
+// impute fills each NaN from the most similar columns that have the row. A search
 // times few configurations on each shape, but those of like parameters rise and fall
 // together. Each guess is raised by half its error, so that a rarely timed one has to earn its place.
 func impute(columns [][]float64) [][]float64 {
@@ -40,13 +40,23 @@ func impute(columns [][]float64) [][]float64 {
 	return filled
 }
 
+// guess takes the worst of the predictions that are about equally good. The rows that
+// two columns share may not be those on which they differ.
 func guess(columns [][]float64, relations []relation, row int) float64 {
+	const maxPredictions = 4
+	worst, maxSpread, used := 0.0, math.Inf(1), 0
 	for _, r := range relations {
+		if r.spread > maxSpread || used == maxPredictions {
+			break
+		}
 		if loss := columns[r.from][row]; !math.IsNaN(loss) {
-			return min(max(loss+r.offset, 0)+r.spread/2, cannotRun)
+			worst, maxSpread, used = max(worst, max(loss+r.offset, 0)+r.spread/2), min(maxSpread, 1.5*r.spread+0.02), used+1
 		}
 	}
-	return cannotRun
+	if used == 0 {
+		return cannotRun
+	}
+	return min(worst, cannotRun)
 }
 
 // relate compares two columns on the rows that both have, and gives NaN if there are none. One that runs where the

@@ -113,7 +113,7 @@ func (q *request) takes(name string) bool {
 
 // keeps reports whether a backend is among the few that the user has limited the profile to, if so.
 func (r *Resolver) keeps(name string) bool {
-	return r.Profile.MaxBackends == 0 || slices.ContainsFunc(r.Profile.Model.Info().Backends, func(b profile.Backend) bool { return b.Name == name })
+	return r.Profile.MaxBackends == 0 || r.Profile.Model == nil || slices.ContainsFunc(r.Profile.Model.Info().Backends, func(b profile.Backend) bool { return b.Name == name })
 }
 
 // pinned moves the pinned backend to the front, if it can still run the shape.
@@ -165,7 +165,7 @@ func (q *request) noBackend() error {
 	} else if q.MaxWorkspace != nil {
 		reason += fmt.Sprintf(" within a workspace of %d bytes", *q.MaxWorkspace)
 	}
-	if q.Profile.MaxBackends > 0 {
+	if q.Profile.MaxBackends > 0 && q.Profile.Model != nil {
 		reason += fmt.Sprintf(", of the %d that --max-backends has kept", len(q.Profile.Model.Info().Backends))
 	}
 	return fmt.Errorf("%w for %v: %s", ErrNoBackend, q.shape, reason)

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -175,5 +176,26 @@ func TestEachKindOfCoreGetsAProfile(t *testing.T) {
 	}
 	if want := []string{"arm64-t1-a-b lacks 0", "arm64-neoverse-n1-t1-a-b lacks 1"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestProgressTakesConfigurations(t *testing.T) {
+	c, k := testCoordinator(t, 1), testClass("cpu", "1")
+	k.Backends[0].Params = profile.Params{{Name: "mr", Values: []int64{2, 4}}}
+	timed := func(names ...string) result {
+		s := profile.Sample{Shape: c.Jobs[0].Shape}
+		for _, name := range names {
+			s.Measurements = append(s.Measurements, profile.Measurement{Backend: name, Version: "1", Status: profile.OK, TimeUS: 1})
+		}
+		return result{Class: k, Samples: []profile.Sample{s}}
+	}
+	for _, name := range []string{"a", "a:mr=3", "b:mr=2"} {
+		if timed(name).check() == nil {
+			t.Errorf("a time for %s is taken", name)
+		}
+	}
+	p, res := &progress{Coordinator: c}, testutil.Must(decode[result](testutil.Must(json.Marshal(timed("a:mr=4", "b")))))
+	if deliver(t, p, res); p.classes[0].remaining != 0 || len(stored(t, c.Store, "mine")[0].Measurements) != 2 {
+		t.Errorf("%d shapes remain, and the store has %v", p.classes[0].remaining, stored(t, c.Store, "mine"))
 	}
 }
