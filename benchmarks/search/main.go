@@ -1,4 +1,4 @@
-// Search tunes the kernels beside it in three ways, each for the same time: by the
+// Search tunes the kernels of examples/params in three ways, each for the same time: by the
 // tuner's search, on a random few configurations, and on all of them. It prints each
 // model's regret on unseen shapes, over the best of a grid of 108 configurations.
 //
@@ -67,7 +67,7 @@ func run(ctx context.Context) error {
 	}
 	defer os.RemoveAll(folder)
 	worker := filepath.Join(folder, "worker")
-	if out, err := exec.Command("cc", "-O3", "-march=native", "-ffp-contract=fast", "-I", "cmd/libconvtune", "benchmarks/search/kernels/worker.c", "-o", worker).CombinedOutput(); err != nil {
+	if out, err := exec.Command("cc", "-O3", "-march=native", "-ffp-contract=fast", "-I", "cmd/libconvtune", "examples/params/worker.c", "-o", worker).CombinedOutput(); err != nil {
 		return fmt.Errorf("compiling the worker: %w\n%s", err, out)
 	}
 	b := benchmark{Config: tuner.Config{

@@ -1,6 +1,6 @@
 /* Offers two kernels of kernels.h through parameters: 420 configurations of gemm, and 90 of direct.
  *
- *     cc -O3 -march=native -ffp-contract=fast -I cmd/libconvtune benchmarks/search/kernels/worker.c -o worker
+ *     cc -O3 -march=native -ffp-contract=fast -I cmd/libconvtune examples/params/worker.c -o worker
  *     convtune tune --worker ./worker --backends gemm,direct --max-backends 4 */
 #include "convtune_worker.h"
 
