@@ -1,6 +1,8 @@
 package report
 
 import (
+	"slices"
+
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/internal/decide/resolve"
@@ -46,7 +48,7 @@ func (f *Form) Try(r *resolve.Resolver) error {
 		m, timed := sample.Of(c.Name)
 		b, _ := r.Profile.Backend(c.Name)
 		modelled, _ := decider.Backend(c.Name)
-		f.Measured, f.Unlikely[c.Name] = f.Measured || timed && m.TimeUS == c.TimeUS, !timed && !(b.Rule.Allows(shape) && modelled.Learned.Allows(shape))
+		f.Measured, f.Unlikely[c.Name] = f.Measured || timed && m.TimeUS == c.TimeUS, !timed && !slices.Concat(b.Rule, modelled.Learned).Allows(shape)
 	}
 	return nil
 }
