@@ -23,9 +23,22 @@ var (
 // it has a time. A rule allows every one of those, and excludes only kinds of
 // shape that lack a time too consistently for chance.
 func InferBackends(names []string, samples []profile.Sample) []profile.Backend {
+	type place struct{ sample, measurement int32 }
+	places := map[string][]place{} // found in one pass, as there may be thousands of backends
+	for i, s := range samples {
+		for j, m := range s.Measurements {
+			places[m.Backend] = append(places[m.Backend], place{int32(i), int32(j)})
+		}
+	}
 	backends := make([]profile.Backend, len(names))
+	var own []profile.Sample
 	for i, name := range slices.Sorted(slices.Values(names)) {
-		backends[i] = profile.Backend{Name: name, Rule: inferRule(cells(name, samples)), Inferred: true}
+		own = own[:0]
+		for _, at := range places[name] {
+			s := &samples[at.sample]
+			own = append(own, profile.Sample{Shape: s.Shape, Measurements: s.Measurements[at.measurement:][:1]})
+		}
+		backends[i] = profile.Backend{Name: name, Rule: inferRule(cells(name, own)), Inferred: true}
 	}
 	return backends
 }

@@ -17,25 +17,25 @@ import (
 // rules and results. It has a column for each backend, or for each configuration that
 // has a measurement. The other columns are left out where they would say nothing.
 func WriteTable(w io.Writer, p profile.Profile, samples []profile.Sample) error {
-	rows := make([][]string, 1+len(samples))
+	var header []string
+	var parts []func(profile.Sample) []string // of a row
+	addSeveral := func(titles []string, cells func(profile.Sample) []string) {
+		header, parts = append(header, titles...), append(parts, cells)
+	}
 	add := func(title string, cell func(profile.Sample) string) {
-		rows[0] = append(rows[0], title)
-		for i, s := range samples {
-			rows[1+i] = append(rows[1+i], cell(s))
-		}
+		addSeveral([]string{title}, func(s profile.Sample) []string { return []string{cell(s)} })
 	}
 	if slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Network != "" || s.Count > 0 }) {
 		add(colNetwork, func(s profile.Sample) string { return s.Network })
 		add(colCount, func(s profile.Sample) string { return strconv.Itoa(s.Count) })
 	}
+	addSeveral(conv.Columns(), func(s profile.Sample) []string { return shapeCells(s.Shape) })
 	backends := columnsOf(p, samples)
-	rows[0] = append(rows[0], conv.Columns()...)
-	for _, b := range backends {
-		rows[0] = append(rows[0], b.Name+"_us")
+	titles := make([]string, len(backends))
+	for i, b := range backends {
+		titles[i] = b.Name + "_us"
 	}
-	for i, s := range samples {
-		rows[1+i] = slices.Concat(rows[1+i], shapeCells(s.Shape), timeCells(backends, s))
-	}
+	addSeveral(titles, func(s profile.Sample) []string { return timeCells(backends, s) })
 	if slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Default != "" }) {
 		add(colDefault, func(s profile.Sample) string { return s.Default })
 	}
@@ -59,11 +59,22 @@ func WriteTable(w io.Writer, p profile.Profile, samples []profile.Sample) error 
 	declared, err := declarations(p)
 	if err != nil {
 		return err
-	} else if declared != "" && len(samples) > 0 {
-		add(colDeclared, func(profile.Sample) string { return "" })
-		rows[1][len(rows[1])-1] = declared
+	} else if declared != "" {
+		add(colDeclared, func(profile.Sample) (cell string) {
+			cell, declared = declared, "" // once is enough
+			return cell
+		})
 	}
-	return text.WriteCSV(w, rows)
+	// A row at a time, since a search's table has far more cells than measurements.
+	err = text.WriteCSV(w, [][]string{header})
+	for i := 0; i < len(samples) && err == nil; i++ {
+		row := make([]string, 0, len(header))
+		for _, cells := range parts {
+			row = append(row, cells(samples[i])...)
+		}
+		err = text.WriteCSV(w, [][]string{row})
+	}
+	return err
 }
 
 // columnsOf returns the plain backends, and the configurations that have a measurement.
