@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -21,14 +22,19 @@ func (a *app) overridesCommand() *cobra.Command {
 		Short: "Learn a few exceptions to a library's default rule",
 		Long: `Overrides finds where a profile's default rule loses most, as a short list of
 exceptions that leaves all other shapes alone. Each has at most three tests, and
-comes with its gain and its worst case on shapes that the search did not see.`,
+stays within the range of the shapes that it was learned from.
+
+Shapes that the search did not see must show that each exception gains, and, with
+99% confidence, that the list slows at most 1% of shapes past the tolerance.
+Few shapes give few exceptions, or none.`,
 		Example: `  convtune tune --backends torch --budget 10m && convtune overrides
   convtune overrides --max 4 --tolerance 5% --format c`,
 		Args: cobra.NoArgs,
 	}
 	var o overrides.Options
 	cmd.Flags().IntVar(&o.Max, "max", 8, "the most exceptions")
-	tolerance := cmd.Flags().String("tolerance", "10%", "the `SLOWDOWN` of a shape that a gain on others may pay for; any more counts many times over")
+	tolerance := cmd.Flags().String("tolerance", "10%", "the `SLOWDOWN` that at most 1% of shapes may exceed")
+	backends := backendsFlag(cmd, "count only these `NAMES` or families, the default rule's among them")
 	format := formatFlag(cmd, append([]string{"table", "json"}, overrides.Languages...)...)
 	cmd.RunE = func(*cobra.Command, []string) (err error) {
 		if o.Max < 1 || o.Max > overrides.MaxExceptions {
@@ -37,14 +43,19 @@ comes with its gain and its worst case on shapes that the search did not see.`,
 		if o.Tolerance, err = parseSlowdown("tolerance", *tolerance); err != nil {
 			return err
 		}
-		p, err := a.storedProfile()
+		stored, err := a.storedProfile()
 		if err != nil {
 			return err
 		}
-		list, err := overrides.Learn(p.Profile, p.Samples(), o)
+		p, samples, err := backends.Restrict(stored.Profile, stored.Samples())
 		if err != nil {
 			return err
 		}
+		list, err := overrides.Learn(p, samples, o)
+		if err != nil {
+			return err
+		}
+		a.warnAll(list.Warnings())
 		return a.write(func(w io.Writer) error { return writeOverrides(w, *format, list) })
 	}
 	return cmd
@@ -55,11 +66,14 @@ func writeOverrides(w io.Writer, format string, l *overrides.List) error {
 	case "json":
 		return writeJSON(w, l)
 	case "table":
-		exceptions := tableOf(l.Exceptions, []string{"default", "use", "if", "shapes", "speed-up", "slower", "worst"}, exceptionRow)
-		if exceptions.title = "The first exception that applies counts. Its figures are from unseen shapes."; len(l.Exceptions) == 0 {
-			exceptions = table{rows: [][]string{{"No exception gains enough for its risk."}}}
+		if len(l.Exceptions) == 0 {
+			return writeTables(w, table{rows: [][]string{{"No exception has enough evidence, so the default rule stands."}}})
 		}
-		return writeTables(w, exceptions, supportTable(l), speedupTable("With them all", l.HeldOut), slowdownTable(l.HeldOut))
+		exceptions := tableOf(l.Exceptions, []string{"default", "use", "if", "shapes", "speed-up", "slower", "worst"}, exceptionRow)
+		exceptions.title = "The first exception that applies counts. Its figures are from unseen shapes."
+		result := speedupTable("With them all", l.HeldOut)
+		result.rows = append(result.rows, []string{"  on new shapes", l.Bounds.String()})
+		return writeTables(w, exceptions, regionTable(l), supportTable(l), result, slowdownTable(l.HeldOut))
 	}
 	code, err := l.Code(format)
 	if err == nil {
@@ -69,19 +83,26 @@ func writeOverrides(w io.Writer, format string, l *overrides.List) error {
 }
 
 func exceptionRow(e overrides.Exception) []string {
-	var tests []string
-	for _, t := range e.Tests {
-		tests = append(tests, t.String())
-	}
 	h := e.HeldOut
-	row := []string{e.Default, e.Use, strings.Join(tests, " and "), strconv.Itoa(h.Shapes), "-", "-", "-"}
-	if tests == nil {
-		row[2] = "always"
+	return []string{e.Default, e.Use, testsText(e.Tests), strconv.Itoa(h.Shapes), fmt.Sprintf("%.2f×", h.Geomean), strconv.Itoa(h.Slower), changeText(h.Worst)}
+}
+
+func testsText(tests []overrides.Test) string {
+	var texts []string
+	for _, t := range tests {
+		texts = append(texts, t.String())
 	}
-	if h.Shapes > 0 {
-		copy(row[4:], []string{fmt.Sprintf("%.2f×", h.Geomean), strconv.Itoa(h.Slower), changeText(h.Worst)})
+	return cmp.Or(strings.Join(texts, " and "), "always")
+}
+
+func regionTable(l *overrides.List) table {
+	t := table{header: []string{"exception", "only within the range that was timed"}, rows: [][]string{{"all", testsText(l.Within)}}}
+	for i, e := range l.Exceptions {
+		if len(e.Within) > 0 {
+			t.rows = append(t.rows, []string{strconv.Itoa(i + 1), testsText(e.Within)})
+		}
 	}
-	return row
+	return t
 }
 
 func supportTable(l *overrides.List) (t table) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"compress/gzip"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -23,7 +24,7 @@ func importTorchTimings(t *testing.T, rows int) {
 func TestEvidenceAgainstTheDefaultRule(t *testing.T) {
 	importTorchTimings(t, 200)
 	for line, want := range map[string]string{
-		"overrides":                         "slower by over 10%",
+		"overrides":                         "the default rule stands",
 		"overrides --format json":           `"geomean_speedup"`,
 		"overrides --max 1 --format python": "def override(",
 		"eval":                              "worst slowdown",
@@ -39,5 +40,32 @@ func TestEvidenceAgainstTheDefaultRule(t *testing.T) {
 		if r := runCLI(t, "", "overrides", flag); r.code != exitUsage {
 			t.Errorf("%s gave exit %d", flag, r.code)
 		}
+	}
+}
+
+func TestOverridesSaysHowToGetMoreEvidence(t *testing.T) {
+	importTorchTimings(t, 40)
+	for _, format := range []string{"table", "json", "c"} {
+		if r := runCLI(t, "", "overrides", "--profile=torch", "--format", format); r.code != 0 || !strings.Contains(r.stderr, "too little evidence") || !strings.Contains(r.stderr, "convtune tune") {
+			t.Errorf("%s gave %+v", format, r)
+		}
+	}
+}
+
+func TestOverridesCountsOnlyTheGivenBackends(t *testing.T) {
+	rows := []string{"c,h,w,m,kh,kw,slow_us,faster_us,fastest_us,default"}
+	for i := range 600 {
+		rows = append(rows, fmt.Sprintf("%d,8,8,%d,1,1,100,50,20,slow", 1+i%30, 1+i/30))
+	}
+	importFolder(t, "times.csv", strings.Join(rows, "\n"))
+	mustRun(t, "import", "times.csv", "--profile=lab")
+	got := mustRun(t, "overrides", "--profile=lab", "--backends=slow,faster")
+	for _, want := range []string{"2.00×", "transposed == 0", "slower by over 10%", "with 99% confidence"} {
+		if !strings.Contains(got, want) || strings.Contains(got, "fastest") {
+			t.Errorf("no %q, or another backend, in\n%s", want, got)
+		}
+	}
+	if r := runCLI(t, "", "overrides", "--profile=lab", "--backends=other"); r.code == 0 {
+		t.Errorf("an unknown backend gave %+v", r)
 	}
 }

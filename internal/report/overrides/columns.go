@@ -10,13 +10,15 @@ import (
 const maxFactors = 3
 
 // plainTerms are those that a maintainer has at hand. The first few are tested only alone.
-var plainTerms = func() []features.Term {
-	f, err := features.Parse("transposed*dilation*kh*stride*n*groups*cin*cout*c*ow*pixels*taps")
+var plainTerms = mustParse("transposed*dilation*kh*stride*n*groups*cin*cout*c*ow*pixels*taps").Num
+
+func mustParse(text string) features.Feature {
+	f, err := features.Parse(text)
 	if err != nil {
 		panic(err)
 	}
-	return f.Num
-}()
+	return f
+}
 
 const aloneTerms = 3
 
@@ -29,7 +31,7 @@ var thresholds = func() []ratio {
 			all = append(all, ratio{1, 2 * power}, ratio{1, 3 * power})
 		}
 	}
-	sort.Slice(all, func(i, j int) bool { return all[i].num*all[j].den < all[j].num*all[i].den })
+	sort.Slice(all, func(i, j int) bool { return all[i].less(all[j]) })
 	return all
 }()
 
@@ -39,18 +41,23 @@ type column struct {
 	bins []uint8
 }
 
+func newColumn(f features.Feature, shapes []features.Values) column {
+	c := column{f, make([]uint8, len(shapes))}
+	for i := range shapes {
+		value := f.Value(&shapes[i])
+		c.bins[i] = uint8(sort.Search(len(thresholds), func(j int) bool {
+			return value <= float64(thresholds[j].num)/float64(thresholds[j].den)*(1+1e-12) // despite rounding
+		}))
+	}
+	return c
+}
+
 // newColumns returns every product and quotient of a few plain terms, the shortest first.
 // It leaves out inverses, and features that are constant or only repeat another's order.
 func newColumns(shapes []features.Values) (columns []column) {
 	seen := map[string]bool{}
 	for _, f := range candidateFeatures() {
-		c := column{f, make([]uint8, len(shapes))}
-		for i := range shapes {
-			value := f.Value(&shapes[i])
-			c.bins[i] = uint8(sort.Search(len(thresholds), func(j int) bool {
-				return value <= float64(thresholds[j].num)/float64(thresholds[j].den)*(1+1e-12) // despite rounding
-			}))
-		}
+		c := newColumn(f, shapes)
 		if slices.Min(c.bins) < slices.Max(c.bins) && !seen[string(c.bins)] {
 			seen[string(c.bins)], columns = true, append(columns, c)
 		}

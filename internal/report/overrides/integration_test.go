@@ -39,7 +39,7 @@ func TestFigures(t *testing.T) {
 	p, fuzzed := timings("fuzz")
 	_, networks := timings("networks")
 	l := testutil.Must(Learn(p, fuzzed[:14_000], usual))
-	f, n := l.Test(fuzzed[14_000:]), l.Test(networks)
+	f, n := apply(l, fuzzed[14_000:]), apply(l, networks)
 	t.Logf("fuzzed: speed-up %.3f, %d of %d slower, worst %.2f", f.Geomean, f.Slower, f.Shapes, f.Worst)
 	t.Logf("networks: speed-up %.3f, %d of %d slower, worst %.2f", n.Geomean, n.Slower, n.Shapes, n.Worst)
 	if f.Geomean < 1.10 || 100*f.Slower > f.Shapes || n.Geomean < 1.01 || n.Slower > 0 {

@@ -32,7 +32,7 @@ func timings(name string) (profile.Profile, []profile.Sample) {
 
 var torchList = sync.OnceValue(func() *List {
 	p, samples := timings("fuzz")
-	return testutil.Must(Learn(p, samples[:2000], usual))
+	return testutil.Must(Learn(p, samples[:4000], usual))
 })
 
 // planted has the default rule pick "old", which takes 100 µs.
@@ -55,10 +55,17 @@ func TestAPlantedExceptionIsFoundAndNothingElse(t *testing.T) {
 	if len(l.Exceptions) != 1 || len(l.Exceptions[0].Tests) != 1 || l.Exceptions[0].HeldOut.Geomean < 1.99 || l.HeldOut.Slower > 0 {
 		t.Fatalf("learned %+v", l)
 	}
+	missed := 0
 	for _, s := range testutil.Must(fuzzer.Shapes(2, 2000, fuzzer.Bounds{})) {
-		if want := s.Groups == 1 && s.C*s.KH*s.KW <= 4*s.M; (l.Override(s, "old") == "new") != want || l.Override(s, "other") != "other" {
+		got, want := l.Override(s, "old") == "new", s.Groups == 1 && s.C*s.KH*s.KW <= 4*s.M
+		if got && !want || l.Override(s, "other") != "other" {
 			t.Fatalf("%v is wrong on %v", l.Exceptions[0].Tests, s)
+		} else if want && !got {
+			missed++
 		}
+	}
+	if missed > 40 {
+		t.Errorf("%v and %v leave out %d shapes", l.Within, l.Exceptions[0].Within, missed)
 	}
 	slices.Reverse(samples)
 	if again := testutil.Must(Learn(p, samples, usual)); fmt.Sprint(again) != fmt.Sprint(l) {
@@ -74,11 +81,8 @@ func TestToleranceDecidesAMixedCase(t *testing.T) {
 	}
 }
 
-func TestRefusals(t *testing.T) {
+func TestAProfileNeedsADefaultRule(t *testing.T) {
 	p, samples := planted(nil, func(conv.Shape) float64 { return 50 })
-	if _, err := Learn(p, samples[:50], usual); err == nil || !strings.Contains(err.Error(), "on 50 shapes") {
-		t.Errorf("few shapes gave %v", err)
-	}
 	for i := range samples {
 		samples[i].Default = ""
 	}
@@ -108,7 +112,7 @@ func awkwardList() *List {
 			Name: use, Machine: profile.Machine{CPU: "Example CPU"}, Settings: profile.Settings{Threads: 4, Layout: conv.NHWC, DType: profile.Float32},
 			Backends: []profile.Backend{{Name: old, Version: use}, {Name: use}, {Name: "math.Floor", Version: "1.2"}},
 		},
-		Supports: map[string]conv.Rule{use: testutil.Must(conv.ParseRule("cout>=8", "kh>-1"))},
+		Supports: map[string]conv.Rule{"math.Floor": nil, use: testutil.Must(conv.ParseRule("cout>=8", "kh>-1"))},
 		Exceptions: []Exception{
 			{Default: old, Use: "math.Floor", Tests: test("transposed", 1, 2, true)},
 			{Default: old, Use: use, Tests: test("stride/cin", 1, 8, false)},
@@ -141,6 +145,8 @@ func wantAgreement(t *testing.T, language, file string, files map[string]string,
 	l.Supports[l.Exceptions[0].Use] = testutil.Must(conv.ParseRule("pb==ph", "pr==pw", "oph==0"))
 	wantListAgreement(t, &l, language, file, files, command)
 	wantListAgreement(t, awkwardList(), language, file, files, command)
+	p, samples := timings("networks")
+	wantListAgreement(t, testutil.Must(Learn(p, samples, usual)), language, file, files, command)
 }
 
 func wantListAgreement(t *testing.T, l *List, language, file string, files map[string]string, command []string) {
@@ -155,11 +161,17 @@ func wantListAgreement(t *testing.T, l *List, language, file string, files map[s
 	}
 	var input, want strings.Builder
 	changed := 0
-	for i, s := range testutil.Must(fuzzer.Shapes(4, 10_000, fuzzer.Bounds{})) {
-		current := l.Exceptions[i%len(l.Exceptions)].Default
+	for i, s := range testutil.Must(fuzzer.Shapes(4, 15_000, fuzzer.Bounds{})) {
+		current := "any"
+		if len(l.Exceptions) > 0 {
+			current = l.Exceptions[i%len(l.Exceptions)].Default
+		}
 		// A caller's padding may be uneven, and yet the same as even padding.
 		s.Transposed = s.Transposed || i%7 == 0
 		s.ExtraB, s.ExtraR = i%3-1, i%5/2-1
+		if i%11 < 5 { // as nearly all timed shapes are
+			s.ExtraB, s.ExtraR = 0, 0
+		}
 		if i%2 == 0 {
 			s.N, s.SH, s.DW, s.Groups = 0, 0, 0, 0 // which mean 1
 		}
@@ -176,7 +188,7 @@ func wantListAgreement(t *testing.T, l *List, language, file string, files map[s
 	}
 	cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
 	cmd.Dir, cmd.Stdin = dir, strings.NewReader(input.String())
-	if got, err := cmd.CombinedOutput(); err != nil || string(got) != want.String() || changed < 200 {
+	if got, err := cmd.CombinedOutput(); err != nil || string(got) != want.String() || changed < 200 && len(l.Exceptions) > 0 {
 		t.Errorf("%v, with %d shapes changed; the output starts %.500q, for\n%s", err, changed, got, files[file])
 	}
 }
@@ -192,4 +204,36 @@ func main() {
 		fmt.Println(overrides.Override(s, current))
 	}
 }`}, "go", "run", ".")
+}
+
+func TestOnlyImpliedBoundsAreLeftOut(t *testing.T) {
+	var shapes []features.Values
+	for _, s := range testutil.Must(fuzzer.Shapes(5, 300, fuzzer.Bounds{})) {
+		shapes = append(shapes, features.Of(s))
+	}
+	left := 0
+	for i := range 50 {
+		bounds, tests := region(shapes[i:i+8]), region(shapes[i+4 : i+16])[i%3*3:]
+		kept := unimplied(bounds, tests)
+		left += len(bounds) - len(kept)
+		for _, v := range shapes {
+			if allHold(tests, &v) && allHold(kept, &v) != allHold(bounds, &v) {
+				t.Fatalf("given %v, %v became %v", tests, bounds, kept)
+			}
+		}
+	}
+	if left == 0 {
+		t.Error("no bound was left out")
+	}
+}
+
+func TestARuleThatLaterOnesBeatIsDropped(t *testing.T) {
+	s := search{swaps: []*swap{
+		{to: "broad", shapes: []valued{{0, 10}, {1, 10}}},
+		{to: "left", shapes: []valued{{0, 11}, {2, 3}}},
+		{to: "right", shapes: []valued{{1, 11}, {3, 3}}},
+	}}
+	if rules := s.run(3); len(rules) != 2 || rules[0].to != "left" || rules[1].to != "right" {
+		t.Errorf("found %+v", rules)
+	}
 }

@@ -2,6 +2,7 @@ package overrides
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 
@@ -9,7 +10,6 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
-	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -18,16 +18,19 @@ const (
 	beamWidth = 12
 )
 
-// These were chosen by BenchmarkCrossValidation.
+// These were chosen by cross-validation. They decide how much a list gains, and not whether it is safe.
 const (
-	slowdownWeight  = 20  // of the part of a slowdown that is past half the tolerance
-	slowdownPenalty = 6   // for a slowdown past the tolerance, however slight
-	maxGain         = 1.1 // a speed-up of about 3, so that a few freak shapes can't pay for an exception
-	testCost        = 1.5 // what each factor of a test must gain, so that chance adds none
+	slowdownWeight = 20  // of the part of a slowdown that is past half the tolerance
+	harmPenalty    = 6   // for a slowdown past the tolerance, however slight
+	maxGain        = 1.1 // a speed-up of about 3, so that a few freak shapes can't pay for an exception
+	testCost       = 1.5 // what each factor of a test must gain, so that chance adds none
 )
 
-// cannotRun is the value of naming a backend that has failed on a shape.
-const cannotRun = -1e6
+const (
+	cannotRun = -1e6 // the value of naming a backend that has failed on a shape
+	// untimedCost is no loss to speak of, but has a test leave out a region that was never timed.
+	untimedCost = 0.05
+)
 
 // search finds exceptions greedily, each by a beam search over its tests. It then
 // searches for each again, given all the others.
@@ -61,51 +64,83 @@ type rule struct {
 	score float64
 }
 
-func newSearch(backends []string, supports map[string]conv.Rule, samples []profile.Sample, tolerance float64) *search {
+// propose returns exceptions, and the region of all the samples. It weighs harm more and more,
+// until they harm at most half the share of these shapes that a list may harm of unseen ones.
+func propose(supports map[string]conv.Rule, samples []profile.Sample, tolerance float64, limit int) (exceptions []Exception, within []Test) {
 	terms := make([]features.Values, len(samples))
 	for i, s := range samples {
 		terms[i] = features.Of(s.Shape)
 	}
-	s := &search{columns: newColumns(terms)}
-	for _, from := range backends {
-		for _, to := range backends {
-			w := &swap{from: from, to: to}
-			for i, sample := range samples {
-				if sample.Default == from && to != from && supports[to].Allows(sample.Shape) {
-					w.shapes = append(w.shapes, valued{int32(i), float32(worth(sample, to, math.Log(tolerance)))})
+	columns, within := newColumns(terms), region(terms)
+	for penalty := float64(harmPenalty); ; penalty *= 3 {
+		s := search{columns, newSwaps(supports, samples, tolerance, penalty)}
+		exceptions = nil
+		harmed := map[int32]bool{}
+		for _, r := range s.run(limit) {
+			e := Exception{Default: r.from, Use: r.to, Tests: []Test{}}
+			for _, c := range r.cuts {
+				e.Tests = append(e.Tests, Test{columns[c.column].Feature, thresholds[c.bin], c.above})
+			}
+			var evidence []features.Values
+			for _, v := range s.passing(r.shapes, r.cuts...) {
+				if o := outcomeOf(samples[v.row], r.to, tolerance); o.harmed {
+					harmed[v.row] = true
+				} else if o.known {
+					evidence = append(evidence, terms[v.row])
 				}
 			}
-			if slices.ContainsFunc(w.shapes, func(v valued) bool { return v.value > 0 }) {
-				s.swaps = append(s.swaps, w)
+			if len(evidence) > 0 {
+				e.Within = unimplied(region(evidence), slices.Concat(e.Tests, within))
+				exceptions = append(exceptions, e)
+			}
+		}
+		if float64(len(harmed)) <= maxHarmed/2*float64(len(samples)) {
+			return exceptions, within
+		}
+	}
+}
+
+// newSwaps returns those that gain on enough shapes to be tested.
+func newSwaps(supports map[string]conv.Rule, samples []profile.Sample, tolerance, penalty float64) (swaps []*swap) {
+	rows := map[string][]int32{}
+	for i, s := range samples {
+		rows[s.Default] = append(rows[s.Default], int32(i))
+	}
+	for _, from := range slices.Sorted(maps.Keys(rows)) {
+		for _, to := range slices.Sorted(maps.Keys(supports)) {
+			w, gaining := &swap{from: from, to: to}, 0
+			for _, row := range rows[from] {
+				if to != from && supports[to].Allows(samples[row].Shape) {
+					value := worth(outcomeOf(samples[row], to, tolerance), tolerance, penalty)
+					if w.shapes = append(w.shapes, valued{row, float32(value)}); value > 0 {
+						gaining++
+					}
+				}
+			}
+			if gaining >= minTested {
+				swaps = append(swaps, w)
 			}
 		}
 	}
-	return s
+	return swaps
 }
 
-// worth returns the log of the speed-up from using a backend, with a slowdown counted several times.
-func worth(s profile.Sample, backend string, tolerance float64) float64 {
-	current, _ := s.Of(s.Default)
-	m, tried := s.Of(backend)
+// worth returns the log of the speed-up, with a slowdown counted several times.
+func worth(o outcome, tolerance, penalty float64) float64 {
 	switch {
-	case m.Status.Failed():
+	case o.failed:
 		return cannotRun
-	case !tried || !stats.HasTime(m):
-		return -slowdownPenalty
+	case !o.known:
+		return -untimedCost
 	}
-	gain := min(math.Log(current.TimeUS/m.TimeUS), maxGain)
-	if m.Status == profile.LowerBound {
-		gain = min(gain, 0)
-	}
-	value := gain - slowdownWeight*max(-gain-tolerance/2, 0)
-	if -gain > tolerance {
-		value -= slowdownPenalty
+	value := min(o.gain, maxGain) - slowdownWeight*max(-o.gain-math.Log(tolerance)/2, 0)
+	if o.harmed {
+		value -= penalty
 	}
 	return value
 }
 
-func (s *search) run(limit int) (exceptions []Exception) {
-	var rules []rule
+func (s *search) run(limit int) (rules []rule) {
 	for range limit {
 		next := s.best(rules, nil, s.swaps)
 		if next.swap == nil {
@@ -113,21 +148,16 @@ func (s *search) run(limit int) (exceptions []Exception) {
 		}
 		rules = append(rules, next)
 	}
-	for i, r := range rules {
-		before, after := rules[:i], rules[i+1:]
+	for i := 0; i < len(rules); i++ {
+		r, before, after := rules[i], rules[:i], rules[i+1:]
 		if better := s.best(before, after, []*swap{r.swap}); better.score > s.score(s.open(r.swap, before, after), r.cuts) {
 			rules[i] = better
 		}
-	}
-	exceptions = []Exception{}
-	for _, r := range rules {
-		e := Exception{Default: r.from, Use: r.to, Tests: []Test{}}
-		for _, c := range r.cuts {
-			e.Tests = append(e.Tests, Test{s.columns[c.column].Feature, thresholds[c.bin], c.above})
+		if rules[i].swap == nil { // the others do better without it
+			rules, i = slices.Delete(rules, i, i+1), i-1
 		}
-		exceptions = append(exceptions, e)
 	}
-	return exceptions
+	return rules
 }
 
 // best returns the best rule to put between others, if any gains.
@@ -149,7 +179,8 @@ func (s *search) best(before, after []rule, swaps []*swap) (best rule) {
 	return best
 }
 
-// open returns the shapes of a swap that no rule before it takes. Where one after it would, only the difference counts.
+// open returns what a swap adds on each shape to the rules before and after it.
+// Its losses count even where another rule goes first, since that one may be dropped.
 func (s *search) open(w *swap, before, after []rule) (shapes []valued) {
 	taken, otherwise := map[int32]bool{}, map[int32]float32{}
 	for _, r := range before {
@@ -159,12 +190,14 @@ func (s *search) open(w *swap, before, after []rule) (shapes []valued) {
 	}
 	for _, r := range slices.Backward(after) {
 		for _, v := range s.passing(r.shapes, r.cuts...) {
-			otherwise[v.row] = v.value
+			otherwise[v.row] = max(v.value, 0)
 		}
 	}
 	for _, v := range w.shapes {
 		if !taken[v.row] {
 			shapes = append(shapes, valued{v.row, v.value - otherwise[v.row]})
+		} else if v.value < -untimedCost {
+			shapes = append(shapes, v)
 		}
 	}
 	return shapes
