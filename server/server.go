@@ -54,7 +54,7 @@ type Server struct {
 }
 
 // New reads the store, and follows it until [Server.Close]. A missing store
-// counts as empty; a damaged one is an error.
+// counts as empty; one whose log is damaged is an error.
 func New(config Config) (*Server, error) {
 	if config.Store == "" {
 		return nil, errors.New("server: Config.Store is empty, but must be a path such as convtune.db")
@@ -72,7 +72,7 @@ func New(config Config) (*Server, error) {
 	}
 	served, err := s.store.LoadServed()
 	if err != nil {
-		return nil, err
+		config.Warn(fmt.Sprintf("starting without the served decisions, as the server cannot read the %v", err))
 	}
 	size := cmp.Or(config.cacheSize, defaultCacheSize)
 	if s.cache, err = newCache(size, served); err != nil {

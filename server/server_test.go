@@ -79,6 +79,23 @@ func TestAStoreThatFailsDoesNotStopTheAnswers(t *testing.T) {
 	}
 }
 
+func TestAServerStartsWithoutItsDamagedCache(t *testing.T) {
+	t.Parallel()
+	st := servertest.Store(t)
+	damaged := bytes.ReplaceAll(testutil.Must(os.ReadFile(st.Path())), []byte("served"), []byte("severd"))
+	if err := os.WriteFile(st.Path(), damaged, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	warnings := make(chan string, 100)
+	s := startWith(t, server.Config{Store: st.Path(), Warn: func(text string) { warnings <- text }})
+	if len(warnings) == 0 || !strings.Contains(<-warnings, "without the served decisions") {
+		t.Error("there is no warning")
+	}
+	if body := s.do("GET /profiles", "").body; !strings.Contains(body, `"here"`) {
+		t.Errorf("the profiles are %s", body)
+	}
+}
+
 func TestAStoreThatVanishesDoesNotStopTheAnswers(t *testing.T) {
 	t.Parallel()
 	st := servertest.Store(t)
