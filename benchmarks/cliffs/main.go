@@ -1,4 +1,4 @@
-// Cliffs races the dispatched built-in backend against oneDNN on fuzzed shapes,
+// Cliffs times the dispatched built-in backend against oneDNN on fuzzed shapes,
 // audio and segmentation layers among them, and prints the worst. It also says
 // how far the dispatched backend is from the best built-in one.
 //
@@ -21,7 +21,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/convtune/convtune"
-	"github.com/convtune/convtune/benchmarks/internal/race"
+	"github.com/convtune/convtune/benchmarks/internal/trial"
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/kernels"
@@ -35,7 +35,7 @@ var (
 	maxMACs = flag.Float64("max-macs", 2e9, "the most")
 	layouts = flag.String("layouts", "nchw,nhwc", "the layouts to time")
 	worst   = flag.Int("worst", 20, "how many shapes to print")
-	rivals  = flag.Bool("rivals", true, "also time the other built-in backends, which takes twice as long")
+	others  = flag.Bool("others", true, "also time the other built-in backends, which takes twice as long")
 	list    = flag.Bool("list", false, "only print the shapes")
 )
 
@@ -72,7 +72,7 @@ func run() error {
 		}
 		return nil
 	}
-	peer, peerName, err := race.OneDNN()
+	peer, peerName, err := trial.OneDNN()
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func run() error {
 		var results []result
 		for _, s := range shapes {
 			r, err := timeShape(s, layout, peer, 10*time.Millisecond)
-			// A short race can be lost to a hiccup of the machine. The longer one counts, whatever it says.
+			// A short trial can be lost to a hiccup of the machine. The longer one counts, whatever it says.
 			if err == nil && (r.ratio() > tolerated || r.regret > 2) {
 				r, err = timeShape(s, layout, peer, 300*time.Millisecond)
 			}
@@ -107,7 +107,7 @@ func chooseShapes() (shapes []conv.Shape, err error) {
 		return fuzz(*seed, *count, max(*rare, 1), *minMACs, *maxMACs)
 	}
 	for _, name := range flag.Args() {
-		layers, err := race.Layers(name, formats.Options{})
+		layers, err := trial.Layers(name, formats.Options{})
 		if err != nil {
 			return nil, err
 		}
@@ -118,34 +118,34 @@ func chooseShapes() (shapes []conv.Shape, err error) {
 	return shapes, nil
 }
 
-func timeShape(s conv.Shape, layout conv.Layout, peer race.Contender, duration time.Duration) (result, error) {
-	ours, errOurs := race.Enter(race.Convtune(), s, layout)
-	theirs, errPeer := race.Enter(peer, s, layout)
+func timeShape(s conv.Shape, layout conv.Layout, peer trial.Candidate, duration time.Duration) (result, error) {
+	ours, errOurs := trial.Enter(trial.Convtune(), s, layout)
+	theirs, errPeer := trial.Enter(peer, s, layout)
 	if err := cmp.Or(errOurs, errPeer); err != nil {
 		return result{}, err
 	}
 	defer theirs.Close()
-	if err := cmp.Or(race.Run(duration, ours, theirs), race.Agree(ours, theirs)); err != nil {
+	if err := cmp.Or(trial.Run(duration, ours, theirs), trial.Agree(ours, theirs)); err != nil {
 		return result{}, err
 	}
 	r := result{shape: s, dispatched: ours.Runner.(*convtune.Conv).Backend(), ours: ours.Seconds(), peer: theirs.Seconds(), regret: 1}
 	r.best = r.dispatched
 	for _, b := range kernels.Backends() {
-		if !*rivals || b.Name == r.dispatched || !b.Rule.Allows(s) {
+		if !*others || b.Name == r.dispatched || !b.Rule.Allows(s) {
 			continue
 		}
-		rival, err := race.Enter(race.Convtune(convtune.WithBackend(b.Name)), s, layout)
+		other, err := trial.Enter(trial.Convtune(convtune.WithBackend(b.Name)), s, layout)
 		if err != nil {
 			continue // it would take too much memory
 		}
-		// One turn shows most rivals to be slower. A faster one has to prove it.
-		for turns := 0; err == nil && (turns == 0 || turns < 3 && rival.Seconds() < r.ours); turns++ {
-			err = rival.Turn()
+		// One step shows most of them to be slower. A faster one has to prove it.
+		for steps := 0; err == nil && (steps == 0 || steps < 3 && other.Seconds() < r.ours); steps++ {
+			err = other.Step()
 		}
 		if err != nil {
 			return r, err
 		}
-		if regret := r.ours / rival.Seconds(); regret > r.regret {
+		if regret := r.ours / other.Seconds(); regret > r.regret {
 			r.best, r.regret = b.Name, regret
 		}
 	}
@@ -164,7 +164,7 @@ func report(results []result) {
 	fmt.Printf("geomean %.3f, within %.2f: %.1f%%, worst %.2f\n",
 		stat.GeometricMean(ratios, nil), tolerated, 100*float64(level)/float64(len(results)), slices.Max(ratios))
 	printWorst(results, *worst, result.ratio)
-	if !*rivals {
+	if !*others {
 		return
 	}
 	fmt.Printf("\nover the best built-in backend: geomean %.3f, worst %.2f\n", stat.GeometricMean(regrets, nil), slices.Max(regrets))

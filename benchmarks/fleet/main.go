@@ -27,7 +27,7 @@ import (
 
 var (
 	window    = flag.Duration("time", 15*time.Second, "how long real agents measure in each round")
-	rounds    = flag.Int("rounds", 3, "how often one agent and two take turns")
+	rounds    = flag.Int("rounds", 3, "how often to alternate one agent and two")
 	simulated = flag.Int("simulated", 200, "the number of simulated agents")
 	shapes    = flag.Int("shapes", 200_000, "the number of shapes in the set")
 

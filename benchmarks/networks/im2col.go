@@ -6,7 +6,7 @@ import (
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas32"
 
-	"github.com/convtune/convtune/benchmarks/internal/race"
+	"github.com/convtune/convtune/benchmarks/internal/trial"
 	"github.com/convtune/convtune/conv"
 )
 
@@ -16,11 +16,11 @@ type im2col struct {
 	weights, bias, patches []float32
 }
 
-func newIm2col(s conv.Shape, weights, bias []float32, layout conv.Layout) (race.Runner, error) {
+func newIm2col(s conv.Shape, weights, bias []float32, layout conv.Layout) (trial.Runner, error) {
 	if layout != conv.NCHW || s.Transposed {
 		return nil, errors.New("the gonum peer takes only -layouts nchw, and no transposed layers")
 	}
-	return &im2col{s, weights, bias, race.Floats(s.C / s.Groups * s.KH * s.KW * s.OutH() * s.OutW())}, nil
+	return &im2col{s, weights, bias, trial.Floats(s.C / s.Groups * s.KH * s.KW * s.OutH() * s.OutW())}, nil
 }
 
 func (c *im2col) Run(dst, src []float32) error {

@@ -1,4 +1,4 @@
-// Networks times convtune.NewConv against a peer, in turns on each layer of whole
+// Networks times convtune.NewConv against a peer, alternately on each layer of whole
 // networks, and prints convtune's time over the peer's.
 //
 //	go run ./benchmarks/networks [flags] [NETWORK or FILE...]
@@ -20,7 +20,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/convtune/convtune"
-	"github.com/convtune/convtune/benchmarks/internal/race"
+	"github.com/convtune/convtune/benchmarks/internal/trial"
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/formats"
@@ -61,7 +61,7 @@ func run() error {
 	if !ok {
 		return fmt.Errorf("there is no activation %q", *activation)
 	}
-	ours := race.Convtune(convtune.WithThreads(*threads), convtune.WithActivation(fused))
+	ours := trial.Convtune(convtune.WithThreads(*threads), convtune.WithActivation(fused))
 	peer, peerName, err := choosePeer(*against)
 	if err != nil {
 		return err
@@ -90,22 +90,22 @@ func run() error {
 	return nil
 }
 
-func choosePeer(name string) (peer race.Contender, description string, err error) {
+func choosePeer(name string) (peer trial.Candidate, description string, err error) {
 	switch name {
 	case "onednn":
-		return race.OneDNN()
+		return trial.OneDNN()
 	case "gonum":
 		runtime.GOMAXPROCS(1) // Gemm would use every core
 		return newIm2col, "im2col with gonum", nil
 	case "convtune":
-		return race.Convtune(), "itself at its defaults", nil
+		return trial.Convtune(), "itself at its defaults", nil
 	}
 	return nil, "", fmt.Errorf("the peer is %q, but must be onednn, gonum or convtune", name)
 }
 
 // total returns both sides' seconds for all the layers of a network.
-func total(network string, layout conv.Layout, ours, peer race.Contender) (own, peers float64, err error) {
-	layers, err := race.Layers(network, formats.Options{Transposed: *transposed})
+func total(network string, layout conv.Layout, ours, peer trial.Candidate) (own, peers float64, err error) {
+	layers, err := trial.Layers(network, formats.Options{Transposed: *transposed})
 	if err != nil {
 		return 0, 0, err
 	}
@@ -122,17 +122,17 @@ func total(network string, layout conv.Layout, ours, peer race.Contender) (own, 
 	return own, peers, nil
 }
 
-func timeLayer(s conv.Shape, layout conv.Layout, ours, peer race.Contender) (own, peers float64, backend string, err error) {
+func timeLayer(s conv.Shape, layout conv.Layout, ours, peer trial.Candidate) (own, peers float64, backend string, err error) {
 	batched := s
 	batched.N = cmp.Or(*batch, s.N)
-	a, errOurs := race.Enter(ours, batched, layout)
-	b, errPeer := race.Enter(peer, s, layout)
+	a, errOurs := trial.Enter(ours, batched, layout)
+	b, errPeer := trial.Enter(peer, s, layout)
 	if err := cmp.Or(errOurs, errPeer); err != nil {
 		return 0, 0, "", err
 	}
 	defer b.Close()
-	if err = race.Run(*perLayer, a, b); err == nil && *activation == "" {
-		err = race.Agree(a, b)
+	if err = trial.Run(*perLayer, a, b); err == nil && *activation == "" {
+		err = trial.Agree(a, b)
 	}
 	return a.Seconds() * float64(s.N) / float64(batched.N), b.Seconds(), a.Runner.(*convtune.Conv).Backend(), err
 }

@@ -10,7 +10,7 @@ import time
 
 # A stray numpy.py in the working folder must not replace the real one.
 sys.path[:] = [folder for folder in sys.path if folder]
-signal.signal(signal.SIGINT, signal.SIG_IGN)  # convtune ends this process, once its turn is over
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # convtune ends this process, once its runs are over
 
 try:
     import numpy
@@ -25,7 +25,7 @@ def main() -> None:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = request["threads"]
     options.log_severity_level = 3
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would spin through convtune's turns
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would spin through convtune's runs
     session = onnxruntime.InferenceSession(request["model"], options, providers=["CPUExecutionProvider"])
     inputs = {name: numpy.load(path) for name, path in request["inputs"].items()}
     inputs |= {x.name: inputs[x.name].astype("int32") for x in session.get_inputs() if x.type == "tensor(int32)"}

@@ -1,4 +1,4 @@
-package race
+package trial
 
 import (
 	"os"

@@ -1,6 +1,6 @@
-// Package race times implementations of one layer in turns, so that a change in
+// Package trial times implementations of one layer alternately, so that a change in
 // the machine's speed touches them all alike.
-package race
+package trial
 
 import (
 	"fmt"
@@ -23,18 +23,18 @@ type Runner interface {
 	Run(dst, src []float32) error
 }
 
-// Contender prepares a layer.
-type Contender func(s conv.Shape, weights, bias []float32, layout conv.Layout) (Runner, error)
+// Candidate prepares a layer.
+type Candidate func(s conv.Shape, weights, bias []float32, layout conv.Layout) (Runner, error)
 
 // Convtune is NewConv with the given options.
-func Convtune(options ...convtune.Option) Contender {
+func Convtune(options ...convtune.Option) Candidate {
 	return func(s conv.Shape, weights, bias []float32, layout conv.Layout) (Runner, error) {
 		return convtune.NewConv(s, weights, bias, append(options, convtune.WithLayout(layout))...)
 	}
 }
 
 // OneDNN is oneDNN on one thread, limited to the instruction set that convtune uses.
-func OneDNN() (_ Contender, description string, err error) {
+func OneDNN() (_ Candidate, description string, err error) {
 	isa, err := kernels.InstructionSet()
 	if limit, ok := map[string]string{"avx2": "AVX2", "avx512": "AVX512_CORE"}[isa]; ok {
 		err = os.Setenv("ONEDNN_MAX_CPU_ISA", limit)
@@ -51,7 +51,7 @@ func OneDNN() (_ Contender, description string, err error) {
 	}, "oneDNN " + library.Version(), nil
 }
 
-// Entry is one contender's part in a race.
+// Entry is one candidate's part in a trial.
 type Entry struct {
 	Runner
 	dst, src []float32
@@ -59,7 +59,7 @@ type Entry struct {
 }
 
 // Enter prepares a layer on random tensors, which are the same for every entry.
-func Enter(c Contender, s conv.Shape, layout conv.Layout) (*Entry, error) {
+func Enter(c Candidate, s conv.Shape, layout conv.Layout) (*Entry, error) {
 	runner, err := c(s, random(s.WeightLen()), random(s.M), layout)
 	return &Entry{Runner: runner, dst: Floats(s.OutputLen()), src: random(s.InputLen())}, err
 }
@@ -71,13 +71,13 @@ func (e *Entry) Close() {
 	}
 }
 
-// Run gives the entries five turns each, and more until the time is up.
+// Run gives the entries five steps each, and more until the time is up.
 func Run(duration time.Duration, entries ...*Entry) error {
 	runtime.GC()
-	const minTurns = 5
-	for start, turns := time.Now(), 0; turns < minTurns || time.Since(start) < duration; turns++ {
+	const minSteps = 5
+	for start, steps := time.Now(), 0; steps < minSteps || time.Since(start) < duration; steps++ {
 		for _, e := range entries {
-			if err := e.Turn(); err != nil {
+			if err := e.Step(); err != nil {
 				return err
 			}
 		}
@@ -85,9 +85,9 @@ func Run(duration time.Duration, entries ...*Entry) error {
 	return nil
 }
 
-// Turn runs once to take the cache back from the others, and then times a
+// Step runs once to take the cache back from the others, and then times a
 // millisecond's worth of runs. A run of many milliseconds needs no warming.
-func (e *Entry) Turn() error {
+func (e *Entry) Step() error {
 	if len(e.seconds) == 0 || e.seconds[0] < 0.005 {
 		if err := e.Run(e.dst, e.src); err != nil {
 			return err
