@@ -21,7 +21,7 @@ func (a *app) agentCommand() *cobra.Command {
 		server    serverFlags
 		measuring measureFlags
 	)
-	agent := fleet.Agent{Note: func(text string) { a.notef("%s", text) }}
+	agent := fleet.Agent{Note: a.note}
 	cmd := &cobra.Command{
 		Use:   "agent --fleet URL",
 		Short: "Measure shapes for tune --fleet",
@@ -45,7 +45,7 @@ say which programs run.`,
 			}
 			conn, err := fleet.Connect(cmd.Context(), server.withSecrets(), plan.Warn)
 			if err != nil {
-				return usageIfURL(err)
+				return err
 			}
 			defer conn.Close()
 			if agent.Name == "" {
@@ -91,11 +91,4 @@ func (s *serverFlags) withSecrets() fleet.Server {
 	s.Password = os.Getenv("CONVTUNE_FLEET_PASSWORD")
 	s.Token = os.Getenv("CONVTUNE_FLEET_TOKEN")
 	return s.Server
-}
-
-func usageIfURL(err error) error {
-	if errors.Is(err, fleet.ErrURL) {
-		return usagef("--fleet: %w", err)
-	}
-	return err
 }

@@ -115,13 +115,3 @@ func (a *app) runBench(ctx context.Context, plan measure.Plan, effort measure.Ef
 	a.warnAll(result.Warnings)
 	return result, err
 }
-
-func writeBench(w io.Writer, format string, r *bench.Result) error {
-	switch format {
-	case "json":
-		return writeJSON(w, r)
-	case "csv":
-		return r.WriteCSV(w)
-	}
-	return writeBenchTables(w, r)
-}

@@ -20,8 +20,14 @@ var (
 	totalHeader  = slices.Concat([]string{"total", "layers"}, timingHeader, []string{"images/s*", "vs best"})
 )
 
-// writeBenchTables prints each network's layers and then its totals.
-func writeBenchTables(w io.Writer, r *bench.Result) error {
+// writeBench prints each network's layers and then its totals.
+func writeBench(w io.Writer, format string, r *bench.Result) error {
+	switch format {
+	case "json":
+		return writeJSON(w, r)
+	case "csv":
+		return r.WriteCSV(w)
+	}
 	var versions []string
 	for _, b := range r.Backends {
 		versions = append(versions, b.Name+" "+b.Version)

@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,15 +60,12 @@ It is 4 if a slowdown is past the threshold, but the timings are too noisy to co
 			return err
 		}
 		a.warnAll(result.Warnings)
-		if err := a.write(func(w io.Writer) error { return writeComparison(w, *format, result) }); err != nil {
-			return err
-		}
-		return verdict(result)
+		return cmp.Or(a.writeResult(*format, result, comparisonTables(*format, result)...), regressionError(result))
 	}
 	return cmd
 }
 
-func verdict(r *compare.Result) error {
+func regressionError(r *compare.Result) error {
 	switch limit := changeText(r.Threshold); {
 	case r.Regressions > 0:
 		return exitError{fmt.Errorf("regressions past the threshold of %s: %d", limit, r.Regressions), exitRegression}

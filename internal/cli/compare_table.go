@@ -3,29 +3,26 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"strconv"
 
 	"github.com/convtune/convtune/internal/bench/compare"
 	"github.com/convtune/convtune/internal/text"
 )
 
-func writeComparison(w io.Writer, format string, r *compare.Result) error {
-	switch format {
-	case "json":
-		return writeJSON(w, r)
-	case "csv":
-		return text.WriteCSV(w, findingRows(r))
+func comparisonTables(format string, r *compare.Result) []table {
+	if format == "csv" {
+		return []table{findingTable(r)}
 	}
 	summary := fmt.Sprintf("Shapes compared: %d. Slower: %d, faster: %d, ties: %d, new failures: %d, changed winners: %d.",
 		r.Shapes, len(r.Slowdowns), len(r.Speedups), r.Ties, len(r.Failures), len(r.Winners))
 	if len(r.Unconfirmed) > 0 {
 		summary += fmt.Sprintf(" Too noisy to tell: %d.", len(r.Unconfirmed))
 	}
-	return writeTables(w,
+	return []table{
 		failureTable("newly fails", r.Failures), changeTable("slower", r.Slowdowns),
 		changeTable("unconfirmed", r.Unconfirmed), changeTable("faster", r.Speedups),
-		failureTable("newly works", r.Fixes), winnerTable(r.Winners), overallTable(r.Backends), table{rows: [][]string{{summary}}})
+		failureTable("newly works", r.Fixes), winnerTable(r.Winners), overallTable(r.Backends), {rows: [][]string{{summary}}},
+	}
 }
 
 func failureTable(title string, failures []compare.Failure) table {
@@ -79,9 +76,9 @@ func placeText(p compare.Place) string {
 func changeText(ratio float64) string { return fmt.Sprintf("%+.1f%%", 100*(ratio-1)) }
 func noiseText(ratio float64) string  { return fmt.Sprintf("±%.0f%%", 100*(ratio-1)) }
 
-// findingRows lists every finding in one table, for a spreadsheet.
-func findingRows(r *compare.Result) [][]string {
-	rows := [][]string{{"finding", "shape", "network", "backend", "old_us", "new_us", "regression", "note"}}
+// findingTable lists every finding in one table, for a spreadsheet.
+func findingTable(r *compare.Result) table {
+	var rows [][]string
 	number := func(us float64) string { return strconv.FormatFloat(us, 'f', -1, 64) }
 	add := func(finding string, p compare.Place, backend, was, now string, regression bool, note string) {
 		rows = append(rows, []string{finding, p.Shape.String(), p.Network, backend, was, now, strconv.FormatBool(regression), note})
@@ -108,5 +105,5 @@ func findingRows(r *compare.Result) [][]string {
 	for _, o := range r.Backends {
 		rows = append(rows, []string{"overall", "", "", o.Backend, "", "", strconv.FormatBool(o.Regression), "geomean " + changeText(o.Ratio)})
 	}
-	return rows
+	return table{header: []string{"finding", "shape", "network", "backend", "old_us", "new_us", "regression", "note"}, rows: rows}
 }

@@ -30,9 +30,6 @@ func configurable(cmd *cobra.Command, argsKey string) *cobra.Command {
 		if len(args) > 0 {
 			arguments = args
 		}
-		if check == nil {
-			return nil
-		}
 		return check(cmd, arguments)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return run(cmd, arguments) }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"io"
-	"iter"
 
 	"github.com/spf13/cobra"
 
@@ -53,9 +52,7 @@ one per distinct layer of a network.`,
 		if options.Explain && *format == "csv" {
 			return usagef("--explain needs --format table or json")
 		}
-		if flags.Changed("layout") {
-			query.Layout = &layout
-		}
+		query.Layout = given(cmd, "layout", layout)
 		rows, err := shapes.rows(a, cmd, args)
 		if err != nil {
 			return err
@@ -77,11 +74,11 @@ type answer struct {
 }
 
 // decideAll holds only a block of answers at a time, and shows each distinct warning once.
-func (a *app) decideAll(w io.Writer, out answerWriter, r *resolve.Resolver, layers iter.Seq[profile.Layer], o resolve.Options) error {
+func (a *app) decideAll(w io.Writer, out answerWriter, r *resolve.Resolver, layers []profile.Layer, o resolve.Options) error {
 	const blockSize = 10_000
 	var block []answer
 	warn := a.warnOnce()
-	for layer := range layers {
+	for _, layer := range layers {
 		if len(block) == blockSize {
 			if err := cmp.Or(a.ctx.Err(), out.write(w, block, false)); err != nil {
 				return err

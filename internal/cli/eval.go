@@ -92,13 +92,11 @@ func (a *app) writeEvaluation(format string, e *train.Evaluation) error {
 		return []string{o.Shape.String(), o.Chosen, text.Duration(o.TimeUS), o.Best, text.Duration(o.BestUS), regretText(o.Regret())}
 	})
 	losses.title = "Where the default rule loses most time:"
-	return a.write(func(w io.Writer) error {
-		tables := []table{regrets, {rows: calibrationRows(e)}, confusionTable(e.Results[0].Confusion)}
-		if e.Speedup != nil {
-			tables = append(tables, speedupTable("The model is", *e.Speedup), slowdownTable(*e.Speedup))
-		}
-		return writeTables(w, append(tables, losses)...)
-	})
+	tables := []table{regrets, {rows: calibrationRows(e)}, confusionTable(e.Results[0].Confusion)}
+	if e.Speedup != nil {
+		tables = append(tables, speedupTable("The model is", *e.Speedup), slowdownTable(*e.Speedup))
+	}
+	return a.writeResult(format, e, append(tables, losses)...)
 }
 
 func calibrationRows(e *train.Evaluation) [][]string {

@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/internal/text"
+	"github.com/convtune/convtune/internal/tune/fleet"
+	"github.com/convtune/convtune/tuner"
 )
 
 const (
@@ -41,13 +43,13 @@ func (a *app) exit(cmd *cobra.Command, err error) int {
 	code := exitFailure
 	if coded, ok := errors.AsType[exitError](err); ok {
 		code = coded.code
-	} else if !a.running {
+	} else if !a.running || errors.Is(err, tuner.ErrConfig) || errors.Is(err, fleet.ErrURL) {
 		code = exitUsage
 	} else if errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}
 	for line := range strings.Lines("convtune: " + err.Error()) {
-		a.notef("%s", strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "  "))
+		a.note(strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "  "))
 	}
 	if code == exitUsage {
 		a.notef("Run '%s --help' for usage.", cmd.CommandPath())
@@ -55,13 +57,15 @@ func (a *app) exit(cmd *cobra.Command, err error) int {
 	return code
 }
 
-// notef prints one line on standard error.
-func (a *app) notef(format string, args ...any) {
-	_, _ = fmt.Fprintln(a.stderr, text.Line(fmt.Sprintf(format, args...)))
+// note prints one line on standard error. Goroutines may call it.
+func (a *app) note(line string) {
+	a.printing.Lock()
+	defer a.printing.Unlock()
+	_, _ = fmt.Fprintln(a.stderr, text.Line(line))
 }
 
-// warnf prints one warning on standard error.
-func (a *app) warnf(format string, args ...any) { a.notef("warning: "+format, args...) }
+func (a *app) notef(format string, args ...any) { a.note(fmt.Sprintf(format, args...)) }
+func (a *app) warn(line string)                 { a.note("warning: " + line) }
 
 // warnOnce returns a function that prints each different warning one time.
 func (a *app) warnOnce() func(string) {
@@ -69,7 +73,7 @@ func (a *app) warnOnce() func(string) {
 	return func(text string) {
 		if !said[text] {
 			said[text] = true
-			a.warnf("%s", text)
+			a.warn(text)
 		}
 	}
 }
@@ -77,6 +81,6 @@ func (a *app) warnOnce() func(string) {
 // warnAll prints each of the warnings.
 func (a *app) warnAll(warnings []string) {
 	for _, warning := range warnings {
-		a.warnf("%s", warning)
+		a.warn(warning)
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"slices"
@@ -85,10 +86,7 @@ func (a *app) exportModel(format string, shapes []conv.Shape, options export.Opt
 	if err != nil {
 		return fmt.Errorf("profile %s: %w", e.Profile, err)
 	}
-	return a.write(func(w io.Writer) error {
-		_, err := w.Write(text)
-		return err
-	})
+	return a.send(bytes.NewReader(text))
 }
 
 func (a *app) exportTimings(shapes []conv.Shape) error {

@@ -61,8 +61,7 @@ a file states its own, they choose among its records.`,
 		if flags.Changed("cpu") && (len(machine.ModelWords(cpu)) == 0 || len(cpu) > 200) {
 			return usagef("--cpu is %.40q, but must be a CPU's name of up to 200 bytes, such as 'AMD EPYC 7763'", cpu)
 		}
-		batch := importer.Batch{Profile: a.profile, CPU: cpu, Settings: a.givenSettings(cmd), Backends: backends, Warn: a.warnOnce()}
-		batch.Note = func(text string) { a.notef("%s", text) }
+		batch := importer.Batch{Profile: a.profile, CPU: cpu, Settings: a.givenSettings(cmd), Backends: backends, Note: a.note, Warn: a.warnOnce()}
 		for _, file := range files {
 			if err := a.readInput(file, batch.Read); err != nil {
 				return err
@@ -87,7 +86,7 @@ func (a *app) trainImported(names []string) ([]imported, error) {
 		a.notef("training profile %s", name)
 		result, err := tuner.Train(a.db, name, tuner.TrainOptions{KeepBetter: true, Warn: a.warnOnce()})
 		if errors.Is(err, train.ErrNoData) { // another store's profile may be empty
-			a.warnf("%v", err)
+			a.warn(err.Error())
 			continue
 		} else if err != nil {
 			return nil, fmt.Errorf("the times were imported, but %w", err)

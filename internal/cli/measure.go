@@ -2,9 +2,9 @@ package cli
 
 import (
 	"errors"
-	"fmt"
+	"regexp"
+	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -53,7 +53,7 @@ func (m *measureFlags) config(a *app, cmd *cobra.Command) (c tuner.Config, err e
 		Store: a.db, Profile: a.profile, Backends: m.backends, Python: m.python, Timeout: m.timeout,
 		Pass: a.workload.Pass, DType: a.workload.DType, Device: a.workload.Device,
 		Layout: given(cmd, "layout", m.settings.Layout), IncludeSetup: given(cmd, "include-setup", m.settings.IncludeSetup),
-		Note: func(text string) { a.notef("%s", text) }, Warn: func(text string) { a.warnf("%s", text) },
+		Note: a.note, Warn: a.warn,
 	}
 	if cmd.Flags().Changed("threads") {
 		c.Threads = m.settings.Threads
@@ -95,7 +95,7 @@ func (m *measureFlags) plan(a *app, cmd *cobra.Command) (plan measure.Plan, err 
 	}
 	c.Profile = ""
 	if plan, err = c.Plan(nil); err != nil {
-		return plan, usageIfConfig(err)
+		return plan, err
 	}
 	if err := plan.CheckNames(); err != nil {
 		return plan, usagef("--backends: %w", err)
@@ -111,41 +111,21 @@ func given[T any](cmd *cobra.Command, flag string, value T) *T {
 	return &value
 }
 
-// usageIfConfig makes a usage error of the tuner's refusal of its configuration.
-func usageIfConfig(err error) error {
-	if errors.Is(err, tuner.ErrConfig) {
-		return usagef("%w", err)
-	}
-	return err
-}
+var (
+	quotedText  = regexp.MustCompile(`'([^']*)'|"([^"]*)"`)
+	commandWord = regexp.MustCompile(`(?:` + quotedText.String() + `|[^\s\pZ])+`)
+)
 
 // splitCommand splits a line at spaces outside quotes. A backslash is an
 // ordinary character, as Windows paths need.
-func splitCommand(line string) ([]string, error) {
-	var words []string
-	var quote rune
-	inWord := false
-	for _, r := range line {
-		if quote == 0 && unicode.IsSpace(r) {
-			inWord = false
-			continue
-		}
-		if !inWord {
-			words, inWord = append(words, ""), true
-		}
-		switch {
-		case quote == 0 && (r == '\'' || r == '"'):
-			quote = r
-		case quote != 0 && r == quote:
-			quote = 0
-		default:
-			words[len(words)-1] += string(r)
-		}
+func splitCommand(line string) (words []string, err error) {
+	if strings.ContainsAny(quotedText.ReplaceAllString(line, ""), `'"`) {
+		return nil, errors.New("a quote is never closed")
 	}
-	if quote != 0 {
-		return nil, fmt.Errorf("a %c is never closed", quote)
+	for _, word := range commandWord.FindAllString(line, -1) {
+		words = append(words, quotedText.ReplaceAllString(word, "$1$2"))
 	}
-	if len(words) == 0 {
+	if words == nil {
 		return nil, errors.New("the command is empty")
 	}
 	return words, nil

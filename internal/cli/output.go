@@ -51,16 +51,16 @@ func (a *app) send(result io.Reader) error {
 	return nil
 }
 
-// writeResult writes value if the format is "json", and t if it is "csv" or "table".
-func (a *app) writeResult(format string, value any, t table) error {
+// writeResult writes value if the format is "json", and else the tables. CSV holds only one.
+func (a *app) writeResult(format string, value any, tables ...table) error {
 	return a.write(func(w io.Writer) error {
 		switch format {
 		case "json":
 			return writeJSON(w, value)
 		case "csv":
-			return text.WriteCSV(w, append([][]string{t.header}, t.rows...))
+			return text.WriteCSV(w, append([][]string{tables[0].header}, tables[0].rows...))
 		}
-		return writeTables(w, t)
+		return writeTables(w, tables...)
 	})
 }
 

@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"bytes"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strconv"
@@ -45,27 +45,24 @@ comes with its gain and its worst case on shapes that the search did not see.`,
 		if err != nil {
 			return err
 		}
-		return a.write(func(w io.Writer) error { return writeOverrides(w, *format, list) })
+		return a.writeOverrides(*format, list)
 	}
 	return cmd
 }
 
-func writeOverrides(w io.Writer, format string, l *overrides.List) error {
-	switch format {
-	case "json":
-		return writeJSON(w, l)
-	case "table":
-		exceptions := tableOf(l.Exceptions, []string{"default", "use", "if", "shapes", "speed-up", "slower", "worst"}, exceptionRow)
-		if exceptions.title = "The first exception that applies counts. Its figures are from unseen shapes."; len(l.Exceptions) == 0 {
-			exceptions = table{rows: [][]string{{"No exception gains enough for its risk."}}}
+func (a *app) writeOverrides(format string, l *overrides.List) error {
+	if slices.Contains(overrides.Languages, format) {
+		code, err := l.Code(format)
+		if err != nil {
+			return err
 		}
-		return writeTables(w, exceptions, supportTable(l), speedupTable("With them all", l.HeldOut), slowdownTable(l.HeldOut))
+		return a.send(bytes.NewReader(code))
 	}
-	code, err := l.Code(format)
-	if err == nil {
-		_, err = w.Write(code)
+	exceptions := tableOf(l.Exceptions, []string{"default", "use", "if", "shapes", "speed-up", "slower", "worst"}, exceptionRow)
+	if exceptions.title = "The first exception that applies counts. Its figures are from unseen shapes."; len(l.Exceptions) == 0 {
+		exceptions = table{rows: [][]string{{"No exception gains enough for its risk."}}}
 	}
-	return err
+	return a.writeResult(format, l, exceptions, supportTable(l), speedupTable("With them all", l.HeldOut), slowdownTable(l.HeldOut))
 }
 
 func exceptionRow(e overrides.Exception) []string {

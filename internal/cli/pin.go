@@ -40,27 +40,11 @@ learned. Without arguments it lists the pins.`,
 			return err
 		}
 		if remove {
-			return a.unpin(p.Name, shape)
+			return a.update(func(tx *store.Tx) error { return tx.Unpin(p.Name, shape) }, "removed the pin of %v from profile %s", shape, p.Name)
 		}
-		return a.pin(p.Name, shape, args[1])
+		return a.update(func(tx *store.Tx) error { return tx.Pin(p.Name, shape, args[1]) }, "pinned %v to %s in profile %s", shape, args[1], p.Name)
 	}
 	return cmd
-}
-
-func (a *app) pin(name string, shape conv.Shape, backend string) error {
-	err := a.store().Update(func(tx *store.Tx) error { return tx.Pin(name, shape, backend) })
-	if err == nil {
-		a.notef("pinned %v to %s in profile %s", shape, backend, name)
-	}
-	return err
-}
-
-func (a *app) unpin(name string, shape conv.Shape) error {
-	err := a.store().Update(func(tx *store.Tx) error { return tx.Unpin(name, shape) })
-	if err == nil {
-		a.notef("removed the pin of %v from profile %s", shape, name)
-	}
-	return err
 }
 
 func (a *app) listPins(p *snapshot.Profile, format string) error {

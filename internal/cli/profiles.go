@@ -27,19 +27,11 @@ func (a *app) profilesCommand() *cobra.Command {
 	format := formatFlag(cmd, "table", "json", "csv")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("remove") {
-			return a.removeProfile(remove)
+			return a.update(func(tx *store.Tx) error { return tx.Remove(remove) }, "removed profile %s", remove)
 		}
 		return a.listProfiles(*format)
 	}
 	return cmd
-}
-
-func (a *app) removeProfile(name string) error {
-	err := a.store().Update(func(tx *store.Tx) error { return tx.Remove(name) })
-	if err == nil {
-		a.notef("removed profile %s", name)
-	}
-	return err
 }
 
 func (a *app) listProfiles(format string) error {

@@ -54,12 +54,12 @@ func (p *progress) update(share float64, status string) {
 	}
 }
 
-// warnf prints a warning without garbling the bar.
-func (p *progress) warnf(format string, args ...any) {
+// warn prints a warning without garbling the bar.
+func (p *progress) warn(line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.clear()
-	p.app.warnf(format, args...)
+	p.app.warn(line)
 }
 
 // clear takes the bar off the screen until the next update.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -25,6 +26,7 @@ type app struct {
 	ctx            context.Context // ends at the first interrupt
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	printing       sync.Mutex // guards stderr
 
 	db      string // --db
 	profile string // --profile
@@ -138,20 +140,16 @@ func knownCommand(cmd *cobra.Command, args []string) error {
 // withChecks checks the common flags before cmd runs. It also records that cmd
 // started, since any earlier error is one of usage.
 func (a *app) withChecks(cmd *cobra.Command) *cobra.Command {
-	if run := cmd.RunE; run != nil {
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			a.running = true
-			if a.db == "" {
-				return usagef("--db needs a file's name")
-			}
-			if err := a.checkOutput(); err != nil {
-				return err
-			}
-			return run(cmd, args)
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		a.running = true
+		if a.db == "" {
+			return usagef("--db needs a file's name")
 		}
-	}
-	for _, sub := range cmd.Commands() {
-		a.withChecks(sub)
+		if err := a.checkOutput(); err != nil {
+			return err
+		}
+		return run(cmd, args)
 	}
 	return cmd
 }

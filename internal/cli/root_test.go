@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -97,7 +98,7 @@ func TestProgressOffATerminalIsPlainLines(t *testing.T) {
 	var stderr strings.Builder
 	p := (&app{stderr: &stderr}).startProgress("tuning")
 	p.update(0.25, "12 shapes")
-	p.warnf("%s is busy", "\x1b[31m")
+	p.warn(fmt.Sprintf("%s is busy", "\x1b[31m"))
 	p.clear()
 	if want := "tuning:  25%  12 shapes\nwarning: \ufffd[31m is busy\n"; stderr.String() != want {
 		t.Errorf("printed %q, want %q", stderr.String(), want)

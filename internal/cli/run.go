@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"io"
 	"strings"
 	"time"
 
@@ -62,7 +61,7 @@ operator and layer. The store decides each convolution's backend.`,
 			return err
 		}
 		a.warnAll(result.Warnings)
-		return a.write(func(w io.Writer) error { return writeRun(w, *format, result) })
+		return a.writeResult(*format, result, runTables(*format, result)...)
 	}
 	return configurable(cmd, "model")
 }
@@ -161,7 +160,7 @@ func (a *app) tuneNetwork(ctx context.Context, f *runFlags) (*netbench.Bench, *n
 		return nil, nil, err
 	}
 	config := tuner.Config{Store: a.db, Profile: named, Threads: f.Threads, Layout: new(conv.NHWC), Layers: before.Layers(), Budget: f.tune}
-	config.Note, config.Warn = func(text string) { a.notef("%s", text) }, func(text string) { a.warnf("%s", text) }
+	config.Note, config.Warn = a.note, a.warn
 	tuned, err := a.tune(ctx, config)
 	if err != nil {
 		return nil, nil, err

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 
@@ -12,20 +11,17 @@ import (
 	"github.com/convtune/convtune/internal/text"
 )
 
-func writeRun(w io.Writer, format string, r *netbench.Result) error {
-	switch format {
-	case "json":
-		return writeJSON(w, r)
-	case "csv":
-		return text.WriteCSV(w, r.Rows())
+func runTables(format string, r *netbench.Result) []table {
+	if rows := r.Rows(); format == "csv" {
+		return []table{{header: rows[0], rows: rows[1:]}}
 	}
 	layers := tableOf(r.Layers, []string{"layer", "operator", "size", "backend", "source", "time", "share"}, func(l netbench.Layer) []string {
-		return []string{lastRunes(cmp.Or(l.Name, "-"), 48), l.Operator, l.Size(), cmp.Or(l.Backend, "-"), cmp.Or(string(l.Source), "-"), formatMS(l.TimeMS), formatShare(l.Share)}
+		return []string{lastRunes(cmp.Or(l.Name, "-"), 48), l.Operator, l.Size(), cmp.Or(l.Backend, "-"), cmp.Or(string(l.Source), "-"), formatMS(l.TimeMS), percentText(l.Share)}
 	})
 	operators := tableOf(r.Operators, []string{"operator", "layers", "time", "share"}, func(o netbench.Operator) []string {
-		return []string{o.Operator, strconv.Itoa(o.Layers), formatMS(o.TimeMS), formatShare(o.Share)}
+		return []string{o.Operator, strconv.Itoa(o.Layers), formatMS(o.TimeMS), percentText(o.Share)}
 	})
-	return writeTables(w, layers, operators, runSummary(r)) // the summary is last, to stay on the screen
+	return []table{layers, operators, runSummary(r)} // the summary is last, to stay on the screen
 }
 
 func runSummary(r *netbench.Result) table {
@@ -52,8 +48,7 @@ func runSummary(r *netbench.Result) table {
 	return table{rows: rows}
 }
 
-func formatMS(ms float64) string       { return text.Duration(1000 * ms) }
-func formatShare(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+func formatMS(ms float64) string { return text.Duration(1000 * ms) }
 
 func joinTensors(tensors []netbench.Tensor) string {
 	var texts []string

@@ -3,13 +3,11 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -74,13 +72,13 @@ func (a *app) serve(cmd *cobra.Command, f *serveFlags) error {
 	if err != nil {
 		return err
 	}
-	s, err := server.New(server.Config{Store: a.db, Profile: a.profile, Token: token, Warn: refinement.Warn})
+	s, err := server.New(server.Config{Store: a.db, Profile: a.profile, Token: token, Warn: a.warn})
 	if err != nil {
 		return err
 	}
 	defer func() {
 		if err := s.Close(); err != nil {
-			refinement.Warn(err.Error())
+			a.warn(err.Error())
 		}
 	}()
 	l, err := net.Listen("tcp", f.listen)
@@ -95,7 +93,7 @@ func (a *app) serve(cmd *cobra.Command, f *serveFlags) error {
 	group.Go(func() error { return s.Serve(ctx, l) })
 	if f.refine {
 		f.limits.Traffic = s.Traffic
-		group.Go(func() error { return usageIfConfig(tuner.Refine(ctx, refinement, f.limits)) })
+		group.Go(func() error { return tuner.Refine(ctx, refinement, f.limits) })
 	}
 	return group.Wait()
 }
@@ -123,7 +121,6 @@ func (f *serveFlags) readToken(cmd *cobra.Command) (string, error) {
 	return token, nil
 }
 
-// refineConfig has a Note and a Warn that the server may call too.
 func (a *app) refineConfig(cmd *cobra.Command, f *serveFlags) (c tuner.Config, err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if !f.refine && !slices.Contains(servingFlags, flag.Name) {
@@ -136,17 +133,7 @@ func (a *app) refineConfig(cmd *cobra.Command, f *serveFlags) (c tuner.Config, e
 	if !(f.limits.MaxMACs >= 1) || f.limits.PerHour <= 0 {
 		return c, usagef("--refine-max-macs and --refine-budget must be positive")
 	}
-	c, err = f.measure.config(a, cmd)
-	var stderr sync.Mutex
-	locked := func(print func(string)) func(string) {
-		return func(text string) {
-			stderr.Lock()
-			defer stderr.Unlock()
-			print(text)
-		}
-	}
-	c.Note, c.Warn = locked(c.Note), locked(c.Warn)
-	return c, err
+	return f.measure.config(a, cmd)
 }
 
 // announce says what is served and where, and prints a query that works.
@@ -155,11 +142,9 @@ func (a *app) announce(address *net.TCPAddr, hasToken bool) error {
 	if err != nil {
 		return err
 	}
-	for _, warning := range r.Warnings {
-		a.warnf("%s", warning)
-	}
+	a.warnAll(r.Warnings)
 	if !hasToken && !address.IP.IsLoopback() {
-		a.warnf("listening on %s without a token: anyone who can reach it can use it; set %s", address, tokenVariable)
+		a.warn(fmt.Sprintf("listening on %s without a token: anyone who can reach it can use it; set %s", address, tokenVariable))
 	}
 	host, header := address.IP.String(), ""
 	if address.IP.IsUnspecified() {
@@ -170,8 +155,5 @@ func (a *app) announce(address *net.TCPAddr, hasToken bool) error {
 	}
 	base := "http://" + net.JoinHostPort(host, strconv.Itoa(address.Port))
 	a.notef("serving profile %s on %s", r.Profile.Name, base)
-	return a.write(func(w io.Writer) error {
-		_, err := fmt.Fprintf(w, "curl %s'%s/dispatch?shape=1,64,56,56,128,3,3,1,1,1,1,1'\n", header, base)
-		return err
-	})
+	return a.send(strings.NewReader(fmt.Sprintf("curl %s'%s/dispatch?shape=1,64,56,56,128,3,3,1,1,1,1,1'\n", header, base)))
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,9 +40,6 @@ func (f *shapeFlags) register(cmd *cobra.Command) {
 // load returns the distinct layers of each network, at each batch size in turn.
 func (f *shapeFlags) load(a *app, cmd *cobra.Command, args []string) ([]profile.Layer, error) {
 	byBatch, err := f.loadBatches(a, cmd, args)
-	if len(byBatch) == 1 {
-		return byBatch[0], err
-	}
 	return slices.Concat(byBatch...), err
 }
 
@@ -57,13 +53,13 @@ func (f *shapeFlags) loadBatches(a *app, cmd *cobra.Command, args []string) ([][
 }
 
 // rows is load with a layer for each literal or row, even if some are equal.
-func (f *shapeFlags) rows(a *app, cmd *cobra.Command, args []string) (iter.Seq[profile.Layer], error) {
+func (f *shapeFlags) rows(a *app, cmd *cobra.Command, args []string) ([]profile.Layer, error) {
 	loader, err := f.loader(a, cmd, args)
 	if err != nil {
 		return nil, err
 	}
 	byBatch, err := loader.Rows(cmd.Context(), args)
-	return slices.Values(slices.Concat(byBatch...)), err
+	return slices.Concat(byBatch...), err
 }
 
 // givenSettings returns those of a command's flags that a file can speak of too.

@@ -17,6 +17,15 @@ func (a *app) store() *store.Store {
 	return a.opened
 }
 
+// update changes the store, and then says what it did.
+func (a *app) update(change func(*store.Tx) error, format string, args ...any) error {
+	err := a.store().Update(change)
+	if err == nil {
+		a.notef(format, args...)
+	}
+	return err
+}
+
 // resolver answers for the profile that --profile names, or that suits this
 // machine and q best. The caller shows its warnings.
 func (a *app) resolver(q resolve.Query) (*resolve.Resolver, error) {

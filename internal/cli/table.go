@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"fmt"
+	"cmp"
 	"io"
 	"strings"
 	"text/tabwriter"
@@ -57,10 +57,8 @@ func writeTables(w io.Writer, tables ...table) error {
 		}
 	}
 	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	if _, err := fmt.Fprint(out, lines.String()); err != nil {
-		return err
-	}
-	return out.Flush()
+	_, err := io.WriteString(out, lines.String())
+	return cmp.Or(err, out.Flush())
 }
 
 func yesNo(yes bool) string {

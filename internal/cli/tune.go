@@ -46,6 +46,7 @@ added or upgraded, stored shapes are timed only on those.`,
   convtune tune --samples 50000 --shard 0/100 --db shard-0.db
   convtune tune --samples 50000 --fleet nats://queue:4222
   convtune tune --worker 'python3 worker.py' --bounds n=1,k=..3`,
+		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			start := time.Now()
 			config, err := f.config(a, cmd, args)
@@ -117,6 +118,5 @@ func (a *app) tune(ctx context.Context, config tuner.Config) (*tuner.Result, err
 			bar.clear()
 		}
 	}
-	result, err := tuner.Tune(ctx, config)
-	return result, usageIfConfig(err)
+	return tuner.Tune(ctx, config)
 }

@@ -52,7 +52,7 @@ func (s *spreadFlags) check(cmd *cobra.Command) error {
 	case given("shard") && !given("samples"):
 		return usagef("--shard needs --samples, which says what set to share")
 	case given("fleet") && s.server.URL == "":
-		return usagef("--fleet: %w", fleet.ErrURL)
+		return fleet.ErrURL
 	}
 	if i := slices.IndexFunc(agentFlags, given); i >= 0 && given("fleet") {
 		return usagef("with --fleet, --%s goes to each convtune agent", agentFlags[i])
@@ -66,10 +66,10 @@ func (a *app) tuneFleet(ctx context.Context, f *tuneFlags, config tuner.Config) 
 		return usagef("with --fleet, --device names only the kind; give an index to each convtune agent")
 	}
 	view := &fleetView{progress: a.startProgress("measuring"), states: map[string]fleet.State{}}
-	config.Warn = func(text string) { view.warnf("%s", text) }
+	config.Warn = view.warn
 	results, err := fleet.Tune(ctx, f.spread.server.withSecrets(), config, view.show)
 	if err != nil {
-		return usageIfURL(usageIfConfig(err))
+		return err
 	}
 	return a.writeTuneResults(*f.format, f.shapes.words, results...)
 }
@@ -84,7 +84,7 @@ type fleetView struct {
 
 func (v *fleetView) show(s fleet.Status) {
 	if s.Final {
-		v.listAgents(s)
+		v.printAgents(s.Agents...)
 		return
 	}
 	active := 0
@@ -92,7 +92,6 @@ func (v *fleetView) show(s fleet.Status) {
 		if agent.State != v.states[agent.Name] && agent.State != fleet.Starting {
 			v.states[agent.Name] = agent.State
 			v.printAgents(agent)
-			v.listed = time.Now()
 		}
 		if agent.State == fleet.Active {
 			active++
@@ -100,7 +99,7 @@ func (v *fleetView) show(s fleet.Status) {
 	}
 	// A large fleet is listed less often, at about a line a second.
 	if time.Since(v.listed) > 2*lineInterval+time.Duration(len(s.Agents))*time.Second {
-		v.listAgents(s)
+		v.printAgents(s.Agents...)
 	}
 
 	done, _ := s.Shapes()
@@ -114,15 +113,11 @@ func (v *fleetView) show(s fleet.Status) {
 	}
 }
 
-func (v *fleetView) listAgents(s fleet.Status) {
-	v.listed = time.Now()
-	v.printAgents(s.Agents...)
-}
-
 func (v *fleetView) printAgents(agents ...fleet.AgentStatus) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.clear()
+	v.listed = time.Now()
 	for _, agent := range agents {
 		v.app.notef("  %-24s %-8s %7d shapes  %s", agent.Name, agent.State, agent.Shapes, cmp.Or(agent.Problem, agent.Profile))
 	}

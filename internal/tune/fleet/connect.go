@@ -24,7 +24,7 @@ const (
 
 // ErrURL is the error for a malformed URL. It doesn't quote the URL, since
 // there is no telling which part of it is a secret.
-var ErrURL = errors.New("the URL must be nats://[USER:PASSWORD@]HOST[:PORT], or the same with tls, ws or wss, " +
+var ErrURL = errors.New("--fleet: the URL must be nats://[USER:PASSWORD@]HOST[:PORT], or the same with tls, ws or wss, " +
 	"and punctuation in a password must be percent-encoded")
 
 // Server says how to reach NATS. All but URL are optional.
@@ -64,11 +64,7 @@ func Connect(ctx context.Context, server Server, warn func(string)) (*Conn, erro
 }
 
 // Close ends the connection.
-func (c *Conn) Close() {
-	if c.nc != nil {
-		c.nc.Close()
-	}
-}
+func (c *Conn) Close() { c.nc.Close() }
 
 func (c *Conn) dial(ctx context.Context, server Server) error {
 	options, err := server.options()

@@ -85,7 +85,7 @@ func (cr *coordinatorRun) noResultsWait(ctx context.Context) (bool, error) {
 	return err == nil && info.NumPending == 0 && info.NumAckPending == 0, err
 }
 
-// clearJobs withdraws every job. The passes that it cuts short are no fault of the agents.
+// clearJobs withdraws every job. The passes that it stops early are no fault of the agents.
 func (cr *coordinatorRun) clearJobs(ctx context.Context) error {
 	clear(cr.queues)
 	for _, cp := range cr.progress.classes {
