@@ -4,12 +4,14 @@ import (
 	"slices"
 )
 
-// columns lists a shape's numbers as tables and the keyed form name them.
-var columns = [...]struct {
+type column struct {
 	name     string
 	min      int
 	required bool
-}{
+}
+
+// columns lists a shape's numbers as tables and the keyed form name them.
+var columns = [...]column{
 	{"n", 1, false}, {"c", 1, true}, {"h", 1, true}, {"w", 1, true}, {"m", 1, true},
 	{"kh", 1, true}, {"kw", 1, true}, {"sh", 1, false}, {"sw", 1, false},
 	{"ph", 0, false}, {"pw", 0, false}, {"groups", 1, false}, {"dh", 1, false}, {"dw", 1, false},
@@ -67,14 +69,9 @@ func FromColumns(values map[string]int) (Shape, error) {
 	return r.shape()
 }
 
-// columnIndex returns -1 for an unknown name. Comparing a byte first makes it quicker than a map.
+// columnIndex returns -1 for an unknown name.
 func columnIndex(name string) int {
-	for i := range columns {
-		if other := columns[i].name; len(other) == len(name) && other[0] == name[0] && other == name {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(columns[:], func(c column) bool { return c.name == name })
 }
 
 // partialRow is a row of which only some columns are given.

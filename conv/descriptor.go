@@ -29,10 +29,7 @@ func ParseDescriptor(text string, transposed bool) (s Shape, name string, err er
 			key = "g"
 		}
 		rest := text[len(key):]
-		digits := 0
-		for digits < len(rest) && '0' <= rest[digits] && rest[digits] <= '9' {
-			digits++
-		}
+		digits := len(rest) - len(strings.TrimLeft(rest, "0123456789"))
 		field := d.field(key)
 		if field == nil || digits == 0 {
 			return Shape{}, "", invalid("the descriptor has no known key and number at %.20q", text)

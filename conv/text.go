@@ -76,17 +76,11 @@ func unbracket(text string) string {
 }
 
 // items splits at commas, or at spaces if there is no comma.
-func items(into []string, text string) []string {
+func items(text string) []string {
 	if !strings.Contains(text, ",") {
 		return strings.Fields(text)
 	}
-	text, start := strings.TrimSuffix(text, ","), 0
-	for i := range len(text) {
-		if text[i] == ',' {
-			into, start = append(into, text[start:i]), i+1
-		}
-	}
-	return append(into, text[start:])
+	return strings.Split(strings.TrimSuffix(text, ","), ",")
 }
 
 func parseList(text string) (Shape, error) {
@@ -94,7 +88,7 @@ func parseList(text string) (Shape, error) {
 	if unicode.IsLetter(rune(text[0])) {
 		return Shape{}, invalid("%.40q is not a list (%s), a keyed shape or a benchdnn descriptor", text, form)
 	}
-	list := items(make([]string, 0, len(columns)), text)
+	list := items(text)
 	if n := len(list); n != 11 && n != 12 && n != 14 {
 		return Shape{}, invalid("the list has %d numbers, but needs 11, 12 or 14: %s", n, form)
 	}
@@ -118,7 +112,7 @@ var shorthands = map[string][]string{
 
 func parseKeyed(text string) (Shape, error) {
 	var r partialRow
-	for _, item := range items(make([]string, 0, len(columns)), strings.ToLower(text)) {
+	for _, item := range items(strings.ToLower(text)) {
 		key, value, ok := strings.Cut(item, "=")
 		if !ok {
 			return Shape{}, invalid("%.20q is not key=value", item)

@@ -18,6 +18,7 @@ var (
 	// embeddedArguments finds a descriptor, or a command in a string.
 	embeddedArguments = regexp.MustCompile(descriptorPattern + `|benchdnn\S* +-`)
 	pythonList        = regexp.MustCompile(`\[$|[\[(]\s*["']?(\w+=)?[0-9]+\s*,`)
+	shellComment      = regexp.MustCompile(`(^|[ \t])#.*`)
 	unquote           = strings.NewReplacer(`\"`, "", `"`, "", `'`, "")
 )
 
@@ -78,13 +79,7 @@ func programIndex(words []string) int {
 }
 
 func cutComment(line string) string {
-	for i := range len(line) {
-		if line[i] == '#' && (i == 0 || line[i-1] == ' ' || line[i-1] == '\t') {
-			line = line[:i]
-			break
-		}
-	}
-	return strings.TrimRight(line, " \t")
+	return strings.TrimRight(shellComment.ReplaceAllString(line, ""), " \t")
 }
 
 // shellCommands yields the words of each simple command of a line, without their quotes.

@@ -52,11 +52,8 @@ func tokenLen(line string) int {
 			}
 		}
 	}
-	for i := 1; i < len(line); i++ {
-		switch line[i] {
-		case '#', '"', '\'', '[', ']', '(', ')':
-			return i
-		}
+	if n := strings.IndexAny(line[1:], `#"'[]()`); n >= 0 {
+		return 1 + n
 	}
 	return len(line)
 }

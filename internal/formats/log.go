@@ -30,8 +30,8 @@ type runLog struct {
 
 	threads   string // as oneDNN last announced
 	wrapped   wrappedRecord
-	continued string // a command whose line ended in a backslash
-	driver    driverCommand
+	continued string         // a command whose line ended in a backslash
+	commands  bool           // some line was a command of the driver
 	unechoed  map[uint64]int // commands by their hash
 }
 
@@ -69,11 +69,10 @@ func (l *runLog) addLine(number int, line string) error {
 	switch {
 	case continues && len(line) < maxCommandBytes && hasDriverCommand(start+` \`):
 		l.continued = start + " "
-	case !hasDriverCommand(line):
-		l.addVerbose(number, line)
+	case l.addDriverCommands(number, line):
+		l.found, l.commands = true, true
 	default:
-		l.found = true
-		l.addDriverCommands(number, line)
+		l.addVerbose(number, line)
 	}
 	if len(l.runs) > maxRows {
 		return errTooManyRows

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -23,8 +24,6 @@ type driverCommand struct {
 	depth, kernelDepth, padDepth int
 	dtype, mode, padMode         string
 	whole                        bool // it has the last flags that MIOpen's logger writes
-
-	words []string // kept for their memory
 }
 
 var driverDefaults = driverCommand{
@@ -81,41 +80,22 @@ func (c *driverCommand) number(flag string) *int {
 	return nil
 }
 
-// driverSeparators part a command's words, which may be quoted or a Python list.
-var driverSeparators = func() (is [256]bool) {
-	for _, b := range []byte(" \t\v\f'\"`,[]():=") {
-		is[b] = true
+// driverWords returns those of a command, up to whatever ends it in a shell. They may
+// be quoted, or a Python list.
+func driverWords(command string) []string {
+	if end := strings.IndexAny(command, "|&>;"); end >= 0 {
+		command = command[:end]
 	}
-	return is
-}()
-
-// driverWords yields the words of a command, up to whatever ends it in a shell.
-func driverWords(command string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		start := 0
-		for i := 0; i <= len(command); i++ {
-			ends := i == len(command) || command[i] == '|' || command[i] == '&' || command[i] == '>' || command[i] == ';'
-			if !ends && !driverSeparators[command[i]] {
-				continue
-			}
-			if word := command[start:i]; word == "#" || word != "" && !yield(word) || ends {
-				return
-			}
-			start = i + 1
-		}
+	words := strings.FieldsFunc(command[:min(len(command), maxCommandBytes)], func(r rune) bool { return strings.ContainsRune(" \t\v\f'\"`,[]():=", r) })
+	if comment := slices.Index(words, "#"); comment >= 0 {
+		return words[:comment]
 	}
+	return words
 }
 
-// isDriverCommand reports whether text starts like "convfp16 -n 1".
-func isDriverCommand(text string) bool {
-	first := true
-	for word := range driverWords(text) {
-		if !first || !strings.HasPrefix(word, "conv") {
-			return !first && (startsWithDash(word) || word == `\`)
-		}
-		first = false
-	}
-	return false
+// isDriverCommand reports whether words start like "convfp16 -n 1".
+func isDriverCommand(words []string) bool {
+	return len(words) > 1 && strings.HasPrefix(words[0], "conv") && (startsWithDash(words[1]) || words[1] == `\`)
 }
 
 // startsWithDash includes the dashes that a word processor makes of a flag's.
@@ -124,20 +104,20 @@ func startsWithDash(word string) bool {
 	return first == '-' || unicode.Is(unicode.Dash, first)
 }
 
-// driverCommands yields what stands before each command of a line, and the command
+// driverCommands yields what stands before each command of a line, and its words
 // from "conv" on. A line may also be a command without its program.
-func driverCommands(line string) iter.Seq2[string, string] {
-	return func(yield func(before, command string) bool) {
+func driverCommands(line string) iter.Seq2[string, []string] {
+	return func(yield func(before string, words []string) bool) {
 		// In a Windows code page, a no-break space is invalid UTF-8.
 		line := strings.ReplaceAll(plainSpaces(line), invalid, " ")
 		before, rest, more := strings.Cut(line, driverProgram)
 		if !more && isBareCommand(line) {
-			yield("", line)
+			yield("", driverWords(line))
 		}
 		for more {
 			var command string
 			command, rest, more = strings.Cut(rest, driverProgram)
-			if command := strings.TrimPrefix(command, ".exe"); isDriverCommand(command) && !yield(before, command) {
+			if words := driverWords(strings.TrimPrefix(command, ".exe")); isDriverCommand(words) && !yield(before, words) {
 				return
 			}
 			before = command
@@ -163,8 +143,10 @@ func hasDriverCommand(line string) bool {
 	return false
 }
 
-func (l *runLog) addDriverCommands(number int, line string) {
-	for before, command := range driverCommands(line) {
+// addDriverCommands reports whether the line has any.
+func (l *runLog) addDriverCommands(number int, line string) (found bool) {
+	for before, words := range driverCommands(line) {
+		found = true
 		kind := commandRecord
 		switch {
 		case strings.Contains(before, "[LogCmdFind"):
@@ -172,9 +154,9 @@ func (l *runLog) addDriverCommands(number int, line string) {
 		case strings.Contains(before, "[LogCmd"):
 			kind = runRecord
 		}
-		c, logged := &l.driver, kind != commandRecord
-		switch err := c.parse(command); {
-		case !logged && l.isEcho(before, c.words):
+		c, logged := driverDefaults, kind != commandRecord
+		switch err := c.parse(words); {
+		case !logged && l.isEcho(before, words):
 		case logged && !c.whole: // defaults would complete it
 			l.skip(skipTruncated)
 		case err != nil:
@@ -186,6 +168,7 @@ func (l *runLog) addDriverCommands(number int, line string) {
 			l.addRun(number, shape, err, Settings{DType: c.dtype}, kind)
 		}
 	}
+	return found
 }
 
 var commandSeed = maphash.MakeSeed()
@@ -212,13 +195,8 @@ var driverPasses = [8][]string{
 	4: {backwardWeights}, 5: {forward, backwardWeights}, 6: {backwardData, backwardWeights},
 }
 
-func (c *driverCommand) parse(command string) (err error) {
-	args := c.words[:0]
-	for word := range driverWords(command[:min(len(command), maxCommandBytes)]) {
-		args = append(args, word)
-	}
-	*c = driverDefaults
-	c.words, c.dtype = args, UsualDType(cmp.Or(strings.TrimPrefix(args[0], "conv"), "f32"))
+func (c *driverCommand) parse(args []string) (err error) {
+	c.dtype = UsualDType(cmp.Or(strings.TrimPrefix(args[0], "conv"), "f32"))
 	for args = args[1:]; len(args) > 0 && strings.HasPrefix(args[0], "-"); args = args[2:] {
 		if len(args) == 1 && c.whole {
 			return nil

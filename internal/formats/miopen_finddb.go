@@ -23,8 +23,6 @@ var (
 
 func isFindDB(t *textReader) bool { return slices.ContainsFunc(t.head, findDBLine.MatchString) }
 
-const maxCachedKinds = 1 << 12
-
 // findDBKind is what the end of a key says.
 type findDBKind struct {
 	Settings // the layout is "mixed" or the like if it is not one of ours
@@ -32,15 +30,8 @@ type findDBKind struct {
 	casts    bool
 }
 
-// findDB reads the records of one file.
-type findDB struct {
-	tally
-	kinds map[string]findDBKind // by the ends of keys, of which there are few
-}
-
-// each calls visit with each 2-D record of the wanted pass, and its entries.
-func (db *findDB) each(t *textReader, visit func(s conv.Shape, kind findDBKind, entries string) error) error {
-	db.kinds = map[string]findDBKind{}
+// eachFindDBRecord calls visit with each 2-D record of the wanted pass, and its entries.
+func eachFindDBRecord(t *textReader, db *tally, visit func(s conv.Shape, kind findDBKind, entries string) error) error {
 	rows := 0
 	for number, line := range t.lines() {
 		line = strings.TrimSpace(line)
@@ -54,7 +45,7 @@ func (db *findDB) each(t *textReader, visit func(s conv.Shape, kind findDBKind, 
 			return atLine(number, errTooManyRows)
 		}
 		numbers, end := leadingNumbers(make([]int, 0, 17), key)
-		kind, ok := db.kind(end)
+		kind, ok := parseFindDBKind(end)
 		switch {
 		case len(numbers) > 16: // 22, or 21 in old files
 			db.skip(skipVolumetric)
@@ -84,10 +75,7 @@ func leadingNumbers(numbers []int, key string) (_ []int, rest string) {
 	return numbers, key
 }
 
-func (db *findDB) kind(end string) (findDBKind, bool) {
-	if kind, ok := db.kinds[end]; ok {
-		return kind, true
-	}
+func parseFindDBKind(end string) (findDBKind, bool) {
 	match := findDBEnd.FindStringSubmatch(end)
 	if match == nil {
 		return findDBKind{}, false
@@ -97,9 +85,6 @@ func (db *findDB) kind(end string) (findDBKind, bool) {
 	kind.Pass, _ = parsePass(match[3])
 	if match[4] != "" {
 		kind.groups, _ = strconv.Atoi(match[4])
-	}
-	if len(db.kinds) < maxCachedKinds {
-		db.kinds[strings.Clone(end)] = kind
 	}
 	return kind, true
 }
@@ -126,9 +111,9 @@ func findDBShape(v []int, kind findDBKind) (conv.Shape, error) {
 
 // readFindDBShapes lists each shape once, whatever its dtypes and layouts.
 func readFindDBShapes(o origin, t *textReader, wanted Settings) (Source, error) {
-	db := findDB{tally: tally{wanted: wanted}}
+	db := &tally{wanted: wanted}
 	rows, seen := layerList{usage: new(usage)}, shapeIndex{}
-	err := db.each(t, func(s conv.Shape, kind findDBKind, _ string) error {
+	err := eachFindDBRecord(t, db, func(s conv.Shape, kind findDBKind, _ string) error {
 		db.note(kind.Settings, 1)
 		if _, isNew := seen.number(s, ""); !isNew {
 			return nil
@@ -143,7 +128,7 @@ func readFindDBShapes(o origin, t *textReader, wanted Settings) (Source, error) 
 
 // readFindDB reads the times of one dtype, layout and pass. Its backends are the solvers.
 func readFindDB(o origin, t *textReader, wanted Settings) (*Table, error) {
-	db := findDB{tally: tally{wanted: wanted}}
+	db := &tally{wanted: wanted}
 	wanted = wanted.Or(Settings{DType: defaultSettings.DType, Layout: defaultSettings.Layout, Pass: forward})
 	table := &Table{Settings: wanted, numbers: map[string]int{}, usage: new(usage), Device: deviceName.FindString(filepath.Base(o.name))}
 	if table.Device == "" {
@@ -151,7 +136,7 @@ func readFindDB(o origin, t *textReader, wanted Settings) (*Table, error) {
 	}
 	seen := shapeIndex{}
 	var times []profile.Measurement
-	err := db.each(t, func(s conv.Shape, kind findDBKind, entries string) (err error) {
+	err := eachFindDBRecord(t, db, func(s conv.Shape, kind findDBKind, entries string) (err error) {
 		if conflict := kind.Conflict(wanted); conflict != "" {
 			db.skip("of " + conflict)
 		} else if kind.casts {

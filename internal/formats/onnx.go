@@ -52,13 +52,13 @@ func modelTally(wanted Settings, dtypes map[string]int) *tally {
 func describeUnresolved(all []graph.Unresolved) (lines []string) {
 	for i, u := range all {
 		if i == maxCauses {
-			return append(lines, fmt.Sprintf("%d more causes hide further layers", len(all)-i))
+			return append(lines, fmt.Sprintf("%d more causes leave further layers unresolved", len(all)-i))
 		}
 		names := fmt.Sprintf("%.100q", u.Layers[:min(len(u.Layers), maxUnresolvedNames)])
 		if len(u.Layers) > maxUnresolvedNames {
 			names += " and more"
 		}
-		lines = append(lines, fmt.Sprintf("%s; layers hidden by that: %d %s", u.Cause, len(u.Layers), names))
+		lines = append(lines, fmt.Sprintf("%s; unresolved layers: %d %s", u.Cause, len(u.Layers), names))
 	}
 	return lines
 }

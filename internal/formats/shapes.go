@@ -114,7 +114,7 @@ func readListOrLog(o origin, t *textReader, opts Options) (Source, error) {
 	result := &shapes
 	switch isList := listErr == nil && len(shapes.rows.layers) > 0; {
 	case !isList && runs.found && (len(runs.runs) > 0 || output.problems() == nil):
-		if shapes.bench.script && runs.driver.words != nil {
+		if shapes.bench.script && runs.commands {
 			o.warnf("only the MIOpenDriver commands are read; put the benchdnn commands in a file of their own")
 		}
 		return runs.source(o)

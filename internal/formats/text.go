@@ -115,9 +115,6 @@ var codeFence = regexp.MustCompile("^```[a-z]*\\s*$")
 // cleanLine drops Markdown's fences, DOS's end-of-file mark, and byte-order
 // marks, which joined files have on any line.
 func cleanLine(line []byte) string {
-	if n := len(line); n == 0 || line[0] < 0x7f && line[0] != '`' && line[0] != 0x1a && line[n-1] < 0x7f && line[n-1] != 0x1a {
-		return string(line)
-	}
 	if line = bytes.Trim(line, "\ufeff\x1a"); codeFence.Match(line) {
 		return ""
 	}
