@@ -25,9 +25,13 @@ var (
 	}
 )
 
-// fields returns the fields that can be bounded, in the order of fieldNames.
-func fields(s *conv.Shape, transposed *int) [len(fieldNames)]*int {
-	return [...]*int{&s.N, &s.C, &s.H, &s.W, &s.M, &s.KH, &s.KW, &s.SH, &s.SW, &s.PH, &s.PW, &s.Groups, &s.DH, &s.DW, transposed}
+// fields returns the fields that can be bounded, in the order of fieldNames. The last is a copy.
+func fields(s *conv.Shape) [len(fieldNames)]*int {
+	transposed := 0
+	if s.Transposed {
+		transposed = 1
+	}
+	return [...]*int{&s.N, &s.C, &s.H, &s.W, &s.M, &s.KH, &s.KW, &s.SH, &s.SW, &s.PH, &s.PW, &s.Groups, &s.DH, &s.DW, &transposed}
 }
 
 // Bounds limit the shapes that a fuzzer draws. The zero value allows every kind
@@ -118,11 +122,7 @@ func (b Bounds) contains(s conv.Shape) bool {
 }
 
 func (b Bounds) containsFields(s conv.Shape) bool {
-	transposed := 0
-	if s.Transposed {
-		transposed = 1
-	}
-	for i, field := range fields(&s, &transposed) {
+	for i, field := range fields(&s) {
 		if r := b.fields[i]; r != nil && !r.contains(*field) {
 			return false
 		}

@@ -16,16 +16,13 @@ func (r sampler) constrain(s conv.Shape, b Bounds) conv.Shape {
 
 func (r sampler) constrainFields(s conv.Shape, b Bounds) conv.Shape {
 	depthwise := s.Groups > 1 && s.Groups == s.C
-	transposed := 0
-	if s.Transposed {
-		transposed = 1
-	}
-	for i, field := range fields(&s, &transposed) {
+	all := fields(&s)
+	for i, field := range all {
 		if limit := b.fields[i]; limit != nil && !limit.contains(*field) {
 			*field = r.LogUniform(limit.lo, min(limit.hi, max(4*limit.lo, *field)))
 		}
 	}
-	if s.Transposed = transposed == 1; !s.Transposed {
+	if s.Transposed = *all[len(all)-1] == 1; !s.Transposed {
 		s.OPH, s.OPW = 0, 0
 	}
 	if depthwise && r.Chance(50) {

@@ -68,7 +68,7 @@ func (s *Store) open(writable bool) (db *bolt.DB, file *os.File, err error) {
 	defer lockQueue(ctx, s.path, writable)()
 	options := &bolt.Options{
 		ReadOnly: !writable,
-		Timeout:  time.Millisecond, // one try, since bbolt's wait cannot be cut short
+		Timeout:  time.Millisecond, // one try, since bbolt's wait cannot be cancelled
 		OpenFile: func(path string, flag int, _ fs.FileMode) (_ *os.File, err error) {
 			file, err = os.OpenFile(path, flag&^os.O_CREATE, 0)
 			return file, err

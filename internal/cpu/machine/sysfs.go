@@ -115,10 +115,7 @@ func cpuPath(cpu int, file string) string {
 	return fmt.Sprintf("devices/system/cpu/cpu%d/%s", cpu, file)
 }
 
-func (s sysfs) text(path string) string {
-	data, _ := fs.ReadFile(s.root, path)
-	return strings.TrimSpace(string(data))
-}
+func (s sysfs) text(path string) string { return readText(s.root, ".", path) }
 
 func (s sysfs) number(path string) int {
 	n, _ := strconv.Atoi(s.text(path))

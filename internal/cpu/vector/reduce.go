@@ -17,15 +17,20 @@ func Reduce(set *simd.Set, dst, src View, along int, maximum bool) Loop {
 		}
 		return Resample(set, dst, src, maximum, table)
 	}
-	l := &reduceLoop{grid: linesOf(dst, src, along), kernel: set.Loops().ReduceSum}
-	l.args.Columns, l.args.Dst.Stride, l.args.Src.Stride = set.Columns(length), l.col.steps[0], l.col.steps[1]
+	l, kernel := linesOf(dst, src, along), set.Loops().ReduceSum
+	var args simd.Reduce
+	args.Columns, args.Dst.Stride, args.Src.Stride = set.Columns(length), l.col.steps[0], l.col.steps[1]
 	if maximum {
-		l.kernel = set.Loops().ReduceMax
-		for lane := l.args.Columns.Tail; lane < set.Lanes; lane++ {
-			l.args.Filler[lane] = float32(math.Inf(-1))
+		kernel = set.Loops().ReduceMax
+		for lane := args.Columns.Tail; lane < set.Lanes; lane++ {
+			args.Filler[lane] = float32(math.Inf(-1))
 		}
 	}
-	return l
+	return &reduceLoop{l, func(t *Thread, dst, src []float32, lines int) {
+		t.reduce = args
+		t.reduce.Dst.Data, t.reduce.Src.Data, t.reduce.Rows = dst, src, lines
+		kernel(&t.reduce)
+	}}
 }
 
 // linesOf returns a grid with an element for each line of src along an axis.
@@ -34,20 +39,17 @@ func linesOf(dst, src View, along int) grid {
 	return newGrid(nest(dst, src.Slice(along, 0, 1, 1)), []View{dst, src}, size, size)
 }
 
+// reduceLoop reduces a row of its grid at a time.
 type reduceLoop struct {
 	grid
-	kernel func(*simd.Reduce)
-	args   simd.Reduce
+	reduce func(t *Thread, dst, src []float32, lines int)
 }
 
 func (l *reduceLoop) Run(t *Thread, task int) {
-	b, r := l.block(task), &t.reduce
-	*r = l.args
-	r.Rows = b.cols
+	b := l.block(task)
 	for range b.planes {
 		for i := range b.rows {
-			r.Dst.Data, r.Src.Data = l.data(t, 0, &b.at)[i*l.row.steps[0]:], l.data(t, 1, &b.at)[i*l.row.steps[1]:]
-			l.kernel(r)
+			l.reduce(t, l.data(t, 0, &b.at)[i*l.row.steps[0]:], l.data(t, 1, &b.at)[i*l.row.steps[1]:], b.cols)
 		}
 		b.at.add(&l.plane.steps, 1)
 	}
@@ -58,24 +60,10 @@ type Reducer func(line []float32, count, step int) float32
 
 // ReduceFunc is [Reduce] by any function, one line at a time.
 func ReduceFunc(dst, src View, along int, f Reducer) Loop {
-	return &reducerLoop{linesOf(dst, src, along), f, src.Dims[along], src.Strides[along]}
-}
-
-type reducerLoop struct {
-	grid
-	reducer     Reducer
-	count, step int
-}
-
-func (l *reducerLoop) Run(t *Thread, task int) {
-	b := l.block(task)
-	for range b.planes {
-		for i := range b.rows {
-			dst, src := l.data(t, 0, &b.at)[i*l.row.steps[0]:], l.data(t, 1, &b.at)[i*l.row.steps[1]:]
-			for x := range b.cols {
-				dst[x*l.col.steps[0]] = l.reducer(src[x*l.col.steps[1]:], l.count, l.step)
-			}
+	l, count, step := linesOf(dst, src, along), src.Dims[along], src.Strides[along]
+	return &reduceLoop{l, func(_ *Thread, dst, src []float32, lines int) {
+		for x := range lines {
+			dst[x*l.col.steps[0]] = f(src[x*l.col.steps[1]:], count, step)
 		}
-		b.at.add(&l.plane.steps, 1)
-	}
+	}}
 }

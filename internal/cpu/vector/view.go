@@ -46,6 +46,29 @@ func Size(dims []int) int {
 	return size
 }
 
+// With returns dims with one of them replaced.
+func With(dims []int, axis, size int) []int {
+	dims = slices.Clone(dims)
+	dims[axis] = size
+	return dims
+}
+
+// Broadcast returns the sizes that both x and y stretch to, if there are any.
+func Broadcast(x, y []int) (dims []int, ok bool) {
+	if len(x) < len(y) {
+		x, y = y, x
+	}
+	dims = slices.Clone(x)
+	for i, d := range y {
+		if axis := len(x) - len(y) + i; x[axis] == 1 {
+			dims[axis] = d
+		} else if d != 1 && d != x[axis] {
+			return dims, false
+		}
+	}
+	return dims, true
+}
+
 // End returns the place in the buffer after the view's last element.
 func (v View) End() int {
 	end := v.Offset + 1
@@ -64,11 +87,9 @@ func (v View) distance(axis int) int {
 }
 
 // Order returns the axes as they lie in memory, outermost first.
-func (v View) Order() []int { return orderBy(len(v.Dims), v.distance) }
-
-func orderBy(rank int, distance func(axis int) int) []int {
-	order := RowMajor(rank)
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(distance(b), distance(a)) })
+func (v View) Order() []int {
+	order := RowMajor(len(v.Dims))
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(v.distance(b), v.distance(a)) })
 	return order
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
 const dependsOnData = "has a size that depends on the data"
@@ -205,27 +206,13 @@ func (c *Call) Axes(i, rank int) []int {
 }
 
 // broadcast returns the shape that all the shapes stretch to.
-func (c *Call) broadcast(shapes ...[]int) []int {
-	var out []int
+func (c *Call) broadcast(shapes ...[]int) (out []int) {
 	for _, dims := range shapes {
-		for len(out) < len(dims) {
-			out = slices.Insert(out, 0, 1)
+		stretched, ok := vector.Broadcast(out, dims)
+		if !ok {
+			panic(c.errorf("cannot broadcast %s with %s", FormatDims(out), FormatDims(dims)))
 		}
-		tail := out[len(out)-len(dims):]
-		for axis, d := range dims {
-			if tail[axis] == 1 {
-				tail[axis] = d
-			} else if d != 1 && d != tail[axis] {
-				panic(c.errorf("cannot broadcast %s with %s", FormatDims(out), FormatDims(dims)))
-			}
-		}
+		out = stretched
 	}
 	return out
-}
-
-// with returns dims with one of them replaced.
-func with(dims []int, axis, size int) []int {
-	dims = slices.Clone(dims)
-	dims[axis] = size
-	return dims
 }

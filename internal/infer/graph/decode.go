@@ -209,7 +209,7 @@ func (d *decoder) declaration(message field) (value Declaration) {
 		case 1:
 			value.Name = d.name(f)
 		case 2: // type
-			d.descend(f, []protowire.Number{1}, func(tensorType field) { d.tensorType(tensorType, &value) })
+			d.eachFirst(f, func(tensorType field) { d.tensorType(tensorType, &value) })
 		}
 	}
 	return value
@@ -222,7 +222,7 @@ func (d *decoder) tensorType(message field, value *Declaration) {
 			value.DType = DType(f.value)
 		case 2:
 			value.HasShape = true
-			d.descend(f, []protowire.Number{1}, func(dim field) {
+			d.eachFirst(f, func(dim field) {
 				// One axis too many is enough to refuse the value.
 				value.Dims = append(value.Dims[:min(len(value.Dims), maxRank)], d.dimension(dim))
 			})
@@ -230,15 +230,11 @@ func (d *decoder) tensorType(message field, value *Declaration) {
 	}
 }
 
-// descend visits the fields that a path of field numbers leads to.
-func (d *decoder) descend(message field, path []protowire.Number, visit func(field)) {
-	if len(path) == 0 {
-		visit(message)
-		return
-	}
+// eachFirst visits a message's fields of number 1.
+func (d *decoder) eachFirst(message field, visit func(field)) {
 	for f := range d.fields(message) {
-		if f.number == path[0] {
-			d.descend(f, path[1:], visit)
+		if f.number == 1 {
+			visit(f)
 		}
 	}
 }

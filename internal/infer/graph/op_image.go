@@ -3,6 +3,8 @@ package graph
 import (
 	"math"
 	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
 // resize also serves Upsample, and Resize of opset 10, which have no roi input.
@@ -94,6 +96,6 @@ func roiAlign(c *Call) *Tensor {
 
 func col2im(c *Call) *Tensor {
 	x, block := c.ranked(0, 3), toInts(c.values(2))
-	c.Require(ValidDims(block) && product(block) > 0, "has blocks of %s", FormatDims(block))
-	return shaped(append([]int{x[0], x[1] / product(block)}, toInts(c.values(1))...)...)
+	c.Require(ValidDims(block) && vector.Size(block) > 0, "has blocks of %s", FormatDims(block))
+	return shaped(append([]int{x[0], x[1] / vector.Size(block)}, toInts(c.values(1))...)...)
 }

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
 // matMul is the rule of a product whose right side is the given input.
@@ -66,7 +68,7 @@ func attention(c *Call) *Tensor {
 		c.Require(heads > 0, "has no kv_num_heads")
 		width = mulSizes(width/heads, c.Int("q_num_heads", 0))
 	}
-	return shaped(with(query, len(query)-1, width)...)
+	return shaped(vector.With(query, len(query)-1, width)...)
 }
 
 func recurrent(c *Call) []*Tensor {

@@ -3,6 +3,8 @@ package graph
 import (
 	"math"
 	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
 func add(a, b float64) float64      { return a + b }
@@ -152,5 +154,5 @@ func classify(c *Call) *Tensor { return &Tensor{Dims: c.In(0).Dims, DType: Bool}
 
 func topK(c *Call) *Tensor {
 	x := c.In(0)
-	return shaped(with(x.Dims, c.Axis(-1, x.Rank()), c.list("k", 1, 1, -1)[0])...)
+	return shaped(vector.With(x.Dims, c.Axis(-1, x.Rank()), c.list("k", 1, 1, -1)[0])...)
 }

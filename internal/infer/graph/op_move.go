@@ -1,6 +1,10 @@
 package graph
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
+)
 
 func reshape(c *Call) *Tensor {
 	x, dims := c.In(0), c.Ints("shape", 1)
@@ -11,11 +15,11 @@ func reshape(c *Call) *Tensor {
 	}
 	wanted := FormatDims(dims)
 	if free := slices.Index(dims, -1); free >= 0 {
-		if rest := with(dims, free, 1); ValidDims(rest) && product(rest) > 0 {
-			dims[free] = x.Size() / product(rest)
+		if rest := vector.With(dims, free, 1); ValidDims(rest) && vector.Size(rest) > 0 {
+			dims[free] = x.Size() / vector.Size(rest)
 		}
 	}
-	c.Require(ValidDims(dims) && product(dims) == x.Size(), "cannot turn %s into %s", FormatDims(x.Dims), wanted)
+	c.Require(ValidDims(dims) && vector.Size(dims) == x.Size(), "cannot turn %s into %s", FormatDims(x.Dims), wanted)
 	return x.reshaped(dims)
 }
 
@@ -24,7 +28,7 @@ func flatten(c *Call) *Tensor {
 	if axis != x.Rank() {
 		axis = c.index(axis, x.Rank())
 	}
-	return x.reshaped([]int{product(x.Dims[:axis]), product(x.Dims[axis:])})
+	return x.reshaped([]int{vector.Size(x.Dims[:axis]), vector.Size(x.Dims[axis:])})
 }
 
 func squeeze(c *Call) *Tensor {
@@ -86,18 +90,18 @@ func tile(c *Call) *Tensor {
 func concat(c *Call, parts []*Tensor) *Tensor {
 	c.Require(len(parts) > 0, "has nothing to join")
 	axis := c.Axis(1, parts[0].Rank())
-	dims, total := with(parts[0].Dims, axis, 0), 0
+	dims, total := vector.With(parts[0].Dims, axis, 0), 0
 	for _, part := range parts {
-		c.Require(part.Rank() == len(dims) && slices.Equal(with(part.Dims, axis, 0), dims),
+		c.Require(part.Rank() == len(dims) && slices.Equal(vector.With(part.Dims, axis, 0), dims),
 			"cannot join %s and %s", FormatDims(parts[0].Dims), FormatDims(part.Dims))
 		total = min(total+part.Dims[axis], 2*maxElements)
 	}
-	return computed(with(dims, axis, total), parts[0].DType, allKnown(parts), func(at []int) float64 {
+	return computed(vector.With(dims, axis, total), parts[0].DType, allKnown(parts), func(at []int) float64 {
 		i, rest := at[axis], parts
 		for ; i >= rest[0].Dims[axis]; rest = rest[1:] {
 			i -= rest[0].Dims[axis]
 		}
-		return rest[0].at(with(at, axis, i))
+		return rest[0].at(vector.With(at, axis, i))
 	})
 }
 
@@ -125,7 +129,7 @@ func splitSizes(c *Call, axis int, sizes []int) (parts []*Tensor) {
 	x, start := c.In(0), 0
 	for _, size := range sizes {
 		c.Require(size >= 0 && start+size <= x.Dims[axis], "cannot split %d as asked", x.Dims[axis])
-		parts = append(parts, x.rearranged(with(x.Dims, axis, size), func(at []int) []int { return with(at, axis, start+at[axis]) }))
+		parts = append(parts, x.rearranged(vector.With(x.Dims, axis, size), func(at []int) []int { return vector.With(at, axis, start+at[axis]) }))
 		start += size
 	}
 	c.Require(start == x.Dims[axis], "cannot split %d as asked", x.Dims[axis])
@@ -140,7 +144,7 @@ func slice(c *Call) *Tensor {
 		whole, axis := x, axes[i]
 		first, count := sliceRange(start, ends[i], steps[i], x.Dims[axis])
 		c.Ranges = append(c.Ranges, Range{axis, first, count, steps[i]})
-		x = whole.rearranged(with(x.Dims, axis, count), func(at []int) []int { return with(at, axis, first+at[axis]*steps[i]) })
+		x = whole.rearranged(vector.With(x.Dims, axis, count), func(at []int) []int { return vector.With(at, axis, first+at[axis]*steps[i]) })
 	}
 	return x
 }

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"math"
 	"strings"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
 const (
@@ -72,7 +74,7 @@ func (t *Tensor) reshaped(dims []int) *Tensor {
 func (t *Tensor) Known() bool { return t.Values != nil }
 
 func (t *Tensor) Rank() int { return len(t.Dims) }
-func (t *Tensor) Size() int { return product(t.Dims) }
+func (t *Tensor) Size() int { return vector.Size(t.Dims) }
 
 // at returns an element. The index is broadcast: it may be longer than the
 // rank, and wraps around each axis.
@@ -88,7 +90,7 @@ func (t *Tensor) at(index []int) float64 {
 func indices(dims []int) iter.Seq[[]int] {
 	return func(yield func([]int) bool) {
 		at := make([]int, len(dims))
-		for offset := range product(dims) {
+		for offset := range vector.Size(dims) {
 			for axis := len(dims) - 1; axis >= 0; axis-- {
 				at[axis], offset = offset%dims[axis], offset/dims[axis]
 			}
@@ -97,14 +99,6 @@ func indices(dims []int) iter.Seq[[]int] {
 			}
 		}
 	}
-}
-
-func product(dims []int) int {
-	p := 1
-	for _, d := range dims {
-		p *= d
-	}
-	return p
 }
 
 // mulSizes multiplies two sizes, and gives one that validDims refuses in place of an overflow.
@@ -129,20 +123,18 @@ func toInt(v float64) int {
 	return int(max(-2*maxElements, min(v, 2*maxElements)))
 }
 
-func toInts(values []float64) []int {
-	ints := make([]int, len(values))
+func convert[From, To any](values []From, f func(From) To) []To {
+	converted := make([]To, len(values))
 	for i, v := range values {
-		ints[i] = toInt(v)
+		converted[i] = f(v)
 	}
-	return ints
+	return converted
 }
 
+func toInts(values []float64) []int { return convert(values, toInt) }
+
 func toFloat32s(values []float64) []float32 {
-	floats := make([]float32, len(values))
-	for i, v := range values {
-		floats[i] = float32(v)
-	}
-	return floats
+	return convert(values, func(v float64) float32 { return float32(v) })
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -43,10 +43,7 @@ func Needs(err error, input int) bool {
 // Learn gives a small tensor the elements that a visitor has computed.
 func (t *Tensor) Learn(elements []float32) {
 	if len(elements) <= MaxValues {
-		t.Values = make([]float64, len(elements))
-		for i, v := range elements {
-			t.Values[i] = float64(v)
-		}
+		t.Values = convert(elements, func(v float32) float64 { return float64(v) })
 	}
 }
 

@@ -10,7 +10,7 @@ type concat struct{ axis int }
 
 // Concat joins values whose other sizes are the same.
 func (b *Builder) Concat(axis int, parts ...*Value) *Value {
-	dims := with(parts[0].Dims, axis, 0)
+	dims := vector.With(parts[0].Dims, axis, 0)
 	for _, part := range parts {
 		dims[axis] += part.Dims[axis]
 	}

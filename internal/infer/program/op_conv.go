@@ -37,7 +37,7 @@ func (b *Builder) Conv(s conv.Shape, dims []int, x, weights, bias *Value) *Value
 	if bias == nil {
 		return y
 	}
-	return b.Map(vector.Add, y, b.Reshape(bias, with(slices.Repeat([]int{1}, len(dims)), 1, s.M)...))
+	return b.Map(vector.Add, y, b.Reshape(bias, vector.With(slices.Repeat([]int{1}, len(dims)), 1, s.M)...))
 }
 
 // linear multiplies x's last axis by constant weights, which have a row for each output.
@@ -45,7 +45,7 @@ func (b *Builder) linear(x, weights *Value) *Value {
 	last := len(x.Dims) - 1
 	s, err := conv.Shape{C: x.Dims[last], H: 1, W: x.Size() / x.Dims[last], M: weights.Dims[0], KH: 1, KW: 1}.Normalize()
 	b.check(err)
-	return b.add(&convolution{shape: s, channels: last, weights: weights.data}, with(x.Dims, last, s.M), x)
+	return b.add(&convolution{shape: s, channels: last, weights: weights.data}, vector.With(x.Dims, last, s.M), x)
 }
 
 // pixels is a channels-last tensor as the backends take it.

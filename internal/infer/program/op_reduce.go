@@ -55,7 +55,7 @@ func (r *reduction) lower(p *planner, v *Value, in []vector.View) vector.View {
 		axes = withInnermost(axes, axes[0])
 	}
 	for i, axis := range axes {
-		dst := p.temporary(with(src.Dims, axis, 1), order)
+		dst := p.temporary(vector.With(src.Dims, axis, 1), order)
 		if i == len(axes)-1 {
 			dst = p.vectorDestination(v, order)
 		}

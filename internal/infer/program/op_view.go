@@ -75,7 +75,7 @@ func (b *Builder) Slice(x *Value, axis, first, count, step int) *Value {
 	case step < 0:
 		return b.Pick(x, axis, count, func(i int) int { return first + i*step })
 	}
-	return b.add(slice{axis, first, step}, with(x.Dims, axis, count), x)
+	return b.add(slice{axis, first, step}, vector.With(x.Dims, axis, count), x)
 }
 
 func (s slice) lower(_ *planner, v *Value, in []vector.View) vector.View {
@@ -96,16 +96,7 @@ func (b *Builder) Expand(x *Value, dims []int) *Value {
 func (expand) lower(_ *planner, v *Value, in []vector.View) vector.View { return in[0].Expand(v.Dims) }
 
 func (b *Builder) broadcast(x, y []int) []int {
-	if len(x) < len(y) {
-		x, y = y, x
-	}
-	dims := slices.Clone(x)
-	for i, d := range y {
-		if axis := len(x) - len(y) + i; x[axis] == 1 {
-			dims[axis] = d
-		} else if d != 1 && d != x[axis] {
-			b.require(false, "cannot broadcast %v with %v", x, y)
-		}
-	}
+	dims, ok := vector.Broadcast(x, y)
+	b.require(ok, "cannot broadcast %v with %v", x, y)
 	return dims
 }

@@ -41,7 +41,7 @@ func (m *maker) by(f *vector.Function, x *Value, c float32) *Value { return m.Ma
 // like returns a value with the sizes of x, but for any along an axis.
 func (m *maker) like(x *Value, axis int) *Value {
 	fitting := slices.DeleteFunc(append(slices.Clone(m.made), x), func(v *Value) bool {
-		return !slices.Equal(with(v.Dims, axis, 1), with(x.Dims, axis, 1))
+		return !slices.Equal(vector.With(v.Dims, axis, 1), vector.With(x.Dims, axis, 1))
 	})
 	return fitting[m.IntN(len(fitting))]
 }

@@ -165,9 +165,3 @@ func (b *Builder) add(op operation, dims []int, inputs ...*Value) *Value {
 	}
 	return b.Constant(dims, data)
 }
-
-func with(dims []int, axis, size int) []int {
-	dims = slices.Clone(dims)
-	dims[axis] = size
-	return dims
-}

@@ -74,15 +74,11 @@ func readStore(file, stream io.Reader) (store.Contents, error) {
 			return store.ReadAll(f.Name())
 		}
 	}
-	dir, err := os.MkdirTemp("", "convtune-import")
+	spool, err := os.CreateTemp("", "convtune-piped-store")
 	if err != nil {
 		return store.Contents{}, err
 	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	spool, err := os.CreateTemp(dir, "piped-store")
-	if err != nil {
-		return store.Contents{}, err
-	}
+	defer func() { _ = os.Remove(spool.Name()) }()
 	_, err = io.Copy(spool, stream)
 	if err = cmp.Or(err, spool.Close()); err != nil {
 		return store.Contents{}, err

@@ -4,12 +4,13 @@ package onnxtest
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/convtune/convtune/internal/testutil"
 )
 
 // The dtypes, as TensorProto numbers them.
@@ -73,11 +74,8 @@ func Float32s(name string, values []float32, dims ...int) []byte {
 }
 
 // Raw returns floats as a file stores them.
-func Raw(values []float32) (b []byte) {
-	for _, v := range values {
-		b = binary.LittleEndian.AppendUint32(b, math.Float32bits(v))
-	}
-	return b
+func Raw(values []float32) []byte {
+	return testutil.Must(binary.Append(nil, binary.LittleEndian, values))
 }
 
 func Attr(name string, values ...int) []byte { return Message(5, Text(1, name), Varints(8, values...)) }

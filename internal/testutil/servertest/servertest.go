@@ -15,6 +15,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/server"
@@ -58,11 +59,7 @@ func Model(t testing.TB, ranking ...string) *model.Model {
 	for _, name := range slices.Sorted(slices.Values(ranking)) {
 		spec.Backends = append(spec.Backends, profile.Backend{Name: name})
 	}
-	m, err := model.New(spec)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return m
+	return testutil.Must(model.New(spec))
 }
 
 // Sample returns a shape's times on the two backends.
@@ -101,14 +98,7 @@ type Running struct {
 // Start runs a server.
 func Start(t testing.TB, config server.Config) Running {
 	t.Helper()
-	s, err := server.New(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	s, l := testutil.Must(server.New(config)), testutil.Must(net.Listen("tcp", "127.0.0.1:0"))
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- s.Serve(ctx, l) }()

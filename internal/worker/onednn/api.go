@@ -3,7 +3,6 @@ package onednn
 import (
 	"fmt"
 	"structs"
-	"unsafe"
 
 	"github.com/ebitengine/purego"
 )
@@ -194,13 +193,4 @@ func bindFunction(library uintptr, name string, field any) error {
 func call(function uintptr, args ...uintptr) status {
 	result, _, _ := purego.SyscallN(function, args...)
 	return status(result)
-}
-
-// goString copies a C string.
-func goString(text *byte) string {
-	n := 0
-	for text != nil && *(*byte)(unsafe.Add(unsafe.Pointer(text), n)) != 0 {
-		n++
-	}
-	return string(unsafe.Slice(text, n))
 }

@@ -72,7 +72,7 @@ func check(t *testing.T, plan *Plan, pr problem, src []float32) {
 	}
 	for i, got := range dst {
 		if !(math.Abs(float64(got)-want.At(i)) < 1e-4) {
-			t.Fatalf("%v on %s: output %d is %g, want %g", pr.Shape, plan.Implementation(), i, got, want.At(i))
+			t.Fatalf("%v on %s: output %d is %g, want %g", pr.Shape, plan.implementation, i, got, want.At(i))
 		}
 	}
 }
@@ -103,7 +103,7 @@ func checkOtherWorkloads(t *testing.T, l protocol.Layer, layout conv.Layout) {
 					worst, largest = max(worst, math.Abs(float64(got[i])-want(i))), max(largest, math.Abs(want(i)))
 				}
 				if !(worst <= (1e-5+4*w.Roundoff())*largest) {
-					t.Errorf("%v in %v, %s, on %s: an error of %g in %g", l.Shape, layout, w.Describe(), plan.Implementation(), worst, largest)
+					t.Errorf("%v in %v, %s, on %s: an error of %g in %g", l.Shape, layout, w.Describe(), plan.implementation, worst, largest)
 				}
 			}
 		}

@@ -76,7 +76,11 @@ func candidates() []string {
 	if path := os.Getenv(libraryVariable); path != "" {
 		return []string{path}
 	}
-	names := libraryNames()
+	// The older and unversioned names get oneDNN 2 reported as too old, not as missing.
+	names := []string{"libdnnl.so.3", "libdnnl.so", "libdnnl.so.2"}
+	if runtime.GOOS == "darwin" {
+		names = []string{"libdnnl.3.dylib", "libdnnl.dylib"}
+	}
 	if prefix := os.Getenv("CONDA_PREFIX"); prefix != "" {
 		return append([]string{names[0], filepath.Join(prefix, "lib", names[0])}, names[1:]...)
 	}

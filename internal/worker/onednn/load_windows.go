@@ -4,7 +4,7 @@ import "errors"
 
 var errWindows = errors.New("convtune-onednn loads oneDNN only on Linux and macOS; on Windows, run it under WSL")
 
-func libraryNames() []string { return []string{"dnnl.dll"} }
+func goString(*byte) string { return "" }
 
 func loadLibrary(string) (uintptr, error) { return 0, errWindows }
 

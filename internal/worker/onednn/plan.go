@@ -25,7 +25,7 @@ type Plan struct {
 	ownTensors bool // in its dtype, in place of the caller's slices
 	readBack   step // from its own result to dst
 
-	implementation string
+	implementation string // oneDNN's name for the kernel, such as "jit:avx2"
 	scratchBytes   int
 	setup          time.Duration
 }
@@ -42,17 +42,15 @@ func (p *Plan) Run(dst, src []float32) error {
 	if len(p.steps) == 0 {
 		return errors.New("onednn: the plan is closed")
 	}
+	p.lib.enter()
+	defer p.lib.leave()
 	if p.ownTensors {
-		p.lib.enter()
-		defer p.lib.leave()
 		return p.execute(p.steps...)
 	}
 	if s := p.shape; len(src) != s.InputLen() || len(dst) != s.OutputLen() {
 		return fmt.Errorf("onednn: the shape needs %d inputs and %d outputs, not %d and %d",
 			s.InputLen(), s.OutputLen(), len(src), len(dst))
 	}
-	p.lib.enter()
-	defer p.lib.leave()
 	err := cmp.Or(p.setBuffer(p.src, src), p.setBuffer(p.dst, dst))
 	if err == nil {
 		err = p.execute(p.steps...)
@@ -88,9 +86,6 @@ func (p *Plan) execute(steps ...step) error {
 	}
 	return call(p.lib.wait, p.stream).err("finishing a run")
 }
-
-// Implementation returns oneDNN's name for the kernel, such as "jit:avx2".
-func (p *Plan) Implementation() string { return p.implementation }
 
 // ScratchBytes returns the working memory of a run, reordered copies included.
 func (p *Plan) ScratchBytes() int { return p.scratchBytes }

@@ -13,7 +13,7 @@ import (
 // Prepare packs the weights for s, in PyTorch's order. The bias may be nil.
 //
 // oneDNN chooses its layouts for the kernel alone, though reordering to them can
-// cost more than it gains. So where a run would reorder, Prepare races that plan
+// cost more than it gains. So where a run would reorder, Prepare times that plan
 // against one on the caller's layout, and keeps the faster.
 func (l *Library) Prepare(s conv.Shape, weights, bias []float32, layout conv.Layout) (*Plan, error) {
 	pr, err := newProblem(s, weights, bias, layout)
@@ -58,7 +58,7 @@ func (l *Library) choose(pr problem) (*Plan, route, error) {
 // can take minutes on a layer that the others do in a moment.
 func (p *Plan) isReference() bool { return strings.Contains(p.implementation, "ref:") }
 
-// isFaster reports whether a's best run is faster than b's. They take turns, for
+// isFaster reports whether a's best run is faster than b's. They alternate, for
 // as long as the result is in doubt and the time spent is small.
 func isFaster(a, b *Plan) bool {
 	const (
