@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"slices"
@@ -87,10 +88,7 @@ func (a *app) exportModel(format string, shapes []conv.Shape, backends resolve.B
 	if err != nil {
 		return fmt.Errorf("profile %s: %w", e.Profile, err)
 	}
-	return a.write(func(w io.Writer) error {
-		_, err := w.Write(text)
-		return err
-	})
+	return a.send(bytes.NewReader(text))
 }
 
 func (a *app) exportTimings(shapes []conv.Shape, backends resolve.Backends) error {

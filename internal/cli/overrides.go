@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strconv"
@@ -56,30 +56,27 @@ Few shapes give few exceptions, or none.`,
 			return err
 		}
 		a.warnAll(list.Warnings())
-		return a.write(func(w io.Writer) error { return writeOverrides(w, *format, list) })
+		return a.writeOverrides(*format, list)
 	}
 	return cmd
 }
 
-func writeOverrides(w io.Writer, format string, l *overrides.List) error {
-	switch format {
-	case "json":
-		return writeJSON(w, l)
-	case "table":
-		if len(l.Exceptions) == 0 {
-			return writeTables(w, table{rows: [][]string{{"No exception has enough evidence, so the default rule stands."}}})
+func (a *app) writeOverrides(format string, l *overrides.List) error {
+	if slices.Contains(overrides.Languages, format) {
+		code, err := l.Code(format)
+		if err != nil {
+			return err
 		}
-		exceptions := tableOf(l.Exceptions, []string{"default", "use", "if", "shapes", "speed-up", "slower", "worst"}, exceptionRow)
-		exceptions.title = "The first exception that applies counts. Its figures are from unseen shapes."
-		result := speedupTable("With them all", l.HeldOut)
-		result.rows = append(result.rows, []string{"  on new shapes", l.Bounds.String()})
-		return writeTables(w, exceptions, regionTable(l), supportTable(l), result, slowdownTable(l.HeldOut))
+		return a.send(bytes.NewReader(code))
 	}
-	code, err := l.Code(format)
-	if err == nil {
-		_, err = w.Write(code)
+	if len(l.Exceptions) == 0 {
+		return a.writeResult(format, l, table{rows: [][]string{{"No exception has enough evidence, so the default rule stands."}}})
 	}
-	return err
+	exceptions := tableOf(l.Exceptions, []string{"default", "use", "if", "shapes", "speed-up", "slower", "worst"}, exceptionRow)
+	exceptions.title = "The first exception that applies counts. Its figures are from unseen shapes."
+	result := speedupTable("With them all", l.HeldOut)
+	result.rows = append(result.rows, []string{"  on new shapes", l.Bounds.String()})
+	return a.writeResult(format, l, exceptions, regionTable(l), supportTable(l), result, slowdownTable(l.HeldOut))
 }
 
 func exceptionRow(e overrides.Exception) []string {

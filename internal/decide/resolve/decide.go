@@ -108,7 +108,11 @@ func (q *request) takes(name string) bool {
 	}
 	b, _ := q.Profile.Backend(name)
 	m, _ := q.sample.Of(name)
-	return q.Backends.Has(name) && max(b.Workspace.Value(q.shape), int64(m.ScratchBytes)) <= *q.MaxWorkspace
+	return q.Backends.Has(name) && q.hasRoomFor(b) && int64(m.ScratchBytes) <= *q.MaxWorkspace
+}
+
+func (q *request) hasRoomFor(b profile.Backend) bool {
+	return q.MaxWorkspace == nil || b.Workspace.Value(q.shape) <= *q.MaxWorkspace
 }
 
 // keeps reports whether a backend is among the few that the user has limited the profile to, if so.

@@ -65,7 +65,7 @@ func (r *Resolver) dropped(name string) bool {
 // none of those that the profile's model names can. It does not go beyond a limit on
 // backends, unless the caller says which it has.
 func (q *request) unranked(d *Decision) bool {
-	const maxTried = 5000 // configurations of a backend
+	const maxTried = 1000 // configurations of a backend
 	info := q.Profile.Model.Info()
 	for _, b := range q.Backends.among(q.Profile.Backends) {
 		if info.Knows(b.Name) && info.MaxBackends > 0 && q.Backends == nil || !b.Inferred && !b.Supports(q.shape) {
@@ -76,7 +76,7 @@ func (q *request) unranked(d *Decision) bool {
 		}
 		tried := 0
 		for c := range b.Configurations() {
-			if q.takes(c.Name) && snapshot.Runs(c, q.shape, q.sample) {
+			if q.hasRoomFor(c) && q.takes(c.Name) && snapshot.Runs(c, q.shape, q.sample) {
 				d.Source, d.Ranking = Fallback, append(d.Ranking, Choice{Name: c.Name})
 				if !info.Knows(b.Name) {
 					d.warnAdded(b)

@@ -21,9 +21,8 @@ import (
 // and pins, and then each profile's samples in turn. Neither side holds the whole text.
 // A delta has the same form, but leaves out what the client has.
 const (
-	format      = 3 // rises when a client of the last one would misread it
-	plainFormat = 2 // is enough where no backend has parameters
-	maxBytes    = 1 << 30
+	format   = 2 // rises when a client of the last one would misread it
+	maxBytes = 1 << 30
 )
 
 // A client that can read a delta says so in this header, as RFC 3229 has it.
@@ -85,12 +84,9 @@ type sample struct {
 // Write sends the copy, or with a delta only what that lists. If the copy names a
 // profile and leaves no choice, the others go without their samples.
 func Write(w io.Writer, c Copy, delta Delta) (err error) {
-	h := header{plainFormat, c.Profile, make([]json.RawMessage, len(c.Profiles)), c.Seniority}
+	h := header{format, c.Profile, make([]json.RawMessage, len(c.Profiles)), c.Seniority}
 	shapes := make([]iter.Seq[conv.Shape], len(c.Profiles))
 	for i, p := range c.Profiles {
-		if slices.ContainsFunc(p.Backends, func(b profile.Backend) bool { return len(b.Params) > 0 }) {
-			h.Format = format
-		}
 		var e entry
 		if e, shapes[i], err = newEntry(p, delta); err != nil {
 			return err
