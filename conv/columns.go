@@ -43,9 +43,13 @@ func Columns() []string {
 
 // Values returns the shape's numbers in the order of [Columns].
 func (s Shape) Values() []int {
-	s.setDefaults()
-	r := s.values()
+	r := s.withDefaults() // keeps this short enough to inline, so that the slice needs no allocation
 	return r[:]
+}
+
+func (s *Shape) withDefaults() row {
+	s.setDefaults()
+	return s.values()
 }
 
 // FromColumns builds a shape from values by column name. Columns c, h, w, m, kh

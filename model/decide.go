@@ -42,15 +42,20 @@ type Step struct {
 func (m *Model) Select(s conv.Shape) string {
 	var v factors
 	v.set(&s)
+	ranking := m.rankings[m.leaf(&v)]
+	if first := &m.supports[ranking[0]]; len(first.declared)+len(first.guessed) == 0 {
+		return m.spec.Backends[ranking[0]].Name
+	}
+	var f fields
+	f.set(&s)
 	guess := ""
-	for _, i := range m.rankings[m.leaf(&v)] {
-		b := &m.spec.Backends[i]
-		allowed := b.Rule.Allows(s)
-		if allowed && b.Learned.Allows(s) {
-			return b.Name
-		}
-		if (allowed || b.Inferred) && guess == "" {
-			guess = b.Name
+	for _, i := range ranking {
+		switch {
+		case !f.meet(m.supports[i].declared):
+		case f.meet(m.supports[i].guessed):
+			return m.spec.Backends[i].Name
+		case guess == "":
+			guess = m.spec.Backends[i].Name
 		}
 	}
 	return guess
@@ -94,11 +99,15 @@ func (m *Model) Predict(s conv.Shape) Prediction {
 // order returns the backends to rank, and how many of them have a rule that allows s.
 func (m *Model) order(leaf int, s conv.Shape) (order []int, allowed int) {
 	order = make([]int, 0, len(m.spec.Backends))
+	var f fields
+	f.set(&s)
 	for _, i := range m.rankings[leaf] {
-		if b := &m.spec.Backends[i]; b.Rule.Allows(s) && b.Learned.Allows(s) {
+		switch {
+		case !f.meet(m.supports[i].declared):
+		case f.meet(m.supports[i].guessed):
 			order = slices.Insert(order, allowed, i)
 			allowed++
-		} else if b.Inferred || b.Rule.Allows(s) {
+		default:
 			order = append(order, i)
 		}
 	}

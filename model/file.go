@@ -104,6 +104,7 @@ func decode(document []byte) (m *Model, err error) {
 		return nil, err
 	}
 	m.version, m.branches, m.estimator = versionOf(m.content), newBranches(m.spec.Nodes), newEstimator(m.spec.Costs)
+	m.supports = newSupports(m.spec.Backends)
 	return m, nil
 }
 

@@ -25,6 +25,7 @@ type Model struct {
 	rankings [][]int // by node: the leaf's ranking as indices into spec.Backends
 
 	branches  []branch
+	supports  []support // by backend
 	estimator estimator
 }
 

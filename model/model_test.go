@@ -1,6 +1,7 @@
 package model_test
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -98,9 +100,13 @@ func TestNewRefuses(t *testing.T) {
 		"unknown or repeated": func(s *model.Spec) { s.Nodes[1].Ranking[0] = "other" },
 		"ranks 1 backends":    func(s *model.Spec) { s.Nodes[1].Ranking = []string{"fft"} },
 		"empty or repeated":   func(s *model.Spec) { s.Backends[1].Name = "direct" },
-		"NUMBER":              func(s *model.Spec) { s.Nodes[0].If.Threshold = math.NaN() },
-		"costs for 1 of 3":    func(s *model.Spec) { s.Costs = s.Costs[:1] },
-		"malformed":           func(s *model.Spec) { s.Costs[2].Corrections[0].Percent = nil },
+		"\"mr\" is unknown": func(s *model.Spec) {
+			s.Backends[0].Learned = make(conv.Rule, 1)
+			_ = s.Backends[0].Learned[0].UnmarshalText([]byte("mr==1"))
+		},
+		"NUMBER":           func(s *model.Spec) { s.Nodes[0].If.Threshold = math.NaN() },
+		"costs for 1 of 3": func(s *model.Spec) { s.Costs = s.Costs[:1] },
+		"malformed":        func(s *model.Spec) { s.Costs[2].Corrections[0].Percent = nil },
 	} {
 		s := spec()
 		spoil(&s)
@@ -116,6 +122,31 @@ func TestZeroFieldsMeanOne(t *testing.T) {
 		s := testutil.Must(literal.Normalize())
 		if m.Select(literal) != m.Select(s) || !reflect.DeepEqual(m.Predict(literal), m.Predict(s)) || !slices.Equal(m.Explain(literal), m.Explain(s)) {
 			t.Errorf("%#v gives %+v, want %+v", literal, m.Predict(literal), m.Predict(s))
+		}
+	}
+}
+
+func TestDeclaredRulesExcludeAndLearnedOnesDemote(t *testing.T) {
+	shapes := testutil.Must(fuzzer.Shapes(1, 100, fuzzer.Bounds{}))
+	for _, op := range []string{"==", "!=", "<", "<=", ">", ">="} {
+		for _, form := range []string{"kh%s3", "3%skw", "kh%skw", "pb%s-1", "cin%s16", "m%%8%s0 || sh==2", "c%s-9223372036854775807"} {
+			rule := testutil.Must(conv.ParseRule(fmt.Sprintf(form, op)))
+			m := testutil.Must(model.New(model.Spec{
+				Info:  model.Info{Backends: []profile.Backend{{Name: "a", Learned: rule}, {Name: "b", Rule: rule}, {Name: "c"}}},
+				Nodes: []model.Node{{Ranking: []string{"a", "b", "c"}}},
+			}))
+			for _, s := range shapes {
+				got, want := "", map[bool]string{true: "abc", false: "ca"}[rule.Allows(s)]
+				for _, c := range m.Predict(s).Ranking {
+					got += c.Backend
+				}
+				if got != want || m.Select(s) != want[:1] {
+					t.Fatalf("%v on %v: ranked %s and selected %s, want %s", rule, s, got, m.Select(s), want)
+				}
+			}
+			if n := testing.AllocsPerRun(10, func() { m.Select(shapes[0]) }); n > 0 {
+				t.Errorf("%v: Select allocates %v times", rule, n)
+			}
 		}
 	}
 }

@@ -23,6 +23,9 @@ type Backend struct {
 	Rule     conv.Rule `json:"rule,omitempty"`     // the shapes that it supports; empty for all
 	Inferred bool      `json:"inferred,omitempty"` // it comes from an imported table, so any Rule is a guess
 	Params   Params    `json:"params,omitempty"`   // which Rule and Workspace may name
+	// Sparse means that its table lists only the fastest of similar backends, as a
+	// MIOpen find-db does. Where it is unsupported, it may merely have lost.
+	Sparse bool `json:"sparse,omitempty"`
 	// Learned is what a model learned from the backend's refusals. Like an inferred
 	// Rule it is a guess: where it fails, the backend is ranked as a last resort.
 	Learned conv.Rule `json:"learned,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/model/train"
 )
 
@@ -75,5 +76,44 @@ func TestTrainAndEvalNameWhatIsWrong(t *testing.T) {
 		if r := runCLI(t, "", append(strings.Fields(line), "--db", db)...); r.code == exitOK || !strings.Contains(r.stderr, want) {
 			t.Errorf("%s: exit %d, %s", line, r.code, r.stderr)
 		}
+	}
+}
+
+func TestEvalCountsOnlyTheGivenBackends(t *testing.T) {
+	db := importedCrossover(t)
+	for _, args := range [][]string{{"eval"}, {"eval", "-"}} {
+		var e train.Evaluation
+		r := runCLI(t, crossoverTable(2), append(args, "--db", db, "--backends", "lean", "--format", "json")...)
+		if err := json.Unmarshal([]byte(r.stdout), &e); err != nil || len(e.Results[0].Confusion) != 1 || e.Results[0].Geomean != 1 {
+			t.Errorf("%v: %s%s", args, r.stdout, r.stderr)
+		}
+		if r := runCLI(t, crossoverTable(2), append(args, "--db", db, "--backends", "lan")...); r.code == exitOK || !strings.Contains(r.stderr, "lan") {
+			t.Errorf("%v with a misspelt backend: exit %d, %s", args, r.code, r.stderr)
+		}
+	}
+}
+
+func TestEvalWarnsOfTheProfilesDoubts(t *testing.T) {
+	db := importedCrossover(t)
+	p := soleProfile(t, db).Profile
+	p.Doubts = []string{"the machine was busy"}
+	if err := store.New(db).Update(func(tx *store.Tx) error { _, err := tx.Ensure(p); return err }); err != nil {
+		t.Fatal(err)
+	}
+	for _, args := range [][]string{{"eval"}, {"eval", "-"}} {
+		if r := runCLI(t, crossoverTable(2), append(args, "--db", db)...); strings.Count(r.stderr, "warning: the machine was busy") != 1 {
+			t.Errorf("%v: %s", args, r.stderr)
+		}
+	}
+}
+
+func TestALargeConfusionTableBecomesAList(t *testing.T) {
+	confusion := map[string]map[string]int{}
+	for i := range 40 {
+		name := fmt.Sprint("gemm:mr=", i)
+		confusion[name] = map[string]int{name: 100, "direct": i + 1}
+	}
+	if got := confusionTable(confusion).rows; len(got) != 12 || fmt.Sprint(got[0]) != "[gemm:mr=39 direct 40]" {
+		t.Errorf("got %v", got)
 	}
 }

@@ -100,7 +100,7 @@ func TestGoldenEval(t *testing.T) {
 				Name: "model", Shapes: 40, Accuracy: 0.9, Within5: 0.95, Geomean: 1.012, P99: 1.3, Worst: 1.31, Total: 1.008, Bounded: 1,
 				Confusion: map[string]map[string]int{"Direct": {"Direct": 25, "gemm": 1}, "gemm": {"Direct": 3, "gemm": 11}},
 			},
-			{Name: "default", Shapes: 40, Accuracy: 0.5, Within5: 0.6, Geomean: 1.25, P99: 3.9, Worst: 4, Total: 1.4, NotFirst: 2},
+			{Name: "default", Shapes: 40, Accuracy: 0.5, Within5: 0.6, Geomean: 1.25, P99: 3.9, Worst: 4, Total: 1.4, NotFirst: 2, CannotRun: 1},
 		},
 		Calibration: train.Calibration{Confident: 0.7, ConfidentRegret: 1.002, DoubtfulRegret: 1.036, TimeError: 0.081},
 		Seen:        3,

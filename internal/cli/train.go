@@ -74,7 +74,7 @@ func modelRows(m *model.Model) [][]string {
 	}
 	regret := "unknown: too few shapes to hold some out"
 	if h := info.HeldOut; h != nil {
-		regret = fmt.Sprintf("%.3f on %d shapes; always %s: %.3f", h.Regret, h.Shapes, h.Single, h.SingleRegret)
+		regret = fmt.Sprintf("%.3f on %d shapes%s; always %s: %.3f", h.Regret, h.Shapes, cannotRunText(h), h.Single, h.SingleRegret)
 		if h.DefaultRegret > 0 {
 			regret += fmt.Sprintf("; the default rule: %.3f", h.DefaultRegret)
 		}

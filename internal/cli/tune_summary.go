@@ -104,6 +104,7 @@ func regretRows(r *tuner.Result) [][]string {
 	if h := r.HeldOut; h != nil {
 		rows[0][1] = fmt.Sprintf("chosen time over best time, geomean of %s", quantity(h.Shapes, "shape"))
 		add("model", h.Regret)
+		rows[len(rows)-1][1] += cannotRunText(h)
 		add("best single backend ("+h.Single+")", h.SingleRegret)
 		add("the default rule", h.DefaultRegret)
 	}

@@ -2,16 +2,13 @@ package formats
 
 import (
 	"fmt"
-	"math"
 	"slices"
-	"strings"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/refusal"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
-
-// A condition is adopted if chance would leave so many cells empty less often than this.
-const significance = 1e-3
 
 // Backends are commonly limited by these relations, and by bounds on these fields.
 var (
@@ -19,49 +16,38 @@ var (
 	usualBounds    = []string{"transposed", "groups", "dh", "dw", "sh", "sw", "kh", "kw", "ph", "pw", "n"}
 )
 
-// InferBackends guesses each backend's support rule from the samples in which
-// it has a time. A rule allows every one of those, and excludes only kinds of
-// shape that lack a time too consistently for chance.
-func InferBackends(names []string, samples []profile.Sample) []profile.Backend {
-	type place struct{ sample, measurement int32 }
-	places := map[string][]place{} // found in one pass, as there may be thousands of backends
-	for i, s := range samples {
-		for j, m := range s.Measurements {
-			places[m.Backend] = append(places[m.Backend], place{int32(i), int32(j)})
-		}
-	}
-	backends := make([]profile.Backend, len(names))
-	var own []profile.Sample
-	for i, name := range slices.Sorted(slices.Values(names)) {
-		own = own[:0]
-		for _, at := range places[name] {
-			s := &samples[at.sample]
-			own = append(own, profile.Sample{Shape: s.Shape, Measurements: s.Measurements[at.measurement:][:1]})
-		}
-		backends[i] = profile.Backend{Name: name, Rule: inferRule(cells(name, own)), Inferred: true}
+// InferBackends returns the table's backends, whose rules are left for training to learn.
+func (t *Table) InferBackends() (backends []profile.Backend) {
+	for _, name := range slices.Sorted(slices.Values(t.Backends)) {
+		backends = append(backends, profile.Backend{Name: name, Inferred: true, Sparse: t.Sparse})
 	}
 	return backends
 }
 
-// cells returns the shapes on which a backend has a time, and those that it refused.
+// cells returns the shapes on which a backend has a time, and those that it could not run.
 func cells(backend string, samples []profile.Sample) (filled, empty []conv.Shape) {
 	for _, s := range samples {
 		if m, _ := s.Of(backend); m.Status == profile.OK || m.Status == profile.LowerBound {
 			filled = append(filled, s.Shape)
-		} else if m.Status == profile.Unsupported {
+		} else if m.Status.Failed() {
 			empty = append(empty, s.Shape)
 		}
 	}
 	return filled, empty
 }
 
-// StrictRule is for code that must never name a backend in vain. It adds to an
-// inferred rule that the shape is of a kind on which the backend has been seen to run.
+// StrictRule is for code that must never name a backend in vain. It adds to what the
+// refusals teach that the shape is of a kind on which the backend has been seen to run.
 func StrictRule(b profile.Backend, samples []profile.Sample) conv.Rule {
 	filled, empty := cells(b.Name, samples)
 	rule := slices.Clone(b.Rule)
 	if len(filled) == 0 {
 		return rule
+	}
+	for _, c := range learnRule(filled, empty) {
+		if !slices.Contains(rule, c) {
+			rule = append(rule, c)
+		}
 	}
 	for _, c := range conditionsMetBy(filled) {
 		field, op, _ := c.Parts()
@@ -76,34 +62,16 @@ func StrictRule(b profile.Backend, samples []profile.Sample) conv.Rule {
 	return rule
 }
 
-// twins pairs the fields of the two axes, which a backend nearly always limits alike.
-var twins = strings.NewReplacer("h", "w", "w", "h", "pb", "pr", "pr", "pb")
-
-// inferRule keeps adding the condition that explains most of the empty cells left.
-func inferRule(filled, empty []conv.Shape) (rule conv.Rule) {
-	if len(filled) == 0 || len(empty) == 0 {
-		return nil
+func learnRule(filled, empty []conv.Shape) conv.Rule {
+	shapes, outcomes := slices.Concat(filled, empty), map[conv.Shape]refusal.Outcome{}
+	for _, s := range empty {
+		outcomes[s] = refusal.Refused
 	}
-	candidates := conditionsMetBy(filled)
-	for len(empty) > 0 {
-		var best conv.Rule
-		explained := 0
-		for i := range candidates {
-			if n := countExcluded(candidates[i:i+1], empty); n > explained {
-				best, explained = candidates[i:i+1], n
-			}
-		}
-		emptyShare := float64(len(empty)) / float64(len(empty)+len(filled))
-		if math.Pow(emptyShare, float64(explained)) > significance {
-			break
-		}
-		if i := slices.IndexFunc(candidates, func(c conv.Condition) bool { return c != best[0] && c.String() == twins.Replace(best[0].String()) }); i >= 0 {
-			best = conv.Rule{best[0], candidates[i]}
-		}
-		rule = append(rule, best...)
-		empty = slices.DeleteFunc(empty, func(s conv.Shape) bool { return !best.Allows(s) })
+	for _, s := range filled {
+		outcomes[s] = refusal.Ran
 	}
-	return rule
+	slices.SortFunc(shapes, stats.Shuffled)
+	return refusal.OfConvolutions(shapes, 1, func(i, _ int) refusal.Outcome { return outcomes[shapes[i]] })[0]
 }
 
 // conditionsMetBy returns the usual conditions, as tight as the shapes allow.

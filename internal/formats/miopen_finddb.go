@@ -134,7 +134,7 @@ func readFindDB(o origin, t *textReader, wanted Settings) (*Table, error) {
 	if table.Device = deviceName.FindString(filepath.Base(o.name)); table.Device == "" {
 		table.Device, _, _ = strings.Cut(filepath.Base(o.name), ".")
 	}
-	table.exhaustive = true
+	table.exhaustive, table.Sparse = true, true // a record has one solver of each algorithm
 	seen := shapeIndex{}
 	var times []profile.Measurement
 	err := eachFindDBRecord(t, db, func(s conv.Shape, kind findDBKind, entries string) (err error) {

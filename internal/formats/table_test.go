@@ -434,7 +434,7 @@ func TestWrittenTablesReadBack(t *testing.T) {
 	samples := timedWhere(t, 200, backends, func(b string, s conv.Shape) bool { return b == "b_ms" || s.C%2 == 0 })
 	samples[0].Network, samples[0].Count, samples[0].Default = "@net;\n1", 3, "=cmd()"
 	var out strings.Builder
-	if err := WriteTable(&out, profile.Profile{Backends: InferBackends(backends, nil)}, samples); err != nil {
+	if err := WriteTable(&out, profile.Profile{Backends: (&Table{Backends: backends}).InferBackends()}, samples); err != nil {
 		t.Fatal(err)
 	}
 	if strings.Contains(out.String(), ",=cmd") {
@@ -454,7 +454,7 @@ func TestALowerBoundIsNotWrittenAsATime(t *testing.T) {
 	}
 }
 
-func TestInferredRulesFindLimitsButNotChance(t *testing.T) {
+func TestLearnedRulesFindLimitsButNotChance(t *testing.T) {
 	names := []string{"all", "dense", "depthwise", "flaky"}
 	random := rand.New(rand.NewPCG(5, 6))
 	samples := timedWhere(t, 2000, names, func(b string, s conv.Shape) bool {
@@ -463,8 +463,8 @@ func TestInferredRulesFindLimitsButNotChance(t *testing.T) {
 		}[b]
 	})
 	for i, want := range []string{"[]", "[groups==1 transposed==0]", "[cin==1]", "[]"} {
-		if b := InferBackends(names, samples)[i]; fmt.Sprint(b.Rule) != want || !b.Inferred {
-			t.Errorf("got %+v, want the inferred rule %s", b, want)
+		if got := learnRule(cells(names[i], samples)); fmt.Sprint(got) != want {
+			t.Errorf("%s has the rule %v, want %s", names[i], got, want)
 		}
 	}
 }

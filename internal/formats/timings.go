@@ -24,6 +24,7 @@ type Table struct {
 	Settings Settings // as far as the file or the command says
 	Backends []string // in order of appearance
 	Device   string   // the GPU that a find-db file is named for
+	Sparse   bool     // see [profile.Backend]
 	// Unnamed is the title of the only column of times, if nothing names its backend.
 	Unnamed string
 	// Declared are the backends whose rules the table states. One with parameters stands for several of Backends.
@@ -123,9 +124,6 @@ func (t *Table) add(r *row, measurements []profile.Measurement) error {
 	t.rows = append(t.rows, r)
 	return t.usage.add(r)
 }
-
-// InferBackends returns the table's backends with the rules that its rows suggest.
-func (t *Table) InferBackends() []profile.Backend { return InferBackends(t.Backends, t.Samples()) }
 
 // HasTimes reports whether any row has one.
 func (t *Table) HasTimes() bool {

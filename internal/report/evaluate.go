@@ -11,20 +11,23 @@ import (
 )
 
 // Evaluate scores the profile's own model on the rows of a timing table whose
-// shapes it was not trained on.
+// shapes it was not trained on. Only the resolver's Backends count.
 func Evaluate(r *resolve.Resolver, table *formats.Table, warn func(string)) (*train.Evaluation, error) {
-	m, err := r.OwnModel()
+	own, err := r.Export()
 	if err != nil {
 		return nil, err
 	}
 	if r.Profile.Name == resolve.Embedded {
 		warn("scoring the embedded model, whose training shapes are not on record and may be in the table")
 	}
-	ranked := profile.Profile{Backends: m.Info().Backends}.BackendNames()
 	for _, name := range table.Backends {
-		if !slices.Contains(ranked, name) {
+		if !own.Model.Info().Knows(name) && r.Backends.Has(name) {
 			warn(fmt.Sprintf("ignoring backend %q, which the model of profile %s does not rank", name, r.Profile.Name))
 		}
 	}
-	return train.Evaluate(m, slices.Concat(r.Profile.Samples(), r.Profile.StaleSamples()), table.Samples())
+	samples := table.Samples()
+	for i, s := range samples {
+		samples[i].Measurements = slices.DeleteFunc(s.Measurements, func(m profile.Measurement) bool { return !r.Backends.Has(m.Backend) })
+	}
+	return train.Evaluate(own.Model, slices.Concat(r.Profile.Samples(), r.Profile.StaleSamples()), samples)
 }

@@ -20,6 +20,7 @@ var size = rangeFeatures[len(rangeFeatures)-1]
 
 // assemble turns a tree into a model.
 func (set *trainingSet) assemble(root *node, info model.Info) (*model.Model, error) {
+	info.Backends = set.backends
 	a := assembler{info: info}
 	a.add(root, set.examples, set.rows, set.rows)
 	info.Shapes, info.Features = len(set.rows), a.importances()
@@ -72,11 +73,11 @@ func (a *assembler) leaf(n *node, examples []*example, shapes int, neighbours []
 // that runs no example goes last.
 func withFallbacks(examples []*example, ranking []int) []int {
 	known, unknown := partition(ranking, func(b int) bool {
-		return slices.ContainsFunc(examples, func(e *example) bool { return e.loss[b] != absent })
+		return slices.ContainsFunc(examples, func(e *example) bool { return e.runs(b) })
 	})
 	waiting := examples
 	for place := 1; place < len(known); place++ {
-		waiting, _ = partition(waiting, func(e *example) bool { return e.loss[known[place-1]] == absent })
+		waiting, _ = partition(waiting, func(e *example) bool { return !e.runs(known[place-1]) })
 		deciding := waiting
 		if len(waiting) == 0 {
 			deciding = examples

@@ -18,11 +18,12 @@ import (
 type state uint8
 
 const (
-	untimed state = iota // it has neither won nor lost
-	skipped              // not to be tried: a rule excludes the shape, or it is too large
-	refused              // though no rule says so
-	failed               // wrong, crashed or hung: worse than slow
-	bounded              // stopped early: the time is a lower bound
+	untimed  state = iota // it has neither won nor lost
+	tooLarge              // not tried, because of its size
+	unlisted              // refused or slower than a similar backend; see [profile.Backend.Sparse]
+	refused               // though its declared rule allows the shape
+	failed                // wrong, crashed or hung: worse than slow
+	bounded               // stopped early: the time is a lower bound
 	timed
 )
 
@@ -101,7 +102,9 @@ func newRow(shape conv.Shape, backends []profile.Backend, samples []*profile.Sam
 	r.cells, r.byDefault = make([]cell, len(backends)), newCell(byDefault)
 	for b, backend := range backends {
 		m, _ := merged.Of(backend.Name)
-		r.cells[b] = newCell(m)
+		if r.cells[b] = newCell(m); backend.Sparse && r.cells[b].state == refused {
+			r.cells[b].state = unlisted
+		}
 		if c := r.cells[b]; c.state == timed && (r.best < 0 || c.us < r.cells[r.best].us) {
 			r.best = b
 		}
@@ -116,7 +119,7 @@ func newCell(m profile.Measurement) cell {
 	case stats.HasTime(m):
 		return cell{bounded, m.TimeUS}
 	case m.Status == profile.TooLarge:
-		return cell{state: skipped}
+		return cell{state: tooLarge}
 	case m.Status == profile.Unsupported:
 		return cell{state: refused}
 	case m.Status.Failed():
@@ -194,9 +197,4 @@ func mustParse(texts ...string) []features.Feature {
 		}
 	}
 	return parsed
-}
-
-func usable(rows []*row) []*row {
-	rows, _ = partition(rows, (*row).hasBest)
-	return rows
 }

@@ -14,15 +14,20 @@ import (
 const (
 	borrowSize   = 0.35 // the chance of taking a size from another row
 	outlierRatio = 2    // of a measured time to its estimate
+	minTimes     = 20   // of a backend, for the teacher to label it where it was not timed
 )
 
 // synthesize returns up to n unmeasured shapes that are distributed like rows,
 // for the teacher to label. Each has the kernel of a parent row, at other sizes,
-// and takes from that row which backends run it.
+// and the refusals of that row which no rule explains.
 func synthesize(rows []*row, backends []profile.Backend, n int) (synthetic, parents []*row) {
 	rng, largest := newRand(0), 0.0
+	rules, times := allRules(backends), make([]int, len(backends))
 	for _, r := range rows {
 		largest = max(largest, r.shape.MACs())
+		for b, c := range r.cells {
+			times[b] += int(bit(c.state == timed))
+		}
 	}
 	// Few rows show few pairings of kernel and channels, so more are made up.
 	borrowChannels := min(0.6, 2000/float64(len(rows)))
@@ -37,9 +42,11 @@ func synthesize(rows []*row, backends []profile.Backend, n int) (synthetic, pare
 			continue
 		}
 		r := &row{shape: shape, terms: features.Of(shape), cells: slices.Clone(parent.cells)}
-		for b, backend := range backends {
-			if !backend.Inferred && !backend.Rule.Allows(shape) {
+		for b, rule := range rules {
+			if !rule.Allows(shape) {
 				r.cells[b] = cell{}
+			} else if r.cells[b].state == untimed && times[b] >= minTimes {
+				r.cells[b].state = timed
 			}
 		}
 		if slices.ContainsFunc(r.cells, cell.hasTime) {

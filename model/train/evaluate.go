@@ -66,7 +66,7 @@ func Evaluate(m *model.Model, trainedOn, table []profile.Sample) (*Evaluation, e
 		return nil, ErrNoData
 	}
 	var rivals []learned
-	if rows = usable(rows); len(rows) > 0 {
+	if rows = forTrees(rows, backends); len(rows) > 0 {
 		if rivals, err = fitCARTs(rows, testsOf(m), cmp.Or(m.Info().MaxLeaves, LeafLimit)); err != nil {
 			return nil, err
 		}

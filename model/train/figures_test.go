@@ -6,7 +6,6 @@ import (
 	"math"
 	"testing"
 
-	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
 )
@@ -69,8 +68,8 @@ func TestFiguresFromFewRows(t *testing.T) {
 }
 
 func TestFiguresOnMIOpen(t *testing.T) {
-	names, samples := miopenTimings(t, "gfx906_60")
+	p, samples := miopenTimings(t, "gfx906_60")
 	unseen, known := fold(samples, 0)
-	m := fitOnly(t, profile.Profile{Backends: formats.InferBackends(names, known)}, known, Options{})
+	m := fitOnly(t, p, known, Options{})
 	wantAtMost(t, "regret", figures(t, "gfx906_60", testutil.Must(Evaluate(m, known, unseen))).Geomean, 1.055)
 }

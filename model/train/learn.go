@@ -40,15 +40,17 @@ func EstimateDuration(shapes, cores int) time.Duration {
 
 // trainingSet is what the tree learns from.
 type trainingSet struct {
+	backends []profile.Backend // with their learned rules
 	rows     []*row
 	teacher  *teacher
 	examples []*example // measured and synthetic; their weights add up to about 1
 }
 
-// newTrainingSet fits the teacher and has it label synthetic shapes. A tree grown on
-// measurements alone would run out of rows long before it ran out of leaves.
+// newTrainingSet learns the rules, fits the teacher and has it label synthetic shapes. A tree
+// grown on measurements alone would run out of rows long before it ran out of leaves.
 func newTrainingSet(rows []*row, backends []profile.Backend) *trainingSet {
-	rows = usable(rows)
+	backends = withLearnedRules(backends, rows)
+	rows = forTrees(rows, backends)
 	n := syntheticCount(len(rows))
 	share := measuredWeight * float64(len(rows)) / (measuredWeight*float64(len(rows)) + float64(n))
 	measured := newExamples(rows, share)
@@ -63,7 +65,7 @@ func newTrainingSet(rows []*row, backends []profile.Backend) *trainingSet {
 	t.label(synthetic)
 	inheritOutliers(synthetic, parents, t.estimates(rows))
 	preventUnseenWins(synthetic, rows)
-	return &trainingSet{rows, t, gather(pilot.byLeaf(slices.Concat(measured, newExamples(synthetic, 1-share))))}
+	return &trainingSet{backends, rows, t, gather(pilot.byLeaf(slices.Concat(measured, newExamples(synthetic, 1-share))))}
 }
 
 // regretTree learns the tree that loses the least time. Greedy splits miss

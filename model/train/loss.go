@@ -16,14 +16,16 @@ const (
 	timeShare     = 0.25 // of the loss that is total-time regret
 	maxTimeWeight = 100  // so that a few huge layers don't decide the whole tree
 	absent        = float32(-1)
+	refuses       = float32(-2)
 )
 
 // example is a shape as the tree learner sees it.
 type example struct {
-	terms  *features.Values
-	logs   *[features.NumTerms]float32 // of terms, so that a cross feature is a sum
-	loss   []float32                   // of choosing each backend, weighted; or absent
-	weight float32
+	terms   *features.Values
+	logs    *[features.NumTerms]float32 // of terms, so that a cross feature is a sum
+	loss    []float32                   // of choosing each backend, weighted; or absent, or refuses
+	weight  float32
+	penalty float32 // that a refusal adds to the loss of the next choice
 }
 
 // newExamples gives rows the stated total weight.
@@ -42,13 +44,16 @@ func newExamples(rows []*row, total float64) []*example {
 	for i, r := range rows {
 		even, byTime := (1-timeShare)*total/float64(len(rows)), timeShare*total/float64(len(rows))*min(fastest[i]/mean, maxTimeWeight)
 		e := &example{terms: &r.terms, logs: &logs[i], loss: make([]float32, len(r.cells)), weight: float32(even + byTime)}
+		e.penalty = loss(refusalFactor, even, byTime)
 		for t, value := range r.terms {
 			e.logs[t] = float32(math.Log(max(value, 0.5)))
 		}
 		for b, c := range r.cells {
 			switch c.state {
-			case untimed, skipped, refused:
+			case untimed, tooLarge, unlisted:
 				e.loss[b] = absent
+			case refused:
+				e.loss[b] = refuses
 			case failed:
 				e.loss[b] = loss(failureRegret, even, byTime)
 			default:
@@ -68,7 +73,7 @@ func gather(examples []*example) []*example {
 	gathered := make([]*example, len(examples))
 	for i, e := range examples {
 		terms[i], losses = *e.terms, append(losses, e.loss...)
-		copies[i] = example{&terms[i], e.logs, losses[len(losses)-len(e.loss):], e.weight}
+		copies[i] = example{&terms[i], e.logs, losses[len(losses)-len(e.loss):], e.weight, e.penalty}
 		gathered[i] = &copies[i]
 	}
 	return gathered
@@ -80,14 +85,32 @@ func loss(regret, even, byTime float64) float32 {
 	return float32(even*((1-tailPenalty)*math.Log(regret)+tailPenalty*(regret-1)) + byTime*(regret-1))
 }
 
-// lossOf returns the loss of the first backend in ranking that runs the shape.
-func (e *example) lossOf(ranking []int) float32 {
+func (e *example) runs(b int) bool { return e.loss[b] >= 0 }
+
+// lossOf returns the loss of the first backend in ranking that runs the shape, with the penalty if an earlier one refuses.
+func (e *example) lossOf(ranking []int) (penalty float32) {
 	for _, b := range ranking {
-		if e.loss[b] != absent {
-			return e.loss[b]
+		if e.runs(b) {
+			return penalty + e.loss[b]
+		} else if e.loss[b] == refuses {
+			penalty = e.penalty
 		}
 	}
-	return 0
+	return penalty
+}
+
+// lossWith returns what the loss of a ranking, now current, would be with b at its front.
+func (e *example) lossWith(b int, ranking []int, current float32) float32 {
+	switch {
+	case e.runs(b):
+		return e.loss[b]
+	case e.loss[b] == absent:
+		return current
+	}
+	if next := slices.IndexFunc(ranking, e.runs); next >= 0 {
+		return e.penalty + e.loss[ranking[next]]
+	}
+	return e.penalty
 }
 
 func totalLoss(examples []*example, ranking []int) (sum float64) {
@@ -99,7 +122,7 @@ func totalLoss(examples []*example, ranking []int) (sum float64) {
 
 // rank improves a ranking until moving no backend to the front would lower the
 // loss, and then orders the fallbacks likewise. Backends are compared only on
-// shapes that both run; those that run none here keep their order.
+// shapes that both tried; those that tried none here keep their order.
 func rank(examples []*example, ranking []int, places int) []int {
 	ranking = slices.Clone(ranking)
 	savings := make([]float64, len(ranking))
@@ -111,7 +134,7 @@ func rank(examples []*example, ranking []int, places int) []int {
 				current := e.lossOf(rest)
 				for i, b := range rest {
 					if e.loss[b] != absent {
-						savings[i] += float64(current - e.loss[b])
+						savings[i] += float64(current - e.lossWith(b, rest, current))
 					}
 				}
 			}
@@ -138,7 +161,7 @@ func bestAlternatives(examples []*example, ranking []int, n int) []int {
 	for _, e := range examples {
 		current := e.lossOf(ranking)
 		for b, l := range e.loss {
-			if l != absent && l < current {
+			if e.runs(b) && l < current {
 				savings[b] += current - l
 			}
 		}

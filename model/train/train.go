@@ -3,12 +3,13 @@
 // It minimises the time that wrong choices lose, not their number. Training is
 // deterministic: the same samples, in any order, give the same model.
 //
-// [Fit] works in three steps:
+// [Fit] works in four steps:
 //
-//  1. A teacher learns each backend's time, by piecewise-linear regression on
+//  1. It learns a rule for each backend from the shapes that it refused.
+//  2. A teacher learns each backend's time, by piecewise-linear regression on
 //     the work in a layer and then gradient-boosted oblivious trees.
-//  2. The teacher is distilled: it labels many synthetic shapes like the measured ones.
-//  3. A cost-sensitive decision tree is grown on both, and searches for a cross
+//  3. The teacher is distilled: it labels many synthetic shapes like the measured ones.
+//  4. A cost-sensitive decision tree is grown on both, and searches for a cross
 //     feature at each node.
 //
 // Validation then picks the tree's size, or golearn's CART in its place.
@@ -55,8 +56,9 @@ type Options struct {
 // held-out figures come from a second run, which trains on most of the samples
 // and is tested on the rest.
 //
-// A lower bound counts as a time, a failure as a large loss, and a missing,
-// zero, negative or NaN time as nothing at all. Samples of one shape are merged.
+// A lower bound counts as a time, and a missing, zero, negative or NaN time as nothing
+// at all. Refusals and failures give each backend's Learned rule, and those that it
+// does not explain count as losses. Samples of one shape are merged.
 func Fit(p profile.Profile, samples []profile.Sample, o Options) (*model.Model, error) {
 	m, _, err := FitAndEvaluate(p, samples, o)
 	return m, err
@@ -122,13 +124,13 @@ func runHeldOut(parts split, info model.Info) (*heldOutRun, error) {
 		return nil, err
 	}
 	run := &heldOutRun{}
-	tree, run.choice = choose(tree, rivals, usable(parts.validation))
+	tree, run.choice = choose(tree, rivals, forTrees(parts.validation, set.backends))
 	info.HeldOut = &model.HeldOut{} // it is about to be tested, and so may be confident
 	m, err := set.assemble(tree, info)
 	if err != nil {
 		return nil, err
 	}
-	sc := scorer{info.Backends, parts.test}
+	sc := scorer{set.backends, parts.test}
 	run.evaluation = sc.evaluate(m, rivals, set.rows)
 	run.evaluation.DefaultLosses = scorer{rows: slices.Concat(parts.train, parts.validation, parts.test)}.defaultLosses()
 	own, order := run.evaluation.Results[0], singleFirst(set.rows)

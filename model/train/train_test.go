@@ -74,8 +74,8 @@ func TestLostTimeCountsMoreThanAccuracy(t *testing.T) {
 
 func TestCellsWithoutAMedian(t *testing.T) {
 	for status, want := range map[profile.Status]string{
-		profile.Unsupported: "a", profile.TooLarge: "a", // not slow: a wins wherever it has a time
-		profile.LowerBound: "b", profile.Crashed: "b", profile.Wrong: "b", profile.Hung: "b",
+		profile.TooLarge:    "a", // not slow: a wins wherever it has a time
+		profile.Unsupported: "b", profile.LowerBound: "b", profile.Crashed: "b", profile.Wrong: "b", profile.Hung: "b",
 	} {
 		samples := formulaSamples(1, 40, func(conv.Shape) []float64 { return []float64{90, 100} })
 		for i := range 25 {
@@ -333,13 +333,5 @@ func TestAShapeFarLargerThanItsNeighboursIsInDoubt(t *testing.T) {
 	m := fitOnly(t, named("a", "b"), samples, Options{})
 	if near, far := m.Predict(pointwise(70)), m.Predict(pointwise(400)); !near.Confident || !strings.Contains(far.Doubt, "far larger") {
 		t.Errorf("the doubts are %q and %q", near.Doubt, far.Doubt)
-	}
-}
-
-func TestAnInferredRuleLimitsBothAxes(t *testing.T) {
-	p, _ := timings("fuzz")
-	nnpack := slices.IndexFunc(p.Backends, func(b profile.Backend) bool { return strings.HasSuffix(b.Name, "nnpack") })
-	if s := testutil.Must(conv.Parse("c=4,h=1,w=64,m=4,kh=1,kw=3,dw=2")); p.Backends[nnpack].Rule.Allows(s) {
-		t.Errorf("the inferred rule %v allows a dilation along the width", p.Backends[nnpack].Rule)
 	}
 }

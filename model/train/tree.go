@@ -116,8 +116,9 @@ func (s *searcher) split(b frontierLeaf) []frontierLeaf {
 	preferences := make([]preference, 0, len(b.examples))
 	for pair, rival := range bestAlternatives(b.examples, b.ranking, maxPairs) {
 		for _, e := range b.examples {
-			if current := e.lossOf(b.ranking); e.loss[rival] != absent && e.loss[rival] != current {
-				preferences = append(preferences, newPreference(e, pair, current, e.loss[rival]))
+			current := e.lossOf(b.ranking)
+			if other := e.lossWith(rival, b.ranking, current); other != current {
+				preferences = append(preferences, newPreference(e, pair, current, other))
 			}
 		}
 	}

@@ -26,11 +26,11 @@ func BenchmarkCrossValidation(b *testing.B) {
 	}
 	for _, gpu := range []string{"gfx906_60", "gfx906_64"} {
 		b.Run(gpu, func(b *testing.B) {
-			names, samples := miopenTimings(b, gpu)
+			p, samples := miopenTimings(b, gpu)
 			var all Result
 			for i := range folds {
 				unseen, known := fold(samples, i)
-				m := fitOnly(b, profile.Profile{Backends: formats.InferBackends(names, known)}, known, Options{})
+				m := fitOnly(b, p, known, Options{})
 				all.Outcomes = append(all.Outcomes, Score(m, unseen).Outcomes...)
 			}
 			all.summarise()
@@ -66,13 +66,14 @@ func reportRegret(b *testing.B, name string, r Result) {
 	b.ReportMetric(r.Geomean, name+"-geomean")
 	b.ReportMetric(r.Total, name+"-total")
 	b.ReportMetric(r.Worst, name+"-worst")
+	b.ReportMetric(100*float64(r.CannotRun)/float64(r.Shapes), name+"-%cannot-run")
 }
 
 // miopenTimings returns the solvers and the forward float32 times in a GPU's find-db.
-func miopenTimings(tb testing.TB, gpu string) (names []string, samples []profile.Sample) {
+func miopenTimings(tb testing.TB, gpu string) (profile.Profile, []profile.Sample) {
 	tb.Helper()
 	f := testutil.Must(os.Open(filepath.Join(testutil.DataDir(tb), "miopen", gpu+".OpenCL.fdb.txt")))
 	defer func() { _ = f.Close() }()
 	table := testutil.Must(formats.ReadTable(f.Name(), f, formats.TimingOptions{}))
-	return slices.Sorted(slices.Values(table.Backends)), table.Samples()
+	return profile.Profile{Backends: table.InferBackends()}, table.Samples()
 }

@@ -21,7 +21,8 @@ func (q *request) predicted(d *Decision) {
 		d.Source, d.Model = Predicted, m.Model.Version()
 		first, own := q.Profile.Backend(d.Ranking[0].Name)
 		d.Confident = prediction.Confident && d.Ranking[0].Name == prediction.Ranking[0].Backend && (own || q.Profile.Name == Embedded)
-		if q.Backends != nil && !first.Rule.Allows(q.shape) {
+		learned, _ := profile.Profile{Backends: m.Model.Info().Backends}.Backend(d.Ranking[0].Name)
+		if q.Backends != nil && !slices.Concat(first.Rule, learned.Learned).Allows(q.shape) {
 			d.warnf("none of your backends was seen to take such a shape")
 		}
 		if m.From != q.Profile.Name {

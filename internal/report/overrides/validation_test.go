@@ -40,7 +40,6 @@ func benchmarkSlices(b *testing.B, p profile.Profile, samples, further []profile
 			for trial := range trials {
 				rows := slices.Clone(samples)
 				rand.New(rand.NewPCG(uint64(size), uint64(trial))).Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
-				p.Backends = formats.InferBackends(p.BackendNames(), rows[:size])
 				l := testutil.Must(Learn(p, rows[:size], usual))
 				got := apply(l, rows[size:])
 				slower := 100 * float64(got.Slower) / float64(got.Shapes)

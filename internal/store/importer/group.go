@@ -46,8 +46,7 @@ func (g *group) merge(warn func(string)) {
 	}
 }
 
-// write adds the group to its profile, which keeps the backends that it has. The
-// rules that no table declared are inferred anew, from the old and the new samples.
+// write adds the group to its profile, which keeps the backends that it has.
 func (g *group) write(tx *store.Tx) (name string, err error) {
 	snap := tx.Snapshot()
 	p := g.Profile
@@ -61,28 +60,24 @@ func (g *group) write(tx *store.Tx) (name string, err error) {
 		return "", err
 	}
 	samples, err := withinRules(stored.Profile, g.samples)
-	if err = cmp.Or(err, tx.Import(p.Name, samples...)); err != nil {
+	if err != nil {
 		return "", err
 	}
-	if stored, err = tx.Snapshot().Find(p.Name); err != nil {
-		return "", err
-	}
-	declared, guessed := p, p
-	declared.Backends = slices.DeleteFunc(slices.Clone(p.Backends), func(b profile.Backend) bool { return b.Inferred })
-	guessed.Backends = slices.DeleteFunc(p.Backends, func(b profile.Backend) bool { return !b.Inferred })
-	p.Backends = append(declared.Backends, formats.InferBackends(guessed.BackendNames(), stored.Samples())...)
-	_, err = tx.Ensure(p)
-	return p.Name, err
+	return p.Name, tx.Import(p.Name, samples...)
 }
 
 // addTo returns the stored backends and those of the tables, sorted. A table's
-// declaration replaces another, but a backend whose rule was inferred stays so.
+// declaration replaces another, but a backend without one stays so. Training learns
+// its rule, so any that was inferred from fewer samples goes.
 func (g *group) addTo(stored []profile.Backend) []profile.Backend {
 	all, declared := map[string]profile.Backend{}, map[string]profile.Backend{}
 	for _, b := range stored {
-		if all[b.Name] = b; !b.Inferred {
+		if b.Inferred {
+			b.Rule = nil
+		} else {
 			declared[b.Name] = b
 		}
+		all[b.Name] = b
 	}
 	for _, t := range g.tables {
 		for _, b := range t.Declared {
@@ -97,8 +92,9 @@ func (g *group) addTo(stored []profile.Backend) []profile.Backend {
 		}
 		if _, has := b.Configuration(name); has && !all[name].Inferred {
 			all[b.Name] = b
-		} else if _, has := all[name]; !has {
-			all[name] = profile.Backend{Name: name, Inferred: true}
+		} else if old, has := all[name]; !has || old.Inferred {
+			sparse := slices.ContainsFunc(g.tables, func(t *formats.Table) bool { return t.Sparse })
+			all[name] = profile.Backend{Name: name, Inferred: true, Sparse: sparse || old.Sparse}
 		}
 	}
 	return slices.SortedFunc(maps.Values(all), func(a, b profile.Backend) int { return cmp.Compare(a.Name, b.Name) })

@@ -1,0 +1,31 @@
+package refusal
+
+import (
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/text/expr"
+)
+
+// convolution's sizes are those of the tensors, of a GEMM's matrices, and of the work.
+var convolution = space{expr.Conv, []expr.Expr{
+	expr.MustParse("cin*taps"), expr.MustParse("n*pixels"), expr.MustParse("c*m"), expr.MustParse("c*h*w"), expr.MustParse("n*c*h*w"),
+	expr.MustParse("n*m*pixels"), expr.MustParse("m*cin*taps"), expr.MustParse("cin*taps*pixels"), expr.MustParse("n*m*cin*taps*pixels"),
+}}
+
+// OfConvolutions returns a rule for each of some backends. The shapes must be in
+// random order, since only the first few thousand that a backend tried may count.
+func OfConvolutions(shapes []conv.Shape, backends int, outcome func(shape, backend int) Outcome) []conv.Rule {
+	rules := make([]conv.Rule, backends)
+	for b, clauses := range convolution.learn(len(shapes), func(i int) []int64 { return fieldsOf(shapes[i]) }, backends, outcome) {
+		for _, c := range clauses {
+			rules[b] = append(rules[b], conv.Condition(c))
+		}
+	}
+	return rules
+}
+
+func fieldsOf(s conv.Shape) (fields []int64) {
+	for _, v := range s.Values() {
+		fields = append(fields, int64(v))
+	}
+	return fields
+}
