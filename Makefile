@@ -37,7 +37,7 @@ run: build
 test:
 	go test -vet=off ./...
 
-# Runs the tests that are declared in files with the integration tag. Many claim cores
+# Runs the tests that are declared in files with the integration tag. Many reserve cores
 # or wait on timers, so packages run one at a time, but for the files in SIDE_BY_SIDE.
 INTEGRATION = $(shell grep -rl --include '*_test.go' '^//go:build .*integration' .)
 SIDE_BY_SIDE := ./internal/infer/% ./internal/cpu/% ./internal/formats/% ./internal/report/% ./kernels/% ./model/% \
@@ -97,7 +97,7 @@ dist-%: windows = $(filter windows,$(os))
 dist-%:
 	rm -rf dist/$(name) && mkdir -p dist/$(name)
 	GOOS=$(os) GOARCH=$(arch) $(BUILD) -o dist/$(name)/ $(if $(windows),./cmd/convtune,./cmd/...)
-	cp -R README.md docs deploy examples $(wildcard LICENSE*) dist/$(name)/
+	cp -R README.md CHANGELOG.md docs deploy examples $(wildcard LICENSE*) dist/$(name)/
 	cd dist && $(if $(windows),zip -qr -FS $(name).zip,tar -czf $(name).tar.gz) $(name)
 	rm -rf dist/$(name)
 

@@ -130,7 +130,7 @@ func (m *Model) estimates(order []int, v *features.Values) []Choice {
 }
 
 // costRegret is the regret to expect of the first choice against its strongest
-// rival, if the estimates have log-normal errors.
+// alternative, if the estimates have log-normal errors.
 func (m *Model) costRegret(order []int, choices []Choice) float64 {
 	worst := 0.0
 	for rank := 1; rank < len(order); rank++ {

@@ -26,8 +26,8 @@ type choice struct {
 }
 
 // choose halves the regret tree for as long as that costs nothing on some unseen
-// rows, and then lets each rival challenge it. It returns the winner.
-func choose(tree *node, rivals []learned, rows []*row) (*node, choice) {
+// rows, and then compares each baseline with it. It returns the winner.
+func choose(tree *node, baselines []learned, rows []*row) (*node, choice) {
 	c := choice{regretLearner, LeafLimit}
 	if len(rows) < minRowsToTest {
 		return tree, c
@@ -40,7 +40,7 @@ func choose(tree *node, rivals []learned, rows []*row) (*node, choice) {
 		}
 		tree, c.leaves = smaller, size
 	}
-	for _, r := range rivals {
+	for _, r := range baselines {
 		if beats(r.tree, tree, rows) {
 			tree, c.learner = r.tree, r.learner
 		}
@@ -60,17 +60,17 @@ func (c choice) apply(tree *node, rows []*row, limit int) (*node, error) {
 	return tree, nil
 }
 
-// beats reports whether a tree loses less on rows than its rival does, by more
+// beats reports whether a tree loses less on rows than another does, by more
 // than chance would explain: two standard errors.
-func beats(tree, rival *node, rows []*row) bool {
-	mean, deviation := stat.MeanStdDev(savings(tree, rival, rows), nil)
+func beats(tree, other *node, rows []*row) bool {
+	mean, deviation := stat.MeanStdDev(savings(tree, other, rows), nil)
 	return mean > 2*deviation/math.Sqrt(float64(len(rows)))
 }
 
 // savings returns what a tree saves on each row. The loss counts total time as well as the geomean.
-func savings(tree, rival *node, rows []*row) (all []float64) {
+func savings(tree, other *node, rows []*row) (all []float64) {
 	for _, e := range newExamples(rows, float64(len(rows))) {
-		all = append(all, float64(e.lossOf(rival.leafFor(e.terms).ranking)-e.lossOf(tree.leafFor(e.terms).ranking)))
+		all = append(all, float64(e.lossOf(other.leafFor(e.terms).ranking)-e.lossOf(tree.leafFor(e.terms).ranking)))
 	}
 	return all
 }

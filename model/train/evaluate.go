@@ -65,13 +65,13 @@ func Evaluate(m *model.Model, trainedOn, table []profile.Sample) (*Evaluation, e
 	default:
 		return nil, ErrNoData
 	}
-	var rivals []learned
+	var baselines []learned
 	if rows = forTrees(rows, backends); len(rows) > 0 {
-		if rivals, err = fitCARTs(rows, testsOf(m), cmp.Or(m.Info().MaxLeaves, LeafLimit)); err != nil {
+		if baselines, err = fitCARTs(rows, testsOf(m), cmp.Or(m.Info().MaxLeaves, LeafLimit)); err != nil {
 			return nil, err
 		}
 	}
-	e := sc.evaluate(m, rivals, rows)
+	e := sc.evaluate(m, baselines, rows)
 	e.Seen, e.DefaultLosses = len(known), losses
 	return e, nil
 }
@@ -93,10 +93,10 @@ func EvaluateHeldOut(p profile.Profile, samples []profile.Sample, o Options) (*E
 	return t.evaluation, nil
 }
 
-// evaluate sets a model beside its rivals, which were trained on the given rows, if there are any.
-func (sc scorer) evaluate(m *model.Model, rivals []learned, trainedOn []*row) *Evaluation {
+// evaluate sets a model beside its baselines, which were trained on the given rows, if there are any.
+func (sc scorer) evaluate(m *model.Model, baselines []learned, trainedOn []*row) *Evaluation {
 	e := &Evaluation{Results: []Result{sc.model(m)}, Calibration: sc.calibration(m)}
-	for _, r := range rivals {
+	for _, r := range baselines {
 		e.Results = append(e.Results, sc.tree(map[string]string{crossLearner: "CART, cross features", rawLearner: rawLearner}[r.learner], r.tree))
 	}
 	if len(trainedOn) > 0 {

@@ -119,19 +119,19 @@ type heldOutRun struct {
 func runHeldOut(parts split, info model.Info) (*heldOutRun, error) {
 	set := newTrainingSet(parts.train, info.Backends)
 	tree := set.regretTree(info.MaxLeaves)
-	rivals, err := fitCARTs(set.rows, tree.tests(), info.MaxLeaves)
+	baselines, err := fitCARTs(set.rows, tree.tests(), info.MaxLeaves)
 	if err != nil {
 		return nil, err
 	}
 	run := &heldOutRun{}
-	tree, run.choice = choose(tree, rivals, forTrees(parts.validation, set.backends))
+	tree, run.choice = choose(tree, baselines, forTrees(parts.validation, set.backends))
 	info.HeldOut = &model.HeldOut{} // it is about to be tested, and so may be confident
 	m, err := set.assemble(tree, info)
 	if err != nil {
 		return nil, err
 	}
 	sc := scorer{set.backends, parts.test}
-	run.evaluation = sc.evaluate(m, rivals, set.rows)
+	run.evaluation = sc.evaluate(m, baselines, set.rows)
 	run.evaluation.DefaultLosses = scorer{rows: slices.Concat(parts.train, parts.validation, parts.test)}.defaultLosses()
 	own, order := run.evaluation.Results[0], singleFirst(set.rows)
 	run.summary = &model.HeldOut{

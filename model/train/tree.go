@@ -114,10 +114,10 @@ func (s *searcher) split(b frontierLeaf) []frontierLeaf {
 		return nil
 	}
 	preferences := make([]preference, 0, len(b.examples))
-	for pair, rival := range bestAlternatives(b.examples, b.ranking, maxPairs) {
+	for pair, alternative := range bestAlternatives(b.examples, b.ranking, maxPairs) {
 		for _, e := range b.examples {
 			current := e.lossOf(b.ranking)
-			if other := e.lossWith(rival, b.ranking, current); other != current {
+			if other := e.lossWith(alternative, b.ranking, current); other != current {
 				preferences = append(preferences, newPreference(e, pair, current, other))
 			}
 		}

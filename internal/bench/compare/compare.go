@@ -253,7 +253,7 @@ func (r *Result) compareWinners(p pair, n noise) {
 	if !hadWinner || !hasWinner || was.Backend == now.Backend {
 		return
 	}
-	if rival := p.successor(was.Backend); rival.Status.Failed() || stats.HasTime(rival) && logRatio(now, rival) > n.tolerance(now, rival) {
+	if next := p.successor(was.Backend); next.Status.Failed() || stats.HasTime(next) && logRatio(now, next) > n.tolerance(now, next) {
 		r.Winners = append(r.Winners, Winner{p.Place, was.Backend, now.Backend, was.TimeUS, now.TimeUS})
 	}
 }
