@@ -79,8 +79,7 @@ func setChannels(c *kernels.Channels, first, total int) error {
 }
 
 // WithoutWinograd keeps to the direct algorithms. Winograd's are often faster, but
-// spread the rounding error of a huge input, such as a mask of -1e9, to the
-// outputs near it.
+// round more, and their packed weights are larger.
 func WithoutWinograd() Option {
 	return func(o *settings) error {
 		o.DirectOnly = true

@@ -60,12 +60,14 @@ func (d *depthwise) cost() cost {
 }
 
 func (d *depthwise) pack(weights []float32) {
-	lanes, taps := d.set.Lanes, d.tapOffsets()
-	d.weights = simd.Aligned(d.cost().weights)
-	for c := 0; c < d.groups; c += lanes {
-		first := min(c, d.groups-lanes)
-		d.packDepthwise(d.weights[c*d.taps():], weights, panel{out: span{first, first + lanes}, width: lanes}, taps)
-	}
+	type blocks struct{}
+	d.weights = d.packed(blocks{}, d.cost().weights, func(dst []float32) {
+		lanes, taps := d.set.Lanes, d.tapOffsets()
+		for c := 0; c < d.groups; c += lanes {
+			first := min(c, d.groups-lanes)
+			d.packDepthwise(dst[c*d.taps():], weights, panel{out: span{first, first + lanes}, width: lanes}, taps)
+		}
+	})
 }
 
 func (d *depthwise) run(w *workspace, task int) {

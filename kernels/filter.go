@@ -68,15 +68,20 @@ func (f *filter) size() int {
 }
 
 func (f *filter) pack(p *problem, weights []float32) {
-	f.data = simd.Aligned(f.size())
-	taps := p.tapOffsets()
-	for _, s := range f.panels {
-		if f.depthwise {
-			p.packDepthwise(f.weights(s, 0), weights, s, taps)
-		} else {
-			p.packDense(f.weights(s, 0), weights, s, taps, f.chunk)
-		}
+	type panels struct {
+		chunk     int
+		depthwise bool
 	}
+	f.data = p.packed(panels{f.chunk, f.depthwise}, f.size(), func(dst []float32) {
+		taps := p.tapOffsets()
+		for _, s := range f.panels {
+			if f.depthwise {
+				p.packDepthwise(dst[f.offset(s, 0):], weights, s, taps)
+			} else {
+				p.packDense(dst[f.offset(s, 0):], weights, s, taps, f.chunk)
+			}
+		}
+	})
 }
 
 func (p *problem) packDense(dst, weights []float32, s panel, taps []int, chunk int) {
@@ -105,10 +110,10 @@ func (p *problem) packDepthwise(dst, weights []float32, s panel, taps []int) {
 	}
 }
 
-// weights returns s's weights from the chunk that starts at input channel c on.
-func (f *filter) weights(s panel, c int) []float32 {
-	return f.data[(s.at*f.depth+c*s.width)*f.taps:]
-}
+// offset returns where s's weights for the chunk from input channel c on start.
+func (f *filter) offset(s panel, c int) int { return (s.at*f.depth + c*s.width) * f.taps }
+
+func (f *filter) weights(s panel, c int) []float32 { return f.data[f.offset(s, c):] }
 
 // channels returns the input and output channels of adjacent panels.
 func channels(panels []panel) (in, out span) {

@@ -34,12 +34,11 @@ var backends = []Backend{
 }
 
 func winogradBackend(name string, build func(problem) algorithm, kernel ...string) Backend {
-	return Backend{name, rule(append(kernel, "sh==1", "sw==1", "dh==1", "dw==1")...), []string{"winograd"}, build}
+	return Backend{name, rule(append(kernel, "sh==1", "sw==1", "dh==1", "dw==1")...), []string{"winograd", "direct"}, build}
 }
 
-// IsDirect reports whether the backend computes each output from its own inputs
-// alone. Winograd's algorithms do not: the rounding error of a huge input, or a
-// NaN, spreads to the outputs near it.
+// IsDirect reports whether the backend sums the products that define a convolution.
+// Winograd's algorithms sum fewer, of transformed values, and so round more.
 func (b Backend) IsDirect() bool { return !slices.Contains(b.sources, "winograd") }
 
 func rule(conditions ...string) conv.Rule {

@@ -58,28 +58,38 @@ func (a *nativeCol2im) cost() cost {
 
 // pack makes each panel a pointwise layer, with an output channel for each of its own at each tap.
 func (a *nativeCol2im) pack(weights []float32) {
-	taps := a.tapOffsets()
-	var matrix []float32
-	for _, s := range a.panels {
-		matrix = matrix[:0]
-		for c := range a.cin {
-			first := a.weight(s.out.lo, c)
-			for _, offset := range taps {
-				for m := range s.out.len() {
-					matrix = append(matrix, weights[first+offset+m*a.weights.out])
-				}
-			}
-		}
-		terms, one := len(taps)*s.out.len(), axis{taps: 1}
+	type terms struct {
+		panel  int
+		planar bool
+	}
+	for i, s := range a.panels {
+		n, one := a.taps()*s.out.len(), axis{taps: 1}
 		if a.planarProduct {
-			rows := make([]float32, len(matrix))
-			a.set.Transpose(new(simd.Transpose), rows, matrix, a.cin, terms, a.cin, terms, false)
-			a.planarWeights = append(a.planarWeights, rows)
+			a.planarWeights = append(a.planarWeights, a.packed(terms{i, true}, n*a.cin, func(dst []float32) { a.packTerms(dst, weights, s) }))
 			continue
 		}
-		f := denseFilter(a.set, 1, a.cin, terms, 1)
-		f.pack(&problem{cin: a.cin, cout: terms, y: one, x: one, weights: weightIndex{out: 1, in: terms}}, matrix)
+		f := denseFilter(a.set, 1, a.cin, n, 1)
+		f.data = a.packed(terms{i, false}, f.size(), func(dst []float32) {
+			matrix, pointwise := make([]float32, n*a.cin), problem{cin: a.cin, cout: n, y: one, x: one, weights: weightIndex{out: a.cin, in: 1}}
+			a.packTerms(matrix, weights, s)
+			for _, part := range f.panels {
+				pointwise.packDense(dst[f.offset(part, 0):], matrix, part, []int{0}, a.cin)
+			}
+		})
 		a.products = append(a.products, f)
+	}
+}
+
+// packTerms writes a panel's weights as [tap][output channel][input channel].
+func (a *nativeCol2im) packTerms(dst, weights []float32, s panel) {
+	dst = dst[:0]
+	for _, offset := range a.tapOffsets() {
+		for m := s.out.lo; m < s.out.hi; m++ {
+			first := a.weight(m, 0) + offset
+			for c := range a.cin {
+				dst = append(dst, weights[first+c*a.weights.in])
+			}
+		}
 	}
 }
 

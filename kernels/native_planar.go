@@ -6,7 +6,7 @@ import "github.com/convtune/convtune/internal/cpu/simd"
 // is one tile wide, with a row for each tap of each input channel.
 type nativePlanar struct {
 	problem
-	packed []float32 // [group][chunk][output channel][input channel][tap]
+	matrix []float32 // [group][chunk][output channel][input channel][tap]
 	chunk  int       // input channels unfolded at a time
 	panel  int       // pixels in a full panel
 	grid   grid
@@ -55,7 +55,11 @@ func (a *nativePlanar) cost() cost {
 }
 
 func (a *nativePlanar) pack(weights []float32) {
-	a.packed = simd.Aligned(a.cost().weights)[:0]
+	type rows struct{ chunk int }
+	a.matrix = a.packed(rows{a.chunk}, a.cost().weights, func(dst []float32) { a.packRows(dst[:0], weights) })
+}
+
+func (a *nativePlanar) packRows(dst, weights []float32) {
 	taps := a.tapOffsets()
 	for g := range a.groups {
 		for c0 := 0; c0 < a.cin; c0 += a.chunk {
@@ -63,7 +67,7 @@ func (a *nativePlanar) pack(weights []float32) {
 				first := a.weight(g*a.cout+m, c0)
 				for c := range min(a.chunk, a.cin-c0) {
 					for _, offset := range taps {
-						a.packed = append(a.packed, weights[first+c*a.weights.in+offset])
+						dst = append(dst, weights[first+c*a.weights.in+offset])
 					}
 				}
 			}
@@ -96,7 +100,7 @@ func (a *nativePlanar) run(w *workspace, task int) {
 				out.Activation = a.activation
 			}
 			t.Depth = inputs.len() * a.taps()
-			t.A = a.packed[inputs.lo*a.cout*a.taps()+own.lo*t.Depth:]
+			t.A = a.matrix[inputs.lo*a.cout*a.taps()+own.lo*t.Depth:]
 			w.rows = appendRows(w.rows[:0], own.len(), simd.Row{A: t.Depth, C: 1}, simd.Row{})
 			a.multiply(w, out, a.receptiveField(window, inputs), pixels)
 			t.Start, out.Residual.Data = simd.FromOutput, nil

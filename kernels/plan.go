@@ -23,6 +23,7 @@ type Options struct {
 	// Input, Output and Residual make a tensor a range of the channels of a wider
 	// one, in NHWC. The residual is laid out as the output unless it has its own.
 	Input, Output, Residual Channels
+	Packed                  *Packed // may be nil
 }
 
 // Plan is a convolution that is ready to run. Goroutines may share it.
@@ -84,6 +85,7 @@ func (b Backend) prepare(t target, s conv.Shape, weights, bias []float32, o Opti
 	case o.Layout != conv.NCHW && o.Layout != conv.NHWC:
 		return nil, fmt.Errorf("the layout is %v, but must be NCHW or NHWC", o.Layout)
 	}
+	o.Packed = cmp.Or(o.Packed, new(Packed))
 	p := &Plan{algorithm: own.build(newProblem(t, s, bias, o)), set: t.set}
 	p.cost = p.algorithm.cost()
 	p.threads = min(p.algorithm.geometry().threads, p.cost.tasks)
@@ -93,7 +95,7 @@ func (b Backend) prepare(t target, s conv.Shape, weights, bias []float32, o Opti
 	if size := max(p.cost.weights*floatSize, p.cost.scratch.bytes()); size > maxMemory(len(weights)) {
 		return nil, fmt.Errorf("%w: backend %s would take %d MiB for %v", ErrMemory, b.Name, size>>20, s)
 	}
-	p.algorithm.pack(weights)
+	o.Packed.use(b.Name, func() { p.algorithm.pack(weights) })
 	return p, nil
 }
 

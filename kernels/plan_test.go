@@ -203,3 +203,31 @@ func TestHowFarANaNSpreads(t *testing.T) {
 		}
 	})
 }
+
+func TestPlansOfAnySizeShareTheirPackedWeights(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for range 40 {
+		s := randomShape(r)
+		weights, shared := randomFloats(r, s.WeightLen()), new(Packed)
+		for range 4 {
+			s.H, s.W = 1+r.IntN(12), 1+r.IntN(20)
+			if _, err := s.Normalize(); err != nil {
+				continue
+			}
+			src, layout := randomFloats(r, s.InputLen()), layouts[r.IntN(2)]
+			for _, b := range slices.DeleteFunc(Backends(), func(b Backend) bool { return !b.Rule.Allows(s) }) {
+				run := func(p *Packed) []float32 {
+					dst := make([]float32, s.OutputLen())
+					if err := testutil.Must(b.Prepare(s, weights, nil, Options{Layout: layout, Packed: p})).Run(dst, src); err != nil {
+						t.Fatal(err)
+					}
+					return dst
+				}
+				want, first, held := run(nil), run(shared), shared.Bytes()
+				if !slices.Equal(first, want) || !slices.Equal(run(shared), want) || shared.Bytes() != held || !shared.Has(b.Name) {
+					t.Fatalf("%s, %v, %v: shared weights give another result, or are packed twice", b.Name, layout, s)
+				}
+			}
+		}
+	}
+}

@@ -17,6 +17,7 @@ type problem struct {
 	threads             int
 
 	weights    weightIndex
+	shared     *Packed
 	bias       []float32
 	activation *simd.Activation
 }
@@ -37,7 +38,7 @@ func newProblem(t target, s conv.Shape, bias []float32, o Options) problem {
 		target: t, images: s.N, groups: s.Groups, cin: s.C / s.Groups, cout: s.M / s.Groups,
 		y:       newAxis(s.H, s.OutH(), s.KH, s.SH, s.DH, s.PH, s.Transposed),
 		x:       newAxis(s.W, s.OutW(), s.KW, s.SW, s.DW, s.PW, s.Transposed),
-		threads: usefulThreads(s, o.Threads), bias: make([]float32, s.M), activation: o.Activation.kernel(),
+		threads: usefulThreads(s, o.Threads), shared: o.Packed, bias: make([]float32, s.M), activation: o.Activation.kernel(),
 	}
 	copy(p.bias, bias)
 	if o.Layout == conv.NCHW {

@@ -13,6 +13,11 @@ func (s span) clip(n int) span {
 	return span{lo, max(lo, min(s.hi, n))}
 }
 
+// within returns the part of s that lies in outer, counted from outer's start.
+func (s span) within(outer span) span {
+	return span{s.lo - outer.lo, s.hi - outer.lo}.clip(outer.len())
+}
+
 // box is a part of a tensor.
 type box struct{ images, rows, cols, channels span }
 

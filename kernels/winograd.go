@@ -13,8 +13,10 @@ type winograd struct {
 	problem
 	down, across winogradAxis
 	filter       filter // with one tap for each position
+	direct       pass   // for the tiles that need it
 	grid         grid
 	zeros        []float32
+	rows         []simd.Row // of the products, one for each tile
 
 	inChannels, outChannels int // room in a transformed element
 	inRoom, outRoom         int
@@ -54,6 +56,7 @@ func newWinograd(p problem, down, across simd.F) algorithm {
 		across:  winogradAxis{across, p.set.Winograd[across], simd.Winograd[across]},
 	}
 	a.filter = denseFilter(p.set, p.groups, p.cin, p.cout, a.positions())
+	a.direct = pass{p, denseFilter(p.set, p.groups, p.cin, p.cout, p.taps())}
 	panels := len(a.filter.panels)
 	a.outChannels = max(a.filter.panels[0].width, p.set.Vectors*p.set.Lanes)
 	a.zeros = make([]float32, a.outChannels)
@@ -67,6 +70,7 @@ func newWinograd(p problem, down, across simd.F) algorithm {
 
 	inputs, _ = a.filter.maxChannels(a.grid.parts)
 	a.inChannels = roundUp(inputs, p.set.Lanes)
+	a.rows = appendRows(nil, a.tiles(a.grid.largest()), simd.Row{A: a.inChannels, C: 1}, simd.Row{})
 	// The transforms move whole vectors, so other numbers of channels are staged too.
 	if p.planarIn || p.cin%p.set.Lanes != 0 {
 		a.inRoom = stagedRoom(a.inChannels)
@@ -94,20 +98,23 @@ func (a *winograd) field(window box, channels span) box {
 
 func (a *winograd) cost() cost {
 	window := a.grid.largest()
-	tiles := a.tiles(window)
-	return cost{a.grid.tasks(), a.filter.size(), scratchSize{
-		rows: tiles, in: a.field(window, span{}).pixels() * a.inRoom, out: window.pixels() * a.outRoom,
-		a: a.positions() * oddLines(tiles*a.inChannels), b: a.positions() * oddLines(tiles*a.outChannels),
-		c: max(a.halfTransformed(), a.positions()*max(a.outChannels, 2*lineFloats)),
-	}}
+	tiles, field, n := a.tiles(window), a.field(window, span{}), a.regionScratch(window)
+	n.in, n.out, n.peaks, n.tiles = field.pixels()*a.inRoom, window.pixels()*a.outRoom, field.rows.len()*field.cols.len(), tiles
+	n.a, n.b = a.positions()*oddLines(tiles*a.inChannels), a.positions()*oddLines(tiles*a.outChannels)
+	n.c = max(a.halfTransformed(), a.positions()*max(a.outChannels, 2*lineFloats))
+	return cost{a.grid.tasks(), a.filter.size() + a.direct.filter.size(), n}
 }
 
-// pack computes G·g·G' for every kernel g. That is linear in g, so it is one
-// product of the packed weights with the Kronecker product of the two matrices.
 func (a *winograd) pack(weights []float32) {
-	f, taps := &a.filter, a.tapOffsets()
-	f.data = simd.Aligned(f.size())
-	kronecker := make([]float32, 0, a.positions()*len(taps))
+	a.direct.filter.pack(&a.problem, weights)
+	a.filter.data = a.packed([2]simd.F{a.down.F, a.across.F}, a.filter.size(), a.transformWeights)
+}
+
+// transformWeights computes G·g·G' for every kernel g. That is linear in g, so it is one
+// product of the packed weights with the Kronecker product of the two matrices.
+func (a *winograd) transformWeights(dst []float32) {
+	f, taps := &a.filter, a.taps()
+	kronecker := make([]float32, 0, a.positions()*taps)
 	for position := range a.positions() {
 		down := a.down.matrices.Weights[position/a.across.N()*a.down.K:][:a.y.taps]
 		across := a.across.matrices.Weights[position%a.across.N()*a.across.K:][:a.x.taps]
@@ -117,17 +124,15 @@ func (a *winograd) pack(weights []float32) {
 			}
 		}
 	}
-	plain, zeros := make([]float32, len(taps)*a.cin*f.panels[0].width), make([]float32, a.positions())
-	rows := appendRows(nil, a.positions(), simd.Row{A: len(taps), C: 1}, simd.Row{})
+	zeros := make([]float32, a.positions())
+	rows := appendRows(nil, a.positions(), simd.Row{A: taps, C: 1}, simd.Row{})
 	for _, s := range f.panels {
 		size := a.cin * s.width
-		clear(plain)
-		a.packDense(plain, weights, s, taps, a.cin)
 		tile := simd.Tile{
-			A: kronecker, B: plain, Start: simd.FromRowBias, Bias: zeros,
+			A: kronecker, B: a.direct.filter.weights(s, 0), Start: simd.FromRowBias, Bias: zeros,
 			Blocks: simd.Loop{Count: a.cin, B: s.width}, BlockC: s.width, Tail: a.set.Lanes,
-			Outer: simd.Loop{Count: 1}, Inner: simd.Loop{Count: len(taps), A: 1, B: size}, Depth: 1,
-			Output: simd.Output{C: simd.Matrix{Data: f.weights(s, 0), Stride: size}},
+			Outer: simd.Loop{Count: 1}, Inner: simd.Loop{Count: taps, A: 1, B: size}, Depth: 1,
+			Output: simd.Output{C: simd.Matrix{Data: dst[f.offset(s, 0):], Stride: size}},
 		}
 		tile.Multiply(a.set.Dense[s.width/a.set.Lanes-1], rows)
 	}
@@ -144,23 +149,23 @@ func (a *winograd) run(w *workspace, task int) {
 	if field := a.field(window, inputs); w.listed != field {
 		w.listed = field
 		from := w.stageInput(a.inside(field), a.inRoom)
+		a.markUneven(w, &from, window, inputs)
 		a.transformInput(w, in, &from, field)
-		w.rows = appendRows(w.rows[:0], tiles, simd.Row{A: in.tile, C: 1}, simd.Row{})
 	}
 	for len(panels) > 0 {
 		block := firstBlock(panels, a.outChannels)
 		panels = panels[len(block):]
-		a.multiply(w, out, domain{in.data[block[0].in.lo-inputs.lo:], in.tile, in.position}, block)
+		a.multiply(w, out, domain{in.data[block[0].in.lo-inputs.lo:], in.tile, in.position}, block, a.rows[:tiles])
 
 		_, window.channels = channels(block)
 		to := w.stageOutput(window, a.outRoom)
-		a.transformOutput(w, &to, out, window)
+		a.transformOutput(w, &to, out, window, block)
 		w.flush(&to, window)
 	}
 }
 
 // multiply computes one block of panels at every position.
-func (a *winograd) multiply(w *workspace, out, in domain, block []panel) {
+func (a *winograd) multiply(w *workspace, out, in domain, block []panel, rows []simd.Row) {
 	f, t, s := &a.filter, &w.tile, block[0]
 	kernels := f.configure(t, block)
 	t.Outer, t.Inner, t.Depth, t.Start = simd.Loop{Count: 1}, simd.Loop{Count: 1}, f.depth, simd.FromColumnBias
@@ -174,7 +179,7 @@ func (a *winograd) multiply(w *workspace, out, in domain, block []panel) {
 			t.Bias = a.bias[s.out.lo:]
 		}
 		weights = weights[f.depth*s.width:]
-		f.prefetch(t, weights, len(w.rows), len(kernels))
-		t.Multiply(kernels, w.rows)
+		f.prefetch(t, weights, len(rows), len(kernels))
+		t.Multiply(kernels, rows)
 	}
 }

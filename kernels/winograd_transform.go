@@ -1,6 +1,10 @@
 package kernels
 
-import "github.com/convtune/convtune/internal/cpu/simd"
+import (
+	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/simd"
+)
 
 // A transform takes two passes, one for each direction, over a few tiles of a
 // row at a time. Between them the data lies in w.c, as [row][column][channel].
@@ -78,7 +82,7 @@ func (a *winograd) transformColumns(w *workspace, from *tensor, padded box, chan
 }
 
 // transformOutput turns the products of a window's tiles into its outputs.
-func (a *winograd) transformOutput(w *workspace, to *destination, from domain, window box) {
+func (a *winograd) transformOutput(w *workspace, to *destination, from domain, window box, block []panel) {
 	t, down, across := &w.transform, &a.down, &a.across
 	*t = simd.Transform{Vectors: ceilDiv(window.channels.len(), a.set.Lanes)}
 	tiles, room := ceilDiv(window.cols.len(), across.M), t.Vectors*a.set.Lanes
@@ -88,15 +92,23 @@ func (a *winograd) transformOutput(w *workspace, to *destination, from domain, w
 	done := 0 // tiles
 	for n := window.images.lo; n < window.images.hi; n++ {
 		for y := window.rows.lo; y < window.rows.hi; y += down.M {
-			for first := 0; first < tiles; first += batch {
+			for first, count := 0, 0; first < tiles; first += count {
+				marks, x := w.uneven[done+first:done+min(first+batch, tiles)], window.cols.lo+first*across.M
+				if count = slices.Index(marks, !marks[0]); count < 0 {
+					count = len(marks)
+				}
+				part := box{span{n, n + 1}, span{y, min(y+down.M, window.rows.hi)}, span{x, min(x+count*across.M, window.cols.hi)}, window.channels}
+				if marks[0] {
+					a.multiplyDirectly(w, to, window, part, block)
+					continue
+				}
 				t.Src, t.Dst = a.lines(from, done+first, 0), simd.Lines{Data: w.c, Outer: row, Inner: across.M * room, Step: room}
-				t.Matrix, t.Outer, t.Inner, t.End = across.matrices.Out, down.N(), min(batch, tiles-first), across.M
+				t.Matrix, t.Outer, t.Inner, t.End = across.matrices.Out, down.N(), count, across.M
 				t.Residual.Data, t.Activation = nil, nil
 				across.Out(t)
 
-				x := window.cols.lo + first*across.M
 				t.Src, t.Dst = simd.Lines{Data: w.c, Inner: room, Step: row}, columns(&to.to, n, y, x, window.channels.lo)
-				t.Matrix, t.Outer, t.Inner, t.End = down.matrices.Out, 1, min(batch*across.M, window.cols.hi-x), min(down.M, window.rows.hi-y)
+				t.Matrix, t.Outer, t.Inner, t.End = down.matrices.Out, 1, part.cols.len(), part.rows.len()
 				t.Residual, t.Activation = columns(&to.residual, n, y, x, window.channels.lo), a.activation
 				down.Out(t)
 			}

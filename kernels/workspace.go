@@ -11,13 +11,15 @@ import (
 type scratchSize struct {
 	in, out, a, b, c                         int
 	rows, regions, segments, offsets, pieces int
+	peaks, tiles                             int
 }
 
 func (n *scratchSize) floats() int { return n.in + n.out + n.a + n.b + n.c }
 
 func (n *scratchSize) bytes() int {
 	return n.floats()*floatSize + n.rows*sizeOf[simd.Row]() + n.regions*sizeOf[region]() +
-		n.segments*sizeOf[segment]() + n.offsets*sizeOf[int]() + n.pieces*sizeOf[simd.Piece]()
+		n.segments*sizeOf[segment]() + n.offsets*sizeOf[int]() + n.pieces*sizeOf[simd.Piece]() +
+		n.peaks*sizeOf[uint32]() + n.tiles
 }
 
 func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
@@ -42,6 +44,8 @@ type workspace struct {
 	segments []segment
 	offsets  []int
 	pieces   []simd.Piece
+	peaks    []uint32
+	uneven   []bool // for each tile
 	runState
 }
 
@@ -59,6 +63,7 @@ type runState struct {
 	unfoldArgs    simd.Unfold
 	transposeArgs simd.Transpose
 	transform     simd.Transform
+	peaksArgs     simd.Peaks
 }
 
 func (w *workspace) reserve(set *simd.Set, n *scratchSize) {
@@ -75,6 +80,7 @@ func (w *workspace) reserve(set *simd.Set, n *scratchSize) {
 	w.in, w.out, w.a, w.b, w.c = take(n.in), take(n.out), take(n.a), take(n.b), take(n.c)
 	w.rows, w.regions, w.segments = slices.Grow(w.rows[:0], n.rows), slices.Grow(w.regions[:0], n.regions), slices.Grow(w.segments[:0], n.segments)
 	w.offsets, w.pieces = slices.Grow(w.offsets[:0], n.offsets), slices.Grow(w.pieces[:0], n.pieces)
+	w.peaks, w.uneven = slices.Grow(w.peaks[:0], n.peaks), slices.Grow(w.uneven[:0], n.tiles)
 }
 
 func address(v []float32) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(v))) }

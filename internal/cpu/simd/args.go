@@ -169,6 +169,15 @@ type Transpose struct {
 	Count            int
 }
 
+// Peaks is the argument of the kernel that finds the largest magnitude in each row of Src.
+// It gives a float32's bits, shifted left by one, so that NaN is the largest of all.
+type Peaks struct {
+	Dst     []uint32
+	Src     Matrix
+	Rows    int
+	Columns Columns
+}
+
 // Transform is the argument of the Winograd kernels, which multiply Outer×Inner
 // lines by Matrix. An element of a line is Vectors adjacent vectors of channels.
 //

@@ -31,6 +31,7 @@ var avx2 = Set{
 	},
 	Unfold:      [2]func(*Unfold){unfoldStride1AVX2, unfoldStride2AVX2},
 	Transposers: []Transposer{{8, transpose8x4AVX2}, {4, transpose4x4AVX2}},
+	Peaks:       peaksAVX2,
 	Winograd: map[F]Transforms{
 		{1, 1}: {winogradIn1AVX2, winogradOut1Of1AVX2},
 		{2, 3}: {winogradIn4AVX2, winogradOut2Of4AVX2},
@@ -94,6 +95,7 @@ func unfoldStride1AVX2(args *Unfold)
 func unfoldStride2AVX2(args *Unfold)
 func transpose8x4AVX2(args *Transpose)
 func transpose4x4AVX2(args *Transpose)
+func peaksAVX2(args *Peaks)
 func winogradIn1AVX2(args *Transform)
 func winogradOut1Of1AVX2(args *Transform)
 func winogradIn4AVX2(args *Transform)

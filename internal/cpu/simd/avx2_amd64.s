@@ -21092,6 +21092,67 @@ block1:
 	VZEROUPPER
 	RET
 
+// func peaksAVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·peaksAVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 72(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         (DI), BX
+	MOVQ         24(DI), CX
+	MOVQ         56(DI), DX
+
+row1:
+	VXORPS Y0, Y0, Y0
+	MOVQ   $+0, SI
+	MOVQ   64(DI), R8
+	CMPQ   R8, $+1
+	JL     skip2
+
+vector3:
+	VMOVUPS (CX)(SI*4), Y1
+	VPSLLD  $0x01, Y1, Y1
+	VPMAXUD Y1, Y0, Y0
+	ADDQ    $+8, SI
+	SUBQ    $+1, R8
+	JG      vector3
+
+skip2:
+	VXORPS  Y1, Y1, Y1
+	MOVQ    72(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	VMOVUPS (CX)(SI*4), Y1
+	VPSLLD  $0x01, Y1, Y1
+	VPMAXUD Y1, Y0, Y0
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (CX)(SI*4), Y15, Y1
+	VPSLLD     $0x01, Y1, Y1
+	VPMAXUD    Y1, Y0, Y0
+
+tailDone1:
+	VMOVAPS   Y0, Y1
+	VPERMPD   $0x4e, Y1, Y1
+	VPMAXUD   Y1, Y0, Y0
+	VMOVAPS   Y0, Y1
+	VPERMILPS $0x4e, Y1, Y1
+	VPMAXUD   Y1, Y0, Y0
+	VMOVAPS   Y0, Y1
+	VPERMILPS $0xb1, Y1, Y1
+	VPMAXUD   Y1, Y0, Y0
+	VMOVSS    X0, (BX)
+	ADDQ      $+4, BX
+	MOVQ      48(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	SUBQ      $+1, DX
+	JG        row1
+	VZEROUPPER
+	RET
+
 // func winogradIn1AVX2(args *byte)
 // Requires: AVX
 TEXT ·winogradIn1AVX2(SB), $104-8

@@ -37,6 +37,7 @@ var avx512 = Set{
 	},
 	Unfold:      [2]func(*Unfold){unfoldStride1AVX512, unfoldStride2AVX512},
 	Transposers: []Transposer{{16, transpose16x4AVX512}, {8, transpose8x4AVX512}, {4, transpose4x4AVX512}},
+	Peaks:       peaksAVX512,
 	Winograd: map[F]Transforms{
 		{1, 1}: {winogradIn1AVX512, winogradOut1Of1AVX512},
 		{2, 3}: {winogradIn4AVX512, winogradOut2Of4AVX512},
@@ -136,6 +137,7 @@ func unfoldStride2AVX512(args *Unfold)
 func transpose16x4AVX512(args *Transpose)
 func transpose8x4AVX512(args *Transpose)
 func transpose4x4AVX512(args *Transpose)
+func peaksAVX512(args *Peaks)
 func winogradIn1AVX512(args *Transform)
 func winogradOut1Of1AVX512(args *Transform)
 func winogradIn4AVX512(args *Transform)

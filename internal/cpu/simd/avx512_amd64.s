@@ -27955,6 +27955,57 @@ block1:
 	VZEROUPPER
 	RET
 
+// func peaksAVX512(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·peaksAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 72(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         (DI), BX
+	MOVQ         24(DI), CX
+	MOVQ         56(DI), DX
+
+row1:
+	VXORPS Z0, Z0, Z0
+	MOVQ   $+0, SI
+	MOVQ   64(DI), R8
+	CMPQ   R8, $+1
+	JL     skip2
+
+vector3:
+	VMOVUPS (CX)(SI*4), Z1
+	VPSLLD  $0x01, Z1, Z1
+	VPMAXUD Z1, Z0, Z0
+	ADDQ    $+16, SI
+	SUBQ    $+1, R8
+	JG      vector3
+
+skip2:
+	VXORPS     Z1, Z1, Z1
+	VMOVUPS.Z  (CX)(SI*4), K1, Z1
+	VPSLLD     $0x01, Z1, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VMOVAPS    Z0, Z1
+	VSHUFF64X2 $0x4e, Z1, Z1, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VMOVAPS    Z0, Z1
+	VPERMPD    $0x4e, Z1, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VMOVAPS    Z0, Z1
+	VPERMILPS  $0x4e, Z1, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VMOVAPS    Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	ADDQ       $+4, BX
+	MOVQ       48(DI), AX
+	LEAQ       (CX)(AX*4), CX
+	SUBQ       $+1, DX
+	JG         row1
+	VZEROUPPER
+	RET
+
 // func winogradIn1AVX512(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·winogradIn1AVX512(SB), $104-8

@@ -34,6 +34,7 @@ var neon = Set{
 	},
 	Unfold:      [2]func(*Unfold){unfoldStride1NEON, unfoldStride2NEON},
 	Transposers: []Transposer{{4, transpose4x4NEON}},
+	Peaks:       peaksNEON,
 	Winograd: map[F]Transforms{
 		{1, 1}: {winogradIn1NEON, winogradOut1Of1NEON},
 		{2, 3}: {winogradIn4NEON, winogradOut2Of4NEON},
@@ -128,6 +129,7 @@ func window7Stride2NEON(args *Window)
 func unfoldStride1NEON(args *Unfold)
 func unfoldStride2NEON(args *Unfold)
 func transpose4x4NEON(args *Transpose)
+func peaksNEON(args *Peaks)
 func winogradIn1NEON(args *Transform)
 func winogradOut1Of1NEON(args *Transform)
 func winogradIn4NEON(args *Transform)

@@ -42752,6 +42752,60 @@ block1:
 	BGT block1
 	RET
 
+TEXT ·peaksNEON(SB), $136-8
+	MOVD args+0(FP), R0
+	MOVD 72(R0), R17
+	MOVD 0(R0), R2
+	MOVD 24(R0), R3
+	MOVD 56(R0), R4
+row1:
+	VEOR V0.B16, V0.B16, V0.B16
+	MOVD $0, R5
+	MOVD 64(R0), R6
+	CMP $1, R6
+	BLT skip2
+vector3:
+	ADD R5<<2, R3, R16
+	FMOVQ 0(R16), F1
+	VSHL $1, V1.S4, V1.S4
+	WORD $0x6ea16400 // UMAX V0, V0, V1
+	ADD $4, R5, R5
+	SUBS $1, R6
+	BGT vector3
+skip2:
+	VEOR V1.B16, V1.B16, V1.B16
+	TBZ $2, R17, partial1
+	ADD R5<<2, R3, R16
+	FMOVQ 0(R16), F1
+	VSHL $1, V1.S4, V1.S4
+	WORD $0x6ea16400 // UMAX V0, V0, V1
+	B tailDone1
+partial1:
+	ADD R5<<2, R3, R16
+	ADD $0, R16, R16
+	VLD1.P 4(R16), V1.S[0]
+	TBZ $1, R17, 4(PC)
+	VLD1.P 4(R16), V1.S[1]
+	TBZ $0, R17, 2(PC)
+	VLD1.P 4(R16), V1.S[2]
+	VSHL $1, V1.S4, V1.S4
+	WORD $0x6ea16400 // UMAX V0, V0, V1
+tailDone1:
+	VMOV V0.B16, V1.B16
+	VEXT $8, V1.B16, V1.B16, V1.B16
+	WORD $0x6ea16400 // UMAX V0, V0, V1
+	VMOV V0.B16, V1.B16
+	VREV64 V1.S4, V1.S4
+	WORD $0x6ea16400 // UMAX V0, V0, V1
+	FMOVS F0, 0(R2)
+	ADD $4, R2, R2
+	MOVD 48(R0), R1
+	ADD R1<<2, R3, R16
+	ADD $0, R16, R3
+	SUBS $1, R4
+	BGT row1
+	RET
+
 TEXT ·winogradIn1NEON(SB), $104-8
 	MOVD args+0(FP), R0
 	MOVD 48(R0), R8

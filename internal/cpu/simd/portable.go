@@ -15,6 +15,7 @@ var portable = &Set{
 		func(u *Unfold) { u.Portable(portableLanes, 1) },
 		func(u *Unfold) { u.Portable(portableLanes, 2) },
 	},
+	Peaks:    (*Peaks).portable,
 	Winograd: portableTransforms(),
 }
 
@@ -134,6 +135,15 @@ func (w *Window) portable(size WindowSize) {
 				}
 			}
 			w.store(i, c, sum[:])
+		}
+	}
+}
+
+func (p *Peaks) portable() {
+	for i := range p.Rows {
+		p.Dst[i] = 0
+		for _, x := range p.Src.Data[i*p.Src.Stride:][:p.Columns.Vectors*portableLanes+p.Columns.Tail] {
+			p.Dst[i] = max(p.Dst[i], math.Float32bits(x)<<1)
 		}
 	}
 }

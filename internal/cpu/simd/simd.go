@@ -27,6 +27,7 @@ type Set struct {
 	Windows     map[WindowSize]func(*Window)
 	Unfold      [2]func(*Unfold) // by stride, less 1
 	Transposers []Transposer     // tallest first
+	Peaks       func(*Peaks)
 	Winograd    map[F]Transforms
 }
 

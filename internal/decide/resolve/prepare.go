@@ -65,7 +65,7 @@ func (o ConvOptions) Prepare(s conv.Shape, weights, bias []float32) (backend str
 	if err != nil {
 		return "", nil, err
 	}
-	for _, choice := range ranking {
+	for _, choice := range o.packedFirst(ranking) {
 		b, ok := kernels.Lookup(choice.Backend)
 		if !ok || !o.allows(b, s) {
 			continue
@@ -79,6 +79,17 @@ func (o ConvOptions) Prepare(s conv.Shape, weights, bias []float32) (backend str
 		}
 	}
 	return "", nil, cmp.Or(err, o.noBackend(ranking, s))
+}
+
+// packedFirst moves to the front a backend that has the layer's weights packed, unless
+// it is much slower. Inputs of many sizes would otherwise end with a copy for every backend.
+func (o ConvOptions) packedFirst(ranking []model.Choice) []model.Choice {
+	const slack = 1.3
+	i := slices.IndexFunc(ranking, func(c model.Choice) bool { return o.Fused.Packed != nil && o.Fused.Packed.Has(c.Backend) })
+	if i > 0 && ranking[i].TimeUS <= slack*ranking[0].TimeUS {
+		return slices.Concat(ranking[i:i+1], ranking)
+	}
+	return ranking
 }
 
 // builtinBackends returns those of the caller's backends that can be prepared here.

@@ -65,6 +65,7 @@ type machine interface {
 	maxVec(dst, bound, x vec)
 	minVec(dst, bound, x vec)
 	shiftLeft(v vec, bits int) // of each lane, as an integer
+	maxUnsigned(dst, a, b vec)
 	broadcast(dst vec, src addr)
 
 	// A scalar is one float32 in a vector register, in whatever form

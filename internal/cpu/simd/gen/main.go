@@ -140,7 +140,7 @@ func (w *writer) set() string {
 	for rows := w.lanes; rows >= 4; rows /= 2 {
 		fmt.Fprintf(&s, "{%d, %s},", rows, w.function(fmt.Sprintf("transpose%dx4", rows), "Transpose", rows, 0, (*kernel).transpose))
 	}
-	s.WriteString("},\nWinograd: map[F]Transforms{\n")
+	fmt.Fprintf(&s, "},\nPeaks: %s,\nWinograd: map[F]Transforms{\n", w.function("peaks", "Peaks", w.lanes, tileFrame, (*kernel).peaks))
 	inputs := map[int]string{} // algorithms with as many inputs share their transform
 	for _, f := range winogradSizes {
 		in, out, _ := f.toomCook()

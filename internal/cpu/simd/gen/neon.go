@@ -110,6 +110,7 @@ func (m *neon) maxVec(dst, bound, x vec)          { m.encode("FMAX", 0x4e20f400,
 func (m *neon) minVec(dst, bound, x vec)          { m.encode("FMIN", 0x4ea0f400, dst, bound, x) }
 func (m *neon) addVec(dst, a, b vec)              { m.encode("FADD", 0x4e20d400, dst, a, b) }
 func (m *neon) subVec(dst, a, b vec)              { m.encode("FSUB", 0x4ea0d400, dst, a, b) }
+func (m *neon) maxUnsigned(dst, a, b vec)         { m.encode("UMAX", 0x6ea06400, dst, a, b) }
 func (m *neon) mulScalar(dst, a, scalar vec)      { m.encode("FMUL[0]", 0x4f809000, dst, a, scalar) }
 func (m *neon) mulAddScalar(sum, a, scalar vec)   { m.encode("FMLA[0]", 0x4f801000, sum, a, scalar) }
 

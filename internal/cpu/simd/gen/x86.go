@@ -157,6 +157,7 @@ func (m *x86) storeScalar(dst addr, src vec)    { m.VMOVSS(sized(src, 4), m.mem(
 func (m *x86) maxVec(dst, bound, x vec)         { m.VMAXPS(m.v(x), m.v(bound), m.v(dst)) }
 func (m *x86) minVec(dst, bound, x vec)         { m.VMINPS(m.v(x), m.v(bound), m.v(dst)) }
 func (m *x86) shiftLeft(v vec, bits int)        { m.VPSLLD(operand.U8(bits), m.v(v), m.v(v)) }
+func (m *x86) maxUnsigned(dst, a, b vec)        { m.VPMAXUD(m.v(b), m.v(a), m.v(dst)) }
 func (m *x86) mulScalar(dst, a, scalar vec)     { m.mulVec(dst, a, scalar) }
 func (m *x86) mulAddScalar(sum, a, scalar vec)  { m.mulAddVec(sum, a, scalar) }
 
