@@ -19,7 +19,7 @@ import (
 // auditSamples has every kind of result, and held-out marks that the shapes alone would not give.
 func auditSamples(p profile.Profile) (samples []profile.Sample) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for i, shape := range testutil.Must(fuzzer.Shapes(5, 500, fuzzer.Bounds{})) {
+	for i, shape := range testutil.Must(fuzzer.Shapes(5, 1000, fuzzer.Bounds{})) {
 		s := profile.Sample{Shape: shape, Default: "lib", HeldOut: i%5 == 0}
 		for _, b := range p.Backends {
 			for c := range b.Configurations() {
@@ -28,7 +28,7 @@ func auditSamples(p profile.Profile) (samples []profile.Sample) {
 				case c.Name == "lib":
 				case !c.Rule.Allows(shape), len(b.Params) > 0 && (luck < 10 || c.Name == "tiled:mr=8"):
 					continue
-				case luck > 37:
+				case luck > 37 && len(b.Params) > 0:
 					m.Status, m.TimeUS = []profile.Status{profile.Unsupported, profile.Crashed}[luck%2], 0
 				case (shape.KH == 1) == (len(b.Params) == 0):
 					m.TimeUS /= 3
