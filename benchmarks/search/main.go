@@ -32,7 +32,7 @@ var (
 	budget = flag.Duration("budget", time.Minute, "how long each way may measure")
 	keep   = flag.Int("max-backends", 4, "how many configurations a model keeps")
 	random = flag.Int("random", 32, "how many configurations the random search draws")
-	unseen = flag.Int("unseen", 200, "how many shapes the models are scored on")
+	unseen = flag.Int("unseen", 600, "how many shapes the models are scored on")
 	seed   = flag.Uint64("seed", 1, "for the shapes and the random search")
 	peers  = flag.Bool("peers", true, "also try the random search, and timing everything")
 	plotTo = flag.String("plot", "", "draw regret against the number kept, into this PNG file")

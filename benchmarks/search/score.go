@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
@@ -25,32 +26,34 @@ func (b *benchmark) score(ctx context.Context, entries []entry) error {
 	if err != nil {
 		return err
 	}
-	grid, regrets, failures := b.configurations(inGrid), make([][]float64, len(entries)), make([]int, len(entries))
+	grid, losses, failures := b.configurations(inGrid), make([][]float64, len(entries)), make([]int, len(entries))
 	for _, job := range jobs {
 		names := slices.Clone(grid)
 		for _, e := range entries {
 			names = append(names, e.model.Select(job.Shape))
 		}
-		sample, err := b.pool.Measure(ctx, job.Shape, measure.Effort{Only: names, Full: true})
+		sample, err := b.pool.Measure(ctx, job.Shape, measure.Effort{Only: names})
 		if err != nil {
 			return err
 		}
 		inside := slices.DeleteFunc(slices.Clone(sample.Measurements), func(m profile.Measurement) bool { return !inGrid(m.Backend) })
 		best, _ := profile.Sample{Measurements: inside}.Best()
 		for i, pick := range names[len(grid):] {
-			if m, _ := sample.Of(pick); stats.HasMedian(m) {
-				regrets[i] = append(regrets[i], m.TimeUS/best.TimeUS)
+			if m, _ := sample.Of(pick); stats.HasTime(m) {
+				losses[i] = append(losses[i], math.Log(m.TimeUS/best.TimeUS))
 			} else {
 				failures[i]++
 			}
 		}
 	}
-	fmt.Printf("on %d unseen shapes, over the best of %d\n%-20s %7s %7s %6s %9s  %s\n", len(jobs), len(grid), "", "shapes", "regret", "worst", "can't run", "kept")
+	fmt.Printf("on %d unseen shapes, over the best of %d\n%-20s %7s %7s %7s %6s %9s  %s\n", len(jobs), len(grid), "", "shapes", "regret", "error", "worst", "can't run", "kept")
 	geomeans := make([]float64, len(entries))
 	for i, e := range entries {
 		info := e.model.Info()
-		geomeans[i] = stat.GeometricMean(regrets[i], nil)
-		fmt.Printf("%-20s %7d %7.3f %6.2f %9d  %v\n", e.name, info.Shapes, geomeans[i], slices.Max(regrets[i]), failures[i], profile.Profile{Backends: info.Backends}.BackendNames())
+		mean, deviation := stat.MeanStdDev(losses[i], nil)
+		geomeans[i] = math.Exp(mean)
+		fmt.Printf("%-20s %7d %7.3f %7.3f %6.2f %9d  %v\n", e.name, info.Shapes, geomeans[i], stat.StdErr(deviation, float64(len(losses[i]))),
+			math.Exp(slices.Max(losses[i])), failures[i], profile.Profile{Backends: info.Backends}.BackendNames())
 	}
 	if *plotTo == "" {
 		return nil
