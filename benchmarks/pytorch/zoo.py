@@ -199,6 +199,24 @@ class Vocoder(nn.Module):
         return self.last(functional.leaky_relu(x)).tanh()
 
 
+class UNetLevel(nn.Module):
+    """One level of a 3-D U-Net: down, two convolutions, up, and two more on the joined maps."""
+
+    def __init__(self, width: int = 32) -> None:
+        super().__init__()
+
+        def twice(c: int, m: int) -> nn.Module:
+            layers = [[nn.Conv3d(k, m, 3, padding=1), nn.BatchNorm3d(m), nn.ReLU()] for k in (c, m)]
+            return nn.Sequential(*layers[0], *layers[1])
+
+        self.encoder, self.decoder = twice(1, width), twice(2 * width, width)
+        self.below = nn.Sequential(nn.MaxPool3d(2), twice(width, 2 * width), nn.ConvTranspose3d(2 * width, width, 2, 2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.encoder(x)
+        return self.decoder(torch.cat([x, self.below(x)], 1))
+
+
 def image(side: int) -> tuple[int, ...]:
     return (1, 3, side, side)
 
@@ -213,10 +231,11 @@ NETWORKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
     "upscaler": (Upscaler, image(128)),
     "text_detector": (TextDetector, image(640)),
     "vocoder": (Vocoder, (1, 80, 128)),
+    "unet3d": (UNetLevel, (1, 1, 32, 32, 32)),
 }
 CLASSIFIERS = ["mobilenet_v2", "mobilenet_v3_large", "efficientnet_b0", "shufflenet_v2_x1_0", "squeezenet1_1"]
 CLASSIFIERS += ["regnet_y_400mf", "resnet18", "resnet50", "vgg16", "densenet121", "convnext_tiny"]
-NAMES = CLASSIFIERS + list(NETWORKS)
+NAMES = CLASSIFIERS + [name for name in NETWORKS if name != "unet3d"]
 
 
 def create(name: str) -> tuple[nn.Module, Tensor]:
@@ -227,7 +246,7 @@ def create(name: str) -> tuple[nn.Module, Tensor]:
     network = constructor()
     # With untouched statistics the activations vanish, and any output would look right.
     for module in network.modules():
-        if isinstance(module, nn.BatchNorm2d):
+        if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
             module.momentum = 1
     with torch.no_grad():
         network.train()(torch.randn(4, *size[1:]))

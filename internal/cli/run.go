@@ -37,7 +37,7 @@ operator and layer. The store decides each convolution's backend.`,
   convtune run model.onnx --input images=photo.npy --save results`,
 		Args: cobra.ExactArgs(1),
 	}
-	f := runFlags{against: choice{allowed: []string{"onnxruntime"}}}
+	f := runFlags{against: choice{allowed: netbench.Runtimes}}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.inputs, "input", nil, "an input, as `[NAME=]1x3x224x224` or [NAME=]FILE.npy; may be repeated")
 	flags.IntVar(&f.Batch, "batch", 0, "the batch `SIZE`, where the model leaves it open (default 1)")
@@ -49,7 +49,7 @@ operator and layer. The store decides each convolution's backend.`,
 	flags.Float64Var(&f.Rate, "rate", 0, "start `N` runs a second, and count any wait as latency (default: as fast as they go)")
 	flags.DurationVar(&f.tune, "tune", 0, "first measure the network's layers for this long, and keep the results")
 	flags.Var(&f.against, "against", "time this too, in turn, and compare the outputs")
-	flags.StringVar(&f.python, "python", "", "the `PATH` of a Python that has onnxruntime (default $CONVTUNE_PYTHON, else python3)")
+	flags.StringVar(&f.python, "python", "", "the `PATH` of a Python that has the peer (default $CONVTUNE_PYTHON, else python3)")
 	flags.StringVar(&f.save, "save", "", "write each output to NAME.npy in this `FOLDER`")
 	format := formatFlag(cmd, "table", "json", "csv")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -139,9 +139,12 @@ func (a *app) runNetwork(ctx context.Context, f *runFlags) (result *netbench.Res
 	}
 	var comparison *netbench.Comparison
 	if f.against.value != "" {
-		if comparison, err = bench.Against(ctx, f.python); err != nil {
+		peers := netbench.Peers{Python: f.python, Runtimes: []string{f.against.value}}
+		all, err := bench.Against(ctx, &peers)
+		if peers.Close(); err != nil {
 			return nil, err
 		}
+		comparison = &all[0]
 	}
 	if result, err = bench.Run(ctx, buildVersion()); err != nil {
 		return nil, err

@@ -2,12 +2,18 @@
 
 package cli
 
-import "testing"
+import (
+	"testing"
 
-func TestRunAgainstONNXRuntime(t *testing.T) {
+	"github.com/convtune/convtune/internal/bench/netbench"
+)
+
+func TestRunAgainstEachPeer(t *testing.T) {
 	inFolderWithNetwork(t)
-	c := runJSON(t, "--input 2x2x99 --against onnxruntime").Against
-	if c == nil || c.Version == "" || c.Ratio != c.ConvtuneMS/c.PeerMS || c.Error > 1e-6 {
-		t.Errorf("the comparison is %+v", c)
+	for _, peer := range netbench.Runtimes {
+		c := runJSON(t, "--input 2x2x99 --against "+peer).Against
+		if c == nil || c.Peer != peer || c.Version == "" || c.Ratio != c.ConvtuneMS/c.PeerMS || c.Error > 1e-6 {
+			t.Errorf("the comparison is %+v", c)
+		}
 	}
 }

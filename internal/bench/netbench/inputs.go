@@ -16,6 +16,7 @@ import (
 type Input struct {
 	Name, File string
 	Dims       []int
+	Element    func(dims []int, i int) float64 // makes them up, in place of noise
 }
 
 // makeInputs reads the inputs that have files, and makes up the others.
@@ -29,7 +30,7 @@ func (c Config) makeInputs(declared []graph.Declaration) ([]network.Tensor, erro
 		if given[i].File != "" {
 			tensors[i], err = readArray(given[i].File, in.DType)
 		} else {
-			tensors[i], err = randomTensor(random, in, c.sizes(in, given[i].Dims))
+			tensors[i], err = makeTensor(random, in, c.sizes(in, given[i].Dims), given[i].Element)
 		}
 		if err != nil {
 			return nil, err
@@ -83,8 +84,8 @@ func (c Config) sizes(in graph.Declaration, given []int) []int {
 	return sizes
 }
 
-// randomTensor has floats from a standard normal distribution. Other dtypes are zeros, which are valid indices.
-func randomTensor(random *rand.Rand, in graph.Declaration, sizes []int) (t network.Tensor, err error) {
+// makeTensor by default has floats from a standard normal distribution. Other dtypes are zeros, which are valid indices.
+func makeTensor(random *rand.Rand, in graph.Declaration, sizes []int, element func([]int, int) float64) (t network.Tensor, err error) {
 	switch {
 	case slices.Contains(sizes, network.Open):
 		return t, fmt.Errorf("input %s has an open size; give it with --input %.100s=%s",
@@ -92,16 +93,32 @@ func randomTensor(random *rand.Rand, in graph.Declaration, sizes []int) (t netwo
 	case !graph.ValidDims(sizes) || 4*vector.Size(sizes) > network.MaxBytes:
 		return t, fmt.Errorf("input %s would take more than the limit of %s", graph.Quote(in.Name), text.Bytes(network.MaxBytes))
 	}
-	switch t.Shape = sizes; in.DType {
-	case graph.Float32:
-		t.Float32 = make([]float32, vector.Size(sizes))
-		for i := range t.Float32 {
-			t.Float32[i] = float32(random.NormFloat64())
+	if element == nil {
+		element = func([]int, int) float64 { return 0 }
+		if in.DType == graph.Float32 {
+			element = func([]int, int) float64 { return random.NormFloat64() }
 		}
-	case graph.Bool:
-		t.Bool = make([]bool, vector.Size(sizes))
-	default:
-		t.Int64 = make([]int64, vector.Size(sizes))
 	}
-	return t, nil
+	return newTensor(in.DType, sizes, func(i int) float64 { return element(sizes, i) }), nil
+}
+
+func newTensor(dtype graph.DType, sizes []int, element func(i int) float64) network.Tensor {
+	t, n := network.Tensor{Shape: sizes}, vector.Size(sizes)
+	switch dtype {
+	case graph.Float32:
+		t.Float32 = tabulate(n, func(i int) float32 { return float32(element(i)) })
+	case graph.Bool:
+		t.Bool = tabulate(n, func(i int) bool { return element(i) != 0 })
+	default:
+		t.Int64 = tabulate(n, func(i int) int64 { return int64(element(i)) })
+	}
+	return t
+}
+
+func tabulate[T any](n int, element func(i int) T) []T {
+	elements := make([]T, n)
+	for i := range elements {
+		elements[i] = element(i)
+	}
+	return elements
 }

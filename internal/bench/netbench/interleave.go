@@ -21,23 +21,33 @@ func (b *Bench) timeRuns(runs int) (times []float64, err error) {
 	return times, nil
 }
 
-// interleave returns the median times of b and another, which a change in the
-// machine's speed touches alike. The first run of a round only warms the caches.
-func (b *Bench) interleave(ctx context.Context, other runner) (ours, theirs float64, err error) {
-	const roundMS, fewestRounds = 30, 5
-	var times [2][]float64
-	runs := 1
-	for round, start := 0, time.Now(); round == 0 || ctx.Err() == nil && (round < fewestRounds || time.Since(start) < b.Duration); round++ {
-		for i, run := range []runner{b.timeRuns, other} {
-			took, err := run(1 + runs)
-			if err != nil {
-				return 0, 0, err
-			}
-			times[i] = append(times[i], took[1:]...)
-		}
-		runs = 1 + int(roundMS/max(times[0][len(times[0])-1], 0.03))
+// interleave returns the median times of b and the others. They take turns, so that a change
+// in the machine's speed touches all alike. A turn of short runs starts with one to warm the caches.
+func (b *Bench) interleave(ctx context.Context, others ...runner) (medians []float64, err error) {
+	const longestTurnMS, fewestRounds = 30, 3
+	runners := append([]runner{b.timeRuns}, others...)
+	turnMS := min(longestTurnMS, milliseconds(b.Duration)/float64(10*len(runners)))
+	times := make([][]float64, len(runners))
+	took, err := b.timeRuns(1)
+	if err != nil {
+		return nil, err
 	}
-	return stats.Median(times[0]), stats.Median(times[1]), nil
+	runs, warmup := 1+int(turnMS/max(took[0], 0.03)), 1
+	if took[0] > longestTurnMS {
+		warmup = 0
+	}
+	for round, start := 0, time.Now(); round == 0 || ctx.Err() == nil && (round < fewestRounds || time.Since(start) < b.Duration); round++ {
+		for i, run := range runners {
+			if took, err = run(warmup + runs); err != nil {
+				return nil, err
+			}
+			times[i] = append(times[i], took[warmup:]...)
+		}
+	}
+	for _, t := range times {
+		medians = append(medians, stats.Median(t))
+	}
+	return medians, nil
 }
 
 // Since sets b beside the same network as it was before a tuning.
@@ -48,6 +58,10 @@ func (b *Bench) Since(ctx context.Context, before *Bench) (t *Tuning, err error)
 			t.Changed++
 		}
 	}
-	t.AfterMS, t.BeforeMS, err = b.interleave(ctx, before.timeRuns)
-	return t, err
+	medians, err := b.interleave(ctx, before.timeRuns)
+	if err != nil {
+		return nil, err
+	}
+	t.AfterMS, t.BeforeMS = medians[0], medians[1]
+	return t, nil
 }

@@ -1,5 +1,5 @@
 // Package netbench times whole networks: their latency and throughput, each of
-// their layers, and ONNX Runtime beside them.
+// their layers, and other runtimes beside them.
 package netbench
 
 import (
@@ -56,16 +56,31 @@ func Open(c Config, resolver *resolve.Resolver) (b *Bench, err error) {
 		return nil, err
 	}
 	b.loadTime = time.Since(start)
-	if b.inputs, err = c.makeInputs(b.network.Inputs); err != nil {
-		return nil, err
+	took, err := b.prepare()
+	b.loadTime += took
+	return b, err
+}
+
+// prepare makes the inputs, and times their first run, which plans for them.
+func (b *Bench) prepare() (took time.Duration, err error) {
+	if b.inputs, err = b.makeInputs(b.network.Inputs); err != nil {
+		return 0, err
 	}
-	start = time.Now()
+	start := time.Now()
 	if b.plan, err = b.network.Plan(b.inputs); err != nil {
-		return nil, err
+		return 0, err
 	}
-	b.loadTime += time.Since(start)
 	b.outputs = make([]network.Tensor, len(b.network.Outputs))
-	return b, b.plan.Run(b.outputs, b.inputs, nil)
+	err = b.plan.Run(b.outputs, b.inputs, nil)
+	return time.Since(start), err
+}
+
+// Sizes returns the inputs as the model declares them, with [network.Open] for an open size, and as they run.
+func (b *Bench) Sizes() (declared, actual []Tensor) {
+	for _, in := range b.network.Inputs {
+		declared = append(declared, Tensor{in.Name, network.Sizes(in)})
+	}
+	return declared, describe(b.network.Inputs, b.inputs)
 }
 
 func (b *Bench) rank(s conv.Shape, _ resolve.ConvOptions) (ranking []model.Choice, err error) {

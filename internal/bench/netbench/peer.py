@@ -1,12 +1,16 @@
-"""Runs a network in ONNX Runtime for `convtune run --against onnxruntime`.
+"""Runs networks in ONNX Runtime and OpenVINO, for `convtune run --against`.
 
-The first line of input names the model and the files of its tensors. Each later line asks for so many timed runs.
+Each line of input calls a method of a runtime, and gets a line with the result or the error.
 """
 
+import ctypes
+import ctypes.util
+import glob
 import json
 import signal
 import sys
 import time
+from typing import Any
 
 # A stray numpy.py in the working folder must not replace the real one.
 sys.path[:] = [folder for folder in sys.path if folder]
@@ -14,31 +18,161 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)  # convtune ends this process, once
 
 try:
     import numpy
-    import onnxruntime
-except ImportError as missing:
-    sys.exit(f"{sys.executable} lacks {missing.name}; install onnxruntime, or name a Python that has it with --python")
+except ImportError:
+    sys.exit(f"{sys.executable} lacks numpy; name a Python that has the peer with --python")
+
+Array = numpy.ndarray[Any, Any]
+
+
+def lacking(what: str) -> Exception:
+    return ImportError(f"{sys.executable} lacks {what}; install it, or name a Python that has it with --python")
+
+
+class OnnxRuntime:
+    def __init__(self, model: str, threads: int, sizes: dict[str, list[int]]) -> None:
+        try:
+            import onnxruntime
+        except ImportError:
+            raise lacking("onnxruntime") from None
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would spin through others' runs
+        self.session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self.version = onnxruntime.__version__
+
+    def feed(self, inputs: dict[str, Array]) -> None:
+        self.inputs = inputs
+
+    def run(self) -> None:
+        self.outputs = self.session.run(None, self.inputs)
+
+    def output(self, index: int, dtype: str) -> Array:
+        return numpy.asarray(self.outputs[index])
+
+
+class Shape(ctypes.Structure):
+    _fields_ = [("rank", ctypes.c_int64), ("dims", ctypes.POINTER(ctypes.c_int64))]
+
+
+class PartialShape(ctypes.Structure):
+    """The rank and each size are ranges."""
+
+    _fields_ = [("least", ctypes.c_int64), ("most", ctypes.c_int64), ("dims", ctypes.POINTER(ctypes.c_int64))]
+
+
+def int64s(values: Any) -> Any:
+    return (ctypes.c_int64 * len(values))(*values)
+
+
+class OpenVino:
+    """Uses the C library, which both the Python package and conda-forge's libopenvino hold."""
+
+    def __init__(self, model: str, threads: int, sizes: dict[str, list[int]]) -> None:
+        self.owned: list[tuple[str, ctypes.c_void_p]] = []
+        folders = [f"{folder}/openvino/libs" for folder in sys.path] + [f"{sys.prefix}/lib"]
+        files = [file for folder in folders for file in glob.glob(f"{glob.escape(folder)}/*openvino_c.*")]
+        if not (file := files[0] if files else ctypes.util.find_library("openvino_c")):
+            raise lacking("openvino")
+        self.library = ctypes.CDLL(file)
+        self.library.ov_get_last_err_msg.restype = ctypes.c_char_p
+        version = (ctypes.c_char_p * 2)()
+        self.call("get_openvino_version", version)
+        self.version = (version[0] or b"").decode().split("-")[0]
+
+        core = self.new("core", "core_create")
+        network = self.new("model", "core_read_model", core, model.encode(), None)
+        if sizes:  # it is faster when it knows them
+            shapes = [PartialShape(len(s), len(s), int64s([d for d in s for _ in "ab"])) for s in sizes.values()]
+            names = (ctypes.c_char_p * len(sizes))(*(name.encode() for name in sizes))
+            self.call(
+                "model_reshape", network, names, (PartialShape * len(sizes))(*shapes), ctypes.c_size_t(len(sizes))
+            )
+        settings = {
+            "INFERENCE_PRECISION_HINT": "f32",  # it would take bfloat16 where the processor has that
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": str(threads),
+            "ENABLE_HYPER_THREADING": "YES",  # or it might take fewer threads
+            "ENABLE_CPU_PINNING": "NO",  # like the others
+        }
+        for key, value in settings.items():
+            self.call("core_set_property", core, b"CPU", key.encode(), value.encode())
+        compiled = self.new("compiled_model", "core_compile_model", core, network, b"CPU", ctypes.c_size_t(0))
+        self.request = self.new("infer_request", "compiled_model_create_infer_request", compiled)
+
+    def __del__(self) -> None:
+        for kind, handle in reversed(self.owned):
+            getattr(self.library, f"ov_{kind}_free")(handle)
+
+    def call(self, function: str, *arguments: Any) -> None:
+        if getattr(self.library, f"ov_{function}")(*arguments):
+            raise RuntimeError((self.library.ov_get_last_err_msg() or function.encode()).decode(errors="replace"))
+
+    def new(self, kind: str, function: str, *arguments: Any) -> ctypes.c_void_p:
+        handle = ctypes.c_void_p()
+        self.call(function, *arguments, ctypes.byref(handle))
+        self.owned.append((kind, handle))
+        return handle
+
+    def elements(self, tensor: ctypes.c_void_p, dtype: Any) -> Array:
+        shape, size, data = Shape(), ctypes.c_size_t(), ctypes.c_void_p()
+        self.call("tensor_get_shape", tensor, ctypes.byref(shape))
+        self.call("tensor_get_byte_size", tensor, ctypes.byref(size))
+        self.call("tensor_data", tensor, ctypes.byref(data))
+        memory = (ctypes.c_char * size.value).from_address(data.value or 0) if size.value else bytearray()
+        return numpy.frombuffer(memory, dtype).reshape(shape.dims[: shape.rank])
+
+    def feed(self, inputs: dict[str, Array]) -> None:
+        for name, array in inputs.items():
+            tensor = self.new("tensor", "infer_request_get_tensor", self.request, name.encode())
+            self.call("tensor_set_shape", tensor, Shape(array.ndim, int64s(array.shape)))
+            self.elements(tensor, array.dtype)[...] = array
+
+    def run(self) -> None:
+        self.call("infer_request_infer", self.request)
+
+    def output(self, index: int, dtype: str) -> Array:
+        get = "infer_request_get_output_tensor_by_index"
+        return self.elements(self.new("tensor", get, self.request, ctypes.c_size_t(index)), dtype)
+
+
+class Peer:
+    """What convtune calls. A tensor is a name, a .npy file and the dtype that the model gives it."""
+
+    def __init__(self, runtime: str) -> None:
+        self.create = {"onnxruntime": OnnxRuntime, "openvino": OpenVino}[runtime]
+
+    def load(self, model: str, threads: int, sizes: dict[str, list[int]]) -> str:
+        self.runtime = self.create(model, threads, sizes)
+        return self.runtime.version
+
+    def feed(self, inputs: list[tuple[str, str, str]]) -> None:
+        self.runtime.feed({name: numpy.load(file).astype(dtype) for name, file, dtype in inputs})
+
+    def time(self, runs: int) -> list[float]:
+        times = []
+        for _ in range(runs):
+            start = time.perf_counter()
+            self.runtime.run()
+            times.append(1000 * (time.perf_counter() - start))
+        return times
+
+    def save(self, outputs: list[tuple[str, str, str]]) -> None:
+        for index, (_, file, dtype) in enumerate(outputs):
+            output = self.runtime.output(index, dtype)
+            numpy.save(file, output.astype({"f": "float32", "b": "bool"}.get(output.dtype.kind, "int64")))
 
 
 def main() -> None:
-    request = json.loads(sys.stdin.buffer.readline())
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    options.intra_op_num_threads = request["threads"]
-    options.log_severity_level = 3
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would spin through convtune's runs
-    session = onnxruntime.InferenceSession(request["model"], options, providers=["CPUExecutionProvider"])
-    inputs = {name: numpy.load(path) for name, path in request["inputs"].items()}
-    inputs |= {x.name: inputs[x.name].astype("int32") for x in session.get_inputs() if x.type == "tensor(int32)"}
-    for path, output in zip(request["outputs"].values(), session.run(list(request["outputs"]), inputs), strict=True):
-        numpy.save(path, output)
-    print(json.dumps(onnxruntime.__version__), flush=True)
-    for line in sys.stdin:
-        times = []
-        for _ in range(int(line)):
-            start = time.perf_counter()
-            session.run(None, inputs)
-            times.append(1000 * (time.perf_counter() - start))
-        print(json.dumps(times), flush=True)
+    peers: dict[str, Peer] = {}
+    for line in sys.stdin.buffer:
+        runtime, method, arguments = json.loads(line)
+        try:
+            reply = {"result": getattr(peers.setdefault(runtime, Peer(runtime)), method)(*arguments)}
+        except Exception as error:
+            reply = {"error": " ".join(str(error).split()) or repr(error)}
+        print(json.dumps(reply), flush=True)
 
 
 main()

@@ -29,7 +29,7 @@ type Result struct {
 	Rate      float64  `json:"rate,omitempty"`
 	Profile   string   `json:"profile"` // that decided the backends
 
-	LoadMS          float64 `json:"load_ms"` // planning included
+	LoadMS          float64 `json:"load_ms"` // with the first run, which plans
 	Runs            int     `json:"runs"`
 	Latency         Latency `json:"latency_ms"`
 	RunsPerSecond   float64 `json:"runs_per_second"`
@@ -113,7 +113,8 @@ type Comparison struct {
 	ConvtuneMS float64 `json:"convtune_ms"`
 	Ratio      float64 `json:"ratio"` // convtune's time over the peer's
 	// Error is the largest difference in an output, over the peer's largest value in it.
-	Error float64 `json:"error"`
+	Error  float64 `json:"error"`
+	Output string  `json:"output"` // that has it
 }
 
 // Rows returns the result as a table with one figure in each row, under a header.
