@@ -111,6 +111,18 @@ func WithMaxWorkspace(bytes int64) Option {
 	}
 }
 
+// WithMaxMemory limits what a network of package onnx holds: its weights, and the
+// tensors of one run. The default is 4 GiB.
+func WithMaxMemory(bytes int64) Option {
+	return func(o *settings) error {
+		if bytes < 1 {
+			return fmt.Errorf("the memory limit is %d bytes, but must be at least 1", bytes)
+		}
+		o.MaxMemory = bytes
+		return nil
+	}
+}
+
 // WithPass has [Client.Decide] answer for "forward", "backward-data" or
 // "backward-weights". The default is forward, or the pass of a profile that is named.
 func WithPass(pass string) Option {

@@ -43,8 +43,8 @@ func (b *Bench) interleave(ctx context.Context, other runner) (ours, theirs floa
 // Since sets b beside the same network as it was before a tuning.
 func (b *Bench) Since(ctx context.Context, before *Bench) (t *Tuning, err error) {
 	t = new(Tuning)
-	for i, step := range b.plan.Program.Steps {
-		if step.Backend != before.plan.Program.Steps[i].Backend {
+	for i, step := range b.first.Steps {
+		if step.Backend != before.first.Steps[i].Backend {
 			t.Changed++
 		}
 	}

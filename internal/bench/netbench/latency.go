@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/convtune/convtune/internal/decide/stats"
+	"github.com/convtune/convtune/internal/infer/network"
 )
 
 // maxRuns bounds the memory that their times take.
@@ -83,13 +84,13 @@ func (b *Bench) waitFor(ctx context.Context, start time.Time, run int64) time.Du
 // measureSteps takes runs of its own, as reading the clock would add to the latency.
 func (b *Bench) measureSteps(ctx context.Context, r *Result) error {
 	const fewestRuns, mostRuns = 3, 101
-	steps := b.plan.Program.Steps
-	times, one := make([][]float64, len(steps)), make([]time.Duration, len(steps))
+	steps := b.first.Steps
+	times, one := make([][]float64, len(steps)), new(network.Trace)
 	for run, start := 0, time.Now(); run < mostRuns && (run == 0 || ctx.Err() == nil && (run < fewestRuns || time.Since(start) < b.Duration/4)); run++ {
 		if _, err := b.once(one); err != nil {
 			return err
 		}
-		for i, d := range one {
+		for i, d := range one.Times[:min(len(one.Times), len(steps))] {
 			times[i] = append(times[i], milliseconds(d))
 		}
 	}

@@ -39,7 +39,7 @@ type Config struct {
 type Bench struct {
 	Config
 	network         *network.Network
-	plan            *network.Plan
+	first           network.Trace
 	inputs, outputs []network.Tensor
 	loadTime        time.Duration
 
@@ -59,13 +59,10 @@ func Open(c Config, resolver *resolve.Resolver) (b *Bench, err error) {
 	if b.inputs, err = c.makeInputs(b.network.Inputs); err != nil {
 		return nil, err
 	}
-	start = time.Now()
-	if b.plan, err = b.network.Plan(b.inputs); err != nil {
-		return nil, err
-	}
-	b.loadTime += time.Since(start)
 	b.outputs = make([]network.Tensor, len(b.network.Outputs))
-	return b, b.plan.Run(b.outputs, b.inputs, nil)
+	err = b.network.Run(context.Background(), b.outputs, b.inputs, &b.first)
+	b.loadTime += b.first.Planning
+	return b, err
 }
 
 func (b *Bench) rank(s conv.Shape, _ resolve.ConvOptions) (ranking []model.Choice, err error) {
@@ -81,7 +78,7 @@ func (b *Bench) rank(s conv.Shape, _ resolve.ConvOptions) (ranking []model.Choic
 
 // Layers returns the distinct convolutions that the network runs, its matrix products among them.
 func (b *Bench) Layers() (layers []profile.Layer) {
-	for _, step := range b.plan.Program.Steps {
+	for _, step := range b.first.Steps {
 		if step.Backend != "" {
 			layers = append(layers, profile.Layer{Shape: step.Shape, Network: formats.Stem(b.Model), Names: []string{step.Name}, Count: 1})
 		}
@@ -90,9 +87,9 @@ func (b *Bench) Layers() (layers []profile.Layer) {
 }
 
 // once runs the network, and returns the time that that took.
-func (b *Bench) once(steps []time.Duration) (time.Duration, error) {
+func (b *Bench) once(trace *network.Trace) (time.Duration, error) {
 	outputs, start := make([]network.Tensor, len(b.outputs)), time.Now()
-	err := b.plan.Run(outputs, b.inputs, steps)
+	err := b.network.Run(context.Background(), outputs, b.inputs, trace)
 	return time.Since(start), err
 }
 
@@ -102,7 +99,7 @@ func (b *Bench) Run(ctx context.Context, version string) (*Result, error) {
 		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: machine.This(), System: bench.ThisSystem(version),
 		Model: b.Model, Inputs: describe(b.network.Inputs, b.inputs), Outputs: describe(b.network.Outputs, b.outputs),
 		Threads: b.Threads, Instances: b.Instances, Rate: b.Rate,
-		Profile: b.resolver.Profile.Name, LoadMS: milliseconds(b.loadTime), ArenaBytes: b.plan.Program.ArenaBytes(),
+		Profile: b.resolver.Profile.Name, LoadMS: milliseconds(b.loadTime), ArenaBytes: b.first.ArenaBytes,
 	}
 	if err := b.measureLatency(ctx, r); err != nil {
 		return nil, err

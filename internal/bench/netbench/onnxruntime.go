@@ -56,7 +56,7 @@ func (b *Bench) Against(ctx context.Context, python string) (*Comparison, error)
 	if err := p.ask(map[string]any{"model": b.Model, "threads": b.Threads, "inputs": inputs, "outputs": outputs}, &c.Version); err != nil {
 		return nil, err
 	}
-	for i, out := range b.plan.Outputs {
+	for i, out := range b.network.Outputs {
 		miss, err := difference(out, b.outputs[i], outputs[out.Name])
 		if err != nil {
 			return nil, err

@@ -22,6 +22,8 @@ type ConvOptions struct {
 	Workload workload.Workload
 	// MaxWorkspace limits a run's working memory, in bytes. It is nil if not given.
 	MaxWorkspace *int64
+	// MaxMemory limits a network, in bytes. It is 0 if not given.
+	MaxMemory int64
 
 	Fused      kernels.Options // all but the layout and the threads
 	DirectOnly bool

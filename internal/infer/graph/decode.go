@@ -65,6 +65,9 @@ func (d *decoder) model() *Model {
 			if domain, version := d.opset(f); isStandard(domain) {
 				m.Opset = version
 			}
+		case 14:
+			key, value := d.entry(f)
+			put(d, &m.Metadata, key, value)
 		case 25:
 			id, body := d.function(f)
 			put(d, &m.functions, id, body)
@@ -72,6 +75,19 @@ func (d *decoder) model() *Model {
 	}
 	m.tensors = d.tensors
 	return m
+}
+
+// entry reads a key and its value, which may be a long list of labels.
+func (d *decoder) entry(message field) (key, value string) {
+	for f := range d.fields(message) {
+		switch f.number {
+		case 1:
+			key = d.name(f)
+		case 2:
+			value = string(d.bytes(f, maxKeptBytes))
+		}
+	}
+	return key, value
 }
 
 func isStandard(domain string) bool { return domain == "" || domain == "ai.onnx" }

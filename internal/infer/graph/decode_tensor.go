@@ -46,7 +46,7 @@ func (d *decoder) tensor(message field) (name string, t *Tensor) {
 	if len(raw) > 0 {
 		values = dtype.decode([]byte(raw))
 		d.keep(int64(max(8*min(len(values), MaxValues)-len(raw), 0)))
-	} else if dtype == dtypeFloat16 {
+	} else if dtype == Float16 {
 		for i, bits := range values {
 			values[i] = fromFloat16(uint16(bits))
 		}
@@ -62,15 +62,7 @@ func (d *decoder) tensor(message field) (name string, t *Tensor) {
 }
 
 func (d *decoder) externalData(message field, s *storedTensor) {
-	var key, value string
-	for f := range d.fields(message) {
-		switch f.number {
-		case 1:
-			key = d.name(f)
-		case 2:
-			value = d.name(f)
-		}
-	}
+	key, value := d.entry(message)
 	number, err := strconv.ParseInt(value, 10, 64)
 	if err != nil || number < 0 {
 		number = beyondAnyFile

@@ -13,7 +13,7 @@ func TestDTypes(t *testing.T) {
 	const bfloat16 = 16
 	typed := func(name string, dtype DType, dims ...int) []byte { return onnxtest.Tensor(name, int(dtype), dims) }
 	to := func(dtype DType) []byte { return attr("to", int(dtype)) }
-	stored := slices.Concat(typed("i", dtypeInt8, 4, 4, 1, 1), typed("scale", Float32), typed("zero", dtypeUint8))
+	stored := slices.Concat(typed("i", Int8, 4, 4, 1, 1), typed("scale", Float32), typed("zero", Uint8))
 	qdq := slices.Concat(stored, op("q = QuantizeLinear x scale zero"), op("y = DequantizeLinear q scale"), op("v = DequantizeLinear i scale"))
 	for _, tt := range []struct {
 		name string
@@ -21,11 +21,11 @@ func TestDTypes(t *testing.T) {
 		want string
 	}{
 		{"an unresolved layer is not counted", graphOf(op("c = Conv x p"), op("d = Conv missing p")), "float32:1"},
-		{"mixed by casts", graphOf(op("c = Conv x p"), op("y = Cast c", to(dtypeFloat16)), op("v = Cast p", to(dtypeFloat16)),
+		{"mixed by casts", graphOf(op("c = Conv x p"), op("y = Cast c", to(Float16)), op("v = Cast p", to(Float16)),
 			op("d = Conv y v"), op("e = ConvTranspose d v")), "float16:2 float32:1"},
-		{"stored narrow, but cast back", graphOf(typed("h", dtypeFloat16, 4, 4, 1, 1), op("v = CastLike h x"), op("c = Conv x v")), "float32:1"},
+		{"stored narrow, but cast back", graphOf(typed("h", Float16, 4, 4, 1, 1), op("v = CastLike h x"), op("c = Conv x v")), "float32:1"},
 		{"weights that are an input", graphOf(onnxtest.Declare(11, "v", bfloat16, "4 4 1 1"), op("y = Cast x", to(bfloat16)), op("c = Conv y v")), "bfloat16:1"},
-		{"float64", graphOf(typed("v", dtypeFloat64, 4, 4, 1, 1), op("y = Cast x", to(dtypeFloat64)), op("c = Conv y v")), "float64:1"},
+		{"float64", graphOf(typed("v", Float64, 4, 4, 1, 1), op("y = Cast x", to(Float64)), op("c = Conv y v")), "float64:1"},
 		{"integer operators", graphOf(qdq, op("c = ConvInteger q i"), op("d = QLinearConv q scale zero i")), "int8:2"},
 		{"both dequantized", graphOf(qdq, op("c = Conv y v")), "int8:1"},
 		{"dequantized, then moved", graphOf(qdq, op("z = Identity y"), op("u = Transpose v", attr("perm", 1, 0, 2, 3)), op("c = Conv z u")), "int8:1"},
@@ -33,7 +33,7 @@ func TestDTypes(t *testing.T) {
 			op("v = DequantizeLinear i scale"), op("c = Conv y v")), "int8:1"},
 		{"only the weights dequantized", graphOf(qdq, op("c = Conv x v")), "float32:1"},
 		{"only the input dequantized", graphOf(qdq, op("c = Conv y p")), "float32:1"},
-		{"dequantized from 16 bits", graphOf(qdq, typed("wide", dtypeUint16), op("r = QuantizeLinear x scale wide"), op("z = DequantizeLinear r scale"), op("c = Conv z v")), "int16:1"},
+		{"dequantized from 16 bits", graphOf(qdq, typed("wide", Uint16), op("r = QuantizeLinear x scale wide"), op("z = DequantizeLinear r scale"), op("c = Conv z v")), "int16:1"},
 	} {
 		listing := testutil.Must(testutil.Must(decode(tt.file)).List(nil, 0))
 		if got := fmt.Sprint(listing.DTypes); got != "map["+tt.want+"]" {

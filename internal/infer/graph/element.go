@@ -15,18 +15,18 @@ type DType int
 
 const (
 	Float32 DType = iota + 1
-	dtypeUint8
-	dtypeInt8
-	dtypeUint16
-	dtypeInt16
+	Uint8
+	Int8
+	Uint16
+	Int16
 	Int32
 	Int64
 	_ // string
 	Bool
-	dtypeFloat16
-	dtypeFloat64
-	dtypeUint32
-	dtypeUint64
+	Float16
+	Float64
+	Uint32
+	Uint64
 
 	dtypeSparse DType = -1
 )
@@ -46,8 +46,8 @@ func (dtype DType) String() string {
 }
 
 var elementBytes = map[DType]int{
-	Bool: 1, dtypeInt8: 1, dtypeUint8: 1, dtypeInt16: 2, dtypeUint16: 2, dtypeFloat16: 2,
-	Int32: 4, dtypeUint32: 4, Float32: 4, Int64: 8, dtypeUint64: 8, dtypeFloat64: 8,
+	Bool: 1, Int8: 1, Uint8: 1, Int16: 2, Uint16: 2, Float16: 2,
+	Int32: 4, Uint32: 4, Float32: 4, Int64: 8, Uint64: 8, Float64: 8,
 }
 
 func (dtype DType) isReadable() bool { return elementBytes[dtype] > 0 }
@@ -56,11 +56,11 @@ func (dtype DType) isReadable() bool { return elementBytes[dtype] > 0 }
 // 7/2 is 3 in integers, and 10*0.7 reaches 7 only in float32.
 func (dtype DType) round(v float64) float64 {
 	switch dtype {
-	case dtypeFloat64:
+	case Float64:
 		return v
 	case Float32:
 		return float64(float32(v))
-	case dtypeFloat16:
+	case Float16:
 		return float64(float16.Fromfloat32(float32(v)).Float32())
 	case Bool:
 		return truth(v != 0)
@@ -86,13 +86,13 @@ func (dtype DType) decode(raw []byte) (values []float64) {
 		copy(padded[:], element)
 		bits, unused := binary.LittleEndian.Uint64(padded[:]), 64-8*width
 		switch dtype {
-		case dtypeFloat16:
+		case Float16:
 			values = append(values, fromFloat16(uint16(bits)))
 		case Float32:
 			values = append(values, float64(math.Float32frombits(uint32(bits))))
-		case dtypeFloat64:
+		case Float64:
 			values = append(values, math.Float64frombits(bits))
-		case dtypeInt8, dtypeInt16, Int32, Int64:
+		case Int8, Int16, Int32, Int64:
 			values = append(values, float64(int64(bits<<unused)>>unused))
 		default:
 			values = append(values, float64(bits))

@@ -24,6 +24,7 @@ import (
 type Model struct {
 	Graph     *Graph
 	Opset     int // of the standard operators
+	Metadata  map[string]string
 	functions map[functionID]*function
 	tensors   []*storedTensor
 }

@@ -72,7 +72,7 @@ func (c *checker) err() error {
 	if more := len(c.faults) - maxFaults; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
-	return errors.New(strings.Join(lines, "\n  "))
+	return classified{errors.New(strings.Join(lines, "\n  ")), ErrUnsupported}
 }
 
 func (c *checker) dtype(dtype graph.DType, place string) {

@@ -3,6 +3,7 @@
 package network
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/infer/graph"
@@ -18,7 +20,7 @@ import (
 )
 
 const (
-	// MaxBytes limits a model's weights, and again all that one plan holds.
+	// MaxBytes is the default limit on a network's memory.
 	MaxBytes = 4 << 30
 	// maxPlans bounds memory, since each plan has its own packed weights.
 	maxPlans = 8
@@ -27,6 +29,7 @@ const (
 // Network is a model that is ready to run. Goroutines may share it.
 type Network struct {
 	Inputs, Outputs []graph.Declaration
+	Metadata        map[string]string
 
 	model   *graph.Model // nil once no other plan can be needed
 	options program.Options
@@ -49,7 +52,7 @@ func Load(path string, settings resolve.ConvOptions) (*Network, error) {
 		return nil, err
 	}
 	defer file.Close()
-	n, err := Read(io.NewSectionReader(file, 0, info.Size()), filepath.Dir(path), program.Options{ConvOptions: settings})
+	n, err := Read(io.NewSectionReader(file, 0, info.Size()), filepath.Dir(path), settings)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -58,7 +61,8 @@ func Load(path string, settings resolve.ConvOptions) (*Network, error) {
 
 // Read reads a model whose external weights are in the folder, or that has none if
 // that is "". If the model fixes the sizes of its inputs, Read plans for them.
-func Read(file *io.SectionReader, folder string, o program.Options) (*Network, error) {
+func Read(file *io.SectionReader, folder string, settings resolve.ConvOptions) (*Network, error) {
+	o := program.Options{ConvOptions: settings}
 	if o.Fused != (kernels.Options{}) {
 		return nil, errors.New("a network takes no activation or channels as an option: its file gives those")
 	}
@@ -73,7 +77,7 @@ func Read(file *io.SectionReader, folder string, o program.Options) (*Network, e
 		return nil, err
 	}
 	o.MaxBytes = MaxBytes
-	n := &Network{Inputs: m.Graph.Inputs, Outputs: m.Graph.Outputs, model: m, options: o}
+	n := &Network{Inputs: m.Graph.Inputs, Outputs: m.Graph.Outputs, Metadata: m.Metadata, model: m, options: o}
 	if err := n.planFixedSizes(); err != nil {
 		return nil, err
 	}
@@ -135,4 +139,26 @@ func (n *Network) keep(p *Plan) {
 		n.plans = slices.Insert(n.plans, 0, p)
 		n.plans = slices.Delete(n.plans, min(maxPlans, len(n.plans)), len(n.plans))
 	}
+}
+
+// Trace is what one run did. Which steps it takes can depend on its inputs.
+type Trace struct {
+	Steps      []*program.Step
+	Times      []time.Duration // of each step
+	Planning   time.Duration
+	ArenaBytes int // the most that the intermediate tensors took
+}
+
+// Run sets the outputs to new tensors. Both lists are in the model's order. The trace may be nil.
+func (n *Network) Run(_ context.Context, outputs, inputs []Tensor, trace *Trace) error {
+	start := time.Now()
+	p, err := n.Plan(inputs)
+	if err != nil {
+		return WrongInput(err)
+	}
+	if trace == nil {
+		return p.Run(outputs, inputs, nil)
+	}
+	*trace = Trace{p.Program.Steps, make([]time.Duration, len(p.Program.Steps)), time.Since(start), p.Program.ArenaBytes()}
+	return p.Run(outputs, inputs, trace.Times)
 }

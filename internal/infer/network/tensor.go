@@ -12,9 +12,16 @@ import (
 // Tensor is an input or an output. The field of its dtype holds its elements.
 type Tensor struct {
 	Shape   []int
-	Float32 []float32
-	Int64   []int64 // for int32 too
+	Float32 []float32 // for every floating-point dtype
+	Int64   []int64   // for every integer dtype but uint8
 	Bool    []bool
+	Uint8   []uint8
+}
+
+// Field names the field of a [Tensor] that holds a dtype.
+func Field(dtype graph.DType) string {
+	name, _ := new(Tensor).field(dtype)
+	return name
 }
 
 // Open stands for a size that a model leaves open.
@@ -39,6 +46,8 @@ func (t *Tensor) field(dtype graph.DType) (string, int) {
 	switch {
 	case isInteger(dtype):
 		return "Int64", len(t.Int64)
+	case dtype == graph.Uint8:
+		return "Uint8", len(t.Uint8)
 	case dtype == graph.Bool:
 		return "Bool", len(t.Bool)
 	}
