@@ -36,7 +36,7 @@ func (b *Bench) Against(ctx context.Context, peers *Peers) ([]Comparison, error)
 func (b *Bench) AgainstOnce(peers *Peers, series [][]Input) ([]Comparison, error) {
 	all, failures := b.loadPeers(peers, nil)
 	for _, b.Inputs = range series {
-		took, err := b.prepare()
+		took, err := b.prepare(nil)
 		if err != nil {
 			return nil, err
 		}
@@ -82,11 +82,11 @@ func (b *Bench) compare(p peer, c *Comparison) (ms float64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	theirs, err := p.outputs(b.plan.Outputs)
+	theirs, err := p.outputs(b.network.Outputs)
 	if err != nil {
 		return 0, err
 	}
-	for i, out := range b.plan.Outputs {
+	for i, out := range b.network.Outputs {
 		if miss := difference(b.outputs[i], theirs[i]); miss >= c.Error {
 			c.Error, c.Output = miss, out.Name
 		}

@@ -29,7 +29,7 @@ type Result struct {
 	Rate      float64  `json:"rate,omitempty"`
 	Profile   string   `json:"profile"` // that decided the backends
 
-	LoadMS          float64 `json:"load_ms"` // with the first run, which plans
+	LoadMS          float64 `json:"load_ms"` // planning included
 	Runs            int     `json:"runs"`
 	Latency         Latency `json:"latency_ms"`
 	RunsPerSecond   float64 `json:"runs_per_second"`
