@@ -10,6 +10,9 @@ typedef const float const_float;
 typedef const convtune_shape const_shape;
 typedef const convtune_options const_options;
 typedef const convtune_tensor const_tensor;
+typedef const convtune_property const_property;
 
-/* Takes over a message from malloc. */
-void convtune_set_error(char *message);
+#pragma GCC visibility push(hidden)
+void set_error(const char *message, convtune_cause cause);
+int call_stop(convtune_stop stop, void *argument);
+#pragma GCC visibility pop

@@ -23,8 +23,8 @@ func floats(data *C.float, length int) []float32 {
 	return elements[float32](unsafe.Pointer(data), length)
 }
 
-//export convtune_conv_create
-func convtune_conv_create(shape *C.const_shape, weights, bias *C.const_float, options *C.const_options, result *C.convtune_conv) C.convtune_status {
+//export go_conv_create
+func go_conv_create(shape *C.const_shape, weights, bias *C.const_float, options *C.const_options, result *C.convtune_conv) C.convtune_status {
 	return guard(func() error {
 		if weights == nil || result == nil {
 			return errNull
@@ -57,8 +57,8 @@ func withTensors(handle C.convtune_conv, dst, src, residual *C.float, run func(p
 	})
 }
 
-//export convtune_conv_run
-func convtune_conv_run(handle C.convtune_conv, dst *C.float, src, residual *C.const_float) C.convtune_status {
+//export go_conv_run
+func go_conv_run(handle C.convtune_conv, dst *C.float, src, residual *C.const_float) C.convtune_status {
 	return withTensors(handle, dst, src, residual, func(p *kernels.Plan, dst, src, residual []float32) error {
 		if residual == nil {
 			return p.Run(dst, src)
@@ -67,15 +67,15 @@ func convtune_conv_run(handle C.convtune_conv, dst *C.float, src, residual *C.co
 	})
 }
 
-//export convtune_conv_run_part
-func convtune_conv_run_part(handle C.convtune_conv, part C.int32_t, dst *C.float, src, residual *C.const_float) C.convtune_status {
+//export go_conv_run_part
+func go_conv_run_part(handle C.convtune_conv, part C.int32_t, dst *C.float, src, residual *C.const_float) C.convtune_status {
 	return withTensors(handle, dst, src, residual, func(p *kernels.Plan, dst, src, residual []float32) error {
 		return p.RunPart(int(part), dst, src, residual)
 	})
 }
 
-//export convtune_conv_describe
-func convtune_conv_describe(handle C.convtune_conv, info *C.convtune_conv_info) C.convtune_status {
+//export go_conv_describe
+func go_conv_describe(handle C.convtune_conv, info *C.convtune_conv_info) C.convtune_status {
 	return guard(func() error {
 		c, err := convolutions.get(handle.id)
 		if err != nil || info == nil {
@@ -86,5 +86,5 @@ func convtune_conv_describe(handle C.convtune_conv, info *C.convtune_conv_info) 
 	})
 }
 
-//export convtune_conv_free
-func convtune_conv_free(handle C.convtune_conv) { convolutions.remove(handle.id) }
+//export go_conv_free
+func go_conv_free(handle C.convtune_conv) { convolutions.remove(handle.id) }

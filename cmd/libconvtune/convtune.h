@@ -7,8 +7,10 @@
  *   is using it. A freed handle is an error, and freeing one or a zero does nothing.
  * - Nothing that you pass in is kept after the call returns.
  * - The library holds a Go runtime. It cannot be unloaded, does not load on musl,
- *   and cannot share a process with another Go library. A child that is forked
- *   after it has loaded must not call it, unless by exec. */
+ *   and cannot share a process with another Go library. In a child that is forked
+ *   after it has loaded, every call fails with CONVTUNE_UNAVAILABLE.
+ * - Install every signal handler of your program with SA_ONSTACK. One without it
+ *   may run on a small stack of Go's, and overflow that. */
 #ifndef CONVTUNE_H
 #define CONVTUNE_H
 
@@ -23,11 +25,22 @@ typedef enum {
     CONVTUNE_OK = 0,
     CONVTUNE_INVALID = 1,     /* a bad pointer, handle, shape, option or input */
     CONVTUNE_UNAVAILABLE = 2, /* a file or a server cannot be read, or is not supported */
-    CONVTUNE_INTERNAL = 3     /* a fault in convtune */
+    CONVTUNE_INTERNAL = 3,    /* a fault in convtune */
+    CONVTUNE_CANCELLED = 4    /* by convtune_network_run_until's function */
 } convtune_status;
 
 /* Returns the message of this thread's last failure. It holds until the next one. */
 const char *convtune_error(void);
+
+typedef enum {
+    CONVTUNE_CAUSE_OTHER = 0,
+    CONVTUNE_CAUSE_INPUT = 1,       /* the network cannot take these inputs, but may take others */
+    CONVTUNE_CAUSE_UNSUPPORTED = 2, /* the network uses what convtune lacks */
+    CONVTUNE_CAUSE_MEMORY = 3       /* it would pass the limit, or what the process can get */
+} convtune_cause;
+
+/* Says more exactly than the status why this thread's last failure happened. */
+convtune_cause convtune_error_cause(void);
 
 /* ---- Shapes and options ---- */
 
@@ -72,7 +85,7 @@ typedef struct {
     convtune_dispatcher dispatcher;
     const char *backend;      /* forces this one, in place of the dispatcher */
     int32_t threads;          /* for each run, at most; 0 means 1 */
-    int32_t without_winograd; /* keeps the error of a huge input from spreading to its neighbours */
+    int32_t without_winograd; /* keeps to the direct algorithms, which round less */
 
     /* The rest is for a single convolution. */
     int32_t layout; /* of its input, output and residual */
@@ -87,7 +100,11 @@ typedef struct {
     /* For convtune_decide: such as "backward-data", "bfloat16" and "cuda". */
     const char *pass, *dtype, *device;
 
-    int64_t reserved[4]; /* must be zeros */
+    /* For a network. */
+    int64_t max_memory;  /* in bytes, for its weights and the tensors of one run; 0 means 4 GiB */
+    int64_t file_dtypes; /* 1 gives its tensors the dtypes that its file states */
+
+    int64_t reserved[2]; /* must be zeros */
 } convtune_options;
 
 /* ---- Deciding ---- */
@@ -145,8 +162,16 @@ void convtune_conv_free(convtune_conv conv);
 
 typedef struct { uintptr_t id; } convtune_network;
 
-/* The elements of a tensor are float, int64_t (for a model's int32 too), or one byte of 0 or 1. */
-enum { CONVTUNE_FLOAT32 = 0, CONVTUNE_INT64 = 1, CONVTUNE_BOOL = 2 };
+/* Unless the options ask for file_dtypes, a network's tensors have only the first four. An input may
+ * have either form. Floats of every width are computed in float32. */
+enum {
+    CONVTUNE_FLOAT32 = 0, /* for float16 and float64 too */
+    CONVTUNE_INT64 = 1,   /* for every integer but uint8 */
+    CONVTUNE_BOOL = 2,    /* one byte of 0 or 1 */
+    CONVTUNE_UINT8 = 3,
+    CONVTUNE_FLOAT16, CONVTUNE_FLOAT64,
+    CONVTUNE_INT8, CONVTUNE_INT16, CONVTUNE_INT32, CONVTUNE_UINT16, CONVTUNE_UINT32, CONVTUNE_UINT64
+};
 
 enum { CONVTUNE_MAX_RANK = 16 };
 
@@ -172,12 +197,28 @@ typedef struct {
 
 convtune_status convtune_network_describe(convtune_network network, convtune_network_info *info);
 
-/* Runs a network. The inputs go by name, in any order. It fills in all the outputs, in the
- * file's order: free each with convtune_tensor_free. The first run at each size plans for it. */
+typedef struct { const char *key, *value; } convtune_property;
+
+/* Lists the file's metadata_props, such as class labels. They hold until the network is freed. */
+convtune_status convtune_network_metadata(convtune_network network, const convtune_property **properties, size_t *count);
+
+/* Runs a network. The inputs go by name, in any order. It fills in all the outputs, in the file's
+ * order, with the sizes that they turn out to have: free each with convtune_tensor_free, before or
+ * after the network. The first run at each size plans for it. */
 convtune_status convtune_network_run(convtune_network network, const convtune_tensor *inputs, size_t input_count,
                                      convtune_tensor *outputs, size_t output_count);
 
+typedef int (*convtune_stop)(void *argument);
+
+/* The same, but it fails with CONVTUNE_CANCELLED once stop(argument) is not 0. It calls that
+ * on the calling thread: at the start, and then between layers, at most every 50 ms. */
+convtune_status convtune_network_run_until(convtune_network network, const convtune_tensor *inputs, size_t input_count,
+                                           convtune_tensor *outputs, size_t output_count, convtune_stop stop,
+                                           void *argument);
+
 void convtune_tensor_free(convtune_tensor *output);
+
+/* Also returns the network's memory to the system. */
 void convtune_network_free(convtune_network network);
 
 #ifdef __cplusplus

@@ -35,19 +35,19 @@ func addModel(result *C.convtune_dispatcher, source unsafe.Pointer, read func() 
 	})
 }
 
-//export convtune_dispatcher_load
-func convtune_dispatcher_load(path *C.const_char, result *C.convtune_dispatcher) C.convtune_status {
+//export go_dispatcher_load
+func go_dispatcher_load(path *C.const_char, result *C.convtune_dispatcher) C.convtune_status {
 	return addModel(result, unsafe.Pointer(path), func() (*model.Model, error) { return model.Load(C.GoString(path)) })
 }
 
-//export convtune_dispatcher_parse
-func convtune_dispatcher_parse(file *C.const_void, size C.size_t, result *C.convtune_dispatcher) C.convtune_status {
+//export go_dispatcher_parse
+func go_dispatcher_parse(file *C.const_void, size C.size_t, result *C.convtune_dispatcher) C.convtune_status {
 	data := unsafe.Pointer(file)
 	return addModel(result, data, func() (*model.Model, error) { return model.Parse(elements[byte](data, int(size))) })
 }
 
-//export convtune_dispatcher_connect
-func convtune_dispatcher_connect(url, token *C.const_char, result *C.convtune_dispatcher) C.convtune_status {
+//export go_dispatcher_connect
+func go_dispatcher_connect(url, token *C.const_char, result *C.convtune_dispatcher) C.convtune_status {
 	return guard(func() error {
 		if url == nil || result == nil {
 			return errNull
@@ -65,8 +65,8 @@ func convtune_dispatcher_connect(url, token *C.const_char, result *C.convtune_di
 	})
 }
 
-//export convtune_dispatcher_free
-func convtune_dispatcher_free(handle C.convtune_dispatcher) {
+//export go_dispatcher_free
+func go_dispatcher_free(handle C.convtune_dispatcher) {
 	if d := dispatchers.remove(handle.id); d != nil && d.client != nil {
 		d.client.Close()
 	}
@@ -79,8 +79,8 @@ func toLayer(shape *C.convtune_shape, options *C.convtune_options) (conv.Shape, 
 	return s, settings, cmp.Or(errShape, errOptions, err)
 }
 
-//export convtune_decide
-func convtune_decide(shape *C.const_shape, options *C.const_options, ranking *C.convtune_choice, capacity C.size_t, count *C.size_t) C.convtune_status {
+//export go_decide
+func go_decide(shape *C.const_shape, options *C.const_options, ranking *C.convtune_choice, capacity C.size_t, count *C.size_t) C.convtune_status {
 	return guard(func() error {
 		if ranking == nil || count == nil {
 			return errNull

@@ -5,25 +5,29 @@ import "C"
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"maps"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"unsafe"
 
 	"github.com/convtune/convtune"
-	"github.com/convtune/convtune/internal/cpu/vector"
 	"github.com/convtune/convtune/internal/infer/graph"
+	infer "github.com/convtune/convtune/internal/infer/network"
 	"github.com/convtune/convtune/onnx"
 )
 
-// network is a model, and the descriptions of its tensors in C's memory.
+// network is a model, and its description in C's terms.
 type network struct {
 	*onnx.Model
-	all, inputs, outputs []C.convtune_tensor
+	inputs, outputs []C.convtune_tensor
+	metadata        []C.convtune_property
+	pinner          runtime.Pinner // of those, and of their strings
 }
 
 var networks handles[network]
-
-var dtypes = map[string]C.int32_t{"int64": C.CONVTUNE_INT64, "int32": C.CONVTUNE_INT64, "bool": C.CONVTUNE_BOOL}
 
 func addNetwork(result *C.convtune_network, source unsafe.Pointer, options *C.convtune_options, read func(...convtune.Option) (*onnx.Model, error)) C.convtune_status {
 	return guard(func() error {
@@ -35,55 +39,80 @@ func addNetwork(result *C.convtune_network, source unsafe.Pointer, options *C.co
 		if err != nil {
 			return unavailable{err}
 		}
-		infos := slices.Concat(m.Inputs(), m.Outputs())
-		all := elements[C.convtune_tensor](C.calloc(C.size_t(len(infos)+1), C.sizeof_convtune_tensor), len(infos))
-		for i, info := range infos {
-			all[i] = newTensor(C.CString(info.Name), dtypes[info.DType], info.Shape)
+		n, fileDTypes, metadata := &network{Model: m}, options != nil && options.file_dtypes != 0, m.Metadata()
+		n.inputs, n.outputs = n.describe(m.Inputs(), fileDTypes), n.describe(m.Outputs(), fileDTypes)
+		for _, key := range slices.Sorted(maps.Keys(metadata)) {
+			n.metadata = append(n.metadata, C.convtune_property{key: n.text(key), value: n.text(metadata[key])})
 		}
-		result.id = networks.add(&network{m, all, all[:len(m.Inputs())], all[len(m.Inputs()):]})
+		n.pinner.Pin(unsafe.SliceData(n.metadata))
+		result.id = networks.add(n)
 		return nil
 	})
 }
 
-func newTensor(name *C.char, dtype C.int32_t, shape []int) C.convtune_tensor {
-	t := C.convtune_tensor{name: name, dtype: dtype, rank: C.int32_t(min(len(shape), C.CONVTUNE_MAX_RANK))}
-	for axis := range t.rank {
-		t.shape[axis] = C.int64_t(shape[axis])
+func (n *network) describe(infos []onnx.Info, fileDTypes bool) (tensors []C.convtune_tensor) {
+	for _, info := range infos {
+		number := C.int32_t(max(slices.IndexFunc(dtypes[:], func(d dtype) bool { return d.name == info.DType }), C.CONVTUNE_FLOAT32))
+		if !fileDTypes {
+			number = dtypes[number].wide
+		}
+		tensors = append(tensors, newTensor(n.text(info.Name), number, info.Shape))
 	}
-	return t
+	n.pinner.Pin(unsafe.SliceData(tensors))
+	return tensors
 }
 
-//export convtune_network_load
-func convtune_network_load(path *C.const_char, options *C.const_options, result *C.convtune_network) C.convtune_status {
+// text returns a C string that holds until the network is freed.
+func (n *network) text(s string) *C.char {
+	bytes := append([]byte(s), 0)
+	n.pinner.Pin(&bytes[0])
+	return (*C.char)(unsafe.Pointer(&bytes[0]))
+}
+
+//export go_network_load
+func go_network_load(path *C.const_char, options *C.const_options, result *C.convtune_network) C.convtune_status {
 	return addNetwork(result, unsafe.Pointer(path), options, func(o ...convtune.Option) (*onnx.Model, error) {
 		return onnx.Load(C.GoString(path), o...)
 	})
 }
 
-//export convtune_network_parse
-func convtune_network_parse(file *C.const_void, size C.size_t, options *C.const_options, result *C.convtune_network) C.convtune_status {
+//export go_network_parse
+func go_network_parse(file *C.const_void, size C.size_t, options *C.const_options, result *C.convtune_network) C.convtune_status {
 	return addNetwork(result, unsafe.Pointer(file), options, func(o ...convtune.Option) (*onnx.Model, error) {
 		return onnx.Parse(elements[byte](unsafe.Pointer(file), int(size)), o...)
 	})
 }
 
-//export convtune_network_describe
-func convtune_network_describe(handle C.convtune_network, info *C.convtune_network_info) C.convtune_status {
+//export go_network_describe
+func go_network_describe(handle C.convtune_network, info *C.convtune_network_info) C.convtune_status {
 	return guard(func() error {
 		n, err := networks.get(handle.id)
 		if err != nil || info == nil {
 			return cmp.Or(err, errNull)
 		}
-		*info = C.convtune_network_info{
+		store(info, &C.convtune_network_info{
 			inputs: unsafe.SliceData(n.inputs), input_count: C.size_t(len(n.inputs)),
 			outputs: unsafe.SliceData(n.outputs), output_count: C.size_t(len(n.outputs)),
-		}
+		})
 		return nil
 	})
 }
 
-//export convtune_network_run
-func convtune_network_run(handle C.convtune_network, inputs *C.const_tensor, inputCount C.size_t, outputs *C.convtune_tensor, outputCount C.size_t) C.convtune_status {
+//export go_network_metadata
+func go_network_metadata(handle C.convtune_network, properties **C.const_property, count *C.size_t) C.convtune_status {
+	return guard(func() error {
+		n, err := networks.get(handle.id)
+		if err != nil || properties == nil || count == nil {
+			return cmp.Or(err, errNull)
+		}
+		store(properties, new(unsafe.SliceData(n.metadata)))
+		*count = C.size_t(len(n.metadata))
+		return nil
+	})
+}
+
+//export go_network_run_until
+func go_network_run_until(handle C.convtune_network, inputs *C.const_tensor, inputCount C.size_t, outputs *C.convtune_tensor, outputCount C.size_t, stop C.convtune_stop, argument unsafe.Pointer) C.convtune_status {
 	return guard(func() error {
 		n, err := networks.get(handle.id)
 		if err != nil || inputs == nil && inputCount > 0 || outputs == nil {
@@ -98,70 +127,30 @@ func convtune_network_run(handle C.convtune_network, inputs *C.const_tensor, inp
 				in.name = n.inputs[0].name
 			}
 			name := C.GoString(in.name)
-			if byName[name], err = fromC(in); err != nil {
-				return fmt.Errorf("input %s: %w", graph.Quote(name), err)
+			if byName[name], err = fromC(&in); err != nil {
+				return infer.WrongInput(fmt.Errorf("input %s: %w", graph.Quote(name), err))
 			}
 		}
-		results, err := n.Run(byName)
-		if err != nil {
+		results, err := n.RunContext(untilStopped(stop, argument), byName)
+		if errors.Is(err, onnx.ErrUnsupported) {
+			return unavailable{err}
+		} else if err != nil {
 			return err
 		}
 		for i, out := range n.outputs {
-			unsafe.Slice(outputs, outputCount)[i] = toC(out.name, results[C.GoString(out.name)])
+			result := toC(&out, results[C.GoString(out.name)])
+			store(&unsafe.Slice(outputs, outputCount)[i], &result)
 		}
 		return nil
 	})
 }
 
-// fromC shares the caller's elements.
-func fromC(c C.convtune_tensor) (t onnx.Tensor, err error) {
-	if c.rank < 0 || c.rank > C.CONVTUNE_MAX_RANK {
-		return t, fmt.Errorf("its rank is %d, but must be from 0 to %d", c.rank, C.CONVTUNE_MAX_RANK)
-	}
-	for _, size := range c.shape[:c.rank] {
-		t.Shape = append(t.Shape, int(size))
-	}
-	switch size := vector.Size(t.Shape); {
-	case !graph.ValidDims(t.Shape):
-		err = fmt.Errorf("its shape %v is impossible", t.Shape)
-	case c.data == nil && size > 0:
-		err = errNull
-	case c.dtype == C.CONVTUNE_FLOAT32:
-		t.Float32 = elements[float32](c.data, size)
-	case c.dtype == C.CONVTUNE_INT64:
-		t.Int64 = elements[int64](c.data, size)
-	case c.dtype == C.CONVTUNE_BOOL:
-		t.Bool = elements[bool](c.data, size)
-	default:
-		err = fmt.Errorf("there is no dtype %d", c.dtype)
-	}
-	return t, err
-}
-
-// toC copies the elements, since C may not keep Go's memory.
-func toC(name *C.char, t onnx.Tensor) C.convtune_tensor {
-	c := newTensor(name, C.CONVTUNE_FLOAT32, t.Shape)
-	switch {
-	case t.Int64 != nil:
-		c.dtype, c.data = C.CONVTUNE_INT64, copyToC(t.Int64)
-	case t.Bool != nil:
-		c.dtype, c.data = C.CONVTUNE_BOOL, copyToC(t.Bool)
-	default:
-		c.data = copyToC(t.Float32)
-	}
-	return c
-}
-
-func copyToC[T any](values []T) unsafe.Pointer {
-	return C.CBytes(elements[byte](unsafe.Pointer(unsafe.SliceData(values)), len(values)*int(unsafe.Sizeof(values[0]))))
-}
-
-//export convtune_network_free
-func convtune_network_free(handle C.convtune_network) {
+//export go_network_free
+func go_network_free(handle C.convtune_network) {
 	if n := networks.remove(handle.id); n != nil {
-		for _, t := range n.all {
-			C.free(unsafe.Pointer(t.name))
-		}
-		C.free(unsafe.Pointer(unsafe.SliceData(n.all)))
+		n.pinner.Unpin()
+		// A host that makes no more calls would not see another collection for minutes. Pools take two to empty.
+		runtime.GC()
+		debug.FreeOSMemory()
 	}
 }

@@ -33,8 +33,8 @@ func toShape(c *C.convtune_shape) (conv.Shape, error) {
 	return s.Normalize()
 }
 
-//export convtune_shape_parse
-func convtune_shape_parse(text *C.const_char, shape *C.convtune_shape) C.convtune_status {
+//export go_shape_parse
+func go_shape_parse(text *C.const_char, shape *C.convtune_shape) C.convtune_status {
 	return guard(func() error {
 		if text == nil || shape == nil {
 			return errNull
@@ -53,8 +53,8 @@ func convtune_shape_parse(text *C.const_char, shape *C.convtune_shape) C.convtun
 	})
 }
 
-//export convtune_shape_output
-func convtune_shape_output(shape *C.const_shape, height, width *C.int64_t) C.convtune_status {
+//export go_shape_output
+func go_shape_output(shape *C.const_shape, height, width *C.int64_t) C.convtune_status {
 	return guard(func() error {
 		if height == nil || width == nil {
 			return errNull
@@ -103,6 +103,7 @@ func toOptions(c *C.convtune_options) ([]convtune.Option, error) {
 	add(c.dtype != nil, convtune.WithDType(C.GoString(c.dtype)))
 	add(c.device != nil, convtune.WithDevice(C.GoString(c.device)))
 	add(c.threads != 0, convtune.WithThreads(int(c.threads)))
+	add(c.max_memory != 0, convtune.WithMaxMemory(int64(c.max_memory)))
 	add(c.without_winograd != 0, convtune.WithoutWinograd())
 	add(c.input != C.convtune_channels{}, convtune.WithInputChannels(int(c.input.first), int(c.input.total)))
 	add(c.output != C.convtune_channels{}, convtune.WithOutputChannels(int(c.output.first), int(c.output.total)))

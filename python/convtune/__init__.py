@@ -10,13 +10,22 @@ from ._requirements import require_python, require_torch
 
 require_python()
 
-from ._library import Error  # noqa: E402
+from ._library import CancelledError, Error, InputError, MemoryLimitError, UnsupportedError  # noqa: E402
 
 if TYPE_CHECKING:
     from ._model import Model
     from ._optimize import choices, optimize
 
-__all__ = ["Error", "Model", "choices", "optimize"]
+__all__ = [
+    "CancelledError",
+    "Error",
+    "InputError",
+    "MemoryLimitError",
+    "Model",
+    "UnsupportedError",
+    "choices",
+    "optimize",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import os
 import weakref
-from collections.abc import Callable
 from ctypes import Structure, byref, c_char, c_char_p, c_double, c_float, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,34 @@ class Error(RuntimeError):
     """A failure in convtune: a bad file, shape or input, or a server that is down."""
 
     __module__ = "convtune"
+
+
+class InputError(Error, ValueError, TypeError):
+    """The model cannot take these inputs. It may take others."""
+
+    __module__ = "convtune"
+
+
+class UnsupportedError(Error):
+    """The model uses what convtune lacks."""
+
+    __module__ = "convtune"
+
+
+class MemoryLimitError(Error, MemoryError):
+    """The model or a run would pass max_memory, or need more than the process can get."""
+
+    __module__ = "convtune"
+
+
+class CancelledError(Error):
+    """A run was cancelled, or passed its timeout."""
+
+    __module__ = "convtune"
+
+
+CANCELLED = 4  # a status
+BY_CAUSE = (Error, InputError, UnsupportedError, MemoryLimitError)
 
 
 class Id(Structure):
@@ -38,7 +65,9 @@ class Options(Structure):
         ("pass_", c_char_p),
         ("dtype", c_char_p),
         ("device", c_char_p),
-        ("reserved", c_int64 * 4),
+        ("max_memory", c_int64),
+        ("file_dtypes", c_int64),
+        ("reserved", c_int64 * 2),
     ]
 
 
@@ -63,6 +92,10 @@ class NetworkInfo(Structure):
     ]
 
 
+class Property(Structure):
+    _fields_ = [("key", c_char_p), ("value", c_char_p)]
+
+
 _loaded_by = 0  # the process
 
 
@@ -72,7 +105,8 @@ def forked() -> bool:
 
 
 @functools.cache
-def _load() -> ctypes.CDLL:
+def library() -> ctypes.CDLL:
+    """Load the library as late as possible, so that a child which is forked before then can still use it."""
     global _loaded_by
     try:
         loaded = ctypes.CDLL(str(LIBRARY))
@@ -84,21 +118,10 @@ def _load() -> ctypes.CDLL:
     return loaded
 
 
-def library() -> ctypes.CDLL:
-    """Load the library as late as possible, so that a child which is forked before then can still use it."""
-    if forked():
-        raise Error(FORKED)
-    return _load()
-
-
 def check(status: int) -> None:
     if status:
-        raise Error(library().convtune_error().decode(errors="replace"))
-
-
-def when_collected(owner: object, free: Callable[..., object], *arguments: object) -> None:
-    finalizer: Any = weakref.finalize(owner, free, *arguments)
-    finalizer.atexit = False  # other threads and exit handlers may still use it then
+        kind = CancelledError if status == CANCELLED else BY_CAUSE[library().convtune_error_cause()]
+        raise kind(library().convtune_error().decode(errors="replace"))
 
 
 class Handle:
@@ -107,12 +130,8 @@ class Handle:
     def __init__(self, kind: str, verb: str, *arguments: object) -> None:
         self.id = Id()
         check(getattr(library(), f"convtune_{kind}_{verb}")(*arguments, byref(self.id)))
-        when_collected(self, _free, getattr(library(), f"convtune_{kind}_free"), self.id)
+        finalizer: Any = weakref.finalize(self, getattr(library(), f"convtune_{kind}_free"), self.id)
+        finalizer.atexit = False  # other threads and exit handlers may still use it then
 
     def __reduce__(self) -> Any:
         raise TypeError("a handle of convtune's library cannot be copied or pickled")
-
-
-def _free(free: Callable[[Id], object], handle: Id) -> None:
-    if not forked():
-        free(handle)

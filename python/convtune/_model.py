@@ -1,78 +1,105 @@
 """Runs ONNX files."""
 
-import ctypes
-import os
-from collections.abc import Mapping
-from ctypes import byref, c_size_t
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy
 from numpy.typing import ArrayLike, NDArray
 
 from ._dispatcher import StrPath, open_dispatcher
-from ._library import Handle, NetworkInfo, Tensor, check, library, when_collected
+from ._library import InputError, Tensor
+from ._network import DTYPES, MAX_RANK, Network
 
-# By the library's numbers. Integers do not pass for floats: pixels need scaling first.
-DTYPES = [numpy.dtype("float32"), numpy.dtype("int64"), numpy.dtype("bool")]
-KINDS = ["f", "iu", "b"]
+# What each kind of input takes. Integers do not pass for floats: pixels need scaling first.
+KINDS = {"f": "f", "i": "iu", "u": "iu", "b": "b"}
 
 
 class Model:
     """An ONNX network, from a file or from bytes. Threads may share it, and run at once.
 
     The embedded model picks each convolution's backend, unless a model_file or a server's URL is given.
-    inputs and outputs give each tensor's shape by its name, with None for an open size.
+    max_memory limits the bytes of the weights and of one run's tensors; the default is 4 GiB.
+
+    inputs and outputs give each tensor's shape by its name, with None for an open size, and dtypes gives its dtype.
+    metadata has the file's metadata_props, such as class labels.
     """
 
     __module__ = "convtune"
 
     def __init__(
-        self, model: StrPath | bytes, threads: int = 1, *, model_file: StrPath | None = None, server: str | None = None
+        self,
+        model: StrPath | bytes,
+        threads: int = 1,
+        *,
+        model_file: StrPath | None = None,
+        server: str | None = None,
+        max_memory: int | None = None,
     ) -> None:
         if not 1 <= threads <= 1024:
             raise ValueError(f"threads is {threads}, but must be from 1 to 1024")
+        if max_memory is not None and not 1 <= max_memory < 2**63:
+            raise ValueError(f"max_memory is {max_memory}, but must be a positive number of bytes")
         self._dispatcher = open_dispatcher(model_file, server)
-        options = byref(self._dispatcher.options(threads=threads))
-        if isinstance(model, bytes):
-            self._network = Handle("network", "parse", model, c_size_t(len(model)), options)
-        else:
-            self._network = Handle("network", "load", os.fsencode(model), options)
-        info = NetworkInfo()
-        check(library().convtune_network_describe(self._network.id, byref(info)))
-        self.inputs = _shapes(info.inputs[: info.input_count])
-        self.outputs = _shapes(info.outputs[: info.output_count])
-        self._dtypes = {t.name.decode(): t.dtype for t in info.inputs[: info.input_count]}
-        self._output_count = info.output_count
+        self._network = Network(model, self._dispatcher.options(threads=threads, max_memory=int(max_memory or 0)))
+        inputs, outputs = self._network.inputs, self._network.outputs
+        self.inputs, self.outputs = _shapes(inputs), _shapes(outputs)
+        self.dtypes = {t.name.decode(): numpy.dtype(DTYPES[t.dtype]) for t in outputs + inputs}
+        self.metadata = self._network.metadata()
+        # The library reads raw memory, so a run trusts none of the attributes that a caller could change.
+        self._inputs = {name: self.dtypes[name] for name in self.inputs}
+        self._outputs = [t.name.decode() for t in outputs]
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
-        """Compute the outputs from the inputs, both by name. The first run at each size plans for it."""
+    def run(
+        self, inputs: Mapping[str, ArrayLike], *, timeout: float | None = None, cancel: threading.Event | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """Compute the outputs from the inputs, both by name. The first run at each size plans for it.
+
+        It raises CancelledError soon after timeout seconds have passed or cancel is set. Ctrl-C stops it too.
+        """
         if not isinstance(inputs, Mapping):
-            raise TypeError(f"run takes a dict with an array for each of {list(self.inputs)}")
-        arrays = {name: self._array(name, value) for name, value in inputs.items()}
-        given, outputs = (Tensor * len(arrays))(), (Tensor * self._output_count)()
-        for t, (name, array) in zip(given, arrays.items(), strict=True):
-            t.name, t.dtype, t.rank, t.data = name.encode(), DTYPES.index(array.dtype), array.ndim, array.ctypes.data
-            t.shape[: array.ndim] = array.shape
-        run = library().convtune_network_run
-        check(run(self._network.id, given, c_size_t(len(given)), outputs, c_size_t(len(outputs))))
-        return {t.name.decode(): _adopt(t) for t in outputs}
+            raise InputError(f"run takes a dict with an array for each of {list(self.inputs)}")
+        if inputs.keys() != self._inputs.keys():
+            raise InputError(f"{self._wrong_name(inputs)}; the model takes {self.inputs}")
+        arrays = [_array(name, inputs[name], dtype) for name, dtype in self._inputs.items()]
+        outputs = self._network.run([(array.ctypes.data, array.shape) for array in arrays], _stop(timeout, cancel))
+        return {
+            name: numpy.ndarray(shape, dtype, buffer)
+            for name, (buffer, dtype, shape) in zip(self._outputs, outputs, strict=True)
+        }
 
-    def _array(self, name: str, value: ArrayLike) -> NDArray[Any]:
-        if name not in self._dtypes:
-            raise ValueError(f"the model has no input {name!r}; it takes {self.inputs}")
-        array, dtype = numpy.asarray(value), self._dtypes[name]
-        if array.dtype.kind not in KINDS[dtype]:
-            raise TypeError(f"input {name!r} is {array.dtype}, but must be {DTYPES[dtype]}")
-        return numpy.require(array, DTYPES[dtype], ["C_CONTIGUOUS", "ALIGNED"])
+    def _wrong_name(self, inputs: Mapping[str, object]) -> str:
+        if unknown := [name for name in inputs if name not in self._inputs]:
+            return f"there is no input {unknown[0]!r}"
+        return f'input "{next(name for name in self._inputs if name not in inputs)}" is missing'
 
 
 def _shapes(tensors: list[Tensor]) -> dict[str, tuple[int | None, ...]]:
     return {t.name.decode(): tuple(None if size < 0 else size for size in t.shape[: t.rank]) for t in tensors}
 
 
-def _adopt(output: Tensor) -> NDArray[Any]:
-    """Return an array that frees the output's memory with its last view."""
-    shape, dtype = output.shape[: output.rank], DTYPES[output.dtype]
-    memory = (ctypes.c_char * (int(numpy.prod(shape)) * dtype.itemsize)).from_address(output.data)
-    when_collected(memory, library().convtune_tensor_free, ctypes.pointer(output))
-    return numpy.frombuffer(memory, dtype).reshape(shape)
+def _array(name: str, value: ArrayLike, dtype: numpy.dtype[Any]) -> NDArray[Any]:
+    """Return the value as the library reads it, which takes a copy only if it is not so already."""
+    try:
+        array = numpy.asarray(value)
+    except ValueError as cause:
+        raise InputError(f"input {name!r} is no array: {cause}") from None
+    if array.ndim > MAX_RANK:
+        raise InputError(f"input {name!r} has {array.ndim} axes, but may have {MAX_RANK} at most")
+    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    if array.size and array.dtype.kind not in KINDS[dtype.kind]:
+        raise InputError(f"input {name!r} is {array.dtype}, but must be {dtype}")
+    converted = array.astype(dtype, order="C")
+    if dtype.kind != "f" and (lost := array[converted != array]).size:
+        raise InputError(f"input {name!r} holds {lost[0]}, which does not fit in {dtype}")
+    return converted
+
+
+def _stop(timeout: float | None, cancel: threading.Event | None) -> Callable[[], bool] | None:
+    if timeout is None and cancel is None:
+        return None
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    return lambda: time.monotonic() >= deadline or cancel is not None and cancel.is_set()

@@ -1,7 +1,10 @@
 /* Checks the library's results and errors. It takes the files that TestLibrary writes. */
+#define _POSIX_C_SOURCE 200809L
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "convtune.h"
 
@@ -83,15 +86,42 @@ static void check_network(void) {
     FAILS(convtune_network_run(network, &input, 1, &output, 2), CONVTUNE_INVALID, "has 1");
     input.shape[1] = 1;
     FAILS(convtune_network_run(network, &input, 1, &output, 1), CONVTUNE_INVALID, "must be float32 of");
+    EXPECT(convtune_error_cause() == CONVTUNE_CAUSE_INPUT);
     input.shape[1] = -1;
     FAILS(convtune_network_run(network, &input, 1, &output, 1), CONVTUNE_INVALID, "impossible");
     convtune_network_free(network);
+}
+
+static void check_fork(void) {
+    float x[] = {1, 2, 3, 4};
+    convtune_network network;
+    convtune_tensor input = {.rank = 3, .shape = {1, 2, 2}, .data = x}, output;
+    convtune_conv conv;
+    int status;
+    OK(convtune_network_load("net.onnx", NULL, &network));
+    OK(convtune_network_run(network, &input, 1, &output, 1));
+    fflush(stdout);
+    if (!fork()) {
+        alarm(20);
+        FAILS(convtune_network_run(network, &input, 1, &output, 1), CONVTUNE_UNAVAILABLE, "forked");
+        FAILS(convtune_conv_create(NULL, x, NULL, NULL, &conv), CONVTUNE_UNAVAILABLE, "forked");
+        EXPECT(((float *)output.data)[1] == 24);
+        convtune_tensor_free(&output);
+        convtune_network_free(network);
+        fflush(stdout);
+        _exit(0);
+    }
+    EXPECT(wait(&status) > 0 && status == 0);
+    convtune_network_free(network);
+    EXPECT(((float *)output.data)[1] == 24);
+    convtune_tensor_free(&output);
 }
 
 int main(void) {
     check_conv();
     check_dispatcher();
     check_network();
+    check_fork();
     puts("done");
     return 0;
 }
