@@ -128,6 +128,9 @@ func printRow(t trial, peers []string, all []netbench.Comparison, note string, r
 			continue
 		}
 		fmt.Printf(" %12.2f %7.0e", all[i].Ratio, all[i].Error)
+		if !all[i].Agrees {
+			note += "  DIFFERS: " + all[i].Note
+		}
 		ratios[peer], worst = append(ratios[peer], all[i].Ratio), max(worst, all[i].Ratio)
 	}
 	if fmt.Println(note); len(peers) > 1 {

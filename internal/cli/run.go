@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -43,6 +44,10 @@ operator and layer. The store decides each convolution's backend.`,
 	flags.IntVar(&f.Batch, "batch", 0, "the batch `SIZE`, where the model leaves it open (default 1)")
 	flags.Uint64Var(&f.Seed, "seed", 1, "of the random inputs")
 	flags.IntVar(&f.Threads, "threads", 1, "threads for each run")
+	flags.Func("max-memory", "refuse a network that needs more than `SIZE` bytes, such as 500M (default 4G)", func(size string) (err error) {
+		f.MaxMemory, err = text.ParseBytes(size)
+		return err
+	})
 	flags.IntVar(&f.Instances, "instances", 1, "keep `N` runs going at once")
 	flags.IntVar(&f.Warmup, "warmup", 3, "untimed runs of each instance")
 	flags.DurationVar(&f.Duration, "duration", 3*time.Second, "how long to time for")
@@ -61,7 +66,10 @@ operator and layer. The store decides each convolution's backend.`,
 			return err
 		}
 		a.warnAll(result.Warnings)
-		return a.writeResult(*format, result, runTables(*format, result)...)
+		if err := a.writeResult(*format, result, runTables(*format, result)...); err != nil || result.Against == nil || !result.Against.Mismatch {
+			return err
+		}
+		return fmt.Errorf("the outputs cannot be compared with %s's", result.Against.Peer)
 	}
 	return configurable(cmd, "model")
 }
@@ -150,6 +158,9 @@ func (a *app) runNetwork(ctx context.Context, f *runFlags) (result *netbench.Res
 		return nil, err
 	}
 	result.Tuning, result.Against = tuning, comparison
+	if comparison != nil && !comparison.Agrees {
+		result.Warnings = append(result.Warnings, comparison.Note)
+	}
 	return result, nil
 }
 

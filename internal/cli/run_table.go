@@ -43,7 +43,8 @@ func runSummary(r *netbench.Result) table {
 	if c := r.Against; c != nil {
 		rows = append(rows,
 			[]string{"against", fmt.Sprintf("%s in convtune, %s in %s %s: a ratio of %.2f", formatMS(c.ConvtuneMS), formatMS(c.PeerMS), c.Peer, c.Version, c.Ratio)},
-			[]string{"largest error", fmt.Sprintf("%.1e of the largest output", c.Error)})
+			[]string{"largest error", fmt.Sprintf("%.1e of the largest value, in %s", c.Error, c.Output)},
+			[]string{"comparison", cmp.Or(c.Note, "the outputs agree")})
 	}
 	return table{rows: rows}
 }

@@ -71,6 +71,25 @@ func TestRunReportsInEachFormat(t *testing.T) {
 	}
 }
 
+func TestRunGuessesWhatTheModelLeavesOpen(t *testing.T) {
+	t.Chdir(t.TempDir())
+	y := onnxtest.Output("y")
+	for want, parts := range map[string][][]byte{
+		"[x 1x3x256x256]":        {onnxtest.Input("x", "n c h w"), y, onnxtest.Op("y = Relu x")},
+		"[x 1x256 mask 1x256]":   {onnxtest.Input("x", "n a"), onnxtest.Input("mask", "n b"), y, onnxtest.Op("y = Mul x mask")},
+		"[x 1x256 state 256x1]":  {onnxtest.Input("x", "n a"), onnxtest.Input("state", "256 n"), y, onnxtest.Op("y = MatMul x state")},
+		"[x 1x256 state 2x1x1]":  {onnxtest.Input("x", "? ?"), onnxtest.Input("state", "2 ? 1"), y, onnxtest.Int64s("two", 2), onnxtest.Op("y = Reshape state two")},
+		"[x 1x512]":              {onnxtest.Input("x", "n a"), y, onnxtest.Int64s("to", 2, 256), onnxtest.Op("y = Reshape x to")},
+		"[x 1x256 row 1]":        {onnxtest.Input("x", "n a"), onnxtest.Declare(11, "row", onnxtest.Int64, "1"), y, onnxtest.Op("y = Gather x row")},
+		"--input x={n}x{a}; the": {onnxtest.Input("x", "n a"), y, onnxtest.Int64s("to", 7), onnxtest.Op("y = Reshape x to")},
+	} {
+		writeFile(t, "net.onnx", onnxtest.Model(parts...))
+		if r := runCLI(t, "", "run", "net.onnx", "--duration", "1ms"); !strings.Contains(r.stderr, want) || (r.code == exitOK) != (want[0] == '[') {
+			t.Errorf("%s: exit %d, %s", want, r.code, r.stderr)
+		}
+	}
+}
+
 func TestRunPacesItsLoad(t *testing.T) {
 	inFolderWithNetwork(t)
 	if r := runJSON(t, "--input 1x2x9 --rate 100 --duration 100ms --instances 2"); r.Runs < 1 || r.Runs > 10 {
@@ -145,17 +164,16 @@ func TestRunTunesAndThenDecidesFromTheStore(t *testing.T) {
 func TestRunRefusals(t *testing.T) {
 	inFolderWithNetwork(t)
 	for flags, want := range map[string]string{
-		"":                                   "--input x={batch}x2x{width}",
-		"--input z=1x2x3":                    `no input "z"`,
-		"--input 1x3x3":                      "must be float32 of {batch}x2x{width}",
-		"--input 1x2x3 --input 1x2x3":        "twice",
-		"--input 9999x2x99999":               "limit",
-		"--input photo.jpg":                  "FILE.npy",
-		"--input 1x2x3 --rate 0":             "--rate",
-		"--input 1x2x3 --threads 0":          "--threads",
-		"--input 1x2x3 -o net.onnx":          "overwrite",
-		"--input 1x2x3 --profile nobody":     "nobody",
-		"--input 1x2x3 --against tensorflow": "onnxruntime",
+		"--input z=1x2x3":                                        `no input "z"`,
+		"--input 1x3x3":                                          "must be float32 of {batch}x2x{width}",
+		"--input 1x2x3 --input 1x2x3":                            "twice",
+		"--input 9999x2x99999":                                   "limit",
+		"--input photo.jpg":                                      "FILE.npy",
+		"--input 1x2x3 --rate 0":                                 "--rate",
+		"--input 1x2x3 --threads 0":                              "--threads",
+		"--input 1x2x3 -o net.onnx":                              "overwrite",
+		"--input 1x2x3 --profile nobody":                         "nobody",
+		"--input 1x2x3 --against tensorflow":                     "onnxruntime",
 		"--input 1x2x3 --against onnxruntime --python ./missing": "--python",
 	} {
 		if r := runCLI(t, "", strings.Fields("run net.onnx "+flags)...); r.code == exitOK || !strings.Contains(r.stderr, want) {

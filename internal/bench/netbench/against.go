@@ -4,12 +4,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
-	"github.com/convtune/convtune/internal/cpu/vector"
-	"github.com/convtune/convtune/internal/infer/network"
+	"github.com/convtune/convtune/internal/infer/graph"
 )
+
+// Comparison is the median latency of convtune and of a peer whose runs alternated with its own, and how their outputs differ.
+type Comparison struct {
+	Peer       string  `json:"peer"`
+	Version    string  `json:"version"`
+	PeerMS     float64 `json:"peer_ms"`
+	ConvtuneMS float64 `json:"convtune_ms"`
+	Ratio      float64 `json:"ratio"` // convtune's time over the peer's
+
+	// Error is the largest difference in an output, over the peer's largest value in it. It is 1 if integers or sizes differ.
+	Error  float64 `json:"error"`
+	Output string  `json:"output"` // that has it
+	Agrees bool    `json:"agrees"` // but for rounding
+	Note   string  `json:"note,omitempty"`
+
+	// Mismatch is set if the outputs cannot even be compared, as their sizes differ or only one is finite.
+	Mismatch bool `json:"-"`
+}
 
 // Against times b and the peers in turn, each as one instance, and compares their outputs.
 // A peer that can't run the network is left out, and named in the error.
@@ -17,7 +33,7 @@ func (b *Bench) Against(ctx context.Context, peers *Peers) ([]Comparison, error)
 	all, failures := b.loadPeers(peers, describe(b.network.Inputs, b.inputs))
 	var others []runner
 	for _, c := range all {
-		others = append(others, peer{peers, c.Peer}.time)
+		others = append(others, peer{Peers: peers, runtime: c.Peer}.time)
 	}
 	if all == nil {
 		return nil, failures
@@ -32,20 +48,24 @@ func (b *Bench) Against(ctx context.Context, peers *Peers) ([]Comparison, error)
 	return all, failures
 }
 
-// AgainstOnce is [Bench.Against] for a series of inputs that each run just once, so that planning counts. Its times are sums.
+// AgainstOnce is [Bench.Against] for a series of inputs that each run just once, so that planning counts.
+// Its times are sums. Ties count as differences, since to look into one would disturb the next run.
 func (b *Bench) AgainstOnce(peers *Peers, series [][]Input) ([]Comparison, error) {
 	all, failures := b.loadPeers(peers, nil)
 	for _, b.Inputs = range series {
-		took, err := b.prepare(nil)
+		took, err := b.prepare()
 		if err != nil {
 			return nil, err
 		}
 		for i := range all {
-			theirs, err := b.compare(peer{peers, all[i].Peer}, &all[i])
+			c := &all[i]
+			d, theirs, err := b.compare(peer{Peers: peers, runtime: c.Peer})
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", all[i].Peer, err)
+				return nil, fmt.Errorf("%s: %w", c.Peer, err)
 			}
-			all[i].add(milliseconds(took), theirs)
+			if c.add(milliseconds(took), theirs); d.error > c.Error {
+				c.set(d)
+			}
 		}
 	}
 	return all, failures
@@ -56,14 +76,19 @@ func (c *Comparison) add(ours, theirs float64) {
 	c.Ratio = c.ConvtuneMS / c.PeerMS
 }
 
-// loadPeers has each peer load the network and run it once.
+func (c *Comparison) set(d difference) {
+	c.Error, c.Output, c.Agrees, c.Mismatch, c.Note = d.error, d.name, d.error <= float32Tolerance, d.mismatch != "", ""
+	if c.Mismatch {
+		c.Note = fmt.Sprintf("output %s %s in %s", graph.Quote(d.name), d.mismatch, c.Peer)
+	} else if !c.Agrees {
+		c.Note = fmt.Sprintf("output %s differs from %s's by %.2g", graph.Quote(d.name), c.Peer, d.error)
+	}
+}
+
+// loadPeers has each peer load the network, and compares its outputs.
 func (b *Bench) loadPeers(peers *Peers, sizes []Tensor) (all []Comparison, failures error) {
 	for _, runtime := range peers.Runtimes {
-		p, c := peer{peers, runtime}, Comparison{Peer: runtime}
-		var err error
-		if c.Version, err = p.load(b.Model, b.Threads, sizes); err == nil {
-			_, err = b.compare(p, &c)
-		}
+		c, err := b.loadPeer(peer{Peers: peers, runtime: runtime}, sizes)
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", runtime, err))
 			continue
@@ -73,41 +98,43 @@ func (b *Bench) loadPeers(peers *Peers, sizes []Tensor) (all []Comparison, failu
 	return all, failures
 }
 
-// compare runs the peer on b's inputs, notes how its outputs differ, and returns its time.
-func (b *Bench) compare(p peer, c *Comparison) (ms float64, err error) {
+func (b *Bench) loadPeer(p peer, sizes []Tensor) (c Comparison, err error) {
+	c.Peer = p.runtime
+	if c.Version, err = p.load(b.Model, b.Threads, sizes); err != nil {
+		return c, err
+	}
+	d, _, err := b.compare(p)
+	if c.set(d); err != nil || c.Agrees {
+		return c, err
+	}
+	p.variant = true
+	switch s, err := b.compareStages(p); {
+	case err != nil:
+		c.Note += fmt.Sprintf("; whether ties explain that is unknown: %.300v", err)
+	case s.first != "" && s.first != d.name:
+		c.Note += fmt.Sprintf("; the first tensor found to differ is %s", graph.Quote(s.first))
+	case s.first == "":
+		cause := "rounding and ties"
+		if s.outOfRange {
+			cause = "noise that is outside the model's range; give real inputs with --input FILE.npy"
+		}
+		c.Error, c.Agrees, c.Mismatch, c.Note = s.worst.error, true, false, fmt.Sprintf("%s, but only through %s", c.Note, cause)
+	}
+	return c, nil
+}
+
+// compare runs the peer on b's inputs, and returns how its outputs differ, and its time.
+func (b *Bench) compare(p peer) (d difference, ms float64, err error) {
 	if err := p.feed(b.network.Inputs, b.inputs); err != nil {
-		return 0, err
+		return d, 0, err
 	}
 	times, err := p.time(1)
 	if err != nil {
-		return 0, err
+		return d, 0, err
 	}
-	theirs, err := p.outputs(b.network.Outputs)
+	theirs, err := p.outputs(slices.Clone(b.network.Outputs))
 	if err != nil {
-		return 0, err
+		return d, 0, err
 	}
-	for i, out := range b.network.Outputs {
-		if miss := difference(b.outputs[i], theirs[i]); miss >= c.Error {
-			c.Error, c.Output = miss, out.Name
-		}
-	}
-	return times[0], nil
-}
-
-// difference returns the largest between two tensors, over the second's largest value.
-// It is 1 if their sizes differ, or if only one has a NaN or an infinity.
-func difference(ours, theirs network.Tensor) float64 {
-	if !slices.Equal(ours.Shape, theirs.Shape) {
-		return 1
-	}
-	miss, largest := 0.0, 0.01 // below that, the absolute error of a Sigmoid or a sum is all that shows
-	for i := range vector.Size(ours.Shape) {
-		switch x, y := ours.Element(i), theirs.Element(i); {
-		case !math.IsNaN(x-y) && !math.IsInf(x-y, 0):
-			miss, largest = max(miss, math.Abs(x-y)), max(largest, math.Abs(y))
-		case x != y && (!math.IsNaN(x) || !math.IsNaN(y)):
-			return 1
-		}
-	}
-	return miss / largest
+	return worst(b.network.Outputs, b.outputs, theirs), times[0], nil
 }

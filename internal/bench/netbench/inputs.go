@@ -20,26 +20,32 @@ type Input struct {
 }
 
 // makeInputs reads the inputs that have files, and makes up the others.
-func (c Config) makeInputs(declared []graph.Declaration) ([]network.Tensor, error) {
-	given, err := match(declared, c.Inputs)
+func (b *Bench) makeInputs() ([]network.Tensor, error) {
+	declared := b.network.Inputs
+	given, err := match(declared, b.Inputs)
 	if err != nil {
 		return nil, err
 	}
-	tensors, random, batched := make([]network.Tensor, len(declared)), rand.New(rand.NewPCG(c.Seed, 0)), c.Batch == 0
+	tensors, random, batched := make([]network.Tensor, len(declared)), rand.New(rand.NewPCG(b.Seed, 0)), b.Batch == 0
 	for i, in := range declared {
-		if given[i].File != "" {
-			tensors[i], err = readArray(given[i].File, in.DType)
-		} else {
-			tensors[i], err = makeTensor(random, in, c.sizes(in, given[i].Dims), given[i].Element)
+		if tensors[i].Shape = b.sizes(in, given[i].Dims); given[i].File != "" {
+			if tensors[i], err = readInput(given[i].File, in.DType); err != nil {
+				return nil, err
+			}
 		}
-		if err != nil {
-			return nil, err
+	}
+	b.guess.fill(declared, tensors)
+	for i, in := range declared {
+		if given[i].File == "" {
+			if tensors[i], err = b.guess.makeTensor(random, in, tensors[i].Shape, given[i].Element); err != nil {
+				return nil, err
+			}
 		}
 		axis := max(in.BatchAxis(), 0)
-		batched = batched || axis < len(tensors[i].Shape) && tensors[i].Shape[axis] == c.Batch
+		batched = batched || axis < len(tensors[i].Shape) && tensors[i].Shape[axis] == b.Batch
 	}
 	if !batched {
-		return nil, fmt.Errorf("--batch is %d, but the model or an input's file fixes another: the inputs are %v", c.Batch, describe(declared, tensors))
+		return nil, fmt.Errorf("--batch is %d, but the model or an input's file fixes another: the inputs are %v", b.Batch, describe(declared, tensors))
 	}
 	return tensors, nil
 }
@@ -78,36 +84,45 @@ func (c Config) sizes(in graph.Declaration, given []int) []int {
 	if axis := in.BatchAxis(); axis >= 0 && axis < len(sizes) {
 		sizes[axis] = cmp.Or(c.Batch, max(sizes[axis], 1))
 	}
+	if given == nil && len(sizes) == 4 && count(sizes, network.Open) == 3 {
+		sizes[1] = 3 // the colours of a picture
+	}
 	if given == nil && !in.HasShape {
 		return []int{network.Open}
 	}
 	return sizes
 }
 
-// makeTensor by default has floats from a standard normal distribution. Other dtypes are zeros, which are valid indices.
-func makeTensor(random *rand.Rand, in graph.Declaration, sizes []int, element func([]int, int) float64) (t network.Tensor, err error) {
+// makeTensor by default has floats from a standard normal distribution, and random bytes.
+func (g guess) makeTensor(random *rand.Rand, in graph.Declaration, sizes []int, element func([]int, int) float64) (t network.Tensor, err error) {
 	switch {
 	case slices.Contains(sizes, network.Open):
-		return t, fmt.Errorf("input %s has an open size; give it with --input %.100s=%s",
-			graph.Quote(in.Name), text.Line(in.Name), cmp.Or(graph.FormatDims(in.Dims), "SIZES"))
+		return t, needsSizes(in)
 	case !graph.ValidDims(sizes) || 4*vector.Size(sizes) > network.MaxBytes:
 		return t, fmt.Errorf("input %s would take more than the limit of %s", graph.Quote(in.Name), text.Bytes(network.MaxBytes))
 	}
-	if element == nil {
-		element = func([]int, int) float64 { return 0 }
-		if in.DType == graph.Float32 {
-			element = func([]int, int) float64 { return random.NormFloat64() }
-		}
+	noise := func() float64 { return g.integer }
+	switch field := network.Field(in.DType); {
+	case element != nil:
+		return newTensor(in.DType, sizes, func(i int) float64 { return element(sizes, i) }), nil
+	case field == "Uint8":
+		noise = func() float64 { return 256 * random.Float64() }
+	case field == "Float32" && (g.positive || vector.Size(sizes) == 1): // a single one is usually a threshold or a scale
+		noise = random.Float64
+	case field == "Float32":
+		noise = random.NormFloat64
 	}
-	return newTensor(in.DType, sizes, func(i int) float64 { return element(sizes, i) }), nil
+	return newTensor(in.DType, sizes, func(int) float64 { return noise() }), nil
 }
 
 func newTensor(dtype graph.DType, sizes []int, element func(i int) float64) network.Tensor {
 	t, n := network.Tensor{Shape: sizes}, vector.Size(sizes)
-	switch dtype {
-	case graph.Float32:
+	switch network.Field(dtype) {
+	case "Float32":
 		t.Float32 = tabulate(n, func(i int) float32 { return float32(element(i)) })
-	case graph.Bool:
+	case "Uint8":
+		t.Uint8 = tabulate(n, func(i int) uint8 { return uint8(element(i)) })
+	case "Bool":
 		t.Bool = tabulate(n, func(i int) bool { return element(i) != 0 })
 	default:
 		t.Int64 = tabulate(n, func(i int) int64 { return int64(element(i)) })

@@ -5,7 +5,6 @@ package netbench
 import (
 	"context"
 	"fmt"
-	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -29,6 +28,8 @@ type Config struct {
 	Seed    uint64
 	Threads int
 
+	MaxMemory int64 // 0 is the default
+
 	Instances int // that run at once
 	Warmup    int // untimed runs of each
 	Duration  time.Duration
@@ -42,6 +43,8 @@ type Bench struct {
 	first           network.Trace
 	inputs, outputs []network.Tensor
 	loadTime        time.Duration
+	guess           guess
+	guessed         string // a warning, if sizes were
 
 	resolver  *resolve.Resolver
 	mu        sync.Mutex // guards decisions, which a convolution with computed weights makes as it runs
@@ -52,20 +55,28 @@ type Bench struct {
 func Open(c Config, resolver *resolve.Resolver) (b *Bench, err error) {
 	b = &Bench{Config: c, resolver: resolver, decisions: map[conv.Shape]resolve.Decision{}}
 	start := time.Now()
-	if b.network, err = network.Load(c.Model, resolve.ConvOptions{Threads: c.Threads, Rank: b.rank}); err != nil {
+	if b.network, err = network.Load(c.Model, b.options()); err != nil {
 		return nil, err
 	}
 	b.loadTime = time.Since(start)
-	_, err = b.prepare(&b.first)
+	err = b.firstRun()
 	b.loadTime += b.first.Planning
 	return b, err
 }
 
+func (b *Bench) options() resolve.ConvOptions {
+	return resolve.ConvOptions{Threads: b.Threads, MaxMemory: b.MaxMemory, Rank: b.rank}
+}
+
 // prepare makes the inputs, and times their first run, which plans for them.
-func (b *Bench) prepare(trace *network.Trace) (took time.Duration, err error) {
-	if b.inputs, err = b.makeInputs(b.network.Inputs); err != nil {
+func (b *Bench) prepare() (took time.Duration, err error) {
+	if b.inputs, err = b.makeInputs(); err != nil {
 		return 0, err
 	}
+	return b.runInputs(nil)
+}
+
+func (b *Bench) runInputs(trace *network.Trace) (took time.Duration, err error) {
 	b.outputs = make([]network.Tensor, len(b.network.Outputs))
 	start := time.Now()
 	err = b.network.Run(context.Background(), b.outputs, b.inputs, trace)
@@ -128,6 +139,9 @@ func (b *Bench) Run(ctx context.Context, version string) (*Result, error) {
 
 func (b *Bench) warnings(r *Result) []string {
 	warnings := []string{}
+	if b.guessed != "" {
+		warnings = append(warnings, b.guessed)
+	}
 	for _, d := range b.decisions {
 		warnings = append(warnings, d.Warnings...)
 	}
@@ -138,7 +152,7 @@ func (b *Bench) warnings(r *Result) []string {
 		warnings = append(warnings, fmt.Sprintf("the network cannot keep up with %g runs a second, so its latency grows for as long as it runs", b.Rate))
 	}
 	for i, t := range b.outputs {
-		if slices.ContainsFunc(t.Float32, func(x float32) bool { return math.IsNaN(float64(x)) }) {
+		if hasNaN(t) {
 			warnings = append(warnings, fmt.Sprintf("output %.100q has NaNs", b.network.Outputs[i].Name))
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/x448/float16"
+
 	"github.com/convtune/convtune/internal/cpu/vector"
 	"github.com/convtune/convtune/internal/infer/graph"
 	"github.com/convtune/convtune/internal/infer/network"
@@ -23,8 +25,10 @@ const npyMagic = "\x93NUMPY\x01\x00" // later versions are for records, which no
 
 var npyHeader = regexp.MustCompile(`^\{'descr': '([<>|])(\w+)', 'fortran_order': (True|False), 'shape': \(([\d, ]*)\)[, ]*\} *\n$`)
 
-var dtypeNames = map[string]string{
-	"b1": "bool", "u1": "uint8", "u2": "uint16", "i1": "int8", "i2": "int16", "i4": "int32", "i8": "int64", "f2": "float16", "f4": "float32", "f8": "float64",
+var dtypes = map[string]graph.DType{
+	"b1": graph.Bool, "f2": graph.Float16, "f4": graph.Float32, "f8": graph.Float64,
+	"i1": graph.Int8, "i2": graph.Int16, "i4": graph.Int32, "i8": graph.Int64,
+	"u1": graph.Uint8, "u2": graph.Uint16, "u4": graph.Uint32, "u8": graph.Uint64,
 }
 
 // array is a .npy file, read as far as its elements.
@@ -64,35 +68,64 @@ func openArray(r io.Reader) (a array, err error) {
 	return a, nil
 }
 
-// readArray reads a .npy file as a tensor of the given dtype. It takes NumPy's
-// default widths too, but does not turn integers into floats: pixels need scaling first.
-func readArray(path string, dtype graph.DType) (t network.Tensor, err error) {
+// readInput reads a .npy file for an input. It takes other widths than the model's, but does not
+// turn integers into floats: pixels need scaling first.
+func readInput(path string, wanted graph.DType) (network.Tensor, error) {
+	t, dtype, err := readArray(path)
+	if err == nil && network.Field(dtype) != network.Field(wanted) {
+		err = fmt.Errorf("%s: its dtype is %v, but the model takes %v; convert it, and scale it if it has pixels", path, dtype, wanted)
+	}
+	return t, err
+}
+
+func readArray(path string) (t network.Tensor, dtype graph.DType, err error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return t, err
+		return t, 0, err
 	}
 	defer file.Close()
 	a, err := openArray(file)
-	t.Shape = a.dims
-	switch floats := dtype == graph.Float32; {
-	case err != nil:
-	case a.dtype == "f4" && floats:
-		t.Float32, err = readElements(a, func(x float32) float32 { return x })
-	case a.dtype == "f8" && floats:
-		t.Float32, err = readElements(a, func(x float64) float32 { return float32(x) })
-	case a.dtype == "b1" && dtype == graph.Bool:
-		t.Bool, err = readElements(a, func(b bool) bool { return b })
-	case a.dtype == "i8" && !floats && dtype != graph.Bool:
-		t.Int64, err = readElements(a, func(i int64) int64 { return i })
-	case a.dtype == "i4" && !floats && dtype != graph.Bool:
-		t.Int64, err = readElements(a, func(i int32) int64 { return int64(i) })
-	default:
-		err = fmt.Errorf("its dtype is %.20s, but the model takes %v; convert it, and scale it if it has pixels", cmp.Or(dtypeNames[a.dtype], a.dtype), dtype)
+	if err == nil {
+		t, err = a.read()
 	}
 	if err != nil {
-		return t, fmt.Errorf("%s: %w", path, err)
+		return t, 0, fmt.Errorf("%s: %w", path, err)
 	}
-	return t, nil
+	return t, dtypes[a.dtype], nil
+}
+
+func (a array) read() (t network.Tensor, err error) {
+	switch t.Shape = a.dims; dtypes[a.dtype] {
+	case graph.Bool:
+		t.Bool, err = readElements(a, func(b bool) bool { return b })
+	case graph.Uint8:
+		t.Uint8, err = readElements(a, func(i uint8) uint8 { return i })
+	case graph.Float16:
+		t.Float32, err = readElements(a, float16.Float16.Float32)
+	case graph.Float32:
+		t.Float32, err = readElements(a, func(x float32) float32 { return x })
+	case graph.Float64:
+		t.Float32, err = readElements(a, func(x float64) float32 { return float32(x) })
+	case graph.Int8:
+		t.Int64, err = readIntegers[int8](a)
+	case graph.Int16:
+		t.Int64, err = readIntegers[int16](a)
+	case graph.Uint16:
+		t.Int64, err = readIntegers[uint16](a)
+	case graph.Int32:
+		t.Int64, err = readIntegers[int32](a)
+	case graph.Uint32:
+		t.Int64, err = readIntegers[uint32](a)
+	case graph.Int64, graph.Uint64:
+		t.Int64, err = readIntegers[int64](a)
+	default:
+		err = fmt.Errorf("its dtype is %.20s, which no model takes", a.dtype)
+	}
+	return t, err
+}
+
+func readIntegers[T int8 | int16 | uint16 | int32 | uint32 | int64](a array) ([]int64, error) {
+	return readElements(a, func(i T) int64 { return int64(i) })
 }
 
 // readElements returns them in row-major order, whichever the file has.
@@ -125,6 +158,8 @@ func writeArray(path string, t network.Tensor) error {
 	switch {
 	case t.Int64 != nil:
 		dtype, elements = "<i8", t.Int64
+	case t.Uint8 != nil:
+		dtype, elements = "|u1", t.Uint8
 	case t.Bool != nil:
 		dtype, elements = "|b1", t.Bool
 	}

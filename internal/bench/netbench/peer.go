@@ -1,7 +1,6 @@
 package netbench
 
 import (
-	"cmp"
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -63,10 +62,11 @@ func (p *Peers) Close() {
 	}
 }
 
-// peer is one runtime. Its methods are those of Peer in peer.py.
+// peer is one runtime, which holds a model and a variant of it. Its methods are those of Peer in peer.py.
 type peer struct {
 	*Peers
 	runtime string
+	variant bool
 }
 
 func (p peer) call(result any, method string, arguments ...any) error {
@@ -79,7 +79,7 @@ func (p peer) call(result any, method string, arguments ...any) error {
 		Result any
 		Error  string
 	}{Result: result}
-	if cmd := p.cmd; json.NewEncoder(p.requests).Encode([]any{p.runtime, method, arguments}) != nil || p.replies.Decode(&reply) != nil {
+	if cmd := p.cmd; json.NewEncoder(p.requests).Encode([]any{p.runtime, p.variant, method, arguments}) != nil || p.replies.Decode(&reply) != nil {
 		p.Close()
 		log := strings.TrimSpace(p.log.String())
 		return fmt.Errorf("its process ended (%v): %s", cmd.ProcessState, log[strings.LastIndex(log, "\n")+1:])
@@ -98,6 +98,15 @@ func (p peer) load(model string, threads int, inputs []Tensor) (version string, 
 	}
 	err = p.call(&version, "load", model, threads, sizes)
 	return version, err
+}
+
+// loadVariant takes a model whose external weights are in the folder.
+func (p peer) loadVariant(file []byte, folder string) error {
+	path := filepath.Join(p.folder, "variant.onnx")
+	if err := os.WriteFile(path, file, 0o600); err != nil {
+		return err
+	}
+	return p.call(nil, "load", path, 1, map[string][]int{}, folder)
 }
 
 func (p peer) time(runs int) (times []float64, err error) {
@@ -124,14 +133,22 @@ func (p peer) feed(declared []graph.Declaration, inputs []network.Tensor) error 
 	return p.call(nil, "feed", files)
 }
 
-// outputs returns those of the last run.
+// outputs returns those of the last run, and sets the dtype of each declaration to the peer's.
 func (p peer) outputs(declared []graph.Declaration) ([]network.Tensor, error) {
 	files, outputs := p.files(declared), make([]network.Tensor, len(declared))
 	err := p.call(nil, "save", files)
-	for i, file := range files {
-		var unread error
-		outputs[i], unread = readArray(file[1], declared[i].DType)
-		err = cmp.Or(err, unread)
+	for i := 0; i < len(files) && err == nil; i++ {
+		outputs[i], declared[i].DType, err = readArray(files[i][1])
 	}
 	return outputs, err
+}
+
+func (p peer) run(inputs []graph.Declaration, values []network.Tensor, outputs []graph.Declaration) ([]network.Tensor, error) {
+	if err := p.feed(inputs, values); err != nil {
+		return nil, err
+	}
+	if _, err := p.time(1); err != nil {
+		return nil, err
+	}
+	return p.outputs(outputs)
 }

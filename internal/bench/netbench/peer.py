@@ -10,6 +10,7 @@ import json
 import signal
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 # A stray numpy.py in the working folder must not replace the real one.
@@ -29,7 +30,7 @@ def lacking(what: str) -> Exception:
 
 
 class OnnxRuntime:
-    def __init__(self, model: str, threads: int, sizes: dict[str, list[int]]) -> None:
+    def __init__(self, model: str, threads: int, sizes: dict[str, list[int]], folder: str | None) -> None:
         try:
             import onnxruntime
         except ImportError:
@@ -39,7 +40,12 @@ class OnnxRuntime:
         options.intra_op_num_threads = threads
         options.log_severity_level = 4
         options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would spin through others' runs
-        self.session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        source: str | bytes = model
+        if folder is not None:  # it is a variant of a model there, and its time does not count
+            source = Path(model).read_bytes()
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+            options.add_session_config_entry("session.x64quantprecision", "1")  # or sums of bytes saturate on AVX2
+        self.session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
         self.version = onnxruntime.__version__
 
     def feed(self, inputs: dict[str, Array]) -> None:
@@ -48,7 +54,7 @@ class OnnxRuntime:
     def run(self) -> None:
         self.outputs = self.session.run(None, self.inputs)
 
-    def output(self, index: int, dtype: str) -> Array:
+    def output(self, index: int) -> Array:
         return numpy.asarray(self.outputs[index])
 
 
@@ -69,7 +75,10 @@ def int64s(values: Any) -> Any:
 class OpenVino:
     """Uses the C library, which both the Python package and conda-forge's libopenvino hold."""
 
-    def __init__(self, model: str, threads: int, sizes: dict[str, list[int]]) -> None:
+    # By the numbers of ov_element_type_e.
+    DTYPES = {1: "?", 3: "f2", 4: "f4", 5: "f8", 7: "i1", 8: "i2", 9: "i4", 10: "i8", 16: "u1", 17: "u2", 18: "u4", 19: "u8"}
+
+    def __init__(self, model: str, threads: int, sizes: dict[str, list[int]], folder: str | None) -> None:
         self.owned: list[tuple[str, ctypes.c_void_p]] = []
         folders = [f"{folder}/openvino/libs" for folder in sys.path] + [f"{sys.prefix}/lib"]
         files = [file for folder in folders for file in glob.glob(f"{glob.escape(folder)}/*openvino_c.*")]
@@ -132,9 +141,11 @@ class OpenVino:
     def run(self) -> None:
         self.call("infer_request_infer", self.request)
 
-    def output(self, index: int, dtype: str) -> Array:
-        get = "infer_request_get_output_tensor_by_index"
-        return self.elements(self.new("tensor", get, self.request, ctypes.c_size_t(index)), dtype)
+    def output(self, index: int) -> Array:
+        tensor = self.new("tensor", "infer_request_get_output_tensor_by_index", self.request, ctypes.c_size_t(index))
+        number = ctypes.c_int()
+        self.call("tensor_get_element_type", tensor, ctypes.byref(number))
+        return self.elements(tensor, self.DTYPES[number.value])
 
 
 class Peer:
@@ -143,8 +154,8 @@ class Peer:
     def __init__(self, runtime: str) -> None:
         self.create = {"onnxruntime": OnnxRuntime, "openvino": OpenVino}[runtime]
 
-    def load(self, model: str, threads: int, sizes: dict[str, list[int]]) -> str:
-        self.runtime = self.create(model, threads, sizes)
+    def load(self, model: str, threads: int, sizes: dict[str, list[int]], folder: str | None = None) -> str:
+        self.runtime = self.create(model, threads, sizes, folder)
         return self.runtime.version
 
     def feed(self, inputs: list[tuple[str, str, str]]) -> None:
@@ -159,17 +170,16 @@ class Peer:
         return times
 
     def save(self, outputs: list[tuple[str, str, str]]) -> None:
-        for index, (_, file, dtype) in enumerate(outputs):
-            output = self.runtime.output(index, dtype)
-            numpy.save(file, output.astype({"f": "float32", "b": "bool"}.get(output.dtype.kind, "int64")))
+        for index, (_, file, _) in enumerate(outputs):
+            numpy.save(file, self.runtime.output(index))
 
 
 def main() -> None:
-    peers: dict[str, Peer] = {}
+    peers: dict[tuple[str, bool], Peer] = {}
     for line in sys.stdin.buffer:
-        runtime, method, arguments = json.loads(line)
+        runtime, variant, method, arguments = json.loads(line)
         try:
-            reply = {"result": getattr(peers.setdefault(runtime, Peer(runtime)), method)(*arguments)}
+            reply = {"result": getattr(peers.setdefault((runtime, variant), Peer(runtime)), method)(*arguments)}
         except Exception as error:
             reply = {"error": " ".join(str(error).split()) or repr(error)}
         print(json.dumps(reply), flush=True)

@@ -105,18 +105,6 @@ type Tuning struct {
 	Changed  int     `json:"changed"` // layers that have another backend
 }
 
-// Comparison is the median latency of convtune and of a peer whose runs alternated with its own.
-type Comparison struct {
-	Peer       string  `json:"peer"`
-	Version    string  `json:"version"`
-	PeerMS     float64 `json:"peer_ms"`
-	ConvtuneMS float64 `json:"convtune_ms"`
-	Ratio      float64 `json:"ratio"` // convtune's time over the peer's
-	// Error is the largest difference in an output, over the peer's largest value in it.
-	Error  float64 `json:"error"`
-	Output string  `json:"output"` // that has it
-}
-
 // Rows returns the result as a table with one figure in each row, under a header.
 func (r *Result) Rows() [][]string {
 	rows := [][]string{{"section", "name", "operator", "backend", "size", "value", "unit"}}
@@ -138,6 +126,7 @@ func (r *Result) Rows() [][]string {
 		add("against", "convtune", c.ConvtuneMS, "ms")
 		add("against", "ratio", c.Ratio, "")
 		add("against", "error", c.Error, "")
+		add("against", "agrees", map[bool]float64{true: 1}[c.Agrees], "")
 	}
 	for _, o := range r.Operators {
 		add("operator", o.Operator, o.TimeMS, "ms")
