@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -37,19 +38,23 @@ operator and layer. The store decides each convolution's backend.`,
   convtune run model.onnx --input images=photo.npy --save results`,
 		Args: cobra.ExactArgs(1),
 	}
-	f := runFlags{against: choice{allowed: []string{"onnxruntime"}}}
+	f := runFlags{against: choice{allowed: netbench.Runtimes}}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.inputs, "input", nil, "an input, as `[NAME=]1x3x224x224` or [NAME=]FILE.npy; may be repeated")
 	flags.IntVar(&f.Batch, "batch", 0, "the batch `SIZE`, where the model leaves it open (default 1)")
 	flags.Uint64Var(&f.Seed, "seed", 1, "of the random inputs")
 	flags.IntVar(&f.Threads, "threads", 1, "threads for each run")
+	flags.Func("max-memory", "refuse a network that needs more than `SIZE` bytes, such as 500M (default 4G)", func(size string) (err error) {
+		f.MaxMemory, err = text.ParseBytes(size)
+		return err
+	})
 	flags.IntVar(&f.Instances, "instances", 1, "keep `N` runs going at once")
 	flags.IntVar(&f.Warmup, "warmup", 3, "untimed runs of each instance")
 	flags.DurationVar(&f.Duration, "duration", 3*time.Second, "how long to time for")
 	flags.Float64Var(&f.Rate, "rate", 0, "start `N` runs a second, and count any wait as latency (default: as fast as they go)")
 	flags.DurationVar(&f.tune, "tune", 0, "first measure the network's layers for this long, and keep the results")
 	flags.Var(&f.against, "against", "time this too, in turn, and compare the outputs")
-	flags.StringVar(&f.python, "python", "", "the `PATH` of a Python that has onnxruntime (default $CONVTUNE_PYTHON, else python3)")
+	flags.StringVar(&f.python, "python", "", "the `PATH` of a Python that has the peer (default $CONVTUNE_PYTHON, else python3)")
 	flags.StringVar(&f.save, "save", "", "write each output to NAME.npy in this `FOLDER`")
 	format := formatFlag(cmd, "table", "json", "csv")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -61,7 +66,10 @@ operator and layer. The store decides each convolution's backend.`,
 			return err
 		}
 		a.warnAll(result.Warnings)
-		return a.writeResult(*format, result, runTables(*format, result)...)
+		if err := a.writeResult(*format, result, runTables(*format, result)...); err != nil || result.Against == nil || !result.Against.Mismatch {
+			return err
+		}
+		return fmt.Errorf("the outputs cannot be compared with %s's", result.Against.Peer)
 	}
 	return configurable(cmd, "model")
 }
@@ -139,14 +147,20 @@ func (a *app) runNetwork(ctx context.Context, f *runFlags) (result *netbench.Res
 	}
 	var comparison *netbench.Comparison
 	if f.against.value != "" {
-		if comparison, err = bench.Against(ctx, f.python); err != nil {
+		peers := netbench.Peers{Python: f.python, Runtimes: []string{f.against.value}}
+		all, err := bench.Against(ctx, &peers)
+		if peers.Close(); err != nil {
 			return nil, err
 		}
+		comparison = &all[0]
 	}
 	if result, err = bench.Run(ctx, buildVersion()); err != nil {
 		return nil, err
 	}
 	result.Tuning, result.Against = tuning, comparison
+	if comparison != nil && !comparison.Agrees {
+		result.Warnings = append(result.Warnings, comparison.Note)
+	}
 	return result, nil
 }
 

@@ -1,11 +1,10 @@
 // Package netbench times whole networks: their latency and throughput, each of
-// their layers, and ONNX Runtime beside them.
+// their layers, and other runtimes beside them.
 package netbench
 
 import (
 	"context"
 	"fmt"
-	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -29,6 +28,8 @@ type Config struct {
 	Seed    uint64
 	Threads int
 
+	MaxMemory int64 // 0 is the default
+
 	Instances int // that run at once
 	Warmup    int // untimed runs of each
 	Duration  time.Duration
@@ -39,9 +40,11 @@ type Config struct {
 type Bench struct {
 	Config
 	network         *network.Network
-	plan            *network.Plan
+	first           network.Trace
 	inputs, outputs []network.Tensor
 	loadTime        time.Duration
+	guess           guess
+	guessed         string // a warning, if sizes were
 
 	resolver  *resolve.Resolver
 	mu        sync.Mutex // guards decisions, which a convolution with computed weights makes as it runs
@@ -52,20 +55,40 @@ type Bench struct {
 func Open(c Config, resolver *resolve.Resolver) (b *Bench, err error) {
 	b = &Bench{Config: c, resolver: resolver, decisions: map[conv.Shape]resolve.Decision{}}
 	start := time.Now()
-	if b.network, err = network.Load(c.Model, resolve.ConvOptions{Threads: c.Threads, Rank: b.rank}); err != nil {
+	if b.network, err = network.Load(c.Model, b.options()); err != nil {
 		return nil, err
 	}
 	b.loadTime = time.Since(start)
-	if b.inputs, err = c.makeInputs(b.network.Inputs); err != nil {
-		return nil, err
+	err = b.firstRun()
+	b.loadTime += b.first.Planning
+	return b, err
+}
+
+func (b *Bench) options() resolve.ConvOptions {
+	return resolve.ConvOptions{Threads: b.Threads, MaxMemory: b.MaxMemory, Rank: b.rank}
+}
+
+// prepare makes the inputs, and times their first run, which plans for them.
+func (b *Bench) prepare() (took time.Duration, err error) {
+	if b.inputs, err = b.makeInputs(); err != nil {
+		return 0, err
 	}
-	start = time.Now()
-	if b.plan, err = b.network.Plan(b.inputs); err != nil {
-		return nil, err
-	}
-	b.loadTime += time.Since(start)
+	return b.runInputs(nil)
+}
+
+func (b *Bench) runInputs(trace *network.Trace) (took time.Duration, err error) {
 	b.outputs = make([]network.Tensor, len(b.network.Outputs))
-	return b, b.plan.Run(b.outputs, b.inputs, nil)
+	start := time.Now()
+	err = b.network.Run(context.Background(), b.outputs, b.inputs, trace)
+	return time.Since(start), err
+}
+
+// Sizes returns the inputs as the model declares them, with [network.Open] for an open size, and as they run.
+func (b *Bench) Sizes() (declared, actual []Tensor) {
+	for _, in := range b.network.Inputs {
+		declared = append(declared, Tensor{in.Name, network.Sizes(in)})
+	}
+	return declared, describe(b.network.Inputs, b.inputs)
 }
 
 func (b *Bench) rank(s conv.Shape, _ resolve.ConvOptions) (ranking []model.Choice, err error) {
@@ -81,7 +104,7 @@ func (b *Bench) rank(s conv.Shape, _ resolve.ConvOptions) (ranking []model.Choic
 
 // Layers returns the distinct convolutions that the network runs, its matrix products among them.
 func (b *Bench) Layers() (layers []profile.Layer) {
-	for _, step := range b.plan.Program.Steps {
+	for _, step := range b.first.Steps {
 		if step.Backend != "" {
 			layers = append(layers, profile.Layer{Shape: step.Shape, Network: formats.Stem(b.Model), Names: []string{step.Name}, Count: 1})
 		}
@@ -90,9 +113,9 @@ func (b *Bench) Layers() (layers []profile.Layer) {
 }
 
 // once runs the network, and returns the time that that took.
-func (b *Bench) once(steps []time.Duration) (time.Duration, error) {
+func (b *Bench) once(trace *network.Trace) (time.Duration, error) {
 	outputs, start := make([]network.Tensor, len(b.outputs)), time.Now()
-	err := b.plan.Run(outputs, b.inputs, steps)
+	err := b.network.Run(context.Background(), outputs, b.inputs, trace)
 	return time.Since(start), err
 }
 
@@ -102,7 +125,7 @@ func (b *Bench) Run(ctx context.Context, version string) (*Result, error) {
 		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: machine.This(), System: bench.ThisSystem(version),
 		Model: b.Model, Inputs: describe(b.network.Inputs, b.inputs), Outputs: describe(b.network.Outputs, b.outputs),
 		Threads: b.Threads, Instances: b.Instances, Rate: b.Rate,
-		Profile: b.resolver.Profile.Name, LoadMS: milliseconds(b.loadTime), ArenaBytes: b.plan.Program.ArenaBytes(),
+		Profile: b.resolver.Profile.Name, LoadMS: milliseconds(b.loadTime), ArenaBytes: b.first.ArenaBytes,
 	}
 	if err := b.measureLatency(ctx, r); err != nil {
 		return nil, err
@@ -116,6 +139,9 @@ func (b *Bench) Run(ctx context.Context, version string) (*Result, error) {
 
 func (b *Bench) warnings(r *Result) []string {
 	warnings := []string{}
+	if b.guessed != "" {
+		warnings = append(warnings, b.guessed)
+	}
 	for _, d := range b.decisions {
 		warnings = append(warnings, d.Warnings...)
 	}
@@ -126,7 +152,7 @@ func (b *Bench) warnings(r *Result) []string {
 		warnings = append(warnings, fmt.Sprintf("the network cannot keep up with %g runs a second, so its latency grows for as long as it runs", b.Rate))
 	}
 	for i, t := range b.outputs {
-		if slices.ContainsFunc(t.Float32, func(x float32) bool { return math.IsNaN(float64(x)) }) {
+		if hasNaN(t) {
 			warnings = append(warnings, fmt.Sprintf("output %.100q has NaNs", b.network.Outputs[i].Name))
 		}
 	}
