@@ -23,9 +23,9 @@ lib:
 	rm lib/libconvtune.h
 	cp cmd/libconvtune/convtune.h cmd/libconvtune/convtune_worker.h lib/
 
-wheel: build lib
-	rm -f dist/convtune-*.whl
-	$(PYTHON) -B python/build_wheel.py '$(VERSION)' bin/convtune $(LIBRARY) dist
+wheel:
+	rm -rf build dist/convtune-*.whl
+	CONVTUNE_VERSION='$(VERSION)' $(PYTHON) -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist .
 
 # An answer is a fallback until this machine has a model of its own.
 run: build
@@ -102,4 +102,4 @@ dist-%:
 	rm -rf dist/$(name)
 
 clean:
-	rm -rf bin lib dist
+	rm -rf bin build lib dist

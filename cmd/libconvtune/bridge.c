@@ -83,3 +83,36 @@ void convtune_tensor_free(convtune_tensor *output) {
         output->data = NULL;
     }
 }
+
+ENTRY(part_parse,
+      (const void *model, size_t size, const convtune_options *o, const convtune_shape *shapes, char **backends, int count, convtune_part *p),
+      model, size, o, shapes, backends, count, p)
+FREE(part)
+
+struct job {
+    convtune_part part;
+    const convtune_tensor *in, *out;
+    convtune_layer *layers;
+    pthread_t caller;
+    convtune_status status;
+    _Atomic uint32_t done;
+};
+
+static void share(void *argument) {
+    struct job *job = argument;
+    if (pthread_equal(pthread_self(), job->caller)) {
+        job->status = go_part_run(job->part, job->in, job->out, job->layers, 1);
+        job->done = 1;
+    } else {
+        go_part_help((void *)&job->done);
+    }
+}
+
+convtune_status convtune_part_run(convtune_part p, const convtune_tensor *in, const convtune_tensor *out,
+                                  convtune_layer *layers, gomp_parallel parallel) {
+    if (forked) return refuse_child();
+    if (!parallel) return go_part_run(p, in, out, layers, 0);
+    struct job job = {p, in, out, layers, pthread_self(), CONVTUNE_OK, 0};
+    parallel(share, &job, 0, 0); /* the whole team, as a smaller one would end the other threads */
+    return job.status;
+}

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "convtune.h"
+#include "pytorch.h"
 
 typedef const char const_char;
 typedef const void const_void;

@@ -149,8 +149,12 @@ func go_network_run_until(handle C.convtune_network, inputs *C.const_tensor, inp
 func go_network_free(handle C.convtune_network) {
 	if n := networks.remove(handle.id); n != nil {
 		n.pinner.Unpin()
-		// A host that makes no more calls would not see another collection for minutes. Pools take two to empty.
-		runtime.GC()
-		debug.FreeOSMemory()
+		releaseMemory()
 	}
+}
+
+// releaseMemory is for a host that makes no more calls, and so would not see another collection for minutes.
+func releaseMemory() {
+	runtime.GC() // pools take two to empty
+	debug.FreeOSMemory()
 }

@@ -33,6 +33,15 @@ func toShape(c *C.convtune_shape) (conv.Shape, error) {
 	return s.Normalize()
 }
 
+func setShape(c *C.convtune_shape, s conv.Shape) {
+	if c.transposed = 0; s.Transposed {
+		c.transposed = 1
+	}
+	for to, from := range shapeFields(c, &s) {
+		*to = C.int64_t(*from)
+	}
+}
+
 //export go_shape_parse
 func go_shape_parse(text *C.const_char, shape *C.convtune_shape) C.convtune_status {
 	return guard(func() error {
@@ -43,12 +52,7 @@ func go_shape_parse(text *C.const_char, shape *C.convtune_shape) C.convtune_stat
 		if err != nil {
 			return err
 		}
-		if shape.transposed = 0; s.Transposed {
-			shape.transposed = 1
-		}
-		for to, from := range shapeFields(shape, &s) {
-			*to = C.int64_t(*from)
-		}
+		setShape(shape, s)
 		return nil
 	})
 }

@@ -38,14 +38,17 @@ class Dispatcher:
     def options(self, **fields: object) -> Options:
         return Options(dispatcher=self._handle.id if self._handle else Id(), **fields)
 
-    def ranking(self, s: Shape, options: Options) -> list[str]:
+    def ranking(self, s: Shape, threads: int) -> list[str]:
+        """List the built-in backends and PyTorch's for a layer in NHWC, the best first."""
+        options = self.options(threads=threads, layout=1, available_backends=b"builtin,torch")
+        options.pass_, options.dtype, options.device = b"forward", b"float32", b"cpu"
         ranked, count = (Ranked * 64)(), c_size_t()
         check(library().convtune_decide(c_shape(s), byref(options), ranked, c_size_t(len(ranked)), byref(count)))
         answer = self.answers.get(s.normalized())
         return ([answer] if answer else []) + [choice.backend.decode() for choice in ranked[: count.value]]
 
 
-def open_dispatcher(model_file: StrPath | None, server: str | None) -> Dispatcher:
+def open_dispatcher(model_file: StrPath | None = None, server: str | None = None) -> Dispatcher:
     """Fail now if the library, the file or the server is at fault."""
     library()
     if model_file is not None and server is not None:

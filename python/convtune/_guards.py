@@ -1,12 +1,14 @@
 # Tells when a prepared convolution may stand in for PyTorch's own.
 
+import contextlib
 import ctypes
+import operator
+import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
-
-WATCHED_VALUES, MIN_GAP = 8, 256  # in each tensor; every value costs a cache miss on every call
 
 _warned: dict[str, object] = {}
 
@@ -19,7 +21,8 @@ _grad_enabled, _autocast_enabled, _forward_ad = (
     torch.is_autocast_enabled,
     torch.autograd.forward_ad,
 )
-_data_ptr = torch.Tensor.data_ptr
+_address, _offset, _unwritten = torch._C._data_address, torch.Tensor.storage_offset, torch._C._is_cow_tensor
+_marking, _mark_of = threading.Lock(), operator.attrgetter("_convtune_version")
 
 NOT_FLOAT32, NOT_ON_CPU = "the dtype is not float32", "the input is not on the CPU"
 
@@ -46,27 +49,45 @@ def not_inference(tensors: Iterable[torch.Tensor | None]) -> str | None:
 
 
 class Stamp:
-    """Tells whether some tensors still hold what they did, without reading them whole."""
+    """Tells which of some tensors on the CPU no longer hold what they did, however they were written.
 
-    def __init__(self, tensors: list[torch.Tensor]) -> None:
-        self.tensors, self.addresses = tensors, list(map(_data_ptr, tensors))
-        self.memory = [t.untyped_storage() for t in tensors]  # keeps the addresses from being reused
-        self.versioned = [t for t in tensors if not t.is_inference()]
-        # Writes through .data or to an inference tensor leave no trace in _version.
-        self.samples = [sample for t in tensors if t.is_cpu and (sample := _sample(t))]
-        self.contents = self._contents()
+    It marks a tensor's memory as copy-on-write, and PyTorch clears that mark whenever it hands out an address
+    to write to. Memory whose address someone may have kept is compared with a copy instead, which is slower.
+    """
 
-    def _contents(self) -> object:
-        return [t._version for t in self.versioned], list(map(memoryview.tobytes, self.samples))
+    def __init__(self, tensors: Sequence[torch.Tensor]) -> None:
+        self.storages = [t.untyped_storage() for t in tensors]  # keeps the addresses from being reused
+        with _marking:
+            exposed = {i: _memory(t) for i, t in enumerate(tensors) if not _mark(t)}
+        self.copies = {i: (bytearray(memory), memory) for i, memory in exposed.items()}
+        self.states = self._states(tensors)
 
-    def holds(self) -> bool:
-        return list(map(_data_ptr, self.tensors)) == self.addresses and self._contents() == self.contents
+    def _states(self, tensors: Sequence[torch.Tensor]) -> list[object]:
+        readings = map(_address, tensors), map(_offset, tensors), map(_unwritten, tensors), map(_mark_of, self.storages)
+        return list(zip(*readings, strict=True))
+
+    def changed(self, tensors: Sequence[torch.Tensor]) -> set[int]:
+        """Return the places of those that differ. They need not be the objects that were stamped."""
+        states = self._states(tensors)
+        moved = set() if states == self.states else {i for i, state in enumerate(states) if state != self.states[i]}
+        return moved | {i for i, (copy, memory) in self.copies.items() if i not in moved and copy != memory}
 
 
-def _sample(t: torch.Tensor) -> "memoryview[int] | None":
-    """Return a live view of a few words of a tensor. It is many times faster to read than a tensor's."""
-    words = min(t.nbytes, t.untyped_storage().nbytes() - int(t.storage_offset()) * t.itemsize) // 4
-    if not words:
-        return None
-    whole = memoryview((ctypes.c_int32 * words).from_address(t.data_ptr())).cast("B").cast("i")
-    return whole[:: max((words - 1) // (WATCHED_VALUES - 1), min(words - 1, MIN_GAP), 1)]
+def _mark(t: torch.Tensor) -> bool:
+    """Mark a tensor's memory, if no write can then go unnoticed. Other stamps see that from the version beside it."""
+    storage: Any = t.untyped_storage()
+    version, marked_at = 0 if t.is_inference() else t._version, vars(storage).setdefault("_convtune_version", None)
+    # With the same version, it was no operator that cleared the mark. An array or a view counts as a user.
+    alone = torch._C._storage_Use_Count(storage._cdata) <= 2 and t._use_count() == 1
+    if not _unwritten(t) and version != marked_at and alone:
+        with contextlib.suppress(RuntimeError):  # the memory is shared with another process, or is not PyTorch's
+            torch._lazy_clone(t)
+    if _unwritten(t) and marked_at != version:
+        storage._convtune_version = version
+    return _unwritten(t)
+
+
+def _memory(t: torch.Tensor) -> Any:
+    """Return a live view of the bytes from a tensor's first element to its last."""
+    span = t.numel() and 1 + sum((size - 1) * stride for size, stride in zip(t.shape, t.stride(), strict=True))
+    return (ctypes.c_char * (span * t.itemsize)).from_address(_address(t) + int(_offset(t)) * t.itemsize)

@@ -83,8 +83,8 @@ class _Tuned(torch.nn.modules.conv._ConvNd):
     def _plan(self, size: torch.Size, weight: torch.Tensor) -> Plan:
         # Threads that race here may each prepare a call, but never see half of one.
         geometry = self.stride, self.padding, self.output_padding, self.dilation, self.groups, self.padding_mode
-        settings, plans = (geometry, id(weight), weight.shape), self._convtune_plans
-        if plans is None or plans.settings != settings or not plans.stamp.holds():
+        settings, plans = (geometry, weight.dtype, weight.shape, weight.stride()), self._convtune_plans
+        if plans is None or plans.settings != settings or plans.stamp.changed([weight]):
             if not (weight.is_cpu and weight.dtype is torch.float32):
                 return _no_plan("the weights are not float32 on the CPU")
             if weight.ndim == 4 and not weight.is_contiguous(memory_format=MEMORY_FORMAT):
@@ -114,10 +114,6 @@ class _Tuned(torch.nn.modules.conv._ConvNd):
             return backend, prepare(backend, s, weight.detach(), LAYOUT)
         except UnsupportedError as refusal:
             return _no_plan(str(refusal))
-
-    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        super()._load_from_state_dict(*args, **kwargs)
-        self._convtune_plans = None
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
         self._convtune_plans = None  # .to() and its kin replace the weights

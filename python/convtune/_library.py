@@ -75,10 +75,6 @@ class Ranked(Structure):
     _fields_ = [("backend", c_char * 72), ("time_us", c_double)]
 
 
-class ConvInfo(Structure):
-    _fields_ = [("backend", c_char * 72), ("parts", c_int32)]
-
-
 class Tensor(Structure):
     _fields_ = [("name", c_char_p), ("dtype", c_int32), ("rank", c_int32), ("shape", c_int64 * 16), ("data", c_void_p)]
 
@@ -114,7 +110,6 @@ def library() -> ctypes.CDLL:
         raise Error(f"cannot load convtune's library ({cause}); install the wheel that `make wheel` builds") from None
     _loaded_by = os.getpid()
     loaded.convtune_error.restype = c_char_p
-    loaded.convtune_conv_run_openmp.argtypes = [Id, c_void_p, c_void_p, c_void_p, c_int32, c_int32, c_void_p]
     return loaded
 
 

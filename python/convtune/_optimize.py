@@ -1,26 +1,31 @@
-"""Tries each layout on a copy of a model, and keeps the fastest that is right."""
+"""Compiles a copy of a model, and keeps it if it is right and faster."""
 
+import collections
+import contextlib
 import copy
 import math
+import random
 import statistics
 import warnings
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import torch
+from torch.utils._pytree import tree_leaves
 
-from ._backends import LAYOUTS
+from ._compile import PROGRAMS, report, thread
 from ._dispatcher import Dispatcher, StrPath, open_dispatcher
-from ._module import MAX_FAILURES, attach, detach, tensors_of, traces
+from ._module import attach, detach
+from ._program import Program
+from ._shape import Shape
 from ._trial import Choice, disagreement, rounds, run_example
 from ._tune import tune
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
-MAX_WARMUPS = 8 * MAX_FAILURES  # each level of modules that cannot be traced takes a few calls to find that out
-
 
 class RejectedError(Exception):
-    """A form of the model is no use."""
+    """The optimised model is no use."""
 
 
 def optimize(
@@ -47,74 +52,114 @@ def optimize(
         raise ValueError("budget must be a positive number of seconds, and goes with neither model_file nor server")
     dispatcher = open_dispatcher(model_file, server)
     try:
-        with torch.random.fork_rng(devices=[]):
-            trial = _Trial(model, example)
-            layout, fast, before, after = trial.best(list(LAYOUTS), dispatcher)
+        with _progress(verbose), _same_draws():
+            fast, before, after = _try(model, example, dispatcher)
             if budget is not None:
-                shapes = [shape for _, trace in traces(fast) for _, _, shape, _ in trace.layers]
-                dispatcher = tune(shapes, layout, torch.get_num_threads(), budget, store)
-                layout, fast, before, after = trial.best([layout], dispatcher)
+                report(f"tuning for {budget:g} s")
+                shapes = [shape for _, shape in _layers(fast) if shape]
+                fast, before, after = _try(model, example, tune(shapes, torch.get_num_threads(), budget, store))
         if after >= before:
             raise RejectedError(f"the optimised one takes {after / before:.2f} times as long")
     except RejectedError as reason:
         warnings.warn(f"convtune: keeping the original model: {reason}", stacklevel=2)
         return model
     if verbose:
-        settings = f"{layout.upper()}, threads {torch.get_num_threads()}"
-        print(f"convtune: {1e3 * before:.2f} ms before, {1e3 * after:.2f} ms after: {before / after:.2f}x ({settings})")
+        for (name, why), count in sum(map(Program.stayed, _programs(fast)), collections.Counter()).items():
+            print(f"convtune: PyTorch runs {count} of {name}: {why}")
+        times = f"{1e3 * before:.2f} ms before, {1e3 * after:.2f} ms after"
+        print(f"convtune: {times}: {before / after:.2f}x (threads {torch.get_num_threads()})")
     return fast
 
 
 def choices(model: torch.nn.Module) -> list[Choice]:
-    """List the backend of each layer of an optimised model, for its latest few input sizes."""
-    return [
-        Choice(".".join(filter(None, (module, name))), tuple(size), backend)
-        for module, trace in traces(model)
-        for name, size, _, backend in trace.layers
-    ]
+    """List the backend of each layer of an optimised or compiled model, for its latest few input sizes."""
+    return list(dict.fromkeys(choice for choice, _ in _layers(model)))
 
 
-class _Trial:
-    """Sets forms of a model against a plain copy. They all share its tensors, which are not the caller's."""
+def _names(model: torch.nn.Module) -> dict[int, str]:
+    """Name the layer of each weight, by its id."""
+    named = [*model.named_parameters(), *model.named_buffers()]
+    return {id(t): name.partition("parametrizations.")[0].rpartition(".")[0] for name, t in named}
 
-    def __init__(self, model: torch.nn.Module, example: Any) -> None:
+
+def _programs(model: torch.nn.Module) -> list[Program]:
+    names = _names(model)
+    return [program for program in list(PROGRAMS) if names.keys() & program.weights]
+
+
+def _layers(model: torch.nn.Module) -> list[tuple[Choice, Shape | None]]:
+    names = _names(model)
+    ran = [layer for program in _programs(model) for layer in program.choices() if layer[0] in names]
+    return [(Choice(names[weight], size, backend), shape) for weight, size, shape, backend in ran]
+
+
+@contextlib.contextmanager
+def _progress(verbose: bool) -> Iterator[None]:
+    said = [""]
+
+    def say(progress: str) -> None:
+        if verbose and progress not in said:
+            said.append(progress)
+            print(f"convtune: {progress}", flush=True)
+
+    thread.report = say
+    try:
+        yield
+    finally:
+        thread.report = None
+
+
+@contextlib.contextmanager
+def _same_draws() -> Iterator[None]:
+    """Leave the generators of random numbers as they were."""
+    state = random.getstate()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(state)
+
+
+def _copy(model: Module, *shared: torch.Tensor) -> Module:
+    try:
+        with torch.inference_mode(False):  # or its weights would count no versions
+            # deepcopy refuses a tensor with a history, such as weight_norm leaves.
+            held = [t for t in tree_leaves([vars(m) for m in model.modules()]) if isinstance(t, torch.Tensor)]
+            copies = {id(t): t.detach().clone() for t in held if not t.is_leaf}
+            return copy.deepcopy(model, copies | {id(t): t for t in shared}).eval()
+    except Exception as failure:
+        raise RejectedError(f"it cannot be copied: {failure}") from None
+
+
+def _try(model: Module, example: Any, dispatcher: Dispatcher) -> tuple[Module, float, float]:
+    """Return an optimised copy, with the seconds of a plain call and of its own.
+
+    Twins of it are called in its place, as a call may change a module. They share its parameters and its graphs.
+    """
+    fast = _copy(model)
+    attach(fast, dispatcher)
+    plain, twin = _copy(fast, *fast.parameters()), _copy(fast, *fast.parameters())
+    detach(plain)
+    report("tracing the model")
+    # Each mode has its own trace, so use the caller's if that is no_grad.
+    mode, traces = torch.inference_mode(torch.is_grad_enabled() or torch.is_inference_mode_enabled()), None
+    while traces != thread.traces:
+        traces = thread.traces
+        with _same_draws():
+            expected = run_example(plain, example)[0]
         try:
-            with torch.inference_mode(False):  # or changes to the weights would leave no trace
-                # deepcopy refuses a tensor with a history, such as weight_norm leaves.
-                computed = {id(t): t.detach().clone() for t in tensors_of(model) if not t.is_leaf}
-                self.plain: Any = copy.deepcopy(model, computed).eval()
-        except Exception as failure:
-            raise RejectedError(f"it cannot be copied: {failure}") from None
-        detach(self.plain)
-        self.example, self.expected = example, run_example(self.plain, example)[0]
-
-    def best(self, layouts: list[str], dispatcher: Dispatcher) -> tuple[str, Any, float, float]:
-        """Return the fastest layout, its form of the model, and the seconds without it and with it."""
-        forms, reasons = {}, []
-        for layout in layouts:
-            try:
-                forms[layout] = self._form(layout, dispatcher)
-            except RejectedError as reason:
-                reasons.append(reason)
-        if not forms:
-            raise reasons[0]
-        times = [[run_example(form, self.example)[1] for form in (self.plain, *forms.values())] for _ in rounds()]
-        ratios = {layout: statistics.median(t[i] / t[0] for t in times) for i, layout in enumerate(forms, 1)}
-        layout, before = min(ratios, key=ratios.__getitem__), statistics.median(t[0] for t in times)
-        return layout, forms[layout], before, before * ratios[layout]
-
-    def _form(self, layout: str, dispatcher: Dispatcher) -> Any:
-        form = copy.deepcopy(self.plain, {id(t): t for t in tensors_of(self.plain)})
-        attach(form, layout, dispatcher, all(y.is_contiguous() for y in self.expected))
-        try:
-            for _ in range(MAX_WARMUPS):
-                outputs, planned = run_example(form, self.example)[0], [trace.replay for _, trace in traces(form)]
-                if planned and all(planned):
-                    break
+            outputs = mode(run_example)(twin, example)[0]
         except Exception as failure:
             raise RejectedError(f"the optimised one fails: {failure}") from None
-        if all(choice.backend.startswith("PyTorch") for choice in choices(form)):
-            raise RejectedError("it runs no float32 1-D or 2-D convolution that convtune can take")
-        if reason := disagreement(outputs, self.expected):
+        if reason := disagreement(outputs, expected):
             raise RejectedError(reason)
-        return form
+    if all(choice.backend.startswith("PyTorch") for choice in choices(twin)):
+        raise RejectedError("it runs no float32 convolution that convtune can take")
+    report("timing it")
+    times = [[mode(run_example)(form, example)[1] for form in (plain, twin)] for _ in rounds()]
+    compiled = dict(twin.named_buffers())
+    for name, t in fast.named_buffers():  # so that its first call need not compile
+        if name in compiled and t.layout is torch.strided and torch.equal(t, compiled[name]):
+            t.data = compiled[name].data
+    before = statistics.median(plain for plain, _ in times)
+    return fast, before, before * statistics.median(after / plain for plain, after in times)

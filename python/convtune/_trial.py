@@ -28,9 +28,14 @@ def rounds() -> Iterator[int]:
         yield i
 
 
+def _clone(t: torch.Tensor) -> torch.Tensor:
+    with torch.inference_mode(t.is_inference()):  # TorchDynamo tells the two kinds of tensor apart
+        return t.detach().clone()
+
+
 def run_example(model: torch.nn.Module, example: Any) -> tuple[list[torch.Tensor], float]:
     """Return the outputs and the seconds of one inference, which changes neither model nor example."""
-    example = torch.utils._pytree.tree_map_only(torch.Tensor, lambda t: t.detach().clone(), example)
+    example = torch.utils._pytree.tree_map_only(torch.Tensor, _clone, example)
     args = example if isinstance(example, tuple) else () if isinstance(example, dict) else (example,)
     kwargs = example if isinstance(example, dict) else {}
     training = [module for module in model.modules() if module.training]

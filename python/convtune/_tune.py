@@ -11,7 +11,7 @@ from ._library import BINARY, Error
 from ._shape import Shape
 
 
-def tune(shapes: list[Shape], layout: str, threads: int, budget: float, store: StrPath) -> Dispatcher:
+def tune(shapes: list[Shape], threads: int, budget: float, store: StrPath) -> Dispatcher:
     """Time the built-in backends and PyTorch's, and return the winners with the model that answers for other sizes."""
     shapes = list(dict.fromkeys(s.normalized() for s in shapes))
     literals = [",".join(f"{name}={value}" for name, value in columns(s).items()) for s in shapes]
@@ -24,7 +24,7 @@ def tune(shapes: list[Shape], layout: str, threads: int, budget: float, store: S
         sys.stderr.write(done.stderr.decode(errors="replace"))
         return done.stdout
 
-    settings = ["--backends", "builtin,torch", "--python", sys.executable, "--layout", layout, f"--threads={threads}"]
+    settings = ["--backends", "builtin,torch", "--python", sys.executable, "--layout=nhwc", f"--threads={threads}"]
     profile = "--profile=" + json.loads(convtune("tune", *literals, *settings, f"--budget={budget:f}s"))["profile"]
     winners = [decision["backend"] for decision in json.loads(convtune("dispatch", *literals, profile))]
     return Dispatcher(convtune("export", profile), None, dict(zip(shapes, winners, strict=True)))

@@ -109,7 +109,7 @@ func wake(l *Loop) {
 	default:
 	}
 	// In a busy process wakeups pile up, but more helpers would only queue too.
-	if idle := int(idleHelpers.Load()); idle < len(wakeups) && idle < runtime.GOMAXPROCS(0) {
+	if idle := int(idleHelpers.Load()); idle < len(wakeups) && idle < runtime.GOMAXPROCS(0) && teams.Load() == 0 {
 		idleHelpers.Add(1)
 		go runHelper()
 	}

@@ -1,0 +1,122 @@
+"""The backend of TorchDynamo. AOTAutograd makes each graph functional, and it is compiled when its weights are seen."""
+
+import dataclasses
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from functorch.compile import make_boxed_func
+from torch._decomp import get_decompositions
+from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.utils import get_static_address_type
+from torch.fx import GraphModule
+
+from . import _aten
+from ._dispatcher import Dispatcher, open_dispatcher
+from ._guards import Stamp, decline, not_inference
+from ._library import Error
+from ._program import Program
+
+PROGRAMS: weakref.WeakSet[Program] = weakref.WeakSet()
+
+
+class _Thread(threading.local):
+    traces = 0  # how often it has had TorchDynamo trace
+    report: Callable[[str], None] | None = None
+
+
+thread = _Thread()
+
+
+def report(progress: str) -> None:
+    if thread.report:
+        thread.report(progress)
+
+
+def backend(graph: GraphModule, inputs: list[Any], options: dict[str, Any] | None = None) -> Callable[..., Any]:
+    """This is torch.compile(model, backend="convtune"). The options are optimize's model_file and server."""
+    return Backend(open_dispatcher(**options or {}))(graph, inputs)
+
+
+@dataclasses.dataclass(frozen=True)
+class Backend:
+    dispatcher: Dispatcher
+
+    def __call__(self, graph: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
+        thread.traces += 1
+        end = getattr(graph, "compile_subgraph_reason", None)
+        if end and end.graph_break and end.user_stack:
+            place = end.user_stack[-1]
+            report(f"Python runs {place.filename}:{place.lineno}: {end.reason.splitlines()[0]}")
+        tensors = [t for t in inputs if isinstance(t, torch.Tensor)]
+        if not any(t.ndim > 1 and _is_weight(t) for t in tensors):
+            return graph.forward
+        if reason := not_inference(tensors):
+            decline(reason)
+            return graph.forward
+        report(f"compiling a graph of {sum(node.op.startswith('call') for node in graph.graph.nodes)} operators")
+        for node in graph.graph.find_nodes(op="call_function", target=torch.nn.functional.interpolate):
+            node.target = _aten.interpolate
+        graph.recompile()
+        return aot_autograd(
+            fw_compiler=lambda differentiated, _: make_boxed_func(differentiated.forward),
+            inference_compiler=lambda functional, _: make_boxed_func(_Graph(functional, self.dispatcher)),
+            decompositions=get_decompositions([getattr(torch.ops.aten, name) for name in _aten.DECOMPOSED]),
+        )(graph, inputs)
+
+
+def _is_weight(x: object) -> bool:
+    """Say whether TorchDynamo has found an input in a module."""
+    return isinstance(x, torch.nn.Parameter) or get_static_address_type(x) is not None
+
+
+@dataclasses.dataclass
+class _Instance:
+    """What a graph keeps for the parameters of one module, for as long as they live."""
+
+    parameters: list[weakref.ref[Any]]
+    program: Program | None = None
+    changed: set[int] = dataclasses.field(default_factory=set)  # before the last call
+
+
+class _Graph:
+    """Takes weights as inputs, so all the modules that TorchDynamo can't tell apart call the same one."""
+
+    def __init__(self, graph: GraphModule, dispatcher: Dispatcher) -> None:
+        self.graph, self.dispatcher, self.lock = graph, dispatcher, threading.Lock()
+        self.instances: dict[tuple[int, ...], _Instance] = {}
+        self.weights: set[int] | None = None
+        self.refused = False
+
+    def __call__(self, *args: Any) -> Any:
+        try:
+            with self.lock:
+                program = None if self.refused else self._program(args)
+            if program:
+                return program.run(*args)
+        except (Error, _aten.UnsupportedError) as failure:
+            decline(str(failure))
+        return self.graph.forward(*args)
+
+    def _program(self, args: Sequence[Any]) -> Program:
+        if self.weights is None:
+            self.weights = {i for i, x in enumerate(args) if _is_weight(x) and x.is_cpu and x.layout is torch.strided}
+            self.parameters = [i for i in sorted(self.weights) if isinstance(args[i], torch.nn.Parameter)]
+        key, instances = tuple(map(id, map(args.__getitem__, self.parameters))), self.instances
+        if key not in instances:
+            instances[key] = _Instance([weakref.ref(args[i], lambda _: instances.pop(key, 0)) for i in self.parameters])
+        own, varying = instances[key], set()
+        if program := own.program:
+            watched = list(map(args.__getitem__, program.watched))
+            changed = {program.watched[i] for i in program.stamp.changed(watched)}
+            # Compiling on every call would never pay, so what keeps changing is an input until it stops.
+            varying, own.changed = changed & own.changed, changed
+            if changed == varying == program.varying:
+                program.stamp = Stamp(watched) if changed else program.stamp
+                return program
+        own.program, self.refused = None, True
+        own.program, self.refused = Program(self.graph, args, self.weights, varying, self.dispatcher), False
+        PROGRAMS.add(own.program)
+        return own.program
