@@ -34,6 +34,11 @@ func TestWheel(t *testing.T) {
 	wheel := testutil.Must(filepath.Abs(testutil.Must(filepath.Glob("../dist/convtune-*.whl"))[0]))
 	run(folder, os.Getenv("PATH"), cmp.Or(os.Getenv("CONVTUNE_PYTHON"), "python3"), "-m", "venv", "--system-site-packages", "--without-pip", folder)
 	run(folder, "", python, "-m", "pip", "install", "--no-index", wheel)
+	withoutGo := exec.CommandContext(t.Context(), python, "setup.py", "build_py")
+	withoutGo.Dir, withoutGo.Env = "..", append(os.Environ(), "PATH=")
+	if out, err := withoutGo.CombinedOutput(); err == nil || !strings.Contains(string(out), "needs Go") {
+		t.Errorf("a build without Go gave %v:\n%s", err, out)
+	}
 	if out := run(folder, "", filepath.Join(folder, "bin", "convtune"), "--version"); !strings.Contains(out, "convtune version") {
 		t.Errorf("the command printed %q", out)
 	}

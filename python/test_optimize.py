@@ -213,6 +213,13 @@ class Graphs(Case):
         self.assert_fast(self.optimized(plain, x), plain, x)
         self.assertNotIn("PyTorch runs", self.printed.getvalue())
 
+    def test_one_trace_takes_any_length(self):
+        plain = nn.Sequential(nn.Conv1d(8, 16, 1), nn.MaxPool1d(3, 2), nn.Conv1d(16, 8, 3), nn.Upsample(None, 2))
+        fast, traces = self.optimized(plain, torch.randn(1, 8, 30)), _compile.thread.traces
+        for length in (41, 50, 1500, 3000, 9001):
+            self.assert_fast(fast, plain, torch.randn(1, 8, length))
+        self.assertEqual(_compile.thread.traces, traces + 1)
+
     def test_random_modules_do_what_plain_ones_do(self):
         def observe(net, seed):
             torch.manual_seed(seed), random.seed(seed), LOG.clear()
@@ -229,8 +236,8 @@ class Graphs(Case):
                 fast = self.optimized(plain, torch.randn(2, 8, 6, 6))
                 for call in range(4):
                     plain.config.power = fast.config.power = 1 + call // 3
-                    with mock.patch.dict(globals(), HEAT=1.0 + call // 3):
-                        self.assert_close(observe(fast, call), observe(plain, call))
+                    globals().update(HEAT=1.0 + call // 3)
+                    self.assert_close(observe(fast, call), observe(plain, call))
 
     def test_says_what_stays_in_pytorch(self):
         def forward(m, x, scale=1):
@@ -424,11 +431,13 @@ class Modules(Case):
             net[2].first[0].weight.data = net[2].first[0].weight[:4].clone()
             net[2].conv.weight.data = net[2].conv.weight[:, :4].clone()
 
+        self.fast = pickle.loads(pickle.dumps(self.fast))  # with graphs of its own
+        self.fast(self.x)
         for change in [
             lambda net: net[2].norm.register_forward_hook(lambda module, x, y: -y),
             lambda net: setattr(net[2], "gain", 2),
-            lambda net: net.__setitem__(1, torch.jit.script(nn.Tanh())),
             prune,
+            lambda net: net.__setitem__(1, torch.jit.script(nn.Tanh())),
         ]:
             change(self.fast), change(self.plain)
             self.assert_fast(self.fast, self.plain, self.x)
@@ -454,7 +463,7 @@ class Modules(Case):
             "compile": lambda net: torch.compile(net, backend="eager", fullgraph=True),
             "fx": torch.fx.symbolic_trace,
             "vmap": lambda net: lambda x: torch.vmap(net)(x[None])[0],
-            "optimize": lambda net: self.optimized(net, self.x),
+            "optimize": lambda net: convtune.optimize(net, self.x),
             "script": torch.jit.script,
         }.items():
             with self.subTest(name):

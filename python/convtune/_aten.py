@@ -42,6 +42,12 @@ def is_view(node: Node) -> bool:
     return getattr(source(node).target, "is_view", False)
 
 
+def draws(node: Node) -> bool:
+    """Say whether a call draws random numbers. Attention is tagged so, but takes no dropout on the CPU."""
+    tagged = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+    return tagged and node.target is not torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
+
+
 def require(condition: object, reason: str = "the compiler does not take these arguments") -> None:
     if not condition:
         raise UnsupportedError(reason)

@@ -5,13 +5,14 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from functorch.compile import make_boxed_func
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.utils import get_static_address_type
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 
 from . import _aten
 from ._dispatcher import Dispatcher, open_dispatcher
@@ -60,11 +61,15 @@ class Backend:
         for node in graph.graph.find_nodes(op="call_function", target=torch.nn.functional.interpolate):
             node.target = _aten.interpolate
         graph.recompile()
-        return aot_autograd(
+        compile_functional = aot_autograd(
             fw_compiler=lambda differentiated, _: make_boxed_func(differentiated.forward),
             inference_compiler=lambda functional, _: make_boxed_func(_Graph(functional, self.dispatcher)),
             decompositions=get_decompositions([getattr(torch.ops.aten, name) for name in _aten.DECOMPOSED]),
-        )(graph, inputs)
+        )
+        # It would drop an unused draw of random numbers, and so change all that follow.
+        is_impure = Node.is_impure
+        with mock.patch.object(Node, "is_impure", lambda node, *more: _aten.draws(node) or is_impure(node, *more)):
+            return compile_functional(graph, inputs)
 
 
 def _is_weight(x: object) -> bool:
@@ -93,12 +98,15 @@ class _Graph:
     def __call__(self, *args: Any) -> Any:
         try:
             with self.lock:
-                program = None if self.refused else self._program(args)
-            if program:
-                return program.run(*args)
-        except (Error, _aten.UnsupportedError) as failure:
+                run = self.graph.forward if self.refused else self._program(args).run
+        except Exception as failure:
+            run, self.refused = self.graph.forward, True
+            decline(f"a graph cannot be compiled: {failure}")
+        try:
+            return run(*args)
+        except (Error, _aten.UnsupportedError) as failure:  # for these sizes, or in this process
             decline(str(failure))
-        return self.graph.forward(*args)
+            return self.graph.forward(*args)
 
     def _program(self, args: Sequence[Any]) -> Program:
         if self.weights is None:
@@ -116,7 +124,7 @@ class _Graph:
             if changed == varying == program.varying:
                 program.stamp = Stamp(watched) if changed else program.stamp
                 return program
-        own.program, self.refused = None, True
-        own.program, self.refused = Program(self.graph, args, self.weights, varying, self.dispatcher), False
+        program = own.program = None  # frees it first
+        own.program = Program(self.graph, args, self.weights, varying, self.dispatcher)
         PROGRAMS.add(own.program)
         return own.program

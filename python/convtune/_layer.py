@@ -89,6 +89,7 @@ class _Tuned(torch.nn.modules.conv._ConvNd):
                 return _no_plan("the weights are not float32 on the CPU")
             if weight.ndim == 4 and not weight.is_contiguous(memory_format=MEMORY_FORMAT):
                 return _no_plan(f"the weights are not in {LAYOUT} layout")
+            plans = self._convtune_plans = None  # their views of the weights would make the stamp slow
             plans = self._convtune_plans = _Plans(weight, settings)
         plan = plans.by_size.get(size)
         if plan is None:

@@ -14,6 +14,7 @@ import torch
 from torch._dynamo import config, convert_frame, eval_frame
 from torch.utils._pytree import tree_leaves
 
+from ._aten import spread
 from ._compile import Backend, report, thread
 from ._dispatcher import Dispatcher
 from ._guards import NOT_ON_CPU, decline, intercepted, not_inference
@@ -45,6 +46,12 @@ def _without_guards(select: Callable[..., Any], input: Any, *args: Any, **kwargs
         return select(input, *args, **kwargs)
 
 
+def _max_pool1d(input: torch.Tensor, kernel: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False) -> Any:
+    """PyTorch's own would be traced for one length alone."""
+    window = zip((1, 1, 0, 1), (kernel, stride or kernel, padding, dilation), strict=True)
+    return torch.max_pool2d(input.unsqueeze(-2), *([first, *spread(x, 1)] for first, x in window), ceil_mode).squeeze(-2).contiguous()
+
+
 def _tracer(trace: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap what TorchDynamo calls for a frame that it has no code for, so that settings last only while it traces."""
 
@@ -54,11 +61,11 @@ def _tracer(trace: Callable[..., Any]) -> Callable[..., Any]:
         with convert_frame.compile_lock, config.patch(settings):
             select = functools.partial(_without_guards, torch._C._select_conv_backend)
             try:
-                with mock.patch.object(torch._C, "_select_conv_backend", select):
+                with mock.patch.object(torch._C, "_select_conv_backend", select), mock.patch.object(torch, "max_pool1d", _max_pool1d):
                     return trace(*args)
             except Exception as failure:  # run the frame as it is, which raises PyTorch's own error for a bad input
                 thread.traces += 1
-                report(f"Python runs {args[0].f_code.co_qualname}: {str(failure).strip().splitlines()[0]}")
+                report(f"Python runs {args[0].f_code.co_name}: {str(failure).strip().splitlines()[0]}")
                 return torch._dynamo.types.ConvertFrameReturn(apply_to_code=False)
 
     return wrapped

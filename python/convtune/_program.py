@@ -2,19 +2,19 @@
 
 import collections
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import fx
+from torch._inductor.codegen.wrapper import pexpr
 from torch.fx import Node
-from torch.utils._sympy.interp import sympy_interp
-from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 from . import _onnx
 from ._arguments import TRANSPOSED, shape_of
-from ._aten import Translation, is_view, plain, require, shape, source
+from ._aten import Translation, draws, is_view, plain, require, shape, source
 from ._backends import BACKENDS, UnsupportedError, prepare
 from ._dispatcher import Dispatcher
 from ._guards import Stamp, decline
@@ -22,13 +22,19 @@ from ._part import MAX_SIZES, Part
 from ._shape import Shape
 
 aten = torch.ops.aten
-ATTENTION = aten._scaled_dot_product_flash_attention_for_cpu.default
 WEIGHT = {aten.convolution.default: 1, aten.mm.default: 1, aten.addmm.default: 2}  # its place among the arguments
 
 
 def _hints(sizes: Sequence[Any]) -> list[int]:
     """Return the sizes of the call that was traced."""
     return [size.node.hint if isinstance(size, torch.SymInt) else size for size in sizes]
+
+
+_parse = functools.cache(functools.partial(compile, filename="<size>", mode="eval"))
+
+
+def _evaluate(formula: str, symbols: dict[str, int]) -> Any:
+    return eval(_parse(formula), {"math": math, "torch": torch}, symbols)
 
 
 def _order(node: Node) -> list[int]:
@@ -42,8 +48,7 @@ def _is_pure(node: Node) -> bool:
     target: Any = source(node).target
     if getattr(target, "namespace", None) not in ("aten", "prims", "convtune"):
         return isinstance(node.meta.get("val"), torch.SymInt)
-    draws = torch.Tag.nondeterministic_seeded in target.tags and target is not ATTENTION  # which takes no dropout
-    return not draws and bool(target._schema.returns)
+    return not draws(source(node)) and bool(target._schema.returns)
 
 
 def _conv_shape(node: Node, size: Sequence[int]) -> Shape:
@@ -171,9 +176,10 @@ class Program:
         @functools.cache
         def size(value: Any) -> Any:
             """Compute it from the inputs' sizes, since the tensor that it was read from may not exist."""
-            tracer = fx.proxy.GraphAppendingTracer(graph)
-            known = {symbol: fx.Proxy(made[node], tracer) for symbol, node in self.symbols.items()}
-            return value if isinstance(value, int) else sympy_interp(PythonReferenceAnalysis, known, value).node
+            if isinstance(value, int):
+                return value
+            symbols = {str(symbol): made[self.symbols[symbol]] for symbol in value.free_symbols}
+            return graph.call_function(_evaluate, (pexpr(value), symbols))
 
         for node in sorted(self.nodes, key=lambda node: (node.op == "output", self.stages[node])):
             if node in self.compiled and node not in made:

@@ -207,6 +207,17 @@ class NCHW(unittest.TestCase):
             model.load_state_dict(self.plain.state_dict())
             self.assert_tuned(model)
 
+    def test_follows_writes_that_pytorch_does_not_count(self):
+        for view in (lambda w: w.data, lambda w: w.detach().numpy()):
+            model = copy.deepcopy(self.model)
+            model(self.x)
+            aliases = [view(layer.weight) for net in (model, self.plain) for layer in net]
+            for _ in range(2):
+                for alias in aliases:
+                    alias[1, 0, 0, 0] += 5
+                self.assert_tuned(model)
+            self.model.load_state_dict(self.plain.state_dict())
+
     def test_model_made_in_inference_mode(self):
         with torch.inference_mode():
             model = copy.deepcopy(self.plain)
