@@ -235,6 +235,13 @@ def _select(t: Translation, x: Node, axis: int, index: Any) -> str:
     return t.reshape(t.slice(t.slice(x, axis, index, None), axis, 0, 1))
 
 
+def _as_strided(t: Translation, x: Node, size: list[Any], strides: list[Any], offset: Any) -> str:
+    """PyTorch's pooling gives axes of length one other strides, which changes no element."""
+    require(size == shape(x) and offset in (None, plain(x.meta["val"].storage_offset())))
+    require(all(n == 1 or a == b for n, a, b in zip(size, strides, plain(x.meta["val"].stride()), strict=True)))
+    return t.op("Identity", x)
+
+
 def _sum(kind: str, t: Translation, x: Node, y: Any, alpha: float) -> str:
     return t.op(kind, x, y if alpha == 1 else t.op("Mul", y, alpha))
 
@@ -304,6 +311,7 @@ TRANSLATORS: dict[str, Callable[..., str]] = {
     "t": _transpose,
     "transpose.int": _transpose,
     "slice.Tensor": Translation.slice,
+    "as_strided": _as_strided,
     "select.int": _select,
     "unbind.int": lambda t, x, axis: _select(t, x, axis, t.index),
     "split.Tensor": lambda t, x, size, axis: t.slice(x, axis, size * t.index, size * (t.index + 1)),

@@ -5,70 +5,21 @@ Every module that holds a convolution gets this. The outermost one that is calle
 
 import functools
 import itertools
-import types
 from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 import torch
-from torch._dynamo import config, convert_frame, eval_frame
+from torch._dynamo import eval_frame
 from torch.utils._pytree import tree_leaves
 
-from ._aten import spread
 from ._compile import Backend, report, thread
 from ._dispatcher import Dispatcher
 from ._guards import NOT_ON_CPU, decline, intercepted, not_inference
 from ._library import FORKED, forked
+from ._tracing import compile_calls
 
 # Limits on the calls of one module that may trace, since each takes seconds: in all, and in a row at one size.
 MAX_TRACES, MAX_RETRACES = 16, 3
-SETTINGS = {
-    "skip_nnmodule_hook_guards": False,  # or a later hook would be ignored
-    "skip_tensor_guards_with_matching_dict_tags": False,  # or a weight's new size would be
-    "cache_size_limit": 1 << 20,  # these two count over all the modules of a class
-    "accumulated_cache_size_limit": 1 << 20,
-    "error_on_nested_fx_trace": False,  # other threads see that FX is tracing
-}
-
-_serials = itertools.count()
-
-
-def _call(forward: Callable[..., Any], module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
-    """TorchDynamo traces torch.nn's own code only from within other code."""
-    return forward(module, *args, **kwargs)
-
-
-def _without_guards(select: Callable[..., Any], input: Any, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch's rule for a layer's backend compares its size with thresholds. Crossing one must not trace again."""
-    if not isinstance(input, torch._subclasses.FakeTensor) or not input.fake_mode.shape_env:
-        return select(input, *args, **kwargs)
-    with input.fake_mode.shape_env.suppress_guards():
-        return select(input, *args, **kwargs)
-
-
-def _max_pool1d(input: torch.Tensor, kernel: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False) -> Any:
-    """PyTorch's own would be traced for one length alone."""
-    window = zip((1, 1, 0, 1), (kernel, stride or kernel, padding, dilation), strict=True)
-    return torch.max_pool2d(input.unsqueeze(-2), *([first, *spread(x, 1)] for first, x in window), ceil_mode).squeeze(-2).contiguous()
-
-
-def _tracer(trace: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap what TorchDynamo calls for a frame that it has no code for, so that settings last only while it traces."""
-
-    @functools.wraps(trace)
-    def wrapped(*args: Any) -> Any:
-        settings = {name: value for name, value in SETTINGS.items() if hasattr(config, name)}
-        with convert_frame.compile_lock, config.patch(settings):
-            select = functools.partial(_without_guards, torch._C._select_conv_backend)
-            try:
-                with mock.patch.object(torch._C, "_select_conv_backend", select), mock.patch.object(torch, "max_pool1d", _max_pool1d):
-                    return trace(*args)
-            except Exception as failure:  # run the frame as it is, which raises PyTorch's own error for a bad input
-                thread.traces += 1
-                report(f"Python runs {args[0].f_code.co_name}: {str(failure).strip().splitlines()[0]}")
-                return torch._dynamo.types.ConvertFrameReturn(apply_to_code=False)
-
-    return wrapped
 
 
 class Compiled:
@@ -85,12 +36,7 @@ class Compiled:
 
     @functools.cached_property
     def _calls(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
-        """Return a function that traces when it must, and one that only uses what has been traced."""
-        # TorchDynamo keeps graphs by the code object, and which sizes vary by its name.
-        call = types.FunctionType(_call.__code__.replace(co_name=f"forward_{next(_serials)}"), globals())
-        context: Any = torch._dynamo.optimize(Backend(self.dispatcher))
-        context.callback = _tracer(getattr(context, "callback", None))  # type: ignore[arg-type]
-        return context(call), torch._dynamo.run(call)
+        return compile_calls(Backend(self.dispatcher))
 
     def run(self, forward: Callable[..., Any], module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
         values = tree_leaves((args, kwargs))

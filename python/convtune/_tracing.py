@@ -1,0 +1,74 @@
+"""Has TorchDynamo trace with guards that miss no change to a module, but hold for as many sizes as they can."""
+
+import contextlib
+import functools
+import itertools
+import operator
+import types
+from collections.abc import Callable
+from typing import Any
+from unittest import mock
+
+import torch
+from torch._dynamo import config, convert_frame
+
+from ._aten import spread
+from ._compile import Backend, report, thread
+
+SETTINGS = {
+    "skip_nnmodule_hook_guards": False,  # or a later hook would be ignored
+    "skip_tensor_guards_with_matching_dict_tags": False,  # or a weight's new size would be
+    "cache_size_limit": 1 << 20,  # these two count over all the modules of a class
+    "accumulated_cache_size_limit": 1 << 20,
+    "error_on_nested_fx_trace": False,  # other threads see that FX is tracing
+}
+
+_serials, _select = itertools.count(), torch._C._select_conv_backend
+
+
+def _select_conv_backend(input: Any, *args: Any, **kwargs: Any) -> Any:
+    sizes = getattr(getattr(input, "fake_mode", None), "shape_env", None)
+    with sizes.suppress_guards() if sizes else contextlib.nullcontext():
+        return _select(input, *args, **kwargs)
+
+
+def _max_pool1d(input: Any, kernel: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False) -> Any:
+    window = [1, *spread(kernel, 1)], [1, *spread(stride or kernel, 1)], [0, *spread(padding, 1)], [1, *spread(dilation, 1)]
+    return torch.max_pool2d(input.unsqueeze(-2), *window, ceil_mode).squeeze(-2).contiguous()
+
+
+# Each gives the result of PyTorch's function, without the guard that would have new sizes traced again.
+UNGUARDED = {
+    "torch._C._select_conv_backend": _select_conv_backend,  # on each side of every layer's thresholds
+    "torch._meta_registrations.div_rtn": operator.floordiv,  # on the remainder of a pool's stride
+    "torch.max_pool1d": _max_pool1d,  # on the exact length
+}
+
+
+def _call(forward: Callable[..., Any], module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
+    """TorchDynamo traces torch.nn's own code only from within other code."""
+    return forward(module, *args, **kwargs)
+
+
+def compile_calls(backend: Backend) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Return a _call that traces when it must, and one that only uses what the first has traced."""
+    # TorchDynamo keeps graphs by the code object, and which sizes vary by its name.
+    call = types.FunctionType(_call.__code__.replace(co_name=f"forward_{next(_serials)}"), globals())
+    context: Any = torch._dynamo.optimize(backend)
+    trace: Any = getattr(context, "callback", None)  # which it calls for a frame that it has no code for
+
+    @functools.wraps(trace)
+    def trace_with_settings(frame: Any, *rest: Any) -> Any:
+        with convert_frame.compile_lock, contextlib.ExitStack() as patches:
+            patches.enter_context(config.patch({key: value for key, value in SETTINGS.items() if hasattr(config, key)}))
+            for name, function in UNGUARDED.items():
+                patches.enter_context(mock.patch(name, function, create=True))
+            try:
+                return trace(frame, *rest)
+            except Exception as failure:  # run the frame as it is, which raises PyTorch's own error for a bad input
+                thread.traces += 1
+                report(f"Python runs {frame.f_code.co_name}: {str(failure).strip().splitlines()[0]}")
+                return torch._dynamo.types.ConvertFrameReturn(apply_to_code=False)
+
+    context.callback = trace_with_settings
+    return context(call), torch._dynamo.run(call)
