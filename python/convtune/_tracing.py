@@ -23,7 +23,7 @@ SETTINGS = {
     "error_on_nested_fx_trace": False,  # other threads see that FX is tracing
 }
 
-_serials, _select = itertools.count(), torch._C._select_conv_backend
+_serials, _select, _max = itertools.count(), torch._C._select_conv_backend, torch.sym_max
 
 
 def _select_conv_backend(input: Any, *args: Any, **kwargs: Any) -> Any:
@@ -37,11 +37,17 @@ def _max_pool1d(input: Any, kernel: Any, stride: Any = (), padding: Any = 0, dil
     return torch.max_pool2d(input.unsqueeze(-2), *window, ceil_mode).squeeze(-2).contiguous()
 
 
-# Each gives the result of PyTorch's function, without the guard that would have new sizes traced again.
-UNGUARDED = {
-    "torch._C._select_conv_backend": _select_conv_backend,  # on each side of every layer's thresholds
-    "torch._meta_registrations.div_rtn": operator.floordiv,  # on the remainder of a pool's stride
-    "torch.max_pool1d": _max_pool1d,  # on the exact length
+def _sym_max(a: Any, b: Any) -> Any:
+    is_padding = isinstance(a, torch.SymInt) and a.node.has_hint() and type(b) is int and b == 0
+    return a if is_padding and a >= 0 else _max(a, b)
+
+
+# Each gives the result of PyTorch's own function, which would make the tracing of varying sizes slow.
+STAND_INS = {
+    "torch._C._select_conv_backend": _select_conv_backend,  # guards on each side of every layer's thresholds
+    "torch._meta_registrations.div_rtn": operator.floordiv,  # guards on the remainder of a pool's stride
+    "torch.max_pool1d": _max_pool1d,  # guards on the exact length
+    "torch.sym_max": _sym_max,  # triples the formula of a size at each layer with TensorFlow's "same" padding
 }
 
 
@@ -61,7 +67,7 @@ def compile_calls(backend: Backend) -> tuple[Callable[..., Any], Callable[..., A
     def trace_with_settings(frame: Any, *rest: Any) -> Any:
         with convert_frame.compile_lock, contextlib.ExitStack() as patches:
             patches.enter_context(config.patch({key: value for key, value in SETTINGS.items() if hasattr(config, key)}))
-            for name, function in UNGUARDED.items():
+            for name, function in STAND_INS.items():
                 patches.enter_context(mock.patch(name, function, create=True))
             try:
                 return trace(frame, *rest)
