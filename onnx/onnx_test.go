@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -109,9 +110,9 @@ func TestAClassifierRunsAtAnySizeInManyGoroutines(t *testing.T) {
 	var group sync.WaitGroup
 	for first := range 4 {
 		group.Go(func() {
-			for i := range 12 { // more sizes than plans are kept
-				side := 5 + (first+i)%12
-				checkClassifies(t, m, image(1+side%3, side, 21-side))
+			for i := range 18 { // more sizes than plans are kept
+				side := 5 + (first+i)%18
+				checkClassifies(t, m, image(1+side%3, side, 27-side))
 			}
 		})
 	}
@@ -121,23 +122,57 @@ func TestAClassifierRunsAtAnySizeInManyGoroutines(t *testing.T) {
 	}
 }
 
-func TestOnlyTheLastPlansAreKept(t *testing.T) {
-	const weights = 256 * 256 * 4 // bytes in each plan
-	m := testutil.Must(onnx.Parse(model(input("x", "n 256"), output("y"), floats("w", random(1, 256*256), 256, 256), op("y = MatMul x w"))))
-	heap := func() int {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
+func TestSizesShareTheirWeights(t *testing.T) {
+	const weights = 512 * 512 * 4 // bytes
+	ones := slices.Repeat([]float32{1}, 512)
+	m := testutil.Must(onnx.Parse(model(input("x", "n 512"), output("y"), floats("w", random(1, 512*512), 512, 512), floats("s", ones),
+		op("a = MatMul x w"), op("y = BatchNormalization a s s s s"))))
+	allocated := func(n int) int {
+		var before, after runtime.MemStats
+		x := map[string]onnx.Tensor{"x": {Shape: []int{n, 512}, Float32: make([]float32, n*512)}}
+		runtime.ReadMemStats(&before)
+		testutil.Must(m.Run(x))
+		runtime.ReadMemStats(&after)
+		return int(after.TotalAlloc - before.TotalAlloc)
 	}
-	before := heap()
-	for n := 1; n <= 100; n++ {
-		testutil.Must(m.Run(map[string]onnx.Tensor{"x": {Shape: []int{n, 256}, Float32: make([]float32, n*256)}}))
+	total := 0
+	for n := 1; n <= 40; n++ {
+		total += allocated(n)
 	}
-	if grown := heap() - before; grown > 40*weights {
-		t.Errorf("100 sizes keep %d times the weights", grown/weights)
+	if total > 12*weights {
+		t.Errorf("40 sizes allocate %d times the weights", total/weights)
 	}
-	runtime.KeepAlive(m)
+}
+
+func TestRandomOperatorsDrawInEachRun(t *testing.T) {
+	const n = 20_000
+	for line, want := range map[string][2]float64{ // the mean, and the variance
+		"y = RandomNormal": {0, 1}, "y = RandomNormalLike x": {0, 1}, "y = RandomUniform": {0.5, 1.0 / 12}, "y = RandomUniformLike x": {0.5, 1.0 / 12},
+		"y = Bernoulli x": {0.25, 0.1875},
+	} {
+		node := op(line)
+		if !strings.HasSuffix(line, " x") {
+			node = op(line, attr("shape", n))
+		}
+		m := testutil.Must(onnx.Parse(model(floats("x", slices.Repeat([]float32{0.25}, n)), output("y"), node)))
+		y, mean, square := testutil.Must(m.Run(nil))["y"].Float32, 0.0, 0.0
+		for _, v := range y {
+			mean, square = mean+float64(v)/n, square+float64(v*v)/n
+		}
+		if math.Abs(mean-want[0]) > 0.06 || math.Abs((square-mean*mean)/want[1]-1) > 0.1 || slices.Equal(y, testutil.Must(m.Run(nil))["y"].Float32) {
+			t.Errorf("%s has the mean %.3f and the mean square %.3f, or repeats itself", line, mean, square)
+		}
+	}
+}
+
+func TestAFlatTensorNormalizesToZero(t *testing.T) {
+	for _, line := range []string{"y = InstanceNormalization x one zero", "y = LayerNormalization x one"} {
+		m := testutil.Must(onnx.Parse(model(input("x", "1 1 250 250"), output("y"), floats("one", []float32{1}), floats("zero", []float32{0}), op(line))))
+		y := testutil.Must(m.Run(map[string]onnx.Tensor{"x": {Shape: []int{1, 1, 250, 250}, Float32: slices.Repeat([]float32{201.7}, 250*250)}}))["y"].Float32
+		if slices.Min(y) != 0 || slices.Max(y) != 0 {
+			t.Errorf("%s gives %v", line, y[0])
+		}
+	}
 }
 
 func TestARunAllocatesOnlyItsOutputs(t *testing.T) {
@@ -148,11 +183,13 @@ func TestARunAllocatesOnlyItsOutputs(t *testing.T) {
 	}
 }
 
-// Winograd shows itself by spreading the error of a huge input.
+// Winograd shows itself by rounding sums of whole numbers.
 func TestOptionsSayWhoPicksTheBackends(t *testing.T) {
-	file := model(input("x", "1 16 24 24"), output("y"), floats("w", slices.Repeat([]float32{0.1}, 16*16*9), 16, 16, 3, 3), op("y = Conv x w"))
-	x := onnx.Tensor{Shape: []int{1, 16, 24, 24}, Float32: slices.Repeat([]float32{0.3}, 16*24*24)}
-	x.Float32[9*24+9] = -1e9
+	file := model(input("x", "1 16 24 24"), output("y"), floats("w", slices.Repeat([]float32{1}, 16*16*9), 16, 16, 3, 3), op("y = Conv x w"))
+	x := onnx.Tensor{Shape: []int{1, 16, 24, 24}, Float32: make([]float32, 16*24*24)}
+	for i := range x.Float32 {
+		x.Float32[i] = float32(100 + i%37)
+	}
 	path := filepath.Join(t.TempDir(), "model.json")
 	if err := os.WriteFile(path, testutil.Must(json.Marshal(servertest.Model(t, "blocked"))), 0o600); err != nil {
 		t.Fatal(err)
@@ -165,8 +202,8 @@ func TestOptionsSayWhoPicksTheBackends(t *testing.T) {
 		"winograd": winograd, "a file": convtune.WithModelFile(path), "a server": convtune.WithClient(client), "direct": convtune.WithoutWinograd(),
 	} {
 		y := testutil.Must(testutil.Must(onnx.Parse(file, winograd, option)).Run(map[string]onnx.Tensor{"x": x}))["y"]
-		if miss := math.Abs(float64(y.Float32[10*22+10]) - 16*9*0.03); miss > 1e-3 != (name == "winograd") {
-			t.Errorf("%s: the error beside the huge input is %g", name, miss)
+		if rounded := slices.ContainsFunc(y.Float32, func(v float32) bool { return v != float32(int(v)) }); rounded != (name == "winograd") {
+			t.Errorf("%s: rounded is %v", name, rounded)
 		}
 	}
 	for _, option := range []convtune.Option{convtune.WithBackend("depthwise"), convtune.WithActivation(kernels.ReLU()), convtune.WithThreads(0)} {
@@ -206,6 +243,8 @@ func TestOperatorsThatConformanceLeavesOut(t *testing.T) {
 		}, onnx.Tensor{Shape: []int{1, 2, 4}, Float32: []float32{2, -2, 2, -2, 14, 6, 14, 6}}},
 		"a bool": {[][]byte{floats("zero", []float32{0}), op("low = Less x zero"), op("y = Not low")},
 			onnx.Tensor{Shape: []int{2}, Bool: []bool{true, false}}},
+		"a reflection past a crop, as in PyTorch": {[][]byte{ints("pads", -1, 2), op("y = Pad x pads", onnxtest.TextAttr("mode", "reflect"))},
+			onnx.Tensor{Shape: []int{3}, Float32: []float32{-1, 3, -1}}},
 		"the input itself": {[][]byte{op("y = Identity x")}, onnx.Tensor{Shape: []int{2}, Float32: []float32{3, -1}}},
 	} {
 		m, err := onnx.Parse(model(append(tt.parts, input("x", "2"), output("y"))...))

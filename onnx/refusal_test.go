@@ -1,6 +1,8 @@
 package onnx_test
 
 import (
+	"context"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -8,7 +10,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/convtune/convtune"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/testutil/onnxtest"
 	"github.com/convtune/convtune/onnx"
@@ -24,13 +28,64 @@ func wantError(t *testing.T, err error, parts ...string) {
 }
 
 func TestAllThatIsUnsupportedIsNamedAtOnce(t *testing.T) {
+	const complex64 = 14
 	_, err := onnx.Parse(model(
-		onnxtest.Declare(11, "x", onnxtest.Float16, "1 3 8 8"), output("y"), onnxtest.Tensor("w", onnxtest.Float32, []int{1, 1, 1, 1, 1}),
-		op("a = LSTM x"), op("b = LSTM a"), op("c = com.example:Magic b"), op("d = Relu c", attr("leak", 1)), op("e = Conv d w"),
-		op("f at = MaxPool e", attr("kernel_shape", 2, 2)), op("y = Resize f at", onnxtest.TextAttr("mode", "area")),
+		onnxtest.Declare(11, "x", complex64, "1 3 8 8"), output("y"), op("a = Det x"), op("b = Det a"), op("c = com.example:Magic b"),
+		op("d = Relu c", attr("leak", 1)), op("e f = Neg d"), op("y = Resize e f", onnxtest.TextAttr("mode", "area")),
 	))
-	wantError(t, err, `float16, in input "x"`, `LSTM, in node "a" and 1 more`, "com.example.Magic", "Relu with the attribute leak",
-		"3-D Conv", "output 2 of MaxPool", "mode=area")
+	wantError(t, err, `complex64, in input "x"`, `Det, in node "a" and 1 more`, "com.example.Magic", "Relu with the attribute leak", "output 2 of Neg", "mode=area")
+	wantKind(t, err, onnx.ErrUnsupported)
+	_, err = onnx.Parse(append(classifier("1 3 8 8"), onnxtest.Message(8, onnxtest.Varints(2, 99))...))
+	wantError(t, err, "opset 99")
+}
+
+// wantKind takes nil for an error of no kind.
+func wantKind(t *testing.T, err, want error) {
+	t.Helper()
+	for _, kind := range []error{onnx.ErrInput, onnx.ErrUnsupported, onnx.ErrMemory, context.DeadlineExceeded} {
+		if is := errors.Is(want, kind); err == nil || errors.Is(err, kind) != is {
+			t.Errorf("got the error %v, want one of the kind %v", err, want)
+		}
+	}
+}
+
+func TestARunCanBeCancelled(t *testing.T) {
+	for name, parts := range map[string][][]byte{
+		"an endless loop": {ints("count", 1<<50), op("y = Loop count _ x",
+			onnxtest.GraphAttr("body", input("i", ""), input("again", ""), input("in", ""), output("again"), output("in")))},
+		"a product of constants": {ints("size", 1<<13, 1<<13), op("a = ConstantOfShape size"), op("y = MatMul a a")},
+	} {
+		m := testutil.Must(onnx.Parse(model(append(parts, input("x", "1"), output("y"))...)))
+		ctx, stop := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		_, err := m.RunContext(ctx, map[string]onnx.Tensor{"x": {Shape: []int{1}, Float32: []float32{1}}})
+		t.Run(name, func(t *testing.T) { wantKind(t, err, context.DeadlineExceeded) })
+		stop()
+	}
+}
+
+func TestTheCallerSetsTheMemoryLimit(t *testing.T) {
+	limit := convtune.WithMaxMemory(1 << 20)
+	m := testutil.Must(onnx.Parse(classifier("1 3 h w"), limit))
+	_, err := m.Run(image(1, 400, 400))
+	wantKind(t, err, onnx.ErrMemory)
+	checkClassifies(t, m, image(1, 20, 20))
+	_, err = onnx.Parse(classifier("1 3 400 400"), limit)
+	wantKind(t, err, onnx.ErrMemory)
+
+	m = testutil.Must(onnx.Parse(model(input("x", "n"), output("y"), ints("count", 1<<50), op("y = Loop count _",
+		onnxtest.GraphAttr("body", input("i", ""), input("again", ""), op("z = Neg x"), output("again"), output("z")))), limit))
+	_, err = m.Run(map[string]onnx.Tensor{"x": {Shape: []int{1}, Float32: []float32{1}}})
+	wantKind(t, err, onnx.ErrMemory)
+}
+
+func TestAnIntegerMustFitItsDType(t *testing.T) {
+	const int32s = 6
+	m := testutil.Must(onnx.Parse(model(onnxtest.Declare(11, "x", int32s, "1"), output("y"), op("y = Div x x"))))
+	for want, x := range map[string]int64{"2147483648, which is no int32": 1 << 31, "by zero": 0} {
+		_, err := m.Run(map[string]onnx.Tensor{"x": {Shape: []int{1}, Int64: []int64{x}}})
+		wantError(t, err, want)
+		wantKind(t, err, onnx.ErrInput)
+	}
 }
 
 func TestAWrongInputIsNamedWithTheSizeExpected(t *testing.T) {
@@ -48,6 +103,7 @@ func TestAWrongInputIsNamedWithTheSizeExpected(t *testing.T) {
 	} {
 		_, err := m.Run(inputs)
 		wantError(t, err, want)
+		wantKind(t, err, onnx.ErrInput)
 	}
 	checkClassifies(t, m, image(1, 8, 8))
 }
@@ -68,11 +124,10 @@ func TestWhatPassesALimitIsRefused(t *testing.T) {
 		`Expand (node "y"): the tensors would take`: {ints("size", 1<<20, 1<<20), op("y = Expand x size")},
 		`ConstantOfShape (node "y"): the tensors`:   {ints("size", 1<<31), op("y = ConstantOfShape size")},
 		`Pad (node "y"): the tensors`:               {ints("pads", 1<<29, 0), op("y = Pad x pads", onnxtest.TextAttr("mode", "edge"))},
-		"runs for too long": {ints("count", 1<<50), op("y = Loop count _ x",
-			onnxtest.GraphAttr("body", input("i", ""), input("again", ""), input("in", ""), output("again"), output("in")))},
 	} {
 		_, err := onnx.Parse(model(append(parts, input("x", "1"), output("y"))...))
 		wantError(t, err, want)
+		wantKind(t, err, onnx.ErrMemory)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/internal/infer/graph"
+	"github.com/convtune/convtune/internal/infer/network"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -18,7 +19,7 @@ const maxCauses, maxUnresolvedNames = 10, 20
 // a warning, or an error if there are no others.
 func modelSource(o origin, model *graph.Model, opts Options) Source {
 	return func(batch int) ([]profile.Layer, error) {
-		listing, err := model.List(opts.Inputs, batch)
+		listing, err := network.List(model, opts.Inputs, batch)
 		if err != nil {
 			return nil, err
 		}
@@ -49,7 +50,7 @@ func modelTally(wanted Settings, dtypes map[string]int) *tally {
 	return t
 }
 
-func describeUnresolved(all []graph.Unresolved) (lines []string) {
+func describeUnresolved(all []network.Unresolved) (lines []string) {
 	for i, u := range all {
 		if i == maxCauses {
 			return append(lines, fmt.Sprintf("%d more causes leave further layers unresolved", len(all)-i))

@@ -12,7 +12,8 @@ const idleTimeout = 2 * time.Second
 
 // Pool keeps working memory: at most an item for each processor, and only while
 // it is in use. A sync.Pool would drop its items at garbage collections, and a run
-// would allocate again. The zero value is empty.
+// would allocate again. An item that has a method Free gets that call when it is
+// dropped. The zero value is empty.
 type Pool[T any] struct {
 	mu     sync.Mutex
 	idle   []*T // the last used is last
@@ -41,6 +42,8 @@ func (p *Pool[T]) Put(item *T) {
 	defer p.mu.Unlock()
 	if len(p.idle) < runtime.NumCPU() {
 		p.idle = append(p.idle, item)
+	} else {
+		drop(item)
 	}
 	if p.timer == nil {
 		pool := weak.Make(p) // or the timer would keep the pool's owner alive
@@ -55,10 +58,19 @@ func (p *Pool[T]) Put(item *T) {
 	p.armed = true
 }
 
-// sweep leaves to the garbage collector the items that no run has needed since the last one.
+func drop(item any) {
+	if owner, ok := item.(interface{ Free() }); ok {
+		owner.Free()
+	}
+}
+
+// sweep drops the items that no run has needed since the last one.
 func (p *Pool[T]) sweep() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	for _, item := range p.idle[:p.unused] {
+		drop(item)
+	}
 	p.idle = slices.Delete(p.idle, 0, p.unused)
 	p.unused = len(p.idle)
 	if p.armed = p.unused > 0; p.armed {

@@ -2,22 +2,32 @@ package simd
 
 // The generator reads this file too, so it imports nothing.
 
-// The functions of a [Map] are the kinds of activation, and these. All keep a NaN.
+// The functions of a [Map] are the kinds of activation, and these, by their number of
+// operands. All keep a NaN, but for the comparisons and Quantize. True is 1, and false 0.
 const (
-	Copy      = GELU + 1 + iota // a
-	Sqrt                        // √a
-	Exp                         // exp(a)
-	Sigmoid                     // 1 / (1 + exp(-a))
-	Mish                        // a * tanh(log(1 + exp(a)))
-	Sigmoidal                   // the constants' rational function of a
-	Add                         // a + b
-	Sub                         // a - b
-	Mul                         // a * b
-	Div                         // a / b
-	Max                         // max(a, b)
-	Min                         // min(a, b)
-	PReLU                       // max(a, 0) + b*min(a, 0)
-	MulAdd                      // a*b + c
+	Copy        = GELU + 1 + iota // a
+	Sqrt                          // √a
+	Exp                           // exp(a)
+	Sigmoid                       // 1 / (1 + exp(-a))
+	Mish                          // a * tanh(log(1 + exp(a)))
+	Sigmoidal                     // the constants' rational function of a
+	Round                         // to the nearest integer, or the even one of two
+	Floor                         // ⌊a⌋
+	Ceil                          // ⌈a⌉
+	Add                           // a + b
+	Sub                           // a - b
+	Mul                           // a * b
+	Div                           // a / b
+	Max                           // max(a, b)
+	Min                           // min(a, b)
+	PReLU                         // max(a, 0) + b*min(a, 0)
+	Equal                         // a == b
+	Less                          // a < b
+	LessOrEqual                   // a <= b
+	MulAdd                        // a*b + c
+	Where                         // b where a is not 0, and else c
+	Quantize                      // round(a/b) + c, clamped to the constants P and Q; a NaN rounds to 0
+	Dequantize                    // (a - c) * b
 	functions
 )
 

@@ -3115,6 +3115,1998 @@ done2:
 	VZEROUPPER
 	RET
 
+// func mapRoundAVX512(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·mapRoundAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         176(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+
+row3:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip4
+
+vector5:
+	VMOVUPS     (R9)(SI*4), Z1
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x00, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector5
+
+skip4:
+	VMOVUPS.Z   (R9)(SI*4), K1, Z1
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x00, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row3
+	JMP         done2
+
+otherwise1:
+row6:
+	VBROADCASTSS (R9), Z1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip7
+
+vector8:
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x00, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector8
+
+skip7:
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x00, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row6
+
+done2:
+	VZEROUPPER
+	RET
+
+// func mapFloorAVX512(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·mapFloorAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         176(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+
+row3:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip4
+
+vector5:
+	VMOVUPS     (R9)(SI*4), Z1
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x01, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector5
+
+skip4:
+	VMOVUPS.Z   (R9)(SI*4), K1, Z1
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x01, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row3
+	JMP         done2
+
+otherwise1:
+row6:
+	VBROADCASTSS (R9), Z1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip7
+
+vector8:
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x01, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector8
+
+skip7:
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x01, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row6
+
+done2:
+	VZEROUPPER
+	RET
+
+// func mapCeilAVX512(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·mapCeilAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         176(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+
+row3:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip4
+
+vector5:
+	VMOVUPS     (R9)(SI*4), Z1
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x02, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector5
+
+skip4:
+	VMOVUPS.Z   (R9)(SI*4), K1, Z1
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x02, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row3
+	JMP         done2
+
+otherwise1:
+row6:
+	VBROADCASTSS (R9), Z1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip7
+
+vector8:
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x02, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector8
+
+skip7:
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x02, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row6
+
+done2:
+	VZEROUPPER
+	RET
+
+// func mapEqualAVX512(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·mapEqualAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         176(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+	MOVQ         104(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise3
+
+row5:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip6
+
+vector7:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x00, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector7
+
+skip6:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x00, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	SUBQ         $+1, DX
+	JG           row5
+	JMP          done4
+
+otherwise3:
+row8:
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip9
+
+vector10:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x00, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector10
+
+skip9:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x00, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	SUBQ         $+1, DX
+	JG           row8
+
+done4:
+	JMP done2
+
+otherwise1:
+	MOVQ 104(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise11
+
+row13:
+	VBROADCASTSS (R9), Z1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip14
+
+vector15:
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x00, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector15
+
+skip14:
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x00, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	SUBQ         $+1, DX
+	JG           row13
+	JMP          done12
+
+otherwise11:
+row16:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip17
+
+vector18:
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x00, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector18
+
+skip17:
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x00, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	SUBQ         $+1, DX
+	JG           row16
+
+done12:
+done2:
+	VZEROUPPER
+	RET
+
+// func mapLessAVX512(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·mapLessAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         176(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+	MOVQ         104(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise3
+
+row5:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip6
+
+vector7:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x01, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector7
+
+skip6:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x01, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	SUBQ         $+1, DX
+	JG           row5
+	JMP          done4
+
+otherwise3:
+row8:
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip9
+
+vector10:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x01, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector10
+
+skip9:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x01, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	SUBQ         $+1, DX
+	JG           row8
+
+done4:
+	JMP done2
+
+otherwise1:
+	MOVQ 104(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise11
+
+row13:
+	VBROADCASTSS (R9), Z1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip14
+
+vector15:
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x01, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector15
+
+skip14:
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x01, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	SUBQ         $+1, DX
+	JG           row13
+	JMP          done12
+
+otherwise11:
+row16:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip17
+
+vector18:
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x01, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector18
+
+skip17:
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x01, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	SUBQ         $+1, DX
+	JG           row16
+
+done12:
+done2:
+	VZEROUPPER
+	RET
+
+// func mapLessOrEqualAVX512(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·mapLessOrEqualAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         176(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+	MOVQ         104(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise3
+
+row5:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip6
+
+vector7:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x02, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector7
+
+skip6:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x02, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	SUBQ         $+1, DX
+	JG           row5
+	JMP          done4
+
+otherwise3:
+row8:
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip9
+
+vector10:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x02, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector10
+
+skip9:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x02, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	SUBQ         $+1, DX
+	JG           row8
+
+done4:
+	JMP done2
+
+otherwise1:
+	MOVQ 104(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise11
+
+row13:
+	VBROADCASTSS (R9), Z1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip14
+
+vector15:
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x02, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector15
+
+skip14:
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x02, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	SUBQ         $+1, DX
+	JG           row13
+	JMP          done12
+
+otherwise11:
+row16:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip17
+
+vector18:
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x02, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector18
+
+skip17:
+	VMOVAPS      Z1, Z0
+	VCMPPS       $0x02, Z2, Z0, K2
+	VPMOVM2D     K2, Z0
+	VBROADCASTSS 20(BX), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	SUBQ         $+1, DX
+	JG           row16
+
+done12:
+done2:
+	VZEROUPPER
+	RET
+
+// func mapWhereAVX512(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·mapWhereAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         176(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         112(DI), R11
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+	MOVQ         104(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise3
+	MOVQ         144(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise5
+
+row7:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip8
+
+vector9:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVUPS      (R11)(SI*4), Z3
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector9
+
+skip8:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVUPS.Z    (R11)(SI*4), K1, Z3
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row7
+	JMP          done6
+
+otherwise5:
+row10:
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip11
+
+vector12:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector12
+
+skip11:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row10
+
+done6:
+	JMP done4
+
+otherwise3:
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise13
+
+row15:
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip16
+
+vector17:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVUPS      (R11)(SI*4), Z3
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector17
+
+skip16:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVUPS.Z    (R11)(SI*4), K1, Z3
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row15
+	JMP          done14
+
+otherwise13:
+row18:
+	VBROADCASTSS (R10), Z2
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip19
+
+vector20:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector20
+
+skip19:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row18
+
+done14:
+done4:
+	JMP done2
+
+otherwise1:
+	MOVQ 104(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise21
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise23
+
+row25:
+	VBROADCASTSS (R9), Z1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip26
+
+vector27:
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVUPS      (R11)(SI*4), Z3
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector27
+
+skip26:
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVUPS.Z    (R11)(SI*4), K1, Z3
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row25
+	JMP          done24
+
+otherwise23:
+row28:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip29
+
+vector30:
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector30
+
+skip29:
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row28
+
+done24:
+	JMP done22
+
+otherwise21:
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise31
+
+row33:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip34
+
+vector35:
+	VMOVUPS      (R11)(SI*4), Z3
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector35
+
+skip34:
+	VMOVUPS.Z    (R11)(SI*4), K1, Z3
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row33
+	JMP          done32
+
+otherwise31:
+row36:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R10), Z2
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip37
+
+vector38:
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector38
+
+skip37:
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 16(BX), Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	VPMOVM2D     K2, Z0
+	VANDNPS      Z2, Z0, Z4
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row36
+
+done32:
+done22:
+done2:
+	VZEROUPPER
+	RET
+
+// func mapQuantizeAVX512(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·mapQuantizeAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         176(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         112(DI), R11
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+	MOVQ         104(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise3
+	MOVQ         144(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise5
+
+row7:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip8
+
+vector9:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVUPS      (R11)(SI*4), Z3
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector9
+
+skip8:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVUPS.Z    (R11)(SI*4), K1, Z3
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row7
+	JMP          done6
+
+otherwise5:
+row10:
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip11
+
+vector12:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector12
+
+skip11:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row10
+
+done6:
+	JMP done4
+
+otherwise3:
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise13
+
+row15:
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip16
+
+vector17:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVUPS      (R11)(SI*4), Z3
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector17
+
+skip16:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVUPS.Z    (R11)(SI*4), K1, Z3
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row15
+	JMP          done14
+
+otherwise13:
+row18:
+	VBROADCASTSS (R10), Z2
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip19
+
+vector20:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector20
+
+skip19:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row18
+
+done14:
+done4:
+	JMP done2
+
+otherwise1:
+	MOVQ 104(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise21
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise23
+
+row25:
+	VBROADCASTSS (R9), Z1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip26
+
+vector27:
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVUPS      (R11)(SI*4), Z3
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector27
+
+skip26:
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVUPS.Z    (R11)(SI*4), K1, Z3
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row25
+	JMP          done24
+
+otherwise23:
+row28:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip29
+
+vector30:
+	VMOVUPS      (R10)(SI*4), Z2
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector30
+
+skip29:
+	VMOVUPS.Z    (R10)(SI*4), K1, Z2
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row28
+
+done24:
+	JMP done22
+
+otherwise21:
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise31
+
+row33:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip34
+
+vector35:
+	VMOVUPS      (R11)(SI*4), Z3
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector35
+
+skip34:
+	VMOVUPS.Z    (R11)(SI*4), K1, Z3
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row33
+	JMP          done32
+
+otherwise31:
+row36:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R10), Z2
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip37
+
+vector38:
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector38
+
+skip37:
+	VMOVAPS      Z1, Z0
+	VDIVPS       Z2, Z0, Z0
+	VRNDSCALEPS  $0x00, Z0, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VPMOVM2D     K2, Z4
+	VANDPS       Z4, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VBROADCASTSS 8(BX), Z4
+	VBROADCASTSS 12(BX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	MOVQ         96(DI), AX
+	LEAQ         (R10)(AX*4), R10
+	MOVQ         136(DI), AX
+	LEAQ         (R11)(AX*4), R11
+	SUBQ         $+1, DX
+	JG           row36
+
+done32:
+done22:
+done2:
+	VZEROUPPER
+	RET
+
+// func mapDequantizeAVX512(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·mapDequantizeAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         176(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         112(DI), R11
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+	MOVQ         104(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise3
+	MOVQ         144(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise5
+
+row7:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip8
+
+vector9:
+	VMOVUPS (R9)(SI*4), Z1
+	VMOVUPS (R10)(SI*4), Z2
+	VMOVUPS (R11)(SI*4), Z3
+	VMOVAPS Z1, Z0
+	VSUBPS  Z3, Z0, Z0
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (CX)(SI*4)
+	ADDQ    $+16, SI
+	SUBQ    $+1, R8
+	JG      vector9
+
+skip8:
+	VMOVUPS.Z (R9)(SI*4), K1, Z1
+	VMOVUPS.Z (R10)(SI*4), K1, Z2
+	VMOVUPS.Z (R11)(SI*4), K1, Z3
+	VMOVAPS   Z1, Z0
+	VSUBPS    Z3, Z0, Z0
+	VMULPS    Z2, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(SI*4)
+	MOVQ      24(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      56(DI), AX
+	LEAQ      (R9)(AX*4), R9
+	MOVQ      96(DI), AX
+	LEAQ      (R10)(AX*4), R10
+	MOVQ      136(DI), AX
+	LEAQ      (R11)(AX*4), R11
+	SUBQ      $+1, DX
+	JG        row7
+	JMP       done6
+
+otherwise5:
+row10:
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip11
+
+vector12:
+	VMOVUPS (R9)(SI*4), Z1
+	VMOVUPS (R10)(SI*4), Z2
+	VMOVAPS Z1, Z0
+	VSUBPS  Z3, Z0, Z0
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (CX)(SI*4)
+	ADDQ    $+16, SI
+	SUBQ    $+1, R8
+	JG      vector12
+
+skip11:
+	VMOVUPS.Z (R9)(SI*4), K1, Z1
+	VMOVUPS.Z (R10)(SI*4), K1, Z2
+	VMOVAPS   Z1, Z0
+	VSUBPS    Z3, Z0, Z0
+	VMULPS    Z2, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(SI*4)
+	MOVQ      24(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      56(DI), AX
+	LEAQ      (R9)(AX*4), R9
+	MOVQ      96(DI), AX
+	LEAQ      (R10)(AX*4), R10
+	MOVQ      136(DI), AX
+	LEAQ      (R11)(AX*4), R11
+	SUBQ      $+1, DX
+	JG        row10
+
+done6:
+	JMP done4
+
+otherwise3:
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise13
+
+row15:
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip16
+
+vector17:
+	VMOVUPS (R9)(SI*4), Z1
+	VMOVUPS (R11)(SI*4), Z3
+	VMOVAPS Z1, Z0
+	VSUBPS  Z3, Z0, Z0
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (CX)(SI*4)
+	ADDQ    $+16, SI
+	SUBQ    $+1, R8
+	JG      vector17
+
+skip16:
+	VMOVUPS.Z (R9)(SI*4), K1, Z1
+	VMOVUPS.Z (R11)(SI*4), K1, Z3
+	VMOVAPS   Z1, Z0
+	VSUBPS    Z3, Z0, Z0
+	VMULPS    Z2, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(SI*4)
+	MOVQ      24(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      56(DI), AX
+	LEAQ      (R9)(AX*4), R9
+	MOVQ      96(DI), AX
+	LEAQ      (R10)(AX*4), R10
+	MOVQ      136(DI), AX
+	LEAQ      (R11)(AX*4), R11
+	SUBQ      $+1, DX
+	JG        row15
+	JMP       done14
+
+otherwise13:
+row18:
+	VBROADCASTSS (R10), Z2
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip19
+
+vector20:
+	VMOVUPS (R9)(SI*4), Z1
+	VMOVAPS Z1, Z0
+	VSUBPS  Z3, Z0, Z0
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (CX)(SI*4)
+	ADDQ    $+16, SI
+	SUBQ    $+1, R8
+	JG      vector20
+
+skip19:
+	VMOVUPS.Z (R9)(SI*4), K1, Z1
+	VMOVAPS   Z1, Z0
+	VSUBPS    Z3, Z0, Z0
+	VMULPS    Z2, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(SI*4)
+	MOVQ      24(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      56(DI), AX
+	LEAQ      (R9)(AX*4), R9
+	MOVQ      96(DI), AX
+	LEAQ      (R10)(AX*4), R10
+	MOVQ      136(DI), AX
+	LEAQ      (R11)(AX*4), R11
+	SUBQ      $+1, DX
+	JG        row18
+
+done14:
+done4:
+	JMP done2
+
+otherwise1:
+	MOVQ 104(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise21
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise23
+
+row25:
+	VBROADCASTSS (R9), Z1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip26
+
+vector27:
+	VMOVUPS (R10)(SI*4), Z2
+	VMOVUPS (R11)(SI*4), Z3
+	VMOVAPS Z1, Z0
+	VSUBPS  Z3, Z0, Z0
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (CX)(SI*4)
+	ADDQ    $+16, SI
+	SUBQ    $+1, R8
+	JG      vector27
+
+skip26:
+	VMOVUPS.Z (R10)(SI*4), K1, Z2
+	VMOVUPS.Z (R11)(SI*4), K1, Z3
+	VMOVAPS   Z1, Z0
+	VSUBPS    Z3, Z0, Z0
+	VMULPS    Z2, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(SI*4)
+	MOVQ      24(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      56(DI), AX
+	LEAQ      (R9)(AX*4), R9
+	MOVQ      96(DI), AX
+	LEAQ      (R10)(AX*4), R10
+	MOVQ      136(DI), AX
+	LEAQ      (R11)(AX*4), R11
+	SUBQ      $+1, DX
+	JG        row25
+	JMP       done24
+
+otherwise23:
+row28:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip29
+
+vector30:
+	VMOVUPS (R10)(SI*4), Z2
+	VMOVAPS Z1, Z0
+	VSUBPS  Z3, Z0, Z0
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (CX)(SI*4)
+	ADDQ    $+16, SI
+	SUBQ    $+1, R8
+	JG      vector30
+
+skip29:
+	VMOVUPS.Z (R10)(SI*4), K1, Z2
+	VMOVAPS   Z1, Z0
+	VSUBPS    Z3, Z0, Z0
+	VMULPS    Z2, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(SI*4)
+	MOVQ      24(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      56(DI), AX
+	LEAQ      (R9)(AX*4), R9
+	MOVQ      96(DI), AX
+	LEAQ      (R10)(AX*4), R10
+	MOVQ      136(DI), AX
+	LEAQ      (R11)(AX*4), R11
+	SUBQ      $+1, DX
+	JG        row28
+
+done24:
+	JMP done22
+
+otherwise21:
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise31
+
+row33:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip34
+
+vector35:
+	VMOVUPS (R11)(SI*4), Z3
+	VMOVAPS Z1, Z0
+	VSUBPS  Z3, Z0, Z0
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (CX)(SI*4)
+	ADDQ    $+16, SI
+	SUBQ    $+1, R8
+	JG      vector35
+
+skip34:
+	VMOVUPS.Z (R11)(SI*4), K1, Z3
+	VMOVAPS   Z1, Z0
+	VSUBPS    Z3, Z0, Z0
+	VMULPS    Z2, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(SI*4)
+	MOVQ      24(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      56(DI), AX
+	LEAQ      (R9)(AX*4), R9
+	MOVQ      96(DI), AX
+	LEAQ      (R10)(AX*4), R10
+	MOVQ      136(DI), AX
+	LEAQ      (R11)(AX*4), R11
+	SUBQ      $+1, DX
+	JG        row33
+	JMP       done32
+
+otherwise31:
+row36:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R10), Z2
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip37
+
+vector38:
+	VMOVAPS Z1, Z0
+	VSUBPS  Z3, Z0, Z0
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (CX)(SI*4)
+	ADDQ    $+16, SI
+	SUBQ    $+1, R8
+	JG      vector38
+
+skip37:
+	VMOVAPS Z1, Z0
+	VSUBPS  Z3, Z0, Z0
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, K1, (CX)(SI*4)
+	MOVQ    24(DI), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    56(DI), AX
+	LEAQ    (R9)(AX*4), R9
+	MOVQ    96(DI), AX
+	LEAQ    (R10)(AX*4), R10
+	MOVQ    136(DI), AX
+	LEAQ    (R11)(AX*4), R11
+	SUBQ    $+1, DX
+	JG      row36
+
+done32:
+done22:
+done2:
+	VZEROUPPER
+	RET
+
 // func resampleSumAVX512(args *byte)
 // Requires: AVX, AVX512F
 TEXT ·resampleSumAVX512(SB), $136-8

@@ -46,8 +46,34 @@ func (k *Activation) evaluate(function int, a, b, c float32) float32 {
 		return max(a, 0) + b*min(a, 0)
 	case MulAdd:
 		return a*b + c
+	case Round:
+		return float32(math.RoundToEven(float64(a)))
+	case Floor:
+		return float32(math.Floor(float64(a)))
+	case Ceil:
+		return float32(math.Ceil(float64(a)))
+	case Equal:
+		return choice(a == b, 1, 0)
+	case Less:
+		return choice(a < b, 1, 0)
+	case LessOrEqual:
+		return choice(a <= b, 1, 0)
+	case Where:
+		return choice(a != 0, b, c)
+	case Quantize:
+		steps := math.RoundToEven(float64(a / b))
+		return min(max(choice(math.IsNaN(steps), 0, float32(steps))+c, k.P), k.Q)
+	case Dequantize:
+		return (a - c) * b
 	}
 	return k.apply(a)
+}
+
+func choice(test bool, yes, no float32) float32 {
+	if test {
+		return yes
+	}
+	return no
 }
 
 func (c Columns) count(lanes int) int { return c.Vectors*lanes + c.Tail }

@@ -18,6 +18,10 @@ var (
 	HardSwish, GELU     = kernel(simd.HardSwish), kernel(simd.GELU)
 	Tanh, Erf           = rational(simd.Sigmoidal, simd.Tanh), rational(simd.Sigmoidal, simd.Erf)
 	TanhGELU            = rational(simd.GELU, simd.TanhOfCubic)
+	Round, Floor, Ceil  = kernel(simd.Round), kernel(simd.Floor), kernel(simd.Ceil)
+	Equal, Less         = kernel(simd.Equal), kernel(simd.Less)
+	LessOrEqual, Where  = kernel(simd.LessOrEqual), kernel(simd.Where)
+	Dequantize          = kernel(simd.Dequantize)
 )
 
 func kernel(kind int) *Function { return &Function{Activation: simd.NewActivation(kind, 0, 0)} }
@@ -38,6 +42,11 @@ func LeakyReLU(slope float32) *Function {
 	return &Function{Activation: simd.NewActivation(simd.LeakyReLU, slope, 0)}
 }
 
+// Quantize returns round(a/b) + c, clamped to the range of an integer type.
+func Quantize(low, high float32) *Function {
+	return &Function{Activation: simd.NewActivation(simd.Quantize, low, high)}
+}
+
 // Scalar returns a function that is applied to one element at a time.
 func Scalar(f func(a, b, c float32) float32) *Function { return &Function{scalar: f} }
 
@@ -46,7 +55,7 @@ func (f *Function) Takes(operands int) bool {
 	switch {
 	case f.scalar != nil:
 		return operands >= 1 && operands <= 3
-	case f.Kind == simd.MulAdd:
+	case f.Kind >= simd.MulAdd:
 		return operands == 3
 	case f.Kind >= simd.Add:
 		return operands == 2

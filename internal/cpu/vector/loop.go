@@ -1,6 +1,7 @@
 package vector
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/convtune/convtune/internal/cpu/simd"
@@ -21,12 +22,22 @@ type Loop interface {
 	Run(t *Thread, task int)
 }
 
+// Fault is what a loop panics with if the data allows no result.
+type Fault struct{ error }
+
+// Fail gives up on a loop.
+func Fail(format string, args ...any) { panic(Fault{fmt.Errorf(format, args...)}) }
+
 // Thread is what one thread needs to run loops.
 type Thread struct {
 	Buffers [][]float32
-	Err     error // is set by a loop that finds a fault in the data
+	Done    <-chan struct{} // is closed if the run is cancelled
 
+	set     *simd.Set
 	scratch []float32
+	spare   []int64 // see [Scratch]
+	table   Table
+	rows    []simd.Row
 	// The kernels' arguments are passed through function values, and would escape from the stack.
 	mapping    simd.Map
 	resample   simd.Resample
@@ -37,12 +48,24 @@ type Thread struct {
 }
 
 // NewThread returns a thread that works on the given buffers.
-func NewThread(buffers [][]float32) *Thread {
-	return &Thread{Buffers: buffers, scratch: simd.Aligned(scratchSize)}
+func NewThread(set *simd.Set, buffers [][]float32) *Thread {
+	return &Thread{Buffers: buffers, set: set, scratch: simd.Aligned(scratchSize)}
 }
 
 // Release lets go of the buffers that the last loops read and wrote.
-func (t *Thread) Release() { *t = Thread{Buffers: t.Buffers, scratch: t.scratch} }
+func (t *Thread) Release() {
+	*t = Thread{set: t.set, scratch: t.scratch, spare: t.spare, table: t.table, rows: t.rows}
+}
+
+// Cancelled reports whether the run's result is no longer wanted.
+func (t *Thread) Cancelled() bool {
+	select {
+	case <-t.Done:
+		return true
+	default:
+		return false
+	}
+}
 
 // offsets has a number for each view of a loop.
 type offsets [maxViews]int

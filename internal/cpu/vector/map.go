@@ -60,11 +60,41 @@ func (l *mapLoop) Run(t *Thread, task int) {
 			} else {
 				m.Dst = simd.Matrix{Data: l.data(t, 0, &b.at), Stride: l.row.steps[0]}
 			}
-			if m.Constants = f.Activation; f.scalar == nil {
-				l.kernels.Map[f.Kind](m)
-			} else {
-				m.Each(l.set.Lanes, f.scalar)
+			f.apply(l.kernels, l.set.Lanes, m)
+		}
+		b.at.add(&l.plane.steps, 1)
+	}
+}
+
+func (f *Function) apply(kernels *simd.Loops, lanes int, m *simd.Map) {
+	if m.Constants = f.Activation; f.scalar == nil {
+		kernels.Map[f.Kind](m)
+	} else {
+		m.Each(lanes, f.scalar)
+	}
+}
+
+// eachLoop is for the types that have no kernels.
+type eachLoop[A, R Element] struct {
+	grid
+	f func(a, b A) R
+}
+
+// Each sets dst to f of x and y, which have its sizes, one element at a time.
+func Each[A, R Element](dst, x, y View, f func(a, b A) R) Loop {
+	return &eachLoop[A, R]{newGrid(nest(dst, x, y), []View{dst, x, y}, taskSize, taskSize), f}
+}
+
+func (l *eachLoop[A, R]) Run(t *Thread, task int) {
+	b, step := l.block(task), l.col.steps
+	dst, x, y := As[R](t.Buffers[l.buffers[0]]), As[A](t.Buffers[l.buffers[1]]), As[A](t.Buffers[l.buffers[2]])
+	for range b.planes {
+		at := b.at
+		for range b.rows {
+			for i := range b.cols {
+				dst[at[0]+i*step[0]] = l.f(x[at[1]+i*step[1]], y[at[2]+i*step[2]])
 			}
+			at.add(&l.row.steps, 1)
 		}
 		b.at.add(&l.plane.steps, 1)
 	}

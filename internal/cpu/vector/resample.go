@@ -14,6 +14,11 @@ type Table struct {
 	taps   []simd.Tap
 }
 
+// NewTable returns an empty table with room for so many places and taps.
+func NewTable(axis, places, taps int) *Table {
+	return &Table{axis, make([]int, 0, places), make([]simd.Tap, 0, taps)}
+}
+
 // Next starts the next place of the output.
 func (t *Table) Next() { t.counts = append(t.counts, 0) }
 
@@ -33,17 +38,19 @@ type taps struct {
 }
 
 func (t *Table) over(src View) taps {
-	r := taps{t.counts, make([]int, 1, len(t.counts)+1), make([]simd.Tap, len(t.taps))}
+	r := taps{t.counts, make([]int, 1, len(t.counts)+1), t.taps}
 	for i, count := range t.counts {
 		r.starts = append(r.starts, r.starts[i]+count)
 	}
-	for i, tap := range t.taps {
-		r.all[i] = simd.Tap{Offset: tap.Offset * src.Strides[t.Axis], Weight: tap.Weight}
+	for i := range r.all {
+		r.all[i].Offset *= src.Strides[t.Axis]
 	}
 	return r
 }
 
 func (t *taps) of(first, count int) []simd.Tap { return t.all[t.starts[first]:t.starts[first+count]] }
+
+var oneRow = taps{starts: []int{0, 1}, all: []simd.Tap{{Weight: 1}}}
 
 // The offsets of a resampleLoop are those of dst and src, and then its places in the tables.
 const placeY, placeX = 2, 3
@@ -56,7 +63,7 @@ type resampleLoop struct {
 	y, x   taps
 }
 
-// Resample sets dst to weighted sums of src, or to maxima, by one or two tables.
+// Resample sets dst to weighted sums of src, or to maxima, by one or two tables, which it uses up.
 func Resample(set *simd.Set, dst, src View, maximum bool, tables ...*Table) Loop {
 	l := &resampleLoop{set: set, kernel: set.Loops().ResampleSum}
 	if maximum {
@@ -71,7 +78,7 @@ func Resample(set *simd.Set, dst, src View, maximum bool, tables ...*Table) Loop
 	if y := tables[0]; len(tables) == 2 {
 		l.y, outer = y.over(src), append(outer, axis{y.Len(), offsets{0: dst.Strides[y.Axis], placeY: 1}})
 	} else {
-		l.y = taps{starts: []int{0, 1}, all: []simd.Tap{{Weight: 1}}}
+		l.y = oneRow
 	}
 	x := tables[len(tables)-1]
 	l.x, size = x.over(src), max(size, 256)

@@ -93,7 +93,7 @@ func with(at []int, axis, i int) []int {
 
 // check runs a loop's tasks in any order. It must set dst to what is wanted, and write nothing else.
 func (c *trial) check(l Loop, dst View, tolerance float64, want func(at []int) float64) {
-	thread := NewThread(c.buffers)
+	thread := NewThread(c.set, c.buffers)
 	for _, task := range c.Perm(l.Tasks()) {
 		l.Run(thread, task)
 	}
@@ -107,6 +107,13 @@ func (c *trial) check(l Loop, dst View, tolerance float64, want func(at []int) f
 	if i := slices.IndexFunc(c.buffers[dst.Buffer], func(x float32) bool { return x != fence }); i >= 0 {
 		c.Fatalf("element %d, outside %+v, was written", i, dst)
 	}
+}
+
+func choose(test bool, yes, no float64) float64 {
+	if test {
+		return yes
+	}
+	return no
 }
 
 var definitions = []struct {
@@ -136,6 +143,17 @@ var definitions = []struct {
 	{Erf, 1, func(a, _, _ float64) float64 { return math.Erf(a) }},
 	{GELU, 1, func(a, _, _ float64) float64 { return a * (1 + math.Erf(a/math.Sqrt2)) / 2 }},
 	{TanhGELU, 1, func(a, _, _ float64) float64 { return a * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(a+0.044715*a*a*a))) / 2 }},
+	{Round, 1, func(a, _, _ float64) float64 { return math.RoundToEven(a) }},
+	{Floor, 1, func(a, _, _ float64) float64 { return math.Floor(a) }},
+	{Ceil, 1, func(a, _, _ float64) float64 { return math.Ceil(a) }},
+	{Equal, 2, func(a, b, _ float64) float64 { return choose(a == b, 1, 0) }},
+	{Less, 2, func(a, b, _ float64) float64 { return choose(a < b, 1, 0) }},
+	{LessOrEqual, 2, func(a, b, _ float64) float64 { return choose(a <= b, 1, 0) }},
+	{Where, 3, func(a, b, c float64) float64 { return choose(a != 0, b, c) }},
+	{Dequantize, 3, func(a, b, c float64) float64 { return (a - c) * b }},
+	{Quantize(-3, 4), 3, func(a, b, c float64) float64 {
+		return min(max(choose(math.IsNaN(a/b), 0, math.RoundToEven(float64(float32(a/b))))+c, -3), 4)
+	}},
 	{Scalar(func(a, b, c float32) float32 { return a - b*c }), 3, func(a, b, c float64) float64 { return a - b*c }},
 }
 
@@ -154,6 +172,9 @@ func TestMapAppliesEachFunctionAndKeepsNaNs(t *testing.T) {
 				order = c.Perm(3)
 			}
 			inputs = append(inputs, c.view(own, order).Expand(dims))
+		}
+		for _, in := range inputs {
+			*c.element(in, []int{dims[0] - 1, dims[1] - 1, dims[2] - 1}) = float32(choose(f.Function == Where, 0, 2.5))
 		}
 		*c.element(inputs[c.IntN(f.operands)], []int{0, 0, 0}) = float32(math.NaN())
 		dst := c.view(dims, order)
@@ -273,7 +294,11 @@ func TestResample(t *testing.T) {
 			}
 			return total
 		}
-		c.check(Resample(c.set, dst, src, maximum, tables...), dst, 1e-5, func(at []int) float64 { return resample(tables, at) })
+		var copies []*Table
+		for _, table := range tables {
+			copies = append(copies, &Table{table.Axis, table.counts, slices.Clone(table.taps)})
+		}
+		c.check(Resample(c.set, dst, src, maximum, copies...), dst, 1e-5, func(at []int) float64 { return resample(tables, at) })
 	})
 }
 
@@ -315,4 +340,42 @@ func TestReshapeKeepsTheRowMajorOrder(t *testing.T) {
 	if reshaped < 10 {
 		t.Errorf("only %d views could be reshaped", reshaped)
 	}
+}
+
+func TestLongSumsDoNotDrift(t *testing.T) {
+	const length = 1 << 20
+	for _, set := range simd.Available() {
+		for along, dims := range [][]int{{length, 2}, {2, length}} {
+			thread := NewThread(set, [][]float32{make([]float32, 2), slices.Repeat([]float32{5.1}, 2*length)})
+			l := Reduce(set, Dense(0, With(dims, along, 1), RowMajor(2)), Dense(1, dims, RowMajor(2)), along, false)
+			for task := range l.Tasks() {
+				l.Run(thread, task)
+			}
+			if mean := thread.Buffers[0][1] / length; math.Abs(float64(mean)-5.1) > 1e-5 {
+				t.Errorf("%s: the mean along axis %d is %v", set.Name, along, mean)
+			}
+		}
+	}
+}
+
+func TestMultiplyByPanels(t *testing.T) {
+	eachTrial(t, 40, func(c *trial) {
+		rows, cols, depth := 1+c.IntN(14), 1+c.IntN(150), 1+c.IntN(20)
+		width := PanelWidth(c.set, rows)
+		a, start, dst := c.view([]int{rows, depth}, RowMajor(2)), c.view([]int{rows, cols}, RowMajor(2)), c.view([]int{rows, cols}, RowMajor(2))
+		panels := make([]float32, ceilDiv(cols, width)*depth*width)
+		for i := range panels {
+			panels[i] = c.Float32()
+		}
+		matrix := func(v View) Matrix { return Matrix{Data: c.buffers[v.Buffer][v.Offset:], Stride: v.Strides[0]} }
+		c.check(Custom(dst, nil, 1, 1, func(t Task) {
+			t.Multiply(matrix(dst), matrix(start), matrix(a), panels, rows, cols, depth, width)
+		}), dst, 1e-4, func(at []int) float64 {
+			sum := c.at(start, at)
+			for k := range depth {
+				sum += c.at(a, with(at, 1, k)) * float64(panels[(at[1]/width*depth+k)*width+at[1]%width])
+			}
+			return sum
+		})
+	})
 }

@@ -11,8 +11,8 @@ import (
 	"slices"
 )
 
-// View is a tensor in one of a run's buffers. Its strides are never negative, and a
-// stride of 0 repeats an element.
+// View is a tensor in one of a run's buffers. It counts in elements of the buffer's
+// [Type]. Its strides are never negative, and a stride of 0 repeats an element.
 type View struct {
 	Buffer, Offset int
 	Dims, Strides  []int
@@ -53,16 +53,18 @@ func With(dims []int, axis, size int) []int {
 	return dims
 }
 
-// Broadcast returns the sizes that both x and y stretch to, if there are any.
+// Broadcast returns the sizes that both x and y stretch to, if there are any. They may be x or y itself.
 func Broadcast(x, y []int) (dims []int, ok bool) {
 	if len(x) < len(y) {
 		x, y = y, x
 	}
-	dims = slices.Clone(x)
+	dims = x
 	for i, d := range y {
-		if axis := len(x) - len(y) + i; x[axis] == 1 {
-			dims[axis] = d
-		} else if d != 1 && d != x[axis] {
+		switch axis := len(x) - len(y) + i; {
+		case d == 1 || d == x[axis]:
+		case x[axis] == 1:
+			dims = With(dims, axis, d)
+		default:
 			return dims, false
 		}
 	}
@@ -95,13 +97,33 @@ func (v View) Order() []int {
 
 // Adjacent returns the axis along which elements are adjacent, or -1.
 func (v View) Adjacent() int {
-	return slices.IndexFunc(RowMajor(len(v.Dims)), func(axis int) bool { return v.distance(axis) == 1 })
+	for axis := range v.Dims {
+		if v.distance(axis) == 1 {
+			return axis
+		}
+	}
+	return -1
+}
+
+// IsDense reports whether the view has no gaps, and its axes in the given order.
+func (v View) IsDense(order []int) bool {
+	stride := 1
+	for _, axis := range slices.Backward(order) {
+		if v.Dims[axis] > 1 && v.Strides[axis] != stride {
+			return false
+		}
+		stride *= v.Dims[axis]
+	}
+	return true
 }
 
 // SameLayout reports whether two views put each element at the same place of their buffers.
 func (v View) SameLayout(other View) bool {
-	return v.Offset == other.Offset && slices.Equal(v.Dims, other.Dims) &&
-		!slices.ContainsFunc(RowMajor(len(v.Dims)), func(axis int) bool { return v.distance(axis) != other.distance(axis) })
+	same := v.Offset == other.Offset && slices.Equal(v.Dims, other.Dims)
+	for axis := 0; same && axis < len(v.Dims); axis++ {
+		same = v.distance(axis) == other.distance(axis)
+	}
+	return same
 }
 
 // Transpose returns the view whose axis i is v's order[i].
@@ -122,8 +144,19 @@ func (v View) Slice(axis, first, count, step int) View {
 	return s
 }
 
+// Unfold returns count windows along an axis, a step apart. Each one's places, which
+// are a dilation apart, are a new last axis.
+func (v View) Unfold(axis, count, step, window, dilation int) View {
+	u := v.Slice(axis, 0, count, step)
+	u.Dims, u.Strides = append(u.Dims, window), append(u.Strides, dilation*v.Strides[axis])
+	return u
+}
+
 // Expand broadcasts v to the given sizes.
 func (v View) Expand(dims []int) View {
+	if slices.Equal(v.Dims, dims) && !slices.Contains(dims, 1) {
+		return v
+	}
 	e, added := View{v.Buffer, v.Offset, dims, make([]int, len(dims))}, len(dims)-len(v.Dims)
 	for axis, d := range v.Dims {
 		if d != 1 {

@@ -3,51 +3,22 @@ package graph
 import (
 	"bufio"
 	"bytes"
-	"fmt"
-	"strings"
-	"testing"
+	"slices"
 
 	"github.com/convtune/convtune/internal/testutil/onnxtest"
-	"google.golang.org/protobuf/encoding/protowire"
 )
 
 var (
-	message, str, varints     = onnxtest.Message, onnxtest.Text, onnxtest.Varints
-	modelOf, op, nodeFields   = onnxtest.Model, onnxtest.Op, onnxtest.NodeFields
-	input, output, int64s     = onnxtest.Input, onnxtest.Output, onnxtest.Int64s
-	attr, textAttr, graphAttr = onnxtest.Attr, onnxtest.TextAttr, onnxtest.GraphAttr
+	message, str, varints   = onnxtest.Message, onnxtest.Text, onnxtest.Varints
+	modelOf, op, nodeFields = onnxtest.Model, onnxtest.Op, onnxtest.NodeFields
+	output, graphAttr       = onnxtest.Output, onnxtest.GraphAttr
 )
 
-func declare(number protowire.Number, name, dims string) []byte {
-	return onnxtest.Declare(number, name, onnxtest.Float32, dims)
+func graphOf(parts ...[]byte) []byte {
+	return modelOf(onnxtest.Input("x", "n 4 10 10"), slices.Concat(parts...))
 }
-
-func weights(name string, dims ...int) []byte { return onnxtest.Tensor(name, onnxtest.Float32, dims) }
-
-func float32s(name string, values ...float32) []byte { return onnxtest.Float32s(name, values) }
 
 func decode(file []byte) (*Model, error) {
 	source := bytes.NewReader(file)
 	return Read(bufio.NewReader(source), source)
-}
-
-// summary prints a model's layers, then what is unresolved, then the warnings.
-func summary(t *testing.T, file []byte, inputs map[string][]int, batch int) string {
-	t.Helper()
-	m, err := decode(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	listing, err := m.List(inputs, batch)
-	if err != nil {
-		return err.Error()
-	}
-	var parts []string
-	for _, l := range listing.Layers {
-		parts = append(parts, fmt.Sprint(strings.Join(l.Names, ","), " ", l.Shape))
-	}
-	for _, h := range listing.Unresolved {
-		parts = append(parts, fmt.Sprint(h.Cause, " ", h.Layers))
-	}
-	return strings.Join(append(parts, listing.Warnings...), "|")
 }

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"math"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -14,7 +15,7 @@ type Graph struct {
 	Constants map[string]*Tensor
 	Inputs    []Declaration
 	Outputs   []Declaration
-	declared  map[string]Declaration // the shapes that the file states for inner values
+	Declared  map[string]Declaration // the shapes that the file states for inner values
 }
 
 // Node is one use of an operator.
@@ -26,34 +27,21 @@ type Node struct {
 
 // Attribute is a node's parameter.
 type Attribute struct {
-	Numbers   []float64 // one or many, whole or not
-	Text      string
+	Ints      []int // one or many, as are the next two
+	Floats    []float32
+	Texts     []string
 	Tensor    *Tensor
 	Graph     *Graph
 	Reference string // to an attribute of the enclosing function
 }
 
-// function is an operator that the model defines by a graph.
-type function struct {
+// Function is an operator that the model defines by a graph.
+type Function struct {
 	Graph
-	defaults map[string]*Attribute
+	Defaults map[string]*Attribute
 }
 
 type functionID struct{ domain, name, overload string }
-
-// Declaration is what the file states of a value.
-type Declaration struct {
-	Name     string
-	DType    DType
-	Dims     []Dimension
-	HasShape bool
-}
-
-// Dimension is a fixed size, or else open and perhaps named.
-type Dimension struct {
-	Size   int
-	symbol string
-}
 
 func (d *decoder) model() *Model {
 	m := &Model{}
@@ -122,7 +110,7 @@ func (d *decoder) graph(message field) *Graph {
 			g.Inputs = append(g.Inputs, d.declaration(f))
 		case 12, 13:
 			value := d.declaration(f)
-			put(d, &g.declared, value.Name, value)
+			put(d, &g.Declared, value.Name, value)
 			if f.number == 12 {
 				d.step()
 				g.Outputs = append(g.Outputs, value)
@@ -134,9 +122,9 @@ func (d *decoder) graph(message field) *Graph {
 	return g
 }
 
-func (d *decoder) function(message field) (id functionID, body *function) {
+func (d *decoder) function(message field) (id functionID, body *Function) {
 	d.step()
-	body = &function{}
+	body = &Function{}
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:
@@ -155,7 +143,7 @@ func (d *decoder) function(message field) (id functionID, body *function) {
 			body.Nodes = append(body.Nodes, d.node(f))
 		case 11:
 			name, a := d.attribute(f)
-			put(d, &body.defaults, name, a)
+			put(d, &body.Defaults, name, a)
 		}
 	}
 	return id, body
@@ -199,11 +187,11 @@ func (d *decoder) attribute(message field) (name string, a *Attribute) {
 		case 1:
 			name = d.name(f)
 		case 2, 7:
-			a.Numbers = d.numbers(a.Numbers, f, protowire.Fixed32Type)
+			d.numbers(f, protowire.Fixed32Type, func(bits uint64) { a.Floats = append(a.Floats, math.Float32frombits(uint32(bits))) })
 		case 3, 8:
-			a.Numbers = d.numbers(a.Numbers, f, protowire.VarintType)
-		case 4:
-			a.Text = string(d.bytes(f, maxNameBytes))
+			a.Ints = d.ints(a.Ints, f)
+		case 4, 9:
+			a.Texts = append(a.Texts, string(d.bytes(f, maxNameBytes)))
 		case 5:
 			_, a.Tensor = d.tensor(f)
 		case 22:
@@ -214,7 +202,7 @@ func (d *decoder) attribute(message field) (name string, a *Attribute) {
 			a.Reference = d.name(f)
 		}
 	}
-	a.Numbers = slices.Clone(a.Numbers) // without the spare capacity, which keep has not counted
+	a.Ints, a.Floats = slices.Clone(a.Ints), slices.Clone(a.Floats) // without the spare capacity, which keep has not counted
 	return name, a
 }
 
@@ -240,7 +228,7 @@ func (d *decoder) tensorType(message field, value *Declaration) {
 			value.HasShape = true
 			d.eachFirst(f, func(dim field) {
 				// One axis too many is enough to refuse the value.
-				value.Dims = append(value.Dims[:min(len(value.Dims), maxRank)], d.dimension(dim))
+				value.Dims = append(value.Dims[:min(len(value.Dims), MaxRank)], d.dimension(dim))
 			})
 		}
 	}
@@ -261,7 +249,7 @@ func (d *decoder) dimension(message field) (dim Dimension) {
 		case 1:
 			dim.Size = max(int(f.value), 0) // some exporters write -1 for an open size
 		case 2:
-			dim.symbol = d.name(f)
+			dim.Symbol = d.name(f)
 		}
 	}
 	return dim

@@ -1,55 +1,100 @@
 package graph
 
 import (
-	"cmp"
+	"fmt"
 	"strings"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
-// quantize is the rule of QuantizeLinear, whose output has the dtype of its zero point.
-func quantize(c *Call) *Tensor {
-	return &Tensor{Dims: c.In(0).Dims, DType: cmp.Or(DType(c.Int("output_dtype", 0)), c.inputDType(2), Uint8)}
-}
+// DType is a TensorProto.DataType.
+type DType int
 
-// dynamicQuantize also gives the scale and the zero point.
-func dynamicQuantize(c *Call) []*Tensor {
-	return []*Tensor{{Dims: c.In(0).Dims, DType: Uint8}, {DType: Float32}, {DType: Uint8}}
-}
+const (
+	Float32 DType = iota + 1
+	Uint8
+	Int8
+	Uint16
+	Int16
+	Int32
+	Int64
+	_ // string
+	Bool
+	Float16
+	Float64
+	Uint32
+	Uint64
 
-// dequantize is the rule of DequantizeLinear, whose output has the dtype of its scale.
-func dequantize(c *Call) *Tensor {
-	return &Tensor{Dims: c.In(0).Dims, DType: cmp.Or(DType(c.Int("output_dtype", 0)), c.inputDType(1), Float32)}
-}
+	BFloat16 DType = 16
+	Uint4    DType = 21
+	Int4     DType = 22
 
-// inputDType returns the dtype of input i, or 0 if that is unknown.
-func (c *Call) inputDType(i int) DType {
-	if !c.Has(i) {
-		return 0
+	dtypeSparse DType = -1
+)
+
+// dtypeNames are in the order of the numbers.
+var dtypeNames = strings.Fields(`undefined float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64 uint32 uint64
+	complex64 complex128 bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 uint2 int2`)
+
+func (dtype DType) String() string {
+	switch {
+	case dtype == dtypeSparse:
+		return "sparse"
+	case dtype >= 0 && int(dtype) < len(dtypeNames):
+		return dtypeNames[dtype]
 	}
-	return max(c.Args[i].DType, 0) // not dtypeSparse
+	return fmt.Sprint("number ", int(dtype))
 }
 
-// dequantizedFrom returns the dtype that the node's output had before a
-// DequantizeLinear, or 0. Runtimes move that operator past those that compute nothing.
-func (c *Call) dequantizedFrom() DType {
-	switch c.Op {
-	case "DequantizeLinear":
-		return cmp.Or(c.inputDType(2), c.inputDType(0), Uint8)
-	case "Cast", "Identity", "MaxPool", "Pad", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze":
-		if c.Has(0) {
-			return c.Args[0].dequantizedFrom
-		}
+// Bits returns the width of an element in a file, or 0 for a dtype that cannot be read.
+func (dtype DType) Bits() int {
+	switch dtype {
+	case Int4, Uint4:
+		return 4
+	case Bool, Int8, Uint8:
+		return 8
+	case Int16, Uint16, Float16, BFloat16:
+		return 16
+	case Int32, Uint32, Float32:
+		return 32
+	case Int64, Uint64, Float64:
+		return 64
 	}
 	return 0
 }
 
-// computeDType names what a convolution computes in. Signed and unsigned integers share a name.
-func (c *Call) computeDType() string {
-	if c.Op == "ConvInteger" || c.Op == "QLinearConv" {
-		return Int8.String()
+// IsUnsigned reports whether the dtype is one of the unsigned integers.
+func (dtype DType) IsUnsigned() bool {
+	return dtype == Uint4 || dtype == Uint8 || dtype == Uint16 || dtype == Uint32 || dtype == Uint64
+}
+
+// IsInteger is false for Bool.
+func (dtype DType) IsInteger() bool {
+	return dtype == Int64 || dtype == Int32 || dtype == Int16 || dtype == Int8 || dtype == Int4 || dtype.IsUnsigned()
+}
+
+// Type returns how the dtype is held. A float32 holds a bool as 0 or 1, and every
+// integer of up to 16 bits exactly. An int64 holds the bits of a uint64.
+func (dtype DType) Type() vector.Type {
+	if dtype.IsInteger() && dtype.Bits() > 16 {
+		return vector.Int64
 	}
-	dtype := cmp.Or(c.inputDType(1), c.inputDType(0), Float32) // input and weights have the same
-	if from := c.In(0).dequantizedFrom; from != 0 && c.In(1).dequantizedFrom != 0 {
-		dtype = from
+	return vector.Float32
+}
+
+// Wrap returns what is left of x in an integer dtype.
+func (dtype DType) Wrap(x int64) int64 {
+	unused := 64 - dtype.Bits()
+	if dtype.IsUnsigned() {
+		return int64(uint64(x) << unused >> unused)
 	}
-	return strings.TrimPrefix(dtype.String(), "u")
+	return x << unused >> unused
+}
+
+// Range returns the least and the greatest value of an integer dtype of up to 32 bits.
+func (dtype DType) Range() (low, high int64) {
+	if dtype.IsUnsigned() {
+		return 0, 1<<dtype.Bits() - 1
+	}
+	return -1 << (dtype.Bits() - 1), 1<<(dtype.Bits()-1) - 1
 }

@@ -25,7 +25,7 @@ func TestFunctionsCannotRunAway(t *testing.T) {
 func TestStepsAreCountedExactly(t *testing.T) {
 	// A call takes 3 steps, the function's input and output 2, and its node 995.
 	body := functionOf("F", message(7, nodeFields("b = Sum"+strings.Repeat(" a", 993))))
-	calls := bytes.Repeat(op("y = my:F x"), maxSteps/1000)
+	calls := bytes.Repeat(op("y = my:F x"), MaxSteps/1000)
 	if _, err := decode(append(modelOf(calls), body...)); err != nil {
 		t.Errorf("at the limit: %v", err)
 	}
@@ -36,7 +36,7 @@ func TestStepsAreCountedExactly(t *testing.T) {
 
 func TestBothBranchesCount(t *testing.T) {
 	body := functionOf("F", message(7, nodeFields("b = Sum"+strings.Repeat(" a", 993))))
-	calls := bytes.Repeat(op("y = my:F x"), maxSteps/2000)
+	calls := bytes.Repeat(op("y = my:F x"), MaxSteps/2000)
 	file := modelOf(op("y = If x", graphAttr("then_branch", calls), graphAttr("else_branch", calls)))
 	if _, err := decode(append(file, body...)); !errors.Is(err, errTooManySteps) {
 		t.Errorf("got %v", err)
@@ -44,7 +44,7 @@ func TestBothBranchesCount(t *testing.T) {
 }
 
 func TestALargeGraphIsRefusedAtTheLimit(t *testing.T) {
-	file := modelOf(bytes.Repeat(op("y = Sum"+strings.Repeat(" a", 1000)), 2*maxSteps/1000))
+	file := modelOf(bytes.Repeat(op("y = Sum"+strings.Repeat(" a", 1000)), 2*MaxSteps/1000))
 	source := bytes.NewReader(file)
 	if _, err := Read(bufio.NewReader(source), source); !errors.Is(err, errTooManySteps) || source.Len() < len(file)/3 {
 		t.Errorf("got %v with %d bytes of %d unread", err, source.Len(), len(file))
@@ -71,5 +71,36 @@ func TestAStreamReadsLikeAFile(t *testing.T) {
 	}
 	if _, err := stream(file[:len(file)/2]); !errors.Is(err, errTruncated) {
 		t.Errorf("truncated inside its weights: %v", err)
+	}
+}
+
+type countingReader struct {
+	io.ReadSeeker
+	bytes int
+}
+
+func (r *countingReader) Read(p []byte) (int, error) {
+	n, err := r.ReadSeeker.Read(p)
+	r.bytes += n
+	return n, err
+}
+
+func TestWeightsAreNotRead(t *testing.T) {
+	file := graphOf(op("c = Conv x big"), message(5, varints(1, 1<<16, 4, 1, 1), str(8, "big"), message(9, make([]byte, 1<<20))))
+	source := &countingReader{ReadSeeker: bytes.NewReader(file)}
+	if _, err := Read(bufio.NewReader(source), source); err != nil || source.bytes > 1<<14 {
+		t.Errorf("read %d bytes of %d: %v", source.bytes, len(file), err)
+	}
+	if _, err := decode(file[:len(file)-1]); err == nil {
+		t.Error("a file cut inside its weights was accepted")
+	}
+}
+
+func TestEveryTruncationIsRefused(t *testing.T) {
+	file := graphOf(op("c = Conv x w"))
+	for n := range len(file) {
+		if _, err := decode(file[:n]); err == nil {
+			t.Errorf("accepted %d of %d bytes", n, len(file))
+		}
 	}
 }

@@ -29,20 +29,20 @@ func (n *Node) Graphs() iter.Seq[*Graph] {
 	}
 }
 
-// Reads returns the names of the node's inputs, and of the outer values that its graphs use.
-func (n *Node) Reads() []string {
+// reads returns the names of the node's inputs, and of the outer values that its graphs use.
+func (n *Node) reads() []string {
 	names := slices.Clip(n.Inputs)
 	for g := range n.Graphs() {
 		own := g.makers()
-		names = append(names, slices.DeleteFunc(g.Reads(), func(name string) bool { _, ok := own[name]; return ok })...)
+		names = append(names, slices.DeleteFunc(g.reads(), func(name string) bool { _, ok := own[name]; return ok })...)
 	}
 	return names
 }
 
-// Reads returns the names that the graph's nodes and outputs use.
-func (g *Graph) Reads() (names []string) {
+// reads returns the names that the graph's nodes and outputs use.
+func (g *Graph) reads() (names []string) {
 	for _, n := range g.Nodes {
-		names = append(names, n.Reads()...)
+		names = append(names, n.reads()...)
 	}
 	for _, out := range g.Outputs {
 		names = append(names, out.Name)
@@ -50,13 +50,8 @@ func (g *Graph) Reads() (names []string) {
 	return names
 }
 
-// Function returns the body of the node's operator, if the model defines that itself.
-func (m *Model) Function(n *Node) *Graph {
-	if f := m.functions[n.functionID()]; f != nil {
-		return &f.Graph
-	}
-	return nil
-}
+// Function returns the node's operator, if the model defines that itself.
+func (m *Model) Function(n *Node) *Function { return m.functions[n.functionID()] }
 
 // makers returns the first node to make each of the graph's own values, or nil for
 // an input or a constant.
@@ -78,7 +73,7 @@ func (g *Graph) makers() map[string]*Node {
 }
 
 // sort puts each node after those that make its inputs. The standard demands that
-// order, but some converters ignore it. Inference reports a cycle.
+// order, but some converters ignore it. A cycle stays, as a value that is read before it is made.
 func (g *Graph) sort() {
 	for _, n := range g.Nodes {
 		sortGraphs(n.Attributes)
@@ -94,7 +89,7 @@ func (g *Graph) sort() {
 			return
 		}
 		placed[n] = true
-		for _, name := range n.Reads() {
+		for _, name := range n.reads() {
 			place(makers[name])
 		}
 		sorted = append(sorted, n)

@@ -37,9 +37,8 @@ type decoder struct {
 	depth  int
 	err    error
 
-	maxNumbers int // in one list; the rest are skipped
-	tensors    []*storedTensor
-	buffer     []byte
+	tensors []*storedTensor
+	buffer  []byte
 }
 
 // field is one field of a message. A number is in value; other content has
@@ -154,7 +153,7 @@ func (d *decoder) keep(bytes int64) {
 
 // step counts a node, function, input, output, attribute or stored tensor.
 func (d *decoder) step() {
-	if d.steps++; d.steps > maxSteps {
+	if d.steps++; d.steps > MaxSteps {
 		d.fail(errTooManySteps)
 	}
 }
@@ -193,25 +192,19 @@ func put[K comparable, V any](d *decoder, m *map[K]V, key K, value V) {
 	(*m)[key] = value
 }
 
-// numbers appends a repeated field's elements, packed or not, to list. It stops
-// once the list is longer than maxNumbers.
-func (d *decoder) numbers(list []float64, f field, wireType protowire.Type) []float64 {
-	add := func(bits uint64) {
+// numbers visits a repeated field's elements, packed or not.
+func (d *decoder) numbers(f field, wireType protowire.Type, visit func(bits uint64)) {
+	if f.wireType != protowire.BytesType {
 		d.keep(8)
-		switch wireType {
-		case protowire.Fixed32Type:
-			list = append(list, float64(math.Float32frombits(uint32(bits))))
-		case protowire.Fixed64Type:
-			list = append(list, math.Float64frombits(bits))
-		default:
-			list = append(list, float64(int64(bits)))
-		}
+		visit(f.value)
 	}
-	if f.wireType != protowire.BytesType && len(list) <= d.maxNumbers {
-		add(f.value)
+	for d.err == nil && d.offset < f.end {
+		d.keep(8)
+		visit(d.scalar(wireType))
 	}
-	for d.err == nil && d.offset < f.end && len(list) <= d.maxNumbers {
-		add(d.scalar(wireType))
-	}
+}
+
+func (d *decoder) ints(list []int, f field) []int {
+	d.numbers(f, protowire.VarintType, func(bits uint64) { list = append(list, int(bits)) })
 	return list
 }

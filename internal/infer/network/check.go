@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,40 +13,38 @@ import (
 )
 
 const (
-	firstOpset = 7
+	firstOpset, lastOpset = 7, 26
 	// maxFaults keeps the error of a file that is nothing like a model readable.
 	maxFaults = 100
 )
 
-func isSupported(dtype graph.DType) bool {
-	return dtype == graph.Float32 || dtype == graph.Bool || isInteger(dtype)
-}
+// isExchanged reports whether an input or an output may have a dtype.
+func isExchanged(dtype graph.DType) bool { return dtype.Bits() >= 8 && dtype != graph.BFloat16 }
 
 // checker collects all that a model uses and the runner lacks.
 type checker struct {
-	model     *graph.Model
-	faults    []string
-	places    map[string][]string // where each fault is
-	functions map[*graph.Graph]bool
+	faults []string
+	places map[string][]string // where each fault is
 }
 
-func check(m *graph.Model) error {
-	c := checker{model: m, places: map[string][]string{}, functions: map[*graph.Graph]bool{}}
-	if m.Opset < firstOpset {
-		c.add(fmt.Sprintf("opset %d, as the oldest is %d", m.Opset, firstOpset), "")
+// check fails on what is not supported, and then on what makes no sense.
+func (n *Network) check() (damage error) {
+	c := checker{places: map[string][]string{}}
+	if opset := n.code.opset; opset < firstOpset || opset > lastOpset {
+		c.add(fmt.Sprintf("opset %d, as they go from %d to %d", opset, firstOpset, lastOpset), "")
 	}
-	data := map[string]bool{}
-	for _, in := range m.Graph.Inputs {
-		data[in.Name] = true
-		c.dtype(in.DType, "input "+graph.Quote(in.Name))
+	for _, in := range n.Inputs {
+		c.dtype(isExchanged(in.DType), in.DType, "input", in.Name)
 	}
-	for _, out := range m.Graph.Outputs {
-		if out.DType != 0 {
-			c.dtype(out.DType, "output "+graph.Quote(out.Name))
+	for _, out := range n.Outputs {
+		c.dtype(out.DType == 0 || isExchanged(out.DType), out.DType, "output", out.Name)
+	}
+	for _, in := range n.code.instructions {
+		if damage = cmp.Or(damage, in.err); in.err == nil {
+			c.instruction(in, n.code.slots)
 		}
 	}
-	c.graph(m.Graph, data)
-	return c.err()
+	return cmp.Or(c.err(), damage)
 }
 
 func (c *checker) add(fault, place string) {
@@ -75,100 +74,60 @@ func (c *checker) err() error {
 	return classified{errors.New(strings.Join(lines, "\n  ")), ErrUnsupported}
 }
 
-func (c *checker) dtype(dtype graph.DType, place string) {
-	if !isSupported(dtype) {
-		c.add(fmt.Sprint("the dtype ", dtype), place)
+func (c *checker) dtype(supported bool, dtype graph.DType, kind, name string) {
+	if !supported {
+		c.add(fmt.Sprint("the dtype ", dtype), kind+" "+graph.Quote(name))
 	}
 }
 
-// constant lets a few numbers have any dtype, since sizes are computed in all of them.
-func (c *checker) constant(t *graph.Tensor, place string) {
-	if !t.Known() {
-		c.dtype(t.DType, place)
+func (c *checker) instruction(in *instruction, slots []slot) {
+	add := func(format string, args ...any) {
+		c.add(fmt.Sprintf(format, append(args, text.Line(in.operator))...), "node "+graph.Quote(in.Name))
 	}
-}
-
-// graph checks a graph. Data holds the names of the values that depend on the elements of the model's inputs.
-func (c *checker) graph(g *graph.Graph, data map[string]bool) {
-	for _, name := range slices.Sorted(maps.Keys(g.Constants)) {
-		c.constant(g.Constants[name], "tensor "+graph.Quote(name))
-	}
-	read := map[string]bool{}
-	for _, name := range g.Reads() {
-		read[name] = name != ""
-	}
-	for _, n := range g.Nodes {
-		onData := n.Op != "Shape" && n.Op != "Size" && slices.ContainsFunc(n.Reads(), func(name string) bool { return data[name] })
-		for _, name := range n.Outputs {
-			data[name] = onData
-		}
-		if body := c.model.Function(n); body == nil {
-			c.node(n, onData, read)
-		} else if !c.functions[body] {
-			c.functions[body] = true
-			c.graph(body, map[string]bool{})
-		}
-		for body := range n.Graphs() {
-			c.graph(body, data)
-		}
-	}
-}
-
-func (c *checker) node(n *graph.Node, onData bool, read map[string]bool) {
-	name, place := fmt.Sprintf("%.100s", text.Line(n.Operator())), "node "+graph.Quote(n.Name)
-	op, ok := operators[n.Operator()]
-	if !ok || op.onlySizes && onData {
-		c.add("the operator "+name, place)
+	dtype := func(dtype graph.DType) { c.dtype(dtype.Bits() > 0, dtype, "node", in.Name) }
+	if in.op == nil {
+		add("the operator %.100s")
 		return
 	}
-	for _, key := range slices.Sorted(maps.Keys(n.Attributes)) {
-		a := n.Attributes[key]
-		if fault := op.refuses(key, a); fault != "" {
-			c.add(fmt.Sprintf("%s with the attribute %.100s", name, text.Line(fault)), place)
+	for _, key := range slices.Sorted(maps.Keys(in.attributes)) {
+		a := in.attributes[key]
+		if fault := in.op.refuses(key, a); fault != "" {
+			add("%.100[2]s with the attribute %.100[1]s", text.Line(fault))
 		}
 		if a.Tensor != nil {
-			c.constant(a.Tensor, place)
+			dtype(a.Tensor.DType)
 		}
-		if key == "to" && onData && len(a.Numbers) == 1 {
-			c.dtype(graph.DType(a.Numbers[0]), place)
-		}
-	}
-	for i, output := range n.Outputs {
-		if i >= max(op.outputs, 1) && read[output] {
-			c.add(fmt.Sprintf("output %d of %s", i+1, name), place)
+		if (key == "to" || key == "dtype" || key == "output_dtype") && len(a.Ints) == 1 && a.Ints[0] != 0 {
+			dtype(graph.DType(a.Ints[0]))
 		}
 	}
-	if n.Op == "Loop" && len(n.Outputs) > len(n.Inputs)-2 {
-		c.add("Loop with scan outputs", place)
+	for _, s := range in.inputs {
+		if t := slots[s].stored; t != nil {
+			dtype(t.DType)
+		}
 	}
-	if strings.HasPrefix(n.Op, "Conv") && c.kernelAxes(n) > 2 {
-		c.add("3-D "+name, place)
+	for i, s := range in.outputs {
+		if i >= max(in.op.outputs, 1) && slots[s].last >= 0 {
+			add("output %d of %.100s", i+1)
+		}
 	}
-}
-
-func (c *checker) kernelAxes(n *graph.Node) int {
-	if a := n.Attributes["kernel_shape"]; a != nil {
-		return len(a.Numbers)
-	}
-	if len(n.Inputs) > 1 && c.model.Graph.Constants[n.Inputs[1]] != nil {
-		return c.model.Graph.Constants[n.Inputs[1]].Rank() - 2
-	}
-	return 0
 }
 
 // refuses returns an attribute, with its value if that is at fault, or "" if the operator takes it.
-func (op operator) refuses(key string, a *graph.Attribute) string {
+func (op *operator) refuses(key string, a *graph.Attribute) string {
 	for spec := range strings.FieldsSeq(op.attributes) {
 		name, choices, limited := strings.Cut(spec, "=")
 		if name != key {
 			continue
 		}
-		value := a.Text
-		if len(a.Numbers) > 0 {
-			value = fmt.Sprint(a.Numbers[0])
+		values := a.Texts
+		if len(a.Ints) > 0 {
+			values = []string{fmt.Sprint(a.Ints[0])}
 		}
-		if limited && value != "" && !slices.Contains(strings.Split(choices, "|"), value) {
-			return key + "=" + value
+		for _, value := range values {
+			if limited && value != "" && !slices.Contains(strings.Split(choices, "|"), value) {
+				return key + "=" + value
+			}
 		}
 		return ""
 	}

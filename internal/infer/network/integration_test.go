@@ -4,6 +4,7 @@ package network
 
 import (
 	"cmp"
+	"context"
 	byteorder "encoding/binary"
 	"encoding/json"
 	"flag"
@@ -18,8 +19,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/convtune/convtune/internal/cpu/vector"
 	"github.com/convtune/convtune/internal/decide/resolve"
-	"github.com/convtune/convtune/internal/infer/graph"
 	"github.com/convtune/convtune/internal/testutil"
 )
 
@@ -28,19 +29,25 @@ var networks = flag.String("networks", "", "those of zoo.py to check, in place o
 type testCase struct {
 	Name, Path      string
 	Operators       []string
-	Inputs, Outputs []struct {
-		Shape    []int
-		Elements []byte
+	Tolerance       float64 // of the largest element, or a number of steps for integers
+	Inputs, Outputs []Tensor
+}
+
+// UnmarshalJSON reads what cases.py writes.
+func (t *Tensor) UnmarshalJSON(text []byte) error {
+	var raw struct {
+		Shape                       []int
+		Float32, Int64, Bool, Uint8 []byte
 	}
+	err := json.Unmarshal(text, &raw)
+	*t = Tensor{raw.Shape, make([]float32, len(raw.Float32)/4), make([]int64, len(raw.Int64)/8), make([]bool, len(raw.Bool)), raw.Uint8}
+	testutil.Must(byteorder.Decode(raw.Float32, byteorder.LittleEndian, t.Float32))
+	testutil.Must(byteorder.Decode(raw.Int64, byteorder.LittleEndian, t.Int64))
+	testutil.Must(byteorder.Decode(raw.Bool, byteorder.LittleEndian, t.Bool))
+	return err
 }
 
-func float64s(raw []byte) []float64 {
-	values := make([]float64, len(raw)/8)
-	testutil.Must(byteorder.Decode(raw, byteorder.LittleEndian, values))
-	return values
-}
-
-func python(t *testing.T, args ...string) (cases []testCase) {
+func runPython(t *testing.T, args ...string) []byte {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), cmp.Or(os.Getenv("CONVTUNE_PYTHON"), "python3"), args...)
 	var log strings.Builder
@@ -50,7 +57,12 @@ func python(t *testing.T, args ...string) (cases []testCase) {
 	if err != nil {
 		t.Fatalf("python: %v\n%s", err, log.String())
 	}
-	for line := range strings.Lines(string(out)) {
+	return out
+}
+
+func python(t *testing.T, args ...string) (cases []testCase) {
+	t.Helper()
+	for line := range strings.Lines(string(runPython(t, args...))) {
 		cases = append(cases, testCase{})
 		if err := json.Unmarshal([]byte(line), &cases[len(cases)-1]); err != nil {
 			t.Fatal(err)
@@ -65,48 +77,49 @@ func (c testCase) run(threads int, tolerance func(want, largest float64) float64
 	if err != nil {
 		return err
 	}
-	inputs, outputs := make([]Tensor, len(c.Inputs)), make([]Tensor, len(c.Outputs))
-	for i, in := range c.Inputs {
-		t := &inputs[i]
-		t.Shape = in.Shape
-		for _, x := range float64s(in.Elements) {
-			switch n.Inputs[i].DType {
-			case graph.Float32:
-				t.Float32 = append(t.Float32, float32(x))
-			case graph.Bool:
-				t.Bool = append(t.Bool, x != 0)
-			default:
-				t.Int64 = append(t.Int64, int64(x))
-			}
+	outputs := make([]Tensor, len(c.Outputs))
+	for range 2 { // the second finds its plans made, and its arena dirty
+		if err := n.Run(context.Background(), outputs, c.Inputs, nil); err != nil {
+			return err
 		}
-	}
-	plan, err := n.Plan(inputs)
-	if err != nil {
-		return err
-	}
-	if err := plan.Run(outputs, inputs, nil); err != nil {
-		return err
-	}
-	for i, out := range c.Outputs {
-		wanted, largest := float64s(out.Elements), 0.0
-		if _, length := outputs[i].field(n.Outputs[i].DType); !slices.Equal(outputs[i].Shape, out.Shape) || length != len(wanted) {
-			return fmt.Errorf("output %d has the shape %v and %d elements, want %v", i, outputs[i].Shape, length, out.Shape)
-		}
-		for _, want := range wanted {
-			largest = max(largest, math.Abs(want))
-		}
-		for j, want := range wanted {
-			got := outputs[i].Element(j)
-			if got != want && (!math.IsNaN(got) || !math.IsNaN(want)) && !(math.Abs(got-want)/tolerance(want, largest) <= 1) {
-				return fmt.Errorf("output %d has %g at %d, want %g", i, got, j, want)
+		for i, want := range c.Outputs {
+			if err := c.compare(outputs[i], want, tolerance); err != nil {
+				return fmt.Errorf("output %d %w", i, err)
 			}
 		}
 	}
 	return nil
 }
 
+func (c testCase) compare(got, want Tensor, tolerance func(want, largest float64) float64) error {
+	layout := func(t Tensor) string {
+		return fmt.Sprint(t.Shape, len(t.Float32), len(t.Int64), len(t.Bool), len(t.Uint8))
+	}
+	if layout(got) != layout(want) {
+		return fmt.Errorf("has the shape and the lengths %s, want %s", layout(got), layout(want))
+	} else if c.Tolerance < 1 && !slices.Equal(got.Int64, want.Int64) {
+		return fmt.Errorf("is %.200s, want %.200s", fmt.Sprint(got.Int64), fmt.Sprint(want.Int64))
+	}
+	largest := 0.0
+	for _, x := range want.Float32 {
+		if x-x == 0 {
+			largest = max(largest, math.Abs(float64(x)))
+		}
+	}
+	for i := range vector.Size(want.Shape) {
+		x, y, allowed := got.Element(i), want.Element(i), math.Floor(c.Tolerance)
+		if len(want.Float32) > 0 {
+			allowed = max(tolerance(y, largest), c.Tolerance*largest)
+		}
+		if x != y && (!math.IsNaN(x) || !math.IsNaN(y)) && (math.IsInf(y, 0) || !(math.Abs(x-y) <= allowed)) {
+			return fmt.Errorf("has %g at %d, want %g", x, i, y)
+		}
+	}
+	return nil
+}
+
 // Every case on supported operators and dtypes must pass, at the suite's own
-// tolerance, unless testdata/skipped.txt says why not.
+// tolerance, unless testdata/skipped.txt says why not. What the suite leaves out must agree with ONNX Runtime.
 func TestConformance(t *testing.T) {
 	skips := map[string]int{}
 	for line := range strings.Lines(string(testutil.Must(os.ReadFile("testdata/skipped.txt")))) {
@@ -134,7 +147,7 @@ func TestConformance(t *testing.T) {
 			t.Errorf("%s: %v", c.Name, err)
 		default:
 			passed++
-			maps.DeleteFunc(untested, func(name string, _ operator) bool { return slices.Contains(c.Operators, name) })
+			maps.DeleteFunc(untested, func(name string, _ *operator) bool { return slices.Contains(c.Operators, name) })
 		}
 	}
 	t.Logf("%d operators: %d cases pass, and %d are skipped", len(operators), passed, skipped)
@@ -143,10 +156,16 @@ func TestConformance(t *testing.T) {
 			t.Errorf("%s skips no case", pattern)
 		}
 	}
-	// No case of these is within the limits. Package onnx tests them.
-	if got := slices.Sorted(maps.Keys(untested)); !slices.Equal(got, strings.Fields(`ConcatFromSequence Loop NonZero
-		SequenceAt SequenceConstruct SequenceEmpty SequenceInsert SplitToSequence`)) {
-		t.Errorf("no case passes for %v", got)
+	for _, c := range python(t, "testdata/cases.py", "operators", t.TempDir()) {
+		if err := c.run(2, func(_, largest float64) float64 { return 1e-5 * largest }); err != nil {
+			t.Errorf("%s: %v", c.Name, err)
+		}
+		maps.DeleteFunc(untested, func(name string, _ *operator) bool { return slices.Contains(c.Operators, name) })
+	}
+	// Package onnx tests these.
+	maps.DeleteFunc(untested, func(name string, _ *operator) bool { return strings.HasPrefix(name, "Random") || name == "Bernoulli" })
+	if len(untested) > 0 {
+		t.Errorf("no case passes for %v", slices.Sorted(maps.Keys(untested)))
 	}
 }
 
@@ -179,4 +198,12 @@ func TestExportedNetworks(t *testing.T) {
 
 func TestTrainedNetworks(t *testing.T) {
 	agreeWithONNXRuntime(t, filepath.Join(testutil.DataDir(t), "trained"))
+}
+
+func TestPublicNetworks(t *testing.T) {
+	for i, c := range python(t, "testdata/cases.py", "listed", filepath.Join(testutil.DataDir(t), "public", "models.tsv")) {
+		if err := c.run(1+i%2, func(_, largest float64) float64 { return 1e-3*largest + 1e-6 }); err != nil {
+			t.Errorf("%s: %v", c.Name, err)
+		}
+	}
 }

@@ -1,8 +1,14 @@
-// Package network runs ONNX models. It checks that a model is supported, translates
-// its operators into a program for each size of input, and keeps those programs.
+// Package network runs ONNX models, and lists their convolutions.
+//
+// A model is flattened once into a list of instructions, and what depends on no input
+// is computed. A run plans the rest for its sizes, in segments: one ends where a size or
+// a jump depends on data, and the next is planned when that is known. Plans are kept,
+// and share the constants and packed weights.
 package network
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,31 +17,31 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
+	"github.com/convtune/convtune/internal/cpu/parallel"
+	"github.com/convtune/convtune/internal/cpu/vector"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/infer/graph"
 	"github.com/convtune/convtune/internal/infer/program"
 	"github.com/convtune/convtune/kernels"
 )
 
-const (
-	// MaxBytes is the default limit on a network's memory.
-	MaxBytes = 4 << 30
-	// maxPlans bounds memory, since each plan has its own packed weights.
-	maxPlans = 8
-)
+// MaxBytes is the default limit on a network's memory.
+const MaxBytes = 4 << 30
 
 // Network is a model that is ready to run. Goroutines may share it.
 type Network struct {
 	Inputs, Outputs []graph.Declaration
 	Metadata        map[string]string
 
-	model   *graph.Model // nil once no other plan can be needed
-	options program.Options
+	code      *code
+	constants []tensor // by slot
+	bytes     int      // that they take
+	options   program.Options
+	runners   parallel.Pool[runner]
 
 	mu    sync.Mutex
-	plans []*Plan // the last used is first
+	plans map[int][]*segment // by their start; the last used is first
 }
 
 // Load reads the model in a file, and any weights that it keeps beside that.
@@ -62,103 +68,122 @@ func Load(path string, settings resolve.ConvOptions) (*Network, error) {
 // Read reads a model whose external weights are in the folder, or that has none if
 // that is "". If the model fixes the sizes of its inputs, Read plans for them.
 func Read(file *io.SectionReader, folder string, settings resolve.ConvOptions) (*Network, error) {
-	o := program.Options{ConvOptions: settings}
+	o := program.Options{ConvOptions: settings, MaxBytes: int(cmp.Or(settings.MaxMemory, MaxBytes))}
 	if o.Fused != (kernels.Options{}) {
 		return nil, errors.New("a network takes no activation or channels as an option: its file gives those")
 	}
-	m, err := graph.Open(file)
+	m, err := graph.Read(bufio.NewReader(file), file)
 	if err != nil {
 		return nil, err
 	}
-	if err := check(m); err != nil {
+	n := &Network{Inputs: m.Graph.Inputs, Outputs: m.Graph.Outputs, Metadata: m.Metadata, code: flatten(m), options: o, plans: map[int][]*segment{}}
+	if err := n.check(); err != nil {
 		return nil, err
 	}
-	if err := m.ReadWeights(file, folder, MaxBytes); err != nil {
+	if err := m.ReadWeights(file, folder, o.MaxBytes); err != nil {
 		return nil, err
 	}
-	o.MaxBytes = MaxBytes
-	n := &Network{Inputs: m.Graph.Inputs, Outputs: m.Graph.Outputs, Metadata: m.Metadata, model: m, options: o}
+	if err := n.foldConstants(); err != nil {
+		return nil, err
+	}
 	if err := n.planFixedSizes(); err != nil {
 		return nil, err
 	}
 	return n, nil
 }
 
-func (n *Network) planFixedSizes() error {
-	inputs := make([]Tensor, len(n.Inputs))
-	for i, in := range n.Inputs {
-		if inputs[i].Shape = Sizes(in); !in.HasShape || slices.Contains(inputs[i].Shape, Open) {
-			return nil
-		}
-	}
-	p := newPlan(inputs)
-	p.once.Do(func() { p.err = p.build(n.model, n.options) })
-	if p.needs(inputs) != nil { // it can only be planned in a run
-		return nil
-	}
-	n.plans, n.model = []*Plan{p}, nil
-	return p.err
-}
-
-// Plan checks the inputs, which are in the model's order, and returns the plan that runs them.
-func (n *Network) Plan(inputs []Tensor) (*Plan, error) {
-	for i, in := range n.Inputs {
-		if err := inputs[i].check(in); err != nil {
-			return nil, err
-		}
-	}
-	p := n.lookup(inputs)
-	p.once.Do(func() { p.err = p.buildFor(n.model, n.options, inputs) })
-	if n.keep(p); !p.hasShapeInputs(inputs) { // another goroutine has just planned for its own
-		return n.Plan(inputs)
-	}
-	return p, p.err
-}
-
-// lookup returns the plan for the inputs, which may have yet to be built. Other sizes don't wait for that.
-func (n *Network) lookup(inputs []Tensor) *Plan {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, p := range n.plans {
-		if p.hasSizes(inputs) && (!p.ready || p.hasShapeInputs(inputs)) {
-			return p
-		}
-	}
-	p := newPlan(inputs)
-	n.plans = append(n.plans, p)
-	return p
-}
-
-// keep makes a plan the last used, unless it has failed.
-func (n *Network) keep(p *Plan) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	p.ready = true
-	n.plans = slices.DeleteFunc(n.plans, func(other *Plan) bool { return other == p })
-	if p.err == nil {
-		n.plans = slices.Insert(n.plans, 0, p)
-		n.plans = slices.Delete(n.plans, min(maxPlans, len(n.plans)), len(n.plans))
-	}
-}
-
-// Trace is what one run did. Which steps it takes can depend on its inputs.
-type Trace struct {
-	Steps      []*program.Step
-	Times      []time.Duration // of each step
-	Planning   time.Duration
-	ArenaBytes int // the most that the intermediate tensors took
-}
-
-// Run sets the outputs to new tensors. Both lists are in the model's order. The trace may be nil.
-func (n *Network) Run(_ context.Context, outputs, inputs []Tensor, trace *Trace) error {
-	start := time.Now()
-	p, err := n.Plan(inputs)
+// foldConstants evaluates the instructions that depend on no input. One that fails is
+// left to the runs, which may never get to it.
+func (n *Network) foldConstants() error {
+	b, err := program.NewBuilder(context.Background(), n.options)
 	if err != nil {
-		return WrongInput(err)
+		return err
 	}
-	if trace == nil {
-		return p.Run(outputs, inputs, nil)
+	w, readers := walker{code: n.code, b: b}, make([]int, len(n.code.slots))
+	n.constants = make([]tensor, len(readers))
+	for _, in := range w.instructions {
+		for _, slot := range in.inputs {
+			readers[slot]++
+		}
 	}
-	*trace = Trace{p.Program.Steps, make([]time.Duration, len(p.Program.Steps)), time.Since(start), p.Program.ArenaBytes()}
-	return p.Run(outputs, inputs, trace.Times)
+	for i := range w.slots {
+		if s := &w.slots[i]; s.stored != nil && readers[i] > 0 {
+			n.keep(i, tensor{Value: program.Constant(s.stored.Array), dtype: s.stored.DType})
+		}
+		w.slots[i].stored = nil
+	}
+	for pc, in := range w.instructions {
+		args := make([]tensor, len(in.inputs))
+		foldable := in.op != jump && in.op != jumpUnless
+		for i, slot := range in.inputs {
+			args[i] = n.constants[slot]
+			foldable = foldable && (slot == absent || args[i].exists())
+		}
+		if !foldable || slices.ContainsFunc(in.outputs, func(slot int) bool { return w.slots[slot].rewritten }) {
+			continue
+		}
+		b.Bytes = n.bytes
+		results, err := w.apply(in, args)
+		if err != nil || slices.ContainsFunc(results, tensor.varies) {
+			continue
+		}
+		for i, slot := range in.outputs {
+			if readers[slot] > 0 {
+				n.keep(slot, results[i])
+			}
+		}
+		for _, slot := range in.inputs {
+			if readers[slot]--; readers[slot] == 0 {
+				n.keep(slot, tensor{})
+			}
+		}
+		w.instructions[pc] = nil
+	}
+	return nil
+}
+
+func (t tensor) varies() bool {
+	return t.Value != nil && !t.IsConstant() || slices.ContainsFunc(t.items, tensor.varies)
+}
+
+func (t tensor) bytes() (total int) {
+	if t.Value != nil {
+		return t.Bytes()
+	}
+	for _, item := range t.items {
+		total += item.Bytes()
+	}
+	return total
+}
+
+// keep replaces a constant.
+func (n *Network) keep(slot int, t tensor) {
+	n.bytes += t.bytes() - n.constants[slot].bytes()
+	n.constants[slot] = t
+}
+
+// planFixedSizes also lets go of the constants that only the first segment needs, as no run will plan that again.
+func (n *Network) planFixedSizes() error {
+	f := frame{}
+	for i, in := range n.Inputs {
+		sizes := Sizes(in)
+		if !in.HasShape || slices.Contains(sizes, Open) {
+			return nil
+		} else if !graph.ValidDims(sizes) {
+			return fmt.Errorf("input %s has the impossible size %s", graph.Quote(in.Name), graph.FormatDims(sizes))
+		}
+		f[n.code.inputs[i]] = entry{Array: vector.Array{Type: in.DType.Type(), Dims: sizes}, dtype: in.DType}
+	}
+	s, err := n.plan(context.Background(), 0, f, 0)
+	if err != nil || s.program == nil {
+		return err
+	}
+	n.plans[0], s.bytes = []*segment{s}, s.bytes+n.bytes
+	for slot := range n.constants {
+		if n.code.slots[slot].last < s.end {
+			n.keep(slot, tensor{})
+		}
+	}
+	s.bytes -= n.bytes
+	return nil
 }

@@ -1,145 +1,299 @@
 package network
 
 import (
+	"cmp"
 	"math"
+
+	"github.com/x448/float16"
 
 	"github.com/convtune/convtune/internal/cpu/vector"
 	"github.com/convtune/convtune/internal/infer/graph"
+	"github.com/convtune/convtune/internal/infer/program"
 )
 
-var arithmetic = map[string]operator{
-	"Add": chain(vector.Add, addition), "Sum": chain(vector.Add, addition),
-	"Sub": chain(vector.Sub, func(a, b float64) float64 { return a - b }),
-	"Mul": chain(vector.Mul, func(a, b float64) float64 { return a * b }),
-	"Div": chain(vector.Div, func(a, b float64) float64 { return a / b }),
-	"Max": chain(vector.Max, math.Max), "Min": chain(vector.Min, math.Min),
-	"Mean": {translate: func(n node) value { return n.div(n.chain(vector.Add), n.b.Scalar(float32(len(n.Args)))) }},
-	"Mod":  {attributes: "fmod", translate: modulo},
-	"Pow": {translate: func(n node) value {
-		if isInteger(n.In(0).DType) {
-			return n.chain(onIntegers(math.Pow))
-		}
-		return n.power(n.in(0), n.in(1))
-	}},
+var arithmetic = map[string]*operator{
+	"Add": {build: numeric(addition.chain)}, "Sum": {build: numeric(addition.chain)}, "Sub": {build: numeric(subtraction.chain)},
+	"Mul": {build: numeric(multiplication.chain)}, "Div": {build: numeric(division.chain)},
+	"Max": {build: maximum.chain}, "Min": {build: minimum.chain},
+	"Mean": {build: func(n node) value { return n.div(addition.chain(n), scalar(float32(len(n.args)))) }},
+	"Mod":  {attributes: "fmod", build: numeric(modulo)},
+	"Pow":  {build: numeric(pow)},
 
-	"Neg":        {translate: func(n node) value { return n.times(n.in(0), -1) }},
-	"Abs":        {translate: func(n node) value { return n.abs(n.in(0)) }},
-	"Reciprocal": {translate: func(n node) value { return n.reciprocal(n.in(0)) }},
-	"Sqrt":       elementwise(vector.Sqrt), "Exp": elementwise(vector.Exp), "Erf": elementwise(vector.Erf),
-	"Log": elementwise(logarithm), "Sin": elementwise(unary(math.Sin)), "Cos": elementwise(unary(math.Cos)),
-	"Floor": elementwise(unary(math.Floor)), "Ceil": elementwise(unary(math.Ceil)), "Round": elementwise(unary(math.RoundToEven)),
-	"Sign": elementwise(vector.Scalar(func(x, _, _ float32) float32 { return truth(x > 0) - truth(x < 0) })),
+	"Neg":        {build: numeric(func(n node) value { return n.times(n.in(0), -1) })},
+	"Abs":        {build: numeric(func(n node) value { return n.abs(n.in(0)) })},
+	"Sign":       {build: sign},
+	"Reciprocal": {build: func(n node) value { return n.reciprocal(n.in(0)) }},
+	"Sqrt":       rounding(vector.Sqrt, math.Sqrt), "Round": rounding(vector.Round, math.RoundToEven),
+	"Floor": rounding(vector.Floor, math.Floor), "Ceil": rounding(vector.Ceil, math.Ceil),
+	"Exp": elementwise(vector.Exp), "Erf": elementwise(vector.Erf), "Log": elementwise(logarithm),
+	"Sin": elementwise(unary(math.Sin)), "Cos": elementwise(unary(math.Cos)), "Tan": elementwise(unary(math.Tan)),
+	"Asin": elementwise(unary(math.Asin)), "Acos": elementwise(unary(math.Acos)), "Atan": elementwise(unary(math.Atan)),
+	"Sinh": elementwise(unary(math.Sinh)), "Cosh": elementwise(unary(math.Cosh)),
+	"Asinh": elementwise(unary(math.Asinh)), "Acosh": elementwise(unary(math.Acosh)), "Atanh": elementwise(unary(math.Atanh)),
 
-	"Greater":        elementwise(greater),
-	"GreaterOrEqual": elementwise(predicate(func(a, b float32) bool { return a >= b })),
-	"Less":           elementwise(predicate(func(a, b float32) bool { return a < b })),
-	"LessOrEqual":    elementwise(predicate(func(a, b float32) bool { return a <= b })),
-	"Equal":          elementwise(predicate(func(a, b float32) bool { return a == b })),
-	"IsNaN":          elementwise(predicate(func(a, _ float32) bool { return math.IsNaN(float64(a)) })),
-	"Not":            elementwise(predicate(func(a, _ float32) bool { return a == 0 })),
-	"Xor":            elementwise(differs), "And": elementwise(vector.Min), "Or": elementwise(vector.Max),
-	"Where": elementwise(choose),
-
-	"Cast":     {attributes: "to saturate round_mode", translate: cast},
-	"CastLike": {attributes: "saturate round_mode", translate: cast},
+	"Cast":     {attributes: "to saturate round_mode", build: func(n node) value { return n.cast(n.tensor(0), graph.DType(n.int("to", 0))) }},
+	"CastLike": {attributes: "saturate round_mode", build: func(n node) value { return n.cast(n.tensor(0), n.dtype(1)) }},
 }
 
+// binary is a function of two numbers, for each type. Only floats and integers are needed.
+type binary struct {
+	floats   *vector.Function
+	doubles  func(a, b float64) float64
+	integers func(a, b int64) int64
+	unsigned func(a, b uint64) uint64
+}
+
+func plus[T vector.Element](a, b T) T  { return a + b }
+func minus[T vector.Element](a, b T) T { return a - b }
+func times[T vector.Element](a, b T) T { return a * b }
+func greater[T cmp.Ordered](a, b T) T  { return max(a, b) }
+func lesser[T cmp.Ordered](a, b T) T   { return min(a, b) }
+
+func divisor[T int64 | uint64](b T) T {
+	if b == 0 {
+		vector.Fail("divides an integer by zero")
+	}
+	return b
+}
+
+func quotient[T int64 | uint64](a, b T) T  { return a / divisor(b) }
+func remainder[T int64 | uint64](a, b T) T { return a % divisor(b) }
+
 var (
+	addition       = &binary{vector.Add, plus[float64], plus[int64], nil}
+	subtraction    = &binary{vector.Sub, minus[float64], minus[int64], nil}
+	multiplication = &binary{vector.Mul, times[float64], times[int64], nil}
+	division       = &binary{vector.Div, func(a, b float64) float64 { return a / b }, quotient[int64], quotient[uint64]}
+	maximum        = &binary{vector.Max, math.Max, greater[int64], greater[uint64]}
+	minimum        = &binary{vector.Min, math.Min, lesser[int64], lesser[uint64]}
+
 	logarithm = unary(math.Log)
-	toInteger = onIntegers(func(x, _ float64) float64 { return x })
-	greater   = predicate(func(a, b float32) bool { return a > b })
-	differs   = predicate(func(a, b float32) bool { return a != b })
-	choose    = vector.Scalar(func(test, yes, no float32) float32 {
-		if test != 0 {
-			return yes
-		}
-		return no
-	})
+	anyPower  = vector.Scalar(func(a, b, _ float32) float32 { return float32(math.Pow(float64(a), float64(b))) })
 )
 
-func addition(a, b float64) float64 { return a + b }
+// onIntegers returns the function for those of a dtype.
+func (f *binary) onIntegers(dtype graph.DType) func(a, b int64) int64 {
+	if dtype == graph.Uint64 && f.unsigned != nil {
+		return func(a, b int64) int64 { return int64(f.unsigned(uint64(a), uint64(b))) }
+	}
+	return f.integers
+}
+
+func (n node) combine(f *binary, x, y value) value {
+	switch {
+	case x.Type == vector.Int64:
+		return program.Each(n.b, f.onIntegers(n.dtype(0)), x, y)
+	case x.Type == vector.Float64 && y.Type == vector.Float64 && f.doubles != nil:
+		return program.Each(n.b, f.doubles, x, y)
+	}
+	return n.apply(f.floats, x, y)
+}
+
+// chain combines any number of inputs from the left.
+func (f *binary) chain(n node) value {
+	x := n.in(0)
+	for i := 1; i < len(n.args); i++ {
+		x = n.combine(f, x, n.in(i))
+	}
+	return x
+}
+
+// numeric has an operator compute integers in int64, and wraps its result to their own width.
+func numeric(build func(node) value) func(node) value {
+	return func(n node) value {
+		dtype := n.dtype(0)
+		if !dtype.IsInteger() {
+			return build(n)
+		}
+		for i, t := range n.args {
+			if t.Value != nil && t.dtype.IsInteger() {
+				n.args[i].Value = n.b.Convert(t.Value, vector.Int64)
+			}
+		}
+		return n.wrap(build(n), dtype)
+	}
+}
+
+func (n node) wrap(x value, dtype graph.DType) value {
+	if dtype.Bits() == 64 {
+		return x
+	}
+	return each(n, x, dtype.Wrap)
+}
+
+// each applies a function to one element at a time.
+func each[A, R vector.Element](n node, x value, f func(A) R) value {
+	return program.Each(n.b, func(a, _ A) R { return f(a) }, x, x)
+}
+
+func (n node) apply(f *vector.Function, operands ...value) value { return n.b.Map(f, operands...) }
+
+func (n node) add(x, y value) value { return n.combine(addition, x, y) }
+func (n node) sub(x, y value) value { return n.combine(subtraction, x, y) }
+func (n node) mul(x, y value) value { return n.combine(multiplication, x, y) }
+func (n node) div(x, y value) value { return n.combine(division, x, y) }
+
+func (n node) plus(x value, c float32) value { return n.add(x, scalar(c)) }
+func (n node) reciprocal(x value) value      { return n.div(scalar(1), x) }
+
+func (n node) times(x value, c float32) value {
+	if c == 1 {
+		return x
+	}
+	return n.mul(x, scalar(c))
+}
 
 func unary(f func(float64) float64) *vector.Function {
 	return vector.Scalar(func(x, _, _ float32) float32 { return float32(f(float64(x))) })
 }
 
-func binary(f func(a, b float64) float64) *vector.Function {
-	return vector.Scalar(func(a, b, _ float32) float32 { return float32(f(float64(a), float64(b))) })
-}
-
-func onIntegers(f func(a, b float64) float64) *vector.Function {
-	return vector.Scalar(func(a, b, _ float32) float32 { return exactInteger(math.Trunc(f(float64(a), float64(b)))) })
-}
-
-func predicate(holds func(a, b float32) bool) *vector.Function {
-	return vector.Scalar(func(a, b, _ float32) float32 { return truth(holds(a, b)) })
-}
-
 // elementwise applies a function to all of a node's inputs.
-func elementwise(f *vector.Function) operator {
-	return operator{translate: func(n node) value {
-		var operands []value
-		for i := range n.Args {
-			operands = append(operands, n.in(i))
+func elementwise(f *vector.Function) *operator {
+	return &operator{build: func(n node) value { return n.apply(f, n.all()...) }}
+}
+
+// rounding is elementwise for a function that sizes are computed with.
+func rounding(floats *vector.Function, doubles func(float64) float64) *operator {
+	return &operator{build: func(n node) value {
+		if x := n.in(0); x.Type == vector.Float64 {
+			return each(n, x, doubles)
 		}
-		return n.apply(f, operands...)
+		return n.apply(floats, n.real(0))
 	}}
 }
 
-// chain combines any number of inputs from the left.
-func chain(floats *vector.Function, integers func(a, b float64) float64) operator {
-	return operator{translate: func(n node) value {
-		if isInteger(n.In(0).DType) {
-			return n.chain(onIntegers(integers))
-		}
-		return n.chain(floats)
-	}}
-}
-
-func (n node) chain(f *vector.Function) value {
-	x := n.in(0)
-	for i := 1; i < len(n.Args); i++ {
-		x = n.apply(f, x, n.in(i))
+func modulo(n node) value {
+	if n.flag("fmod") {
+		return (&binary{vector.Scalar(func(a, b, _ float32) float32 { return float32(math.Mod(float64(a), float64(b))) }), math.Mod, remainder[int64], remainder[uint64]}).chain(n)
 	}
-	return x
+	floats := vector.Scalar(func(a, b, _ float32) float32 { return followDivisor(float32(math.Mod(float64(a), float64(b))), b) })
+	return (&binary{floats, nil, func(a, b int64) int64 { return followDivisor(remainder(a, b), b) }, remainder[uint64]}).chain(n)
 }
 
-func modulo(n node) value { return n.chain(binary(n.Remainder())) }
+// followDivisor gives a remainder its divisor's sign.
+func followDivisor[T vector.Element](r, b T) T {
+	if r != 0 && r < 0 != (b < 0) {
+		return r + b
+	}
+	return r
+}
 
-func (n node) abs(x value) value { return n.apply(vector.PReLU, x, n.b.Scalar(-1)) }
+func (n node) abs(x value) value {
+	switch {
+	case n.dtype(0).IsUnsigned():
+		return x
+	case x.Type == vector.Int64:
+		return each(n, x, func(a int64) int64 { return max(a, -a) })
+	}
+	return n.apply(vector.Max, x, n.times(x, -1))
+}
+
+func sign(n node) value {
+	x, zero := n.toFloats(n.tensor(0)), scalar(0)
+	return n.apply(vector.Where, n.apply(vector.Equal, x, x), n.sub(n.apply(vector.Less, zero, x), n.apply(vector.Less, x, zero)), x)
+}
+
+func pow(n node) value {
+	switch x, exponent := n.in(0), n.in(1); {
+	case x.Type == vector.Int64 && exponent.Type == vector.Int64:
+		return program.Each(n.b, integerPower, x, exponent)
+	case x.Type != vector.Float32:
+		return program.Each(n.b, math.Pow, x, exponent)
+	}
+	return n.power(n.in(0), n.real(1))
+}
+
+func integerPower(x, exponent int64) int64 {
+	if exponent < 0 {
+		return int64(math.Pow(float64(x), float64(exponent)))
+	}
+	y := int64(1)
+	for ; exponent > 0; x, exponent = x*x, exponent/2 {
+		if exponent%2 == 1 {
+			y *= x
+		}
+	}
+	return y
+}
 
 // power takes the usual exponents, which are a few quarters, by roots and products.
 func (n node) power(x, exponent value) value {
 	quarters := math.NaN()
-	if e := exponent.Constant(); len(e) == 1 && len(exponent.Dims) <= len(x.Dims) {
-		quarters = 4 * math.Abs(float64(e[0]))
+	if len(exponent.Words) == 1 && exponent.Rank() <= x.Rank() {
+		quarters = 4 * math.Abs(float64(exponent.Words[0]))
 	}
 	if quarters != math.Trunc(quarters) || quarters == 0 || quarters > 16 {
-		return n.apply(binary(math.Pow), x, exponent)
+		return n.apply(anyPower, x, exponent)
 	}
-	root, y := n.apply(vector.Sqrt, x), value(nil)
-	for i, factor := range []value{n.apply(vector.Sqrt, root), root, x, n.mul(x, x), n.mul(n.mul(x, x), n.mul(x, x))} {
-		switch {
-		case int(quarters)>>i&1 == 0:
-		case y == nil:
-			y = factor
-		default:
-			y = n.mul(y, factor)
+	var y value
+	include := func(factor value) {
+		if y != nil {
+			factor = n.mul(y, factor)
+		}
+		y = factor
+	}
+	for root, fraction := x, int(quarters)%4; fraction > 0; fraction = fraction * 2 % 4 {
+		if root = n.apply(vector.Sqrt, root); fraction >= 2 {
+			include(root)
 		}
 	}
-	if exponent.Constant()[0] < 0 {
+	for range int(quarters) / 4 {
+		include(x)
+	}
+	if exponent.Words[0] < 0 {
 		return n.reciprocal(y)
 	}
 	return y
 }
 
-func cast(n node) value {
-	switch x, from, to := n.in(0), n.In(0).DType, n.results[0].DType; {
-	case to == graph.Bool && from != to:
-		return n.apply(differs, x, n.b.Scalar(0))
-	case isInteger(to) && !isInteger(from):
-		return n.apply(toInteger, x)
+func (n node) toFloats(t tensor) value {
+	if t.dtype == graph.Uint64 {
+		return each(n, t.Value, func(x int64) float32 { return float32(uint64(x)) })
+	}
+	return n.b.Convert(t.Value, vector.Float32)
+}
+
+func (n node) cast(t tensor, to graph.DType) value {
+	x := t.Value
+	switch {
+	case to == t.dtype:
+	case to == graph.Bool:
+		x = n.not(n.compare(equality, t, tensor{Value: n.b.Convert(scalar(0), x.Type)}))
+	case to.IsInteger() && t.dtype == graph.Bool:
+	case to == graph.Uint64 && x.Type != vector.Int64 && !t.dtype.IsInteger():
+		x = each(n, x, func(a float64) int64 { return int64(uint64(a)) })
+	case to.IsInteger() && x.Type == vector.Float32 && to.Type() == vector.Float32:
+		x = each(n, x, func(a float32) float32 { return float32(to.Wrap(int64(a))) })
+	case to.IsInteger():
+		x = n.wrap(n.b.Convert(x, vector.Int64), to)
+	case to == graph.Float64 && x.IsConstant() && x.Size() <= graph.MaxValues && t.dtype != graph.Uint64:
+		x = n.b.Convert(x, vector.Float64)
+	case to == graph.Float16:
+		x = n.apply(toFloat16, n.toFloats(t))
+	case to == graph.BFloat16:
+		x = n.apply(toBFloat16, n.toFloats(t))
 	default:
+		x = n.toFloats(t)
+	}
+	return n.give(0, to, x)
+}
+
+// Only a cast rounds to 16 bits. All else is computed in float32.
+var (
+	toFloat16 = vector.Scalar(func(x, _, _ float32) float32 {
+		if size := max(x, -x); size >= 0x1p-14 && size <= 65504 { // it is normal
+			return dropBits(x, 13)
+		}
+		return float16.Fromfloat32(x).Float32()
+	})
+	toBFloat16 = vector.Scalar(func(x, _, _ float32) float32 { return dropBits(x, 16) })
+)
+
+// dropBits rounds away the last bits of a number's fraction, to even.
+func dropBits(x float32, dropped int) float32 {
+	if math.IsNaN(float64(x)) {
 		return x
 	}
+	bits := math.Float32bits(x)
+	return math.Float32frombits((bits + 1<<(dropped-1) - 1 + bits>>dropped&1) >> dropped << dropped)
 }

@@ -7,104 +7,224 @@ import (
 	"github.com/convtune/convtune/internal/infer/graph"
 )
 
-var moves = map[string]operator{
-	"Identity":  {translate: func(n node) value { return n.value(n.Args[0]) }},
-	"Reshape":   {attributes: "allowzero", translate: reshape},
-	"Flatten":   {attributes: "axis", translate: reshape},
-	"Squeeze":   {attributes: "axes", translate: reshape},
-	"Unsqueeze": {attributes: "axes", translate: reshape},
-	"Dropout":   {attributes: "ratio seed", translate: dropout, outputs: 2},
-	"Transpose": {attributes: "perm", translate: func(n node) value { return n.b.Transpose(n.in(0), n.Order...) }},
-	"Expand":    {translate: func(n node) value { return n.b.Expand(n.in(0), n.dims()) }},
-	"Tile":      {translate: tile},
-	"Concat":    {attributes: "axis", translate: concat},
-	"Slice":     {attributes: "axes ends starts", translate: slice},
-	"Pad":       {attributes: "mode=constant|reflect|edge|wrap pads value", translate: pad},
-	"Split":     {attributes: "axis num_outputs split", translate: func(n node) value { return n.split(n.results) }, outputs: anyNumber},
+var moves = map[string]*operator{
+	"Identity":  {build: move.build},
+	"Reshape":   {attributes: "allowzero", build: reshape},
+	"Flatten":   {attributes: "axis", build: flattenAxes},
+	"Squeeze":   {attributes: "axes", build: squeeze},
+	"Unsqueeze": {attributes: "axes", build: unsqueeze},
+	"Transpose": {attributes: "perm", build: transpose},
+	"Expand":    {build: func(n node) value { return n.b.Expand(n.in(0), n.b.Broadcast(n.in(0).Dims, n.sizes(1))) }},
+	"Tile":      {build: tile},
+	"Concat":    {attributes: "axis", build: func(n node) value { return n.concat(n.all()) }},
+	"Split":     {attributes: "axis num_outputs split", build: split, outputs: anyNumber},
+	"Slice":     {attributes: "axes ends starts", build: slice},
+	"Pad":       {attributes: "mode=constant|reflect|edge|wrap pads value", build: pad},
 
-	"Gather": {attributes: "axis", translate: func(n node) value {
-		return n.b.Gather(n.in(0), n.in(1), n.Axis(0, n.In(0).Rank()))
-	}},
-	"ScatterND":    {attributes: "reduction=none", translate: func(n node) value { return n.b.Scatter(n.in(0), n.in(1), n.in(2)) }},
-	"DepthToSpace": {attributes: "blocksize mode=DCR|CRD", translate: depthToSpace},
-	"SpaceToDepth": {attributes: "blocksize", translate: spaceToDepth},
+	"CenterCropPad": {attributes: "axes", build: centreCropPad},
+	"DepthToSpace":  {attributes: "blocksize mode=DCR|CRD", build: depthToSpace},
+	"SpaceToDepth":  {attributes: "blocksize", build: spaceToDepth},
 
-	"Constant":        {attributes: "value value_float value_floats value_int value_ints", translate: func(n node) value { return n.value(n.results[0]) }},
-	"ConstantOfShape": {attributes: "value", translate: constantOfShape},
-	"Range":           {translate: arange},
-	"Shape":           {attributes: "start end"},
-	"Size":            {},
-	"NonZero":         {onlySizes: true},
+	// These two left the standard, but old files have them.
+	"DynamicSlice": {build: slice},
+	"Crop":         {attributes: "border scale", build: crop},
 }
 
-func reshape(n node) value { return n.b.Reshape(n.in(0), n.dims()...) }
-
-func dropout(n node) value {
-	n.Require(!slices.Contains(n.Numbers("training_mode", 2), 1) || slices.Contains(n.Numbers("ratio", 1), 0), "is in training, which is not supported")
-	if len(n.Outputs) > 1 {
-		n.set(n.results[1], n.b.Expand(n.b.Scalar(1), n.dims()))
+// sizes returns input i, which gives those of a tensor.
+func (n node) sizes(i int) []int {
+	n.tensor(i)
+	dims := n.ints("", i)
+	if !graph.ValidDims(dims) {
+		n.fail("would have the impossible size %.200s", graph.FormatDims(dims))
 	}
-	return n.in(0)
+	return dims
+}
+
+func reshape(n node) value {
+	x, dims := n.in(0), n.ints("shape", 1)
+	for axis, d := range dims {
+		if d == 0 && !n.flag("allowzero") {
+			dims[axis] = x.Dims[n.index(axis, x.Rank())]
+		}
+	}
+	if free := slices.Index(dims, -1); free >= 0 {
+		have, rest := x.Dims, vector.With(dims, free, 1)
+		if isZero := func(d int) bool { return d == 0 }; slices.Contains(rest, 0) { // as in an empty batch
+			have, rest = slices.DeleteFunc(slices.Clone(have), isZero), slices.DeleteFunc(rest, isZero)
+		}
+		if graph.ValidDims(rest) && vector.Size(have)%vector.Size(rest) == 0 {
+			dims[free] = vector.Size(have) / vector.Size(rest)
+		}
+	}
+	if !graph.ValidDims(dims) || vector.Size(dims) != x.Size() {
+		n.fail("cannot turn %s into %.200s", graph.FormatDims(x.Dims), graph.FormatDims(dims))
+	}
+	return n.b.Reshape(x, dims...)
+}
+
+func flattenAxes(n node) value {
+	x, axis := n.in(0), n.int("axis", 1)
+	if axis != x.Rank() {
+		axis = n.index(axis, x.Rank())
+	}
+	return n.b.Reshape(x, vector.Size(x.Dims[:axis]), vector.Size(x.Dims[axis:]))
+}
+
+func squeeze(n node) value {
+	x := n.in(0)
+	axes, named := n.axes(1, x.Rank()), len(n.ints("axes", 1)) > 0
+	for _, axis := range axes {
+		if named && x.Dims[axis] != 1 {
+			n.fail("cannot drop axis %d of %s", axis, graph.FormatDims(x.Dims))
+		}
+	}
+	return n.b.Reshape(x, without(x.Dims, slices.DeleteFunc(axes, func(axis int) bool { return x.Dims[axis] != 1 }))...)
+}
+
+func unsqueeze(n node) value {
+	dims, added := slices.Clone(n.in(0).Dims), len(n.ints("axes", 1))
+	if added == 0 || added > graph.MaxRank {
+		n.fail("has %d axes", added)
+	}
+	axes := n.axes(1, len(dims)+added)
+	slices.Sort(axes)
+	for _, axis := range axes {
+		dims = slices.Insert(dims, axis, 1)
+	}
+	return n.b.Reshape(n.in(0), dims...)
+}
+
+func transpose(n node) value {
+	x, order := n.in(0), n.ints("perm", noInput)
+	inOrder := vector.RowMajor(x.Rank())
+	if len(order) == 0 {
+		slices.Reverse(inOrder)
+		return n.b.Transpose(x, inOrder...)
+	}
+	if len(order) != len(inOrder) || slices.ContainsFunc(inOrder, func(axis int) bool { return !slices.Contains(order, axis) }) {
+		n.fail("cannot order %d axes as %v", x.Rank(), order)
+	}
+	return n.b.Transpose(x, order...)
 }
 
 func tile(n node) value {
-	var once, repeated []int
-	for axis, d := range n.in(0).Dims {
-		once, repeated = append(once, 1, d), append(repeated, n.dims()[axis]/max(d, 1), d)
+	x := n.in(0)
+	var once, repeated, dims []int
+	for axis, count := range n.list("repeats", 1, x.Rank(), 1) {
+		d := x.Dims[axis]
+		once, repeated, dims = append(once, 1, d), append(repeated, count, d), append(dims, graph.MulSizes(count, d))
 	}
-	return n.b.Reshape(n.b.Expand(n.b.Reshape(n.in(0), once...), repeated), n.dims()...)
+	return n.b.Reshape(n.b.Expand(n.b.Reshape(x, once...), repeated), dims...)
 }
 
-func concat(n node) value {
-	var parts []value
-	for i := range n.Args {
-		parts = append(parts, n.in(i))
+// concat lets an empty part have any shape beside others, as ONNX Runtime does.
+func (n node) concat(parts []value) value {
+	if isEmpty := func(v value) bool { return v.Size() == 0 }; slices.ContainsFunc(parts, func(v value) bool { return !isEmpty(v) }) {
+		parts = slices.DeleteFunc(parts, isEmpty)
 	}
-	return n.b.Concat(n.Axis(1, len(n.dims())), parts...)
+	return n.b.Concat(n.axis(1, parts[0].Rank()), parts...)
+}
+
+func split(n node) value {
+	x := n.in(0)
+	axis, sizes := n.axis(0, x.Rank()), n.ints("split", 1)
+	if count := len(n.results); len(sizes) == 0 {
+		each := ceilDiv(x.Dims[axis], count)
+		sizes = append(slices.Repeat([]int{each}, count-1), x.Dims[axis]-each*(count-1))
+	}
+	copy(n.results, n.split(axis, sizes))
+	return nil
+}
+
+// split divides the first input into parts of the given sizes.
+func (n node) split(axis int, sizes []int) []tensor {
+	x, first, parts := n.in(0), 0, make([]tensor, 0, len(sizes))
+	for _, size := range sizes {
+		if size < 0 || first+size > x.Dims[axis] {
+			break
+		}
+		parts, first = append(parts, tensor{Value: n.b.Slice(x, axis, first, size, 1), dtype: n.dtype(0)}), first+size
+	}
+	if len(parts) < len(sizes) || first != x.Dims[axis] {
+		n.fail("cannot split %d as asked", x.Dims[axis])
+	}
+	return parts
 }
 
 func slice(n node) value {
-	x := n.in(0)
-	for _, r := range n.Ranges {
-		x = n.b.Slice(x, r.Axis, r.First, r.Count, r.Step)
+	x, starts := n.in(0), n.ints("starts", 1)
+	axes, ends, steps := n.axes(3, x.Rank()), n.ints("ends", 2), n.list("steps", 4, len(starts), 1)
+	if len(axes) < len(starts) || len(ends) != len(starts) || slices.Contains(steps, 0) {
+		n.fail("has starts, ends, axes and steps that do not agree")
+	}
+	for i, start := range starts {
+		first, count := sliceRange(start, ends[i], steps[i], x.Dims[axes[i]])
+		x = n.b.Slice(x, axes[i], first, count, steps[i])
 	}
 	return x
 }
 
-// split sets the parts, which may have lost the axis.
-func (n node) split(parts []*graph.Tensor) value {
-	x, first := n.in(0), 0
-	axis := n.Axis(0, len(x.Dims))
-	for _, part := range parts {
-		count := 1
-		if part.Rank() == len(x.Dims) {
-			count = part.Dims[axis]
-		}
-		n.set(part, n.b.Reshape(n.b.Slice(x, axis, first, count, 1), part.Dims...))
-		first += count
+// sliceRange clamps a range to an axis of the given size.
+func sliceRange(start, end, step, size int) (first, count int) {
+	if step < 0 && (end == 1<<31-1 || end >= graph.MaxElements) { // exporters mean "to the end" by these, whichever way
+		end = -size - 1
 	}
-	return nil
+	if start < 0 {
+		start += size
+	}
+	if end < 0 {
+		end += size
+	}
+	if step > 0 {
+		start, end = min(max(start, 0), size), min(max(end, 0), size)
+		return start, max(ceilDiv(end-start, step), 0)
+	}
+	start, end = min(max(start, 0), size-1), min(max(end, -1), size-1)
+	return start, max(ceilDiv(start-end, -step), 0)
 }
 
 func pad(n node) value {
-	x, before, after := n.in(0), slices.Clone(n.Before), slices.Clone(n.After)
-	for axis, d := range x.Dims { // negative padding crops
+	x := n.in(0)
+	axes, pads := n.axes(3, x.Rank()), append(n.ints("pads", 1), n.ints("paddings", noInput)...)
+	if len(pads) != 2*len(axes) {
+		n.fail("has %d pads for %d axes", len(pads), len(axes))
+	}
+	before, after := make([]int, x.Rank()), make([]int, x.Rank())
+	for i, axis := range axes {
+		before[axis], after[axis] = pads[i], pads[len(axes)+i]
+	}
+	mode := n.text("mode", "constant")
+	if mode == "constant" {
+		return n.padWith(x, before, after, n.parameter("value", 2, 0))
+	}
+	for axis, d := range x.Dims {
+		if before[axis] == 0 && after[axis] == 0 {
+			continue
+		}
+		// As in PyTorch, only wrapping repeats what a crop has left, rather than the whole.
+		first, length, start := 0, d, -before[axis]
+		if mode == "wrap" {
+			first = max(start, 0)
+			length = d + min(after[axis], 0) - first
+		}
+		if length <= 0 {
+			n.fail("has nothing to pad with")
+		}
+		x = n.b.Pick(x, axis, before[axis]+d+after[axis], func(i int) int { return first + inside(mode, start+i-first, length) })
+	}
+	return x
+}
+
+// padWith crops where the padding is negative.
+func (n node) padWith(x value, before, after []int, fill value) value {
+	for axis, d := range x.Dims {
 		first, end := max(-before[axis], 0), d+min(after[axis], 0)
-		n.Require(first <= end, "crops more than it has")
+		if first > end {
+			n.fail("crops more than it has")
+		}
 		x, before[axis], after[axis] = n.b.Slice(x, axis, first, end-first, 1), max(before[axis], 0), max(after[axis], 0)
 	}
-	mode := n.Text("mode")
-	if mode == "" || mode == "constant" {
-		return n.b.Pad(x, before, after, n.parameter("value", 2, 0))
-	}
-	var tables []*vector.Table
-	for axis, d := range x.Dims {
-		if d != n.dims()[axis] {
-			n.Require(d > 0, "has nothing to pad with")
-			tables = append(tables, n.b.Table(axis, n.dims()[axis], 1, func(t *vector.Table, place int) { t.Add(inside(mode, place-before[axis], d), 1) }))
-		}
-	}
-	return n.b.Resample(x, false, tables...)
+	return n.b.Pad(x, before, after, fill)
 }
 
 // inside returns the one of n places that a mode of padding repeats at i.
@@ -119,37 +239,52 @@ func inside(mode string, i, n int) int {
 	return min(max(i, 0), n-1)
 }
 
-func depthToSpace(n node) value {
-	x, d, size := n.in(0), n.In(0).Dims, n.Int("blocksize", 0)
-	if n.Text("mode") == "CRD" {
-		x = n.b.Transpose(n.b.Reshape(x, d[0], n.dims()[1], size, size, d[2], d[3]), 0, 1, 4, 2, 5, 3)
-	} else {
-		x = n.b.Transpose(n.b.Reshape(x, d[0], size, size, n.dims()[1], d[2], d[3]), 0, 3, 4, 1, 5, 2)
+func centreCropPad(n node) value {
+	x := n.in(0)
+	axes, before, after := n.axes(noInput, x.Rank()), make([]int, x.Rank()), make([]int, x.Rank())
+	for i, size := range n.list("shape", 1, len(axes), 0) {
+		extra := size - x.Dims[axes[i]]
+		before[axes[i]], after[axes[i]] = extra/2, extra-extra/2
 	}
-	return n.b.Reshape(x, n.dims()...)
+	return n.padWith(x, before, after, scalar(0))
+}
+
+func crop(n node) value {
+	x, border := n.shaped(0, -1, -1, -1, -1), n.list("border", noInput, 4, 0) // left, top, right, bottom
+	if n.attributes["scale"] != nil {
+		size := n.list("scale", noInput, 2, 0)
+		border[2], border[3] = x.Dims[3]-border[0]-size[1], x.Dims[2]-border[1]-size[0]
+	}
+	n.inRange("the border", border, 0)
+	return n.padWith(x, []int{0, 0, -border[1], -border[0]}, []int{0, 0, -border[3], -border[2]}, scalar(0))
+}
+
+func (n node) blockSize() int {
+	size := n.int("blocksize", 0)
+	n.inRange("the blocksize", []int{size}, 1)
+	return size
+}
+
+func depthToSpace(n node) value {
+	x, size := n.shaped(0, -1, -1, -1, -1), n.blockSize()
+	d := x.Dims
+	channels := d[1] / (size * size)
+	if d[1]%(size*size) != 0 {
+		n.fail("cannot divide %d channels into blocks of %d", d[1], size*size)
+	}
+	if n.text("mode", "") == "CRD" {
+		x = n.b.Transpose(n.b.Reshape(x, d[0], channels, size, size, d[2], d[3]), 0, 1, 4, 2, 5, 3)
+	} else {
+		x = n.b.Transpose(n.b.Reshape(x, d[0], size, size, channels, d[2], d[3]), 0, 3, 4, 1, 5, 2)
+	}
+	return n.b.Reshape(x, d[0], channels, d[2]*size, d[3]*size)
 }
 
 func spaceToDepth(n node) value {
-	d, size := n.In(0).Dims, n.Int("blocksize", 0)
-	blocks := n.b.Reshape(n.in(0), d[0], d[1], d[2]/size, size, d[3]/size, size)
-	return n.b.Reshape(n.b.Transpose(blocks, 0, 3, 5, 1, 2, 4), n.dims()...)
-}
-
-func constantOfShape(n node) value {
-	fill := n.value(n.Fill())
-	n.Require(fill != nil, "has no value")
-	return n.b.Expand(n.b.Reshape(fill), n.dims())
-}
-
-func arange(n node) value {
-	n.b.Reserve(n.dims()...)
-	start, step, elements := n.In(0).Values[0], n.In(2).Values[0], make([]float32, n.dims()[0])
-	for i := range elements {
-		if x := start + float64(i)*step; isInteger(n.In(0).DType) {
-			elements[i] = exactInteger(x)
-		} else {
-			elements[i] = float32(x)
-		}
+	d, size := n.shaped(0, -1, -1, -1, -1).Dims, n.blockSize()
+	if d[2]%size != 0 || d[3]%size != 0 {
+		n.fail("cannot divide %s into blocks of %d", graph.FormatDims(d[2:]), size)
 	}
-	return n.b.Constant(n.dims(), elements)
+	blocks := n.b.Reshape(n.in(0), d[0], d[1], d[2]/size, size, d[3]/size, size)
+	return n.b.Reshape(n.b.Transpose(blocks, 0, 3, 5, 1, 2, 4), d[0], d[1]*size*size, d[2]/size, d[3]/size)
 }

@@ -1,93 +1,133 @@
 package network
 
 import (
-	"slices"
-
 	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
-var normalizations = map[string]operator{
-	"BatchNormalization":    {attributes: "epsilon momentum spatial=1 training_mode", translate: batchNorm, outputs: 3},
-	"InstanceNormalization": {attributes: "epsilon", translate: instanceNorm},
-	"GroupNormalization":    {attributes: "epsilon num_groups stash_type", translate: groupNorm},
-	"LayerNormalization":    {attributes: "axis epsilon stash_type", translate: layerNorm, outputs: 3},
-	"RMSNormalization":      {attributes: "axis epsilon stash_type", translate: rmsNorm},
-	"LpNormalization":       {attributes: "axis p=1|2", translate: lpNorm},
-	"LRN":                   {attributes: "alpha beta bias size", translate: localResponseNorm},
-	"Softmax":               {attributes: "axis", translate: softmax},
-	"LogSoftmax":            {attributes: "axis", translate: logSoftmax},
-}
+const layerNormAttributes = "axis epsilon stash_type"
 
-// perChannel lays input i, a list, along axis 1 of x.
-func (n node) perChannel(i int, x value) value {
-	n.Require(len(x.Dims) >= 2, "needs a batch and channels")
-	return n.b.Reshape(n.in(i), append([]int{x.Dims[1]}, slices.Repeat([]int{1}, len(x.Dims)-2)...)...)
+var normalizations = withMicrosoft(map[string]*operator{
+	"BatchNormalization":    {attributes: "epsilon momentum spatial training_mode", build: batchNorm, outputs: 3},
+	"InstanceNormalization": {attributes: "epsilon", build: instanceNorm},
+	"GroupNormalization": {attributes: "epsilon num_groups stash_type", build: func(n node) value {
+		return n.normalizeGroups(n.ranked(0, 2), n.int("num_groups", 0))
+	}},
+	"LayerNormalization":           {attributes: layerNormAttributes, build: layerNorm, outputs: 3},
+	"RMSNormalization":             {attributes: layerNormAttributes, build: rmsNorm},
+	"SimplifiedLayerNormalization": {attributes: layerNormAttributes, build: rmsNorm},
+	"MeanVarianceNormalization":    {attributes: "axes across_channels normalize_variance", build: meanVarianceNorm},
+	"LpNormalization":              {attributes: "axis p=1|2", build: lpNorm},
+	"LRN":                          {attributes: "alpha beta bias size", build: localResponseNorm},
+	"Softmax":                      {attributes: "axis", build: func(n node) value { return n.softmax(n.in(0), n.softmaxAxes(n.opset)...) }},
+	"LogSoftmax":                   {attributes: "axis", build: logSoftmax},
+}, map[string]*operator{
+	"SkipLayerNormalization": {attributes: "epsilon", outputs: 4, build: func(n node) value {
+		sum := n.add(n.in(0), n.in(1))
+		if n.has(4) {
+			sum = n.add(sum, n.in(4))
+		}
+		n.give(3, n.dtype(0), sum)
+		return n.with(sum, n.in(2), n.optional(3)).normalizeLayer(1e-12)
+	}},
+})
+
+// centre returns x less its mean, which it finds with the given function, and the variance. It goes by the
+// differences from a sample of x. Their sum is smaller, and rounds less: that of a flat tensor not at all.
+func (n node) centre(x, sample value, mean func(value) value) (offset, centred, variance value) {
+	shifted := n.sub(x, sample)
+	offset = mean(shifted)
+	deviation := n.sub(shifted, offset) // once for each use, so that neither is stored
+	return offset, n.sub(shifted, offset), mean(n.mul(deviation, deviation))
 }
 
 // moments returns the mean of x along some axes, x less that, and the variance.
 func (n node) moments(x value, axes ...int) (mean, centred, variance value) {
-	mean = n.mean(x, axes...)
-	centred = n.sub(x, mean)
-	return mean, centred, n.mean(n.mul(centred, centred), axes...)
+	sample := n.first(x, axes...)
+	offset, centred, variance := n.centre(x, sample, func(v value) value { return n.mean(v, axes...) })
+	return n.add(sample, offset), centred, variance
 }
 
-func (n node) inverseDeviation(variance value) value {
-	return n.reciprocal(n.apply(vector.Sqrt, n.plus(variance, n.Float("epsilon", 1e-5))))
+// first returns the first place of x along some axes.
+func (n node) first(x value, axes ...int) value {
+	for _, axis := range axes {
+		x = n.b.Slice(x, axis, 0, min(x.Dims[axis], 1), 1)
+	}
+	return x
+}
+
+func (n node) inverseDeviation(variance value, epsilon float32) value {
+	return n.reciprocal(n.apply(vector.Sqrt, n.plus(variance, n.float("epsilon", epsilon))))
 }
 
 func batchNorm(n node) value {
-	x := n.in(0)
-	mean, variance := n.perChannel(3, x), n.perChannel(4, x)
+	x := n.ranked(0, 2)
+	// A parameter is a list for the channels, or in old opsets a tensor like one image.
+	placed := func(v value) value {
+		if v.Rank() != 1 {
+			return v
+		} else if v.Size() != x.Dims[1] {
+			n.fail("has %d parameters for %d channels", v.Size(), x.Dims[1])
+		}
+		return n.along(v, 1, x.Rank())
+	}
+	mean, variance := n.in(3), n.in(4)
 	// Networks that standardise their weights do so with a BatchNorm in training.
-	if n.Int("training_mode", 0) != 0 || n.Opset() < 14 && len(n.Outputs) > 1 {
-		momentum, running := n.Float("momentum", 0.9), []value{mean, variance}
+	if n.flag("training_mode") || n.opset < 14 && len(n.results) > 1 {
+		momentum := n.float("momentum", 0.9)
 		mean, _, variance = n.moments(x, append(axesFrom(x, 2), 0)...)
+		mean, variance = n.b.Reshape(mean, x.Dims[1]), n.b.Reshape(variance, x.Dims[1])
 		for i, batch := range []value{mean, variance} {
-			n.set(n.results[1+i], n.b.Reshape(n.add(n.times(running[i], momentum), n.times(batch, 1-momentum)), x.Dims[1]))
+			n.give(1+i, n.dtype(3), n.add(n.times(n.in(3+i), momentum), n.times(batch, 1-momentum)))
 		}
 	}
-	scale := n.mul(n.perChannel(1, x), n.inverseDeviation(variance))
-	return n.add(n.mul(x, scale), n.sub(n.perChannel(2, x), n.mul(mean, scale)))
+	affine := n.b.Once("affine", func() []value {
+		scale := n.mul(n.in(1), n.inverseDeviation(variance, 1e-5))
+		return []value{scale, n.sub(n.in(2), n.mul(mean, scale))}
+	}, n.in(1), n.in(2), mean, variance)
+	return n.b.Expand(n.add(n.mul(x, placed(affine[0])), placed(affine[1])), x.Dims)
 }
 
 // instanceNorm also finds the group normalisation that PyTorch exports as one of a
 // reshaped tensor, whose channels need not then be reordered.
 func instanceNorm(n node) value {
-	x := n.in(0)
-	n.Require(len(x.Dims) >= 2, "needs a batch and channels")
+	x := n.ranked(0, 2)
 	groups := x.Dims[1]
-	if whole := x.BeforeReshape(); len(whole.Dims) > 2 && whole.Dims[0] == x.Dims[0] && whole.Dims[1]%max(groups, 1) == 0 {
+	if whole := x.BeforeReshape(); whole.Rank() > 2 && whole.Dims[0] == x.Dims[0] && whole.Dims[1]%max(groups, 1) == 0 {
 		x = whole
 	}
-	return n.b.Reshape(n.normalizeGroups(x, groups), n.dims()...)
+	return n.b.Reshape(n.normalizeGroups(x, groups), n.in(0).Dims...)
 }
-
-func groupNorm(n node) value { return n.normalizeGroups(n.in(0), n.Int("num_groups", 0)) }
 
 // normalizeGroups gives each channel its group's statistics, so that vectors can run along all the channels.
 func (n node) normalizeGroups(x value, groups int) value {
-	n.Require(len(x.Dims) >= 2 && groups > 0 && x.Dims[1]%groups == 0, "cannot divide its channels into %d groups", groups)
+	if groups <= 0 || x.Dims[1]%groups != 0 {
+		n.fail("cannot divide %d channels into %d groups", x.Dims[1], groups)
+	} else if x.Size() == 0 {
+		return x
+	}
 	grouped, pixels := []int{x.Dims[0], groups, x.Dims[1] / groups}, axesFrom(x, 2)
 	spread := func(v value, batch int) value {
-		return n.b.Reshape(n.b.Expand(v, append([]int{batch}, grouped[1:]...)), slices.Concat([]int{batch, x.Dims[1]}, slices.Repeat([]int{1}, len(pixels)))...)
-	}
-	mean := func(v value) value {
-		return spread(n.mean(n.b.Reshape(n.mean(v, pixels...), grouped...), 2), x.Dims[0])
+		return n.b.Reshape(n.b.Expand(v, vector.With(grouped, 0, batch)), append([]int{batch, x.Dims[1]}, ones(len(pixels))...)...)
 	}
 	// There is a scale and a bias for each group, or for each channel.
 	parameter := func(i int) value { return spread(n.b.Reshape(n.in(i), groups, n.in(i).Size()/groups), 1) }
-	centred := n.sub(x, mean(x))
-	return n.add(n.mul(centred, n.mul(parameter(1), n.inverseDeviation(mean(n.mul(centred, centred))))), parameter(2))
+	sample := spread(n.first(n.b.Reshape(n.first(x, pixels...), grouped...), 2), x.Dims[0])
+	_, centred, variance := n.centre(x, sample, func(v value) value {
+		return spread(n.mean(n.b.Reshape(n.mean(v, pixels...), grouped...), 2), x.Dims[0])
+	})
+	return n.add(n.mul(centred, n.mul(parameter(1), n.inverseDeviation(variance, 1e-5))), parameter(2))
 }
 
-func layerNorm(n node) value {
+func layerNorm(n node) value { return n.normalizeLayer(1e-5) }
+
+func (n node) normalizeLayer(epsilon float32) value {
 	x := n.in(0)
-	mean, centred, variance := n.moments(x, axesFrom(x, n.Axis(-1, len(x.Dims)))...)
-	inverse := n.inverseDeviation(variance)
-	n.set(n.results[1], mean)
-	n.set(n.results[2], inverse)
+	mean, centred, variance := n.moments(x, axesFrom(x, n.axis(-1, x.Rank()))...)
+	inverse := n.inverseDeviation(variance, epsilon)
+	n.give(1, n.dtype(0), mean)
+	n.give(2, n.dtype(0), inverse)
 	y := n.mul(n.mul(centred, inverse), n.in(1))
-	if n.Has(2) {
+	if n.has(2) {
 		return n.add(y, n.in(2))
 	}
 	return y
@@ -95,50 +135,57 @@ func layerNorm(n node) value {
 
 func rmsNorm(n node) value {
 	x := n.in(0)
-	square := n.mean(n.mul(x, x), axesFrom(x, n.Axis(-1, len(x.Dims)))...)
-	return n.mul(n.mul(x, n.inverseDeviation(square)), n.in(1))
+	square := n.mean(n.mul(x, x), axesFrom(x, n.axis(-1, x.Rank()))...)
+	return n.mul(n.mul(x, n.inverseDeviation(square, 1e-5)), n.in(1))
+}
+
+func meanVarianceNorm(n node) value {
+	x := n.in(0)
+	axes := n.axes(noInput, x.Rank())
+	if n.attributes["axes"] == nil && !n.flag("across_channels") {
+		axes = without(axes, []int{1})
+	}
+	_, centred, variance := n.moments(x, axes...)
+	if n.int("normalize_variance", 1) == 0 {
+		return centred
+	}
+	return n.div(centred, n.plus(n.apply(vector.Sqrt, variance), 1e-9))
 }
 
 func lpNorm(n node) value {
-	x, norm := n.in(0), node.l2
-	if n.Int("p", 2) == 1 {
-		norm = node.l1
+	x, measure := n.in(0), node.l2
+	if n.int("p", 2) == 1 {
+		measure = node.l1
 	}
-	const smallest = 0x1p-126 // so that zeros stay zeros
-	return n.div(x, n.apply(vector.Max, norm(n, x, n.Axis(-1, len(x.Dims))), n.b.Scalar(smallest)))
+	norm := measure(n, x, n.axis(-1, x.Rank()))
+	return n.div(x, n.where(norm, norm, scalar(infinity))) // which gives zeros
 }
 
 func localResponseNorm(n node) value {
-	x, size := n.in(0), n.Int("size", 0)
-	n.Require(len(x.Dims) >= 2 && size > 0, "needs channels and a size")
-	channels, weight := x.Dims[1], n.Float("alpha", 1e-4)/float32(size)
-	sums := n.b.Resample(n.mul(x, x), false, n.b.Table(1, channels, min(size, channels), func(t *vector.Table, c int) {
-		for i := max(c-(size-1)/2, 0); i <= min(c+size/2, channels-1); i++ {
-			t.Add(i, weight)
-		}
-	}))
-	return n.div(x, n.power(n.plus(sums, n.Float("bias", 1)), n.b.Scalar(n.Float("beta", 0.75))))
+	x, size := n.ranked(0, 2), n.int("size", 0)
+	n.inRange("the size", []int{size}, 1)
+	last, across := x.Rank()-1, window{in: x.Dims[1], out: x.Dims[1], kernel: size, stride: 1, dilation: 1, before: (size - 1) / 2, after: size / 2}
+	sums := n.moveAxis(n.pool(n.moveAxis(n.mul(x, x), 1, last), []window{across}, summing), last, 1)
+	base := n.plus(n.times(sums, n.float("alpha", 1e-4)/float32(size)), n.float("bias", 1))
+	return n.div(x, n.power(base, scalar(n.float("beta", 0.75))))
 }
 
-// lessMaximum returns a softmax's input less its maximum, and its axes. Before opset 13, those run to the end.
-func (n node) lessMaximum() (value, []int) {
+// softmaxAxes run to the end before opset 13.
+func (n node) softmaxAxes(opset int) []int {
 	x := n.in(0)
-	var axes []int
-	if n.Opset() < 13 {
-		axes = axesFrom(x, n.Axis(min(1, len(x.Dims)-1), len(x.Dims)))
-	} else {
-		axes = []int{n.Axis(-1, len(x.Dims))}
+	if opset < 13 {
+		return axesFrom(x, n.axis(min(1, x.Rank()-1), x.Rank()))
 	}
-	return n.sub(x, n.b.Max(x, axes...)), axes
+	return []int{n.axis(-1, x.Rank())}
 }
 
-func softmax(n node) value {
-	x, axes := n.lessMaximum()
-	powers := n.apply(vector.Exp, x)
+func (n node) softmax(x value, axes ...int) value {
+	powers := n.apply(vector.Exp, n.sub(x, n.b.Max(x, axes...)))
 	return n.mul(powers, n.reciprocal(n.b.Sum(powers, axes...)))
 }
 
 func logSoftmax(n node) value {
-	x, axes := n.lessMaximum()
+	axes := n.softmaxAxes(n.opset)
+	x := n.sub(n.in(0), n.b.Max(n.in(0), axes...))
 	return n.sub(x, n.apply(logarithm, n.b.Sum(n.apply(vector.Exp, x), axes...)))
 }

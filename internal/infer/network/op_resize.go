@@ -1,57 +1,143 @@
 package network
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
 	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/infer/graph"
+	"github.com/convtune/convtune/internal/infer/program"
 )
 
-var resizes = map[string]operator{
-	"Upsample": {attributes: "mode=nearest|linear|bilinear scales", translate: resize},
-	"Resize": {translate: resize, attributes: `antialias axes cubic_coeff_a exclude_outside extrapolation_value
+var resizes = map[string]*operator{
+	"Upsample": {attributes: "mode=nearest|linear|bilinear scales", build: resize},
+	"Resize": {build: resize, attributes: `antialias axes cubic_coeff_a exclude_outside extrapolation_value
 		keep_aspect_ratio_policy=stretch|not_larger|not_smaller
-		mode=nearest|linear|cubic nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil
-		coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn`},
+		mode=nearest|linear|bilinear|cubic nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil
+		coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize`},
+}
+
+const cropping = "tf_crop_and_resize"
+
+// resizer is one axis of a Resize.
+type resizer struct {
+	in, out               int
+	scale                 float64
+	start, end            float64 // of the region of interest
+	coordinates, rounding string
 }
 
 // resize takes one axis at a time, the last first.
 func resize(n node) value {
-	x := n.in(0)
-	for axis, scale := range slices.Backward(n.Scales) {
-		r := resizer{n, x.Dims[axis], n.dims()[axis], scale}
-		switch mode := n.Text("mode"); {
-		case scale == 1 && r.in == r.out:
-		case r.in == 0 || r.out == 0:
-			n.Require(false, "has an empty tensor")
-		case mode == "" || mode == "nearest":
+	x, axes := n.ranked(0, 1), n.resizers()
+	if !slices.ContainsFunc(axes, func(r resizer) bool { return r.in != r.out || r.start != 0 || r.end != 1 }) {
+		return x // whatever the scales, as in ONNX Runtime and PyTorch
+	}
+	mode := n.text("mode", "nearest")
+	if mode != "nearest" {
+		x = n.real(0)
+	}
+	for axis, r := range slices.Backward(axes) {
+		switch {
+		case r.scale == 1 && r.in == r.out && r.start == 0 && r.end == 1:
+			continue
+		case r.in == 0 && r.out > 0:
+			n.fail("has an empty tensor")
+		case mode == "nearest":
 			x = n.b.Pick(x, axis, r.out, r.nearest)
 		case mode == "cubic":
-			x = r.interpolate(x, axis, 2, cubic(float64(n.Float("cubic_coeff_a", -0.75))))
+			x = n.interpolate(x, axis, r, 2, cubic(float64(n.float("cubic_coeff_a", -0.75))))
 		default:
-			x = r.interpolate(x, axis, 1, func(distance float64) float64 { return 1 - distance })
+			x = n.interpolate(x, axis, r, 1, func(distance float64) float64 { return 1 - distance })
 		}
+	}
+	for axis, r := range axes {
+		if r.start != 0 || r.end != 1 {
+			inside := tabulate(n, []int{r.out}, func(i int) float32 {
+				return truth(source[float32](r, i) >= 0 && source[float32](r, i) <= float32(r.in-1))
+			})
+			x = n.where(n.along(inside, axis, x.Rank()), x, scalar(n.float("extrapolation_value", 0)))
+		}
+	}
+	if mode != "nearest" && n.dtype(0).IsInteger() {
+		low, high := n.bounds()
+		// The sums of weights round, and must not take a flat stretch down to the integer below.
+		return n.b.Convert(n.clip(n.times(x, 1+0x1p-21), scalar(float32(low)), scalar(float32(uint64(high)))), vector.Int64)
 	}
 	return x
 }
 
-// resizer is one axis of a Resize.
-type resizer struct {
-	node
-	in, out int
-	scale   float64
+// resizers also serves Upsample, and Resize of opset 10, which have neither modes nor a roi input.
+func (n node) resizers() []resizer {
+	dims := n.in(0).Dims
+	all, axes := make([]resizer, len(dims)), n.axes(noInput, len(dims))
+	coordinates, rounding := n.text("coordinate_transformation_mode", "half_pixel"), n.text("nearest_mode", "round_prefer_floor")
+	if n.Operator == "Upsample" || n.opset < 11 {
+		coordinates, rounding = "asymmetric", ""
+	}
+	for axis, d := range dims {
+		all[axis] = resizer{d, d, 1, 0, 1, coordinates, rounding}
+	}
+	if coordinates == cropping && n.filled(1) {
+		region := n.floats("", 1)
+		n.require(len(region) == 2*len(axes), "has a roi of %d numbers for %d axes", len(region), len(axes))
+		for i, axis := range axes {
+			all[axis].start, all[axis].end = region[i], region[len(axes)+i]
+		}
+	}
+	if n.filled(3) {
+		n.resizeTo(all, axes, n.list("sizes", 3, len(axes), 0))
+		return all
+	}
+	scales := n.floats("scales", min(len(n.args)-1, 2))
+	if n.attributes["height_scale"] != nil {
+		scales = []float64{1, 1, float64(n.float("height_scale", 1)), float64(n.float("width_scale", 1))}
+	}
+	if len(scales) != len(axes) {
+		n.fail("has %d scales for %d axes", len(scales), len(axes))
+	}
+	for i, axis := range axes {
+		r := &all[axis]
+		if r.scale = scales[i]; !(r.scale > 0 && r.scale*float64(r.in) <= graph.MaxElements) {
+			n.fail("has the scale %v", r.scale)
+		} else if r.scale != 1 {
+			r.out = int(float32(r.in) * float32(r.scale)) // in float32, as runtimes do
+		}
+	}
+	return all
 }
 
-// hasModes is false before opset 11, when coordinates were asymmetric.
-func (r resizer) hasModes() bool { return r.Op == "Resize" && r.Opset() >= 11 }
+func (n node) resizeTo(all []resizer, axes, sizes []int) {
+	ratios := make([]float64, len(axes))
+	for i, axis := range axes {
+		if ratios[i] = 1; sizes[i] != all[axis].in {
+			ratios[i] = float64(sizes[i]) / float64(max(all[axis].in, 1))
+		}
+	}
+	for i, axis := range axes {
+		r := &all[axis]
+		switch r.scale, r.out = ratios[i], sizes[i]; n.text("keep_aspect_ratio_policy", "") {
+		case "not_larger":
+			r.scale = slices.Min(ratios)
+		case "not_smaller":
+			r.scale = slices.Max(ratios)
+		default:
+			continue
+		}
+		r.out = graph.MulSizes(1, int(math.Round(r.scale*float64(r.in))))
+	}
+}
 
 // source returns where a place of the output lies in the input.
 func source[T float32 | float64](r resizer, place int) T {
 	x, scale, in, out := T(place), T(r.scale), T(r.in), T(r.out)
-	switch mode := cmp.Or(r.Text("coordinate_transformation_mode"), "half_pixel"); {
-	case !r.hasModes() || mode == "asymmetric":
+	switch mode := r.coordinates; {
+	case mode == "asymmetric":
 		return x / scale
+	case mode == cropping && r.out == 1:
+		return T(r.start+r.end) / 2 * (in - 1)
+	case mode == cropping:
+		return T(T(r.start)*(in-1)) + x*(T(r.end)-T(r.start))*(in-1)/(out-1)
 	case r.out == 1 && (mode == "align_corners" || mode == "pytorch_half_pixel"):
 		return 0
 	case mode == "align_corners":
@@ -67,12 +153,12 @@ func source[T float32 | float64](r resizer, place int) T {
 // nearest works in float32, to break ties as other runtimes do.
 func (r resizer) nearest(place int) int {
 	at := float64(source[float32](r, place))
-	switch mode := r.Text("nearest_mode"); {
-	case mode == "ceil" || !r.hasModes() && r.scale < 1:
+	switch {
+	case r.rounding == "ceil" || r.rounding == "" && r.scale < 1:
 		at = math.Ceil(at)
-	case mode == "floor" || !r.hasModes():
+	case r.rounding == "floor" || r.rounding == "":
 		at = math.Floor(at)
-	case mode == "round_prefer_ceil":
+	case r.rounding == "round_prefer_ceil":
 		at = math.Floor(at + 0.5)
 	default:
 		at = math.Ceil(at - 0.5)
@@ -83,15 +169,18 @@ func (r resizer) nearest(place int) int {
 func (r resizer) clamp(index int) int { return min(max(index, 0), r.in-1) }
 
 // interpolate weighs each input within a radius by its distance.
-func (r resizer) interpolate(x value, axis int, radius float64, weigh func(distance float64) float64) value {
-	stretch, outside := 1.0, r.Int("exclude_outside", 0) == 0
-	if r.Int("antialias", 0) != 0 {
+func (n node) interpolate(x value, axis int, r resizer, radius float64, weigh func(distance float64) float64) value {
+	stretch, outside := 1.0, !n.flag("exclude_outside")
+	if n.flag("antialias") {
 		stretch = max(1/r.scale, 1)
 	}
 	radius *= stretch
 	var weights []float64
-	return r.b.Resample(x, false, r.b.Table(axis, r.out, int(2*radius)+1, func(t *vector.Table, place int) {
+	return n.b.Resample(x, false, program.Table{Axis: axis, Places: r.out, Taps: int(2*radius) + 1, Fill: func(t *vector.Table, place int) {
 		at, total := source[float64](r, place), 0.0
+		if !(at > -radius && at < float64(r.in)+radius) { // far outside a region of interest
+			return
+		}
 		first := int(math.Floor(at-radius)) + 1
 		weights = weights[:0]
 		for i := first; float64(i) < at+radius; i++ {
@@ -106,7 +195,7 @@ func (r resizer) interpolate(x value, axis int, radius float64, weigh func(dista
 				t.Add(r.clamp(first+i), float32(weight/total))
 			}
 		}
-	}))
+	}})
 }
 
 // cubic returns Keys' kernel.

@@ -2,11 +2,11 @@ package network
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/convtune/convtune/internal/cpu/vector"
 	"github.com/convtune/convtune/internal/infer/graph"
+	"github.com/convtune/convtune/internal/infer/memory"
 )
 
 // Tensor is an input or an output. The field of its dtype holds its elements.
@@ -39,15 +39,13 @@ func Sizes(d graph.Declaration) []int {
 	return sizes
 }
 
-func isInteger(dtype graph.DType) bool { return dtype == graph.Int64 || dtype == graph.Int32 }
-
 // field returns the name and the length of the field for a dtype.
 func (t *Tensor) field(dtype graph.DType) (string, int) {
 	switch {
-	case isInteger(dtype):
-		return "Int64", len(t.Int64)
 	case dtype == graph.Uint8:
 		return "Uint8", len(t.Uint8)
+	case dtype.IsInteger():
+		return "Int64", len(t.Int64)
 	case dtype == graph.Bool:
 		return "Bool", len(t.Bool)
 	}
@@ -80,63 +78,88 @@ func (t *Tensor) Element(i int) float64 {
 		return float64(t.Float32[i])
 	case len(t.Int64) > 0:
 		return float64(t.Int64[i])
+	case len(t.Uint8) > 0:
+		return float64(t.Uint8[i])
 	}
 	return float64(truth(t.Bool[i]))
 }
 
-// A program has only float32s. They hold a bool as 0 or 1, and an integer up to
-// maxInteger exactly. Arithmetic that passes that gives NaN, and never a wrong number.
-const maxInteger = 1 << 24
-
-func exactInteger(x float64) float32 {
-	if math.Abs(x) > maxInteger {
-		return float32(math.NaN())
+// array returns an input as a run holds it, converted in the buffer if it must be.
+func (t *Tensor) array(in graph.Declaration, buffer *[]float32) (vector.Array, error) {
+	if err := t.check(in); err != nil {
+		return vector.Array{}, err
 	}
-	return float32(x)
-}
-
-func truth(b bool) float32 {
-	if b {
-		return 1
-	}
-	return 0
-}
-
-// toFloats returns an input's elements, converted in the buffer if they must be.
-func (t *Tensor) toFloats(dtype graph.DType, buffer *[]float32) []float32 {
-	if dtype == graph.Float32 {
-		return t.Float32
-	}
-	*buffer = (*buffer)[:0]
-	if dtype == graph.Bool {
-		for _, b := range t.Bool {
-			*buffer = append(*buffer, truth(b))
+	if dtype := in.DType; dtype.IsInteger() && dtype != graph.Uint8 && dtype.Bits() < 64 {
+		low, high := dtype.Range()
+		if i := slices.IndexFunc(t.Int64, func(x int64) bool { return x < low || x > high }); i >= 0 {
+			return vector.Array{}, fmt.Errorf("input %s has the element %d, which is no %v", graph.Quote(in.Name), t.Int64[i], dtype)
 		}
-		return *buffer
 	}
-	for _, i := range t.Int64 {
-		*buffer = append(*buffer, exactInteger(float64(i)))
+	field, length := t.field(in.DType)
+	switch {
+	case field == "Float32":
+		return vector.ArrayOf(t.Float32, t.Shape...), nil
+	case in.DType.Type() == vector.Int64:
+		return vector.ArrayOf(t.Int64, t.Shape...), nil
+	case length > cap(*buffer):
+		if err := memory.Check(4 * length); err != nil {
+			return vector.Array{}, err
+		}
+		*buffer = make([]float32, length)
 	}
-	return *buffer
+	floats := (*buffer)[:length]
+	switch field {
+	case "Uint8":
+		convert(floats, t.Uint8)
+	case "Int64":
+		convert(floats, t.Int64)
+	default:
+		for i, b := range t.Bool {
+			floats[i] = truth(b)
+		}
+	}
+	return vector.ArrayOf(floats, t.Shape...), nil
 }
 
-// fromFloats sets an output's elements, and reports whether they are exact.
-func (t *Tensor) fromFloats(dtype graph.DType, floats []float32) bool {
+func convert[To, From vector.Element | uint8](dst []To, src []From) []To {
+	for i, x := range src {
+		dst[i] = To(x)
+	}
+	return dst
+}
+
+// output returns a tensor that is the caller's alone.
+func (e entry) output(name string) (t Tensor, err error) {
+	if e.items != nil || !isExchanged(e.dtype) {
+		return t, classified{fmt.Errorf("output %s is no tensor of a supported dtype", graph.Quote(name)), ErrUnsupported}
+	}
+	field, size := Field(e.dtype), e.Size()
+	if t.Shape = slices.Clone(e.Dims); e.owned && e.Type == vector.Int64 {
+		t.Int64 = vector.As[int64](e.Words)
+		return t, nil
+	} else if e.owned && e.Type == vector.Float32 && field == "Float32" {
+		t.Float32 = e.Words
+		return t, nil
+	}
+	if err := memory.Check(8 * size); err != nil {
+		return t, err
+	}
 	switch {
-	case dtype == graph.Bool:
-		t.Bool = make([]bool, len(floats))
-		for i, x := range floats {
+	case e.Type == vector.Int64:
+		t.Int64 = slices.Clone(vector.As[int64](e.Words))
+	case e.Type == vector.Float64:
+		t.Float32 = convert(make([]float32, size), vector.As[float64](e.Words))
+	case field == "Int64":
+		t.Int64 = convert(make([]int64, size), e.Words)
+	case field == "Uint8":
+		t.Uint8 = convert(make([]uint8, size), e.Words)
+	case field == "Bool":
+		t.Bool = make([]bool, size)
+		for i, x := range e.Words {
 			t.Bool[i] = x != 0
 		}
-	case isInteger(dtype):
-		t.Int64 = make([]int64, len(floats))
-		for i, x := range floats {
-			if t.Int64[i] = int64(x); math.IsNaN(float64(x)) {
-				return false
-			}
-		}
 	default:
-		t.Float32 = floats
+		t.Float32 = slices.Clone(e.Words)
 	}
-	return true
+	return t, nil
 }

@@ -15,9 +15,12 @@ var Softplus = vector.Scalar(func(x, _, _ float32) float32 {
 
 // joinActivations finds the activations that exporters write in pieces. Each is x
 // times a gate, and their constants may be applied in any order.
-func joinActivations(g *graph) {
+func joinActivations(g *dag) {
 	for _, v := range g.values {
-		for _, product := range affineForms(v) {
+		if v.function() == nil {
+			continue
+		}
+		for _, product := range affineForms(v, make([]affine, 0, longestForm)) {
 			if product.shift != 0 || product.x.function() != vector.Mul {
 				continue
 			}
@@ -33,7 +36,7 @@ func joinActivations(g *graph) {
 
 // gated returns the activation of x, if any, that is scale * factor * gate.
 func gated(scale float64, factor, gate *Value) (*vector.Function, *Value) {
-	gates := affineForms(gate)
+	gates := affineForms(gate, make([]affine, 0, longestForm))
 	outer := gates[len(gates)-1]
 	f := outer.x.function()
 	if f == nil {
@@ -43,8 +46,8 @@ func gated(scale float64, factor, gate *Value) (*vector.Function, *Value) {
 	if f == vector.Tanh && argument.function() == Softplus {
 		f, argument = Softplus, argument.inputs[0]
 	}
-	for _, linear := range affineForms(factor) {
-		for _, inner := range affineForms(argument) {
+	for _, linear := range affineForms(factor, make([]affine, 0, longestForm)) {
+		for _, inner := range affineForms(argument, make([]affine, 0, longestForm)) {
 			if inner.x != linear.x || linear.shift != 0 {
 				continue
 			}
@@ -81,17 +84,18 @@ type affine struct {
 	scale, shift float64
 }
 
-// affineForms returns v as a function of itself, and then of the values before it
+const longestForm = 5
+
+// affineForms appends v as a function of itself, and then of the values before it
 // for as long as each differs from the next by a scalar constant.
-func affineForms(v *Value) []affine {
-	const longest = 5
-	forms := []affine{{v, 1, 0}}
-	for last := forms[0]; len(forms) < longest; forms = append(forms, last) {
+func affineForms(v *Value, forms []affine) []affine {
+	forms = append(forms, affine{v, 1, 0})
+	for last := forms[0]; len(forms) < longestForm; forms = append(forms, last) {
 		x, constant, apply := last.x.withConstant()
-		if x == nil || len(constant.data) != 1 {
+		if x == nil || len(constant.Words) != 1 {
 			break
 		}
-		scale, shift := apply(float64(constant.data[0]))
+		scale, shift := apply(float64(constant.Words[0]))
 		last = affine{x, last.scale * scale, last.scale*shift + last.shift}
 	}
 	return forms
@@ -105,11 +109,11 @@ func (v *Value) withConstant() (x, constant *Value, apply func(float64) (scale, 
 		return nil, nil, nil
 	}
 	x, constant = v.inputs[0], v.inputs[1]
-	if x.data != nil && (f == vector.Add || f == vector.Mul) {
+	if x.Words != nil && (f == vector.Add || f == vector.Mul) {
 		x, constant = constant, x
 	}
 	switch {
-	case constant.data == nil:
+	case constant.Words == nil:
 	case f == vector.Add:
 		return x, constant, func(c float64) (float64, float64) { return 1, c }
 	case f == vector.Sub:

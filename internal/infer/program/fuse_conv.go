@@ -11,7 +11,7 @@ import (
 // fuseConvolutions moves into each convolution the zero padding before it, and
 // what follows it in this order: a scale and a shift for each channel, as in
 // BatchNorm; a residual sum; an activation.
-func fuseConvolutions(g *graph) {
+func fuseConvolutions(g *dag) {
 	for _, v := range g.values {
 		if c, ok := v.op.(*convolution); ok {
 			c.fusePadding(v)
@@ -21,7 +21,7 @@ func fuseConvolutions(g *graph) {
 		}
 		for i, x := range v.inputs {
 			c, ok := x.op.(*convolution)
-			if ok && len(g.users[x]) == 1 && slices.Equal(x.Dims, v.Dims) && c.activation == (kernels.Activation{}) && c.fuse(x, v, i) {
+			if ok && x.uses == 1 && !c.exact && slices.Equal(x.Dims, v.Dims) && c.activation == (kernels.Activation{}) && c.fuse(x, v, i) {
 				v.op, v.inputs, v.origin = c, x.inputs, x.origin
 				break
 			}
@@ -32,11 +32,11 @@ func fuseConvolutions(g *graph) {
 func (c *convolution) fusePadding(v *Value) {
 	padded := v.inputs[0]
 	p, ok := padded.op.(*pad)
-	if !ok || c.channels != 1 || len(v.Dims) < 3 || c.shape.Transposed ||
-		!slices.Equal(padded.inputs[1].data, []float32{0}) || !slices.Equal(padded.inputs[0].Dims[:2], padded.Dims[:2]) {
+	if !ok || c.channels != 1 || v.Rank() < 3 || c.shape.Transposed || c.depth != nil ||
+		!slices.Equal(padded.inputs[1].Words, []float32{0}) || !slices.Equal(padded.inputs[0].Dims[:2], padded.Dims[:2]) {
 		return
 	}
-	s, x := c.shape, len(v.Dims)-1
+	s, x := c.shape, v.Rank()-1
 	s.W, s.PW, s.ExtraR = s.W-p.before[x]-p.after[x], s.PW+p.before[x], s.ExtraR+p.after[x]-p.before[x]
 	if y := x - 1; y > 1 {
 		s.H, s.PH, s.ExtraB = s.H-p.before[y]-p.after[y], s.PH+p.before[y], s.ExtraB+p.after[y]-p.before[y]
@@ -56,8 +56,7 @@ func (c *convolution) fuse(x, v *Value, i int) bool {
 		return false
 	}
 	if _, constant, apply := v.withConstant(); constant != nil && c.isPerChannel(constant, v) {
-		c.rescale(constant.data, apply)
-		return true
+		return c.rescale(constant.Words, apply)
 	}
 	if v.function() == vector.Add && slices.Equal(v.inputs[1-i].Dims, v.Dims) {
 		x.inputs = []*Value{x.inputs[0], v.inputs[1-i]}
@@ -67,21 +66,31 @@ func (c *convolution) fuse(x, v *Value, i int) bool {
 }
 
 func (c *convolution) isPerChannel(constant, v *Value) bool {
-	axis := c.channels - len(v.Dims) + len(constant.Dims)
-	return len(constant.data) == 1 || axis >= 0 && constant.Dims[axis] == len(constant.data)
+	axis := c.channels - v.Rank() + constant.Rank()
+	return len(constant.Words) == 1 || axis >= 0 && constant.Dims[axis] == len(constant.Words)
 }
 
-func (c *convolution) rescale(constants []float32, apply func(float64) (scale, shift float64)) {
-	scales, biases := slices.Repeat([]float32{1}, c.shape.M), make([]float32, c.shape.M)
-	copy(scales, c.scale)
+// rescale refuses a scale that is not finite, which would turn the products with zeros into NaNs.
+func (c *convolution) rescale(constants []float32, apply func(float64) (scale, shift float64)) bool {
+	scales, biases := c.scale, make([]float32, c.shape.M)
 	copy(biases, c.bias)
 	for m := range biases {
-		scale, shift := apply(float64(constants[m%len(constants)]))
-		scales[m], biases[m] = float32(float64(scales[m])*scale), float32(float64(biases[m])*scale+shift)
+		scale, shift := apply(float64(constants[min(m, len(constants)-1)]))
+		biases[m] = float32(float64(biases[m])*scale + shift)
+		if scale == 1 {
+			continue
+		} else if scale-scale != 0 {
+			return false
+		}
+		if scales == nil {
+			scales = slices.Repeat([]float32{1}, len(biases))
+		} else if c.scale != nil && &scales[0] == &c.scale[0] {
+			scales = slices.Clone(scales)
+		}
+		scales[m] = float32(float64(scales[m]) * scale)
 	}
-	if c.bias = biases; slices.ContainsFunc(scales, func(s float32) bool { return s != 1 }) || c.scale != nil {
-		c.scale = scales
-	}
+	c.scale, c.bias = scales, biases
+	return true
 }
 
 // activationOf returns the backends' form of a function, or none.

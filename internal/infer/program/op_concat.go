@@ -4,20 +4,35 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/infer/graph"
 )
 
 type concat struct{ axis int }
 
 // Concat joins values whose other sizes are the same.
 func (b *Builder) Concat(axis int, parts ...*Value) *Value {
-	dims := vector.With(parts[0].Dims, axis, 0)
+	dims, t := vector.With(parts[0].Dims, axis, 0), commonType(parts...)
+	filled := make([]*Value, 0, len(parts))
 	for _, part := range parts {
-		dims[axis] += part.Dims[axis]
+		if part.Rank() != len(dims) || !slices.Equal(part.Dims[:axis], dims[:axis]) || !slices.Equal(part.Dims[axis+1:], dims[axis+1:]) {
+			b.fail("cannot join %s and %s", graph.FormatDims(parts[0].Dims), graph.FormatDims(part.Dims))
+		}
+		if dims[axis] = min(dims[axis]+part.Dims[axis], 2*graph.MaxElements); part.Size() > 0 {
+			filled = append(filled, b.Convert(part, t))
+		}
 	}
-	if parts = slices.DeleteFunc(slices.Clone(parts), func(v *Value) bool { return v.Size() == 0 }); len(parts) == 1 {
-		return parts[0]
+	if len(filled) == 1 {
+		return filled[0]
 	}
-	return b.add(concat{axis}, dims, parts...)
+	return b.add(concat{axis}, t, dims, filled...)
+}
+
+// commonType is that of the first value, unless float64s meet float32s.
+func commonType(values ...*Value) vector.Type {
+	if values[0].Type == vector.Float64 && slices.ContainsFunc(values, func(v *Value) bool { return v.Type == vector.Float32 }) {
+		return vector.Float32
+	}
+	return values[0].Type
 }
 
 // lower copies only the parts that were not written in place.
@@ -30,27 +45,25 @@ func (c concat) lower(p *planner, v *Value, in []vector.View) vector.View {
 	return dst
 }
 
-// partsOf gives each value its place in the first concatenation that has it.
-func partsOf(g *graph) map[*Value]part {
-	parts := map[*Value]part{}
+// markParts gives each value its place in the first concatenation that has it.
+func markParts(g *dag) {
 	for _, v := range g.values {
 		if c, ok := v.op.(concat); ok {
 			first := 0
 			for _, in := range v.inputs {
-				if parts[in].whole == nil {
-					parts[in] = part{v, c.axis, first}
+				if in.op != nil && in.plan.whole == nil {
+					in.plan.whole, in.plan.axis, in.plan.first = v, c.axis, first
 				}
 				first += in.Dims[c.axis]
 			}
 		}
 	}
-	return parts
 }
 
 // simplifyConcats lets more parts be written in place. It puts a value that was
 // split back together, as in YOLO's blocks. It also starts a concatenation with
 // an earlier one of its first parts, as in DenseNet.
-func simplifyConcats(g *graph) {
+func simplifyConcats(g *dag) {
 	type joined struct {
 		*Value
 		parts []*Value
@@ -63,7 +76,7 @@ func simplifyConcats(g *graph) {
 		}
 		parts := c.rejoin(v.inputs)
 		v.inputs = parts
-		if e := latest[parts[0]]; e.Value != nil && e.op == v.op && len(e.parts) <= len(parts) && slices.Equal(e.parts, parts[:len(e.parts)]) {
+		if e := latest[parts[0]]; e.Value != nil && e.op == c && len(e.parts) <= len(parts) && slices.Equal(e.parts, parts[:len(e.parts)]) {
 			v.inputs = append([]*Value{e.Value}, parts[len(e.parts):]...)
 		}
 		latest[parts[0]] = joined{v, parts}
@@ -96,7 +109,7 @@ func (b *Builder) Pad(x *Value, before, after []int, fill *Value) *Value {
 	if slices.Equal(dims, x.Dims) {
 		return x
 	}
-	return b.add(&pad{before, after}, dims, x, b.Reshape(fill))
+	return b.add(&pad{before, after}, x.Type, dims, x, b.Convert(b.Reshape(fill), x.Type))
 }
 
 func (o *pad) lower(p *planner, v *Value, in []vector.View) vector.View {

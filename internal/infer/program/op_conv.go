@@ -8,45 +8,77 @@ import (
 	"github.com/convtune/convtune/kernels"
 )
 
+// Geometry is the sizes of a convolution. A 3-D one has a Depth, and a Shape that leaves that axis out.
+type Geometry struct {
+	conv.Shape
+	Depth *Depth
+}
+
 // convolution has constant weights. Its inputs are x, and perhaps a residual.
 type convolution struct {
 	shape    conv.Shape
+	depth    *Depth
 	channels int // the axis
-	weights  []float32
+	weights  *Value
+	byInput  bool // the weights are a matrix with a row for each input channel
+	exact    bool // the sums are of whole numbers, and nothing may round them
 	// The sums of each output channel are scaled, and then the bias is added. Either may be nil.
 	scale, bias []float32
 	activation  kernels.Activation
 }
 
-// Conv convolves x, whose axes are the batch, the channels and one or two more. Its
+// Conv convolves x, whose axes are the batch, the channels and up to three more. Its
 // result has the given sizes. The bias may be nil.
-func (b *Builder) Conv(s conv.Shape, dims []int, x, weights, bias *Value) *Value {
-	b.require(x.Size() == s.InputLen() && vector.Size(dims) == s.OutputLen() && weights.Size() == s.WeightLen(), "the sizes are not those of %v", s)
-	b.require(bias == nil || bias.Size() == s.M, "the bias is not one number for each of %d channels", s.M)
-	c := &convolution{shape: s, channels: 1, weights: weights.data}
-	var y *Value
-	switch {
-	case weights.data == nil:
-		y = b.add(&variableConvolution{c}, dims, x, weights)
-	case bias != nil && bias.data != nil:
-		c.bias, bias = bias.data, nil
-		fallthrough
-	default:
-		y = b.add(c, dims, x)
+func (b *Builder) Conv(g Geometry, dims []int, x, weights, bias *Value) *Value {
+	c := b.convolution(g, dims, x, b.floats(weights))
+	if bias != nil {
+		if bias = b.floats(bias); bias.Size() != g.M {
+			b.fail("the bias is not one number for each of %d channels", g.M)
+		}
+		if bias.IsConstant() && c.weights.IsConstant() {
+			c.bias, bias = bias.Words, nil
+		}
 	}
+	y := b.convolve(c, dims, b.floats(x))
 	if bias == nil {
 		return y
 	}
-	return b.Map(vector.Add, y, b.Reshape(bias, vector.With(slices.Repeat([]int{1}, len(dims)), 1, s.M)...))
+	return b.Map(vector.Add, y, b.Reshape(bias, vector.With(slices.Repeat([]int{1}, len(dims)), 1, g.M)...))
 }
 
-// linear multiplies x's last axis by constant weights, which have a row for each output.
-func (b *Builder) linear(x, weights *Value) *Value {
-	last := len(x.Dims) - 1
-	s, err := conv.Shape{C: x.Dims[last], H: 1, W: x.Size() / x.Dims[last], M: weights.Dims[0], KH: 1, KW: 1}.Normalize()
-	b.check(err)
-	return b.add(&convolution{shape: s, channels: last, weights: weights.data}, vector.With(x.Dims, last, s.M), x)
+func (b *Builder) convolution(g Geometry, dims []int, x, weights *Value) *convolution {
+	s, in, out, taps := g.Shape, 1, 1, 1
+	if d := g.Depth; d != nil {
+		in, out, taps = d.In, d.Out, d.Kernel
+	}
+	if x.Size() != in*s.InputLen() || vector.Size(dims) != out*s.OutputLen() || weights.Size() != taps*s.WeightLen() {
+		b.fail("the sizes are not those of %v", s)
+	}
+	if g.Depth != nil {
+		s, weights = b.stackTaps(g, weights)
+	}
+	return &convolution{shape: s, depth: g.Depth, channels: 1, weights: weights}
 }
+
+func (b *Builder) convolve(c *convolution, dims []int, x *Value) *Value {
+	if !c.weights.IsConstant() {
+		return b.add(variableConvolution{c}, vector.Float32, dims, x, c.weights)
+	}
+	return b.add(c, vector.Float32, dims, x)
+}
+
+// linear returns the product of x's last axis and a constant matrix, as a pointwise convolution.
+func (b *Builder) linear(x, weights *Value, byInput bool) (*convolution, []int) {
+	last, outputs := x.Rank()-1, weights.Dims[0]
+	if byInput {
+		outputs = weights.Dims[1]
+	}
+	s, err := conv.Shape{C: x.Dims[last], H: 1, W: x.Size() / x.Dims[last], M: outputs, KH: 1, KW: 1}.Normalize()
+	b.check(err)
+	return &convolution{shape: s, channels: last, weights: weights, byInput: byInput}, vector.With(x.Dims, last, outputs)
+}
+
+func (c *convolution) work(*Value) float64 { return c.shape.MACs() }
 
 // pixels is a channels-last tensor as the backends take it.
 type pixels struct {
@@ -54,35 +86,38 @@ type pixels struct {
 	buffer, start, length int
 }
 
-func (t pixels) in(s *state) []float32 { return s.buffers[t.buffer][t.start:][:t.length] }
+func (t pixels) in(w *Workspace) []float32 { return w.buffers[t.buffer][t.start:][:t.length] }
 
 // pixelsOf reports whether the channels of a view are adjacent, and its pixels evenly spaced.
 func (c *convolution) pixelsOf(p *planner, v vector.View) (pixels, bool) {
-	channels := v.Dims[c.channels]
-	count := vector.Size(v.Dims) / channels
-	matrix, ok := v.Transpose(c.order(v)).Reshape([]int{count, channels})
+	channels, count, total := v.Dims[c.channels], 1, 0
+	ok := channels == 1 || v.Strides[c.channels] == 1
+	for axis, d := range slices.Backward(v.Dims) {
+		if axis != c.channels && d > 1 {
+			if count == 1 {
+				total = v.Strides[axis]
+			}
+			ok, count = ok && v.Strides[axis] == count*total, count*d
+		}
+	}
 	t := pixels{kernels.Channels{Total: channels}, v.Buffer, v.Offset, channels}
-	if total := matrix.Strides[0]; count > 1 && total > 0 {
+	if total > 0 {
 		t = pixels{kernels.Channels{First: v.Offset % total, Total: total}, v.Buffer, v.Offset / total * total, count * total}
 	}
-	return t, ok && (channels == 1 || matrix.Strides[1] == 1) && t.length == count*t.Total &&
-		t.First+channels <= t.Total && t.start+t.length <= p.buffer(v).size
-}
-
-func (c *convolution) order(v vector.View) []int {
-	return withInnermost(vector.RowMajor(len(v.Dims)), c.channels)
+	return t, ok && t.length == count*t.Total && t.First+channels <= t.Total && t.start+t.length <= p.buffer(v).size
 }
 
 // layOut makes the inputs channels-last, and returns where the backend writes and reads.
 func (c *convolution) layOut(p *planner, v *Value, in []vector.View) (dst vector.View, to pixels, from [2]pixels) {
+	order := withInnermost(rowMajor(v.Rank()), c.channels)
 	for i := range in {
 		var ok bool
 		if from[i], ok = c.pixelsOf(p, in[i]); !ok {
-			in[i] = p.dense(in[i], c.order(in[i]))
+			in[i] = p.dense(in[i], order)
 			from[i], _ = c.pixelsOf(p, in[i])
 		}
 	}
-	dst = p.destination(v, c.order(in[0]), func(place vector.View) bool {
+	dst = p.destination(v, order, func(place vector.View) bool {
 		// In one buffer, a backend can tell only the channels of the same pixels apart.
 		t, ok := c.pixelsOf(p, place)
 		return ok && !slices.ContainsFunc(from[:len(in)], func(f pixels) bool {
@@ -93,60 +128,77 @@ func (c *convolution) layOut(p *planner, v *Value, in []vector.View) (dst vector
 	return dst, to, from
 }
 
-func (c *convolution) lower(p *planner, v *Value, in []vector.View) vector.View {
-	dst, to, from := c.layOut(p, v, in)
-	o := p.ConvOptions
-	o.Layout, o.Fused = new(conv.NHWC), kernels.Options{Activation: c.activation, Input: from[0].Channels, Output: to.Channels, Residual: from[1].Channels}
-	p.Reserve(len(c.weights))
-	backend, plan, err := o.Prepare(c.shape, c.scaledWeights(p), c.bias)
-	p.check(err)
-	run := func(s *state) error { return plan.Run(to.in(s), from[0].in(s)) }
-	if len(in) == 2 {
-		run = func(s *state) error { return plan.RunAdd(to.in(s), from[0].in(s), from[1].in(s)) }
-		p.allowInPlace(dst, []vector.View{in[1], in[0]}, 1)
+// convolver runs a convolution on all its images. The residual may be nil.
+type convolver func(w *Workspace, dst, src, residual []float32) error
+
+// preparer packs weights for a shape, and returns what runs them.
+type preparer func(s conv.Shape, weights []float32) (backend string, plan *kernels.Plan, err error)
+
+var nhwc = conv.NHWC
+
+func (c *convolution) preparer(p *planner, fused kernels.Options) preparer {
+	o, bias := p.ConvOptions, c.bias
+	o.Layout, o.Fused, o.DirectOnly = &nhwc, fused, o.DirectOnly || c.exact
+	o.Fused.Activation = c.activation
+	return func(s conv.Shape, weights []float32) (string, *kernels.Plan, error) {
+		return o.Prepare(s, weights, bias)
 	}
-	step := p.step(run, dst, in...)
-	step.Shape, step.Backend = c.shape, backend
-	return dst
 }
 
-// scaledWeights returns weights that hold only until the next call.
-func (c *convolution) scaledWeights(p *planner) []float32 {
-	if c.scale == nil {
-		return c.weights
+func runPlan(plan *kernels.Plan, dst, src, residual []float32) error {
+	if residual == nil {
+		return plan.Run(dst, src)
 	}
-	s := c.shape
-	p.scaled = slices.Grow(p.scaled[:0], len(c.weights))[:len(c.weights)]
-	run, perGroup := len(c.weights)/s.M, s.M/s.Groups // adjacent weights of one output channel
-	if s.Transposed {
-		run = s.KH * s.KW
+	return plan.RunAdd(dst, src, residual)
+}
+
+// schedule returns the shape that the backend is given, and a function that packs weights for it.
+func (c *convolution) schedule(p *planner, to pixels, from [2]pixels, packed *kernels.Packed) (conv.Shape, func(weights []float32) (string, convolver, error)) {
+	fused := kernels.Options{Input: from[0].Channels, Output: to.Channels, Residual: from[1].Channels, Packed: packed}
+	if c.depth != nil {
+		return c.scheduleSlices(p, fused)
 	}
-	for i := range len(c.weights) / run {
-		m := i
-		if s.Transposed {
-			m = i/(s.C/s.Groups*perGroup)*perGroup + i%perGroup
+	s, prepare := c.shape, c.preparer(p, fused)
+	return s, func(weights []float32) (string, convolver, error) {
+		backend, plan, err := prepare(s, weights)
+		return backend, func(_ *Workspace, dst, src, residual []float32) error { return runPlan(plan, dst, src, residual) }, err
+	}
+}
+
+func (c *convolution) lower(p *planner, v *Value, in []vector.View) vector.View {
+	dst, to, from := c.layOut(p, v, in)
+	l, hasResidual := c.layer(p), len(in) == 2
+	shape, prepare := c.schedule(p, to, from, l.packed)
+	backend, run, err := prepare(l.weights)
+	p.check(err)
+	p.countPacked(l)
+	if hasResidual {
+		p.allowInPlace(dst, []vector.View{in[1], in[0]}, 1)
+	}
+	step := p.step(func(w *Workspace) error {
+		if hasResidual {
+			return run(w, to.in(w), from[0].in(w), from[1].in(w))
 		}
-		scaled, scale := p.scaled[i*run:][:run], c.scale[m]
-		for j, w := range c.weights[i*run:][:run] {
-			scaled[j] = w * scale
-		}
-	}
-	return p.scaled
+		return run(w, to.in(w), from[0].in(w), nil)
+	}, dst, in...)
+	step.Shape, step.Backend = shape, backend
+	return dst
 }
 
 // variableConvolution has its weights as a second input, and packs them in each run.
 type variableConvolution struct{ *convolution }
 
-func (c *variableConvolution) lower(p *planner, v *Value, in []vector.View) vector.View {
+func (c variableConvolution) lower(p *planner, v *Value, in []vector.View) vector.View {
 	dst, to, from := c.layOut(p, v, in[:1])
-	o, weights := p.ConvOptions, p.rowMajor(in[1])
-	o.Layout, o.Fused = new(conv.NHWC), kernels.Options{Input: from[0].Channels, Output: to.Channels}
-	p.step(func(s *state) error {
-		_, plan, err := o.Prepare(c.shape, s.threads[0].Elements(weights), nil)
+	weights := p.rowMajor(in[1])
+	p.count(4, vector.Size(weights.Dims))
+	_, prepare := c.schedule(p, to, from, nil)
+	p.step(func(w *Workspace) error {
+		_, run, err := prepare(vector.Elements[float32](w.threads[0], weights))
 		if err != nil {
 			return err
 		}
-		return plan.Run(to.in(s), from[0].in(s))
+		return run(w, to.in(w), from[0].in(w), nil)
 	}, dst, in[0], weights)
 	return dst
 }

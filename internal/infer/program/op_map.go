@@ -15,12 +15,14 @@ type (
 
 // Map applies a function to each element of its operands, which are broadcast.
 func (b *Builder) Map(f *vector.Function, operands ...*Value) *Value {
-	b.require(f.Takes(len(operands)), "%d is the wrong number of inputs", len(operands))
-	var dims []int
-	for _, x := range operands {
-		dims = b.broadcast(dims, x.Dims)
+	if !f.Takes(len(operands)) {
+		b.fail("%d is the wrong number of inputs", len(operands))
 	}
-	return b.add(mapping{f}, dims, operands...)
+	dims, inputs := operands[0].Dims, make([]*Value, len(operands))
+	for i, x := range operands {
+		dims, inputs[i] = b.Broadcast(dims, x.Dims), b.floats(x)
+	}
+	return b.add(mapping{f}, vector.Float32, dims, inputs...)
 }
 
 // function returns the function that v is of its inputs, or nil.
@@ -30,17 +32,17 @@ func (v *Value) function() *vector.Function {
 }
 
 func (m mapping) lower(p *planner, v *Value, in []vector.View) vector.View {
-	return (&expression{[]vector.Instruction{{Function: m.Function, Operands: vector.RowMajor(len(in))}}}).lower(p, v, in)
+	return (&expression{[]vector.Instruction{{Function: m.Function, Operands: rowMajor(len(in))}}}).lower(p, v, in)
 }
 
 func (e *expression) lower(p *planner, v *Value, in []vector.View) vector.View {
 	dst := p.vectorDestination(v, p.leader(in).Expand(v.Dims).Order())
 	for i, x := range in {
-		own := x.Expand(slices.Concat(slices.Repeat([]int{1}, len(v.Dims)-len(x.Dims)), x.Dims))
-		if axis := dst.Adjacent(); axis >= 0 && own.Strides[axis] > 1 {
-			own = p.dense(own, dst.Order())
+		in[i] = x.Expand(v.Dims)
+		if axis := dst.Adjacent(); axis >= 0 && in[i].Strides[axis] > 1 {
+			own := x.Expand(slices.Concat(slices.Repeat([]int{1}, v.Rank()-len(x.Dims)), x.Dims))
+			in[i] = p.dense(own, dst.Order()).Expand(v.Dims)
 		}
-		in[i] = own.Expand(v.Dims)
 	}
 	p.loop(vector.Map(p.set, dst, in, e.instructions...), dst, in...)
 	p.allowInPlace(dst, in, len(in))
@@ -66,34 +68,45 @@ func (p *planner) leader(in []vector.View) vector.View {
 }
 
 // fuseExpressions makes one step of mappings whose results no other step reads.
-func fuseExpressions(g *graph) {
-	fused := map[*Value]bool{}
+func fuseExpressions(g *dag) {
 	for _, root := range slices.Backward(g.values) {
-		if fused[root] || root.function() == nil {
+		if root.uses == 0 || root.function() == nil {
 			continue
 		}
-		members, inputs := g.expressionOf(root)
-		for _, v := range members {
-			fused[v] = true
+		members, inputs := expressionOf(root)
+		root.op, root.inputs = compile(members, inputs), inputs
+		for _, v := range members[:len(members)-1] {
+			v.uses = 0
 		}
-		root.op, root.inputs = g.compile(members, inputs), inputs
 	}
 }
 
 // expressionOf returns the mappings that can be fused into root, each after its
 // inputs, and the other values that they read.
-func (g *graph) expressionOf(root *Value) (members, inputs []*Value) {
+func expressionOf(root *Value) (members, inputs []*Value) {
 	members, inputs = []*Value{root}, union(nil, root.inputs)
 	for i := 0; i < len(inputs) && len(members) < vector.MaxInstructions; i++ {
 		v := inputs[i]
-		grown := union(slices.Concat(inputs[:i], inputs[i+1:]), v.inputs)
-		if v.function() != nil && slices.Equal(v.Dims, root.Dims) && len(grown) <= vector.MaxInputs &&
-			!slices.ContainsFunc(g.users[v], func(user *Value) bool { return !slices.Contains(members, user) }) {
+		if v.function() == nil || !slices.Equal(v.Dims, root.Dims) || usesIn(members, v) < v.uses {
+			continue
+		}
+		if grown := union(slices.Concat(inputs[:i], inputs[i+1:]), v.inputs); len(grown) <= vector.MaxInputs {
 			members, inputs, i = append(members, v), grown, -1
 		}
 	}
 	slices.Reverse(members)
 	return members, inputs
+}
+
+func usesIn(users []*Value, v *Value) (n int) {
+	for _, user := range users {
+		for _, in := range user.inputs {
+			if in == v {
+				n++
+			}
+		}
+	}
+	return n
 }
 
 func union(set, more []*Value) []*Value {
@@ -106,13 +119,13 @@ func union(set, more []*Value) []*Value {
 }
 
 // compile gives each member an instruction, except that a sum and a product that only it reads share one.
-func (g *graph) compile(members, inputs []*Value) *expression {
+func compile(members, inputs []*Value) *expression {
 	productIn := func(sum *Value) int {
 		if sum.function() != vector.Add {
 			return -1
 		}
 		return slices.IndexFunc(sum.inputs, func(v *Value) bool {
-			return v.function() == vector.Mul && len(g.users[v]) == 1 && slices.Contains(members, v)
+			return v.function() == vector.Mul && v.uses == 1 && slices.Contains(members, v)
 		})
 	}
 	e, numbered := new(expression), slices.Clone(inputs)
@@ -120,7 +133,7 @@ func (g *graph) compile(members, inputs []*Value) *expression {
 		f, operands := v.function(), v.inputs
 		if i := productIn(v); i >= 0 {
 			f, operands = vector.MulAdd, append(slices.Clone(operands[i].inputs), operands[1-i])
-		} else if user := g.users[v][0]; slices.Contains(members, user) && productIn(user) >= 0 && user.inputs[productIn(user)] == v {
+		} else if slices.ContainsFunc(members, func(sum *Value) bool { return productIn(sum) >= 0 && sum.inputs[productIn(sum)] == v }) {
 			continue
 		}
 		instruction := vector.Instruction{Function: f}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/infer/graph"
 )
 
 type matMul struct{}
@@ -11,28 +12,40 @@ type matMul struct{}
 // MatMul multiplies stacks of matrices, which are the last two axes. The other axes
 // are broadcast. With transposed, y's matrices are given by their columns.
 func (b *Builder) MatMul(x, y *Value, transposed bool) *Value {
-	rowX, rowY := len(x.Dims)-2, len(y.Dims)-2
+	return b.matMul(b.floats(x), b.floats(y), transposed, false)
+}
+
+func (b *Builder) matMul(x, y *Value, transposed, exact bool) *Value {
+	rowX, rowY := x.Rank()-2, y.Rank()-2
 	k, n := y.Dims[rowY], y.Dims[rowY+1]
 	if transposed {
 		k, n = n, k
 	}
-	b.require(x.Dims[rowX+1] == k, "cannot multiply %v by %v", x.Dims, y.Dims)
-	dims := append(b.broadcast(x.Dims[:rowX], y.Dims[:rowY]), x.Dims[rowX], n)
+	if x.Dims[rowX+1] != k {
+		b.fail("cannot multiply %s by %s", graph.FormatDims(x.Dims), graph.FormatDims(y.Dims))
+	}
+	dims := append(slices.Clip(b.Broadcast(x.Dims[:rowX], y.Dims[:rowY])), x.Dims[rowX], n)
 	if k == 0 || vector.Size(dims) == 0 {
-		return b.Expand(b.Scalar(0), dims)
+		return b.Expand(Scalar[float32](0), dims)
 	}
-	constant := y.data != nil && x.data == nil && rowY == 0
-	if constant != transposed {
-		y = b.Transpose(y, withInnermost(vector.RowMajor(len(y.Dims)), rowY)...)
+	if y.IsConstant() && !x.IsConstant() && y.Size() == k*n { // a pointwise convolution, which the backends can fuse
+		c, own := b.linear(x, b.Reshape(y, y.Dims[rowY:]...), !transposed)
+		c.exact = exact
+		return b.Reshape(b.convolve(c, own, x), dims...)
 	}
-	if constant { // a pointwise convolution, which the backends can fuse
-		return b.linear(x, y)
+	if transposed {
+		y = b.Transpose(y, withInnermost(rowMajor(y.Rank()), rowY)...)
 	}
-	return b.add(matMul{}, dims, x, y)
+	return b.add(matMul{}, vector.Float32, dims, x, y)
+}
+
+func (matMul) work(v *Value) float64 {
+	x := v.inputs[0]
+	return float64(v.Size()) * float64(x.Dims[x.Rank()-1])
 }
 
 func (matMul) lower(p *planner, v *Value, in []vector.View) vector.View {
-	row, col := len(v.Dims)-2, len(v.Dims)-1
+	row, col := v.Rank()-2, v.Rank()-1
 	adjacent := func(m vector.View, fromEnd int) bool {
 		axis := len(m.Dims) - fromEnd
 		return m.Dims[axis] == 1 || m.Strides[axis] == 1
@@ -46,7 +59,7 @@ func (matMul) lower(p *planner, v *Value, in []vector.View) vector.View {
 	for i, m := range in {
 		in[i] = m.Expand(slices.Concat(v.Dims[:row], m.Dims[len(m.Dims)-2:]))
 	}
-	dst := p.destination(v, vector.RowMajor(col+1), func(place vector.View) bool { return adjacent(place, 1) })
+	dst := p.destination(v, rowMajor(col+1), func(place vector.View) bool { return adjacent(place, 1) })
 	p.loop(vector.MatMul(p.set, dst, in[0], in[1]), dst, in...)
 	return dst
 }

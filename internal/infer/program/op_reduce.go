@@ -7,11 +7,10 @@ import (
 	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
-// reduction takes sums or maxima, unless it has a function to reduce by.
+// reduction takes sums or maxima.
 type reduction struct {
 	axes    []int
 	maximum bool
-	reducer vector.Reducer
 }
 
 // Sum adds x up along some axes, and leaves one place on each.
@@ -22,16 +21,9 @@ func (b *Builder) Max(x *Value, axes ...int) *Value {
 	return b.reduce(x, &reduction{axes: axes, maximum: true}, float32(math.Inf(-1)))
 }
 
-// ReduceFunc is [Builder.Sum] for any function, which is applied along one axis after
-// another. The result for no elements is given too.
-func (b *Builder) ReduceFunc(x *Value, f vector.Reducer, empty float32, axes ...int) *Value {
-	return b.reduce(x, &reduction{axes: axes, reducer: f}, empty)
-}
-
 func (b *Builder) reduce(x *Value, r *reduction, empty float32) *Value {
-	if r.reducer == nil {
-		r.axes = slices.DeleteFunc(slices.Clone(r.axes), func(axis int) bool { return x.Dims[axis] == 1 })
-	}
+	x = b.floats(x)
+	r.axes = slices.DeleteFunc(slices.Clone(r.axes), func(axis int) bool { return x.Dims[axis] == 1 })
 	dims := slices.Clone(x.Dims)
 	for _, axis := range r.axes {
 		dims[axis] = 1
@@ -40,9 +32,9 @@ func (b *Builder) reduce(x *Value, r *reduction, empty float32) *Value {
 	case len(r.axes) == 0:
 		return x
 	case x.Size() == 0:
-		return b.Expand(b.Scalar(empty), dims)
+		return b.Expand(Scalar(empty), dims)
 	}
-	return b.add(r, dims, x)
+	return b.add(r, x.Type, dims, x)
 }
 
 // lower takes a step for each axis. The first reads memory in order, and the axis
@@ -55,16 +47,13 @@ func (r *reduction) lower(p *planner, v *Value, in []vector.View) vector.View {
 		axes = withInnermost(axes, axes[0])
 	}
 	for i, axis := range axes {
-		dst := p.temporary(vector.With(src.Dims, axis, 1), order)
+		var dst vector.View
 		if i == len(axes)-1 {
 			dst = p.vectorDestination(v, order)
-		}
-		if r.reducer != nil {
-			p.loop(vector.ReduceFunc(dst, src, axis, r.reducer), dst, src)
 		} else {
-			p.fit([]int{src.Dims[axis], 8}) // it may take a table
-			p.loop(vector.Reduce(p.set, dst, src, axis, r.maximum), dst, src)
+			dst = p.temporary(v.Type, vector.With(src.Dims, axis, 1), order)
 		}
+		p.loop(vector.Reduce(p.set, dst, src, axis, r.maximum), dst, src)
 		src = dst
 	}
 	return src

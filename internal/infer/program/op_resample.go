@@ -7,44 +7,51 @@ import (
 	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
+// Table describes a [vector.Table], which is built only if a program needs it.
+type Table struct {
+	Axis, Places int
+	Taps         int                              // the most that a place has
+	Fill         func(t *vector.Table, place int) // adds those, which must lie inside the input
+}
+
 type resample struct {
 	maximum bool
-	tables  []*vector.Table
+	tables  []Table
 }
 
-// Table builds the table of an axis with so many places, each of at most so many
-// taps. For each place in turn, fill adds those.
-func (b *Builder) Table(axis, places, taps int, fill func(t *vector.Table, place int)) *vector.Table {
-	const floatsPerTap = 4
-	b.Reserve(places, taps+1, floatsPerTap)
-	t := &vector.Table{Axis: axis}
-	for place := range places {
-		t.Next()
-		fill(t, place)
-	}
-	return t
-}
-
-// Resample returns weighted sums of x, or maxima, along the tables' axes. Their taps must lie inside x.
-func (b *Builder) Resample(x *Value, maximum bool, tables ...*vector.Table) *Value {
+// Resample returns weighted sums of x, or maxima, along the tables' axes.
+func (b *Builder) Resample(x *Value, maximum bool, tables ...Table) *Value {
 	for pair := range slices.Chunk(tables, 2) {
 		dims := slices.Clone(x.Dims)
 		for _, t := range pair {
-			dims[t.Axis] = t.Len()
+			dims[t.Axis] = t.Places
 		}
-		b.require(x.Size() > 0 || vector.Size(dims) == 0, "the input is empty")
-		x = b.add(&resample{maximum, pair}, dims, x)
+		if x.Size() == 0 && vector.Size(dims) > 0 {
+			b.fail("the input is empty")
+		}
+		x = b.add(&resample{maximum, pair}, vector.Float32, dims, b.floats(x))
 	}
 	return x
 }
 
-// Pick returns count places of x along an axis.
-func (b *Builder) Pick(x *Value, axis, count int, index func(i int) int) *Value {
-	return b.Resample(x, false, b.Table(axis, count, 1, func(t *vector.Table, i int) { t.Add(index(i), 1) }))
+func (r *resample) resamples(axis int) bool {
+	return slices.ContainsFunc(r.tables, func(t Table) bool { return t.Axis == axis })
 }
 
-func (r *resample) resamples(axis int) bool {
-	return slices.ContainsFunc(r.tables, func(t *vector.Table) bool { return t.Axis == axis })
+func (r *resample) work(v *Value) float64 { return float64(v.Size()) * float64(r.tables[0].Taps) }
+
+func (r *resample) build(p *planner) (tables []*vector.Table) {
+	const bytesPerTap = 16
+	for _, t := range r.tables {
+		p.Reserve(t.Places, t.Taps+1, bytesPerTap)
+		table := vector.NewTable(t.Axis, t.Places, t.Places*t.Taps)
+		for place := range t.Places {
+			table.Next()
+			t.Fill(table, place)
+		}
+		tables = append(tables, table)
+	}
+	return tables
 }
 
 func (r *resample) lower(p *planner, v *Value, in []vector.View) vector.View {
@@ -64,6 +71,6 @@ func (r *resample) lower(p *planner, v *Value, in []vector.View) vector.View {
 		src = p.dense(src, order)
 	}
 	dst := p.vectorDestination(v, order)
-	p.loop(vector.Resample(p.set, dst, src, r.maximum, r.tables...), dst, src)
+	p.loop(vector.Resample(p.set, dst, src, r.maximum, r.build(p)...), dst, src)
 	return dst
 }

@@ -4,27 +4,29 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/infer/graph"
 )
 
 type reshape struct{}
 
 // Reshape gives x other sizes, and keeps the row-major order of its elements.
 func (b *Builder) Reshape(x *Value, dims ...int) *Value {
-	b.require(vector.Size(dims) == x.Size(), "cannot turn %v into %v", x.Dims, dims)
 	switch {
 	case slices.Equal(dims, x.Dims):
 		return x
-	case x.data != nil:
-		return b.Constant(dims, x.data)
+	case !graph.ValidDims(dims) || vector.Size(dims) != x.Size():
+		b.fail("cannot turn %s into %s", graph.FormatDims(x.Dims), graph.FormatDims(dims))
+	case x.IsConstant():
+		return &Value{Array: vector.Array{Type: x.Type, Dims: dims, Words: x.Words}, derived: x.derived}
 	case x != x.BeforeReshape():
 		return b.Reshape(x.BeforeReshape(), dims...)
 	}
-	return b.add(reshape{}, dims, x)
+	return b.add(reshape{}, x.Type, dims, x)
 }
 
 // BeforeReshape returns the value that v is a reshaping of, or else v.
 func (v *Value) BeforeReshape() *Value {
-	if v.op == (reshape{}) {
+	if _, ok := v.op.(reshape); ok {
 		return v.inputs[0]
 	}
 	return v
@@ -43,7 +45,7 @@ func (reshape) lower(p *planner, v *Value, in []vector.View) vector.View {
 	}
 	dst := p.destination(v, view.Order(), suits)
 	if !suits(dst) {
-		dst = p.temporary(v.Dims, vector.RowMajor(len(v.Dims)))
+		dst = p.temporary(v.Type, v.Dims, rowMajor(v.Rank()))
 		suits(dst)
 	}
 	p.copy(back, in[0])
@@ -54,11 +56,14 @@ type transpose struct{ order []int }
 
 // Transpose returns the value whose axis i is x's order[i].
 func (b *Builder) Transpose(x *Value, order ...int) *Value {
+	if slices.IsSorted(order) {
+		return x
+	}
 	dims := make([]int, len(order))
 	for i, axis := range order {
 		dims[i] = x.Dims[axis]
 	}
-	return b.add(&transpose{order}, dims, x)
+	return b.add(&transpose{order}, x.Type, dims, x)
 }
 
 func (t *transpose) lower(_ *planner, _ *Value, in []vector.View) vector.View {
@@ -75,11 +80,22 @@ func (b *Builder) Slice(x *Value, axis, first, count, step int) *Value {
 	case step < 0:
 		return b.Pick(x, axis, count, func(i int) int { return first + i*step })
 	}
-	return b.add(slice{axis, first, step}, vector.With(x.Dims, axis, count), x)
+	return b.add(slice{axis, first, step}, x.Type, vector.With(x.Dims, axis, count), x)
 }
 
 func (s slice) lower(_ *planner, v *Value, in []vector.View) vector.View {
 	return in[0].Slice(s.axis, s.first, v.Dims[s.axis], s.step)
+}
+
+type unfold struct{ axis, step, dilation int }
+
+// Unfold returns count windows of x; see [vector.View.Unfold].
+func (b *Builder) Unfold(x *Value, axis, count, step, window, dilation int) *Value {
+	return b.add(unfold{axis, step, dilation}, x.Type, append(vector.With(x.Dims, axis, count), window), x)
+}
+
+func (u unfold) lower(_ *planner, v *Value, in []vector.View) vector.View {
+	return in[0].Unfold(u.axis, v.Dims[u.axis], u.step, v.Dims[v.Rank()-1], u.dilation)
 }
 
 type expand struct{}
@@ -89,14 +105,19 @@ func (b *Builder) Expand(x *Value, dims []int) *Value {
 	if slices.Equal(dims, x.Dims) {
 		return x
 	}
-	b.require(slices.Equal(b.broadcast(dims, x.Dims), dims), "cannot broadcast %v to %v", x.Dims, dims)
-	return b.add(expand{}, dims, x)
+	if !slices.Equal(b.Broadcast(dims, x.Dims), dims) {
+		b.fail("cannot broadcast %s to %s", graph.FormatDims(x.Dims), graph.FormatDims(dims))
+	}
+	return b.add(expand{}, x.Type, dims, x)
 }
 
 func (expand) lower(_ *planner, v *Value, in []vector.View) vector.View { return in[0].Expand(v.Dims) }
 
-func (b *Builder) broadcast(x, y []int) []int {
+// Broadcast returns the sizes that both x and y stretch to, which may be one of them.
+func (b *Builder) Broadcast(x, y []int) []int {
 	dims, ok := vector.Broadcast(x, y)
-	b.require(ok, "cannot broadcast %v with %v", x, y)
+	if !ok {
+		b.fail("cannot broadcast %s with %s", graph.FormatDims(x), graph.FormatDims(y))
+	}
 	return dims
 }

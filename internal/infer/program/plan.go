@@ -11,17 +11,16 @@ import (
 type planner struct {
 	*Builder
 	program *Program
-	views   map[*Value]vector.View
-
-	// parts and places are where values should be written, to save copying them there.
-	parts  map[*Value]part
-	places map[*Value]vector.View
-	copies map[int][]reordered // by the buffer that they are of
-	scaled []float32           // scratch for weights
+	copies  map[int][]reordered // by the buffer that they are of
+	layers  []*layer            // that have been counted
 }
 
-// part is a value's place in a concatenation.
-type part struct {
+// placement is where a value is, and where it should be written to save copying it there.
+type placement struct {
+	view, place vector.View
+	hasPlace    bool
+
+	// A part of a concatenation starts at first along the axis.
 	whole       *Value
 	axis, first int
 }
@@ -29,70 +28,93 @@ type part struct {
 // reordered is a view, and a copy of it in another order.
 type reordered struct{ view, copy vector.View }
 
-func (b *Builder) plan(inputs []*Value, g *graph) *Program {
-	p := &planner{
-		Builder: b, program: &Program{threads: parallel.Limit(max(b.Threads, 1))},
-		views: map[*Value]vector.View{}, parts: partsOf(g), places: map[*Value]vector.View{}, copies: map[int][]reordered{},
+func (b *Builder) plan(inputs []*Value, g *dag) *Program {
+	p := &planner{Builder: b, program: &Program{set: b.set, threads: parallel.Limit(b.Threads)}}
+	p.program.buffers = make([]buffer, 0, len(inputs)+len(g.outputs)+len(g.values)+2)
+	placements := make([]placement, len(g.values)+len(inputs))
+	for i, v := range g.values {
+		v.plan = &placements[i]
 	}
-	for _, v := range inputs {
-		p.views[v] = p.external(v.Dims)
+	for i, v := range inputs {
+		v.plan = &placements[len(g.values)+i]
+		v.plan.view = p.external(v)
 	}
-	var outputs []vector.View
+	markParts(g)
+	outputs := make([]vector.View, len(g.outputs))
 	for i, v := range g.outputs {
-		b.Reserve(v.Dims...)
-		if outputs = append(outputs, p.external(v.Dims)); p.parts[v].whole == nil {
-			p.places[v] = outputs[i]
+		p.blame(v)
+		b.count(v.Bytes())
+		if outputs[i] = p.external(v); v.op != nil && v.plan.whole == nil {
+			v.plan.place, v.plan.hasPlace = outputs[i], true
 		}
 	}
+	var in []vector.View
 	for _, v := range g.values {
-		b.Origin = v.origin
-		var in []vector.View
+		p.blame(v)
+		in = in[:0]
 		for _, input := range v.inputs {
 			in = append(in, p.view(input))
 		}
-		p.views[v] = v.op.lower(p, v, in)
+		v.plan.view = v.op.lower(p, v, in)
 	}
 	for i, v := range g.outputs {
-		b.Origin = v.origin
+		p.blame(v)
 		p.copyAs(reorder, outputs[i], p.view(v))
 	}
 	p.program.arena = packArena(p.program.buffers)
-	b.Reserve(p.program.arena)
+	b.count(4, p.program.arena)
+	p.program.OwnBytes = b.own
 	return p.program
 }
 
-func (p *planner) view(v *Value) vector.View {
-	if _, ok := p.views[v]; !ok {
-		p.views[v] = p.addBuffer(buffer{constant: v.data}, v.Dims, vector.RowMajor(len(v.Dims)))
+// blame makes v the origin of the next steps and errors.
+func (p *planner) blame(v *Value) {
+	if v.origin != nil {
+		p.Origin = v.origin
 	}
-	return p.views[v]
 }
 
-func (p *planner) buffer(v vector.View) *buffer { return p.program.buffers[v.Buffer] }
+func (p *planner) view(v *Value) vector.View {
+	if v.IsConstant() {
+		return p.addBuffer(buffer{constant: v.Words, elements: v.Type}, v.Dims, rowMajor(v.Rank()))
+	}
+	return v.plan.view
+}
+
+var axes = vector.RowMajor(64)
+
+// rowMajor is vector.RowMajor for an order that is only read.
+func rowMajor(rank int) []int { return axes[:rank:rank] }
+
+// buffer returns a pointer that holds until the next buffer is added.
+func (p *planner) buffer(v vector.View) *buffer { return &p.program.buffers[v.Buffer] }
 
 func (p *planner) addBuffer(b buffer, dims, order []int) vector.View {
 	b.size, b.first = vector.Size(dims), unused
-	p.program.buffers = append(p.program.buffers, &b)
+	p.program.buffers = append(p.program.buffers, b)
 	return vector.Dense(len(p.program.buffers)-1, dims, order)
 }
 
-func (p *planner) external(dims []int) vector.View {
-	return p.addBuffer(buffer{external: true}, dims, vector.RowMajor(len(dims)))
+func (p *planner) external(v *Value) vector.View {
+	return p.addBuffer(buffer{external: true, elements: v.Type}, v.Dims, rowMajor(v.Rank()))
 }
 
-func (p *planner) temporary(dims, order []int) vector.View { return p.addBuffer(buffer{}, dims, order) }
+func (p *planner) temporary(t vector.Type, dims, order []int) vector.View {
+	return p.addBuffer(buffer{elements: t}, dims, order)
+}
 
 // place returns where v is wanted: in an output, in a concatenation, or else in a
 // buffer of its own. The first to ask for a new buffer chooses its order.
 func (p *planner) place(v *Value, order []int) vector.View {
-	if _, ok := p.places[v]; !ok {
-		if part := p.parts[v]; part.whole != nil {
-			p.places[v] = p.place(part.whole, order).Slice(part.axis, part.first, v.Dims[part.axis], 1)
-		} else {
-			p.places[v] = p.temporary(v.Dims, order)
-		}
+	switch at := v.plan; {
+	case at.hasPlace:
+	case at.whole != nil:
+		at.place = p.place(at.whole, order).Slice(at.axis, at.first, v.Dims[at.axis], 1)
+	default:
+		at.place = p.temporary(v.Type, v.Dims, order)
 	}
-	return p.places[v]
+	v.plan.hasPlace = true
+	return v.plan.place
 }
 
 // destination returns v's place if that suits its operation, and otherwise a buffer in the given order.
@@ -100,12 +122,17 @@ func (p *planner) destination(v *Value, order []int, suits func(vector.View) boo
 	if place := p.place(v, order); suits(place) {
 		return place
 	}
-	return p.temporary(v.Dims, order)
+	return p.temporary(v.Type, v.Dims, order)
 }
 
 // vectorDestination is for an operation whose vectors run along the innermost axis of the order.
 func (p *planner) vectorDestination(v *Value, order []int) vector.View {
-	adjacent := vector.Dense(0, v.Dims, order).Adjacent()
+	adjacent := -1
+	for _, axis := range order {
+		if v.Dims[axis] > 1 {
+			adjacent = axis
+		}
+	}
 	return p.destination(v, order, func(place vector.View) bool { return place.Adjacent() == adjacent })
 }
 
@@ -114,70 +141,95 @@ const reorder = "(reorder)"
 
 // dense returns a view of the same elements that has no gaps, and the given order.
 func (p *planner) dense(v vector.View, order []int) vector.View {
-	want := vector.Dense(v.Buffer, v.Dims, order)
-	if moved := (vector.View{Dims: v.Dims, Strides: v.Strides}); moved.SameLayout(want) {
+	if v.IsDense(order) {
 		return v
 	}
 	for _, r := range p.copies[v.Buffer] {
-		if r.view.SameLayout(v) && r.copy.SameLayout(want) {
+		if r.view.SameLayout(v) && r.copy.IsDense(order) {
 			return r.copy
 		}
 	}
-	copied := p.temporary(v.Dims, order)
+	t := p.buffer(v).elements
+	copied := p.temporary(t, v.Dims, order)
 	if source := p.buffer(v).constant; source != nil {
-		p.Reserve(v.Dims...)
-		p.buffer(copied).constant = make([]float32, vector.Size(v.Dims))
+		p.Reserve(4, t.Words(), vector.Size(v.Dims))
+		p.buffer(copied).constant = vector.NewArray(t, v.Dims).Words
 		to, from := copied, v
 		to.Buffer, from.Buffer = 0, 1
-		loop, thread := vector.Copy(p.set, to, from), vector.NewThread([][]float32{p.buffer(copied).constant, source})
-		for task := range loop.Tasks() {
-			loop.Run(thread, task)
-		}
+		p.runNow(p.copyLoop(t, to, from), p.buffer(copied).constant, source)
 	} else {
 		p.copyAs(reorder, copied, v)
+	}
+	if p.copies == nil {
+		p.copies = map[int][]reordered{}
 	}
 	p.copies[v.Buffer] = append(p.copies[v.Buffer], reordered{v, copied})
 	return copied
 }
 
-func (p *planner) rowMajor(v vector.View) vector.View {
-	return p.dense(v, vector.RowMajor(len(v.Dims)))
+// runNow runs a loop on the given buffers.
+func (p *planner) runNow(l vector.Loop, buffers ...[]float32) {
+	w, now := folding.Get(), Program{Steps: []*Step{{loop: l}}, set: p.set, threads: p.program.threads}
+	defer folding.Put(w)
+	p.check(now.Run(p.ctx, w, nil, buffers, nil))
 }
+
+func (p *planner) rowMajor(v vector.View) vector.View { return p.dense(v, rowMajor(len(v.Dims))) }
 
 func (p *planner) copy(dst, src vector.View) { p.copyAs(p.Origin.Operator, dst, src) }
 
 func (p *planner) copyAs(operator string, dst, src vector.View) {
 	if vector.Size(dst.Dims) > 0 && (dst.Buffer != src.Buffer || !dst.SameLayout(src)) {
-		p.loop(vector.Copy(p.set, dst, src), dst, src).Operator = operator
+		p.loop(p.copyLoop(p.buffer(src).elements, dst, src), dst, src).Operator = operator
 	}
+}
+
+func (p *planner) copyLoop(t vector.Type, dst, src vector.View) vector.Loop {
+	if t == vector.Float32 {
+		return vector.Copy(p.set, dst, src)
+	}
+	return vector.Each(dst, src, src, func(bits, _ int64) int64 { return bits })
 }
 
 // loop adds a step that runs a loop, which writes dst and reads the others.
 func (p *planner) loop(l vector.Loop, dst vector.View, others ...vector.View) *Step {
-	threads := min(p.program.threads, l.Tasks())
-	return p.step(func(s *state) error { return s.runLoop(l, threads) }, dst, others...)
+	step := p.step(nil, dst, others...)
+	step.loop = l
+	return step
 }
 
-func (p *planner) step(run func(*state) error, dst vector.View, others ...vector.View) *Step {
-	now := len(p.program.Steps)
-	for _, v := range append(others, dst) {
-		b := p.buffer(v)
-		p.require(v.Offset >= 0 && v.End() <= b.size, "a view lies outside its buffer") // the kernels check no bounds
-		b.first, b.last = min(b.first, now), now
+func (p *planner) step(run func(*Workspace) error, dst vector.View, others ...vector.View) *Step {
+	p.touch(dst)
+	for _, v := range others {
+		p.touch(v)
 	}
-	step := &Step{Origin: p.Origin, Dims: dst.Dims, run: run}
+	step := &Step{Origin: *p.Origin, Dims: dst.Dims, run: run}
 	p.program.Steps = append(p.program.Steps, step)
 	return step
+}
+
+// touch notes that the next step uses a view.
+func (p *planner) touch(v vector.View) {
+	b, now := p.buffer(v), len(p.program.Steps)
+	if vector.Size(v.Dims) > 0 && (v.Offset < 0 || v.End() > b.size) { // the kernels check no bounds
+		p.fail("%w: a view lies outside its buffer", ErrInternal)
+	}
+	if b.first == unused && b.constant == nil && !b.external {
+		bytes := p.count(4, b.words()) // this names the operator, which the whole arena cannot
+		p.Bytes -= bytes
+	}
+	b.first, b.last = min(b.first, now), now
 }
 
 // allowInPlace lets dst take over the memory of one of the first n inputs of its
 // step, which reads each of their elements only before it writes that of dst.
 func (p *planner) allowInPlace(dst vector.View, inputs []vector.View, n int) {
+	b := p.buffer(dst)
 	for _, in := range inputs[:n] {
-		if p.buffer(dst).size == vector.Size(dst.Dims) && p.buffer(in).size == p.buffer(dst).size && in.SameLayout(dst) &&
+		if b.size == vector.Size(dst.Dims) && p.buffer(in).size == b.size && in.SameLayout(dst) &&
 			!slices.ContainsFunc(inputs[:n], func(other vector.View) bool { return other.Buffer == in.Buffer && !other.SameLayout(in) }) &&
 			!slices.ContainsFunc(inputs[n:], func(other vector.View) bool { return other.Buffer == in.Buffer }) {
-			p.buffer(dst).mayReuse = append(p.buffer(dst).mayReuse, p.buffer(in))
+			b.mayReuse = append(b.mayReuse, in.Buffer)
 		}
 	}
 }

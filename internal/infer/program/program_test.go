@@ -1,6 +1,7 @@
 package program
 
 import (
+	"context"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -12,6 +13,11 @@ import (
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/testutil"
 )
+
+func build(o Options, outputs func(*Builder) []*Value) (*Program, error) {
+	b := testutil.Must(NewBuilder(context.Background(), o))
+	return b.Compile(outputs(b)...)
+}
 
 // maker draws a graph from the blocks that networks are made of. All its values are N, C, H, W.
 type maker struct {
@@ -33,10 +39,10 @@ func (m *maker) floats(scale float64, dims ...int) []float32 {
 }
 
 func (m *maker) random(scale float64, dims ...int) *Value {
-	return m.Constant(dims, m.floats(scale, dims...))
+	return Constant(vector.ArrayOf(m.floats(scale, dims...), dims...))
 }
 
-func (m *maker) by(f *vector.Function, x *Value, c float32) *Value { return m.Map(f, x, m.Scalar(c)) }
+func (m *maker) by(f *vector.Function, x *Value, c float32) *Value { return m.Map(f, x, Scalar(c)) }
 
 // like returns a value with the sizes of x, but for any along an axis.
 func (m *maker) like(x *Value, axis int) *Value {
@@ -58,7 +64,7 @@ func (m *maker) convolve(x *Value, k, pad int) *Value {
 		bias = m.random(1, s.M)
 	}
 	weights := m.random(1/math.Sqrt(float64(s.WeightLen()/s.M)), s.WeightLen())
-	return m.Conv(s, []int{s.N, s.M, s.OutH(), s.OutW()}, x, weights, bias)
+	return m.Conv(Geometry{Shape: s}, []int{s.N, s.M, s.OutH(), s.OutW()}, x, weights, bias)
 }
 
 // activate writes one in pieces, as exporters do. Some are only nearly an activation.
@@ -85,7 +91,7 @@ func (m *maker) block(x *Value) *Value {
 		half := m.IntN(2)
 		return m.convolve(x, 1+2*half, half)
 	case 3:
-		return m.convolve(m.Pad(x, []int{0, 0, 2, m.IntN(3)}, []int{0, m.IntN(5) / 4, m.IntN(3), 2}, m.Scalar(float32(m.IntN(4)/3))), 3, 0)
+		return m.convolve(m.Pad(x, []int{0, 0, 2, m.IntN(3)}, []int{0, m.IntN(5) / 4, m.IntN(3), 2}, Scalar(float32(m.IntN(4)/3))), 3, 0)
 	case 4, 5:
 		return m.activate(x)
 	case 6:
@@ -111,7 +117,8 @@ func (m *maker) block(x *Value) *Value {
 	case 13:
 		return m.Map(vector.Mul, x, m.Map(vector.Sigmoid, []func(*Value, ...int) *Value{m.Sum, m.Max}[m.IntN(2)](x, m.Perm(4)[:2]...)))
 	case 14:
-		return m.Pick(x, axis, d[axis], func(int) int { return m.IntN(d[axis]) })
+		order := m.Perm(d[axis])
+		return m.Pick(x, axis, d[axis], func(i int) int { return order[i] })
 	}
 	y := m.MatMul(m.Transpose(x, 0, 2, 3, 1), m.random(1/math.Sqrt(float64(d[1])), d[1], d[1]), m.IntN(2) == 0)
 	return m.Transpose(m.activate(m.Map(vector.Add, y, m.random(1, d[1]))), 0, 3, 1, 2)
@@ -121,11 +128,11 @@ func (m *maker) block(x *Value) *Value {
 func runRandom(t *testing.T, seed uint64, o Options, constant bool) (results [][]float32, steps int) {
 	var input []float32
 	o.MaxBytes = 1 << 30
-	p, err := Build(o, func(b *Builder) ([]*Value, error) {
+	p, err := build(o, func(b *Builder) []*Value {
 		m := newMaker(b, seed)
 		x := m.random(1, 1+m.IntN(4)/3, 1+m.IntN(20), 1+m.IntN(9), 1+m.IntN(9))
-		if in := b.Input(x.Dims); !constant {
-			input, x = x.data, in
+		if in := b.Input(vector.Float32, x.Dims); !constant {
+			input, x = x.Words, in
 		}
 		for range 2 + m.IntN(14) {
 			if m.made = append(m.made, x); m.IntN(5) == 0 || x.Size() > 20_000 {
@@ -135,14 +142,14 @@ func runRandom(t *testing.T, seed uint64, o Options, constant bool) (results [][
 		}
 		outputs := []*Value{x, m.made[m.IntN(len(m.made))]}
 		results = [][]float32{make([]float32, x.Size()), make([]float32, outputs[1].Size())}
-		return outputs, nil
+		return outputs
 	})
 	if err != nil {
 		t.Fatalf("seed %d: %v", seed, err)
 	}
-	before := slices.Clone(input)
+	before, w := slices.Clone(input), new(Workspace)
 	for range 2 { // the second finds the arena dirty
-		if err := p.Run(results, [][]float32{input}, nil); err != nil || !slices.Equal(input, before) {
+		if err := p.Run(t.Context(), w, results, [][]float32{input}, nil); err != nil || !slices.Equal(input, before) {
 			t.Fatalf("seed %d: the run failed (%v), or changed its input", seed, err)
 		}
 	}
@@ -172,9 +179,9 @@ func TestRewritesAndPlacementChangeNoResult(t *testing.T) {
 func TestBlocksTakeOnlyTheirConvolutions(t *testing.T) {
 	layer := func(m *maker, x *Value, pad int) *Value {
 		s := testutil.Must(conv.Shape{C: x.Dims[1], H: x.Dims[2], W: x.Dims[3], M: 8, KH: 3, KW: 3, PH: pad, PW: pad}.Normalize())
-		m.Origin = Origin{Operator: "Conv"}
-		defer func() { m.Origin = Origin{Operator: "other"} }()
-		return m.Conv(s, []int{1, 8, s.OutH(), s.OutW()}, x, m.random(1, s.WeightLen()), nil)
+		m.Origin = &Origin{Operator: "Conv"}
+		defer func() { m.Origin = &Origin{Operator: "other"} }()
+		return m.Conv(Geometry{Shape: s}, []int{1, 8, s.OutH(), s.OutW()}, x, m.random(1, s.WeightLen()), nil)
 	}
 	for name, block := range map[string]func(m *maker, x *Value) *Value{
 		"BatchNorm, a residual and ReLU": func(m *maker, x *Value) *Value {
@@ -186,16 +193,16 @@ func TestBlocksTakeOnlyTheirConvolutions(t *testing.T) {
 			return m.by(vector.Div, m.Map(vector.Mul, x, m.Map(vector.Clamp(0, 6), m.by(vector.Add, x, 3))), 6)
 		},
 		"uneven padding": func(m *maker, x *Value) *Value {
-			return layer(m, m.Pad(x, []int{0, 0, 0, 0}, []int{0, 0, 1, 1}, m.Scalar(0)), 0)
+			return layer(m, m.Pad(x, []int{0, 0, 0, 0}, []int{0, 0, 1, 1}, Scalar[float32](0)), 0)
 		},
 		"a dense block": func(m *maker, x *Value) *Value {
 			y := layer(m, x, 1)
 			return m.Concat(1, x, y, layer(m, m.Concat(1, x, y), 1))
 		},
 	} {
-		p := testutil.Must(Build(Options{MaxBytes: 1 << 30}, func(b *Builder) ([]*Value, error) {
+		p := testutil.Must(build(Options{MaxBytes: 1 << 30}, func(b *Builder) []*Value {
 			m := newMaker(b, 1)
-			return []*Value{layer(m, block(m, layer(m, b.Input([]int{1, 3, 9, 9}), 1)), 1)}, nil
+			return []*Value{layer(m, block(m, layer(m, b.Input(vector.Float32, []int{1, 3, 9, 9}), 1)), 1)}
 		}))
 		var operators []string
 		for _, s := range p.Steps {
@@ -209,12 +216,12 @@ func TestBlocksTakeOnlyTheirConvolutions(t *testing.T) {
 
 func TestTheArenaHoldsOnlyWhatIsLive(t *testing.T) {
 	const size = 64 * 64
-	p := testutil.Must(Build(Options{MaxBytes: 1 << 30}, func(b *Builder) ([]*Value, error) {
-		x := b.Input([]int{64, 64})
+	p := testutil.Must(build(Options{MaxBytes: 1 << 30}, func(b *Builder) []*Value {
+		x := b.Input(vector.Float32, []int{64, 64})
 		for range 50 {
 			x = b.Pick(x, 0, 64, func(i int) int { return 63 - i })
 		}
-		return []*Value{x}, nil
+		return []*Value{x}
 	}))
 	if len(p.Steps) < 50 || p.ArenaBytes() != 2*4*size {
 		t.Errorf("%d steps have an arena of %d bytes, want two tensors' worth", len(p.Steps), p.ArenaBytes())

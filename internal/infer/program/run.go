@@ -1,23 +1,29 @@
 package program
 
 import (
-	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/parallel"
 	"github.com/convtune/convtune/internal/cpu/simd"
 	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/infer/memory"
 )
 
 // Program is a compiled graph. Goroutines may share it.
 type Program struct {
 	Steps []*Step
+	// OwnBytes is about how much of its memory no other program shares.
+	OwnBytes int
 
-	buffers []*buffer // the inputs, the outputs, and then the rest
+	buffers []buffer // the inputs, the outputs, and then the rest
 	arena   int
+	set     *simd.Set
 	threads int
-	states  parallel.Pool[state]
 }
 
 // Step is one pass over some tensors.
@@ -27,41 +33,49 @@ type Step struct {
 	Shape   conv.Shape // of a convolution
 	Backend string     // that runs it
 
-	run func(*state) error
+	loop vector.Loop
+	run  func(*Workspace) error // if there is no loop
 }
 
-// state is the memory of one run.
-type state struct {
+// Workspace is the memory of one run at a time, of any program. The zero value is ready to use.
+type Workspace struct {
+	arena   memory.Block
 	buffers [][]float32
 	threads []*vector.Thread
 
 	parallel parallel.Loop
 	loop     vector.Loop
+	stacker  stacker
+	fault    atomic.Pointer[error]
 }
+
+// Free gives the arena back to the system.
+func (w *Workspace) Free() { w.arena.Free() }
 
 // ArenaBytes returns the size of one run's intermediate tensors.
 func (p *Program) ArenaBytes() int { return 4 * p.arena }
 
-// Run computes the outputs, which must have their sizes, as must the inputs. It
-// allocates nothing once it has run. If times is not nil, it gets each step's.
-func (p *Program) Run(outputs, inputs [][]float32, times []time.Duration) error {
-	s := p.states.Get()
-	defer p.states.Put(s)
-	return p.run(s, outputs, inputs, times)
-}
-
-func (p *Program) run(s *state, outputs, inputs [][]float32, times []time.Duration) error {
-	if s.threads == nil {
-		p.allocate(s)
+// Run computes the outputs, which must have their sizes, as must the inputs. It allocates
+// nothing once the workspace has run it. If times is not nil, it gets each step's.
+func (p *Program) Run(ctx context.Context, w *Workspace, outputs, inputs [][]float32, times []time.Duration) error {
+	defer w.release()
+	if err := w.prepare(ctx, p, outputs, inputs); err != nil {
+		return err
 	}
-	copy(s.buffers[copy(s.buffers, inputs):], outputs)
-	defer s.release(len(inputs) + len(outputs))
 	for i, step := range p.Steps {
 		var start time.Time
 		if times != nil {
 			start = time.Now()
 		}
-		if err := step.run(s); err != nil {
+		var err error
+		if step.loop != nil {
+			err = w.runLoop(step.loop)
+		} else {
+			err = step.run(w)
+		}
+		if w.threads[0].Cancelled() {
+			return ctx.Err()
+		} else if err != nil {
 			return step.wrap(err)
 		}
 		if times != nil {
@@ -71,34 +85,64 @@ func (p *Program) run(s *state, outputs, inputs [][]float32, times []time.Durati
 	return nil
 }
 
-func (p *Program) allocate(s *state) {
-	arena := simd.Aligned(p.arena)
-	s.buffers = make([][]float32, len(p.buffers))
-	for i, b := range p.buffers {
-		if s.buffers[i] = b.constant; b.inArena() {
-			s.buffers[i] = arena[b.offset:][:b.size]
+func (w *Workspace) prepare(ctx context.Context, p *Program, outputs, inputs [][]float32) error {
+	arena, err := w.arena.Words(p.arena)
+	if err != nil {
+		return err
+	}
+	w.buffers = append(append(w.buffers, inputs...), outputs...)
+	for i := len(w.buffers); i < len(p.buffers); i++ {
+		if b := &p.buffers[i]; b.inArena() {
+			w.buffers = append(w.buffers, arena[b.offset:][:b.words()])
+		} else {
+			w.buffers = append(w.buffers, b.constant)
 		}
 	}
-	for range p.threads {
-		s.threads = append(s.threads, vector.NewThread(s.buffers))
+	for w.threads = w.threads[:cap(w.threads)]; len(w.threads) < p.threads; {
+		w.threads = append(w.threads, nil)
 	}
+	w.threads = w.threads[:p.threads]
+	for i := range w.threads {
+		if w.threads[i] == nil {
+			w.threads[i] = vector.NewThread(p.set, nil)
+		}
+		w.threads[i].Buffers, w.threads[i].Done = w.buffers, ctx.Done()
+	}
+	return nil
 }
 
-// release lets go of the caller's tensors.
-func (s *state) release(external int) {
-	clear(s.buffers[:external])
-	for _, t := range s.threads {
+// release lets go of the program and the caller's tensors.
+func (w *Workspace) release() {
+	clear(w.buffers)
+	w.buffers, w.loop = w.buffers[:0], nil
+	for _, t := range w.threads {
 		t.Release()
 	}
 }
 
-func (s *state) runLoop(l vector.Loop, threads int) (err error) {
-	s.loop = l
-	s.parallel.Run(threads, l.Tasks(), s)
-	for _, t := range s.threads[:threads] {
-		err = cmp.Or(err, t.Err)
+func (w *Workspace) runLoop(l vector.Loop) error {
+	tasks := l.Tasks()
+	w.loop = l
+	if w.parallel.Run(min(len(w.threads), tasks), tasks, w); w.fault.Load() != nil {
+		return *w.fault.Swap(nil)
 	}
-	return err
+	return nil
 }
 
-func (s *state) Do(slot, task int) { s.loop.Run(s.threads[slot], task) }
+// Do is for the parallel loop.
+func (w *Workspace) Do(slot, task int) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case vector.Fault:
+			w.fault.Store(new(error(r)))
+		case runtime.Error:
+			w.fault.Store(new(fmt.Errorf("%w: %w", ErrInternal, r)))
+		default:
+			panic(r)
+		}
+	}()
+	if t := w.threads[slot]; !t.Cancelled() {
+		w.loop.Run(t, task)
+	}
+}

@@ -1,8 +1,8 @@
 // Package program compiles and runs a graph of tensor operations whose sizes are known.
 //
-// A [Builder] folds constants as the graph is built. The graph is then rewritten
-// to fuse what it can, lowered to steps on views of buffers, and given one arena.
-// There are few operations, and a caller composes its own from them.
+// A [Builder] folds constants as the graph is built, with the steps that would run
+// them. The graph is then rewritten to fuse what it can, lowered to steps on views of
+// buffers, and given one arena. There are few operations, and a caller composes its own from them.
 //
 // Reshaping, transposing and slicing only change a view. Convolutions write
 // channels-last, and all else keeps the order of its input, so data is reordered
@@ -10,33 +10,23 @@
 package program
 
 import (
-	"fmt"
 	"slices"
+	"sync"
 
-	"github.com/convtune/convtune/internal/cpu/simd"
 	"github.com/convtune/convtune/internal/cpu/vector"
-	"github.com/convtune/convtune/internal/decide/resolve"
-	"github.com/convtune/convtune/internal/text"
 )
 
-// Options say how to compile.
-type Options struct {
-	resolve.ConvOptions
-	MaxBytes   int  // for all that the program and one run of it hold
-	NoRewrites bool // is for tests
-}
-
-// Origin names the part of the caller's graph that a value or a step comes from.
-type Origin struct{ Name, Operator string }
-
-// Value is a tensor of float32s: an input, a constant, or the result of an operation.
+// Value is an input, a constant, or the result of an operation. Only a constant has
+// Words. It never changes, so any number of builders may share it.
 type Value struct {
-	Dims []int
+	vector.Array
+	derived *derived // of a constant
 
-	data   []float32 // a constant's, in row-major order
 	op     operation
 	inputs []*Value
-	origin Origin
+	origin *Origin
+	uses   int
+	plan   *placement
 }
 
 // operation computes a value.
@@ -45,123 +35,79 @@ type operation interface {
 	lower(p *planner, v *Value, inputs []vector.View) vector.View
 }
 
-// Constant returns the elements of a value that does not depend on the inputs, or nil.
-func (v *Value) Constant() []float32 { return v.data }
-
-// Size returns the number of elements.
-func (v *Value) Size() int { return vector.Size(v.Dims) }
-
-// Builder makes values. Its methods give up, with an error from [Build], on sizes
-// that do not fit together or pass the limit on memory.
-type Builder struct {
-	Origin Origin // of the values that are made next
-
-	Options
-	set    *simd.Set
-	inputs []*Value
-	values []*Value // that have an operation, each after its inputs
-	bytes  int      // reserved so far
-}
-
-// failure is what a builder panics with.
-type failure struct{ error }
-
-// Build compiles the graph whose outputs build returns.
-func Build(o Options, build func(*Builder) ([]*Value, error)) (p *Program, err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			f, ok := r.(failure)
-			if !ok {
-				panic(r)
-			}
-			p, err = nil, f.error
-		}
-	}()
-	b := &Builder{Options: o}
-	if b.set, err = simd.Active(); err != nil {
-		return nil, err
-	}
-	outputs, err := build(b)
-	if err != nil {
-		return nil, err
-	}
-	g := newGraph(b.values, outputs)
-	if !o.NoRewrites {
-		g.rewrite()
-	}
-	return b.plan(b.inputs, g), nil
-}
-
-func (o Origin) wrap(err error) error {
-	if o == (Origin{}) {
-		return err
-	}
-	return fmt.Errorf("operator %.100s (node %.100q): %w", o.Operator, o.Name, err)
-}
-
-func (b *Builder) check(err error) {
-	if err != nil {
-		panic(failure{b.Origin.wrap(err)})
-	}
-}
-
-func (b *Builder) require(ok bool, format string, args ...any) {
-	if !ok {
-		b.check(fmt.Errorf(format, args...))
-	}
-}
-
-// Reserve counts so many float32s against the limit, before they are allocated.
-func (b *Builder) Reserve(dims ...int) { b.bytes += b.fit(dims) }
-
-// fit returns the bytes of a tensor for which there must be room.
-func (b *Builder) fit(dims []int) int {
-	bytes := 4.0
-	for _, d := range dims {
-		bytes *= float64(d)
-	}
-	if bytes > float64(b.MaxBytes-b.bytes) {
-		b.check(fmt.Errorf("the tensors would take more than the limit of %s", text.Bytes(b.MaxBytes)))
-	}
-	return int(bytes)
-}
-
-// Input adds an input of the program.
-func (b *Builder) Input(dims []int) *Value {
-	v := &Value{Dims: dims}
-	if b.fit(dims) == 0 {
-		v.data = []float32{}
-	}
-	b.inputs = append(b.inputs, v)
-	return v
-}
+// IsConstant reports whether the value has its elements.
+func (v *Value) IsConstant() bool { return v.Words != nil }
 
 // Constant returns a value that keeps the given elements.
-func (b *Builder) Constant(dims []int, data []float32) *Value {
-	b.require(len(data) == vector.Size(dims), "a tensor of %v has %d elements", dims, len(data))
-	if data == nil {
-		data = []float32{}
-	}
-	return &Value{Dims: dims, data: data}
+func Constant(a vector.Array) *Value {
+	both := &struct {
+		Value
+		own derived
+	}{Value: Value{Array: a}}
+	both.derived = &both.own
+	return &both.Value
 }
 
 // Scalar returns a constant with no axes.
-func (b *Builder) Scalar(x float32) *Value { return b.Constant(nil, []float32{x}) }
+func Scalar[T vector.Element](x T) *Value { return Constant(vector.ArrayOf([]T{x})) }
 
-// add returns the result of an operation, which it computes at once if it can.
-func (b *Builder) add(op operation, dims []int, inputs ...*Value) *Value {
-	if b.fit(dims) == 0 {
-		return b.Constant(dims, nil)
+// derived is what has been computed from a constant's elements. It lives as long as
+// they do, and every program that uses them shares it.
+type derived struct {
+	mu      sync.Mutex
+	layers  []*layer
+	results []*remembered
+}
+
+// remembered is the results of one use of [Builder.Once].
+type remembered struct {
+	origin  *Origin
+	label   string
+	inputs  []identity
+	results []*Value
+}
+
+// identity tells constants apart without keeping their elements.
+type identity struct {
+	*derived
+	dims []int
+}
+
+// Once returns what compute does, which must depend only on the builder's origin, the label
+// and the inputs. If those are constants, other builders get the same results without computing them.
+// All inputs but the first may be nil.
+func (b *Builder) Once(label string, compute func() []*Value, inputs ...*Value) []*Value {
+	varies := func(v *Value) bool { return v != nil && !v.IsConstant() }
+	if slices.ContainsFunc(inputs, varies) {
+		return compute()
 	}
-	v := &Value{Dims: dims, op: op, inputs: inputs, origin: b.Origin}
-	if slices.ContainsFunc(inputs, func(in *Value) bool { return in.data == nil }) {
-		b.values = append(b.values, v)
-		return v
+	d, same := inputs[0].derived, func(r *remembered) bool { return r.origin == b.Origin && r.label == label }
+	d.mu.Lock()
+	known := d.results // is never written in place
+	d.mu.Unlock()
+	if i := slices.IndexFunc(known, same); i >= 0 && slices.EqualFunc(known[i].inputs, inputs, identity.is) {
+		for _, v := range known[i].results {
+			b.Bytes += v.Bytes()
+		}
+		return known[i].results
 	}
-	p := b.plan(nil, newGraph([]*Value{v}, []*Value{v}))
-	data := make([]float32, v.Size())
-	if err := p.run(new(state), [][]float32{data}, nil, nil); err != nil {
-		panic(failure{err})
+	r := &remembered{origin: b.Origin, label: label, results: compute()}
+	for _, v := range inputs {
+		if r.inputs = append(r.inputs, identity{}); v != nil {
+			r.inputs[len(r.inputs)-1] = identity{v.derived, v.Dims}
+		}
 	}
-	return b.Constant(dims, data)
+	if !slices.ContainsFunc(r.results, varies) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.results = append(slices.DeleteFunc(slices.Clone(d.results), same), r)
+	}
+	return r.results
+}
+
+func (id identity) is(v *Value) bool {
+	if v == nil {
+		return id.derived == nil
+	}
+	return id.derived == v.derived && slices.Equal(id.dims, v.Dims)
 }

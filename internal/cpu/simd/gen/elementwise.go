@@ -63,6 +63,33 @@ func (e *elementwise) functions() (all []mapping) {
 		e.mulAddVec(firstSpare, x, operandB)
 		e.copyVec(x, firstSpare)
 	})
+	for to, name := range []string{toEven: "Round", down: "Floor", up: "Ceil"} {
+		add(name, 1, func(x vec) { e.round(x, x, rounding(to)) })
+	}
+	for r, name := range []string{equal: "Equal", less: "Less", lessOrEqual: "LessOrEqual"} {
+		add(name, 2, func(x vec) {
+			e.compare(x, x, relation(r), operandB)
+			e.andVec(x, x, e.value(0, "One"))
+		})
+	}
+	add("Where", 3, func(x vec) {
+		e.compare(x, x, equal, e.value(0, "Zero"))
+		e.andNotVec(firstSpare, operandB, x)
+		e.andVec(x, x, operandC)
+		e.orVec(x, x, firstSpare)
+	})
+	add("Quantize", 3, func(x vec) {
+		e.divVec(x, x, operandB)
+		e.round(x, x, toEven)
+		e.compare(firstSpare, x, equal, x)
+		e.andVec(x, x, firstSpare)
+		e.addVec(x, x, operandC)
+		e.clamp()(x)
+	})
+	add("Dequantize", 3, func(x vec) {
+		e.subVec(x, x, operandC)
+		e.mulVec(x, x, operandB)
+	})
 	return all
 }
 

@@ -23,6 +23,24 @@ func (r gpr) at(disp int) addr { return addr{base: r, disp: disp} }
 
 func (a addr) plus(disp int) addr { return addr{a.base, a.index, a.disp + disp} }
 
+// These are numbered as x86 numbers them.
+type (
+	relation uint8
+	rounding uint8
+)
+
+const (
+	equal relation = iota
+	less
+	lessOrEqual
+)
+
+const (
+	toEven rounding = iota
+	down
+	up
+)
+
 // machine is the small vector computer that every kernel is written for, once.
 // Destinations come first.
 type machine interface {
@@ -61,6 +79,11 @@ type machine interface {
 	divVec(dst, a, b vec)
 	sqrtVec(dst, x vec)
 	orVec(dst, a, b vec)
+	andVec(dst, a, b vec)
+	andNotVec(dst, a, b vec) // a &^ b
+	// compare sets all the bits of the lanes where the relation holds, and clears the others.
+	compare(dst, a vec, r relation, b vec)
+	round(dst, x vec, to rounding)
 	// The bound must not be NaN. If x is, so is the result.
 	maxVec(dst, bound, x vec)
 	minVec(dst, bound, x vec)

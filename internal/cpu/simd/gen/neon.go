@@ -114,6 +114,17 @@ func (m *neon) maxUnsigned(dst, a, b vec)         { m.encode("UMAX", 0x6ea06400,
 func (m *neon) mulScalar(dst, a, scalar vec)      { m.encode("FMUL[0]", 0x4f809000, dst, a, scalar) }
 func (m *neon) mulAddScalar(sum, a, scalar vec)   { m.encode("FMLA[0]", 0x4f801000, sum, a, scalar) }
 
+func (m *neon) andVec(dst, a, b vec)    { m.encode("AND", 0x4e201c00, dst, a, b) }
+func (m *neon) andNotVec(dst, a, b vec) { m.encode("BIC", 0x4e601c00, dst, a, b) }
+
+func (m *neon) compare(dst, a vec, r relation, b vec) {
+	m.encode([]string{"FCMEQ", "FCMGT", "FCMGE"}[r], []uint32{0x4e20e400, 0x6ea0e400, 0x6e20e400}[r], dst, b, a)
+}
+
+func (m *neon) round(dst, x vec, to rounding) {
+	m.encode([]string{"FRINTN", "FRINTM", "FRINTP"}[to], []uint32{0x4e218800, 0x4e219800, 0x4ea18800}[to], dst, x, 0)
+}
+
 func (m *neon) mulAdd(sum, a vec, b addr, spare vec) {
 	m.load(spare, b)
 	m.mulAddVec(sum, a, spare)

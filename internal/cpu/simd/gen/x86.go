@@ -161,6 +161,26 @@ func (m *x86) maxUnsigned(dst, a, b vec)        { m.VPMAXUD(m.v(b), m.v(a), m.v(
 func (m *x86) mulScalar(dst, a, scalar vec)     { m.mulVec(dst, a, scalar) }
 func (m *x86) mulAddScalar(sum, a, scalar vec)  { m.mulAddVec(sum, a, scalar) }
 
+func (m *x86) andVec(dst, a, b vec)    { m.VANDPS(m.v(b), m.v(a), m.v(dst)) }
+func (m *x86) andNotVec(dst, a, b vec) { m.VANDNPS(m.v(a), m.v(b), m.v(dst)) }
+
+func (m *x86) compare(dst, a vec, r relation, b vec) {
+	if m.lanes == 16 {
+		m.VCMPPS(operand.U8(r), m.v(b), m.v(a), reg.K2)
+		m.VPMOVM2D(reg.K2, m.v(dst))
+		return
+	}
+	m.VCMPPS(operand.U8(r), m.v(b), m.v(a), m.v(dst))
+}
+
+func (m *x86) round(dst, x vec, to rounding) {
+	if m.lanes == 16 {
+		m.VRNDSCALEPS(operand.U8(to), m.v(x), m.v(dst))
+		return
+	}
+	m.VROUNDPS(operand.U8(to), m.v(x), m.v(dst))
+}
+
 func (m *x86) loadEvens(dst vec, src addr, spare vec) {
 	second := m.mem(src.plus(m.lanes * floatSize))
 	m.load(dst, src)

@@ -1,0 +1,221 @@
+package network
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/infer/graph"
+	"github.com/convtune/convtune/internal/infer/program"
+)
+
+var (
+	quantizeLinear   = &operator{attributes: "axis block_size output_dtype precision saturate", build: quantize}
+	dequantizeLinear = &operator{attributes: "axis block_size output_dtype", build: func(n node) value {
+		x := n.real(0)
+		y := n.apply(vector.Dequantize, x, n.perAxis(1, x), n.perAxis(2, x))
+		return n.give(0, cmp.Or(graph.DType(n.int("output_dtype", 0)), n.dtype(1)), y)
+	}}
+	linearConv = &operator{attributes: convAttributes + " channels_last", build: requantized(7, channelsLast(func(n node) value {
+		sums := n.b.Convert(n.integerConv(0, 2, 3, 5), vector.Float32)
+		if n.has(8) {
+			sums = n.add(sums, n.along(n.real(8), 1, sums.Rank()))
+		}
+		return n.mul(sums, n.along(n.div(n.mul(n.b.Reshape(n.in(1)), n.in(4)), n.b.Reshape(n.in(6))), 1, sums.Rank()))
+	}))}
+)
+
+// An integer operator takes each tensor with its scale and zero point, in that order. Only products are summed as integers.
+var quantization = withMicrosoft(map[string]*operator{
+	"QuantizeLinear": quantizeLinear, "DequantizeLinear": dequantizeLinear, "QLinearConv": linearConv,
+	"DynamicQuantizeLinear": {outputs: 3, build: func(n node) value {
+		x, scale, zero := n.quantizeDynamically(n.in(0))
+		n.give(1, graph.Float32, scale)
+		n.give(2, graph.Uint8, zero)
+		return n.give(0, graph.Uint8, x)
+	}},
+	"ConvInteger":   {attributes: convAttributes, build: func(n node) value { return n.give(0, graph.Int32, n.integerConv(0, 2, 1, 3)) }},
+	"MatMulInteger": {build: func(n node) value { return n.give(0, graph.Int32, n.integerMatMul(n.lessRowZero(0, 2), 1, 3)) }},
+	"QLinearMatMul": {build: requantized(7, func(n node) value {
+		sums := n.b.Convert(n.integerMatMul(n.lessRowZero(0, 2), 3, 5), vector.Float32)
+		return n.mul(sums, n.div(n.mul(n.perRow(1), n.perColumn(4)), n.perColumn(6)))
+	})},
+}, map[string]*operator{
+	"QuantizeLinear": quantizeLinear, "DequantizeLinear": dequantizeLinear, "QLinearConv": linearConv,
+	"QGemm": {attributes: "alpha transA transB", build: quantizedGemm},
+	"MatMulIntegerToFloat": {build: func(n node) value {
+		return n.give(0, n.dtype(2), n.scaledSums(n.integerMatMul(n.lessRowZero(0, 4), 1, 5), n.mul(n.perRow(2), n.perColumn(3)), 6))
+	}},
+	"DynamicQuantizeMatMul": {build: func(n node) value {
+		x, scale, zero := n.quantizeDynamically(n.in(0))
+		return n.scaledSums(n.integerMatMul(n.sub(x, zero), 1, 3), n.mul(scale, n.perColumn(2)), 4)
+	}},
+
+	"QLinearAdd":       inFloats("", 6, addition.chain, 0, 3),
+	"QLinearMul":       inFloats("", 6, multiplication.chain, 0, 3),
+	"QLinearSigmoid":   inFloats("", 3, elementwise(vector.Sigmoid).build, 0),
+	"QLinearLeakyRelu": inFloats("alpha", 3, leakyRelu, 0),
+	"QLinearSoftmax":   inFloats("axis opset", 3, func(n node) value { return n.softmax(n.in(0), n.softmaxAxes(n.int("opset", 13))...) }, 0),
+
+	"QLinearAveragePool":       inFloats(poolAttributes+" count_include_pad channels_last", 3, channelsLast(averagePool), 0),
+	"QLinearGlobalAveragePool": inFloats("channels_last", 3, channelsLast(globalAveragePool), 0),
+	"QLinearWhere": {build: func(n node) value {
+		return n.give(0, n.dtype(1), n.quantized(n.where(n.in(0), n.dequantized(1), n.dequantized(4)), n.perColumn(7), n.perColumn(8), n.dtype(1)))
+	}},
+	"QLinearConcat": {attributes: "axis", build: func(n node) value {
+		parts := []value{n.dequantized(2)}
+		for i := 5; i < len(n.args); i += 3 {
+			parts = append(parts, n.dequantized(i))
+		}
+		return n.give(0, n.dtype(2), n.quantized(n.concat(parts), n.perColumn(0), n.perColumn(1), n.dtype(2)))
+	}},
+})
+
+// perColumn returns a scale or a zero point, which is 0 if it is left out.
+func (n node) perColumn(i int) value {
+	switch {
+	case !n.filled(i):
+		return scalar(0)
+	case n.in(i).Size() == 1:
+		return n.b.Reshape(n.real(i))
+	}
+	return n.real(i)
+}
+
+func (n node) perRow(i int) value {
+	if v := n.perColumn(i); v.Rank() == 1 {
+		return n.insertAxis(v, 1)
+	}
+	return n.perColumn(i)
+}
+
+// perAxis lays a scale or a zero point along the attribute's axis of x, in blocks if another says so.
+func (n node) perAxis(i int, x value) value {
+	v, block := n.perColumn(i), n.int("block_size", 0)
+	if v.Rank() == 0 {
+		return v
+	}
+	axis := n.axis(1, x.Rank())
+	if block > 0 {
+		n.shaped(i, vector.With(x.Dims, axis, ceilDiv(x.Dims[axis], block))...)
+		return n.b.Pick(v, axis, x.Dims[axis], func(i int) int { return i / block })
+	}
+	n.shaped(i, x.Dims[axis])
+	return n.along(v, axis, x.Rank())
+}
+
+func (n node) dequantized(i int) value {
+	n.tensor(i + 1)
+	return n.apply(vector.Dequantize, n.real(i), n.perColumn(i+1), n.perColumn(i+2))
+}
+
+func (n node) quantized(x, scale, zero value, dtype graph.DType) value {
+	if dtype.Bits() == 0 { // only a listing meets one, and it needs no values
+		return x
+	} else if !dtype.IsInteger() || dtype.Bits() > 16 {
+		n.unsupported("quantises to " + dtype.String())
+	}
+	low, high := dtype.Range()
+	return n.apply(vector.Quantize(float32(low), float32(high)), x, scale, zero)
+}
+
+func quantize(n node) value {
+	x, dtype := n.real(0), cmp.Or(graph.DType(n.int("output_dtype", 0)), graph.Uint8)
+	if n.tensor(1); n.has(2) {
+		dtype = n.dtype(2)
+	}
+	return n.give(0, dtype, n.quantized(x, n.perAxis(1, x), n.perAxis(2, x), dtype))
+}
+
+// inFloats returns an operator that computes on the given inputs dequantised. Its output's scale is another input.
+func inFloats(attributes string, scale int, build func(node) value, inputs ...int) *operator {
+	return &operator{attributes: attributes, build: func(n node) value {
+		var floats []value
+		for _, i := range inputs {
+			floats = append(floats, n.dequantized(i))
+		}
+		n.tensor(scale)
+		return n.quantized(build(n.with(floats...)), n.perColumn(scale), n.perColumn(scale+1), n.dtype(0))
+	}}
+}
+
+// requantized rounds what build has scaled, and adds the zero point that is the given input.
+func requantized(zero int, build func(node) value) func(node) value {
+	return func(n node) value {
+		return n.give(0, n.dtype(zero), n.quantized(build(n), scalar(1), n.perColumn(zero), n.dtype(zero)))
+	}
+}
+
+// quantizeDynamically spreads the range of x, with 0, over a uint8.
+func (n node) quantizeDynamically(x value) (quantized, scale, zero value) {
+	axes := axesFrom(x, 0)
+	high, depth := n.apply(vector.ReLU, n.b.Max(x, axes...)), n.apply(vector.ReLU, n.b.Max(n.times(x, -1), axes...))
+	span := n.b.Reshape(n.add(high, depth))
+	scale = n.where(span, n.div(span, scalar(math.MaxUint8)), scalar(1))
+	zero = n.quantized(n.b.Reshape(depth), scale, scalar(0), graph.Uint8)
+	return n.quantized(x, scale, zero, graph.Uint8), scale, zero
+}
+
+// roundTo8Bits is quantizeDynamically and back, inside a loop.
+func roundTo8Bits(dst, src []float32) {
+	low, high := min(slices.Min(src), 0), max(slices.Max(src), 0)
+	scale := cmp.Or((high-low)/math.MaxUint8, 1)
+	steps := func(x float32) float32 { return float32(math.RoundToEven(float64(x / scale))) }
+	zero := steps(-low)
+	for i, x := range src {
+		dst[i] = (min(max(steps(x)+zero, 0), math.MaxUint8) - zero) * scale
+	}
+}
+
+// lessZero returns an input of 8 bits less its zero point, which place lays out.
+func (n node) lessZero(i, zero int, place func(i int) value) value {
+	if n.dtype(i).Bits() > 8 {
+		n.fail("needs integers of 8 bits as input %d", i)
+	}
+	x := n.in(i)
+	return n.b.Once("less zero", func() []value {
+		if z := place(zero); !z.IsConstant() || slices.ContainsFunc(z.Words, func(x float32) bool { return x != 0 }) {
+			return []value{n.b.Expand(n.sub(x, z), x.Dims)}
+		}
+		return []value{x}
+	}, x, n.optional(zero))[0]
+}
+
+func (n node) lessRowZero(i, zero int) value { return n.lessZero(i, zero, n.perRow) }
+
+func (n node) integerConv(x, xZero, weights, weightsZero int) value {
+	rank := n.ranked(weights, 3).Rank()
+	w := n.lessZero(weights, weightsZero, func(i int) value { return n.along(n.perColumn(i), 0, rank) })
+	n.ranked(x, 3)
+	return n.convolve(n.lessZero(x, xZero, func(i int) value { return n.b.Reshape(n.perColumn(i)) }), w, func(g program.Geometry, dims []int, x value) value {
+		return n.b.IntegerConv(g, dims, x, w)
+	})
+}
+
+func (n node) integerMatMul(x value, weights, zero int) value {
+	return n.product(x, n.lessZero(weights, zero, n.perColumn), n.b.IntegerMatMul)
+}
+
+// scaledSums adds the bias that is the given input, if there is one.
+func (n node) scaledSums(sums, scale value, bias int) value {
+	y := n.mul(n.b.Convert(sums, vector.Float32), scale)
+	if n.has(bias) {
+		return n.add(y, n.in(bias))
+	}
+	return y
+}
+
+func quantizedGemm(n node) value {
+	x, weights := n.flipped(0, "transA"), n.flipped(3, "transB")
+	n.args[0].Value, n.args[3].Value = x, weights
+	sums := n.b.Convert(n.integerMatMul(n.lessRowZero(0, 2), 3, 5), vector.Float32)
+	if n.has(6) {
+		sums = n.add(sums, n.real(6))
+	}
+	scale := n.times(n.mul(n.perRow(1), n.perColumn(4)), n.float("alpha", 1))
+	if !n.has(7) {
+		return n.give(0, graph.Float32, n.mul(sums, scale))
+	}
+	return requantized(8, func(n node) value { return n.mul(sums, n.div(scale, n.perColumn(7))) })(n)
+}

@@ -1,0 +1,229 @@
+package network
+
+import (
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/infer/graph"
+	"github.com/convtune/convtune/internal/infer/program"
+)
+
+var selections = map[string]*operator{
+	"TopK":              {attributes: "axis k largest sorted", outputs: 2, build: topK},
+	"NonMaxSuppression": {attributes: "center_point_box", eager: true, build: nonMaxSuppression},
+	"NonZero":           {eager: true, build: nonZero},
+	"Compress":          {attributes: "axis", eager: true, build: compress},
+	"Unique":            {attributes: "axis sorted", eager: true, outputs: 4, build: unique},
+}
+
+// candidate is an element that may be chosen. A greater key goes first, and then a lesser index.
+type candidate struct{ key, index int64 }
+
+func (c candidate) precedes(other candidate) bool {
+	return c.key > other.key || c.key == other.key && c.index < other.index
+}
+
+// keyOf orders numbers as integers, with NaN as the greatest.
+func keyOf[T vector.Element](x T) int64 {
+	if vector.TypeOf[T]() == vector.Int64 {
+		return int64(x)
+	}
+	f := float64(x) + 0 // which has no -0
+	if math.IsNaN(f) {
+		return math.MaxInt64
+	}
+	bits := int64(math.Float64bits(f))
+	return bits ^ bits>>63&math.MaxInt64
+}
+
+// bestFirst yields the candidates' indices. It makes a heap of them, so taking a few is quick.
+func bestFirst(heap []candidate) iter.Seq[int] {
+	sink := func(i int) {
+		for child := 2*i + 1; child < len(heap); i, child = child, 2*child+1 {
+			if child+1 < len(heap) && heap[child+1].precedes(heap[child]) {
+				child++
+			}
+			if !heap[child].precedes(heap[i]) {
+				return
+			}
+			heap[i], heap[child] = heap[child], heap[i]
+		}
+	}
+	return func(yield func(int) bool) {
+		for i := len(heap)/2 - 1; i >= 0; i-- {
+			sink(i)
+		}
+		for len(heap) > 0 && yield(int(heap[0].index)) {
+			heap[0], heap = heap[len(heap)-1], heap[:len(heap)-1]
+			sink(0)
+		}
+	}
+}
+
+func topK(n node) value {
+	x, k := n.ordered(0), n.list("k", 1, 1, -1)[0]
+	axis, flip := n.axis(-1, x.Rank()), int64(min(n.int("largest", 1), 1)-1)
+	if k < 0 || k > x.Dims[axis] {
+		n.fail("wants %d of %d elements", k, x.Dims[axis])
+	}
+	n.b.Reserve(n.b.Threads, x.Dims[axis], 2*16)
+	var indices value
+	if x.Type == vector.Int64 {
+		indices = alongLines(n, x, []int{axis}, k, rank[int64](flip))
+	} else {
+		indices = alongLines(n, x, []int{axis}, k, rank[float32](flip))
+	}
+	n.give(1, graph.Int64, indices)
+	return n.gatherElements(n.in(0), indices, axis)
+}
+
+// rank flips the bits of the keys with a mask.
+func rank[T vector.Element](flip int64) func(vector.Task, []int64, []T) {
+	return func(t vector.Task, dst []int64, line []T) {
+		candidates := vector.Scratch[candidate](t.Thread, len(line))
+		for i, x := range line {
+			candidates[i] = candidate{keyOf(x) ^ flip, int64(i)}
+		}
+		for index := range bestFirst(candidates) {
+			if dst[0], dst = int64(index), dst[1:]; len(dst) == 0 {
+				break
+			}
+		}
+	}
+}
+
+// box is the least and the greatest coordinate on each axis.
+type box struct{ low, high [2]float32 }
+
+func newBox(v []float32, centred bool) box {
+	if centred {
+		return box{[2]float32{v[0] - v[2]/2, v[1] - v[3]/2}, [2]float32{v[0] + v[2]/2, v[1] + v[3]/2}}
+	}
+	return box{[2]float32{min(v[0], v[2]), min(v[1], v[3])}, [2]float32{max(v[0], v[2]), max(v[1], v[3])}}
+}
+
+func (b *box) area() float32 { return float32((b.high[0] - b.low[0]) * (b.high[1] - b.low[1])) }
+
+// overlaps reports whether the boxes' intersection is more than a share of their union.
+func (b *box) overlaps(other *box, share float32) bool {
+	if b.high[0] <= other.low[0] || other.high[0] <= b.low[0] || b.high[1] <= other.low[1] || other.high[1] <= b.low[1] {
+		return false
+	}
+	both := box{[2]float32{max(b.low[0], other.low[0]), max(b.low[1], other.low[1])}, [2]float32{min(b.high[0], other.high[0]), min(b.high[1], other.high[1])}}
+	return both.area()/(b.area()+other.area()-both.area()) > share
+}
+
+func nonMaxSuppression(n node) value {
+	dims := n.shaped(0, -1, -1, 4).Dims
+	classes, count, centred := n.shaped(1, dims[0], -1, dims[1]).Dims[1], dims[1], n.flag("center_point_box")
+	boxes, scores, most := n.real(0).Words, n.real(1).Words, n.list("max_output_boxes_per_class", 2, 1, 0)[0]
+	share, threshold := float32(append(n.floats("", 3), 0)[0]), float32(append(n.floats("", 4), 0)[0])
+	n.require(share >= 0 && share <= 1, "has an iou_threshold of %v, but needs one from 0 to 1", share)
+	all := !n.filled(4)
+	var selected []int64
+	var candidates []candidate
+	var kept []box
+	n.b.Reserve(count, 2*(16+16))
+	for list := 0; list < dims[0]*classes && most > 0 && count > 0; list++ {
+		candidates, kept = candidates[:0], kept[:0]
+		for i, score := range scores[list*count:][:count] {
+			if score > threshold || all {
+				candidates = append(candidates, candidate{keyOf(score), int64(i)})
+			}
+		}
+		for i := range bestFirst(candidates) {
+			b := newBox(boxes[(list/classes*count+i)*4:], centred)
+			if slices.ContainsFunc(kept, func(other box) bool { return b.overlaps(&other, share) }) {
+				continue
+			}
+			n.b.Reserve(2, 3, 8)
+			if kept, selected = append(kept, b), append(selected, int64(list/classes), int64(list%classes), int64(i)); len(kept) == most {
+				break
+			}
+		}
+	}
+	return n.give(0, graph.Int64, program.Constant(vector.ArrayOf(selected, len(selected)/3, 3)))
+}
+
+// truePlaces returns where a constant is not zero, in row-major order.
+func (n node) truePlaces(t tensor) value {
+	elements := n.toFloats(t)
+	if !elements.IsConstant() {
+		program.Abort(&dataError{n.instruction, dependsOnData})
+	}
+	count := 0
+	for _, x := range elements.Words {
+		count += int(truth(x != 0))
+	}
+	n.b.Reserve(8, count)
+	places := make([]int64, 0, count)
+	for i, x := range elements.Words {
+		if x != 0 {
+			places = append(places, int64(i))
+		}
+	}
+	return program.Constant(vector.ArrayOf(places, count))
+}
+
+func nonZero(n node) value {
+	dims, places := n.in(0).Dims, n.truePlaces(n.tensor(0))
+	if len(dims) == 0 {
+		dims = []int{1}
+	}
+	strides := vector.Dense(0, dims, vector.RowMajor(len(dims))).Strides
+	return n.give(0, graph.Int64, program.Each(n.b, func(place, axis int64) int64 { return place / int64(strides[axis]) % int64(dims[axis]) },
+		places, n.insertAxis(n.counting(len(dims)), 1)))
+}
+
+// selecting returns the first input and the axis to select along. Without that attribute, the input is flattened.
+func (n node) selecting() (value, int) {
+	if x := n.in(0); n.attributes["axis"] != nil {
+		return x, n.axis(0, x.Rank())
+	}
+	return n.b.Reshape(n.in(0), n.in(0).Size()), 0
+}
+
+func compress(n node) value {
+	x, axis := n.selecting()
+	return n.b.Gather(x, n.truePlaces(n.tensor(1)), axis)
+}
+
+func unique(n node) value {
+	x, axis := n.selecting()
+	keys := n.b.Reshape(n.ordered(0), x.Dims...)
+	if keys.Type != vector.Int64 {
+		keys = each(n, keys, keyOf[float64])
+	}
+	if keys = n.moveAxis(keys, axis, 0); !keys.IsConstant() {
+		program.Abort(&dataError{n.instruction, dependsOnData})
+	}
+	count, width := x.Dims[axis], vector.Size(keys.Dims[1:])
+	n.b.Reserve(count, 10*8)
+	compare := func(i, j int) int {
+		return slices.Compare(vector.As[int64](keys.Words)[i*width:][:width], vector.As[int64](keys.Words)[j*width:][:width])
+	}
+	order := vector.RowMajor(count)
+	slices.SortStableFunc(order, compare)
+	var groups [][]int // of equal parts
+	for first, i := 0, 1; i <= count; i++ {
+		if i == count || compare(order[first], order[i]) != 0 {
+			groups, first = append(groups, order[first:i]), i
+		}
+	}
+	if n.int("sorted", 1) == 0 {
+		slices.SortFunc(groups, func(a, b []int) int { return a[0] - b[0] })
+	}
+	firsts, inverse, counts := make([]int, len(groups)), make([]int, count), make([]int, len(groups))
+	for g, members := range groups {
+		firsts[g], counts[g] = members[0], len(members)
+		for _, i := range members {
+			inverse[i] = g
+		}
+	}
+	for i, list := range [][]int{firsts, inverse, counts} {
+		n.give(1+i, graph.Int64, integers(list))
+	}
+	return n.b.Gather(x, integers(firsts), axis)
+}

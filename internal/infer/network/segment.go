@@ -1,0 +1,213 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/infer/graph"
+	"github.com/convtune/convtune/internal/infer/program"
+)
+
+// segment is the plan for a stretch of the code: as far as sizes and jumps are known
+// when a run gets to its start. It serves every run whose frame has its imports.
+type segment struct {
+	imports []imported
+	exports []exported
+	program *program.Program // nil for one instruction that is evaluated in each run
+	outputs []vector.Array   // the program's, without Words
+	end     int
+	bytes   int // that it holds, with one run of it
+}
+
+// imported is what a segment assumes of a slot. It has Words if the plan depends on them.
+type imported struct {
+	vector.Array
+	slot    int
+	dtype   graph.DType
+	isInput bool // of the program
+}
+
+// exported is what a segment leaves in a slot: a constant, an output of its program, or a sequence of those.
+type exported struct {
+	slot     int
+	dtype    graph.DType
+	constant value
+	output   int
+	items    []exported
+}
+
+func (s *segment) fits(f frame) bool {
+	for i := range s.imports {
+		want, got := &s.imports[i], f[s.imports[i].slot]
+		if got.items != nil || got.dtype != want.dtype || got.Type != want.Type || !slices.Equal(got.Dims, want.Dims) ||
+			want.Words != nil && !sameBits(got.Words, want.Words) {
+			return false
+		}
+	}
+	return true
+}
+
+func sameBits(a, b []float32) bool {
+	return len(a) == 0 || &a[0] == &b[0] || slices.EqualFunc(a, b, func(x, y float32) bool { return math.Float32bits(x) == math.Float32bits(y) })
+}
+
+// tracer follows the code to plan a segment.
+type tracer struct {
+	walker
+	segment
+	constants []tensor
+	frame     frame
+	values    []tensor // by slot
+	written   []bool
+	sources   []inputImport
+}
+
+// maxUnrolled is how many instructions a segment may repeat. Beyond that, the run takes the loop's jumps itself.
+const maxUnrolled = 2000
+
+// plan returns the segment that starts at an instruction, while the run holds so many bytes.
+func (n *Network) plan(ctx context.Context, start int, f frame, held int) (*segment, error) {
+	b, err := program.NewBuilder(ctx, n.options)
+	if err != nil {
+		return nil, err
+	}
+	b.Bytes = n.bytes + held
+	t := &tracer{walker: walker{code: n.code, b: b}, constants: n.constants, frame: f}
+	t.values, t.written, t.specialize = make([]tensor, len(t.slots)), make([]bool, len(t.slots)), t.elements
+	steps, err := t.follow(start)
+	if err != nil {
+		return nil, err
+	} else if steps == 0 {
+		return &segment{end: t.end + 1}, nil
+	}
+	var outputs []value
+	for slot, written := range t.written {
+		if written && t.slots[slot].isLive(t.end) {
+			t.exports = append(t.exports, t.export(slot, t.values[slot], &outputs))
+		}
+	}
+	if t.program, err = b.Compile(outputs...); err != nil {
+		return nil, err
+	}
+	t.bytes = b.Bytes - n.bytes - held
+	return new(t.segment), nil
+}
+
+// follow sets the segment's end, and returns how many instructions it has.
+func (t *tracer) follow(start int) (steps int, err error) {
+	var args []tensor
+	for t.end = start; t.end < len(t.instructions); steps++ {
+		in := t.instructions[t.end]
+		switch {
+		case in == nil:
+			t.end, steps = t.end+1, steps-1
+			continue
+		case in.op == jump:
+			back := in.target < t.end
+			if t.end = in.target; back && steps > maxUnrolled {
+				return steps, nil
+			}
+			continue
+		}
+		args = args[:0]
+		for _, slot := range in.inputs {
+			if !t.read(slot) {
+				return steps, nil
+			}
+			args = append(args, t.values[slot])
+		}
+		results, err := t.apply(in, args)
+		if _, ok := errors.AsType[*dataError](err); ok {
+			return steps, nil
+		} else if err != nil {
+			return 0, err
+		}
+		if t.end++; in.op == jumpUnless {
+			if holds, err := in.condition(results[0]); err != nil {
+				return 0, err
+			} else if !holds {
+				t.end = in.target
+			}
+			continue
+		}
+		for i, slot := range in.outputs {
+			t.values[slot], t.written[slot] = results[i], true
+		}
+	}
+	return steps, nil
+}
+
+func (in *instruction) condition(t tensor) (bool, error) {
+	if t.Size() != 1 {
+		return false, in.errorf("has a condition of %d elements", t.Size())
+	}
+	return numbers[float64](t.Value)[0] != 0, nil
+}
+
+// read gives a slot its value. It refuses a sequence of an earlier segment, as each length would need a plan.
+func (t *tracer) read(slot int) bool {
+	if slot == absent || t.values[slot].exists() {
+		return true
+	} else if t.values[slot] = t.constants[slot]; t.values[slot].exists() {
+		return true
+	}
+	e := t.frame[slot]
+	if e.items != nil {
+		return false
+	}
+	v, in := e.constant, imported{Array: vector.Array{Type: e.Type, Dims: slices.Clone(e.Dims)}, slot: slot, dtype: e.dtype}
+	if v != nil {
+		in.Words = v.Words
+	} else {
+		v, in.isInput = t.b.Input(in.Type, in.Dims), true
+	}
+	t.values[slot], t.imports = tensor{Value: v, dtype: e.dtype}, append(t.imports, in)
+	if in.isInput {
+		t.sources = append(t.sources, inputImport{v, len(t.imports) - 1})
+	}
+	return true
+}
+
+// inputImport is an input of the program, and its place among the imports.
+type inputImport struct {
+	value
+	at int
+}
+
+// elements makes the segment depend on those of an import.
+func (t *tracer) elements(v value) value {
+	i := slices.IndexFunc(t.sources, func(s inputImport) bool { return s.value == v })
+	if i < 0 {
+		return nil
+	}
+	in := &t.imports[t.sources[i].at]
+	words := t.frame[in.slot].Words
+	if words == nil { // the model is being loaded
+		return nil
+	}
+	t.b.Reserve(in.Bytes())
+	a := vector.NewArray(in.Type, in.Dims)
+	copy(a.Words, words)
+	in.Words = a.Words
+	return program.Constant(a)
+}
+
+func (t *tracer) export(slot int, from tensor, outputs *[]value) exported {
+	e := exported{slot: slot, dtype: from.dtype}
+	switch {
+	case from.items != nil:
+		e.items = make([]exported, len(from.items))
+		for i, item := range from.items {
+			e.items[i] = t.export(slot, item, outputs)
+		}
+	case from.IsConstant():
+		e.constant = from.Value
+	default:
+		e.output, *outputs = len(*outputs), append(*outputs, from.Value)
+		t.segment.outputs = append(t.segment.outputs, vector.Array{Type: from.Type, Dims: from.Dims})
+	}
+	return e
+}

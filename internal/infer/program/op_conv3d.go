@@ -1,0 +1,121 @@
+package program
+
+import (
+	"cmp"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/kernels"
+)
+
+// A 3-D convolution is a 2-D one for each slice of its output. That one's input is the
+// slices under the kernel's taps, stacked as channels. A few slices are stacked at a time.
+
+// Depth is the first spatial axis of a 3-D convolution.
+type Depth struct {
+	In, Out, Kernel, Stride, Dilation int
+	Before                            int // padding
+	Transposed                        bool
+}
+
+// source returns the slice of the input that a tap reads for one of the output, if there is one.
+func (d *Depth) source(out, tap int) (in int, ok bool) {
+	if d.Transposed {
+		at := out + d.Before - tap*d.Dilation
+		return at / d.Stride, at >= 0 && at%d.Stride == 0 && at/d.Stride < d.In
+	}
+	in = out*d.Stride - d.Before + tap*d.Dilation
+	return in, in >= 0 && in < d.In
+}
+
+// stackTaps returns the 2-D convolution and its weights. Its channels go by group, by tap, and then as the input's.
+func (b *Builder) stackTaps(g Geometry, weights *Value) (conv.Shape, *Value) {
+	s, taps := g.Shape, g.Depth.Kernel
+	weights = b.Once("stacked", func() []*Value {
+		if s.Transposed {
+			return []*Value{b.Transpose(b.Reshape(weights, s.Groups, s.C/s.Groups, s.M/s.Groups, taps, s.KH*s.KW), 0, 3, 1, 2, 4)}
+		}
+		return []*Value{b.Transpose(b.Reshape(weights, s.M, s.C/s.Groups, taps, s.KH*s.KW), 0, 2, 1, 3)}
+	}, weights)[0]
+	s.N, s.C = s.N*g.Depth.Out, s.C*taps
+	s, err := s.Normalize()
+	b.check(err)
+	return s, weights
+}
+
+// stacker fills the input of some slices of the output, a row of pixels in each task.
+type stacker struct {
+	Depth
+	shape    conv.Shape
+	channels kernels.Channels // of the source
+
+	dst, src     []float32
+	first, count int // slices of the output, counted through the batch
+}
+
+func (l *stacker) Tasks() int { return l.count * l.shape.H }
+
+func (l *stacker) Run(_ *vector.Thread, task int) {
+	s, slice, row := &l.shape, l.first+task/l.shape.H, task%l.shape.H
+	run := s.C / s.Groups / l.Kernel // adjacent in both
+	for tap := range l.Kernel {
+		in, ok := l.source(slice%l.Out, tap)
+		for group := range s.Groups {
+			dst := l.dst[task*s.W*s.C+(group*l.Kernel+tap)*run:]
+			if !ok {
+				for x := range s.W {
+					clear(dst[x*s.C:][:run])
+				}
+				continue
+			}
+			src := l.src[((slice/l.Out*l.In+in)*s.H+row)*s.W*l.channels.Total+l.channels.First+group*run:]
+			for x := range s.W {
+				if run == 1 {
+					dst[x*s.C] = src[x*l.channels.Total]
+				} else {
+					copy(dst[x*s.C:][:run], src[x*l.channels.Total:])
+				}
+			}
+		}
+	}
+}
+
+func (c *convolution) scheduleSlices(p *planner, fused kernels.Options) (conv.Shape, func([]float32) (string, convolver, error)) {
+	// So many pixels repay reading the weights, and give each thread its share.
+	const pixelsPerThread = 4096
+	s, all, depth, source := c.shape, c.shape.N, *c.depth, fused.Input
+	area := s.OutH() * s.OutW()
+	chunks := ceilDiv(all, ceilDiv(pixelsPerThread*p.program.threads, area))
+	s.N, fused.Input = ceilDiv(all, chunks), kernels.Channels{}
+	stack := p.temporary(vector.Float32, []int{s.InputLen()}, []int{0})
+	p.touch(stack)
+	prepare := c.preparer(p, fused)
+	return s, func(weights []float32) (string, convolver, error) {
+		rest := s
+		rest.N = cmp.Or(all%s.N, s.N)
+		backend, whole, err := prepare(s, weights)
+		_, last, lastErr := prepare(rest, weights)
+		return backend, func(w *Workspace, dst, src, residual []float32) (err error) {
+			for first := 0; first < all && err == nil && !w.threads[0].Cancelled(); first += s.N {
+				plan, count := whole, min(s.N, all-first)
+				if count < s.N {
+					plan = last
+				}
+				part := func(tensor []float32) []float32 {
+					if tensor == nil {
+						return nil
+					}
+					return tensor[len(tensor)/all*first:][:len(tensor)/all*count]
+				}
+				w.stacker = stacker{depth, s, source, w.buffers[stack.Buffer][:s.InputLen()/s.N*count], src, first, count}
+				if err = w.runLoop(&w.stacker); err == nil {
+					err = runPlan(plan, part(dst), w.stacker.dst, part(residual))
+				}
+			}
+			w.stacker = stacker{}
+			return err
+		}, cmp.Or(err, lastErr)
+	}
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
