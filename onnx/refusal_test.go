@@ -30,10 +30,10 @@ func wantError(t *testing.T, err error, parts ...string) {
 func TestAllThatIsUnsupportedIsNamedAtOnce(t *testing.T) {
 	const complex64 = 14
 	_, err := onnx.Parse(model(
-		onnxtest.Declare(11, "x", complex64, "1 3 8 8"), output("y"), op("a = Det x"), op("b = Det a"), op("c = com.example:Magic b"),
+		onnxtest.Declare(11, "x", complex64, "1 3 8 8"), output("y"), op("a = Multinomial x"), op("b = Multinomial a"), op("c = com.example:Magic b"),
 		op("d = Relu c", attr("leak", 1)), op("e f = Neg d"), op("y = Resize e f", onnxtest.TextAttr("mode", "area")),
 	))
-	wantError(t, err, `complex64, in input "x"`, `Det, in node "a" and 1 more`, "com.example.Magic", "Relu with the attribute leak", "output 2 of Neg", "mode=area")
+	wantError(t, err, `complex64, in input "x"`, `Multinomial, in node "a" and 1 more`, "com.example.Magic", "Relu with the attribute leak", "output 2 of Neg", "mode=area")
 	wantKind(t, err, onnx.ErrUnsupported)
 	_, err = onnx.Parse(append(classifier("1 3 8 8"), onnxtest.Message(8, onnxtest.Varints(2, 99))...))
 	wantError(t, err, "opset 99")

@@ -31,7 +31,8 @@ func Fail(format string, args ...any) { panic(Fault{fmt.Errorf(format, args...)}
 // Thread is what one thread needs to run loops.
 type Thread struct {
 	Buffers [][]float32
-	Done    <-chan struct{} // is closed if the run is cancelled
+	// Cancelled reports whether the result is no longer wanted. A long task should ask.
+	Cancelled func() bool
 
 	set     *simd.Set
 	scratch []float32
@@ -54,18 +55,9 @@ func NewThread(set *simd.Set, buffers [][]float32) *Thread {
 
 // Release lets go of the buffers that the last loops read and wrote.
 func (t *Thread) Release() {
-	*t = Thread{set: t.set, scratch: t.scratch, spare: t.spare, table: t.table, rows: t.rows}
+	*t = Thread{Cancelled: t.Cancelled, set: t.set, scratch: t.scratch, spare: t.spare, table: t.table, rows: t.rows}
 }
 
-// Cancelled reports whether the run's result is no longer wanted.
-func (t *Thread) Cancelled() bool {
-	select {
-	case <-t.Done:
-		return true
-	default:
-		return false
-	}
-}
 
 // offsets has a number for each view of a loop.
 type offsets [maxViews]int

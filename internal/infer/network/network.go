@@ -17,6 +17,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/convtune/convtune/internal/cpu/parallel"
 	"github.com/convtune/convtune/internal/cpu/vector"
@@ -38,6 +39,7 @@ type Network struct {
 	constants []tensor // by slot
 	bytes     int      // that they take
 	options   program.Options
+	givesSizes []atomic.Bool // by input: plans take its elements for constants
 	runners   parallel.Pool[runner]
 
 	mu    sync.Mutex
@@ -77,6 +79,7 @@ func Read(file *io.SectionReader, folder string, settings resolve.ConvOptions) (
 		return nil, err
 	}
 	n := &Network{Inputs: m.Graph.Inputs, Outputs: m.Graph.Outputs, Metadata: m.Metadata, code: flatten(m), options: o, plans: map[int][]*segment{}}
+	n.givesSizes = make([]atomic.Bool, len(n.Inputs))
 	if err := n.check(); err != nil {
 		return nil, err
 	}
@@ -175,7 +178,9 @@ func (n *Network) planFixedSizes() error {
 		f[n.code.inputs[i]] = entry{Array: vector.Array{Type: in.DType.Type(), Dims: sizes}, dtype: in.DType}
 	}
 	s, err := n.plan(context.Background(), 0, f, 0)
-	if err != nil || s.program == nil {
+	if errors.Is(err, errNeedsInputs) {
+		return nil
+	} else if err != nil || s.program == nil {
 		return err
 	}
 	n.plans[0], s.bytes = []*segment{s}, s.bytes+n.bytes

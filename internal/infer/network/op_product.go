@@ -2,6 +2,7 @@ package network
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ const gemmAttributes = "alpha beta transA transB"
 var products = withMicrosoft(map[string]*operator{
 	"Gemm":   {attributes: gemmAttributes, build: numeric(gemm)},
 	"MatMul": {build: numeric(func(n node) value { return n.product(n.in(0), n.in(1), n.matMul) })},
+	"Det": {build: determinant},
 	"Einsum": {attributes: "equation", build: numeric(einsum)},
 }, map[string]*operator{
 	"FusedGemm": {attributes: gemmAttributes + fusedActivations + " activation_alpha activation_beta", build: func(n node) value {
@@ -191,4 +193,29 @@ func (n node) contract(x, y value, needed func(axis int) bool) value {
 		back[axis] = i
 	}
 	return n.b.Transpose(z, back...)
+}
+
+// determinant eliminates in float64, with the largest pivot of each column.
+func determinant(n node) value {
+	x := n.ranked(0, 2)
+	size := x.Dims[x.Rank()-1]
+	n.require(x.Dims[x.Rank()-2] == size, "needs square matrices")
+	return n.b.Reshape(alongLines(n, x, axesFrom(x, x.Rank()-2), 1, func(t vector.Task, dst, elements []float32) {
+		m, product := convert(vector.Scratch[float64](t.Thread, len(elements)), elements), 1.0
+		for k := 0; k < size && product != 0 && !t.Cancelled(); k++ {
+			top := m[k*size:][:size]
+			for row := range slices.Chunk(m[(k+1)*size:], size) {
+				if math.Abs(row[k]) > math.Abs(top[k]) {
+					for j := range row {
+						row[j], top[j] = -top[j], row[j] // which keeps the sign
+					}
+				}
+				for j := size - 1; j >= k && top[k] != 0; j-- {
+					row[j] -= top[j] * (row[k] / top[k])
+				}
+			}
+			product *= top[k]
+		}
+		dst[0] = float32(product)
+	}), x.Dims[:x.Rank()-2]...)
 }

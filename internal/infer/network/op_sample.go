@@ -18,6 +18,7 @@ var samplings = withMicrosoft(map[string]*operator{
 	"AffineGrid": {attributes: "align_corners", build: affineGrid},
 	"RoiAlign": {build: roiAlign, attributes: `coordinate_transformation_mode=half_pixel|output_half_pixel mode=avg|max
 		output_height output_width sampling_ratio spatial_scale`},
+	"MaxRoiPool": {attributes: "pooled_shape spatial_scale", build: maxRoiPool},
 	"DeformConv": {attributes: "dilations group kernel_shape offset_group pads strides", build: deformableConvolution},
 }, map[string]*operator{"GridSample": gridSample})
 
@@ -193,6 +194,32 @@ func roiAlign(n node) value {
 			}
 		}
 	}, n.real(1), n.b.Convert(n.shaped(2, regions), vector.Int64))
+	return n.moveAxis(y, 3, 1)
+}
+
+func maxRoiPool(n node) value {
+	x, regions := n.shaped(0, -1, -1, -1, -1), n.shaped(1, -1, 5).Dims[0]
+	bins, scale, dims := n.list("pooled_shape", noInput, 2, 0), n.float("spatial_scale", 1), x.Dims
+	n.inRange("the pooled_shape", bins, 1)
+	y := n.sample(n.moveAxis(n.real(0), 1, 3), []int{regions, bins[0], bins[1]}, true, func(t vector.Task, table *vector.Table, point int) {
+		region, bin := vector.In[float32](t, 1)[point/(bins[0]*bins[1])*5:], [2]int{point / bins[1] % bins[0], point % bins[1]}
+		image := program.Index(int64(region[0]), dims[0])
+		var first, end [2]int
+		for i := range 2 {
+			start, stop := math.Round(float64(region[2-i]*scale)), math.Round(float64(region[4-i]*scale))
+			step := float32(max(stop-start+1, 1)) / float32(bins[i])
+			inside := func(at float64) int { return min(max(int(start+at), 0), dims[2+i]) }
+			first[i], end[i] = inside(math.Floor(float64(float32(bin[i])*step))), inside(math.Ceil(float64(float32(bin[i]+1)*step)))
+		}
+		if first[0] >= end[0] || first[1] >= end[1] {
+			table.Add(0, 0)
+		}
+		for row := first[0]; row < end[0]; row++ {
+			for col := first[1]; col < end[1]; col++ {
+				table.Add((image*dims[2]+row)*dims[3]+col, 1)
+			}
+		}
+	}, n.real(1))
 	return n.moveAxis(y, 3, 1)
 }
 

@@ -58,11 +58,11 @@ func sameBits(a, b []float32) bool {
 type tracer struct {
 	walker
 	segment
-	constants []tensor
+	network *Network
 	frame     frame
 	values    []tensor // by slot
 	written   []bool
-	sources   []inputImport
+	imported map[value]int // the inputs of the program, with their places among the imports
 }
 
 // maxUnrolled is how many instructions a segment may repeat. Beyond that, the run takes the loop's jumps itself.
@@ -75,10 +75,12 @@ func (n *Network) plan(ctx context.Context, start int, f frame, held int) (*segm
 		return nil, err
 	}
 	b.Bytes = n.bytes + held
-	t := &tracer{walker: walker{code: n.code, b: b}, constants: n.constants, frame: f}
+	t := &tracer{walker: walker{code: n.code, b: b}, network: n, frame: f, imported: map[value]int{}}
 	t.values, t.written, t.specialize = make([]tensor, len(t.slots)), make([]bool, len(t.slots)), t.elements
 	steps, err := t.follow(start)
-	if err != nil {
+	if errors.Is(err, errStartAgain) {
+		return n.plan(ctx, start, f, held)
+	} else if err != nil {
 		return nil, err
 	} else if steps == 0 {
 		return &segment{end: t.end + 1}, nil
@@ -151,7 +153,7 @@ func (in *instruction) condition(t tensor) (bool, error) {
 func (t *tracer) read(slot int) bool {
 	if slot == absent || t.values[slot].exists() {
 		return true
-	} else if t.values[slot] = t.constants[slot]; t.values[slot].exists() {
+	} else if t.values[slot] = t.network.constants[slot]; t.values[slot].exists() {
 		return true
 	}
 	e := t.frame[slot]
@@ -159,40 +161,59 @@ func (t *tracer) read(slot int) bool {
 		return false
 	}
 	v, in := e.constant, imported{Array: vector.Array{Type: e.Type, Dims: slices.Clone(e.Dims)}, slot: slot, dtype: e.dtype}
-	if v != nil {
+	switch {
+	case v != nil:
 		in.Words = v.Words
-	} else {
+	case t.givesSizes(slot) && e.Size() <= graph.MaxValues:
+		v = in.assume(e)
+	default:
 		v, in.isInput = t.b.Input(in.Type, in.Dims), true
+		t.imported[v] = len(t.imports)
 	}
 	t.values[slot], t.imports = tensor{Value: v, dtype: e.dtype}, append(t.imports, in)
-	if in.isInput {
-		t.sources = append(t.sources, inputImport{v, len(t.imports) - 1})
-	}
 	return true
 }
 
-// inputImport is an input of the program, and its place among the imports.
-type inputImport struct {
-	value
-	at int
+func (t *tracer) givesSizes(slot int) bool {
+	i := slices.Index(t.inputs, slot)
+	return i >= 0 && t.network.givesSizes[i].Load()
 }
 
-// elements makes the segment depend on those of an import.
+// assume makes the segment depend on the elements of an import.
+func (in *imported) assume(e entry) value {
+	in.Words = vector.NewArray(in.Type, in.Dims).Words
+	copy(in.Words, e.Words)
+	return program.Constant(in.Array)
+}
+
+// These end an attempt to plan.
+var (
+	errNeedsInputs = errors.New("the plan depends on the elements of an input")
+	errStartAgain  = errors.New("an input has turned out to give sizes")
+)
+
+// elements returns those of an import. If a value is computed from a few integers among
+// the model's inputs, it has those count as constants, so that no segment need end for them.
 func (t *tracer) elements(v value) value {
-	i := slices.IndexFunc(t.sources, func(s inputImport) bool { return s.value == v })
-	if i < 0 {
-		return nil
+	sources, ok := v.Sources()
+	for _, source := range sources {
+		in := &t.imports[t.imported[source]]
+		ok = ok && slices.Contains(t.inputs, in.slot) && in.Size() <= graph.MaxValues && (in.dtype.IsInteger() || in.dtype == graph.Bool)
 	}
-	in := &t.imports[t.sources[i].at]
-	words := t.frame[in.slot].Words
-	if words == nil { // the model is being loaded
+	i, isImport := t.imported[v]
+	switch ok = ok && sources != nil; {
+	case !ok && !isImport:
 		return nil
+	case t.frame[t.imports[t.imported[sources[0]]].slot].Words == nil:
+		program.Abort(errNeedsInputs)
+	case ok:
+		for _, source := range sources {
+			t.network.givesSizes[slices.Index(t.inputs, t.imports[t.imported[source]].slot)].Store(true)
+		}
+		program.Abort(errStartAgain)
 	}
-	t.b.Reserve(in.Bytes())
-	a := vector.NewArray(in.Type, in.Dims)
-	copy(a.Words, words)
-	in.Words = a.Words
-	return program.Constant(a)
+	t.b.Reserve(v.Bytes())
+	return t.imports[i].assume(t.frame[t.imports[i].slot])
 }
 
 func (t *tracer) export(slot int, from tensor, outputs *[]value) exported {

@@ -43,6 +43,10 @@ type Workspace struct {
 	buffers [][]float32
 	threads []*vector.Thread
 
+	ctx context.Context
+	polls int
+	cancelled atomic.Bool
+
 	parallel parallel.Loop
 	loop     vector.Loop
 	stacker  stacker
@@ -73,8 +77,8 @@ func (p *Program) Run(ctx context.Context, w *Workspace, outputs, inputs [][]flo
 		} else {
 			err = step.run(w)
 		}
-		if w.threads[0].Cancelled() {
-			return ctx.Err()
+		if ended := ctx.Err(); ended != nil {
+			return ended
 		} else if err != nil {
 			return step.wrap(err)
 		}
@@ -105,16 +109,30 @@ func (w *Workspace) prepare(ctx context.Context, p *Program, outputs, inputs [][
 	for i := range w.threads {
 		if w.threads[i] == nil {
 			w.threads[i] = vector.NewThread(p.set, nil)
+			if w.threads[i].Cancelled = w.cancelled.Load; i == 0 {
+				w.threads[i].Cancelled = w.poll
+			}
 		}
-		w.threads[i].Buffers, w.threads[i].Done = w.buffers, ctx.Done()
+		w.threads[i].Buffers = w.buffers
 	}
+	w.ctx = ctx
+	w.cancelled.Store(false)
 	return nil
+}
+
+// poll is for the caller's goroutine, which alone may ask the context: that of a C program calls back into it.
+func (w *Workspace) poll() bool {
+	const interval = 64
+	if w.polls++; w.polls%interval == 0 && w.ctx.Err() != nil {
+		w.cancelled.Store(true)
+	}
+	return w.cancelled.Load()
 }
 
 // release lets go of the program and the caller's tensors.
 func (w *Workspace) release() {
 	clear(w.buffers)
-	w.buffers, w.loop = w.buffers[:0], nil
+	w.buffers, w.loop, w.ctx = w.buffers[:0], nil, nil
 	for _, t := range w.threads {
 		t.Release()
 	}

@@ -38,6 +38,19 @@ type operation interface {
 // IsConstant reports whether the value has its elements.
 func (v *Value) IsConstant() bool { return v.Words != nil }
 
+// Sources returns the inputs that a value is computed from, unless that takes more than a few operations.
+func (v *Value) Sources() (inputs []*Value, ok bool) {
+	const most = 256
+	for seen, i := []*Value{v}, 0; i < len(seen); i++ {
+		if seen = union(seen, seen[i].inputs); len(seen) > most {
+			return nil, false
+		} else if seen[i].op == nil && !seen[i].IsConstant() {
+			inputs = append(inputs, seen[i])
+		}
+	}
+	return inputs, true
+}
+
 // Constant returns a value that keeps the given elements.
 func Constant(a vector.Array) *Value {
 	both := &struct {

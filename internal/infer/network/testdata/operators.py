@@ -56,7 +56,7 @@ case("y = Resize<mode=\"linear\">(x, , s) y1 = Resize(x, , s)", normal(1, 1, 7, 
 # Convolutions
 case("y = Conv<pads=[-1, 0, -1, 2]>(x, w)", normal(1, 3, 9, 10), w=normal(5, 3, 3, 3))
 case("y = ConvTranspose<pads=[0, 0, 0, -1]>(x, w, b)", normal(1, 2, 3, 11), w=normal(2, 3, 3, 3), b=normal(3))
-case("c = Conv(x, w) r = Reshape(c, s) y = Softmax(r)", normal(0, 3, 8, 8), w=normal(4, 3, 3, 3), s=[0, -1])
+case("c = Conv(x, w) r = Reshape(c, s) y = Softmax(r)", normal(0, 3, 8, 8), w=normal(4, 3, 3, 3), s=[-1, 144])
 for attributes, channels in [("", 6), (", strides=[2, 1, 2], dilations=[2, 1, 1], group=2", 3), (", group=6", 1)]:
     case(f"c = Conv<pads=[1, 1, 1, 2, 1, 1]{attributes}>(x, w, b) y = Relu(c)", normal(2, 6, 9, 23, 22), w=normal(6, channels, 3, 3, 3), b=normal(6))
 case("c = Conv<pads=[1, 1, 1, 1, 1, 1]>(x, w) d = Conv<pads=[1, 1, 1, 1, 1, 1]>(c, w) a = Add(c, d) y = Concat<axis=1>(c, a)", normal(1, 16, 7, 40, 40), tolerance=1e-4, w=normal(16, 16, 3, 3, 3))
@@ -108,6 +108,8 @@ for mode in ["linear", "nearest", "cubic"]:
         case(f'y = GridSample<mode="{mode}", padding_mode="{padding}">(x, g)', {"x": normal(2, 11, 6, 7), "g": normal(2, 30, 9, 2)}, opset=20, tolerance=1e-4)
 case("y = ms.GridSample<align_corners=1>(x, g)", {"x": normal(1, 3, 6, 7), "g": normal(1, 4, 5, 2)})
 case("y = RoiAlign<output_height=3, output_width=2, spatial_scale=0.5>(x, r, i)", normal(2, 5, 9, 9), opset=13, r=f32([[0, 1, 9, 20], [-4, 3, 5, 4]]), i=[1, 0])
+case("y = MaxRoiPool<pooled_shape=[2, 3], spatial_scale=0.5>(x, r)", normal(2, 5, 9, 9), r=f32([[1, 0, 1, 9, 20], [0, -4, 3, 5, 4]]))
+case("y = Det(x)", normal(3, 6, 6))
 case("y = STFT(x, s, w)", normal(2, 1000, 1), s=160, w=normal(400))
 case("y = GlobalLpPool<p=3>(x)", normal(2, 3, 4, 5))
 case('y = Einsum<equation="bhid,bhjd,j->bih">(x, x, w)', normal(2, 3, 4, 5), w=normal(4))
