@@ -55,7 +55,7 @@ func TestRunTellsFaultsFromRounding(t *testing.T) {
 	}{
 		{"near zero", "a = Sub x big; y = Sigmoid a", "", "", true, exitOK},
 		{"ties", "a = Mul x big; b = Sigmoid a; y = ArgMax b", "", "only through rounding and ties", true, exitOK},
-		{"cancellation", "a = Mul x big; b = Tanh x; c = Add a b; d = Sub c a; y = Sub d b", "", "", true, exitOK},
+		{"cancellation", "a = Mul x big; b = ReduceMean a last; c = Sub a b; y = ReduceSum c last", "", "only through rounding", true, exitOK},
 		{"negative noise", "a = Sqrt x; y = MaxPool a", "", "", true, exitOK},
 		{"any noise", "a = Sin x; b = Sub a half; c = Log b; y = MaxPool c", "", "outside the model's range", true, exitOK},
 		{"a fault", "y = Sin x", "Sin Cos", `output "y" differs`, false, exitOK},
@@ -65,7 +65,7 @@ func TestRunTellsFaultsFromRounding(t *testing.T) {
 		{"a NaN on one side", "y = Exp x", "Exp Log", "NaN in onnxruntime", false, exitFailure},
 	} {
 		parts := [][]byte{
-			onnxtest.Input("x", "1 64 64"), onnxtest.Output("right"), onnxtest.Output("y"), onnxtest.Op("right = Relu x"),
+			onnxtest.Input("x", "1 64 64"), onnxtest.Output("right"), onnxtest.Output("y"), onnxtest.Op("right = Relu x"), onnxtest.Int64s("last", 2),
 			onnxtest.Float32s("big", []float32{30}), onnxtest.Float32s("half", []float32{0.5}), onnxtest.Float32s("tiny", []float32{1e-5}),
 		}
 		for line := range strings.SplitSeq(tt.nodes, "; ") {
