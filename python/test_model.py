@@ -3,9 +3,11 @@
 import concurrent.futures
 import gc
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import unittest
 from pathlib import Path
 from unittest import mock
@@ -26,6 +28,28 @@ NETWORK = onnx.parser.parse_model("""
         positive = Greater(picked, zero)
     }
 """).SerializeToString()
+
+
+def parse(graph, properties=""):
+    text = f'<ir_version: 8, opset_import: ["" : 17] {properties}> network {graph}'
+    return onnx.parser.parse_model(text).SerializeToString()
+
+
+ENDLESS = parse("""(float[1] x, int64 turns) => (float[1] y) <bool yes = {1}> {
+    y = Loop(turns, yes, x) <body = turn (int64 i, bool going, float[1] a) => (bool again, float[1] b) {
+        again = Identity(going)
+        b = Sin(a)
+    }>
+}""")
+FILL = parse("""(float[1] x, int64[1] n) => (float[1] y) <int64 zero = {0}> {
+    a = Expand(x, n)
+    b = CumSum(a, zero)
+    y = ReduceMax(b)
+}""")
+
+
+def resident():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 class Model(unittest.TestCase):
@@ -65,7 +89,12 @@ class Model(unittest.TestCase):
             (convtune.Error, "cannot read", lambda: convtune.Model(NETWORK[:40])),
             (convtune.InputError, '"row" is missing', lambda: self.model.run({"x": x})),
             (convtune.InputError, r"must be float32 of \{n\}x2x3", lambda: self.model.run({"x": x[0], "row": [0]})),
-            (convtune.Error, "index 5", lambda: self.model.run({"x": x, "row": [5]})),
+            (
+                convtune.UnsupportedError,
+                "Magic",
+                lambda: convtune.Model(parse("(float x) => (float y) {y = Magic(x)}")),
+            ),
+            (convtune.InputError, "index 5", lambda: self.model.run({"x": x, "row": [5]})),
             (ValueError, "no input 'z'", lambda: self.model.run({"z": x})),
             (TypeError, "uint8, but must be float32", lambda: self.model.run({"x": x.astype("uint8"), "row": [0]})),
             (convtune.InputError, "4294967296, which does not fit", lambda: self.model.run({"x": x, "row": [2**32]})),
@@ -75,6 +104,61 @@ class Model(unittest.TestCase):
         ]:
             with self.subTest(text), self.assertRaisesRegex(kind, text):
                 call()
+
+    def test_tensors_have_the_files_dtypes(self):
+        for name in ["float16", "double", "bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))]:
+            model = convtune.Model(
+                parse(f"({name}[n] x) => ({name}[m] y, {name}[n] z) {{ y = Concat<axis=0>(x, x) z = Identity(x) }}")
+            )
+            ends = [numpy.iinfo(name).min, numpy.iinfo(name).max] if "int" in name else [0, -1.5]
+            for x in numpy.array(ends, name), numpy.array([], name):
+                with self.subTest(name, size=x.size):
+                    out = model.run({"x": x})
+                    numpy.testing.assert_array_equal(out["y"], numpy.tile(x, 2), strict=True)
+                    numpy.testing.assert_array_equal(out["z"], x, strict=True)
+                    self.assertEqual(model.dtypes["x"], x.dtype)
+
+    def test_outputs_are_the_callers_own(self):
+        model = convtune.Model(
+            parse("""(float[2] x) => (float[2] a, float[2] b, float[2] c, float[2] d) {
+            a = Identity(x) b = Relu(x) c = Identity(b) d = Constant<value = float[2] {1, 2}>()
+        }""")
+        )
+        x = numpy.array([1, 2], "float32")
+        outputs = [*model.run({"x": x}).values(), *model.run({"x": x}).values()]
+        del model
+        for i, output in enumerate(outputs):
+            output += i
+        self.assertEqual([a.tolist() for a in [x, *outputs]], [[1 + i, 2 + i] for i in [0, *range(8)]])
+
+    def test_data_may_decide_a_size(self):
+        labels = ', metadata_props: ["labels": "chat, éléphant"]'
+        model = convtune.Model(parse("(float[n] x) => (int64[1, m] y) { y = NonZero(x) }", labels))
+        for x, want in [([0.0, 3, 4], [[1, 2]]), ([0.0, 0, 0], [[]]), ([5.0, 0, 0], [[0]])]:
+            self.assertEqual(model.run({"x": x})["y"].tolist(), want)
+        self.assertEqual(model.metadata, {"labels": "chat, éléphant"})
+
+    def test_a_run_can_be_stopped(self):
+        model, forever = convtune.Model(ENDLESS), {"x": [1.0], "turns": 2**40}
+        self.assertRaises(convtune.CancelledError, model.run, forever, timeout=0.1)
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            running = pool.submit(model.run, forever, cancel=(cancel := threading.Event()))
+            threading.Timer(0.1, cancel.set).start()
+            self.assertRaises(convtune.CancelledError, running.result)
+        self.addCleanup(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+        with self.assertRaises(KeyboardInterrupt):
+            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+            model.run(forever)
+        self.assertAlmostEqual(model.run({"x": [1.0], "turns": 1}, timeout=60)["y"][0], numpy.sin(1), places=6)
+
+    def test_memory_is_limited_and_returned(self):
+        inputs, before = {"x": [0.0], "n": [25_000_000]}, resident()
+        self.assertRaises(convtune.MemoryLimitError, convtune.Model(FILL, max_memory=50_000_000).run, inputs)
+        model = convtune.Model(FILL)
+        model.run(inputs)
+        self.assertGreater(resident(), before + 80e6)
+        del model
+        self.assertLess(resident(), before + 30e6)
 
     def test_a_forked_child_gets_an_error_and_not_a_hang(self):
         if not (child := os.fork()):

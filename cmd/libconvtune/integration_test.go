@@ -43,6 +43,7 @@ func compile(t *testing.T, source, header string, flags ...string) string {
 }
 
 func TestLibrary(t *testing.T) {
+	const int32DType = 6
 	run(t, "../..", "make", "lib")
 	lib, folder := testutil.Must(filepath.Abs("../../lib")), t.TempDir()
 	for name, data := range map[string][]byte{
@@ -50,6 +51,9 @@ func TestLibrary(t *testing.T) {
 		"long.json":  testutil.Must(json.Marshal(servertest.Model(t, strings.Repeat("g", 66)+":mr=4", strings.Repeat("g", 66)+":mr=48"))),
 		"net.onnx": onnxtest.Model(onnxtest.Input("x", "n 2 2"), onnxtest.Output("y"),
 			onnxtest.Float32s("w", []float32{10, 1}, 1, 2, 1), onnxtest.Op("y = Conv x w")),
+		"magic.onnx": onnxtest.Model(onnxtest.Input("x", "1"), onnxtest.Output("y"), onnxtest.Op("y = Magic x")),
+		"int32.onnx": append(onnxtest.Model(onnxtest.Declare(11, "x", int32DType, "n"), onnxtest.Declare(12, "y", int32DType, "n"), onnxtest.Op("y = Neg x")),
+			onnxtest.Message(14, onnxtest.Text(1, "labels"), onnxtest.Text(2, "cat"))...),
 	} {
 		if err := os.WriteFile(filepath.Join(folder, name), data, 0o600); err != nil {
 			t.Fatal(err)

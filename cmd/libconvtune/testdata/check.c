@@ -92,6 +92,39 @@ static void check_network(void) {
     convtune_network_free(network);
 }
 
+static int is_set(void *flag) { return *(int *)flag; }
+
+static void check_server(void) {
+    int32_t narrow[] = {2147483647};
+    int64_t wide[] = {7};
+    convtune_tensor input = {.dtype = CONVTUNE_INT64, .rank = 1, .shape = {1}, .data = wide}, output;
+    convtune_network network;
+    const convtune_property *properties;
+    size_t count;
+    FAILS(convtune_network_load("magic.onnx", NULL, &network), CONVTUNE_UNAVAILABLE, "Magic");
+    EXPECT(convtune_error_cause() == CONVTUNE_CAUSE_UNSUPPORTED);
+    FAILS(convtune_network_load("missing.onnx", NULL, &network), CONVTUNE_UNAVAILABLE, "missing");
+    EXPECT(convtune_error_cause() == CONVTUNE_CAUSE_OTHER);
+    FAILS(convtune_network_load("net.onnx", &(convtune_options){.max_memory = 1}, &network), CONVTUNE_UNAVAILABLE, "limit");
+    EXPECT(convtune_error_cause() == CONVTUNE_CAUSE_MEMORY);
+
+    OK(convtune_network_load("int32.onnx", NULL, &network));
+    OK(convtune_network_metadata(network, &properties, &count));
+    EXPECT(count == 1 && !strcmp(properties->key, "labels") && !strcmp(properties->value, "cat"));
+    FAILS(convtune_network_run_until(network, &input, 1, &output, 1, is_set, &(int){1}), CONVTUNE_CANCELLED, "cancel");
+    OK(convtune_network_run_until(network, &input, 1, &output, 1, is_set, &(int){0}));
+    EXPECT(output.dtype == CONVTUNE_INT64 && *(int64_t *)output.data == -7);
+    convtune_tensor_free(&output);
+    convtune_network_free(network);
+
+    input.dtype = CONVTUNE_INT32, input.data = narrow;
+    OK(convtune_network_load("int32.onnx", &(convtune_options){.file_dtypes = 1}, &network));
+    OK(convtune_network_run(network, &input, 1, &output, 1));
+    EXPECT(output.dtype == CONVTUNE_INT32 && *(int32_t *)output.data == -2147483647);
+    convtune_tensor_free(&output);
+    convtune_network_free(network);
+}
+
 static void check_fork(void) {
     float x[] = {1, 2, 3, 4};
     convtune_network network;
@@ -121,6 +154,7 @@ int main(void) {
     check_conv();
     check_dispatcher();
     check_network();
+    check_server();
     check_fork();
     puts("done");
     return 0;

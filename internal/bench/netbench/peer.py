@@ -76,7 +76,20 @@ class OpenVino:
     """Uses the C library, which both the Python package and conda-forge's libopenvino hold."""
 
     # By the numbers of ov_element_type_e.
-    DTYPES = {1: "?", 3: "f2", 4: "f4", 5: "f8", 7: "i1", 8: "i2", 9: "i4", 10: "i8", 16: "u1", 17: "u2", 18: "u4", 19: "u8"}
+    DTYPES = {
+        1: "?",
+        3: "f2",
+        4: "f4",
+        5: "f8",
+        7: "i1",
+        8: "i2",
+        9: "i4",
+        10: "i8",
+        16: "u1",
+        17: "u2",
+        18: "u4",
+        19: "u8",
+    }
 
     def __init__(self, model: str, threads: int, sizes: dict[str, list[int]], folder: str | None) -> None:
         self.owned: list[tuple[str, ctypes.c_void_p]] = []
