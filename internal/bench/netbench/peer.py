@@ -165,7 +165,7 @@ class Peer:
     """What convtune calls. A tensor is a name, a .npy file and the dtype that the model gives it."""
 
     def __init__(self, runtime: str) -> None:
-        self.create = {"onnxruntime": OnnxRuntime, "openvino": OpenVino}[runtime]
+        self.create: Any = {"onnxruntime": OnnxRuntime, "openvino": OpenVino}[runtime]
 
     def load(self, model: str, threads: int, sizes: dict[str, list[int]], folder: str | None = None) -> str:
         self.runtime = self.create(model, threads, sizes, folder)
