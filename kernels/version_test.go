@@ -2,13 +2,17 @@ package kernels
 
 import (
 	"io/fs"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
 
 	"github.com/convtune/convtune/internal/cpu/simd"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // edited returns the sources with a pattern replaced in the files whose paths hold where.
@@ -55,6 +59,25 @@ func TestAVersionChangesOnlyWithTheCodeThatRuns(t *testing.T) {
 	} {
 		if after := native.version("avx2", edited(t, tt.where, tt.pattern, tt.replacement)...); (after != before) != tt.changes {
 			t.Errorf("%s: the version went from %s to %s", tt.name, before, after)
+		}
+	}
+}
+
+// A model that was trained on other kernels may choose badly among these. `make models` retrains them.
+func TestTheEmbeddedModelsAreOfTheseVersions(t *testing.T) {
+	stale := []string{"avx512"} // retraining takes such a processor; docs/library.md says so too
+	files := testutil.Must(filepath.Glob("../internal/decide/resolve/embedded/*.json"))
+	if len(files) == 0 {
+		t.Fatal("there are no embedded models")
+	}
+	for _, file := range files {
+		isa, _, _ := strings.Cut(filepath.Base(file), "-")
+		trained := profile.Profile{Backends: testutil.Must(model.Load(file)).Info().Backends}
+		for _, b := range backends {
+			got, _ := trained.Backend(b.Name)
+			if want := b.version(isa, sources, simd.Sources); (got.Version != want) != slices.Contains(stale, isa) {
+				t.Errorf("%s has %s at %q, and it is at %s; only %v should be stale", filepath.Base(file), b.Name, got.Version, want, stale)
+			}
 		}
 	}
 }
