@@ -58,7 +58,6 @@ func (t *Thread) Release() {
 	*t = Thread{Cancelled: t.Cancelled, set: t.set, scratch: t.scratch, spare: t.spare, table: t.table, rows: t.rows}
 }
 
-
 // offsets has a number for each view of a loop.
 type offsets [maxViews]int
 

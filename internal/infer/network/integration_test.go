@@ -31,7 +31,7 @@ type testCase struct {
 	Operators       []string
 	Tolerance       float64 // of the largest element, or a number of steps for integers
 	Inputs, Outputs []Tensor
-	mayDiffer float64 // the share of an output's elements
+	mayDiffer       float64 // the share of an output's elements
 }
 
 // UnmarshalJSON reads what cases.py writes.

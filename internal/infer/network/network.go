@@ -35,12 +35,12 @@ type Network struct {
 	Inputs, Outputs []graph.Declaration
 	Metadata        map[string]string
 
-	code      *code
-	constants []tensor // by slot
-	bytes     int      // that they take
-	options   program.Options
+	code       *code
+	constants  []tensor // by slot
+	bytes      int      // that they take
+	options    program.Options
 	givesSizes []atomic.Bool // by input: plans take its elements for constants
-	runners   parallel.Pool[runner]
+	runners    parallel.Pool[runner]
 
 	mu    sync.Mutex
 	plans map[int][]*segment // by their start; the last used is first

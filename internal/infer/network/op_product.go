@@ -16,7 +16,7 @@ const gemmAttributes = "alpha beta transA transB"
 var products = withMicrosoft(map[string]*operator{
 	"Gemm":   {attributes: gemmAttributes, build: numeric(gemm)},
 	"MatMul": {build: numeric(func(n node) value { return n.product(n.in(0), n.in(1), n.matMul) })},
-	"Det": {build: determinant},
+	"Det":    {build: determinant},
 	"Einsum": {attributes: "equation", build: numeric(einsum)},
 }, map[string]*operator{
 	"FusedGemm": {attributes: gemmAttributes + fusedActivations + " activation_alpha activation_beta", build: func(n node) value {

@@ -58,10 +58,10 @@ func sameBits(a, b []float32) bool {
 type tracer struct {
 	walker
 	segment
-	network *Network
-	frame     frame
-	values    []tensor // by slot
-	written   []bool
+	network  *Network
+	frame    frame
+	values   []tensor // by slot
+	written  []bool
 	imported map[value]int // the inputs of the program, with their places among the imports
 }
 

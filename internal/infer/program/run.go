@@ -43,8 +43,8 @@ type Workspace struct {
 	buffers [][]float32
 	threads []*vector.Thread
 
-	ctx context.Context
-	polls int
+	ctx       context.Context
+	polls     int
 	cancelled atomic.Bool
 
 	parallel parallel.Loop

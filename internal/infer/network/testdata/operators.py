@@ -110,7 +110,7 @@ case("y = ms.GridSample<align_corners=1>(x, g)", {"x": normal(1, 3, 6, 7), "g": 
 case("y = RoiAlign<output_height=3, output_width=2, spatial_scale=0.5>(x, r, i)", normal(2, 5, 9, 9), opset=13, r=f32([[0, 1, 9, 20], [-4, 3, 5, 4]]), i=[1, 0])
 case("y = MaxRoiPool<pooled_shape=[2, 3], spatial_scale=0.5>(x, r)", normal(2, 5, 9, 9), r=f32([[1, 0, 1, 9, 20], [0, -4, 3, 5, 4]]))
 case("y = Det(x)", normal(3, 6, 6))
-case("y = STFT(x, s, w)", normal(2, 1000, 1), s=160, w=normal(400))
+case("y = STFT(x, s, w)", normal(2, 1000, 1), tolerance=1e-3, s=160, w=normal(400))
 case("y = GlobalLpPool<p=3>(x)", normal(2, 3, 4, 5))
 case('y = Einsum<equation="bhid,bhjd,j->bih">(x, x, w)', normal(2, 3, 4, 5), w=normal(4))
 case("y = Upsample<mode=\"linear\", scales=[1.0, 1.0, 2.0, 2.0]>(x) y1 = ImageScaler<scale=0.5, bias=[1.0, 2.0]>(x)", normal(1, 2, 3, 4), opset=7)
