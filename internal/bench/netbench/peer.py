@@ -76,7 +76,20 @@ class OpenVino:
     """Uses the C library, which both the Python package and conda-forge's libopenvino hold."""
 
     # By the numbers of ov_element_type_e.
-    DTYPES = {1: "?", 3: "f2", 4: "f4", 5: "f8", 7: "i1", 8: "i2", 9: "i4", 10: "i8", 16: "u1", 17: "u2", 18: "u4", 19: "u8"}
+    DTYPES = {
+        1: "?",
+        3: "f2",
+        4: "f4",
+        5: "f8",
+        7: "i1",
+        8: "i2",
+        9: "i4",
+        10: "i8",
+        16: "u1",
+        17: "u2",
+        18: "u4",
+        19: "u8",
+    }
 
     def __init__(self, model: str, threads: int, sizes: dict[str, list[int]], folder: str | None) -> None:
         self.owned: list[tuple[str, ctypes.c_void_p]] = []
@@ -152,7 +165,7 @@ class Peer:
     """What convtune calls. A tensor is a name, a .npy file and the dtype that the model gives it."""
 
     def __init__(self, runtime: str) -> None:
-        self.create = {"onnxruntime": OnnxRuntime, "openvino": OpenVino}[runtime]
+        self.create: Any = {"onnxruntime": OnnxRuntime, "openvino": OpenVino}[runtime]
 
     def load(self, model: str, threads: int, sizes: dict[str, list[int]], folder: str | None = None) -> str:
         self.runtime = self.create(model, threads, sizes, folder)
