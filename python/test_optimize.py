@@ -134,7 +134,7 @@ def every_operator(m, x):
         *(torch.cat(y.split([3, 5], 1)[::-1], 1), torch.stack(y.chunk(2, 1), -1), y.unbind(1)[3] + y[:, -1, -1:]),
         *(y[..., 1::2].relu(), y.mean(1, True).expand_as(y).clone(), y.permute(0, 2, 3, 1).contiguous()),
         *(f.linear(rows, m.b.weight[:, :, 0, 0], m.ramp), rows.transpose(1, 2) @ rows / 99, y * m.ramp[:, None, None]),
-        *(last := y.contiguous(memory_format=torch.channels_last), f.adaptive_avg_pool2d(last, 1).relu()),
+        *(last := y.contiguous(memory_format=torch.channels_last), last * f.adaptive_avg_pool2d(last, 1)),
     ]
 
 
