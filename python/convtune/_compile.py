@@ -11,7 +11,9 @@ import torch
 from functorch.compile import make_boxed_func
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.guards import GuardBuilder
 from torch._dynamo.utils import get_static_address_type
+from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
 from . import _aten
@@ -47,11 +49,12 @@ class Backend:
 
     def __call__(self, graph: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
         thread.traces += 1
+        _guard_hooks()
         end = getattr(graph, "compile_subgraph_reason", None)
         if end and end.graph_break and end.user_stack:
             place = end.user_stack[-1]
             report(f"Python runs {place.filename}:{place.lineno}: {end.reason.splitlines()[0]}")
-        tensors = [t for t in inputs if isinstance(t, torch.Tensor)]
+        tensors = [t for t in (*inputs, *graph.parameters()) if isinstance(t, torch.Tensor)]
         if not any(t.ndim > 1 and _is_weight(t) for t in tensors):
             return graph.forward
         if reason := not_inference(tensors):
@@ -70,6 +73,16 @@ class Backend:
         is_impure = Node.is_impure
         with mock.patch.object(Node, "is_impure", lambda node, *more: _aten.draws(node) or is_impure(node, *more)):
             return compile_functional(graph, inputs)
+
+
+def _guard_hooks() -> None:
+    """Have TorchDynamo see a later forward hook, which by default it ignores. Backward ones would only cost time."""
+    guards = TracingContext.get().guards_context.dynamo_guards
+    for guard in list(guards):
+        if getattr(guard.create_fn, "__name__", "") == "EMPTY_NN_MODULE_HOOKS_DICT":
+            guards.inner.discard(guard)
+            if guard.name.endswith(("_forward_hooks", "_forward_pre_hooks")):
+                guards.add(guard.originating_source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
 
 
 def _is_weight(x: object) -> bool:

@@ -63,13 +63,13 @@ class Stamp:
         self.states = self._states(tensors)
 
     def _states(self, tensors: Sequence[torch.Tensor]) -> list[object]:
-        readings = map(_address, tensors), map(_offset, tensors), map(_unwritten, tensors), map(_mark_of, self.storages)
-        return list(zip(*readings, strict=True))
+        return [*map(_unwritten, tensors), *map(_address, tensors), *map(_offset, tensors), *map(_mark_of, self.storages)]
 
     def changed(self, tensors: Sequence[torch.Tensor]) -> set[int]:
         """Return the places of those that differ. They need not be the objects that were stamped."""
         states = self._states(tensors)
-        moved = set() if states == self.states else {i for i, state in enumerate(states) if state != self.states[i]}
+        differing = () if states == self.states else (i for i, state in enumerate(states) if state != self.states[i])
+        moved = {i % len(tensors) for i in differing}
         return moved | {i for i, (copy, memory) in self.copies.items() if i not in moved and copy != memory}
 
 

@@ -11,6 +11,7 @@ from unittest import mock
 
 import torch
 from torch._dynamo import config, convert_frame
+from torch._inductor import config as inductor
 
 from ._aten import spread
 from ._compile import Backend, report, thread
@@ -67,6 +68,7 @@ def compile_calls(backend: Backend) -> tuple[Callable[..., Any], Callable[..., A
     def trace_with_settings(frame: Any, *rest: Any) -> Any:
         with convert_frame.compile_lock, contextlib.ExitStack() as patches:
             patches.enter_context(config.patch({key: value for key, value in SETTINGS.items() if hasattr(config, key)}))
+            patches.enter_context(inductor.patch(freezing=False))  # which would tie the graph to one set of weights
             for name, function in STAND_INS.items():
                 patches.enter_context(mock.patch(name, function, create=True))
             try:
