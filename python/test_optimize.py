@@ -143,7 +143,7 @@ def operators_of_fixed_sizes(m, x):
     heads = y.flatten(2).unflatten(1, (2, 4)).transpose(2, 3).contiguous()
     return [
         *(f.interpolate(y, (30, 33)), f.interpolate(y, None, 0.7, "nearest-exact"), f.adaptive_avg_pool2d(y, (2, 3))),
-        f.max_pool1d(y[:, :, 0], 2, dilation=2),
+        *(f.max_pool1d(y[:, :, 0], 2, dilation=2), y + y.new_ones(6).cumsum(0)),
         *(f.scaled_dot_product_attention(heads, heads * 2, heads), y.roll(2, 3), f.channel_shuffle(y, 2)),
     ]
 

@@ -19,6 +19,7 @@ from ._backends import UnsupportedError
 END = 1 << 62  # of any axis
 MAX_SCORES = 1 << 20  # for each head of attention; PyTorch's kernel never holds them all
 DECOMPOSED = ["addcmul", "channel_shuffle", "glu", "pixel_shuffle", "pixel_unshuffle", "roll", "rsub", "stack"]
+DECOMPOSED += ["new_full", "new_ones", "new_zeros"]  # which then read no tensor, and so are constants
 
 
 def plain(x: Any) -> Any:
