@@ -264,8 +264,27 @@ class Graphs(Case):
                 self.assertIs(convtune.optimize(model, example), model)
             self.assertIn(reason, self.said()[-1])
 
+    def test_the_first_call_neither_traces_nor_compiles(self):
+        plain, x = Block(), torch.randn(1, 8, 5, 5)
+        with torch.enable_grad():
+            fast, traces = self.optimized(plain, x), _compile.thread.traces
+        with torch.inference_mode(), mock.patch.object(_compile, "Program") as compiled:
+            self.assert_close(fast(x), plain(x))
+        self.assertEqual((_compile.thread.traces, compiled.called), (traces, False))
+        self.assertEqual([program.stamp.copies for program in _optimize._programs(fast)], [{}])
+
+    def test_torch_compile_sees_hooks_and_other_instances(self):
+        blocks, x = [randomized(Block()) for _ in range(2)], torch.randn(1, 8, 5, 5)
+        for block in blocks:
+            self.assert_fast(fast := torch.compile(block, backend="convtune"), block, x)
+        block.conv.register_forward_pre_hook(lambda module, args: -args[0])
+        with torch._inductor.config.patch(freezing=True):
+            self.assert_fast(fast, block, x)
+        with torch.enable_grad():
+            self.assert_close(*(torch.autograd.grad(net(x).sum(), block.conv.weight) for net in (fast, block)))
+
     def test_leaves_the_callers_model_and_example(self):
-        plain, x = Custom(lambda m, x: m.a(x.mul_(2)) * m.ramp.add_(1)).train(), torch.randn(2, 8, 5, 8)
+        plain, x = Custom(lambda m, x: m.a(x.mul_(2)) * m.ramp.add_(1) + m.b.bias.mul_(2)).train(), torch.randn(2, 8, 5, 8)
         state, before = copy.deepcopy(plain.state_dict()), x.clone()
         fast = convtune.optimize(plain, x)
         torch.testing.assert_close(fast.state_dict(), state, rtol=0, atol=0)
@@ -441,6 +460,7 @@ class Modules(Case):
         ]:
             change(self.fast), change(self.plain)
             self.assert_fast(self.fast, self.plain, self.x)
+        self.assertEqual(self.operators(self.fast, self.x)["empty_permuted"], 2)  # a part on each side of the script
 
     def test_a_dropped_module_frees_its_programs(self):
         self.fast(self.x)

@@ -264,7 +264,7 @@ SAME = {
     "alias": "Identity", "detach": "Identity", "clamp": "Clip", "clamp_min": "Clip", "hardtanh": "Clip",
 }  # fmt: skip
 RESHAPES = ["view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims"]
-REDUCTIONS = {"mean.dim": "Mean", "mean": "Mean", "sum.dim_IntList": "Sum", "amax": "Max", "max.dim": "Max"}
+REDUCTIONS = {"mean.dim": "Mean", "sum.dim_IntList": "Sum", "amax": "Max", "max.dim": "Max"}
 PADS = {"constant_pad_nd": "constant", "reflection_pad1d": "reflect", "reflection_pad2d": "reflect"}
 PADS |= {"replication_pad1d": "edge", "replication_pad2d": "edge"}
 
@@ -292,6 +292,8 @@ TRANSLATORS: dict[str, Callable[..., str]] = {
     "native_layer_norm": lambda t, x, size, scale, bias, eps: _normalize(
         t, "Layer", x, size, scale, bias, axis=-len(size), epsilon=eps
     ),
+    "mean": lambda t, x, _: _reduce("ReduceMean", t, x),
+    "sum": lambda t, x, _: _reduce("ReduceSum", t, x),
     "var.correction": _variance,
     "linalg_vector_norm": _norm,
     "_softmax": lambda t, x, axis, _: t.op("Softmax", x, axis=axis),

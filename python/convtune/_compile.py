@@ -71,7 +71,7 @@ class Backend:
         )
         # It would drop an unused draw of random numbers, and so change all that follow.
         is_impure = Node.is_impure
-        with mock.patch.object(Node, "is_impure", lambda node, *more: _aten.draws(node) or is_impure(node, *more)):
+        with mock.patch.object(Node, "is_impure", lambda n, *a, **k: _aten.draws(n) or is_impure(n, *a, **k)):
             return compile_functional(graph, inputs)
 
 

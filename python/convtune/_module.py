@@ -6,7 +6,7 @@ Every module that holds a convolution gets this. The outermost one that is calle
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch._dynamo import eval_frame
@@ -16,7 +16,9 @@ from ._compile import Backend, report, thread
 from ._dispatcher import Dispatcher
 from ._guards import NOT_ON_CPU, decline, intercepted, not_inference
 from ._library import FORKED, forked
-from ._tracing import compile_calls
+from ._tracing import compile_calls, unrolled
+
+Module = TypeVar("Module", bound=torch.nn.Module)
 
 # Limits on the calls of one module that may trace, since each takes seconds: in all, and in a row at one size.
 MAX_TRACES, MAX_RETRACES = 16, 3
@@ -46,6 +48,8 @@ class Compiled:
         if reason := _refusal(module, inputs):
             decline(reason)
             return forward(module, *args, **kwargs)
+        if forward is torch.nn.Sequential.forward:
+            forward = unrolled(len(module._modules))
         sizes, traces, (tracing, traced) = tuple(x.shape for x in inputs), thread.traces, self._calls
         if self.traces >= MAX_TRACES or self.retraces.get(sizes, 0) >= MAX_RETRACES:
             report(f"Python runs {type(module).__name__}.forward: what it reads keeps changing")
@@ -89,8 +93,7 @@ def _optimized_class(cls: Any) -> type:
 
     def prepare_scriptable(self: Any) -> Any:
         decline("torch.jit.script undoes optimize()")
-        detach(self)
-        return self
+        return detach(self)
 
     eval_frame.skip_code(forward.__code__)  # where its parent runs in Python, a child has graphs of its own
     methods = {"forward": forward, "__reduce_ex__": reduce, "__prepare_scriptable__": prepare_scriptable}
@@ -102,9 +105,8 @@ def new_module(cls: type) -> Any:
     return object.__new__(_optimized_class(cls))
 
 
-def attach(model: torch.nn.Module, dispatcher: Dispatcher) -> None:
-    detach(model)
-    for module in list(model.modules()):
+def attach(model: Module, dispatcher: Dispatcher) -> Module:
+    for module in list(detach(model).modules()):
         # PyTorch gives each of these a class of its own.
         if isinstance(module, torch.jit.ScriptModule | torch.fx.GraphModule) or hasattr(module, "parametrizations"):
             continue
@@ -112,10 +114,12 @@ def attach(model: torch.nn.Module, dispatcher: Dispatcher) -> None:
             cls: type = type(module)
             module.__class__ = _optimized_class(cls)
             vars(module)["_convtune"] = Compiled(dispatcher)
+    return model
 
 
-def detach(model: torch.nn.Module) -> None:
+def detach(model: Module) -> Module:
     for module in model.modules():
         if hasattr(type(module), "_convtune"):
             module.__class__ = type(module).__bases__[0]
             vars(module).pop("_convtune", None)
+    return model

@@ -7,21 +7,19 @@ import math
 import random
 import statistics
 import warnings
-from collections.abc import Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch.utils._pytree import tree_leaves
 
 from ._compile import PROGRAMS, report, thread
 from ._dispatcher import Dispatcher, StrPath, open_dispatcher
-from ._module import attach, detach
+from ._module import Module, attach, detach
 from ._program import Program
 from ._shape import Shape
 from ._trial import Choice, disagreement, rounds, run_example
 from ._tune import tune
-
-Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 class RejectedError(Exception):
@@ -78,8 +76,7 @@ def choices(model: torch.nn.Module) -> list[Choice]:
 
 def _names(model: torch.nn.Module) -> dict[int, str]:
     """Name the layer of each weight, by its id."""
-    named = [*model.named_parameters(), *model.named_buffers()]
-    return {id(t): name.partition("parametrizations.")[0].rpartition(".")[0] for name, t in named}
+    return {id(t): name.partition("parametrizations.")[0].rpartition(".")[0] for name, t in _tensors(model).items()}
 
 
 def _programs(model: torch.nn.Module) -> list[Program]:
@@ -120,46 +117,54 @@ def _same_draws() -> Iterator[None]:
         random.setstate(state)
 
 
-def _copy(model: Module, *shared: torch.Tensor) -> Module:
+def _tensors(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return dict([*model.named_parameters(), *model.named_buffers()])
+
+
+def _copy(model: Module, replacements: dict[int, torch.Tensor] | None = None) -> Module:
+    """Return a copy in eval mode. A tensor whose id has a replacement is not copied."""
     try:
         with torch.inference_mode(False):  # or its weights would count no versions
             # deepcopy refuses a tensor with a history, such as weight_norm leaves.
             held = [t for t in tree_leaves([vars(m) for m in model.modules()]) if isinstance(t, torch.Tensor)]
             copies = {id(t): t.detach().clone() for t in held if not t.is_leaf}
-            return copy.deepcopy(model, copies | {id(t): t for t in shared}).eval()
+            return copy.deepcopy(model, copies | (replacements or {})).eval()
     except Exception as failure:
         raise RejectedError(f"it cannot be copied: {failure}") from None
 
 
-def _try(model: Module, example: Any, dispatcher: Dispatcher) -> tuple[Module, float, float]:
-    """Return an optimised copy, with the seconds of a plain call and of its own.
+def _runner(model: torch.nn.Module, example: Any) -> Callable[..., tuple[list[torch.Tensor], float]]:
+    """Each mode has its own trace. Expect inference_mode, unless the caller is in no_grad or the model needs that."""
+    if torch.is_grad_enabled() or torch.is_inference_mode_enabled():
+        with contextlib.suppress(RuntimeError), _same_draws():
+            run = torch.inference_mode()(run_example)
+            run(detach(_copy(model)), example)
+            return run
+    return run_example
 
-    Twins of it are called in its place, as a call may change a module. They share its parameters and its graphs.
-    """
-    fast = _copy(model)
-    attach(fast, dispatcher)
-    plain, twin = _copy(fast, *fast.parameters()), _copy(fast, *fast.parameters())
-    detach(plain)
+
+def _try(model: Module, example: Any, dispatcher: Dispatcher) -> tuple[Module, float, float]:
+    """Return an optimised copy that has never been called, with the seconds of a plain call and of its own."""
+    run, own = _runner(model, example), _tensors(model)
+    template = attach(_copy(model, {id(t): t for t in own.values()}), dispatcher)
+    plain, fast, traces = detach(_copy(model)), _copy(template), None
     report("tracing the model")
-    # Each mode has its own trace, so use the caller's if that is no_grad.
-    mode, traces = torch.inference_mode(torch.is_grad_enabled() or torch.is_inference_mode_enabled()), None
     while traces != thread.traces:
         traces = thread.traces
         with _same_draws():
-            expected = run_example(plain, example)[0]
+            expected = run(plain, example)[0]
         try:
-            outputs = mode(run_example)(twin, example)[0]
+            outputs = run(fast, example)[0]
         except Exception as failure:
             raise RejectedError(f"the optimised one fails: {failure}") from None
         if reason := disagreement(outputs, expected):
             raise RejectedError(reason)
-    if all(choice.backend.startswith("PyTorch") for choice in choices(twin)):
+    if all(choice.backend.startswith("PyTorch") for choice in choices(fast)):
         raise RejectedError("it runs no float32 convolution that convtune can take")
     report("timing it")
-    times = [[mode(run_example)(form, example)[1] for form in (plain, twin)] for _ in rounds()]
-    compiled = dict(twin.named_buffers())
-    for name, t in fast.named_buffers():  # so that its first call need not compile
-        if name in compiled and t.layout is torch.strided and torch.equal(t, compiled[name]):
-            t.data = compiled[name].data
-    before = statistics.median(plain for plain, _ in times)
-    return fast, before, before * statistics.median(after / plain for plain, after in times)
+    times = [(run(plain, example)[1], run(fast, example)[1]) for _ in rounds()]
+    before = statistics.median(t[0] for t in times)
+    # Calls may have changed that copy. A new one shares its graphs, and the weights that they have left alone.
+    pairs = [(own[name], t) for name, t in _tensors(fast).items() if name in own and t.layout is torch.strided]
+    fast = _copy(template, {id(original): t for original, t in pairs if t.is_cpu and t.equal(original)})
+    return fast, before, before * statistics.median(t[1] / t[0] for t in times)

@@ -57,6 +57,15 @@ def _call(forward: Callable[..., Any], module: torch.nn.Module, args: Any, kwarg
     return forward(module, *args, **kwargs)
 
 
+@functools.cache
+def unrolled(count: int) -> Any:
+    """Return Sequential's forward without its loop, in which TorchDynamo could not go on after what it can't trace."""
+    names, scope = [f"child{i}" for i in range(count)], {"__name__": __name__}
+    steps = [f"[{', '.join(names)}] = self", *(f"input = {name}(input)" for name in names), "return input"]
+    exec(f"def forward(self, input): {'; '.join(steps)}", scope)
+    return scope["forward"]
+
+
 def compile_calls(backend: Backend) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """Return a _call that traces when it must, and one that only uses what the first has traced."""
     # TorchDynamo keeps graphs by the code object, and which sizes vary by its name.
@@ -75,7 +84,8 @@ def compile_calls(backend: Backend) -> tuple[Callable[..., Any], Callable[..., A
                 return trace(frame, *rest)
             except Exception as failure:  # run the frame as it is, which raises PyTorch's own error for a bad input
                 thread.traces += 1
-                report(f"Python runs {frame.f_code.co_name}: {str(failure).strip().splitlines()[0]}")
+                cause = str(getattr(failure, "inner_exception", failure)).strip().partition("\n")[0]
+                report(f"Python runs a function that cannot be traced: {cause}")
                 return torch._dynamo.types.ConvertFrameReturn(apply_to_code=False)
 
     context.callback = trace_with_settings
