@@ -11,7 +11,9 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
 # As git describe prints it, such as v1.2.0-3-gabc or only a commit.
-DESCRIBED = os.environ.get("CONVTUNE_VERSION") or subprocess.getoutput("git describe --tags --always --dirty 2>/dev/null")
+DESCRIBED = os.environ.get("CONVTUNE_VERSION") or subprocess.getoutput(
+    "git describe --tags --always --dirty 2>/dev/null"
+)
 
 
 def version() -> str:
@@ -24,7 +26,9 @@ def version() -> str:
 class Build(build_py):
     def run(self) -> None:
         if not shutil.which("go"):
-            raise SystemExit("convtune needs Go 1.26 or later to build, but no go is on the PATH; see https://go.dev/dl")
+            raise SystemExit(
+                "convtune needs Go 1.26 or later to build, but no go is on the PATH; see https://go.dev/dl"
+            )
         compiler = subprocess.check_output(["go", "env", "CC"], text=True).split()[0]
         if not shutil.which(compiler):
             raise SystemExit(f"convtune needs a C compiler to build, but no {compiler} is on the PATH")

@@ -284,7 +284,10 @@ class Graphs(Case):
             self.assert_close(*(torch.autograd.grad(net(x).sum(), block.conv.weight) for net in (fast, block)))
 
     def test_leaves_the_callers_model_and_example(self):
-        plain, x = Custom(lambda m, x: m.a(x.mul_(2)) * m.ramp.add_(1) + m.b.bias.mul_(2)).train(), torch.randn(2, 8, 5, 8)
+        plain, x = (
+            Custom(lambda m, x: m.a(x.mul_(2)) * m.ramp.add_(1) + m.b.bias.mul_(2)).train(),
+            torch.randn(2, 8, 5, 8),
+        )
         state, before = copy.deepcopy(plain.state_dict()), x.clone()
         fast = convtune.optimize(plain, x)
         torch.testing.assert_close(fast.state_dict(), state, rtol=0, atol=0)

@@ -132,7 +132,9 @@ def _convolution(t: Translation, x: Node, weight: Node, bias: Node | None, *geom
     stride, padding, dilation, transposed, extra, groups = geometry
     each = functools.partial(spread, count=len(t.shape) - 2)
     op = functools.partial(t.op, strides=each(stride), pads=each(padding) * 2, dilations=each(dilation), group=groups)
-    return op("ConvTranspose", x, weight, bias, output_padding=each(extra)) if transposed else op("Conv", x, weight, bias)
+    return (
+        op("ConvTranspose", x, weight, bias, output_padding=each(extra)) if transposed else op("Conv", x, weight, bias)
+    )
 
 
 def _linear(t: Translation, bias: Node | None, x: Node, y: Any, beta: float = 1, alpha: float = 1) -> str:
@@ -149,7 +151,9 @@ def _attention(t: Translation, q: Node, k: Node, v: Node, dropout: float, causal
     return t.op("MatMul", t.op("Softmax", t.op("MatMul", scaled, t.op("Transpose", k, perm=[0, 1, 3, 2]))), v)
 
 
-def _normalize(t: Translation, kind: str, x: Node, size: list[Any], scale: Any, bias: Any, *more: Any, **how: Any) -> str:
+def _normalize(
+    t: Translation, kind: str, x: Node, size: list[Any], scale: Any, bias: Any, *more: Any, **how: Any
+) -> str:
     require(all(isinstance(length, int) for length in size))
     ones = torch.ones(size, dtype=torch.float32, device="cpu")
     return t.op(f"{kind}Normalization", x, scale or ones, bias or 0 * ones, *more, **how)

@@ -63,7 +63,12 @@ class Stamp:
         self.states = self._states(tensors)
 
     def _states(self, tensors: Sequence[torch.Tensor]) -> list[object]:
-        return [*map(_unwritten, tensors), *map(_address, tensors), *map(_offset, tensors), *map(_mark_of, self.storages)]
+        return [
+            *map(_unwritten, tensors),
+            *map(_address, tensors),
+            *map(_offset, tensors),
+            *map(_mark_of, self.storages),
+        ]
 
     def changed(self, tensors: Sequence[torch.Tensor]) -> set[int]:
         """Return the places of those that differ. They need not be the objects that were stamped."""

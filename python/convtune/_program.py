@@ -225,7 +225,9 @@ class Program:
     def _their_convolution(self, node: Node, weight: torch.Tensor) -> Callable[..., torch.Tensor]:
         backend, order, last = self.theirs[node], _order(node), torch.channels_last
         weight = (weight if weight.ndim == 4 else weight[:, :, None]).detach().clone(memory_format=last)
-        prepared = functools.lru_cache(MAX_SIZES)(lambda size: prepare(backend, _conv_shape(node, size), weight, "nhwc"))
+        prepared = functools.lru_cache(MAX_SIZES)(
+            lambda size: prepare(backend, _conv_shape(node, size), weight, "nhwc")
+        )
 
         def convolve(x: torch.Tensor, _: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
             y = prepared(x.shape)((x if x.ndim == 4 else x[:, :, None]).contiguous(memory_format=last), bias)
@@ -250,4 +252,6 @@ class Program:
     def stayed(self) -> collections.Counter[tuple[str, str]]:
         """Count the operators that PyTorch computes, by their names and the reasons."""
         computed = [(source(node), reason) for node, reason in self.left.items() if not is_view(node)]
-        return collections.Counter((str(call.target).removesuffix(".default"), why) for call, why in dict(computed).items())
+        return collections.Counter(
+            (str(call.target).removesuffix(".default"), why) for call, why in dict(computed).items()
+        )

@@ -33,8 +33,15 @@ def _select_conv_backend(input: Any, *args: Any, **kwargs: Any) -> Any:
         return _select(input, *args, **kwargs)
 
 
-def _max_pool1d(input: Any, kernel: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False) -> Any:
-    window = [1, *spread(kernel, 1)], [1, *spread(stride or kernel, 1)], [0, *spread(padding, 1)], [1, *spread(dilation, 1)]
+def _max_pool1d(
+    input: Any, kernel: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
+) -> Any:
+    window = (
+        [1, *spread(kernel, 1)],
+        [1, *spread(stride or kernel, 1)],
+        [0, *spread(padding, 1)],
+        [1, *spread(dilation, 1)],
+    )
     return torch.max_pool2d(input.unsqueeze(-2), *window, ceil_mode).squeeze(-2).contiguous()
 
 
