@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -17,7 +19,9 @@ import (
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/snapshot"
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // ClientConfig says how to reach a server. Only URL is required.
@@ -120,8 +124,24 @@ func (c *Client) Decide(s conv.Shape, options ...Option) (Decision, error) {
 	return c.decide(s, o)
 }
 
-func (c *Client) decide(s conv.Shape, o resolve.ConvOptions) (Decision, error) {
+// DecideFields is [Client.Decide] for a shape of another operator, such as
+// "matmul" with {"M": 64, "N": 64, "K": 8}. The error for a wrong shape lists the operator's fields.
+func (c *Client) DecideFields(operator string, fields map[string]int, options ...Option) (Decision, error) {
+	o, err := resolve.Apply(options)
+	if err != nil {
+		return Decision{}, fmt.Errorf("convtune: %w", err)
+	}
+	names, values := slices.Sorted(maps.Keys(fields)), make([]int, len(fields))
+	for i, name := range names {
+		values[i] = fields[name]
+	}
+	o.Workload.Operator = operator
+	return c.decide(profile.NewFields(names, values), o)
+}
+
+func (c *Client) decide(s profile.Shape, o resolve.ConvOptions) (Decision, error) {
 	state := c.state.Load()
+	o.Workload.Operator = cmp.Or(o.Workload.Operator, workload.Conv)
 	q := resolve.Query{Machine: machine.This(), Backends: o.Backends, Default: state.Profile, Seniority: state.Seniority, Threads: o.Threads, Layout: o.Layout, Workload: o.Workload}
 	if c.config.Profile != "" {
 		q.Profile = state.Profile // which is empty until the server has answered

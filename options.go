@@ -176,7 +176,8 @@ func rankBy(load func() (*model.Model, error)) resolve.Ranker {
 			return nil, err
 		}
 		has := workload.Of(m.Info().Settings)
-		if asked := o.Workload.Or(has); asked.Pass != has.Pass || workload.Kind(asked.Device) != has.Device {
+		o.Workload.Operator = workload.Conv
+		if asked := o.Workload.Or(has); asked.Operator != has.Operator || asked.Pass != has.Pass || workload.Kind(asked.Device) != has.Device {
 			return nil, fmt.Errorf("the model is for %s, not for %s", has.Describe(), asked.Describe())
 		}
 		return m.Predict(s).Ranking, nil

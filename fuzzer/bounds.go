@@ -2,14 +2,12 @@ package fuzzer
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/text"
 )
 
 const (
@@ -79,6 +77,9 @@ func (b *Bounds) UnmarshalText(text []byte) (err error) {
 
 func (b *Bounds) add(item string) error {
 	key, value, _ := strings.Cut(item, "=")
+	if key == "work" { // as for any operator
+		key = "macs"
+	}
 	names, isShort := shorthands[key]
 	if !isShort {
 		names = []string{key}
@@ -86,7 +87,9 @@ func (b *Bounds) add(item string) error {
 	if key != "macs" && !slices.Contains(fieldNames[:], names[0]) {
 		return fmt.Errorf("the name must be macs, k, s, p, d, g or one of %s", strings.Join(fieldNames[:], ","))
 	}
-	r, err := parseSpan(value, limits(names[0]))
+	var err error
+	r := limits(names[0])
+	r.lo, r.hi, err = text.ParseRange(value, r.lo, r.hi)
 	if err != nil {
 		return err
 	}
@@ -146,31 +149,4 @@ func limits(name string) span {
 		return span{0, maxField}
 	}
 	return span{1, maxField}
-}
-
-// parseSpan reads V, LO..HI, LO.. or ..HI, and trims it to the limits.
-func parseSpan(text string, limits span) (span, error) {
-	lo, hi, isRange := strings.Cut(text, "..")
-	if !isRange {
-		hi = lo
-	}
-	if lo == "" && hi == "" {
-		return span{}, errors.New("it needs a value or a range, such as 3, 1..7 or ..1e8")
-	}
-	var err error
-	end := func(text string, open int) int {
-		if text == "" {
-			return open
-		}
-		v, notNumber := strconv.ParseFloat(text, 64)
-		if notNumber != nil || v != math.Trunc(v) || v < 0 {
-			err = fmt.Errorf("%.20q is not a whole number", text)
-		}
-		return int(min(v, unbounded))
-	}
-	r := span{max(end(lo, limits.lo), limits.lo), min(end(hi, limits.hi), limits.hi)}
-	if err == nil && r.lo > r.hi {
-		err = fmt.Errorf("it holds no value from %d to %d", limits.lo, limits.hi)
-	}
-	return r, err
 }

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/internal/decide/operator"
 )
 
 const (
@@ -25,9 +28,6 @@ func (s *Spec) check() (rankings [][]int, err error) {
 		if _, twice := index[b.Name]; twice || b.Name == "" {
 			return nil, fmt.Errorf("the backend name %.40q is empty or repeated", b.Name)
 		}
-		if err := b.Check(); err != nil {
-			return nil, err
-		}
 		index[b.Name] = i
 	}
 	if err := errors.Join(checkTree(s.Nodes), s.checkCosts()); err != nil {
@@ -42,6 +42,45 @@ func (s *Spec) check() (rankings [][]int, err error) {
 		}
 	}
 	return rankings, nil
+}
+
+// bind returns the operator, and makes the features its own. Their text alone does not say whose they are.
+func (s *Spec) bind() (op operator.Operator, err error) {
+	if err := operator.Check(s.Settings, s.Operator, s.Backends...); err != nil {
+		return nil, err
+	}
+	op = operator.For(s.Operator)
+	bind := func(f *features.Feature) {
+		if f.Vocabulary() != op.Terms() && err == nil {
+			*f, err = op.Terms().Parse(f.String())
+		}
+	}
+	bindTests := func(tests []Test) {
+		for i := range tests {
+			bind(&tests[i].Feature)
+		}
+	}
+	for i := range s.Nodes {
+		bind(&s.Nodes[i].If.Feature)
+	}
+	for i := range s.Measured {
+		bind(&s.Measured[i].Feature)
+	}
+	for i := range s.Features {
+		bind(&s.Features[i].Feature)
+	}
+	for i := range s.Work {
+		bind(&s.Work[i])
+	}
+	for _, cost := range s.Costs {
+		for _, segment := range cost.Tariffs {
+			bindTests(segment.When)
+		}
+		for _, tree := range cost.Corrections {
+			bindTests(tree.Tests)
+		}
+	}
+	return op, err
 }
 
 func indices(ranking []string, index map[string]int) ([]int, error) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/profile"
 )
 
 // mixedRegret is the expected regret above which a choice is in doubt.
@@ -40,6 +41,9 @@ type Step struct {
 // Select returns the first backend of [Prediction.Ranking], or "" if there is
 // none. It does not allocate.
 func (m *Model) Select(s conv.Shape) string {
+	if m.spec.Operator != nil {
+		return ""
+	}
 	var v factors
 	v.set(&s)
 	ranking := m.rankings[m.leaf(&v)]
@@ -47,8 +51,21 @@ func (m *Model) Select(s conv.Shape) string {
 		return m.spec.Backends[ranking[0]].Name
 	}
 	var f fields
-	f.set(&s)
-	guess := ""
+	f.set(s.Values())
+	return m.first(ranking, &f)
+}
+
+// SelectShape is [Model.Select] for a shape of any operator. It allocates.
+func (m *Model) SelectShape(s profile.Shape) string {
+	var v factors
+	var f fields
+	if m.locate(s, &v, &f) != nil {
+		return ""
+	}
+	return m.first(m.rankings[m.leaf(&v)], &f)
+}
+
+func (m *Model) first(ranking []int, f *fields) (guess string) {
 	for _, i := range ranking {
 		switch {
 		case !f.meet(m.supports[i].declared):
@@ -62,26 +79,37 @@ func (m *Model) Select(s conv.Shape) string {
 }
 
 // Explain returns the tests that lead s from the root to its leaf.
-func (m *Model) Explain(s conv.Shape) []Step {
-	v := features.Of(s)
-	var steps []Step
+func (m *Model) Explain(s conv.Shape) []Step { return m.ExplainShape(s) }
+
+// ExplainShape is [Model.Explain] for a shape of any operator.
+func (m *Model) ExplainShape(s profile.Shape) (steps []Step) {
+	var v factors
+	if m.locate(s, &v, new(fields)) != nil {
+		return nil
+	}
 	for node := &m.spec.Nodes[0]; !node.IsLeaf(); {
 		op, next := ">", node.Else
-		if node.If.Holds(&v) {
+		if node.If.Holds(v.terms()) {
 			op, next = "<=", node.Then
 		}
-		steps = append(steps, Step{node.If.Feature.String(), node.If.Feature.Value(&v), op, node.If.Threshold})
+		steps = append(steps, Step{node.If.Feature.String(), node.If.Feature.Value(v.terms()), op, node.If.Threshold})
 		node = &m.spec.Nodes[next]
 	}
 	return steps
 }
 
 // Predict ranks the backends for s, with their times.
-func (m *Model) Predict(s conv.Shape) Prediction {
+func (m *Model) Predict(s conv.Shape) Prediction { return m.PredictShape(s) }
+
+// PredictShape is [Model.Predict] for a shape of any operator.
+func (m *Model) PredictShape(s profile.Shape) Prediction {
 	var v factors
-	v.set(&s)
+	var f fields
+	if err := m.locate(s, &v, &f); err != nil {
+		return Prediction{ExpectedRegret: 1, Doubt: err.Error()}
+	}
 	leaf := m.leaf(&v)
-	order, allowed := m.order(leaf, s)
+	order, allowed := m.order(leaf, &f)
 	p := Prediction{Ranking: m.estimates(order, v.terms()), ExpectedRegret: 1}
 	if allowed > 1 {
 		// The leaf's regret is an average over similar shapes; the cost model's is for this one.
@@ -96,11 +124,9 @@ func (m *Model) Predict(s conv.Shape) Prediction {
 	return p
 }
 
-// order returns the backends to rank, and how many of them have a rule that allows s.
-func (m *Model) order(leaf int, s conv.Shape) (order []int, allowed int) {
+// order returns the backends to rank, and how many of them have a rule that allows the shape.
+func (m *Model) order(leaf int, f *fields) (order []int, allowed int) {
 	order = make([]int, 0, len(m.spec.Backends))
-	var f fields
-	f.set(&s)
 	for _, i := range m.rankings[leaf] {
 		switch {
 		case !f.meet(m.supports[i].declared):

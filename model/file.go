@@ -98,13 +98,16 @@ func decode(document []byte) (m *Model, err error) {
 		err = json.Unmarshal(m.content, &m.spec)
 	}
 	if err == nil {
+		m.op, err = m.spec.bind()
+	}
+	if err == nil {
 		m.rankings, err = m.spec.check()
 	}
 	if err != nil {
 		return nil, err
 	}
 	m.version, m.branches, m.estimator = versionOf(m.content), newBranches(m.spec.Nodes), newEstimator(m.spec.Costs)
-	m.supports = newSupports(m.spec.Backends)
+	m.supports = newSupports(m.op.Terms().Scope(), m.spec.Backends)
 	return m, nil
 }
 

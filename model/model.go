@@ -2,8 +2,8 @@
 // tree whose leaves rank the backends, and a cost model that estimates their times.
 //
 // A Model never changes, so goroutines may share it; callers must not modify
-// what its methods return. Shapes must be valid: ones that [conv.Shape.Normalize]
-// accepts.
+// what its methods return. A convolution must be valid: one that [conv.Shape.Normalize]
+// accepts. Any other shape is checked, and an invalid one has no backend.
 package model
 
 import (
@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -24,6 +25,7 @@ type Model struct {
 	version  string
 	rankings [][]int // by node: the leaf's ranking as indices into spec.Backends
 
+	op        operator.Operator
 	branches  []branch
 	supports  []support // by backend
 	estimator estimator
@@ -46,7 +48,9 @@ type Spec struct {
 type Info struct {
 	Machine  profile.Machine   `json:"machine"`
 	Settings profile.Settings  `json:"settings"`
-	Backends []profile.Backend `json:"backends"`          // sorted by name
+	Backends []profile.Backend `json:"backends"` // sorted by name
+	// Operator declares the one that the settings name. It is nil for convolution.
+	Operator *profile.Operator `json:"operator,omitempty"`
 	Learner  string            `json:"learner,omitempty"` // "regret tree", "CART" or "CART, raw fields"
 	Shapes   int               `json:"shapes"`            // measured shapes that it was trained on
 	// MaxLeaves is the limit that it was trained under.
@@ -136,6 +140,9 @@ func (m *Model) Version() string { return m.version }
 
 // Info returns where the model comes from and how good it is.
 func (m *Model) Info() Info { return m.spec.Info }
+
+// Terms returns those that the model's features are made of.
+func (m *Model) Terms() *features.Vocabulary { return m.op.Terms() }
 
 // Nodes returns the tree; see [Spec].
 func (m *Model) Nodes() []Node { return m.spec.Nodes }

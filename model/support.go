@@ -20,40 +20,40 @@ type condition struct {
 }
 
 // fields is those of a shape, followed by zeros.
-type fields [24]int64
+type fields [33]int64
 
 const zero = uint8(len(fields{}) - 1)
 
-func (f *fields) set(s *conv.Shape) {
-	for i, v := range s.Values() {
+func (f *fields) set(values []int) {
+	for i, v := range values {
 		f[i] = int64(v)
 	}
 }
 
-func newSupports(backends []profile.Backend) []support {
+func newSupports(scope *expr.Scope, backends []profile.Backend) []support {
 	supports := make([]support, len(backends))
 	for i, b := range backends {
 		declared, guessed := b.Conditions()
-		supports[i] = support{newConditions(declared), newConditions(guessed)}
+		supports[i] = support{newConditions(scope, declared), newConditions(scope, guessed)}
 	}
 	return supports
 }
 
-func newConditions(rule conv.Rule) (conditions []condition) {
+func newConditions(scope *expr.Scope, rule conv.Rule) (conditions []condition) {
 	for _, c := range rule {
-		conditions = append(conditions, newCondition(expr.Expr(c)))
+		conditions = append(conditions, newCondition(scope, expr.Expr(c)))
 	}
 	return conditions
 }
 
-func newCondition(e expr.Expr) condition {
-	general := condition{bound: expr.Conv.Bind(e)}
+func newCondition(scope *expr.Scope, e expr.Expr) condition {
+	general := condition{bound: scope.Bind(e)}
 	if !e.Op().IsComparison() || e.Op() == expr.Ne {
 		return general
 	}
 	x, y := e.Args()
-	left, a, okLeft := operand(x)
-	right, b, okRight := operand(y)
+	left, a, okLeft := operand(scope, x)
+	right, b, okRight := operand(scope, y)
 	if !okLeft || !okRight {
 		return general
 	}
@@ -74,8 +74,8 @@ func newCondition(e expr.Expr) condition {
 }
 
 // operand returns e as a field plus a number, if it is either, and too small to overflow.
-func operand(e expr.Expr) (field uint8, number int64, ok bool) {
-	for i, v := range expr.Conv.Variables {
+func operand(scope *expr.Scope, e expr.Expr) (field uint8, number int64, ok bool) {
+	for i, v := range scope.Variables {
 		if v.Formula == (expr.Expr{}) && e == expr.Var(v.Name) {
 			return uint8(i), 0, true
 		}
@@ -89,7 +89,7 @@ func operand(e expr.Expr) (field uint8, number int64, ok bool) {
 func (f *fields) meet(conditions []condition) bool {
 	for i := range conditions {
 		if c := &conditions[i]; c.bound != (expr.Expr{}) {
-			if expr.Conv.Eval(c.bound, f[:]) == 0 {
+			if expr.Conv.Eval(c.bound, f[:]) == 0 { // once it is bound, any scope will do
 				return false
 			}
 		} else if gap := f[c.left] - f[c.right]; gap < c.low || gap > c.high {

@@ -3,6 +3,8 @@ package model
 import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/internal/decide/operator"
+	"github.com/convtune/convtune/profile"
 )
 
 // branch is a node in a form that is quick to walk: small, and with products of
@@ -36,6 +38,16 @@ func (v *factors) terms() *features.Values { return (*features.Values)(v[:]) }
 func (v *factors) set(s *conv.Shape) {
 	v.terms().Set(s)
 	v[one] = 1
+}
+
+// locate sets the terms and the fields of a shape, unless the model's operator has no such shape.
+func (m *Model) locate(s profile.Shape, v *factors, f *fields) (err error) {
+	if s, err = operator.Accept(m.op, s); err == nil {
+		m.op.Terms().Set(v.terms(), s)
+		v[one] = 1
+		f.set(s.Values())
+	}
+	return err
 }
 
 // leaf returns the index of the leaf that a shape with these factors reaches.

@@ -12,7 +12,7 @@ import (
 	"github.com/convtune/convtune/internal/text/expr"
 )
 
-// Backend is one implementation of convolution.
+// Backend is one implementation of an operator.
 //
 // One that has Params stands for all its configurations. Each of those is a Backend
 // too, without parameters, and has a name such as gemm:mr=4:kc=64. Measurements, pins
@@ -33,24 +33,16 @@ type Backend struct {
 	Workspace conv.Expression `json:"workspace,omitzero"`
 }
 
-// Check reports a name in the rule or the workspace that has no meaning, or two.
-func (b Backend) Check() error {
+// check reports a name in the rules or the workspace that has no meaning, or two.
+func (b Backend) check(scope *expr.Scope) error {
 	var names []string
 	for _, param := range b.Params {
-		if v, clash := expr.Conv.Lookup(param.Name); clash {
-			return fmt.Errorf("backend %.70s: a parameter can't be called %s, which is the shape's %s", b.Name, v.Name, v.Doc)
+		if v, clash := scope.Lookup(param.Name); clash {
+			return fmt.Errorf("a parameter can't be called %s, which is the shape's %s", v.Name, v.Doc)
 		}
 		names = append(names, param.Name)
 	}
-	_, err := expr.Parse(b.Workspace.String(), expr.Conv.Checker(names...))
-	for _, c := range slices.Concat(b.Rule, b.Learned) {
-		_, unknown := expr.Parse(c.String(), expr.Conv.Checker(names...))
-		err = cmp.Or(err, unknown)
-	}
-	if err = cmp.Or(err, b.Params.check()); err != nil {
-		return fmt.Errorf("backend %.70s: %w", b.Name, err)
-	}
-	return nil
+	return cmp.Or(checkNames(scope.Checker(names...), b.Workspace, slices.Concat(b.Rule, b.Learned)), b.Params.check())
 }
 
 // Conditions returns those that the backend certainly needs, and those that it is only thought to need.
@@ -103,15 +95,15 @@ func (b Backend) Configurations() iter.Seq[Backend] {
 }
 
 // Supports reports whether the rule of any configuration allows a shape.
-func (b Backend) Supports(s conv.Shape) bool {
+func (b Backend) Supports(s Shape) bool {
 	_, ok := b.FirstFor(s)
 	return ok
 }
 
 // FirstFor returns the first configuration whose rule allows a shape, if there is one.
-func (b Backend) FirstFor(s conv.Shape) (Backend, bool) {
+func (b Backend) FirstFor(s Shape) (Backend, bool) {
 	if len(b.Params) == 0 {
-		return b, b.Rule.Allows(s)
+		return b, Allows(b.Rule, s)
 	}
 	// Only the parameters that a condition names are worth varying.
 	varied := b
@@ -126,12 +118,12 @@ func (b Backend) FirstFor(s conv.Shape) (Backend, bool) {
 				general, varied.Params[j] = false, b.Params[j]
 			}
 		}
-		if general && !b.Rule[i:i+1].Allows(s) {
+		if general && !Allows(b.Rule[i:i+1], s) {
 			return Backend{}, false
 		}
 	}
 	for c := range varied.Configurations() {
-		if c.Rule.Allows(s) {
+		if Allows(c.Rule, s) {
 			return c, true
 		}
 	}

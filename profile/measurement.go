@@ -44,7 +44,8 @@ type Measurement struct {
 
 // Sample is the measurements of one shape, at most one for each backend.
 type Sample struct {
-	Shape        conv.Shape    `json:"shape"`
+	Shape        conv.Shape    `json:"shape,omitzero"`
+	Fields       Fields        `json:"fields,omitzero"` // in place of Shape, for another operator
 	Measurements []Measurement `json:"measurements"`
 	Default      string        `json:"default,omitempty"` // the backend that the library's default rule picks
 	Network      string        `json:"network,omitempty"` // that the shape is a layer of
@@ -56,6 +57,15 @@ type Sample struct {
 	// Stale holds the results of backends that have been upgraded since, and not
 	// measured again. The store fills it in when a sample is read.
 	Stale []Measurement `json:"-"`
+}
+
+// Key returns the sample's shape, whatever its operator.
+func (s Sample) Key() Shape { return Join(s.Shape, s.Fields) }
+
+// For returns the sample with the given shape.
+func (s Sample) For(shape Shape) Sample {
+	s.Shape, s.Fields = Split(shape)
+	return s
 }
 
 // Best returns the fastest measurement, if any has a median. Equal times go to

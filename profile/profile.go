@@ -5,7 +5,8 @@
 // backend that was tried on it.
 //
 // To train on times of your own, fill in a profile's Backends and each sample's
-// Shape and Measurements. The other fields are optional. Later versions may add
+// Shape and Measurements; for another operator than convolution, give Operator
+// too, and Fields in place of Shape. The other fields are optional. Later versions may add
 // fields, so name the fields in literals.
 package profile
 
@@ -26,7 +27,9 @@ type Profile struct {
 	Machine  Machine   `json:"machine"`
 	Settings Settings  `json:"settings"`
 	Backends []Backend `json:"backends"` // sorted by name
-	Updated  time.Time `json:"updated"`  // when it was last tuned or imported into
+	// Operator declares the one that the settings name. It is nil for convolution.
+	Operator *Operator `json:"operator,omitempty"`
+	Updated  time.Time `json:"updated"` // when it was last tuned or imported into
 	// NoiseFloor is the regret that timing noise alone causes: the geomean regret
 	// of one run's winners by a second run's times. It is 0 if not measured.
 	NoiseFloor float64 `json:"noise_floor,omitempty"`
@@ -52,14 +55,26 @@ type Settings struct {
 	Pass string `json:"pass,omitempty"`
 	// Device is a kind such as "cuda", and empty for the CPU. The machine names its model.
 	Device string `json:"device,omitempty"`
+	// Operator names what is computed, such as "matmul". It is empty for convolution.
+	Operator string `json:"operator,omitempty"`
 }
 
 // Layer is a shape as it occurs in a network or a file.
 type Layer struct {
-	Shape   conv.Shape `json:"shape"`
+	Shape   conv.Shape `json:"shape,omitzero"`
+	Fields  Fields     `json:"fields,omitzero"` // in place of Shape, for another operator
 	Network string     `json:"network,omitempty"`
 	Names   []string   `json:"names,omitempty"` // of the layers that have this shape, where known
 	Count   int        `json:"count"`           // how often it occurs
+}
+
+// Key returns the layer's shape, whatever its operator.
+func (l Layer) Key() Shape { return Join(l.Shape, l.Fields) }
+
+// For returns the layer with the given shape.
+func (l Layer) For(s Shape) Layer {
+	l.Shape, l.Fields = Split(s)
+	return l
 }
 
 // Backend returns the profile's backend or configuration of the given name, if it has one.

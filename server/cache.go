@@ -9,9 +9,10 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/profile"
 )
 
 // cache holds a bounded number of served decisions, and counts their hits. Its
@@ -58,7 +59,7 @@ func newCache(size int, served []store.Served) (*cache, error) {
 		return nil, err
 	}
 	for _, d := range served {
-		e := &entry{answer{Served: d, key: cacheKey{d.Scope, d.Shape.String()}}, savedState{d.ID, d.Hits, d.Digest}}
+		e := &entry{answer{Served: d, key: cacheKey{d.Scope, d.Key().String()}}, savedState{d.ID, d.Hits, d.Digest}}
 		if twin, ok := entries.Peek(e.key); ok { // two servers saved it
 			e.Hits = max(e.Hits, twin.Hits)
 		}
@@ -72,7 +73,7 @@ func newCache(size int, served []store.Served) (*cache, error) {
 
 // find returns the cached answer if it is still valid. Otherwise it returns one
 // that lacks only the decision. It counts no hit.
-func (c *cache) find(from *selection, shape conv.Shape, maxWorkspace *int64) (a answer, valid bool) {
+func (c *cache) find(from *selection, shape profile.Shape, maxWorkspace *int64) (a answer, valid bool) {
 	key := cacheKey{from.scope, shape.String()}
 	if maxWorkspace != nil {
 		key.scope.MaxWorkspace = strconv.FormatInt(*maxWorkspace, 10)
@@ -87,7 +88,7 @@ func (c *cache) find(from *selection, shape conv.Shape, maxWorkspace *int64) (a 
 	}
 	inputs := from.inputs(shape)
 	if valid = a.Decision != nil && a.Inputs == inputs; !valid {
-		a = answer{key: key, Served: store.Served{Scope: key.scope, Shape: shape, Inputs: inputs}}
+		a = answer{key: key, Served: store.Served{Scope: key.scope, Encoded: operator.Encode(shape), Inputs: inputs}}
 	}
 	a.selection = from.id
 	return a, valid

@@ -8,8 +8,8 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/profile"
 )
 
 var (
@@ -25,11 +25,11 @@ func (s *Server) getDispatch(c echo.Context) error {
 	if r.shape == "" {
 		return badRequest("shape is missing; try /dispatch?shape=1,64,56,56,128,3,3,1,1,1,1,1")
 	}
-	shape, err := conv.Parse(r.shape)
+	from, err := s.selection(r.query)
 	if err != nil {
 		return err
 	}
-	from, err := s.selection(r.query)
+	shape, err := from.Profile.Op().Parse(r.shape)
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (s *Server) postDispatch(c echo.Context) error {
 		if err := c.Request().Context().Err(); err != nil {
 			return err
 		}
-		shape, err := given.parse()
+		shape, err := given.parse(from.Profile.Op())
 		name := given.String
 		if err == nil {
 			replies[i], err = s.prepare(from, shape, r.options())
@@ -90,7 +90,7 @@ type reply struct {
 
 // prepare takes a shape's decision from the cache, or else makes it. Explanations
 // depend on every measurement, so they are never cached.
-func (s *Server) prepare(from *selection, shape conv.Shape, o resolve.Options) (reply, error) {
+func (s *Server) prepare(from *selection, shape profile.Shape, o resolve.Options) (reply, error) {
 	a, valid := s.cache.find(from, shape, o.MaxWorkspace)
 	if valid && !o.Explain {
 		return reply{answer: a, json: a.Decision}, nil

@@ -48,7 +48,7 @@ func (s *Server) getExport(c echo.Context) error {
 		return err
 	}
 	code, err := export.Code(cmp.Or(r.format, "go"), e.Model,
-		export.Options{Package: r.pkg, Profile: e.Profile, Doubts: e.Doubts, Answers: e.Answers, Backends: e.Backends})
+		export.Options{Package: r.pkg, Profile: e.Profile, Doubts: e.Doubts, ShapeAnswers: e.Answers, Backends: e.Backends})
 	if err != nil {
 		return badRequest("%v", err)
 	}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/profile"
 )
 
 // A cached decision is valid while its inputs are unchanged. They are hashed by
@@ -20,7 +20,7 @@ import (
 // What cannot be hashed counts as a random number, which matches nothing.
 
 // inputs hashes all that the decision for a shape depends on.
-func (s *selection) inputs(shape conv.Shape) uint64 {
+func (s *selection) inputs(shape profile.Shape) uint64 {
 	sample, measured := s.Profile.Measured.Get(shape)
 	pin, pinned := s.Profile.Pins[shape]
 	if !measured && !pinned {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
+	"github.com/convtune/convtune/profile"
 )
 
 // literal is a shape as a body gives it: text, a list of numbers or an object. It is
@@ -28,24 +30,25 @@ func (l literal) String() (text string) {
 	return text
 }
 
-// parse reads an object as a keyed shape. The worker protocol adds the output's size.
-func (l literal) parse() (conv.Shape, error) {
+// parse reads an object as a keyed shape. The worker protocol adds a convolution's output size.
+func (l literal) parse(op operator.Operator) (profile.Shape, error) {
 	var fields map[string]json.RawMessage
 	if l[0] != '{' || json.Unmarshal(l, &fields) != nil {
-		return conv.Parse(l.String())
+		return op.Parse(l.String())
 	}
 	var keyed []string
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if strings.ContainsAny(name+string(fields[name]), ",=") {
-			return conv.Shape{}, fmt.Errorf("%w: %.20q must be one field with one number", conv.ErrShape, name)
+			return nil, fmt.Errorf("%w: %.20q must be one field with one number", conv.ErrShape, name)
 		}
-		if name != "oh" && name != "ow" {
+		if op != operator.Conv || name != "oh" && name != "ow" {
 			keyed = append(keyed, name+"="+string(fields[name]))
 		}
 	}
-	s, err := conv.Parse(strings.Join(keyed, ","))
-	if err != nil {
-		return s, err
+	shape, err := op.Parse(strings.Join(keyed, ","))
+	s, isConv := shape.(conv.Shape)
+	if !isConv {
+		return shape, err
 	}
 	for i, size := range []int{s.OutH(), s.OutW()} {
 		name := []string{"oh", "ow"}[i]

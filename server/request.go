@@ -54,7 +54,7 @@ func (w *workspace) UnmarshalJSON(text []byte) error {
 
 // withSelection adds the parameters that select a profile to a route's own.
 func withSelection(names ...string) []string {
-	return append(names, "profile", "backends", "cpu", "threads", "layout", "pass", "dtype", "device")
+	return append(names, "profile", "backends", "cpu", "threads", "layout", "operator", "pass", "dtype", "device")
 }
 
 // parseRequest reads the URL's parameters. It refuses unknown ones, since a
@@ -94,6 +94,8 @@ func (r *request) set(name, value string) (err error) {
 		r.Layout = value
 	case "dtype":
 		r.DType = value
+	case "operator":
+		r.Operator = value
 	case "pass":
 		r.Pass = value
 	case "device":

@@ -21,6 +21,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/store"
+	"github.com/convtune/convtune/profile"
 )
 
 const (
@@ -117,13 +118,24 @@ func (s *Server) Close() error {
 	return nil
 }
 
-// Traffic returns how often each shape in the cache was asked of the named
+// Traffic returns how often each convolution in the cache was asked of the named
 // profile, or was answered by a fallback for want of one.
-func (s *Server) Traffic(profile string) map[conv.Shape]uint64 {
+func (s *Server) Traffic(name string) map[conv.Shape]uint64 {
 	hits := map[conv.Shape]uint64{}
+	for shape, n := range s.ShapeTraffic(name) {
+		if c, ok := shape.(conv.Shape); ok {
+			hits[c] = n
+		}
+	}
+	return hits
+}
+
+// ShapeTraffic is [Server.Traffic] for a profile of any operator.
+func (s *Server) ShapeTraffic(name string) map[profile.Shape]uint64 {
+	hits := map[profile.Shape]uint64{}
 	for _, d := range s.cache.all {
-		if d.Profile == profile || d.Fallback {
-			hits[d.Shape] += d.Hits
+		if d.Profile == name || d.Fallback && d.Fields == (profile.Fields{}) {
+			hits[d.Key()] += d.Hits
 		}
 	}
 	return hits

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
@@ -27,6 +27,7 @@ const (
 // activeSampler chooses the fuzzed shapes that fill a budget.
 type activeSampler struct {
 	sampler    *measure.Sampler
+	op         operator.Operator
 	random     *rand.Rand
 	profile    profile.Profile
 	known      []profile.Sample
@@ -35,21 +36,22 @@ type activeSampler struct {
 	now               func() time.Time
 	trainAt, deadline time.Time
 	maxRows           int
-	priority          func(conv.Shape) float64 // nil until the surrogate is trained
+	priority          func(profile.Shape) float64 // nil until the surrogate is trained
 }
 
-func newActiveSampler(pool workerPool, p worklist, now func() time.Time) *activeSampler {
+func newActiveSampler(pool workerPool, p worklist, now func() time.Time) (*activeSampler, error) {
 	shapes, budget := p.shapes, p.deadline.Sub(now())
 	// A later run draws afresh, and so does a concurrent one.
 	shapes.Seed += uint64(len(p.known))<<32 + uint64(pool.Cores()[0])<<16
 	// A longer run buys both more shapes and larger ones.
 	minutes := max(budget, time.Second).Minutes() * float64(pool.Instances())
+	sampler, err := shapes.Sampler(p.known)
 	return &activeSampler{
-		sampler: shapes.Sampler(p.known), random: rand.New(rand.NewPCG(shapes.Seed, 2)),
-		profile: profile.Profile{Settings: pool.Settings(), Backends: pool.Backends()},
+		sampler: sampler, op: operator.For(pool.Operator()), random: rand.New(rand.NewPCG(shapes.Seed, 2)),
+		profile: profile.Profile{Settings: pool.Settings(), Operator: pool.Operator(), Backends: pool.Backends()},
 		known:   p.known, targetWork: workPerShape * math.Sqrt(minutes),
 		now: now, trainAt: now().Add(budget / 3), deadline: p.deadline, maxRows: surrogateRows(budget),
-	}
+	}, err
 }
 
 // surrogateRows is how many shapes the surrogate may learn from. Its training
@@ -82,13 +84,13 @@ func (a *activeSampler) next(measured []profile.Sample) (measure.Job, error) {
 // disturb their times. If it can't train yet, it puts the next try off.
 func (a *activeSampler) trainSurrogate(measured []profile.Sample) {
 	a.trainAt = a.now().Add(minSurrogateTime / 2)
-	latest := map[conv.Shape]int{}
+	latest := map[profile.Shape]int{}
 	var rows []profile.Sample
 	for _, s := range slices.Concat(a.known, measured) {
-		if i, seen := latest[s.Shape]; seen {
+		if i, seen := latest[s.Key()]; seen {
 			rows[i] = measure.Overlay(rows[i], s)
 		} else if !s.HeldOut {
-			latest[s.Shape], rows = len(rows), append(rows, s)
+			latest[s.Key()], rows = len(rows), append(rows, s)
 		}
 	}
 	if len(rows) < minSurrogateRows {
@@ -97,7 +99,7 @@ func (a *activeSampler) trainSurrogate(measured []profile.Sample) {
 	a.random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
 	m, err := train.Fit(a.profile, rows[:min(len(rows), a.maxRows)], train.Options{MaxLeaves: surrogateLeaves, Quick: true})
 	if err == nil {
-		a.priority = func(s conv.Shape) float64 { return train.Priority(m, s) }
+		a.priority = func(s profile.Shape) float64 { return train.ShapePriority(m, s) }
 	}
 }
 
@@ -113,7 +115,7 @@ func (a *activeSampler) draw() (measure.Job, error) {
 		if err != nil || draws == maxDraws {
 			return job, err
 		}
-		if ratio := measure.Work(job.Shape) / a.targetWork; ratio < maxRatio && a.random.Float64()*ratio < 1 {
+		if ratio := a.op.Cost(job.Shape) / a.targetWork; ratio < maxRatio && a.random.Float64()*ratio < 1 {
 			return job, nil
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/profile"
@@ -46,16 +47,19 @@ type Config struct {
 	// in later runs. It keeps those that work best together.
 	MaxBackends int
 
-	Threads      int          // for each convolution, 1 by default
+	Threads      int          // for each call, 1 by default
 	Layout       *conv.Layout // NCHW by default
 	IncludeSetup *bool        // count weight packing in every run; false by default
 
+	// Operator is "conv", the default, or one that the workers declare, such as the torch
+	// backends' "matmul" and "conv3d". Layers then have Fields in place of Shape.
+	Operator string
 	// Pass is "forward", the default, or "backward-data" or "backward-weights".
 	Pass string
 	// DType is "float32", the default, or "bfloat16", "float16" or "tf32".
 	DType string
 	// Device is "cpu", the default, or a kind of device with any index, such as "cuda:1".
-	// The built-in backends take none but the defaults of these three.
+	// The built-in backends take none but the defaults of these four.
 	Device string
 
 	// Layers are measured first and with more care, and some fuzzed shapes lie near them.
@@ -69,6 +73,8 @@ type Config struct {
 	Seed *uint64
 	// Bounds limit the fuzzed shapes. The profile keeps them until a run gives others.
 	Bounds fuzzer.Bounds
+	// FieldBounds take their place for any operator: ranges of its fields and its work, as in M=1..64,work=..1e6.
+	FieldBounds string
 	// Shards, if not 0, divides the layers and the Samples into so many shares.
 	// The run measures share number Shard, counting from 0.
 	Shard, Shards int
@@ -106,15 +112,7 @@ func (c Config) withDefaults() (Config, error) {
 	if err := snapshot.CheckName(c.Profile); c.Profile != "" && err != nil {
 		return c, fmt.Errorf("%w: %w", ErrConfig, err)
 	}
-	layers := make([]profile.Layer, len(c.Layers))
-	for i, layer := range c.Layers {
-		var err error
-		if layer.Shape, err = layer.Shape.Normalize(); err != nil {
-			return c, fmt.Errorf("%w: layer %d: %w", ErrConfig, i, err)
-		}
-		layers[i] = layer
-	}
-	c.Layers, c.Store = layers, cmp.Or(c.Store, defaultStore)
+	c.FieldBounds, c.Store = cmp.Or(c.FieldBounds, c.Bounds.String()), cmp.Or(c.Store, defaultStore)
 	if c.Samples == nil {
 		c.Budget = cmp.Or(c.Budget, DefaultBudget)
 	}
@@ -128,6 +126,17 @@ func (c Config) withDefaults() (Config, error) {
 	return c, nil
 }
 
+// forOperator checks the layers and the bounds, which only an operator's declaration gives a meaning.
+func (c Config) forOperator(op operator.Operator) (_ Config, err error) {
+	if c.Layers, err = operator.Normalize(op, c.Layers); err == nil {
+		_, err = op.Fuzzer(0, c.FieldBounds)
+	}
+	if err != nil {
+		return c, fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	return c, nil
+}
+
 func orDiscard(log func(string)) func(string) {
 	if log == nil {
 		return func(string) {}
@@ -136,5 +145,5 @@ func orDiscard(log func(string)) func(string) {
 }
 
 func (c Config) workload() workload.Workload {
-	return workload.Workload{Pass: c.Pass, DType: c.DType, Device: c.Device}
+	return workload.Workload{Pass: c.Pass, DType: c.DType, Device: c.Device, Operator: c.Operator}
 }

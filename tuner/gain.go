@@ -37,8 +37,8 @@ func baselineOf(p *snapshot.Profile, layers []profile.Sample, wins []BackendWins
 		return baseline{"the default rule", func(s profile.Sample) []string { return []string{s.Default} }}
 	}
 	embedded := resolve.EmbeddedModel(p.Settings.Layout)
-	if !slices.ContainsFunc(embedded.Info().Backends, func(b profile.Backend) bool { _, ok := p.Backend(b.Name); return !ok }) {
-		return baseline{"the embedded model", func(s profile.Sample) []string { return []string{embedded.Select(s.Shape)} }}
+	if p.Operator == nil && !slices.ContainsFunc(embedded.Info().Backends, func(b profile.Backend) bool { _, ok := p.Backend(b.Name); return !ok }) {
+		return baseline{"the embedded model", func(s profile.Sample) []string { return []string{embedded.SelectShape(s.Key())} }}
 	}
 	var order []string // those that run the most come first, and then those that win the most
 	for _, w := range slices.SortedStableFunc(slices.Values(wins), func(a, b BackendWins) int { return cmp.Compare(b.Timed, a.Timed) }) {
@@ -50,7 +50,7 @@ func baselineOf(p *snapshot.Profile, layers []profile.Sample, wins []BackendWins
 func gains(p *snapshot.Profile, layers []profile.Layer, wins []BackendWins) (all []Gain) {
 	samples := make([]profile.Sample, len(layers))
 	for i, l := range layers {
-		samples[i], _ = p.Measured.Get(l.Shape)
+		samples[i], _ = p.Measured.Get(l.Key())
 	}
 	base := baselineOf(p, samples, wins)
 	for i, l := range layers {

@@ -5,7 +5,6 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
 )
@@ -17,7 +16,7 @@ const maxRecheckUS = 100_000
 // No model can be shown to do better than that.
 type noise struct {
 	waiting []measure.Job
-	winners map[conv.Shape]string
+	winners map[profile.Shape]string
 	asked   int
 	regrets []float64
 }
@@ -29,15 +28,15 @@ func (n *noise) offer(job measure.Job, s profile.Sample) {
 		return
 	}
 	if n.winners == nil {
-		n.winners = map[conv.Shape]string{}
+		n.winners = map[profile.Shape]string{}
 	}
-	again := measure.Job{Shape: s.Shape}
+	again := measure.Job{Shape: s.Key()}
 	for _, m := range s.Measurements {
 		if m.Runs > 1 || !strings.Contains(m.Backend, ":") { // a search times most configurations once, and finds them slow
 			again.Backends = append(again.Backends, m.Backend) // so that none is stopped early
 		}
 	}
-	n.waiting, n.winners[s.Shape] = append(n.waiting, again), best.Backend
+	n.waiting, n.winners[s.Key()] = append(n.waiting, again), best.Backend
 }
 
 // next returns a shape to measure again, if one is due after so many samples:
@@ -52,7 +51,7 @@ func (n *noise) next(samples int) (measure.Job, bool) {
 }
 
 func (n *noise) compare(second profile.Sample) {
-	if regret, ok := regretOf(n.winners[second.Shape], second); ok {
+	if regret, ok := regretOf(n.winners[second.Key()], second); ok {
 		n.regrets = append(n.regrets, regret)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/store"
@@ -35,7 +36,9 @@ func (c Config) Plan(stored *profile.Profile) (measure.Plan, error) {
 	if stored != nil {
 		plan.MaxBackends = cmp.Or(c.MaxBackends, stored.MaxBackends)
 	}
-	plan.Settings, err = c.settings(stored)
+	if plan.Settings, err = c.settings(stored); err == nil && plan.Settings.Operator == "" { // no worker need start for this
+		_, err = c.forOperator(operator.Conv)
+	}
 	return plan, err
 }
 

@@ -7,8 +7,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/decide/stats"
@@ -67,12 +65,11 @@ func fitUntilDone(ctx context.Context, p *snapshot.Profile) (fitted, error) {
 
 // measureValidationSet times in full some shapes that the profile lacks: half of
 // them near the recent traffic, and half from anywhere.
-func (r *refiner) measureValidationSet(ctx context.Context, p *snapshot.Profile, recent []conv.Shape) ([]profile.Sample, error) {
-	bounds, err := fuzzer.ParseBounds(fmt.Sprintf("macs=..%.0f", min(r.MaxMACs, validationMACs)))
+func (r *refiner) measureValidationSet(ctx context.Context, p *snapshot.Profile, recent []profile.Shape) ([]profile.Sample, error) {
+	f, err := p.Op().Fuzzer(rand.Uint64(), fmt.Sprintf("work=..%.0f", min(r.MaxMACs, validationMACs)))
 	if err != nil {
 		return nil, err
 	}
-	f := fuzzer.New(rand.Uint64(), bounds)
 	var samples []profile.Sample
 	for try := 0; len(samples) < validationShapes && try < 4*validationShapes; try++ {
 		near := try%2 == 1
@@ -80,7 +77,9 @@ func (r *refiner) measureValidationSet(ctx context.Context, p *snapshot.Profile,
 		if near {
 			shape, err = f.Near(recent[rand.IntN(len(recent))])
 		}
-		if _, known := p.Measured.Get(shape); known || err != nil {
+		if err != nil {
+			continue
+		} else if _, known := p.Measured.Get(shape); known {
 			continue
 		}
 		// Only a shape drawn without regard to the traffic may test later models.

@@ -30,8 +30,10 @@ const (
 // RefineOptions say what [Refine] measures, and within which limits.
 type RefineOptions struct {
 	// Traffic returns how often each shape was asked of a profile, as a server's
-	// Traffic method does. It is required.
+	// Traffic method does. It or ShapeTraffic is required.
 	Traffic func(profile string) map[conv.Shape]uint64
+	// ShapeTraffic is Traffic for a profile of any operator.
+	ShapeTraffic func(profile string) map[profile.Shape]uint64
 	// MaxMACs leaves shapes with more multiply-adds to the model. The default is 2e10.
 	MaxMACs float64
 	// PerHour limits measuring and training in each hour. The default is 15 minutes.
@@ -75,7 +77,7 @@ type refiner struct {
 	pool      workerPool
 	quota     quota
 	backoff   backoff
-	untrained []conv.Shape // measured since the last training
+	untrained []profile.Shape // measured since the last training
 }
 
 func newRefiner(c Config, o RefineOptions) (*refiner, error) {
@@ -84,7 +86,7 @@ func newRefiner(c Config, o RefineOptions) (*refiner, error) {
 		return nil, err
 	}
 	o.MaxMACs, o.PerHour = cmp.Or(o.MaxMACs, 2e10), cmp.Or(o.PerHour, 15*time.Minute)
-	if o.Traffic == nil || !(o.MaxMACs >= 1) || o.PerHour < 0 {
+	if o.Traffic == nil && o.ShapeTraffic == nil || !(o.MaxMACs >= 1) || o.PerHour < 0 {
 		return nil, fmt.Errorf("%w: refining needs Traffic, and limits that are positive", ErrConfig)
 	}
 	r := &refiner{RefineOptions: o, config: c, store: store.New(c.Store), backoff: backoff{}}
@@ -192,26 +194,41 @@ func (r *refiner) resolver() (*resolve.Resolver, error) {
 
 // wanted lists the asked-for shapes that are not complete, by the product of
 // their traffic and the time that the model is expected to lose.
-func (r *refiner) wanted(p *snapshot.Profile) []conv.Shape {
-	worth := map[conv.Shape]float64{}
-	for shape, hits := range r.Traffic(p.Name) {
-		if _, missing := r.lookUp(p, shape); len(missing) == 0 || p.Pins[shape] != "" || shape.MACs() > r.MaxMACs {
+func (r *refiner) wanted(p *snapshot.Profile) []profile.Shape {
+	worth := map[profile.Shape]float64{}
+	for shape, hits := range r.traffic(p.Name) {
+		shape, err := p.Op().Normalize(shape)
+		if err != nil { // it was asked of another operator's fallback, or of other ranges
+			continue
+		}
+		if _, missing := r.lookUp(p, shape); len(missing) == 0 || p.Pins[shape] != "" || p.Op().Work(shape) > r.MaxMACs {
 			continue
 		}
 		loss := 1.0
 		if p.Model != nil {
-			loss = max(p.Model.Predict(shape).ExpectedRegret-1, minLoss)
+			loss = max(p.Model.PredictShape(shape).ExpectedRegret-1, minLoss)
 		}
 		worth[shape] = float64(hits) * loss
 	}
-	return slices.SortedFunc(maps.Keys(worth), func(a, b conv.Shape) int { return cmp.Compare(worth[b], worth[a]) })
+	return slices.SortedFunc(maps.Keys(worth), func(a, b profile.Shape) int { return cmp.Compare(worth[b], worth[a]) })
+}
+
+func (r *refiner) traffic(name string) map[profile.Shape]uint64 {
+	if r.ShapeTraffic != nil {
+		return r.ShapeTraffic(name)
+	}
+	hits := map[profile.Shape]uint64{}
+	for shape, n := range r.Traffic(name) {
+		hits[shape] = n
+	}
+	return hits
 }
 
 // lookUp returns what a profile has of a shape, and the backends that it lacks, or
 // else those whose failures are due to be tried again.
-func (r *refiner) lookUp(p *snapshot.Profile, shape conv.Shape) (known profile.Sample, missing []string) {
+func (r *refiner) lookUp(p *snapshot.Profile, shape profile.Shape) (known profile.Sample, missing []string) {
 	known, _ = p.Measured.Get(shape)
-	known.Shape = shape
+	known = known.For(shape)
 	if missing = measure.Missing(known, p.Backends); missing == nil && r.backoff.due(shape) {
 		missing = retryable(r.pool, known)
 	}
@@ -219,7 +236,7 @@ func (r *refiner) lookUp(p *snapshot.Profile, shape conv.Shape) (known profile.S
 }
 
 // measureSome measures shapes in turn until the deadline, and stores each at once.
-func (r *refiner) measureSome(ctx context.Context, p *snapshot.Profile, shapes []conv.Shape, deadline time.Time) error {
+func (r *refiner) measureSome(ctx context.Context, p *snapshot.Profile, shapes []profile.Shape, deadline time.Time) error {
 	for _, shape := range shapes {
 		known, missing := r.lookUp(p, shape)
 		job := measure.Job{Shape: shape, Count: max(known.Count, 1), Layer: true}

@@ -18,6 +18,8 @@ type Result struct {
 	Profile  string           `json:"profile"`
 	Settings profile.Settings `json:"settings"`
 	Shapes   int              `json:"shapes"` // in the profile
+	// Example is one of those, as text.
+	Example string `json:"-"`
 
 	Measured int     `json:"measured"` // shapes, by this run
 	Layers   int     `json:"layers"`   // of those, the ones that are not fuzzed
@@ -61,8 +63,9 @@ type Problem struct {
 	Backend string         `json:"backend,omitempty"` // empty if the shapes were too large for all
 	Status  profile.Status `json:"status"`
 	Shapes  int            `json:"shapes"`
-	Example conv.Shape     `json:"example"`
-	Cause   string         `json:"cause"` // for the example
+	Example conv.Shape     `json:"example,omitzero"`
+	Fields  profile.Fields `json:"fields,omitzero"` // in place of Example, for another operator
+	Cause   string         `json:"cause"`           // for the example
 }
 
 func (p Problem) warning() string {
@@ -70,20 +73,20 @@ func (p Problem) warning() string {
 	if p.Status == profile.TooLarge {
 		what = "skipped as too large to time:"
 	}
-	return fmt.Sprintf("%s %d of the shapes, such as %v: %s", what, p.Shapes, p.Example, p.Cause)
+	return fmt.Sprintf("%s %d of the shapes, such as %v: %s", what, p.Shapes, profile.Join(p.Example, p.Fields), p.Cause)
 }
 
 func newResult(p *snapshot.Profile, m *model.Model, added []profile.Sample) *Result {
 	var layers []profile.Sample
 	for _, s := range added {
 		if s.Count > 0 {
-			whole, _ := p.Measured.Get(s.Shape) // s may hold only some of the backends
+			whole, _ := p.Measured.Get(s.Key()) // s may hold only some of the backends
 			layers = append(layers, whole)
 		}
 	}
 	samples, info := p.Samples(), m.Info()
 	return &Result{
-		Profile: p.Name, Settings: p.Settings, Shapes: p.Measured.Len(), Measured: len(added), Layers: len(layers),
+		Profile: p.Name, Settings: p.Settings, Shapes: p.Measured.Len(), Example: samples[len(samples)/2].Key().String(), Measured: len(added), Layers: len(layers),
 		Backends: countWins(info.Backends, samples), Problems: problems(added),
 		Model: m, ModelVersion: m.Version(), Leaves: m.Leaves(), HeldOut: info.HeldOut,
 		NoiseFloor: p.NoiseFloor, Features: info.Features, DefaultLoss: defaultLoss(layers),
@@ -129,7 +132,7 @@ func problems(samples []profile.Sample) (found []Problem) {
 			}
 			i := slices.IndexFunc(found, func(p Problem) bool { return p.Backend == backend && p.Status == m.Status })
 			if i < 0 {
-				i, found = len(found), append(found, Problem{backend, m.Status, 0, s.Shape, cause})
+				i, found = len(found), append(found, Problem{backend, m.Status, 0, s.Shape, s.Fields, cause})
 			}
 			if !counted[i] {
 				counted[i] = true

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
 )
@@ -14,8 +13,8 @@ import (
 func retryable(pool workerPool, s profile.Sample) (names []string) {
 	for _, m := range s.Measurements {
 		if measure.Transient(m) && slices.ContainsFunc(pool.Backends(), func(b profile.Backend) bool {
-			return b.Has(m.Backend) && b.Supports(s.Shape)
-		}) && pool.TooLarge(s.Shape) == "" {
+			return b.Has(m.Backend) && b.Supports(s.Key())
+		}) && pool.TooLarge(s.Key()) == "" {
 			names = append(names, m.Backend)
 		}
 	}
@@ -42,7 +41,7 @@ func retryAllowance(budget time.Duration) time.Duration {
 
 // unchanged is the result of a retry that outlasted the allowance: the old failures, undated.
 func (t task) unchanged() profile.Sample {
-	s := profile.Sample{Shape: t.Shape, Network: t.Network, Count: t.Count, HeldOut: t.HeldOut}
+	s := profile.Sample{Network: t.Network, Count: t.Count, HeldOut: t.HeldOut}.For(t.Shape)
 	for _, name := range t.Backends {
 		m, _ := t.known.Of(name)
 		s.Measurements = append(s.Measurements, m)
@@ -52,20 +51,20 @@ func (t task) unchanged() profile.Sample {
 
 // backoff spaces out a refiner's tries of each shape that fails: by a minute, and
 // then twice as long each time, up to a day.
-type backoff map[conv.Shape]struct {
+type backoff map[profile.Shape]struct {
 	wait time.Duration
 	due  time.Time
 }
 
-func (b backoff) due(s conv.Shape) bool { return !time.Now().Before(b[s].due) }
+func (b backoff) due(s profile.Shape) bool { return !time.Now().Before(b[s].due) }
 
 func (b backoff) record(s profile.Sample) {
 	if !slices.ContainsFunc(s.Measurements, measure.Transient) {
-		delete(b, s.Shape)
+		delete(b, s.Key())
 		return
 	}
-	next := b[s.Shape]
+	next := b[s.Key()]
 	next.wait = min(max(2*next.wait, time.Minute), 24*time.Hour)
 	next.due = time.Now().Add(next.wait)
-	b[s.Shape] = next
+	b[s.Key()] = next
 }

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
@@ -23,9 +22,10 @@ type workerPool interface {
 	Machine() profile.Machine
 	Backends() []profile.Backend
 	Settings() profile.Settings
+	Operator() *profile.Operator
 	Cores() []int
 	Instances() int
-	TooLarge(conv.Shape) string
+	TooLarge(profile.Shape) string
 	Complete(context.Context, measure.Job, profile.Sample) (profile.Sample, error)
 	Learn(maxBackends int, samples []profile.Sample)
 	BackendTime() time.Duration
@@ -53,6 +53,12 @@ func (p worklist) run(ctx context.Context, pool workerPool, startup time.Duratio
 	clock := machine.StartClock()
 	defer clock.Stop()
 	s := newScheduler(pool, p, clock, startup)
+	if p.fill {
+		var err error
+		if s.sampler, err = newActiveSampler(pool, p, clock.Now); err != nil {
+			return outcome{}, err
+		}
+	}
 	r := &runner{pool: pool, save: save, progress: progress, scheduler: s}
 	err := r.measureAndSave(ctx)
 	progress(1, len(s.samples))

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
@@ -59,9 +59,9 @@ func newScheduler(pool workerPool, p worklist, clock *machine.Clock, startup tim
 	}
 	s.retryLeft = retryAllowance(s.budget)
 	backends := pool.Backends()
-	known, queued := map[conv.Shape]profile.Sample{}, map[conv.Shape]bool{}
+	known, queued := map[profile.Shape]profile.Sample{}, map[profile.Shape]bool{}
 	for _, sample := range p.known {
-		known[sample.Shape] = sample
+		known[sample.Key()] = sample
 	}
 	add := func(t task) {
 		if !queued[t.Shape] {
@@ -103,19 +103,17 @@ func newScheduler(pool workerPool, p worklist, clock *machine.Clock, startup tim
 		enqueue(job, newShape)
 	}
 	s.planned = len(s.queue)
-	if p.fill {
-		s.sampler = newActiveSampler(pool, p, clock.Now)
-	}
 	return s
 }
 
 // cheapestFirst sorts jobs so that one huge layer cannot starve the others.
 func cheapestFirst(pool workerPool, jobs []measure.Job) []measure.Job {
+	op := operator.For(pool.Operator())
 	cost := func(job measure.Job) float64 {
 		if pool.TooLarge(job.Shape) != "" {
 			return 0 // it is only recorded as skipped
 		}
-		return measure.Work(job.Shape)
+		return op.Cost(job.Shape)
 	}
 	slices.SortStableFunc(jobs, func(a, b measure.Job) int { return cmp.Compare(cost(a), cost(b)) })
 	return jobs

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
@@ -15,7 +14,7 @@ import (
 type shard struct {
 	snapshot.Shard
 	jobs    []measure.Job
-	pending map[conv.Shape]bool
+	pending map[profile.Shape]bool
 }
 
 // shard deals the jobs in turn, so that the shares differ by at most one job and
@@ -28,7 +27,7 @@ func (c Config) shard(shapes measure.ShapeDistribution, known []profile.Sample) 
 	if len(jobs) < c.Shards {
 		return nil, fmt.Errorf("%w: %d shapes can't make %d shards", ErrConfig, len(jobs), c.Shards)
 	}
-	s := &shard{Shard: snapshot.Shard{Index: c.Shard, Count: c.Shards}, pending: map[conv.Shape]bool{}}
+	s := &shard{Shard: snapshot.Shard{Index: c.Shard, Count: c.Shards}, pending: map[profile.Shape]bool{}}
 	set := sha256.New()
 	for _, b := range shapes.Backends { // with another backend, no shard is finished
 		fmt.Fprintln(set, b.Name)
@@ -49,7 +48,7 @@ func (c Config) shard(shapes measure.ShapeDistribution, known []profile.Sample) 
 
 func (s *shard) record(samples ...profile.Sample) {
 	for _, sample := range samples {
-		delete(s.pending, sample.Shape)
+		delete(s.pending, sample.Key())
 	}
 	s.Done = s.Total - len(s.pending)
 }

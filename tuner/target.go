@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/profile"
 )
@@ -16,7 +15,7 @@ type target struct {
 	name    string
 	known   []profile.Sample // what it held when it was opened, ordered by shape
 	changed bool             // opening it changed its backends or their versions
-	bounds  fuzzer.Bounds    // the run's, or else the profile's
+	bounds  string           // the run's, or else the profile's
 	shard   *shard           // if the run is one
 }
 
@@ -25,16 +24,16 @@ type target struct {
 func openTarget(st *store.Store, c Config, pool workerPool) (*target, error) {
 	p, before, err := st.Open(profile.Profile{
 		Name: c.Profile, Machine: pool.Machine(), Settings: pool.Settings(), Backends: pool.Backends(),
-		Bounds: c.Bounds.String(), MaxBackends: c.MaxBackends,
+		Operator: pool.Operator(), Bounds: c.FieldBounds, MaxBackends: c.MaxBackends,
 	})
 	if err != nil {
 		return nil, err
 	}
-	t := &target{store: st, name: p.Name, known: p.AllSamples(), changed: before != nil && !sameBackends(before, p.Backends)}
-	if t.bounds, err = fuzzer.ParseBounds(p.Bounds); err != nil {
+	t := &target{store: st, name: p.Name, known: p.AllSamples(), bounds: p.Bounds, changed: before != nil && !sameBackends(before, p.Backends)}
+	if _, err = p.Op().Fuzzer(0, p.Bounds); err != nil {
 		return nil, fmt.Errorf("profile %s: %w; give other bounds", p.Name, err)
 	}
-	if p.Bounds != c.Bounds.String() {
+	if p.Bounds != c.FieldBounds {
 		c.Note(fmt.Sprintf("keeping to the bounds of profile %s: %s", p.Name, p.Bounds))
 	}
 	pool.Learn(cmp.Or(c.MaxBackends, p.MaxBackends), t.known)

@@ -1,4 +1,4 @@
-// Package tuner learns which convolution backend is fastest for each shape on
+// Package tuner learns which backend of an operator is fastest for each shape on
 // this machine. [Tune] plans what to measure, times the backends in pinned
 // worker processes, stores the times in a profile, and trains its model.
 // [Worker] adds backends written in Go, [Train] fits a profile's model again,
@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/tune/measure"
 )
@@ -44,6 +45,10 @@ func Tune(ctx context.Context, c Config) (*Result, error) {
 	}
 	pool, err := c.startWorkers(ctx, plan, clock)
 	if err != nil {
+		return nil, err
+	}
+	if c, err = c.forOperator(operator.For(pool.Operator())); err != nil {
+		pool.Close()
 		return nil, err
 	}
 	name, run, err := c.measure(ctx, st, pool, func() time.Duration { return clock.Since(start) })
@@ -76,7 +81,7 @@ func (c Config) measure(ctx context.Context, st *store.Store, pool workerPool, s
 		return "", outcome{}, err
 	}
 	opening := sinceStart()
-	work, err := c.worklist(t, pool.Backends())
+	work, err := c.worklist(t, pool)
 	if err != nil {
 		return "", outcome{}, err
 	}

@@ -21,9 +21,9 @@ type worklist struct {
 	deadline time.Time // zero for none
 }
 
-func (c Config) worklist(t *target, backends []profile.Backend) (p worklist, err error) {
+func (c Config) worklist(t *target, pool workerPool) (p worklist, err error) {
 	start := time.Now()
-	p = worklist{shapes: measure.ShapeDistribution{Layers: c.Layers, Seed: 1, Bounds: t.bounds, Backends: backends}, known: t.known, repeatLayers: !t.changed}
+	p = worklist{shapes: measure.ShapeDistribution{Operator: pool.Operator(), Layers: c.Layers, Seed: 1, Bounds: t.bounds, Backends: pool.Backends()}, known: t.known, repeatLayers: !t.changed}
 	avoid := t.known
 	if c.Seed != nil {
 		p.shapes.Seed, avoid = *c.Seed, nil // the set must not depend on the store

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/tune/measure"
@@ -19,11 +18,12 @@ import (
 type Pool interface {
 	Backends() []profile.Backend
 	Settings() profile.Settings
+	Operator() *profile.Operator
 	Instances() int
 	Warnings() []string
 	Machine() profile.Machine
-	Measure(context.Context, conv.Shape, measure.Effort) (profile.Sample, error)
-	MeasureTogether(context.Context, conv.Shape, measure.Effort) ([]profile.Sample, error)
+	Measure(context.Context, profile.Shape, measure.Effort) (profile.Sample, error)
+	MeasureTogether(context.Context, profile.Shape, measure.Effort) ([]profile.Sample, error)
 }
 
 // Bench is a benchmark that is ready to run.
@@ -41,7 +41,7 @@ func (b Bench) Run(ctx context.Context, lists [][]profile.Layer) (*Result, error
 	r := &Result{
 		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: b.Pool.Machine(),
 		System:   ThisSystem(b.Version),
-		Settings: b.Pool.Settings(), Instances: b.Pool.Instances(), Backends: b.Pool.Backends(),
+		Settings: b.Pool.Settings(), Operator: b.Pool.Operator(), Instances: b.Pool.Instances(), Backends: b.Pool.Backends(),
 		Networks: []Network{}, Warnings: []string{},
 	}
 	if b.Resolver != nil {
@@ -52,7 +52,7 @@ func (b Bench) Run(ctx context.Context, lists [][]profile.Layer) (*Result, error
 	for _, group := range groups {
 		network := Network{Name: group[0].Network, Batch: commonBatch(group)}
 		for _, l := range group {
-			if sample, ok := samples[l.Shape]; ok {
+			if sample, ok := samples[l.Key()]; ok {
 				network.Layers = append(network.Layers, b.layer(l, sample))
 			}
 		}
@@ -90,21 +90,21 @@ func commonBatch(layers []profile.Layer) int {
 }
 
 // measureAll times each shape once, however many networks have it.
-func (b Bench) measureAll(ctx context.Context, layers []profile.Layer) (map[conv.Shape]profile.Sample, error) {
-	samples := map[conv.Shape]profile.Sample{}
+func (b Bench) measureAll(ctx context.Context, layers []profile.Layer) (map[profile.Shape]profile.Sample, error) {
+	samples := map[profile.Shape]profile.Sample{}
 	distinct := formats.Distinct(layers)
 	for done, l := range distinct {
 		b.Progress(done, len(distinct))
-		sample, err := b.measure(ctx, l.Shape)
+		sample, err := b.measure(ctx, l.Key())
 		if err != nil {
 			return samples, err
 		}
-		samples[l.Shape] = sample
+		samples[l.Key()] = sample
 	}
 	return samples, nil
 }
 
-func (b Bench) measure(ctx context.Context, s conv.Shape) (profile.Sample, error) {
+func (b Bench) measure(ctx context.Context, s profile.Shape) (profile.Sample, error) {
 	effort := b.Effort
 	effort.Full, effort.EachBackend = true, true
 	if pool := (profile.Profile{Backends: b.Pool.Backends()}); b.Resolver != nil {
@@ -124,7 +124,7 @@ func (b Bench) measure(ctx context.Context, s conv.Shape) (profile.Sample, error
 	if err != nil {
 		return profile.Sample{}, err
 	}
-	merged := profile.Sample{Shape: s, Default: copies[0].Default}
+	merged := profile.Sample{Default: copies[0].Default}.For(s)
 	for _, m := range copies[0].Measurements {
 		merged.Measurements = append(merged.Measurements, mergeInstances(m, copies))
 	}
@@ -149,16 +149,16 @@ func mergeInstances(merged profile.Measurement, copies []profile.Sample) profile
 }
 
 func (b Bench) layer(l profile.Layer, sample profile.Sample) Layer {
-	layer := Layer{Shape: l.Shape, Names: l.Names, Count: max(l.Count, 1), Default: sample.Default, Timings: []Timing{}}
+	layer := Layer{Shape: l.Shape, Fields: l.Fields, Names: l.Names, Count: max(l.Count, 1), Default: sample.Default, Timings: []Timing{}}
 	for _, m := range sample.Measurements {
-		layer.Timings = append(layer.Timings, Timing{m, gflops(l.Shape.MACs(), m.TimeUS)})
+		layer.Timings = append(layer.Timings, Timing{m, gflops(layer.macs(), m.TimeUS)})
 	}
 	layer.Best = layer.fastest(layer.Timings)
 	if b.Resolver == nil {
 		return layer
 	}
 	// Without a decision the ranking is empty, and so is Dispatched.
-	decision, _ := b.Resolver.Decide(l.Shape, resolve.Options{})
+	decision, _ := b.Resolver.Decide(l.Key(), resolve.Options{})
 	for _, choice := range decision.Ranking {
 		if _, ok := layer.timing(choice.Name); ok {
 			layer.Dispatched, layer.Source = choice.Name, decision.Source

@@ -30,6 +30,7 @@ type Result struct {
 	Machine   profile.Machine   `json:"machine"`
 	System    System            `json:"system"`
 	Settings  profile.Settings  `json:"settings"`
+	Operator  *profile.Operator `json:"operator,omitempty"`
 	Instances int               `json:"instances"`
 	Backends  []profile.Backend `json:"backends"`
 	Profile   string            `json:"profile"` // that made the dispatched choices
@@ -64,7 +65,8 @@ type Network struct {
 
 // Layer is what the backends did on one shape.
 type Layer struct {
-	Shape      conv.Shape     `json:"shape"`
+	Shape      conv.Shape     `json:"shape,omitzero"`
+	Fields     profile.Fields `json:"fields,omitzero"` // in place of Shape, for another operator
 	Names      []string       `json:"names,omitempty"`
 	Count      int            `json:"count"`
 	Timings    []Timing       `json:"measurements"`
@@ -92,6 +94,17 @@ type Total struct {
 	Error        float64 `json:"error"` // the largest
 	// ImagesPerSecond is over all instances, and 0 unless every layer is covered.
 	ImagesPerSecond float64 `json:"images_per_second,omitempty"`
+}
+
+// Key returns the layer's shape, whatever its operator.
+func (l Layer) Key() profile.Shape { return profile.Join(l.Shape, l.Fields) }
+
+// macs is 0 for another operator, whose work has no known unit.
+func (l Layer) macs() float64 {
+	if s, ok := l.Key().(conv.Shape); ok {
+		return s.MACs()
+	}
+	return 0
 }
 
 // timing returns a backend's result, if it has a median.
@@ -159,7 +172,7 @@ func (n *Network) total(instances int, choose func(Layer) string) (sum Total) {
 		sum.SpreadUS += count * t.SpreadUS
 		sum.SetupUS += count * t.SetupUS
 		sum.ScratchBytes, sum.Error = max(sum.ScratchBytes, t.ScratchBytes), max(sum.Error, t.Error)
-		macs += count * l.Shape.MACs()
+		macs += count * l.macs()
 	}
 	sum.GFLOPS = gflops(macs, sum.TimeUS)
 	if sum.Count == n.Count && sum.TimeUS > 0 {
@@ -182,7 +195,7 @@ func (r *Result) Err() error {
 func (r *Result) Samples() (samples []profile.Sample) {
 	for _, n := range r.Networks {
 		for _, l := range n.Layers {
-			sample := profile.Sample{Shape: l.Shape, Network: n.Name, Count: l.Count, Default: l.Default}
+			sample := profile.Sample{Shape: l.Shape, Fields: l.Fields, Network: n.Name, Count: l.Count, Default: l.Default}
 			for _, t := range l.Timings {
 				sample.Measurements = append(sample.Measurements, t.Measurement)
 			}
@@ -200,7 +213,7 @@ func (r *Result) WriteCSV(w io.Writer) error {
 			tried[m.Backend] = true
 		}
 	}
-	p := profile.Profile{Settings: r.Settings}
+	p := profile.Profile{Settings: r.Settings, Operator: r.Operator}
 	for _, b := range r.Backends {
 		for c := range b.Configurations() {
 			if tried[c.Name] || len(b.Params) == 0 {
@@ -231,12 +244,12 @@ func Read(in io.Reader) (*Result, error) {
 		return nil, errors.New("it is not what bench --format json writes")
 	}
 	for _, sample := range r.Samples() {
-		if sample.Shape == (conv.Shape{}) {
+		if sample.Key() == (conv.Shape{}) {
 			return nil, errors.New("a layer has no shape")
 		}
 		for _, m := range sample.Measurements {
 			if m.Status == profile.OK && m.TimeUS <= 0 {
-				return nil, fmt.Errorf("the time of %.64q on %v is %g, but must be above 0", m.Backend, sample.Shape, m.TimeUS)
+				return nil, fmt.Errorf("the time of %.64q on %v is %g, but must be above 0", m.Backend, sample.Key(), m.TimeUS)
 			}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/internal/bench"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/decide/workload"
@@ -53,7 +54,7 @@ It sets the dispatched choice beside the best possible one. It stores nothing.`,
 		}
 		result, err := a.runBench(cmd.Context(), plan, f.effort, lists)
 		if result == nil || len(result.Networks) == 0 {
-			return cmp.Or(err, fmt.Errorf("no convolution to time in %q", args))
+			return cmp.Or(err, fmt.Errorf("no shape to time in %q", args))
 		}
 		return cmp.Or(a.write(func(w io.Writer) error { return writeBench(w, *format, result) }), err, result.Err())
 	}
@@ -95,6 +96,11 @@ func (a *app) runBench(ctx context.Context, plan measure.Plan, effort measure.Ef
 		return nil, err
 	}
 	defer pool.Close()
+	for i := range lists {
+		if lists[i], err = operator.Normalize(operator.For(pool.Operator()), lists[i]); err != nil {
+			return nil, err
+		}
+	}
 	settings := plan.Settings
 	q := resolve.Query{Threads: settings.Threads, Layout: &settings.Layout, Workload: workload.Of(settings)}
 	if a.profile == "" {

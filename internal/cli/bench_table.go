@@ -42,7 +42,10 @@ func writeBench(w io.Writer, format string, r *bench.Result) error {
 			tables = append(tables, table{header: totalHeader, rows: totals})
 		}
 	}
-	return writeTables(w, append(tables, table{rows: [][]string{{"* Counts only the convolutions. `convtune run` times a whole network."}}})...)
+	if r.Operator == nil {
+		tables = append(tables, table{rows: [][]string{{"* Counts only the convolutions. `convtune run` times a whole network."}}})
+	}
+	return writeTables(w, tables...)
 }
 
 func layerRows(n bench.Network, backends []profile.Backend) (rows [][]string) {
@@ -50,7 +53,7 @@ func layerRows(n bench.Network, backends []profile.Backend) (rows [][]string) {
 		first := len(rows)
 		var unable []string
 		for _, b := range backends {
-			if rows = append(rows, backendRows(l, b)...); !b.Supports(l.Shape) {
+			if rows = append(rows, backendRows(l, b)...); !b.Supports(l.Key()) {
 				unable = append(unable, b.Name)
 			}
 		}
@@ -60,7 +63,7 @@ func layerRows(n bench.Network, backends []profile.Backend) (rows [][]string) {
 		case unable != nil:
 			rows = append(rows, slices.Concat([]string{"", "", "-"}, none, []string{"unsupported by " + strings.Join(unable, ", ")}))
 		}
-		rows[first][0], rows[first][1] = l.Shape.String(), strconv.Itoa(l.Count)
+		rows[first][0], rows[first][1] = l.Key().String(), strconv.Itoa(l.Count)
 		if len(l.Names) > 0 {
 			if len(rows) == first+1 {
 				rows = append(rows, make([]string, len(layerHeader)))
@@ -112,9 +115,13 @@ func timingCells(t bench.Timing) []string {
 	if t.Status != profile.OK {
 		return []string{cmp.Or(string(t.Status), "-"), "-", "-", "-", "-", "-"}
 	}
+	speed := "-"
+	if t.GFLOPS > 0 {
+		speed = fmt.Sprintf("%.1f", t.GFLOPS)
+	}
 	return []string{
 		text.Duration(t.TimeUS), fmt.Sprintf("%.1f%%", 100*t.SpreadUS/t.TimeUS), text.Duration(t.SetupUS),
-		text.Bytes(t.ScratchBytes), fmt.Sprintf("%.1f", t.GFLOPS), fmt.Sprintf("%.0e", t.Error),
+		text.Bytes(t.ScratchBytes), speed, fmt.Sprintf("%.0e", t.Error),
 	}
 }
 

@@ -10,14 +10,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/internal/bench/compare"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/tune/measure"
+	"github.com/convtune/convtune/profile"
 )
 
 type compareFlags struct {
-	live    bool
-	measure measureFlags
-	shapes  shapeFlags
+	live     bool
+	measure  measureFlags
+	shapes   shapeFlags
+	declared func() (*profile.Operator, error)
 }
 
 func (a *app) compareCommand() *cobra.Command {
@@ -45,6 +48,7 @@ It is 4 if a slowdown is past the threshold, but the timings are too noisy to co
 	format := formatFlag(cmd, "table", "json", "csv")
 	f.measure.registerConditions(cmd)
 	f.shapes.register(cmd)
+	f.declared = a.fieldsFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		limit, err := parseSlowdown("threshold", *threshold)
 		if err != nil {
@@ -54,7 +58,7 @@ It is 4 if a slowdown is past the threshold, but the timings are too noisy to co
 		if f.live {
 			result, err = a.compareWorkers(cmd, &f, args, limit)
 		} else {
-			result, err = a.compareRuns(cmd, args, limit)
+			result, err = a.compareRuns(cmd, &f, args, limit)
 		}
 		if err != nil {
 			return err
@@ -91,12 +95,16 @@ func parseSlowdown(flag, text string) (float64, error) {
 	return 0, usagef("--%s is %.20q, but must be a slowdown such as 20%% or 1.2x", flag, text)
 }
 
-func (a *app) compareRuns(cmd *cobra.Command, args []string, threshold float64) (*compare.Result, error) {
+func (a *app) compareRuns(cmd *cobra.Command, f *compareFlags, args []string, threshold float64) (*compare.Result, error) {
 	liveOnly := []string{"threads", "layout", "include-setup", "dtype", "device", "cores", "timeout", "max-memory", "transposed", "batch", "input", "python"}
 	if len(args) > 2 || slices.ContainsFunc(liveOnly, cmd.Flags().Changed) {
 		return nil, usagef("compare takes only OLD and NEW; SHAPES and the flags for measuring need --live")
 	}
-	runs := compare.Loader{Open: a.readInput, Store: a.store(), Pass: a.workload.Pass, Warn: a.warnOnce()}
+	op, err := f.declared()
+	if err != nil {
+		return nil, err
+	}
+	runs := compare.Loader{Operator: op, Open: a.readInput, Store: a.store(), Pass: a.workload.Pass, Warn: a.warnOnce()}
 	before, err := runs.Load(args[0])
 	if err != nil {
 		return nil, err
@@ -126,6 +134,9 @@ func (a *app) compareWorkers(cmd *cobra.Command, f *compareFlags, args []string,
 		return nil, err
 	}
 	defer paired.Close()
+	if layers, err = operator.Normalize(operator.For(paired.Operator()), layers); err != nil {
+		return nil, err
+	}
 	bar := a.startProgress("measuring")
 	defer bar.clear()
 	return compare.Live(cmd.Context(), paired, formats.Distinct(layers), threshold, func(done, total int) {

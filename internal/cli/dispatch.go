@@ -28,6 +28,7 @@ model, else a fallback. It gives one decision per argument or row, in order, and
 one per distinct layer of a network.`,
 		Example: `  convtune dispatch 1,64,56,56,128,3,3,1,1,1,1,1
   convtune dispatch c=64,h=56,w=56,m=128,k=3,p=1 --explain
+  convtune dispatch M=64,N=64,K=8,transa=0,transb=1 --operator matmul
   convtune dispatch net:resnet50 --layout nhwc --format json
   convtune dispatch model.onnx --backends native,winograd --cpu 'AMD EPYC 7763' --partial`,
 		Args: cobra.MinimumNArgs(1),
@@ -56,12 +57,13 @@ one per distinct layer of a network.`,
 			return usagef("--explain needs --format table or json")
 		}
 		query.Layout = given(cmd, "layout", layout)
-		rows, err := shapes.rows(a, cmd, args)
+		query.Backends = *backends
+		r, err := a.resolver(query)
 		if err != nil {
 			return err
 		}
-		query.Backends = *backends
-		r, err := a.resolver(query)
+		shapes.operator = r.Profile.Operator
+		rows, err := shapes.rows(a, cmd, args)
 		if err != nil {
 			return err
 		}
@@ -89,12 +91,12 @@ func (a *app) decideAll(w io.Writer, out answerWriter, r *resolve.Resolver, laye
 			}
 			block = block[:0]
 		}
-		d, err := r.Decide(layer.Shape, o)
+		d, err := r.Decide(layer.Key(), o)
 		next := answer{Decision: d}
 		if err != nil && !out.partial {
 			return err
 		} else if err != nil {
-			next.failure = &resolve.Failure{Shape: layer.Shape.String(), Error: err.Error()}
+			next.failure = &resolve.Failure{Shape: layer.Key().String(), Error: err.Error()}
 		}
 		for _, warning := range d.Warnings {
 			warn(warning)

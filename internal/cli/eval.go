@@ -73,7 +73,7 @@ func (a *app) evalTable(path string, backends resolve.Backends) (e *train.Evalua
 	r.Backends = backends
 	a.warnAll(r.Profile.Doubts)
 	err = a.readInput(path, func(name string, file io.Reader) error {
-		table, err := formats.ReadTable(name, file, formats.TimingOptions{Settings: formats.SettingsOf(r.Profile.Settings), Warn: a.warnOnce()})
+		table, err := formats.ReadTable(name, file, formats.TimingOptions{Settings: formats.SettingsOf(r.Profile.Settings), Operator: r.Profile.Operator, Warn: a.warnOnce()})
 		if err == nil {
 			e, err = report.Evaluate(r, table, a.warnOnce())
 		}
@@ -109,7 +109,7 @@ func (a *app) writeEvaluation(format string, e *train.Evaluation) error {
 	regrets := regretTable(e.Results, percentText)
 	regrets.title = "Regret on unseen shapes (chosen time / best time):"
 	losses := tableOf(e.DefaultLosses, []string{"shape", "default", "time", "fastest", "time", "regret"}, func(o train.Outcome) []string {
-		return []string{o.Shape.String(), o.Chosen, text.Duration(o.TimeUS), o.Best, text.Duration(o.BestUS), regretText(o.Regret())}
+		return []string{o.Key().String(), o.Chosen, text.Duration(o.TimeUS), o.Best, text.Duration(o.BestUS), regretText(o.Regret())}
 	})
 	losses.title = "Where the default rule loses most time, of all shapes:"
 	tables := []table{regrets, {rows: calibrationRows(e)}, confusionTable(e.Results[0].Confusion)}

@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/model/export"
+	"github.com/convtune/convtune/profile"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -48,28 +48,28 @@ from the tree's. A timing table is limited to SHAPES.`,
 		if err := options.Check(); err != nil {
 			return usagef("%v", err)
 		}
-		shapes.forTorchExport = *format == "torch"
+		r, err := a.shownResolver()
+		if err != nil {
+			return err
+		}
+		shapes.operator, shapes.forTorchExport = r.Profile.Operator, *format == "torch"
 		layers, err := shapes.load(a, cmd, args)
 		if err != nil {
 			return err
 		}
-		wanted := make([]conv.Shape, len(layers))
+		wanted := make([]profile.Shape, len(layers))
 		for i, layer := range layers {
-			wanted[i] = layer.Shape
+			wanted[i] = layer.Key()
 		}
 		if *format == "csv" {
 			return a.exportTimings(wanted, *backends)
 		}
-		return a.exportModel(*format, wanted, *backends, options)
+		return a.exportModel(r, *format, wanted, *backends, options)
 	}
 	return cmd
 }
 
-func (a *app) exportModel(format string, shapes []conv.Shape, backends resolve.Backends, options export.Options) error {
-	r, err := a.shownResolver()
-	if err != nil {
-		return err
-	}
+func (a *app) exportModel(r *resolve.Resolver, format string, shapes []profile.Shape, backends resolve.Backends, options export.Options) error {
 	r.Backends = backends
 	e, err := r.Export()
 	if err != nil {
@@ -81,7 +81,7 @@ func (a *app) exportModel(format string, shapes []conv.Shape, backends resolve.B
 		text, err = e.Model.MarshalJSON()
 	} else {
 		r.ForCode(&e, shapes, func(backend string) bool { return format != "torch" || slices.Contains(torch.Backends, backend) })
-		options.Profile, options.Doubts, options.Answers, options.Backends = e.Profile, e.Doubts, e.Answers, e.Backends
+		options.Profile, options.Doubts, options.ShapeAnswers, options.Backends = e.Profile, e.Doubts, e.Answers, e.Backends
 		text, err = export.Code(format, e.Model, options)
 	}
 	a.warnAll(e.Warnings)
@@ -91,7 +91,7 @@ func (a *app) exportModel(format string, shapes []conv.Shape, backends resolve.B
 	return a.send(bytes.NewReader(text))
 }
 
-func (a *app) exportTimings(shapes []conv.Shape, backends resolve.Backends) error {
+func (a *app) exportTimings(shapes []profile.Shape, backends resolve.Backends) error {
 	p, err := a.storedProfile()
 	if err != nil {
 		return err

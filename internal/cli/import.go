@@ -38,10 +38,13 @@ input. A table has a NAME_us column for each backend, or a row for each, with th
 columns backend and time_us. If any file has a fault, nothing is imported.
 
 --pass, --dtype, --device, --layout, --threads and --include-setup say what the
-times are for. Where a file states its own, they choose among its records.`,
+times are for. Where a file states its own, they choose among its records.
+
+For another operator than convolution, give its name and the columns of its fields.`,
 		Example: `  convtune import timings.csv --profile graviton3
   convtune import timings.csv --cpu 'AMD EPYC 7763 64-Core Processor'
   convtune import gfx906_60.HIP.fdb.txt --dtype float16
+  convtune import gemm.csv --operator matmul --fields M,N,K,transa,transb
   convtune import shard-*.db`,
 		Args: cobra.MinimumNArgs(1),
 	}
@@ -52,6 +55,7 @@ times are for. Where a file states its own, they choose among its records.`,
 	flags.BoolVar(&settings.IncludeSetup, "include-setup", false, "the times include weight packing")
 	flags.StringSliceVar(&backends, "backends", nil, "take only the backends with these `NAMES` from a table, whatever their titles suggest")
 	flags.StringVar(&cpu, "cpu", "", "the `NAME` in /proc/cpuinfo of the CPU that a table was timed on")
+	declared := a.fieldsFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, files []string) error {
 		if settings.Threads < 1 || settings.Threads > maxSize {
 			return usagef("--threads is %d, but must be from 1 to %d", settings.Threads, maxSize)
@@ -62,7 +66,11 @@ times are for. Where a file states its own, they choose among its records.`,
 		if flags.Changed("cpu") && (len(machine.ModelWords(cpu)) == 0 || len(cpu) > 200) {
 			return usagef("--cpu is %.40q, but must be a CPU's name of up to 200 bytes, such as 'AMD EPYC 7763'", cpu)
 		}
-		batch := importer.Batch{Profile: a.profile, CPU: cpu, Settings: a.givenSettings(cmd), Backends: backends, Note: a.note, Warn: a.warnOnce()}
+		op, err := declared()
+		if err != nil {
+			return err
+		}
+		batch := importer.Batch{Profile: a.profile, Operator: op, CPU: cpu, Settings: a.givenSettings(cmd), Backends: backends, Note: a.note, Warn: a.warnOnce()}
 		for _, file := range files {
 			if err := a.readInput(file, batch.Read); err != nil {
 				return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
@@ -38,7 +39,7 @@ func (m *measureFlags) register(cmd *cobra.Command) {
 // registerConditions adds only the flags that say how to time, and not what.
 func (m *measureFlags) registerConditions(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.IntVar(&m.settings.Threads, "threads", 1, "threads, and physical cores, for each convolution")
+	flags.IntVar(&m.settings.Threads, "threads", 1, "threads, and physical cores, for each call")
 	flags.TextVar(&m.settings.Layout, "layout", conv.NCHW, "the order of input and output: `nchw|nhwc`")
 	flags.BoolVar(&m.settings.IncludeSetup, "include-setup", false, "count weight packing in every run")
 	flags.StringVar(&m.cores, "cores", "", "measure in parallel on this `LIST` of CPUs, such as 2,4-7")
@@ -51,7 +52,7 @@ func (m *measureFlags) registerConditions(cmd *cobra.Command) {
 func (m *measureFlags) config(a *app, cmd *cobra.Command) (c tuner.Config, err error) {
 	c = tuner.Config{
 		Store: a.db, Profile: a.profile, Backends: m.backends, Python: m.python, Timeout: m.timeout,
-		Pass: a.workload.Pass, DType: a.workload.DType, Device: a.workload.Device,
+		Operator: a.workload.Operator, Pass: a.workload.Pass, DType: a.workload.DType, Device: a.workload.Device,
 		Layout: given(cmd, "layout", m.settings.Layout), IncludeSetup: given(cmd, "include-setup", m.settings.IncludeSetup),
 		Note: a.note, Warn: a.warn,
 	}
@@ -95,7 +96,9 @@ func (m *measureFlags) plan(a *app, cmd *cobra.Command) (plan measure.Plan, err 
 	if err != nil {
 		return plan, err
 	}
-	c.Profile = ""
+	if c.Profile = ""; c.Operator == "" {
+		c.Operator = operator.Name(a.namedOperator())
+	}
 	if plan, err = c.Plan(nil); err != nil {
 		return plan, err
 	}

@@ -130,6 +130,6 @@ func slowdownTable(s stats.Speedup) table {
 		if c.AtLeast {
 			now = "≥" + now
 		}
-		return []string{c.Shape.String(), c.Default, text.Duration(c.DefaultUS), c.Chosen, now, changeText(c.Slowdown())}
+		return []string{c.Key().String(), c.Default, text.Duration(c.DefaultUS), c.Chosen, now, changeText(c.Slowdown())}
 	})
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/store"
 )
@@ -35,7 +34,7 @@ learned. Without arguments it lists the pins.`,
 		case listing:
 			return a.listPins(p, *format)
 		}
-		shape, err := conv.Parse(args[0])
+		shape, err := p.Op().Parse(args[0])
 		if err != nil {
 			return err
 		}

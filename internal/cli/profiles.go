@@ -45,7 +45,7 @@ func (a *app) listProfiles(format string) error {
 	}
 	t := table{header: []string{
 		"name", "default", "machine", "threads", "layout", "dtype", "setup",
-		"shapes", "stale", "pins", "model", "updated", "backends", "pass", "device",
+		"shapes", "stale", "pins", "model", "updated", "backends", "pass", "device", "operator",
 	}}
 	for _, s := range summaries {
 		t.rows = append(t.rows, profileRow(s))
@@ -59,6 +59,6 @@ func profileRow(s resolve.Summary) []string {
 		s.Name, yesNo(s.Default), machine.Name(s.Machine),
 		strconv.Itoa(s.Settings.Threads), s.Settings.Layout.String(), s.Settings.DType, yesNo(s.Settings.IncludeSetup),
 		strconv.Itoa(s.Shapes), strconv.Itoa(s.Stale), strconv.Itoa(s.Pins), cmp.Or(s.Model, "none"),
-		s.Updated.Local().Format("2006-01-02 15:04"), strings.Join(s.BackendNames(), ","), w.Pass, w.Device,
+		s.Updated.Local().Format("2006-01-02 15:04"), strings.Join(s.BackendNames(), ","), w.Pass, w.Device, w.Operator,
 	}
 }

@@ -92,7 +92,7 @@ func (a *app) serve(cmd *cobra.Command, f *serveFlags) error {
 	group, ctx := errgroup.WithContext(cmd.Context())
 	group.Go(func() error { return s.Serve(ctx, l) })
 	if f.refine {
-		f.limits.Traffic = s.Traffic
+		f.limits.ShapeTraffic = s.ShapeTraffic
 		group.Go(func() error { return tuner.Refine(ctx, refinement, f.limits) })
 	}
 	return group.Wait()

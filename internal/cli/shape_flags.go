@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,7 @@ type shapeFlags struct {
 	batches    []int
 	inputs     []string
 
+	operator       *profile.Operator // of the shapes, if a profile has declared it
 	forTorchExport bool
 	words          []string // that named the shapes which were loaded last, with their flags
 }
@@ -93,6 +95,7 @@ func (f *shapeFlags) loader(a *app, cmd *cobra.Command, args []string) (*formats
 	loader := &formats.Loader{
 		Batches: f.batches, Transposed: f.transposed, Python: cmd.Flag("python").Value.String(),
 		Open: a.readInput, Warn: a.warnOnce(), ForTorchExport: f.forTorchExport, Settings: a.settingsInForce(cmd),
+		Operator: cmp.Or(f.operator, a.namedOperator()),
 	}
 	for _, text := range f.inputs {
 		input, err := parseInput(text)

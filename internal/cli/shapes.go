@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/profile"
 )
@@ -21,7 +22,7 @@ func (a *app) shapesCommand() *cobra.Command {
 		shapes shapeFlags
 		fuzz   int
 		seed   uint64
-		bounds fuzzer.Bounds
+		bounds string
 	)
 	cmd := &cobra.Command{
 		Use:   "shapes [SHAPES...]",
@@ -43,7 +44,7 @@ The embedded networks are ` + strings.Join(fuzzer.Networks(), ", ") + ".",
 	flags := cmd.Flags()
 	flags.IntVar(&fuzz, "fuzz", 0, "add `N` distinct fuzzed shapes")
 	flags.Uint64Var(&seed, "seed", 1, "the fuzzer's seed")
-	flags.TextVar(&bounds, "bounds", fuzzer.Bounds{}, "limit fuzzed shapes to `RANGES`, such as n=1,c=16..512,k=..5")
+	flags.StringVar(&bounds, "bounds", "", "limit fuzzed shapes to `RANGES`, such as n=1,c=16..512,k=..5")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case flags.Changed("fuzz") && (fuzz < 1 || fuzz > maxFuzz):
@@ -55,28 +56,43 @@ The embedded networks are ` + strings.Join(fuzzer.Networks(), ", ") + ".",
 		case len(args) == 0 && flags.Changed("batch"):
 			return usagef("--batch is for SHAPES; set the batch of fuzzed shapes with --bounds n=N")
 		}
+		if a.namedOperator() != nil {
+			p, err := a.storedProfile()
+			if err != nil {
+				return fmt.Errorf("only a stored profile says what the operator's fields are, but %w", err)
+			}
+			shapes.operator = p.Operator
+		}
+		op := operator.For(shapes.operator)
+		f, err := op.Fuzzer(seed, bounds)
+		if err != nil {
+			return usagef("--bounds: %w", err)
+		}
 		layers, err := shapes.load(a, cmd, args)
 		if err != nil {
 			return err
 		}
-		fuzzed, err := fuzzer.Shapes(seed, fuzz, bounds)
-		if err != nil {
-			return err
-		}
-		for _, s := range fuzzed {
-			layers = append(layers, profile.Layer{Shape: s, Count: 1})
+		for range fuzz {
+			s, err := f.Next()
+			if err != nil {
+				return err
+			}
+			layers = append(layers, profile.Layer{Count: 1}.For(s))
 		}
 		layers = formats.Distinct(layers)
 		if *format == "csv" {
-			return a.write(func(w io.Writer) error { return formats.WriteLayers(w, layers) })
+			return a.write(func(w io.Writer) error { return formats.WriteLayers(w, shapes.operator, layers) })
 		}
-		return a.writeResult(*format, layers, layerTable(layers))
+		return a.writeResult(*format, layers, layerTable(op, layers))
 	}
 	return cmd
 }
 
-func layerTable(layers []profile.Layer) table {
-	t := table{header: []string{"shape", "count", "mflop"}}
+func layerTable(op operator.Operator, layers []profile.Layer) table {
+	t, perUnit := table{header: []string{"shape", "count", "mflop"}}, 2.0
+	if op != operator.Conv {
+		t.header[2], perUnit = "work, millions", 1
+	}
 	if slices.ContainsFunc(layers, func(l profile.Layer) bool { return l.Names != nil }) {
 		t.header = append(t.header, "layers")
 	}
@@ -85,7 +101,7 @@ func layerTable(layers []profile.Layer) table {
 		if len(l.Names) > 1 {
 			names += fmt.Sprintf(" and %d more", len(l.Names)-1)
 		}
-		row := []string{l.Shape.String(), strconv.Itoa(l.Count), fmt.Sprintf("%.1f", 2*l.Shape.MACs()/1e6), names}
+		row := []string{l.Key().String(), strconv.Itoa(l.Count), fmt.Sprintf("%.1f", perUnit*op.Work(l.Key())/1e6), names}
 		t.rows = append(t.rows, row[:len(t.header)])
 	}
 	return t

@@ -49,7 +49,7 @@ func (a *app) storedProfile() (*snapshot.Profile, error) {
 		return nil, err
 	}
 	if r.Profile.Name == resolve.Embedded {
-		return nil, fmt.Errorf("%s has no float32 profile for the forward pass on a CPU; run `convtune tune` or `convtune import`, or give --profile, --pass, --dtype or --device", a.db)
+		return nil, fmt.Errorf("%s has no float32 profile for the forward pass on a CPU; run `convtune tune` or `convtune import`, or give --profile, --operator, --pass, --dtype or --device", a.db)
 	}
 	if r.OtherDevices {
 		return nil, fmt.Errorf("%s has profiles of several devices of this kind; give a model's name, as in --device %q, or --profile", a.db, r.Profile.Machine.Device)

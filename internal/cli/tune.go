@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/tuner"
 )
@@ -25,7 +25,7 @@ type tuneFlags struct {
 	samples     int
 	maxBackends int
 	seed        uint64
-	bounds      fuzzer.Bounds
+	bounds      string
 	format      *string
 }
 
@@ -43,6 +43,7 @@ added or upgraded, stored shapes are timed only on those.`,
 		Example: `  convtune tune net:resnet50 --budget 60s
   convtune tune model.onnx --backends builtin,onednn --layout nhwc
   convtune tune net:resnet50 --backends torch --pass backward-data --dtype bfloat16
+  convtune tune --backends torch --operator conv3d --budget 30s
   convtune tune --profile mine --backends builtin,onednn --samples 0
   convtune tune --samples 5000 --seed 1 --cores 2-5
   convtune tune --samples 50000 --shard 0/100 --db shard-0.db
@@ -79,7 +80,7 @@ added or upgraded, stored shapes are timed only on those.`,
 	flags.DurationVar(&f.budget, "budget", 0, "how long to measure (default 60s, or no limit with --samples)")
 	flags.IntVar(&f.samples, "samples", 0, "measure exactly `N` distinct fuzzed shapes")
 	flags.Uint64Var(&f.seed, "seed", 1, "the fuzzer's seed; with --samples it names one reproducible set")
-	flags.TextVar(&f.bounds, "bounds", fuzzer.Bounds{}, "fuzz within these `RANGES`, such as n=1,c=16..512,macs=..1e8 (default: the profile's)")
+	flags.StringVar(&f.bounds, "bounds", "", "fuzz within these `RANGES`, such as n=1,c=16..512,work=..1e8 (default: the profile's)")
 	flags.IntVar(&f.maxBackends, "max-backends", 0, "keep the `N` backends or configurations that work best together, now and in later runs")
 	f.measure.register(cmd)
 	f.shapes.register(cmd)
@@ -104,7 +105,10 @@ func (f *tuneFlags) config(a *app, cmd *cobra.Command, args []string) (c tuner.C
 	if c, err = f.measure.config(a, cmd); err != nil {
 		return c, err
 	}
-	c.Budget, c.Samples, c.Seed, c.Bounds = f.budget, given(cmd, "samples", f.samples), given(cmd, "seed", f.seed), f.bounds
+	c.Budget, c.Samples, c.Seed, c.FieldBounds = f.budget, given(cmd, "samples", f.samples), given(cmd, "seed", f.seed), f.bounds
+	if _, err := operator.Conv.Fuzzer(0, f.bounds); err != nil && a.namedOperator() == nil { // any other waits for its worker
+		return c, usagef("--bounds: %w", err)
+	}
 	if c.Samples == nil {
 		c.Budget = cmp.Or(c.Budget, tuner.DefaultBudget)
 	}

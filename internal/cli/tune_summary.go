@@ -48,7 +48,7 @@ func writeTuneSummary(w io.Writer, r *tuner.Result) error {
 	if r.Leaves == 1 {
 		head[2][1] = r.ModelVersion + ", one ranking for every shape"
 	}
-	tables := []table{gainTable(r.Gains), {rows: head}, winTable(r), {rows: regretRows(r)}}
+	tables := []table{gainTable(r), {rows: head}, winTable(r), {rows: regretRows(r)}}
 	if s := r.Speedup; s != nil {
 		worst := *s
 		worst.Slowdowns = s.Slowdowns[:min(len(s.Slowdowns), 3)]
@@ -68,14 +68,18 @@ func otherSettings(s profile.Settings) (text string) {
 	return text
 }
 
-func gainTable(gains []tuner.Gain) (t table) {
-	for _, g := range gains {
+func gainTable(r *tuner.Result) (t table) {
+	noun := "convolution"
+	if r.Settings.Operator != "" {
+		noun = "call"
+	}
+	for _, g := range r.Gains {
 		text := "has no time yet"
 		if g.AfterMS > 0 {
 			decimals := max(2, 2-int(math.Floor(math.Log10(g.AfterMS)))) // for three digits or more
 			ms := func(x float64) string { return strconv.FormatFloat(x, 'f', decimals, 64) + " ms" }
 			text = fmt.Sprintf("%s by %s, %s tuned: %s less, in %s",
-				ms(g.BeforeMS), g.Baseline, ms(g.AfterMS), ms(g.BeforeMS-g.AfterMS), quantity(g.Convolutions-g.Missing, "convolution"))
+				ms(g.BeforeMS), g.Baseline, ms(g.AfterMS), ms(g.BeforeMS-g.AfterMS), quantity(g.Convolutions-g.Missing, noun))
 			if g.AtLeast {
 				text = "at least " + text
 			}
@@ -140,10 +144,14 @@ func (a *app) writeNextSteps(w io.Writer, shapes []string, r *tuner.Result) erro
 	if load.IsDefault() && !slices.ContainsFunc(r.Backends, func(t tuner.BackendWins) bool { return !strings.HasPrefix(t.Backend, "torch.") }) {
 		export = "--format torch -o tuned.py"
 	}
+	example := "c=64,h=56,w=56,m=128,k=3,p=1"
+	if r.Settings.Operator != "" {
+		example = shellWord(r.Example)
+	}
 	rows := [][]string{
 		{},
 		{"Next"},
-		{"  convtune dispatch" + cmp.Or(named, " c=64,h=56,w=56,m=128,k=3,p=1 --explain") + flags},
+		{"  convtune dispatch" + cmp.Or(named, " "+example+" --explain") + flags},
 		{"  convtune serve" + serveFlags},
 		{"  convtune export" + named + " " + export + flags},
 	}

@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/profile"
 )
@@ -57,6 +58,10 @@ type header struct {
 	firstRows     [][]string
 	rowPerBackend bool
 	declared      profile.Profile // has only backends
+
+	operator   *profile.Operator // nil for convolution
+	op         operator.Operator // likewise, once its fields are known
+	shapesOnly bool              // no times are read, so a setting that can't be read does no harm
 }
 
 type settingColumn struct{ index, setting int }
@@ -67,15 +72,15 @@ type sizeColumn struct {
 }
 
 // findHeader returns the first line that names a shape's columns, or nil.
-func findHeader(lines []string) *header {
+func findHeader(lines []string, op *profile.Operator) *header {
 	for i, line := range lines {
 		// A list may name its numbers in a comment, but NumPy puts a table's header there.
 		if isComment(line) && !strings.HasPrefix(line, "#,") && !strings.Contains(line, "_us") && !strings.Contains(line, "_ms") {
 			continue
 		}
 		for _, delimiter := range ",;\t|" {
-			if titles := splitCells(line, delimiter); hasShapeColumns(titles) {
-				return &header{line: i + 1, delimiter: delimiter, titles: titles}
+			if titles := splitCells(line, delimiter); op == nil && hasShapeColumns(titles) || isFieldHeader(titles, op) {
+				return &header{line: i + 1, delimiter: delimiter, titles: titles, operator: op}
 			}
 		}
 	}
@@ -161,16 +166,24 @@ func (h *header) mapColumns(head []string) error {
 			h.firstRows = append(h.firstRows, cells)
 		}
 	}
+	if err := h.findFields(); err != nil {
+		return err
+	}
 	letters, capitalized := h.letters(), h.capitalized()
 	var unknown []int
-	h.depths = h.findDepths()
+	if h.operator == nil {
+		h.depths = h.findDepths()
+	}
 	for i, title := range h.titles {
-		if slices.ContainsFunc(h.depths, func(c depthColumn) bool { return c.index == i }) {
+		if h.isSize(i) || title == colOperator || slices.ContainsFunc(h.depths, func(c depthColumn) bool { return c.index == i }) {
 			continue
 		}
 		names, isLetter := letters[normalizeTitle(title)]
 		if !isLetter {
 			names = columnsByTitle[normalizeTitle(title)]
+		}
+		if h.operator != nil && names != nil && (isLetter || slices.Contains(conv.Columns(), names[0])) {
+			names = nil
 		}
 		var err error
 		switch time, isTime := parseTimeTitle(title, capitalized); {
@@ -193,11 +206,14 @@ func (h *header) mapColumns(head []string) error {
 		return err
 	}
 	for _, i := range unknown { // an explained title gives only what no plain one does
-		if names := glossedColumns(h.titles[i], letters); names == nil || slices.ContainsFunc(names, h.has) {
+		if names := glossedColumns(h.titles[i], letters); names == nil || h.operator != nil || slices.ContainsFunc(names, h.has) {
 			h.ignored = append(h.ignored, i)
 		} else if err := h.addColumns(i, names); err != nil {
 			return err
 		}
+	}
+	if h.operator != nil {
+		return nil
 	}
 	return cmp.Or(h.checkRequired(), h.checkIgnored())
 }
@@ -208,7 +224,7 @@ func (h *header) readDeclared() (err error) {
 		err = json.Unmarshal([]byte(h.firstValue(i)), &h.declared.Backends)
 	}
 	for i, b := range h.declared.Backends {
-		err = cmp.Or(err, checkBackendName(b.Name), b.Check())
+		err = cmp.Or(err, checkBackendName(b.Name), h.operator.Check(b))
 		h.declared.Backends[i] = declaration(b)
 	}
 	if err != nil {
@@ -354,9 +370,8 @@ func (h *header) isIgnoredRow(cells []string) bool {
 		return false
 	}
 	full := len(cells) >= len(h.titles)
-	startsWithSize := slices.ContainsFunc(h.sizes, func(c sizeColumn) bool { return c.index == 0 })
 	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.Trim(cell, "-:") != "" }) ||
-		isComment(cells[0]) && (!full || startsWithSize) ||
+		isComment(cells[0]) && (!full || h.isSize(0)) ||
 		full && slices.Equal(cells[:len(h.titles)], h.titles)
 }
 
@@ -372,8 +387,8 @@ func (h *header) cell(cells []string, name string) string {
 func (h *header) holdsNumbers(column int) bool {
 	for name, i := range h.index {
 		if i == column {
-			return name != colNetwork && name != colName && name != colDefault && name != colBackend && name != colDeclared
+			return name != colNetwork && name != colName && name != colDefault && name != colBackend && name != colDeclared && name != colOperator
 		}
 	}
-	return slices.ContainsFunc(h.times, func(c timeColumn) bool { return c.index == column })
+	return h.isSize(column) || slices.ContainsFunc(h.times, func(c timeColumn) bool { return c.index == column })
 }

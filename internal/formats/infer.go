@@ -25,36 +25,39 @@ func (t *Table) InferBackends() (backends []profile.Backend) {
 }
 
 // cells returns the shapes on which a backend has a time, and those that it could not run.
-func cells(backend string, samples []profile.Sample) (filled, empty []conv.Shape) {
+func cells(backend string, samples []profile.Sample) (filled, empty []profile.Shape) {
 	for _, s := range samples {
 		if m, _ := s.Of(backend); m.Status == profile.OK || m.Status == profile.LowerBound {
-			filled = append(filled, s.Shape)
+			filled = append(filled, s.Key())
 		} else if m.Status.Failed() {
-			empty = append(empty, s.Shape)
+			empty = append(empty, s.Key())
 		}
 	}
 	return filled, empty
 }
 
 // StrictRule is for code that must never name a backend in vain. It adds to what the
-// refusals teach that the shape is of a kind on which the backend has been seen to run.
-func StrictRule(b profile.Backend, samples []profile.Sample) conv.Rule {
+// refusals teach that a convolution is of a kind on which the backend has been seen to run.
+func StrictRule(op *profile.Operator, b profile.Backend, samples []profile.Sample) conv.Rule {
 	filled, empty := cells(b.Name, samples)
 	rule := slices.Clone(b.Rule)
 	if len(filled) == 0 {
 		return rule
 	}
-	for _, c := range learnRule(filled, empty) {
+	for _, c := range learnRule(op, filled, empty) {
 		if !slices.Contains(rule, c) {
 			rule = append(rule, c)
 		}
 	}
+	if op != nil {
+		return rule
+	}
 	for _, c := range conditionsMetBy(filled) {
-		field, op, _ := c.Parts()
+		field, comparison, _ := c.Parts()
 		isRelation := slices.Contains(usualRelations, c.String())
-		isSize := field == "n" || field == "groups" && op != "==" || (field == "ph" || field == "pw") && !isRelation
+		isSize := field == "n" || field == "groups" && comparison != "==" || (field == "ph" || field == "pw") && !isRelation
 		// A backend with no empty cell has shown no limit, but for the kinds that the table lacks.
-		explains, untested := countExcluded(conv.Rule{c}, empty) > 0, !isSize && op != ">=" && (op == "==" || len(empty) > 0)
+		explains, untested := countExcluded(conv.Rule{c}, empty) > 0, !isSize && comparison != ">=" && (comparison == "==" || len(empty) > 0)
 		if (explains && !isSize || untested) && !slices.Contains(rule, c) {
 			rule = append(rule, c)
 		}
@@ -62,8 +65,8 @@ func StrictRule(b profile.Backend, samples []profile.Sample) conv.Rule {
 	return rule
 }
 
-func learnRule(filled, empty []conv.Shape) conv.Rule {
-	shapes, outcomes := slices.Concat(filled, empty), map[conv.Shape]refusal.Outcome{}
+func learnRule(op *profile.Operator, filled, empty []profile.Shape) conv.Rule {
+	shapes, outcomes := slices.Concat(filled, empty), map[profile.Shape]refusal.Outcome{}
 	for _, s := range empty {
 		outcomes[s] = refusal.Refused
 	}
@@ -71,11 +74,11 @@ func learnRule(filled, empty []conv.Shape) conv.Rule {
 		outcomes[s] = refusal.Ran
 	}
 	slices.SortFunc(shapes, stats.Shuffled)
-	return refusal.OfConvolutions(shapes, 1, func(i, _ int) refusal.Outcome { return outcomes[shapes[i]] })[0]
+	return refusal.Learn(op, shapes, 1, func(i, _ int) refusal.Outcome { return outcomes[shapes[i]] })[0]
 }
 
 // conditionsMetBy returns the usual conditions, as tight as the shapes allow.
-func conditionsMetBy(shapes []conv.Shape) conv.Rule {
+func conditionsMetBy(shapes []profile.Shape) conv.Rule {
 	lowest, highest := shapes[0].Values(), shapes[0].Values()
 	for _, s := range shapes {
 		for i, v := range s.Values() {
@@ -97,9 +100,9 @@ func conditionsMetBy(shapes []conv.Shape) conv.Rule {
 	return slices.DeleteFunc(all, func(c conv.Condition) bool { return countExcluded(conv.Rule{c}, shapes) > 0 })
 }
 
-func countExcluded(rule conv.Rule, shapes []conv.Shape) (n int) {
+func countExcluded(rule conv.Rule, shapes []profile.Shape) (n int) {
 	for _, s := range shapes {
-		if !rule.Allows(s) {
+		if !profile.Allows(rule, s) {
 			n++
 		}
 	}

@@ -108,7 +108,7 @@ func findUnlike(tables []*Table) *unlikeRows {
 	shapes := shapeIndex{}
 	for _, t := range filter(tables, func(t *Table) bool { return t.labelTitles != nil }) {
 		for _, r := range t.rows {
-			i, isNew := shapes.number(r.Shape, "")
+			i, isNew := shapes.number(r.Key(), "")
 			if isNew {
 				groups = append(groups, nil)
 			}
@@ -142,7 +142,7 @@ func (s source) differsFrom(earlier source) *unlikeRows {
 			j = slices.IndexFunc(earlier.labelTitles, func(other string) bool { return strings.EqualFold(other, title) })
 		}
 		if j >= 0 && !sameLabel(ours[i], theirs[j]) {
-			return &unlikeRows{s.Shape.String(), title, theirs[j], ours[i]}
+			return &unlikeRows{s.Key().String(), title, theirs[j], ours[i]}
 		}
 	}
 	return nil

@@ -3,7 +3,6 @@ package formats
 import (
 	"slices"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -22,7 +21,7 @@ func mergeLayers(layers []profile.Layer, byNetwork bool) (merged []profile.Layer
 		if byNetwork {
 			label = layer.Network
 		}
-		i, isNew := index.number(layer.Shape, label)
+		i, isNew := index.number(layer.Key(), label)
 		if isNew {
 			layer.Names = slices.Clip(layer.Names)
 			merged = append(merged, layer)
@@ -43,7 +42,7 @@ type shapeIndex map[shapeKey]int
 // shapeKey has the shape as a literal, which takes a third of the memory.
 type shapeKey struct{ shape, label string }
 
-func (x shapeIndex) number(s conv.Shape, label string) (n int, isNew bool) {
+func (x shapeIndex) number(s profile.Shape, label string) (n int, isNew bool) {
 	key := shapeKey{s.String(), label}
 	n, known := x[key]
 	if !known {

@@ -20,12 +20,13 @@ type Opener func(path string, read func(name string, r io.Reader) error) error
 // Loader turns a command's SHAPES into layers. Each is a literal, a file,
 // net:NAME or torch:MODULE:FUNCTION.
 type Loader struct {
-	Batches        []int         // replace the shapes' own batch sizes, if set
-	Inputs         []torch.Input // of an ONNX or PyTorch model
-	Transposed     bool          // benchdnn descriptors are deconvolutions
-	Python         string        // runs PyTorch models; empty for the default
-	ForTorchExport bool          // warn of the layers of a PyTorch model that it would leave alone
-	Settings       Settings      // as in [Options]
+	Batches        []int             // replace the shapes' own batch sizes, if set
+	Inputs         []torch.Input     // of an ONNX or PyTorch model
+	Transposed     bool              // benchdnn descriptors are deconvolutions
+	Python         string            // runs PyTorch models; empty for the default
+	ForTorchExport bool              // warn of the layers of a PyTorch model that it would leave alone
+	Settings       Settings          // as in [Options]
+	Operator       *profile.Operator // likewise
 	Open           Opener
 	Warn           func(string)
 }
@@ -64,6 +65,9 @@ func (l Loader) Load(ctx context.Context, args []string) ([][]profile.Layer, err
 }
 
 func (l Loader) source(ctx context.Context, arg string) (Source, error) {
+	if l.Operator != nil {
+		return l.fieldSource(arg)
+	}
 	if name, ok := strings.CutPrefix(arg, "net:"); ok {
 		return embeddedSource(name)
 	}
@@ -82,6 +86,21 @@ func (l Loader) source(ctx context.Context, arg string) (Source, error) {
 	return l.fileSource(arg)
 }
 
+// fieldSource is for an operator other than convolution, which has only literals and files of them.
+func (l Loader) fieldSource(arg string) (Source, error) {
+	if l.Batches != nil || l.Inputs != nil || l.Transposed || strings.HasPrefix(arg, "net:") || strings.HasPrefix(arg, "torch:") {
+		return nil, fmt.Errorf("networks, --batch, --input and --transposed are for convolutions; give %s its shapes as NAME=VALUE,... or in a file", l.Operator.Name)
+	}
+	if _, err := os.Stat(arg); err == nil || !looksLiteral(arg) {
+		return l.fileSource(arg)
+	}
+	layer, err := parseFields(l.Operator)(arg)
+	if err != nil {
+		return nil, fmt.Errorf("%.80q: %w", arg, err)
+	}
+	return rowSource([]profile.Layer{layer}), nil
+}
+
 var (
 	literalPattern = regexp.MustCompile(`^\s*($|[\[(]|[0-9]+\s*($|[ x;])|(g|mb|ic|oc|[iokspd][dhw])[0-9]+_?(g|mb|ic|oc|[iokspd][dhw])[0-9])|[,=]`)
 	pathPattern    = regexp.MustCompile(`^[^"]*([/\\]|\.\pL\w*$)`)
@@ -93,7 +112,7 @@ func looksLiteral(arg string) bool {
 }
 
 func (l Loader) fileSource(path string) (source Source, err error) {
-	options := Options{Transposed: l.Transposed, Inputs: map[string][]int{}, Settings: l.Settings, Warn: l.Warn}
+	options := Options{Transposed: l.Transposed, Inputs: map[string][]int{}, Settings: l.Settings, Operator: l.Operator, Warn: l.Warn}
 	for _, input := range l.Inputs {
 		options.Inputs[input.Name] = input.Dims
 	}

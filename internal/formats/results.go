@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
@@ -65,10 +64,10 @@ func (r result) is(any ...profile.Status) bool { return slices.Contains(any, sta
 func (r result) hasTime() bool                 { return r.is(profile.OK, profile.LowerBound) }
 
 // byShape groups the rows, and leaves out the shapes that have nothing but gaps.
-func (t *Table) byShape() map[conv.Shape][]*row {
-	groups := map[conv.Shape][]*row{}
+func (t *Table) byShape() map[profile.Shape][]*row {
+	groups := map[profile.Shape][]*row{}
 	for _, r := range t.rows {
-		groups[r.Shape] = append(groups[r.Shape], r)
+		groups[r.Key()] = append(groups[r.Key()], r)
 	}
 	for shape, rows := range groups {
 		if !slices.ContainsFunc(rows, func(r *row) bool {
@@ -148,7 +147,7 @@ func (t *Table) refusals(rows []*row) (names []string) {
 
 // sample returns a row without its refusals.
 func (t *Table) sample(r *row) profile.Sample {
-	s := profile.Sample{Shape: r.Shape, Network: r.Network, Count: r.Count, Default: t.spell(r.defaultBackend), HeldOut: r.heldOut}
+	s := profile.Sample{Shape: r.Shape, Fields: r.Fields, Network: r.Network, Count: r.Count, Default: t.spell(r.defaultBackend), HeldOut: r.heldOut}
 	s.Measurements = slices.Grow(s.Measurements, len(r.results))
 	for _, c := range r.results {
 		if !c.is(blank, untimed, profile.Unsupported) {
@@ -164,7 +163,7 @@ func (t *Table) sample(r *row) profile.Sample {
 func (t *Table) addRefusals(samples []profile.Sample) {
 	groups := t.byShape()
 	for i, s := range samples {
-		if rows, ok := groups[s.Shape]; ok {
+		if rows, ok := groups[s.Key()]; ok {
 			samples[i].Measurements = stats.WithRefusals(s.Measurements, t.refusals(rows))
 		}
 	}

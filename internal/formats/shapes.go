@@ -20,6 +20,7 @@ type Options struct {
 	// Settings are the command's. Records of another pass are skipped, and other
 	// settings that differ from these bring a warning.
 	Settings Settings
+	Operator *profile.Operator // nil for convolution; it may lack its fields
 	Warn     func(string)
 }
 
@@ -43,7 +44,7 @@ func readShapes(o origin, file io.Reader, opts Options) (Source, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if graph.Detect(start) {
+	if opts.Operator == nil && graph.Detect(start) {
 		model, err := graph.Read(r, file)
 		return modelSource(o, model, opts), err
 	}
@@ -51,16 +52,20 @@ func readShapes(o origin, file io.Reader, opts Options) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	if isFindDB(t) {
+	if opts.Operator == nil && isFindDB(t) {
 		return readFindDBShapes(o, t, opts.Settings)
 	}
-	if h := findHeader(t.head); h != nil && !slices.ContainsFunc(t.head, isLogRecord) {
+	if h := findHeader(t.head, opts.Operator); h != nil && !slices.ContainsFunc(t.head, isLogRecord) {
 		return readSheetShapes(o, t, h, opts.Settings)
+	}
+	if opts.Operator != nil {
+		return readFieldList(t, opts.Operator)
 	}
 	return readListOrLog(o, t, opts)
 }
 
 func readSheetShapes(o origin, t *textReader, h *header, wanted Settings) (Source, error) {
+	h.shapesOnly = true
 	if err := h.mapColumns(t.head); err != nil {
 		return nil, atLine(h.line, err)
 	}
@@ -68,11 +73,10 @@ func readSheetShapes(o origin, t *textReader, h *header, wanted Settings) (Sourc
 		h.ignored = append(h.ignored, h.index[colBackend])
 	}
 	s := openSheet(o, t, h, wanted)
-	s.shapesOnly = true
 	rows, seen := layerList{usage: new(usage)}, shapeIndex{}
 	err := s.each(func(layer profile.Layer, stated Settings, _ []string) error {
 		if s.note(stated, 1); h.rowPerBackend {
-			if _, isNew := seen.number(layer.Shape, layer.Network); !isNew {
+			if _, isNew := seen.number(layer.Key(), layer.Network); !isNew {
 				return nil
 			}
 		}

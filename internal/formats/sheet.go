@@ -22,8 +22,7 @@ type sheet struct {
 	notation notation
 	warned   bool // of invalid bytes
 
-	mentioned  [len(settingNames)]bool // in a warning
-	shapesOnly bool                    // so a setting that can't be read does no harm
+	mentioned [len(settingNames)]bool // in a warning
 
 	values map[string]int // of the last row
 }
@@ -185,15 +184,15 @@ func (s *sheet) layer(cells []string) (layer profile.Layer, err error) {
 	if len(cells) < len(s.titles) || strings.Join(cells[len(s.titles):], "") != "" {
 		return layer, fmt.Errorf("the row has %d cells, but the header has %d", len(cells), len(s.titles))
 	}
-	if err := s.checkFlat(cells); err != nil {
-		return layer, err
+	read := s.convolution
+	if s.operator != nil {
+		read = s.fields
 	}
-	if layer.Shape, err = s.shape(cells); err == nil && s.has(colOutH) {
-		err = s.checkOutput(layer.Shape, cells)
-	}
+	shape, err := read(cells)
 	if err != nil {
 		return layer, err
 	}
+	layer = layer.For(shape)
 	layer.Network = strings.Clone(s.cell(cells, colNetwork)) // or it would keep the whole row in memory
 	if name := s.cell(cells, colName); name != "" {
 		layer.Names = strings.SplitN(strings.Clone(name), nameSeparator, maxCells)
@@ -206,6 +205,17 @@ func (s *sheet) layer(cells []string) (layer profile.Layer, err error) {
 		}
 	}
 	return layer, nil
+}
+
+func (s *sheet) convolution(cells []string) (profile.Shape, error) {
+	if err := s.checkFlat(cells); err != nil {
+		return nil, err
+	}
+	shape, err := s.shape(cells)
+	if err == nil && s.has(colOutH) {
+		err = s.checkOutput(shape, cells)
+	}
+	return shape, err
 }
 
 func (s *sheet) shape(cells []string) (conv.Shape, error) {

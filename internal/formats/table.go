@@ -15,9 +15,11 @@ const maxSettings = 64
 // readTables reads a timing table. A time that is zero, negative or not a number
 // counts as no time.
 func readTables(o origin, t *textReader, opts TimingOptions) ([]*Table, error) {
-	h := findHeader(t.head)
-	if h == nil {
-		return nil, unrecognised("found no header with the columns c, h, w, m, kh and kw", timingFormats)
+	h := findHeader(t.head, opts.Operator)
+	if h == nil && opts.Operator != nil {
+		return nil, fmt.Errorf("found no header with the fields of %s and a column of times, such as fast_us", opts.Operator.Name)
+	} else if h == nil {
+		return nil, unrecognised("found no header with the columns c, h, w, m, kh and kw; another operator needs --operator and --fields", timingFormats)
 	}
 	err := h.mapColumns(t.head)
 	if err == nil {
@@ -171,7 +173,7 @@ func (r *timesReader) tableFor(s Settings) (*Table, error) {
 		return nil, fmt.Errorf("a table may have at most %d combinations of settings", maxSettings)
 	}
 	t := newTable(s, &r.usage)
-	t.rowPerBackend = r.rowPerBackend
+	t.Operator, t.rowPerBackend = r.operator, r.rowPerBackend
 	t.Declared, t.exhaustive = r.declared.Backends, r.declared.Backends != nil
 	for _, i := range r.labelColumns {
 		t.labelTitles = append(t.labelTitles, r.titles[i])

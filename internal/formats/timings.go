@@ -21,10 +21,11 @@ var errTooManyBackends = fmt.Errorf("a file may name at most %d backends", maxBa
 
 // Table is a file's timings under one set of settings.
 type Table struct {
-	Settings Settings // as far as the file or the command says
-	Backends []string // in order of appearance
-	Device   string   // the GPU that a find-db file is named for
-	Sparse   bool     // see [profile.Backend]
+	Settings Settings          // as far as the file or the command says
+	Operator *profile.Operator // nil for convolution
+	Backends []string          // in order of appearance
+	Device   string            // the GPU that a find-db file is named for
+	Sparse   bool              // see [profile.Backend]
 	// Unnamed is the title of the only column of times, if nothing names its backend.
 	Unnamed string
 	// Declared are the backends whose rules the table states. One with parameters stands for several of Backends.
@@ -55,6 +56,8 @@ type TimingOptions struct {
 	// Settings skip the records that say otherwise. The pass is forward by
 	// default, or the one that all of a table's first rows are for.
 	Settings Settings
+	// Operator is that of the shapes. If it is nil, or lacks its fields, a table may declare its own.
+	Operator *profile.Operator
 	// Backends are the only ones to take, each with its configurations. A column so named is one, whatever its title suggests.
 	Backends []string
 	Warn     func(string)
@@ -67,6 +70,8 @@ func ReadTimings(name string, r io.Reader, opts TimingOptions) (tables []*Table,
 	t, err := openText(bufio.NewReader(r), timingFormats)
 	switch {
 	case err != nil:
+	case isFindDB(t) && opts.Operator != nil:
+		err = errors.New("a find-db file has convolutions; leave out --operator")
 	case isFindDB(t) && opts.Backends != nil:
 		err = errors.New("a find-db file names its own backends; leave out --backends")
 	case isFindDB(t):

@@ -115,5 +115,5 @@ func (s *sheet) checkFlat(cells []string) error {
 }
 
 func (h *header) errVolume(column int, cell string) error {
-	return fmt.Errorf("column %.40q is %.20q, so the table is 3-D; only 1-D and 2-D convolutions can be read", h.titles[column], cell)
+	return fmt.Errorf("column %.40q is %.20q, so the table is 3-D; read it as an operator of its own, with --operator and --fields", h.titles[column], cell)
 }

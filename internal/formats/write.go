@@ -25,11 +25,23 @@ func WriteTable(w io.Writer, p profile.Profile, samples []profile.Sample) error 
 	add := func(title string, cell func(profile.Sample) string) {
 		addSeveral([]string{title}, func(s profile.Sample) []string { return []string{cell(s)} })
 	}
+	addOnce := func(title, text string) {
+		add(title, func(profile.Sample) (cell string) {
+			cell, text = text, ""
+			return cell
+		})
+	}
+	cells := func(s profile.Sample) []string { return shapeCells(s.Key()) }
+	if p.Operator != nil { // first, since a field may have the title of a later column
+		addSeveral(p.Operator.FieldNames(), cells)
+	}
 	if slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Network != "" || s.Count > 0 }) {
 		add(colNetwork, func(s profile.Sample) string { return s.Network })
 		add(colCount, func(s profile.Sample) string { return strconv.Itoa(s.Count) })
 	}
-	addSeveral(conv.Columns(), func(s profile.Sample) []string { return shapeCells(s.Shape) })
+	if p.Operator == nil {
+		addSeveral(conv.Columns(), cells)
+	}
 	backends := columnsOf(p, samples)
 	titles := make([]string, len(backends))
 	for i, b := range backends {
@@ -39,7 +51,8 @@ func WriteTable(w io.Writer, p profile.Profile, samples []profile.Sample) error 
 	if slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.Default != "" }) {
 		add(colDefault, func(s profile.Sample) string { return s.Default })
 	}
-	stated, special := SettingsOf(p.Settings), !workload.Of(p.Settings).IsDefault()
+	stated := SettingsOf(p.Settings)
+	special := !workload.Workload{Pass: stated.Pass, DType: stated.DType, Device: stated.Device}.IsDefault()
 	for _, setting := range []struct {
 		title, value string
 		written      bool
@@ -56,17 +69,14 @@ func WriteTable(w io.Writer, p profile.Profile, samples []profile.Sample) error 
 	if slices.ContainsFunc(samples, func(s profile.Sample) bool { return s.HeldOut }) {
 		add(colHeldOut, func(s profile.Sample) string { return strconv.FormatBool(s.HeldOut) })
 	}
-	declared, err := declarations(p)
-	if err != nil {
-		return err
-	} else if declared != "" {
-		add(colDeclared, func(profile.Sample) (cell string) {
-			cell, declared = declared, "" // once is enough
-			return cell
-		})
+	if declared := declarations(p); declared != nil {
+		addOnce(colDeclared, jsonCell(declared))
+	}
+	if p.Operator != nil {
+		addOnce(colOperator, jsonCell(p.Operator))
 	}
 	// A row at a time, since a search's table has far more cells than measurements.
-	err = text.WriteCSV(w, [][]string{header})
+	err := text.WriteCSV(w, [][]string{header})
 	for i := 0; i < len(samples) && err == nil; i++ {
 		row := make([]string, 0, len(header))
 		for _, cells := range parts {
@@ -105,7 +115,7 @@ func timeCells(backends []profile.Backend, s profile.Sample) []string {
 	cells := make([]string, len(backends))
 	for i, b := range backends {
 		switch m, measured := results[b.Name]; {
-		case !measured && (b.Inferred || b.Rule.Allows(s.Shape)):
+		case !measured && (b.Inferred || profile.Allows(b.Rule, s.Key())):
 			cells[i] = string(untimed)
 		case m.Status == profile.OK:
 			cells[i] = strconv.FormatFloat(m.TimeUS, 'f', -1, 64)
@@ -118,22 +128,22 @@ func timeCells(backends []profile.Backend, s profile.Sample) []string {
 	return cells
 }
 
-// declarations returns the cell of [colDeclared], which is empty if every rule was inferred.
-func declarations(p profile.Profile) (string, error) {
-	var declared []profile.Backend
+// declarations returns the backends of [colDeclared]: those whose rules were not inferred.
+func declarations(p profile.Profile) (declared []profile.Backend) {
 	for _, b := range p.Backends {
 		if !b.Inferred {
 			declared = append(declared, declaration(b))
 		}
 	}
-	if declared == nil {
-		return "", nil
-	}
+	return declared
+}
+
+func jsonCell(declaration any) string {
 	var cell strings.Builder
 	out := json.NewEncoder(&cell)
 	out.SetEscapeHTML(false)
-	err := out.Encode(declared)
-	return strings.TrimSpace(cell.String()), err
+	_ = out.Encode(declaration) // strings and integers always encode
+	return strings.TrimSpace(cell.String())
 }
 
 // declaration leaves out the version, since an import replaces times and makes none stale.
@@ -143,17 +153,22 @@ func declaration(b profile.Backend) profile.Backend {
 }
 
 // WriteLayers writes layers as a table that [ReadShapes] reads back.
-func WriteLayers(w io.Writer, layers []profile.Layer) error {
-	rows := [][]string{slices.Concat([]string{colNetwork, colCount}, conv.Columns(), []string{"names"})}
+func WriteLayers(w io.Writer, op *profile.Operator, layers []profile.Layer) error {
+	row := func(network, count string, shape []string, names string) []string {
+		if op != nil { // as in a timing table
+			return append(shape, network, count, names)
+		}
+		return slices.Concat([]string{network, count}, shape, []string{names})
+	}
+	rows := [][]string{row(colNetwork, colCount, op.FieldNames(), "names")}
 	for _, l := range layers {
-		row := append([]string{l.Network, strconv.Itoa(l.Count)}, shapeCells(l.Shape)...)
-		rows = append(rows, append(row, strings.Join(l.Names, nameSeparator)))
+		rows = append(rows, row(l.Network, strconv.Itoa(l.Count), shapeCells(l.Key()), strings.Join(l.Names, nameSeparator)))
 	}
 	return text.WriteCSV(w, rows)
 }
 
-// shapeCells returns a shape's cells in the order of [conv.Columns].
-func shapeCells(s conv.Shape) []string {
+// shapeCells returns a shape's cells in the order of its fields.
+func shapeCells(s profile.Shape) []string {
 	var cells []string
 	for _, v := range s.Values() {
 		cells = append(cells, strconv.Itoa(v))

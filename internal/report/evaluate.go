@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/model/train"
@@ -16,6 +17,9 @@ func Evaluate(r *resolve.Resolver, table *formats.Table, warn func(string)) (*tr
 	own, err := r.Export()
 	if err != nil {
 		return nil, err
+	}
+	if !operator.Same(table.Operator, r.Profile.Operator) {
+		return nil, fmt.Errorf("the table is for the operator %s; give that with --operator", operator.Name(table.Operator))
 	}
 	if r.Profile.Name == resolve.Embedded {
 		warn("scoring the embedded model, whose training shapes are not on record and may be in the table")

@@ -3,8 +3,6 @@ package report
 import (
 	"slices"
 
-	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -27,7 +25,7 @@ type Form struct {
 
 // Try decides the form's shape.
 func (f *Form) Try(r *resolve.Resolver) error {
-	shape, err := conv.Parse(f.Shape)
+	shape, err := r.Profile.Op().Parse(f.Shape)
 	if err != nil {
 		return err
 	}
@@ -48,14 +46,14 @@ func (f *Form) Try(r *resolve.Resolver) error {
 		m, timed := sample.Of(c.Name)
 		b, _ := r.Profile.Backend(c.Name)
 		modelled, _ := decider.Backend(c.Name)
-		f.Measured, f.Unlikely[c.Name] = f.Measured || timed && m.TimeUS == c.TimeUS, !timed && !slices.Concat(b.Rule, modelled.Learned).Allows(shape)
+		f.Measured, f.Unlikely[c.Name] = f.Measured || timed && m.TimeUS == c.TimeUS, !timed && !profile.Allows(slices.Concat(b.Rule, modelled.Learned), shape)
 	}
 	return nil
 }
 
 // rankedBefore returns what a shape's leaf ranks before a backend.
-func rankedBefore(m *model.Model, s conv.Shape, backend string) (names []string) {
-	terms, n := features.Of(s), m.Nodes()[0]
+func rankedBefore(m *model.Model, s profile.Shape, backend string) (names []string) {
+	terms, n := m.Terms().Of(s), m.Nodes()[0]
 	for !n.IsLeaf() {
 		n = m.Nodes()[map[bool]int{true: n.Then, false: n.Else}[n.If.Holds(&terms)]]
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/model/train"
@@ -32,18 +31,18 @@ type outcome struct {
 func outcomes(m *model.Model, samples []profile.Sample) (list []outcome) {
 	measured := byShape(samples)
 	for _, o := range train.Score(m, samples).Outcomes {
-		if o.CannotRun || o.Chosen == m.Select(o.Shape) {
-			chosen, _ := measured[o.Shape].Of(o.Chosen)
+		if o.CannotRun || o.Chosen == m.SelectShape(o.Key()) {
+			chosen, _ := measured[o.Key()].Of(o.Chosen)
 			list = append(list, outcome{o, chosen.Status == profile.LowerBound})
 		}
 	}
 	return list
 }
 
-func byShape(samples []profile.Sample) map[conv.Shape]profile.Sample {
-	measured := map[conv.Shape]profile.Sample{}
+func byShape(samples []profile.Sample) map[profile.Shape]profile.Sample {
+	measured := map[profile.Shape]profile.Sample{}
 	for _, s := range samples {
-		measured[s.Shape] = s
+		measured[s.Key()] = s
 	}
 	return measured
 }
@@ -54,11 +53,11 @@ func newMistakes(m *model.Model, samples []profile.Sample) (all []mistakes) {
 	var byDefault []outcome
 	for _, s := range samples {
 		best, ok := s.Best()
-		if ok && m.Select(s.Shape) != best.Backend {
+		if ok && m.SelectShape(s.Key()) != best.Backend {
 			missed = append(missed, s)
 		}
 		if d, _ := s.Of(s.Default); stats.HasTime(d) && best.TimeUS > 0 {
-			o := train.Outcome{Shape: s.Shape, Network: s.Network, Chosen: d.Backend, Best: best.Backend, TimeUS: d.TimeUS, BestUS: best.TimeUS}
+			o := train.Outcome{Shape: s.Shape, Fields: s.Fields, Network: s.Network, Chosen: d.Backend, Best: best.Backend, TimeUS: d.TimeUS, BestUS: best.TimeUS}
 			byDefault = append(byDefault, outcome{o, d.Status == profile.LowerBound})
 		}
 	}

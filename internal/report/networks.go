@@ -12,7 +12,6 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/text"
@@ -73,7 +72,7 @@ func newNetworksView(m *model.Model, samples []profile.Sample) (v networksView) 
 			g.Name += fmt.Sprint(", batch ", network.n)
 		}
 		for _, o := range outcomes(m, layers) {
-			sample, repeats := measured[o.Shape], float64(o.Count)
+			sample, repeats := measured[o.Key()], float64(o.Count)
 			if baseline, _ := sample.Of(cmp.Or(v.Single, sample.Default)); stats.HasTime(baseline) && !o.CannotRun {
 				g.BaselineUS += repeats * max(baseline.TimeUS, o.BestUS)
 				g.TreeUS += repeats * o.TimeUS
@@ -106,7 +105,7 @@ func singleBackend(info model.Info) string {
 
 // networks groups the samples by network and batch. A profile files a shared layer under only one
 // network, so an embedded one is taken from its own list, with empty samples for what it lacks.
-func networks(samples []profile.Sample, measured map[conv.Shape]profile.Sample) map[batched][]profile.Sample {
+func networks(samples []profile.Sample, measured map[profile.Shape]profile.Sample) map[batched][]profile.Sample {
 	byName := map[batched][]profile.Sample{}
 	for _, s := range samples {
 		if s.Network != "" {

@@ -52,7 +52,7 @@ type Frame struct {
 
 // Page is a report whose slow parts are done. Goroutines may share it.
 type Page struct {
-	Title          string
+	Title, Example string // the second is a shape
 	Head, Sections template.HTML
 	Colours        palette
 
@@ -104,7 +104,7 @@ func Build(in Input) (*Page, error) {
 		v.Searched = slices.DeleteFunc(slices.Clone(in.Profile.Backends), func(b profile.Backend) bool { return len(b.Params) == 0 })
 	}
 	colours := newPalette(v.Info.Backends, picksOf(in.Model), winsOf(in.Samples))
-	v.Warnings, v.Colours, v.Wins = notes(in), colours, newWinsView(in.Model, in.Samples, colours)
+	v.Warnings, v.Colours, v.Wins = notes(in), colours, newWinsView(in, colours)
 	if in.Model != nil {
 		v.Tree, v.Regret = newTreeView(in.Model, colours), newRegretView(in)
 		v.Networks, v.Mistakes = newNetworksView(in.Model, in.Samples), newMistakes(in.Model, in.Samples)
@@ -118,7 +118,11 @@ func Build(in Input) (*Page, error) {
 		return nil, err
 	}
 	origin := Input{Store: in.Store, Profile: profile.Profile{Name: in.Profile.Name}}
-	return &Page{Title: in.Profile.Name, Head: head, Sections: sections, Colours: colours, origin: origin}, nil
+	example := "c=64,h=56,w=56,m=128,k=3,p=1"
+	if in.Profile.Operator != nil && len(in.Samples) > 0 {
+		example = in.Samples[len(in.Samples)/2].Key().String()
+	}
+	return &Page{Title: in.Profile.Name, Example: example, Head: head, Sections: sections, Colours: colours, origin: origin}, nil
 }
 
 // Write writes the page. A form asks for the same address, with the parameters shape, max_workspace and profile.

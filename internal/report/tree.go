@@ -50,7 +50,7 @@ type edge struct {
 }
 
 // Product returns the first line of the node's test: what is multiplied.
-func (n *node) Product() string { return product(n.If.Feature.Num) }
+func (n *node) Product() string { return n.product(n.If.Feature.Num) }
 
 // Divisor returns what begins the second line, if the test divides.
 func (n *node) Divisor() string {
@@ -58,9 +58,9 @@ func (n *node) Divisor() string {
 	case 0:
 		return ""
 	case 1:
-		return "/ " + product(den) + " "
+		return "/ " + n.product(den) + " "
 	default:
-		return "/ (" + product(den) + ") "
+		return "/ (" + n.product(den) + ") "
 	}
 }
 
@@ -78,8 +78,8 @@ func (n *node) Summary() string {
 	return "mixed"
 }
 
-func product(terms []features.Term) string {
-	return strings.ReplaceAll(features.Feature{Num: terms}.String(), "*", "·")
+func (n *node) product(terms []features.Term) string {
+	return strings.ReplaceAll(n.If.Feature.Vocabulary().Feature(terms, nil).String(), "*", "·")
 }
 
 // picksOf counts the measured shapes for which the tree ranks each backend first.

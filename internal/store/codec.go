@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -160,26 +161,36 @@ func decodeDocument(payload string) []byte {
 }
 
 // shapeFields returns an array, which unlike a slice this long stays off the heap.
-func shapeFields(s *conv.Shape) [20]any {
+// A shape of another operator has only the last, which is its text.
+func shapeFields(s *conv.Shape, other *string) [21]any {
 	return [...]any{
 		1: &s.N, 2: &s.C, 3: &s.H, 4: &s.W, 5: &s.M, 6: &s.KH, 7: &s.KW, 8: &s.SH, 9: &s.SW, 10: &s.PH, 11: &s.PW,
-		12: &s.Groups, 13: &s.DH, 14: &s.DW, 15: &s.ExtraB, 16: &s.ExtraR, 17: &s.OPH, 18: &s.OPW, 19: &s.Transposed,
+		12: &s.Groups, 13: &s.DH, 14: &s.DW, 15: &s.ExtraB, 16: &s.ExtraR, 17: &s.OPH, 18: &s.OPW, 19: &s.Transposed, 20: other,
 	}
 }
 
-func encodeShape(s conv.Shape) string {
-	fields := shapeFields(&s)
+func encodeShape(shape profile.Shape) string {
+	s, other := profile.Split(shape)
+	fields := shapeFields(&s, new(other.String()))
 	return message(fields[:]).encode()
 }
 
-// decodeShape refuses a shape with an unknown field, since that is another shape.
-func decodeShape(data string) (s conv.Shape, ok bool) {
-	fields := shapeFields(&s)
-	if unknown, err := message(fields[:]).decode(data); err != nil || unknown != "" {
-		return s, false
+// decodeShape refuses a shape with an unknown field, since that is another shape, and
+// one that the operator no longer has, as when a worker has narrowed its ranges.
+func decodeShape(op operator.Operator, data string) (shape profile.Shape, ok bool) {
+	var s conv.Shape
+	var other string
+	fields := shapeFields(&s, &other)
+	unknown, err := message(fields[:]).decode(data)
+	switch {
+	case err != nil || unknown != "":
+		return nil, false
+	case other != "":
+		shape, err = op.Parse(other)
+	default:
+		shape, err = op.Normalize(s)
 	}
-	s, err := s.Normalize()
-	return s, err == nil
+	return shape, err == nil
 }
 
 // timestamp is a time as it is stored.

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/snapshot"
+	"github.com/convtune/convtune/profile"
 )
 
 // A position in the log is a version of the store. A state remembers in which
@@ -38,9 +40,9 @@ func (s *state) advance(end position) {
 
 // since returns a snapshot's [snapshot.Snapshot.Since].
 func (s *state) since() func(version string) snapshot.Delta {
-	ends, byName := s.ends, map[string]changes{}
+	ends, byName, declared := s.ends, map[string]changes{}, map[string]*profile.Operator{}
 	for name, e := range s.entries {
-		byName[name] = e.changes
+		byName[name], declared[name] = e.changes, e.revisions[0].Operator
 	}
 	return func(version string) snapshot.Delta {
 		var known position
@@ -51,18 +53,18 @@ func (s *state) since() func(version string) snapshot.Delta {
 		delta := snapshot.Delta{}
 		for name, c := range byName {
 			if c.backends <= known.seq {
-				delta[name] = c.after(known.seq)
+				delta[name] = c.after(operator.For(declared[name]), known.seq)
 			}
 		}
 		return delta
 	}
 }
 
-func (c changes) after(record uint64) snapshot.Change {
+func (c changes) after(op operator.Operator, record uint64) snapshot.Change {
 	change, seen := snapshot.Change{Model: c.model > record}, map[string]bool{}
 	first, _ := slices.BinarySearchFunc(c.shapes, record+1, func(c shapeChange, record uint64) int { return cmp.Compare(c.record, record) })
 	for _, next := range c.shapes[first:] {
-		if shape, ok := decodeShape(next.shape); ok && !seen[next.shape] {
+		if shape, ok := decodeShape(op, next.shape); ok && !seen[next.shape] {
 			change.Shapes, seen[next.shape] = append(change.Shapes, shape), true
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
@@ -135,6 +135,7 @@ func (h history) seenBy(x backendIndex, implied []string) profile.Sample {
 
 // sampleView is a profile's samples as one set of backend versions sees them.
 type sampleView struct {
+	op        operator.Operator
 	histories *btree.Map[string, history]
 	backends  backendIndex
 	implied   []string // see [revisions.impliedRefusals]
@@ -142,20 +143,18 @@ type sampleView struct {
 
 func (v *sampleView) Len() int { return v.histories.Len() }
 
-func (v *sampleView) Get(shape conv.Shape) (profile.Sample, bool) {
+func (v *sampleView) Get(shape profile.Shape) (profile.Sample, bool) {
 	h, ok := v.histories.Get(encodeShape(shape))
 	if !ok {
 		return profile.Sample{}, false
 	}
-	s := h.seenBy(v.backends, v.implied)
-	s.Shape = shape
-	return s, true
+	return h.seenBy(v.backends, v.implied).For(shape), true
 }
 
-func (v *sampleView) Shapes() iter.Seq[conv.Shape] {
-	return func(yield func(conv.Shape) bool) {
+func (v *sampleView) Shapes() iter.Seq[profile.Shape] {
+	return func(yield func(profile.Shape) bool) {
 		for key := range v.histories.Scan {
-			if shape, ok := decodeShape(key); ok && !yield(shape) {
+			if shape, ok := decodeShape(v.op, key); ok && !yield(shape) {
 				return
 			}
 		}

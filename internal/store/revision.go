@@ -44,6 +44,9 @@ func (rev revision) encodeOver(old revision) (string, error) {
 // key is equal for revisions of which only the later is kept.
 func (rev revision) key() string {
 	key := fmt.Appendf(nil, "%q%q", rev.Dropped, rev.Implied(rev.Profile))
+	if rev.Operator != nil { // which says what shapes are valid
+		key = fmt.Appendf(key, "%v", *rev.Operator)
+	}
 	for _, b := range rev.Backends {
 		key = fmt.Appendf(key, "%q%q%v", b.Name, b.Version, b.Params)
 	}

@@ -14,6 +14,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 )
 
 // The served decisions have a bucket beside the log, so that other readers of the
@@ -41,7 +42,7 @@ type Scope struct {
 type Served struct {
 	ID uint64 `json:"-"`
 	Scope
-	Shape    conv.Shape      `json:"shape"`
+	operator.Encoded
 	Hits     uint64          `json:"hits"`
 	Source   string          `json:"source,omitempty"`
 	Digest   uint64          `json:"digest"`           // is equal for the same decision, whatever its warnings
@@ -142,7 +143,7 @@ func decodeFormat1Served(record []byte) []Served {
 			continue
 		}
 		name, layout, fallback := strings.Cut(scope, " as fallback for ")
-		next := Served{Scope: Scope{Profile: name, Fallback: fallback}, Shape: shape, Hits: hits}
+		next := Served{Scope: Scope{Profile: name, Fallback: fallback}, Encoded: operator.Encode(shape), Hits: hits}
 		if layout == conv.NHWC.String() {
 			next.Layout = conv.NHWC
 		}

@@ -11,9 +11,9 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // state is the result of applying the log up to some position. Once a store has
@@ -175,7 +175,7 @@ func (e *entry) snapshot() *snapshot.Profile {
 		_, _ = modelMessage(new(string), &p.Evaluation).decode(e.modelPayload) // the model has reported any fault
 	}
 	for key, pin := range e.pins.Scan {
-		if shape, ok := decodeShape(key); ok && pin.backend != "" {
+		if shape, ok := decodeShape(p.Op(), key); ok && pin.backend != "" {
 			p.Pins[shape] = pin.backend
 		}
 	}
@@ -193,6 +193,7 @@ func (e *entry) snapshot() *snapshot.Profile {
 // asOf returns the profile and its samples as the given revisions see them.
 func (e *entry) asOf(revs revisions) *snapshot.Profile {
 	rev := revs.current()
-	samples := &sampleView{e.histories.Copy(), indexBackends(rev.Backends), revs.impliedRefusals()}
-	return &snapshot.Profile{Profile: rev.Profile, Dropped: rev.Dropped, Pins: map[conv.Shape]string{}, Measured: samples}
+	p := &snapshot.Profile{Profile: rev.Profile, Dropped: rev.Dropped, Pins: map[profile.Shape]string{}}
+	p.Measured = &sampleView{p.Op(), e.histories.Copy(), indexBackends(rev.Backends), revs.impliedRefusals()}
+	return p
 }

@@ -11,7 +11,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/model"
@@ -62,7 +62,7 @@ func (tx *Tx) Ensure(p profile.Profile) (*snapshot.Profile, error) {
 	if len(names) == 0 || names[0] == "" || len(slices.Compact(slices.Clone(names))) < len(names) {
 		return nil, fmt.Errorf("a profile needs backends with distinct names, but has %q", names)
 	}
-	if err := tx.state.accepts(p.Name, g); err != nil {
+	if err := cmp.Or(operator.Check(g.Settings, g.Operator), tx.state.accepts(p.Name, g)); err != nil {
 		return nil, err
 	}
 	var old revision
@@ -110,22 +110,24 @@ func (tx *Tx) add(name string, samples []profile.Sample, imported bool) error {
 		return err
 	}
 	p := e.revisions.current()
+	op := operator.For(p.Operator)
 	for _, s := range samples {
-		if s, err = tx.complete(s, p); err != nil {
+		shape, err := op.Normalize(s.Key())
+		if err != nil {
+			return err
+		}
+		if s, err = tx.complete(s.For(shape), p); err != nil {
 			return err
 		}
 		payload := encodeSample(s) + message{importedField: &imported}.encode()
-		if err := tx.putSample(name, encodeShape(s.Shape), payload); err != nil {
+		if err := tx.putSample(name, encodeShape(s.Key()), payload); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (tx *Tx) complete(s profile.Sample, p revision) (_ profile.Sample, err error) {
-	if s.Shape, err = s.Shape.Normalize(); err != nil {
-		return s, err
-	}
+func (tx *Tx) complete(s profile.Sample, p revision) (profile.Sample, error) {
 	if s.At.IsZero() {
 		s.At = tx.now
 	}
@@ -137,7 +139,7 @@ func (tx *Tx) complete(s profile.Sample, p revision) (_ profile.Sample, err erro
 			return s, unknownBackend(p.Profile, m.Backend)
 		}
 		if m.Status == profile.OK && (!(m.TimeUS > 0) || math.IsInf(m.TimeUS, 1)) {
-			return s, fmt.Errorf("the time of %s on %v is %v, but must be a positive number", m.Backend, s.Shape, m.TimeUS)
+			return s, fmt.Errorf("the time of %s on %v is %v, but must be a positive number", m.Backend, s.Key(), m.TimeUS)
 		}
 		s.Measurements[i].Version = cmp.Or(m.Version, b.Version)
 	}
@@ -160,7 +162,7 @@ func (tx *Tx) SetModel(name string, m *model.Model, evaluation []byte) error {
 
 // Pin makes backend the named profile's answer for shape. It refuses what
 // [snapshot.CanPin] does.
-func (tx *Tx) Pin(name string, shape conv.Shape, backend string) error {
+func (tx *Tx) Pin(name string, shape profile.Shape, backend string) error {
 	e, err := tx.entry(name)
 	if err != nil {
 		return err
@@ -170,6 +172,9 @@ func (tx *Tx) Pin(name string, shape conv.Shape, backend string) error {
 	if !ok {
 		return unknownBackend(p.Profile, backend)
 	}
+	if shape, err = operator.Accept(p.Op(), shape); err != nil {
+		return err
+	}
 	sample, _ := p.Measured.Get(shape)
 	if err := snapshot.CanPin(b, shape, sample); err != nil {
 		return err
@@ -178,7 +183,7 @@ func (tx *Tx) Pin(name string, shape conv.Shape, backend string) error {
 }
 
 // Unpin removes the named profile's pin for shape.
-func (tx *Tx) Unpin(name string, shape conv.Shape) error {
+func (tx *Tx) Unpin(name string, shape profile.Shape) error {
 	e, err := tx.entry(name)
 	if err != nil {
 		return err
@@ -218,7 +223,7 @@ func (tx *Tx) putSample(name, shape, sample string) error {
 	return tx.put(op{opSample, name, shape, sample})
 }
 
-func (tx *Tx) putPin(name string, shape conv.Shape, backend string) error {
+func (tx *Tx) putPin(name string, shape profile.Shape, backend string) error {
 	key := encodeShape(shape)
 	old, _ := tx.state.entries[name].pins.Get(key)
 	return tx.put(op{opPin, name, key, encodePin(backend, later(tx.now, old.at))})

@@ -1,7 +1,9 @@
 package text
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"unicode"
@@ -40,4 +42,30 @@ func ParseBytes(text string) (int64, error) {
 		return int64(size), nil
 	}
 	return 0, fmt.Errorf("%.20q is not a size from 0 to 1024T, such as 512M or 8G", text)
+}
+
+// ParseRange reads whole numbers as V, LO..HI, LO.. or ..HI, and trims them to the limits.
+func ParseRange(text string, least, most int) (low, high int, err error) {
+	lo, hi, isRange := strings.Cut(strings.ReplaceAll(text, " ", ""), "..")
+	if !isRange {
+		hi = lo
+	}
+	if lo == "" && hi == "" {
+		return 0, 0, errors.New("it needs a value or a range, such as 3, 1..7 or ..1e8")
+	}
+	end := func(text string, open int) int {
+		if text == "" {
+			return open
+		}
+		v, notNumber := strconv.ParseFloat(text, 64)
+		if notNumber != nil || v != math.Trunc(v) || v < 0 && least >= 0 {
+			err = fmt.Errorf("%.20q is not a whole number", text)
+		}
+		return int(min(max(v, float64(least)-1), float64(most)+1))
+	}
+	low, high = max(end(lo, least), least), min(end(hi, most), most)
+	if err == nil && low > high {
+		err = fmt.Errorf("it holds no value from %d to %d", least, most)
+	}
+	return low, high, err
 }

@@ -28,6 +28,8 @@ type Options struct {
 	// Answers are backends, by shape, that take the place of the tree's choice.
 	// Those that differ from it are written out.
 	Answers map[conv.Shape]string
+	// ShapeAnswers are more of them, for shapes of any operator.
+	ShapeAnswers map[profile.Shape]string
 	// Backends are the profile's. With them, Answers may name a backend or a
 	// configuration that the model does not.
 	Backends []profile.Backend
@@ -78,7 +80,7 @@ func C(m *model.Model, o Options) ([]byte, error) {
 
 // Python returns a module that declares Shape, select and rank.
 func Python(m *model.Model, o Options) ([]byte, error) {
-	return render(m, o, codegen.Python, `"""select(Shape(...)) names the fastest convolution backend for a shape, and rank lists the choices."""`+"\n\n")
+	return render(m, o, codegen.Python, `"""select(Shape(...)) names the fastest backend for a shape, and rank lists the choices."""`+"\n\n")
 }
 
 // Torch returns a Python module whose optimize(model) makes a PyTorch model use

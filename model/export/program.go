@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/formats/codegen"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -30,7 +30,7 @@ func selectCode(m *model.Model, o Options, lang codegen.Language, callable func(
 	backends := slices.Concat(m.Info().Backends, others)
 	header = describe(m, o, lang, backends)
 	backends = slices.DeleteFunc(backends, func(b profile.Backend) bool { return !callable(b.Name) })
-	p := program{codegen.NewFile(lang, "select", backends), map[string]int{}}
+	p := program{codegen.NewFile(lang, "select", m.Info().Operator, backends), map[string]int{}}
 	p.Body = p.statements(p.reduce(m.Nodes(), 0), codegen.TermSet{})
 	for s, name := range answers {
 		p.Answers = append(p.Answers, codegen.Answer{Shape: p.Literal(s), Value: p.Backend(name).Value})
@@ -42,17 +42,22 @@ func selectCode(m *model.Model, o Options, lang codegen.Language, callable func(
 
 // differingAnswers returns the callable answers that are not the tree's, and the
 // backends among them that the model does not name.
-func differingAnswers(m *model.Model, o Options, callable func(backend string) bool) (map[conv.Shape]string, []profile.Backend, error) {
-	answers, others := map[conv.Shape]string{}, map[string]profile.Backend{}
-	for given, name := range o.Answers {
-		s, err := given.Normalize()
+func differingAnswers(m *model.Model, o Options, callable func(backend string) bool) (map[profile.Shape]string, []profile.Backend, error) {
+	answers, others := map[profile.Shape]string{}, map[string]profile.Backend{}
+	op, all := operator.For(m.Info().Operator), map[profile.Shape]string{}
+	for s, name := range o.Answers {
+		all[s] = name
+	}
+	maps.Copy(all, o.ShapeAnswers)
+	for given, name := range all {
+		s, err := op.Normalize(given)
 		if err != nil {
 			return nil, nil, err
 		}
-		ranking := m.Predict(s).Ranking
+		ranking := m.PredictShape(s).Ranking
 		b, offered := profile.Profile{Backends: o.Backends}.Backend(name)
 		if declared, _ := b.Conditions(); !slices.ContainsFunc(ranking, func(c model.Choice) bool { return c.Backend == name }) &&
-			(!offered || len(b.Params) > 0 || !declared.Allows(s)) {
+			(!offered || len(b.Params) > 0 || !profile.Allows(declared, s)) {
 			return nil, nil, fmt.Errorf("the answer for %s is %.70q, which is unknown or does not support that shape", s, name)
 		}
 		first := slices.IndexFunc(ranking, func(c model.Choice) bool { return callable(c.Backend) })

@@ -74,7 +74,7 @@ func (p program) statements(n *node, declared codegen.TermSet) (lines []string) 
 			lines = append(lines, p.Declare(t, p.Floats))
 		}
 	}
-	condition, nested, rest := n.test.String(), n.then, n.els
+	condition, nested, rest := p.Local(n.test.String()), n.then, n.els
 	if nested.leaves > rest.leaves {
 		condition, nested, rest = strings.Replace(condition, "<=", ">", 1), rest, nested
 	}

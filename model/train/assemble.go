@@ -9,26 +9,21 @@ import (
 	"github.com/convtune/convtune/model"
 )
 
-// rangeFeatures are the features whose measured range bounds a model's confidence.
-var rangeFeatures = mustParse("n", "c", "m", "groups", "area", "kh", "kw", "stride", "dilation",
-	"transposed", "asymmetry", "n*pixels*taps*cin*m")
-
-// A model is not confident of a shape with maxExcess times the multiply-adds of its largest neighbour.
+// A model is not confident of a shape with maxExcess times the size of its largest neighbour.
 const maxExcess, minNeighbours = 4, 3
-
-var size = rangeFeatures[len(rangeFeatures)-1]
 
 // assemble turns a tree into a model.
 func (set *trainingSet) assemble(root *node, info model.Info) (*model.Model, error) {
 	info.Backends = set.backends
-	a := assembler{info: info}
+	a := assembler{info: info, size: set.size()}
 	a.add(root, set.examples, set.rows, set.rows)
 	info.Shapes, info.Features = len(set.rows), a.importances()
-	return model.New(model.Spec{Info: info, Nodes: a.nodes, Measured: ranges(set.rows), Work: work, Costs: set.teacher.costs()})
+	return model.New(model.Spec{Info: info, Nodes: a.nodes, Measured: measuredRanges(set.ranges, set.rows), Work: set.work, Costs: set.teacher.costs()})
 }
 
 type assembler struct {
 	info    model.Info
+	size    features.Feature
 	nodes   []model.Node
 	savings []model.Importance
 }
@@ -58,9 +53,9 @@ func (a *assembler) leaf(n *node, examples []*example, shapes int, neighbours []
 	for _, e := range examples {
 		weight += float64(e.weight)
 	}
-	leaf := model.Node{If: model.Test{Feature: size}, Shapes: shapes, Regret: digits(1+totalLoss(examples, n.ranking)/weight, 4)}
+	leaf := model.Node{If: model.Test{Feature: a.size}, Shapes: shapes, Regret: digits(1+totalLoss(examples, n.ranking)/weight, 4)}
 	for _, r := range neighbours {
-		leaf.If.Threshold = max(leaf.If.Threshold, digits(maxExcess*size.Value(&r.terms), 2))
+		leaf.If.Threshold = max(leaf.If.Threshold, digits(maxExcess*a.size.Value(&r.terms), 2))
 	}
 	for _, b := range withFallbacks(examples, n.ranking) {
 		leaf.Ranking = append(leaf.Ranking, a.info.Backends[b].Name)
@@ -109,10 +104,10 @@ func (a *assembler) importances() (top []model.Importance) {
 	return first(top, 5)
 }
 
-func ranges(rows []*row) []model.Range {
-	all := make([]model.Range, len(rangeFeatures))
-	for i, f := range rangeFeatures {
-		all[i] = model.Range{Feature: f, Min: math.Inf(1)}
+func measuredRanges(of []features.Feature, rows []*row) []model.Range {
+	all := make([]model.Range, len(of))
+	for i, f := range of {
+		all[i] = model.Range{Feature: f, Min: math.Inf(1), Max: math.Inf(-1)}
 		for _, r := range rows {
 			value := f.Value(&r.terms)
 			all[i].Min, all[i].Max = min(all[i].Min, value), max(all[i].Max, value)

@@ -21,15 +21,13 @@ const (
 	cartBins     = 16
 )
 
-var rawFields = mustParse("n", "c", "h", "w", "m", "kh", "kw", "sh", "sw", "ph", "pw", "groups", "dh", "dw", "transposed")
-
 // shortlist returns features for CART: the first that tests use, then raw fields.
-func shortlist(tests []model.Test) (list []features.Feature) {
+func (p *prior) shortlist(tests []model.Test) (list []features.Feature) {
 	var all []features.Feature
 	for _, t := range tests {
 		all = append(all, t.Feature)
 	}
-	for _, f := range append(all, rawFields...) {
+	for _, f := range append(all, p.fields...) {
 		if !slices.ContainsFunc(list, func(g features.Feature) bool { return exponentsOf(f) == exponentsOf(g) }) {
 			list = append(list, f)
 		}
@@ -38,9 +36,9 @@ func shortlist(tests []model.Test) (list []features.Feature) {
 }
 
 // fitCARTs trains CART on the features of some tests, and on raw fields.
-func fitCARTs(rows []*row, tests []model.Test, leaves int) ([]learned, error) {
-	cross, errCross := fitCART(rows, shortlist(tests), leaves)
-	raw, errRaw := fitCART(rows, rawFields, leaves)
+func (p *prior) fitCARTs(rows []*row, tests []model.Test, leaves int) ([]learned, error) {
+	cross, errCross := fitCART(rows, p.shortlist(tests), leaves)
+	raw, errRaw := fitCART(rows, p.fields, leaves)
 	return []learned{{crossLearner, cross}, {rawLearner, raw}}, cmp.Or(errCross, errRaw)
 }
 

@@ -49,12 +49,12 @@ func choose(tree *node, baselines []learned, rows []*row) (*node, choice) {
 }
 
 // apply makes the same choice on other rows, given their regret tree.
-func (c choice) apply(tree *node, rows []*row, limit int) (*node, error) {
+func (c choice) apply(tree *node, set *trainingSet, limit int) (*node, error) {
 	switch c.learner {
 	case crossLearner:
-		return fitCART(rows, shortlist(tree.tests()), limit)
+		return fitCART(set.rows, set.shortlist(tree.tests()), limit)
 	case rawLearner:
-		return fitCART(rows, rawFields, limit)
+		return fitCART(set.rows, set.fields, limit)
 	}
 	tree.prune(c.leaves, leafPenalty)
 	return tree, nil

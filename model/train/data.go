@@ -8,9 +8,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/features"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/stats"
+	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -38,7 +39,7 @@ func (c cell) cannotRun() bool { return c.state == refused || c.state == failed 
 
 // row is everything measured on one shape, on which some backend was timed.
 type row struct {
-	shape         conv.Shape
+	shape         profile.Shape
 	terms         features.Values
 	key           uint64              // a hash of the shape: a fixed order that is as good as random
 	cells         []cell              // by backend
@@ -56,10 +57,10 @@ func (r *row) hasBest() bool   { return r.best >= 0 }
 
 // newRows merges the samples of each shape and drops shapes without a time.
 // The result does not depend on the order of samples.
-func newRows(backends []profile.Backend, samples []profile.Sample) ([]*row, error) {
-	byShape := map[conv.Shape][]*profile.Sample{}
+func newRows(info model.Info, samples []profile.Sample) ([]*row, error) {
+	op, byShape := operator.For(info.Operator), map[profile.Shape][]*profile.Sample{}
 	for i := range samples {
-		shape, err := samples[i].Shape.Normalize()
+		shape, err := op.Normalize(samples[i].Key())
 		if err != nil {
 			return nil, fmt.Errorf("sample %d: %w", i+1, err)
 		}
@@ -72,7 +73,7 @@ func newRows(backends []profile.Backend, samples []profile.Sample) ([]*row, erro
 	}
 	var rows []*row
 	for shape, same := range byShape {
-		if r := newRow(shape, backends, same); r.hasWinner() {
+		if r := newRow(op, shape, info.Backends, same); r.hasWinner() {
 			rows = append(rows, r)
 		}
 	}
@@ -83,8 +84,8 @@ func newRows(backends []profile.Backend, samples []profile.Sample) ([]*row, erro
 	return rows, nil
 }
 
-func newRow(shape conv.Shape, backends []profile.Backend, samples []*profile.Sample) *row {
-	r := &row{shape: shape, terms: features.Of(shape), key: hash(shape.String()), best: -1}
+func newRow(op operator.Operator, shape profile.Shape, backends []profile.Backend, samples []*profile.Sample) *row {
+	r := &row{shape: shape, terms: op.Terms().Of(shape), key: hash(shape.String()), best: -1}
 	var merged profile.Sample
 	for _, s := range samples {
 		merged.Measurements = append(merged.Measurements, s.Measurements...)
@@ -186,15 +187,4 @@ func between(low, high float64) float64 {
 		}
 	}
 	return low
-}
-
-func mustParse(texts ...string) []features.Feature {
-	parsed := make([]features.Feature, len(texts))
-	for i, text := range texts {
-		var err error
-		if parsed[i], err = features.Parse(text); err != nil {
-			panic(err)
-		}
-	}
-	return parsed
 }

@@ -2,12 +2,9 @@ package train
 
 import (
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/features"
-	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -18,32 +15,26 @@ const (
 )
 
 // synthesize returns up to n unmeasured shapes that are distributed like rows,
-// for the teacher to label. Each has the kernel of a parent row, at other sizes,
-// and the refusals of that row which no rule explains.
-func synthesize(rows []*row, backends []profile.Backend, n int) (synthetic, parents []*row) {
+// for the teacher to label. Each is like a parent row, at other sizes,
+// and has the refusals of that row which no rule explains.
+func (p *prior) synthesize(rows []*row, rules []conv.Rule, n int) (synthetic, parents []*row) {
 	rng, largest := newRand(0), 0.0
-	rules, times := allRules(backends), make([]int, len(backends))
+	times := make([]int, len(rules))
 	for _, r := range rows {
-		largest = max(largest, r.shape.MACs())
+		largest = max(largest, p.op.Work(r.shape))
 		for b, c := range r.cells {
 			times[b] += int(bit(c.state == timed))
 		}
 	}
-	// Few rows show few pairings of kernel and channels, so more are made up.
-	borrowChannels := min(0.6, 2000/float64(len(rows)))
 	for i := 0; i < 2*n && len(synthetic) < n; i++ {
-		parent, donor := rows[i%len(rows)], rows[rng.IntN(len(rows))]
-		shape := parent.shape
-		if rng.Float64() < borrowChannels && sameBackends(parent, donor) {
-			shape.C, shape.M, shape.Groups = donor.shape.C, donor.shape.M, donor.shape.Groups
-		}
-		shape, err := crossWith(shape, rows[rng.IntN(len(rows))].shape, rng).Normalize()
-		if err != nil || shape.MACs() > 2*largest {
+		parent := rows[i%len(rows)]
+		shape, err := p.op.Normalize(p.vary(parent, rows, rng))
+		if err != nil || p.op.Work(shape) > 2*largest {
 			continue
 		}
-		r := &row{shape: shape, terms: features.Of(shape), cells: slices.Clone(parent.cells)}
+		r := &row{shape: shape, terms: p.op.Terms().Of(shape), cells: slices.Clone(parent.cells)}
 		for b, rule := range rules {
-			if !rule.Allows(shape) {
+			if !profile.Allows(rule, shape) {
 				r.cells[b] = cell{}
 			} else if r.cells[b].state == untimed && times[b] >= minTimes {
 				r.cells[b].state = timed
@@ -66,32 +57,6 @@ func inheritOutliers(synthetic, parents []*row, estimates map[*row][]cell) {
 			}
 		}
 	}
-}
-
-func sameBackends(a, b *row) bool {
-	return slices.EqualFunc(a.cells, b.cells, func(x, y cell) bool { return x.hasTime() == y.hasTime() })
-}
-
-// crossWith takes some of a shape's sizes from donor, and then perturbs them all.
-func crossWith(s, donor conv.Shape, rng *rand.Rand) conv.Shape {
-	borrow := func() bool { return rng.Float64() < borrowSize }
-	if borrow() {
-		s.N = donor.N
-	}
-	if borrow() && (s.H == 1) == (donor.H == 1) {
-		s.H, s.W = donor.H, donor.W
-	}
-	if borrow() && s.Groups == 1 && donor.Groups == 1 {
-		s.M = donor.M
-	}
-	near := stats.Rand{Rand: rng}.Perturb(s)
-	// Synthetic shapes must be distributed like the measured ones, which have
-	// few distinct batches, and often as many channels out as in.
-	near.N = s.N
-	if s.C == s.M {
-		near.M = near.C
-	}
-	return near
 }
 
 // preventUnseenWins keeps a backend that won no measured row as far behind on

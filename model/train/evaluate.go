@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -45,12 +44,11 @@ type Speedup = stats.Speedup
 // Evaluate scores m on the rows of table whose shapes are not in trainedOn. It
 // trains the baselines on trainedOn, which may be empty.
 func Evaluate(m *model.Model, trainedOn, table []profile.Sample) (*Evaluation, error) {
-	backends := m.Info().Backends
-	rows, err := newRows(backends, trainedOn)
+	rows, err := newRows(m.Info(), trainedOn)
 	if err != nil && !errors.Is(err, ErrNoData) {
 		return nil, err
 	}
-	seen := map[conv.Shape]bool{}
+	seen := map[profile.Shape]bool{}
 	for _, r := range rows {
 		seen[r.shape] = true
 	}
@@ -66,8 +64,8 @@ func Evaluate(m *model.Model, trainedOn, table []profile.Sample) (*Evaluation, e
 		return nil, ErrNoData
 	}
 	var baselines []learned
-	if rows = forTrees(rows, backends); len(rows) > 0 {
-		if baselines, err = fitCARTs(rows, testsOf(m), cmp.Or(m.Info().MaxLeaves, LeafLimit)); err != nil {
+	if rows = forTrees(rows, m.Info().Operator, m.Info().Backends); len(rows) > 0 {
+		if baselines, err = newPrior(m.Info().Operator, rows).fitCARTs(rows, testsOf(m), cmp.Or(m.Info().MaxLeaves, LeafLimit)); err != nil {
 			return nil, err
 		}
 	}
@@ -129,7 +127,7 @@ func (sc scorer) speedup(m *model.Model) *Speedup {
 			one := scorer{sc.backends, []*row{r}}.model(m)
 			for _, o := range one.Outcomes {
 				changes = append(changes, stats.Change{
-					Shape: o.Shape, Network: o.Network, Default: r.defaultChoice, DefaultUS: r.byDefault.us,
+					Shape: o.Shape, Fields: o.Fields, Network: o.Network, Default: r.defaultChoice, DefaultUS: r.byDefault.us,
 					Chosen: o.Chosen, TimeUS: o.TimeUS, AtLeast: one.Bounded > 0,
 				})
 			}
@@ -173,5 +171,5 @@ func (sc scorer) defaultLosses() []Outcome {
 	const n = 10
 	losses, _ := partition(sc.defaultRule().Outcomes, func(o Outcome) bool { return o.TimeUS > o.BestUS && !o.CannotRun })
 	slices.SortStableFunc(losses, func(a, b Outcome) int { return cmp.Compare(b.TimeUS-b.BestUS, a.TimeUS-a.BestUS) })
-	return first(slices.CompactFunc(losses, func(a, b Outcome) bool { return a.Shape == b.Shape }), n)
+	return first(slices.CompactFunc(losses, func(a, b Outcome) bool { return a.Key() == b.Key() }), n)
 }

@@ -16,7 +16,8 @@ func exponentsOf(f features.Feature) (e exponents) {
 }
 
 // feature returns e or its reciprocal, whichever has more above the line.
-func (e *exponents) feature() (f features.Feature) {
+func (e *exponents) feature(terms *features.Vocabulary) features.Feature {
+	f := terms.Feature(nil, nil)
 	for t, exponent := range e {
 		for range exponent {
 			f.Num = append(f.Num, features.Term(t))
@@ -38,20 +39,6 @@ func (e *exponents) factors() (n int) {
 	return n
 }
 
-// These features equal 1 on every shape, and are near 1 on most.
-var (
-	identities = exponentsOfAll("oh*ow/pixels", "h*w/area", "kh*kw/taps", "sh*sw/stride", "dh*dw/dilation",
-		"groups*cin/c", "groups*cout/m", "cin*m/(cout*c)")
-	nearIdentities = exponentsOfAll("oh*sh/h", "ow*sw/w", "pixels*stride/area")
-)
-
-func exponentsOfAll(texts ...string) (all []exponents) {
-	for _, f := range mustParse(texts...) {
-		all = append(all, exponentsOf(f))
-	}
-	return all
-}
-
 // simplified returns e with fewer factors, if one of the identities allows it.
 func (e *exponents) simplified(identities []exponents) exponents {
 	best := *e
@@ -69,12 +56,9 @@ func (e *exponents) simplified(identities []exponents) exponents {
 	return best
 }
 
-// rounded has the terms that are easily mistaken for plainer ones.
-var rounded = mustParse("cin8*cout8*cout16*ow8*tiles4*tiles6")[0].Num
-
 // discount is the share of its gain that a feature keeps: it loses 1% for
 // each factor and 2% more for a rounded one, so that the plainer of two wins.
-func (e *exponents) discount() float32 {
+func (e *exponents) discount(rounded []features.Term) float32 {
 	percent := 100 - e.factors()
 	for _, t := range rounded {
 		percent -= 2 * int(bit(e[t] != 0))

@@ -64,7 +64,7 @@ func isForTesting(rows []*row) func(*row) bool {
 }
 
 // isHeldOut reports whether [isForTesting] is likely to pick a fuzzed shape.
-func isHeldOut(s profile.Sample) bool { return s.Network == "" && stats.HeldOut(s.Shape) }
+func isHeldOut(s profile.Sample) bool { return s.Network == "" && stats.HeldOut(s.Key()) }
 
 func everyNth(rows []*row, n int) (picked, rest []*row) {
 	i := 0

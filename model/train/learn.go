@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -40,6 +41,7 @@ func EstimateDuration(shapes, cores int) time.Duration {
 
 // trainingSet is what the tree learns from.
 type trainingSet struct {
+	*prior
 	backends []profile.Backend // with their learned rules
 	rows     []*row
 	teacher  *teacher
@@ -48,9 +50,10 @@ type trainingSet struct {
 
 // newTrainingSet learns the rules, fits the teacher and has it label synthetic shapes. A tree
 // grown on measurements alone would run out of rows long before it ran out of leaves.
-func newTrainingSet(rows []*row, backends []profile.Backend) *trainingSet {
-	backends = withLearnedRules(backends, rows)
-	rows = forTrees(rows, backends)
+func newTrainingSet(rows []*row, info model.Info) *trainingSet {
+	backends := withLearnedRules(info.Operator, info.Backends, rows)
+	rows = forTrees(rows, info.Operator, backends)
+	p := newPrior(info.Operator, rows)
 	n := syntheticCount(len(rows))
 	share := measuredWeight * float64(len(rows)) / (measuredWeight*float64(len(rows)) + float64(n))
 	measured := newExamples(rows, share)
@@ -58,20 +61,20 @@ func newTrainingSet(rows []*row, backends []profile.Backend) *trainingSet {
 	// A small pilot tree on the measurements finds cross features for the teacher.
 	pilot := newLeaf(measured, upTo(len(backends)))
 	size := min(2+len(rows)/100, 24)
-	newSearcher(size).grow(pilot, measured, size)
-	t := newTeacher(rows, pilot.tests())
+	newSearcher(p, size).grow(pilot, measured, size)
+	t := newTeacher(p, rows, pilot.tests())
 
-	synthetic, parents := synthesize(rows, backends, n)
+	synthetic, parents := p.synthesize(rows, allRules(info.Operator, backends), n)
 	t.label(synthetic)
 	inheritOutliers(synthetic, parents, t.estimates(rows))
 	preventUnseenWins(synthetic, rows)
-	return &trainingSet{backends, rows, t, gather(pilot.byLeaf(slices.Concat(measured, newExamples(synthetic, 1-share))))}
+	return &trainingSet{p, backends, rows, t, gather(pilot.byLeaf(slices.Concat(measured, newExamples(synthetic, 1-share))))}
 }
 
 // regretTree learns the tree that loses the least time. Greedy splits miss
 // what pays off later, so it overgrows, prunes and refines, three times over.
 func (set *trainingSet) regretTree(leaves int) *node {
-	s := newSearcher(leaves)
+	s := newSearcher(set.prior, leaves)
 	leaves = min(leaves, 1+len(set.rows)/4, max(DefaultLeaves, len(set.examples)/examplesPerLeaf))
 	root := newLeaf(set.examples, upTo(len(set.rows[0].cells)))
 	for _, size := range [...]int{leaves/4 + 1, leaves, leaves} {

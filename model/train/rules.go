@@ -10,17 +10,17 @@ import (
 )
 
 // withLearnedRules returns the backends with what rows show of where they can't run.
-func withLearnedRules(backends []profile.Backend, rows []*row) []profile.Backend {
+func withLearnedRules(op *profile.Operator, backends []profile.Backend, rows []*row) []profile.Backend {
 	backends = slices.Clone(backends)
-	shapes := make([]conv.Shape, len(rows))
+	shapes := make([]profile.Shape, len(rows))
 	for i, r := range rows {
 		shapes[i] = r.shape
 	}
-	rules := refusal.OfConvolutions(shapes, len(backends), func(i, b int) refusal.Outcome {
+	rules := refusal.Learn(op, shapes, len(backends), func(i, b int) refusal.Outcome {
 		switch c := rows[i].cells[b]; {
 		case c.hasTime():
 			return refusal.Ran
-		case (c.cannotRun() || c.state == unlisted) && backends[b].Rule.Allows(shapes[i]):
+		case (c.cannotRun() || c.state == unlisted) && profile.Allows(backends[b].Rule, shapes[i]):
 			return refusal.Refused
 		}
 		return refusal.Untried
@@ -35,11 +35,11 @@ func withLearnedRules(backends []profile.Backend, rows []*row) []profile.Backend
 }
 
 // allRules returns each backend's conditions, declared or not, in a form that is quick to test.
-func allRules(backends []profile.Backend) []conv.Rule {
-	rules := make([]conv.Rule, len(backends))
+func allRules(op *profile.Operator, backends []profile.Backend) []conv.Rule {
+	scope, rules := op.Scope(), make([]conv.Rule, len(backends))
 	for b, backend := range backends {
 		for _, c := range slices.Concat(backend.Rule, backend.Learned) {
-			rules[b] = append(rules[b], conv.Condition(expr.Conv.Bind(expr.Expr(c))))
+			rules[b] = append(rules[b], conv.Condition(scope.Bind(expr.Expr(c))))
 		}
 	}
 	return rules
@@ -47,12 +47,12 @@ func allRules(backends []profile.Backend) []conv.Rule {
 
 // forTrees returns the rows that a tree can learn from, without the refusals that
 // a rule explains. Those cost nothing, as a model passes over the backend.
-func forTrees(rows []*row, backends []profile.Backend) []*row {
-	rules := allRules(backends)
+func forTrees(rows []*row, op *profile.Operator, backends []profile.Backend) []*row {
+	rules := allRules(op, backends)
 	kept, _ := partition(rows, (*row).hasBest)
 	for i, r := range kept {
 		for b, c := range r.cells {
-			if !c.cannotRun() || rules[b].Allows(r.shape) {
+			if !c.cannotRun() || profile.Allows(rules[b], r.shape) {
 				continue
 			}
 			if kept[i] == r {

@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -42,16 +43,20 @@ type Result struct {
 
 // Outcome is one choice.
 type Outcome struct {
-	Shape   conv.Shape `json:"shape"`
-	Network string     `json:"network,omitempty"`
-	Count   int        `json:"count"` // at least 1
-	Chosen  string     `json:"chosen"`
-	Best    string     `json:"best"`
-	TimeUS  float64    `json:"time_us"`
-	BestUS  float64    `json:"best_us"`
+	Shape   conv.Shape     `json:"shape,omitzero"`
+	Fields  profile.Fields `json:"fields,omitzero"` // in place of Shape, for another operator
+	Network string         `json:"network,omitempty"`
+	Count   int            `json:"count"` // at least 1
+	Chosen  string         `json:"chosen"`
+	Best    string         `json:"best"`
+	TimeUS  float64        `json:"time_us"`
+	BestUS  float64        `json:"best_us"`
 	// CannotRun marks a choice that refused or failed. TimeUS is then a penalty; see [Result].
 	CannotRun bool `json:"cannot_run,omitempty"`
 }
+
+// Key returns the shape, whatever its operator.
+func (o Outcome) Key() profile.Shape { return profile.Join(o.Shape, o.Fields) }
 
 // Regret returns the chosen backend's time over the fastest backend's.
 func (o Outcome) Regret() float64 { return o.TimeUS / o.BestUS }
@@ -71,10 +76,10 @@ type scorer struct {
 // newScorer keeps a row for each sample: a layer counts in each of its networks.
 func newScorer(info model.Info, samples []profile.Sample) scorer {
 	backends, samples := info.Backends, only(samples, knownTo(info))
-	sc := scorer{backends: backends}
+	sc, op := scorer{backends: backends}, operator.For(info.Operator)
 	for i := range samples {
-		if shape, err := samples[i].Shape.Normalize(); err == nil {
-			if r := newRow(shape, backends, []*profile.Sample{&samples[i]}); r.hasWinner() {
+		if shape, err := op.Normalize(samples[i].Key()); err == nil {
+			if r := newRow(op, shape, backends, []*profile.Sample{&samples[i]}); r.hasWinner() {
 				sc.rows = append(sc.rows, r)
 			}
 		}
@@ -94,7 +99,7 @@ type pick struct {
 
 func (sc scorer) model(m *model.Model) Result {
 	return sc.score("model", func(r *row) (ranking []pick) {
-		for _, choice := range m.Predict(r.shape).Ranking {
+		for _, choice := range m.PredictShape(r.shape).Ranking {
 			ranking = append(ranking, pick{choice.Backend, r.cells[sc.index(choice.Backend)]})
 		}
 		return orNone(ranking)
@@ -108,8 +113,8 @@ func (sc scorer) tree(name string, root *node) Result {
 		for _, b := range root.leafFor(&r.terms).ranking {
 			p := pick{sc.backends[b].Name, r.cells[b]}
 			switch declared, guessed := sc.backends[b].Conditions(); {
-			case !declared.Allows(r.shape):
-			case guessed.Allows(r.shape):
+			case !profile.Allows(declared, r.shape):
+			case profile.Allows(guessed, r.shape):
 				allowed = append(allowed, p)
 			default:
 				lastResorts = append(lastResorts, p)
@@ -141,10 +146,10 @@ func (sc scorer) score(name string, ranking func(*row) []pick) Result {
 			chosen = picks[place]
 		}
 		o := Outcome{
-			Shape: r.shape, Count: max(r.count, 1), TimeUS: max(chosen.us, best.us), BestUS: best.us,
+			Count: max(r.count, 1), TimeUS: max(chosen.us, best.us), BestUS: best.us,
 			Chosen: chosen.backend, Best: r.winner.Backend, CannotRun: picks[0].cannotRun(),
 		}
-		switch {
+		switch o.Shape, o.Fields = profile.Split(r.shape); {
 		case o.CannotRun:
 			o.Chosen, o.TimeUS = picks[0].backend, refusalFactor*o.TimeUS
 			if picks[0].state == failed || !chosen.hasTime() {
@@ -206,7 +211,7 @@ type Calibration struct {
 func (sc scorer) calibration(m *model.Model) Calibration {
 	var errors []float64
 	confident, doubtful := partition(sc.rows, func(r *row) bool {
-		p := m.Predict(r.shape)
+		p := m.PredictShape(r.shape)
 		for _, choice := range p.Ranking {
 			if c := r.cells[sc.index(choice.Backend)]; c.state == timed {
 				errors = append(errors, math.Abs(choice.TimeUS/c.us-1))

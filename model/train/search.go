@@ -24,17 +24,18 @@ type column struct {
 
 // newSearcher returns a searcher for a tree of the given size. A small tree is
 // meant to be read, so its features are shorter; and it can afford more care.
-func newSearcher(leaves int) *searcher {
+func newSearcher(p *prior, leaves int) *searcher {
 	if leaves <= 24 {
-		return &searcher{maxFactors: 4, beamWidth: 24, rng: newRand(0)}
+		return &searcher{prior: p, terms: make([]column, p.op.Terms().Len()), maxFactors: 4, beamWidth: 24, rng: newRand(0)}
 	}
-	return &searcher{maxFactors: 6, beamWidth: 3, rng: newRand(0)}
+	return &searcher{prior: p, terms: make([]column, p.op.Terms().Len()), maxFactors: 6, beamWidth: 3, rng: newRand(0)}
 }
 
 // searcher finds the test that best separates preferences. There are millions of
 // cross features, so it uses hill climbing: from the best known ones, it adds, drops or
 // swaps one factor at a time. It is not safe for concurrent use.
 type searcher struct {
+	prior      *prior
 	maxFactors int
 	beamWidth  int // candidates to score exactly, after histograms have ranked them
 	rng        *rand.Rand
@@ -42,7 +43,7 @@ type searcher struct {
 	criterion   criterion
 	preferences []preference
 	all         classWeights
-	terms       [features.NumTerms]column
+	terms       []column
 	base        column
 	beam        []candidate // best first
 }
@@ -62,12 +63,12 @@ func (s *searcher) search(preferences []preference, c criterion, hints []feature
 	for t := range s.terms {
 		var p exponents
 		p[t] = 1
-		starts = append(starts, candidate{p, s.gain(t, 1) * p.discount()})
+		starts = append(starts, candidate{p, s.gain(t, 1) * p.discount(s.prior.rounded)})
 	}
 	for _, f := range hints {
 		if p := exponentsOf(f); p.factors() > 1 && p.factors() <= s.maxFactors {
 			s.setBase(p)
-			starts = append(starts, candidate{p, s.gain(0, 0) * p.discount()})
+			starts = append(starts, candidate{p, s.gain(0, 0) * p.discount(s.prior.rounded)})
 		}
 	}
 	slices.SortStableFunc(starts, bestFirst)
@@ -76,14 +77,14 @@ func (s *searcher) search(preferences []preference, c criterion, hints []feature
 		s.addToBeam(start)
 		s.hillClimb(start)
 	}
-	if plainer := s.beam[0].simplified(nearIdentities); plainer != s.beam[0].exponents {
+	if plainer := s.beam[0].simplified(s.prior.nearIdentities); plainer != s.beam[0].exponents {
 		s.beam = append(s.beam, candidate{exponents: plainer})
 	}
 	var best model.Test
 	maxGain := float32(0)
 	for _, c := range s.beam {
-		if test, gain := s.threshold(c.feature()); gain*c.discount() > maxGain {
-			best, maxGain = test, gain*c.discount()
+		if test, gain := s.threshold(c.feature(s.prior.op.Terms())); gain*c.discount(s.prior.rounded) > maxGain {
+			best, maxGain = test, gain*c.discount(s.prior.rounded)
 		}
 	}
 	return best, maxGain > 0
@@ -94,7 +95,7 @@ func (s *searcher) addToBeam(c candidate) {
 	if len(s.beam) == s.beamWidth && c.gain <= s.beam[s.beamWidth-1].gain {
 		return
 	}
-	c.exponents = c.simplified(identities)
+	c.exponents = c.simplified(s.prior.identities)
 	if !slices.ContainsFunc(s.beam, func(l candidate) bool { return l.exponents == c.exponents }) {
 		at, _ := slices.BinarySearchFunc(s.beam, c, bestFirst)
 		s.beam = first(slices.Insert(s.beam, at, c), s.beamWidth)
@@ -161,7 +162,7 @@ func (s *searcher) setBase(p exponents) {
 
 func (s *searcher) hillClimb(best candidate) {
 	for t, power := range best.exponents {
-		if power != 0 && !features.Term(t).Positive() {
+		if power != 0 && !s.prior.op.Terms().Positive(features.Term(t)) {
 			return
 		}
 	}
@@ -187,7 +188,7 @@ func (s *searcher) hillClimb(best candidate) {
 // extend tries base times each term to each of the powers, and updates best.
 func (s *searcher) extend(base exponents, best *candidate, signs ...int8) {
 	s.setBase(base)
-	for t := 0; features.Term(t).Positive(); t++ {
+	for t, terms := 0, s.prior.op.Terms(); terms.Positive(features.Term(t)); t++ {
 		for _, sign := range signs {
 			p := base
 			p[t] += sign
@@ -195,9 +196,9 @@ func (s *searcher) extend(base exponents, best *candidate, signs ...int8) {
 			if factors == 0 || factors > s.maxFactors || s.terms[t].low == s.terms[t].high && base[t] == 0 {
 				continue
 			}
-			c := candidate{p, s.gain(t, float32(sign)) * p.discount()}
+			c := candidate{p, s.gain(t, float32(sign)) * p.discount(s.prior.rounded)}
 			if s.addToBeam(c); c.gain > best.gain {
-				*best = candidate{p.simplified(identities), c.gain}
+				*best = candidate{p.simplified(s.prior.identities), c.gain}
 			}
 		}
 	}

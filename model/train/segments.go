@@ -13,36 +13,6 @@ import (
 	"github.com/convtune/convtune/model"
 )
 
-// work lists what a convolution algorithm may spend its time on.
-var work = mustParse(
-	// Calls.
-	"1", "n", "n*groups",
-	// Multiply-adds: plain, with vectors filled up, and counted by input pixel.
-	"n*pixels*taps*cin*m", "n*pixels*taps*c*cout8", "n*pixels*taps*c*cout16", "n*pixels*taps*groups*cin8*cout8",
-	"n*oh*ow8*taps*cin*m", "n*area*taps*cin*m", "n*area*cin*m",
-	// Weights, read or repacked.
-	"taps*cin*m", "n*taps*cin*m", "taps*groups*cin8*cout8", "cin*m",
-	// Input, output and unfolded input.
-	"n*area*c", "n*area*groups*cin8", "n*pixels*m", "n*pixels*groups*cout8", "n*pixels*taps*c", "n*oh*taps*c",
-	// Transformed tiles.
-	"n*tiles4*cin*m", "n*tiles6*cin*m", "n*tiles6*c", "n*tiles6*m",
-)
-
-// segmentTests are the tests by which libraries commonly switch algorithms.
-var segmentTests = slices.Concat(
-	atMost("groups", 1), atMost("cin", 1, 3, 7, 16), atMost("cout", 1, 7, 16), atMost("n", 1),
-	atMost("taps", 1, 8, 9, 25), atMost("kh", 1), atMost("kw", 1, 3, 7), atMost("stride", 1), atMost("dilation", 1),
-	atMost("cin_mod8", 0), atMost("cout_mod8", 0), atMost("cout_mod16", 0), atMost("padding", 0),
-	atMost("transposed", 0), atMost("asymmetry", 0), atMost("pixels", 1, 16, 200), atMost("ow", 3, 8),
-)
-
-func atMost(feature string, thresholds ...float64) (tests []model.Test) {
-	for _, t := range thresholds {
-		tests = append(tests, model.Test{Feature: mustParse(feature)[0], Threshold: t})
-	}
-	return tests
-}
-
 const (
 	segmentRows        = 1500 // enough to choose a test or fit rates
 	minSegmentRows     = 12
@@ -59,29 +29,29 @@ type observation struct {
 	weight float64
 }
 
-func workOf(v *features.Values, into []float64) []float64 {
+func workOf(work []features.Feature, v *features.Values, into []float64) []float64 {
 	for _, f := range work {
 		into = append(into, f.Value(v))
 	}
 	return into
 }
 
-// fitSegments fits one backend's time as a piecewise-linear function of work.
-// With rng it weights the rows at random, as a bootstrap for the ensemble.
-func fitSegments(rows []*row, backend int, tests []model.Test, rng *rand.Rand) []model.Tariff {
-	var all []observation
+// observe returns a backend's times. With rng it weights them at random, as a bootstrap for the ensemble.
+func observe(rows []*row, backend int, work []features.Feature, rng *rand.Rand) (all []observation) {
 	for _, r := range rows {
 		if c := r.cells[backend]; c.hasTime() && len(all) < 10*segmentRows {
-			o := observation{&r.terms, workOf(&r.terms, nil), c.us, 1}
+			o := observation{&r.terms, workOf(work, &r.terms, nil), c.us, 1}
 			if rng != nil {
 				o.weight = 0.2 + 0.8*rng.ExpFloat64()
 			}
 			all = append(all, o)
 		}
 	}
-	if len(all) == 0 {
-		return nil
-	}
+	return all
+}
+
+// fitSegments fits one backend's time as a piecewise-linear function of work.
+func fitSegments(all []observation, tests []model.Test) []model.Tariff {
 	return splitSegment(all, nil, tests, evenRates(all), normalEquations{})
 }
 
@@ -131,13 +101,13 @@ func bestSegmentTest(sample []observation, tests []model.Test, whole, prior norm
 
 // evenRates is a first guess that shares the time among all kinds of work.
 func evenRates(all []observation) []float64 {
-	rates := make([]float64, len(work))
+	rates := make([]float64, len(all[0].work))
 	for j := range rates {
 		perTime := 0.0
 		for _, o := range all {
 			perTime += o.work[j] / o.us
 		}
-		rates[j] = float64(len(all)) / perTime / float64(len(work))
+		rates[j] = float64(len(all)) / perTime / float64(len(rates))
 	}
 	return rates
 }
@@ -149,7 +119,8 @@ type normalEquations struct{ gram *mat.SymDense }
 // equations sets up a fit on relative error. Given earlier rates, it weights
 // the rows so that the fit approaches a robust one on log error.
 func equations(sample []observation, rates []float64) normalEquations {
-	x := mat.NewDense(len(sample), len(work)+1, nil)
+	kinds := len(sample[0].work)
+	x := mat.NewDense(len(sample), kinds+1, nil)
 	for i, o := range sample {
 		scale := math.Sqrt(o.weight) / o.us
 		if rates != nil {
@@ -157,8 +128,8 @@ func equations(sample []observation, rates []float64) normalEquations {
 			scale *= math.Sqrt(ratio / max(1, math.Abs(math.Log(ratio))/0.25))
 		}
 		line := x.RawRowView(i)
-		floats.ScaleTo(line[:len(work)], scale, o.work)
-		line[len(work)] = scale * o.us
+		floats.ScaleTo(line[:kinds], scale, o.work)
+		line[kinds] = scale * o.us
 	}
 	var gram mat.SymDense
 	gram.SymOuterK(1, x.T())

@@ -11,17 +11,10 @@ import (
 	"github.com/convtune/convtune/model"
 )
 
-// ratios are cross features that matter to most algorithms. The search adds
-// those that matter to the backends at hand.
-var ratios = mustParse(
-	"cin/cout", "cin*taps", "cin*taps/cout", "n*pixels", "pixels/cout", "pixels/cin", "n*pixels/(cin*taps)",
-	"taps/stride", "taps/area", "kw/w", "kh/h", "kh/kw", "h/w", "pixels/area", "cout*taps", "cin*cout",
-	"cin/cin8", "cout/cout8", "cout/cout16", "ow/ow8", "pixels/tiles4", "pixels/tiles6", "pixels*taps*cin", "pixels*cout",
-)
-
 // teacher estimates times far better than a small tree can rank them. It labels
 // synthetic shapes for the tree, and a part of it becomes the cost model.
 type teacher struct {
+	work       []features.Feature
 	binning    *binning
 	estimators [][]estimator // by backend; their log times are averaged
 }
@@ -34,16 +27,16 @@ type estimator struct {
 }
 
 // newTeacher fits the times of rows. Found are tests known to tell winners apart.
-func newTeacher(rows []*row, found []model.Test) *teacher {
-	candidates := slices.Concat(work, ratios)
-	for t := range features.NumTerms {
-		candidates = append(candidates, features.Feature{Num: []features.Term{features.Term(t)}})
+func newTeacher(p *prior, rows []*row, found []model.Test) *teacher {
+	candidates := slices.Concat(p.work, p.ratios)
+	for t := range features.Term(p.op.Terms().Len()) {
+		candidates = append(candidates, p.term(t))
 	}
 	for _, test := range found {
 		candidates = append(candidates, test.Feature)
 	}
-	t := &teacher{binning: newBinning(rows, candidates, maxBins), estimators: make([][]estimator, len(rows[0].cells))}
-	tests := slices.Concat(segmentTests, first(found, 1))
+	t := &teacher{work: p.work, binning: newBinning(rows, candidates, maxBins), estimators: make([][]estimator, len(rows[0].cells))}
+	tests := slices.Concat(p.segmentTests, first(found, 1))
 	for _, test := range tests {
 		t.binning.add(test)
 	}
@@ -58,19 +51,19 @@ func newTeacher(rows []*row, found []model.Test) *teacher {
 		columns, rng := t.binning.bin(known), newRand(0)
 		var weights *rand.Rand // the first fit weights all rows alike
 		for range ensembleSize {
-			e := estimator{segments: fitSegments(known, b, tests, weights)}
-			e.boost(known, b, &booster{binning: t.binning, columns: columns, rng: rng}, teacherStep(len(rows)))
+			e := estimator{segments: fitSegments(observe(known, b, p.work, weights), tests)}
+			e.boost(known, b, p.work, &booster{binning: t.binning, columns: columns, rng: rng}, teacherStep(len(rows)))
 			t.estimators[b], weights = append(t.estimators[b], e), rng
 		}
 	})
 	return t
 }
 
-func (e *estimator) boost(rows []*row, backend int, b *booster, step stepSize) {
+func (e *estimator) boost(rows []*row, backend int, work []features.Feature, b *booster, step stepSize) {
 	var amounts []float64
 	for _, r := range rows {
 		c := r.cells[backend]
-		amounts = workOf(&r.terms, amounts[:0])
+		amounts = workOf(work, &r.terms, amounts[:0])
 		b.residuals = append(b.residuals, math.Log(c.us)-logTime(e.segments, &r.terms, amounts))
 		b.bounded = append(b.bounded, c.state == bounded)
 	}
@@ -110,16 +103,16 @@ func (t *teacher) estimates(rows []*row) map[*row][]cell {
 
 func (t *teacher) labelBatch(rows []*row) {
 	columns, index := t.binning.bin(rows), make([]uint8, len(rows))
-	amounts := make([]float64, 0, len(rows)*len(work))
+	amounts := make([]float64, 0, len(rows)*len(t.work))
 	for _, r := range rows {
-		amounts = workOf(&r.terms, amounts)
+		amounts = workOf(t.work, &r.terms, amounts)
 	}
 	for b, estimators := range t.estimators {
 		sum := make([]float64, len(rows))
 		for _, e := range estimators {
 			for i, r := range rows {
 				if r.cells[b].hasTime() {
-					sum[i] += logTime(e.segments, &r.terms, amounts[i*len(work):][:len(work)])
+					sum[i] += logTime(e.segments, &r.terms, amounts[i*len(t.work):][:len(t.work)])
 				}
 			}
 			for j := range e.trees {

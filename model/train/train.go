@@ -7,7 +7,7 @@
 //
 //  1. It learns a rule for each backend from the shapes that it refused.
 //  2. A teacher learns each backend's time, by piecewise-linear regression on
-//     the work in a layer and then gradient-boosted oblivious trees.
+//     the work in a shape and then gradient-boosted oblivious trees.
 //  3. The teacher is distilled: it labels many synthetic shapes like the measured ones.
 //  4. A cost-sensitive decision tree is grown on both, and searches for a cross
 //     feature at each node.
@@ -23,6 +23,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -79,12 +80,12 @@ func FitAndEvaluate(p profile.Profile, samples []profile.Sample, o Options) (*mo
 			return err
 		})
 	}
-	set := newTrainingSet(rows, info.Backends)
+	set := newTrainingSet(rows, info)
 	tree := set.regretTree(info.MaxLeaves)
 	if err := group.Wait(); err != nil {
 		return nil, nil, err
 	}
-	if tree, err = run.apply(tree, set.rows, info.MaxLeaves); err != nil {
+	if tree, err = run.apply(tree, set, info.MaxLeaves); err != nil {
 		return nil, nil, err
 	}
 	info.Learner, info.HeldOut = run.learner, run.summary
@@ -94,18 +95,24 @@ func FitAndEvaluate(p profile.Profile, samples []profile.Sample, o Options) (*mo
 
 func prepare(p profile.Profile, samples []profile.Sample, o Options) (model.Info, []*row, error) {
 	info := model.Info{
-		Machine: p.Machine, Settings: p.Settings, Learner: regretLearner, MaxLeaves: cmp.Or(o.MaxLeaves, p.MaxLeaves, LeafLimit),
+		Machine: p.Machine, Settings: p.Settings, Operator: p.Operator, Learner: regretLearner, MaxLeaves: cmp.Or(o.MaxLeaves, p.MaxLeaves, LeafLimit),
 		MaxBackends: max(cmp.Or(o.MaxBackends, p.MaxBackends), 0),
 	}
 	if info.MaxLeaves < 1 || info.MaxLeaves > LeafLimit {
 		return info, nil, fmt.Errorf("the limit on leaves is %d, but must be from 1 to %d", info.MaxLeaves, LeafLimit)
+	}
+	if p.Operator != nil {
+		info.Settings.Operator = cmp.Or(p.Settings.Operator, p.Operator.Name)
+	}
+	if err := operator.Check(info.Settings, p.Operator); err != nil {
+		return info, nil, err
 	}
 	samples = only(samples, knownTo(model.Info{Backends: p.Backends}))
 	if err := chooseBackends(&info, p, samples); err != nil {
 		return info, nil, err
 	}
 	info.Omitted = slices.Concat(omitted(p.Backends, info.Backends), o.Omitted)
-	rows, err := newRows(info.Backends, samples)
+	rows, err := newRows(info, samples)
 	return info, rows, err
 }
 
@@ -117,14 +124,14 @@ type heldOutRun struct {
 }
 
 func runHeldOut(parts split, info model.Info) (*heldOutRun, error) {
-	set := newTrainingSet(parts.train, info.Backends)
+	set := newTrainingSet(parts.train, info)
 	tree := set.regretTree(info.MaxLeaves)
-	baselines, err := fitCARTs(set.rows, tree.tests(), info.MaxLeaves)
+	baselines, err := set.fitCARTs(set.rows, tree.tests(), info.MaxLeaves)
 	if err != nil {
 		return nil, err
 	}
 	run := &heldOutRun{}
-	tree, run.choice = choose(tree, baselines, forTrees(parts.validation, set.backends))
+	tree, run.choice = choose(tree, baselines, forTrees(parts.validation, info.Operator, set.backends))
 	info.HeldOut = &model.HeldOut{} // it is about to be tested, and so may be confident
 	m, err := set.assemble(tree, info)
 	if err != nil {

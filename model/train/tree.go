@@ -122,7 +122,7 @@ func (s *searcher) split(b frontierLeaf) []frontierLeaf {
 			}
 		}
 	}
-	test, found := s.search(preferences, giniGain, slices.Concat(b.hints, first(ratios, 8), work[3:4]))
+	test, found := s.search(preferences, giniGain, slices.Concat(b.hints, s.prior.starts))
 	if !found {
 		return nil
 	}

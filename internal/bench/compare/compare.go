@@ -9,8 +9,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/bench"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
@@ -36,8 +36,8 @@ type Result struct {
 
 // Place says which layer a finding is about.
 type Place struct {
-	Shape   conv.Shape `json:"shape"`
-	Network string     `json:"network,omitempty"`
+	Shape   profile.Shape `json:"shape"`
+	Network string        `json:"network,omitempty"`
 }
 
 // Change is a difference in one backend's time.
@@ -86,6 +86,9 @@ type Overall struct {
 // Runs compares two runs. A slowdown is a regression if its ratio exceeds both
 // the noise and the threshold, which is a ratio such as 1.2.
 func Runs(before, after Run, threshold float64) (*Result, error) {
+	if !operator.Same(before.Operator, after.Operator) {
+		return nil, fmt.Errorf("one run is of %s, and the other of %s", operator.Describe(before.Operator), operator.Describe(after.Operator))
+	}
 	before, after = before.grouped(), after.grouped()
 	pairs, warnings := match(before, after)
 	backends := sharedBackends(before, after)

@@ -9,7 +9,6 @@ import (
 
 	"gonum.org/v1/gonum/stat/distuv"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
@@ -27,8 +26,8 @@ const (
 type PairedBenchmark interface {
 	Offers(side int) []profile.Backend
 	Restart()
-	Fastest(ctx context.Context, side int, s conv.Shape, backend string) (string, error)
-	Time(ctx context.Context, s conv.Shape, backends [2]string, pairs int) ([2]measure.Arm, error)
+	Fastest(ctx context.Context, side int, s profile.Shape, backend string) (string, error)
+	Time(ctx context.Context, s profile.Shape, backends [2]string, pairs int) ([2]measure.Arm, error)
 	Warnings() []string
 }
 
@@ -53,7 +52,7 @@ func Live(ctx context.Context, d PairedBenchmark, layers []profile.Layer, thresh
 	var trials []*trial
 	for _, l := range layers {
 		for _, b := range before.Backends {
-			trials = append(trials, &trial{Place: Place{l.Shape, l.Network}, backend: b.Name})
+			trials = append(trials, &trial{Place: Place{l.Key(), l.Network}, backend: b.Name})
 		}
 	}
 	open, limit := slices.Clone(trials), math.Log(threshold)

@@ -19,10 +19,11 @@ import (
 
 // Loader finds the runs to compare.
 type Loader struct {
-	Open  formats.Opener
-	Store *store.Store
-	Pass  string // of the rows to take from a table that has several
-	Warn  func(string)
+	Open     formats.Opener
+	Store    *store.Store
+	Pass     string            // of the rows to take from a table that has several
+	Operator *profile.Operator // as in [formats.TimingOptions]
+	Warn     func(string)
 }
 
 // Load reads the timing table or bench JSON file with the given name or, if
@@ -47,7 +48,7 @@ func (l Loader) profile(name string) (Run, error) {
 	if err != nil {
 		return Run{}, fmt.Errorf("there is no file %s, and %w", name, err)
 	}
-	return Run{Machine: p.Machine, Settings: p.Settings, Backends: p.Backends, Samples: p.Samples(), Partial: true}, nil
+	return Run{Machine: p.Machine, Settings: p.Settings, Operator: p.Operator, Backends: p.Backends, Samples: p.Samples(), Partial: true}, nil
 }
 
 func (l Loader) read(name string, file io.Reader) (Run, error) {
@@ -61,7 +62,7 @@ func (l Loader) read(name string, file io.Reader) (Run, error) {
 	}
 	text, _ := text.ReadAll(bytes.NewReader(head)) // ReadTable reports what is not text
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
-		table, err := formats.ReadTable(name, in, formats.TimingOptions{Settings: formats.Settings{Pass: l.Pass}, Warn: l.Warn})
+		table, err := formats.ReadTable(name, in, formats.TimingOptions{Settings: formats.Settings{Pass: l.Pass}, Operator: l.Operator, Warn: l.Warn})
 		if err != nil {
 			return Run{}, err
 		}
@@ -69,7 +70,7 @@ func (l Loader) read(name string, file io.Reader) (Run, error) {
 		for i, s := range samples { // an empty cell does not say why it has no time
 			samples[i].Measurements = slices.DeleteFunc(s.Measurements, func(m profile.Measurement) bool { return m.Status == profile.Unsupported })
 		}
-		return Run{Stated: table.Settings, Backends: table.InferBackends(), Samples: samples}, nil
+		return Run{Stated: table.Settings, Operator: table.Operator, Backends: table.InferBackends(), Samples: samples}, nil
 	}
 	r, err := bench.Read(in)
 	if err != nil {
@@ -79,5 +80,5 @@ func (l Loader) read(name string, file io.Reader) (Run, error) {
 	warnings := slices.DeleteFunc(r.Warnings, func(w string) bool {
 		return strings.HasPrefix(w, "answering from") || strings.Contains(w, "was tuned for")
 	})
-	return Run{Machine: r.Machine, Settings: r.Settings, Instances: r.Instances, Backends: r.Backends, Samples: r.Samples(), Warnings: warnings}, nil
+	return Run{Machine: r.Machine, Settings: r.Settings, Operator: r.Operator, Instances: r.Instances, Backends: r.Backends, Samples: r.Samples(), Warnings: warnings}, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
@@ -26,7 +25,7 @@ type results struct {
 // newPair matches results by name. If the new run can't have a backend's fastest
 // configuration, as when the parameters have changed, its own fastest stands in.
 func newPair(before, after profile.Sample, backends []profile.Backend) pair {
-	p := pair{Place: Place{before.Shape, cmp.Or(after.Network, before.Network)}, before: before, after: after, results: map[string][]results{}}
+	p := pair{Place: Place{before.Key(), cmp.Or(after.Network, before.Network)}, before: before, after: after, results: map[string][]results{}}
 	olds, news := byBackend(before), byBackend(after)
 	for _, b := range backends {
 		first, standIn, matched := leader(olds[b.Name]), leader(news[b.Name]), map[string]bool{}
@@ -68,9 +67,9 @@ func leader(all []profile.Measurement) profile.Measurement {
 	return best
 }
 
-func offers(b profile.Backend, configuration string, s conv.Shape) bool {
+func offers(b profile.Backend, configuration string, s profile.Shape) bool {
 	c, ok := b.Configuration(configuration)
-	return ok && c.Rule.Allows(s)
+	return ok && profile.Allows(c.Rule, s)
 }
 
 // medians returns the results of a backend that have one in both runs.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/formats"
@@ -20,6 +19,7 @@ const noTime profile.Status = "no time"
 type Run struct {
 	Machine   profile.Machine
 	Settings  profile.Settings
+	Operator  *profile.Operator
 	Stated    formats.Settings  // what a table says of its settings
 	Instances int               // that ran at once; 0 if unknown
 	Backends  []profile.Backend // all that were tried, even if they have no time
@@ -140,16 +140,16 @@ func mismatches(before, after Run) []string {
 }
 
 // merge gives each shape one sample, and marks the backends that should have a time there but lack one.
-func merge(r Run) (order []conv.Shape, merged map[conv.Shape]profile.Sample) {
-	merged = map[conv.Shape]profile.Sample{}
+func merge(r Run) (order []profile.Shape, merged map[profile.Shape]profile.Sample) {
+	merged = map[profile.Shape]profile.Sample{}
 	for _, s := range stats.Merge(r.Samples) {
 		tried := byBackend(s)
 		for _, b := range r.Backends {
-			if tried[b.Name] == nil && (!r.Partial || !b.Inferred && !b.Supports(s.Shape)) {
+			if tried[b.Name] == nil && (!r.Partial || !b.Inferred && !b.Supports(s.Key())) {
 				s.Measurements = append(s.Measurements, profile.Measurement{Backend: b.Name, Status: noTime})
 			}
 		}
-		order, merged[s.Shape] = append(order, s.Shape), s
+		order, merged[s.Key()] = append(order, s.Key()), s
 	}
 	return order, merged
 }

@@ -32,7 +32,7 @@ const (
 func Choose(p profile.Profile, samples []profile.Sample, n int) []profile.Backend {
 	samples = slices.DeleteFunc(slices.Clone(samples), func(s profile.Sample) bool { _, ok := s.Best(); return !ok })
 	if len(samples) > maxRows {
-		slices.SortFunc(samples, func(a, b profile.Sample) int { return stats.Shuffled(a.Shape, b.Shape) })
+		slices.SortFunc(samples, func(a, b profile.Sample) int { return stats.Shuffled(a.Key(), b.Key()) })
 		samples = samples[:maxRows]
 	}
 	candidates := candidates(p, samples, max(maxCandidates, n))
@@ -79,7 +79,7 @@ func losses(candidates []profile.Backend, samples []profile.Sample) [][]float64 
 	for i, b := range candidates {
 		columns[i], index[b.Name] = make([]float64, len(samples)), i
 		for row, s := range samples {
-			if columns[i][row] = math.NaN(); !b.Rule.Allows(s.Shape) {
+			if columns[i][row] = math.NaN(); !profile.Allows(b.Rule, s.Key()) {
 				columns[i][row] = cannotRun
 			}
 		}

@@ -32,12 +32,6 @@ const (
 	Refused
 )
 
-// space is what an operator's rules may speak of.
-type space struct {
-	scope *expr.Scope
-	sizes []expr.Expr // the products that are most often limited; others are found less surely
-}
-
 // learn returns the clauses of each backend.
 func (in space) learn(shapes int, fieldsOf func(shape int) []int64, backends int, outcome func(shape, backend int) Outcome) [][]expr.Expr {
 	rules := make([][]expr.Expr, backends)

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -53,15 +54,20 @@ type Options struct {
 type request struct {
 	*Resolver
 	Options
-	shape  conv.Shape
+	shape  profile.Shape
 	sample profile.Sample // of every backend, whether or not the caller has it
 }
 
-// Decide answers for a valid shape. Its only error is [ErrNoBackend].
-func (r *Resolver) Decide(shape conv.Shape, o Options) (Decision, error) {
+// Decide answers for a valid convolution, or any other shape. Its errors
+// wrap [ErrNoBackend], or [conv.ErrShape] if the profile's operator has no such shape.
+func (r *Resolver) Decide(shape profile.Shape, o Options) (Decision, error) {
+	shape, err := operator.Accept(r.Profile.Op(), shape)
+	if err != nil {
+		return Decision{}, err
+	}
 	r = r.forShape(shape)
 	q := request{Resolver: r, Options: o, shape: shape}
-	d := Decision{Shape: shape, Profile: r.Profile.Name, Warnings: append([]string{}, r.Warnings...)}
+	d := Decision{Shape: shape.String(), Profile: r.Profile.Name, Warnings: append([]string{}, r.Warnings...)}
 	var pin string
 	if !o.ModelOnly {
 		q.sample, _ = r.Profile.Measured.Get(shape)
@@ -91,12 +97,12 @@ func (r *Resolver) Decide(shape conv.Shape, o Options) (Decision, error) {
 
 // forShape leaves out the built-in kernels that cannot run a shape, since a table's
 // column may have a kernel's name without having its limits.
-func (r *Resolver) forShape(shape conv.Shape) *Resolver {
-	if !slices.Contains(r.Backends, FamilyBuiltin) || !isImported(r.Profile.Profile) {
+func (r *Resolver) forShape(shape profile.Shape) *Resolver {
+	if r.Profile.Operator != nil || !slices.Contains(r.Backends, FamilyBuiltin) || !isImported(r.Profile.Profile) {
 		return r
 	}
 	narrowed := *r
-	narrowed.Backends = r.Backends.For(shape)
+	narrowed.Backends = r.Backends.For(shape.(conv.Shape))
 	return &narrowed
 }
 
@@ -112,7 +118,7 @@ func (q *request) takes(name string) bool {
 }
 
 func (q *request) hasRoomFor(b profile.Backend) bool {
-	return q.MaxWorkspace == nil || b.Workspace.Value(q.shape) <= *q.MaxWorkspace
+	return q.MaxWorkspace == nil || profile.Value(b.Workspace, q.shape) <= *q.MaxWorkspace
 }
 
 // keeps reports whether a backend is among the few that the user has limited the profile to, if so.
@@ -139,7 +145,7 @@ func (q *request) pinned(d *Decision, pin string) {
 		return
 	}
 	if d.Profile != q.Profile.Name { // discard the fallback's ranking and warnings
-		*d = Decision{Shape: q.shape, Profile: q.Profile.Name, Warnings: d.Warnings[:len(q.Warnings)]}
+		*d = Decision{Shape: d.Shape, Profile: q.Profile.Name, Warnings: d.Warnings[:len(q.Warnings)]}
 	}
 	if m, _ := q.sample.Of(pin); m.Status.Failed() {
 		d.warnf("keeping the pin, though %s failed on this shape when it was measured (%s)", pin, m.Status)

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -22,7 +21,7 @@ const (
 
 // Decision is the answer for one shape.
 type Decision struct {
-	Shape     conv.Shape       `json:"shape"`
+	Shape     string           `json:"shape"`
 	Backend   string           `json:"backend"`
 	Params    map[string]int64 `json:"params,omitempty"`
 	Source    Source           `json:"source"`

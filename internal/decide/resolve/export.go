@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -20,9 +19,9 @@ var ErrNoModel = errors.New("no model")
 type Export struct {
 	Profile  string
 	Model    *model.Model
-	Doubts   []string              // of that profile
-	Answers  map[conv.Shape]string // measured or pinned backends, which go before the model's choice
-	Backends []profile.Backend     // those that Answers may name
+	Doubts   []string                 // of that profile
+	Answers  map[profile.Shape]string // measured or pinned backends, which go before the model's choice
+	Backends []profile.Backend        // those that Answers may name
 	Warnings []string
 }
 
@@ -120,10 +119,10 @@ func (r *Resolver) ForFile(e *Export) {
 
 // ForCode adds every pin that a decision would follow. For each of the shapes that
 // is measured, it adds the best backend that the exported code can call.
-func (r *Resolver) ForCode(e *Export, shapes []conv.Shape, callable func(backend string) bool) {
-	e.Answers, e.Backends = map[conv.Shape]string{}, r.Profile.Backends
+func (r *Resolver) ForCode(e *Export, shapes []profile.Shape, callable func(backend string) bool) {
+	e.Answers, e.Backends = map[profile.Shape]string{}, r.Profile.Backends
 	r.addPins(e, callable)
-	unknown := map[conv.Shape]bool{}
+	unknown := map[profile.Shape]bool{}
 	for _, shape := range shapes {
 		if _, answered := e.Answers[shape]; answered {
 			continue
@@ -161,7 +160,7 @@ func (r *Resolver) addPins(e *Export, callable func(backend string) bool) {
 	}
 }
 
-func (r *Resolver) measuredAnswer(shape conv.Shape, callable func(backend string) bool) (string, bool) {
+func (r *Resolver) measuredAnswer(shape profile.Shape, callable func(backend string) bool) (string, bool) {
 	_, measured := r.Profile.Measured.Get(shape)
 	d, err := r.Decide(shape, Options{})
 	if err != nil || d.Profile != r.Profile.Name || !measured {
@@ -181,15 +180,15 @@ func (e *Export) warnf(format string, args ...any) {
 
 // ExportSamples returns the rows of the profile's timing table: those of the
 // given shapes, or all if none is given.
-func ExportSamples(p *snapshot.Profile, shapes []conv.Shape) (samples []profile.Sample, warnings []string) {
+func ExportSamples(p *snapshot.Profile, shapes []profile.Shape) (samples []profile.Sample, warnings []string) {
 	if len(shapes) == 0 {
 		return p.Samples(), nil
 	}
-	wanted := map[conv.Shape]bool{}
+	wanted := map[profile.Shape]bool{}
 	for _, shape := range shapes {
 		wanted[shape] = true
 	}
-	samples = slices.DeleteFunc(p.Samples(), func(s profile.Sample) bool { return !wanted[s.Shape] })
+	samples = slices.DeleteFunc(p.Samples(), func(s profile.Sample) bool { return !wanted[s.Key()] })
 	if missing := len(wanted) - len(samples); missing > 0 {
 		warnings = append(warnings, fmt.Sprintf("%d of the shapes are not measured, and have no row", missing))
 	}

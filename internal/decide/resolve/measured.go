@@ -45,7 +45,7 @@ func (q *request) expectsBetter(best profile.Measurement) bool {
 	if m == nil || !slices.ContainsFunc(m.Info().Backends, q.untimed) {
 		return false
 	}
-	ranking := q.usable(m.Predict(q.shape).Ranking)
+	ranking := q.usable(m.PredictShape(q.shape).Ranking)
 	if len(ranking) == 0 {
 		return false
 	}

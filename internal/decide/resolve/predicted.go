@@ -11,7 +11,7 @@ import (
 // predicted ranks by the first model that knows a backend for the shape.
 func (q *request) predicted(d *Decision) {
 	for _, m := range q.Models {
-		prediction := m.Model.Predict(q.shape)
+		prediction := m.Model.PredictShape(q.shape)
 		if d.Ranking = q.usable(prediction.Ranking); len(d.Ranking) == 0 {
 			if m.Model == q.Profile.Model && q.unranked(d) {
 				return
@@ -22,7 +22,7 @@ func (q *request) predicted(d *Decision) {
 		first, own := q.Profile.Backend(d.Ranking[0].Name)
 		d.Confident = prediction.Confident && d.Ranking[0].Name == prediction.Ranking[0].Backend && (own || q.Profile.Name == Embedded)
 		learned, _ := profile.Profile{Backends: m.Model.Info().Backends}.Backend(d.Ranking[0].Name)
-		if q.Backends != nil && !slices.Concat(first.Rule, learned.Learned).Allows(q.shape) {
+		if q.Backends != nil && !profile.Allows(slices.Concat(first.Rule, learned.Learned), q.shape) {
 			d.warnf("none of your backends was seen to take such a shape")
 		}
 		if m.From != q.Profile.Name {

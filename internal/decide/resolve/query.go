@@ -43,7 +43,7 @@ func (q Query) check() error {
 	case max(len(q.CPU), len(q.Device)) > maxName:
 		return fmt.Errorf("%w: cpu and device may have at most %d bytes", snapshot.ErrMismatch, maxName)
 	}
-	if err := workload.CheckPass(q.Pass); err != nil {
+	if err := cmp.Or(workload.CheckOperator(q.Operator), workload.CheckPass(q.Pass)); err != nil {
 		return fmt.Errorf("%w: %w", snapshot.ErrMismatch, err)
 	}
 	return q.Backends.Check()
@@ -98,12 +98,12 @@ func (q Query) allows(p *snapshot.Profile) bool {
 	asked := q.Or(has)
 	// A find-db file is for a GPU, even if it was imported without its kind.
 	ofKind := workload.Kind(asked.Device) == has.Device && (q.Device != workload.CPU || !isDevice(p.Profile))
-	return asked.Pass == has.Pass && asked.DType == has.DType && (ofKind || q.namesDevice(p))
+	return asked.Operator == has.Operator && asked.Pass == has.Pass && asked.DType == has.DType && (ofKind || q.namesDevice(p))
 }
 
 // computes is allows with the defaults for what the query leaves open.
 func (q Query) computes(p *snapshot.Profile) bool {
-	q.Pass, q.DType = cmp.Or(q.Pass, workload.Forward), cmp.Or(q.DType, profile.Float32)
+	q.Operator, q.Pass, q.DType = cmp.Or(q.Operator, workload.Conv), cmp.Or(q.Pass, workload.Forward), cmp.Or(q.DType, profile.Float32)
 	return q.allows(p) && (q.Device != "" || p.Settings.Device == "")
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/profile"
@@ -171,7 +172,7 @@ func models(s *snapshot.Snapshot, p *snapshot.Profile) []Model {
 	}
 	peers := filter(s, func(other *snapshot.Profile) bool {
 		return other != p && other.Model != nil && workload.Of(other.Settings) == workload.Of(p.Settings) &&
-			sameBackends(other.Profile, p.Profile)
+			operator.Same(other.Operator, p.Operator) && sameBackends(other.Profile, p.Profile)
 	})
 	if p.Model == nil && len(peers) > 0 {
 		like := Query{Machine: p.Machine, Threads: p.Settings.Threads, Layout: &p.Settings.Layout}

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/profile"
 )
@@ -59,7 +60,7 @@ func plainName(p profile.Profile) string {
 func nameHash(p profile.Profile) [sha256.Size]byte {
 	return sha256.Sum256(fmt.Appendf(nil, "%s (%s), threads=%d, layout=%s, dtype=%s, include-setup=%t, backends %q%s",
 		p.Machine.CPU, p.Machine.Fingerprint(), p.Settings.Threads, p.Settings.Layout, p.Settings.DType,
-		p.Settings.IncludeSetup, p.BackendNames(), p.Settings.Pass+p.Settings.Device))
+		p.Settings.IncludeSetup, p.BackendNames(), p.Settings.Pass+p.Settings.Device+p.Settings.Operator))
 }
 
 // Normalize returns p with its backends sorted and its settings' defaults filled in.
@@ -71,13 +72,16 @@ func Normalize(p profile.Profile) profile.Profile {
 }
 
 // Mismatch returns nil if p's times may go to the stored profile: a profile's
-// identity is its machine and its settings. The error names what differs.
+// identity is its machine, its settings and its operator's fields. The error names what differs.
 func Mismatch(stored, p profile.Profile) error {
 	differs := func(was, is any) error {
 		return fmt.Errorf("%w: profile %s is for %v, but these times are for %v; choose another name", ErrMismatch, stored.Name, was, is)
 	}
 	if was, is := FirstDifference(stored.Settings, p.Settings); was != is {
 		return differs(was, is)
+	}
+	if !operator.Same(stored.Operator, p.Operator) {
+		return differs(operator.Describe(stored.Operator), operator.Describe(p.Operator))
 	}
 	if !machine.Same(stored.Machine, p.Machine) {
 		return differs(describeMachine(stored.Machine), describeMachine(p.Machine))
@@ -103,7 +107,7 @@ func FirstDifference(a, b profile.Settings) (ofA, ofB string) {
 // describeSettings lists every setting as its flag spells it, such as "threads=4".
 func describeSettings(s profile.Settings) (settings []string) {
 	w := workload.Of(s)
-	s.Pass, s.Device = w.Pass, w.Device
+	s.Pass, s.Device, s.Operator = w.Pass, w.Device, w.Operator
 	for field, value := range reflect.ValueOf(s).Fields() {
 		settings = append(settings, fmt.Sprintf("%s=%v", strings.ReplaceAll(jsonName(field), "_", "-"), value))
 	}

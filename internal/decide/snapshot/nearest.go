@@ -5,51 +5,35 @@ import (
 	"math"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/profile"
 )
 
 // Near is a measured shape and its distance from another: the number of doublings
 // or halvings of fields that part the two, to two decimals.
 type Near struct {
-	Shape    conv.Shape
+	Shape    profile.Shape
 	Distance float64
 }
 
 // Nearest returns up to n other measured shapes, nearest first. The first call
 // on a profile builds an index.
-func (p *Profile) Nearest(shape conv.Shape, n int) []Near {
+func (p *Profile) Nearest(shape profile.Shape, n int) []Near {
 	p.indexOnce.Do(func() {
 		points := make([]point, 0, p.Measured.Len())
-		shapes := slices.AppendSeq(make([]conv.Shape, 0, p.Measured.Len()), p.Measured.Shapes())
-		for i := range shapes {
-			points = append(points, point{coordinatesOf(shapes[i]), &shapes[i]})
+		for shape := range p.Measured.Shapes() {
+			points = append(points, point{p.Op().Coordinates(shape), shape})
 		}
 		p.index = newKDTree(points)
 	})
-	s := search{from: point{coordinatesOf(shape), &shape}, limit: n, radius: math.MaxFloat32}
-	s.visit(p.index, coordinates{})
+	s := search{from: point{p.Op().Coordinates(shape), shape}, limit: n, radius: math.MaxFloat32}
+	s.visit(p.index, make(coordinates, len(s.from.at)), 0)
 	return s.found
 }
 
-// coordinates place a shape so that distance is the sum of their differences.
-type coordinates [13]float32
+// coordinates are those of [operator.Operator.Coordinates].
+type coordinates []float32
 
-// coordinatesOf counts kernel, stride and dilation twice, since they decide which
-// algorithms apply at all, and leaves out padding, which hardly matters.
-func coordinatesOf(s conv.Shape) (at coordinates) {
-	const kindDistance = 4 // between a transposed layer and an ordinary one
-	sizes := [...]int{s.N, s.H, s.W, s.Groups, s.C / s.Groups, s.M / s.Groups}
-	window := [...]int{s.KH, s.KW, s.SH, s.SW, s.DH, s.DW}
-	for i := range sizes {
-		at[i], at[len(sizes)+i] = float32(math.Log2(float64(sizes[i]))), 2*float32(math.Log2(float64(window[i])))
-	}
-	if s.Transposed {
-		at[len(at)-1] = kindDistance
-	}
-	return at
-}
-
-func (a *coordinates) distance(b *coordinates) (sum float32) {
+func (a coordinates) distance(b coordinates) (sum float32) {
 	for i := range a {
 		sum += float32(math.Abs(float64(a[i] - b[i])))
 	}
@@ -58,7 +42,7 @@ func (a *coordinates) distance(b *coordinates) (sum float32) {
 
 type point struct {
 	at    coordinates
-	shape *conv.Shape
+	shape profile.Shape
 }
 
 // kdTree is a leaf of points, or two trees that lie below and above a threshold.
@@ -76,9 +60,9 @@ func newKDTree(points []point) *kdTree {
 	if len(points) <= leafSize {
 		return t
 	}
-	low, high := points[0].at, points[0].at
+	low, high := slices.Clone(points[0].at), slices.Clone(points[0].at)
 	for i := range points {
-		for axis, x := range &points[i].at {
+		for axis, x := range points[i].at {
 			if x < low[axis] {
 				low[axis] = x
 			} else if x > high[axis] {
@@ -99,7 +83,7 @@ func newKDTree(points []point) *kdTree {
 			below++
 		}
 	}
-	if below > 0 { // else they differ only in padding
+	if below > 0 { // else they lie in one place
 		t.points, t.below, t.above = nil, newKDTree(points[:below]), newKDTree(points[below:])
 	}
 	return t
@@ -113,14 +97,14 @@ type search struct {
 	radius float32 // within which a point may still count
 }
 
-// visit searches a tree whose points lie at least gaps away along each axis.
-func (s *search) visit(t *kdTree, gaps coordinates) {
-	if gaps.distance(&coordinates{}) > s.radius {
+// visit searches a tree whose points lie at least gaps away along each axis, and their sum in all.
+func (s *search) visit(t *kdTree, gaps coordinates, sum float32) {
+	if sum > s.radius {
 		return
 	}
 	for i := range t.points {
-		if d := s.from.at.distance(&t.points[i].at); d <= s.radius && *t.points[i].shape != *s.from.shape {
-			s.add(Near{*t.points[i].shape, math.Round(100*float64(d)) / 100})
+		if d := s.from.at.distance(t.points[i].at); d <= s.radius && t.points[i].shape != s.from.shape {
+			s.add(Near{t.points[i].shape, math.Round(100*float64(d)) / 100})
 		}
 	}
 	if t.below == nil {
@@ -128,11 +112,13 @@ func (s *search) visit(t *kdTree, gaps coordinates) {
 	}
 	near, far, gap := t.above, t.below, s.from.at[t.axis]-t.threshold
 	if gap < 0 {
-		near, far = far, near
+		near, far, gap = far, near, -gap
 	}
-	s.visit(near, gaps)
+	s.visit(near, gaps, sum)
+	before := gaps[t.axis]
 	gaps[t.axis] = gap
-	s.visit(far, gaps)
+	s.visit(far, gaps, sum+gap-before)
+	gaps[t.axis] = before
 }
 
 func (s *search) add(n Near) {

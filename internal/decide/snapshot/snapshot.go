@@ -12,7 +12,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -96,13 +96,21 @@ type Profile struct {
 	Model      *model.Model // nil until one is trained, or if it is unreadable
 	ModelErr   error        // why the model is unreadable
 	Evaluation string       // of the model on held-out shapes, as the JSON of a train.Evaluation, if it was stored
-	Pins       map[conv.Shape]string
+	Pins       map[profile.Shape]string
 	Measured   Samples
 	Shards     []Shard  // that were measured into it or merged, in order
 	Previous   *Profile // as it was before its last upgrade, if there was one
 
 	indexOnce sync.Once
 	index     *kdTree
+	opOnce    sync.Once
+	op        operator.Operator
+}
+
+// Op returns the profile's operator.
+func (p *Profile) Op() operator.Operator {
+	p.opOnce.Do(func() { p.op = operator.For(p.Operator) })
+	return p.op
 }
 
 // SetModel gives a profile that is being built the result of [model.Parse].
@@ -118,21 +126,21 @@ func (p *Profile) IsEmpty() bool { return p.Model == nil && p.Measured.Len() == 
 // Samples holds a profile's samples, one to a shape.
 type Samples interface {
 	Len() int // counts shapes that only a later version can read, too
-	Get(conv.Shape) (profile.Sample, bool)
-	Shapes() iter.Seq[conv.Shape] // in no particular order
+	Get(profile.Shape) (profile.Sample, bool)
+	Shapes() iter.Seq[profile.Shape] // in no particular order
 }
 
 // SampleMap is the plainest [Samples].
-type SampleMap map[conv.Shape]profile.Sample
+type SampleMap map[profile.Shape]profile.Sample
 
 // Len returns the number of shapes.
 func (m SampleMap) Len() int { return len(m) }
 
 // Shapes yields the shapes.
-func (m SampleMap) Shapes() iter.Seq[conv.Shape] { return maps.Keys(m) }
+func (m SampleMap) Shapes() iter.Seq[profile.Shape] { return maps.Keys(m) }
 
 // Get returns the sample of a shape, if there is one.
-func (m SampleMap) Get(s conv.Shape) (profile.Sample, bool) {
+func (m SampleMap) Get(s profile.Shape) (profile.Sample, bool) {
 	sample, ok := m[s]
 	return sample, ok
 }
@@ -168,8 +176,8 @@ func (p *Profile) samples(keep func(profile.Sample) bool) []profile.Sample {
 
 // Pin overrides the decision for one shape.
 type Pin struct {
-	Shape   conv.Shape `json:"shape"`
-	Backend string     `json:"backend"`
+	Shape   profile.Shape `json:"shape"`
+	Backend string        `json:"backend"`
 }
 
 // PinList returns the pins, ordered by shape.
@@ -182,12 +190,12 @@ func (p *Profile) PinList() []Pin {
 }
 
 // CompareShapes orders shapes by their columns.
-func CompareShapes(a, b conv.Shape) int { return slices.Compare(a.Values(), b.Values()) }
+func CompareShapes(a, b profile.Shape) int { return slices.Compare(a.Values(), b.Values()) }
 
 // CanPin says why the shape cannot be pinned to b, or returns nil if it can. A hang
 // or a want of memory may have been the machine's doing, so a user may overrule it,
 // as they may a table's empty cell.
-func CanPin(b profile.Backend, shape conv.Shape, sample profile.Sample) error {
+func CanPin(b profile.Backend, shape profile.Shape, sample profile.Sample) error {
 	for c := range b.Configurations() {
 		if c.Name == b.Name {
 			break
@@ -223,7 +231,7 @@ func (r Refusals) Implied(p profile.Profile) (names []string) {
 
 // Runs reports whether b can run the shape, by its declared rule and by how it
 // fared in the shape's sample.
-func Runs(b profile.Backend, shape conv.Shape, sample profile.Sample) bool {
+func Runs(b profile.Backend, shape profile.Shape, sample profile.Sample) bool {
 	m, measured := sample.Of(b.Name)
 	return (!measured || !m.Status.Failed()) && (b.Inferred || b.Supports(shape))
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -51,7 +51,7 @@ type Delta map[string]Change
 // Change lists what is new in a profile.
 type Change struct {
 	Model  bool
-	Shapes []conv.Shape // whose sample or pin is
+	Shapes []profile.Shape // whose sample or pin is
 }
 
 type header struct {
@@ -67,7 +67,7 @@ type entry struct {
 	Dropped    []string        `json:"dropped,omitempty"`
 	Model      json.RawMessage `json:"model,omitempty"` // parsed apart, so that a bad one costs only itself
 	ModelError string          `json:"model_error,omitempty"`
-	Pins       []Pin           `json:"pins"`
+	Pins       []pin           `json:"pins"`
 	Samples    int             `json:"samples"` // lines that follow for it
 
 	// Delta marks pins and samples that amend the client's. A pin without a backend is removed.
@@ -75,8 +75,13 @@ type entry struct {
 	SameModel bool `json:"same_model,omitempty"`
 }
 
+type pin struct {
+	operator.Encoded
+	Backend string `json:"backend"`
+}
+
 type sample struct {
-	Shape        conv.Shape            `json:"shape"`
+	operator.Encoded
 	Measurements []profile.Measurement `json:"measurements"`
 	Stale        []profile.Measurement `json:"stale,omitempty"`
 }
@@ -85,14 +90,14 @@ type sample struct {
 // profile and leaves no choice, the others go without their samples.
 func Write(w io.Writer, c Copy, delta Delta) (err error) {
 	h := header{format, c.Profile, make([]json.RawMessage, len(c.Profiles)), c.Seniority}
-	shapes := make([]iter.Seq[conv.Shape], len(c.Profiles))
+	shapes := make([]iter.Seq[profile.Shape], len(c.Profiles))
 	for i, p := range c.Profiles {
 		var e entry
 		if e, shapes[i], err = newEntry(p, delta); err != nil {
 			return err
 		}
 		if c.Profile != "" && c.Profile != p.Name && !c.MayChoose {
-			shapes[i] = slices.Values([]conv.Shape{})
+			shapes[i] = slices.Values([]profile.Shape{})
 		}
 		for range shapes[i] { // which may be fewer than Len
 			e.Samples++
@@ -108,7 +113,7 @@ func Write(w io.Writer, c Copy, delta Delta) (err error) {
 	for i, p := range c.Profiles {
 		for shape := range shapes[i] {
 			s, _ := p.Measured.Get(shape)
-			if err := out.Encode(sample{shape, brief(s.Measurements), s.Stale}); err != nil {
+			if err := out.Encode(sample{operator.Encode(shape), brief(s.Measurements), s.Stale}); err != nil {
 				return err
 			}
 		}
@@ -117,9 +122,9 @@ func Write(w io.Writer, c Copy, delta Delta) (err error) {
 }
 
 // newEntry also returns the shapes whose samples the client lacks.
-func newEntry(p *Profile, delta Delta) (e entry, shapes iter.Seq[conv.Shape], err error) {
+func newEntry(p *Profile, delta Delta) (e entry, shapes iter.Seq[profile.Shape], err error) {
 	change, known := delta[p.Name]
-	e = entry{Profile: p.Profile, Dropped: p.Dropped, Pins: []Pin{}, Delta: known, SameModel: known && !change.Model}
+	e = entry{Profile: p.Profile, Dropped: p.Dropped, Pins: []pin{}, Delta: known, SameModel: known && !change.Model}
 	e.Listed = true
 	switch {
 	case e.SameModel:
@@ -129,12 +134,14 @@ func newEntry(p *Profile, delta Delta) (e entry, shapes iter.Seq[conv.Shape], er
 		e.Model, err = p.Model.MarshalJSON()
 	}
 	if !known {
-		e.Pins = p.PinList()
+		for _, each := range p.PinList() {
+			e.Pins = append(e.Pins, pin{operator.Encode(each.Shape), each.Backend})
+		}
 		return e, p.Measured.Shapes(), err
 	}
-	var measured []conv.Shape
+	var measured []profile.Shape
 	for _, shape := range change.Shapes {
-		e.Pins = append(e.Pins, Pin{shape, p.Pins[shape]})
+		e.Pins = append(e.Pins, pin{operator.Encode(shape), p.Pins[shape]})
 		if _, ok := p.Measured.Get(shape); ok {
 			measured = append(measured, shape)
 		}
@@ -180,8 +187,11 @@ func Read(r io.Reader, base Copy) (Copy, error) {
 }
 
 func (e entry) read(in *json.Decoder, base *Snapshot) (*Profile, error) {
+	if err := e.Operator.Check(); err != nil {
+		return nil, err
+	}
 	samples := sampleTree{new(btree.Map[string, profile.Sample])}
-	p := &Profile{Profile: e.Profile, Dropped: e.Dropped, Pins: map[conv.Shape]string{}}
+	p := &Profile{Profile: e.Profile, Dropped: e.Dropped, Pins: map[profile.Shape]string{}}
 	if old, err := base.Find(e.Name); e.Delta && err == nil {
 		samples.Map = old.Measured.(sampleTree).Copy()
 		if maps.Copy(p.Pins, old.Pins); e.SameModel {
@@ -189,11 +199,11 @@ func (e entry) read(in *json.Decoder, base *Snapshot) (*Profile, error) {
 		}
 	}
 	for _, pin := range e.Pins {
-		if pin.Shape == (conv.Shape{}) {
+		if pin.Key() == nil {
 			return nil, errors.New("a pin has no shape")
 		}
-		if p.Pins[pin.Shape] = pin.Backend; pin.Backend == "" {
-			delete(p.Pins, pin.Shape)
+		if p.Pins[pin.Key()] = pin.Backend; pin.Backend == "" {
+			delete(p.Pins, pin.Key())
 		}
 	}
 	implied := e.Implied(e.Profile)
@@ -202,13 +212,13 @@ func (e entry) read(in *json.Decoder, base *Snapshot) (*Profile, error) {
 		if err := in.Decode(&s); err != nil {
 			return nil, err
 		}
-		if s.Shape == (conv.Shape{}) {
+		if s.Key() == nil {
 			return nil, errors.New("a sample has no shape")
 		}
 		if len(s.Measurements) > 0 {
 			s.Measurements = stats.WithRefusals(s.Measurements, implied)
 		}
-		samples.Set(s.Shape.String(), profile.Sample{Shape: s.Shape, Measurements: s.Measurements, Stale: s.Stale})
+		samples.Set(s.Key().String(), profile.Sample{Shape: s.Shape, Fields: s.Fields, Measurements: s.Measurements, Stale: s.Stale})
 	}
 	if p.Measured = samples; e.ModelError != "" {
 		p.ModelErr = errors.New(e.ModelError)
@@ -224,10 +234,10 @@ type sampleTree struct {
 	*btree.Map[string, profile.Sample]
 }
 
-func (t sampleTree) Get(s conv.Shape) (profile.Sample, bool) { return t.Map.Get(s.String()) }
+func (t sampleTree) Get(s profile.Shape) (profile.Sample, bool) { return t.Map.Get(s.String()) }
 
-func (t sampleTree) Shapes() iter.Seq[conv.Shape] {
-	return func(yield func(conv.Shape) bool) {
-		t.Scan(func(_ string, s profile.Sample) bool { return yield(s.Shape) })
+func (t sampleTree) Shapes() iter.Seq[profile.Shape] {
+	return func(yield func(profile.Shape) bool) {
+		t.Scan(func(_ string, s profile.Sample) bool { return yield(s.Key()) })
 	}
 }

@@ -34,17 +34,19 @@ func (r Rand) LogUniform(lo, hi int) int {
 // RoundTo returns the positive multiple of step that is nearest to v.
 func RoundTo(v, step int) int { return max((v+step/2)/step, 1) * step }
 
+func scale(v, percent int) int { return max((v*percent+50)/100, 1) }
+
+// Resize changes a count by up to a factor of two. One that vector code divides evenly mostly stays so.
+func (r Rand) Resize(count int) int {
+	if count%8 == 0 && r.Chance(85) {
+		return RoundTo(scale(count, r.LogUniform(50, 200)), 8)
+	}
+	return scale(count, r.LogUniform(50, 200))
+}
+
 // Perturb changes the sizes of a normalized shape by up to a factor of two, and keeps
 // its kind. The result may be s itself, or invalid.
 func (r Rand) Perturb(s conv.Shape) conv.Shape {
-	scale := func(v, percent int) int { return max((v*percent+50)/100, 1) }
-	// A count that vector code divides evenly mostly stays one.
-	channels := func(c int) int {
-		if c%8 == 0 && r.Chance(85) {
-			return RoundTo(scale(c, r.LogUniform(50, 200)), 8)
-		}
-		return scale(c, r.LogUniform(50, 200))
-	}
 	if percent := r.LogUniform(50, 200); r.Chance(60) {
 		s.W = scale(s.W, percent)
 		if s.H > 1 {
@@ -53,13 +55,13 @@ func (r Rand) Perturb(s conv.Shape) conv.Shape {
 	}
 	cin, cout := s.C/s.Groups, s.M/s.Groups
 	if s.Groups > 1 && cin == 1 {
-		s.Groups = max(channels(s.Groups), 2)
+		s.Groups = max(r.Resize(s.Groups), 2)
 	} else {
 		if cin > 4 && r.Chance(60) { // fewer are an image's colours
-			cin = channels(cin)
+			cin = r.Resize(cin)
 		}
 		if r.Chance(60) {
-			cout = channels(cout)
+			cout = r.Resize(cout)
 		}
 	}
 	s.C, s.M = cin*s.Groups, cout*s.Groups

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/profile"
 )
 
 const (
@@ -16,15 +17,19 @@ const (
 
 // Change is one shape's time by the default rule, and by another way of choosing.
 type Change struct {
-	Shape     conv.Shape `json:"shape"`
-	Network   string     `json:"network,omitempty"`
-	Default   string     `json:"default"`
-	DefaultUS float64    `json:"default_us"`
-	Chosen    string     `json:"chosen"`
-	TimeUS    float64    `json:"time_us"`
+	Shape     conv.Shape     `json:"shape,omitzero"`
+	Fields    profile.Fields `json:"fields,omitzero"` // in place of Shape, for another operator
+	Network   string         `json:"network,omitempty"`
+	Default   string         `json:"default"`
+	DefaultUS float64        `json:"default_us"`
+	Chosen    string         `json:"chosen"`
+	TimeUS    float64        `json:"time_us"`
 	// AtLeast says that the chosen backend was stopped early, so it may be slower still.
 	AtLeast bool `json:"at_least,omitempty"`
 }
+
+// Key returns the shape, whatever its operator.
+func (c Change) Key() profile.Shape { return profile.Join(c.Shape, c.Fields) }
 
 // Slowdown returns the chosen backend's time over the default rule's.
 func (c Change) Slowdown() float64 { return c.TimeUS / c.DefaultUS }

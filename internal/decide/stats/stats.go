@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -34,13 +33,13 @@ func HasMedian(m profile.Measurement) bool { return m.Status == profile.OK && Ha
 // Merge returns one sample for each shape, in order of first appearance. It has
 // the labels of the shape's first sample, and [MergeMeasurements] of them all.
 func Merge(samples []profile.Sample) (merged []profile.Sample) {
-	index := map[conv.Shape]int{}
+	index := map[profile.Shape]int{}
 	for _, s := range samples {
-		if i, seen := index[s.Shape]; seen {
+		if i, seen := index[s.Key()]; seen {
 			merged[i].Measurements = append(merged[i].Measurements, s.Measurements...)
 			continue
 		}
-		index[s.Shape], s.Measurements = len(merged), slices.Clone(s.Measurements)
+		index[s.Key()], s.Measurements = len(merged), slices.Clone(s.Measurements)
 		merged = append(merged, s)
 	}
 	for i := range merged {
@@ -127,13 +126,13 @@ func middle(sorted []profile.Measurement) profile.Measurement {
 const heldOutOneIn = 6
 
 // Shuffled orders shapes in a way that is fixed, but as good as random.
-func Shuffled(a, b conv.Shape) int { return cmp.Compare(hash(a.String()), hash(b.String())) }
+func Shuffled(a, b profile.Shape) int { return cmp.Compare(hash(a.String()), hash(b.String())) }
 
 func hash(text string) uint32 { return crc32.ChecksumIEEE([]byte(text)) }
 
 // HeldOut reports whether a canonical shape is among the sixth that test models.
 // The shape alone decides, so that separate runs agree when they are merged.
-func HeldOut(s conv.Shape) bool { return hash(s.String())%heldOutOneIn == 0 }
+func HeldOut(s profile.Shape) bool { return hash(s.String())%heldOutOneIn == 0 }
 
 // HeldOutNetworks returns the sixth of the named networks that test models.
 // Networks are few, so it takes a share of them instead of judging each alone.

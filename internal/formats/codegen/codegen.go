@@ -14,6 +14,7 @@ import (
 	"text/template"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/internal/text/expr"
 	"github.com/convtune/convtune/internal/worker/torch"
 	"github.com/convtune/convtune/profile"
@@ -29,6 +30,8 @@ var templates = template.Must(template.New("").
 type File struct {
 	Language
 	Function string // "select" or "override"
+	Operator string // and its Fields, unless it is convolution
+	Fields   []Field
 	Backends []*Backend
 	Body     []string        // of override, or of the function that gives select one of the Rankings
 	Uses     map[string]bool // the variables that printed expressions have read, and the helpers that they call
@@ -38,7 +41,10 @@ type File struct {
 	Rankings                   [][]string // of constants, all of one length
 	Rules, Guesses, Workspaces []Case
 
-	byName map[string]*Backend
+	byName          map[string]*Backend
+	terms           *features.Vocabulary
+	scope           *expr.Scope
+	locals, members map[string]string // by the scope's names; nil for convolution
 }
 
 // Backend is a backend as code names it.
@@ -59,8 +65,11 @@ type Answer struct{ Shape, Value string }
 type Case struct{ Values, Body []string }
 
 // NewFile starts a file that declares a function, and what it must know of each backend.
-func NewFile(l Language, function string, backends []profile.Backend) *File {
-	f := &File{Language: l, Function: function, Uses: map[string]bool{}, byName: map[string]*Backend{}}
+func NewFile(l Language, function string, op *profile.Operator, backends []profile.Backend) *File {
+	f := &File{Language: l, Function: function, Uses: map[string]bool{}, byName: map[string]*Backend{}, terms: features.NewVocabulary(op)}
+	if f.scope = f.terms.Scope(); op != nil {
+		f.nameFields(op)
+	}
 	taken := map[string]bool{"shape": true, "backend": true, "select": true, "rank": true, "none": true}
 	for _, given := range backends {
 		kernel, values := profile.SplitName(given.Name)
@@ -106,7 +115,7 @@ func (f *File) addCases() {
 		addRule(&f.Rules, b, declared)
 		addRule(&f.Guesses, b, guessed)
 		if size := expr.Expr(b.Workspace); size != (expr.Expr{}) {
-			add(&f.Workspaces, b, size.String(), func() []string { return f.returning(size, expr.Conv.Number) })
+			add(&f.Workspaces, b, size.String(), func() []string { return f.returning(size, f.scope.Number) })
 		}
 	}
 }

@@ -16,69 +16,71 @@ type TermSet [features.NumTerms]bool
 
 // TermsOf returns the terms in a feature, and those that they are computed from.
 func TermsOf(feature features.Feature) (set TermSet) {
-	needed := map[string]bool{}
+	terms, needed := feature.Vocabulary(), map[string]bool{}
 	for _, t := range slices.Concat(feature.Num, feature.Den) {
-		need(t.String(), needed)
+		need(terms.Scope(), terms.Name(t), needed)
 	}
-	for t := range set {
-		set[t] = needed[features.Term(t).String()]
+	for t := range features.Term(terms.Len()) {
+		set[t] = needed[terms.Name(t)]
 	}
 	return set
 }
 
 // need marks a variable, and the terms that it is computed from.
-func need(name string, needed map[string]bool) {
+func need(scope *expr.Scope, name string, needed map[string]bool) {
 	needed[name] = true
-	if v, _ := expr.Conv.Lookup(name); !isGiven(name) {
+	if v, _ := scope.Lookup(name); !isGiven(v) {
 		for other := range v.Formula.Names() {
-			if term, _ := expr.Conv.Lookup(other); term.Formula != (expr.Expr{}) {
-				need(other, needed)
+			if term, _ := scope.Lookup(other); term.Formula != (expr.Expr{}) {
+				need(scope, other, needed)
 			}
 		}
 	}
 }
 
 // isGiven reports whether the generated Shape has the variable, as a field or a method.
-func isGiven(name string) bool {
-	v, _ := expr.Conv.Lookup(name)
-	return v.Formula == expr.Expr{} || name == "oh" || name == "ow"
+func isGiven(v expr.Variable) bool {
+	return v.Formula == expr.Expr{} || v.Name == "oh" || v.Name == "ow"
 }
 
 // given returns such a variable, in a's type.
 func (f *File) given(name string, a Arithmetic) string {
+	if member, ok := f.members[name]; ok {
+		return fmt.Sprintf(a.convert, f.access+member)
+	}
 	f.Uses[name] = true
-	value := cmp.Or(f.methods[name], f.field(name))
+	value := cmp.Or(f.methods[name], f.access+f.convMember(name))
 	if end, ok := map[string][2]string{"pb": {"ph", "extra_b"}, "pr": {"pw", "extra_r"}}[name]; ok {
-		value = fmt.Sprintf(f.group, f.field(end[0])+" + "+f.field(end[1]))
+		value = fmt.Sprintf(f.group, f.access+f.convMember(end[0])+" + "+f.access+f.convMember(end[1]))
 	}
 	return fmt.Sprintf(a.convert, value)
 }
 
 // Declare returns the statement that computes a term. The others of its [TermsOf] must be in scope.
 func (f *File) Declare(t features.Term, a Arithmetic) string {
-	v, _ := expr.Conv.Lookup(t.String())
+	v, _ := f.scope.Lookup(f.terms.Name(t))
 	return f.declare(v, a)
 }
 
 func (f *File) declare(v expr.Variable, a Arithmetic) string {
 	formula := func(in Arithmetic, term string) string {
-		return expr.Conv.Formula(v, f.syntax(func(name string) string {
-			if other, _ := expr.Conv.Lookup(name); other.Formula == (expr.Expr{}) {
+		return f.scope.Formula(v, f.syntax(func(name string) string {
+			if other, _ := f.scope.Lookup(name); other.Formula == (expr.Expr{}) {
 				return f.given(name, in)
 			}
-			return fmt.Sprintf(term, name)
+			return fmt.Sprintf(term, f.Local(name))
 		}))
 	}
 	var value string
 	switch {
-	case isGiven(v.Name):
+	case isGiven(v):
 		value = f.given(v.Name, a)
 	case a == f.Integers || isExactInFloats(v.Formula):
 		value = formula(a, "%s")
 	default:
 		value = fmt.Sprintf(a.convert, formula(f.Integers, f.truncate))
 	}
-	return fmt.Sprintf(a.declare, v.Name, value) + f.Comment(v.Doc)
+	return fmt.Sprintf(a.declare, f.Local(v.Name), value) + f.Comment(v.Doc)
 }
 
 // isExactInFloats reports whether a formula only multiplies two variables, or divides
@@ -111,17 +113,17 @@ func (f *File) returnRule(rule conv.Rule) []string {
 	for _, c := range rule {
 		all = expr.And.Of(all, expr.Expr(c))
 	}
-	return f.returning(all, expr.Conv.Condition)
+	return f.returning(all, f.scope.Condition)
 }
 
 // returning declares the variables that e reads, so that it can be returned as its author wrote it.
 func (f *File) returning(e expr.Expr, code func(expr.Expr, expr.Syntax) string) (lines []string) {
 	needed := map[string]bool{}
 	value := code(e, f.syntax(func(name string) string {
-		need(name, needed)
-		return name
+		need(f.scope, name, needed)
+		return f.Local(name)
 	}))
-	for _, v := range expr.Conv.Variables {
+	for _, v := range f.scope.Variables {
 		if needed[v.Name] {
 			lines = append(lines, f.declare(v, f.Integers))
 		}

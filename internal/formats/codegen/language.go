@@ -3,6 +3,7 @@ package codegen
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -25,12 +26,16 @@ type Language struct {
 	Call        string // calls a backend's Fits
 	None        string // stands for no backend
 	Quote       func(text string) string
-	Literal     func(s conv.Shape) string
 
 	name, comment, ifOpen string
 	ifClose               []string
-	methods               map[string]string // integers that are not simply a field
-	field                 func(name string) string
+
+	// For shapes.
+	access, literal    string // come before a member, and go round the values
+	member, convMember func(field string) string
+	reserved           *regexp.Regexp
+	methods            map[string]string         // a convolution's integers that are not simply a field
+	convValues         func(conv.Shape) []string // for a literal
 
 	// For expressions; see [expr.Syntax].
 	operators     map[expr.Op]string
@@ -57,9 +62,10 @@ func Go(pkg string) Language {
 		Return:   "return %s", And: " && ", Same: "%s == %s", Call: "s.%s()", None: `""`,
 		bit: "bit64(%s)", truncate: "int64(%s)", group: "%s", continued: "%s",
 		helper: func(name string) string { return name + "64" },
-		Quote:  strconv.QuoteToASCII, Literal: goLiteral,
-		methods: map[string]string{"oh": "s.outH()", "ow": "s.outW()", "transposed": "s.transposedBit()"},
-		field:   func(name string) string { return "s." + goField(strings.ToUpper(name)) },
+		Quote:  strconv.QuoteToASCII, access: "s.", literal: "{%s}", reserved: goReserved, convValues: goValues,
+		member:     func(name string) string { return strings.ToUpper(plain(name)[:1]) + plain(name)[1:] },
+		methods:    map[string]string{"oh": "s.outH()", "ow": "s.outW()", "transposed": "s.transposedBit()"},
+		convMember: func(name string) string { return goField(strings.ToUpper(name)) },
 		names: func(_ string, words []string) (value, fits string) {
 			for _, word := range words {
 				value += strings.ToUpper(word[:1]) + word[1:]
@@ -80,9 +86,8 @@ func C(prefix string) Language {
 		bit: "(int64_t)(%s)", truncate: "(int64_t)%s", group: "(%s)", continued: "%s",
 		helper: func(name string) string { return prefix + "_" + name },
 		None:   strings.ToUpper(prefix) + "_BACKEND_NONE", Quote: quoteC,
-		Literal: func(s conv.Shape) string { return "{" + strings.Join(fieldValues(s), ", ") + "}" },
+		access: "s->", literal: "{%s}", member: strings.Clone, convMember: strings.Clone, reserved: cReserved, convValues: fieldValues,
 		methods: map[string]string{"oh": prefix + "_out_h(s)", "ow": prefix + "_out_w(s)"},
-		field:   func(name string) string { return "s->" + name },
 		names: func(_ string, words []string) (value, fits string) {
 			id := strings.Join(words, "_")
 			return strings.ToUpper(prefix + "_backend_" + id), prefix + "_fits_" + id
@@ -99,11 +104,10 @@ var Python = Language{
 	Return:   "return %s", And: " and ", Same: "%s == %s", Call: "%s(s)", None: "None",
 	bit: "int(%s)", truncate: "int(%s)", group: "(%s)", continued: "(\n    %s\n)",
 	operators: map[expr.Op]string{expr.Quo: "//", expr.Not: "not ", expr.And: "and", expr.Or: "or"}, floors: true,
-	helper:  func(name string) string { return cmp.Or(map[string]string{"min": name, "max": name}[name], "_"+name) },
-	Quote:   strconv.QuoteToASCII, // Python reads all of its escapes alike
-	Literal: func(s conv.Shape) string { return "(" + strings.Join(fieldValues(s), ", ") + ")" },
+	helper: func(name string) string { return cmp.Or(map[string]string{"min": name, "max": name}[name], "_"+name) },
+	Quote:  strconv.QuoteToASCII, // Python reads all of its escapes alike
+	access: "s.", literal: "(%s)", member: strings.Clone, convMember: strings.Clone, reserved: pythonReserved, convValues: fieldValues,
 	methods: map[string]string{"oh": "s.out_h()", "ow": "s.out_w()", "transposed": "int(s.transposed)"},
-	field:   func(name string) string { return "s." + name },
 	names: func(name string, words []string) (value, fits string) {
 		return strconv.QuoteToASCII(name), "_fits_" + strings.Join(words, "_")
 	},
@@ -118,8 +122,7 @@ func fieldValues(s conv.Shape) []string {
 		s.ExtraB, s.ExtraR, s.OPH, s.OPW, map[bool]int{true: 1}[s.Transposed]))
 }
 
-func goLiteral(s conv.Shape) string {
-	var set []string
+func goValues(s conv.Shape) (set []string) {
 	values := fieldValues(s)
 	for i, name := range strings.Fields("N C H W M KH KW SH SW PH PW Groups DH DW ExtraB ExtraR OPH OPW") {
 		if values[i] != "0" {
@@ -129,5 +132,5 @@ func goLiteral(s conv.Shape) string {
 	if s.Transposed {
 		set = append(set, "Transposed: true")
 	}
-	return "{" + strings.Join(set, ", ") + "}"
+	return set
 }

@@ -26,7 +26,7 @@ type Note struct{ Label, Value string }
 // Header returns the comment that opens a file: what the times were measured on, and then the results.
 func (l Language) Header(p profile.Profile, results ...Note) string {
 	settings := fmt.Sprintf("%s, %s, threads %d", cmp.Or(p.Settings.DType, "any dtype"), p.Settings.Layout, p.Settings.Threads)
-	for _, special := range (workload.Workload{Pass: p.Settings.Pass, Device: p.Settings.Device}).Special() {
+	for _, special := range (workload.Workload{Pass: p.Settings.Pass, Device: p.Settings.Device, Operator: p.Settings.Operator}).Special() {
 		settings += ", " + special
 	}
 	if p.Settings.IncludeSetup {

@@ -21,11 +21,11 @@ func (l *List) Code(language string) ([]byte, error) {
 	for _, name := range slices.Sorted(maps.Keys(l.Supports)) {
 		named = append(named, profile.Backend{Name: name, Rule: l.Supports[name]})
 	}
-	f := codegen.NewFile(lang, "override", named)
-	var tested features.Feature
+	f := codegen.NewFile(lang, "override", l.profile.Operator, named)
+	tested := l.terms.Feature(nil, nil)
 	all := func(tests []Test, conditions ...string) string {
 		for _, t := range tests {
-			conditions, tested.Num = append(conditions, t.String()), slices.Concat(tested.Num, t.Num, t.Den)
+			conditions, tested.Num = append(conditions, f.Local(t.String())), slices.Concat(tested.Num, t.Num, t.Den)
 		}
 		return strings.Join(conditions, f.And)
 	}

@@ -9,19 +9,6 @@ import (
 
 const maxFactors = 3
 
-// plainTerms are those that a maintainer has at hand. The first few are tested only alone.
-var plainTerms = mustParse("transposed*dilation*kh*stride*n*groups*cin*cout*c*ow*pixels*taps").Num
-
-func mustParse(text string) features.Feature {
-	f, err := features.Parse(text)
-	if err != nil {
-		panic(err)
-	}
-	return f
-}
-
-const aloneTerms = 3
-
 // thresholds are round numbers and their inverses, rising: ... 1/3, 1/2, 1, 2, 3, 4, 6, 8, 12, ...
 var thresholds = func() []ratio {
 	all := []ratio{{0, 1}, {1, 1}}
@@ -54,9 +41,18 @@ func newColumn(f features.Feature, shapes []features.Values) column {
 
 // newColumns returns every product and quotient of a few plain terms, the shortest first.
 // It leaves out inverses, and features that are constant or only repeat another's order.
-func newColumns(shapes []features.Values) (columns []column) {
+func (ts terms) newColumns(shapes []features.Values) (columns []column) {
 	seen := map[string]bool{}
-	for _, f := range candidateFeatures() {
+	var largest features.Values
+	for _, s := range shapes {
+		for t, value := range s {
+			largest[t] = max(largest[t], value)
+		}
+	}
+	for _, f := range ts.candidates() {
+		if mayOverflow(slices.Concat(f.Num, f.Den), &largest) {
+			continue
+		}
 		c := newColumn(f, shapes)
 		if slices.Min(c.bins) < slices.Max(c.bins) && !seen[string(c.bins)] {
 			seen[string(c.bins)], columns = true, append(columns, c)
@@ -65,23 +61,31 @@ func newColumns(shapes []features.Values) (columns []column) {
 	return columns
 }
 
-func candidateFeatures() (all []features.Feature) {
-	var extend func(f features.Feature, from int)
-	extend = func(f features.Feature, from int) {
-		if all = append(all, f); len(f.Num)+len(f.Den) == maxFactors {
+// mayOverflow reports whether a test of these factors could leave 64 bits within the region of some shapes.
+func mayOverflow(factors []features.Term, largest *features.Values) bool {
+	product, unbounded := 1.0, false
+	for _, t := range factors {
+		product, unbounded = product*2*largest[t], unbounded || largest[t] > float64(thresholds[len(thresholds)-1].num)
+	}
+	return len(factors) > 1 && (unbounded || product > 1<<61)
+}
+
+func (ts terms) candidates() (all []features.Feature) {
+	var extend func(num, den []features.Term, from int)
+	extend = func(num, den []features.Term, from int) {
+		if all = append(all, ts.Feature(num, den)); len(num)+len(den) == maxFactors {
 			return
 		}
-		for i := from; i < len(plainTerms); i++ {
-			extend(features.Feature{Num: append(slices.Clip(f.Num), plainTerms[i]), Den: f.Den}, i+1)
-			extend(features.Feature{Num: f.Num, Den: append(slices.Clip(f.Den), plainTerms[i])}, i+1)
+		for i := from; i < len(ts.factors); i++ {
+			extend(append(slices.Clip(num), ts.factors[i]), den, i+1)
+			extend(num, append(slices.Clip(den), ts.factors[i]), i+1)
 		}
 	}
-	for i, term := range plainTerms {
-		if f := (features.Feature{Num: []features.Term{term}}); i < aloneTerms {
-			all = append(all, f)
-		} else {
-			extend(f, i+1)
-		}
+	for _, t := range ts.alone {
+		all = append(all, ts.Feature([]features.Term{t}, nil))
+	}
+	for i, t := range ts.factors {
+		extend([]features.Term{t}, nil, i+1)
 	}
 	slices.SortStableFunc(all, func(a, b features.Feature) int { return len(a.Num) + len(a.Den) - len(b.Num) - len(b.Den) })
 	return all

@@ -27,6 +27,9 @@ func (t Test) holds(v *features.Values) bool {
 		}
 		return p
 	}
+	if len(t.Den) == 0 && t.threshold.num < t.threshold.den { // as it is printed, which cannot overflow
+		return product(1, t.Num) > 0 == t.above
+	}
 	return product(t.threshold.den, t.Num) > product(t.threshold.num, t.Den) == t.above
 }
 
@@ -42,11 +45,15 @@ func (t Test) String() string {
 			words = append(words, fmt.Sprint(factor))
 		}
 		for _, term := range terms {
-			words = append(words, term.String())
+			words = append(words, t.Vocabulary().Name(term))
 		}
 		return strings.Join(words, "*")
 	}
-	if len(t.Den) == 0 && t.threshold.num < t.threshold.den { // of the whole numbers, only 0 is so small
+	if len(t.Den) == 0 && t.threshold.num < t.threshold.den {
+		if v, _ := t.Vocabulary().Scope().Lookup(t.Feature.String()); v.Min < 0 {
+			return v.Name + map[bool]string{false: " <= 0", true: " > 0"}[t.above]
+		}
+		// Of the other whole numbers, only 0 is so small.
 		return product(1, t.Num) + map[bool]string{false: " == 0", true: " != 0"}[t.above]
 	}
 	return product(t.threshold.den, t.Num) + map[bool]string{false: " <= ", true: " > "}[t.above] + product(t.threshold.num, t.Den)

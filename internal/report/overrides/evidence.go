@@ -70,7 +70,7 @@ func (l *List) admit(proposed []Exception, heldOut []profile.Sample) {
 		var harms []int
 		covered, known, failed := 0, 0, false
 		for i, s := range heldOut {
-			if !l.applies(e, s.Shape, s.Default) {
+			if !l.applies(e, s.Key(), s.Default) {
 				continue
 			}
 			o := outcomeOf(s, e.Use, l.Tolerance)
@@ -80,7 +80,7 @@ func (l *List) admit(proposed []Exception, heldOut []profile.Sample) {
 			if known, failed = known+1, failed || o.failed; o.harmed {
 				harms = append(harms, i)
 			}
-			if l.find(s.Shape, s.Default) < 0 {
+			if l.find(s.Key(), s.Default) < 0 {
 				gains = append(gains, o.gain)
 			}
 		}
@@ -114,7 +114,7 @@ func (l *List) conclude(heldOut []profile.Sample, proposed int) {
 	var gains []float64
 	covered := make([][]stats.Change, len(l.Exceptions))
 	for _, s := range heldOut {
-		chosen := l.Override(s.Shape, s.Default)
+		chosen := l.Override(s.Key(), s.Default)
 		o := outcomeOf(s, chosen, l.Tolerance)
 		if gains = append(gains, o.gain); !o.known {
 			continue
@@ -122,14 +122,14 @@ func (l *List) conclude(heldOut []profile.Sample, proposed int) {
 		current, _ := s.Of(s.Default)
 		m, _ := s.Of(chosen)
 		c := stats.Change{
-			Shape: s.Shape, Network: s.Network, Default: s.Default, DefaultUS: current.TimeUS,
+			Shape: s.Shape, Fields: s.Fields, Network: s.Network, Default: s.Default, DefaultUS: current.TimeUS,
 			Chosen: chosen, TimeUS: m.TimeUS, AtLeast: m.Status == profile.LowerBound,
 		}
 		if c.AtLeast && c.TimeUS < c.DefaultUS { // which shows neither a gain nor a loss
 			continue
 		}
 		if all = append(all, c); chosen != s.Default {
-			i := l.find(s.Shape, s.Default)
+			i := l.find(s.Key(), s.Default)
 			covered[i] = append(covered[i], c)
 		}
 	}

@@ -13,7 +13,6 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/internal/decide/portfolio"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/decide/workload"
@@ -55,6 +54,7 @@ type List struct {
 	Doubts    []string `json:"doubts,omitempty"` // of the profile
 
 	profile profile.Profile
+	terms   terms
 }
 
 // Exception uses another backend where the default rule picks Default, all of
@@ -77,7 +77,7 @@ func Learn(p profile.Profile, samples []profile.Sample, o Options) (*List, error
 	}
 	l := &List{
 		Profile: p.Name, Workload: workload.Of(p.Settings), Tolerance: o.Tolerance,
-		Exceptions: []Exception{}, Within: []Test{}, Supports: map[string]conv.Rule{}, Doubts: p.Doubts, profile: p,
+		Exceptions: []Exception{}, Within: []Test{}, Supports: map[string]conv.Rule{}, Doubts: p.Doubts, profile: p, terms: termsOf(p.Operator),
 	}
 	var proposed []Exception
 	training, heldOut := split(samples)
@@ -119,7 +119,7 @@ func withTimedDefault(p profile.Profile, samples []profile.Sample) ([]profile.Sa
 // split holds out a third of the shapes, or more of a few, since a test needs more
 // than a search does. A network's layers are alike, so they stay together.
 func split(samples []profile.Sample) (training, heldOut []profile.Sample) {
-	slices.SortFunc(samples, func(a, b profile.Sample) int { return stats.Shuffled(a.Shape, b.Shape) })
+	slices.SortFunc(samples, func(a, b profile.Sample) int { return stats.Shuffled(a.Key(), b.Key()) })
 	var groups [][]profile.Sample
 	networks := map[string]int{}
 	for _, s := range samples {
@@ -145,10 +145,10 @@ func split(samples []profile.Sample) (training, heldOut []profile.Sample) {
 func (l *List) propose(training []profile.Sample, limit int) []Exception {
 	for _, b := range portfolio.Choose(l.profile, training, portfolio.DefaultSize) {
 		if l.Supports[b.Name] = b.Rule; b.Inferred {
-			l.Supports[b.Name], l.Inferred = formats.StrictRule(b, training), append(l.Inferred, b.Name)
+			l.Supports[b.Name], l.Inferred = formats.StrictRule(l.profile.Operator, b, training), append(l.Inferred, b.Name)
 		}
 	}
-	proposed, within := propose(l.Supports, training, l.Tolerance, limit)
+	proposed, within := l.terms.propose(l.Supports, training, l.Tolerance, limit)
 	l.Trained, l.Within = len(training), within
 	return proposed
 }
@@ -174,21 +174,21 @@ func (l *List) Warnings() []string {
 	return append(slices.Clip(l.Doubts), l.Shortfall)
 }
 
-func (l *List) applies(e Exception, s conv.Shape, current string) bool {
+func (l *List) applies(e Exception, s profile.Shape, current string) bool {
 	if e.Default != current {
 		return false
 	}
-	terms := features.Of(s)
-	return allHold(e.Tests, &terms) && allHold(l.Within, &terms) && allHold(e.Within, &terms) && l.Supports[e.Use].Allows(s)
+	terms := l.terms.Of(s)
+	return allHold(e.Tests, &terms) && allHold(l.Within, &terms) && allHold(e.Within, &terms) && profile.Allows(l.Supports[e.Use], s)
 }
 
 // find returns the exception that applies, or -1.
-func (l *List) find(s conv.Shape, current string) int {
+func (l *List) find(s profile.Shape, current string) int {
 	return slices.IndexFunc(l.Exceptions, func(e Exception) bool { return l.applies(e, s, current) })
 }
 
 // Override returns the backend to use, given the default rule's.
-func (l *List) Override(s conv.Shape, current string) string {
+func (l *List) Override(s profile.Shape, current string) string {
 	if i := l.find(s, current); i >= 0 {
 		return l.Exceptions[i].Use
 	}

@@ -4,23 +4,15 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/features"
-	"github.com/convtune/convtune/internal/text/expr"
 )
-
-// regionFeatures are what a region bounds. The products, which are the weights and the
-// weights for each pixel, cut off the corners where extremes of the terms meet.
-var regionFeatures = []features.Feature{
-	mustParse("transposed"), mustParse("dilation"), mustParse("stride"), mustParse("n"), mustParse("groups"),
-	mustParse("cin"), mustParse("cout"), mustParse("pixels"), mustParse("taps"), mustParse("cin*cout"), mustParse("cin*cout/pixels"),
-}
 
 // region returns the tightest round bounds on some shapes. A few tests that part a search's
 // gains from its losses also pass shapes unlike either, on which a backend may be a hundred times slower.
-func region(shapes []features.Values) (bounds []Test) {
-	for _, f := range regionFeatures {
+func (ts terms) region(shapes []features.Values) (bounds []Test) {
+	for _, f := range ts.bounded {
 		bins := newColumn(f, shapes).bins
 		low, high := int(slices.Min(bins))-1, int(slices.Max(bins))
-		if term, alone := expr.Conv.Lookup(f.String()); alone && low >= 0 && !thresholds[low].less(ratio{term.Min, 1}) {
+		if term, alone := ts.Scope().Lookup(f.String()); alone && low >= 0 && !thresholds[low].less(ratio{term.Min, 1}) {
 			bounds = append(bounds, Test{f, thresholds[low], true})
 		}
 		if high < len(thresholds) {

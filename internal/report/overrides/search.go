@@ -66,12 +66,12 @@ type rule struct {
 
 // propose returns exceptions, and the region of all the samples. It weighs harm more and more,
 // until they harm at most half the share of these shapes that a list may harm of unseen ones.
-func propose(supports map[string]conv.Rule, samples []profile.Sample, tolerance float64, limit int) (exceptions []Exception, within []Test) {
+func (ts terms) propose(supports map[string]conv.Rule, samples []profile.Sample, tolerance float64, limit int) (exceptions []Exception, within []Test) {
 	terms := make([]features.Values, len(samples))
 	for i, s := range samples {
-		terms[i] = features.Of(s.Shape)
+		terms[i] = ts.Of(s.Key())
 	}
-	columns, within := newColumns(terms), region(terms)
+	columns, within := ts.newColumns(terms), ts.region(terms)
 	for penalty := float64(harmPenalty); ; penalty *= 3 {
 		s := search{columns, newSwaps(supports, samples, tolerance, penalty)}
 		exceptions = nil
@@ -90,7 +90,7 @@ func propose(supports map[string]conv.Rule, samples []profile.Sample, tolerance 
 				}
 			}
 			if len(evidence) > 0 {
-				e.Within = unimplied(region(evidence), slices.Concat(e.Tests, within))
+				e.Within = unimplied(ts.region(evidence), slices.Concat(e.Tests, within))
 				exceptions = append(exceptions, e)
 			}
 		}
@@ -110,7 +110,7 @@ func newSwaps(supports map[string]conv.Rule, samples []profile.Sample, tolerance
 		for _, to := range slices.Sorted(maps.Keys(supports)) {
 			w, gaining := &swap{from: from, to: to}, 0
 			for _, row := range rows[from] {
-				if to != from && supports[to].Allows(samples[row].Shape) {
+				if to != from && profile.Allows(supports[to], samples[row].Key()) {
 					value := worth(outcomeOf(samples[row], to, tolerance), tolerance, penalty)
 					if w.shapes = append(w.shapes, valued{row, float32(value)}); value > 0 {
 						gaining++

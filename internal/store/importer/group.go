@@ -6,7 +6,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/formats"
@@ -24,7 +26,7 @@ type group struct {
 // joins reports whether two groups of a batch are for one profile. A name or a
 // device makes that plain. Without either, only equal backends suggest one source.
 func (g *group) joins(other *group) bool {
-	return machine.Same(g.Machine, other.Machine) && g.Settings == other.Settings &&
+	return machine.Same(g.Machine, other.Machine) && g.Settings == other.Settings && operator.Same(g.Operator, other.Operator) &&
 		(g.Name != "" || !resolve.IsTable(g.Profile) || slices.Equal(g.backends(), other.backends()))
 }
 
@@ -52,9 +54,11 @@ func (g *group) write(tx *store.Tx) (name string, err error) {
 	p := g.Profile
 	p.Backends = g.addTo(nil)
 	p.Name = resolve.NameFor(snap, p)
+	var known *profile.Operator
 	if stored, err := snap.Find(p.Name); err == nil {
-		p.Backends = g.addTo(stored.Backends)
+		p.Backends, known = g.addTo(stored.Backends), stored.Operator
 	}
+	p.Operator = g.declare(known)
 	stored, err := tx.Ensure(p)
 	if err != nil {
 		return "", err
@@ -64,6 +68,39 @@ func (g *group) write(tx *store.Tx) (name string, err error) {
 		return "", err
 	}
 	return p.Name, tx.Import(p.Name, samples...)
+}
+
+// declare closes the open ends of the operator's ranges. A field that is only ever 0 or 1
+// is a switch, and any other has no upper end. A range takes in the stored one, lest its samples be lost.
+func (g *group) declare(stored *profile.Operator) *profile.Operator {
+	if g.Operator == nil {
+		return nil
+	}
+	o := *g.Operator
+	o.Fields = slices.Clone(o.Fields)
+	low, high := slices.Repeat([]int{1}, len(o.Fields)), make([]int, len(o.Fields))
+	for _, s := range g.samples {
+		for i, v := range s.Fields.Values() {
+			low[i], high[i] = min(low[i], v), max(high[i], v)
+		}
+	}
+	continues := operator.Same(stored, &o)
+	if continues && o.Work == (conv.Expression{}) {
+		o.Work = stored.Work
+	}
+	for i, f := range o.Fields {
+		if f.Min == -profile.FieldLimit {
+			isSwitch := low[i] == 0 && high[i] == 1 || continues && low[i] >= 0 && high[i] <= 1 && stored.Fields[i].Max == 1
+			if f.Min = min(low[i], f.Max); isSwitch && f.Max == profile.FieldLimit {
+				f.Max = 1
+			}
+		}
+		if continues {
+			f.Min, f.Max = min(f.Min, stored.Fields[i].Min), max(f.Max, stored.Fields[i].Max)
+		}
+		o.Fields[i] = f
+	}
+	return &o
 }
 
 // addTo returns the stored backends and those of the tables, sorted. A table's
@@ -114,9 +151,9 @@ func withinRules(p profile.Profile, samples []profile.Sample) (_ []profile.Sampl
 				b, _ = p.Backend(m.Backend)
 				backends[m.Backend] = b
 			}
-			excluded := !b.Inferred && !b.Rule.Allows(s.Shape)
+			excluded := !b.Inferred && !profile.Allows(b.Rule, s.Key())
 			if excluded && stats.HasTime(m) && err == nil {
-				err = fmt.Errorf("%s has a time on %v, but was declared to need %v; import the tables to a new profile, without their column declared_backends", b.Name, s.Shape, b.Rule)
+				err = fmt.Errorf("%s has a time on %v, but was declared to need %v; import the tables to a new profile, without their column declared_backends", b.Name, s.Key(), b.Rule)
 			}
 			return excluded
 		})

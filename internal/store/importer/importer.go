@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/store"
@@ -25,7 +26,8 @@ type Batch struct {
 	CPU     string // that the tables were timed on, if known
 	// Settings are those of a table that states none. Records that state others are skipped.
 	Settings formats.Settings
-	Backends []string // to take from a table, if not all
+	Operator *profile.Operator // as in [formats.TimingOptions]; the samples close the ranges that it leaves open
+	Backends []string          // to take from a table, if not all
 	// Note is told what each file holds, and Warn what the user should look into. Both must be set.
 	Note, Warn func(string)
 
@@ -48,7 +50,7 @@ func (b *Batch) Read(name string, file io.Reader) error {
 		b.stores = append(b.stores, contents)
 		return err
 	}
-	tables, err := formats.ReadTimings(name, r, formats.TimingOptions{Settings: b.Settings, Backends: b.Backends, Warn: b.Warn})
+	tables, err := formats.ReadTimings(name, r, formats.TimingOptions{Settings: b.Settings, Operator: b.Operator, Backends: b.Backends, Warn: b.Warn})
 	if err != nil {
 		return err
 	}
@@ -57,7 +59,7 @@ func (b *Batch) Read(name string, file io.Reader) error {
 		return fmt.Errorf("%s: no row has a time above zero", name)
 	}
 	for _, table := range tables {
-		s := table.Settings.Profile()
+		s := settingsOf(table)
 		note := fmt.Sprintf("%s: backends %s; %s, threads %d, layout %v", name, describe(table.Backends), workload.Of(s).Describe(), s.Threads, s.Layout)
 		if s.IncludeSetup {
 			note += ", with set-up"
@@ -68,6 +70,14 @@ func (b *Batch) Read(name string, file io.Reader) error {
 		}
 	}
 	return nil
+}
+
+func settingsOf(t *formats.Table) profile.Settings {
+	s := t.Settings.Profile()
+	if t.Operator != nil {
+		s.Operator = t.Operator.Name
+	}
+	return s
 }
 
 // describe lists backends, and counts their configurations.
@@ -111,7 +121,8 @@ func readStore(file, stream io.Reader) (store.Contents, error) {
 func (b *Batch) addTable(table *formats.Table) error {
 	added := &group{
 		Profile: profile.Profile{
-			Name: b.Profile, Machine: profile.Machine{CPU: cmp.Or(table.Device, machine.UnknownCPU)}, Settings: table.Settings.Profile(),
+			Name: b.Profile, Machine: profile.Machine{CPU: cmp.Or(table.Device, machine.UnknownCPU)}, Settings: settingsOf(table),
+			Operator: table.Operator,
 		},
 		tables: []*formats.Table{table},
 	}
@@ -131,6 +142,8 @@ func (b *Batch) addTable(table *formats.Table) error {
 		case added.joins(g):
 			g.tables = append(g.tables, table)
 			return formats.CheckRepeats(g.tables...)
+		case b.Profile != "" && !operator.Same(g.Operator, added.Operator):
+			return fmt.Errorf("one profile cannot hold the times of both %s and %s; leave out --profile", operator.Describe(g.Operator), operator.Describe(added.Operator))
 		case b.Profile != "" && ours != theirs:
 			return fmt.Errorf("one profile cannot hold the times of both %s and %s; leave out --profile, or choose rows with that flag",
 				theirs.Conflict(ours), ours.Conflict(theirs))

@@ -67,6 +67,9 @@ func (s *Scope) bind(name string) Expr {
 	return Int(0)
 }
 
+// Value returns that of a name, given those of the fields.
+func (s *Scope) Value(name string, fields []int64) int64 { return s.Eval(s.bind(name), fields) }
+
 // Eval returns the value of e, given those of the fields. An unknown name is 0.
 func (s *Scope) Eval(e Expr, fields []int64) int64 {
 	op := e.Op()

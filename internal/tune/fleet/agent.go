@@ -17,6 +17,8 @@ type Pool interface {
 	Machine() profile.Machine
 	// Backends are sorted by name.
 	Backends() []profile.Backend
+	// Operator is nil for convolution.
+	Operator() *profile.Operator
 	// Instances is the number of goroutines that may call Do at once.
 	Instances() int
 	// Do times the job's backends on one shape. It fails only if the pool does.

@@ -49,7 +49,7 @@ func (ar *agentRun) work(ctx context.Context) (err error) {
 			ar.warn(warning)
 		}
 	}()
-	ar.machineClass = machineClass{ar.pool.Machine(), ar.pool.Backends()}
+	ar.machineClass = machineClass{ar.pool.Machine(), ar.pool.Backends(), ar.pool.Operator()}
 	if err := ar.machineClass.check(); err != nil {
 		return fmt.Errorf("describing this machine: %w", err)
 	}
@@ -193,7 +193,7 @@ func (ar *agentRun) measure(ctx context.Context, jobs []measure.Job) (samples []
 // giveUp records a crash of every backend, so that the shapes are not queued again.
 func (ar *agentRun) giveUp(jobs []measure.Job) (samples []profile.Sample) {
 	for _, job := range jobs {
-		sample := profile.Sample{Shape: job.Shape}
+		sample := profile.Sample{}.For(job.Shape)
 		for _, b := range ar.machineClass.Backends {
 			if c, ok := b.FirstFor(job.Shape); ok {
 				sample.Measurements = append(sample.Measurements, profile.Measurement{

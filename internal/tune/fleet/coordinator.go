@@ -27,7 +27,8 @@ const (
 type Coordinator struct {
 	RunSpec  RunSpec
 	Jobs     []measure.Job
-	Bounds   string // that the jobs were drawn within, for the profiles to keep
+	Set      *ShapeSet // takes the place of Jobs where only the agents know the operator
+	Bounds   string    // that the jobs were drawn within, for the profiles to keep
 	Store    *store.Store
 	Profile  string       // a name for the profile of the first class that can take it; optional
 	Progress func(Status) // called every heartbeat and at the end; optional
@@ -40,7 +41,7 @@ func (c Coordinator) Run(ctx context.Context, conn *Conn) (Status, error) {
 		c.Progress = func(Status) {}
 	}
 	cr := &coordinatorRun{Conn: conn, started: time.Now(), queues: map[string]*jobQueue{}}
-	cr.run = run{Protocol: protocolVersion, ID: runID(c.RunSpec, c.Jobs), RunSpec: c.RunSpec}
+	cr.run = run{Protocol: protocolVersion, ID: runID(c.RunSpec, c.Jobs, c.Set), RunSpec: c.RunSpec}
 	cr.progress = &progress{Coordinator: c, runID: cr.run.ID}
 	cr.deadline, _ = ctx.Deadline()
 	ctx, cancel := conn.watch(ctx)
@@ -263,7 +264,7 @@ func (cr *coordinatorRun) accept(msgs []jetstream.Msg) error {
 		cr.stall.record(nil)
 		cr.registry.countShapes(res, len(added))
 		if res.GivenUp && len(added) > 0 {
-			cr.warnf("gave up on %s: %d agents in a row stopped on it", added[0].Shape, maxTries)
+			cr.warnf("gave up on %s: %d agents in a row stopped on it", added[0].Key(), maxTries)
 		}
 	}
 	if err := cr.progress.commit(); err != nil {

@@ -18,7 +18,6 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
@@ -91,11 +90,11 @@ func versionError(peer string, version int) error {
 
 // runID is the same for the same command, which is how a restarted coordinator
 // finds its results.
-func runID(o RunSpec, jobs []measure.Job) string {
+func runID(o RunSpec, shapes ...any) string {
 	if o.MaxBackends = 0; o.Profile != "" {
 		o.Backends = nil // the first start may have changed them
 	}
-	return digest(o, jobs)
+	return digest(o, shapes)
 }
 
 func (r run) check() error {
@@ -109,6 +108,7 @@ func (r run) check() error {
 type machineClass struct {
 	Machine  profile.Machine   `json:"machine"`
 	Backends []profile.Backend `json:"backends"`
+	Operator *profile.Operator `json:"operator,omitempty"`
 }
 
 // queue names the class's work queue in a run.
@@ -121,15 +121,12 @@ func (k machineClass) check() error {
 		if len(names) > 0 && b.Name <= names[len(names)-1] {
 			return errors.New("its backends are not distinct and in order")
 		}
-		if err := b.Check(); err != nil {
-			return err
-		}
 		names, texts = append(names, b.Name), append(texts, b.Version)
 	}
 	if k.Machine.CPU == "" || len(names) == 0 {
 		return errors.New("it names no CPU or no backend")
 	}
-	return errors.Join(checkNames(names), checkTexts(texts...))
+	return errors.Join(k.Operator.Check(k.Backends...), checkNames(names), checkTexts(texts...))
 }
 
 // heartbeat is an agent's sign of life.
@@ -161,7 +158,7 @@ func (b batch) check() error {
 	if n := len(b.Jobs); n == 0 || n > maxBatch {
 		return fmt.Errorf("it has %d shapes, but must have from 1 to %d", n, maxBatch)
 	}
-	if slices.ContainsFunc(b.Jobs, func(j measure.Job) bool { return j.Shape == conv.Shape{} }) {
+	if slices.ContainsFunc(b.Jobs, func(j measure.Job) bool { return j.Shape == nil }) {
 		return errors.New("a shape is missing")
 	}
 	return nil
@@ -182,7 +179,7 @@ func (r result) check() error {
 	}
 	for _, s := range r.Samples {
 		if err := r.Class.checkSample(s); err != nil {
-			return fmt.Errorf("%s on %s: %w", r.Agent, s.Shape, err)
+			return fmt.Errorf("%s on %s: %w", r.Agent, s.Key(), err)
 		}
 	}
 	return nil

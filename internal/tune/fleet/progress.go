@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/snapshot"
@@ -32,9 +31,9 @@ type classProgress struct {
 	queue   string
 	profile profile.Profile
 
-	shapes    []conv.Shape               // the run's, and the profile's that lacked something, in order
-	pending   map[conv.Shape]*pendingJob // for every shape of the run or the profile; nil if it is done
-	remaining int                        // shapes that are not done
+	shapes    []profile.Shape               // the run's, and the profile's that lacked something, in order
+	pending   map[profile.Shape]*pendingJob // for every shape of the run or the profile; nil if it is done
+	remaining int                           // shapes that are not done
 
 	added   []profile.Sample // the first result for each shape
 	renewed int              // how many of those the profile had some times for
@@ -79,7 +78,7 @@ func (p *progress) admit(k machineClass, busy func(*classProgress) bool) (*class
 	holder := func(name string) *classProgress {
 		return p.findFunc(func(cp *classProgress) bool { return cp.profile.Name == name && busy(cp) })
 	}
-	target := profile.Profile{Machine: k.Machine, Settings: p.RunSpec.Settings, Backends: k.Backends, Bounds: p.Bounds}
+	target := profile.Profile{Machine: k.Machine, Settings: p.RunSpec.Settings, Operator: k.Operator, Backends: k.Backends, Bounds: p.Bounds}
 	// An agent that has yet to be upgraded must not start a second profile beside the upgraded one.
 	if newer := p.findFunc(func(cp *classProgress) bool {
 		return busy(cp) && machine.Same(cp.Machine, k.Machine) && resolve.Continues(cp.profile, target)
@@ -105,25 +104,31 @@ func (p *progress) admit(k machineClass, busy func(*classProgress) bool) (*class
 
 // open gives the profile k's backends, and plans as a local run does: the user's
 // layers, then what the stored shapes lack, then new shapes.
-func (p *progress) open(k machineClass, target profile.Profile) (*classProgress, error) {
+func (p *progress) open(k machineClass, target profile.Profile) (_ *classProgress, err error) {
+	jobs := p.Jobs
+	if p.Set != nil {
+		if jobs, err = p.Set.jobs(k.Operator); err != nil {
+			return nil, err
+		}
+	}
 	stored, _, err := p.Store.Open(target)
 	if err != nil {
 		return nil, err
 	}
 
-	cp := &classProgress{machineClass: k, queue: k.queue(p.runID), profile: stored.Profile, pending: map[conv.Shape]*pendingJob{}}
+	cp := &classProgress{machineClass: k, queue: k.queue(p.runID), profile: stored.Profile, pending: map[profile.Shape]*pendingJob{}}
 	plan := func(job measure.Job) {
 		if _, planned := cp.pending[job.Shape]; planned {
 			return
 		}
 		cp.shapes, cp.pending[job.Shape] = append(cp.shapes, job.Shape), nil
 		known, isStored := stored.Measured.Get(job.Shape)
-		if known.Shape = job.Shape; measure.Missing(known, k.Backends) != nil {
+		if known = known.For(job.Shape); measure.Missing(known, k.Backends) != nil {
 			cp.pending[job.Shape] = &pendingJob{Job: job, known: known, stored: isStored}
 			cp.remaining++
 		}
 	}
-	for _, job := range p.Jobs {
+	for _, job := range jobs {
 		if job.Layer {
 			plan(job)
 		}
@@ -134,12 +139,12 @@ func (p *progress) open(k machineClass, target profile.Profile) (*classProgress,
 			plan(measure.JobFor(known))
 		}
 	}
-	for _, job := range p.Jobs {
+	for _, job := range jobs {
 		plan(job)
 	}
 	for _, known := range samples { // an earlier coordinator may have asked for them
-		if _, planned := cp.pending[known.Shape]; !planned {
-			cp.pending[known.Shape] = nil
+		if _, planned := cp.pending[known.Key()]; !planned {
+			cp.pending[known.Key()] = nil
 		}
 	}
 	return cp, nil
@@ -157,8 +162,8 @@ func (p *progress) add(res result) ([]profile.Sample, error) {
 		return nil, nil // late, from backends that have been replaced
 	}
 	for _, s := range res.Samples {
-		if _, asked := cp.pending[s.Shape]; !asked {
-			return nil, fmt.Errorf("%s measured %s, which is %w", res.Agent, s.Shape, errNotAsked)
+		if _, asked := cp.pending[s.Key()]; !asked {
+			return nil, fmt.Errorf("%s measured %s, which is %w", res.Agent, s.Key(), errNotAsked)
 		}
 	}
 	before := len(cp.added)
@@ -172,7 +177,7 @@ func (p *progress) add(res result) ([]profile.Sample, error) {
 
 // add reports whether the sample has anything that its shape lacks.
 func (cp *classProgress) add(s profile.Sample, givenUp bool) bool {
-	job := cp.pending[s.Shape]
+	job := cp.pending[s.Key()]
 	if job == nil {
 		return false
 	}
@@ -199,7 +204,7 @@ func (cp *classProgress) add(s profile.Sample, givenUp bool) bool {
 	// New times can leave a lower bound undecided. That is asked for once more.
 	job.known = measure.Overlay(job.known, s)
 	if job.answered || measure.Missing(job.known, cp.Backends) == nil {
-		cp.pending[s.Shape] = nil
+		cp.pending[s.Key()] = nil
 		cp.remaining--
 	}
 	job.answered = true

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
@@ -33,18 +33,18 @@ func Tune(ctx context.Context, server Server, c tuner.Config, progress func(Stat
 	if coordinator.RunSpec, err = newRunSpec(c, stored); err != nil {
 		return nil, err
 	}
-	if stored != nil && c.Bounds.String() == "" {
-		if c.Bounds, err = fuzzer.ParseBounds(stored.Bounds); err != nil {
-			return nil, err
-		}
+	if coordinator.Bounds = cmp.Or(c.FieldBounds, c.Bounds.String()); stored != nil {
+		coordinator.Bounds = cmp.Or(coordinator.Bounds, stored.Bounds)
 	}
-	coordinator.Bounds = c.Bounds.String()
 	conn, err := Connect(ctx, server, c.Warn)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	if coordinator.Jobs, err = sharedSet(c); err != nil { // slow, so a wrong URL is reported first
+	set := &ShapeSet{c.Layers, *cmp.Or(c.Seed, new(uint64(1))), coordinator.Bounds, c.Samples}
+	if coordinator.RunSpec.Settings.Operator != "" {
+		coordinator.Set = set
+	} else if coordinator.Jobs, err = set.jobs(nil); err != nil { // slow, so a wrong URL is reported first
 		return nil, err
 	}
 	if c.Budget > 0 {
@@ -73,11 +73,22 @@ func newRunSpec(c tuner.Config, stored *profile.Profile) (RunSpec, error) {
 	return o, nil
 }
 
-// sharedSet returns the jobs for every machine class.
-func sharedSet(c tuner.Config) ([]measure.Job, error) {
-	shapes := measure.ShapeDistribution{Layers: c.Layers, Seed: *cmp.Or(c.Seed, new(uint64(1))), Bounds: c.Bounds}
-	if c.Samples != nil {
-		return shapes.SharedSet(*c.Samples)
+// ShapeSet names the shapes that every machine class measures.
+type ShapeSet struct {
+	Layers  []profile.Layer
+	Seed    uint64
+	Bounds  string
+	Samples *int
+}
+
+func (s *ShapeSet) jobs(op *profile.Operator) ([]measure.Job, error) {
+	layers, err := operator.Normalize(operator.For(op), s.Layers)
+	if err != nil {
+		return nil, err
+	}
+	shapes := measure.ShapeDistribution{Operator: op, Layers: layers, Seed: s.Seed, Bounds: s.Bounds}
+	if s.Samples != nil {
+		return shapes.SharedSet(*s.Samples)
 	}
 	jobs, err := shapes.SharedSet(defaultSamples)
 	if err != nil {
@@ -96,7 +107,11 @@ func trainAll(c tuner.Config, status Status, elapsed time.Duration) (results []*
 		if k.Done == 0 {
 			continue
 		}
-		result, err := tuner.Train(c.Store, k.Profile.Name, tuner.TrainOptions{MaxBackends: c.MaxBackends, Added: k.Added, Layers: c.Layers, Warn: c.Warn})
+		layers, err := operator.Normalize(operator.For(k.Profile.Operator), c.Layers)
+		if err != nil {
+			return nil, err
+		}
+		result, err := tuner.Train(c.Store, k.Profile.Name, tuner.TrainOptions{MaxBackends: c.MaxBackends, Added: k.Added, Layers: layers, Warn: c.Warn})
 		if err != nil {
 			return nil, err
 		}

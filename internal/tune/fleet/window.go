@@ -44,7 +44,7 @@ func (q *jobQueue) startPass(cp *classProgress, runID string) {
 
 	const long = math.Pi / 1e5 // a number with every digit
 	job := q.unsent[0]
-	sample := profile.Sample{Shape: job.Shape, Default: cp.Backends[0].Name, Network: job.Network, HeldOut: true, At: time.Now()}
+	sample := profile.Sample{Default: cp.Backends[0].Name, Network: job.Network, HeldOut: true, At: time.Now()}.For(job.Shape)
 	for _, b := range cp.Backends {
 		m := profile.Measurement{
 			Backend: b.Name + strings.Repeat(":name=100", len(b.Params)), Version: b.Version, Status: profile.OK,

@@ -9,10 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/profile"
@@ -27,6 +29,7 @@ type worker struct {
 	ours    bool              // convtune ships it
 	offers  []profile.Backend // from its first hello, as are the rest
 
+	declared    *profile.Operator
 	device      device
 	unavailable map[string]string // why it offers no others
 }
@@ -68,7 +71,8 @@ func (p *Pool) findBackends(ctx context.Context) error {
 		chosen = append(chosen, offered...)
 	}
 	names, err := p.plan.namesBeside(backendNames(chosen))
-	if leftOut != nil && (err != nil || slices.ContainsFunc(names, isCustom)) { // they may be what is missing
+	noneOfTheirs := len(chosen) == 0 && len(p.plan.Backends) == 0                               // so only the built-in ones would be timed
+	if leftOut != nil && (err != nil || noneOfTheirs || slices.ContainsFunc(names, isCustom)) { // they may be what is missing
 		return p.plan.noBackend(leftOut)
 	} else if err != nil {
 		return err
@@ -165,7 +169,19 @@ func (p *Pool) startWorker(ctx context.Context, w *worker) ([]backend, error) {
 	for i, b := range w.offers {
 		offered[i] = backend{b, w}
 	}
-	return offered, p.reserveDevice(w)
+	return offered, cmp.Or(p.adoptOperator(w), p.reserveDevice(w))
+}
+
+// adoptOperator takes the first worker's declaration. The ranges and the rule of any other must
+// allow all that it does, which is sure only if they are the same.
+func (p *Pool) adoptOperator(w *worker) error {
+	if p.declarer == nil {
+		p.declarer, p.op = w, operator.For(w.declared)
+	} else if !reflect.DeepEqual(w.declared, p.declarer.declared) {
+		return fmt.Errorf("workers %q and %q declare the operator %s differently; give them the same fields, work and rule",
+			p.declarer.label, w.label, operator.Name(w.declared))
+	}
+	return nil
 }
 
 // command returns that of the worker for a backend's family.
@@ -222,7 +238,7 @@ func oneDNNCommand() ([]string, error) {
 var validName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,63}$`)
 
 // checkOffers vets the backends of a hello, whose names end up in tables and code.
-func checkOffers(offers []profile.Backend) error {
+func checkOffers(op *profile.Operator, offers []profile.Backend) error {
 	if len(offers) == 0 {
 		return errors.New("it offers no backends")
 	}
@@ -234,7 +250,7 @@ func checkOffers(offers []profile.Backend) error {
 		case seen[b.Name]:
 			return fmt.Errorf("it offers %s twice", b.Name)
 		}
-		if err := b.Check(); err != nil {
+		if err := op.Check(b); err != nil {
 			return err
 		}
 		seen[b.Name] = true

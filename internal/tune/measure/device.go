@@ -32,6 +32,8 @@ func checkWorkload(asked workload.Workload, reply protocol.Reply) error {
 	switch confirmed := reply.Or(workload.Default); {
 	case confirmed == asked:
 		return nil
+	case confirmed.Operator != asked.Operator:
+		return unsupportedError(printable(protocol.OtherOperator(confirmed.Operator, asked.Operator)))
 	case reply.Workload == workload.Workload{}:
 		return unsupportedError(fmt.Sprintf("it does not confirm %s in its hello, so it is used only for forward float32 on the CPU", asked.Describe()))
 	default:

@@ -74,6 +74,8 @@ func checkReply(request protocol.Request, reply protocol.Reply) error {
 		return failure(reply.Error, reply.Error)
 	case reply.Unsupported != "":
 		return newFault(profile.Unsupported, "%s", reply.Unsupported)
+	case reply.Wrong != "":
+		return newFault(profile.Wrong, "%s", reply.Wrong)
 	case request.Op == protocol.Hello && reply.Protocol != protocol.Version:
 		return newFault(profile.Garbled, "it speaks protocol %d, not %d", reply.Protocol, protocol.Version)
 	case timed && reply.NS == nil:

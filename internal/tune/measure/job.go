@@ -3,9 +3,10 @@ package measure
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -14,10 +15,10 @@ const layerRuns = 7
 
 // Job is a shape to measure, with the labels that its sample will carry.
 type Job struct {
-	Shape   conv.Shape `json:"shape"`
-	Network string     `json:"network,omitempty"`
-	Count   int        `json:"count,omitempty"` // occurrences in Network
-	HeldOut bool       `json:"held_out,omitempty"`
+	Shape   profile.Shape `json:"-"`
+	Network string        `json:"network,omitempty"`
+	Count   int           `json:"count,omitempty"` // occurrences in Network
+	HeldOut bool          `json:"held_out,omitempty"`
 
 	// Layer marks a user's own layer, which is measured with more care.
 	Layer bool `json:"layer,omitempty"`
@@ -26,9 +27,31 @@ type Job struct {
 	Backends []string `json:"backends,omitempty"`
 }
 
+// encodedJob is a job as a fleet sends it.
+type encodedJob struct {
+	operator.Encoded
+	plainJob
+}
+
+type plainJob Job
+
+// MarshalJSON writes the shape under the key that a sample has it.
+func (j Job) MarshalJSON() ([]byte, error) {
+	return json.Marshal(encodedJob{operator.Encode(j.Shape), plainJob(j)})
+}
+
+// UnmarshalJSON leaves the shape nil if there is none.
+func (j *Job) UnmarshalJSON(data []byte) error {
+	var e encodedJob
+	err := json.Unmarshal(data, &e)
+	*j = Job(e.plainJob)
+	j.Shape = e.Key()
+	return err
+}
+
 // JobFor returns the job that measures a stored sample's shape again.
 func JobFor(s profile.Sample) Job {
-	return Job{Shape: s.Shape, Network: s.Network, Count: s.Count, HeldOut: s.HeldOut, Layer: s.Count > 0}
+	return Job{Shape: s.Key(), Network: s.Network, Count: s.Count, HeldOut: s.HeldOut, Layer: s.Count > 0}
 }
 
 // Missing returns the backends that take the sample's shape and have no current
@@ -41,7 +64,7 @@ func Missing(s profile.Sample, backends []profile.Backend) []string {
 	var missing []string
 	var current profile.Sample
 	for _, b := range backends {
-		if !b.Supports(s.Shape) {
+		if !b.Supports(s.Key()) {
 			continue
 		}
 		own := filter(s.Measurements, func(m profile.Measurement) bool { return b.Has(m.Backend) && m.Version == b.Version })
@@ -79,7 +102,10 @@ func Overlay(older, newer profile.Sample) profile.Sample {
 }
 
 // Do measures a job with the care that its kind calls for.
-func (p *Pool) Do(ctx context.Context, job Job) (profile.Sample, error) {
+func (p *Pool) Do(ctx context.Context, job Job) (_ profile.Sample, err error) {
+	if job.Shape, err = p.op.Normalize(job.Shape); err != nil { // it has come from another process
+		return profile.Sample{}, err
+	}
 	return p.Complete(ctx, job, profile.Sample{})
 }
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/profile"
 )
 
 // maxMACs is several seconds of the fastest backend, for each of many runs.
@@ -33,20 +33,18 @@ func (p *Pool) shareMemory(limit int64) {
 	}
 }
 
-func tensorBytes(s conv.Shape) int64 { return 4 * int64(s.InputLen()+s.WeightLen()+s.OutputLen()) }
-
 // TooLarge says why s is too large to time, or returns "".
-func (p *Pool) TooLarge(s conv.Shape) string {
+func (p *Pool) TooLarge(s profile.Shape) string {
 	// The other half is for packed weights, reorders and scratch. A device says for itself what it can hold.
-	if size, limit := tensorBytes(s), p.plan.workerMemory(); size > limit/2 && !p.plan.onDevice() {
+	if size, limit := p.op.Bytes(s), p.plan.workerMemory(); size > limit/2 && !p.plan.onDevice() {
 		why := fmt.Sprintf("its tensors take %d MiB, over half of a worker's %d MiB", size>>20, limit>>20)
 		if p.plan.memoryShare != 0 {
 			why += " under the cgroup's memory limit"
 		}
 		return why
 	}
-	if s.MACs() > maxMACs {
-		return fmt.Sprintf("it takes %.2g multiply-adds, over the limit of %.2g", s.MACs(), maxMACs)
+	if work := p.op.Work(s); work > maxMACs {
+		return fmt.Sprintf("it takes %.2g multiply-adds, over the limit of %.2g", work, maxMACs)
 	}
 	return ""
 }

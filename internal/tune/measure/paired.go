@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -25,6 +25,7 @@ func OpenPaired(ctx context.Context, c Plan, commands [2][]string) (*PairedBench
 	}
 	d := &PairedBenchmark{Pool: p}
 	for arm, command := range commands {
+		p.declarer = nil // the newer may take other ranges, and its declaration counts
 		offered, err := p.startWorker(ctx, &worker{label: strings.Join(command, " "), command: command})
 		if err != nil {
 			p.Close()
@@ -34,6 +35,10 @@ func OpenPaired(ctx context.Context, c Plan, commands [2][]string) (*PairedBench
 			return nil, err
 		}
 		d.workers[arm] = offered[0].worker
+	}
+	if was := d.workers[0].declared; !operator.Same(was, p.Operator()) {
+		p.Close()
+		return nil, fmt.Errorf("one worker computes %s, and the other %s", operator.Describe(was), operator.Describe(p.Operator()))
 	}
 	p.shareMemory(p.limits.Memory)
 	return d, nil
@@ -54,7 +59,7 @@ type Arm struct {
 
 // Fastest searches one worker's backend, and names its fastest configuration on s.
 // With nothing to search, it returns the backend's own name.
-func (d *PairedBenchmark) Fastest(ctx context.Context, arm int, s conv.Shape, name string) (string, error) {
+func (d *PairedBenchmark) Fastest(ctx context.Context, arm int, s profile.Shape, name string) (string, error) {
 	offer, _ := profile.Profile{Backends: d.Offers(arm)}.Backend(name)
 	b := backend{offer, d.workers[arm]}
 	if !b.hasParams() || !b.Supports(s) {
@@ -71,7 +76,7 @@ func (d *PairedBenchmark) Fastest(ctx context.Context, arm int, s conv.Shape, na
 }
 
 // Time takes so many pairs of timings of each arm's backend or configuration, or none if either fails.
-func (d *PairedBenchmark) Time(ctx context.Context, s conv.Shape, backends [2]string, pairs int) (arms [2]Arm, err error) {
+func (d *PairedBenchmark) Time(ctx context.Context, s profile.Shape, backends [2]string, pairs int) (arms [2]Arm, err error) {
 	in, err := d.acquire(ctx)
 	if err != nil {
 		return arms, err
@@ -80,7 +85,7 @@ func (d *PairedBenchmark) Time(ctx context.Context, s conv.Shape, backends [2]st
 	defer r.finish()
 	var candidates [2]*candidate
 	for arm, w := range d.workers {
-		if b, ok := (profile.Profile{Backends: w.offers}).Backend(backends[arm]); ok && len(b.Params) == 0 && b.Rule.Allows(s) {
+		if b, ok := (profile.Profile{Backends: w.offers}).Backend(backends[arm]); ok && len(b.Params) == 0 && profile.Allows(b.Rule, s) {
 			candidates[arm] = r.enter(b, w)
 		}
 	}

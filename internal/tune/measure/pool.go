@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/machine"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/worker/protocol"
 	"github.com/convtune/convtune/profile"
@@ -47,21 +47,23 @@ type Plan struct {
 	memoryShare int64 // a worker's part of the cgroup's limit, if that is its cap
 }
 
-// timeout by default waits for a backend hundreds of times slower than a good one.
-func (c Plan) timeout(s conv.Shape, _ protocol.Request) time.Duration {
-	return cmp.Or(c.Timeout, 5*time.Second+time.Duration(10*s.MACs()+20*float64(tensorBytes(s))))
+// usualTimeout by default waits for a backend hundreds of times slower than a good one.
+func (p *Pool) usualTimeout(s profile.Shape, _ protocol.Request) time.Duration {
+	return cmp.Or(p.plan.Timeout, 5*time.Second+time.Duration(10*p.op.Work(s)+20*float64(p.op.Bytes(s))))
 }
 
 // Pool is a set of workers on reserved cores.
 type Pool struct {
 	plan        Plan
 	backends    []backend // sorted by name
+	declarer    *worker   // of the operator
+	op          operator.Operator
 	reservation *reservation
 	limits      machine.Limits
 	clock       *machine.Clock
 	instances   []*instance
 	idle        chan *instance
-	timeout     func(conv.Shape, protocol.Request) time.Duration // for one reply
+	timeout     func(profile.Shape, protocol.Request) time.Duration // for one reply
 	statistics  statistics
 	shortlist   shortlist
 }
@@ -107,7 +109,8 @@ func reserve(c Plan) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{plan: c, reservation: reservation, limits: h.limits, clock: machine.StartClock(), timeout: c.timeout, idle: make(chan *instance, len(reservation.sets))}
+	p := &Pool{plan: c, reservation: reservation, limits: h.limits, clock: machine.StartClock(), idle: make(chan *instance, len(reservation.sets))}
+	p.timeout = p.usualTimeout
 	for _, cpus := range reservation.sets {
 		in := &instance{cpus: cpus, supervisors: map[*worker]*supervisor{}}
 		p.instances = append(p.instances, in)
@@ -134,6 +137,9 @@ func (p *Pool) Backends() []profile.Backend {
 	return list
 }
 
+// Operator returns the workers' declaration, which is nil for convolution.
+func (p *Pool) Operator() *profile.Operator { return p.declarer.declared }
+
 // Settings returns the conditions that the pool's times hold for.
 func (p *Pool) Settings() profile.Settings { return p.plan.Settings }
 
@@ -146,12 +152,12 @@ func (p *Pool) Cores() []int { return slices.Concat(p.reservation.sets...) }
 // Measure times every backend that supports s, and searches the configurations of any
 // that has parameters. A backend's failure is part of
 // the sample; the error is the context's, or says that a worker no longer starts.
-func (p *Pool) Measure(ctx context.Context, s conv.Shape, e Effort) (profile.Sample, error) {
+func (p *Pool) Measure(ctx context.Context, s profile.Shape, e Effort) (profile.Sample, error) {
 	e.search = true
 	return p.measure(ctx, s, e, profile.Sample{})
 }
 
-func (p *Pool) measure(ctx context.Context, s conv.Shape, e Effort, known profile.Sample) (profile.Sample, error) {
+func (p *Pool) measure(ctx context.Context, s profile.Shape, e Effort, known profile.Sample) (profile.Sample, error) {
 	in, err := p.acquire(ctx)
 	if err != nil {
 		return profile.Sample{}, err
@@ -175,7 +181,7 @@ func (p *Pool) measure(ctx context.Context, s conv.Shape, e Effort, known profil
 // MeasureTogether times s in full on every instance at once, and returns a
 // sample for each. The instances run the same backend at the same moment, so
 // they compete for caches and memory as copies of a service would.
-func (p *Pool) MeasureTogether(ctx context.Context, s conv.Shape, e Effort) ([]profile.Sample, error) {
+func (p *Pool) MeasureTogether(ctx context.Context, s profile.Shape, e Effort) ([]profile.Sample, error) {
 	e.Full, e.search = true, true
 	var trials []*trial
 	for range p.instances {

@@ -94,7 +94,7 @@ func (p *process) call(ctx context.Context, request protocol.Request, timeout ti
 	case err != nil:
 		return reply, p.exitError()
 	}
-	err = json.Unmarshal(line, &reply)
+	reply, err = protocol.ParseReply(request.Op, line)
 	if _, declared := errors.AsType[*protocol.DeclarationError](err); declared {
 		return reply, newFault(profile.Garbled, "%v", err)
 	} else if err != nil {

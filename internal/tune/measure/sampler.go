@@ -5,8 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/fuzzer"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/profile"
 )
@@ -16,9 +15,10 @@ const nearOneIn = 5
 
 // ShapeDistribution says which shapes a run is about.
 type ShapeDistribution struct {
-	Layers []profile.Layer // the user's own; some fuzzed shapes lie near them
-	Seed   uint64
-	Bounds fuzzer.Bounds
+	Operator *profile.Operator // nil for convolution
+	Layers   []profile.Layer   // the user's own; some fuzzed shapes lie near them
+	Seed     uint64
+	Bounds   string
 	// Backends, if given, keep the fuzzed shapes to those that one of them supports.
 	Backends []profile.Backend
 }
@@ -26,11 +26,11 @@ type ShapeDistribution struct {
 // LayerJobs returns a job for each distinct shape among the layers.
 func (d ShapeDistribution) LayerJobs() []Job {
 	var jobs []Job
-	seen := map[conv.Shape]bool{}
+	seen := map[profile.Shape]bool{}
 	for _, l := range d.Layers {
-		if !seen[l.Shape] {
-			seen[l.Shape] = true
-			jobs = append(jobs, Job{Shape: l.Shape, Network: l.Network, Count: max(l.Count, 1), Layer: true})
+		if !seen[l.Key()] {
+			seen[l.Key()] = true
+			jobs = append(jobs, Job{Shape: l.Key(), Network: l.Network, Count: max(l.Count, 1), Layer: true})
 		}
 	}
 	return jobs
@@ -39,7 +39,10 @@ func (d ShapeDistribution) LayerJobs() []Job {
 // SampleSet returns n distinct fuzzed jobs, none of them a layer's shape or one
 // of those to avoid. Equal arguments give equal sets on every machine.
 func (d ShapeDistribution) SampleSet(n int, avoid []profile.Sample) ([]Job, error) {
-	sampler := d.Sampler(avoid)
+	sampler, err := d.Sampler(avoid)
+	if err != nil {
+		return nil, err
+	}
 	jobs := make([]Job, 0, n)
 	for range n {
 		job, err := sampler.Next()
@@ -60,26 +63,31 @@ func (d ShapeDistribution) SharedSet(n int) ([]Job, error) {
 
 // Sampler draws the fuzzed jobs of a distribution.
 type Sampler struct {
-	fuzzer   *fuzzer.Fuzzer
+	fuzzer   operator.Fuzzer
 	random   *rand.Rand
-	centres  []conv.Shape
-	avoid    map[conv.Shape]bool
+	centres  []profile.Shape
+	avoid    map[profile.Shape]bool
 	backends []profile.Backend
 }
 
 // Sampler returns one that draws neither a layer's shape nor one of those to avoid.
-func (d ShapeDistribution) Sampler(avoid []profile.Sample) *Sampler {
-	sampler := &Sampler{fuzzer: fuzzer.New(d.Seed, d.Bounds), random: rand.New(rand.NewPCG(d.Seed, 1)), avoid: map[conv.Shape]bool{}, backends: d.Backends}
+func (d ShapeDistribution) Sampler(avoid []profile.Sample) (*Sampler, error) {
+	op := operator.For(d.Operator)
+	fuzzer, err := op.Fuzzer(d.Seed, d.Bounds)
+	if err != nil {
+		return nil, err
+	}
+	sampler := &Sampler{fuzzer: fuzzer, random: rand.New(rand.NewPCG(d.Seed, 1)), avoid: map[profile.Shape]bool{}, backends: d.Backends}
 	for _, l := range d.Layers {
-		sampler.avoid[l.Shape] = true
-		if Work(l.Shape) <= maxCentreWork {
-			sampler.centres = append(sampler.centres, l.Shape)
+		sampler.avoid[l.Key()] = true
+		if op.Cost(l.Key()) <= maxCentreWork {
+			sampler.centres = append(sampler.centres, l.Key())
 		}
 	}
 	for _, s := range avoid {
-		sampler.avoid[s.Shape] = true
+		sampler.avoid[s.Key()] = true
 	}
-	return sampler
+	return sampler, nil
 }
 
 // Next returns a job that the sampler has not returned before.
@@ -108,16 +116,8 @@ func (s *Sampler) draw() (Job, error) {
 		s.centres = append(s.centres[:i], s.centres[i+1:]...) // nothing is left near it
 	}
 	shape, err := s.fuzzer.Next()
-	return Job{Shape: shape, HeldOut: stats.HeldOut(shape)}, err
+	return Job{Shape: shape, HeldOut: err == nil && stats.HeldOut(shape)}, err
 }
 
 // maxCentreWork keeps a huge layer from filling a run with huge neighbours.
 const maxCentreWork = 5e9
-
-// Work is a rough cost of running s, in multiply-adds, known before any timing.
-func Work(s conv.Shape) float64 {
-	const macsPerByte, lanes = 4, 8
-	// General backends leave vector lanes idle on groups with few channels.
-	idle := max(lanes/float64(s.M/s.Groups), 1)
-	return s.MACs()*idle + macsPerByte*float64(tensorBytes(s))
-}

@@ -84,7 +84,7 @@ func (t *trial) leader(among []*candidate) *candidate {
 
 func (t *trial) timeOnce(ctx context.Context, c *candidate) error {
 	// A worker keeps what it has prepared until the shape is loaded again.
-	if sup := c.supervisor; sup.loaded == t && int64(len(sup.prepared))*(tensorBytes(t.shape)+int64(c.result.ScratchBytes)) > t.pool.plan.workerMemory()/4 {
+	if sup := c.supervisor; sup.loaded == t && int64(len(sup.prepared))*(t.pool.op.Bytes(t.shape)+int64(c.result.ScratchBytes)) > t.pool.plan.workerMemory()/4 {
 		sup.loaded = nil
 	}
 	return t.step(ctx, c, 1)
@@ -141,7 +141,7 @@ func (s *search) try(ctx context.Context, values []int64) error {
 		return nil
 	}
 	b, valid := s.backend.Configure(values)
-	if !valid || !b.Rule.Allows(s.shape) || s.has(b.Name) || s.pool.statistics.hasEverFailed(b.Name) {
+	if !valid || !profile.Allows(b.Rule, s.shape) || s.has(b.Name) || s.pool.statistics.hasEverFailed(b.Name) {
 		return nil
 	}
 	c := s.enter(b, s.backend.worker)

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/portfolio"
 	"github.com/convtune/convtune/profile"
 )
@@ -66,13 +65,13 @@ func (l *shortlist) random() *rand.Rand {
 }
 
 // randomConfiguration returns the values of one that takes the shape, or nil if chance finds none.
-func randomConfiguration(b profile.Backend, s conv.Shape, random *rand.Rand) []int64 {
+func randomConfiguration(b profile.Backend, s profile.Shape, random *rand.Rand) []int64 {
 	values := make([]int64, len(b.Params))
 	for range 100 {
 		for i, param := range b.Params {
 			values[i] = param.Values[random.IntN(len(param.Values))]
 		}
-		if c, valid := b.Configure(values); valid && c.Rule.Allows(s) {
+		if c, valid := b.Configure(values); valid && profile.Allows(c.Rule, s) {
 			return values
 		}
 	}
@@ -80,7 +79,7 @@ func randomConfiguration(b profile.Backend, s conv.Shape, random *rand.Rand) []i
 }
 
 // representative returns a configuration for a shape that the backend supports, where the shortlist has none.
-func (p *Pool) representative(b backend, s conv.Shape) (c profile.Backend) {
+func (p *Pool) representative(b backend, s profile.Shape) (c profile.Backend) {
 	if values := randomConfiguration(b.Backend, s, p.shortlist.random()); values != nil {
 		c, _ = b.Configure(values)
 		return c

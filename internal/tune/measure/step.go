@@ -67,7 +67,7 @@ func (t *trial) needsConfirming(ctx context.Context, c *candidate, f *fault, sha
 		return reused && f.died()
 	}
 	if deadline, limited := ctx.Deadline(); limited && f.status == profile.Hung {
-		return time.Until(deadline) > 2*t.pool.plan.timeout(t.shape, protocol.Request{}) // or the whole shape would be lost
+		return time.Until(deadline) > 2*t.pool.usualTimeout(t.shape, protocol.Request{}) // or the whole shape would be lost
 	}
 	return shared || reused || f.transient()
 }
@@ -93,15 +93,23 @@ func (t *trial) ready(ctx context.Context, c *candidate) error {
 	if _, err := t.prepare(ctx, c); err != nil {
 		return err
 	}
-	reply, err := t.execute(ctx, c, 1, t.probe.indices)
-	if err != nil {
-		return err
-	}
-	if c.result.Error, err = t.probe.check(reply.Values); err != nil {
-		return err
-	}
+	err := t.check(ctx, c)
 	for start, i := t.pool.clock.Now(), 1; err == nil && i < t.effort.Warmup && t.pool.clock.Since(start) < t.effort.Limit; i++ {
-		_, err = t.execute(ctx, c, 1, nil)
+		_, err = t.execute(ctx, c, protocol.Request{Count: 1})
+	}
+	return err
+}
+
+// check runs the candidate once, and has its result compared with the true one.
+func (t *trial) check(ctx context.Context, c *candidate) error {
+	if t.probe == nil {
+		reply, err := t.execute(ctx, c, protocol.Request{Count: 1, Check: true})
+		c.result.Error = reply.RelativeError
+		return err
+	}
+	reply, err := t.execute(ctx, c, protocol.Request{Count: 1, Sample: t.probe.indices})
+	if err == nil {
+		c.result.Error, err = t.probe.check(reply.Values)
 	}
 	return err
 }
@@ -116,7 +124,11 @@ func (t *trial) load(ctx context.Context, sup *supervisor) error {
 		}
 	}
 	sup.loaded, sup.prepared = t, map[string]bool{}
-	reply, err := t.call(ctx, sup, protocol.Request{Op: protocol.Load, Shape: protocol.FromShape(t.shape), Seed: tensorSeed})
+	request := protocol.Request{Op: protocol.Load, Shape: protocol.FromShape(t.shape), Seed: tensorSeed}
+	if t.probe == nil {
+		request.Values = t.shape.Values()
+	}
+	reply, err := t.call(ctx, sup, request)
 	if err != nil {
 		sup.loaded = nil
 	} else if backend, _ := profile.SplitName(reply.Default); validName.MatchString(backend) {
@@ -135,7 +147,7 @@ func (t *trial) time(ctx context.Context, c *candidate) error {
 		}
 		count = 1
 	}
-	reply, err := t.execute(ctx, c, count, nil)
+	reply, err := t.execute(ctx, c, protocol.Request{Count: count})
 	if err != nil {
 		return err
 	}
@@ -159,10 +171,11 @@ func (t *trial) prepare(ctx context.Context, c *candidate) (ns float64, err erro
 	return *reply.NS, nil
 }
 
-func (t *trial) execute(ctx context.Context, c *candidate, count int, sample []int) (protocol.Reply, error) {
-	reply, err := t.call(ctx, c.supervisor, protocol.Request{Op: protocol.Run, Backend: c.result.Backend, Count: count, Sample: sample})
+func (t *trial) execute(ctx context.Context, c *candidate, run protocol.Request) (protocol.Reply, error) {
+	run.Op, run.Backend = protocol.Run, c.result.Backend
+	reply, err := t.call(ctx, c.supervisor, run)
 	if err == nil {
-		ns := max(*reply.NS/float64(count), 1)
+		ns := max(*reply.NS/float64(run.Count), 1)
 		c.fastestRun = min(cmp.Or(c.fastestRun, ns), ns)
 	}
 	return reply, err

@@ -68,13 +68,13 @@ func (s *supervisor) hello(ctx context.Context) (_ []profile.Backend, err error)
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(checkWorkload(request.Workload, reply), checkOffers(reply.Backends)); err != nil {
+	if err := cmp.Or(checkWorkload(request.Workload, reply), checkOffers(reply.Declared, reply.Backends)); err != nil {
 		return nil, err
 	}
 	if w := s.worker; w.offers == nil {
-		w.device, w.unavailable = deviceOf(reply), reply.Unavailable
-	} else if !reflect.DeepEqual(protocol.Offers(w.offers), reply.Backends) || w.device != deviceOf(reply) {
-		return nil, errors.New("its backends, their versions or its device changed during the run")
+		w.declared, w.device, w.unavailable = reply.Declared, deviceOf(reply), reply.Unavailable
+	} else if !reflect.DeepEqual(w.offers, reply.Backends) || !reflect.DeepEqual(w.declared, reply.Declared) || w.device != deviceOf(reply) {
+		return nil, errors.New("its backends, their versions, its operator or its device changed during the run")
 	}
 	s.fitMemory()
 	return reply.Backends, nil

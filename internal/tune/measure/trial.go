@@ -49,22 +49,23 @@ const (
 type trial struct {
 	pool     *Pool
 	instance *instance
-	shape    conv.Shape
+	shape    profile.Shape
 	effort   Effort
 	batch    time.Duration
 	excess   string         // why the shape is too large, if it is
 	known    profile.Sample // what earlier runs found
 
 	candidates     []*candidate
-	probe          *probe
+	probe          *probe    // nil if the workers check their own results
 	defaultBackend string    // the first default that a worker named
 	timingFrom     time.Time // when the warm-up ended
 }
 
-func (p *Pool) newTrial(in *instance, s conv.Shape, e Effort) *trial {
+func (p *Pool) newTrial(in *instance, s profile.Shape, e Effort) *trial {
 	t := &trial{pool: p, instance: in, shape: s, effort: e.withDefaults(), batch: usualBatch}
-	if t.excess = p.TooLarge(s); t.excess == "" {
-		t.probe = newProbe(s, p.plan.Settings)
+	t.excess = p.TooLarge(s)
+	if c, isConv := s.(conv.Shape); isConv && t.excess == "" {
+		t.probe = newProbe(c, p.plan.Settings)
 	}
 	return t
 }
@@ -82,7 +83,7 @@ func (t *trial) enterAll(ctx context.Context) error {
 			names = slices.Concat(only, profile.Profile{Backends: members}.BackendNames(), []string{b.Name})
 		}
 		for _, name := range names {
-			if c, ok := b.Configuration(name); ok && c.Rule.Allows(t.shape) && !t.has(c.Name) {
+			if c, ok := b.Configuration(name); ok && profile.Allows(c.Rule, t.shape) && !t.has(c.Name) {
 				t.enter(c, b.worker)
 			}
 		}
@@ -108,7 +109,7 @@ func (t *trial) has(name string) bool {
 
 func (t *trial) enter(b profile.Backend, w *worker) *candidate {
 	c := &candidate{backend: b, supervisor: t.pool.supervisor(t.instance, w)}
-	c.result = profile.Measurement{Backend: b.Name, Version: b.Version, ScratchBytes: int(max(b.Workspace.Value(t.shape), 0))}
+	c.result = profile.Measurement{Backend: b.Name, Version: b.Version, ScratchBytes: int(max(profile.Value(b.Workspace, t.shape), 0))}
 	if t.excess != "" {
 		c.result.Status, c.result.Note = profile.TooLarge, t.excess
 	} else if int64(c.result.ScratchBytes) > t.pool.plan.workerMemory()/2 && !t.pool.plan.onDevice() {
@@ -125,7 +126,7 @@ func (t *trial) finish() {
 			t.pool.statistics.noteCorruption(c.result.Backend)
 		}
 		// Runtimes keep what they allocate, which would count against later shapes.
-		if c.isolated || c.supervisor.loaded == t && tensorBytes(t.shape) > t.pool.plan.workerMemory()/8 {
+		if c.isolated || c.supervisor.loaded == t && t.pool.op.Bytes(t.shape) > t.pool.plan.workerMemory()/8 {
 			c.supervisor.stop()
 		}
 	}
@@ -154,7 +155,7 @@ func (t *trial) run(ctx context.Context) error {
 // enterDefault adds the configuration that the default rule picks, which is known once the shape is loaded.
 func (t *trial) enterDefault(ctx context.Context) error {
 	for _, b := range filter(t.pool.backends, backend.hasParams) {
-		if c, ok := b.Configuration(t.defaultBackend); ok && c.Rule.Allows(t.shape) {
+		if c, ok := b.Configuration(t.defaultBackend); ok && profile.Allows(c.Rule, t.shape) {
 			if t.defaultBackend = c.Name; !t.has(c.Name) && len(t.known.Measurements) == 0 {
 				return t.step(ctx, t.enter(c, b.worker), 0)
 			}
@@ -238,7 +239,7 @@ func (t *trial) stopSlowBackends(running []*candidate) {
 }
 
 func (t *trial) sample() profile.Sample {
-	sample := profile.Sample{Shape: t.shape, At: time.Now().UTC()}
+	sample := profile.Sample{At: time.Now().UTC()}.For(t.shape)
 	for _, c := range t.candidates {
 		sample.Measurements = append(sample.Measurements, c.measurement())
 	}

@@ -1,17 +1,20 @@
 package protocol
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"os"
+	"reflect"
 	"runtime"
 	"slices"
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/profile"
 )
@@ -19,6 +22,7 @@ import (
 // Backend is an implementation that [Serve] offers.
 type Backend struct {
 	profile.Backend
+	Operator *profile.Operator // nil for convolution
 	// Prepare does what a runtime would do once a layer. An error that wraps
 	// [errors.ErrUnsupported] refuses a shape that the rule allows.
 	Prepare func(Layer) (Plan, error)
@@ -30,6 +34,7 @@ type Layer struct {
 	Input, Weights, Bias []float32
 	Gradient             []float32        // of the output, for a backward pass
 	Params               map[string]int64 // of the configuration to prepare
+	Fields               Shape            // all that a declared operator gets, beside Params
 }
 
 // Plan is a prepared convolution. If it is also an [io.Closer], it is closed
@@ -38,6 +43,7 @@ type Layer struct {
 //
 // One for another workload than the default keeps its own tensors, in its dtype. Its
 // Run ignores the arguments, and a method Read(dst []float32) error gives the result.
+// One for a declared operator does too, and has a method Check() error in place of that.
 type Plan interface {
 	Run(dst, src []float32) error
 	ScratchBytes() int
@@ -49,7 +55,7 @@ type Open func(profile.Settings) ([]Backend, error)
 
 // DefaultOnly returns the error of a worker that computes nothing but [workload.Default].
 func DefaultOnly(s profile.Settings) error {
-	if workload.Of(s).IsDefault() {
+	if s.Operator = ""; workload.Of(s).IsDefault() { // [Serve] sees to the operator
 		return nil
 	}
 	return Unsupported("it computes only forward float32 on the CPU")
@@ -113,10 +119,11 @@ type worker struct {
 
 	inputs, weights, biases, gradients tensorCache
 
-	pass  string
-	layer Layer
-	dst   []float32
-	plans map[string]Plan
+	declared bool // the operator is not convolution
+	pass     string
+	layer    Layer
+	dst      []float32
+	plans    map[string]Plan
 }
 
 func (w *worker) answer(r Request) (Reply, error) {
@@ -143,19 +150,41 @@ func (w *worker) hello(r Request) (reply Reply, err error) {
 	}
 	w.pass = reply.Pass
 	w.backends, err = w.open(reply.In(profile.Settings{Layout: *r.Layout, Threads: r.Threads}))
-	for _, b := range w.backends {
-		reply.Backends = append(reply.Backends, b.Backend)
+	if err != nil || len(w.backends) == 0 {
+		return reply, err
 	}
-	return reply, err
+	offered := operator.Name(w.backends[0].Operator)
+	w.backends = slices.DeleteFunc(w.backends, func(b Backend) bool { return operator.Name(b.Operator) != reply.Operator })
+	if len(w.backends) == 0 {
+		return reply, Unsupported(OtherOperator(offered, reply.Operator))
+	}
+	for _, b := range w.backends {
+		if reply.Backends = append(reply.Backends, b.Backend); !reflect.DeepEqual(b.Operator, w.backends[0].Operator) {
+			return reply, fmt.Errorf("backends %s and %s declare their operator differently", w.backends[0].Name, b.Name)
+		}
+	}
+	if w.declared = w.backends[0].Operator != nil; w.declared {
+		reply.OperatorDeclaration = declare(w.backends[0].Operator)
+	}
+	return reply, nil
+}
+
+// OtherOperator is why a worker refuses one that it does not offer.
+func OtherOperator(offered, asked string) string {
+	return fmt.Sprintf("it computes %.40s, not %s; ask for that with --operator %.40s", offered, asked, offered)
 }
 
 func (w *worker) load(r Request) error {
+	w.dropPlans()
+	w.collector.collect()
+	if w.declared {
+		w.layer, w.dst = Layer{Fields: r.Shape}, []float32{}
+		return nil
+	}
 	s, err := r.Shape.Parse()
 	if err != nil {
 		return err
 	}
-	w.dropPlans()
-	w.collector.collect()
 	w.layer = Layer{
 		Shape: s, Input: w.inputs.take(r.Seed, s.InputLen()),
 		Weights: w.weights.take(r.Seed+weightOffset, s.WeightLen()), Bias: w.biases.take(r.Seed+biasOffset, s.M),
@@ -221,6 +250,11 @@ func (w *worker) run(r Request) (Reply, error) {
 	if own, ok := plan.(interface{ Read([]float32) error }); ok && r.Sample != nil {
 		if err := own.Read(w.dst); err != nil {
 			return Reply{}, err
+		}
+	}
+	if own, ok := plan.(interface{ Check() error }); ok && r.Check {
+		if err := own.Check(); err != nil {
+			reply.Wrong = cmp.Or(err.Error(), "its check failed")
 		}
 	}
 	for _, i := range r.Sample {

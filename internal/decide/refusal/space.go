@@ -3,7 +3,14 @@ package refusal
 import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/text/expr"
+	"github.com/convtune/convtune/profile"
 )
+
+// space is what an operator's rules may speak of.
+type space struct {
+	scope *expr.Scope
+	sizes []expr.Expr // the products that are most often limited; others are found less surely
+}
 
 // convolution's sizes are those of the tensors, of a GEMM's matrices, and of the work.
 var convolution = space{expr.Conv, []expr.Expr{
@@ -11,11 +18,14 @@ var convolution = space{expr.Conv, []expr.Expr{
 	expr.MustParse("n*m*pixels"), expr.MustParse("m*cin*taps"), expr.MustParse("cin*taps*pixels"), expr.MustParse("n*m*cin*taps*pixels"),
 }}
 
-// OfConvolutions returns a rule for each of some backends. The shapes must be in
+// Learn returns a rule for each of some backends of an operator. The shapes must be in
 // random order, since only the first few thousand that a backend tried may count.
-func OfConvolutions(shapes []conv.Shape, backends int, outcome func(shape, backend int) Outcome) []conv.Rule {
-	rules := make([]conv.Rule, backends)
-	for b, clauses := range convolution.learn(len(shapes), func(i int) []int64 { return fieldsOf(shapes[i]) }, backends, outcome) {
+func Learn(op *profile.Operator, shapes []profile.Shape, backends int, outcome func(shape, backend int) Outcome) []conv.Rule {
+	in, rules := convolution, make([]conv.Rule, backends)
+	if op != nil {
+		in = space{scope: op.Scope()}
+	}
+	for b, clauses := range in.learn(len(shapes), func(i int) []int64 { return fieldsOf(shapes[i]) }, backends, outcome) {
 		for _, c := range clauses {
 			rules[b] = append(rules[b], conv.Condition(c))
 		}
@@ -23,7 +33,7 @@ func OfConvolutions(shapes []conv.Shape, backends int, outcome func(shape, backe
 	return rules
 }
 
-func fieldsOf(s conv.Shape) (fields []int64) {
+func fieldsOf(s profile.Shape) (fields []int64) {
 	for _, v := range s.Values() {
 		fields = append(fields, int64(v))
 	}
