@@ -13,7 +13,7 @@ import (
 
 func parseBackend(document string) (b profile.Backend, err error) {
 	if err = json.Unmarshal([]byte(document), &b); err == nil {
-		err = b.Check()
+		err = (*Operator)(nil).Check(b)
 	}
 	return b, err
 }

@@ -52,7 +52,7 @@ func TestDispatch(t *testing.T) {
 			t.Errorf("%s: got %+v, want %s", step.query, d, step.want)
 		}
 	}
-	if e := s.dispatch(unseen + "&explain=1").Explain; e == nil || e.Nearest[0].Shape.String() != measured {
+	if e := s.dispatch(unseen + "&explain=1").Explain; e == nil || e.Nearest[0].Shape != measured {
 		t.Errorf("the explanation is %+v, want the measured neighbour", e)
 	}
 	if d := s.dispatch(unseen); d.Explain != nil {
@@ -220,7 +220,7 @@ func TestAShapeMayBeAnObject(t *testing.T) {
 	shape := servertest.Shape(t, "c=8,h=8,w=8,m=8,k=3,s=2,pb=1,transposed=1")
 	body := fmt.Sprintf(`{"shapes":[%s,{"c":8,"h":8,"w":8,"m":8,"k":3,"s":2,"pb":1,"transposed":true}]}`, testutil.Must(json.Marshal(protocol.FromShape(shape))))
 	got := decode[batch](t, start(t, servertest.Store(t)).do("POST /dispatch", body), http.StatusOK).Decisions
-	if got[0].Shape != shape || got[1].Shape != shape {
+	if got[0].Shape != shape.String() || got[1].Shape != shape.String() {
 		t.Errorf("got %v and %v, want %v", got[0].Shape, got[1].Shape, shape)
 	}
 }

@@ -13,21 +13,21 @@ import (
 )
 
 func TestSurrogateSteersAllButTheHeldOutShapes(t *testing.T) {
-	shapes := measure.ShapeDistribution{Seed: 7, Bounds: testutil.Must(fuzzer.ParseBounds("macs=..1e6"))}
+	shapes := measure.ShapeDistribution{Seed: 7, Bounds: "macs=..1e6"}
 	pool, p := poolThatTakes(0), worklist{shapes: shapes, deadline: time.Now().Add(time.Hour)}
 	// draw counts the 1×1 kernels among 1,200 jobs, by whether they are held out.
 	draw := func(a *activeSampler) (pointwise map[bool]int) {
 		pointwise = map[bool]int{}
 		for range 1200 {
-			if job, err := a.next(nil); err == nil && job.Shape.KW == 1 {
+			if job, err := a.next(nil); err == nil && job.Shape.(conv.Shape).KW == 1 {
 				pointwise[job.HeldOut]++
 			}
 		}
 		return pointwise
 	}
-	active := newActiveSampler(pool, p, time.Now)
-	active.priority = func(s conv.Shape) float64 { return float64(s.KW) }
-	broad, steered := draw(newActiveSampler(pool, p, time.Now)), draw(active)
+	active := testutil.Must(newActiveSampler(pool, p, time.Now))
+	active.priority = func(s profile.Shape) float64 { return float64(s.(conv.Shape).KW) }
+	broad, steered := draw(testutil.Must(newActiveSampler(pool, p, time.Now))), draw(active)
 	if 4*steered[false] > broad[false] || 2*steered[true] < broad[true] {
 		t.Errorf("1×1 kernels went from %v to %v, want only those not held out to become rare", broad, steered)
 	}
@@ -40,7 +40,7 @@ func TestSurrogateIsTrainedAfterAThirdOfTheRun(t *testing.T) {
 		for _, job := range testutil.Must(p.shapes.SampleSet(minSurrogateRows, nil)) {
 			measured = append(measured, testutil.Must(pool.Complete(t.Context(), measure.Job{Shape: job.Shape}, profile.Sample{})))
 		}
-		a := newActiveSampler(pool, p, time.Now)
+		a := testutil.Must(newActiveSampler(pool, p, time.Now))
 		for _, due := range []bool{false, true} {
 			time.Sleep(15 * time.Second)
 			if _, err := a.next(measured); err != nil || (a.priority != nil) != due {

@@ -44,11 +44,12 @@ func (*fakePool) Settings() profile.Settings {
 	return profile.Settings{Threads: 1, DType: profile.Float32}
 }
 func (*fakePool) Machine() profile.Machine    { return profile.Machine{} }
+func (*fakePool) Operator() *profile.Operator { return nil }
 func (*fakePool) Warnings() []string          { return nil }
 func (*fakePool) Learn(int, []profile.Sample) {}
 func (*fakePool) Cores() []int                { return []int{0} }
 func (*fakePool) Instances() int              { return 1 }
-func (*fakePool) TooLarge(conv.Shape) string  { return "" }
+func (*fakePool) TooLarge(profile.Shape) string  { return "" }
 func (*fakePool) BackendTime() time.Duration  { return 0 }
 
 func (p *fakePool) Complete(ctx context.Context, job measure.Job, _ profile.Sample) (profile.Sample, error) {
@@ -60,7 +61,7 @@ func (p *fakePool) Complete(ctx context.Context, job measure.Job, _ profile.Samp
 	if p.times != nil {
 		times = p.times(job)
 	}
-	s := profile.Sample{Shape: job.Shape, Network: job.Network, Count: job.Count, HeldOut: job.HeldOut}
+	s := profile.Sample{Network: job.Network, Count: job.Count, HeldOut: job.HeldOut}.For(job.Shape)
 	for i, name := range p.names {
 		if len(job.Backends) == 0 || slices.Contains(job.Backends, name) {
 			s.Measurements = append(s.Measurements, profile.Measurement{Backend: name, Status: profile.OK, TimeUS: times[i]})

@@ -47,7 +47,7 @@ func TestHangsTakeATenthOfABudgetAndAreTriedInTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var known []profile.Sample
 		for i, job := range testutil.Must(smallShapes().SampleSet(3, nil)) {
-			known = append(known, profile.Sample{Shape: job.Shape, At: time.Unix(int64(9-i), 0), Measurements: []profile.Measurement{
+			known = append(known, profile.Sample{Shape: job.Shape.(conv.Shape), At: time.Unix(int64(9-i), 0), Measurements: []profile.Measurement{
 				{Backend: "a", Status: profile.OK, TimeUS: 1}, {Backend: "b", Status: profile.Hung},
 			}})
 		}

@@ -20,7 +20,7 @@ import (
 // These tests run on synctest's clock, on which only the fake pool takes time.
 
 func smallShapes(shapes ...conv.Shape) measure.ShapeDistribution {
-	return measure.ShapeDistribution{Layers: layers(shapes...), Seed: 7, Bounds: tinyShapes}
+	return measure.ShapeDistribution{Layers: layers(shapes...), Seed: 7, Bounds: tinyShapes.String()}
 }
 
 func discard([]profile.Sample) error { return nil }

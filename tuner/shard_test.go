@@ -13,7 +13,7 @@ func TestShardsPartitionTheSet(t *testing.T) {
 	shapes := measure.ShapeDistribution{Seed: 1}
 	set := testutil.Must(shapes.SharedSet(samples))
 	for count := 1; count <= 12; count++ {
-		dealt := map[conv.Shape]int{}
+		dealt := map[profile.Shape]int{}
 		for index := range count {
 			share := testutil.Must(Config{Samples: new(samples), Shard: index, Shards: count}.shard(shapes, nil)).jobs
 			if extra := len(share) - samples/count; extra != 0 && extra != 1 {

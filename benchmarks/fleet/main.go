@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil/natstest"
@@ -46,11 +45,7 @@ func benchmark() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	// Without a bound, a few huge shapes decide how many fit in a round.
-	bounds, err := fuzzer.ParseBounds("macs=..5e7")
-	if err != nil {
-		return err
-	}
-	jobs, err := measure.ShapeDistribution{Seed: 1, Bounds: bounds}.SampleSet(*shapes, nil)
+	jobs, err := measure.ShapeDistribution{Seed: 1, Bounds: "macs=..5e7"}.SampleSet(*shapes, nil)
 	if err != nil {
 		return err
 	}
@@ -139,14 +134,15 @@ type fakePool []profile.Backend
 
 func (r fakePool) Backends() []profile.Backend { return r }
 func (r fakePool) Machine() profile.Machine    { return machine.This() }
+func (r fakePool) Operator() *profile.Operator { return nil }
 func (r fakePool) Instances() int              { return 1 }
 func (r fakePool) Warnings() []string          { return nil }
 func (r fakePool) Close()                      {}
 
 func (r fakePool) Do(_ context.Context, job measure.Job) (profile.Sample, error) {
-	sample := profile.Sample{Shape: job.Shape}
+	sample := profile.Sample{}.For(job.Shape)
 	for i, b := range r {
-		us := job.Shape.MACs() / float64(7001+i)
+		us := sample.Shape.MACs() / float64(7001+i)
 		sample.Measurements = append(sample.Measurements, profile.Measurement{
 			Backend: b.Name, Status: profile.OK, TimeUS: us, SpreadUS: us / 97, SetupUS: us / 3, Runs: 5,
 		})

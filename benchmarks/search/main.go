@@ -139,7 +139,10 @@ func (b *benchmark) configurations(keep func(name string) bool) (names []string)
 // timeAll times some configurations on every shape until the budget is spent, and trains as the tuner does.
 func (b *benchmark) timeAll(ctx context.Context, names []string) (*model.Model, error) {
 	var samples []profile.Sample
-	shapes := measure.ShapeDistribution{Seed: *seed, Bounds: b.Bounds}.Sampler(nil)
+	shapes, err := measure.ShapeDistribution{Seed: *seed, Bounds: b.Bounds.String()}.Sampler(nil)
+	if err != nil {
+		return nil, err
+	}
 	for start := time.Now(); time.Since(start) < *budget; {
 		job, err := shapes.Next()
 		if err != nil {

@@ -21,7 +21,7 @@ const plotted = 8
 
 // score times the grid and the models' picks side by side, on shapes that none was trained on.
 func (b *benchmark) score(ctx context.Context, entries []entry) error {
-	jobs, err := measure.ShapeDistribution{Seed: *seed + 1000, Bounds: b.Bounds}.SampleSet(*unseen, b.measured)
+	jobs, err := measure.ShapeDistribution{Seed: *seed + 1000, Bounds: b.Bounds.String()}.SampleSet(*unseen, b.measured)
 	if err != nil {
 		return err
 	}
@@ -29,7 +29,7 @@ func (b *benchmark) score(ctx context.Context, entries []entry) error {
 	for _, job := range jobs {
 		names := slices.Clone(grid)
 		for _, e := range entries {
-			names = append(names, e.model.Select(job.Shape))
+			names = append(names, e.model.SelectShape(job.Shape))
 		}
 		sample, err := b.pool.Measure(ctx, job.Shape, measure.Effort{Only: names, Full: true})
 		if err != nil {

@@ -31,15 +31,17 @@ var backends = []profile.Backend{{Name: "all"}, {Name: "small"}}
 func (*fakePool) Backends() []profile.Backend { return backends }
 func (*fakePool) Settings() profile.Settings  { return profile.Settings{Threads: 1} }
 func (r *fakePool) Machine() profile.Machine  { return profile.Machine{CPU: "fake"} }
+func (*fakePool) Operator() *profile.Operator { return nil }
 func (*fakePool) Warnings() []string          { return []string{"busy"} }
 func (r *fakePool) Instances() int            { return r.instances }
 
-func (r *fakePool) Measure(ctx context.Context, s conv.Shape, e measure.Effort) (profile.Sample, error) {
+func (r *fakePool) Measure(ctx context.Context, s profile.Shape, e measure.Effort) (profile.Sample, error) {
 	samples, err := r.MeasureTogether(ctx, s, e)
 	return samples[0], err
 }
 
-func (r *fakePool) MeasureTogether(_ context.Context, s conv.Shape, e measure.Effort) (samples []profile.Sample, err error) {
+func (r *fakePool) MeasureTogether(_ context.Context, shape profile.Shape, e measure.Effort) (samples []profile.Sample, err error) {
+s := shape.(conv.Shape)
 	for i := range r.instances {
 		us := float64(100 * s.C * (i + 1))
 		small := profile.Measurement{Backend: "small", Status: profile.OK, TimeUS: us / 2}
@@ -65,7 +67,7 @@ func runOn(t *testing.T, pool *fakePool) (*Result, error) {
 	layers := []profile.Layer{layer("a", 1, 2), layer("b", 1, 1), layer("a", 2, 1), layer("a", 1, 1)}
 	pinned := &snapshot.Profile{
 		Profile: profile.Profile{Backends: backends}, Measured: snapshot.SampleMap{},
-		Pins: map[conv.Shape]string{layers[0].Shape: "all", layers[2].Shape: "all"},
+		Pins: map[profile.Shape]string{layers[0].Shape: "all", layers[2].Shape: "all"},
 	}
 	b := Bench{Pool: pool, Resolver: &resolve.Resolver{Profile: pinned}, Progress: func(int, int) {}}
 	return b.Run(t.Context(), [][]profile.Layer{layers})

@@ -27,6 +27,7 @@ func (partialPool) Backends() []profile.Backend {
 	return []profile.Backend{{Name: "blocked"}, {Name: "native"}}
 }
 func (r partialPool) Machine() profile.Machine { return r.machine }
+func (partialPool) Operator() *profile.Operator { return nil }
 func (partialPool) Instances() int             { return 1 }
 func (partialPool) Warnings() []string         { return nil }
 func (partialPool) Close()                     {}
@@ -34,9 +35,9 @@ func (partialPool) Close()                     {}
 func (r partialPool) Do(_ context.Context, job measure.Job) (profile.Sample, error) {
 	r.begin()
 	if r.winner == "blocked" {
-		return servertest.Sample(job.Shape, 10, 20), nil
+		return servertest.Sample(job.Shape.(conv.Shape), 10, 20), nil
 	}
-	return servertest.Sample(job.Shape, 20, 10), nil
+	return servertest.Sample(job.Shape.(conv.Shape), 20, 10), nil
 }
 
 func TestOneServerAnswersForEachKindOfAFleet(t *testing.T) {

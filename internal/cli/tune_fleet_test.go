@@ -29,10 +29,7 @@ func soleProfile(t *testing.T, db string) *snapshot.Profile {
 // wantSet checks that a store has just the set that these arguments of tune name.
 func wantSet(t *testing.T, db string, samples int, layers ...string) {
 	t.Helper()
-	space := measure.ShapeDistribution{Seed: 1}
-	if err := space.Bounds.UnmarshalText([]byte(strings.TrimPrefix(tinyBounds, "--bounds="))); err != nil {
-		t.Fatal(err)
-	}
+	space := measure.ShapeDistribution{Seed: 1, Bounds: strings.TrimPrefix(tinyBounds, "--bounds=")}
 	for _, text := range layers {
 		shape, err := conv.Parse(text)
 		if err != nil {

@@ -463,7 +463,8 @@ func TestLearnedRulesFindLimitsButNotChance(t *testing.T) {
 		}[b]
 	})
 	for i, want := range []string{"[]", "[groups==1 transposed==0]", "[cin==1]", "[]"} {
-		if got := learnRule(cells(names[i], samples)); fmt.Sprint(got) != want {
+		filled, empty := cells(names[i], samples)
+if got := learnRule(nil, filled, empty); fmt.Sprint(got) != want {
 			t.Errorf("%s has the rule %v, want %s", names[i], got, want)
 		}
 	}

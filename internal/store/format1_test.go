@@ -26,7 +26,7 @@ func TestFormatVersion1StaysReadable(t *testing.T) {
 		len(p.Pins) != 1 || p.Pins[testShape(0)] != "b" || p.Model.Select(testShape(9)) != "b" {
 		t.Errorf("the store holds %s", reread(s))
 	}
-	if got := testutil.Must(s.LoadServed()); !reflect.DeepEqual(got, []Served{{Scope: Scope{Profile: "p"}, Shape: testShape(5), Digest: 'b', Hits: 7}}) {
+	if got := testutil.Must(s.LoadServed()); !reflect.DeepEqual(got, []Served{{Scope: Scope{Profile: "p"}, Encoded: operator.Encode(testShape(5)), Digest: 'b', Hits: 7}}) {
 		t.Errorf("served decisions are %v", got)
 	}
 	update(t, s, adding(p.Profile, testSample(99, 1, 2)))

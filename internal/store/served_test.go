@@ -16,7 +16,7 @@ import (
 func someServed(from, to int) (served []Served) {
 	for i := from; i < to; i++ {
 		served = append(served, Served{
-			Scope: Scope{"p", true, conv.NHWC, "a,b", "64"}, Shape: testShape(i), Hits: 1 << 60, Source: "model",
+			Scope: Scope{"p", true, conv.NHWC, "a,b", "64"}, Encoded: operator.Encode(testShape(i)), Hits: 1 << 60, Source: "model",
 			Digest: 1<<64 - 1, Inputs: 1<<64 - 2, Decision: json.RawMessage(`{"backend":"b"}`),
 		})
 	}

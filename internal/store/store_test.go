@@ -288,7 +288,7 @@ func TestTheFileLevelsOff(t *testing.T) {
 		sample := testSample(0, float64(i+1), 1)
 		sample.Measurements[0].Note = note
 		update(t, s, adding(testProfile("1"), sample))
-		if err := s.SaveServed([]Served{{Shape: testShape(i), Source: note}}, nil, 1); err != nil {
+		if err := s.SaveServed([]Served{{Encoded: operator.Encode(testShape(i)), Source: note}}, nil, 1); err != nil {
 			t.Fatal(err)
 		}
 		p := find(reader, "p")

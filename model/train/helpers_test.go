@@ -59,6 +59,6 @@ func fitOnly(tb testing.TB, p profile.Profile, samples []profile.Sample, o Optio
 		tb.Fatal(err)
 	}
 	info.HeldOut = &model.HeldOut{}
-	set := newTrainingSet(rows, info.Backends)
+	set := newTrainingSet(rows, info)
 	return testutil.Must(set.assemble(set.regretTree(info.MaxLeaves), info))
 }

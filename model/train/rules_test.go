@@ -62,7 +62,7 @@ func TestAGivenInferredRuleIsHonoured(t *testing.T) {
 
 func TestALearnedRuleLimitsBothAxes(t *testing.T) {
 	p, samples := timings("fuzz")
-	backends := withLearnedRules(p.Backends, testutil.Must(newRows(p.Backends, samples[:1000])))
+	backends := withLearnedRules(nil, p.Backends, testutil.Must(newRows(model.Info{Backends: p.Backends}, samples[:1000])))
 	nnpack, _ := profile.Profile{Backends: backends}.Backend("torch.nnpack")
 	for _, shape := range []string{"c=4,h=1,w=64,m=4,kh=1,kw=3,dw=2", "c=4,h=9,w=9,m=4,k=3,d=2,g=2"} {
 		if nnpack.Learned.Allows(testutil.Must(conv.Parse(shape))) {

@@ -39,7 +39,7 @@ func TestSearchRecoversPlantedRatio(t *testing.T) {
 	for seed := range testutil.Trials(4) {
 		rng, names := newRand(seed), []string{"cin", "cout", "pixels", "taps", "w", "c"}
 		rng.Shuffle(len(names)-1, func(i, j int) { names[i], names[j] = names[j], names[i] })
-		planted := mustParse(fmt.Sprintf("%s*%s/%s", names[0], names[1], names[2]))[0]
+		planted := convFeatures(fmt.Sprintf("%s*%s/%s", names[0], names[1], names[2]))[0]
 		value := func(s conv.Shape) float64 { v := features.Of(s); return planted.Value(&v) }
 		var values []float64
 		for _, s := range formulaSamples(9, 101, crossover) {
@@ -53,7 +53,7 @@ func TestSearchRecoversPlantedRatio(t *testing.T) {
 			return []float64{150, 100}
 		}
 		m := fitOnly(t, named("a", "b"), formulaSamples(uint64(seed), 400, times), Options{MaxLeaves: 2})
-		if got := m.Nodes()[0].If; got.Feature.String() != new(exponentsOf(planted)).feature().String() {
+		if got := m.Nodes()[0].If; got.Feature.String() != new(exponentsOf(planted)).feature(features.Conv).String() {
 			t.Errorf("planted %v, found %v", planted, got)
 		}
 		if r := Score(m, formulaSamples(99, 300, times)); r.Accuracy < 0.97 {
@@ -92,7 +92,7 @@ func TestFallbackSuitsTheShapesThatNeedIt(t *testing.T) {
 	for i := range 10 {
 		samples[i] = sample(samples[i].Shape, math.NaN(), 30, 20)
 	}
-	got := withFallbacks(newExamples(testutil.Must(newRows(named("a", "b", "c").Backends, samples)), 1), upTo(3))
+	got := withFallbacks(newExamples(testutil.Must(newRows(model.Info{Backends: named("a", "b", "c").Backends}, samples)), 1), upTo(3))
 	if want := []int{0, 2, 1}; !slices.Equal(got, want) {
 		t.Errorf("ranked %v, want %v", got, want)
 	}
@@ -218,7 +218,7 @@ func TestTestRowsDoNotAffectTheHeldOutModel(t *testing.T) {
 
 func TestWholeNetworksAreHeldOut(t *testing.T) {
 	p, samples := timings("networks")
-	parts := splitRows(testutil.Must(newRows(p.Backends, samples)))
+	parts := splitRows(testutil.Must(newRows(model.Info{Backends: p.Backends}, samples)))
 	training := map[string]bool{}
 	for _, r := range slices.Concat(parts.train, parts.validation) {
 		for _, name := range r.networks {
@@ -239,7 +239,7 @@ func cartModel(t *testing.T, samples []profile.Sample) *model.Model {
 	t.Helper()
 	info, rows, _ := prepare(named("a", "b"), samples, Options{})
 	info.Learner = rawLearner
-	return testutil.Must(newTrainingSet(rows, info.Backends).assemble(testutil.Must(fitCART(rows, rawFields, 8)), info))
+	return testutil.Must(newTrainingSet(rows, info).assemble(testutil.Must(fitCART(rows, convPrior.fields, 8)), info))
 }
 
 func byKernel(s conv.Shape) []float64 {
@@ -260,8 +260,8 @@ func TestCARTConverts(t *testing.T) {
 }
 
 func TestCARTIsKeptOnlyIfClearlyBetter(t *testing.T) {
-	rows := testutil.Must(newRows(named("a", "b").Backends, formulaSamples(1, 150, byKernel)))
-	cart, blind := testutil.Must(fitCART(rows, rawFields, 8)), &node{ranking: fixedOrder(rows)}
+	rows := testutil.Must(newRows(model.Info{Backends: named("a", "b").Backends}, formulaSamples(1, 150, byKernel)))
+	cart, blind := testutil.Must(fitCART(rows, convPrior.fields, 8)), &node{ranking: fixedOrder(rows)}
 	wins := func(challenger, tree *node, rows []*row) bool {
 		_, c := choose(tree, []learned{{rawLearner, challenger}}, rows)
 		return c.learner == rawLearner
@@ -278,14 +278,14 @@ func TestATreeIsHalvedOnlyWhileThatCostsNothing(t *testing.T) {
 			return &node{ranking: []int{low % 2, 1 - low%2}}
 		}
 		middle := (low + high) / 2
-		return &node{test: atMost("c", float64(middle))[0], then: grow(low, middle), els: grow(middle+1, high), ranking: []int{0, 1}, loss: float64(high - low)}
+		return &node{test: convTests("c", float64(middle))[0], then: grow(low, middle), els: grow(middle+1, high), ranking: []int{0, 1}, loss: float64(high - low)}
 	}
 	for period, want := range map[int]int{1: DefaultLeaves, 2: LeafLimit} {
 		var samples []profile.Sample
 		for c := 1; c <= 1024; c++ {
 			samples = append(samples, sample(conv.Shape{C: c, H: 1, W: 1, M: 1, KH: 1, KW: 1}, float64(1+2*(c%period)), 2))
 		}
-		if _, c := choose(grow(1, 1024), nil, testutil.Must(newRows(named("a", "b").Backends, samples))); c.leaves != want {
+		if _, c := choose(grow(1, 1024), nil, testutil.Must(newRows(model.Info{Backends: named("a", "b").Backends}, samples))); c.leaves != want {
 			t.Errorf("with a period of %d, the limit is %d leaves, want %d", period, c.leaves, want)
 		}
 	}

@@ -44,8 +44,8 @@ func TestExportAnswers(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			r := resolverOf("p", tuned("p", here, tt.edit))
 			e, err := r.Export()
-			r.ForCode(&e, []conv.Shape{shape, shape}, func(backend string) bool { return strings.Contains(tt.callable, backend) })
-			want, warning := map[conv.Shape]string{shape: tt.want}, ""
+			r.ForCode(&e, []profile.Shape{shape, shape}, func(backend string) bool { return strings.Contains(tt.callable, backend) })
+			want, warning := map[profile.Shape]string{shape: tt.want}, ""
 			if tt.want == "" {
 				want, warning = nil, "1 of the shapes"
 			}
@@ -65,13 +65,13 @@ func TestExportedAnswersAndTheModelsBackends(t *testing.T) {
 	for _, tt := range []struct {
 		name          string
 		edits         edits
-		shapes        []conv.Shape
+		shapes        []profile.Shape
 		want, warning string
 	}{
 		{"a pin needs no shape named", edits{pinned("c")}, nil, "c", ""},
 		{"a pin goes beyond the limit", edits{withoutB, limited, pinned("b")}, nil, "b", ""},
-		{"a measurement goes beyond the model", edits{withoutB, measured(shape, 3, 1, 2)}, []conv.Shape{shape}, "b", ""},
-		{"but not beyond the limit", edits{withoutB, limited, measured(shape, 3, 1, 2)}, []conv.Shape{shape}, "c", ""},
+		{"a measurement goes beyond the model", edits{withoutB, measured(shape, 3, 1, 2)}, []profile.Shape{shape}, "b", ""},
+		{"but not beyond the limit", edits{withoutB, limited, measured(shape, 3, 1, 2)}, []profile.Shape{shape}, "c", ""},
 		{"a pin to a dropped backend", edits{pinned("b"), dropped("b")}, nil, "", "ignoring the pin"},
 		{"a pin to one that crashed", edits{pinned("a"), allFail}, nil, "", "ignoring the pin"},
 		{"a pin that cannot be called", edits{added("d"), pinned("d")}, nil, "", "cannot call d"},

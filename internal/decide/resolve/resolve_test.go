@@ -31,7 +31,7 @@ var (
 
 // tuned has a model that ranks a, b, c up to 16 channels; a needs a 3x3 kernel.
 func tuned(name string, m profile.Machine, edits ...func(*snapshot.Profile)) *snapshot.Profile {
-	p := &snapshot.Profile{Measured: snapshot.SampleMap{}, Pins: map[conv.Shape]string{}, Profile: profile.Profile{
+	p := &snapshot.Profile{Measured: snapshot.SampleMap{}, Pins: map[profile.Shape]string{}, Profile: profile.Profile{
 		Name: name, Machine: m, Settings: profile.Settings{Threads: 1, DType: profile.Float32},
 		Backends: []profile.Backend{{Name: "a", Rule: testutil.Must(conv.ParseRule("kh==3"))}, {Name: "b"}, {Name: "c"}},
 	}}
@@ -298,7 +298,7 @@ func TestExplain(t *testing.T) {
 	if !reflect.DeepEqual(*e.RunnerUp, Choice{Name: "c", Backend: "c", TimeUS: 8}) {
 		t.Errorf("the runner-up is %v", e.RunnerUp)
 	}
-	if want := []Neighbour{{others[1], "b", 1, 0.32}, {others[2], "b", 1, 1}, {others[3], "b", 1, 2.95}}; !slices.Equal(e.Nearest, want) {
+	if want := []Neighbour{{others[1].String(), "b", 1, 0.32}, {others[2].String(), "b", 1, 1}, {others[3].String(), "b", 1, 2.95}}; !slices.Equal(e.Nearest, want) {
 		t.Errorf("the nearest shapes are %v, want %v", e.Nearest, want)
 	}
 }

@@ -26,8 +26,8 @@ func TestNearestAgreesWithAScan(t *testing.T) {
 	for _, shape := range shapes[:100] {
 		var all []Near
 		for other := range samples {
-			if a, b := coordinatesOf(shape), coordinatesOf(other); other != shape {
-				all = append(all, Near{other, math.Round(100*float64(a.distance(&b))) / 100})
+			if a, b := coordinates(p.Op().Coordinates(shape)), p.Op().Coordinates(other); other != shape {
+				all = append(all, Near{other, math.Round(100*float64(a.distance(b))) / 100})
 			}
 		}
 		slices.SortFunc(all, func(a, b Near) int {

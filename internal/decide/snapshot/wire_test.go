@@ -53,7 +53,7 @@ func wire(t testing.TB, edit func(first *snapshot.Profile)) string {
 	for _, name := range []string{"p", "q"} {
 		p := profile.Profile{Name: name, Settings: profile.Settings{Threads: 1, DType: profile.Float32}, Backends: []profile.Backend{{Name: "a"}}}
 		c.Profiles = append(c.Profiles, &snapshot.Profile{
-			Profile: p, Dropped: []string{"b"}, Pins: map[conv.Shape]string{shape: "b"},
+			Profile: p, Dropped: []string{"b"}, Pins: map[profile.Shape]string{shape: "b"},
 			Model:    testutil.Must(model.New(model.Spec{Info: model.Info{Settings: p.Settings, Backends: p.Backends}, Nodes: []model.Node{{Ranking: []string{"a"}}}})),
 			Measured: snapshot.SampleMap{shape: {Measurements: []profile.Measurement{{Backend: "a", Status: profile.OK, TimeUS: 1}}}},
 		})
@@ -104,7 +104,7 @@ func FuzzRead(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			for _, shape := range slices.AppendSeq([]conv.Shape{shape}, p.Measured.Shapes()) {
+			for _, shape := range slices.AppendSeq([]profile.Shape{shape}, p.Measured.Shapes()) {
 				if _, err := r.Decide(shape, resolve.Options{Explain: true}); err != nil && !errors.Is(err, resolve.ErrNoBackend) {
 					t.Error(err)
 				}

@@ -213,7 +213,7 @@ func TestOnlyImpliedBoundsAreLeftOut(t *testing.T) {
 	}
 	left := 0
 	for i := range 50 {
-		bounds, tests := region(shapes[i:i+8]), region(shapes[i+4 : i+16])[i%3*3:]
+		bounds, tests := convTerms.region(shapes[i:i+8]), convTerms.region(shapes[i+4 : i+16])[i%3*3:]
 		kept := unimplied(bounds, tests)
 		left += len(bounds) - len(kept)
 		for _, v := range shapes {

@@ -41,7 +41,7 @@ func parseTunable(spec string) (tunable, error) {
 	if err := json.Unmarshal([]byte(spec), &t); err != nil {
 		return tunable{}, err
 	}
-	b, err := protocol.Declaration{Name: t.Name, Version: cmp.Or(t.Version, "1"), Params: t.Params, Rule: t.Rule, Workspace: t.Workspace}.Parse()
+	b, err := protocol.Declaration{Name: t.Name, Version: cmp.Or(t.Version, "1"), Params: t.Params, Rule: t.Rule, Workspace: t.Workspace}.Parse(nil)
 	var names []string
 	for _, param := range b.Params {
 		names = append(names, param.Name)

@@ -197,7 +197,7 @@ func TestMalformedMessagesAreDropped(t *testing.T) {
 
 func TestUselessAgentsEndTheRun(t *testing.T) {
 	h := newHarness(t, 1, "")
-	h.coordinator.Jobs[0].Shape.C = 0 // which every agent refuses
+	h.coordinator.Jobs[0].Shape = conv.Shape{H: 8} // which every agent refuses
 	coordinator := h.startCoordinator()
 	h.startAgent("only", zen, 1, nil)
 	if err := coordinator.wait(); err == nil || !strings.Contains(err.Error(), "nothing usable") {

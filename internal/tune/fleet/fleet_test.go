@@ -26,13 +26,15 @@ func testJobs(n int) (jobs []measure.Job) {
 	return jobs
 }
 
+func number(job measure.Job) int { return job.Shape.(conv.Shape).C }
+
 func testClass(cpu, version string) machineClass {
 	return machineClass{Machine: profile.Machine{CPU: cpu}, Backends: []profile.Backend{{Name: "a", Version: version}, {Name: "b", Version: version}}}
 }
 
 // testSample has times for the named backends, or else for all.
-func (k machineClass) testSample(s conv.Shape, timeUS float64, only ...string) profile.Sample {
-	sample := profile.Sample{Shape: s}
+func (k machineClass) testSample(s profile.Shape, timeUS float64, only ...string) profile.Sample {
+	sample := profile.Sample{}.For(s)
 	for i, b := range k.Backends {
 		if only != nil && !slices.Contains(only, b.Name) {
 			continue
@@ -139,7 +141,10 @@ func FuzzDecodeBatch(f *testing.F) {
 			t.Fatalf("took %d jobs", len(b.Jobs))
 		}
 		for _, job := range b.Jobs {
-			if s, err := job.Shape.Normalize(); err != nil || s != job.Shape {
+			if _, other := job.Shape.(profile.Fields); other {
+				continue // the agent's workers know its operator
+			}
+			if s, err := operator.Conv.Normalize(job.Shape); err != nil || s != job.Shape {
 				t.Fatalf("took the shape %#v", job.Shape)
 			}
 		}

@@ -102,12 +102,13 @@ type fakePool struct {
 
 func (r fakePool) Machine() profile.Machine    { return r.machineClass.Machine }
 func (r fakePool) Backends() []profile.Backend { return r.machineClass.Backends }
+func (r fakePool) Operator() *profile.Operator { return r.machineClass.Operator }
 func (r fakePool) Instances() int              { return r.instances }
 func (r fakePool) Warnings() []string          { return nil }
 func (r fakePool) Close()                      {}
 
 func (r fakePool) Do(ctx context.Context, job measure.Job) (profile.Sample, error) {
-	return r.testSample(job.Shape, float64(job.Shape.C), job.Backends...), r.before(ctx, job)
+	return r.testSample(job.Shape, float64(number(job)), job.Backends...), r.before(ctx, job)
 }
 
 // hook runs as an agent starts on the job with this number.
@@ -116,12 +117,12 @@ type hook func(ctx context.Context, self *process, job int) error
 func (h *harness) startAgent(name string, k machineClass, instances int, hook hook) *process {
 	return h.start(func(ctx context.Context, p *process) error {
 		pool := fakePool{k, instances, func(ctx context.Context, job measure.Job) error {
-			h.locked(func() { h.tries[job.Shape.C]++ })
+			h.locked(func() { h.tries[number(job)]++ })
 			time.Sleep(2 * time.Millisecond)
 			if hook == nil {
 				return nil
 			}
-			return hook(ctx, p, job.Shape.C)
+			return hook(ctx, p, number(job))
 		}}
 		open := func(context.Context, RunSpec) (Pool, error) { return pool, nil }
 		return Agent{Name: name, Open: open, Once: true, Note: func(string) {}}.Run(ctx, p.conn)
@@ -174,7 +175,7 @@ func (h *harness) finish(coordinator *process, classes int) Status {
 		for _, s := range stored(h.T, h.coordinator.Store, k.Profile.Name) {
 			jobs = append(jobs, measure.Job{Shape: s.Shape, HeldOut: s.HeldOut})
 		}
-		slices.SortFunc(jobs, func(a, b measure.Job) int { return a.Shape.C - b.Shape.C })
+		slices.SortFunc(jobs, func(a, b measure.Job) int { return number(a) - number(b) })
 		if !reflect.DeepEqual(jobs, h.coordinator.Jobs) || k.Done != len(jobs) {
 			h.Fatalf("%s has %d shapes and counts %d, want %d", k.Profile.Name, len(jobs), k.Done, len(h.coordinator.Jobs))
 		}

@@ -30,14 +30,14 @@ func deliver(t *testing.T, p *progress, res result) int {
 }
 
 // measured is a result with one sample, whose backends take timeUS and a little more.
-func measured(k machineClass, s conv.Shape, timeUS float64, backends ...string) result {
+func measured(k machineClass, s profile.Shape, timeUS float64, backends ...string) result {
 	return result{Class: k, Samples: []profile.Sample{k.testSample(s, timeUS, backends...)}}
 }
 
 // asked lists the pending jobs by number, each with the backends to time.
 func asked(cp *classProgress) (text string) {
 	for _, job := range cp.pendingJobs() {
-		text += fmt.Sprint(job.Shape.C, job.Backends)
+		text += fmt.Sprint(number(job), job.Backends)
 	}
 	return text
 }
@@ -183,7 +183,7 @@ func TestProgressTakesConfigurations(t *testing.T) {
 	c, k := testCoordinator(t, 1), testClass("cpu", "1")
 	k.Backends[0].Params = profile.Params{{Name: "mr", Values: []int64{2, 4}}}
 	timed := func(names ...string) result {
-		s := profile.Sample{Shape: c.Jobs[0].Shape}
+		s := profile.Sample{}.For(c.Jobs[0].Shape)
 		for _, name := range names {
 			s.Measurements = append(s.Measurements, profile.Measurement{Backend: name, Version: "1", Status: profile.OK, TimeUS: 1})
 		}

@@ -31,7 +31,7 @@ func TestAFaultThatTransientIsConfirmed(t *testing.T) {
 		log := filepath.Join(t.TempDir(), "log")
 		pool := mustOpen(t, Plan{Backends: []string{"a"}, Workers: [][]string{workertest.Logging(log, "a:1000:"+tt.behaviour)}})
 		tries := func() int { text, _ := os.ReadFile(log); return strings.Count(string(text), "\n") }
-		pool.timeout = func(_ conv.Shape, r protocol.Request) time.Duration {
+		pool.timeout = func(_ profile.Shape, r protocol.Request) time.Duration {
 			if tt.behaviour == "hangs-once" && r.Op == protocol.Run && tries() == 1 {
 				return time.Millisecond
 			}

@@ -66,7 +66,7 @@ func TestMisbehavingBackend(t *testing.T) {
 	for _, tt := range tests {
 		t.Run(tt.fault, func(t *testing.T) {
 			pool := openFakes(t, Plan{}, "a:1100", "bad:1000:"+tt.fault, "c:1200")
-			pool.timeout = func(s conv.Shape, r protocol.Request) time.Duration {
+			pool.timeout = func(s profile.Shape, r protocol.Request) time.Duration {
 				if tt.want == profile.Hung && s == faultyShape && r.Op == protocol.Run && r.Backend == "bad" {
 					return time.Millisecond
 				}

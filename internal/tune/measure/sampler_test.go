@@ -12,11 +12,7 @@ import (
 
 func smallSpace(t *testing.T, layers ...conv.Shape) ShapeDistribution {
 	t.Helper()
-	bounds, err := fuzzer.ParseBounds("macs=..1e6")
-	if err != nil {
-		t.Fatal(err)
-	}
-	space := ShapeDistribution{Seed: 7, Bounds: bounds}
+	space := ShapeDistribution{Seed: 7, Bounds: "macs=..1e6"}
 	for _, s := range layers {
 		space.Layers = append(space.Layers, profile.Layer{Shape: s, Network: "net", Count: 2})
 	}
@@ -48,11 +44,11 @@ func TestSampleSet(t *testing.T) {
 	if !reflect.DeepEqual(jobs, mustSampleSet(t, space, 200, nil)) {
 		t.Error("equal arguments gave different sets")
 	}
-	near := filter(jobs, func(j Job) bool { return j.Shape.KH == 2 && j.Shape.KW == 6 && j.Shape.DW == 3 })
+	near := filter(jobs, func(j Job) bool { s := j.Shape.(conv.Shape); return s.KH == 2 && s.KW == 6 && s.DW == 3 })
 	if len(near) < 20 || slices.ContainsFunc(near, func(j Job) bool { return j.HeldOut || j.Shape == odd }) {
 		t.Errorf("want about 40 neighbours, none held out or the layer itself; got %v", near)
 	}
-	if next := mustSampleSet(t, space, 1, []profile.Sample{{Shape: jobs[0].Shape}}); next[0].Shape != jobs[1].Shape {
+	if next := mustSampleSet(t, space, 1, []profile.Sample{profile.Sample{}.For(jobs[0].Shape)}); next[0].Shape != jobs[1].Shape {
 		t.Errorf("avoiding the first job gave %v, want the second", next)
 	}
 }

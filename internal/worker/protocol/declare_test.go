@@ -13,8 +13,7 @@ func TestDeclarations(t *testing.T) {
 		`"params":{"mr":[2,4],"kc":[64]},"workspace":40000000`:                        `"params":"mr=2|4,kc=64","workspace":"40000000"`,
 		`"params":null,"rule":null,"workspace":""`:                                    `[{"name":"gemm"}]`,
 	} {
-		var reply Reply
-		err := json.Unmarshal([]byte(`{"backends":[{"name":"gemm",`+fields+`}]}`), &reply)
+		reply, err := ParseReply(Hello, []byte(`{"backends":[{"name":"gemm",`+fields+`}]}`))
 		if got, _ := json.Marshal(reply.Backends); err != nil || !strings.Contains(string(got), want) {
 			t.Errorf("%s gave %s, %v", fields, got, err)
 		}
@@ -32,8 +31,8 @@ func TestBadDeclarationsNameTheBackend(t *testing.T) {
 		`"params":"mr=2,4"`:                    `parameter "4"`,
 		`"params":{"mr":[]}`:                   "parameter mr needs",
 	} {
-		err := json.Unmarshal([]byte(`{"backends":[{"name":"fine"},{`+fields+`,"name":"gemm"}]}`), new(Reply))
-		if bad, ok := errors.AsType[*DeclarationError](err); !ok || bad.Backend != "gemm" || !strings.Contains(err.Error(), want) {
+		_, err := ParseReply(Hello, []byte(`{"backends":[{"name":"fine"},{`+fields+`,"name":"gemm"}]}`))
+		if bad, ok := errors.AsType[*DeclarationError](err); !ok || bad.Name != "gemm" || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", fields, err, want)
 		}
 	}

@@ -57,7 +57,7 @@ func TestConversation(t *testing.T) {
 	}
 	openPlans := 0
 	backend := func(name string, n int) Backend {
-		return Backend{profile.Backend{Name: name}, func(Layer) (Plan, error) {
+		return Backend{Backend: profile.Backend{Name: name}, Prepare: func(Layer) (Plan, error) {
 			if n == 0 {
 				return nil, fmt.Errorf("%w: too small", errors.ErrUnsupported)
 			}
