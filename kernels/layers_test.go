@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
-	"slices"
 	"testing"
 
 	"github.com/convtune/convtune/conv"

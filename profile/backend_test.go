@@ -13,7 +13,7 @@ import (
 
 func parseBackend(document string) (b profile.Backend, err error) {
 	if err = json.Unmarshal([]byte(document), &b); err == nil {
-		err = (*Operator)(nil).Check(b)
+		err = (*profile.Operator)(nil).Check(b)
 	}
 	return b, err
 }

@@ -43,14 +43,14 @@ func (p *fakePool) Backends() (backends []profile.Backend) {
 func (*fakePool) Settings() profile.Settings {
 	return profile.Settings{Threads: 1, DType: profile.Float32}
 }
-func (*fakePool) Machine() profile.Machine    { return profile.Machine{} }
-func (*fakePool) Operator() *profile.Operator { return nil }
-func (*fakePool) Warnings() []string          { return nil }
-func (*fakePool) Learn(int, []profile.Sample) {}
-func (*fakePool) Cores() []int                { return []int{0} }
-func (*fakePool) Instances() int              { return 1 }
-func (*fakePool) TooLarge(profile.Shape) string  { return "" }
-func (*fakePool) BackendTime() time.Duration  { return 0 }
+func (*fakePool) Machine() profile.Machine      { return profile.Machine{} }
+func (*fakePool) Operator() *profile.Operator   { return nil }
+func (*fakePool) Warnings() []string            { return nil }
+func (*fakePool) Learn(int, []profile.Sample)   {}
+func (*fakePool) Cores() []int                  { return []int{0} }
+func (*fakePool) Instances() int                { return 1 }
+func (*fakePool) TooLarge(profile.Shape) string { return "" }
+func (*fakePool) BackendTime() time.Duration    { return 0 }
 
 func (p *fakePool) Complete(ctx context.Context, job measure.Job, _ profile.Sample) (profile.Sample, error) {
 	p.jobs = append(p.jobs, job)

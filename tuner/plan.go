@@ -36,7 +36,9 @@ func (c Config) Plan(stored *profile.Profile) (measure.Plan, error) {
 	if stored != nil {
 		plan.MaxBackends = cmp.Or(c.MaxBackends, stored.MaxBackends)
 	}
-	if plan.Settings, err = c.settings(stored); err == nil && plan.Settings.Operator == "" { // no worker need start for this
+	if plan.Settings, err = c.settings(stored); plan.Settings.Operator != "" {
+		plan.Torch = torch.OperatorCommand(c.Python)
+	} else if err == nil { // no worker need start for this
 		_, err = c.forOperator(operator.Conv)
 	}
 	return plan, err

@@ -3,9 +3,9 @@ package tuner
 import (
 	"testing"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/tune/measure"
+	"github.com/convtune/convtune/profile"
 )
 
 func TestShardsPartitionTheSet(t *testing.T) {

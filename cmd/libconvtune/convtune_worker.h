@@ -12,6 +12,8 @@
  *
  *     convtune tune --worker ./worker --backends direct
  *
+ * For anything but convolution, give each backend a convtune_operator and a check.
+ *
  * convtune_serve keeps standard output for the protocol. What kernels print goes to standard error. */
 #ifndef CONVTUNE_WORKER_H
 #define CONVTUNE_WORKER_H
@@ -33,8 +35,17 @@ typedef struct {
     int64_t value;
 } convtune_value_;
 
+/* What some backends compute, if that is not convolution. --operator chooses it by its name. */
+typedef struct {
+    const char *name;
+    const char *fields; /* a shape's numbers with their ranges, such as "M=1..4096,N=1..4096,transposed=0..1" */
+    const char *work;   /* about the operations in a call, such as "M*N"; null for the product of the fields that can't be 0 */
+    const char *rule;   /* the valid shapes, such as "transposed==0 || M==N"; null for all */
+} convtune_operator;
+
 /* One convolution to time. Its input is [n, c, h, w] and its output [n, m, oh, ow], or with
- * nhwc [n, h, w, c] and [n, oh, ow, m]. All tensors start on a 64-byte boundary. */
+ * nhwc [n, h, w, c] and [n, oh, ow, m]. All tensors start on a 64-byte boundary.
+ * That of another operator has only threads, state, and what convtune_field and convtune_param give. */
 typedef struct {
     int64_t n, c, h, w, m, oh, ow;
     int64_t kh, kw, sh, sw, dh, dw, groups; /* kernel size, stride, dilation */
@@ -44,7 +55,7 @@ typedef struct {
     const float *weights; /* [m, c/groups, kh, kw], or [c, m/groups, kh, kw] if transposed */
     const float *bias;    /* [m] */
     void *state;          /* what this backend's prepare has left here */
-    const convtune_value_ *params_; /* private; see convtune_param */
+    const convtune_value_ *params_, *fields_; /* private */
 } convtune_problem;
 
 typedef struct {
@@ -62,24 +73,38 @@ typedef struct {
     const char *params;
     /* Optional: a run's working memory in bytes, such as "4*kc*pixels". Like the rule, it may name parameters. */
     const char *workspace;
+
+    /* For another operator. Its prepare makes the inputs in p->state, and its run gets null for dst
+     * and src. After the first run, check returns null, or what is wrong with the result. */
+    const convtune_operator *op;
+    const char *(*check)(const convtune_problem *p);
 } convtune_backend;
 
-/* Returns the value of one of the backend's parameters, in a few nanoseconds. An unknown name ends
- * the worker. The p that prepare gets stays valid until release returns, so the state may keep it. */
-static inline int64_t convtune_param(const convtune_problem *p, const char *name) {
+static inline int64_t convtune_look_up_(const convtune_value_ *values, const char *name, const char *caller, const char *where) {
     const size_t length = strlen(name);
-    for (const convtune_value_ *v = p->params_; v && v->name; v++) {
+    for (const convtune_value_ *v = values; v && v->name; v++) {
         if (v->length == length && memcmp(v->name, name, length) == 0) {
             return v->value;
         }
     }
-    fprintf(stderr, "convtune_param: \"%s\" is not in this backend's .params\n", name);
+    fprintf(stderr, "%s: \"%s\" is not in %s\n", caller, name, where);
     exit(EXIT_FAILURE);
+}
+
+/* Returns the value of one of the backend's parameters, in a few nanoseconds. An unknown name ends
+ * the worker. The p that prepare gets stays valid until release returns, so the state may keep it. */
+static inline int64_t convtune_param(const convtune_problem *p, const char *name) {
+    return convtune_look_up_(p->params_, name, "convtune_param", "this backend's .params");
+}
+
+/* Is like convtune_param for one of the operator's fields. */
+static inline int64_t convtune_field(const convtune_problem *p, const char *name) {
+    return convtune_look_up_(p->fields_, name, "convtune_field", "this operator's .fields");
 }
 
 /* The rest, but for convtune_serve at the end, is private. */
 
-enum { CONVTUNE_PERIOD_ = 65521, CONVTUNE_MAX_PARAMS_ = 16 };
+enum { CONVTUNE_PERIOD_ = 65521, CONVTUNE_MAX_PARAMS_ = 16, CONVTUNE_MAX_FIELDS_ = 32 };
 
 /* A configuration that is prepared for the loaded shape. */
 typedef struct convtune_plan_ {
@@ -93,6 +118,8 @@ typedef struct convtune_plan_ {
 typedef struct {
     const convtune_backend *backends;
     size_t count;
+    const convtune_operator *op; /* that hello chose */
+    convtune_value_ fields[CONVTUNE_MAX_FIELDS_ + 1];
     convtune_plan_ *plans;
     convtune_problem problem;
     float *src, *dst, *weights, *bias;
@@ -100,8 +127,8 @@ typedef struct {
     FILE *replies;
 } convtune_worker_;
 
-/* The tuner writes no spaces. Only a parameter's name can repeat a key, and it comes later. */
-static inline const char *convtune_field_(const convtune_worker_ *w, const char *key) {
+/* The tuner writes no spaces. Only the name of a parameter or a field can repeat a key, and it comes later. */
+static inline const char *convtune_member_(const convtune_worker_ *w, const char *key) {
     char quoted[32];
     const int length = snprintf(quoted, sizeof quoted, "\"%s\":", key);
     const char *at = strstr(w->request, quoted);
@@ -109,11 +136,11 @@ static inline const char *convtune_field_(const convtune_worker_ *w, const char 
 }
 
 static inline int64_t convtune_number_(const convtune_worker_ *w, const char *key) {
-    return strtoll(convtune_field_(w, key), NULL, 10);
+    return strtoll(convtune_member_(w, key), NULL, 10);
 }
 
 static inline int convtune_is_(const convtune_worker_ *w, const char *key, const char *text) {
-    const char *value = convtune_field_(w, key);
+    const char *value = convtune_member_(w, key);
     return value[0] == '"' && strncmp(value + 1, text, strlen(text)) == 0 && value[1 + strlen(text)] == '"';
 }
 
@@ -165,6 +192,16 @@ static inline void convtune_release_(convtune_plan_ **link) {
     free(plan->name), free(plan);
 }
 
+static inline void convtune_release_all_(convtune_worker_ *w) {
+    while (w->plans) {
+        convtune_release_(&w->plans);
+    }
+}
+
+static inline int convtune_offers_(const convtune_worker_ *w, const convtune_backend *b) {
+    return b->op && w->op ? strcmp(b->op->name, w->op->name) == 0 : b->op == w->op;
+}
+
 /* Returns the length of a rule's first condition, which a comma outside brackets ends. */
 static inline size_t convtune_condition_(const char *rule) {
     size_t length = 0;
@@ -174,12 +211,53 @@ static inline size_t convtune_condition_(const char *rule) {
     return length;
 }
 
+static inline void convtune_rule_(convtune_worker_ *w, const char *rule) {
+    fprintf(w->replies, ",\"rule\":[");
+    while (rule && *rule) {
+        const size_t length = convtune_condition_(rule);
+        convtune_quote_(w, rule, length);
+        if (*(rule += length) && *++rule) {
+            fputc(',', w->replies);
+        }
+    }
+    fputc(']', w->replies);
+}
+
+/* Declares the operator that is asked for, or else the first backend's, so that the tuner can name it. */
+static inline void convtune_declare_(convtune_worker_ *w) {
+    for (size_t i = 0; i < w->count; i++) {
+        const convtune_operator *op = w->backends[i].op;
+        if (i == 0 || convtune_is_(w, "operator", op && op->name ? op->name : "conv")) {
+            w->op = op;
+        }
+    }
+    if (w->op) {
+        convtune_reply_(w, "operator", w->op->name);
+        fputc(',', w->replies);
+        convtune_reply_(w, "fields", w->op->fields);
+        fputc(',', w->replies);
+        convtune_reply_(w, "work", w->op->work);
+        convtune_rule_(w, w->op->rule);
+        fputc(',', w->replies);
+    }
+}
+
 static inline void convtune_hello_(convtune_worker_ *w) {
     w->problem.nhwc = convtune_is_(w, "layout", "nhwc");
     w->problem.threads = (int)convtune_number_(w, "threads");
+    for (const convtune_backend *b = w->backends; b < w->backends + w->count; b++) {
+        if (b->op && (!b->op->name || !*b->op->name || strcmp(b->op->name, "conv") == 0 || !b->check)) {
+            convtune_reply_(w, "error", "a backend with an .op needs a .check, and the operator a .name other than conv");
+            return;
+        }
+    }
+    convtune_declare_(w);
     fprintf(w->replies, "\"protocol\":1,\"backends\":[");
-    for (size_t i = 0; i < w->count; i++) {
-        fprintf(w->replies, i ? ",{" : "{");
+    for (size_t i = 0, offered = 0; i < w->count; i++) {
+        if (!convtune_offers_(w, &w->backends[i])) {
+            continue;
+        }
+        fprintf(w->replies, offered++ ? ",{" : "{");
         convtune_reply_(w, "name", w->backends[i].name);
         fputc(',', w->replies);
         convtune_reply_(w, "version", w->backends[i].version);
@@ -189,25 +267,31 @@ static inline void convtune_hello_(convtune_worker_ *w) {
             fputc(',', w->replies);
             convtune_reply_(w, "workspace", w->backends[i].workspace);
         }
-        fprintf(w->replies, ",\"rule\":[");
-        for (const char *rule = w->backends[i].rule; rule && *rule;) {
-            const size_t length = convtune_condition_(rule);
-            convtune_quote_(w, rule, length);
-            if (*(rule += length) && *++rule) {
-                fputc(',', w->replies);
-            }
-        }
-        fprintf(w->replies, "]}");
+        convtune_rule_(w, w->backends[i].rule);
+        fputc('}', w->replies);
     }
     fputc(']', w->replies);
+}
+
+/* Pairs the request's values with the names in the declaration, which the tuner has checked. */
+static inline void convtune_load_fields_(convtune_worker_ *w) {
+    const char *name = w->op->fields, *at = convtune_member_(w, "values");
+    char *end;
+    convtune_release_all_(w);
+    for (convtune_value_ *v = w->fields; v < w->fields + CONVTUNE_MAX_FIELDS_ && *name && (*at == '[' || *at == ','); v++, at = end) {
+        v->name = name += strspn(name, ", \t\n"), v->length = strcspn(name, "="), v->value = strtoll(at + 1, &end, 10);
+        while (v->length && strchr(" \t\n", name[v->length - 1])) {
+            v->length--;
+        }
+        name += strcspn(name, ",");
+    }
+    w->problem.fields_ = w->fields;
 }
 
 static inline void convtune_load_(convtune_worker_ *w) {
     convtune_problem *p = &w->problem;
     const int64_t seed = convtune_number_(w, "seed");
-    while (w->plans) {
-        convtune_release_(&w->plans);
-    }
+    convtune_release_all_(w);
 #define CONVTUNE_GET_(x, y) p->x = convtune_number_(w, #x), p->y = convtune_number_(w, #y)
     CONVTUNE_GET_(n, c), CONVTUNE_GET_(h, w), CONVTUNE_GET_(m, groups), CONVTUNE_GET_(oh, ow), CONVTUNE_GET_(kh, kw);
     CONVTUNE_GET_(sh, sw), CONVTUNE_GET_(dh, dw), CONVTUNE_GET_(ph, pw), CONVTUNE_GET_(pb, pr), CONVTUNE_GET_(oph, opw);
@@ -226,7 +310,7 @@ static inline void convtune_load_(convtune_worker_ *w) {
 static inline convtune_plan_ *convtune_configure_(const convtune_worker_ *w, const char *name, size_t length) {
     const size_t bare = strcspn(name, ":\"");
     const convtune_backend *b = w->backends, *end = b + w->count;
-    while (b < end && (strncmp(b->name, name, bare) != 0 || b->name[bare])) {
+    while (b < end && (strncmp(b->name, name, bare) != 0 || b->name[bare] || !convtune_offers_(w, b))) {
         b++;
     }
     convtune_plan_ *plan = b < end ? (convtune_plan_ *)calloc(1, sizeof *plan) : NULL;
@@ -261,7 +345,7 @@ static inline void convtune_prepare_(convtune_worker_ *w, convtune_plan_ *plan) 
 
 /* Sets the sampled outputs to NaN, so that a kernel cannot pass on another's results, or prints them. */
 static inline void convtune_sample_(convtune_worker_ *w, int print) {
-    const char *at = convtune_field_(w, "sample");
+    const char *at = convtune_member_(w, "sample");
     for (char *end; (*at == '[' || *at == ',') && at[1] != ']'; at = end) {
         float *value = &w->dst[strtoll(at + 1, &end, 10)];
         uint32_t bits; /* -ffast-math would take isfinite for granted */
@@ -287,10 +371,15 @@ static inline void convtune_run_(convtune_worker_ *w, const convtune_plan_ *plan
     const double ns = convtune_ns_(CLOCK_MONOTONIC) - start, thread_ns = convtune_ns_(CLOCK_THREAD_CPUTIME_ID) - thread;
     fprintf(w->replies, "\"ns\":%.0f,\"thread_ns\":%.0f,\"cpu_ns\":%.0f", ns, thread_ns, convtune_ns_(CLOCK_PROCESS_CPUTIME_ID) - cpu);
     convtune_sample_(w, 1);
+    const char *wrong = w->op && *convtune_member_(w, "check") == 't' ? plan->backend->check(&plan->problem) : NULL;
+    if (wrong) {
+        fputc(',', w->replies);
+        convtune_reply_(w, "wrong", *wrong ? wrong : "its check failed");
+    }
 }
 
 static inline void convtune_answer_(convtune_worker_ *w) {
-    const char *name = convtune_field_(w, "backend");
+    const char *name = convtune_member_(w, "backend");
     const size_t length = *name ? strcspn(++name, "\"") : 0;
     convtune_plan_ *plan, **prepared = &w->plans;
     while (*prepared && (strncmp((*prepared)->name, name, length) != 0 || (*prepared)->name[length])) {
@@ -298,9 +387,11 @@ static inline void convtune_answer_(convtune_worker_ *w) {
     }
     if (convtune_is_(w, "op", "hello")) {
         convtune_hello_(w);
+    } else if (convtune_is_(w, "op", "load") && w->op) {
+        convtune_load_fields_(w);
     } else if (convtune_is_(w, "op", "load") && convtune_number_(w, "groups") > 0) {
         convtune_load_(w);
-    } else if (convtune_is_(w, "op", "prepare") && w->dst && (plan = convtune_configure_(w, name, length))) {
+    } else if (convtune_is_(w, "op", "prepare") && (w->dst || w->problem.fields_) && (plan = convtune_configure_(w, name, length))) {
         if (*prepared) {
             convtune_release_(prepared);
         }
@@ -328,9 +419,7 @@ static inline int convtune_serve(const convtune_backend *backends, size_t count)
         fputs("}\n", w.replies);
         fflush(w.replies);
     }
-    while (w.plans) {
-        convtune_release_(&w.plans);
-    }
+    convtune_release_all_(&w);
     free(w.request), free(w.src), free(w.dst), free(w.weights), free(w.bias);
     fclose(w.replies);
     return EXIT_SUCCESS;

@@ -41,7 +41,7 @@ func (r *fakePool) Measure(ctx context.Context, s profile.Shape, e measure.Effor
 }
 
 func (r *fakePool) MeasureTogether(_ context.Context, shape profile.Shape, e measure.Effort) (samples []profile.Sample, err error) {
-s := shape.(conv.Shape)
+	s := shape.(conv.Shape)
 	for i := range r.instances {
 		us := float64(100 * s.C * (i + 1))
 		small := profile.Measurement{Backend: "small", Status: profile.OK, TimeUS: us / 2}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil/servertest"
@@ -26,11 +27,11 @@ type partialPool struct {
 func (partialPool) Backends() []profile.Backend {
 	return []profile.Backend{{Name: "blocked"}, {Name: "native"}}
 }
-func (r partialPool) Machine() profile.Machine { return r.machine }
+func (r partialPool) Machine() profile.Machine  { return r.machine }
 func (partialPool) Operator() *profile.Operator { return nil }
-func (partialPool) Instances() int             { return 1 }
-func (partialPool) Warnings() []string         { return nil }
-func (partialPool) Close()                     {}
+func (partialPool) Instances() int              { return 1 }
+func (partialPool) Warnings() []string          { return nil }
+func (partialPool) Close()                      {}
 
 func (r partialPool) Do(_ context.Context, job measure.Job) (profile.Sample, error) {
 	r.begin()

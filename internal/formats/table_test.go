@@ -464,7 +464,7 @@ func TestLearnedRulesFindLimitsButNotChance(t *testing.T) {
 	})
 	for i, want := range []string{"[]", "[groups==1 transposed==0]", "[cin==1]", "[]"} {
 		filled, empty := cells(names[i], samples)
-if got := learnRule(nil, filled, empty); fmt.Sprint(got) != want {
+		if got := learnRule(nil, filled, empty); fmt.Sprint(got) != want {
 			t.Errorf("%s has the rule %v, want %s", names[i], got, want)
 		}
 	}

@@ -6,10 +6,11 @@ import (
 	"math"
 	"slices"
 
-	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/profile"
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
+
+	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/profile"
 )
 
 // plane is two axes of an operator's shapes, on which a map is drawn.

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/convtune/convtune/internal/testutil"
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/convtune/convtune/internal/decide/operator"
+	"github.com/convtune/convtune/internal/testutil"
 )
 
 // The fixture was written by format version 1. It is never to be written again.

@@ -10,6 +10,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/testutil"
 )
 

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/model"

@@ -5,12 +5,13 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/convtune/convtune/features"
 	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/text/expr"
 	"github.com/convtune/convtune/profile"
-	"gonum.org/v1/gonum/floats"
 )
 
 const (

@@ -1,11 +1,7 @@
-# Times PyTorch's convolutions for the tuner; docs/workers.md has the protocol.
+# Times PyTorch's convolutions for the tuner.
 
-import gc
-import json
 import math
-import sys
 import time
-from typing import Any
 
 import torch
 
@@ -14,57 +10,44 @@ if "_BUNDLED" not in globals():
     from ._cpu import Cpu
     from ._cuda import Cuda
     from ._passes import Operands, Run
+    from ._serve import (
+        BIAS_OFFSET,
+        DEFAULT_WORKLOAD,
+        DTYPES,
+        GRADIENT_OFFSET,
+        PROTOCOL,
+        WEIGHT_OFFSET,
+        Message,
+        SequenceCache,
+        accept,
+        serve,
+        timed,
+        try_backends,
+    )
     from ._shape import Shape
-    from ._start import reply
 
-Message = dict[str, Any]
-
-PROTOCOL = 1
-PERIOD, WEIGHT_OFFSET, BIAS_OFFSET, GRADIENT_OFFSET = 65521, 20000, 40000, 60000
 RULES = {"torch.nnpack": ["transposed==0", "groups==1", "dh==1", "dw==1", "kh<=16", "kw<=16", "ph<kh", "pw<kw"]}
-DEFAULT_WORKLOAD = {"pass": "forward", "dtype": "float32", "device": "cpu"}
-DTYPES = {"float32": torch.float32, "tf32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-
-
-class SequenceCache:
-    """Terms of the protocol's sequence, kept from one shape to the next."""
-
-    def __init__(self, dtype: torch.dtype, device: torch.device) -> None:
-        self.first, self.terms = 0, torch.empty(0, dtype=dtype, device=device)
-
-    def take(self, first: int, *size: int) -> torch.Tensor:
-        length = math.prod(size)
-        if first != self.first or length > len(self.terms):
-            k = (torch.arange(PERIOD) + first % PERIOD) % PERIOD
-            period = (k**3 % PERIOD - PERIOD // 2) / 32768
-            self.first, self.terms = first, period.to(self.terms).repeat(length // PERIOD + 1)
-        return self.terms[:length].view(size)
 
 
 class Worker:
     """Has a method for each request."""
 
     def hello(self, request: Message) -> Message:
-        if request["protocol"] != PROTOCOL:
-            return {"error": f"this worker speaks protocol {PROTOCOL}"}
-        torch.set_num_threads(request["threads"])
-        if torch.get_num_threads() != request["threads"]:
-            return {"error": f"this PyTorch runs on {torch.get_num_threads()} thread(s), not {request['threads']}"}
-        workload = {name: request.get(name, usual) for name, usual in DEFAULT_WORKLOAD.items()}
+        workload = accept(request)
         self.layout: str = request["layout"]
         self.pass_name, device = workload["pass"], workload["device"]
         if device.partition(":")[0] not in ("cpu", "cuda"):
             raise UnsupportedError("it runs only on cpu and cuda")
-        tf32 = workload["dtype"] == "tf32"
-        if tf32 and device == "cpu":
-            raise UnsupportedError("it has tf32 only on cuda")
         arguments = self.pass_name, self.layout
-        self.engine = Cpu(*arguments) if device == "cpu" else Cuda(*arguments, device, tf32)
+        self.engine = Cpu(*arguments) if device == "cpu" else Cuda(*arguments, device, workload["dtype"] == "tf32")
         self.inputs, self.weights, self.biases, self.gradients = (
             SequenceCache(DTYPES[workload["dtype"]], self.engine.device) for _ in range(4)
         )
         self.runs: dict[str, Run] = {}
-        unavailable = {} if workload == DEFAULT_WORKLOAD else self.try_backends(workload["dtype"])
+        unavailable = {}
+        if workload != DEFAULT_WORKLOAD:
+            self.operands = self.make_operands(Shape(n=1, c=16, h=4, w=4, m=16, kh=3, kw=3), 0)
+            unavailable = try_backends(self, self.engine.backends, workload)
         backends = [
             {"name": b, "version": self.engine.version, "rule": RULES.get(b, [])}
             for b in self.engine.backends
@@ -75,19 +58,6 @@ class Worker:
         return (
             {"protocol": PROTOCOL, "backends": backends, "unavailable": unavailable} | workload | self.engine.identity
         )
-
-    def try_backends(self, dtype: str) -> dict[str, str]:
-        """Run each on a plain layer, and return why some cannot. That also loads their libraries."""
-        self.operands = self.make_operands(Shape(n=1, c=16, h=4, w=4, m=16, kh=3, kw=3), 0)
-        unavailable = {}
-        for backend in self.engine.backends:
-            try:
-                self.prepare({"backend": backend})
-                self.run({"backend": backend, "count": 1})
-            except (RuntimeError, UnsupportedError) as failure:
-                cause = str(failure).partition("\n")[0]
-                unavailable[backend] = f"it cannot run {self.pass_name} {dtype} on this processor ({cause:.200})"
-        return unavailable
 
     def load(self, request: Message) -> Message:
         self.runs.clear()
@@ -130,16 +100,7 @@ class Worker:
         return result
 
     def measure(self, request: Message) -> Message:
-        run, synchronize = self.runs[request["backend"]], self.engine.synchronize
-        synchronize()
-        process, thread, start = time.process_time_ns(), time.thread_time_ns(), time.perf_counter_ns()
-        for _ in range(request["count"] - 1):
-            run()
-        y = run()
-        synchronize()
-        result: Message = {"ns": time.perf_counter_ns() - start}
-        if sys.platform != "win32":  # whose CPU clocks tick too coarsely
-            result |= {"thread_ns": time.thread_time_ns() - thread, "cpu_ns": time.process_time_ns() - process}
+        result, y = timed(self.runs[request["backend"]], request["count"], self.engine.synchronize)
         if "sample" in request:
             if self.pass_name == "backward-weights":
                 flat = y.reshape(-1)
@@ -148,24 +109,6 @@ class Worker:
             result["values"] = [v if math.isfinite(v) else None for v in flat[request["sample"]].tolist()]
         return result
 
-    def answer(self, request: Message) -> Message:
-        methods = {"hello": self.hello, "load": self.load, "prepare": self.prepare, "run": self.run}
-        try:
-            return methods[request["op"]](request)
-        except UnsupportedError as refusal:
-            return {"unsupported": str(refusal)}
-        except Exception as failure:
-            cause = "out of memory" if "can't allocate memory" in str(failure) else type(failure).__name__
-            return {"error": f"{cause}: {failure}"}
-
-
-def main() -> None:
-    gc.freeze()  # or a collection would walk all of PyTorch's objects inside a timed run
-    worker = Worker()
-    with torch.inference_mode():
-        for line in sys.stdin:
-            reply(worker.answer(json.loads(line)))
-
 
 if __name__ == "__main__":
-    main()
+    serve(Worker())

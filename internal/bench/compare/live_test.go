@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"

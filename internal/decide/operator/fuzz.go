@@ -65,7 +65,10 @@ func (f *fieldFuzzer) Next() (profile.Shape, error) {
 	return f.find(f.work, func() []int {
 		values := make([]int, len(f.ranges))
 		for i, r := range f.ranges {
-			values[i] = f.draw(r)
+			// Like fields are often equal, as a height and a width are.
+			if values[i] = f.draw(r); i > 0 && r.Min == f.ranges[i-1].Min && r.Max == f.ranges[i-1].Max && r.Max-r.Min > 1 && f.random.Chance(30) {
+				values[i] = values[i-1]
+			}
 		}
 		return values
 	})

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/profile"
 )
 
 func resolverOf(name string, profiles ...*snapshot.Profile) *Resolver {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/tune/measure"

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/profile"
 )

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/testutil/workertest"
 	"github.com/convtune/convtune/internal/worker/protocol"

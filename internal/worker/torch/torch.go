@@ -1,5 +1,5 @@
-// Package torch embeds convtune's Python in the binary: the worker that
-// times PyTorch's convolutions, the lister of a model's layers, and the runtime
+// Package torch embeds convtune's Python in the binary: the workers that
+// time PyTorch's operators, the lister of a model's layers, and the runtime
 // of the torch export.
 package torch
 
@@ -15,7 +15,12 @@ var Backends = []string{"torch.mkldnn", "torch.native", "torch.nnpack", "torch.p
 // WorkerCommand returns the arguments that start the worker. An empty python
 // means $CONVTUNE_PYTHON, else python3 or python on the PATH.
 func WorkerCommand(python string) []string {
-	return command(python, "shape", "backends", "passes", "cpu", "cuda", "worker")
+	return command(python, "shape", "backends", "passes", "cpu", "cuda", "serve", "worker")
+}
+
+// OperatorCommand is [WorkerCommand] for any other operator. One program for both would be too long for Windows.
+func OperatorCommand(python string) []string {
+	return command(python, "shape", "backends", "operators", "serve", "operator_worker")
 }
 
 // command passes the program as an argument, so that it leaves no file behind.

@@ -9,7 +9,7 @@ import (
 
 // An unguarded import would fail in a bundle.
 func TestBundledFilesImportEachOtherOnlyOutsideABundle(t *testing.T) {
-	for name := range strings.FieldsSeq("requirements start shape arguments backends worker lister guards trial layer export") {
+	for name := range strings.FieldsSeq("requirements start shape arguments backends serve worker operators operator_worker lister guards trial layer export") {
 		if line := regexp.MustCompile(`(?m)^from \..*`).FindString(Source(name)); line != "" {
 			t.Errorf("%s has %q", name, line)
 		}
@@ -18,9 +18,11 @@ func TestBundledFilesImportEachOtherOnlyOutsideABundle(t *testing.T) {
 
 func TestWorkerFitsOnAWindowsCommandLine(t *testing.T) {
 	const limit = 32767
-	line := strings.Join(WorkerCommand("python"), " ")
+	for _, command := range [][]string{WorkerCommand("python"), OperatorCommand("python")} {
+	line := strings.Join(command, " ")
 	if quoted := len(line) + strings.Count(line, `"`); quoted > limit {
 		t.Errorf("the command has %d characters, but Windows allows %d", quoted, limit)
+	}
 	}
 }
 
