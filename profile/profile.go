@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/text"
 )
 
 // Float32 is the default dtype, and the only one of the built-in backends.
@@ -70,6 +71,18 @@ type Layer struct {
 
 // Key returns the layer's shape, whatever its operator.
 func (l Layer) Key() Shape { return Join(l.Shape, l.Fields) }
+
+// MarshalJSON writes the shape of any operator under "shape".
+func (l Layer) MarshalJSON() ([]byte, error) {
+	type plain Layer
+	return text.MarshalWithShape(plain(l), l.Fields)
+}
+
+// UnmarshalJSON is the inverse of [Layer.MarshalJSON].
+func (l *Layer) UnmarshalJSON(data []byte) error {
+	type plain Layer
+	return text.UnmarshalWithShape(data, (*plain)(l))
+}
 
 // For returns the layer with the given shape.
 func (l Layer) For(s Shape) Layer {

@@ -31,7 +31,7 @@ func (s *Server) getDispatch(c echo.Context) error {
 	}
 	shape, err := from.Profile.Op().Parse(r.shape)
 	if err != nil {
-		return err
+		return from.Suggest(err)
 	}
 	reply, err := s.prepare(from, shape, r.options())
 	if err != nil {

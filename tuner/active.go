@@ -1,12 +1,14 @@
 package tuner
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/convtune/convtune/internal/decide/operator"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
@@ -16,6 +18,8 @@ const (
 	// workPerShape is the work up to which every drawn shape is kept, when one
 	// core has a minute. It is about a millisecond a run.
 	workPerShape = 3e7
+	firstWork    = 1e3 // takes its place for a declared operator, until that has been timed
+	maxPassed    = 10_000
 
 	// After a third of the run, a small surrogate model picks each shape from a few.
 	candidateShapes  = 4
@@ -32,6 +36,9 @@ type activeSampler struct {
 	profile    profile.Profile
 	known      []profile.Sample
 	targetWork float64
+	scale      float64       // of the target, for the length of the run
+	calibrated int           // how many of the run's samples have set the target
+	passed     []measure.Job // drawn but not chosen, in case the shapes run out
 
 	now               func() time.Time
 	trainAt, deadline time.Time
@@ -46,12 +53,34 @@ func newActiveSampler(pool workerPool, p worklist, now func() time.Time) (*activ
 	// A longer run buys both more shapes and larger ones.
 	minutes := max(budget, time.Second).Minutes() * float64(pool.Instances())
 	sampler, err := shapes.Sampler(p.known)
-	return &activeSampler{
+	a := &activeSampler{
 		sampler: sampler, op: operator.For(pool.Operator()), random: rand.New(rand.NewPCG(shapes.Seed, 2)),
 		profile: profile.Profile{Settings: pool.Settings(), Operator: pool.Operator(), Backends: pool.Backends()},
-		known:   p.known, targetWork: workPerShape * math.Sqrt(minutes),
+		known:   p.known, targetWork: workPerShape, scale: math.Sqrt(minutes),
 		now: now, trainAt: now().Add(budget / 3), deadline: p.deadline, maxRows: surrogateRows(budget),
-	}, err
+	}
+	if pool.Operator() != nil {
+		a.targetWork = firstWork
+		a.calibrate(p.known)
+	}
+	return a, err
+}
+
+// calibrate raises the target to what a declared operator's backends do in
+// half a millisecond at their best, since its work may be in any unit.
+func (a *activeSampler) calibrate(samples []profile.Sample) {
+	const targetUS = 500
+	for _, s := range samples {
+		us, timed := 0.0, 0.0
+		for _, m := range s.Measurements {
+			if stats.HasTime(m) {
+				us, timed = us+m.TimeUS, timed+1
+			}
+		}
+		if us > 0 {
+			a.targetWork = max(a.targetWork, a.op.Cost(s.Key())*targetUS*timed/us)
+		}
+	}
 }
 
 // surrogateRows is how many shapes the surrogate may learn from. Its training
@@ -66,18 +95,38 @@ func (a *activeSampler) next(measured []profile.Sample) (measure.Job, error) {
 	if a.priority == nil && a.now().After(a.trainAt) && a.deadline.Sub(a.now()) > minSurrogateTime {
 		a.trainSurrogate(measured)
 	}
+	if a.profile.Operator != nil {
+		a.calibrate(measured[a.calibrated:])
+		a.calibrated = len(measured)
+	}
 	best, err := a.draw()
+	if err != nil && len(a.passed) > 0 {
+		best = slices.MinFunc(a.passed, func(x, y measure.Job) int { return cmp.Compare(a.op.Cost(x.Shape), a.op.Cost(y.Shape)) })
+		a.passed = slices.DeleteFunc(a.passed, func(j measure.Job) bool { return j.Shape == best.Shape })
+		return best, nil
+	}
 	if err != nil || a.priority == nil || best.HeldOut {
 		return best, err
 	}
 	// A held-out shape is measured only if it is drawn first, so the model
 	// never chooses among them.
 	for range candidateShapes - 1 {
-		if job, err := a.draw(); err == nil && !job.HeldOut && a.priority(job.Shape) > a.priority(best.Shape) {
-			best = job
+		job, err := a.draw()
+		if err != nil {
+			break
 		}
+		if !job.HeldOut && a.priority(job.Shape) > a.priority(best.Shape) {
+			best, job = job, best
+		}
+		a.pass(job)
 	}
 	return best, nil
+}
+
+func (a *activeSampler) pass(job measure.Job) {
+	if len(a.passed) < maxPassed {
+		a.passed = append(a.passed, job)
+	}
 }
 
 // trainSurrogate runs between shapes rather than beside them, where it would
@@ -115,8 +164,9 @@ func (a *activeSampler) draw() (measure.Job, error) {
 		if err != nil || draws == maxDraws {
 			return job, err
 		}
-		if ratio := a.op.Cost(job.Shape) / a.targetWork; ratio < maxRatio && a.random.Float64()*ratio < 1 {
+		if ratio := a.op.Cost(job.Shape) / (a.targetWork * a.scale); ratio < maxRatio && a.random.Float64()*ratio < 1 {
 			return job, nil
 		}
+		a.pass(job)
 	}
 }

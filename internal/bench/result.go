@@ -99,6 +99,18 @@ type Total struct {
 // Key returns the layer's shape, whatever its operator.
 func (l Layer) Key() profile.Shape { return profile.Join(l.Shape, l.Fields) }
 
+// MarshalJSON writes the shape of any operator under "shape".
+func (l Layer) MarshalJSON() ([]byte, error) {
+	type plain Layer
+	return text.MarshalWithShape(plain(l), l.Fields)
+}
+
+// UnmarshalJSON is the inverse of [Layer.MarshalJSON].
+func (l *Layer) UnmarshalJSON(data []byte) error {
+	type plain Layer
+	return text.UnmarshalWithShape(data, (*plain)(l))
+}
+
 // macs is 0 for another operator, whose work has no known unit.
 func (l Layer) macs() float64 {
 	if s, ok := l.Key().(conv.Shape); ok {

@@ -65,7 +65,7 @@ one per distinct layer of a network.`,
 		shapes.operator = r.Profile.Operator
 		rows, err := shapes.rows(a, cmd, args)
 		if err != nil {
-			return err
+			return r.Suggest(err)
 		}
 		out := answerWriter{format: *format, explain: options.Explain, partial: partial}
 		return a.stream(func(w io.Writer) error { return a.decideAll(w, out, r, rows, options) })

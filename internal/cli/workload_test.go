@@ -28,7 +28,7 @@ func TestAWorkloadGoesFromTuningToEveryUse(t *testing.T) {
 	for line, want := range map[string]string{
 		"dispatch " + timedShape + " --format csv":                            ",embedded,",
 		"dispatch " + timedShape + " --format csv " + strings.Join(load, " "): "quick,measured,true,1," + name,
-		"profiles --format csv":                                               ",backward-data,npu\n",
+		"profiles --format csv":                                               ",backward-data,npu,conv\n",
 		"export --format c":                                                   "Settings: bfloat16, nchw, threads 1, backward-data, npu",
 		"export --format go":                                                  "Machine:  Acme X1 beside",
 		"report -o -":                                                         "npu · backward-data · bfloat16",
@@ -52,7 +52,7 @@ func TestAWorkloadGoesFromTuningToEveryUse(t *testing.T) {
 		"tune --pass backward":                             "must be forward, backward-data or backward-weights",
 		"tune --dtype int8":                                "only float32, bfloat16, float16 and tf32 can be timed",
 		"bench net:resnet18 --device CUDA0":                "must be cpu, or a kind",
-		"export --format torch":                            "runs only forward float32",
+		"export --format torch":                            "runs only forward float32 convolutions",
 		"compare forward.json times.csv":                   "different work",
 	} {
 		if r := runCLI(t, "", strings.Fields(line)...); r.code == exitOK || !strings.Contains(r.stderr, want) {

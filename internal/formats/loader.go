@@ -91,7 +91,8 @@ func (l Loader) fieldSource(arg string) (Source, error) {
 	if l.Batches != nil || l.Inputs != nil || l.Transposed || strings.HasPrefix(arg, "net:") || strings.HasPrefix(arg, "torch:") {
 		return nil, fmt.Errorf("networks, --batch, --input and --transposed are for convolutions; give %s its shapes as NAME=VALUE,... or in a file", l.Operator.Name)
 	}
-	if _, err := os.Stat(arg); err == nil || !looksLiteral(arg) {
+	_, missing := os.Stat(arg)
+	if _, malformed := profile.ParseFields(arg); missing == nil || malformed != nil && !looksLiteral(arg) { // a name may have a slash
 		return l.fileSource(arg)
 	}
 	layer, err := parseFields(l.Operator)(arg)

@@ -88,7 +88,7 @@ func Python(m *model.Model, o Options) ([]byte, error) {
 func Torch(m *model.Model, o Options) ([]byte, error) {
 	info := m.Info()
 	if w := workload.Of(info.Settings); !w.IsDefault() {
-		return nil, fmt.Errorf("the model is for %s, but the torch export runs only forward float32 on the CPU", w.Describe())
+		return nil, fmt.Errorf("the model is for %s, but the torch export runs only forward float32 convolutions on the CPU", w.Describe())
 	}
 	callable := func(backend string) bool { return slices.Contains(torch.Backends, backend) }
 	if !slices.ContainsFunc(info.Backends, func(b profile.Backend) bool { return callable(b.Name) }) {

@@ -10,6 +10,7 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/stats"
+	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
@@ -57,6 +58,18 @@ type Outcome struct {
 
 // Key returns the shape, whatever its operator.
 func (o Outcome) Key() profile.Shape { return profile.Join(o.Shape, o.Fields) }
+
+// MarshalJSON writes the shape of any operator under "shape".
+func (o Outcome) MarshalJSON() ([]byte, error) {
+	type plain Outcome
+	return text.MarshalWithShape(plain(o), o.Fields)
+}
+
+// UnmarshalJSON is the inverse of [Outcome.MarshalJSON].
+func (o *Outcome) UnmarshalJSON(data []byte) error {
+	type plain Outcome
+	return text.UnmarshalWithShape(data, (*plain)(o))
+}
 
 // Regret returns the chosen backend's time over the fastest backend's.
 func (o Outcome) Regret() float64 { return o.TimeUS / o.BestUS }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/operator"
@@ -34,6 +35,16 @@ type Resolver struct {
 	Warnings []string          // go with every decision
 
 	OtherDevices bool // the query fits profiles of other models of device too
+
+	otherOperators []string // in the store, if the query names none
+}
+
+// Suggest adds to the error of a shape that it may be one of another operator.
+func (r *Resolver) Suggest(err error) error {
+	if !errors.Is(err, conv.ErrShape) || r.Profile.Operator != nil || r.otherOperators == nil {
+		return err
+	}
+	return fmt.Errorf("%w; if it is no convolution, name its operator: %s", err, strings.Join(r.otherOperators, " or "))
 }
 
 // Model is a model and the name of the profile that it belongs to.

@@ -20,6 +20,16 @@ import (
 // does not, and a setting that cannot be met is a warning. A profile of another
 // workload, or with none of the caller's backends, never answers.
 func Select(s *snapshot.Snapshot, q Query) (*Resolver, error) {
+	r, err := newResolver(s, q)
+	for _, p := range s.Profiles {
+		if err == nil && q.Operator == "" && p.Operator != nil && !slices.Contains(r.otherOperators, p.Operator.Name) {
+			r.otherOperators = append(r.otherOperators, p.Operator.Name)
+		}
+	}
+	return r, err
+}
+
+func newResolver(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 	if err := q.check(); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -30,6 +31,18 @@ type Change struct {
 
 // Key returns the shape, whatever its operator.
 func (c Change) Key() profile.Shape { return profile.Join(c.Shape, c.Fields) }
+
+// MarshalJSON writes the shape of any operator under "shape".
+func (c Change) MarshalJSON() ([]byte, error) {
+	type plain Change
+	return text.MarshalWithShape(plain(c), c.Fields)
+}
+
+// UnmarshalJSON is the inverse of [Change.MarshalJSON].
+func (c *Change) UnmarshalJSON(data []byte) error {
+	type plain Change
+	return text.UnmarshalWithShape(data, (*plain)(c))
+}
 
 // Slowdown returns the chosen backend's time over the default rule's.
 func (c Change) Slowdown() float64 { return c.TimeUS / c.DefaultUS }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/testutil/workertest"
 	"github.com/convtune/convtune/internal/worker/protocol"
@@ -108,7 +109,7 @@ func TestALibrarysWantOfMemoryIsTriedAgain(t *testing.T) {
 func TestTheHostsMemoryDoesNotLimitADevice(t *testing.T) {
 	large := mustParse("n=64,c=64,h=224,w=224,m=1,k=1")
 	for device, skipped := range map[string]bool{"": true, "cuda": false} {
-		pool := &Pool{plan: Plan{MaxMemory: 1 << 30, Settings: profile.Settings{Device: device}}}
+		pool := &Pool{op: operator.Conv, plan: Plan{MaxMemory: 1 << 30, Settings: profile.Settings{Device: device}}}
 		if why := pool.TooLarge(large); (why != "") != skipped {
 			t.Errorf("on %q: %q", device, why)
 		}

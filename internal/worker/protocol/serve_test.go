@@ -40,7 +40,7 @@ func TestConversation(t *testing.T) {
 	const load = `{"op":"load","seed":0,"shape":{"c":1,"h":1,"w":2,"m":1,"kh":1,"kw":1,"oh":1,"ow":2}}`
 	steps := [][2]string{
 		{`{"op":"hello","protocol":2,"threads":1,"layout":"nchw"}`, `"error":"hello needs protocol 1`},
-		{`{"op":"hello","protocol":1,"threads":1,"layout":"nhwc","new":1}`, `{"protocol":1,"backends":[{"name":"all"},{"name":"half"},{"name":"none"}],"pass":"forward","dtype":"float32","device":"cpu"}`},
+		{`{"op":"hello","protocol":1,"threads":1,"layout":"nhwc","new":1}`, `{"protocol":1,"backends":[{"name":"all"},{"name":"half"},{"name":"none"}],"pass":"forward","dtype":"float32","device":"cpu","operator":"conv"}`},
 		{`{"op":"prepare","backend":"all"}`, `"error":"prepare needs a loaded shape`},
 		{load, `{}`},
 		{`{"op":"prepare","backend":"all"}`, `"scratch_bytes":8`},
