@@ -1,6 +1,7 @@
 package tuner
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,5 +55,45 @@ func TestSurrogateRowsGrowWithTheRootOfTheBudget(t *testing.T) {
 		if got := surrogateRows(budget); got != want {
 			t.Errorf("a run of %v trains on %d shapes, want %d", budget, got, want)
 		}
+	}
+}
+
+// declaredPool has an operator whose calls take so many microseconds for each n.
+type declaredPool struct {
+	*fakePool
+	largest int
+}
+
+func (p declaredPool) Operator() *profile.Operator {
+	return &profile.Operator{Name: "op", Fields: []profile.Field{{Name: "n", Min: 1, Max: p.largest}}}
+}
+
+// sampleDeclared returns the times of up to so many shapes, in order of size.
+func sampleDeclared(t *testing.T, largest, shapes int, usPerUnit float64) (times []float64) {
+	t.Helper()
+	pool := declaredPool{&fakePool{names: []string{"a"}}, largest}
+	pool.times = func(job measure.Job) []float64 { return []float64{1 + usPerUnit*float64(job.Shape.Values()[0])} }
+	p := worklist{shapes: measure.ShapeDistribution{Operator: pool.Operator()}, deadline: time.Now().Add(time.Minute)}
+	a := testutil.Must(newActiveSampler(pool, p, time.Now))
+	var measured []profile.Sample
+	for job, err := a.next(nil); err == nil && len(measured) < shapes; job, err = a.next(measured) {
+		measured = append(measured, testutil.Must(pool.Complete(t.Context(), job, profile.Sample{})))
+		times = append(times, pool.times(job)[0])
+	}
+	slices.Sort(times)
+	return times
+}
+
+func TestShapesTakeMillisecondsInAnyUnitOfWork(t *testing.T) {
+	for _, usPerUnit := range []float64{1e-5, 1e-3, 0.1} {
+		if times := sampleDeclared(t, 1e9, 300, usPerUnit); times[290] < 300 || times[299] > 30_000 {
+			t.Errorf("at %g µs a unit, the slowest shapes take %.0f µs", usPerUnit, times[290:])
+		}
+	}
+}
+
+func TestNoneOfAFewShapesIsLost(t *testing.T) {
+	if times := sampleDeclared(t, 40, 100, 1000); len(times) != 40 || len(slices.Compact(times)) != 40 {
+		t.Errorf("of 40 shapes, it measured %v", times)
 	}
 }

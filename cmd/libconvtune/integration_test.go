@@ -110,3 +110,26 @@ func TestWorkerParameters(t *testing.T) {
 		t.Errorf("a bad rule gave %v", err)
 	}
 }
+
+func TestWorkerOfAnOperator(t *testing.T) {
+	worker := compile(t, "testdata/operator.c", "convtune_worker.h", "-fsanitize=undefined", "-fno-sanitize-recover")
+	open := func(operator string) (*measure.Pool, error) {
+		return measure.Open(t.Context(), measure.Plan{Workers: [][]string{{worker}}, Settings: profile.Settings{Operator: operator}})
+	}
+	pool := testutil.Must(open("line"))
+	defer pool.Close()
+	if got := fmt.Sprint(*pool.Operator()); got != "{line [values=0..9 op=-99..99 check=0..1] values+1 [max(op,check)!=50 op!=51]}" {
+		t.Errorf("it declares %s", got)
+	}
+	for text, want := range map[string]string{
+		"values=3,op=-6,check=0": "ok ", "values=3,op=-7,check=0": `wrong it is "negative"`, "values=9,op=0,check=0": "unsupported nine",
+	} {
+		m, _ := testutil.Must(pool.Measure(t.Context(), testutil.Must(profile.ParseFields(text)), measure.Effort{})).Of("f:by=2")
+		if got := fmt.Sprint(m.Status, " ", m.Note); got != want {
+			t.Errorf("%s gave %q, want %q", text, got, want)
+		}
+	}
+	if _, err := open(""); err == nil || !strings.Contains(err.Error(), "--operator other") {
+		t.Errorf("convolution gave %v", err)
+	}
+}

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/testutil"
+	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -27,16 +29,28 @@ func BenchmarkCrossValidation(b *testing.B) {
 	for _, gpu := range []string{"gfx906_60", "gfx906_64"} {
 		b.Run(gpu, func(b *testing.B) {
 			p, samples := miopenTimings(b, gpu)
-			var all Result
-			for i := range folds {
-				unseen, known := fold(samples, i)
-				m := fitOnly(b, p, known, Options{})
-				all.Outcomes = append(all.Outcomes, Score(m, unseen).Outcomes...)
-			}
-			all.summarise()
-			reportRegret(b, "miopen", all)
+			reportRegret(b, "miopen", crossValidateTable(b, p, samples))
 		})
 	}
+	for name, fields := range map[string]string{"matmul": "M=1..,N=1..,K=1..,transa=0..1,transb=0..1", "conv3d": "n=1..,c=1..,d=1..,h=1..,w=1..,m=1..,kd=1..,kh=1..,kw=1.."} {
+		b.Run(name, func(b *testing.B) {
+			op := &profile.Operator{Name: name, Fields: testutil.Must(operator.ParseRanges(fields))}
+			p, samples := dataTimings(b, op, "timings", name+".csv")
+			reportRegret(b, name, crossValidateTable(b, p, samples))
+			sc := newScorer(model.Info{Operator: op, Backends: p.Backends}, samples)
+			b.ReportMetric(sc.defaultRule().Geomean, "default-geomean")
+		})
+	}
+}
+
+func crossValidateTable(tb testing.TB, p profile.Profile, samples []profile.Sample) (all Result) {
+	tb.Helper()
+	for i := range folds {
+		unseen, known := fold(samples, i)
+		all.Outcomes = append(all.Outcomes, Score(fitOnly(tb, p, known, Options{}), unseen).Outcomes...)
+	}
+	all.summarise()
+	return all
 }
 
 // crossValidate trains on at most so many of PyTorch's fuzzed shapes in each fold.
@@ -57,7 +71,7 @@ func crossValidate(tb testing.TB, rows int) (onFuzzed, onNetworks Result) {
 }
 
 func fold(samples []profile.Sample, i int) (in, out []profile.Sample) {
-	return partition(samples, func(s profile.Sample) bool { return hash("fifth"+s.Shape.String())%folds == uint64(i) })
+	return partition(samples, func(s profile.Sample) bool { return hash("fifth"+s.Key().String())%folds == uint64(i) })
 }
 
 func reportRegret(b *testing.B, name string, r Result) {
@@ -72,8 +86,13 @@ func reportRegret(b *testing.B, name string, r Result) {
 // miopenTimings returns the solvers and the forward float32 times in a GPU's find-db.
 func miopenTimings(tb testing.TB, gpu string) (profile.Profile, []profile.Sample) {
 	tb.Helper()
-	f := testutil.Must(os.Open(filepath.Join(testutil.DataDir(tb), "miopen", gpu+".OpenCL.fdb.txt")))
+	return dataTimings(tb, nil, "miopen", gpu+".OpenCL.fdb.txt")
+}
+
+func dataTimings(tb testing.TB, op *profile.Operator, folder, name string) (profile.Profile, []profile.Sample) {
+	tb.Helper()
+	f := testutil.Must(os.Open(filepath.Join(testutil.DataDir(tb), folder, name)))
 	defer func() { _ = f.Close() }()
-	table := testutil.Must(formats.ReadTable(f.Name(), f, formats.TimingOptions{}))
-	return profile.Profile{Backends: table.InferBackends()}, table.Samples()
+	table := testutil.Must(formats.ReadTable(f.Name(), f, formats.TimingOptions{Operator: op}))
+	return profile.Profile{Operator: op, Backends: table.InferBackends()}, table.Samples()
 }

@@ -95,7 +95,7 @@ func Normalize(op Operator, layers []profile.Layer) ([]profile.Layer, error) {
 	for i, l := range layers {
 		s, err := op.Normalize(l.Key())
 		if err != nil {
-			return nil, fmt.Errorf("layer %d: %w", i, err)
+			return nil, fmt.Errorf("layer %d, %.200v: %w", i, l.Key(), err)
 		}
 		normal[i] = l.For(s)
 	}

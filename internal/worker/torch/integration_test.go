@@ -3,6 +3,7 @@
 package torch_test
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -139,5 +140,43 @@ func TestPythonWithoutPyTorch(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "pip install torch") || len(err.Error()) > 500 {
 			t.Errorf("got %v, want a short error that says what to install", err)
 		}
+	}
+}
+
+func TestOperatorsAreRight(t *testing.T) {
+	for _, tt := range []struct {
+		settings       profile.Settings
+		timed, chooses string
+	}{
+		{profile.Settings{Operator: "matmul"}, "[torch.mkldnn torch.mm torch.mv torch.packed]", "[torch.mm]"},
+		{profile.Settings{Operator: "conv3d", Layout: conv.NHWC}, "[torch.mkldnn torch.native torch.packed]", "[torch.mkldnn torch.native]"},
+	} {
+		tt.settings.Threads = 1
+		pool := testutil.Must(measure.Open(t.Context(), measure.Plan{Backends: []string{"torch"}, Torch: torch.OperatorCommand(""), Settings: tt.settings}))
+		timed, defaults := map[string]bool{}, map[string]bool{}
+		for _, job := range testutil.Must(measure.ShapeDistribution{Operator: pool.Operator(), Bounds: "work=..3e6"}.SampleSet(50, nil)) {
+			sample := testutil.Must(pool.Measure(t.Context(), job.Shape, measure.Effort{MinRuns: 1}))
+			defaults[sample.Default] = true
+			for _, m := range sample.Measurements {
+				if timed[m.Backend] = true; m.Status != profile.OK && m.Status != profile.LowerBound || m.Error > 1e-4 {
+					t.Errorf("%v: %+v", job.Shape, m)
+				}
+			}
+		}
+		pool.Close()
+		if got, chosen := fmt.Sprint(slices.Sorted(maps.Keys(timed))), fmt.Sprint(slices.Sorted(maps.Keys(defaults))); got != tt.timed || chosen != tt.chooses {
+			t.Errorf("%s: timed %s, and PyTorch chooses %s", tt.settings.Operator, got, chosen)
+		}
+	}
+}
+
+func TestAWrongProductIsCaught(t *testing.T) {
+	command := torch.OperatorCommand("")
+	command[2] = "import torch\ntorch.mm = lambda a, b: a[:, 1:] @ b[1:]\n" + command[2]
+	pool := testutil.Must(measure.Open(t.Context(), measure.Plan{Backends: []string{"torch.mm"}, Torch: command, Settings: profile.Settings{Operator: "matmul", Threads: 1}}))
+	defer pool.Close()
+	sample := testutil.Must(pool.Measure(t.Context(), testutil.Must(profile.ParseFields("M=9,N=9,K=500,transa=0,transb=1")), measure.Effort{}))
+	if m, _ := sample.Of("torch.mm"); m.Status != profile.Wrong {
+		t.Errorf("a product that lacks a term is %+v", m)
 	}
 }
