@@ -42,12 +42,17 @@ func (v *factors) set(s *conv.Shape) {
 
 // locate sets the terms and the fields of a shape, unless the model's operator has no such shape.
 func (m *Model) locate(s profile.Shape, v *factors, f *fields) (err error) {
-	if s, err = operator.Accept(m.op, s); err == nil {
-		m.op.Terms().Set(v.terms(), s)
-		v[one] = 1
+	if s, err = operator.Accept(m.op, s); err != nil {
+		return err
+	}
+	m.op.Terms().Set(v.terms(), s)
+	v[one] = 1
+	if c, ok := s.(conv.Shape); ok {
+		f.set(c.Values()) // which then stay off the heap
+	} else {
 		f.set(s.Values())
 	}
-	return err
+	return nil
 }
 
 // leaf returns the index of the leaf that a shape with these factors reaches.

@@ -220,7 +220,7 @@ func TestAShapeMayBeAnObject(t *testing.T) {
 	shape := servertest.Shape(t, "c=8,h=8,w=8,m=8,k=3,s=2,pb=1,transposed=1")
 	body := fmt.Sprintf(`{"shapes":[%s,{"c":8,"h":8,"w":8,"m":8,"k":3,"s":2,"pb":1,"transposed":true}]}`, testutil.Must(json.Marshal(protocol.FromShape(shape))))
 	got := decode[batch](t, start(t, servertest.Store(t)).do("POST /dispatch", body), http.StatusOK).Decisions
-	if got[0].Shape != shape.String() || got[1].Shape != shape.String() {
+	if got[0].Shape.String() != shape.String() || got[1].Shape.String() != shape.String() {
 		t.Errorf("got %v and %v, want %v", got[0].Shape, got[1].Shape, shape)
 	}
 }

@@ -79,7 +79,7 @@ func answerCSV(answers []answer, withErrors bool) table {
 		if c := d.Ranking[0]; c.TimeUS > 0 && !c.LowerBound {
 			us = strconv.FormatFloat(c.TimeUS, 'f', -1, 64)
 		}
-		return []string{d.Shape, d.Name(), string(d.Source), strconv.FormatBool(d.Confident), us, d.Profile, d.Model, ""}[:len(header)]
+		return []string{d.Shape.String(), d.Name(), string(d.Source), strconv.FormatBool(d.Confident), us, d.Profile, d.Model, ""}[:len(header)]
 	})
 }
 
@@ -88,7 +88,7 @@ func answerTable(answers []answer) table {
 		if d.failure != nil {
 			return []string{d.failure.Shape, "-", "-", "-", d.failure.Error}
 		}
-		return []string{d.Shape, d.Name(), string(d.Source), yesNo(d.Confident), rankingText(d.Ranking)}
+		return []string{d.Shape.String(), d.Name(), string(d.Source), yesNo(d.Confident), rankingText(d.Ranking)}
 	})
 }
 
@@ -129,7 +129,7 @@ func explanationRows(d resolve.Decision) (rows [][]string) {
 		}
 	}
 	e := d.Explain
-	section("shape", d.Shape)
+	section("shape", d.Shape.String())
 	section("backend", choiceText(d.Ranking[0]))
 	if e.RunnerUp != nil {
 		section("runner-up", choiceText(*e.RunnerUp))

@@ -78,7 +78,7 @@ func (r *Resolver) Decide(shape profile.Shape, o Options) (Decision, error) {
 	}
 	r = r.forShape(shape)
 	q := request{Resolver: r, Options: o, shape: shape}
-	d := Decision{Shape: shape.String(), Profile: r.Profile.Name, Warnings: append([]string{}, r.Warnings...)}
+	d := Decision{Shape: ShapeText{shape}, Profile: r.Profile.Name, Warnings: append([]string{}, r.Warnings...)}
 	var pin string
 	if !o.ModelOnly {
 		q.sample, _ = r.Profile.Measured.Get(shape)

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,9 +20,21 @@ const (
 	Fallback  Source = "fallback"
 )
 
+// ShapeText is a shape that is printed only if it is asked for, which a caller in process never does.
+type ShapeText struct{ fmt.Stringer }
+
+// MarshalText returns the canonical text.
+func (s ShapeText) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText keeps the text, which does not say what operator it is of.
+func (s *ShapeText) UnmarshalText(text []byte) error {
+	s.Stringer = bytes.NewBuffer(bytes.Clone(text))
+	return nil
+}
+
 // Decision is the answer for one shape.
 type Decision struct {
-	Shape     string           `json:"shape"`
+	Shape     ShapeText        `json:"shape"`
 	Backend   string           `json:"backend"`
 	Params    map[string]int64 `json:"params,omitempty"`
 	Source    Source           `json:"source"`

@@ -50,7 +50,7 @@ func newResolver(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 		r.Warnings = append(r.Warnings, q.foreignWarning(p))
 	}
 	r.OtherDevices = !r.Named && !q.namesDevice(p) && slices.ContainsFunc(s.Profiles, func(other *snapshot.Profile) bool {
-		return q.computes(other) && other.Machine.Device != p.Machine.Device
+		return other.Machine.Device != p.Machine.Device && q.computes(other)
 	})
 	if r.OtherDevices {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("answering for %s, though other devices are tuned too; give yours by its name", p.Machine.Device))
@@ -176,15 +176,14 @@ func (q Query) mismatches(who string, p profile.Profile) []string {
 
 // models lists the models that may answer for p: its own, then the fallbacks.
 func models(s *snapshot.Snapshot, p *snapshot.Profile) []Model {
-	var models []Model
+	isPeer := func(other *snapshot.Profile) bool {
+		return other.Model != nil && workload.Of(other.Settings) == workload.Of(p.Settings) &&
+			operator.Same(other.Operator, p.Operator) && sameBackends(other.Profile, p.Profile)
+	}
+	models := make([]Model, 0, 2)
 	if p.Model != nil {
 		models = append(models, Model{Model: p.Model, From: p.Name})
-	}
-	peers := filter(s, func(other *snapshot.Profile) bool {
-		return other != p && other.Model != nil && workload.Of(other.Settings) == workload.Of(p.Settings) &&
-			operator.Same(other.Operator, p.Operator) && sameBackends(other.Profile, p.Profile)
-	})
-	if p.Model == nil && len(peers) > 0 {
+	} else if peers := filter(s, isPeer); len(peers) > 0 {
 		like := Query{Machine: p.Machine, Threads: p.Settings.Threads, Layout: &p.Settings.Layout}
 		peer := slices.MinFunc(peers, like.compare)
 		models = append(models, Model{Model: peer.Model, From: peer.Name})

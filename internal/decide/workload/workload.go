@@ -117,7 +117,7 @@ var validOperator = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,39}$`)
 
 // CheckOperator accepts an operator's name, or none.
 func CheckOperator(name string) error {
-	if name != "" && !validOperator.MatchString(name) {
+	if name != "" && name != Conv && !validOperator.MatchString(name) {
 		return fmt.Errorf("operator is %.50q, but must be a letter and up to 39 more letters, digits, dots, underscores or hyphens", name)
 	}
 	return nil
