@@ -282,7 +282,10 @@ func TestAWorkersOperatorGoesFromTuningToEveryUse(t *testing.T) {
 
 func get(t *testing.T, url string) string {
 	t.Helper()
-	reply := testutil.Must(http.DefaultClient.Do(testutil.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))))
+	reply, err := http.Get(url)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer reply.Body.Close()
 	return string(testutil.Must(io.ReadAll(reply.Body)))
 }

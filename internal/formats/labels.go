@@ -86,7 +86,7 @@ func (u *unlikeRows) cause() string {
 }
 
 func (u *unlikeRows) err() error {
-	return fmt.Errorf("%s, so their times don't mix; import each kind to its own profile, put it in the backends' names, or remove the column if they are repeats", u.cause())
+	return fmt.Errorf("%s, so their times don't mix; import each kind to its own profile, put it in the backends' names or in an operator's --fields, or remove the column if they are repeats", u.cause())
 }
 
 // CheckRepeats refuses tables whose rows [Merge] would join, though their labels differ.

@@ -19,10 +19,10 @@ func TestBundledFilesImportEachOtherOnlyOutsideABundle(t *testing.T) {
 func TestWorkerFitsOnAWindowsCommandLine(t *testing.T) {
 	const limit = 32767
 	for _, command := range [][]string{WorkerCommand("python"), OperatorCommand("python")} {
-	line := strings.Join(command, " ")
-	if quoted := len(line) + strings.Count(line, `"`); quoted > limit {
-		t.Errorf("the command has %d characters, but Windows allows %d", quoted, limit)
-	}
+		line := strings.Join(command, " ")
+		if quoted := len(line) + strings.Count(line, `"`); quoted > limit {
+			t.Errorf("the command has %d characters, but Windows allows %d", quoted, limit)
+		}
 	}
 }
 
