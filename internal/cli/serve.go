@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -16,6 +17,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/server"
 	"github.com/convtune/convtune/tuner"
 )
@@ -142,6 +145,11 @@ func (a *app) announce(address *net.TCPAddr, hasToken bool) error {
 	if err != nil {
 		return err
 	}
+	if r.Profile.Name == resolve.Embedded && r.OtherOperators != nil { // those are what the store is for
+		if other, err := a.resolver(resolve.Query{Workload: workload.Workload{Operator: r.OtherOperators[0]}}); err == nil {
+			r = other
+		}
+	}
 	a.warnAll(r.Warnings)
 	if !hasToken && !address.IP.IsLoopback() {
 		a.warn(fmt.Sprintf("listening on %s without a token: anyone who can reach it can use it; set %s", address, tokenVariable))
@@ -155,5 +163,14 @@ func (a *app) announce(address *net.TCPAddr, hasToken bool) error {
 	}
 	base := "http://" + net.JoinHostPort(host, strconv.Itoa(address.Port))
 	a.notef("serving profile %s on %s", r.Profile.Name, base)
-	return a.send(strings.NewReader(fmt.Sprintf("curl %s'%s/dispatch?shape=1,64,56,56,128,3,3,1,1,1,1,1'\n", header, base)))
+	return a.send(strings.NewReader(fmt.Sprintf("curl %s'%s/dispatch?%s'\n", header, base, exampleQuery(r.Profile))))
+}
+
+func exampleQuery(p *snapshot.Profile) string {
+	if p.Operator != nil {
+		for shape := range p.Measured.Shapes() {
+			return "operator=" + p.Operator.Name + "&shape=" + strings.NewReplacer("%2C", ",", "%3D", "=").Replace(url.QueryEscape(shape.String()))
+		}
+	}
+	return "shape=1,64,56,56,128,3,3,1,1,1,1,1"
 }

@@ -222,3 +222,11 @@ func TestServeRefusesMistakes(t *testing.T) {
 		}
 	}
 }
+
+func TestServeSuggestsAQueryOfTheStoresOperator(t *testing.T) {
+	importOdd(t, 20)
+	p := startServe(t, "convtune.db")
+	if d, status := p.get(p.url); status != http.StatusOK || d.Profile != "odd" {
+		t.Errorf("%s gives %d, %+v", p.curl, status, d)
+	}
+}

@@ -34,9 +34,18 @@ func (a axis) value(at float64) int        { return int(math.Round(math.Exp2(at)
 func (a axis) ticks() (list plot.ConstantTicks) {
 	for at := 0.0; at <= a.length; at += math.Ceil(a.length / 6) {
 		value := max(int(math.Exp2(at))*min(int(at), 1), a.least)
-		list = append(list, plot.Tick{Value: a.place(float64(value)), Label: fmt.Sprintf("%.4g", float64(value))})
+		list = append(list, plot.Tick{Value: a.place(float64(value)), Label: shortCount(value)})
 	}
 	return list
+}
+
+// shortCount writes 32768 as 32K, so that ticks don't overlap.
+func shortCount(n int) string {
+	value, units := float64(n), []string{"", "K", "M", "G", "T"}
+	for ; math.Abs(value) > 1024 && len(units) > 1; units = units[1:] {
+		value /= 1024
+	}
+	return fmt.Sprintf("%.0f%s", value, units[0])
 }
 
 // planesOf pairs the few fields that vary most, or else the few kinds of convolution.

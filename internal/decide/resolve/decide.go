@@ -34,17 +34,16 @@ type Resolver struct {
 	Foreign  bool              // the profile was learned on another machine, and not asked for by name
 	Warnings []string          // go with every decision
 
-	OtherDevices bool // the query fits profiles of other models of device too
-
-	otherOperators []string // in the store, if the query names none
+	OtherDevices   bool     // the query fits profiles of other models of device too
+	OtherOperators []string // in the store, if the query names none
 }
 
 // Suggest adds to the error of a shape that it may be one of another operator.
 func (r *Resolver) Suggest(err error) error {
-	if !errors.Is(err, conv.ErrShape) || r.Profile.Operator != nil || r.otherOperators == nil {
+	if !errors.Is(err, conv.ErrShape) || r.Profile.Operator != nil || r.OtherOperators == nil {
 		return err
 	}
-	return fmt.Errorf("%w; if it is no convolution, name its operator: %s", err, strings.Join(r.otherOperators, " or "))
+	return fmt.Errorf("%w; if it is no convolution, name its operator: %s", err, strings.Join(r.OtherOperators, " or "))
 }
 
 // Model is a model and the name of the profile that it belongs to.

@@ -22,8 +22,8 @@ import (
 func Select(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 	r, err := newResolver(s, q)
 	for _, p := range s.Profiles {
-		if err == nil && q.Operator == "" && p.Operator != nil && !slices.Contains(r.otherOperators, p.Operator.Name) {
-			r.otherOperators = append(r.otherOperators, p.Operator.Name)
+		if err == nil && q.Operator == "" && p.Operator != nil && !slices.Contains(r.OtherOperators, p.Operator.Name) {
+			r.OtherOperators = append(r.OtherOperators, p.Operator.Name)
 		}
 	}
 	return r, err
