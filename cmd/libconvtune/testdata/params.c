@@ -25,6 +25,6 @@ static void release(void *state) {
 }
 
 int main(int argc, char **argv) {
-    const convtune_backend backend = {"sum", "1", argv[argc - 1], sum, prepare, release, "a=1|2|3,ab=7,b=-1|5", "4*a*c"};
+    const convtune_backend backend = {"sum", "1", argv[argc - 1], sum, prepare, release, "a=1|2|3,ab=7,b=-1|5", "4*a*c", NULL, NULL};
     return convtune_serve(&backend, 1);
 }

@@ -179,7 +179,7 @@ func TestMalformedMessagesAreDropped(t *testing.T) {
 	coordinator := h.startCoordinator()
 	h.startAgent("only", zen, 1, pause)
 	h.await(paused)
-	conn, id := h.connect(), runID(testSpec, h.coordinator.Jobs)
+	conn, id := h.connect(), runID(testSpec, h.coordinator.Jobs, nil)
 	stray := result{Run: id, Agent: "stray", Class: zen, Samples: []profile.Sample{zen.testSample(testJobs(21)[20].Shape, 1)}}
 	if err := errors.Join(
 		conn.publish(h.ctx, resultSubject, "rubbish"),

@@ -90,11 +90,11 @@ func versionError(peer string, version int) error {
 
 // runID is the same for the same command, which is how a restarted coordinator
 // finds its results.
-func runID(o RunSpec, shapes ...any) string {
+func runID(o RunSpec, jobs []measure.Job, set *ShapeSet) string {
 	if o.MaxBackends = 0; o.Profile != "" {
 		o.Backends = nil // the first start may have changed them
 	}
-	return digest(o, shapes)
+	return digest(o, jobs, set)
 }
 
 func (r run) check() error {

@@ -25,7 +25,7 @@ func TestOrderContinuesTheNamedProfile(t *testing.T) {
 	if pool := again.Apply(measure.Plan{}); pool.Settings != own || pool.Profile != "mine" || !slices.Equal(pool.Backends, []string{"a", "b"}) {
 		t.Errorf("an agent would open %+v", pool)
 	}
-	if runID(first, c.Jobs) != runID(again, c.Jobs) {
+	if runID(first, c.Jobs, nil) != runID(again, c.Jobs, nil) {
 		t.Error("a restarted coordinator would drop the results that wait for it")
 	}
 
