@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/snapshot"
@@ -82,8 +81,7 @@ func fit(p *snapshot.Profile, o TrainOptions) (f fitted, err error) {
 	if err != nil {
 		return f, err
 	}
-	options := train.Options{MaxLeaves: o.MaxLeaves, MaxBackends: o.MaxBackends}
-	options.Omitted = slices.DeleteFunc(p.BackendNames(), func(name string) bool { _, kept := narrowed.Backend(name); return kept })
+	options := train.Options{MaxLeaves: o.MaxLeaves, MaxBackends: o.MaxBackends, Whole: &p.Profile}
 	if f.model, f.evaluation, err = train.FitAndEvaluate(narrowed, samples, options); err != nil {
 		return f, fmt.Errorf("training profile %s: %w", p.Name, err)
 	}

@@ -46,8 +46,8 @@ type Options struct {
 	// that work best together. The default is the profile's MaxBackends, and a negative
 	// number is no limit. Without one, a few configurations are kept, and every backend.
 	MaxBackends int
-	// Omitted names backends that the caller has left out of the profile, for the model to record.
-	Omitted []string
+	// Whole is the profile before the caller left backends out of it, so that the model can name those as omitted.
+	Whole *profile.Profile
 	// Quick halves the work by skipping the held-out run. The model then has no
 	// held-out figures, and is never confident.
 	Quick bool
@@ -111,7 +111,7 @@ func prepare(p profile.Profile, samples []profile.Sample, o Options) (model.Info
 	if err := chooseBackends(&info, p, samples); err != nil {
 		return info, nil, err
 	}
-	info.Omitted = slices.Concat(omitted(p.Backends, info.Backends), o.Omitted)
+	info.Omitted = omitted(cmp.Or(o.Whole, &p).Backends, info.Backends)
 	rows, err := newRows(info, samples)
 	return info, rows, err
 }
