@@ -1,12 +1,14 @@
 package tuner
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
+	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/model/train"
 	"github.com/convtune/convtune/profile"
@@ -16,6 +18,8 @@ const (
 	// workPerShape is the work up to which every drawn shape is kept, when one
 	// core has a minute. It is about a millisecond a run.
 	workPerShape = 3e7
+	firstWork    = 1e3 // takes its place for a declared operator, until that has been timed
+	maxPassed    = 10_000
 
 	// After a third of the run, a small surrogate model picks each shape from a few.
 	candidateShapes  = 4
@@ -27,28 +31,55 @@ const (
 // activeSampler chooses the fuzzed shapes that fill a budget.
 type activeSampler struct {
 	sampler    *measure.Sampler
+	op         operator.Operator
 	random     *rand.Rand
 	profile    profile.Profile
 	known      []profile.Sample
 	targetWork float64
+	scale      float64       // of the target, for the length of the run
+	calibrated int           // how many of the run's samples have set the target
+	passed     []measure.Job // drawn but not chosen, in case the shapes run out
 
 	now               func() time.Time
 	trainAt, deadline time.Time
 	maxRows           int
-	priority          func(conv.Shape) float64 // nil until the surrogate is trained
+	priority          func(profile.Shape) float64 // nil until the surrogate is trained
 }
 
-func newActiveSampler(pool workerPool, p worklist, now func() time.Time) *activeSampler {
+func newActiveSampler(pool workerPool, p worklist, now func() time.Time) (*activeSampler, error) {
 	shapes, budget := p.shapes, p.deadline.Sub(now())
 	// A later run draws afresh, and so does a concurrent one.
 	shapes.Seed += uint64(len(p.known))<<32 + uint64(pool.Cores()[0])<<16
 	// A longer run buys both more shapes and larger ones.
 	minutes := max(budget, time.Second).Minutes() * float64(pool.Instances())
-	return &activeSampler{
-		sampler: shapes.Sampler(p.known), random: rand.New(rand.NewPCG(shapes.Seed, 2)),
-		profile: profile.Profile{Settings: pool.Settings(), Backends: pool.Backends()},
-		known:   p.known, targetWork: workPerShape * math.Sqrt(minutes),
+	sampler, err := shapes.Sampler(p.known)
+	a := &activeSampler{
+		sampler: sampler, op: operator.For(pool.Operator()), random: rand.New(rand.NewPCG(shapes.Seed, 2)),
+		profile: profile.Profile{Settings: pool.Settings(), Operator: pool.Operator(), Backends: pool.Backends()},
+		known:   p.known, targetWork: workPerShape, scale: math.Sqrt(minutes),
 		now: now, trainAt: now().Add(budget / 3), deadline: p.deadline, maxRows: surrogateRows(budget),
+	}
+	if pool.Operator() != nil {
+		a.targetWork = firstWork
+		a.calibrate(p.known)
+	}
+	return a, err
+}
+
+// calibrate raises the target to what a declared operator's backends do in
+// half a millisecond at their best, since its work may be in any unit.
+func (a *activeSampler) calibrate(samples []profile.Sample) {
+	const targetUS = 500
+	for _, s := range samples {
+		us, timed := 0.0, 0.0
+		for _, m := range s.Measurements {
+			if stats.HasTime(m) {
+				us, timed = us+m.TimeUS, timed+1
+			}
+		}
+		if us > 0 {
+			a.targetWork = max(a.targetWork, a.op.Cost(s.Key())*targetUS*timed/us)
+		}
 	}
 }
 
@@ -64,31 +95,51 @@ func (a *activeSampler) next(measured []profile.Sample) (measure.Job, error) {
 	if a.priority == nil && a.now().After(a.trainAt) && a.deadline.Sub(a.now()) > minSurrogateTime {
 		a.trainSurrogate(measured)
 	}
+	if a.profile.Operator != nil {
+		a.calibrate(measured[a.calibrated:])
+		a.calibrated = len(measured)
+	}
 	best, err := a.draw()
+	if err != nil && len(a.passed) > 0 {
+		best = slices.MinFunc(a.passed, func(x, y measure.Job) int { return cmp.Compare(a.op.Cost(x.Shape), a.op.Cost(y.Shape)) })
+		a.passed = slices.DeleteFunc(a.passed, func(j measure.Job) bool { return j.Shape == best.Shape })
+		return best, nil
+	}
 	if err != nil || a.priority == nil || best.HeldOut {
 		return best, err
 	}
 	// A held-out shape is measured only if it is drawn first, so the model
 	// never chooses among them.
 	for range candidateShapes - 1 {
-		if job, err := a.draw(); err == nil && !job.HeldOut && a.priority(job.Shape) > a.priority(best.Shape) {
-			best = job
+		job, err := a.draw()
+		if err != nil {
+			break
 		}
+		if !job.HeldOut && a.priority(job.Shape) > a.priority(best.Shape) {
+			best, job = job, best
+		}
+		a.pass(job)
 	}
 	return best, nil
+}
+
+func (a *activeSampler) pass(job measure.Job) {
+	if len(a.passed) < maxPassed {
+		a.passed = append(a.passed, job)
+	}
 }
 
 // trainSurrogate runs between shapes rather than beside them, where it would
 // disturb their times. If it can't train yet, it puts the next try off.
 func (a *activeSampler) trainSurrogate(measured []profile.Sample) {
 	a.trainAt = a.now().Add(minSurrogateTime / 2)
-	latest := map[conv.Shape]int{}
+	latest := map[profile.Shape]int{}
 	var rows []profile.Sample
 	for _, s := range slices.Concat(a.known, measured) {
-		if i, seen := latest[s.Shape]; seen {
+		if i, seen := latest[s.Key()]; seen {
 			rows[i] = measure.Overlay(rows[i], s)
 		} else if !s.HeldOut {
-			latest[s.Shape], rows = len(rows), append(rows, s)
+			latest[s.Key()], rows = len(rows), append(rows, s)
 		}
 	}
 	if len(rows) < minSurrogateRows {
@@ -97,7 +148,7 @@ func (a *activeSampler) trainSurrogate(measured []profile.Sample) {
 	a.random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
 	m, err := train.Fit(a.profile, rows[:min(len(rows), a.maxRows)], train.Options{MaxLeaves: surrogateLeaves, Quick: true})
 	if err == nil {
-		a.priority = func(s conv.Shape) float64 { return train.Priority(m, s) }
+		a.priority = func(s profile.Shape) float64 { return train.ShapePriority(m, s) }
 	}
 }
 
@@ -113,8 +164,9 @@ func (a *activeSampler) draw() (measure.Job, error) {
 		if err != nil || draws == maxDraws {
 			return job, err
 		}
-		if ratio := measure.Work(job.Shape) / a.targetWork; ratio < maxRatio && a.random.Float64()*ratio < 1 {
+		if ratio := a.op.Cost(job.Shape) / (a.targetWork * a.scale); ratio < maxRatio && a.random.Float64()*ratio < 1 {
 			return job, nil
 		}
+		a.pass(job)
 	}
 }
