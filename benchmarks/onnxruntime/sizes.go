@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/internal/bench/netbench"
+	"github.com/convtune/convtune/internal/infer/memory"
 	"github.com/convtune/convtune/internal/infer/network"
 )
 
@@ -46,5 +47,5 @@ func otherSizes(b *netbench.Bench, n int) (series [][]netbench.Input) {
 func resident() float64 {
 	var m runtime.MemStats
 	runtime.ReadMemStats(&m)
-	return float64(m.Sys - m.HeapReleased)
+	return float64(m.Sys-m.HeapReleased) + float64(memory.Mapped())
 }

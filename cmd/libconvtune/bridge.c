@@ -30,6 +30,8 @@ const char *convtune_error(void) {
 
 convtune_cause convtune_error_cause(void) { return (convtune_cause)(uintptr_t)pthread_getspecific(last_cause); }
 
+uintptr_t this_thread(void) { return (uintptr_t)pthread_self(); }
+
 int call_stop(convtune_stop stop, void *argument) { return stop(argument); }
 
 static convtune_status refuse_child(void) {

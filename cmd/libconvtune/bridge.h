@@ -14,5 +14,6 @@ typedef const convtune_property const_property;
 
 #pragma GCC visibility push(hidden)
 void set_error(const char *message, convtune_cause cause);
+uintptr_t this_thread(void);
 int call_stop(convtune_stop stop, void *argument);
 #pragma GCC visibility pop

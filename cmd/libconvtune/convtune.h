@@ -211,7 +211,7 @@ convtune_status convtune_network_run(convtune_network network, const convtune_te
 typedef int (*convtune_stop)(void *argument);
 
 /* The same, but it fails with CONVTUNE_CANCELLED once stop(argument) is not 0. It calls that
- * on the calling thread: at the start, and then between layers, at most every 50 ms. */
+ * on the calling thread: at the start, and then about every 50 ms, though not within a convolution. */
 convtune_status convtune_network_run_until(convtune_network network, const convtune_tensor *inputs, size_t input_count,
                                            convtune_tensor *outputs, size_t output_count, convtune_stop stop,
                                            void *argument);

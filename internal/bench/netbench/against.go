@@ -115,10 +115,14 @@ func (b *Bench) loadPeer(p peer, sizes []Tensor) (c Comparison, err error) {
 		c.Note += fmt.Sprintf("; the first tensor found to differ is %s", graph.Quote(s.first))
 	case s.first == "":
 		cause := "rounding and ties"
+		if s.quantised {
+			cause += ", or the peer's saturating sums of bytes"
+		}
 		if s.outOfRange {
 			cause = "noise that is outside the model's range; give real inputs with --input FILE.npy"
 		}
-		c.Error, c.Agrees, c.Mismatch, c.Note = s.worst.error, true, false, fmt.Sprintf("%s, but only through %s", c.Note, cause)
+		c.Error, c.Output, c.Agrees, c.Mismatch = s.worst.error, s.worst.name, true, false
+		c.Note += ", but only through " + cause
 	}
 	return c, nil
 }

@@ -31,10 +31,10 @@ var partial = []string{"Sqrt", "Log", "Pow", "Acos", "Asin", "Acosh", "Atanh"}
 
 // cutter rewrites a model's file, to show or to replace the tensors at which rounding can change a result.
 type cutter struct {
-	file      []byte
-	cuts      []string        // in the file's order
-	quantised map[string]bool // the cuts that their operator has rounded to integers
-	float16   bool
+	file          []byte
+	cuts          []string        // in the file's order
+	quantised     map[string]bool // the cuts that their operator has rounded to integers
+	float16, int8 bool            // whether any constant is
 }
 
 func newCutter(file []byte) *cutter {
@@ -44,6 +44,7 @@ func newCutter(file []byte) *cutter {
 		if number == graphConstant {
 			dtype, _ := protowire.ConsumeVarint(value(part.content, tensorDType))
 			c.float16 = c.float16 || graph.DType(dtype) == graph.Float16
+			c.int8 = c.int8 || graph.DType(dtype) == graph.Int8
 		}
 		operator := string(value(part.content, nodeOperator))
 		if number != graphNode || operator == "Constant" {

@@ -15,6 +15,7 @@ import (
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/infer/memory"
 	"github.com/convtune/convtune/internal/infer/network"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -130,9 +131,9 @@ func (b *Bench) Run(ctx context.Context, version string) (*Result, error) {
 	if err := b.measureLatency(ctx, r); err != nil {
 		return nil, err
 	}
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
-	r.PeakMemoryBytes = int(memory.Sys)
+	var heap runtime.MemStats
+	runtime.ReadMemStats(&heap)
+	r.PeakMemoryBytes = int(heap.Sys) + memory.Mapped()
 	r.Warnings = b.warnings(r)
 	return r, b.measureSteps(ctx, r)
 }

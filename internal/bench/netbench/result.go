@@ -1,6 +1,7 @@
 package netbench
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -58,7 +59,7 @@ func describe(declarations []graph.Declaration, tensors []network.Tensor) []Tens
 	return described
 }
 
-func (t Tensor) String() string { return t.Name + " " + graph.FormatDims(t.Shape) }
+func (t Tensor) String() string { return t.Name + " " + cmp.Or(graph.FormatDims(t.Shape), "scalar") }
 
 // Latency is the times of single runs, in milliseconds.
 type Latency struct {

@@ -19,9 +19,10 @@ import (
 // tensor is compared with convtune's, and then replaced by it. So each stage of the network is
 // compared on equal inputs, and a tie falls the same way in both.
 type stages struct {
-	worst      difference // of the outputs, and of the tensors between stages
-	first      string     // the first of those to differ, if any does
-	outOfRange bool       // the noise gave NaNs inside the network, which runtimes pass on or drop as they like
+	worst      difference // of the outputs
+	first      string     // the first output or tensor between stages to differ, if any does
+	quantised  bool
+	outOfRange bool // the noise gave NaNs inside the network, which runtimes pass on or drop as they like
 }
 
 func (b *Bench) compareStages(p peer) (s stages, err error) {
@@ -30,6 +31,7 @@ func (b *Bench) compareStages(p peer) (s stages, err error) {
 		return s, err
 	}
 	c, folder := newCutter(file), filepath.Dir(b.Model)
+	s.quantised = c.int8
 	cuts, values, err := b.valuesAtCuts(c, p)
 	if err != nil {
 		return s, err
@@ -67,7 +69,7 @@ func (b *Bench) compareStages(p peer) (s stages, err error) {
 		if d.error > tolerance {
 			s.first = cmp.Or(s.first, d.name)
 		}
-		if d.error >= s.worst.error {
+		if i < len(b.outputs) && d.error >= s.worst.error {
 			s.worst = d
 		}
 	}

@@ -1,6 +1,7 @@
 package vector
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -31,7 +32,7 @@ func Fail(format string, args ...any) { panic(Fault{fmt.Errorf(format, args...)}
 // Thread is what one thread needs to run loops.
 type Thread struct {
 	Buffers [][]float32
-	Done    <-chan struct{} // is closed if the run is cancelled
+	Context context.Context // of the run, if it has one
 
 	set     *simd.Set
 	scratch []float32
@@ -57,15 +58,9 @@ func (t *Thread) Release() {
 	*t = Thread{set: t.set, scratch: t.scratch, spare: t.spare, table: t.table, rows: t.rows}
 }
 
-// Cancelled reports whether the run's result is no longer wanted.
-func (t *Thread) Cancelled() bool {
-	select {
-	case <-t.Done:
-		return true
-	default:
-		return false
-	}
-}
+// Cancelled reports whether the run's result is no longer wanted. It asks Err, in which
+// the C library's context asks its caller.
+func (t *Thread) Cancelled() bool { return t.Context != nil && t.Context.Err() != nil }
 
 // offsets has a number for each view of a loop.
 type offsets [maxViews]int

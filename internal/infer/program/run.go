@@ -106,7 +106,7 @@ func (w *Workspace) prepare(ctx context.Context, p *Program, outputs, inputs [][
 		if w.threads[i] == nil {
 			w.threads[i] = vector.NewThread(p.set, nil)
 		}
-		w.threads[i].Buffers, w.threads[i].Done = w.buffers, ctx.Done()
+		w.threads[i].Buffers, w.threads[i].Context = w.buffers, ctx
 	}
 	return nil
 }
