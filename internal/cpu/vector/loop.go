@@ -1,7 +1,6 @@
 package vector
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -32,7 +31,8 @@ func Fail(format string, args ...any) { panic(Fault{fmt.Errorf(format, args...)}
 // Thread is what one thread needs to run loops.
 type Thread struct {
 	Buffers [][]float32
-	Context context.Context // of the run, if it has one
+	// Cancelled reports whether the result is no longer wanted. A long task should ask.
+	Cancelled func() bool
 
 	set     *simd.Set
 	scratch []float32
@@ -55,12 +55,8 @@ func NewThread(set *simd.Set, buffers [][]float32) *Thread {
 
 // Release lets go of the buffers that the last loops read and wrote.
 func (t *Thread) Release() {
-	*t = Thread{set: t.set, scratch: t.scratch, spare: t.spare, table: t.table, rows: t.rows}
+	*t = Thread{Cancelled: t.Cancelled, set: t.set, scratch: t.scratch, spare: t.spare, table: t.table, rows: t.rows}
 }
-
-// Cancelled reports whether the run's result is no longer wanted. It asks Err, in which
-// the C library's context asks its caller.
-func (t *Thread) Cancelled() bool { return t.Context != nil && t.Context.Err() != nil }
 
 // offsets has a number for each view of a loop.
 type offsets [maxViews]int
