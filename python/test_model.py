@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import unittest
 from pathlib import Path
 from unittest import mock
@@ -158,6 +159,9 @@ class Model(unittest.TestCase):
         model.run(inputs)
         self.assertGreater(resident(), before + 80e6)
         del model
+        deadline = time.monotonic() + 5  # another thread unmaps it
+        while resident() >= before + 30e6 and time.monotonic() < deadline:
+            time.sleep(0.01)
         self.assertLess(resident(), before + 30e6)
 
     def test_a_forked_child_gets_an_error_and_not_a_hang(self):
