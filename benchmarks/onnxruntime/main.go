@@ -19,10 +19,7 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/bench/netbench"
-	"github.com/convtune/convtune/internal/decide/resolve"
-	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/infer/graph"
 )
@@ -46,10 +43,6 @@ func main() {
 }
 
 func run() error {
-	embedded, err := resolve.Select(new(snapshot.Snapshot), resolve.Query{Layout: new(conv.NHWC)})
-	if err != nil {
-		return err
-	}
 	wanted, err := regexp.Compile(*only)
 	if err != nil {
 		return err
@@ -74,7 +67,7 @@ func run() error {
 			if !wanted.MatchString(t.file) {
 				continue
 			}
-			all, note, err := measure(t, embedded, peers)
+			all, note, err := measure(t, peers)
 			if all != nil {
 				printRow(t, peers.Runtimes, all, note, ratios)
 			}
@@ -94,9 +87,9 @@ func run() error {
 
 const fastest = "the faster peer"
 
-func measure(t trial, resolver *resolve.Resolver, peers *netbench.Peers) (all []netbench.Comparison, note string, err error) {
+func measure(t trial, peers *netbench.Peers) (all []netbench.Comparison, note string, err error) {
 	debug.FreeOSMemory()
-	b, err := netbench.Open(netbench.Config{Model: t.file, Inputs: t.inputs, Threads: *threads, Duration: *duration}, resolver)
+	b, err := netbench.Open(netbench.Config{Model: t.file, Inputs: t.inputs, Threads: *threads, Duration: *duration}, nil)
 	if err != nil {
 		return nil, "", err
 	}

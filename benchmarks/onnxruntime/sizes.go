@@ -47,5 +47,5 @@ func otherSizes(b *netbench.Bench, n int) (series [][]netbench.Input) {
 func resident() float64 {
 	var m runtime.MemStats
 	runtime.ReadMemStats(&m)
-	return float64(m.Sys - m.HeapReleased) + float64(memory.Mapped())
+	return float64(m.Sys-m.HeapReleased) + float64(memory.Mapped())
 }

@@ -53,6 +53,7 @@ type Bench struct {
 }
 
 // Open loads the network, with the backends that the resolver decides on, and runs it once.
+// Without a resolver, it loads as package onnx does, and only for comparisons.
 func Open(c Config, resolver *resolve.Resolver) (b *Bench, err error) {
 	b = &Bench{Config: c, resolver: resolver, decisions: map[conv.Shape]resolve.Decision{}}
 	start := time.Now()
@@ -66,7 +67,11 @@ func Open(c Config, resolver *resolve.Resolver) (b *Bench, err error) {
 }
 
 func (b *Bench) options() resolve.ConvOptions {
-	return resolve.ConvOptions{Threads: b.Threads, MaxMemory: b.MaxMemory, Rank: b.rank}
+	o := resolve.ConvOptions{Threads: b.Threads, MaxMemory: b.MaxMemory}
+	if b.resolver != nil {
+		o.Rank = b.rank
+	}
+	return o
 }
 
 // prepare makes the inputs, and times their first run, which plans for them.

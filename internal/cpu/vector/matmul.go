@@ -57,6 +57,6 @@ func (l *matMulLoop) Run(t *Thread, task int) {
 			l.set.Transpose(&t.transpose, t.scratch, b, width, l.bCol, cols, tile.Depth, false)
 		}
 		tile.Multiply(l.set.Dense[columns.Vectors], rows)
-		tile.Start = simd.FromOutput
+		tile.Residual = tile.C // rather than going on from it, which would round more in a long sum
 	}
 }

@@ -184,8 +184,12 @@ func (n *Network) planFixedSizes() error {
 		return err
 	}
 	n.plans[0], s.bytes = []*segment{s}, s.bytes+n.bytes
+	end := s.end // or the start of the loop that it is in
+	for code := n.code.instructions; end > 0 && end < len(code) && (code[end] == nil || code[end].within != nil); {
+		end--
+	}
 	for slot := range n.constants {
-		if n.code.slots[slot].last < s.end {
+		if n.code.slots[slot].last < end {
 			n.keep(slot, tensor{})
 		}
 	}

@@ -51,7 +51,7 @@ func (n node) convolve(x, weights value, multiply func(g program.Geometry, dims 
 	if channels := graph.MulSizes(weights.Dims[1], n.int("group", 1)); x.Dims[1] != channels {
 		n.fail("gets %d channels, but its weights take %d", x.Dims[1], channels)
 	}
-	windows := n.slide(x.Dims[2:], weights.Dims[2:])
+	windows := n.slide(x.Dims[2:], weights.Dims[2:], false)
 	x, dims := n.crop(x, windows), outputDims(x.Dims[0], weights.Dims[0], windows)
 	if x.Dims[0] == 0 {
 		return n.b.Expand(scalar(0), dims)

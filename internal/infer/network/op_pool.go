@@ -37,7 +37,7 @@ const (
 )
 
 func (n node) poolWindows() []window {
-	return n.slide(n.ranked(0, 3).Dims[2:], n.ints("kernel_shape", noInput))
+	return n.slide(n.ranked(0, 3).Dims[2:], n.ints("kernel_shape", noInput), true)
 }
 
 func globalAveragePool(n node) value { return n.mean(n.ranked(0, 2), axesFrom(n.in(0), 2)...) }
@@ -164,7 +164,7 @@ func unpool(n node) value {
 // col2im adds each column's block into its place of an image.
 func col2im(n node) value {
 	x, image, block := n.shaped(0, -1, -1, -1), n.ints("image_shape", 1), n.ints("block_shape", 2)
-	windows := n.slide(image, block)
+	windows := n.slide(image, block, false)
 	places := vector.Size(outputDims(1, 1, windows))
 	n.require(len(block) > 0 && graph.ValidDims(block) && graph.ValidDims(image) && x.Dims[1]%vector.Size(block) == 0 && x.Dims[2] == places,
 		"cannot put %v into %v in blocks of %v", x.Dims, image, block)

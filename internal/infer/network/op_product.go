@@ -19,7 +19,7 @@ var products = withMicrosoft(map[string]*operator{
 	"Det":    {build: determinant},
 	"Einsum": {attributes: "equation", build: numeric(einsum)},
 }, map[string]*operator{
-	"FusedGemm": {attributes: gemmAttributes + fusedActivations + " activation_alpha activation_beta", build: func(n node) value {
+	"FusedGemm": {attributes: gemmAttributes + fusedActivations + " activation_alpha activation_beta activation_gamma", build: func(n node) value {
 		return n.fusedActivation(gemm(n), n.float("activation_alpha", 0), n.float("activation_beta", 0))
 	}},
 	"FusedMatMul": {attributes: "alpha transA transB transBatchA=0 transBatchB=0", build: func(n node) value {

@@ -152,7 +152,7 @@ func (n node) mean(x value, axes ...int) value {
 	for _, axis := range axes {
 		count *= x.Dims[axis]
 	}
-	if x.Type == vector.Int64 {
+	if count = max(count, 1); x.Type == vector.Int64 { // the mean of nothing is 0, as in ONNX Runtime
 		return n.div(n.sum(x, axes...), program.Scalar(int64(count)))
 	}
 	return n.div(n.b.Sum(x, axes...), scalar(float32(count)))

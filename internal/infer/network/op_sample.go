@@ -229,7 +229,7 @@ func deformableConvolution(n node) value {
 	axes, batch, channels, groups, offsets := n.spatialAxes(x), x.Dims[0], x.Dims[1], n.int("group", 1), n.int("offset_group", 1)
 	n.require(groups > 0 && offsets > 0 && channels == graph.MulSizes(weights.Dims[1], groups) && channels%offsets == 0 && weights.Dims[0]%groups == 0,
 		"cannot divide %d channels into its groups", channels)
-	sizes, windows := x.Dims[2:], n.slide(x.Dims[2:], weights.Dims[2:])
+	sizes, windows := x.Dims[2:], n.slide(x.Dims[2:], weights.Dims[2:], false)
 	dims := outputDims(batch, weights.Dims[0], windows)
 	taps, places := vector.Size(weights.Dims[2:]), vector.Size(dims[2:])
 	n.shaped(2, vector.With(dims, 1, offsets*taps*axes)...)

@@ -115,7 +115,7 @@ func (n *Network) run(ctx context.Context, r *runner, outputs, inputs []Tensor) 
 
 // The plans that are kept for each start of a segment.
 const (
-	maxPlans     = 16
+	maxPlans     = 8
 	maxPlanBytes = 64 << 20 // of what they do not share, beside the latest
 )
 

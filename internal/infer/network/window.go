@@ -68,8 +68,9 @@ func (n node) inRange(what string, list []int, least int) {
 	}
 }
 
-// slide returns a forward operator's windows on the axes after the channels.
-func (n node) slide(in, kernel []int) []window {
+// slide returns a forward operator's windows on the axes after the channels. A pool's only
+// window may reach past the input by less than a stride, as in ONNX Runtime.
+func (n node) slide(in, kernel []int, pools bool) []window {
 	windows, autoPad := n.windows(in, kernel), n.text("auto_pad", "")
 	for i := range windows {
 		w := &windows[i]
@@ -83,7 +84,7 @@ func (n node) slide(in, kernel []int) []window {
 				last -= w.stride
 			}
 		}
-		if last < 0 {
+		if last < 0 && (!pools || n.flag("ceil_mode") || last <= -w.stride) {
 			n.fail("has a kernel that spans %d, on an input of only %d", w.span(), w.in)
 		}
 		w.out = last/w.stride + 1

@@ -1,24 +1,67 @@
 package program
 
 import (
+	"math/bits"
 	"slices"
+	"sync"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/infer/memory"
 	"github.com/convtune/convtune/kernels"
+	"github.com/convtune/convtune/model"
 )
 
 // layer is a convolution's weights as the backends take them and as they have
 // packed them. The plans for all sizes of input share it.
 type layer struct {
-	form    conv.Shape // without what depends on the input's size
-	byInput bool
-	scale   []float32
+	form           conv.Shape // without what depends on the input's size
+	byInput, exact bool
+	scale          []float32
 
 	weights []float32
 	packed  *kernels.Packed // is all that a plan keeps
+
+	mu       sync.Mutex
+	latest   prepared // serves again if the layer's size does not follow the input's, as after a global pool
+	rankings map[sizeClass][]model.Choice
 }
+
+type prepared struct {
+	shape   conv.Shape
+	fused   kernels.Options
+	bias    []float32
+	backend string
+	plan    *kernels.Plan
+}
+
+// sizeClass is the inputs of a layer whose pixels agree within a factor of two, and whose sides do too if they are short.
+type sizeClass struct{ bits, height, width int }
+
+// prepare is [resolve.ConvOptions.Prepare]. It asks the embedded model once for each class of sizes: that would
+// be a third of planning, and the model tells backends apart no more finely.
+func (l *layer) prepare(o resolve.ConvOptions, s conv.Shape, bias []float32) (backend string, plan *kernels.Plan, err error) {
+	const short = 8
+	class := sizeClass{bits.Len(uint(s.N * s.H * s.W)), bits.Len(uint(min(s.H, short))), bits.Len(uint(min(s.W, short)))}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p := &l.latest; p.plan != nil && p.shape == s && p.fused == o.Fused && slices.Equal(p.bias, bias) {
+		return p.backend, p.plan, nil
+	}
+	if o.Rank == nil {
+		if l.rankings[class] == nil {
+			l.rankings[class] = resolve.EmbeddedModel(nhwc).Predict(s).Ranking
+		}
+		o.Rank = func(conv.Shape, resolve.ConvOptions) ([]model.Choice, error) { return l.rankings[class], nil }
+	}
+	backend, plan, err = o.Prepare(s, l.weights, bias)
+	l.latest = prepared{s, o.Fused, bias, backend, plan}
+	return backend, plan, err
+}
+
+// mostPacked is how many times their size weights can take, with a scaled copy and Winograd's largest tile.
+const mostPacked = 8
 
 // maxLayers bounds the layers of one constant, in case their scales depend on a size.
 const maxLayers = 8
@@ -30,14 +73,15 @@ func (c *convolution) layer(p *planner) *layer {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	i := slices.IndexFunc(d.layers, func(l *layer) bool { return l.form == form && l.byInput == c.byInput && slices.Equal(l.scale, c.scale) })
+	i := slices.IndexFunc(d.layers, func(l *layer) bool {
+		return l.form == form && l.byInput == c.byInput && l.exact == c.exact && slices.Equal(l.scale, c.scale)
+	})
 	if c.scale != nil || c.byInput {
 		p.count(c.weights.Bytes())
 	}
 	if i < 0 {
-		const mostPacked = 8 // times the weights, with a scaled copy and Winograd's largest tile
 		p.check(memory.Check(mostPacked * c.weights.Bytes()))
-		l := &layer{form: form, byInput: c.byInput, scale: c.scale, weights: c.arrangedWeights(p), packed: new(kernels.Packed)}
+		l := &layer{form: form, byInput: c.byInput, exact: c.exact, scale: c.scale, weights: c.arrangedWeights(p), packed: new(kernels.Packed), rankings: map[sizeClass][]model.Choice{}}
 		d.layers, i = slices.Insert(d.layers[:min(len(d.layers), maxLayers-1)], 0, l), 0
 	}
 	return d.layers[i]

@@ -5,6 +5,8 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/infer/memory"
 	"github.com/convtune/convtune/kernels"
 )
 
@@ -128,21 +130,50 @@ func (c *convolution) layOut(p *planner, v *Value, in []vector.View) (dst vector
 	return dst, to, from
 }
 
-// convolver runs a convolution on all its images. The residual may be nil.
-type convolver func(w *Workspace, dst, src, residual []float32) error
-
-// preparer packs weights for a shape, and returns what runs them.
-type preparer func(s conv.Shape, weights []float32) (backend string, plan *kernels.Plan, err error)
-
 var nhwc = conv.NHWC
 
-func (c *convolution) preparer(p *planner, fused kernels.Options) preparer {
-	o, bias := p.ConvOptions, c.bias
-	o.Layout, o.Fused, o.DirectOnly = &nhwc, fused, o.DirectOnly || c.exact
-	o.Fused.Activation = c.activation
-	return func(s conv.Shape, weights []float32) (string, *kernels.Plan, error) {
-		return o.Prepare(s, weights, bias)
+// task is a convolution with its operands.
+type task struct {
+	plan *kernels.Plan
+	to   pixels
+	from [2]pixels // the second is a residual, if it has a length
+
+	// A 3-D convolution runs on a few slices at a time, and then on the rest.
+	slices *slicing
+	rest   *kernels.Plan
+}
+
+// newTask also returns the shape and the options for the backend.
+func (c *convolution) newTask(p *planner, v *Value, in []vector.View) (t *task, dst vector.View, s conv.Shape, o resolve.ConvOptions) {
+	t, s, o = new(task), c.shape, p.ConvOptions
+	dst, t.to, t.from = c.layOut(p, v, in)
+	o.Layout, o.DirectOnly = &nhwc, o.DirectOnly || c.exact
+	o.Fused = kernels.Options{Activation: c.activation, Input: t.from[0].Channels, Output: t.to.Channels, Residual: t.from[1].Channels}
+	if c.depth != nil {
+		t.slices = c.newSlicing(p, t.from[0].Channels)
+		s, o.Fused.Input = t.slices.shape, kernels.Channels{}
 	}
+	return t, dst, s, o
+}
+
+// prepare gives the task its plans, and returns their backend.
+func (t *task) prepare(s conv.Shape, prepare func(conv.Shape) (string, *kernels.Plan, error)) (backend string, err error) {
+	if backend, t.plan, err = prepare(s); err == nil && t.slices != nil && t.slices.all%s.N > 0 {
+		s.N = t.slices.all % s.N
+		_, t.rest, err = prepare(s)
+	}
+	return backend, err
+}
+
+func (t *task) run(w *Workspace) error {
+	var residual []float32
+	if t.from[1].length > 0 {
+		residual = t.from[1].in(w)
+	}
+	if t.slices != nil {
+		return t.runSlices(w, t.to.in(w), t.from[0].in(w), residual)
+	}
+	return runPlan(t.plan, t.to.in(w), t.from[0].in(w), residual)
 }
 
 func runPlan(plan *kernels.Plan, dst, src, residual []float32) error {
@@ -152,35 +183,17 @@ func runPlan(plan *kernels.Plan, dst, src, residual []float32) error {
 	return plan.RunAdd(dst, src, residual)
 }
 
-// schedule returns the shape that the backend is given, and a function that packs weights for it.
-func (c *convolution) schedule(p *planner, to pixels, from [2]pixels, packed *kernels.Packed) (conv.Shape, func(weights []float32) (string, convolver, error)) {
-	fused := kernels.Options{Input: from[0].Channels, Output: to.Channels, Residual: from[1].Channels, Packed: packed}
-	if c.depth != nil {
-		return c.scheduleSlices(p, fused)
-	}
-	s, prepare := c.shape, c.preparer(p, fused)
-	return s, func(weights []float32) (string, convolver, error) {
-		backend, plan, err := prepare(s, weights)
-		return backend, func(_ *Workspace, dst, src, residual []float32) error { return runPlan(plan, dst, src, residual) }, err
-	}
-}
-
 func (c *convolution) lower(p *planner, v *Value, in []vector.View) vector.View {
-	dst, to, from := c.layOut(p, v, in)
-	l, hasResidual := c.layer(p), len(in) == 2
-	shape, prepare := c.schedule(p, to, from, l.packed)
-	backend, run, err := prepare(l.weights)
+	t, dst, shape, o := c.newTask(p, v, in)
+	l := c.layer(p)
+	o.Fused.Packed = l.packed
+	backend, err := t.prepare(shape, func(s conv.Shape) (string, *kernels.Plan, error) { return l.prepare(o, s, c.bias) })
 	p.check(err)
 	p.countPacked(l)
-	if hasResidual {
+	if len(in) == 2 {
 		p.allowInPlace(dst, []vector.View{in[1], in[0]}, 1)
 	}
-	step := p.step(func(w *Workspace) error {
-		if hasResidual {
-			return run(w, to.in(w), from[0].in(w), from[1].in(w))
-		}
-		return run(w, to.in(w), from[0].in(w), nil)
-	}, dst, in...)
+	step := p.step(t.run, dst, in...)
 	step.Shape, step.Backend = shape, backend
 	return dst
 }
@@ -189,16 +202,18 @@ func (c *convolution) lower(p *planner, v *Value, in []vector.View) vector.View 
 type variableConvolution struct{ *convolution }
 
 func (c variableConvolution) lower(p *planner, v *Value, in []vector.View) vector.View {
-	dst, to, from := c.layOut(p, v, in[:1])
 	weights := p.rowMajor(in[1])
+	shared, dst, shape, o := c.newTask(p, v, in[:1])
 	p.count(4, vector.Size(weights.Dims))
-	_, prepare := c.schedule(p, to, from, nil)
 	p.step(func(w *Workspace) error {
-		_, run, err := prepare(vector.Elements[float32](w.threads[0], weights))
-		if err != nil {
+		t, elements := *shared, vector.Elements[float32](w.threads[0], weights)
+		if err := memory.Check(mostPacked * 4 * len(elements)); err != nil {
 			return err
 		}
-		return run(w, to.in(w), from[0].in(w), nil)
+		if _, err := t.prepare(shape, func(s conv.Shape) (string, *kernels.Plan, error) { return o.Prepare(s, elements, nil) }); err != nil {
+			return err
+		}
+		return t.run(w)
 	}, dst, in[0], weights)
 	return dst
 }

@@ -1,8 +1,6 @@
 package program
 
 import (
-	"cmp"
-
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/vector"
 	"github.com/convtune/convtune/kernels"
@@ -43,12 +41,18 @@ func (b *Builder) stackTaps(g Geometry, weights *Value) (conv.Shape, *Value) {
 	return s, weights
 }
 
+// slicing is how a 3-D convolution runs.
+type slicing struct {
+	Depth
+	shape    conv.Shape       // for the slices that are stacked at a time
+	channels kernels.Channels // of the source
+	all      int              // slices of the output
+	stack    int              // the buffer
+}
+
 // stacker fills the input of some slices of the output, a row of pixels in each task.
 type stacker struct {
-	Depth
-	shape    conv.Shape
-	channels kernels.Channels // of the source
-
+	*slicing
 	dst, src     []float32
 	first, count int // slices of the output, counted through the batch
 }
@@ -80,42 +84,31 @@ func (l *stacker) Run(_ *vector.Thread, task int) {
 	}
 }
 
-func (c *convolution) scheduleSlices(p *planner, fused kernels.Options) (conv.Shape, func([]float32) (string, convolver, error)) {
+func (c *convolution) newSlicing(p *planner, source kernels.Channels) *slicing {
 	// So many pixels repay reading the weights, and give each thread its share.
 	const pixelsPerThread = 4096
-	s, all, depth, source := c.shape, c.shape.N, *c.depth, fused.Input
-	area := s.OutH() * s.OutW()
-	chunks := ceilDiv(all, ceilDiv(pixelsPerThread*p.program.threads, area))
-	s.N, fused.Input = ceilDiv(all, chunks), kernels.Channels{}
+	s, all := c.shape, c.shape.N
+	s.N = ceilDiv(all, ceilDiv(all, ceilDiv(pixelsPerThread*p.program.threads, s.OutH()*s.OutW())))
 	stack := p.temporary(vector.Float32, []int{s.InputLen()}, []int{0})
 	p.touch(stack)
-	prepare := c.preparer(p, fused)
-	return s, func(weights []float32) (string, convolver, error) {
-		rest := s
-		rest.N = cmp.Or(all%s.N, s.N)
-		backend, whole, err := prepare(s, weights)
-		_, last, lastErr := prepare(rest, weights)
-		return backend, func(w *Workspace, dst, src, residual []float32) (err error) {
-			for first := 0; first < all && err == nil && !w.threads[0].Cancelled(); first += s.N {
-				plan, count := whole, min(s.N, all-first)
-				if count < s.N {
-					plan = last
-				}
-				part := func(tensor []float32) []float32 {
-					if tensor == nil {
-						return nil
-					}
-					return tensor[len(tensor)/all*first:][:len(tensor)/all*count]
-				}
-				w.stacker = stacker{depth, s, source, w.buffers[stack.Buffer][:s.InputLen()/s.N*count], src, first, count}
-				if err = w.runLoop(&w.stacker); err == nil {
-					err = runPlan(plan, part(dst), w.stacker.dst, part(residual))
-				}
-			}
-			w.stacker = stacker{}
-			return err
-		}, cmp.Or(err, lastErr)
+	return &slicing{*c.depth, s, source, all, stack.Buffer}
+}
+
+func (t *task) runSlices(w *Workspace, dst, src, residual []float32) (err error) {
+	defer func() { w.stacker = stacker{} }()
+	s, all := &t.slices.shape, t.slices.all
+	for first := 0; first < all && err == nil && w.ctx.Err() == nil; first += s.N {
+		plan, count := t.plan, min(s.N, all-first)
+		if count < s.N {
+			plan = t.rest
+		}
+		part := func(tensor []float32) []float32 { return tensor[len(tensor)/all*first:][:len(tensor)/all*count] } // nil stays nil
+		w.stacker = stacker{t.slices, w.buffers[t.slices.stack][:s.InputLen()/s.N*count], src, first, count}
+		if err = w.runLoop(&w.stacker); err == nil {
+			err = runPlan(plan, part(dst), w.stacker.dst, part(residual))
+		}
 	}
+	return err
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -36,7 +36,7 @@ func (m mapping) lower(p *planner, v *Value, in []vector.View) vector.View {
 }
 
 func (e *expression) lower(p *planner, v *Value, in []vector.View) vector.View {
-	dst := p.vectorDestination(v, p.leader(in).Expand(v.Dims).Order())
+	dst := p.vectorDestination(v, p.resultOrder(v, in))
 	for i, x := range in {
 		in[i] = x.Expand(v.Dims)
 		if axis := dst.Adjacent(); axis >= 0 && in[i].Strides[axis] > 1 {
@@ -47,6 +47,16 @@ func (e *expression) lower(p *planner, v *Value, in []vector.View) vector.View {
 	p.loop(vector.Map(p.set, dst, in, e.instructions...), dst, in...)
 	p.allowInPlace(dst, in, len(in))
 	return dst
+}
+
+// resultOrder returns that of the leader, unless the result is much larger, as in an outer product.
+func (p *planner) resultOrder(v *Value, in []vector.View) []int {
+	const long = 16
+	leader := p.leader(in).Expand(v.Dims)
+	if last := v.Rank() - 1; last >= 0 && leader.Strides[last] == 0 && v.Dims[last] >= long {
+		return rowMajor(v.Rank())
+	}
+	return leader.Order()
 }
 
 // leader returns the input whose order a result should have: the largest, and of

@@ -28,7 +28,8 @@ func (b *Builder) matMul(x, y *Value, transposed, exact bool) *Value {
 	if k == 0 || vector.Size(dims) == 0 {
 		return b.Expand(Scalar[float32](0), dims)
 	}
-	if y.IsConstant() && !x.IsConstant() && y.Size() == k*n { // a pointwise convolution, which the backends can fuse
+	const longest = 1 << 17                                                   // of the sums that a backend keeps in one float32
+	if y.IsConstant() && !x.IsConstant() && y.Size() == k*n && k <= longest { // a pointwise convolution, which the backends can fuse
 		c, own := b.linear(x, b.Reshape(y, y.Dims[rowY:]...), !transposed)
 		c.exact = exact
 		return b.Reshape(b.convolve(c, own, x), dims...)

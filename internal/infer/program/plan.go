@@ -31,6 +31,7 @@ type reordered struct{ view, copy vector.View }
 func (b *Builder) plan(inputs []*Value, g *dag) *Program {
 	p := &planner{Builder: b, program: &Program{set: b.set, threads: parallel.Limit(b.Threads)}}
 	p.program.buffers = make([]buffer, 0, len(inputs)+len(g.outputs)+len(g.values)+2)
+	p.program.Steps = make([]*Step, 0, len(g.values))
 	placements := make([]placement, len(g.values)+len(inputs))
 	for i, v := range g.values {
 		v.plan = &placements[i]
