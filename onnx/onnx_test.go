@@ -269,3 +269,15 @@ func TestASizeMayComeFromAnInput(t *testing.T) {
 		}
 	}
 }
+
+func TestLongSumsStayAccurate(t *testing.T) {
+	const n = 1_000_000
+	x := slices.Repeat([]float32{1.1}, n)
+	for line, want := range map[string]float64{"y = MatMul x x": 1.21 * n, "y = MatMul x w": 1.21 * n, "y = ReduceSum x": 1.1 * n, "y = CumSum x axis": 1.1 * n} {
+		m := testutil.Must(onnx.Parse(model(input("x", "n"), output("y"), floats("w", x), ints("axis", 0), op(line))))
+		y := testutil.Must(m.Run(map[string]onnx.Tensor{"x": {Shape: []int{n}, Float32: x}}))["y"].Float32
+		if got := float64(y[len(y)-1]); math.Abs(got/want-1) > 1e-4 {
+			t.Errorf("%s gives %v, want %v", line, got, want)
+		}
+	}
+}

@@ -147,8 +147,7 @@ func FuzzModel(f *testing.F) {
 	f.Fuzz(checkListing)
 }
 
-// Byte-wise fuzzing seldom reaches an operator, so this gives each one awkward inputs.
-func TestOperatorsSurviveAnyInputs(t *testing.T) {
+func TestAListingSurvivesAnyOperator(t *testing.T) {
 	values := slices.Concat(input("x", "1 4 10 10"), input("s", ""), weights("w", 4, 4, 3, 3), weights("z", 2, 0, 3), weights("m", 4, 4),
 		int64s("e"), int64s("a", 0), int64s("b", -1), int64s("c", 2, -2), int64s("d", 1, math.MaxInt64, 0, math.MinInt64), int64s("g", 1<<25, 1<<25),
 		float32s("f", float32(math.NaN())), op("k = Squeeze b"), op("t = Unsqueeze c a"), op("q = SequenceConstruct c t k"))

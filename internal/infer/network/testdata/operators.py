@@ -54,7 +54,6 @@ case("y = AveragePool<kernel_shape=[400], pads=[100, 9], ceil_mode=1, strides=[3
 case("y = Resize<mode=\"linear\">(x, , s) y1 = Resize(x, , s)", normal(1, 1, 7, 8), s=f32([1, 1, 1.1, 1.1]))
 case("y = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(x) y1 = AveragePool<kernel_shape=[3, 2], strides=[3, 2]>(x)", normal(1, 2, 1, 6), opset=11)
 case("y = ReduceMean<axes=[0]>(x)", normal(0, 3), opset=13)
-case("y = MatMul(x, x)", np.full(1_000_000, 1.1, "float32"), tolerance=1e-4)
 
 # Convolutions
 case("y = Conv<pads=[-1, 0, -1, 2]>(x, w)", normal(1, 3, 9, 10), w=normal(5, 3, 3, 3))
