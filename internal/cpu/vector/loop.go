@@ -76,7 +76,8 @@ type axis struct {
 var unitAxis = axis{size: 1}
 
 // nest returns the fewest loops that walk views of the same sizes, in the order of the first.
-func nest(views ...View) (axes []axis) {
+func nest(views ...View) []axis {
+	axes := make([]axis, 0, 3) // as many as a grid has at least
 	for _, i := range views[0].Order() {
 		a := axis{size: views[0].Dims[i]}
 		for j, v := range views {
@@ -112,12 +113,15 @@ type grid struct {
 	buffers, origin offsets
 }
 
-// newGrid makes blocks of about size elements, with at most maxCols in a row.
+// newGrid keeps the axes, and makes blocks of about size elements, with at most maxCols in a row.
 func newGrid(axes []axis, views []View, size, maxCols int) grid {
-	g := grid{axes: slices.Concat(slices.Repeat([]axis{unitAxis}, max(3-len(axes), 0)), axes)}
-	n := len(g.axes)
+	for len(axes) < 3 {
+		axes = slices.Insert(axes, 0, unitAxis)
+	}
+	g, n := grid{axes: axes}, len(axes)
 	g.plane, g.row, g.col = &g.axes[n-3], &g.axes[n-2], &g.axes[n-1]
-	g.length, g.pieces = make([]int, n), make([]int, n)
+	both := make([]int, 2*n)
+	g.length, g.pieces = both[:n], both[n:]
 	for i, a := range slices.Backward(g.axes) {
 		switch {
 		case i == n-1:

@@ -30,7 +30,7 @@ type mapLoop struct {
 // Map sets dst to the last result of an expression, whose other results stay in
 // the cache. The inputs have dst's sizes, and one may be dst itself.
 func Map(set *simd.Set, dst View, inputs []View, instructions ...Instruction) Loop {
-	views := append([]View{dst}, inputs...)
+	views := append(append(make([]View, 0, maxViews), dst), inputs...)
 	outer, col := splitLast(nest(views...), func(steps *offsets) bool { return steps[0] == 1 && slices.Max(steps[:]) == 1 })
 	size := taskSize
 	if len(instructions) > 1 {

@@ -137,7 +137,8 @@ func (v View) Transpose(order []int) View {
 
 // Slice keeps count places along an axis, a positive step apart.
 func (v View) Slice(axis, first, count, step int) View {
-	s := View{v.Buffer, v.Offset + first*v.Strides[axis], slices.Clone(v.Dims), slices.Clone(v.Strides)}
+	rank, both := len(v.Dims), slices.Concat(v.Dims, v.Strides)
+	s := View{v.Buffer, v.Offset + first*v.Strides[axis], both[:rank:rank], both[rank:]}
 	if s.Dims[axis] = count; count > 1 {
 		s.Strides[axis] *= step
 	}

@@ -203,7 +203,7 @@ func (l *lister) merge(in *instruction, first, second listed) listed {
 
 // record adds a convolution to the listing.
 func (l *lister) record(in *instruction, err error) {
-	if err == nil && l.geometry == nil {
+	if err == nil && l.geometry == (program.Geometry{}) {
 		err = in.errorf("is not a plain convolution")
 	}
 	switch {

@@ -41,6 +41,7 @@ type Network struct {
 	options    program.Options
 	givesSizes []atomic.Bool // by input: plans take its elements for constants
 	runners    parallel.Pool[runner]
+	slotValues parallel.Pool[slotValues]
 
 	mu    sync.Mutex
 	plans map[int][]*segment // by their start; the last used is first

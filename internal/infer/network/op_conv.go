@@ -81,7 +81,8 @@ func (n node) layer(x value, channels int, windows []window, transposed bool) pr
 	if err != nil {
 		n.fail("has an %v", err)
 	}
-	g.Shape, n.geometry = s, &g
+	g.Shape = s
+	n.geometry = g
 	return g
 }
 

@@ -53,7 +53,7 @@ type walker struct {
 	specialize func(value) value
 
 	results  []tensor
-	geometry *program.Geometry // of the last instruction, if that was a convolution
+	geometry program.Geometry // of the last instruction, if that was a convolution
 }
 
 // dataError is from an instruction that needs elements which only a run gives.
@@ -68,7 +68,7 @@ const dependsOnData = "has a size that depends on the data"
 
 // apply returns an instruction's outputs, which hold until the next call. Those that nothing reads may be missing.
 func (w *walker) apply(in *instruction, args []tensor) ([]tensor, error) {
-	w.results, w.geometry = append(w.results[:0], make([]tensor, max(len(in.outputs), 1))...), nil
+	w.results, w.geometry = append(w.results[:0], make([]tensor, max(len(in.outputs), 1))...), program.Geometry{}
 	if in.err != nil {
 		return nil, in.err
 	}

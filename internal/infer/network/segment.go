@@ -58,11 +58,16 @@ func sameBits(a, b []float32) bool {
 type tracer struct {
 	walker
 	segment
-	network  *Network
-	frame    frame
-	values   []tensor // by slot
-	written  []bool
+	network *Network
+	frame   frame
+	*slotValues
 	imported map[value]int // the inputs of the program, with their places among the imports
+}
+
+// slotValues is what a tracer knows of each slot.
+type slotValues struct {
+	values  []tensor
+	written []bool
 }
 
 // maxUnrolled is how many instructions a segment may repeat. Beyond that, the run takes the loop's jumps itself.
@@ -76,7 +81,10 @@ func (n *Network) plan(ctx context.Context, start int, f frame, held int) (*segm
 	}
 	b.Bytes = n.bytes + held
 	t := &tracer{walker: walker{code: n.code, b: b}, network: n, frame: f, imported: map[value]int{}}
-	t.values, t.written, t.specialize = make([]tensor, len(t.slots)), make([]bool, len(t.slots)), t.elements
+	t.slotValues, t.specialize = n.slotValues.Get(), t.elements
+	defer n.slotValues.Put(t.slotValues)
+	t.values, t.written = append(t.values[:0], make([]tensor, len(t.slots))...), append(t.written[:0], make([]bool, len(t.slots))...)
+	defer clear(t.values)
 	steps, err := t.follow(start)
 	if errors.Is(err, errStartAgain) {
 		return n.plan(ctx, start, f, held)

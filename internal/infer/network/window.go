@@ -46,20 +46,32 @@ func (n node) windows(in, kernel []int) []window {
 	if !isSame(autoPad) && autoPad != "NOTSET" && autoPad != "VALID" {
 		n.fail("has the unknown auto_pad %.20q", autoPad)
 	}
-	strides, dilations, pads := n.list("strides", noInput, axes, 1), n.list("dilations", noInput, axes, 1), n.list("pads", noInput, 2*axes, 0)
+	strides, dilations, pads := n.perWindow("strides", axes, 1), n.perWindow("dilations", axes, 1), n.perWindow("pads", 2*axes, 0)
 	n.inRange("an input of", in, 1)
 	n.inRange("the kernel", kernel, 1)
 	n.inRange("the strides", strides, 1)
 	n.inRange("the dilations", dilations, 1)
 	n.inRange("the pads", pads, -maxWindow)
 	if autoPad == "VALID" {
-		clear(pads)
+		pads = filled[0]
 	}
 	windows := make([]window, axes)
 	for i := range windows {
 		windows[i] = window{in: in[i], kernel: kernel[i], stride: strides[i], dilation: dilations[i], before: pads[i], after: pads[axes+i]}
 	}
 	return windows
+}
+
+var filled = [...][]int{make([]int, 2*graph.MaxRank), ones(2 * graph.MaxRank)}
+
+// perWindow is list for an attribute that is only read, and whose range is checked. Fill is 0 or 1.
+func (n node) perWindow(name string, count, fill int) []int {
+	if a := n.attributes[name]; a == nil {
+		return filled[fill][:count]
+	} else if len(a.Ints) == count {
+		return a.Ints
+	}
+	return n.list(name, noInput, count, fill)
 }
 
 func (n node) inRange(what string, list []int, least int) {

@@ -35,7 +35,7 @@ func (b *buffer) end() int {
 // packArena gives each buffer the lowest offset that is free for its lifetime, and
 // returns the size of the arena. So a few places are used again and again, and stay in the cache.
 func packArena(all []buffer) (size int) {
-	var order, live []int // live is by offset
+	order, live := make([]int, 0, len(all)), make([]int, 0, 32) // live is by offset
 	for i := range all {
 		if all[i].inArena() {
 			order = append(order, i)

@@ -59,6 +59,25 @@ type Builder struct {
 	values []*Value // that have an operation, each after its inputs
 	own    int      // the bytes that no other program shares
 	folded float64  // the work of that, in multiply-adds
+
+	spareValues slab[Value]
+	spareInputs slab[*Value]
+}
+
+// slab hands out many small slices from few allocations, which are most of the time that planning takes.
+type slab[T any] struct {
+	spare []T
+	size  int // of the last allocation
+}
+
+func (s *slab[T]) take(n int) []T {
+	if len(s.spare) < n {
+		s.size = max(min(2*s.size, 128), n, 4)
+		s.spare = make([]T, s.size)
+	}
+	taken := s.spare[:n:n]
+	s.spare = s.spare[n:]
+	return taken
 }
 
 // NewBuilder returns a builder that gives up once ctx ends.
@@ -154,7 +173,9 @@ func (b *Builder) add(op operation, t vector.Type, dims []int, inputs ...*Value)
 	if !graph.ValidDims(dims) {
 		b.fail("a tensor would have the impossible size %s", graph.FormatDims(dims))
 	}
-	v := &Value{Array: vector.Array{Type: t, Dims: dims}, op: op, inputs: inputs, origin: b.Origin}
+	v := &b.spareValues.take(1)[0]
+	*v = Value{Array: vector.Array{Type: t, Dims: dims}, op: op, inputs: b.spareInputs.take(len(inputs)), origin: b.Origin}
+	copy(v.inputs, inputs)
 	if v.Size() == 0 {
 		return Constant(vector.NewArray(t, dims))
 	}

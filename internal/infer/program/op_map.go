@@ -18,11 +18,12 @@ func (b *Builder) Map(f *vector.Function, operands ...*Value) *Value {
 	if !f.Takes(len(operands)) {
 		b.fail("%d is the wrong number of inputs", len(operands))
 	}
-	dims, inputs := operands[0].Dims, make([]*Value, len(operands))
+	var inputs [3]*Value
+	dims := operands[0].Dims
 	for i, x := range operands {
 		dims, inputs[i] = b.Broadcast(dims, x.Dims), b.floats(x)
 	}
-	return b.add(mapping{f}, vector.Float32, dims, inputs...)
+	return b.add(mapping{f}, vector.Float32, dims, inputs[:len(operands)]...)
 }
 
 // function returns the function that v is of its inputs, or nil.
@@ -83,7 +84,7 @@ func fuseExpressions(g *dag) {
 		if root.uses == 0 || root.function() == nil {
 			continue
 		}
-		members, inputs := expressionOf(root)
+		members, inputs := expressionOf(root, make([]*Value, vector.MaxInstructions))
 		root.op, root.inputs = compile(members, inputs), inputs
 		for _, v := range members[:len(members)-1] {
 			v.uses = 0
@@ -93,8 +94,8 @@ func fuseExpressions(g *dag) {
 
 // expressionOf returns the mappings that can be fused into root, each after its
 // inputs, and the other values that they read.
-func expressionOf(root *Value) (members, inputs []*Value) {
-	members, inputs = []*Value{root}, union(nil, root.inputs)
+func expressionOf(root *Value, room []*Value) (members, inputs []*Value) {
+	members, inputs = append(room[:0], root), union(make([]*Value, 0, len(root.inputs)), root.inputs)
 	for i := 0; i < len(inputs) && len(members) < vector.MaxInstructions; i++ {
 		v := inputs[i]
 		if v.function() == nil || !slices.Equal(v.Dims, root.Dims) || usesIn(members, v) < v.uses {
@@ -138,7 +139,7 @@ func compile(members, inputs []*Value) *expression {
 			return v.function() == vector.Mul && v.uses == 1 && slices.Contains(members, v)
 		})
 	}
-	e, numbered := new(expression), slices.Clone(inputs)
+	e, numbered := new(expression), append(make([]*Value, 0, vector.MaxInputs+vector.MaxInstructions), inputs...)
 	for _, v := range members {
 		f, operands := v.function(), v.inputs
 		if i := productIn(v); i >= 0 {
@@ -146,7 +147,7 @@ func compile(members, inputs []*Value) *expression {
 		} else if slices.ContainsFunc(members, func(sum *Value) bool { return productIn(sum) >= 0 && sum.inputs[productIn(sum)] == v }) {
 			continue
 		}
-		instruction := vector.Instruction{Function: f}
+		instruction := vector.Instruction{Function: f, Operands: make([]int, 0, len(operands))}
 		for _, x := range operands {
 			instruction.Operands = append(instruction.Operands, slices.Index(numbered, x))
 		}

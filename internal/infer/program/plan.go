@@ -13,6 +13,8 @@ type planner struct {
 	program *Program
 	copies  map[int][]reordered // by the buffer that they are of
 	layers  []*layer            // that have been counted
+
+	spareSteps slab[Step]
 }
 
 // placement is where a value is, and where it should be written to save copying it there.
@@ -30,8 +32,8 @@ type reordered struct{ view, copy vector.View }
 
 func (b *Builder) plan(inputs []*Value, g *dag) *Program {
 	p := &planner{Builder: b, program: &Program{set: b.set, threads: parallel.Limit(b.Threads)}}
-	p.program.buffers = make([]buffer, 0, len(inputs)+len(g.outputs)+len(g.values)+2)
-	p.program.Steps = make([]*Step, 0, len(g.values))
+	p.program.buffers = make([]buffer, 0, len(inputs)+len(g.outputs)+len(g.values)*3/2+1)
+	p.program.Steps = make([]*Step, 0, len(g.values)*3/2)
 	placements := make([]placement, len(g.values)+len(inputs))
 	for i, v := range g.values {
 		v.plan = &placements[i]
@@ -49,7 +51,7 @@ func (b *Builder) plan(inputs []*Value, g *dag) *Program {
 			v.plan.place, v.plan.hasPlace = outputs[i], true
 		}
 	}
-	var in []vector.View
+	in := make([]vector.View, 0, 2)
 	for _, v := range g.values {
 		p.blame(v)
 		in = in[:0]
@@ -204,7 +206,8 @@ func (p *planner) step(run func(*Workspace) error, dst vector.View, others ...ve
 	for _, v := range others {
 		p.touch(v)
 	}
-	step := &Step{Origin: *p.Origin, Dims: dst.Dims, run: run}
+	step := &p.spareSteps.take(1)[0]
+	*step = Step{Origin: *p.Origin, Dims: dst.Dims, run: run}
 	p.program.Steps = append(p.program.Steps, step)
 	return step
 }
