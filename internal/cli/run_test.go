@@ -79,6 +79,7 @@ func TestRunGuessesWhatTheModelLeavesOpen(t *testing.T) {
 		"[x 1x256 mask 1x256]":   {onnxtest.Input("x", "n a"), onnxtest.Input("mask", "n b"), y, onnxtest.Op("y = Mul x mask")},
 		"[x 1x256 state 256x1]":  {onnxtest.Input("x", "n a"), onnxtest.Input("state", "256 n"), y, onnxtest.Op("y = MatMul x state")},
 		"[x 1x256 state 2x1x1]":  {onnxtest.Input("x", "? ?"), onnxtest.Input("state", "2 ? 1"), y, onnxtest.Int64s("two", 2), onnxtest.Op("y = Reshape state two")},
+		"[state 2x1]":            {onnxtest.Input("state", "2 ?"), y, onnxtest.Int64s("two", 2), onnxtest.Op("y = Reshape state two")},
 		"[x 1x512]":              {onnxtest.Input("x", "n a"), y, onnxtest.Int64s("to", 2, 256), onnxtest.Op("y = Reshape x to")},
 		"[x 1x256 row 1]":        {onnxtest.Input("x", "n a"), onnxtest.Declare(11, "row", onnxtest.Int64, "1"), y, onnxtest.Op("y = Gather x row")},
 		"--input x={n}x{a}; the": {onnxtest.Input("x", "n a"), y, onnxtest.Int64s("to", 7), onnxtest.Op("y = Reshape x to")},

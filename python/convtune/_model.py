@@ -61,9 +61,9 @@ class Model:
         """
         if not isinstance(inputs, Mapping):
             raise InputError(f"run takes a dict with an array for each of {list(self.inputs)}")
-        if inputs.keys() != self._inputs.keys():
+        arrays = [_array(name, inputs[name], dtype) for name, dtype in self._inputs.items() if name in inputs]
+        if not len(arrays) == len(inputs) == len(self._inputs):
             raise InputError(f"{self._wrong_name(inputs)}; the model takes {self.inputs}")
-        arrays = [_array(name, inputs[name], dtype) for name, dtype in self._inputs.items()]
         outputs = self._network.run([(array.ctypes.data, array.shape) for array in arrays], _stop(timeout, cancel))
         return {
             name: numpy.ndarray(shape, dtype, buffer)

@@ -19,7 +19,8 @@ type guess struct {
 }
 
 // guessedSizes are by the most open axes of an input: none, those of sound or text, of a picture, and of a volume.
-var guessedSizes = [][]int{{0}, {256, 512, 16000}, {256, 224, 32, 48, 512}, {64}}
+// A state may leave its batch open on any axis, and needs 1.
+var guessedSizes = [][]int{{0}, {256, 512, 16000, 1}, {256, 224, 32, 48, 512, 1}, {64}}
 
 // firstRun runs the network on the first guess that it takes.
 func (b *Bench) firstRun() (err error) {

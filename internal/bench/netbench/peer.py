@@ -139,7 +139,7 @@ class OpenVino:
 
     def elements(self, tensor: ctypes.c_void_p, dtype: Any) -> Array:
         shape, size, data = Shape(), ctypes.c_size_t(), ctypes.c_void_p()
-        self.call("tensor_get_shape", tensor, ctypes.byref(shape))
+        self.library.ov_tensor_get_shape(tensor, ctypes.byref(shape))  # it fails on a scalar, and leaves the rank at 0
         self.call("tensor_get_byte_size", tensor, ctypes.byref(size))
         self.call("tensor_data", tensor, ctypes.byref(data))
         memory = (ctypes.c_char * size.value).from_address(data.value or 0) if size.value else bytearray()
@@ -148,7 +148,8 @@ class OpenVino:
     def feed(self, inputs: dict[str, Array]) -> None:
         for name, array in inputs.items():
             tensor = self.new("tensor", "infer_request_get_tensor", self.request, name.encode())
-            self.call("tensor_set_shape", tensor, Shape(array.ndim, int64s(array.shape)))
+            if array.ndim:
+                self.call("tensor_set_shape", tensor, Shape(array.ndim, int64s(array.shape)))
             self.elements(tensor, array.dtype)[...] = array
 
     def run(self) -> None:
