@@ -110,8 +110,8 @@ func WithMaxWorkspace(bytes int64) Option {
 	}
 }
 
-// WithMaxMemory limits what a network of package onnx holds: its weights, and the
-// tensors of one run. The default is 4 GiB.
+// WithMaxMemory limits what a network of package onnx holds: its weights, their
+// packed copies, and the tensors of one run. The default is 4 GiB.
 func WithMaxMemory(bytes int64) Option {
 	return func(o *settings) error {
 		if bytes < 1 {

@@ -98,7 +98,7 @@ func describe(declarations []graph.Declaration) (all []Info) {
 // Run computes the outputs from the inputs, both by name. It neither changes nor
 // keeps the inputs, and the outputs are the caller's.
 //
-// The first run at each size plans for that size. Later ones allocate only their outputs.
+// The first run at each size plans for that size. Later ones allocate little but their outputs.
 func (m *Model) Run(inputs map[string]Tensor) (map[string]Tensor, error) {
 	return m.RunContext(context.Background(), inputs)
 }

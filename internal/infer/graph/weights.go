@@ -19,7 +19,7 @@ import (
 	"github.com/convtune/convtune/internal/infer/memory"
 )
 
-// ReadWeights gives every tensor of the model its elements. It reads them from the
+// ReadWeights gives the model's numeric tensors their elements. It reads them from the
 // model's file, or from files in the folder, if that is not "". They may take up
 // to limit bytes.
 func (m *Model) ReadWeights(file *io.SectionReader, folder string, limit int) error {
@@ -35,7 +35,7 @@ func (m *Model) ReadWeights(file *io.SectionReader, folder string, limit int) er
 	for _, s := range m.tensors {
 		var err error
 		switch {
-		case s.Words != nil:
+		case s.Words != nil, s.DType.Bits() == 0: // such as strings, which a model may keep but not use
 		case s.external != "":
 			err = s.readExternal(folder)
 		case s.inline != nil:

@@ -2,8 +2,10 @@ package network
 
 import (
 	"math"
+	"strings"
 
 	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/infer/graph"
 	"github.com/convtune/convtune/internal/infer/program"
 )
 
@@ -109,26 +111,32 @@ func (n node) elu(alpha, rate float32) value {
 	return n.add(n.times(n.plus(n.apply(vector.Exp, negative), -1), alpha), n.apply(vector.ReLU, n.in(0)))
 }
 
-// activation returns one that an attribute names.
+// activation returns one that an attribute names, in any case.
 func (n node) activation(name string, alpha, beta float32) *vector.Function {
-	switch name {
-	case "Relu":
+	switch strings.ToLower(name) {
+	case "relu":
 		return vector.ReLU
-	case "Tanh":
+	case "tanh":
 		return vector.Tanh
-	case "Sigmoid":
+	case "sigmoid":
 		return vector.Sigmoid
-	case "LeakyRelu":
+	case "leakyrelu":
 		return vector.LeakyReLU(alpha)
-	case "HardSigmoid":
+	case "hardsigmoid":
 		return vector.Scalar(func(x, _, _ float32) float32 { return min(max(alpha*x+beta, 0), 1) })
-	case "Affine":
+	case "affine":
 		return vector.Scalar(func(x, _, _ float32) float32 { return alpha*x + beta })
-	case "Softsign":
+	case "scaledtanh":
+		return unary(func(x float64) float64 { return float64(alpha) * math.Tanh(float64(beta)*x) })
+	case "elu":
+		return unary(func(x float64) float64 { return max(x, 0) + float64(alpha)*math.Expm1(min(x, 0)) })
+	case "thresholdedrelu":
+		return vector.Scalar(func(x, _, _ float32) float32 { return x * truth(x > alpha) })
+	case "softsign":
 		return vector.Scalar(func(x, _, _ float32) float32 { return x / (1 + max(x, -x)) })
-	case "Softplus":
+	case "softplus":
 		return program.Softplus
 	}
-	n.unsupported("has an unknown activation")
+	n.unsupported("has the activation " + graph.Quote(name))
 	return nil
 }

@@ -9,16 +9,13 @@ import (
 	"github.com/convtune/convtune/internal/infer/program"
 )
 
-const (
-	convAttributes   = windowAttributes + " group"
-	fusedActivations = " activation=Relu|Tanh|Sigmoid|LeakyRelu|Clip|HardSigmoid"
-)
+const convAttributes = windowAttributes + " group"
 
 var convolutions = withMicrosoft(map[string]*operator{
 	"Conv":          {attributes: convAttributes, build: convolution},
 	"ConvTranspose": {attributes: convAttributes + " output_padding output_shape", build: transposedConvolution},
 }, map[string]*operator{
-	"FusedConv": {attributes: convAttributes + fusedActivations + " activation_params", build: func(n node) value {
+	"FusedConv": {attributes: convAttributes + " activation activation_params", build: func(n node) value {
 		y, parameters := convolution(n), append(n.floats("activation_params", noInput), 0, 0)
 		if n.has(3) {
 			y = n.add(y, n.in(3))

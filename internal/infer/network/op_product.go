@@ -19,7 +19,7 @@ var products = withMicrosoft(map[string]*operator{
 	"Det":    {build: determinant},
 	"Einsum": {attributes: "equation", build: numeric(einsum)},
 }, map[string]*operator{
-	"FusedGemm": {attributes: gemmAttributes + fusedActivations + " activation_alpha activation_beta activation_gamma", build: func(n node) value {
+	"FusedGemm": {attributes: gemmAttributes + " activation activation_alpha activation_beta activation_gamma", build: func(n node) value {
 		return n.fusedActivation(gemm(n), n.float("activation_alpha", 0), n.float("activation_beta", 0))
 	}},
 	"FusedMatMul": {attributes: "alpha transA transB transBatchA=0 transBatchB=0", build: func(n node) value {
@@ -36,6 +36,9 @@ func (n node) flipped(i int, attribute string) value {
 }
 
 func gemm(n node) value {
+	if n.in(0).Rank() == 1 { // as ONNX Runtime allows
+		n.args[0].Value = n.insertAxis(n.in(0), 0)
+	}
 	n.shaped(0, -1, -1)
 	y := n.times(n.matMul(n.flipped(0, "transA"), n.shaped(1, -1, -1), n.flag("transB")), n.float("alpha", 1))
 	if beta := n.float("beta", 1); n.has(2) && beta != 0 {

@@ -47,6 +47,7 @@ var quantization = withMicrosoft(map[string]*operator{
 	"MatMulIntegerToFloat": {build: func(n node) value {
 		return n.give(0, n.dtype(2), n.scaledSums(n.integerMatMul(n.lessRowZero(0, 4), 1, 5), n.mul(n.perRow(2), n.perColumn(3)), 6))
 	}},
+	"MatMulNBits": {attributes: "K N accuracy_level bits=2|4|8 block_size", build: matMulBits},
 	"DynamicQuantizeMatMul": {build: func(n node) value {
 		x, scale, zero := n.quantizeDynamically(n.in(0))
 		return n.scaledSums(n.integerMatMul(n.sub(x, zero), 1, 3), n.mul(scale, n.perColumn(2)), 4)
@@ -218,4 +219,36 @@ func quantizedGemm(n node) value {
 		return n.give(0, graph.Float32, n.mul(sums, scale))
 	}
 	return requantized(8, func(n node) value { return n.mul(sums, n.div(scale, n.perColumn(7))) })(n)
+}
+
+// matMulBits multiplies by weights of a few bits, which are packed into bytes and have a scale for each block of a column.
+func matMulBits(n node) value {
+	depth, cols, bits, block := n.int("K", 0), n.int("N", 0), n.int("bits", 4), n.int("block_size", 0)
+	n.inRange("the sizes", []int{depth, cols, bits, block}, 1)
+	if n.has(4) {
+		n.unsupported("has indices of groups")
+	}
+	blocks := ceilDiv(depth, block)
+	unpack := func(bytes value, count int) value {
+		numbers := program.Each(n.b, func(b, i int64) float32 { return float32(b >> (int(i) * bits) & (1<<bits - 1)) },
+			n.b.Reshape(bytes, cols, bytes.Size()/cols, 1), n.counting(8/bits))
+		n.require(numbers.Size() >= graph.MulSizes(cols, count), "has too few weights or zero points")
+		return n.b.Slice(n.b.Reshape(numbers, cols, numbers.Size()/cols), 1, 0, count, 1)
+	}
+	weights := n.b.Once("dequantized", func() []value {
+		zeros := scalar(float32(int(1) << (bits - 1)))
+		if n.has(3) {
+			if zeros = n.in(3); n.dtype(3) == graph.Uint8 {
+				zeros = unpack(zeros, blocks)
+			}
+			zeros = n.b.Reshape(zeros, cols, blocks, 1)
+		}
+		all := n.apply(vector.Dequantize, n.b.Reshape(unpack(n.in(1), blocks*block), cols, blocks, block), n.b.Reshape(n.in(2), cols, blocks, 1), zeros)
+		return []value{n.b.Slice(n.b.Reshape(all, cols, blocks*block), 1, 0, depth, 1)}
+	}, n.in(1), n.in(2), n.optional(3))[0]
+	y := n.product(n.in(0), weights, func(x, y value, _ bool) value { return n.b.MatMul(x, y, true) })
+	if n.has(5) {
+		return n.add(y, n.in(5))
+	}
+	return y
 }

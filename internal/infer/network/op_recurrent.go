@@ -3,13 +3,13 @@ package network
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/convtune/convtune/internal/cpu/vector"
 	"github.com/convtune/convtune/internal/infer/program"
 )
 
-const recurrentAttributes = `activations=Relu|Tanh|Sigmoid|LeakyRelu|HardSigmoid|Affine|Softsign|Softplus activation_alpha activation_beta
-	clip direction=forward|reverse|bidirectional hidden_size layout`
+const recurrentAttributes = "activations activation_alpha activation_beta clip direction=forward|reverse|bidirectional hidden_size layout"
 
 var recurrents = withMicrosoft(map[string]*operator{
 	"RNN":  {attributes: recurrentAttributes, outputs: 2, build: func(n node) value { return n.recur(plainCell, false) }},
@@ -115,12 +115,14 @@ func (n node) cellFunctions(kind cellKind, directions int) (functions []*vector.
 	}
 	for _, name := range names {
 		var alpha, beta float32
-		switch name {
-		case "LeakyRelu":
+		switch strings.ToLower(name) {
+		case "leakyrelu":
 			alpha = next(&alphas, 0.01)
-		case "HardSigmoid":
+		case "elu", "thresholdedrelu":
+			alpha = next(&alphas, 1)
+		case "hardsigmoid":
 			alpha, beta = next(&alphas, 0.2), next(&betas, 0.5)
-		case "Affine":
+		case "affine", "scaledtanh":
 			alpha, beta = next(&alphas, 1), next(&betas, 0)
 		}
 		functions = append(functions, n.activation(name, alpha, beta))

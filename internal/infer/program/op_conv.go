@@ -134,9 +134,10 @@ var nhwc = conv.NHWC
 
 // task is a convolution with its operands.
 type task struct {
-	plan *kernels.Plan
-	to   pixels
-	from [2]pixels // the second is a residual, if it has a length
+	plan    *kernels.Plan
+	to      pixels
+	from    [2]pixels // the second is a residual, if it has a length
+	inParts bool      // between which it can be cancelled
 
 	// A 3-D convolution runs on a few slices at a time, and then on the rest.
 	slices *slicing
@@ -152,6 +153,10 @@ func (c *convolution) newTask(p *planner, v *Value, in []vector.View) (t *task, 
 	if c.depth != nil {
 		t.slices = c.newSlicing(p, t.from[0].Channels)
 		s, o.Fused.Input = t.slices.shape, kernels.Channels{}
+	}
+	const long = 1 << 34 // multiply-adds: a third of a second on one core
+	if t.inParts = s.MACs() > long; t.inParts {
+		o.Threads = max(o.Threads, 2) // a plan for one has no parts
 	}
 	return t, dst, s, o
 }
@@ -173,14 +178,33 @@ func (t *task) run(w *Workspace) error {
 	if t.slices != nil {
 		return t.runSlices(w, t.to.in(w), t.from[0].in(w), residual)
 	}
-	return runPlan(t.plan, t.to.in(w), t.from[0].in(w), residual)
+	return t.runPlan(w, t.plan, t.to.in(w), t.from[0].in(w), residual)
 }
 
-func runPlan(plan *kernels.Plan, dst, src, residual []float32) error {
-	if residual == nil {
+func (t *task) runPlan(w *Workspace, plan *kernels.Plan, dst, src, residual []float32) error {
+	switch {
+	case t.inParts:
+		w.longTasks = true
+		defer func() { w.longTasks = false }()
+		return w.runLoop(&parts{plan, dst, src, residual})
+	case residual == nil:
 		return plan.Run(dst, src)
 	}
 	return plan.RunAdd(dst, src, residual)
+}
+
+// parts runs a plan as a loop.
+type parts struct {
+	plan               *kernels.Plan
+	dst, src, residual []float32
+}
+
+func (l *parts) Tasks() int { return l.plan.Parts() }
+
+func (l *parts) Run(_ *vector.Thread, part int) {
+	if err := l.plan.RunPart(part, l.dst, l.src, l.residual); err != nil {
+		vector.Fail("%w", err)
+	}
 }
 
 func (c *convolution) lower(p *planner, v *Value, in []vector.View) vector.View {

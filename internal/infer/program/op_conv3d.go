@@ -105,7 +105,7 @@ func (t *task) runSlices(w *Workspace, dst, src, residual []float32) (err error)
 		part := func(tensor []float32) []float32 { return tensor[len(tensor)/all*first:][:len(tensor)/all*count] } // nil stays nil
 		w.stacker = stacker{t.slices, w.buffers[t.slices.stack][:s.InputLen()/s.N*count], src, first, count}
 		if err = w.runLoop(&w.stacker); err == nil {
-			err = runPlan(plan, part(dst), w.stacker.dst, part(residual))
+			err = t.runPlan(w, plan, part(dst), w.stacker.dst, part(residual))
 		}
 	}
 	return err

@@ -45,6 +45,7 @@ type Workspace struct {
 
 	ctx       context.Context
 	polls     int
+	longTasks bool
 	cancelled atomic.Bool
 
 	parallel parallel.Loop
@@ -120,10 +121,10 @@ func (w *Workspace) prepare(ctx context.Context, p *Program, outputs, inputs [][
 	return nil
 }
 
-// poll is for the caller's goroutine, which alone may ask the context: that of a C program calls back into it.
+// poll asks the context now and then. Only the caller's goroutine may: that of a C program calls back into it.
 func (w *Workspace) poll() bool {
 	const interval = 64
-	if w.polls++; w.polls%interval == 0 && w.ctx.Err() != nil {
+	if w.polls++; (w.longTasks || w.polls%interval == 0) && w.ctx.Err() != nil {
 		w.cancelled.Store(true)
 	}
 	return w.cancelled.Load()

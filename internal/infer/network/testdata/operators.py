@@ -77,6 +77,7 @@ for op, gates, outputs in [("RNN", 1, "y, y1"), ("GRU", 3, "y, y1"), ("LSTM", 4,
             tolerance=1e-4, w=normal(2, gates * hidden, 5), r=normal(2, gates * hidden, hidden) / 8, b=normal(2, 2 * gates * hidden),
         )  # fmt: skip
 case('y = LSTM<hidden_size=4, activations=["HardSigmoid", "Tanh", "Tanh"], activation_alpha=[0.3], activation_beta=[0.4], input_forget=1>(x, w, r)', normal(5, 2, 3), w=normal(1, 16, 3), r=normal(1, 16, 4))
+case('y = GRU<hidden_size=4, activations=["sigmoid", "Elu"], activation_alpha=[0.5]>(x, w, r)', normal(5, 2, 3), w=normal(1, 12, 3), r=normal(1, 12, 4))
 
 # Sizes and jumps that depend on the data
 BRANCH = """s = ReduceSum<keepdims=0>(x) t = Greater(s, z)
@@ -149,4 +150,8 @@ case("y = ms.DynamicQuantizeMatMul(x, w, r, o, b)", normal(2, 3, 9), **MATRIX)
 case(
     'y, y1, y2 = ms.DynamicQuantizeLSTM<hidden_size=8, direction="bidirectional">(x, w, r, b, , , , , s, z, s, z)',
     normal(6, 2, 5), tolerance=1e-4, w=whole("int8", 2, 5, 32, bound=60), r=whole("int8", 2, 8, 32, bound=60), b=normal(2, 64), s=f32([0.01, 0.02]), z=np.int8([0, 0]),
+)  # fmt: skip
+case(
+    "y = ms.MatMulNBits<K=40, N=5, bits=4, block_size=16>(x, w, s, z) y1 = ms.MatMulNBits<K=40, N=5, bits=4, block_size=16>(x, w, s)",
+    normal(2, 3, 40), w=whole("uint8", 5, 3, 8), s=normal(15), z=whole("uint8", 10),
 )  # fmt: skip
