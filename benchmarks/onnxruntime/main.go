@@ -89,7 +89,7 @@ const fastest = "the faster peer"
 
 func measure(t trial, peers *netbench.Peers) (all []netbench.Comparison, note string, err error) {
 	debug.FreeOSMemory()
-	b, err := netbench.Open(netbench.Config{Model: t.file, Inputs: t.inputs, Threads: *threads, Duration: *duration}, nil)
+	b, err := netbench.Open(context.Background(), netbench.Config{Model: t.file, Inputs: t.inputs, Threads: *threads, Duration: *duration}, nil)
 	if err != nil {
 		return nil, "", err
 	}
@@ -101,7 +101,7 @@ func measure(t trial, peers *netbench.Peers) (all []netbench.Comparison, note st
 	if series == nil {
 		return nil, "", nil
 	}
-	all, err = b.AgainstOnce(peers, series)
+	all, err = b.AgainstOnce(context.Background(), peers, series)
 	after := resident()
 	return all, fmt.Sprintf("  memory after %d sizes %.0f MB, %.2f times one size's", len(series), after/1e6, after/one), err
 }

@@ -30,7 +30,7 @@ const char *convtune_error(void) {
 
 convtune_cause convtune_error_cause(void) { return (convtune_cause)(uintptr_t)pthread_getspecific(last_cause); }
 
-int call_stop(convtune_stop stop, void *argument) { return stop(argument); }
+int call_stop(convtune_stop stop, uintptr_t argument) { return stop((void *)argument); }
 
 static convtune_status refuse_child(void) {
     set_error("the process was forked after convtune was loaded; load it after the fork, or start children with spawn",
@@ -69,7 +69,7 @@ ENTRY(network_metadata, (convtune_network n, const convtune_property **propertie
 ENTRY(network_run_until,
       (convtune_network n, const convtune_tensor *in, size_t in_count, convtune_tensor *out, size_t out_count,
        convtune_stop stop, void *argument),
-      n, in, in_count, out, out_count, stop, argument)
+      n, in, in_count, out, out_count, stop, (uintptr_t)argument)
 FREE(network)
 
 convtune_status convtune_network_run(convtune_network n, const convtune_tensor *in, size_t in_count,

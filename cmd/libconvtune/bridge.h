@@ -14,5 +14,5 @@ typedef const convtune_property const_property;
 
 #pragma GCC visibility push(hidden)
 void set_error(const char *message, convtune_cause cause);
-int call_stop(convtune_stop stop, void *argument);
+int call_stop(convtune_stop stop, uintptr_t argument);
 #pragma GCC visibility pop

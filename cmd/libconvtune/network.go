@@ -112,7 +112,7 @@ func go_network_metadata(handle C.convtune_network, properties **C.const_propert
 }
 
 //export go_network_run_until
-func go_network_run_until(handle C.convtune_network, inputs *C.const_tensor, inputCount C.size_t, outputs *C.convtune_tensor, outputCount C.size_t, stop C.convtune_stop, argument unsafe.Pointer) C.convtune_status {
+func go_network_run_until(handle C.convtune_network, inputs *C.const_tensor, inputCount C.size_t, outputs *C.convtune_tensor, outputCount C.size_t, stop C.convtune_stop, argument C.uintptr_t) C.convtune_status {
 	return guard(func() error {
 		n, err := networks.get(handle.id)
 		if err != nil || inputs == nil && inputCount > 0 || outputs == nil {

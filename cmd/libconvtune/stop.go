@@ -6,7 +6,6 @@ import "C"
 import (
 	"context"
 	"time"
-	"unsafe"
 )
 
 // stopInterval keeps the questions few, since Python has to take its interpreter's lock to answer one.
@@ -18,11 +17,11 @@ type stoppable struct {
 	context.Context
 	cancel   context.CancelFunc
 	stop     C.convtune_stop
-	argument unsafe.Pointer
+	argument C.uintptr_t // it may be a small number, which Go takes for a damaged pointer
 	asked    time.Time
 }
 
-func untilStopped(stop C.convtune_stop, argument unsafe.Pointer) context.Context {
+func untilStopped(stop C.convtune_stop, argument C.uintptr_t) context.Context {
 	if stop == nil {
 		return context.Background()
 	}

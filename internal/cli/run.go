@@ -119,12 +119,12 @@ func parseRunInput(text string) (netbench.Input, error) {
 	return netbench.Input{File: text}, nil
 }
 
-func (a *app) openNetwork(c netbench.Config) (*netbench.Bench, error) {
+func (a *app) openNetwork(ctx context.Context, c netbench.Config) (*netbench.Bench, error) {
 	resolver, err := a.resolver(resolve.Query{Backends: resolve.Builtin, Threads: c.Threads, Layout: new(conv.NHWC), Workload: workload.Default})
 	if err != nil {
 		return nil, err
 	}
-	return netbench.Open(c, resolver)
+	return netbench.Open(ctx, c, resolver)
 }
 
 func (a *app) runNetwork(ctx context.Context, f *runFlags) (result *netbench.Result, err error) {
@@ -133,7 +133,7 @@ func (a *app) runNetwork(ctx context.Context, f *runFlags) (result *netbench.Res
 	if f.tune > 0 {
 		bench, tuning, err = a.tuneNetwork(ctx, f)
 	} else {
-		bench, err = a.openNetwork(f.Config)
+		bench, err = a.openNetwork(ctx, f.Config)
 	}
 	if err != nil {
 		return nil, err
@@ -169,7 +169,7 @@ func (a *app) tuneNetwork(ctx context.Context, f *runFlags) (*netbench.Bench, *n
 	if _, err := a.resolver(resolve.Query{}); err != nil { // the tuning will create the profile
 		a.profile = ""
 	}
-	before, err := a.openNetwork(f.Config)
+	before, err := a.openNetwork(ctx, f.Config)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -180,7 +180,7 @@ func (a *app) tuneNetwork(ctx context.Context, f *runFlags) (*netbench.Bench, *n
 		return nil, nil, err
 	}
 	a.profile = tuned.Profile
-	after, err := a.openNetwork(f.Config)
+	after, err := a.openNetwork(ctx, f.Config)
 	if err != nil {
 		return nil, nil, err
 	}

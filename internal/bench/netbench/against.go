@@ -50,10 +50,10 @@ func (b *Bench) Against(ctx context.Context, peers *Peers) ([]Comparison, error)
 
 // AgainstOnce is [Bench.Against] for a series of inputs that each run just once, so that planning counts.
 // Its times are sums. Ties count as differences, since to look into one would disturb the next run.
-func (b *Bench) AgainstOnce(peers *Peers, series [][]Input) ([]Comparison, error) {
+func (b *Bench) AgainstOnce(ctx context.Context, peers *Peers, series [][]Input) ([]Comparison, error) {
 	all, failures := b.loadPeers(peers, nil)
 	for _, b.Inputs = range series {
-		took, err := b.prepare()
+		took, err := b.prepare(ctx)
 		if err != nil {
 			return nil, err
 		}

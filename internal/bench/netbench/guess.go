@@ -2,6 +2,7 @@ package netbench
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,7 +24,7 @@ type guess struct {
 var guessedSizes = [][]int{{0}, {256, 512, 16000, 1}, {256, 224, 32, 48, 512, 1}, {64}}
 
 // firstRun runs the network on the first guess that it takes.
-func (b *Bench) firstRun() (err error) {
+func (b *Bench) firstRun(ctx context.Context) (err error) {
 	given, err := match(b.network.Inputs, b.Inputs)
 	if err != nil {
 		return err
@@ -34,22 +35,24 @@ func (b *Bench) firstRun() (err error) {
 		if b.inputs, err = b.makeInputs(); err != nil {
 			return err
 		}
-		if _, err = b.runInputs(&b.first); err == nil || errors.Is(err, network.ErrUnsupported) {
+		if _, err = b.runInputs(ctx, &b.first); err == nil {
 			break
+		} else if ctx.Err() != nil || errors.Is(err, network.ErrUnsupported) {
+			return err
 		}
 		failure = cmp.Or(failure, err)
 	}
 	switch {
-	case err != nil && open != nil && !errors.Is(err, network.ErrUnsupported):
+	case err != nil && open != nil:
 		return fmt.Errorf("%w; the model takes none of the sizes that were tried: %w", needsSizes(open[0]), failure)
 	case err != nil:
-		return cmp.Or(failure, err)
+		return failure
 	case open != nil:
 		b.guessed = fmt.Sprintf("the model leaves sizes open, so it ran on %v; give others with --input", describe(b.network.Inputs, b.inputs))
 	}
 	if b.madeUp() && slices.ContainsFunc(b.outputs, hasNaN) {
 		b.guess.positive = true
-		_, err = b.prepare()
+		_, err = b.prepare(ctx)
 	}
 	return err
 }

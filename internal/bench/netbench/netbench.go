@@ -54,14 +54,14 @@ type Bench struct {
 
 // Open loads the network, with the backends that the resolver decides on, and runs it once.
 // Without a resolver, it loads as package onnx does, and only for comparisons.
-func Open(c Config, resolver *resolve.Resolver) (b *Bench, err error) {
+func Open(ctx context.Context, c Config, resolver *resolve.Resolver) (b *Bench, err error) {
 	b = &Bench{Config: c, resolver: resolver, decisions: map[conv.Shape]resolve.Decision{}}
 	start := time.Now()
 	if b.network, err = network.Load(c.Model, b.options()); err != nil {
 		return nil, err
 	}
 	b.loadTime = time.Since(start)
-	err = b.firstRun()
+	err = b.firstRun(ctx)
 	b.loadTime += b.first.Planning
 	return b, err
 }
@@ -75,17 +75,17 @@ func (b *Bench) options() resolve.ConvOptions {
 }
 
 // prepare makes the inputs, and times their first run, which plans for them.
-func (b *Bench) prepare() (took time.Duration, err error) {
+func (b *Bench) prepare(ctx context.Context) (took time.Duration, err error) {
 	if b.inputs, err = b.makeInputs(); err != nil {
 		return 0, err
 	}
-	return b.runInputs(nil)
+	return b.runInputs(ctx, nil)
 }
 
-func (b *Bench) runInputs(trace *network.Trace) (took time.Duration, err error) {
+func (b *Bench) runInputs(ctx context.Context, trace *network.Trace) (took time.Duration, err error) {
 	b.outputs = make([]network.Tensor, len(b.network.Outputs))
 	start := time.Now()
-	err = b.network.Run(context.Background(), b.outputs, b.inputs, trace)
+	err = b.network.Run(ctx, b.outputs, b.inputs, trace)
 	return time.Since(start), err
 }
 
