@@ -111,7 +111,7 @@ func WithMaxWorkspace(bytes int64) Option {
 }
 
 // WithMaxMemory limits what a network of package onnx holds: its weights, their
-// packed copies, and the tensors of one run. The default is 4 GiB.
+// packed copies, and the tensors of one run. The default is 4 GiB plus three times the weights.
 func WithMaxMemory(bytes int64) Option {
 	return func(o *settings) error {
 		if bytes < 1 {

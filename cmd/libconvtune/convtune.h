@@ -101,7 +101,7 @@ typedef struct {
     const char *pass, *dtype, *device;
 
     /* For a network. */
-    int64_t max_memory;  /* in bytes, for its weights and the tensors of one run; 0 means 4 GiB */
+    int64_t max_memory;  /* in bytes, for its weights and the tensors of one run; 0 means 4 GiB beside the weights */
     int64_t file_dtypes; /* 1 gives its tensors the dtypes that its file states */
 
     int64_t reserved[2]; /* must be zeros */

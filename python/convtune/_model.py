@@ -21,7 +21,8 @@ class Model:
     """An ONNX network, from a file or from bytes. Threads may share it, and run at once.
 
     The embedded model picks each convolution's backend, unless a model_file or a server's URL is given.
-    max_memory limits the bytes of the weights and of one run's tensors; the default is 4 GiB.
+    max_memory limits the bytes of the weights and of one run's tensors; the default is 4 GiB plus three times
+    the weights.
 
     inputs and outputs give each tensor's shape by its name, with None for an open size, and dtypes gives its dtype.
     metadata has the file's metadata_props, such as class labels.

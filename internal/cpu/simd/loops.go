@@ -5,6 +5,7 @@ type Loops struct {
 	Map                      [functions]func(*Map)
 	ResampleSum, ResampleMax func(*Resample)
 	ReduceSum, ReduceMax     func(*Reduce)
+	Deviations               [2]func(*Reduce)          // by the power, less 1
 	Interleave               map[int]func(*Interleave) // by the number of lines
 }
 

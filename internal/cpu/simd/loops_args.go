@@ -76,12 +76,14 @@ type Tap struct {
 }
 
 // Reduce is the argument of the kernels that set the first element of each row of
-// Dst to the sum, or the maximum, of that row of Src.
+// Dst to the sum, or the maximum, of that row of Src. Those for deviations sum a power
+// of each element less the first of that row of Centres.
 type Reduce struct {
-	Dst, Src Matrix
-	Rows     int
-	Columns  Columns
+	Dst, Src, Centres Matrix
+	Rows              int
+	Columns           Columns
 	// Filler is added to a row's last vector. It is 0 in the tail, and neutral in the other lanes.
+	// For deviations it multiplies that vector, and is 1 in the tail and 0 elsewhere.
 	Filler [16]float32
 }
 

@@ -41,6 +41,7 @@ func init() {
 		ReduceSum:   reduceSumAVX2,
 		ResampleMax: resampleMaxAVX2,
 		ReduceMax:   reduceMaxAVX2,
+		Deviations:  [2]func(*Reduce){deviations1AVX2, deviations2AVX2},
 		Interleave:  map[int]func(*Interleave){2: interleave2AVX2, 3: interleave3AVX2},
 	}
 }
@@ -78,5 +79,7 @@ func resampleSumAVX2(args *Resample)
 func reduceSumAVX2(args *Reduce)
 func resampleMaxAVX2(args *Resample)
 func reduceMaxAVX2(args *Reduce)
+func deviations1AVX2(args *Reduce)
+func deviations2AVX2(args *Reduce)
 func interleave2AVX2(args *Interleave)
 func interleave3AVX2(args *Interleave)

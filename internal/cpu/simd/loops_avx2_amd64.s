@@ -9180,41 +9180,42 @@ done4:
 // Requires: AVX, AVX2
 TEXT ·reduceSumAVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
-	VPBROADCASTD 80(DI), Y0
+	VPBROADCASTD 112(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
-	VMOVUPS      88(DI), Y3
-	MOVQ         (DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         64(DI), DX
-	MOVQ         72(DI), R9
+	VMOVUPS      120(DI), Y3
+	MOVQ         (DI), CX
+	MOVQ         32(DI), DX
+	MOVQ         64(DI), BX
+	MOVQ         96(DI), SI
+	MOVQ         104(DI), R10
 	MOVQ         $+8, AX
-	IMULQ        AX, R9
+	IMULQ        AX, R10
 
 row1:
 	VXORPS  Y0, Y0, Y0
-	MOVQ    80(DI), AX
+	MOVQ    112(DI), AX
 	CMPQ    AX, $+8
 	JL      partial1
-	VMOVUPS (CX)(R9*4), Y0
+	VMOVUPS (DX)(R10*4), Y0
 	JMP     tailDone1
 
 partial1:
 	VMOVUPS    104(SP), Y15
-	VMASKMOVPS (CX)(R9*4), Y15, Y0
+	VMASKMOVPS (DX)(R10*4), Y15, Y0
 
 tailDone1:
 	VADDPS Y3, Y0, Y0
-	MOVQ   $+0, SI
-	MOVQ   72(DI), R8
-	CMPQ   R8, $+1
+	MOVQ   $+0, R8
+	MOVQ   104(DI), R9
+	CMPQ   R9, $+1
 	JL     skip2
 
 vector3:
-	VMOVUPS (CX)(SI*4), Y1
+	VMOVUPS (DX)(R8*4), Y1
 	VADDPS  Y1, Y0, Y0
-	ADDQ    $+8, SI
-	SUBQ    $+1, R8
+	ADDQ    $+8, R8
+	SUBQ    $+1, R9
 	JG      vector3
 
 skip2:
@@ -9227,12 +9228,12 @@ skip2:
 	VMOVAPS   Y0, Y1
 	VPERMILPS $0xb1, Y1, Y1
 	VADDPS    Y1, Y0, Y0
-	VMOVSS    X0, (BX)
+	VMOVSS    X0, (CX)
 	MOVQ      24(DI), AX
-	LEAQ      (BX)(AX*4), BX
-	MOVQ      56(DI), AX
 	LEAQ      (CX)(AX*4), CX
-	SUBQ      $+1, DX
+	MOVQ      56(DI), AX
+	LEAQ      (DX)(AX*4), DX
+	SUBQ      $+1, SI
 	JG        row1
 	VZEROUPPER
 	RET
@@ -9802,43 +9803,44 @@ done4:
 // Requires: AVX, AVX2
 TEXT ·reduceMaxAVX2(SB), $136-8
 	MOVQ         args+0(FP), DI
-	VPBROADCASTD 80(DI), Y0
+	VPBROADCASTD 112(DI), Y0
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
-	VMOVUPS      88(DI), Y3
-	MOVQ         (DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         64(DI), DX
-	MOVQ         72(DI), R9
+	VMOVUPS      120(DI), Y3
+	MOVQ         (DI), CX
+	MOVQ         32(DI), DX
+	MOVQ         64(DI), BX
+	MOVQ         96(DI), SI
+	MOVQ         104(DI), R10
 	MOVQ         $+8, AX
-	IMULQ        AX, R9
+	IMULQ        AX, R10
 
 row1:
 	VXORPS  Y0, Y0, Y0
-	MOVQ    80(DI), AX
+	MOVQ    112(DI), AX
 	CMPQ    AX, $+8
 	JL      partial1
-	VMOVUPS (CX)(R9*4), Y0
+	VMOVUPS (DX)(R10*4), Y0
 	JMP     tailDone1
 
 partial1:
 	VMOVUPS    104(SP), Y15
-	VMASKMOVPS (CX)(R9*4), Y15, Y0
+	VMASKMOVPS (DX)(R10*4), Y15, Y0
 
 tailDone1:
 	VADDPS Y3, Y0, Y0
-	MOVQ   $+0, SI
-	MOVQ   72(DI), R8
-	CMPQ   R8, $+1
+	MOVQ   $+0, R8
+	MOVQ   104(DI), R9
+	CMPQ   R9, $+1
 	JL     skip2
 
 vector3:
-	VMOVUPS (CX)(SI*4), Y1
+	VMOVUPS (DX)(R8*4), Y1
 	VMAXPS  Y1, Y0, Y2
 	VMAXPS  Y0, Y1, Y0
 	VORPS   Y2, Y0, Y0
-	ADDQ    $+8, SI
-	SUBQ    $+1, R8
+	ADDQ    $+8, R8
+	SUBQ    $+1, R9
 	JG      vector3
 
 skip2:
@@ -9857,12 +9859,148 @@ skip2:
 	VMAXPS    Y1, Y0, Y2
 	VMAXPS    Y0, Y1, Y0
 	VORPS     Y2, Y0, Y0
-	VMOVSS    X0, (BX)
+	VMOVSS    X0, (CX)
 	MOVQ      24(DI), AX
-	LEAQ      (BX)(AX*4), BX
-	MOVQ      56(DI), AX
 	LEAQ      (CX)(AX*4), CX
-	SUBQ      $+1, DX
+	MOVQ      56(DI), AX
+	LEAQ      (DX)(AX*4), DX
+	SUBQ      $+1, SI
+	JG        row1
+	VZEROUPPER
+	RET
+
+// func deviations1AVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·deviations1AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 112(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	VMOVUPS      120(DI), Y3
+	MOVQ         (DI), CX
+	MOVQ         32(DI), DX
+	MOVQ         64(DI), BX
+	MOVQ         96(DI), SI
+	MOVQ         104(DI), R10
+	MOVQ         $+8, AX
+	IMULQ        AX, R10
+
+row1:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    112(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	VMOVUPS (DX)(R10*4), Y0
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (DX)(R10*4), Y15, Y0
+
+tailDone1:
+	VBROADCASTSS (BX), Y4
+	MOVQ         88(DI), AX
+	LEAQ         (BX)(AX*4), BX
+	VSUBPS       Y4, Y0, Y0
+	VMULPS       Y3, Y0, Y0
+	MOVQ         $+0, R8
+	MOVQ         104(DI), R9
+	CMPQ         R9, $+1
+	JL           skip2
+
+vector3:
+	VMOVUPS (DX)(R8*4), Y1
+	VSUBPS  Y4, Y1, Y1
+	VADDPS  Y1, Y0, Y0
+	ADDQ    $+8, R8
+	SUBQ    $+1, R9
+	JG      vector3
+
+skip2:
+	VMOVAPS   Y0, Y1
+	VPERMPD   $0x4e, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVAPS   Y0, Y1
+	VPERMILPS $0x4e, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVAPS   Y0, Y1
+	VPERMILPS $0xb1, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVSS    X0, (CX)
+	MOVQ      24(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      56(DI), AX
+	LEAQ      (DX)(AX*4), DX
+	SUBQ      $+1, SI
+	JG        row1
+	VZEROUPPER
+	RET
+
+// func deviations2AVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·deviations2AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 112(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	VMOVUPS      120(DI), Y3
+	MOVQ         (DI), CX
+	MOVQ         32(DI), DX
+	MOVQ         64(DI), BX
+	MOVQ         96(DI), SI
+	MOVQ         104(DI), R10
+	MOVQ         $+8, AX
+	IMULQ        AX, R10
+
+row1:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    112(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	VMOVUPS (DX)(R10*4), Y0
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (DX)(R10*4), Y15, Y0
+
+tailDone1:
+	VBROADCASTSS (BX), Y4
+	MOVQ         88(DI), AX
+	LEAQ         (BX)(AX*4), BX
+	VSUBPS       Y4, Y0, Y0
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y0, Y0, Y0
+	MOVQ         $+0, R8
+	MOVQ         104(DI), R9
+	CMPQ         R9, $+1
+	JL           skip2
+
+vector3:
+	VMOVUPS (DX)(R8*4), Y1
+	VSUBPS  Y4, Y1, Y1
+	VMULPS  Y1, Y1, Y1
+	VADDPS  Y1, Y0, Y0
+	ADDQ    $+8, R8
+	SUBQ    $+1, R9
+	JG      vector3
+
+skip2:
+	VMOVAPS   Y0, Y1
+	VPERMPD   $0x4e, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVAPS   Y0, Y1
+	VPERMILPS $0x4e, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVAPS   Y0, Y1
+	VPERMILPS $0xb1, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVSS    X0, (CX)
+	MOVQ      24(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      56(DI), AX
+	LEAQ      (DX)(AX*4), DX
+	SUBQ      $+1, SI
 	JG        row1
 	VZEROUPPER
 	RET

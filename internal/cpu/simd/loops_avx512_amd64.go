@@ -41,6 +41,7 @@ func init() {
 		ReduceSum:   reduceSumAVX512,
 		ResampleMax: resampleMaxAVX512,
 		ReduceMax:   reduceMaxAVX512,
+		Deviations:  [2]func(*Reduce){deviations1AVX512, deviations2AVX512},
 		Interleave:  map[int]func(*Interleave){2: interleave2AVX512, 3: interleave3AVX512},
 	}
 }
@@ -78,5 +79,7 @@ func resampleSumAVX512(args *Resample)
 func reduceSumAVX512(args *Reduce)
 func resampleMaxAVX512(args *Resample)
 func reduceMaxAVX512(args *Reduce)
+func deviations1AVX512(args *Reduce)
+func deviations2AVX512(args *Reduce)
 func interleave2AVX512(args *Interleave)
 func interleave3AVX512(args *Interleave)

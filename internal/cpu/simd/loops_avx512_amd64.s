@@ -5363,30 +5363,31 @@ done4:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·reduceSumAVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
-	VPBROADCASTD 80(DI), Z0
+	VPBROADCASTD 112(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
-	VMOVUPS      88(DI), Z3
-	MOVQ         (DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         64(DI), DX
-	MOVQ         72(DI), R9
+	VMOVUPS      120(DI), Z3
+	MOVQ         (DI), CX
+	MOVQ         32(DI), DX
+	MOVQ         64(DI), BX
+	MOVQ         96(DI), SI
+	MOVQ         104(DI), R10
 	MOVQ         $+16, AX
-	IMULQ        AX, R9
+	IMULQ        AX, R10
 
 row1:
 	VXORPS    Z0, Z0, Z0
-	VMOVUPS.Z (CX)(R9*4), K1, Z0
+	VMOVUPS.Z (DX)(R10*4), K1, Z0
 	VADDPS    Z3, Z0, Z0
-	MOVQ      $+0, SI
-	MOVQ      72(DI), R8
-	CMPQ      R8, $+1
+	MOVQ      $+0, R8
+	MOVQ      104(DI), R9
+	CMPQ      R9, $+1
 	JL        skip2
 
 vector3:
-	VMOVUPS (CX)(SI*4), Z1
+	VMOVUPS (DX)(R8*4), Z1
 	VADDPS  Z1, Z0, Z0
-	ADDQ    $+16, SI
-	SUBQ    $+1, R8
+	ADDQ    $+16, R8
+	SUBQ    $+1, R9
 	JG      vector3
 
 skip2:
@@ -5402,12 +5403,12 @@ skip2:
 	VMOVAPS    Z0, Z1
 	VPERMILPS  $0xb1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (BX)
+	VMOVSS     X0, (CX)
 	MOVQ       24(DI), AX
-	LEAQ       (BX)(AX*4), BX
-	MOVQ       56(DI), AX
 	LEAQ       (CX)(AX*4), CX
-	SUBQ       $+1, DX
+	MOVQ       56(DI), AX
+	LEAQ       (DX)(AX*4), DX
+	SUBQ       $+1, SI
 	JG         row1
 	VZEROUPPER
 	RET
@@ -5700,32 +5701,33 @@ done4:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·reduceMaxAVX512(SB), $136-8
 	MOVQ         args+0(FP), DI
-	VPBROADCASTD 80(DI), Z0
+	VPBROADCASTD 112(DI), Z0
 	VPCMPGTD     counting<>+0(SB), Z0, K1
-	VMOVUPS      88(DI), Z3
-	MOVQ         (DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         64(DI), DX
-	MOVQ         72(DI), R9
+	VMOVUPS      120(DI), Z3
+	MOVQ         (DI), CX
+	MOVQ         32(DI), DX
+	MOVQ         64(DI), BX
+	MOVQ         96(DI), SI
+	MOVQ         104(DI), R10
 	MOVQ         $+16, AX
-	IMULQ        AX, R9
+	IMULQ        AX, R10
 
 row1:
 	VXORPS    Z0, Z0, Z0
-	VMOVUPS.Z (CX)(R9*4), K1, Z0
+	VMOVUPS.Z (DX)(R10*4), K1, Z0
 	VADDPS    Z3, Z0, Z0
-	MOVQ      $+0, SI
-	MOVQ      72(DI), R8
-	CMPQ      R8, $+1
+	MOVQ      $+0, R8
+	MOVQ      104(DI), R9
+	CMPQ      R9, $+1
 	JL        skip2
 
 vector3:
-	VMOVUPS (CX)(SI*4), Z1
+	VMOVUPS (DX)(R8*4), Z1
 	VMAXPS  Z1, Z0, Z2
 	VMAXPS  Z0, Z1, Z0
 	VORPS   Z2, Z0, Z0
-	ADDQ    $+16, SI
-	SUBQ    $+1, R8
+	ADDQ    $+16, R8
+	SUBQ    $+1, R9
 	JG      vector3
 
 skip2:
@@ -5749,12 +5751,132 @@ skip2:
 	VMAXPS     Z1, Z0, Z2
 	VMAXPS     Z0, Z1, Z0
 	VORPS      Z2, Z0, Z0
-	VMOVSS     X0, (BX)
+	VMOVSS     X0, (CX)
 	MOVQ       24(DI), AX
-	LEAQ       (BX)(AX*4), BX
-	MOVQ       56(DI), AX
 	LEAQ       (CX)(AX*4), CX
-	SUBQ       $+1, DX
+	MOVQ       56(DI), AX
+	LEAQ       (DX)(AX*4), DX
+	SUBQ       $+1, SI
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func deviations1AVX512(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·deviations1AVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 112(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	VMOVUPS      120(DI), Z3
+	MOVQ         (DI), CX
+	MOVQ         32(DI), DX
+	MOVQ         64(DI), BX
+	MOVQ         96(DI), SI
+	MOVQ         104(DI), R10
+	MOVQ         $+16, AX
+	IMULQ        AX, R10
+
+row1:
+	VXORPS       Z0, Z0, Z0
+	VMOVUPS.Z    (DX)(R10*4), K1, Z0
+	VBROADCASTSS (BX), Z4
+	MOVQ         88(DI), AX
+	LEAQ         (BX)(AX*4), BX
+	VSUBPS       Z4, Z0, Z0
+	VMULPS       Z3, Z0, Z0
+	MOVQ         $+0, R8
+	MOVQ         104(DI), R9
+	CMPQ         R9, $+1
+	JL           skip2
+
+vector3:
+	VMOVUPS (DX)(R8*4), Z1
+	VSUBPS  Z4, Z1, Z1
+	VADDPS  Z1, Z0, Z0
+	ADDQ    $+16, R8
+	SUBQ    $+1, R9
+	JG      vector3
+
+skip2:
+	VMOVAPS    Z0, Z1
+	VSHUFF64X2 $0x4e, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVAPS    Z0, Z1
+	VPERMPD    $0x4e, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVAPS    Z0, Z1
+	VPERMILPS  $0x4e, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVAPS    Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (CX)
+	MOVQ       24(DI), AX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       56(DI), AX
+	LEAQ       (DX)(AX*4), DX
+	SUBQ       $+1, SI
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func deviations2AVX512(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·deviations2AVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 112(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	VMOVUPS      120(DI), Z3
+	MOVQ         (DI), CX
+	MOVQ         32(DI), DX
+	MOVQ         64(DI), BX
+	MOVQ         96(DI), SI
+	MOVQ         104(DI), R10
+	MOVQ         $+16, AX
+	IMULQ        AX, R10
+
+row1:
+	VXORPS       Z0, Z0, Z0
+	VMOVUPS.Z    (DX)(R10*4), K1, Z0
+	VBROADCASTSS (BX), Z4
+	MOVQ         88(DI), AX
+	LEAQ         (BX)(AX*4), BX
+	VSUBPS       Z4, Z0, Z0
+	VMULPS       Z3, Z0, Z0
+	VMULPS       Z0, Z0, Z0
+	MOVQ         $+0, R8
+	MOVQ         104(DI), R9
+	CMPQ         R9, $+1
+	JL           skip2
+
+vector3:
+	VMOVUPS (DX)(R8*4), Z1
+	VSUBPS  Z4, Z1, Z1
+	VMULPS  Z1, Z1, Z1
+	VADDPS  Z1, Z0, Z0
+	ADDQ    $+16, R8
+	SUBQ    $+1, R9
+	JG      vector3
+
+skip2:
+	VMOVAPS    Z0, Z1
+	VSHUFF64X2 $0x4e, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVAPS    Z0, Z1
+	VPERMPD    $0x4e, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVAPS    Z0, Z1
+	VPERMILPS  $0x4e, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVAPS    Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (CX)
+	MOVQ       24(DI), AX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       56(DI), AX
+	LEAQ       (DX)(AX*4), DX
+	SUBQ       $+1, SI
 	JG         row1
 	VZEROUPPER
 	RET

@@ -41,6 +41,7 @@ func init() {
 		ReduceSum:   reduceSumNEON,
 		ResampleMax: resampleMaxNEON,
 		ReduceMax:   reduceMaxNEON,
+		Deviations:  [2]func(*Reduce){deviations1NEON, deviations2NEON},
 		Interleave:  map[int]func(*Interleave){2: interleave2NEON, 3: interleave3NEON},
 	}
 }
@@ -78,5 +79,7 @@ func resampleSumNEON(args *Resample)
 func reduceSumNEON(args *Reduce)
 func resampleMaxNEON(args *Resample)
 func reduceMaxNEON(args *Reduce)
+func deviations1NEON(args *Reduce)
+func deviations2NEON(args *Reduce)
 func interleave2NEON(args *Interleave)
 func interleave3NEON(args *Interleave)

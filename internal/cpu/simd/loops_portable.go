@@ -6,6 +6,7 @@ func portableLoops() *Loops {
 	l := &Loops{
 		ResampleSum: func(r *Resample) { r.portable(false) }, ResampleMax: func(r *Resample) { r.portable(true) },
 		ReduceSum: func(r *Reduce) { r.portable(false) }, ReduceMax: func(r *Reduce) { r.portable(true) },
+		Deviations: [2]func(*Reduce){func(r *Reduce) { r.deviations(false) }, func(r *Reduce) { r.deviations(true) }},
 		Interleave: map[int]func(*Interleave){2: func(m *Interleave) { m.portable(2) }, 3: func(m *Interleave) { m.portable(3) }},
 	}
 	for function := range l.Map {
@@ -130,6 +131,17 @@ func (r *Reduce) portable(maximum bool) {
 			}
 		}
 		r.Dst.Data[i*r.Dst.Stride] = float32(result)
+	}
+}
+
+func (r *Reduce) deviations(squared bool) {
+	for i := range r.Rows {
+		sum := 0.0
+		for _, v := range r.Src.Data[i*r.Src.Stride:][:r.Columns.count(portableLanes)] {
+			deviation := v - r.Centres.Data[i*r.Centres.Stride]
+			sum += float64(deviation * choice(squared, deviation, 1))
+		}
+		r.Dst.Data[i*r.Dst.Stride] = float32(sum)
 	}
 }
 

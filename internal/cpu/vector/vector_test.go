@@ -262,6 +262,19 @@ func TestReduce(t *testing.T) {
 	})
 }
 
+func TestDeviations(t *testing.T) {
+	eachTrial(t, 60, func(c *trial) {
+		dims, power := c.dims(3), 1+c.IntN(2)
+		src, centres, dst := c.view(dims, RowMajor(3)), c.view(with(dims, 2, 1), c.Perm(3)), c.view(with(dims, 2, 1), c.Perm(3))
+		c.check(Deviations(c.set, dst, src, centres, 2, power), dst, 1e-5*float64(dims[2]), func(at []int) (total float64) {
+			for i := range dims[2] {
+				total += math.Pow(c.at(src, with(at, 2, i))-c.at(centres, at), float64(power))
+			}
+			return total
+		})
+	})
+}
+
 func TestResample(t *testing.T) {
 	eachTrial(t, 120, func(c *trial) {
 		dims, order, maximum := c.dims(4), c.Perm(4), c.IntN(2) == 0

@@ -86,8 +86,15 @@ func (o ConvOptions) Prepare(s conv.Shape, weights, bias []float32) (backend str
 // packedFirst moves to the front a backend that has the layer's weights packed, unless
 // it is much slower. Inputs of many sizes would otherwise end with a copy for every backend.
 func (o ConvOptions) packedFirst(ranking []model.Choice) []model.Choice {
-	const slack = 1.3
-	i := slices.IndexFunc(ranking, func(c model.Choice) bool { return o.Fused.Packed != nil && o.Fused.Packed.Has(c.Backend) })
+	const large = 8 << 20 // bytes, beyond which another copy needs a better reason
+	if o.Fused.Packed == nil {
+		return ranking
+	}
+	slack := 1.3
+	if o.Fused.Packed.Bytes() > large {
+		slack = 2
+	}
+	i := slices.IndexFunc(ranking, func(c model.Choice) bool { return o.Fused.Packed.Has(c.Backend) })
 	if i > 0 && ranking[i].TimeUS <= slack*ranking[0].TimeUS {
 		return slices.Concat(ranking[i:i+1], ranking)
 	}

@@ -27,7 +27,7 @@ import (
 	"github.com/convtune/convtune/kernels"
 )
 
-// MaxBytes is the default limit on a network's memory.
+// MaxBytes is the default limit on a file's weights, and on what its network holds beside those and their copies.
 const MaxBytes = 4 << 30
 
 // Network is a model that is ready to run. Goroutines may share it.
@@ -86,6 +86,14 @@ func Read(file *io.SectionReader, folder string, settings resolve.ConvOptions) (
 	}
 	if err := m.ReadWeights(file, folder, o.MaxBytes); err != nil {
 		return nil, err
+	}
+	if settings.MaxMemory == 0 {
+		const copies = 3 // as they are stored, arranged and packed
+		for _, s := range n.code.slots {
+			if s.stored != nil {
+				n.options.MaxBytes += copies * s.stored.Bytes()
+			}
+		}
 	}
 	if err := n.foldConstants(); err != nil {
 		return nil, err

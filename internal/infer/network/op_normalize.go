@@ -43,6 +43,11 @@ func (n node) centre(x, sample value, mean func(value) value) (offset, centred, 
 // moments returns the mean of x along some axes, x less that, and the variance.
 func (n node) moments(x value, axes ...int) (mean, centred, variance value) {
 	sample := n.first(x, axes...)
+	if last := x.Rank() - 1; len(axes) == 1 && axes[0] == last && x.Size() > 0 { // as below, but in two passes that write nothing
+		count := scalar(float32(x.Dims[last]))
+		mean = n.add(sample, n.div(n.b.Deviations(x, sample, 1), count))
+		return mean, n.sub(x, mean), n.div(n.b.Deviations(x, mean, 2), count)
+	}
 	offset, centred, variance := n.centre(x, sample, func(v value) value { return n.mean(v, axes...) })
 	return n.add(sample, offset), centred, variance
 }

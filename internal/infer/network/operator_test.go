@@ -86,3 +86,9 @@ func TestALoopKeepsItsConstantsAfterTheFirstPlan(t *testing.T) {
 		t.Errorf("got %v, %v", outputs, err)
 	}
 }
+
+func TestAModelMayHaveNoOutputs(t *testing.T) {
+	if err := testutil.Must(parse(modelOf(float32s("c", 1), op("d = Neg c")))).Run(t.Context(), nil, nil, nil); err != nil {
+		t.Error(err)
+	}
+}

@@ -90,7 +90,7 @@ func (n *Network) plan(ctx context.Context, start int, f frame, held int) (*segm
 		return n.plan(ctx, start, f, held)
 	} else if err != nil {
 		return nil, err
-	} else if steps == 0 {
+	} else if steps == 0 && t.end < len(t.instructions) {
 		return &segment{end: t.end + 1}, nil
 	}
 	var outputs []value

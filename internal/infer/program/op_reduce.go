@@ -58,3 +58,26 @@ func (r *reduction) lower(p *planner, v *Value, in []vector.View) vector.View {
 	}
 	return src
 }
+
+type deviations struct{ power int }
+
+// Deviations sums x less the centres along its last axis, to the power of 1 or 2, without storing the differences.
+// The centres have the result's sizes.
+func (b *Builder) Deviations(x, centres *Value, power int) *Value {
+	dims := vector.With(x.Dims, x.Rank()-1, 1)
+	if x.Size() == 0 {
+		return b.Expand(Scalar[float32](0), dims)
+	}
+	return b.add(deviations{power}, vector.Float32, dims, b.floats(x), b.Expand(b.floats(centres), dims))
+}
+
+func (d deviations) lower(p *planner, v *Value, in []vector.View) vector.View {
+	last := v.Rank() - 1
+	order := withInnermost(in[0].Order(), last)
+	if in[0].Strides[last] != 1 {
+		in[0] = p.dense(in[0], order)
+	}
+	dst := p.vectorDestination(v, order)
+	p.loop(vector.Deviations(p.set, dst, in[0], in[1], last, d.power), dst, in...)
+	return dst
+}

@@ -20,8 +20,13 @@ func (w *writer) loops() string {
 		fmt.Fprintf(&s, "Resample%s: %s,\n", kind, w.function("resample"+kind, "Resample", w.lanes, tileFrame, func(k *kernel) {
 			(&resample{kernel: k, maximum: kind == "Max"}).write()
 		}))
-		fmt.Fprintf(&s, "Reduce%s: %s,\n", kind, w.function("reduce"+kind, "Reduce", w.lanes, tileFrame, func(k *kernel) { k.reduce(kind == "Max") }))
+		fmt.Fprintf(&s, "Reduce%s: %s,\n", kind, w.function("reduce"+kind, "Reduce", w.lanes, tileFrame, func(k *kernel) { k.reduce(kind == "Max", 0) }))
 	}
+	s.WriteString("Deviations: [2]func(*Reduce){")
+	for power := 1; power <= 2; power++ {
+		fmt.Fprintf(&s, "%s,", w.function(fmt.Sprint("deviations", power), "Reduce", w.lanes, tileFrame, func(k *kernel) { k.reduce(false, power) }))
+	}
+	s.WriteString("},\n")
 	s.WriteString("Interleave: map[int]func(*Interleave){")
 	for _, lines := range []int{2, 3} {
 		fmt.Fprintf(&s, "%d: %s,", lines, w.function(fmt.Sprint("interleave", lines), "Interleave", 4, 0, func(k *kernel) { k.interleave(lines) }))
@@ -54,9 +59,20 @@ func (k *kernel) lastVector(body func(last access)) {
 	k.withTail(k.field("Columns.Tail"), afterLocals, body)
 }
 
-// reduce writes a kernel for simd.Reduce.
-func (k *kernel) reduce(maximum bool) {
-	const result, next, spare, filler vec = 0, 1, 2, 3
+// reduce writes a kernel for simd.Reduce: that for deviations if their power is not 0.
+func (k *kernel) reduce(maximum bool, power int) {
+	const result, next, spare, filler, centre vec = 0, 1, 2, 3, 4
+	centres := k.register()
+	deviate := func(x vec) {
+		if power > 0 {
+			k.subVec(x, x, centre)
+		}
+	}
+	raise := func(x vec) {
+		if power == 2 {
+			k.mulVec(x, x, x)
+		}
+	}
 	dst, src, rows, index, left, last := k.register(), k.register(), k.register(), k.register(), k.register(), k.register()
 	combine := func() {
 		if maximum {
@@ -69,6 +85,7 @@ func (k *kernel) reduce(maximum bool) {
 	k.load(filler, k.field("Filler"))
 	k.get(dst, k.field("Dst.Data"))
 	k.get(src, k.field("Src.Data"))
+	k.get(centres, k.field("Centres.Data"))
 	k.get(rows, k.field("Rows"))
 	k.get(last, k.field("Columns.Vectors"))
 	k.set(tmp, k.lanes)
@@ -76,9 +93,19 @@ func (k *kernel) reduce(maximum bool) {
 	k.loop("row", rows, func() {
 		k.zero(result)
 		k.lastVector(func(via access) { via.load(result, addr{base: src, index: last}) })
-		k.addVec(result, result, filler)
+		if power == 0 {
+			k.addVec(result, result, filler)
+		} else {
+			k.broadcast(centre, centres.at(0))
+			k.advance(centres, k.field("Centres.Stride"))
+			deviate(result)
+			k.mulVec(result, result, filler)
+			raise(result)
+		}
 		k.eachWholeVector(index, left, func() {
 			k.load(next, addr{base: src, index: index})
+			deviate(next)
+			raise(next)
 			combine()
 		})
 		for distance := k.lanes / 2; distance > 0; distance /= 2 {
