@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/testutil/workertest"
 	"github.com/convtune/convtune/internal/worker/protocol"
@@ -31,7 +31,7 @@ func TestAFaultThatTransientIsConfirmed(t *testing.T) {
 		log := filepath.Join(t.TempDir(), "log")
 		pool := mustOpen(t, Plan{Backends: []string{"a"}, Workers: [][]string{workertest.Logging(log, "a:1000:"+tt.behaviour)}})
 		tries := func() int { text, _ := os.ReadFile(log); return strings.Count(string(text), "\n") }
-		pool.timeout = func(_ conv.Shape, r protocol.Request) time.Duration {
+		pool.timeout = func(_ profile.Shape, r protocol.Request) time.Duration {
 			if tt.behaviour == "hangs-once" && r.Op == protocol.Run && tries() == 1 {
 				return time.Millisecond
 			}
@@ -109,7 +109,7 @@ func TestALibrarysWantOfMemoryIsTriedAgain(t *testing.T) {
 func TestTheHostsMemoryDoesNotLimitADevice(t *testing.T) {
 	large := mustParse("n=64,c=64,h=224,w=224,m=1,k=1")
 	for device, skipped := range map[string]bool{"": true, "cuda": false} {
-		pool := &Pool{plan: Plan{MaxMemory: 1 << 30, Settings: profile.Settings{Device: device}}}
+		pool := &Pool{op: operator.Conv, plan: Plan{MaxMemory: 1 << 30, Settings: profile.Settings{Device: device}}}
 		if why := pool.TooLarge(large); (why != "") != skipped {
 			t.Errorf("on %q: %q", device, why)
 		}
