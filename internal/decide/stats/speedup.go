@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/text"
+	"github.com/convtune/convtune/profile"
 )
 
 const (
@@ -16,14 +18,30 @@ const (
 
 // Change is one shape's time by the default rule, and by another way of choosing.
 type Change struct {
-	Shape     conv.Shape `json:"shape"`
-	Network   string     `json:"network,omitempty"`
-	Default   string     `json:"default"`
-	DefaultUS float64    `json:"default_us"`
-	Chosen    string     `json:"chosen"`
-	TimeUS    float64    `json:"time_us"`
+	Shape     conv.Shape     `json:"shape,omitzero"`
+	Fields    profile.Fields `json:"fields,omitzero"` // in place of Shape, for another operator
+	Network   string         `json:"network,omitempty"`
+	Default   string         `json:"default"`
+	DefaultUS float64        `json:"default_us"`
+	Chosen    string         `json:"chosen"`
+	TimeUS    float64        `json:"time_us"`
 	// AtLeast says that the chosen backend was stopped early, so it may be slower still.
 	AtLeast bool `json:"at_least,omitempty"`
+}
+
+// Key returns the shape, whatever its operator.
+func (c Change) Key() profile.Shape { return profile.Join(c.Shape, c.Fields) }
+
+// MarshalJSON writes the shape of any operator under "shape".
+func (c Change) MarshalJSON() ([]byte, error) {
+	type plain Change
+	return text.MarshalWithShape(plain(c), c.Fields)
+}
+
+// UnmarshalJSON is the inverse of [Change.MarshalJSON].
+func (c *Change) UnmarshalJSON(data []byte) error {
+	type plain Change
+	return text.UnmarshalWithShape(data, (*plain)(c))
 }
 
 // Slowdown returns the chosen backend's time over the default rule's.

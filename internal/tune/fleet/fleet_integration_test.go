@@ -15,6 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/tune/measure"
 	"github.com/convtune/convtune/profile"
@@ -178,7 +179,7 @@ func TestMalformedMessagesAreDropped(t *testing.T) {
 	coordinator := h.startCoordinator()
 	h.startAgent("only", zen, 1, pause)
 	h.await(paused)
-	conn, id := h.connect(), runID(testSpec, h.coordinator.Jobs)
+	conn, id := h.connect(), runID(testSpec, h.coordinator.Jobs, nil)
 	stray := result{Run: id, Agent: "stray", Class: zen, Samples: []profile.Sample{zen.testSample(testJobs(21)[20].Shape, 1)}}
 	if err := errors.Join(
 		conn.publish(h.ctx, resultSubject, "rubbish"),
@@ -197,7 +198,7 @@ func TestMalformedMessagesAreDropped(t *testing.T) {
 
 func TestUselessAgentsEndTheRun(t *testing.T) {
 	h := newHarness(t, 1, "")
-	h.coordinator.Jobs[0].Shape.C = 0 // which every agent refuses
+	h.coordinator.Jobs[0].Shape = conv.Shape{H: 8} // which every agent refuses
 	coordinator := h.startCoordinator()
 	h.startAgent("only", zen, 1, nil)
 	if err := coordinator.wait(); err == nil || !strings.Contains(err.Error(), "nothing usable") {
