@@ -101,7 +101,7 @@ typedef struct {
     const char *pass, *dtype, *device;
 
     /* For a network. */
-    int64_t max_memory;  /* in bytes, for its weights and the tensors of one run; 0 means 4 GiB */
+    int64_t max_memory;  /* in bytes, for its weights and the tensors of one run; 0 means 4 GiB beside the weights */
     int64_t file_dtypes; /* 1 gives its tensors the dtypes that its file states */
 
     int64_t reserved[2]; /* must be zeros */
@@ -211,7 +211,7 @@ convtune_status convtune_network_run(convtune_network network, const convtune_te
 typedef int (*convtune_stop)(void *argument);
 
 /* The same, but it fails with CONVTUNE_CANCELLED once stop(argument) is not 0. It calls that
- * on the calling thread: at the start, and then between layers, at most every 50 ms. */
+ * on the calling thread: at the start, and then about every 50 ms, though not within a convolution. */
 convtune_status convtune_network_run_until(convtune_network network, const convtune_tensor *inputs, size_t input_count,
                                            convtune_tensor *outputs, size_t output_count, convtune_stop stop,
                                            void *argument);

@@ -6,23 +6,22 @@ import "C"
 import (
 	"context"
 	"time"
-	"unsafe"
 )
 
 // stopInterval keeps the questions few, since Python has to take its interpreter's lock to answer one.
 const stopInterval = 50 * time.Millisecond
 
 // stoppable is a context that asks a C function whether it has ended. It asks in Err, which a
-// run calls between its steps on the caller's thread: only there can Python handle a signal.
+// run calls as it works, on the caller's thread: only there can Python handle a signal.
 type stoppable struct {
 	context.Context
 	cancel   context.CancelFunc
 	stop     C.convtune_stop
-	argument unsafe.Pointer
+	argument C.uintptr_t // it may be a small number, which Go takes for a damaged pointer
 	asked    time.Time
 }
 
-func untilStopped(stop C.convtune_stop, argument unsafe.Pointer) context.Context {
+func untilStopped(stop C.convtune_stop, argument C.uintptr_t) context.Context {
 	if stop == nil {
 		return context.Background()
 	}

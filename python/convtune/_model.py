@@ -21,7 +21,8 @@ class Model:
     """An ONNX network, from a file or from bytes. Threads may share it, and run at once.
 
     The embedded model picks each convolution's backend, unless a model_file or a server's URL is given.
-    max_memory limits the bytes of the weights and of one run's tensors; the default is 4 GiB.
+    max_memory limits the bytes of the weights and of one run's tensors; the default is 4 GiB plus three times
+    the weights.
 
     inputs and outputs give each tensor's shape by its name, with None for an open size, and dtypes gives its dtype.
     metadata has the file's metadata_props, such as class labels.
@@ -61,9 +62,9 @@ class Model:
         """
         if not isinstance(inputs, Mapping):
             raise InputError(f"run takes a dict with an array for each of {list(self.inputs)}")
-        if inputs.keys() != self._inputs.keys():
+        arrays = [_array(name, inputs[name], dtype) for name, dtype in self._inputs.items() if name in inputs]
+        if not len(arrays) == len(inputs) == len(self._inputs):
             raise InputError(f"{self._wrong_name(inputs)}; the model takes {self.inputs}")
-        arrays = [_array(name, inputs[name], dtype) for name, dtype in self._inputs.items()]
         outputs = self._network.run([(array.ctypes.data, array.shape) for array in arrays], _stop(timeout, cancel))
         return {
             name: numpy.ndarray(shape, dtype, buffer)

@@ -27,7 +27,7 @@ import (
 	"github.com/convtune/convtune/kernels"
 )
 
-// MaxBytes is the default limit on a network's memory.
+// MaxBytes is the default limit on a file's weights, and on what its network holds beside those and their copies.
 const MaxBytes = 4 << 30
 
 // Network is a model that is ready to run. Goroutines may share it.
@@ -41,6 +41,7 @@ type Network struct {
 	options    program.Options
 	givesSizes []atomic.Bool // by input: plans take its elements for constants
 	runners    parallel.Pool[runner]
+	slotValues parallel.Pool[slotValues]
 
 	mu    sync.Mutex
 	plans map[int][]*segment // by their start; the last used is first
@@ -85,6 +86,14 @@ func Read(file *io.SectionReader, folder string, settings resolve.ConvOptions) (
 	}
 	if err := m.ReadWeights(file, folder, o.MaxBytes); err != nil {
 		return nil, err
+	}
+	if settings.MaxMemory == 0 {
+		const copies = 3 // as they are stored, arranged and packed
+		for _, s := range n.code.slots {
+			if s.stored != nil {
+				n.options.MaxBytes += copies * s.stored.Bytes()
+			}
+		}
 	}
 	if err := n.foldConstants(); err != nil {
 		return nil, err
@@ -184,8 +193,12 @@ func (n *Network) planFixedSizes() error {
 		return err
 	}
 	n.plans[0], s.bytes = []*segment{s}, s.bytes+n.bytes
+	end := s.end // or the start of the loop that it is in
+	for code := n.code.instructions; end > 0 && end < len(code) && (code[end] == nil || code[end].within != nil); {
+		end--
+	}
 	for slot := range n.constants {
-		if n.code.slots[slot].last < s.end {
+		if n.code.slots[slot].last < end {
 			n.keep(slot, tensor{})
 		}
 	}

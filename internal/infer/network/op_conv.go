@@ -9,16 +9,13 @@ import (
 	"github.com/convtune/convtune/internal/infer/program"
 )
 
-const (
-	convAttributes   = windowAttributes + " group"
-	fusedActivations = " activation=Relu|Tanh|Sigmoid|LeakyRelu|Clip|HardSigmoid"
-)
+const convAttributes = windowAttributes + " group"
 
 var convolutions = withMicrosoft(map[string]*operator{
 	"Conv":          {attributes: convAttributes, build: convolution},
 	"ConvTranspose": {attributes: convAttributes + " output_padding output_shape", build: transposedConvolution},
 }, map[string]*operator{
-	"FusedConv": {attributes: convAttributes + fusedActivations + " activation_params", build: func(n node) value {
+	"FusedConv": {attributes: convAttributes + " activation activation_params", build: func(n node) value {
 		y, parameters := convolution(n), append(n.floats("activation_params", noInput), 0, 0)
 		if n.has(3) {
 			y = n.add(y, n.in(3))
@@ -51,7 +48,7 @@ func (n node) convolve(x, weights value, multiply func(g program.Geometry, dims 
 	if channels := graph.MulSizes(weights.Dims[1], n.int("group", 1)); x.Dims[1] != channels {
 		n.fail("gets %d channels, but its weights take %d", x.Dims[1], channels)
 	}
-	windows := n.slide(x.Dims[2:], weights.Dims[2:])
+	windows := n.slide(x.Dims[2:], weights.Dims[2:], false)
 	x, dims := n.crop(x, windows), outputDims(x.Dims[0], weights.Dims[0], windows)
 	if x.Dims[0] == 0 {
 		return n.b.Expand(scalar(0), dims)
@@ -81,7 +78,8 @@ func (n node) layer(x value, channels int, windows []window, transposed bool) pr
 	if err != nil {
 		n.fail("has an %v", err)
 	}
-	g.Shape, n.geometry = s, &g
+	g.Shape = s
+	n.geometry = g
 	return g
 }
 

@@ -46,14 +46,14 @@ func (n node) windows(in, kernel []int) []window {
 	if !isSame(autoPad) && autoPad != "NOTSET" && autoPad != "VALID" {
 		n.fail("has the unknown auto_pad %.20q", autoPad)
 	}
-	strides, dilations, pads := n.list("strides", noInput, axes, 1), n.list("dilations", noInput, axes, 1), n.list("pads", noInput, 2*axes, 0)
+	strides, dilations, pads := n.perWindow("strides", axes, 1), n.perWindow("dilations", axes, 1), n.perWindow("pads", 2*axes, 0)
 	n.inRange("an input of", in, 1)
 	n.inRange("the kernel", kernel, 1)
 	n.inRange("the strides", strides, 1)
 	n.inRange("the dilations", dilations, 1)
 	n.inRange("the pads", pads, -maxWindow)
 	if autoPad == "VALID" {
-		clear(pads)
+		pads = filled[0]
 	}
 	windows := make([]window, axes)
 	for i := range windows {
@@ -62,14 +62,27 @@ func (n node) windows(in, kernel []int) []window {
 	return windows
 }
 
+var filled = [...][]int{make([]int, 2*graph.MaxRank), ones(2 * graph.MaxRank)}
+
+// perWindow is list for an attribute that is only read, and whose range is checked. Fill is 0 or 1.
+func (n node) perWindow(name string, count, fill int) []int {
+	if a := n.attributes[name]; a == nil {
+		return filled[fill][:count]
+	} else if len(a.Ints) == count {
+		return a.Ints
+	}
+	return n.list(name, noInput, count, fill)
+}
+
 func (n node) inRange(what string, list []int, least int) {
 	if slices.ContainsFunc(list, func(x int) bool { return x < least || x > maxWindow }) {
 		n.fail("has %s %v, but each must be from %d to %d", what, list, least, maxWindow)
 	}
 }
 
-// slide returns a forward operator's windows on the axes after the channels.
-func (n node) slide(in, kernel []int) []window {
+// slide returns a forward operator's windows on the axes after the channels. A pool's only
+// window may reach past the input by less than a stride, as in ONNX Runtime.
+func (n node) slide(in, kernel []int, pools bool) []window {
 	windows, autoPad := n.windows(in, kernel), n.text("auto_pad", "")
 	for i := range windows {
 		w := &windows[i]
@@ -83,7 +96,7 @@ func (n node) slide(in, kernel []int) []window {
 				last -= w.stride
 			}
 		}
-		if last < 0 {
+		if last < 0 && (!pools || n.flag("ceil_mode") || last <= -w.stride) {
 			n.fail("has a kernel that spans %d, on an input of only %d", w.span(), w.in)
 		}
 		w.out = last/w.stride + 1

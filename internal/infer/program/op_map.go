@@ -18,11 +18,12 @@ func (b *Builder) Map(f *vector.Function, operands ...*Value) *Value {
 	if !f.Takes(len(operands)) {
 		b.fail("%d is the wrong number of inputs", len(operands))
 	}
-	dims, inputs := operands[0].Dims, make([]*Value, len(operands))
+	var inputs [3]*Value
+	dims := operands[0].Dims
 	for i, x := range operands {
 		dims, inputs[i] = b.Broadcast(dims, x.Dims), b.floats(x)
 	}
-	return b.add(mapping{f}, vector.Float32, dims, inputs...)
+	return b.add(mapping{f}, vector.Float32, dims, inputs[:len(operands)]...)
 }
 
 // function returns the function that v is of its inputs, or nil.
@@ -36,7 +37,7 @@ func (m mapping) lower(p *planner, v *Value, in []vector.View) vector.View {
 }
 
 func (e *expression) lower(p *planner, v *Value, in []vector.View) vector.View {
-	dst := p.vectorDestination(v, p.leader(in).Expand(v.Dims).Order())
+	dst := p.vectorDestination(v, p.resultOrder(v, in))
 	for i, x := range in {
 		in[i] = x.Expand(v.Dims)
 		if axis := dst.Adjacent(); axis >= 0 && in[i].Strides[axis] > 1 {
@@ -47,6 +48,16 @@ func (e *expression) lower(p *planner, v *Value, in []vector.View) vector.View {
 	p.loop(vector.Map(p.set, dst, in, e.instructions...), dst, in...)
 	p.allowInPlace(dst, in, len(in))
 	return dst
+}
+
+// resultOrder returns that of the leader, unless the result is much larger, as in an outer product.
+func (p *planner) resultOrder(v *Value, in []vector.View) []int {
+	const long = 16
+	leader := p.leader(in).Expand(v.Dims)
+	if last := v.Rank() - 1; last >= 0 && leader.Strides[last] == 0 && v.Dims[last] >= long {
+		return rowMajor(v.Rank())
+	}
+	return leader.Order()
 }
 
 // leader returns the input whose order a result should have: the largest, and of
@@ -73,7 +84,7 @@ func fuseExpressions(g *dag) {
 		if root.uses == 0 || root.function() == nil {
 			continue
 		}
-		members, inputs := expressionOf(root)
+		members, inputs := expressionOf(root, make([]*Value, vector.MaxInstructions))
 		root.op, root.inputs = compile(members, inputs), inputs
 		for _, v := range members[:len(members)-1] {
 			v.uses = 0
@@ -83,8 +94,8 @@ func fuseExpressions(g *dag) {
 
 // expressionOf returns the mappings that can be fused into root, each after its
 // inputs, and the other values that they read.
-func expressionOf(root *Value) (members, inputs []*Value) {
-	members, inputs = []*Value{root}, union(nil, root.inputs)
+func expressionOf(root *Value, room []*Value) (members, inputs []*Value) {
+	members, inputs = append(room[:0], root), union(make([]*Value, 0, len(root.inputs)), root.inputs)
 	for i := 0; i < len(inputs) && len(members) < vector.MaxInstructions; i++ {
 		v := inputs[i]
 		if v.function() == nil || !slices.Equal(v.Dims, root.Dims) || usesIn(members, v) < v.uses {
@@ -128,7 +139,7 @@ func compile(members, inputs []*Value) *expression {
 			return v.function() == vector.Mul && v.uses == 1 && slices.Contains(members, v)
 		})
 	}
-	e, numbered := new(expression), slices.Clone(inputs)
+	e, numbered := new(expression), append(make([]*Value, 0, vector.MaxInputs+vector.MaxInstructions), inputs...)
 	for _, v := range members {
 		f, operands := v.function(), v.inputs
 		if i := productIn(v); i >= 0 {
@@ -136,7 +147,7 @@ func compile(members, inputs []*Value) *expression {
 		} else if slices.ContainsFunc(members, func(sum *Value) bool { return productIn(sum) >= 0 && sum.inputs[productIn(sum)] == v }) {
 			continue
 		}
-		instruction := vector.Instruction{Function: f}
+		instruction := vector.Instruction{Function: f, Operands: make([]int, 0, len(operands))}
 		for _, x := range operands {
 			instruction.Operands = append(instruction.Operands, slices.Index(numbered, x))
 		}
