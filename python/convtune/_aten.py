@@ -15,6 +15,9 @@ from torch.nn import functional
 
 from . import _onnx
 from ._backends import UnsupportedError
+from ._requirements import require_torch
+
+require_torch("2.7")  # before anything that uses TorchDynamo, whose older versions can miss a replaced parameter
 
 END = 1 << 62  # of any axis
 MAX_SCORES = 1 << 20  # for each head of attention; PyTorch's kernel never holds them all

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import operator
 import threading
 import warnings
@@ -22,6 +23,7 @@ _grad_enabled, _autocast_enabled, _forward_ad = (
     torch.autograd.forward_ad,
 )
 _address, _offset, _unwritten = torch._C._data_address, torch.Tensor.storage_offset, torch._C._is_cow_tensor
+_users = getattr(torch._C, "_storage_Use_Count", lambda _: math.inf)  # old CPU builds lack it
 _marking, _mark_of = threading.Lock(), operator.attrgetter("_convtune_version")
 
 NOT_FLOAT32, NOT_ON_CPU = "the dtype is not float32", "the input is not on the CPU"
@@ -83,7 +85,7 @@ def _mark(t: torch.Tensor) -> bool:
     storage: Any = t.untyped_storage()
     version, marked_at = 0 if t.is_inference() else t._version, vars(storage).setdefault("_convtune_version", None)
     # With the same version, it was no operator that cleared the mark. An array or a view counts as a user.
-    alone = torch._C._storage_Use_Count(storage._cdata) <= 2 and t._use_count() == 1
+    alone = _users(storage._cdata) <= 2 and t._use_count() == 1
     if not _unwritten(t) and version != marked_at and alone:
         with contextlib.suppress(RuntimeError):  # the memory is shared with another process, or is not PyTorch's
             torch._lazy_clone(t)

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._inductor.codegen.wrapper import pexpr
 from torch.fx import Node
+from torch.utils._sympy.printers import PythonPrinter
 
 from . import _onnx
 from ._arguments import TRANSPOSED, shape_of
@@ -179,7 +179,7 @@ class Program:
             if isinstance(value, int):
                 return value
             symbols = {str(symbol): made[self.symbols[symbol]] for symbol in value.free_symbols}
-            return graph.call_function(_evaluate, (pexpr(value), symbols))
+            return graph.call_function(_evaluate, (PythonPrinter().doprint(value), symbols))
 
         for node in sorted(self.nodes, key=lambda node: (node.op == "output", self.stages[node])):
             if node in self.compiled and node not in made:
@@ -237,7 +237,7 @@ class Program:
         return convolve
 
     def choices(self) -> Iterator[tuple[int, tuple[int, ...], Shape | None, str]]:
-        """Yield what each layer has run on lately: the id of its weight, its input's size, its shape and its backend."""
+        """Yield what each layer has lately run: its weight's id, its input's size, its shape and its backend."""
         for i, (node, weight) in enumerate(zip(self.layers, self.weights, strict=True)):
             size = tuple(_hints(node.all_input_nodes[node.target is aten.addmm.default].meta["val"].shape))
             if node in self.theirs:

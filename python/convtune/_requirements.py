@@ -15,10 +15,10 @@ def require_python() -> None:
     _require("Python", ".".join(map(str, sys.version_info[:3])), OLDEST_PYTHON)
 
 
-def require_torch() -> None:
+def require_torch(oldest: str = OLDEST_TORCH) -> None:
     require_python()
     try:
         import torch
     except (ImportError, OSError) as cause:
         raise ImportError(f"{sys.executable} cannot import PyTorch ({cause}); install it (pip install torch)") from None
-    _require("PyTorch", torch.__version__, OLDEST_TORCH)
+    _require("PyTorch", torch.__version__, oldest)

@@ -11,6 +11,7 @@ from unittest import mock
 
 import torch
 from torch._dynamo import config, convert_frame
+from torch._dynamo.types import ConvertFrameReturn
 from torch._inductor import config as inductor
 
 from ._aten import spread
@@ -19,8 +20,8 @@ from ._compile import Backend, report, thread
 SETTINGS = {
     "skip_nnmodule_hook_guards": False,  # or a later hook would be ignored
     "skip_tensor_guards_with_matching_dict_tags": False,  # or a weight's new size would be
-    "cache_size_limit": 1 << 20,  # these two count over all the modules of a class
-    "accumulated_cache_size_limit": 1 << 20,
+    "recompile_limit": 1 << 20,  # these two count over all the modules of a class
+    "accumulated_recompile_limit": 1 << 20,
     "error_on_nested_fx_trace": False,  # other threads see that FX is tracing
 }
 
@@ -83,17 +84,17 @@ def compile_calls(backend: Backend) -> tuple[Callable[..., Any], Callable[..., A
     @functools.wraps(trace)
     def trace_with_settings(frame: Any, *rest: Any) -> Any:
         with convert_frame.compile_lock, contextlib.ExitStack() as patches:
-            patches.enter_context(config.patch({key: value for key, value in SETTINGS.items() if hasattr(config, key)}))
+            patches.enter_context(config.patch(SETTINGS))
             patches.enter_context(inductor.patch(freezing=False))  # which would tie the graph to one set of weights
             for name, function in STAND_INS.items():
-                patches.enter_context(mock.patch(name, function, create=True))
+                patches.enter_context(mock.patch(name, function))
             try:
                 return trace(frame, *rest)
             except Exception as failure:  # run the frame as it is, which raises PyTorch's own error for a bad input
                 thread.traces += 1
                 cause = str(getattr(failure, "inner_exception", failure)).strip().partition("\n")[0]
                 report(f"Python runs a function that cannot be traced: {cause}")
-                return torch._dynamo.types.ConvertFrameReturn(apply_to_code=False)
+                return ConvertFrameReturn(apply_to_code=False)
 
     context.callback = trace_with_settings
     return context(call), torch._dynamo.run(call)
