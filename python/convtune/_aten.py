@@ -33,6 +33,11 @@ def plain(x: Any) -> Any:
     return list(map(plain, x)) if isinstance(x, list | tuple) else x
 
 
+def hints(sizes: Any) -> list[int]:
+    """Return the sizes of the call that was traced. One that depends on data has none, and any will do."""
+    return [size.node.hint or 2 if isinstance(size, torch.SymInt) else size for size in sizes]
+
+
 def shape(x: Node) -> list[Any]:
     return [plain(size) for size in x.meta["val"].shape]
 

@@ -111,6 +111,8 @@ class _Tuned(torch.nn.modules.conv._ConvNd):
             return _no_plan("no tuned backend takes the shape")
         if weight.ndim == 3:
             weight = weight[:, :, None].contiguous(memory_format=MEMORY_FORMAT)
+        elif backend in ("torch.packed", "torch.nnpack"):
+            weight = weight.clone()  # they take an address to write to, which the stamp would see
         try:
             return backend, prepare(backend, s, weight.detach(), LAYOUT)
         except UnsupportedError as refusal:

@@ -14,7 +14,7 @@ from torch.utils._sympy.printers import PythonPrinter
 
 from . import _onnx
 from ._arguments import TRANSPOSED, shape_of
-from ._aten import Translation, draws, is_view, plain, require, shape, source
+from ._aten import Translation, draws, hints, is_view, plain, require, shape, source
 from ._backends import BACKENDS, UnsupportedError, prepare
 from ._dispatcher import Dispatcher
 from ._guards import Stamp, decline
@@ -23,12 +23,6 @@ from ._shape import Shape
 
 aten = torch.ops.aten
 WEIGHT = {aten.convolution.default: 1, aten.mm.default: 1, aten.addmm.default: 2}  # its place among the arguments
-
-
-def _hints(sizes: Sequence[Any]) -> list[int]:
-    """Return the sizes of the call that was traced."""
-    return [size.node.hint if isinstance(size, torch.SymInt) else size for size in sizes]
-
 
 _parse = functools.cache(functools.partial(compile, filename="<size>", mode="eval"))
 
@@ -39,7 +33,7 @@ def _evaluate(formula: str, symbols: dict[str, int]) -> Any:
 
 def _order(node: Node) -> list[int]:
     """Return the axes as they lie in memory in eager PyTorch, on which views and the caller rely."""
-    sizes, strides = _hints(node.meta["val"].shape), _hints(node.meta["val"].stride())
+    sizes, strides = hints(node.meta["val"].shape), hints(node.meta["val"].stride())
     return sorted(range(len(sizes)), key=lambda axis: (-strides[axis], -sizes[axis]))
 
 
@@ -124,7 +118,7 @@ class Program:
 
     def _rank(self, node: Any) -> None:
         require(node.args[1] in self.constants, "the weights change from call to call")
-        if len(size := _hints(node.args[0].meta["val"].shape)) == 5:
+        if len(size := hints(node.args[0].meta["val"].shape)) == 5:
             return
         s = _conv_shape(node, size)
         for backend in self.dispatcher.ranking(s, torch.get_num_threads()):
@@ -239,7 +233,7 @@ class Program:
     def choices(self) -> Iterator[tuple[int, tuple[int, ...], Shape | None, str]]:
         """Yield what each layer has lately run: its weight's id, its input's size, its shape and its backend."""
         for i, (node, weight) in enumerate(zip(self.layers, self.weights, strict=True)):
-            size = tuple(_hints(node.all_input_nodes[node.target is aten.addmm.default].meta["val"].shape))
+            size = tuple(hints(node.all_input_nodes[node.target is aten.addmm.default].meta["val"].shape))
             if node in self.theirs:
                 yield weight, size, _conv_shape(node, size), self.theirs[node]
             elif node in self.left:
@@ -251,7 +245,5 @@ class Program:
 
     def stayed(self) -> collections.Counter[tuple[str, str]]:
         """Count the operators that PyTorch computes, by their names and the reasons."""
-        computed = [(source(node), reason) for node, reason in self.left.items() if not is_view(node)]
-        return collections.Counter(
-            (str(call.target).removesuffix(".default"), why) for call, why in dict(computed).items()
-        )
+        calls = {source(node): reason for node, reason in self.left.items() if not is_view(node)}
+        return collections.Counter((str(call.target).removesuffix(".default"), why) for call, why in calls.items())

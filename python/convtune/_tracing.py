@@ -14,7 +14,7 @@ from torch._dynamo import config, convert_frame
 from torch._dynamo.types import ConvertFrameReturn
 from torch._inductor import config as inductor
 
-from ._aten import spread
+from ._aten import hints, spread
 from ._compile import Backend, report, thread
 
 SETTINGS = {
@@ -29,9 +29,7 @@ _serials, _select, _max = itertools.count(), torch._C._select_conv_backend, torc
 
 
 def _select_conv_backend(input: Any, *args: Any, **kwargs: Any) -> Any:
-    sizes = getattr(getattr(input, "fake_mode", None), "shape_env", None)
-    with sizes.suppress_guards() if sizes else contextlib.nullcontext():
-        return _select(input, *args, **kwargs)
+    return _select(input.new_empty_strided(hints(input.shape), hints(input.stride())), *args, **kwargs)
 
 
 def _max_pool1d(
