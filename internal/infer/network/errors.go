@@ -3,13 +3,14 @@ package network
 import (
 	"errors"
 
+	"github.com/convtune/convtune/internal/infer/program"
 	"github.com/convtune/convtune/kernels"
 )
 
 // The kinds of error that callers tell apart. A damaged file is of none.
 var (
 	ErrInput       = errors.New("wrong input")
-	ErrUnsupported = errors.New("unsupported model")
+	ErrUnsupported = program.ErrUnsupported
 	ErrMemory      = kernels.ErrMemory
 )
 

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -9,9 +10,64 @@ import (
 	"github.com/convtune/convtune/internal/infer/program"
 )
 
-var attentions = map[string]*operator{
+const headAttributes = "mask_filter_value num_heads scale unidirectional"
+
+var attentions = withMicrosoft(map[string]*operator{
 	"Attention":       {attributes: "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision", outputs: 4, build: attention},
 	"RotaryEmbedding": {attributes: "interleaved num_heads rotary_embedding_dim", build: rotaryEmbedding},
+}, map[string]*operator{
+	"Attention": {attributes: headAttributes + " do_rotary=0 past_present_share_buffer=0 qkv_hidden_sizes rotary_embedding_dim", build: func(n node) value {
+		all := n.b.MatMul(n.shaped(0, -1, -1, -1), n.shaped(1, -1, -1), false)
+		if n.has(2) {
+			all = n.add(all, n.in(2))
+		}
+		parts := n.with(all).split(2, n.list("qkv_hidden_sizes", noInput, 3, all.Dims[2]/3))
+		return n.attendByHeads(n.with(parts[0].Value, parts[1].Value, parts[2].Value), 3, 4)
+	}},
+	"MultiHeadAttention": {attributes: headAttributes, build: func(n node) value {
+		if !n.has(2) || n.in(0).Rank() != 3 {
+			n.unsupported("has packed inputs")
+		}
+		parts, first := []value{n.in(0), n.ranked(1, 3), n.ranked(2, 3)}, 0
+		for i, part := range parts {
+			if width := part.Dims[2]; n.has(3) && part.Rank() == 3 {
+				n.require(first+width <= n.shaped(3, -1).Size(), "has too short a bias")
+				parts[i], first = n.add(part, n.b.Slice(n.in(3), 0, first, width, 1)), first+width
+			}
+		}
+		return n.attendByHeads(n.with(parts...), 4, 6)
+	}},
+})
+
+// attendByHeads is the rest of ONNX Runtime's operators, given the queries, keys and values. The node's
+// own inputs have a mask of the keys, a bias of the scores as input 5, and no past.
+func (n node) attendByHeads(given node, mask, past int) value {
+	if n.has(past) {
+		n.unsupported("has a past")
+	}
+	query, keys, values := given.heads(0, "num_heads"), given.heads(1, "num_heads"), given.heads(2, "num_heads")
+	scale := cmp.Or(n.float("scale", 0), float32(1/math.Sqrt(float64(query.Dims[3]))))
+	scores, hidden := n.b.MatMul(n.times(query, scale), keys, true), n.float("mask_filter_value", -10000)
+	d := scores.Dims
+	if n.has(5) {
+		scores = n.add(scores, n.in(5))
+	}
+	if n.has(mask) {
+		visible := n.in(mask)
+		switch {
+		case slices.Equal(visible.Dims, d[:1]): // it has lengths
+			visible = program.Each(n.b, below.integers, n.counting(d[3]), n.along(visible, 0, 4))
+		case visible.Rank() == 2 || visible.Rank() == 3:
+			visible = n.b.Reshape(n.real(mask), visible.Dims[0], 1, vector.Size(visible.Dims[1:visible.Rank()-1]), d[3])
+		default:
+			n.unsupported("has a mask of " + graph.FormatDims(visible.Dims))
+		}
+		scores = n.add(scores, n.times(n.not(visible), hidden))
+	}
+	if n.flag("unidirectional") {
+		scores = n.where(program.Each(n.b, atMost.integers, n.diagonals(d[2], d[3]), program.Scalar[int64](0)), scores, scalar(-infinity))
+	}
+	return given.joinHeads(n.b.MatMul(n.softmax(scores, 3), values, false))
 }
 
 // heads returns input i as batch, heads, sequence and width. An attribute counts the heads if they are joined in its last axis.

@@ -11,7 +11,7 @@ import (
 const scatterReductions = "reduction=none|add|mul|max|min"
 
 // Each turns its indices into places in the flattened tensor, which constant indices do only once.
-var indexing = map[string]*operator{
+var indexing = withMicrosoft(map[string]*operator{
 	"Gather":          {attributes: "axis", build: func(n node) value { return n.b.Gather(n.in(0), n.in(1), n.axis(0, n.in(0).Rank())) }},
 	"GatherElements":  {attributes: "axis", build: func(n node) value { return n.gatherElements(n.in(0), n.in(1), n.axis(0, n.in(0).Rank())) }},
 	"GatherND":        {attributes: "batch_dims", build: gatherND},
@@ -21,7 +21,7 @@ var indexing = map[string]*operator{
 	"ReverseSequence": {attributes: "batch_axis=0|1 time_axis=0|1", build: reverseSequence},
 	"OneHot":          {attributes: "axis", build: oneHot},
 	"Trilu":           {attributes: "upper", build: trilu},
-}
+}, map[string]*operator{"Trilu": {attributes: "upper", build: trilu}})
 
 // elementPlaces returns where in a tensor each of the indices points, which replaces its own place along an axis.
 func (n node) elementPlaces(dims []int, indices value, axis int) value {

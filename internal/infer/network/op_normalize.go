@@ -21,15 +21,21 @@ var normalizations = withMicrosoft(map[string]*operator{
 	"Softmax":                      {attributes: "axis", build: func(n node) value { return n.softmax(n.in(0), n.softmaxAxes(n.opset)...) }},
 	"LogSoftmax":                   {attributes: "axis", build: logSoftmax},
 }, map[string]*operator{
-	"SkipLayerNormalization": {attributes: "epsilon", outputs: 4, build: func(n node) value {
+	"SkipLayerNormalization":           skipping(4, func(n node) value { return n.normalizeLayer(1e-12) }),
+	"SkipSimplifiedLayerNormalization": skipping(3, func(n node) value { return n.normalizeSquares(1e-12) }),
+})
+
+// skipping normalises the sum of the first two inputs and a bias. The inputs between them are its parameters.
+func skipping(bias int, normalize func(node) value) *operator {
+	return &operator{attributes: "epsilon", outputs: 4, build: func(n node) value {
 		sum := n.add(n.in(0), n.in(1))
-		if n.has(4) {
-			sum = n.add(sum, n.in(4))
+		if n.has(bias) {
+			sum = n.add(sum, n.in(bias))
 		}
 		n.give(3, n.dtype(0), sum)
-		return n.with(sum, n.in(2), n.optional(3)).normalizeLayer(1e-12)
-	}},
-})
+		return normalize(n.with(sum, n.in(2), n.optional(3)))
+	}}
+}
 
 // centre returns x less its mean, which it finds with the given function, and the variance. It goes by the
 // differences from a sample of x. Their sum is smaller, and rounds less: that of a flat tensor not at all.
@@ -138,10 +144,12 @@ func (n node) normalizeLayer(epsilon float32) value {
 	return y
 }
 
-func rmsNorm(n node) value {
+func rmsNorm(n node) value { return n.normalizeSquares(1e-5) }
+
+func (n node) normalizeSquares(epsilon float32) value {
 	x := n.in(0)
 	square := n.mean(n.mul(x, x), axesFrom(x, n.axis(-1, x.Rank()))...)
-	return n.mul(n.mul(x, n.inverseDeviation(square, 1e-5)), n.in(1))
+	return n.mul(n.mul(x, n.inverseDeviation(square, epsilon)), n.in(1))
 }
 
 func meanVarianceNorm(n node) value {

@@ -99,7 +99,7 @@ func (n node) slide(in, kernel []int, pools bool) []window {
 		if last < 0 && (!pools || n.flag("ceil_mode") || last <= -w.stride) {
 			n.fail("has a kernel that spans %d, on an input of only %d", w.span(), w.in)
 		}
-		w.out = last/w.stride + 1
+		w.out, w.after = last/w.stride+1, w.after-min(last, 0)
 	}
 	return windows
 }

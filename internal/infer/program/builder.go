@@ -87,8 +87,11 @@ func NewBuilder(ctx context.Context, o Options) (*Builder, error) {
 	return &Builder{Origin: new(Origin), Options: o, ctx: ctx, set: set}, err
 }
 
-// ErrInternal is for a fault of this module, which is not allowed to end the process.
-var ErrInternal = errors.New("internal error")
+var (
+	ErrUnsupported = errors.New("unsupported model")
+	// ErrInternal is for a fault of this module, which is not allowed to end the process.
+	ErrInternal = errors.New("internal error")
+)
 
 // failure is what a builder panics with.
 type failure struct{ error }

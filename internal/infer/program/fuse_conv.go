@@ -16,6 +16,9 @@ func fuseConvolutions(g *dag) {
 		if c, ok := v.op.(*convolution); ok {
 			c.fusePadding(v)
 		}
+		if _, ok := v.op.(reshape); ok {
+			reshapeFirst(v)
+		}
 		if v.function() == nil {
 			continue
 		}
@@ -26,6 +29,16 @@ func fuseConvolutions(g *dag) {
 				break
 			}
 		}
+	}
+}
+
+// reshapeFirst swaps a linear layer with a reshaping of its rows, so that what follows can be fused too.
+func reshapeFirst(v *Value) {
+	x, last := v.inputs[0], v.Rank()-1
+	c, ok := x.op.(*convolution)
+	if ok && x.uses == 1 && len(x.inputs) == 1 && c.channels == x.Rank()-1 && last >= 0 && v.Dims[last] == c.shape.M {
+		c.channels, x.Dims = last, vector.With(v.Dims, last, c.shape.C)
+		x.op, v.op, v.origin = v.op, c, x.origin
 	}
 }
 

@@ -92,7 +92,7 @@ func (b *Builder) integers(x *Value) *Value {
 // floats returns an operand of an operation that only has kernels for float32.
 func (b *Builder) floats(x *Value) *Value {
 	if x.Type == vector.Int64 {
-		b.fail("it takes no integers")
+		b.fail("%w: it takes no integers", ErrUnsupported)
 	}
 	return b.Convert(x, vector.Float32)
 }

@@ -120,7 +120,9 @@ func (m *maker) block(x *Value) *Value {
 		order := m.Perm(d[axis])
 		return m.Pick(x, axis, d[axis], func(i int) int { return order[i] })
 	}
-	y := m.MatMul(m.Transpose(x, 0, 2, 3, 1), m.random(1/math.Sqrt(float64(d[1])), d[1], d[1]), m.IntN(2) == 0)
+	rows := m.Transpose(x, 0, 2, 3, 1)
+	given := []*Value{rows, m.Reshape(rows, x.Size()/d[1], d[1])}[m.IntN(2)]
+	y := m.Reshape(m.MatMul(given, m.random(1/math.Sqrt(float64(d[1])), d[1], d[1]), m.IntN(2) == 0), rows.Dims...)
 	return m.Transpose(m.activate(m.Map(vector.Add, y, m.random(1, d[1]))), 0, 3, 1, 2)
 }
 
@@ -194,6 +196,12 @@ func TestBlocksTakeOnlyTheirConvolutions(t *testing.T) {
 		},
 		"uneven padding": func(m *maker, x *Value) *Value {
 			return layer(m, m.Pad(x, []int{0, 0, 0, 0}, []int{0, 0, 1, 1}, Scalar[float32](0)), 0)
+		},
+		"a linear layer on rows, with GELU": func(m *maker, x *Value) *Value {
+			m.Origin = &Origin{Operator: "Conv"}
+			y := m.MatMul(m.Reshape(m.Transpose(x, 0, 2, 3, 1), 81, 8), m.random(1, 8, 8), true)
+			m.Origin = &Origin{Operator: "other"}
+			return m.Transpose(m.Map(vector.GELU, m.Reshape(y, 1, 9, 9, 8)), 0, 3, 1, 2)
 		},
 		"a dense block": func(m *maker, x *Value) *Value {
 			y := layer(m, x, 1)
