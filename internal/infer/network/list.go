@@ -117,12 +117,12 @@ func (l *lister) unknown(dtype graph.DType, dims []int) listed {
 func (l *lister) follow() {
 	both := map[int]bool{} // by the start of the second branch
 	for pc := 0; pc < len(l.instructions); pc++ {
-		switch in := l.instructions[pc]; {
-		case in.op == jump:
+		switch in := l.instructions[pc]; in.op {
+		case jump:
 			if in.within == nil && !both[pc+1] {
 				pc = in.target - 1
 			}
-		case in.op == jumpUnless:
+		case jumpUnless:
 			results, err := l.try(in)
 			holds := true
 			if err == nil {

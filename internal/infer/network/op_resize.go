@@ -137,7 +137,7 @@ func source[T float32 | float64](r resizer, place int) T {
 	case mode == cropping && r.out == 1:
 		return T(r.start+r.end) / 2 * (in - 1)
 	case mode == cropping:
-		return T(T(r.start)*(in-1)) + x*(T(r.end)-T(r.start))*(in-1)/(out-1)
+		return T(r.start)*(in-1) + x*(T(r.end)-T(r.start))*(in-1)/(out-1)
 	case r.out == 1 && (mode == "align_corners" || mode == "pytorch_half_pixel"):
 		return 0
 	case mode == "align_corners":

@@ -105,7 +105,7 @@ func (n node) give(i int, dtype graph.DType, v value) value {
 
 // wants reports whether anything reads an output.
 func (n node) wants(i int) bool {
-	return i < len(n.instruction.outputs) && n.slots[n.instruction.outputs[i]].last >= 0
+	return i < len(n.outputs) && n.slots[n.outputs[i]].last >= 0
 }
 
 // withMicrosoft adds operators of ONNX Runtime's domain to a family.

@@ -236,7 +236,7 @@ func (t *tracer) export(slot int, from tensor, outputs *[]value) exported {
 		e.constant = from.Value
 	default:
 		e.output, *outputs = len(*outputs), append(*outputs, from.Value)
-		t.segment.outputs = append(t.segment.outputs, vector.Array{Type: from.Type, Dims: from.Dims})
+		t.outputs = append(t.outputs, vector.Array{Type: from.Type, Dims: from.Dims})
 	}
 	return e
 }

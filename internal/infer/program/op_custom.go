@@ -61,12 +61,12 @@ func (b *Builder) Convert(x *Value, to vector.Type) *Value {
 	if _, ok := x.op.(integers); ok && to == vector.Float32 {
 		return x.inputs[0]
 	}
-	switch {
-	case x.Type == to:
+	switch x.Type {
+	case to:
 		return x
-	case x.Type == vector.Float32:
+	case vector.Float32:
 		return convert[float32](b, x, to)
-	case x.Type == vector.Int64:
+	case vector.Int64:
 		return convert[int64](b, x, to)
 	}
 	return convert[float64](b, x, to)
