@@ -53,7 +53,7 @@ func TestARunCanBeCancelled(t *testing.T) {
 	for name, parts := range map[string][][]byte{
 		"an endless loop": {ints("count", 1<<50), op("y = Loop count _ x",
 			onnxtest.GraphAttr("body", input("i", ""), input("again", ""), input("in", ""), output("again"), output("in")))},
-		"a long convolution": {ints("size", 1, 64, 400, 400), floats("w", make([]float32, 64*64*81), 64, 64, 9, 9), op("a = Expand x size"), op("y = Conv a w")},
+		"a long convolution":     {ints("size", 1, 64, 400, 400), floats("w", make([]float32, 64*64*81), 64, 64, 9, 9), op("a = Expand x size"), op("y = Conv a w")},
 		"a product of constants": {ints("size", 1<<13, 1<<13), op("a = ConstantOfShape size"), op("y = MatMul a a")},
 	} {
 		m := testutil.Must(onnx.Parse(model(append(parts, input("x", "1"), output("y"))...)))

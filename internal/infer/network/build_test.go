@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	message, str = onnxtest.Message, onnxtest.Text
+	message, str              = onnxtest.Message, onnxtest.Text
 	modelOf, op, nodeFields   = onnxtest.Model, onnxtest.Op, onnxtest.NodeFields
 	input, output, int64s     = onnxtest.Input, onnxtest.Output, onnxtest.Int64s
 	attr, textAttr, graphAttr = onnxtest.Attr, onnxtest.TextAttr, onnxtest.GraphAttr
