@@ -22,8 +22,9 @@ _grad_enabled, _autocast_enabled, _forward_ad = (
     torch.is_autocast_enabled,
     torch.autograd.forward_ad,
 )
-_address, _offset, _unwritten = torch._C._data_address, torch.Tensor.storage_offset, torch._C._is_cow_tensor
-_users = getattr(torch._C, "_storage_Use_Count", lambda _: math.inf)  # old CPU builds lack it
+_C: Any = torch._C
+_address, _offset, _unwritten = _C._data_address, torch.Tensor.storage_offset, _C._is_cow_tensor
+_users = getattr(_C, "_storage_Use_Count", lambda _: math.inf)  # old CPU builds lack it
 _marking, _mark_of = threading.Lock(), operator.attrgetter("_convtune_version")
 
 NOT_FLOAT32, NOT_ON_CPU = "the dtype is not float32", "the input is not on the CPU"
@@ -80,9 +81,9 @@ class Stamp:
         return moved | {i for i, (copy, memory) in self.copies.items() if i not in moved and copy != memory}
 
 
-def _mark(t: torch.Tensor) -> bool:
+def _mark(t: Any) -> bool:
     """Mark a tensor's memory, if no write can then go unnoticed. Other stamps see that from the version beside it."""
-    storage: Any = t.untyped_storage()
+    storage = t.untyped_storage()
     version, marked_at = 0 if t.is_inference() else t._version, vars(storage).setdefault("_convtune_version", None)
     # With the same version, it was no operator that cleared the mark. An array or a view counts as a user.
     alone = _users(storage._cdata) <= 2 and t._use_count() == 1

@@ -95,7 +95,8 @@ def _optimized_class(cls: Any) -> type:
         decline("torch.jit.script undoes optimize()")
         return detach(self)
 
-    eval_frame.skip_code(forward.__code__)  # where its parent runs in Python, a child has graphs of its own
+    # Where its parent runs in Python, a child has graphs of its own.
+    eval_frame.skip_code(forward.__code__)  # type: ignore[attr-defined]
     methods = {"forward": forward, "__reduce_ex__": reduce, "__prepare_scriptable__": prepare_scriptable}
     return type(cls)(cls.__name__, (cls,), methods | {"_convtune": None, "__module__": cls.__module__})
 

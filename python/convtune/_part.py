@@ -25,7 +25,8 @@ def _pytorch_threads() -> Any:
 
 
 def _describe(tensors: list[torch.Tensor]) -> Any:
-    return (Tensor * len(tensors))(*((None, t.dtype is torch.int64, t.ndim, t.shape, t.data_ptr()) for t in tensors))
+    described = [Tensor(None, t.dtype is torch.int64, t.ndim, t.shape, t.data_ptr()) for t in tensors]
+    return (Tensor * len(tensors))(*described)
 
 
 class Part:

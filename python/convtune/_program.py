@@ -185,7 +185,7 @@ class Program:
                 made |= dict.fromkeys(members)
                 made |= {y: graph.call_function(operator.getitem, (call, i)) for i, y in enumerate(outputs)}
             elif node in self.theirs:
-                convolve = self._their_convolution(node, constants[node.args[1]])  # type: ignore[index]
+                convolve = self._their_convolution(node, constants[node.args[1]])
                 made[node] = graph.call_function(convolve, fx.map_arg(node.args[:3], made.__getitem__))
             elif node in wanted and node not in made:
                 made[node] = size(plain(node)) if self._is_size(node) else graph.node_copy(node, made.__getitem__)
