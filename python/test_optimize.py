@@ -241,7 +241,7 @@ class Graphs(Case):
 
     def test_says_what_stays_in_pytorch(self):
         def forward(m, x, scale=1):
-            y = m.b(m.a(x).cumsum(1))
+            y = m.b(functional.interpolate(m.a(x).cumsum(1), None, 1.1))
             return functional.conv2d(y, y[:, :, :1, :1]) * scale if y.sum() > -1e9 else y
 
         plain, x = Custom(forward).eval(), torch.randn(1, 8, 5, 5)

@@ -227,6 +227,8 @@ def _interpolate(t: Translation, x: Node, size: Any, scales: Any, mode: str, cor
         return t.op("Resize", x, None, factors, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
     if mode.startswith("nearest"):  # rounding decides which input is nearest, so PyTorch must say
         require(all(isinstance(length, int) for length in shape(x)[2:] + t.shape[2:]), "its sizes vary")
+        for before, after, scale in zip(shape(x)[2:], t.shape[2:], scales or (), strict=False):
+            require(after not in (before, 2 * before) or after == scale * before)  # or its kernels disagree
         y: Any = x
         for axis in reversed(range(len(t.shape) - 2)):
             places = torch.arange(shape(x)[2 + axis], dtype=torch.float32, device="cpu")[None, None]
