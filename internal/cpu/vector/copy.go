@@ -56,14 +56,11 @@ func (l *stridedLoop) Run(t *Thread, task int) {
 	}
 	for range b.planes {
 		for i := range rows.size {
-			copyStrided(l.data(t, 0, &b.at)[i*rows.steps[0]:], l.data(t, 1, &b.at)[i*rows.steps[1]:], cols.steps[0], cols.steps[1], cols.size)
+			dst, src := l.data(t, 0, &b.at)[i*rows.steps[0]:], l.data(t, 1, &b.at)[i*rows.steps[1]:]
+			for x := range cols.size {
+				dst[x*cols.steps[0]] = src[x*cols.steps[1]]
+			}
 		}
 		b.at.add(&l.plane.steps, 1)
-	}
-}
-
-func copyStrided(dst, src []float32, dstStep, srcStep, count int) {
-	for to, from := 0, 0; count > 0; to, from, count = to+dstStep, from+srcStep, count-1 {
-		dst[to] = src[from]
 	}
 }
