@@ -188,7 +188,13 @@ func TestOptionsSayWhoPicksTheBackends(t *testing.T) {
 	file := model(input("x", "1 16 24 24"), output("y"), floats("w", slices.Repeat([]float32{1}, 16*16*9), 16, 16, 3, 3), op("y = Conv x w"))
 	x := onnx.Tensor{Shape: []int{1, 16, 24, 24}, Float32: make([]float32, 16*24*24)}
 	for i := range x.Float32 {
-		x.Float32[i] = float32(100 + i%37)
+		x.Float32[i] = float32(30_000 + i*i%20_011)
+	}
+	sums := make([]float32, 22*22)
+	for i := range sums {
+		for tap := range 16 * 9 {
+			sums[i] += x.Float32[tap/9*24*24+(i/22+tap%9/3)*24+i%22+tap%3]
+		}
 	}
 	path := filepath.Join(t.TempDir(), "model.json")
 	if err := os.WriteFile(path, testutil.Must(json.Marshal(servertest.Model(t, "blocked"))), 0o600); err != nil {
@@ -202,7 +208,7 @@ func TestOptionsSayWhoPicksTheBackends(t *testing.T) {
 		"winograd": winograd, "a file": convtune.WithModelFile(path), "a server": convtune.WithClient(client), "direct": convtune.WithoutWinograd(),
 	} {
 		y := testutil.Must(testutil.Must(onnx.Parse(file, winograd, option)).Run(map[string]onnx.Tensor{"x": x}))["y"]
-		if rounded := slices.ContainsFunc(y.Float32, func(v float32) bool { return v != float32(int(v)) }); rounded != (name == "winograd") {
+		if rounded := !slices.Equal(y.Float32[:len(sums)], sums); rounded != (name == "winograd") {
 			t.Errorf("%s: rounded is %v", name, rounded)
 		}
 	}
