@@ -27,7 +27,8 @@ func (a *app) compareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "compare OLD NEW [SHAPES...]",
 		Short: "Show what got slower between two runs or two workers",
-		Long: `Compare takes two timing tables, bench JSON files or profiles, in any mix.
+		Long: `Compare takes two timing tables, bench JSON files or profiles, in any mix,
+or two JSON files of run, for a whole network's latency.
 NAME@previous is a profile as it was before its last upgrade.
 
 With --live, OLD and NEW are workers' commands. It times them in turn on SHAPES,

@@ -15,8 +15,12 @@ func runTables(format string, r *netbench.Result) []table {
 	if rows := r.Rows(); format == "csv" {
 		return []table{{header: rows[0], rows: rows[1:]}}
 	}
-	layers := tableOf(r.Layers, []string{"layer", "operator", "size", "backend", "source", "time", "share"}, func(l netbench.Layer) []string {
-		return []string{lastRunes(cmp.Or(l.Name, "-"), 48), l.Operator, l.Size(), cmp.Or(l.Backend, "-"), cmp.Or(string(l.Source), "-"), formatMS(l.TimeMS), percentText(l.Share)}
+	layers := tableOf(r.Layers, []string{"layer", "operator", "size", "backend", "source", "time", "share", "of peak"}, func(l netbench.Layer) []string {
+		ofPeak := "-"
+		if l.OfPeak > 0 {
+			ofPeak = percentText(l.OfPeak)
+		}
+		return []string{lastRunes(cmp.Or(l.Name, "-"), 48), l.Operator, l.Size(), cmp.Or(l.Backend, "-"), cmp.Or(string(l.Source), "-"), formatMS(l.TimeMS), percentText(l.Share), ofPeak}
 	})
 	operators := tableOf(r.Operators, []string{"operator", "layers", "time", "share"}, func(o netbench.Operator) []string {
 		return []string{o.Operator, strconv.Itoa(o.Layers), formatMS(o.TimeMS), percentText(o.Share)}
@@ -35,6 +39,7 @@ func runSummary(r *netbench.Result) table {
 		{"load", formatMS(r.LoadMS)},
 		{"latency", fmt.Sprintf("p50 %s, p90 %s, p99 %s", formatMS(r.Latency.P50), formatMS(r.Latency.P90), formatMS(r.Latency.P99))},
 		{"throughput", fmt.Sprintf("%.1f runs a second, over %s", r.RunsPerSecond, quantity(r.Runs, "run"))},
+		{"arithmetic", fmt.Sprintf("%s of the peak, which is %.1f G multiply-adds a second on one core", percentText(r.OfPeak), r.PeakMACs/1e9)},
 		{"peak memory", fmt.Sprintf("%s, with an arena of %s", text.Bytes(r.PeakMemoryBytes), text.Bytes(r.ArenaBytes))},
 	}
 	if t := r.Tuning; t != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -179,6 +180,40 @@ func TestRunRefusals(t *testing.T) {
 	} {
 		if r := runCLI(t, "", strings.Fields("run net.onnx "+flags)...); r.code == exitOK || !strings.Contains(r.stderr, want) {
 			t.Errorf("%s: exit %d, %s", flags, r.code, r.stderr)
+		}
+	}
+}
+
+func TestRunGivesEachLayersShareOfThePeak(t *testing.T) {
+	inFolderWithNetwork(t)
+	r := runJSON(t, "--input 1x2x900")
+	for _, l := range r.Layers {
+		want := 0.0
+		if l.Operator == "Conv" {
+			want = 2 * 900
+		}
+		if got := l.OfPeak * r.PeakMACs * l.TimeMS / 1000; math.Abs(got-want) > 1e-6*want || r.OfPeak <= 0 {
+			t.Errorf("the share of %s stands for %g multiply-adds, want %g", l.Operator, got, want)
+		}
+	}
+}
+
+func TestCompareGatesOnANetworksLatency(t *testing.T) {
+	inFolderWithNetwork(t)
+	r := runJSON(t, "--input 1x2x9")
+	save := func(name string, p50, p90 float64) {
+		r.Runs, r.Latency.P50, r.Latency.P90 = 100, p50, p90
+		writeFile(t, name, testutil.Must(json.Marshal(r)))
+	}
+	save("old.json", 10, 11)
+	save("same.json", 10.5, 11)
+	save("slow.json", 13, 14)
+	save("noisy.json", 13, 40)
+	r.Inputs[0].Shape = []int{9, 2, 1}
+	save("other.json", 10, 11)
+	for name, want := range map[string]int{"same.json": 0, "slow.json": exitRegression, "noisy.json": exitUnconfirmed, "other.json": 1} {
+		if got := runCLI(t, "", "compare", "old.json", name); got.code != want {
+			t.Errorf("%s gives %+v, want the exit code %d", name, got, want)
 		}
 	}
 }

@@ -95,6 +95,8 @@ func Runs(before, after Run, threshold float64) (*Result, error) {
 	switch a, b := before.stated().Pass, after.stated().Pass; {
 	case a != "" && b != "" && a != b:
 		return nil, fmt.Errorf("the old run is of the %s pass and the new one of the %s pass, which are different work", a, b)
+	case before.Inputs != after.Inputs:
+		return nil, fmt.Errorf("the old run's inputs are %.200s and the new one's %.200s, which are different work", before.Inputs, after.Inputs)
 	case len(pairs) == 0:
 		return nil, errors.New("the two runs have no shape in common")
 	case len(backends) == 0:

@@ -3,6 +3,7 @@ package compare
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/convtune/convtune/internal/bench"
+	"github.com/convtune/convtune/internal/bench/netbench"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/store"
 	"github.com/convtune/convtune/internal/text"
@@ -26,7 +28,7 @@ type Loader struct {
 	Warn     func(string)
 }
 
-// Load reads the timing table or bench JSON file with the given name or, if
+// Load reads the timing table, or the JSON of bench or run, with the given name or, if
 // there is none, the store's profile.
 func (l Loader) Load(name string) (run Run, err error) {
 	err = l.Open(name, func(name string, file io.Reader) (err error) {
@@ -60,8 +62,8 @@ func (l Loader) read(name string, file io.Reader) (Run, error) {
 	if store.HasMagic(head) {
 		return Run{}, fmt.Errorf("%s is a store; give it as --db and name its profiles, or export them with --format csv", name)
 	}
-	text, _ := text.ReadAll(bytes.NewReader(head)) // ReadTable reports what is not text
-	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+	start, _ := text.ReadAll(bytes.NewReader(head)) // ReadTable reports what is not text
+	if !bytes.HasPrefix(bytes.TrimSpace(start), []byte("{")) {
 		table, err := formats.ReadTable(name, in, formats.TimingOptions{Settings: formats.Settings{Pass: l.Pass}, Operator: l.Operator, Warn: l.Warn})
 		if err != nil {
 			return Run{}, err
@@ -72,8 +74,13 @@ func (l Loader) read(name string, file io.Reader) (Run, error) {
 		}
 		return Run{Stated: table.Settings, Operator: table.Operator, Backends: table.InferBackends(), Samples: samples}, nil
 	}
-	r, err := bench.Read(in)
+	var read bytes.Buffer
+	r, err := bench.Read(io.TeeReader(in, &read))
 	if err != nil {
+		var whole netbench.Result
+		if data, _ := text.ReadAll(&read); json.Unmarshal(data, &whole) == nil && whole.Latency.P50 > 0 {
+			return networkRun(&whole), nil
+		}
 		return Run{}, fmt.Errorf("%s: %w", name, err)
 	}
 	// Which profile made the dispatched choices has no bearing on the times.

@@ -21,6 +21,7 @@ type Run struct {
 	Settings  profile.Settings
 	Operator  *profile.Operator
 	Stated    formats.Settings  // what a table says of its settings
+	Inputs    string            // the sizes of a whole network's
 	Instances int               // that ran at once; 0 if unknown
 	Backends  []profile.Backend // all that were tried, even if they have no time
 	Samples   []profile.Sample

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/convtune/convtune/internal/cpu/simd"
 	"github.com/convtune/convtune/internal/decide/stats"
 	"github.com/convtune/convtune/internal/infer/network"
 )
@@ -94,15 +95,25 @@ func (b *Bench) measureSteps(ctx context.Context, r *Result) error {
 			times[i] = append(times[i], milliseconds(d))
 		}
 	}
+	set, err := simd.Active()
+	if err != nil {
+		return err
+	}
+	r.PeakMACs = measurePeak(set, min(b.Duration/10, 100*time.Millisecond))
+	ofPeak := func(macs, ms float64) float64 {
+		return macs / (max(ms, stats.MinTimeUS/1000) / 1000) / r.PeakMACs / float64(b.Threads)
+	}
 	r.Layers, r.Operators = []Layer{}, []Operator{}
-	total := stats.MinTimeUS
+	total, macs := stats.MinTimeUS, 0.0
 	for i, s := range steps {
 		r.Layers = append(r.Layers, Layer{
 			Name: s.Name, Operator: s.Operator, Output: append([]int{}, s.Dims...),
 			Shape: s.Shape, Backend: s.Backend, Source: b.decisions[s.Shape].Source, TimeMS: stats.Median(times[i]),
 		})
-		total += r.Layers[i].TimeMS
+		r.Layers[i].OfPeak = ofPeak(s.MACs, r.Layers[i].TimeMS)
+		total, macs = total+r.Layers[i].TimeMS, macs+s.MACs
 	}
+	r.OfPeak = ofPeak(macs, total)
 	for i, l := range r.Layers {
 		at := slices.IndexFunc(r.Operators, func(o Operator) bool { return o.Operator == l.Operator })
 		if at < 0 {

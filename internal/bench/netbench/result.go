@@ -36,6 +36,9 @@ type Result struct {
 	RunsPerSecond   float64 `json:"runs_per_second"`
 	PeakMemoryBytes int     `json:"peak_memory_bytes"` // that the process has taken from the system
 	ArenaBytes      int     `json:"arena_bytes"`       // of one instance
+	// PeakMACs is the multiply-adds a second that one core reached on operands in L1.
+	PeakMACs float64 `json:"peak_macs_per_second"`
+	OfPeak   float64 `json:"of_peak"` // as a layer's, for all of them together
 
 	Operators []Operator `json:"operators"` // the slowest first
 	Layers    []Layer    `json:"layers"`    // in the order in which they run
@@ -89,6 +92,9 @@ type Layer struct {
 	Source   resolve.Source `json:"source,omitempty"` // of that choice
 	TimeMS   float64        `json:"time_ms"`
 	Share    float64        `json:"share"`
+	// OfPeak is its multiply-adds a second over the peak of its threads. They are counted as
+	// the direct algorithm does them, so Winograd can pass 1.
+	OfPeak float64 `json:"of_peak,omitempty"`
 }
 
 // Size returns a convolution's shape, and the sizes of another layer's output.
@@ -118,6 +124,8 @@ func (r *Result) Rows() [][]string {
 	add("summary", "p99", r.Latency.P99, "ms")
 	add("summary", "throughput", r.RunsPerSecond, "runs/s")
 	add("summary", "peak_memory", float64(r.PeakMemoryBytes)/(1<<20), "MiB")
+	add("summary", "peak", r.PeakMACs/1e9, "GMAC/s")
+	add("summary", "of_peak", r.OfPeak, "")
 	if t := r.Tuning; t != nil {
 		add("tuning", "before", t.BeforeMS, "ms")
 		add("tuning", "after", t.AfterMS, "ms")
@@ -135,6 +143,11 @@ func (r *Result) Rows() [][]string {
 	for _, l := range r.Layers {
 		add("layer", l.Name, l.TimeMS, "ms")
 		copy(rows[len(rows)-1][2:], []string{l.Operator, l.Backend, l.Size()})
+	}
+	for _, l := range r.Layers {
+		if l.OfPeak > 0 {
+			add("of_peak", l.Name, l.OfPeak, "")
+		}
 	}
 	return rows
 }

@@ -218,7 +218,7 @@ func (c *convolution) lower(p *planner, v *Value, in []vector.View) vector.View 
 		p.allowInPlace(dst, []vector.View{in[1], in[0]}, 1)
 	}
 	step := p.step(t.run, dst, in...)
-	step.Shape, step.Backend = shape, backend
+	step.Shape, step.Backend, step.MACs = shape, backend, c.work(v)
 	return dst
 }
 
@@ -238,6 +238,6 @@ func (c variableConvolution) lower(p *planner, v *Value, in []vector.View) vecto
 			return err
 		}
 		return t.run(w)
-	}, dst, in[0], weights)
+	}, dst, in[0], weights).MACs = c.work(v)
 	return dst
 }

@@ -45,7 +45,7 @@ func (matMul) work(v *Value) float64 {
 	return float64(v.Size()) * float64(x.Dims[x.Rank()-1])
 }
 
-func (matMul) lower(p *planner, v *Value, in []vector.View) vector.View {
+func (op matMul) lower(p *planner, v *Value, in []vector.View) vector.View {
 	row, col := v.Rank()-2, v.Rank()-1
 	adjacent := func(m vector.View, fromEnd int) bool {
 		axis := len(m.Dims) - fromEnd
@@ -61,6 +61,6 @@ func (matMul) lower(p *planner, v *Value, in []vector.View) vector.View {
 		in[i] = m.Expand(slices.Concat(v.Dims[:row], m.Dims[len(m.Dims)-2:]))
 	}
 	dst := p.destination(v, rowMajor(col+1), func(place vector.View) bool { return adjacent(place, 1) })
-	p.loop(vector.MatMul(p.set, dst, in[0], in[1]), dst, in...)
+	p.loop(vector.MatMul(p.set, dst, in[0], in[1]), dst, in...).MACs = op.work(v)
 	return dst
 }

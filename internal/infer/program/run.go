@@ -32,6 +32,7 @@ type Step struct {
 	Dims    []int      // of what it writes
 	Shape   conv.Shape // of a convolution
 	Backend string     // that runs it
+	MACs    float64    // of a convolution or a matrix product, computed directly
 
 	loop vector.Loop
 	run  func(*Workspace) error // if there is no loop
