@@ -313,6 +313,8 @@ class Graphs(Case):
             self.assert_close(fast(x), plain(x), check_stride=True)
             transposed = "blocked" if first == "torch.nnpack" else first
             self.assertEqual([c.backend for c in convtune.choices(fast)], [first, transposed, first])
+        torch.compile(plain, backend="convtune", options={"model_file": "native.json"})(x)
+        self.assertEqual([c.backend for c in convtune.choices(plain)], ["native"] * 3)
 
     def test_tunes_into_a_store_that_a_server_then_answers_from(self):
         plain, x, store = Block(), torch.randn(1, 8, 20, 20), self.folder / "my store.db"
