@@ -22,12 +22,12 @@ func (s *Server) getDispatch(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.shape == "" {
-		return badRequest("shape is missing; try /dispatch?shape=1,64,56,56,128,3,3,1,1,1,1,1")
-	}
 	from, err := s.selection(r.query)
 	if err != nil {
 		return err
+	}
+	if r.shape == "" {
+		return badRequest("shape is missing; try /dispatch?%s", from.Profile.ExampleQuery())
 	}
 	shape, err := from.Profile.Op().Parse(r.shape)
 	if err != nil {

@@ -21,7 +21,7 @@ const (
 
 // getPage shows the report, and the answer for the shape that its form sent.
 func (s *Server) getPage(c echo.Context) error {
-	r, err := parseRequest(c, []string{"profile", "shape", "max_workspace"})
+	r, err := parseRequest(c, []string{"profile", "operator", "shape", "max_workspace"})
 	if err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (s *Server) getPage(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	status, form := http.StatusOK, report.Form{Profile: r.Profile, Shape: r.shape, MaxWorkspace: r.options().MaxWorkspace}
+	status, form := http.StatusOK, report.Form{Profile: r.Profile, Operator: r.Operator, Shape: r.shape, MaxWorkspace: r.options().MaxWorkspace}
 	if r.shape != "" { // past the cache, since a person's query is not traffic to refine for
 		if err := form.Try(from.Resolver); err != nil {
 			status, form.Error = describe(err)

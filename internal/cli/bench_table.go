@@ -43,7 +43,10 @@ func writeBench(w io.Writer, format string, r *bench.Result) error {
 		}
 	}
 	if r.Operator == nil {
-		tables = append(tables, table{rows: [][]string{{"* Counts only the convolutions. `convtune run` times a whole network."}}})
+		return writeTables(w, append(tables, table{rows: [][]string{{"* Counts only the convolutions. `convtune run` times a whole network."}}})...)
+	}
+	for i := range tables { // its work has no known unit, and its worker checks the results
+		tables[i].drop("gflop/s", "error", "images/s*")
 	}
 	return writeTables(w, tables...)
 }
@@ -115,13 +118,9 @@ func timingCells(t bench.Timing) []string {
 	if t.Status != profile.OK {
 		return []string{cmp.Or(string(t.Status), "-"), "-", "-", "-", "-", "-"}
 	}
-	speed := "-"
-	if t.GFLOPS > 0 {
-		speed = fmt.Sprintf("%.1f", t.GFLOPS)
-	}
 	return []string{
 		text.Duration(t.TimeUS), fmt.Sprintf("%.1f%%", 100*t.SpreadUS/t.TimeUS), text.Duration(t.SetupUS),
-		text.Bytes(t.ScratchBytes), speed, fmt.Sprintf("%.0e", t.Error),
+		text.Bytes(t.ScratchBytes), fmt.Sprintf("%.1f", t.GFLOPS), fmt.Sprintf("%.0e", t.Error),
 	}
 }
 

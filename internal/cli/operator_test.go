@@ -177,6 +177,7 @@ func TestAStoreAndAServerKeepOperatorsApart(t *testing.T) {
 		"dispatch " + both + " --operator first --profile odd":            "is for operator odd",
 		"dispatch net:resnet18 --operator first":                          "are for convolutions",
 		"import like.csv --operator third":                                "as in --fields",
+		"import like.csv --operator third --fields c,z":                   `"c,h,w,m,k,x_us,y_us" has no column z`,
 		"import like.csv --fields c":                                      "--fields needs --operator",
 		"import like.csv --operator third --fields c,c":                   "two fields called c",
 		"import like.csv --operator third --fields c=1..4":                "c is 8, which is out of range",
@@ -198,6 +199,14 @@ func TestAStoreAndAServerKeepOperatorsApart(t *testing.T) {
 				t.Errorf("%s: the client gives %+v, %v, and the server %s", operator, d, err, served)
 			}
 		}
+		for query, want := range map[string]string{
+			"/dispatch?operator=first":        "try /dispatch?operator=first",
+			"/?operator=second&shape=" + both: `name="operator" value="second"`,
+		} {
+			if got := get(t, s.URL+query); !strings.Contains(got, want) {
+				t.Errorf("%s: no %q in\n%.500s", query, want, got)
+			}
+		}
 		if d, err := client.Decide(testutil.Must(conv.Parse(both))); err != nil || d.Profile != "embedded" {
 			t.Errorf("a convolution gets %+v, %v", d, err)
 		}
@@ -206,6 +215,24 @@ func TestAStoreAndAServerKeepOperatorsApart(t *testing.T) {
 		}
 		client.Close()
 		s.Stop()
+	}
+}
+
+func TestALaterTableJoinsItsOperatorsProfile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeText(t, "first.csv", "M,N,K,a_us,b_us\n2,3,N,1,2\n4,5,T,2,1\n")
+	writeText(t, "second.csv", "K,N,M,a_us,b_us\nfalse,7,6,1,2\n")
+	if r := runCLI(t, "", "import", "first.csv"); !strings.Contains(r.stderr, "--operator") {
+		t.Errorf("without an operator, the import gives %+v", r)
+	}
+	mustRun(t, strings.Fields("import first.csv --operator gemm --fields M,N,K")...)
+	mustRun(t, strings.Fields("import second.csv --operator gemm --fields K,N,M")...)
+	var shapes []string
+	for _, s := range soleProfile(t, "convtune.db").Samples() {
+		shapes = append(shapes, s.Key().String())
+	}
+	if slices.Sort(shapes); !slices.Equal(shapes, []string{"M=2,N=3,K=0", "M=4,N=5,K=1", "M=6,N=7,K=0"}) {
+		t.Errorf("the profile has %q", shapes)
 	}
 }
 
@@ -261,6 +288,9 @@ func TestAWorkersOperatorGoesFromTuningToEveryUse(t *testing.T) {
 	if r := run("bench len=8,from=0 --operator sum --runs 1 --format json -o b.json"); r.code != exitOK {
 		t.Errorf("bench gives %+v", r)
 	}
+	if r := run("bench len=8,from=0 --operator sum --runs 1"); !strings.Contains(r.stdout, "SCRATCH  CHOICE") || strings.Contains(r.stdout, "IMAGES") {
+		t.Errorf("bench has a convolution's columns: %+v", r)
+	}
 	for _, args := range [][]string{{"b.json", "b.json"}, {"--live", sumWorker, sumWorker, "len=8,from=0", "--operator=sum", "--threshold=1000x"}} {
 		if got := mustRun(t, append([]string{"compare"}, args...)...); !strings.Contains(got, "Shapes compared: 1.") {
 			t.Errorf("compare %v gives %s", args, got)
@@ -277,6 +307,11 @@ func TestAWorkersOperatorGoesFromTuningToEveryUse(t *testing.T) {
 		if r := run(line); r.code == exitOK || !strings.Contains(r.stderr, want) {
 			t.Errorf("%s: got %+v, want %q", line, r, want)
 		}
+	}
+	// The table's declaration counts, though the store has the fields' names.
+	mustRun(t, strings.Fields("export --operator sum --format csv -o sum.csv")...)
+	if got := mustRun(t, strings.Fields("import sum.csv --operator sum --format json")...); !strings.Contains(got, "from<len") && !strings.Contains(got, `from\u003clen`) {
+		t.Errorf("the import has lost the operator's rule:\n%s", got)
 	}
 }
 

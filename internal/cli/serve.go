@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net"
-	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -17,7 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/convtune/convtune/internal/decide/resolve"
-	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/server"
 	"github.com/convtune/convtune/tuner"
@@ -163,14 +161,5 @@ func (a *app) announce(address *net.TCPAddr, hasToken bool) error {
 	}
 	base := "http://" + net.JoinHostPort(host, strconv.Itoa(address.Port))
 	a.notef("serving profile %s on %s", r.Profile.Name, base)
-	return a.send(strings.NewReader(fmt.Sprintf("curl %s'%s/dispatch?%s'\n", header, base, exampleQuery(r.Profile))))
-}
-
-func exampleQuery(p *snapshot.Profile) string {
-	if p.Operator != nil {
-		for shape := range p.Measured.Shapes() {
-			return "operator=" + p.Operator.Name + "&shape=" + strings.NewReplacer("%2C", ",", "%3D", "=").Replace(url.QueryEscape(shape.String()))
-		}
-	}
-	return "shape=1,64,56,56,128,3,3,1,1,1,1,1"
+	return a.send(strings.NewReader(fmt.Sprintf("curl %s'%s/dispatch?%s'\n", header, base, r.Profile.ExampleQuery())))
 }

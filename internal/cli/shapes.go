@@ -89,9 +89,9 @@ The embedded networks are ` + strings.Join(fuzzer.Networks(), ", ") + ".",
 }
 
 func layerTable(op operator.Operator, layers []profile.Layer) table {
-	t, perUnit := table{header: []string{"shape", "count", "mflop"}}, 2.0
+	t, format, scale := table{header: []string{"shape", "count", "mflop"}}, "%.1f", 2e-6
 	if op != operator.Conv {
-		t.header[2], perUnit = "work, millions", 1
+		t.header[2], format, scale = "work", "%.0f", 1
 	}
 	if slices.ContainsFunc(layers, func(l profile.Layer) bool { return l.Names != nil }) {
 		t.header = append(t.header, "layers")
@@ -101,7 +101,7 @@ func layerTable(op operator.Operator, layers []profile.Layer) table {
 		if len(l.Names) > 1 {
 			names += fmt.Sprintf(" and %d more", len(l.Names)-1)
 		}
-		row := []string{l.Key().String(), strconv.Itoa(l.Count), fmt.Sprintf("%.1f", perUnit*op.Work(l.Key())/1e6), names}
+		row := []string{l.Key().String(), strconv.Itoa(l.Count), fmt.Sprintf(format, scale*op.Work(l.Key())), names}
 		t.rows = append(t.rows, row[:len(t.header)])
 	}
 	return t

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -16,6 +17,18 @@ type table struct {
 	// the rows. A list of labels and values has none.
 	header []string
 	rows   [][]string
+}
+
+// drop removes those of some columns that the table has.
+func (t *table) drop(titles ...string) {
+	for _, title := range titles {
+		if i := slices.Index(t.header, title); i >= 0 {
+			t.header = slices.Concat(t.header[:i], t.header[i+1:])
+			for j, row := range t.rows {
+				t.rows[j] = slices.Delete(row, i, i+1)
+			}
+		}
+	}
 }
 
 // tableOf returns a table with a row for each item, or an empty one if there is none.

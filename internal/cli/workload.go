@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -69,18 +71,23 @@ func (a *app) fieldsFlag(cmd *cobra.Command) func() (*profile.Operator, error) {
 			return nil, usagef("--fields needs --operator, with a name other than %s", workload.Conv)
 		case o == nil:
 			return nil, nil
-		case *list == "":
-			stored, err := a.storedProfile()
-			if err != nil { // the table may declare them
-				return o, nil //nolint:nilerr // as said
-			}
-			*list = strings.Join(stored.Operator.FieldNames(), ",")
+		}
+		var known []string
+		if stored, err := a.storedProfile(); err == nil {
+			known = stored.Operator.FieldNames()
+		}
+		if *list = cmp.Or(*list, strings.Join(known, ",")); *list == "" { // the table may declare them
+			return o, nil
 		}
 		if o.Fields, err = operator.ParseRanges(*list); err == nil {
 			err = o.Check()
 		}
 		if err != nil {
 			return nil, usagef("--fields: %w", err)
+		}
+		// The same fields in another order would start a second profile.
+		if slices.Equal(slices.Sorted(slices.Values(known)), slices.Sorted(slices.Values(o.FieldNames()))) {
+			slices.SortFunc(o.Fields, func(a, b profile.Field) int { return slices.Index(known, a.Name) - slices.Index(known, b.Name) })
 		}
 		return o, nil
 	}

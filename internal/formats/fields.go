@@ -58,13 +58,13 @@ func (h *header) findFields() error {
 			h.sizes = nil
 			return nil
 		default:
-			return fmt.Errorf("the header has no column %s; the fields of %s are %s", name, h.operator.Name, operator.FormatRanges(h.operator.Fields))
+			return fmt.Errorf("the header %.200q has no column %s; the fields of %s are %s", strings.Join(h.titles, ","), name, h.operator.Name, operator.FormatRanges(h.operator.Fields))
 		}
 	}
 	return nil
 }
 
-// readOperator takes the table's own declaration, unless the command has given the fields.
+// readOperator takes the table's own declaration, unless the command has given other fields, or ranges.
 func (h *header) readOperator(cell string) error {
 	var own profile.Operator
 	if cell == "" && h.operator != nil { // as in the later rows of a table
@@ -79,7 +79,7 @@ func (h *header) readOperator(cell string) error {
 	switch {
 	case h.operator != nil && h.operator.Name != own.Name, h.operator == nil && h.shapesOnly:
 		return fmt.Errorf("the table is for the operator %s, not for %s", own.Name, operator.Name(h.operator))
-	case h.operator == nil || h.operator.Fields == nil:
+	case h.operator == nil || h.operator.Fields == nil || operator.FormatRanges(h.operator.Fields) == strings.Join(own.FieldNames(), ","):
 		h.operator = &own
 	}
 	return nil
@@ -112,10 +112,8 @@ func (s *sheet) fields(cells []string) (profile.Shape, error) {
 	names, values := make([]string, len(s.sizes)), make([]int, len(s.sizes))
 	for i, column := range s.sizes {
 		cell := cells[column.index]
-		v, err := s.notation.integer(cell)
-		if truth := slices.Index([]string{"false", "true"}, strings.ToLower(cell)); truth >= 0 {
-			v = truth
-		} else if err != nil {
+		v, err := s.number(cell, true)
+		if err != nil {
 			return nil, fmt.Errorf("%s is %.20q, but %w", s.titles[column.index], cell, err)
 		}
 		names[i], values[i] = column.names[0], v

@@ -341,7 +341,7 @@ func (h *header) checkRequired() error {
 			h.sizes = nil
 			return nil
 		}
-		return fmt.Errorf("the header has no column %s; a table needs c, h, w, m, kh and kw", name)
+		return fmt.Errorf("the header has no column %s; a table needs c, h, w, m, kh and kw, unless it is for another --operator", name)
 	}
 	return nil
 }

@@ -230,7 +230,7 @@ func (s *sheet) shape(cells []string) (conv.Shape, error) {
 				delete(s.values, name)
 				continue
 			}
-			v, err := s.size(name, parts[i])
+			v, err := s.number(parts[i], name == "transposed")
 			if err != nil {
 				return conv.Shape{}, fmt.Errorf("%s is %.20q, but %w", s.titles[column.index], cell, err)
 			}
@@ -270,10 +270,12 @@ func axesOf(cell string) []string {
 	return strings.FieldsFunc(cell, func(r rune) bool { return strings.ContainsRune("xX×, ()[]", r) })
 }
 
+// truthValues also suit BLAS, whose N is an operand as it is, and T a transposed one.
 var truthValues = map[string]int{"false": 0, "no": 0, "n": 0, "f": 0, "true": 1, "yes": 1, "y": 1, "t": 1}
 
-func (s *sheet) size(name, cell string) (int, error) {
-	if name == "transposed" {
+// number reads a field of a shape.
+func (s *sheet) number(cell string, mayBeTruth bool) (int, error) {
+	if mayBeTruth {
 		if v, ok := truthValues[strings.ToLower(cell)]; ok {
 			return v, nil
 		}

@@ -12,9 +12,9 @@ const maxRanked = 10
 
 // Form is the state of the form that tries a shape.
 type Form struct {
-	Profile, Shape string
-	MaxWorkspace   *int64
-	Error          string
+	Profile, Operator, Shape string
+	MaxWorkspace             *int64
+	Error                    string
 
 	Decision *resolve.Decision
 	Omitted  int             // from the end of its ranking

@@ -33,7 +33,10 @@ func (a axis) value(at float64) int        { return int(math.Round(math.Exp2(at)
 
 func (a axis) ticks() (list plot.ConstantTicks) {
 	for at := 0.0; at <= a.length; at += math.Ceil(a.length / 6) {
-		value := max(int(math.Exp2(at))*min(int(at), 1), a.least)
+		value := a.value(at)
+		if a.least == 0 && value > 1 && value < a.value(a.length) { // 16 reads better than 15
+			value++
+		}
 		list = append(list, plot.Tick{Value: a.place(float64(value)), Label: shortCount(value)})
 	}
 	return list

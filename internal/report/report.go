@@ -125,7 +125,7 @@ func Build(in Input) (*Page, error) {
 	return &Page{Title: in.Profile.Name, Example: example, Head: head, Sections: sections, Colours: colours, origin: origin}, nil
 }
 
-// Write writes the page. A form asks for the same address, with the parameters shape, max_workspace and profile.
+// Write writes the page. A form asks for the same address, with the parameters of a [Form].
 func (p *Page) Write(w io.Writer, frame Frame) error {
 	return templates.ExecuteTemplate(w, "page", struct {
 		*Page

@@ -18,7 +18,7 @@ func Duration(us float64) string {
 		return fmt.Sprintf("%.3g µs", us)
 	case us < 999.5e3:
 		return fmt.Sprintf("%.3g ms", us/1e3)
-	case us < 100e6:
+	case us < 100e6 || us > 1e12:
 		return fmt.Sprintf("%.3g s", us/1e6)
 	}
 	return fmt.Sprintf("%.0f s", us/1e6)

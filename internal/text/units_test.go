@@ -4,7 +4,7 @@ import "testing"
 
 func TestDuration(t *testing.T) {
 	for us, want := range map[float64]string{
-		0.25: "0.25 µs", 999.4: "999 µs", 999.6: "1 ms", 2950: "2.95 ms", 1.5e6: "1.5 s", 4321e6: "4321 s",
+		0.25: "0.25 µs", 999.4: "999 µs", 999.6: "1 ms", 2950: "2.95 ms", 1.5e6: "1.5 s", 4321e6: "4321 s", 7.72e71: "7.72e+65 s",
 	} {
 		if got := Duration(us); got != want {
 			t.Errorf("Duration(%v) = %q, want %q", us, got, want)

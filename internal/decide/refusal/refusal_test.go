@@ -2,14 +2,17 @@ package refusal
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/text/expr"
+	"github.com/convtune/convtune/profile"
 )
 
 func fuzzed(seed uint64, n int) (shapes [][]int64) {
@@ -68,6 +71,27 @@ func learnOne(planted string, noise float64, rng *rand.Rand, shapes [][]int64) [
 		}
 	}
 	return convolution.learn(len(shapes), func(i int) []int64 { return shapes[i] }, 1, func(shape, _ int) Outcome { return outcomes[shape] })[0]
+}
+
+func TestAnotherOperatorsLimitsAreLearned(t *testing.T) {
+	op := &profile.Operator{Name: "other"}
+	for _, name := range []string{"a", "b", "c", "huge", "vast"} {
+		op.Fields = append(op.Fields, profile.Field{Name: name, Min: 1, Max: profile.FieldLimit})
+	}
+	rng, shapes := rand.New(rand.NewPCG(1, 1)), make([]profile.Shape, 1000)
+	size := func(limit float64) int { return int(math.Pow(limit, rng.Float64())) }
+	for i := range shapes {
+		shapes[i] = profile.NewFields(op.FieldNames(), []int{size(2048), size(2048), size(2048), size(profile.FieldLimit), size(profile.FieldLimit)})
+	}
+	for _, planted := range []string{"281474976710656%a==0", "b*c%16==0", "a%b==0"} {
+		truth := conv.Rule{conv.Condition(expr.MustParse(planted))}
+		rule := Learn(op, shapes, 1, func(i, _ int) Outcome {
+			return map[bool]Outcome{true: Ran, false: Refused}[profile.Allows(truth, shapes[i])]
+		})[0]
+		if !slices.Equal(rule, truth) {
+			t.Errorf("%s is learned as %v", planted, rule)
+		}
+	}
 }
 
 // trial is the shares of unseen shapes that a rule learned from 1,000 wrongly allows and excludes.

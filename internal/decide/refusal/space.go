@@ -18,14 +18,31 @@ var convolution = space{expr.Conv, []expr.Expr{
 	expr.MustParse("n*m*pixels"), expr.MustParse("m*cin*taps"), expr.MustParse("cin*taps*pixels"), expr.MustParse("n*m*cin*taps*pixels"),
 }}
 
+// spaceOf takes any other operator's sizes to be the products of two of its first fields, as a matrix's is.
+func spaceOf(op *profile.Operator) space {
+	const maxMultiplied = 6
+	if op == nil {
+		return convolution
+	}
+	in := space{scope: op.Scope()}
+	var fields []expr.Expr
+	for _, v := range in.scope.Variables {
+		if v.Min < 1 || len(fields) == maxMultiplied {
+			continue
+		}
+		for _, earlier := range fields {
+			in.sizes = append(in.sizes, expr.Mul.Of(earlier, expr.Var(v.Name)))
+		}
+		fields = append(fields, expr.Var(v.Name))
+	}
+	return in
+}
+
 // Learn returns a rule for each of some backends of an operator. The shapes must be in
 // random order, since only the first few thousand that a backend tried may count.
 func Learn(op *profile.Operator, shapes []profile.Shape, backends int, outcome func(shape, backend int) Outcome) []conv.Rule {
-	in, rules := convolution, make([]conv.Rule, backends)
-	if op != nil {
-		in = space{scope: op.Scope()}
-	}
-	for b, clauses := range in.learn(len(shapes), func(i int) []int64 { return fieldsOf(shapes[i]) }, backends, outcome) {
+	rules := make([]conv.Rule, backends)
+	for b, clauses := range spaceOf(op).learn(len(shapes), func(i int) []int64 { return fieldsOf(shapes[i]) }, backends, outcome) {
 		for _, c := range clauses {
 			rules[b] = append(rules[b], conv.Condition(c))
 		}

@@ -20,10 +20,14 @@ const (
 	relationCost  = 2 // kh==kw
 	divisorCost   = 4 // h%sh==0
 	remainderCost = 8 // kh%4==3
+	powerCost     = 8 // largestPower%n==0
 )
 
 // steps is the most values of a variable that are tried as a bound, and for equality.
 const steps = 16
+
+// largestPower is divisible by the powers of two alone, which rules have no other way to name.
+const largestPower = 1 << 48
 
 var moduli = []int64{2, 4, 8, 16, 32, 64, 3, 5, 6, 7, 12, 24, 48, 128, 256}
 
@@ -101,6 +105,7 @@ func (t *table) addVariable(v *variable, scope *expr.Scope, shapes [][]int64) {
 	}
 	switch same := slices.IndexFunc(t.variables, func(other *variable) bool { return slices.Equal(other.values, v.values) }); {
 	case slices.Min(v.values) == slices.Max(v.values):
+	case slices.Max(v.values) >= 1<<53: // a larger number is not exact
 	case same < 0:
 		t.variables = append(t.variables, v)
 	case v.isField:
@@ -133,12 +138,15 @@ func (t *table) addConstants(v *variable) {
 	for _, value := range inner[:min(len(inner), steps)] {
 		equals(value, valueCost)
 	}
-	leaves := func(modulus, remainder int64, cost float64) {
-		holds := func(value float64) bool { return int64(value)%modulus == remainder }
+	pattern := func(e expr.Expr, cost float64, holds func(value float64) bool) {
 		if i := slices.IndexFunc(distinct, holds); i >= 0 && slices.ContainsFunc(distinct[i+1:], holds) { // one value is no pattern
-			t.add(expr.Eq.Of(expr.Rem.Of(x, expr.Int(modulus)), expr.Int(remainder)), v.cost+cost, func(row int) bool { return holds(values[row]) })
+			t.add(e, v.cost+cost, func(row int) bool { return holds(values[row]) })
 		}
 	}
+	leaves := func(modulus, remainder int64, cost float64) {
+		pattern(expr.Eq.Of(expr.Rem.Of(x, expr.Int(modulus)), expr.Int(remainder)), cost, func(value float64) bool { return int64(value)%modulus == remainder })
+	}
+	pattern(expr.Eq.Of(expr.Rem.Of(expr.Int(largestPower), x), expr.Int(0)), powerCost, func(value float64) bool { return value != 0 && largestPower%int64(value) == 0 })
 	for _, modulus := range moduli {
 		leaves(modulus, 0, multipleCost)
 		for remainder := int64(1); remainder < modulus && modulus <= 4; remainder++ {

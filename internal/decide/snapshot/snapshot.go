@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -234,4 +235,14 @@ func (r Refusals) Implied(p profile.Profile) (names []string) {
 func Runs(b profile.Backend, shape profile.Shape, sample profile.Sample) bool {
 	m, measured := sample.Of(b.Name)
 	return (!measured || !m.Status.Failed()) && (b.Inferred || b.Supports(shape))
+}
+
+// ExampleQuery returns the parameters of a request to /dispatch that is valid for the profile's operator.
+func (p *Profile) ExampleQuery() string {
+	if p.Operator != nil {
+		for shape := range p.Measured.Shapes() {
+			return "operator=" + p.Operator.Name + "&shape=" + strings.NewReplacer("%2C", ",", "%3D", "=").Replace(url.QueryEscape(shape.String()))
+		}
+	}
+	return "shape=1,64,56,56,128,3,3,1,1,1,1,1"
 }
