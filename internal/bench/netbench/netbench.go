@@ -1,11 +1,10 @@
 // Package netbench times whole networks: their latency and throughput, each of
-// their layers, and ONNX Runtime beside them.
+// their layers, and other runtimes beside them.
 package netbench
 
 import (
 	"context"
 	"fmt"
-	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -16,6 +15,7 @@ import (
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/formats"
+	"github.com/convtune/convtune/internal/infer/memory"
 	"github.com/convtune/convtune/internal/infer/network"
 	"github.com/convtune/convtune/model"
 	"github.com/convtune/convtune/profile"
@@ -29,6 +29,8 @@ type Config struct {
 	Seed    uint64
 	Threads int
 
+	MaxMemory int64 // 0 is the default
+
 	Instances int // that run at once
 	Warmup    int // untimed runs of each
 	Duration  time.Duration
@@ -39,9 +41,11 @@ type Config struct {
 type Bench struct {
 	Config
 	network         *network.Network
-	plan            *network.Plan
+	first           network.Trace
 	inputs, outputs []network.Tensor
 	loadTime        time.Duration
+	guess           guess
+	guessed         string // a warning, if sizes were
 
 	resolver  *resolve.Resolver
 	mu        sync.Mutex // guards decisions, which a convolution with computed weights makes as it runs
@@ -49,23 +53,48 @@ type Bench struct {
 }
 
 // Open loads the network, with the backends that the resolver decides on, and runs it once.
-func Open(c Config, resolver *resolve.Resolver) (b *Bench, err error) {
+// Without a resolver, it loads as package onnx does, and only for comparisons.
+func Open(ctx context.Context, c Config, resolver *resolve.Resolver) (b *Bench, err error) {
 	b = &Bench{Config: c, resolver: resolver, decisions: map[conv.Shape]resolve.Decision{}}
 	start := time.Now()
-	if b.network, err = network.Load(c.Model, resolve.ConvOptions{Threads: c.Threads, Rank: b.rank}); err != nil {
+	if b.network, err = network.Load(c.Model, b.options()); err != nil {
 		return nil, err
 	}
 	b.loadTime = time.Since(start)
-	if b.inputs, err = c.makeInputs(b.network.Inputs); err != nil {
-		return nil, err
+	err = b.firstRun(ctx)
+	b.loadTime += b.first.Planning
+	return b, err
+}
+
+func (b *Bench) options() resolve.ConvOptions {
+	o := resolve.ConvOptions{Threads: b.Threads, MaxMemory: b.MaxMemory}
+	if b.resolver != nil {
+		o.Rank = b.rank
 	}
-	start = time.Now()
-	if b.plan, err = b.network.Plan(b.inputs); err != nil {
-		return nil, err
+	return o
+}
+
+// prepare makes the inputs, and times their first run, which plans for them.
+func (b *Bench) prepare(ctx context.Context) (took time.Duration, err error) {
+	if b.inputs, err = b.makeInputs(); err != nil {
+		return 0, err
 	}
-	b.loadTime += time.Since(start)
+	return b.runInputs(ctx, nil)
+}
+
+func (b *Bench) runInputs(ctx context.Context, trace *network.Trace) (took time.Duration, err error) {
 	b.outputs = make([]network.Tensor, len(b.network.Outputs))
-	return b, b.plan.Run(b.outputs, b.inputs, nil)
+	start := time.Now()
+	err = b.network.Run(ctx, b.outputs, b.inputs, trace)
+	return time.Since(start), err
+}
+
+// Sizes returns the inputs as the model declares them, with [network.Open] for an open size, and as they run.
+func (b *Bench) Sizes() (declared, actual []Tensor) {
+	for _, in := range b.network.Inputs {
+		declared = append(declared, Tensor{in.Name, network.Sizes(in)})
+	}
+	return declared, describe(b.network.Inputs, b.inputs)
 }
 
 func (b *Bench) rank(s conv.Shape, _ resolve.ConvOptions) (ranking []model.Choice, err error) {
@@ -81,7 +110,7 @@ func (b *Bench) rank(s conv.Shape, _ resolve.ConvOptions) (ranking []model.Choic
 
 // Layers returns the distinct convolutions that the network runs, its matrix products among them.
 func (b *Bench) Layers() (layers []profile.Layer) {
-	for _, step := range b.plan.Program.Steps {
+	for _, step := range b.first.Steps {
 		if step.Backend != "" {
 			layers = append(layers, profile.Layer{Shape: step.Shape, Network: formats.Stem(b.Model), Names: []string{step.Name}, Count: 1})
 		}
@@ -90,9 +119,9 @@ func (b *Bench) Layers() (layers []profile.Layer) {
 }
 
 // once runs the network, and returns the time that that took.
-func (b *Bench) once(steps []time.Duration) (time.Duration, error) {
+func (b *Bench) once(trace *network.Trace) (time.Duration, error) {
 	outputs, start := make([]network.Tensor, len(b.outputs)), time.Now()
-	err := b.plan.Run(outputs, b.inputs, steps)
+	err := b.network.Run(context.Background(), outputs, b.inputs, trace)
 	return time.Since(start), err
 }
 
@@ -102,20 +131,23 @@ func (b *Bench) Run(ctx context.Context, version string) (*Result, error) {
 		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: machine.This(), System: bench.ThisSystem(version),
 		Model: b.Model, Inputs: describe(b.network.Inputs, b.inputs), Outputs: describe(b.network.Outputs, b.outputs),
 		Threads: b.Threads, Instances: b.Instances, Rate: b.Rate,
-		Profile: b.resolver.Profile.Name, LoadMS: milliseconds(b.loadTime), ArenaBytes: b.plan.Program.ArenaBytes(),
+		Profile: b.resolver.Profile.Name, LoadMS: milliseconds(b.loadTime), ArenaBytes: b.first.ArenaBytes,
 	}
 	if err := b.measureLatency(ctx, r); err != nil {
 		return nil, err
 	}
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
-	r.PeakMemoryBytes = int(memory.Sys)
+	var heap runtime.MemStats
+	runtime.ReadMemStats(&heap)
+	r.PeakMemoryBytes = int(heap.Sys) + memory.Mapped()
 	r.Warnings = b.warnings(r)
 	return r, b.measureSteps(ctx, r)
 }
 
 func (b *Bench) warnings(r *Result) []string {
 	warnings := []string{}
+	if b.guessed != "" {
+		warnings = append(warnings, b.guessed)
+	}
 	for _, d := range b.decisions {
 		warnings = append(warnings, d.Warnings...)
 	}
@@ -126,7 +158,7 @@ func (b *Bench) warnings(r *Result) []string {
 		warnings = append(warnings, fmt.Sprintf("the network cannot keep up with %g runs a second, so its latency grows for as long as it runs", b.Rate))
 	}
 	for i, t := range b.outputs {
-		if slices.ContainsFunc(t.Float32, func(x float32) bool { return math.IsNaN(float64(x)) }) {
+		if hasNaN(t) {
 			warnings = append(warnings, fmt.Sprintf("output %.100q has NaNs", b.network.Outputs[i].Name))
 		}
 	}

@@ -1,6 +1,7 @@
 package netbench
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -58,7 +59,7 @@ func describe(declarations []graph.Declaration, tensors []network.Tensor) []Tens
 	return described
 }
 
-func (t Tensor) String() string { return t.Name + " " + graph.FormatDims(t.Shape) }
+func (t Tensor) String() string { return t.Name + " " + cmp.Or(graph.FormatDims(t.Shape), "scalar") }
 
 // Latency is the times of single runs, in milliseconds.
 type Latency struct {
@@ -105,17 +106,6 @@ type Tuning struct {
 	Changed  int     `json:"changed"` // layers that have another backend
 }
 
-// Comparison is the median latency of convtune and of a peer whose runs alternated with its own.
-type Comparison struct {
-	Peer       string  `json:"peer"`
-	Version    string  `json:"version"`
-	PeerMS     float64 `json:"peer_ms"`
-	ConvtuneMS float64 `json:"convtune_ms"`
-	Ratio      float64 `json:"ratio"` // convtune's time over the peer's
-	// Error is the largest difference in an output, over the peer's largest value in it.
-	Error float64 `json:"error"`
-}
-
 // Rows returns the result as a table with one figure in each row, under a header.
 func (r *Result) Rows() [][]string {
 	rows := [][]string{{"section", "name", "operator", "backend", "size", "value", "unit"}}
@@ -137,6 +127,7 @@ func (r *Result) Rows() [][]string {
 		add("against", "convtune", c.ConvtuneMS, "ms")
 		add("against", "ratio", c.Ratio, "")
 		add("against", "error", c.Error, "")
+		add("against", "agrees", map[bool]float64{true: 1}[c.Agrees], "")
 	}
 	for _, o := range r.Operators {
 		add("operator", o.Operator, o.TimeMS, "ms")

@@ -1,6 +1,7 @@
 package vector
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/convtune/convtune/internal/cpu/simd"
@@ -21,12 +22,23 @@ type Loop interface {
 	Run(t *Thread, task int)
 }
 
+// Fault is what a loop panics with if the data allows no result.
+type Fault struct{ error }
+
+// Fail gives up on a loop.
+func Fail(format string, args ...any) { panic(Fault{fmt.Errorf(format, args...)}) }
+
 // Thread is what one thread needs to run loops.
 type Thread struct {
 	Buffers [][]float32
-	Err     error // is set by a loop that finds a fault in the data
+	// Cancelled reports whether the result is no longer wanted. A long task should ask.
+	Cancelled func() bool
 
+	set     *simd.Set
 	scratch []float32
+	spare   []int64 // see [Scratch]
+	table   Table
+	rows    []simd.Row
 	// The kernels' arguments are passed through function values, and would escape from the stack.
 	mapping    simd.Map
 	resample   simd.Resample
@@ -37,12 +49,14 @@ type Thread struct {
 }
 
 // NewThread returns a thread that works on the given buffers.
-func NewThread(buffers [][]float32) *Thread {
-	return &Thread{Buffers: buffers, scratch: simd.Aligned(scratchSize)}
+func NewThread(set *simd.Set, buffers [][]float32) *Thread {
+	return &Thread{Buffers: buffers, set: set, scratch: simd.Aligned(scratchSize)}
 }
 
 // Release lets go of the buffers that the last loops read and wrote.
-func (t *Thread) Release() { *t = Thread{Buffers: t.Buffers, scratch: t.scratch} }
+func (t *Thread) Release() {
+	*t = Thread{Cancelled: t.Cancelled, set: t.set, scratch: t.scratch, spare: t.spare, table: t.table, rows: t.rows}
+}
 
 // offsets has a number for each view of a loop.
 type offsets [maxViews]int
@@ -62,7 +76,8 @@ type axis struct {
 var unitAxis = axis{size: 1}
 
 // nest returns the fewest loops that walk views of the same sizes, in the order of the first.
-func nest(views ...View) (axes []axis) {
+func nest(views ...View) []axis {
+	axes := make([]axis, 0, 3) // as many as a grid has at least
 	for _, i := range views[0].Order() {
 		a := axis{size: views[0].Dims[i]}
 		for j, v := range views {
@@ -98,12 +113,15 @@ type grid struct {
 	buffers, origin offsets
 }
 
-// newGrid makes blocks of about size elements, with at most maxCols in a row.
+// newGrid keeps the axes, and makes blocks of about size elements, with at most maxCols in a row.
 func newGrid(axes []axis, views []View, size, maxCols int) grid {
-	g := grid{axes: slices.Concat(slices.Repeat([]axis{unitAxis}, max(3-len(axes), 0)), axes)}
-	n := len(g.axes)
+	for len(axes) < 3 {
+		axes = slices.Insert(axes, 0, unitAxis)
+	}
+	g, n := grid{axes: axes}, len(axes)
 	g.plane, g.row, g.col = &g.axes[n-3], &g.axes[n-2], &g.axes[n-1]
-	g.length, g.pieces = make([]int, n), make([]int, n)
+	both := make([]int, 2*n)
+	g.length, g.pieces = both[:n], both[n:]
 	for i, a := range slices.Backward(g.axes) {
 		switch {
 		case i == n-1:

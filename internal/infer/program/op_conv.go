@@ -5,48 +5,82 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/vector"
+	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/infer/memory"
 	"github.com/convtune/convtune/kernels"
 )
+
+// Geometry is the sizes of a convolution. A 3-D one has a Depth, and a Shape that leaves that axis out.
+type Geometry struct {
+	conv.Shape
+	Depth *Depth
+}
 
 // convolution has constant weights. Its inputs are x, and perhaps a residual.
 type convolution struct {
 	shape    conv.Shape
+	depth    *Depth
 	channels int // the axis
-	weights  []float32
+	weights  *Value
+	byInput  bool // the weights are a matrix with a row for each input channel
+	exact    bool // the sums are of whole numbers, and nothing may round them
 	// The sums of each output channel are scaled, and then the bias is added. Either may be nil.
 	scale, bias []float32
 	activation  kernels.Activation
 }
 
-// Conv convolves x, whose axes are the batch, the channels and one or two more. Its
+// Conv convolves x, whose axes are the batch, the channels and up to three more. Its
 // result has the given sizes. The bias may be nil.
-func (b *Builder) Conv(s conv.Shape, dims []int, x, weights, bias *Value) *Value {
-	b.require(x.Size() == s.InputLen() && vector.Size(dims) == s.OutputLen() && weights.Size() == s.WeightLen(), "the sizes are not those of %v", s)
-	b.require(bias == nil || bias.Size() == s.M, "the bias is not one number for each of %d channels", s.M)
-	c := &convolution{shape: s, channels: 1, weights: weights.data}
-	var y *Value
-	switch {
-	case weights.data == nil:
-		y = b.add(&variableConvolution{c}, dims, x, weights)
-	case bias != nil && bias.data != nil:
-		c.bias, bias = bias.data, nil
-		fallthrough
-	default:
-		y = b.add(c, dims, x)
+func (b *Builder) Conv(g Geometry, dims []int, x, weights, bias *Value) *Value {
+	c := b.convolution(g, dims, x, b.floats(weights))
+	if bias != nil {
+		if bias = b.floats(bias); bias.Size() != g.M {
+			b.fail("the bias is not one number for each of %d channels", g.M)
+		}
+		if bias.IsConstant() && c.weights.IsConstant() {
+			c.bias, bias = bias.Words, nil
+		}
 	}
+	y := b.convolve(c, dims, b.floats(x))
 	if bias == nil {
 		return y
 	}
-	return b.Map(vector.Add, y, b.Reshape(bias, vector.With(slices.Repeat([]int{1}, len(dims)), 1, s.M)...))
+	return b.Map(vector.Add, y, b.Reshape(bias, vector.With(slices.Repeat([]int{1}, len(dims)), 1, g.M)...))
 }
 
-// linear multiplies x's last axis by constant weights, which have a row for each output.
-func (b *Builder) linear(x, weights *Value) *Value {
-	last := len(x.Dims) - 1
-	s, err := conv.Shape{C: x.Dims[last], H: 1, W: x.Size() / x.Dims[last], M: weights.Dims[0], KH: 1, KW: 1}.Normalize()
-	b.check(err)
-	return b.add(&convolution{shape: s, channels: last, weights: weights.data}, vector.With(x.Dims, last, s.M), x)
+func (b *Builder) convolution(g Geometry, dims []int, x, weights *Value) *convolution {
+	s, in, out, taps := g.Shape, 1, 1, 1
+	if d := g.Depth; d != nil {
+		in, out, taps = d.In, d.Out, d.Kernel
+	}
+	if x.Size() != in*s.InputLen() || vector.Size(dims) != out*s.OutputLen() || weights.Size() != taps*s.WeightLen() {
+		b.fail("the sizes are not those of %v", s)
+	}
+	if g.Depth != nil {
+		s, weights = b.stackTaps(g, weights)
+	}
+	return &convolution{shape: s, depth: g.Depth, channels: 1, weights: weights}
 }
+
+func (b *Builder) convolve(c *convolution, dims []int, x *Value) *Value {
+	if !c.weights.IsConstant() {
+		return b.add(variableConvolution{c}, vector.Float32, dims, x, c.weights)
+	}
+	return b.add(c, vector.Float32, dims, x)
+}
+
+// linear returns the product of x's last axis and a constant matrix, as a pointwise convolution.
+func (b *Builder) linear(x, weights *Value, byInput bool) (*convolution, []int) {
+	last, outputs := x.Rank()-1, weights.Dims[0]
+	if byInput {
+		outputs = weights.Dims[1]
+	}
+	s, err := conv.Shape{C: x.Dims[last], H: 1, W: x.Size() / x.Dims[last], M: outputs, KH: 1, KW: 1}.Normalize()
+	b.check(err)
+	return &convolution{shape: s, channels: last, weights: weights, byInput: byInput}, vector.With(x.Dims, last, outputs)
+}
+
+func (c *convolution) work(*Value) float64 { return c.shape.MACs() }
 
 // pixels is a channels-last tensor as the backends take it.
 type pixels struct {
@@ -54,35 +88,38 @@ type pixels struct {
 	buffer, start, length int
 }
 
-func (t pixels) in(s *state) []float32 { return s.buffers[t.buffer][t.start:][:t.length] }
+func (t pixels) in(w *Workspace) []float32 { return w.buffers[t.buffer][t.start:][:t.length] }
 
 // pixelsOf reports whether the channels of a view are adjacent, and its pixels evenly spaced.
 func (c *convolution) pixelsOf(p *planner, v vector.View) (pixels, bool) {
-	channels := v.Dims[c.channels]
-	count := vector.Size(v.Dims) / channels
-	matrix, ok := v.Transpose(c.order(v)).Reshape([]int{count, channels})
+	channels, count, total := v.Dims[c.channels], 1, 0
+	ok := channels == 1 || v.Strides[c.channels] == 1
+	for axis, d := range slices.Backward(v.Dims) {
+		if axis != c.channels && d > 1 {
+			if count == 1 {
+				total = v.Strides[axis]
+			}
+			ok, count = ok && v.Strides[axis] == count*total, count*d
+		}
+	}
 	t := pixels{kernels.Channels{Total: channels}, v.Buffer, v.Offset, channels}
-	if total := matrix.Strides[0]; count > 1 && total > 0 {
+	if total > 0 {
 		t = pixels{kernels.Channels{First: v.Offset % total, Total: total}, v.Buffer, v.Offset / total * total, count * total}
 	}
-	return t, ok && (channels == 1 || matrix.Strides[1] == 1) && t.length == count*t.Total &&
-		t.First+channels <= t.Total && t.start+t.length <= p.buffer(v).size
-}
-
-func (c *convolution) order(v vector.View) []int {
-	return withInnermost(vector.RowMajor(len(v.Dims)), c.channels)
+	return t, ok && t.length == count*t.Total && t.First+channels <= t.Total && t.start+t.length <= p.buffer(v).size
 }
 
 // layOut makes the inputs channels-last, and returns where the backend writes and reads.
 func (c *convolution) layOut(p *planner, v *Value, in []vector.View) (dst vector.View, to pixels, from [2]pixels) {
+	order := withInnermost(rowMajor(v.Rank()), c.channels)
 	for i := range in {
 		var ok bool
 		if from[i], ok = c.pixelsOf(p, in[i]); !ok {
-			in[i] = p.dense(in[i], c.order(in[i]))
+			in[i] = p.dense(in[i], order)
 			from[i], _ = c.pixelsOf(p, in[i])
 		}
 	}
-	dst = p.destination(v, c.order(in[0]), func(place vector.View) bool {
+	dst = p.destination(v, order, func(place vector.View) bool {
 		// In one buffer, a backend can tell only the channels of the same pixels apart.
 		t, ok := c.pixelsOf(p, place)
 		return ok && !slices.ContainsFunc(from[:len(in)], func(f pixels) bool {
@@ -93,60 +130,114 @@ func (c *convolution) layOut(p *planner, v *Value, in []vector.View) (dst vector
 	return dst, to, from
 }
 
-func (c *convolution) lower(p *planner, v *Value, in []vector.View) vector.View {
-	dst, to, from := c.layOut(p, v, in)
-	o := p.ConvOptions
-	o.Layout, o.Fused = new(conv.NHWC), kernels.Options{Activation: c.activation, Input: from[0].Channels, Output: to.Channels, Residual: from[1].Channels}
-	p.Reserve(len(c.weights))
-	backend, plan, err := o.Prepare(c.shape, c.scaledWeights(p), c.bias)
-	p.check(err)
-	run := func(s *state) error { return plan.Run(to.in(s), from[0].in(s)) }
-	if len(in) == 2 {
-		run = func(s *state) error { return plan.RunAdd(to.in(s), from[0].in(s), from[1].in(s)) }
-		p.allowInPlace(dst, []vector.View{in[1], in[0]}, 1)
-	}
-	step := p.step(run, dst, in...)
-	step.Shape, step.Backend = c.shape, backend
-	return dst
+var nhwc = conv.NHWC
+
+// task is a convolution with its operands.
+type task struct {
+	plan    *kernels.Plan
+	to      pixels
+	from    [2]pixels // the second is a residual, if it has a length
+	inParts bool      // between which it can be cancelled
+
+	// A 3-D convolution runs on a few slices at a time, and then on the rest.
+	slices *slicing
+	rest   *kernels.Plan
 }
 
-// scaledWeights returns weights that hold only until the next call.
-func (c *convolution) scaledWeights(p *planner) []float32 {
-	if c.scale == nil {
-		return c.weights
+// newTask also returns the shape and the options for the backend.
+func (c *convolution) newTask(p *planner, v *Value, in []vector.View) (t *task, dst vector.View, s conv.Shape, o resolve.ConvOptions) {
+	t, s, o = new(task), c.shape, p.ConvOptions
+	dst, t.to, t.from = c.layOut(p, v, in)
+	o.Layout, o.DirectOnly = &nhwc, o.DirectOnly || c.exact
+	o.Fused = kernels.Options{Activation: c.activation, Input: t.from[0].Channels, Output: t.to.Channels, Residual: t.from[1].Channels}
+	if c.depth != nil {
+		t.slices = c.newSlicing(p, t.from[0].Channels)
+		s, o.Fused.Input = t.slices.shape, kernels.Channels{}
 	}
-	s := c.shape
-	p.scaled = slices.Grow(p.scaled[:0], len(c.weights))[:len(c.weights)]
-	run, perGroup := len(c.weights)/s.M, s.M/s.Groups // adjacent weights of one output channel
-	if s.Transposed {
-		run = s.KH * s.KW
+	const long = 1 << 34 // multiply-adds: a third of a second on one core
+	if t.inParts = s.MACs() > long; t.inParts {
+		o.Threads = max(o.Threads, 2) // a plan for one has no parts
 	}
-	for i := range len(c.weights) / run {
-		m := i
-		if s.Transposed {
-			m = i/(s.C/s.Groups*perGroup)*perGroup + i%perGroup
-		}
-		scaled, scale := p.scaled[i*run:][:run], c.scale[m]
-		for j, w := range c.weights[i*run:][:run] {
-			scaled[j] = w * scale
-		}
+	return t, dst, s, o
+}
+
+// prepare gives the task its plans, and returns their backend.
+func (t *task) prepare(s conv.Shape, prepare func(conv.Shape) (string, *kernels.Plan, error)) (backend string, err error) {
+	if backend, t.plan, err = prepare(s); err == nil && t.slices != nil && t.slices.all%s.N > 0 {
+		s.N = t.slices.all % s.N
+		_, t.rest, err = prepare(s)
 	}
-	return p.scaled
+	return backend, err
+}
+
+func (t *task) run(w *Workspace) error {
+	var residual []float32
+	if t.from[1].length > 0 {
+		residual = t.from[1].in(w)
+	}
+	if t.slices != nil {
+		return t.runSlices(w, t.to.in(w), t.from[0].in(w), residual)
+	}
+	return t.runPlan(w, t.plan, t.to.in(w), t.from[0].in(w), residual)
+}
+
+func (t *task) runPlan(w *Workspace, plan *kernels.Plan, dst, src, residual []float32) error {
+	switch {
+	case t.inParts:
+		w.longTasks = true
+		defer func() { w.longTasks = false }()
+		return w.runLoop(&parts{plan, dst, src, residual})
+	case residual == nil:
+		return plan.Run(dst, src)
+	}
+	return plan.RunAdd(dst, src, residual)
+}
+
+// parts runs a plan as a loop.
+type parts struct {
+	plan               *kernels.Plan
+	dst, src, residual []float32
+}
+
+func (l *parts) Tasks() int { return l.plan.Parts() }
+
+func (l *parts) Run(_ *vector.Thread, part int) {
+	if err := l.plan.RunPart(part, l.dst, l.src, l.residual); err != nil {
+		vector.Fail("%w", err)
+	}
+}
+
+func (c *convolution) lower(p *planner, v *Value, in []vector.View) vector.View {
+	t, dst, shape, o := c.newTask(p, v, in)
+	l := c.layer(p)
+	o.Fused.Packed = l.packed
+	backend, err := t.prepare(shape, func(s conv.Shape) (string, *kernels.Plan, error) { return l.prepare(o, s, c.bias) })
+	p.check(err)
+	p.countPacked(l)
+	if len(in) == 2 {
+		p.allowInPlace(dst, []vector.View{in[1], in[0]}, 1)
+	}
+	step := p.step(t.run, dst, in...)
+	step.Shape, step.Backend = shape, backend
+	return dst
 }
 
 // variableConvolution has its weights as a second input, and packs them in each run.
 type variableConvolution struct{ *convolution }
 
-func (c *variableConvolution) lower(p *planner, v *Value, in []vector.View) vector.View {
-	dst, to, from := c.layOut(p, v, in[:1])
-	o, weights := p.ConvOptions, p.rowMajor(in[1])
-	o.Layout, o.Fused = new(conv.NHWC), kernels.Options{Input: from[0].Channels, Output: to.Channels}
-	p.step(func(s *state) error {
-		_, plan, err := o.Prepare(c.shape, s.threads[0].Elements(weights), nil)
-		if err != nil {
+func (c variableConvolution) lower(p *planner, v *Value, in []vector.View) vector.View {
+	weights := p.rowMajor(in[1])
+	shared, dst, shape, o := c.newTask(p, v, in[:1])
+	p.count(4, vector.Size(weights.Dims))
+	p.step(func(w *Workspace) error {
+		t, elements := *shared, vector.Elements[float32](w.threads[0], weights)
+		if err := memory.Check(mostPacked * 4 * len(elements)); err != nil {
 			return err
 		}
-		return plan.Run(to.in(s), from[0].in(s))
+		if _, err := t.prepare(shape, func(s conv.Shape) (string, *kernels.Plan, error) { return o.Prepare(s, elements, nil) }); err != nil {
+			return err
+		}
+		return t.run(w)
 	}, dst, in[0], weights)
 	return dst
 }
