@@ -56,6 +56,20 @@ func (e *exponents) simplified(identities []exponents) exponents {
 	return best
 }
 
+// root returns the feature that e is a power of, as a/b for a*a/(b*b). Both put shapes in the same order.
+func (e *exponents) root() (root exponents) {
+	var divisor int8
+	for _, exponent := range e {
+		for other := max(exponent, -exponent); other != 0; {
+			divisor, other = other, divisor%other
+		}
+	}
+	for t, exponent := range e {
+		root[t] = exponent / max(divisor, 1)
+	}
+	return root
+}
+
 // discount is the share of its gain that a feature keeps: it loses 1% for
 // each factor and 2% more for a rounded one, so that the plainer of two wins.
 func (e *exponents) discount(rounded []features.Term) float32 {

@@ -83,6 +83,7 @@ func (s *searcher) search(preferences []preference, c criterion, hints []feature
 	var best model.Test
 	maxGain := float32(0)
 	for _, c := range s.beam {
+		c.exponents = c.root()
 		if test, gain := s.threshold(c.feature(s.prior.op.Terms())); gain*c.discount(s.prior.rounded) > maxGain {
 			best, maxGain = test, gain*c.discount(s.prior.rounded)
 		}

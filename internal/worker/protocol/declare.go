@@ -119,7 +119,10 @@ func ParseReply(op Op, line []byte) (r Reply, err error) {
 		*Reply
 		Backends []json.RawMessage `json:"backends"`
 	}{Reply: &r}
-	if err = json.Unmarshal(line, &hello); err == nil && r.Error+r.Unsupported == "" {
+	err = json.Unmarshal(line, &hello)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && strings.Contains(wrong.Field, "OperatorDeclaration") {
+		return r, &DeclarationError{"operator", r.Operator, errors.New(`declare it as in "fields":"M=1..64,N=1..64","work":"M*N","rule":["M<=N"]`)}
+	} else if err == nil && r.Error+r.Unsupported == "" {
 		r.Declared, err = r.Parse(r.Operator)
 	}
 	for i := 0; i < len(hello.Backends) && err == nil; i++ {

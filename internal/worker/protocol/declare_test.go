@@ -37,3 +37,12 @@ func TestBadDeclarationsNameTheBackend(t *testing.T) {
 		}
 	}
 }
+
+func TestAMistypedOperatorGetsAnExample(t *testing.T) {
+	for _, member := range []string{`"fields":{"n":[1,2]}`, `"rule":"n>1"`, `"work":1`} {
+		_, err := ParseReply(Hello, []byte(`{`+member+`,"operator":"sort"}`))
+		if bad, ok := errors.AsType[*DeclarationError](err); !ok || bad.Name != "sort" || !strings.Contains(err.Error(), `"rule":["M<=N"]`) {
+			t.Errorf("%s gives %v", member, err)
+		}
+	}
+}
