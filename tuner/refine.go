@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/convtune/convtune/conv"
@@ -60,7 +61,7 @@ func Refine(ctx context.Context, c Config, o RefineOptions) error {
 	for last := ""; ctx.Err() == nil; sleep(ctx, retryInterval) {
 		if err := r.refine(ctx); ctx.Err() == nil && err.Error() != last {
 			last = err.Error()
-			r.config.Warn(fmt.Sprintf("not refining, until a later try succeeds: %v", err))
+			r.config.Warn("not refining, until a later try succeeds: " + strings.ReplaceAll(last, "\n", "; "))
 		}
 	}
 	return nil
@@ -102,7 +103,7 @@ func (r *refiner) follow() error {
 		return err
 	}
 	r.seniority = r.seniority.After(snap)
-	served, err := resolve.Select(snap, resolve.Query{Machine: machine.This(), Seniority: r.seniority})
+	served, err := resolve.Served(snap, resolve.Query{Machine: machine.This(), Seniority: r.seniority})
 	if err == nil && !served.Foreign && !resolve.IsTable(served.Profile.Profile) && served.Profile.Name != r.config.Profile {
 		r.config.Profile, r.untrained = served.Profile.Name, nil
 	}

@@ -61,7 +61,7 @@ func (a *app) commands() []*cobra.Command {
 		a.workloadFlags(a.dispatchCommand(), true),
 
 		// Serve.
-		a.serveCommand(),
+		a.workloadFlags(a.serveCommand(), false),
 
 		// Export.
 		a.workloadFlags(a.exportCommand(), true),

@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/resolve"
-	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/server"
 	"github.com/convtune/convtune/tuner"
 )
@@ -139,14 +139,13 @@ func (a *app) refineConfig(cmd *cobra.Command, f *serveFlags) (c tuner.Config, e
 
 // announce says what is served and where, and prints a query that works.
 func (a *app) announce(address *net.TCPAddr, hasToken bool) error {
-	r, err := a.resolver(resolve.Query{})
+	snap, err := a.store().Snapshot()
 	if err != nil {
 		return err
 	}
-	if r.Profile.Name == resolve.Embedded && r.OtherOperators != nil { // those are what the store is for
-		if other, err := a.resolver(resolve.Query{Workload: workload.Workload{Operator: r.OtherOperators[0]}}); err == nil {
-			r = other
-		}
+	r, err := resolve.Served(snap, resolve.Query{Machine: machine.This(), Profile: a.profile, Workload: a.workload})
+	if err != nil {
+		return err
 	}
 	a.warnAll(r.Warnings)
 	if !hasToken && !address.IP.IsLoopback() {

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -161,6 +162,19 @@ func TestServeRefinesTheServedProfile(t *testing.T) {
 	}
 	if code := p.end(syscall.SIGTERM); code != exitOK {
 		t.Errorf("exit %d after SIGTERM", code)
+	}
+}
+
+func TestServeRefinesAnotherOperator(t *testing.T) {
+	db := filepath.Join(t.TempDir(), "convtune.db")
+	mustRun(t, "tune", "--db", db, "--operator=sum", "--worker", sumWorker, "--samples=3", "--bounds=len=..9")
+	for i, flags := range [][]string{nil, {"--operator=sum"}} {
+		p := startServe(t, db, append(flags, "--refine", "--worker", sumWorker)...)
+		base, _, _ := strings.Cut(p.url, "/dispatch")
+		servertest.Eventually(t, "a measurement", func() bool {
+			return strings.Contains(get(t, fmt.Sprintf("%s/dispatch?operator=sum&shape=len=%d,from=0", base, 100+i)), `"source":"measured"`)
+		})
+		p.end(syscall.SIGTERM)
 	}
 }
 

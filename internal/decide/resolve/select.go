@@ -29,6 +29,19 @@ func Select(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 	return r, err
 }
 
+// Served is [Select] for the profile that a server is mainly for. In a store
+// without convolutions, that is one of another operator.
+func Served(s *snapshot.Snapshot, q Query) (*Resolver, error) {
+	r, err := Select(s, q)
+	if err == nil && r.Profile.Name == Embedded && r.OtherOperators != nil {
+		q.Operator = r.OtherOperators[0]
+		if other, err := Select(s, q); err == nil {
+			return other, nil
+		}
+	}
+	return r, err
+}
+
 func newResolver(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 	if err := q.check(); err != nil {
 		return nil, err
