@@ -225,6 +225,9 @@ func TestALaterTableJoinsItsOperatorsProfile(t *testing.T) {
 	if r := runCLI(t, "", "import", "first.csv"); !strings.Contains(r.stderr, "--operator") {
 		t.Errorf("without an operator, the import gives %+v", r)
 	}
+	if r := runCLI(t, "M,M,a_us\n1,2,3\n", strings.Fields("import - --operator gemm --fields M")...); !strings.Contains(r.stderr, "two columns are called M") {
+		t.Errorf("a repeated title gives %+v", r)
+	}
 	mustRun(t, strings.Fields("import first.csv --operator gemm --fields M,N,K")...)
 	mustRun(t, strings.Fields("import second.csv --operator gemm --fields K,N,M")...)
 	var shapes []string

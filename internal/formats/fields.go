@@ -46,12 +46,15 @@ func (h *header) findFields() error {
 	}
 	h.op = operator.For(h.operator)
 	names := h.operator.FieldNames()
+	mayRepeat := h.shapesOnly || h.has(colOperator) // in convtune's own tables, a field such as count precedes the usual column
 	for _, name := range names {
 		i := slices.Index(h.titles, name)
 		if i < 0 {
 			i = slices.IndexFunc(h.titles, func(title string) bool { return strings.EqualFold(title, name) && !slices.Contains(names, title) })
 		}
 		switch {
+		case i >= 0 && !mayRepeat && slices.Contains(h.titles[i+1:], name):
+			return fmt.Errorf("two columns are called %s", name)
 		case i >= 0 && !h.isSize(i):
 			h.sizes = append(h.sizes, sizeColumn{i, []string{name}})
 		case slices.Contains(h.titles, colShape):
