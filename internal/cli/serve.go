@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net"
-	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -16,9 +15,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/resolve"
-	"github.com/convtune/convtune/internal/decide/snapshot"
-	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/server"
 	"github.com/convtune/convtune/tuner"
 )
@@ -141,14 +139,13 @@ func (a *app) refineConfig(cmd *cobra.Command, f *serveFlags) (c tuner.Config, e
 
 // announce says what is served and where, and prints a query that works.
 func (a *app) announce(address *net.TCPAddr, hasToken bool) error {
-	r, err := a.resolver(resolve.Query{})
+	snap, err := a.store().Snapshot()
 	if err != nil {
 		return err
 	}
-	if r.Profile.Name == resolve.Embedded && r.OtherOperators != nil { // those are what the store is for
-		if other, err := a.resolver(resolve.Query{Workload: workload.Workload{Operator: r.OtherOperators[0]}}); err == nil {
-			r = other
-		}
+	r, err := resolve.Served(snap, resolve.Query{Machine: machine.This(), Profile: a.profile, Workload: a.workload})
+	if err != nil {
+		return err
 	}
 	a.warnAll(r.Warnings)
 	if !hasToken && !address.IP.IsLoopback() {
@@ -163,14 +160,5 @@ func (a *app) announce(address *net.TCPAddr, hasToken bool) error {
 	}
 	base := "http://" + net.JoinHostPort(host, strconv.Itoa(address.Port))
 	a.notef("serving profile %s on %s", r.Profile.Name, base)
-	return a.send(strings.NewReader(fmt.Sprintf("curl %s'%s/dispatch?%s'\n", header, base, exampleQuery(r.Profile))))
-}
-
-func exampleQuery(p *snapshot.Profile) string {
-	if p.Operator != nil {
-		for shape := range p.Measured.Shapes() {
-			return "operator=" + p.Operator.Name + "&shape=" + strings.NewReplacer("%2C", ",", "%3D", "=").Replace(url.QueryEscape(shape.String()))
-		}
-	}
-	return "shape=1,64,56,56,128,3,3,1,1,1,1,1"
+	return a.send(strings.NewReader(fmt.Sprintf("curl %s'%s/dispatch?%s'\n", header, base, r.Profile.ExampleQuery())))
 }
