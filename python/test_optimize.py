@@ -251,6 +251,12 @@ class Graphs(Case):
         self.assertIn("PyTorch runs 1 of aten.cumsum: the compiler lacks it", self.printed.getvalue())
         self.assertIn("1000.00 ms before, 250.00 ms after: 4.00x", self.printed.getvalue())
 
+    def test_compiles_each_side_of_a_child_that_cannot_be_traced(self):
+        layers = [nn.Conv2d(8, 8, 1), nn.SiLU(), torch.jit.script(nn.GroupNorm(2, 8)), nn.Conv2d(8, 8, 1), nn.SiLU()]
+        plain, x = nn.Sequential(*layers), torch.randn(1, 8, 5, 5)
+        self.assert_fast(fast := self.optimized(plain, x), plain, x)
+        self.assertEqual(self.operators(fast, x)["silu"], 0)
+
     def test_keeps_the_original_otherwise(self):
         x, counter = torch.randn(1, 8, 5, 5), itertools.count()
         for reason, model, example in [
@@ -465,7 +471,6 @@ class Modules(Case):
         ]:
             change(self.fast), change(self.plain)
             self.assert_fast(self.fast, self.plain, self.x)
-        self.assertEqual(self.operators(self.fast, self.x)["empty_permuted"], 2)  # a part on each side of the script
 
     def test_a_dropped_module_frees_its_programs(self):
         self.fast(self.x)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch._dynamo import eval_frame
+from torch.nn import Sequential
 from torch.utils._pytree import tree_leaves
 
 from ._compile import Backend, report, thread
@@ -48,8 +49,11 @@ class Compiled:
         if reason := _refusal(module, inputs):
             decline(reason)
             return forward(module, *args, **kwargs)
-        if forward is torch.nn.Sequential.forward:
-            forward = unrolled(len(module._modules))
+        if isinstance(module, Sequential) and (forward, type(module).__iter__) == (
+            Sequential.forward,
+            Sequential.__iter__,
+        ):
+            forward = unrolled(module)
         sizes, traces, (tracing, traced) = tuple(x.shape for x in inputs), thread.traces, self._calls
         if self.traces >= MAX_TRACES or self.retraces.get(sizes, 0) >= MAX_RETRACES:
             report(f"Python runs {type(module).__name__}.forward: what it reads keeps changing")

@@ -63,12 +63,21 @@ def _call(forward: Callable[..., Any], module: torch.nn.Module, args: Any, kwarg
     return forward(module, *args, **kwargs)
 
 
-@functools.cache
-def unrolled(count: int) -> Any:
+def unrolled(sequence: torch.nn.Sequential) -> Any:
     """Return Sequential's forward without its loop, in which TorchDynamo could not go on after what it can't trace."""
-    names, scope = [f"child{i}" for i in range(count)], {"__name__": __name__}
-    steps = [f"[{', '.join(names)}] = self", *(f"input = {name}(input)" for name in names), "return input"]
-    exec(f"def forward(self, input): {'; '.join(steps)}", scope)
+    steps = (
+        f"input = untraced(self, {name!r}, input)"  # TorchDynamo gives up on a frame that holds one
+        if isinstance(child, torch.jit.ScriptModule)
+        else f"input = self._modules[{name!r}](input)"
+        for name, child in sequence._modules.items()
+    )
+    return _define_forward("; ".join([*steps, "return input"]))
+
+
+@functools.cache
+def _define_forward(body: str) -> Any:
+    scope = {"__name__": __name__, "untraced": torch.compiler.disable(lambda self, name, x: self._modules[name](x))}
+    exec(compile(f"def forward(self, input): {body}", "<Sequential>", "exec"), scope)
     return scope["forward"]
 
 
