@@ -13,27 +13,11 @@ import (
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/fuzzer"
 	"github.com/convtune/convtune/internal/cpu/simd"
-	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/profile"
 )
 
-func readLayers(t *testing.T, path string) []profile.Layer {
-	t.Helper()
-	f, err := os.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer f.Close()
-	source, err := formats.ReadShapes(path, f, formats.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	layers, err := source(0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return layers
-}
+// ReadLayers is set by the external tests, because the readers import this package.
+var ReadLayers func(path string) []profile.Layer
 
 // checkLayers checks every backend at full size, and logs its largest error.
 func checkLayers(t *testing.T, shapes []conv.Shape, sets []*simd.Set) {
@@ -71,7 +55,7 @@ func TestNetworkLayers(t *testing.T) {
 
 func TestHardShapes(t *testing.T) {
 	var shapes []conv.Shape
-	for _, layer := range readLayers(t, "testdata/hard-shapes.csv") {
+	for _, layer := range ReadLayers("testdata/hard-shapes.csv") {
 		s := layer.Shape
 		if s.MACs() > 1e11 { // hours of work: keep its kernel on a smaller image
 			s.H, s.W = s.KH+8, s.KW+70
@@ -99,7 +83,7 @@ func TestONNXCases(t *testing.T) {
 	}
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
-			s := readLayers(t, c.Model)[0].Shape
+			s := ReadLayers(c.Model)[0].Shape
 			for _, layout := range layouts {
 				e := example{shape: s, layout: layout, src: c.Input[layout.String()], weights: c.Weights, bias: c.Bias, want: map[int]float64{}}
 				for i, v := range c.Output[layout.String()] {
