@@ -62,6 +62,7 @@ func TestBenchTimesTheDispatchedConfiguration(t *testing.T) {
 }
 
 func TestCompareConfigurations(t *testing.T) {
+	testutil.Slow(t)
 	t.Chdir(t.TempDir())
 	benchTiled(t, tiled, "--backends", "gemm,plain", "--format", "json", "-o", "old.json")
 	for name, tt := range map[string]struct {

@@ -44,6 +44,7 @@ func auditSamples(p profile.Profile) (samples []profile.Sample) {
 }
 
 func TestAReviewerRepeatsAnAuditFromItsTable(t *testing.T) {
+	testutil.Slow(t)
 	importFolder(t)
 	p := profile.Profile{
 		Name: "audit", Machine: profile.Machine{CPU: "Some CPU", Arch: "amd64", Device: "Some GPU"},

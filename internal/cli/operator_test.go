@@ -133,6 +133,7 @@ func checkOddExports(t *testing.T, languages ...oddLanguage) {
 }
 
 func TestAnOperatorsGoAgreesWithDispatch(t *testing.T) {
+	testutil.Slow(t)
 	checkOddExports(t, oddLanguage{"go", "dispatch/select.go", "overrides/override.go", "main.go", `package main
 import (d "odd/dispatch"; o "odd/overrides")
 func main() {

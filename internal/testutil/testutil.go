@@ -18,3 +18,11 @@ func Trials(n int) int {
 	}
 	return n
 }
+
+// Slow skips a test under -short. It is for long computations that shorter tests also show to the race detector.
+func Slow(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
+}

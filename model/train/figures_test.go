@@ -58,13 +58,11 @@ func TestCrossValidatedRegret(t *testing.T) {
 	wantAtMost(t, "network total regret", networks.Total, 1.03)
 }
 
-func TestFiguresFromFewRows(t *testing.T) {
-	p, samples := timings("fuzz")
-	_, networks := timings("networks")
-	known, unseen := samples[:1000], samples[14_000:]
-	m := fitOnly(t, p, known, Options{})
-	wantAtMost(t, "fuzzed regret from 1,000 rows", figures(t, "fuzzed, 1,000 rows", testutil.Must(Evaluate(m, known, unseen))).Geomean, 1.055)
-	wantAtMost(t, "network regret from 1,000 rows", figures(t, "networks, 1,000 rows", testutil.Must(Evaluate(m, known, networks))).Geomean, 1.020)
+// One slice of so few rows says more about the slice than about the learner.
+func TestCrossValidatedRegretFromFewRows(t *testing.T) {
+	fuzzed, networks := crossValidate(t, 1000)
+	wantAtMost(t, "fuzzed regret", fuzzed.Geomean, 1.051)
+	wantAtMost(t, "network regret", networks.Geomean, 1.015)
 }
 
 func TestFiguresOnMIOpen(t *testing.T) {

@@ -25,6 +25,7 @@ func refusing(seed uint64, n int, rule string, status profile.Status) []profile.
 }
 
 func TestChoicesCanRunAndStillWin(t *testing.T) {
+	testutil.Slow(t)
 	for rule, status := range map[string]profile.Status{
 		"m%8==0 || kh==1": profile.Unsupported, "c%4==0 && sh==1 || kh==1": profile.Wrong, "c*h*w<=100000": profile.OutOfMemory,
 	} {

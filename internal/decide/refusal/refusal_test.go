@@ -143,6 +143,7 @@ func BenchmarkPlantedRules(b *testing.B) {
 
 // A few of the planted rules are too intricate to learn from 1,000 shapes.
 func TestPlantedRules(t *testing.T) {
+	testutil.Slow(t)
 	all := trials(30)
 	missed := slices.DeleteFunc(all, func(t trial) bool { return !t.missesTarget() })
 	if len(missed) > 1 {

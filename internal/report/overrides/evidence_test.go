@@ -15,6 +15,7 @@ import (
 )
 
 func TestNoSliceOfATableDoesHarm(t *testing.T) {
+	testutil.Slow(t)
 	p, samples := timings("fuzz")
 	gained := 0
 	for _, rows := range [][2]int{{0, 1}, {0, 120}, {999, 1299}, {7199, 7599}, {10999, 11399}, {2000, 2700}, {3000, 4000}, {4000, 6000}, {12000, 14000}} {
