@@ -7,11 +7,13 @@ import (
 	"testing"
 
 	"github.com/convtune/convtune/internal/bench"
+	"github.com/convtune/convtune/internal/testutil"
 )
 
 var quickBench = []string{"bench", "c=4,h=6,w=6,m=4,k=3", "--backends", "blocked,native", "--runs", "1", "--timeout", "1m"}
 
 func TestBenchOutputsFeedCompare(t *testing.T) {
+	testutil.Slow(t)
 	t.Chdir(t.TempDir())
 	for _, format := range []string{"json", "csv"} {
 		mustRun(t, append(quickBench, "--batch", "1,3", "--format", format, "-o", "run."+format)...)

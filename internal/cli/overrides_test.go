@@ -22,6 +22,7 @@ func importTorchTimings(t *testing.T, rows int) {
 }
 
 func TestEvidenceAgainstTheDefaultRule(t *testing.T) {
+	testutil.Slow(t)
 	importTorchTimings(t, 200)
 	for line, want := range map[string]string{
 		"overrides":                         "the default rule stands",
@@ -53,6 +54,7 @@ func TestOverridesSaysHowToGetMoreEvidence(t *testing.T) {
 }
 
 func TestOverridesCountsOnlyTheGivenBackends(t *testing.T) {
+	testutil.Slow(t)
 	rows := []string{"c,h,w,m,kh,kw,slow_us,faster_us,fastest_us,default"}
 	for i := range 600 {
 		rows = append(rows, fmt.Sprintf("%d,8,8,%d,1,1,100,50,20,slow", 1+i%30, 1+i/30))

@@ -151,6 +151,7 @@ func TestRunRefusesADamagedArray(t *testing.T) {
 }
 
 func TestRunTunesAndThenDecidesFromTheStore(t *testing.T) {
+	testutil.Slow(t)
 	inFolderWithNetwork(t)
 	tuned := runJSON(t, "--input 1x2x9 --tune 2s --profile mine")
 	if tuned.Tuning == nil || tuned.Tuning.BeforeMS <= 0 || tuned.Tuning.AfterMS <= 0 {

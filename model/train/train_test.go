@@ -161,6 +161,7 @@ func TestFewRowsInventNoWinner(t *testing.T) {
 }
 
 func TestLimitOnLeaves(t *testing.T) {
+	testutil.Slow(t)
 	p, samples := timings("fuzz")
 	if m := testutil.Must(Fit(p, samples[:150], Options{MaxLeaves: 8})); m.Leaves() > 8 || m.Leaves() < 4 {
 		t.Errorf("%d leaves, want 4 to 8", m.Leaves())
@@ -177,6 +178,7 @@ func TestLimitOnLeaves(t *testing.T) {
 }
 
 func TestBeatsPyTorchOnFewRealTimings(t *testing.T) {
+	testutil.Slow(t)
 	p, samples := timings("fuzz")
 	e := testutil.Must(Evaluate(fitOnly(t, p, samples[:400], Options{}), samples[:400], samples[:2000]))
 	if e.Seen != 400 || len(e.Results) != 6 {

@@ -92,6 +92,7 @@ func TestAProfileNeedsADefaultRule(t *testing.T) {
 }
 
 func TestNNPACKIsNamedOnlyWhereItRuns(t *testing.T) {
+	testutil.Slow(t)
 	for _, s := range testutil.Must(fuzzer.Shapes(3, testutil.Trials(20_000), fuzzer.Bounds{})) {
 		for _, current := range []string{"mkldnn", "native"} {
 			if strings.HasSuffix(torchList().Override(s, "torch."+current), "nnpack") && (s.DH*s.DW > 1 || s.Transposed) {
