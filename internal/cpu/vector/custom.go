@@ -27,7 +27,7 @@ func Custom(dst View, inputs []View, items, cost int, run func(Task)) Loop {
 	return &customLoop{append([]View{dst}, inputs...), items, max(taskSize/max(cost, 1), 1), run}
 }
 
-func (l *customLoop) Tasks() int { return ceilDiv(l.items, l.each) }
+func (l *customLoop) Tasks() int { return CeilDiv(l.items, l.each) }
 
 func (l *customLoop) Run(t *Thread, task int) {
 	l.run(Task{t, task * l.each, min((task+1)*l.each, l.items), l.views})
@@ -126,7 +126,7 @@ func PanelWidth(set *simd.Set, rows int) int {
 // Multiply sets dst, of so many rows and cols, to start + a*b. The panels are b's columns, width
 // at a time, each with its depth rows and filled up with zeros. Start may be dst itself.
 func (t *Thread) Multiply(dst, start, a Matrix, panels []float32, rows, cols, depth, width int) {
-	_, _ = a.Data[(rows-1)*a.Stride+depth-1], panels[ceilDiv(cols, width)*width*depth-1]
+	_, _ = a.Data[(rows-1)*a.Stride+depth-1], panels[CeilDiv(cols, width)*width*depth-1]
 	if t.Apply(Identity, rows, cols, dst, start); len(t.rows) != rows || t.rows[rows-1].A != (rows-1)*a.Stride {
 		t.rows = t.rows[:0]
 		for i := range rows {

@@ -126,13 +126,13 @@ func newGrid(axes []axis, views []View, size, maxCols int) grid {
 		switch {
 		case i == n-1:
 			const line = 16
-			g.length[i] = min(ceilDiv(ceilDiv(a.size, ceilDiv(a.size, min(size, maxCols))), line)*line, a.size)
+			g.length[i] = min(CeilDiv(CeilDiv(a.size, CeilDiv(a.size, min(size, maxCols))), line)*line, a.size)
 		case i >= n-3:
-			g.length[i] = ceilDiv(a.size, ceilDiv(a.size, max(size, 1)))
+			g.length[i] = CeilDiv(a.size, CeilDiv(a.size, max(size, 1)))
 		default:
 			g.length[i] = 1
 		}
-		g.pieces[i], size = ceilDiv(a.size, g.length[i]), size/g.length[i]
+		g.pieces[i], size = CeilDiv(a.size, g.length[i]), size/g.length[i]
 	}
 	for i, v := range views {
 		g.buffers[i], g.origin[i] = v.Buffer, v.Offset
@@ -166,4 +166,5 @@ func (g *grid) block(task int) block {
 // data returns the elements of the loop's view i, from a place on.
 func (g *grid) data(t *Thread, i int, at *offsets) []float32 { return t.Buffers[g.buffers[i]][at[i]:] }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
+// CeilDiv divides sizes, rounding up.
+func CeilDiv(a, b int) int { return (a + b - 1) / b }

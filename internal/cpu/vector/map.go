@@ -42,7 +42,7 @@ func Map(set *simd.Set, dst View, inputs []View, instructions ...Instruction) Lo
 func (l *mapLoop) Run(t *Thread, task int) {
 	b, m := l.block(task), &t.mapping
 	m.Rows, m.Columns = b.rows, l.set.Columns(b.cols)
-	result := func(i int) []float32 { return t.scratch[i*ceilDiv(b.rows*b.cols, 16)*16:] }
+	result := func(i int) []float32 { return t.scratch[i*CeilDiv(b.rows*b.cols, 16)*16:] }
 	for range b.planes {
 		for i := range l.instructions {
 			f := &l.instructions[i]

@@ -30,8 +30,8 @@ func MatMul(set *simd.Set, dst, a, b View) Loop {
 	}
 	stack := func(v View) View { return v.Slice(row, 0, 1, 1).Slice(col, 0, 1, 1) }
 	l.grid = newGrid(append(nest(stack(dst), stack(a), stack(b)),
-		axis{ceilDiv(l.m, blockRows), offsets{0: blockRows * l.dstRow, 1: blockRows * a.Strides[row], firstRow: blockRows}},
-		axis{ceilDiv(l.n, l.width), offsets{0: l.width, 2: l.width * l.bCol, firstCol: l.width}}, unitAxis,
+		axis{CeilDiv(l.m, blockRows), offsets{0: blockRows * l.dstRow, 1: blockRows * a.Strides[row], firstRow: blockRows}},
+		axis{CeilDiv(l.n, l.width), offsets{0: l.width, 2: l.width * l.bCol, firstCol: l.width}}, unitAxis,
 	), []View{dst, a, b}, 1, 1)
 	return l
 }

@@ -376,7 +376,7 @@ func TestMultiplyByPanels(t *testing.T) {
 		rows, cols, depth := 1+c.IntN(14), 1+c.IntN(150), 1+c.IntN(20)
 		width := PanelWidth(c.set, rows)
 		a, start, dst := c.view([]int{rows, depth}, RowMajor(2)), c.view([]int{rows, cols}, RowMajor(2)), c.view([]int{rows, cols}, RowMajor(2))
-		panels := make([]float32, ceilDiv(cols, width)*depth*width)
+		panels := make([]float32, CeilDiv(cols, width)*depth*width)
 		for i := range panels {
 			panels[i] = c.Float32()
 		}

@@ -291,5 +291,3 @@ func truth(b bool) float32 {
 	}
 	return 0
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

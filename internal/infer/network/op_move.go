@@ -129,7 +129,7 @@ func split(n node) value {
 	x := n.in(0)
 	axis, sizes := n.axis(0, x.Rank()), n.ints("split", 1)
 	if count := len(n.results); len(sizes) == 0 {
-		each := ceilDiv(x.Dims[axis], count)
+		each := vector.CeilDiv(x.Dims[axis], count)
 		sizes = append(slices.Repeat([]int{each}, count-1), x.Dims[axis]-each*(count-1))
 	}
 	copy(n.results, n.split(axis, sizes))
@@ -177,10 +177,10 @@ func sliceRange(start, end, step, size int) (first, count int) {
 	}
 	if step > 0 {
 		start, end = min(max(start, 0), size), min(max(end, 0), size)
-		return start, max(ceilDiv(end-start, step), 0)
+		return start, max(vector.CeilDiv(end-start, step), 0)
 	}
 	start, end = min(max(start, 0), size-1), min(max(end, -1), size-1)
-	return start, max(ceilDiv(start-end, -step), 0)
+	return start, max(vector.CeilDiv(start-end, -step), 0)
 }
 
 func pad(n node) value {

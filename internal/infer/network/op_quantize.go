@@ -99,7 +99,7 @@ func (n node) perAxis(i int, x value) value {
 	}
 	axis := n.axis(1, x.Rank())
 	if block > 0 {
-		n.shaped(i, vector.With(x.Dims, axis, ceilDiv(x.Dims[axis], block))...)
+		n.shaped(i, vector.With(x.Dims, axis, vector.CeilDiv(x.Dims[axis], block))...)
 		return n.b.Pick(v, axis, x.Dims[axis], func(i int) int { return i / block })
 	}
 	n.shaped(i, x.Dims[axis])
@@ -228,7 +228,7 @@ func matMulBits(n node) value {
 	if n.has(4) {
 		n.unsupported("has indices of groups")
 	}
-	blocks := ceilDiv(depth, block)
+	blocks := vector.CeilDiv(depth, block)
 	unpack := func(bytes value, count int) value {
 		numbers := program.Each(n.b, func(b, i int64) float32 { return float32(b >> (int(i) * bits) & (1<<bits - 1)) },
 			n.b.Reshape(bytes, cols, bytes.Size()/cols, 1), n.counting(8/bits))

@@ -85,7 +85,7 @@ func (n node) recur(kind cellKind, quantized bool) value {
 			c.clip = vector.Clamp(-limit, limit)
 		}
 		w := n.cellWeights(c, d)
-		l := program.Loop{Items: ceilDiv(batch, c.rows), Cost: steps * c.rows * hidden * (hidden/8 + 4), Run: c.run}
+		l := program.Loop{Items: vector.CeilDiv(batch, c.rows), Cost: steps * c.rows * hidden * (hidden/8 + 4), Run: c.run}
 		results = append(results, n.b.Custom(vector.Float32, []int{steps + kind.states, 1, batch, hidden}, l,
 			n.add(n.b.MatMul(x, w[0], true), w[1]), w[2], w[3], w[4], lengths, n.at(initial[0], 0, d), n.at(initial[kind.states-1], 0, d)))
 	}
@@ -148,8 +148,8 @@ func (n node) cellWeights(c *cell, d int) []value {
 			extra = n.at(n.shaped(7, directions, 3*c.hidden), 0, d)
 		}
 		panels := func(first, count int) value {
-			padded := n.b.Pad(n.b.Slice(weights, 0, first, count, 1), []int{0, 0}, []int{ceilDiv(count, c.width)*c.width - count, 0}, scalar(0))
-			return n.moveAxis(n.b.Reshape(padded, ceilDiv(count, c.width), c.width, c.hidden), 1, 2)
+			padded := n.b.Pad(n.b.Slice(weights, 0, first, count, 1), []int{0, 0}, []int{vector.CeilDiv(count, c.width)*c.width - count, 0}, scalar(0))
+			return n.moveAxis(n.b.Reshape(padded, vector.CeilDiv(count, c.width), c.width, c.hidden), 1, 2)
 		}
 		return []value{n.add(n.at(biases, 0, 0), own), panels(0, first), panels(first, size-first), n.b.Convert(extra, vector.Float32)}
 	}, n.in(2), n.optional(3), n.optional(7))...)

@@ -3,6 +3,7 @@ package network
 import (
 	"slices"
 
+	"github.com/convtune/convtune/internal/cpu/vector"
 	"github.com/convtune/convtune/internal/infer/graph"
 )
 
@@ -22,8 +23,8 @@ func (w window) span() int { return (w.kernel-1)*w.dilation + 1 }
 // taps returns the first of the taps for a place that lie from low up to high, and how many do.
 func (w window) taps(place, low, high int) (first, count int) {
 	start := place*w.stride - w.before
-	first = max(ceilDiv(low-start, w.dilation), 0)
-	return start + first*w.dilation, max(min(ceilDiv(high-start, w.dilation), w.kernel)-first, 0)
+	first = max(vector.CeilDiv(low-start, w.dilation), 0)
+	return start + first*w.dilation, max(min(vector.CeilDiv(high-start, w.dilation), w.kernel)-first, 0)
 }
 
 // splitPadding divides padding between the ends. An odd cell goes last only for SAME_UPPER.
@@ -87,12 +88,12 @@ func (n node) slide(in, kernel []int, pools bool) []window {
 	for i := range windows {
 		w := &windows[i]
 		if isSame(autoPad) {
-			w.splitPadding(max((ceilDiv(w.in, w.stride)-1)*w.stride+w.span()-w.in, 0), autoPad)
+			w.splitPadding(max((vector.CeilDiv(w.in, w.stride)-1)*w.stride+w.span()-w.in, 0), autoPad)
 		}
 		last := w.in + w.before + w.after - w.span() // place at which the kernel fits
 		if fits := last; n.flag("ceil_mode") {
 			// A last, partial window counts unless it would start in the padding.
-			if last = ceilDiv(last, w.stride) * w.stride; last >= w.in+w.before || fits <= -w.stride {
+			if last = vector.CeilDiv(last, w.stride) * w.stride; last >= w.in+w.before || fits <= -w.stride {
 				last -= w.stride
 			}
 		}

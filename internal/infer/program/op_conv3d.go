@@ -88,7 +88,7 @@ func (c *convolution) newSlicing(p *planner, source kernels.Channels) *slicing {
 	// So many pixels repay reading the weights, and give each thread its share.
 	const pixelsPerThread = 4096
 	s, all := c.shape, c.shape.N
-	s.N = ceilDiv(all, ceilDiv(all, ceilDiv(pixelsPerThread*p.program.threads, s.OutH()*s.OutW())))
+	s.N = vector.CeilDiv(all, vector.CeilDiv(all, vector.CeilDiv(pixelsPerThread*p.program.threads, s.OutH()*s.OutW())))
 	stack := p.temporary(vector.Float32, []int{s.InputLen()}, []int{0})
 	p.touch(stack)
 	return &slicing{*c.depth, s, source, all, stack.Buffer}
@@ -110,5 +110,3 @@ func (t *task) runSlices(w *Workspace, dst, src, residual []float32) (err error)
 	}
 	return err
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
