@@ -20,6 +20,8 @@ const (
 	maxPixels = 8192
 	// usualPixels is a window that is large enough to repay a task's set-up.
 	usualPixels = 1024
+	// maxChain bounds the layers that run depth first together.
+	maxChain = 8
 	// prefetchLead is how far ahead tensors are fetched, in bytes: enough to wait for main memory.
 	prefetchLead = 8192
 )

@@ -54,7 +54,7 @@ func (d *depthwise) blockSize() int { return d.taps() * d.set.Lanes }
 
 func (d *depthwise) cost() cost {
 	window := d.grid.largest()
-	return cost{d.grid.tasks(), ceilDiv(d.groups, d.set.Lanes) * d.blockSize(), scratchSize{
+	return cost{d.grid, ceilDiv(d.groups, d.set.Lanes) * d.blockSize(), scratchSize{
 		in: d.maxInputPixels(window) * d.inRoom, out: window.pixels() * d.outRoom, a: window.pixels() * d.residualRoom,
 	}}
 }
@@ -70,8 +70,7 @@ func (d *depthwise) pack(weights []float32) {
 	})
 }
 
-func (d *depthwise) run(w *workspace, task int) {
-	window, blocks := d.grid.at(task)
+func (d *depthwise) run(w *workspace, window box, blocks span) {
 	if window.channels = (span{blocks.lo * d.set.Lanes, blocks.hi * d.set.Lanes}); blocks.hi == d.grid.parts.length {
 		window.channels.hi = d.groups
 	}

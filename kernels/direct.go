@@ -34,11 +34,8 @@ type task struct {
 	to     destination
 }
 
-func (d *direct) run(w *workspace, index int) {
-	var t task
-	var part span
-	t.window, part = d.grid.at(index)
-	t.panels = d.panels[part.lo:part.hi]
+func (d *direct) run(w *workspace, window box, part span) {
+	t := task{window: window, panels: d.panels[part.lo:part.hi]}
 	t.inputs, t.window.channels = channels(t.panels)
 	if !d.accumulates() {
 		w.tile.Streams = d.prefetch(w, t.window, d.passes[0].filter.tiles(t.window.pixels(), t.panels))
@@ -67,7 +64,7 @@ func (d *direct) runPass(w *workspace, t *task, i int, depth span) {
 	}
 	if key := (box{window.images, window.rows, window.cols, span{i, i + 1}}); w.listed != key {
 		w.listed = key
-		outputRows := d.outputRows(window, d.planarOut)
+		outputRows := w.outputRows(window, d.planarOut)
 		p.findRegions(w, window, &outputRows, &from, origin)
 	}
 	v := visit{p, &from, depth, i == 0, i == len(d.passes)-1}

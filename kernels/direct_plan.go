@@ -139,7 +139,7 @@ func (d *direct) cost() cost {
 	window, first := d.grid.largest(), &d.passes[0]
 	scratch := first.regionScratch(window)
 	scratch.in, scratch.out = d.stager(first).maxInputPixels(window)*d.inRoom, window.pixels()*d.outRoom
-	return cost{d.grid.tasks(), len(d.passes) * first.filter.size(), scratch}
+	return cost{d.grid, len(d.passes) * first.filter.size(), scratch}
 }
 
 func (d *direct) pack(weights []float32) {

@@ -1,5 +1,7 @@
 package kernels
 
+import "cmp"
+
 // partition divides a length into near-equal pieces, at multiples of a unit.
 type partition struct{ length, unit, pieces int }
 
@@ -24,13 +26,17 @@ func (c partition) take(task int) (span, int) {
 
 // grid divides the output into tasks: a window of pixels that suits the cache,
 // by a part of the output channels.
-type grid struct{ images, rows, cols, parts partition }
+type grid struct {
+	images, rows, cols, parts partition
+	image, row, col           int // where it starts
+}
 
 // newGrid makes windows of about size cells, each of the given height and width.
 // They span whole rows unless that leaves fewer than minRows, and then several images.
 func newGrid(p *problem, height, width, size, minRows int, parts partition) grid {
-	down, across := ceilDiv(p.y.out, height), ceilDiv(p.x.out, width)
-	cols := newPartition(p.x.out, width, size/min(minRows, down))
+	length := cmp.Or(p.strip.cols, p.x.out)
+	down, across := ceilDiv(p.y.out, height), ceilDiv(length, width)
+	cols := newPartition(length, width, size/min(minRows, down))
 	return grid{
 		images: newPartition(p.images, 1, size/(down*across)),
 		rows:   newPartition(p.y.out, height, size/(cols.longest()/width)),
@@ -68,10 +74,16 @@ func (g *grid) tasks() int { return g.images.pieces * g.rows.pieces * g.cols.pie
 // at returns a task's window, with no channels yet, and its part.
 func (g *grid) at(task int) (window box, part span) {
 	part, task = g.parts.take(task)
-	window.cols, task = g.cols.take(task)
-	window.rows, task = g.rows.take(task)
-	window.images, _ = g.images.take(task)
-	return window, part
+	cols, task := g.cols.take(task)
+	rows, task := g.rows.take(task)
+	images, _ := g.images.take(task)
+	return box{images: images.plus(g.image), rows: rows.plus(g.row), cols: cols.plus(g.col)}, part
+}
+
+// over returns the grid that covers only b, with windows no larger than g's.
+func (g *grid) over(b box) grid {
+	cut := func(c *partition, s span) partition { return newPartition(s.len(), c.unit, c.longest()/c.unit) }
+	return grid{cut(&g.images, b.images), cut(&g.rows, b.rows), cut(&g.cols, b.cols), g.parts, b.images.lo, b.rows.lo, b.cols.lo}
 }
 
 // largest returns a box that no window exceeds.

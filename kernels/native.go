@@ -38,7 +38,7 @@ func (a *nativeChannelsLast) patchSize() int { return a.taps() * a.cin }
 
 func (a *nativeChannelsLast) cost() cost {
 	out := a.grid.largest()
-	return cost{a.grid.tasks(), a.filter.size(), scratchSize{
+	return cost{a.grid, a.filter.size(), scratchSize{
 		in: a.paddedSize(out, a.cin), a: out.pixels()*a.patchSize() + a.set.Lanes,
 		rows: out.pixels(), offsets: out.pixels(), pieces: a.taps() * ceilDiv(a.cin, a.set.Lanes),
 	}}
@@ -46,8 +46,7 @@ func (a *nativeChannelsLast) cost() cost {
 
 func (a *nativeChannelsLast) pack(weights []float32) { a.filter.pack(&a.problem, weights) }
 
-func (a *nativeChannelsLast) run(w *workspace, task int) {
-	window, part := a.grid.at(task)
+func (a *nativeChannelsLast) run(w *workspace, window box, part span) {
 	to := w.stageOutput(window, 0)
 	var unfolded span // input channels
 	for i := part.lo; i < part.hi; i++ {
@@ -65,7 +64,7 @@ func (a *nativeChannelsLast) run(w *workspace, task int) {
 // unfold writes the window's patches to w.a, and their places to w.rows.
 func (a *nativeChannelsLast) unfold(w *workspace, window box, channels span) {
 	padded := a.receptiveField(window, channels)
-	from, outputRows := a.withPadding(w, padded, false), a.outputRows(window, false)
+	from, outputRows := a.withPadding(w, padded, false), w.outputRows(window, false)
 
 	runs, length := a.x.taps, a.cin // of adjacent inputs in a row of taps
 	if a.x.dilation*from.pixel == a.cin {

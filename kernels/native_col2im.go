@@ -53,7 +53,7 @@ func (a *nativeCol2im) cost() cost {
 	if a.planarProduct {
 		scratch.rows, scratch.b = max(scratch.rows, terms), terms*oddLines(planarProductPixels)
 	}
-	return cost{a.grid.tasks(), len(a.panels) * a.cin * roundUp(terms, a.set.Lanes), scratch}
+	return cost{a.grid, len(a.panels) * a.cin * roundUp(terms, a.set.Lanes), scratch}
 }
 
 // pack makes each panel a pointwise layer, with an output channel for each of its own at each tap.
@@ -93,8 +93,7 @@ func (a *nativeCol2im) packTerms(dst, weights []float32, s panel) {
 	}
 }
 
-func (a *nativeCol2im) run(w *workspace, task int) {
-	window, part := a.grid.at(task)
+func (a *nativeCol2im) run(w *workspace, window box, part span) {
 	for i := part.lo; i < part.hi; i++ {
 		s := a.panels[i]
 		field := a.inside(a.receptiveField(window, s.in))
@@ -165,7 +164,7 @@ func (a *nativeCol2im) multiplyPlanar(w *workspace, weights []float32, terms *te
 // sumTerms is col2im: a depthwise convolution with weights of one, whose taps
 // each read their own channels.
 func (a *nativeCol2im) sumTerms(w *workspace, to *destination, terms *tensor, window box, s panel) {
-	outputRows := a.outputRows(window, to.staged)
+	outputRows := w.outputRows(window, to.staged)
 	a.findRegions(w, window, &outputRows, terms, 0)
 	t, size := &w.tile, s.out.len()
 	*t = simd.Tile{

@@ -48,7 +48,7 @@ func (a *nativePlanar) cost() cost {
 	if a.longRows() {
 		out.rows.hi, out.cols.hi = 1, pixels
 	}
-	return cost{a.grid.tasks(), a.outputs() * a.cin * a.taps(), scratchSize{
+	return cost{a.grid, a.outputs() * a.cin * a.taps(), scratchSize{
 		in: a.paddedSize(out, a.chunk), b: pixels / a.panel * a.panelSize(depth),
 		rows: a.cout, offsets: depth, pieces: pixels/a.set.Lanes + out.rows.len(),
 	}}
@@ -75,8 +75,7 @@ func (a *nativePlanar) packRows(dst, weights []float32) {
 	}
 }
 
-func (a *nativePlanar) run(w *workspace, task int) {
-	window, outputs := a.grid.at(task)
+func (a *nativePlanar) run(w *workspace, window box, outputs span) {
 	width := a.x.out
 	first := window.rows.lo*width + window.cols.lo
 	pixels := span{first, first + window.cols.len()}

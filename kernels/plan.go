@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/parallel"
@@ -24,6 +25,8 @@ type Options struct {
 	// one, in NHWC. The residual is laid out as the output unless it has its own.
 	Input, Output, Residual Channels
 	Packed                  *Packed // may be nil
+
+	strip strip // in a chain
 }
 
 // Plan is a convolution that is ready to run. Goroutines may share it.
@@ -41,12 +44,12 @@ type algorithm interface {
 	geometry() *problem
 	cost() cost
 	pack(weights []float32)
-	run(w *workspace, task int)
+	run(w *workspace, window box, part span)
 }
 
 // cost is what an algorithm will take.
 type cost struct {
-	tasks   int
+	grid    grid
 	weights int // float32s, once packed
 	scratch scratchSize
 }
@@ -57,15 +60,21 @@ func (p *problem) geometry() *problem { return p }
 // [M, C/Groups, KH, KW], or [C, M/Groups, KH, KW] if s is transposed. The bias
 // has M elements, or is nil.
 func (b Backend) Prepare(s conv.Shape, weights, bias []float32, o Options) (*Plan, error) {
-	set, err := simd.Active()
+	t, err := thisProcessor(&o)
 	if err != nil {
 		return nil, err
 	}
+	return b.prepare(t, s, weights, bias, o)
+}
+
+// thisProcessor also limits the threads to its own.
+func thisProcessor(o *Options) (target, error) {
 	if o.Threads < 0 || o.Threads > parallel.MaxThreads {
-		return nil, fmt.Errorf("threads is %d, but must be from 1 to %d", o.Threads, parallel.MaxThreads)
+		return target{}, fmt.Errorf("threads is %d, but must be from 1 to %d", o.Threads, parallel.MaxThreads)
 	}
 	o.Threads = parallel.Limit(o.Threads)
-	return b.prepare(target{set, detectCaches()}, s, weights, bias, o)
+	set, err := simd.Active()
+	return target{set, detectCaches()}, err
 }
 
 func (b Backend) prepare(t target, s conv.Shape, weights, bias []float32, o Options) (*Plan, error) {
@@ -88,7 +97,7 @@ func (b Backend) prepare(t target, s conv.Shape, weights, bias []float32, o Opti
 	o.Packed = cmp.Or(o.Packed, new(Packed))
 	p := &Plan{algorithm: own.build(newProblem(t, s, bias, o)), set: t.set}
 	p.cost = p.algorithm.cost()
-	p.threads = min(p.algorithm.geometry().threads, p.cost.tasks)
+	p.threads = min(p.algorithm.geometry().threads, p.cost.grid.tasks())
 	if err := cmp.Or(o.Activation.check(), p.layOut(o)); err != nil {
 		return nil, err
 	}
@@ -114,7 +123,7 @@ func (p *Plan) layOut(o Options) error {
 // While it runs, denormal inputs, weights and results count as zeros, except in
 // a build without assembly. It restores the thread's floating-point state.
 func (p *Plan) Run(dst, src []float32) error {
-	return p.run(dst, src, nil, p.threads, span{0, p.cost.tasks})
+	return p.run(dst, src, nil, p.threads, span{0, p.cost.grid.tasks()}, nil)
 }
 
 // RunAdd is [Plan.Run] with a residual, which is added before the activation. It
@@ -123,7 +132,7 @@ func (p *Plan) RunAdd(dst, src, residual []float32) error {
 	if residual == nil {
 		return p.residual.check(nil)
 	}
-	return p.run(dst, src, residual, p.threads, span{0, p.cost.tasks})
+	return p.run(dst, src, residual, p.threads, span{0, p.cost.grid.tasks()}, nil)
 }
 
 // Parts returns how many parts a run has: several for each thread, so that a fast
@@ -133,7 +142,7 @@ func (p *Plan) Parts() int {
 	if p.threads == 1 {
 		return 1
 	}
-	return min(p.cost.tasks, 8*p.threads)
+	return min(p.cost.grid.tasks(), 8*p.threads)
 }
 
 // RunPart does one of the [Plan.Parts] of a run on the calling goroutine, so that the
@@ -143,10 +152,11 @@ func (p *Plan) RunPart(part int, dst, src, residual []float32) error {
 	if part < 0 || part >= parts {
 		return fmt.Errorf("there is no part %d of %d, counting from 0", part, parts)
 	}
-	return p.run(dst, src, residual, 1, span{part * p.cost.tasks / parts, (part + 1) * p.cost.tasks / parts})
+	tasks := p.cost.grid.tasks()
+	return p.run(dst, src, residual, 1, span{part * tasks / parts, (part + 1) * tasks / parts}, nil)
 }
 
-func (p *Plan) run(dst, src, residual []float32, threads int, tasks span) error {
+func (p *Plan) run(dst, src, residual []float32, threads int, tasks span, times []time.Duration) error {
 	if err := cmp.Or(p.src.check(src), p.dst.check(dst), p.checkResidual(dst, residual)); err != nil {
 		return err
 	}
@@ -154,7 +164,7 @@ func (p *Plan) run(dst, src, residual []float32, threads int, tasks span) error 
 		return errors.New("the input and the output overlap")
 	}
 	j := jobs.Get()
-	j.run(p, operands{p.src.over(src), p.dst.over(dst), p.residual.over(residual)}, threads, tasks)
+	j.run(p, operands{p.src.over(src), p.dst.over(dst), p.residual.over(residual)}, threads, tasks, times)
 	jobs.Put(j)
 	return nil
 }

@@ -16,7 +16,10 @@ func (p *problem) prefetch(w *workspace, window box, tiles int) *simd.Streams {
 	w.streams = simd.Streams{
 		Input: w.src.stream(field, tiles), Output: w.dst.stream(window, tiles), Residual: w.residual.stream(window, tiles),
 	}
-	if p.y.stride > p.y.taps { // most of the input is skipped
+	if p.strip.cachedOutput {
+		w.streams.Output.Step = 0
+	}
+	if p.strip.cachedInput || p.y.stride > p.y.taps { // in the second case, most of the input is skipped
 		w.streams.Input.Step = 0
 	} else { // with a stride, several new rows are read together
 		w.streams.Input.At += uintptr((p.y.stride - 1) * w.src.row * floatSize)

@@ -15,11 +15,18 @@ type problem struct {
 	planarIn, planarOut bool
 	streamed            bool // the tensors are channels-last, and outgrow the cache
 	threads             int
+	strip               strip
 
 	weights    weightIndex
 	shared     *Packed
 	bias       []float32
 	activation *simd.Activation
+}
+
+// strip is the part of a layer that a chain computes at a time. The zero value is a layer on its own.
+type strip struct {
+	cols                      int
+	cachedInput, cachedOutput bool
 }
 
 // target is the processor that a plan is made for.
@@ -36,10 +43,9 @@ type weightIndex struct{ origin, group, out, in, y, x int }
 func newProblem(t target, s conv.Shape, bias []float32, o Options) problem {
 	p := problem{
 		target: t, images: s.N, groups: s.Groups, cin: s.C / s.Groups, cout: s.M / s.Groups,
-		y:       newAxis(s.H, s.OutH(), s.KH, s.SH, s.DH, s.PH, s.Transposed),
-		x:       newAxis(s.W, s.OutW(), s.KW, s.SW, s.DW, s.PW, s.Transposed),
-		threads: usefulThreads(s, o.Threads), shared: o.Packed, bias: make([]float32, s.M), activation: o.Activation.kernel(),
+		threads: usefulThreads(s, o.Threads), shared: o.Packed, bias: make([]float32, s.M), activation: o.Activation.kernel(), strip: o.strip,
 	}
+	p.y, p.x = axesOf(&s)
 	copy(p.bias, bias)
 	if o.Layout == conv.NCHW {
 		p.planarIn, p.planarOut = s.C > 1 && s.H*s.W > 1, s.M > 1 && p.y.out*p.x.out > 1
@@ -53,10 +59,14 @@ func newProblem(t target, s conv.Shape, bias []float32, o Options) problem {
 	return p
 }
 
+func axesOf(s *conv.Shape) (y, x axis) {
+	return newAxis(s.H, s.OutH(), s.KH, s.SH, s.DH, s.PH, s.Transposed), newAxis(s.W, s.OutW(), s.KW, s.SW, s.DW, s.PW, s.Transposed)
+}
+
 // simplified drops the taps that only meet padding. A layer that is then
 // pointwise becomes one long row, which is easier to divide.
 func (p problem) simplified() problem {
-	if p = p.only(p.y.usedTaps(), p.x.usedTaps()); p.y.isIdentity() && p.x.isIdentity() {
+	if p = p.only(p.y.usedTaps(), p.x.usedTaps()); p.y.isIdentity() && p.x.isIdentity() && p.strip.cols == 0 {
 		pixels := p.y.in * p.x.in
 		p.y.in, p.y.out, p.x.in, p.x.out = 1, 1, pixels, pixels
 	}

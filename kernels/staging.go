@@ -65,10 +65,10 @@ func (d *destination) output(b *box, activation *simd.Activation) simd.Output {
 
 // outputRows returns a tensor whose offsets are the rows of the window's pixels
 // in [destination.output].
-func (p *problem) outputRows(window box, staged bool) tensor {
+func (w *workspace) outputRows(window box, staged bool) tensor {
 	window.channels = span{}
 	if !staged {
-		window.rows.hi, window.cols.hi = window.rows.lo+p.y.out, window.cols.lo+p.x.out
+		window.rows.hi, window.cols.hi = window.rows.lo+w.dst.image/w.dst.row, window.cols.lo+w.dst.row/w.dst.pixel
 	}
 	return packed(nil, window, 1, false)
 }

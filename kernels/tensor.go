@@ -7,6 +7,8 @@ type span struct{ lo, hi int }
 
 func (s span) len() int { return s.hi - s.lo }
 
+func (s span) plus(n int) span { return span{s.lo + n, s.hi + n} }
+
 // clip returns the part of s from 0 up to n.
 func (s span) clip(n int) span {
 	lo := min(max(s.lo, 0), n)

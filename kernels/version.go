@@ -47,7 +47,7 @@ func (b Backend) version(isa string, folders ...fs.FS) string {
 // uses goes by the start of a file's name, which says which backends or which
 // instruction set it belongs to. The other files belong to all.
 func (b Backend) uses(file, isa string) bool {
-	others := []string{"avx512", "avx2", "neon", "portable", "detect", "loops", "version"}
+	others := []string{"avx512", "avx2", "neon", "portable", "detect", "loops", "chain", "version"}
 	for _, other := range backends {
 		others = append(others, other.sources...)
 	}

@@ -102,7 +102,7 @@ func (a *winograd) cost() cost {
 	n.in, n.out, n.peaks, n.tiles = field.pixels()*a.inRoom, window.pixels()*a.outRoom, field.rows.len()*field.cols.len(), tiles
 	n.a, n.b = a.positions()*oddLines(tiles*a.inChannels), a.positions()*oddLines(tiles*a.outChannels)
 	n.c = max(a.halfTransformed(), a.positions()*max(a.outChannels, 2*lineFloats))
-	return cost{a.grid.tasks(), a.filter.size() + a.direct.filter.size(), n}
+	return cost{a.grid, a.filter.size() + a.direct.filter.size(), n}
 }
 
 func (a *winograd) pack(weights []float32) {
@@ -138,8 +138,7 @@ func (a *winograd) transformWeights(dst []float32) {
 	}
 }
 
-func (a *winograd) run(w *workspace, task int) {
-	window, part := a.grid.at(task)
+func (a *winograd) run(w *workspace, window box, part span) {
 	panels := a.filter.panels[part.lo:part.hi]
 	inputs, _ := channels(panels)
 	tiles := a.tiles(window)

@@ -75,7 +75,7 @@ func (a *axis) meetsInput(out span) bool {
 
 // multiplyDirectly computes a block of panels for a part of a window, as the direct algorithm does.
 func (a *winograd) multiplyDirectly(w *workspace, to *destination, window, part box, block []panel) {
-	from, outputRows := w.stageInput(a.inside(w.listed), a.inRoom), a.outputRows(window, to.staged)
+	from, outputRows := w.stageInput(a.inside(w.listed), a.inRoom), w.outputRows(window, to.staged)
 	a.findRegions(w, part, &outputRows, &from, block[0].in.lo)
 	v := visit{&a.direct, &from, span{0, a.cin}, true, true}
 	v.multiply(w, to.output(&window, a.activation), from.data, block)

@@ -2,6 +2,7 @@ package kernels
 
 import (
 	"slices"
+	"time"
 	"unsafe"
 
 	"github.com/convtune/convtune/internal/cpu/simd"
@@ -9,12 +10,21 @@ import (
 
 // scratchSize is the working memory of one thread, in elements.
 type scratchSize struct {
-	in, out, a, b, c                         int
+	in, out, a, b, c, bands                  int
 	rows, regions, segments, offsets, pieces int
 	peaks, tiles                             int
 }
 
-func (n *scratchSize) floats() int { return n.in + n.out + n.a + n.b + n.c }
+func (n *scratchSize) floats() int { return n.in + n.out + n.a + n.b + n.c + n.bands }
+
+// cover grows n to hold o.
+func (n *scratchSize) cover(o *scratchSize) {
+	*n = scratchSize{
+		max(n.in, o.in), max(n.out, o.out), max(n.a, o.a), max(n.b, o.b), max(n.c, o.c), max(n.bands, o.bands),
+		max(n.rows, o.rows), max(n.regions, o.regions), max(n.segments, o.segments), max(n.offsets, o.offsets), max(n.pieces, o.pieces),
+		max(n.peaks, o.peaks), max(n.tiles, o.tiles),
+	}
+}
 
 func (n *scratchSize) bytes() int {
 	return n.floats()*floatSize + n.rows*sizeOf[simd.Row]() + n.regions*sizeOf[region]() +
@@ -39,6 +49,7 @@ type workspace struct {
 	floats   []float32
 	in, out  []float32 // a window of the input and of the output, staged or padded
 	a, b, c  []float32 // for the algorithm's own use
+	bands    []float32 // of the tensors between a chain's layers
 	rows     []simd.Row
 	regions  []region
 	segments []segment
@@ -47,9 +58,16 @@ type workspace struct {
 	peaks    []uint32
 	uneven   []bool // for each tile
 	runState
+	bandState
 }
 
-// runState holds only for one run.
+// bandState is what a chain keeps from one layer to the next, and from one band to the next.
+type bandState struct {
+	held  [maxChain]box   // the part of each layer's output that is in its buffer
+	times []time.Duration // of each layer, if they are wanted
+}
+
+// runState holds only for one run of one layer.
 type runState struct {
 	operands
 	// What the last task left, which the next may share: the input in w.in, and
@@ -68,7 +86,7 @@ type runState struct {
 
 func (w *workspace) reserve(set *simd.Set, n *scratchSize) {
 	w.set = set
-	if total := n.floats() + 5*lineFloats; len(w.floats) < total {
+	if total := n.floats() + 6*lineFloats; len(w.floats) < total {
 		w.floats = simd.Aligned(total)
 	}
 	rest := w.floats
@@ -77,7 +95,7 @@ func (w *workspace) reserve(set *simd.Set, n *scratchSize) {
 		rest = rest[roundUp(size, lineFloats):]
 		return taken
 	}
-	w.in, w.out, w.a, w.b, w.c = take(n.in), take(n.out), take(n.a), take(n.b), take(n.c)
+	w.in, w.out, w.a, w.b, w.c, w.bands = take(n.in), take(n.out), take(n.a), take(n.b), take(n.c), take(n.bands)
 	w.rows, w.regions, w.segments = slices.Grow(w.rows[:0], n.rows), slices.Grow(w.regions[:0], n.regions), slices.Grow(w.segments[:0], n.segments)
 	w.offsets, w.pieces = slices.Grow(w.offsets[:0], n.offsets), slices.Grow(w.pieces[:0], n.pieces)
 	w.peaks, w.uneven = slices.Grow(w.peaks[:0], n.peaks), slices.Grow(w.uneven[:0], n.tiles)

@@ -170,15 +170,20 @@ func (t *task) prepare(s conv.Shape, prepare func(conv.Shape) (string, *kernels.
 	return backend, err
 }
 
+func (t *task) adds() bool { return t.from[1].length > 0 }
+
+func (t *task) residual(w *Workspace) []float32 {
+	if !t.adds() {
+		return nil
+	}
+	return t.from[1].in(w)
+}
+
 func (t *task) run(w *Workspace) error {
-	var residual []float32
-	if t.from[1].length > 0 {
-		residual = t.from[1].in(w)
-	}
 	if t.slices != nil {
-		return t.runSlices(w, t.to.in(w), t.from[0].in(w), residual)
+		return t.runSlices(w, t.to.in(w), t.from[0].in(w), t.residual(w))
 	}
-	return t.runPlan(w, t.plan, t.to.in(w), t.from[0].in(w), residual)
+	return t.runPlan(w, t.plan, t.to.in(w), t.from[0].in(w), t.residual(w))
 }
 
 func (t *task) runPlan(w *Workspace, plan *kernels.Plan, dst, src, residual []float32) error {
@@ -216,6 +221,10 @@ func (c *convolution) lower(p *planner, v *Value, in []vector.View) vector.View 
 	p.countPacked(l)
 	if len(in) == 2 {
 		p.allowInPlace(dst, []vector.View{in[1], in[0]}, 1)
+	}
+	if b, _ := kernels.Lookup(backend); t.slices == nil && !t.inParts && o.MaxWorkspace == nil {
+		o.Fused.Layout = conv.NHWC
+		p.chainable = append(p.chainable, chainable{len(p.program.Steps), t, kernels.Layer{Backend: b, Shape: shape, Weights: l.weights, Bias: c.bias, Options: o.Fused}})
 	}
 	step := p.step(t.run, dst, in...)
 	step.Shape, step.Backend, step.MACs = shape, backend, c.work(v)

@@ -14,6 +14,8 @@ type planner struct {
 	copies  map[int][]reordered // by the buffer that they are of
 	layers  []*layer            // that have been counted
 
+	chainable []chainable
+
 	spareSteps slab[Step]
 }
 
@@ -64,6 +66,7 @@ func (b *Builder) plan(inputs []*Value, g *dag) *Program {
 		p.blame(v)
 		p.copyAs(reorder, outputs[i], p.view(v))
 	}
+	p.chainConvolutions()
 	p.program.arena = packArena(p.program.buffers)
 	b.count(4, p.program.arena)
 	p.program.OwnBytes = b.own

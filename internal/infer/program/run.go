@@ -44,6 +44,8 @@ type Workspace struct {
 	buffers [][]float32
 	threads []*vector.Thread
 
+	times, shares []time.Duration // of each step, and of the layers of a chain, if they are wanted
+
 	ctx       context.Context
 	polls     int
 	longTasks bool
@@ -68,6 +70,7 @@ func (p *Program) Run(ctx context.Context, w *Workspace, outputs, inputs [][]flo
 	if err := w.prepare(ctx, p, outputs, inputs); err != nil {
 		return err
 	}
+	w.times = times
 	for i, step := range p.Steps {
 		var start time.Time
 		if times != nil {
@@ -86,6 +89,8 @@ func (p *Program) Run(ctx context.Context, w *Workspace, outputs, inputs [][]flo
 		}
 		if times != nil {
 			times[i] = time.Since(start)
+			apportion(times[:i+1], w.shares)
+			w.shares = nil
 		}
 	}
 	return nil
@@ -134,7 +139,7 @@ func (w *Workspace) poll() bool {
 // release lets go of the program and the caller's tensors.
 func (w *Workspace) release() {
 	clear(w.buffers)
-	w.buffers, w.loop, w.ctx = w.buffers[:0], nil, nil
+	w.buffers, w.loop, w.ctx, w.times, w.shares = w.buffers[:0], nil, nil, nil, nil
 	for _, t := range w.threads {
 		t.Release()
 	}
