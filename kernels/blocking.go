@@ -91,6 +91,13 @@ func repaysPasses(regions, pixels, cin, cout int) bool {
 	return 3*regions > pixels && cin >= 32 && cin*cout*min(3*regions/pixels, 3) >= 4096
 }
 
+// planarWindow returns a window whose planes stay in L2, and its rows. It spans the
+// kernel several times, or it would stage mostly what its neighbours do.
+func (c caches) planarWindow(p *problem, planes int) (pixels, rows int) {
+	rows = 4 * p.y.receptiveField(span{0, 1}).len()
+	return clamp(c.l2/4/planes, min(16*p.kernelPixels(), maxPixels), maxPixels), rows
+}
+
 // Depthwise convolution.
 
 // stagedDepthwise returns the window and the channels of a staged layer. Its input

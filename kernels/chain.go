@@ -103,7 +103,7 @@ func (t target) chain(layers []Layer, b band, threads int) (*Plan, error) {
 		}
 		g := plan.algorithm.geometry()
 		if c.links[i].Plan = plan; i < last {
-			c.links[i].buffer = span{scratch.bands, scratch.bands + size.rows*size.cols*g.outputs()}
+			c.links[i].buffer = span{scratch.bands, scratch.bands + size.rows*size.cols*plan.dst.Total}
 			scratch.bands = roundUp(c.links[i].buffer.hi, lineFloats)
 		}
 		scratch.cover(&plan.cost.scratch)
@@ -150,7 +150,7 @@ func (c *chain) compute(w *workspace, i int, out box, o operands) {
 // fill returns a tensor that holds a box of layer i's output.
 func (c *chain) fill(w *workspace, i int, b box, src tensor) tensor {
 	buffer, held, rest := c.links[i].buffer, w.held[i], b
-	t := packed(w.bands[buffer.lo:buffer.hi], b, b.channels.len(), false)
+	t := packed(w.bands[buffer.lo:buffer.hi], b, c.links[i].dst.Total, false)
 	if held.images == b.images && held.cols == b.cols && held.rows.lo <= b.rows.lo {
 		kept := b.rows.within(held.rows)
 		copy(t.data, t.data[kept.lo*t.row:kept.hi*t.row])

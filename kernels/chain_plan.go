@@ -19,7 +19,8 @@ func env(n string, d float64) float64 {
 	return d
 }
 
-var (
+var outputCost, copyCost, weightCost, callCost, l3Cost, memoryCost, fit, debugChain float64
+func readEnv() {
 	outputCost = 8.0                 // of starting and storing a sum
 	copyCost   = env("COPY", 4)      // of keeping a float for the next band
 	weightCost = env("WEIGHT", 1.5)  // of reading a weight again for each band
@@ -28,7 +29,7 @@ var (
 	memoryCost = env("MEM", 16)      // or L3 either
 	fit        = env("FIT", 0.75)
 	debugChain = env("DEBUG", 0)
-)
+}
 
 // traffic returns the cost of each float among so many.
 func (c caches) traffic(floats float64) float64 {
@@ -50,6 +51,7 @@ type cut struct {
 
 // cutChains returns the chains that together gain the most.
 func (c caches) cutChains(layers []Layer, threads int) (cuts []cut) {
+	readEnv()
 	best := make([]cut, len(layers)+1) // for the layers up to each end
 	for end := 2; end <= len(layers); end++ {
 		best[end] = best[end-1]

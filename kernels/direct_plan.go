@@ -5,7 +5,11 @@ package kernels
 
 func newBlocked(p problem) algorithm {
 	p = p.simplified()
-	if p.groups > 1 && p.cin == p.cout && p.set.Depthwise[p.cin] != nil {
+	acrossGroups := p.groups > 1 && p.cin == p.cout && p.set.Depthwise[p.cin] != nil
+	switch {
+	case p.suitsPlanes(acrossGroups):
+		return newDirectPlanar(p)
+	case acrossGroups:
 		return newDepthwiseTiles(p)
 	}
 	f := denseFilter(p.set, p.groups, p.cin, p.cout, p.taps())

@@ -197,7 +197,7 @@ func randomShape(r *rand.Rand) conv.Shape {
 			ExtraB: pick(0, 0, -1, 2), ExtraR: pick(0, 0, -2, 1), Transposed: r.IntN(4) == 0,
 		}
 		s.C, s.M = s.Groups*(1+r.IntN(pick(4, 20, 70))), s.Groups*(1+r.IntN(pick(4, 40, 150)))
-		switch r.IntN(9) {
+		switch r.IntN(10) {
 		case 0:
 			s.KH, s.KW, s.SH, s.SW, s.DH, s.DW = 3, 3, 1, 1, 1, 1
 		case 1:
@@ -208,15 +208,18 @@ func randomShape(r *rand.Rand) conv.Shape {
 			k := 3 + r.IntN(5)
 			s.KH, s.KW, s.SH, s.SW, s.DH, s.DW = pick(1, k, k), pick(1, k, k), 1, 1, 1, 1
 		case 4:
-			s.Groups, s.KW, s.SW, s.DW = 1+r.IntN(pick(20, 90)), pick(3, 5, 7), pick(1, 1, 2), pick(1, 1, 2, 3)
+			s.Groups, s.KW, s.SW, s.DW = 1+r.IntN(pick(20, 90)), pick(2, 3, 3, 4, 5, 6, 7, 9, 13, 31), pick(1, 1, 2), pick(1, 1, 2, 3)
 			s.Groups = pick(s.Groups, s.Groups, s.Groups, 512)
-			s.C, s.M = s.Groups, s.Groups
+			s.C, s.M, s.PW = s.Groups, s.Groups, pick(s.PW, s.KW/2*s.DW, s.KW+9)
 		case 5: // few pixels, far apart
 			s.H, s.W, s.DH, s.DW = 1+r.IntN(6), 1+r.IntN(pick(6, 200)), pick(1, 1, 4), pick(1, 1, 40)
 			s.C, s.M, s.PH, s.PW = s.Groups*(64+r.IntN(40)), s.Groups*(1+r.IntN(120)), s.KH/2*s.DH, s.KW/2*s.DW
 		case 6: // few outputs from many channels
 			s.Groups, s.KH, s.KW = pick(1, 2), 1+r.IntN(3), 1+r.IntN(4)
 			s.C, s.M, s.Transposed = s.Groups*(20+r.IntN(60)), s.Groups*pick(1, 1, 3), r.IntN(2) == 0
+		case 7: // few outputs on a large map
+			s.H, s.W, s.SH, s.SW, s.Transposed = s.H+8, 30+r.IntN(60), 1, 1, r.IntN(8) == 0
+			s.C, s.M = s.Groups*pick(1, 2, 3, 11), s.Groups*(1+r.IntN(8))
 		case 2:
 			s.KH, s.KW, s.PH, s.PW, s.ExtraB, s.ExtraR, s.SW = 1, 1, 0, 0, 0, 0, s.SH
 		}

@@ -10,6 +10,7 @@ type problem struct {
 	target
 	images, groups int
 	cin, cout      int // channels in one group
+	inPixel        int // from one pixel of a channels-last input to the next
 	y, x           axis
 	// A tensor is planar if it is NCHW, unless that is the same as NHWC.
 	planarIn, planarOut bool
@@ -42,7 +43,7 @@ type weightIndex struct{ origin, group, out, in, y, x int }
 
 func newProblem(t target, s conv.Shape, bias []float32, o Options) problem {
 	p := problem{
-		target: t, images: s.N, groups: s.Groups, cin: s.C / s.Groups, cout: s.M / s.Groups,
+		target: t, images: s.N, groups: s.Groups, cin: s.C / s.Groups, cout: s.M / s.Groups, inPixel: max(o.Input.Total, s.C),
 		threads: usefulThreads(s, o.Threads), shared: o.Packed, bias: make([]float32, s.M), activation: o.Activation.kernel(), strip: o.strip,
 	}
 	p.y, p.x = axesOf(&s)

@@ -124,8 +124,7 @@ type Loop struct{ Count, A, B int }
 //
 //	j = i*stride + k - Pad
 //
-// Pad is less than the width. The last two blocks may
-// overlap, and then the residual must not be the output.
+// The last two blocks may overlap, and then the residual must not be the output.
 type Window struct {
 	Src, Weights, Bias []float32
 	SrcRow, SrcPixel   int
@@ -138,8 +137,8 @@ type Window struct {
 }
 
 // WindowPixels is the outputs that a sliding-window kernel computes together. With
-// a row of seven taps and one input, they fill 16 registers.
-const WindowPixels = 8
+// the widest row of taps and one input, they fill 16 registers.
+const WindowPixels, WindowWidth = 8, 7
 
 // Unfold is the argument of the im2col kernels, which copy whole vectors:
 //

@@ -22,10 +22,16 @@ var avx2 = Set{
 		},
 	},
 	Windows: map[WindowSize]func(*Window){
+		{2, 1}: window2Stride1AVX2,
+		{2, 2}: window2Stride2AVX2,
 		{3, 1}: window3Stride1AVX2,
 		{3, 2}: window3Stride2AVX2,
+		{4, 1}: window4Stride1AVX2,
+		{4, 2}: window4Stride2AVX2,
 		{5, 1}: window5Stride1AVX2,
 		{5, 2}: window5Stride2AVX2,
+		{6, 1}: window6Stride1AVX2,
+		{6, 2}: window6Stride2AVX2,
 		{7, 1}: window7Stride1AVX2,
 		{7, 2}: window7Stride2AVX2,
 	},
@@ -85,10 +91,16 @@ func depthwise5x16AVX2(args *Tile)
 func depthwise6x16AVX2(args *Tile)
 func groupsOf4Tile1x8AVX2(args *Tile)
 func groupsOf4Tile2x8AVX2(args *Tile)
+func window2Stride1AVX2(args *Window)
+func window2Stride2AVX2(args *Window)
 func window3Stride1AVX2(args *Window)
 func window3Stride2AVX2(args *Window)
+func window4Stride1AVX2(args *Window)
+func window4Stride2AVX2(args *Window)
 func window5Stride1AVX2(args *Window)
 func window5Stride2AVX2(args *Window)
+func window6Stride1AVX2(args *Window)
+func window6Stride2AVX2(args *Window)
 func window7Stride1AVX2(args *Window)
 func window7Stride2AVX2(args *Window)
 func unfoldStride1AVX2(args *Unfold)

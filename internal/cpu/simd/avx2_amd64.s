@@ -18597,6 +18597,708 @@ tailDone5:
 	VZEROUPPER
 	RET
 
+// func window2Stride1AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·window2Stride1AVX2(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-8, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX2(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+9
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y0
+	VFMADD231PS Y8, Y10, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y1
+	VFMADD231PS Y8, Y10, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y2
+	VFMADD231PS Y8, Y10, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y3
+	VFMADD231PS Y8, Y10, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y4
+	VFMADD231PS Y8, Y10, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y5
+	VFMADD231PS Y8, Y10, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y6
+	VFMADD231PS Y8, Y10, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+64, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row19:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone20
+	CMPQ        R10, $+0
+	JG          column21
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y0
+
+column21:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone20
+	CMPQ        R10, $+1
+	JG          column22
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y0
+	VFMADD231PS Y8, Y10, Y1
+
+column22:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone20
+	CMPQ        R10, $+2
+	JG          column23
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y1
+	VFMADD231PS Y8, Y10, Y2
+
+column23:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone20
+	CMPQ        R10, $+3
+	JG          column24
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y2
+	VFMADD231PS Y8, Y10, Y3
+
+column24:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone20
+	CMPQ        R10, $+4
+	JG          column25
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y3
+	VFMADD231PS Y8, Y10, Y4
+
+column25:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone20
+	CMPQ        R10, $+5
+	JG          column26
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y4
+	VFMADD231PS Y8, Y10, Y5
+
+column26:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone20
+	CMPQ        R10, $+6
+	JG          column27
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y5
+	VFMADD231PS Y8, Y10, Y6
+
+column27:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone20
+	CMPQ        R10, $+7
+	JG          column28
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y6
+	VFMADD231PS Y8, Y10, Y7
+
+column28:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone20
+	CMPQ        R10, $+8
+	JG          column29
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y7
+
+column29:
+	LEAQ (BX)(CX*4), BX
+
+rowDone20:
+	ADDQ $+64, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row19
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip30
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y0, Y0
+	CMPQ    R14, $+2
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+walked31:
+skip30:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip32
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip32:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Y0, (BX)
+	CMPQ    R14, $+2
+	JL      walked33
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked33
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked33
+	VMOVUPS Y3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked33
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked33
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked33
+	VMOVUPS Y6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked33
+	VMOVUPS Y7, (BX)(CX*4)
+
+walked33:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+8, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+8, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window2Stride2AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·window2Stride2AVX2(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-8, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX2(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+16
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+64, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row26:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone27
+	CMPQ        R10, $+0
+	JG          column28
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y0
+
+column28:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone27
+	CMPQ        R10, $+1
+	JG          column29
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y0
+
+column29:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone27
+	CMPQ        R10, $+2
+	JG          column30
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y1
+
+column30:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone27
+	CMPQ        R10, $+3
+	JG          column31
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y1
+
+column31:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone27
+	CMPQ        R10, $+4
+	JG          column32
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y2
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone27
+	CMPQ        R10, $+5
+	JG          column33
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y2
+
+column33:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone27
+	CMPQ        R10, $+6
+	JG          column34
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y3
+
+column34:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone27
+	CMPQ        R10, $+7
+	JG          column35
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y3
+
+column35:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone27
+	CMPQ        R10, $+8
+	JG          column36
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y4
+
+column36:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone27
+	CMPQ        R10, $+9
+	JG          column37
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y4
+
+column37:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone27
+	CMPQ        R10, $+10
+	JG          column38
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y5
+
+column38:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+12
+	JL          rowDone27
+	CMPQ        R10, $+11
+	JG          column39
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y5
+
+column39:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+13
+	JL          rowDone27
+	CMPQ        R10, $+12
+	JG          column40
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y6
+
+column40:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+14
+	JL          rowDone27
+	CMPQ        R10, $+13
+	JG          column41
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y6
+
+column41:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+15
+	JL          rowDone27
+	CMPQ        R10, $+14
+	JG          column42
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y7
+
+column42:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+16
+	JL          rowDone27
+	CMPQ        R10, $+15
+	JG          column43
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y7
+
+column43:
+	LEAQ (BX)(CX*4), BX
+
+rowDone27:
+	ADDQ $+64, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row26
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip44
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y0, Y0
+	CMPQ    R14, $+2
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+walked45:
+skip44:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip46
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip46:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Y0, (BX)
+	CMPQ    R14, $+2
+	JL      walked47
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked47
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked47
+	VMOVUPS Y3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked47
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked47
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked47
+	VMOVUPS Y6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked47
+	VMOVUPS Y7, (BX)(CX*4)
+
+walked47:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+8, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+16, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
 // func window3Stride1AVX2(args *byte)
 // Requires: AVX, FMA3
 TEXT ·window3Stride1AVX2(SB), $104-8
@@ -18736,57 +19438,89 @@ column23:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+3
 	JL          rowDone21
+	CMPQ        R10, $+2
+	JG          column24
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y0
 	VFMADD231PS Y9, Y11, Y1
 	VFMADD231PS Y8, Y11, Y2
+
+column24:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+4
 	JL          rowDone21
+	CMPQ        R10, $+3
+	JG          column25
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y1
 	VFMADD231PS Y9, Y11, Y2
 	VFMADD231PS Y8, Y11, Y3
+
+column25:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+5
 	JL          rowDone21
+	CMPQ        R10, $+4
+	JG          column26
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y2
 	VFMADD231PS Y9, Y11, Y3
 	VFMADD231PS Y8, Y11, Y4
+
+column26:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+6
 	JL          rowDone21
+	CMPQ        R10, $+5
+	JG          column27
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y3
 	VFMADD231PS Y9, Y11, Y4
 	VFMADD231PS Y8, Y11, Y5
+
+column27:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone21
+	CMPQ        R10, $+6
+	JG          column28
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y4
 	VFMADD231PS Y9, Y11, Y5
 	VFMADD231PS Y8, Y11, Y6
+
+column28:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone21
+	CMPQ        R10, $+7
+	JG          column29
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y5
 	VFMADD231PS Y9, Y11, Y6
 	VFMADD231PS Y8, Y11, Y7
+
+column29:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone21
+	CMPQ        R10, $+8
+	JG          column30
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y6
 	VFMADD231PS Y9, Y11, Y7
+
+column30:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone21
+	CMPQ        R10, $+9
+	JG          column31
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y7
-	LEAQ        (BX)(CX*4), BX
+
+column31:
+	LEAQ (BX)(CX*4), BX
 
 rowDone21:
 	ADDQ $+96, SI
@@ -19061,86 +19795,146 @@ column30:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+3
 	JL          rowDone28
+	CMPQ        R10, $+2
+	JG          column31
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y0
 	VFMADD231PS Y8, Y11, Y1
+
+column31:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+4
 	JL          rowDone28
+	CMPQ        R10, $+3
+	JG          column32
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y1
+
+column32:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+5
 	JL          rowDone28
+	CMPQ        R10, $+4
+	JG          column33
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y1
 	VFMADD231PS Y8, Y11, Y2
+
+column33:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+6
 	JL          rowDone28
+	CMPQ        R10, $+5
+	JG          column34
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y2
+
+column34:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone28
+	CMPQ        R10, $+6
+	JG          column35
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y2
 	VFMADD231PS Y8, Y11, Y3
+
+column35:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone28
+	CMPQ        R10, $+7
+	JG          column36
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y3
+
+column36:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone28
+	CMPQ        R10, $+8
+	JG          column37
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y3
 	VFMADD231PS Y8, Y11, Y4
+
+column37:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone28
+	CMPQ        R10, $+9
+	JG          column38
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y4
+
+column38:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone28
+	CMPQ        R10, $+10
+	JG          column39
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y4
 	VFMADD231PS Y8, Y11, Y5
+
+column39:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone28
+	CMPQ        R10, $+11
+	JG          column40
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y5
+
+column40:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+13
 	JL          rowDone28
+	CMPQ        R10, $+12
+	JG          column41
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y5
 	VFMADD231PS Y8, Y11, Y6
+
+column41:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+14
 	JL          rowDone28
+	CMPQ        R10, $+13
+	JG          column42
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y6
+
+column42:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+15
 	JL          rowDone28
+	CMPQ        R10, $+14
+	JG          column43
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y6
 	VFMADD231PS Y8, Y11, Y7
+
+column43:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+16
 	JL          rowDone28
+	CMPQ        R10, $+15
+	JG          column44
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y7
+
+column44:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+17
 	JL          rowDone28
+	CMPQ        R10, $+16
+	JG          column45
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y7
-	LEAQ        (BX)(CX*4), BX
+
+column45:
+	LEAQ (BX)(CX*4), BX
 
 rowDone28:
 	ADDQ $+96, SI
@@ -19242,6 +20036,820 @@ skip48:
 	VMOVUPS Y7, (BX)(CX*4)
 
 walked49:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+8, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+16, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window4Stride1AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·window4Stride1AVX2(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-8, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX2(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+11
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y8, Y12, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y9, Y12, Y0
+	VFMADD231PS Y8, Y12, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y9, Y12, Y1
+	VFMADD231PS Y8, Y12, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y0
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y9, Y12, Y2
+	VFMADD231PS Y8, Y12, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y1
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y9, Y12, Y3
+	VFMADD231PS Y8, Y12, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS Y10, Y12, Y3
+	VFMADD231PS Y9, Y12, Y4
+	VFMADD231PS Y8, Y12, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y3
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y9, Y12, Y5
+	VFMADD231PS Y8, Y12, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y4
+	VFMADD231PS Y10, Y12, Y5
+	VFMADD231PS Y9, Y12, Y6
+	VFMADD231PS Y8, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y9, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y6
+	VFMADD231PS Y10, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+128, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row21:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone22
+	CMPQ        R10, $+0
+	JG          column23
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y8, Y12, Y0
+
+column23:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone22
+	CMPQ        R10, $+1
+	JG          column24
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y9, Y12, Y0
+	VFMADD231PS Y8, Y12, Y1
+
+column24:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone22
+	CMPQ        R10, $+2
+	JG          column25
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y9, Y12, Y1
+	VFMADD231PS Y8, Y12, Y2
+
+column25:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone22
+	CMPQ        R10, $+3
+	JG          column26
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y0
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y9, Y12, Y2
+	VFMADD231PS Y8, Y12, Y3
+
+column26:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone22
+	CMPQ        R10, $+4
+	JG          column27
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y1
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y9, Y12, Y3
+	VFMADD231PS Y8, Y12, Y4
+
+column27:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone22
+	CMPQ        R10, $+5
+	JG          column28
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS Y10, Y12, Y3
+	VFMADD231PS Y9, Y12, Y4
+	VFMADD231PS Y8, Y12, Y5
+
+column28:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone22
+	CMPQ        R10, $+6
+	JG          column29
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y3
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y9, Y12, Y5
+	VFMADD231PS Y8, Y12, Y6
+
+column29:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone22
+	CMPQ        R10, $+7
+	JG          column30
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y4
+	VFMADD231PS Y10, Y12, Y5
+	VFMADD231PS Y9, Y12, Y6
+	VFMADD231PS Y8, Y12, Y7
+
+column30:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone22
+	CMPQ        R10, $+8
+	JG          column31
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y9, Y12, Y7
+
+column31:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone22
+	CMPQ        R10, $+9
+	JG          column32
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y6
+	VFMADD231PS Y10, Y12, Y7
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone22
+	CMPQ        R10, $+10
+	JG          column33
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y7
+
+column33:
+	LEAQ (BX)(CX*4), BX
+
+rowDone22:
+	ADDQ $+128, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row21
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip34
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y0, Y0
+	CMPQ    R14, $+2
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+walked35:
+skip34:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip36
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip36:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Y0, (BX)
+	CMPQ    R14, $+2
+	JL      walked37
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked37
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked37
+	VMOVUPS Y3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked37
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked37
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked37
+	VMOVUPS Y6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked37
+	VMOVUPS Y7, (BX)(CX*4)
+
+walked37:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+8, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+8, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window4Stride2AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·window4Stride2AVX2(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-8, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX2(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+18
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y8, Y12, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y9, Y12, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y8, Y12, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y0
+	VFMADD231PS Y9, Y12, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y8, Y12, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y1
+	VFMADD231PS Y9, Y12, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y8, Y12, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS Y9, Y12, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y3
+	VFMADD231PS Y8, Y12, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y3
+	VFMADD231PS Y9, Y12, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y8, Y12, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y4
+	VFMADD231PS Y9, Y12, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y5
+	VFMADD231PS Y8, Y12, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS Y9, Y12, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y8, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y6
+	VFMADD231PS Y9, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+128, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row28:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone29
+	CMPQ        R10, $+0
+	JG          column30
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y8, Y12, Y0
+
+column30:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone29
+	CMPQ        R10, $+1
+	JG          column31
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y9, Y12, Y0
+
+column31:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone29
+	CMPQ        R10, $+2
+	JG          column32
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y8, Y12, Y1
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone29
+	CMPQ        R10, $+3
+	JG          column33
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y0
+	VFMADD231PS Y9, Y12, Y1
+
+column33:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone29
+	CMPQ        R10, $+4
+	JG          column34
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y8, Y12, Y2
+
+column34:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone29
+	CMPQ        R10, $+5
+	JG          column35
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y1
+	VFMADD231PS Y9, Y12, Y2
+
+column35:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone29
+	CMPQ        R10, $+6
+	JG          column36
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y8, Y12, Y3
+
+column36:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone29
+	CMPQ        R10, $+7
+	JG          column37
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS Y9, Y12, Y3
+
+column37:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone29
+	CMPQ        R10, $+8
+	JG          column38
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y3
+	VFMADD231PS Y8, Y12, Y4
+
+column38:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone29
+	CMPQ        R10, $+9
+	JG          column39
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y3
+	VFMADD231PS Y9, Y12, Y4
+
+column39:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone29
+	CMPQ        R10, $+10
+	JG          column40
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y8, Y12, Y5
+
+column40:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+12
+	JL          rowDone29
+	CMPQ        R10, $+11
+	JG          column41
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y4
+	VFMADD231PS Y9, Y12, Y5
+
+column41:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+13
+	JL          rowDone29
+	CMPQ        R10, $+12
+	JG          column42
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y5
+	VFMADD231PS Y8, Y12, Y6
+
+column42:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+14
+	JL          rowDone29
+	CMPQ        R10, $+13
+	JG          column43
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS Y9, Y12, Y6
+
+column43:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+15
+	JL          rowDone29
+	CMPQ        R10, $+14
+	JG          column44
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y8, Y12, Y7
+
+column44:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+16
+	JL          rowDone29
+	CMPQ        R10, $+15
+	JG          column45
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y6
+	VFMADD231PS Y9, Y12, Y7
+
+column45:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+17
+	JL          rowDone29
+	CMPQ        R10, $+16
+	JG          column46
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y7
+
+column46:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+18
+	JL          rowDone29
+	CMPQ        R10, $+17
+	JG          column47
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y7
+
+column47:
+	LEAQ (BX)(CX*4), BX
+
+rowDone29:
+	ADDQ $+128, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row28
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip48
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y0, Y0
+	CMPQ    R14, $+2
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+walked49:
+skip48:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip50
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip50:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Y0, (BX)
+	CMPQ    R14, $+2
+	JL      walked51
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked51
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked51
+	VMOVUPS Y3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked51
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked51
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked51
+	VMOVUPS Y6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked51
+	VMOVUPS Y7, (BX)(CX*4)
+
+walked51:
 	MOVQ  (SP), SI
 	MOVQ  88(DI), AX
 	LEAQ  (SI)(AX*4), SI
@@ -19449,66 +21057,98 @@ column27:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+5
 	JL          rowDone23
+	CMPQ        R10, $+4
+	JG          column28
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y0
 	VFMADD231PS Y11, Y13, Y1
 	VFMADD231PS Y10, Y13, Y2
 	VFMADD231PS Y9, Y13, Y3
 	VFMADD231PS Y8, Y13, Y4
+
+column28:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+6
 	JL          rowDone23
+	CMPQ        R10, $+5
+	JG          column29
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y1
 	VFMADD231PS Y11, Y13, Y2
 	VFMADD231PS Y10, Y13, Y3
 	VFMADD231PS Y9, Y13, Y4
 	VFMADD231PS Y8, Y13, Y5
+
+column29:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone23
+	CMPQ        R10, $+6
+	JG          column30
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y2
 	VFMADD231PS Y11, Y13, Y3
 	VFMADD231PS Y10, Y13, Y4
 	VFMADD231PS Y9, Y13, Y5
 	VFMADD231PS Y8, Y13, Y6
+
+column30:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone23
+	CMPQ        R10, $+7
+	JG          column31
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y3
 	VFMADD231PS Y11, Y13, Y4
 	VFMADD231PS Y10, Y13, Y5
 	VFMADD231PS Y9, Y13, Y6
 	VFMADD231PS Y8, Y13, Y7
+
+column31:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone23
+	CMPQ        R10, $+8
+	JG          column32
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y4
 	VFMADD231PS Y11, Y13, Y5
 	VFMADD231PS Y10, Y13, Y6
 	VFMADD231PS Y9, Y13, Y7
+
+column32:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone23
+	CMPQ        R10, $+9
+	JG          column33
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y5
 	VFMADD231PS Y11, Y13, Y6
 	VFMADD231PS Y10, Y13, Y7
+
+column33:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone23
+	CMPQ        R10, $+10
+	JG          column34
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y6
 	VFMADD231PS Y11, Y13, Y7
+
+column34:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone23
+	CMPQ        R10, $+11
+	JG          column35
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y7
-	LEAQ        (BX)(CX*4), BX
+
+column35:
+	LEAQ (BX)(CX*4), BX
 
 rowDone23:
 	ADDQ $+160, SI
@@ -19827,98 +21467,158 @@ column34:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+5
 	JL          rowDone30
+	CMPQ        R10, $+4
+	JG          column35
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y0
 	VFMADD231PS Y10, Y13, Y1
 	VFMADD231PS Y8, Y13, Y2
+
+column35:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+6
 	JL          rowDone30
+	CMPQ        R10, $+5
+	JG          column36
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y1
 	VFMADD231PS Y9, Y13, Y2
+
+column36:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone30
+	CMPQ        R10, $+6
+	JG          column37
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y1
 	VFMADD231PS Y10, Y13, Y2
 	VFMADD231PS Y8, Y13, Y3
+
+column37:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone30
+	CMPQ        R10, $+7
+	JG          column38
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y2
 	VFMADD231PS Y9, Y13, Y3
+
+column38:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone30
+	CMPQ        R10, $+8
+	JG          column39
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y2
 	VFMADD231PS Y10, Y13, Y3
 	VFMADD231PS Y8, Y13, Y4
+
+column39:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone30
+	CMPQ        R10, $+9
+	JG          column40
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y3
 	VFMADD231PS Y9, Y13, Y4
+
+column40:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone30
+	CMPQ        R10, $+10
+	JG          column41
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y3
 	VFMADD231PS Y10, Y13, Y4
 	VFMADD231PS Y8, Y13, Y5
+
+column41:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone30
+	CMPQ        R10, $+11
+	JG          column42
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y4
 	VFMADD231PS Y9, Y13, Y5
+
+column42:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+13
 	JL          rowDone30
+	CMPQ        R10, $+12
+	JG          column43
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y4
 	VFMADD231PS Y10, Y13, Y5
 	VFMADD231PS Y8, Y13, Y6
+
+column43:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+14
 	JL          rowDone30
+	CMPQ        R10, $+13
+	JG          column44
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y5
 	VFMADD231PS Y9, Y13, Y6
+
+column44:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+15
 	JL          rowDone30
+	CMPQ        R10, $+14
+	JG          column45
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y5
 	VFMADD231PS Y10, Y13, Y6
 	VFMADD231PS Y8, Y13, Y7
+
+column45:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+16
 	JL          rowDone30
+	CMPQ        R10, $+15
+	JG          column46
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y6
 	VFMADD231PS Y9, Y13, Y7
+
+column46:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+17
 	JL          rowDone30
+	CMPQ        R10, $+16
+	JG          column47
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y6
 	VFMADD231PS Y10, Y13, Y7
+
+column47:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+18
 	JL          rowDone30
+	CMPQ        R10, $+17
+	JG          column48
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y7
+
+column48:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+19
 	JL          rowDone30
+	CMPQ        R10, $+18
+	JG          column49
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y7
-	LEAQ        (BX)(CX*4), BX
+
+column49:
+	LEAQ (BX)(CX*4), BX
 
 rowDone30:
 	ADDQ $+160, SI
@@ -20020,6 +21720,932 @@ skip52:
 	VMOVUPS Y7, (BX)(CX*4)
 
 walked53:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+8, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+16, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window6Stride1AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·window6Stride1AVX2(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-8, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX2(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+13
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	VMOVUPS     128(SI), Y12
+	VMOVUPS     160(SI), Y13
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y8, Y14, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y9, Y14, Y0
+	VFMADD231PS Y8, Y14, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y10, Y14, Y0
+	VFMADD231PS Y9, Y14, Y1
+	VFMADD231PS Y8, Y14, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y11, Y14, Y0
+	VFMADD231PS Y10, Y14, Y1
+	VFMADD231PS Y9, Y14, Y2
+	VFMADD231PS Y8, Y14, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y11, Y14, Y1
+	VFMADD231PS Y10, Y14, Y2
+	VFMADD231PS Y9, Y14, Y3
+	VFMADD231PS Y8, Y14, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y0
+	VFMADD231PS Y12, Y14, Y1
+	VFMADD231PS Y11, Y14, Y2
+	VFMADD231PS Y10, Y14, Y3
+	VFMADD231PS Y9, Y14, Y4
+	VFMADD231PS Y8, Y14, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y1
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y11, Y14, Y3
+	VFMADD231PS Y10, Y14, Y4
+	VFMADD231PS Y9, Y14, Y5
+	VFMADD231PS Y8, Y14, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y2
+	VFMADD231PS Y12, Y14, Y3
+	VFMADD231PS Y11, Y14, Y4
+	VFMADD231PS Y10, Y14, Y5
+	VFMADD231PS Y9, Y14, Y6
+	VFMADD231PS Y8, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y3
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y11, Y14, Y5
+	VFMADD231PS Y10, Y14, Y6
+	VFMADD231PS Y9, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y4
+	VFMADD231PS Y12, Y14, Y5
+	VFMADD231PS Y11, Y14, Y6
+	VFMADD231PS Y10, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y5
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y11, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y6
+	VFMADD231PS Y12, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+192, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row23:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	VMOVUPS     128(SI), Y12
+	VMOVUPS     160(SI), Y13
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone24
+	CMPQ        R10, $+0
+	JG          column25
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y8, Y14, Y0
+
+column25:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone24
+	CMPQ        R10, $+1
+	JG          column26
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y9, Y14, Y0
+	VFMADD231PS Y8, Y14, Y1
+
+column26:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone24
+	CMPQ        R10, $+2
+	JG          column27
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y10, Y14, Y0
+	VFMADD231PS Y9, Y14, Y1
+	VFMADD231PS Y8, Y14, Y2
+
+column27:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone24
+	CMPQ        R10, $+3
+	JG          column28
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y11, Y14, Y0
+	VFMADD231PS Y10, Y14, Y1
+	VFMADD231PS Y9, Y14, Y2
+	VFMADD231PS Y8, Y14, Y3
+
+column28:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone24
+	CMPQ        R10, $+4
+	JG          column29
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y11, Y14, Y1
+	VFMADD231PS Y10, Y14, Y2
+	VFMADD231PS Y9, Y14, Y3
+	VFMADD231PS Y8, Y14, Y4
+
+column29:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone24
+	CMPQ        R10, $+5
+	JG          column30
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y0
+	VFMADD231PS Y12, Y14, Y1
+	VFMADD231PS Y11, Y14, Y2
+	VFMADD231PS Y10, Y14, Y3
+	VFMADD231PS Y9, Y14, Y4
+	VFMADD231PS Y8, Y14, Y5
+
+column30:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone24
+	CMPQ        R10, $+6
+	JG          column31
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y1
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y11, Y14, Y3
+	VFMADD231PS Y10, Y14, Y4
+	VFMADD231PS Y9, Y14, Y5
+	VFMADD231PS Y8, Y14, Y6
+
+column31:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone24
+	CMPQ        R10, $+7
+	JG          column32
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y2
+	VFMADD231PS Y12, Y14, Y3
+	VFMADD231PS Y11, Y14, Y4
+	VFMADD231PS Y10, Y14, Y5
+	VFMADD231PS Y9, Y14, Y6
+	VFMADD231PS Y8, Y14, Y7
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone24
+	CMPQ        R10, $+8
+	JG          column33
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y3
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y11, Y14, Y5
+	VFMADD231PS Y10, Y14, Y6
+	VFMADD231PS Y9, Y14, Y7
+
+column33:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone24
+	CMPQ        R10, $+9
+	JG          column34
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y4
+	VFMADD231PS Y12, Y14, Y5
+	VFMADD231PS Y11, Y14, Y6
+	VFMADD231PS Y10, Y14, Y7
+
+column34:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone24
+	CMPQ        R10, $+10
+	JG          column35
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y5
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y11, Y14, Y7
+
+column35:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+12
+	JL          rowDone24
+	CMPQ        R10, $+11
+	JG          column36
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y6
+	VFMADD231PS Y12, Y14, Y7
+
+column36:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+13
+	JL          rowDone24
+	CMPQ        R10, $+12
+	JG          column37
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y7
+
+column37:
+	LEAQ (BX)(CX*4), BX
+
+rowDone24:
+	ADDQ $+192, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row23
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip38
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y0, Y0
+	CMPQ    R14, $+2
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+walked39:
+skip38:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip40
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip40:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Y0, (BX)
+	CMPQ    R14, $+2
+	JL      walked41
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked41
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked41
+	VMOVUPS Y3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked41
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked41
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked41
+	VMOVUPS Y6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked41
+	VMOVUPS Y7, (BX)(CX*4)
+
+walked41:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+8, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+8, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window6Stride2AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·window6Stride2AVX2(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-8, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX2(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+20
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	VMOVUPS     128(SI), Y12
+	VMOVUPS     160(SI), Y13
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y8, Y14, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y9, Y14, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y10, Y14, Y0
+	VFMADD231PS Y8, Y14, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y11, Y14, Y0
+	VFMADD231PS Y9, Y14, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y10, Y14, Y1
+	VFMADD231PS Y8, Y14, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y0
+	VFMADD231PS Y11, Y14, Y1
+	VFMADD231PS Y9, Y14, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y1
+	VFMADD231PS Y10, Y14, Y2
+	VFMADD231PS Y8, Y14, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y1
+	VFMADD231PS Y11, Y14, Y2
+	VFMADD231PS Y9, Y14, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y10, Y14, Y3
+	VFMADD231PS Y8, Y14, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y2
+	VFMADD231PS Y11, Y14, Y3
+	VFMADD231PS Y9, Y14, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y3
+	VFMADD231PS Y10, Y14, Y4
+	VFMADD231PS Y8, Y14, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y3
+	VFMADD231PS Y11, Y14, Y4
+	VFMADD231PS Y9, Y14, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y10, Y14, Y5
+	VFMADD231PS Y8, Y14, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y4
+	VFMADD231PS Y11, Y14, Y5
+	VFMADD231PS Y9, Y14, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y5
+	VFMADD231PS Y10, Y14, Y6
+	VFMADD231PS Y8, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y5
+	VFMADD231PS Y11, Y14, Y6
+	VFMADD231PS Y9, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y10, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y6
+	VFMADD231PS Y11, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+192, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row30:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	VMOVUPS     128(SI), Y12
+	VMOVUPS     160(SI), Y13
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone31
+	CMPQ        R10, $+0
+	JG          column32
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y8, Y14, Y0
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone31
+	CMPQ        R10, $+1
+	JG          column33
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y9, Y14, Y0
+
+column33:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone31
+	CMPQ        R10, $+2
+	JG          column34
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y10, Y14, Y0
+	VFMADD231PS Y8, Y14, Y1
+
+column34:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone31
+	CMPQ        R10, $+3
+	JG          column35
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y11, Y14, Y0
+	VFMADD231PS Y9, Y14, Y1
+
+column35:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone31
+	CMPQ        R10, $+4
+	JG          column36
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y10, Y14, Y1
+	VFMADD231PS Y8, Y14, Y2
+
+column36:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone31
+	CMPQ        R10, $+5
+	JG          column37
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y0
+	VFMADD231PS Y11, Y14, Y1
+	VFMADD231PS Y9, Y14, Y2
+
+column37:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone31
+	CMPQ        R10, $+6
+	JG          column38
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y1
+	VFMADD231PS Y10, Y14, Y2
+	VFMADD231PS Y8, Y14, Y3
+
+column38:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone31
+	CMPQ        R10, $+7
+	JG          column39
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y1
+	VFMADD231PS Y11, Y14, Y2
+	VFMADD231PS Y9, Y14, Y3
+
+column39:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone31
+	CMPQ        R10, $+8
+	JG          column40
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y10, Y14, Y3
+	VFMADD231PS Y8, Y14, Y4
+
+column40:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone31
+	CMPQ        R10, $+9
+	JG          column41
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y2
+	VFMADD231PS Y11, Y14, Y3
+	VFMADD231PS Y9, Y14, Y4
+
+column41:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone31
+	CMPQ        R10, $+10
+	JG          column42
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y3
+	VFMADD231PS Y10, Y14, Y4
+	VFMADD231PS Y8, Y14, Y5
+
+column42:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+12
+	JL          rowDone31
+	CMPQ        R10, $+11
+	JG          column43
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y3
+	VFMADD231PS Y11, Y14, Y4
+	VFMADD231PS Y9, Y14, Y5
+
+column43:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+13
+	JL          rowDone31
+	CMPQ        R10, $+12
+	JG          column44
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y10, Y14, Y5
+	VFMADD231PS Y8, Y14, Y6
+
+column44:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+14
+	JL          rowDone31
+	CMPQ        R10, $+13
+	JG          column45
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y4
+	VFMADD231PS Y11, Y14, Y5
+	VFMADD231PS Y9, Y14, Y6
+
+column45:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+15
+	JL          rowDone31
+	CMPQ        R10, $+14
+	JG          column46
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y5
+	VFMADD231PS Y10, Y14, Y6
+	VFMADD231PS Y8, Y14, Y7
+
+column46:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+16
+	JL          rowDone31
+	CMPQ        R10, $+15
+	JG          column47
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y5
+	VFMADD231PS Y11, Y14, Y6
+	VFMADD231PS Y9, Y14, Y7
+
+column47:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+17
+	JL          rowDone31
+	CMPQ        R10, $+16
+	JG          column48
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y10, Y14, Y7
+
+column48:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+18
+	JL          rowDone31
+	CMPQ        R10, $+17
+	JG          column49
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y6
+	VFMADD231PS Y11, Y14, Y7
+
+column49:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+19
+	JL          rowDone31
+	CMPQ        R10, $+18
+	JG          column50
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y7
+
+column50:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+20
+	JL          rowDone31
+	CMPQ        R10, $+19
+	JG          column51
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y7
+
+column51:
+	LEAQ (BX)(CX*4), BX
+
+rowDone31:
+	ADDQ $+192, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row30
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip52
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y0, Y0
+	CMPQ    R14, $+2
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+walked53:
+skip52:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip54
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip54:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Y0, (BX)
+	CMPQ    R14, $+2
+	JL      walked55
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked55
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked55
+	VMOVUPS Y3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked55
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked55
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked55
+	VMOVUPS Y6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked55
+	VMOVUPS Y7, (BX)(CX*4)
+
+walked55:
 	MOVQ  (SP), SI
 	MOVQ  88(DI), AX
 	LEAQ  (SI)(AX*4), SI
@@ -20278,6 +22904,8 @@ column31:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone25
+	CMPQ        R10, $+6
+	JG          column32
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y0
 	VFMADD231PS Y13, Y15, Y1
@@ -20286,9 +22914,13 @@ column31:
 	VFMADD231PS Y10, Y15, Y4
 	VFMADD231PS Y9, Y15, Y5
 	VFMADD231PS Y8, Y15, Y6
+
+column32:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone25
+	CMPQ        R10, $+7
+	JG          column33
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y1
 	VFMADD231PS Y13, Y15, Y2
@@ -20297,9 +22929,13 @@ column31:
 	VFMADD231PS Y10, Y15, Y5
 	VFMADD231PS Y9, Y15, Y6
 	VFMADD231PS Y8, Y15, Y7
+
+column33:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone25
+	CMPQ        R10, $+8
+	JG          column34
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y2
 	VFMADD231PS Y13, Y15, Y3
@@ -20307,42 +22943,64 @@ column31:
 	VFMADD231PS Y11, Y15, Y5
 	VFMADD231PS Y10, Y15, Y6
 	VFMADD231PS Y9, Y15, Y7
+
+column34:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone25
+	CMPQ        R10, $+9
+	JG          column35
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y3
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y12, Y15, Y5
 	VFMADD231PS Y11, Y15, Y6
 	VFMADD231PS Y10, Y15, Y7
+
+column35:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone25
+	CMPQ        R10, $+10
+	JG          column36
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y4
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y12, Y15, Y6
 	VFMADD231PS Y11, Y15, Y7
+
+column36:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone25
+	CMPQ        R10, $+11
+	JG          column37
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y5
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y12, Y15, Y7
+
+column37:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+13
 	JL          rowDone25
+	CMPQ        R10, $+12
+	JG          column38
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y6
 	VFMADD231PS Y13, Y15, Y7
+
+column38:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+14
 	JL          rowDone25
+	CMPQ        R10, $+13
+	JG          column39
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y7
-	LEAQ        (BX)(CX*4), BX
+
+column39:
+	LEAQ (BX)(CX*4), BX
 
 rowDone25:
 	ADDQ $+224, SI
@@ -20707,108 +23365,168 @@ column38:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone32
+	CMPQ        R10, $+6
+	JG          column39
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y0
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y10, Y15, Y2
 	VFMADD231PS Y8, Y15, Y3
+
+column39:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone32
+	CMPQ        R10, $+7
+	JG          column40
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y1
 	VFMADD231PS Y11, Y15, Y2
 	VFMADD231PS Y9, Y15, Y3
+
+column40:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone32
+	CMPQ        R10, $+8
+	JG          column41
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y1
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y10, Y15, Y3
 	VFMADD231PS Y8, Y15, Y4
+
+column41:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone32
+	CMPQ        R10, $+9
+	JG          column42
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y2
 	VFMADD231PS Y11, Y15, Y3
 	VFMADD231PS Y9, Y15, Y4
+
+column42:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone32
+	CMPQ        R10, $+10
+	JG          column43
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y2
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y10, Y15, Y4
 	VFMADD231PS Y8, Y15, Y5
+
+column43:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone32
+	CMPQ        R10, $+11
+	JG          column44
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y3
 	VFMADD231PS Y11, Y15, Y4
 	VFMADD231PS Y9, Y15, Y5
+
+column44:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+13
 	JL          rowDone32
+	CMPQ        R10, $+12
+	JG          column45
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y3
 	VFMADD231PS Y12, Y15, Y4
 	VFMADD231PS Y10, Y15, Y5
 	VFMADD231PS Y8, Y15, Y6
+
+column45:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+14
 	JL          rowDone32
+	CMPQ        R10, $+13
+	JG          column46
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y11, Y15, Y5
 	VFMADD231PS Y9, Y15, Y6
+
+column46:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+15
 	JL          rowDone32
+	CMPQ        R10, $+14
+	JG          column47
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y4
 	VFMADD231PS Y12, Y15, Y5
 	VFMADD231PS Y10, Y15, Y6
 	VFMADD231PS Y8, Y15, Y7
+
+column47:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+16
 	JL          rowDone32
+	CMPQ        R10, $+15
+	JG          column48
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y11, Y15, Y6
 	VFMADD231PS Y9, Y15, Y7
+
+column48:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+17
 	JL          rowDone32
+	CMPQ        R10, $+16
+	JG          column49
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y5
 	VFMADD231PS Y12, Y15, Y6
 	VFMADD231PS Y10, Y15, Y7
+
+column49:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+18
 	JL          rowDone32
+	CMPQ        R10, $+17
+	JG          column50
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y11, Y15, Y7
+
+column50:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+19
 	JL          rowDone32
+	CMPQ        R10, $+18
+	JG          column51
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y6
 	VFMADD231PS Y12, Y15, Y7
+
+column51:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+20
 	JL          rowDone32
+	CMPQ        R10, $+19
+	JG          column52
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y7
+
+column52:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+21
 	JL          rowDone32
+	CMPQ        R10, $+20
+	JG          column53
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y7
-	LEAQ        (BX)(CX*4), BX
+
+column53:
+	LEAQ (BX)(CX*4), BX
 
 rowDone32:
 	ADDQ $+224, SI

@@ -28,10 +28,16 @@ var avx512 = Set{
 		},
 	},
 	Windows: map[WindowSize]func(*Window){
+		{2, 1}: window2Stride1AVX512,
+		{2, 2}: window2Stride2AVX512,
 		{3, 1}: window3Stride1AVX512,
 		{3, 2}: window3Stride2AVX512,
+		{4, 1}: window4Stride1AVX512,
+		{4, 2}: window4Stride2AVX512,
 		{5, 1}: window5Stride1AVX512,
 		{5, 2}: window5Stride2AVX512,
+		{6, 1}: window6Stride1AVX512,
+		{6, 2}: window6Stride2AVX512,
 		{7, 1}: window7Stride1AVX512,
 		{7, 2}: window7Stride2AVX512,
 	},
@@ -126,10 +132,16 @@ func groupsOf4Tile6x16AVX512(args *Tile)
 func groupsOf8Tile1x16AVX512(args *Tile)
 func groupsOf8Tile2x16AVX512(args *Tile)
 func groupsOf8Tile3x16AVX512(args *Tile)
+func window2Stride1AVX512(args *Window)
+func window2Stride2AVX512(args *Window)
 func window3Stride1AVX512(args *Window)
 func window3Stride2AVX512(args *Window)
+func window4Stride1AVX512(args *Window)
+func window4Stride2AVX512(args *Window)
 func window5Stride1AVX512(args *Window)
 func window5Stride2AVX512(args *Window)
+func window6Stride1AVX512(args *Window)
+func window6Stride2AVX512(args *Window)
 func window7Stride1AVX512(args *Window)
 func window7Stride2AVX512(args *Window)
 func unfoldStride1AVX512(args *Unfold)

@@ -25378,6 +25378,708 @@ skip10:
 	VZEROUPPER
 	RET
 
+// func window2Stride1AVX512(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·window2Stride1AVX512(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-16, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX512(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+9
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z0
+	VFMADD231PS Z8, Z10, Z1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z1
+	VFMADD231PS Z8, Z10, Z2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z2
+	VFMADD231PS Z8, Z10, Z3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z3
+	VFMADD231PS Z8, Z10, Z4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z4
+	VFMADD231PS Z8, Z10, Z5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z5
+	VFMADD231PS Z8, Z10, Z6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z6
+	VFMADD231PS Z8, Z10, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+128, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row19:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone20
+	CMPQ        R10, $+0
+	JG          column21
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z0
+
+column21:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone20
+	CMPQ        R10, $+1
+	JG          column22
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z0
+	VFMADD231PS Z8, Z10, Z1
+
+column22:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone20
+	CMPQ        R10, $+2
+	JG          column23
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z1
+	VFMADD231PS Z8, Z10, Z2
+
+column23:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone20
+	CMPQ        R10, $+3
+	JG          column24
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z2
+	VFMADD231PS Z8, Z10, Z3
+
+column24:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone20
+	CMPQ        R10, $+4
+	JG          column25
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z3
+	VFMADD231PS Z8, Z10, Z4
+
+column25:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone20
+	CMPQ        R10, $+5
+	JG          column26
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z4
+	VFMADD231PS Z8, Z10, Z5
+
+column26:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone20
+	CMPQ        R10, $+6
+	JG          column27
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z5
+	VFMADD231PS Z8, Z10, Z6
+
+column27:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone20
+	CMPQ        R10, $+7
+	JG          column28
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column28:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone20
+	CMPQ        R10, $+8
+	JG          column29
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z7
+
+column29:
+	LEAQ (BX)(CX*4), BX
+
+rowDone20:
+	ADDQ $+128, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row19
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip30
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Z8
+	VADDPS  Z8, Z0, Z0
+	CMPQ    R14, $+2
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z1, Z1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z2, Z2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z3, Z3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z4, Z4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z5, Z5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z6, Z6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z7, Z7
+
+walked31:
+skip30:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip32
+	MOVQ $+8, BX
+	CALL ·activateAVX512(SB)
+
+skip32:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Z0, (BX)
+	CMPQ    R14, $+2
+	JL      walked33
+	VMOVUPS Z1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked33
+	VMOVUPS Z2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked33
+	VMOVUPS Z3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked33
+	VMOVUPS Z4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked33
+	VMOVUPS Z5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked33
+	VMOVUPS Z6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked33
+	VMOVUPS Z7, (BX)(CX*4)
+
+walked33:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+16, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+8, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window2Stride2AVX512(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·window2Stride2AVX512(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-16, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX512(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+16
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+128, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row26:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone27
+	CMPQ        R10, $+0
+	JG          column28
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z0
+
+column28:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone27
+	CMPQ        R10, $+1
+	JG          column29
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z0
+
+column29:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone27
+	CMPQ        R10, $+2
+	JG          column30
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z1
+
+column30:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone27
+	CMPQ        R10, $+3
+	JG          column31
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z1
+
+column31:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone27
+	CMPQ        R10, $+4
+	JG          column32
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z2
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone27
+	CMPQ        R10, $+5
+	JG          column33
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z2
+
+column33:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone27
+	CMPQ        R10, $+6
+	JG          column34
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z3
+
+column34:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone27
+	CMPQ        R10, $+7
+	JG          column35
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z3
+
+column35:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone27
+	CMPQ        R10, $+8
+	JG          column36
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z4
+
+column36:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone27
+	CMPQ        R10, $+9
+	JG          column37
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z4
+
+column37:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone27
+	CMPQ        R10, $+10
+	JG          column38
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z5
+
+column38:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+12
+	JL          rowDone27
+	CMPQ        R10, $+11
+	JG          column39
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z5
+
+column39:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+13
+	JL          rowDone27
+	CMPQ        R10, $+12
+	JG          column40
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z6
+
+column40:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+14
+	JL          rowDone27
+	CMPQ        R10, $+13
+	JG          column41
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z6
+
+column41:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+15
+	JL          rowDone27
+	CMPQ        R10, $+14
+	JG          column42
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z8, Z10, Z7
+
+column42:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+16
+	JL          rowDone27
+	CMPQ        R10, $+15
+	JG          column43
+	VMOVUPS     (BX), Z10
+	VFMADD231PS Z9, Z10, Z7
+
+column43:
+	LEAQ (BX)(CX*4), BX
+
+rowDone27:
+	ADDQ $+128, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row26
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip44
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Z8
+	VADDPS  Z8, Z0, Z0
+	CMPQ    R14, $+2
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z1, Z1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z2, Z2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z3, Z3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z4, Z4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z5, Z5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z6, Z6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z7, Z7
+
+walked45:
+skip44:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip46
+	MOVQ $+8, BX
+	CALL ·activateAVX512(SB)
+
+skip46:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Z0, (BX)
+	CMPQ    R14, $+2
+	JL      walked47
+	VMOVUPS Z1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked47
+	VMOVUPS Z2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked47
+	VMOVUPS Z3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked47
+	VMOVUPS Z4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked47
+	VMOVUPS Z5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked47
+	VMOVUPS Z6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked47
+	VMOVUPS Z7, (BX)(CX*4)
+
+walked47:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+16, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+16, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
 // func window3Stride1AVX512(args *byte)
 // Requires: AVX, AVX512F
 TEXT ·window3Stride1AVX512(SB), $104-8
@@ -25517,57 +26219,89 @@ column23:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+3
 	JL          rowDone21
+	CMPQ        R10, $+2
+	JG          column24
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z0
 	VFMADD231PS Z9, Z11, Z1
 	VFMADD231PS Z8, Z11, Z2
+
+column24:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+4
 	JL          rowDone21
+	CMPQ        R10, $+3
+	JG          column25
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z1
 	VFMADD231PS Z9, Z11, Z2
 	VFMADD231PS Z8, Z11, Z3
+
+column25:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+5
 	JL          rowDone21
+	CMPQ        R10, $+4
+	JG          column26
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z2
 	VFMADD231PS Z9, Z11, Z3
 	VFMADD231PS Z8, Z11, Z4
+
+column26:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+6
 	JL          rowDone21
+	CMPQ        R10, $+5
+	JG          column27
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z3
 	VFMADD231PS Z9, Z11, Z4
 	VFMADD231PS Z8, Z11, Z5
+
+column27:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone21
+	CMPQ        R10, $+6
+	JG          column28
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z4
 	VFMADD231PS Z9, Z11, Z5
 	VFMADD231PS Z8, Z11, Z6
+
+column28:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone21
+	CMPQ        R10, $+7
+	JG          column29
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z5
 	VFMADD231PS Z9, Z11, Z6
 	VFMADD231PS Z8, Z11, Z7
+
+column29:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone21
+	CMPQ        R10, $+8
+	JG          column30
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z6
 	VFMADD231PS Z9, Z11, Z7
+
+column30:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone21
+	CMPQ        R10, $+9
+	JG          column31
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z7
-	LEAQ        (BX)(CX*4), BX
+
+column31:
+	LEAQ (BX)(CX*4), BX
 
 rowDone21:
 	ADDQ $+192, SI
@@ -25842,86 +26576,146 @@ column30:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+3
 	JL          rowDone28
+	CMPQ        R10, $+2
+	JG          column31
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z0
 	VFMADD231PS Z8, Z11, Z1
+
+column31:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+4
 	JL          rowDone28
+	CMPQ        R10, $+3
+	JG          column32
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z9, Z11, Z1
+
+column32:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+5
 	JL          rowDone28
+	CMPQ        R10, $+4
+	JG          column33
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z1
 	VFMADD231PS Z8, Z11, Z2
+
+column33:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+6
 	JL          rowDone28
+	CMPQ        R10, $+5
+	JG          column34
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z9, Z11, Z2
+
+column34:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone28
+	CMPQ        R10, $+6
+	JG          column35
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z2
 	VFMADD231PS Z8, Z11, Z3
+
+column35:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone28
+	CMPQ        R10, $+7
+	JG          column36
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z9, Z11, Z3
+
+column36:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone28
+	CMPQ        R10, $+8
+	JG          column37
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z3
 	VFMADD231PS Z8, Z11, Z4
+
+column37:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone28
+	CMPQ        R10, $+9
+	JG          column38
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z9, Z11, Z4
+
+column38:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone28
+	CMPQ        R10, $+10
+	JG          column39
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z4
 	VFMADD231PS Z8, Z11, Z5
+
+column39:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone28
+	CMPQ        R10, $+11
+	JG          column40
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z9, Z11, Z5
+
+column40:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+13
 	JL          rowDone28
+	CMPQ        R10, $+12
+	JG          column41
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z5
 	VFMADD231PS Z8, Z11, Z6
+
+column41:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+14
 	JL          rowDone28
+	CMPQ        R10, $+13
+	JG          column42
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z9, Z11, Z6
+
+column42:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+15
 	JL          rowDone28
+	CMPQ        R10, $+14
+	JG          column43
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z6
 	VFMADD231PS Z8, Z11, Z7
+
+column43:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+16
 	JL          rowDone28
+	CMPQ        R10, $+15
+	JG          column44
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z9, Z11, Z7
+
+column44:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+17
 	JL          rowDone28
+	CMPQ        R10, $+16
+	JG          column45
 	VMOVUPS     (BX), Z11
 	VFMADD231PS Z10, Z11, Z7
-	LEAQ        (BX)(CX*4), BX
+
+column45:
+	LEAQ (BX)(CX*4), BX
 
 rowDone28:
 	ADDQ $+192, SI
@@ -26023,6 +26817,820 @@ skip48:
 	VMOVUPS Z7, (BX)(CX*4)
 
 walked49:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+16, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+16, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window4Stride1AVX512(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·window4Stride1AVX512(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-16, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX512(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+11
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	VMOVUPS     128(SI), Z10
+	VMOVUPS     192(SI), Z11
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z8, Z12, Z0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z9, Z12, Z0
+	VFMADD231PS Z8, Z12, Z1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z0
+	VFMADD231PS Z9, Z12, Z1
+	VFMADD231PS Z8, Z12, Z2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z0
+	VFMADD231PS Z10, Z12, Z1
+	VFMADD231PS Z9, Z12, Z2
+	VFMADD231PS Z8, Z12, Z3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z1
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z9, Z12, Z3
+	VFMADD231PS Z8, Z12, Z4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z10, Z12, Z3
+	VFMADD231PS Z9, Z12, Z4
+	VFMADD231PS Z8, Z12, Z5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z3
+	VFMADD231PS Z10, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
+	VFMADD231PS Z8, Z12, Z6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z4
+	VFMADD231PS Z10, Z12, Z5
+	VFMADD231PS Z9, Z12, Z6
+	VFMADD231PS Z8, Z12, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z10, Z12, Z6
+	VFMADD231PS Z9, Z12, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z6
+	VFMADD231PS Z10, Z12, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+256, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row21:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	VMOVUPS     128(SI), Z10
+	VMOVUPS     192(SI), Z11
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone22
+	CMPQ        R10, $+0
+	JG          column23
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z8, Z12, Z0
+
+column23:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone22
+	CMPQ        R10, $+1
+	JG          column24
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z9, Z12, Z0
+	VFMADD231PS Z8, Z12, Z1
+
+column24:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone22
+	CMPQ        R10, $+2
+	JG          column25
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z0
+	VFMADD231PS Z9, Z12, Z1
+	VFMADD231PS Z8, Z12, Z2
+
+column25:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone22
+	CMPQ        R10, $+3
+	JG          column26
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z0
+	VFMADD231PS Z10, Z12, Z1
+	VFMADD231PS Z9, Z12, Z2
+	VFMADD231PS Z8, Z12, Z3
+
+column26:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone22
+	CMPQ        R10, $+4
+	JG          column27
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z1
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z9, Z12, Z3
+	VFMADD231PS Z8, Z12, Z4
+
+column27:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone22
+	CMPQ        R10, $+5
+	JG          column28
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z10, Z12, Z3
+	VFMADD231PS Z9, Z12, Z4
+	VFMADD231PS Z8, Z12, Z5
+
+column28:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone22
+	CMPQ        R10, $+6
+	JG          column29
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z3
+	VFMADD231PS Z10, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
+	VFMADD231PS Z8, Z12, Z6
+
+column29:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone22
+	CMPQ        R10, $+7
+	JG          column30
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z4
+	VFMADD231PS Z10, Z12, Z5
+	VFMADD231PS Z9, Z12, Z6
+	VFMADD231PS Z8, Z12, Z7
+
+column30:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone22
+	CMPQ        R10, $+8
+	JG          column31
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z10, Z12, Z6
+	VFMADD231PS Z9, Z12, Z7
+
+column31:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone22
+	CMPQ        R10, $+9
+	JG          column32
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z6
+	VFMADD231PS Z10, Z12, Z7
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone22
+	CMPQ        R10, $+10
+	JG          column33
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z7
+
+column33:
+	LEAQ (BX)(CX*4), BX
+
+rowDone22:
+	ADDQ $+256, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row21
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip34
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Z8
+	VADDPS  Z8, Z0, Z0
+	CMPQ    R14, $+2
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z1, Z1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z2, Z2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z3, Z3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z4, Z4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z5, Z5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z6, Z6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z7, Z7
+
+walked35:
+skip34:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip36
+	MOVQ $+8, BX
+	CALL ·activateAVX512(SB)
+
+skip36:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Z0, (BX)
+	CMPQ    R14, $+2
+	JL      walked37
+	VMOVUPS Z1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked37
+	VMOVUPS Z2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked37
+	VMOVUPS Z3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked37
+	VMOVUPS Z4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked37
+	VMOVUPS Z5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked37
+	VMOVUPS Z6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked37
+	VMOVUPS Z7, (BX)(CX*4)
+
+walked37:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+16, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+8, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window4Stride2AVX512(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·window4Stride2AVX512(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-16, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX512(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+18
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	VMOVUPS     128(SI), Z10
+	VMOVUPS     192(SI), Z11
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z8, Z12, Z0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z9, Z12, Z0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z0
+	VFMADD231PS Z8, Z12, Z1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z0
+	VFMADD231PS Z9, Z12, Z1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z1
+	VFMADD231PS Z8, Z12, Z2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z1
+	VFMADD231PS Z9, Z12, Z2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z8, Z12, Z3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z9, Z12, Z3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z3
+	VFMADD231PS Z8, Z12, Z4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z3
+	VFMADD231PS Z9, Z12, Z4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z4
+	VFMADD231PS Z8, Z12, Z5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z5
+	VFMADD231PS Z8, Z12, Z6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z9, Z12, Z6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z6
+	VFMADD231PS Z8, Z12, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z6
+	VFMADD231PS Z9, Z12, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+256, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row28:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	VMOVUPS     128(SI), Z10
+	VMOVUPS     192(SI), Z11
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone29
+	CMPQ        R10, $+0
+	JG          column30
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z8, Z12, Z0
+
+column30:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone29
+	CMPQ        R10, $+1
+	JG          column31
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z9, Z12, Z0
+
+column31:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone29
+	CMPQ        R10, $+2
+	JG          column32
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z0
+	VFMADD231PS Z8, Z12, Z1
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone29
+	CMPQ        R10, $+3
+	JG          column33
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z0
+	VFMADD231PS Z9, Z12, Z1
+
+column33:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone29
+	CMPQ        R10, $+4
+	JG          column34
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z1
+	VFMADD231PS Z8, Z12, Z2
+
+column34:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone29
+	CMPQ        R10, $+5
+	JG          column35
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z1
+	VFMADD231PS Z9, Z12, Z2
+
+column35:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone29
+	CMPQ        R10, $+6
+	JG          column36
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z8, Z12, Z3
+
+column36:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone29
+	CMPQ        R10, $+7
+	JG          column37
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z9, Z12, Z3
+
+column37:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone29
+	CMPQ        R10, $+8
+	JG          column38
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z3
+	VFMADD231PS Z8, Z12, Z4
+
+column38:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone29
+	CMPQ        R10, $+9
+	JG          column39
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z3
+	VFMADD231PS Z9, Z12, Z4
+
+column39:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone29
+	CMPQ        R10, $+10
+	JG          column40
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z4
+	VFMADD231PS Z8, Z12, Z5
+
+column40:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+12
+	JL          rowDone29
+	CMPQ        R10, $+11
+	JG          column41
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
+
+column41:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+13
+	JL          rowDone29
+	CMPQ        R10, $+12
+	JG          column42
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z5
+	VFMADD231PS Z8, Z12, Z6
+
+column42:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+14
+	JL          rowDone29
+	CMPQ        R10, $+13
+	JG          column43
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z9, Z12, Z6
+
+column43:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+15
+	JL          rowDone29
+	CMPQ        R10, $+14
+	JG          column44
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z6
+	VFMADD231PS Z8, Z12, Z7
+
+column44:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+16
+	JL          rowDone29
+	CMPQ        R10, $+15
+	JG          column45
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z6
+	VFMADD231PS Z9, Z12, Z7
+
+column45:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+17
+	JL          rowDone29
+	CMPQ        R10, $+16
+	JG          column46
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z10, Z12, Z7
+
+column46:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+18
+	JL          rowDone29
+	CMPQ        R10, $+17
+	JG          column47
+	VMOVUPS     (BX), Z12
+	VFMADD231PS Z11, Z12, Z7
+
+column47:
+	LEAQ (BX)(CX*4), BX
+
+rowDone29:
+	ADDQ $+256, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row28
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip48
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Z8
+	VADDPS  Z8, Z0, Z0
+	CMPQ    R14, $+2
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z1, Z1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z2, Z2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z3, Z3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z4, Z4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z5, Z5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z6, Z6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z7, Z7
+
+walked49:
+skip48:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip50
+	MOVQ $+8, BX
+	CALL ·activateAVX512(SB)
+
+skip50:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Z0, (BX)
+	CMPQ    R14, $+2
+	JL      walked51
+	VMOVUPS Z1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked51
+	VMOVUPS Z2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked51
+	VMOVUPS Z3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked51
+	VMOVUPS Z4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked51
+	VMOVUPS Z5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked51
+	VMOVUPS Z6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked51
+	VMOVUPS Z7, (BX)(CX*4)
+
+walked51:
 	MOVQ  (SP), SI
 	MOVQ  88(DI), AX
 	LEAQ  (SI)(AX*4), SI
@@ -26230,66 +27838,98 @@ column27:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+5
 	JL          rowDone23
+	CMPQ        R10, $+4
+	JG          column28
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z0
 	VFMADD231PS Z11, Z13, Z1
 	VFMADD231PS Z10, Z13, Z2
 	VFMADD231PS Z9, Z13, Z3
 	VFMADD231PS Z8, Z13, Z4
+
+column28:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+6
 	JL          rowDone23
+	CMPQ        R10, $+5
+	JG          column29
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z1
 	VFMADD231PS Z11, Z13, Z2
 	VFMADD231PS Z10, Z13, Z3
 	VFMADD231PS Z9, Z13, Z4
 	VFMADD231PS Z8, Z13, Z5
+
+column29:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone23
+	CMPQ        R10, $+6
+	JG          column30
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z2
 	VFMADD231PS Z11, Z13, Z3
 	VFMADD231PS Z10, Z13, Z4
 	VFMADD231PS Z9, Z13, Z5
 	VFMADD231PS Z8, Z13, Z6
+
+column30:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone23
+	CMPQ        R10, $+7
+	JG          column31
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z3
 	VFMADD231PS Z11, Z13, Z4
 	VFMADD231PS Z10, Z13, Z5
 	VFMADD231PS Z9, Z13, Z6
 	VFMADD231PS Z8, Z13, Z7
+
+column31:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone23
+	CMPQ        R10, $+8
+	JG          column32
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z4
 	VFMADD231PS Z11, Z13, Z5
 	VFMADD231PS Z10, Z13, Z6
 	VFMADD231PS Z9, Z13, Z7
+
+column32:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone23
+	CMPQ        R10, $+9
+	JG          column33
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z5
 	VFMADD231PS Z11, Z13, Z6
 	VFMADD231PS Z10, Z13, Z7
+
+column33:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone23
+	CMPQ        R10, $+10
+	JG          column34
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z6
 	VFMADD231PS Z11, Z13, Z7
+
+column34:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone23
+	CMPQ        R10, $+11
+	JG          column35
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z7
-	LEAQ        (BX)(CX*4), BX
+
+column35:
+	LEAQ (BX)(CX*4), BX
 
 rowDone23:
 	ADDQ $+320, SI
@@ -26608,98 +28248,158 @@ column34:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+5
 	JL          rowDone30
+	CMPQ        R10, $+4
+	JG          column35
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z0
 	VFMADD231PS Z10, Z13, Z1
 	VFMADD231PS Z8, Z13, Z2
+
+column35:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+6
 	JL          rowDone30
+	CMPQ        R10, $+5
+	JG          column36
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z11, Z13, Z1
 	VFMADD231PS Z9, Z13, Z2
+
+column36:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone30
+	CMPQ        R10, $+6
+	JG          column37
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z1
 	VFMADD231PS Z10, Z13, Z2
 	VFMADD231PS Z8, Z13, Z3
+
+column37:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone30
+	CMPQ        R10, $+7
+	JG          column38
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z11, Z13, Z2
 	VFMADD231PS Z9, Z13, Z3
+
+column38:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone30
+	CMPQ        R10, $+8
+	JG          column39
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z2
 	VFMADD231PS Z10, Z13, Z3
 	VFMADD231PS Z8, Z13, Z4
+
+column39:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone30
+	CMPQ        R10, $+9
+	JG          column40
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z11, Z13, Z3
 	VFMADD231PS Z9, Z13, Z4
+
+column40:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone30
+	CMPQ        R10, $+10
+	JG          column41
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z3
 	VFMADD231PS Z10, Z13, Z4
 	VFMADD231PS Z8, Z13, Z5
+
+column41:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone30
+	CMPQ        R10, $+11
+	JG          column42
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z11, Z13, Z4
 	VFMADD231PS Z9, Z13, Z5
+
+column42:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+13
 	JL          rowDone30
+	CMPQ        R10, $+12
+	JG          column43
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z4
 	VFMADD231PS Z10, Z13, Z5
 	VFMADD231PS Z8, Z13, Z6
+
+column43:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+14
 	JL          rowDone30
+	CMPQ        R10, $+13
+	JG          column44
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z11, Z13, Z5
 	VFMADD231PS Z9, Z13, Z6
+
+column44:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+15
 	JL          rowDone30
+	CMPQ        R10, $+14
+	JG          column45
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z5
 	VFMADD231PS Z10, Z13, Z6
 	VFMADD231PS Z8, Z13, Z7
+
+column45:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+16
 	JL          rowDone30
+	CMPQ        R10, $+15
+	JG          column46
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z11, Z13, Z6
 	VFMADD231PS Z9, Z13, Z7
+
+column46:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+17
 	JL          rowDone30
+	CMPQ        R10, $+16
+	JG          column47
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z6
 	VFMADD231PS Z10, Z13, Z7
+
+column47:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+18
 	JL          rowDone30
+	CMPQ        R10, $+17
+	JG          column48
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z11, Z13, Z7
+
+column48:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+19
 	JL          rowDone30
+	CMPQ        R10, $+18
+	JG          column49
 	VMOVUPS     (BX), Z13
 	VFMADD231PS Z12, Z13, Z7
-	LEAQ        (BX)(CX*4), BX
+
+column49:
+	LEAQ (BX)(CX*4), BX
 
 rowDone30:
 	ADDQ $+320, SI
@@ -26801,6 +28501,932 @@ skip52:
 	VMOVUPS Z7, (BX)(CX*4)
 
 walked53:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+16, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+16, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window6Stride1AVX512(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·window6Stride1AVX512(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-16, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX512(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+13
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	VMOVUPS     128(SI), Z10
+	VMOVUPS     192(SI), Z11
+	VMOVUPS     256(SI), Z12
+	VMOVUPS     320(SI), Z13
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z8, Z14, Z0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z9, Z14, Z0
+	VFMADD231PS Z8, Z14, Z1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z10, Z14, Z0
+	VFMADD231PS Z9, Z14, Z1
+	VFMADD231PS Z8, Z14, Z2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z11, Z14, Z0
+	VFMADD231PS Z10, Z14, Z1
+	VFMADD231PS Z9, Z14, Z2
+	VFMADD231PS Z8, Z14, Z3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z0
+	VFMADD231PS Z11, Z14, Z1
+	VFMADD231PS Z10, Z14, Z2
+	VFMADD231PS Z9, Z14, Z3
+	VFMADD231PS Z8, Z14, Z4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z0
+	VFMADD231PS Z12, Z14, Z1
+	VFMADD231PS Z11, Z14, Z2
+	VFMADD231PS Z10, Z14, Z3
+	VFMADD231PS Z9, Z14, Z4
+	VFMADD231PS Z8, Z14, Z5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z1
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z11, Z14, Z3
+	VFMADD231PS Z10, Z14, Z4
+	VFMADD231PS Z9, Z14, Z5
+	VFMADD231PS Z8, Z14, Z6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z2
+	VFMADD231PS Z12, Z14, Z3
+	VFMADD231PS Z11, Z14, Z4
+	VFMADD231PS Z10, Z14, Z5
+	VFMADD231PS Z9, Z14, Z6
+	VFMADD231PS Z8, Z14, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z3
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z11, Z14, Z5
+	VFMADD231PS Z10, Z14, Z6
+	VFMADD231PS Z9, Z14, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z4
+	VFMADD231PS Z12, Z14, Z5
+	VFMADD231PS Z11, Z14, Z6
+	VFMADD231PS Z10, Z14, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z5
+	VFMADD231PS Z12, Z14, Z6
+	VFMADD231PS Z11, Z14, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z6
+	VFMADD231PS Z12, Z14, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+384, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row23:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	VMOVUPS     128(SI), Z10
+	VMOVUPS     192(SI), Z11
+	VMOVUPS     256(SI), Z12
+	VMOVUPS     320(SI), Z13
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone24
+	CMPQ        R10, $+0
+	JG          column25
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z8, Z14, Z0
+
+column25:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone24
+	CMPQ        R10, $+1
+	JG          column26
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z9, Z14, Z0
+	VFMADD231PS Z8, Z14, Z1
+
+column26:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone24
+	CMPQ        R10, $+2
+	JG          column27
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z10, Z14, Z0
+	VFMADD231PS Z9, Z14, Z1
+	VFMADD231PS Z8, Z14, Z2
+
+column27:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone24
+	CMPQ        R10, $+3
+	JG          column28
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z11, Z14, Z0
+	VFMADD231PS Z10, Z14, Z1
+	VFMADD231PS Z9, Z14, Z2
+	VFMADD231PS Z8, Z14, Z3
+
+column28:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone24
+	CMPQ        R10, $+4
+	JG          column29
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z0
+	VFMADD231PS Z11, Z14, Z1
+	VFMADD231PS Z10, Z14, Z2
+	VFMADD231PS Z9, Z14, Z3
+	VFMADD231PS Z8, Z14, Z4
+
+column29:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone24
+	CMPQ        R10, $+5
+	JG          column30
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z0
+	VFMADD231PS Z12, Z14, Z1
+	VFMADD231PS Z11, Z14, Z2
+	VFMADD231PS Z10, Z14, Z3
+	VFMADD231PS Z9, Z14, Z4
+	VFMADD231PS Z8, Z14, Z5
+
+column30:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone24
+	CMPQ        R10, $+6
+	JG          column31
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z1
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z11, Z14, Z3
+	VFMADD231PS Z10, Z14, Z4
+	VFMADD231PS Z9, Z14, Z5
+	VFMADD231PS Z8, Z14, Z6
+
+column31:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone24
+	CMPQ        R10, $+7
+	JG          column32
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z2
+	VFMADD231PS Z12, Z14, Z3
+	VFMADD231PS Z11, Z14, Z4
+	VFMADD231PS Z10, Z14, Z5
+	VFMADD231PS Z9, Z14, Z6
+	VFMADD231PS Z8, Z14, Z7
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone24
+	CMPQ        R10, $+8
+	JG          column33
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z3
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z11, Z14, Z5
+	VFMADD231PS Z10, Z14, Z6
+	VFMADD231PS Z9, Z14, Z7
+
+column33:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone24
+	CMPQ        R10, $+9
+	JG          column34
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z4
+	VFMADD231PS Z12, Z14, Z5
+	VFMADD231PS Z11, Z14, Z6
+	VFMADD231PS Z10, Z14, Z7
+
+column34:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone24
+	CMPQ        R10, $+10
+	JG          column35
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z5
+	VFMADD231PS Z12, Z14, Z6
+	VFMADD231PS Z11, Z14, Z7
+
+column35:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+12
+	JL          rowDone24
+	CMPQ        R10, $+11
+	JG          column36
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z6
+	VFMADD231PS Z12, Z14, Z7
+
+column36:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+13
+	JL          rowDone24
+	CMPQ        R10, $+12
+	JG          column37
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z7
+
+column37:
+	LEAQ (BX)(CX*4), BX
+
+rowDone24:
+	ADDQ $+384, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row23
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip38
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Z8
+	VADDPS  Z8, Z0, Z0
+	CMPQ    R14, $+2
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z1, Z1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z2, Z2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z3, Z3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z4, Z4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z5, Z5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z6, Z6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z7, Z7
+
+walked39:
+skip38:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip40
+	MOVQ $+8, BX
+	CALL ·activateAVX512(SB)
+
+skip40:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Z0, (BX)
+	CMPQ    R14, $+2
+	JL      walked41
+	VMOVUPS Z1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked41
+	VMOVUPS Z2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked41
+	VMOVUPS Z3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked41
+	VMOVUPS Z4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked41
+	VMOVUPS Z5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked41
+	VMOVUPS Z6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked41
+	VMOVUPS Z7, (BX)(CX*4)
+
+walked41:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+16, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+8, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window6Stride2AVX512(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·window6Stride2AVX512(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-16, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX512(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+20
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	VMOVUPS     128(SI), Z10
+	VMOVUPS     192(SI), Z11
+	VMOVUPS     256(SI), Z12
+	VMOVUPS     320(SI), Z13
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z8, Z14, Z0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z9, Z14, Z0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z10, Z14, Z0
+	VFMADD231PS Z8, Z14, Z1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z11, Z14, Z0
+	VFMADD231PS Z9, Z14, Z1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z0
+	VFMADD231PS Z10, Z14, Z1
+	VFMADD231PS Z8, Z14, Z2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z0
+	VFMADD231PS Z11, Z14, Z1
+	VFMADD231PS Z9, Z14, Z2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z1
+	VFMADD231PS Z10, Z14, Z2
+	VFMADD231PS Z8, Z14, Z3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z1
+	VFMADD231PS Z11, Z14, Z2
+	VFMADD231PS Z9, Z14, Z3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z10, Z14, Z3
+	VFMADD231PS Z8, Z14, Z4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z2
+	VFMADD231PS Z11, Z14, Z3
+	VFMADD231PS Z9, Z14, Z4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z3
+	VFMADD231PS Z10, Z14, Z4
+	VFMADD231PS Z8, Z14, Z5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z3
+	VFMADD231PS Z11, Z14, Z4
+	VFMADD231PS Z9, Z14, Z5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z10, Z14, Z5
+	VFMADD231PS Z8, Z14, Z6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z4
+	VFMADD231PS Z11, Z14, Z5
+	VFMADD231PS Z9, Z14, Z6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z5
+	VFMADD231PS Z10, Z14, Z6
+	VFMADD231PS Z8, Z14, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z5
+	VFMADD231PS Z11, Z14, Z6
+	VFMADD231PS Z9, Z14, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z6
+	VFMADD231PS Z10, Z14, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z6
+	VFMADD231PS Z11, Z14, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+384, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row30:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	VMOVUPS     128(SI), Z10
+	VMOVUPS     192(SI), Z11
+	VMOVUPS     256(SI), Z12
+	VMOVUPS     320(SI), Z13
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone31
+	CMPQ        R10, $+0
+	JG          column32
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z8, Z14, Z0
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone31
+	CMPQ        R10, $+1
+	JG          column33
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z9, Z14, Z0
+
+column33:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone31
+	CMPQ        R10, $+2
+	JG          column34
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z10, Z14, Z0
+	VFMADD231PS Z8, Z14, Z1
+
+column34:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone31
+	CMPQ        R10, $+3
+	JG          column35
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z11, Z14, Z0
+	VFMADD231PS Z9, Z14, Z1
+
+column35:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone31
+	CMPQ        R10, $+4
+	JG          column36
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z0
+	VFMADD231PS Z10, Z14, Z1
+	VFMADD231PS Z8, Z14, Z2
+
+column36:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone31
+	CMPQ        R10, $+5
+	JG          column37
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z0
+	VFMADD231PS Z11, Z14, Z1
+	VFMADD231PS Z9, Z14, Z2
+
+column37:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone31
+	CMPQ        R10, $+6
+	JG          column38
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z1
+	VFMADD231PS Z10, Z14, Z2
+	VFMADD231PS Z8, Z14, Z3
+
+column38:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone31
+	CMPQ        R10, $+7
+	JG          column39
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z1
+	VFMADD231PS Z11, Z14, Z2
+	VFMADD231PS Z9, Z14, Z3
+
+column39:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone31
+	CMPQ        R10, $+8
+	JG          column40
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z10, Z14, Z3
+	VFMADD231PS Z8, Z14, Z4
+
+column40:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone31
+	CMPQ        R10, $+9
+	JG          column41
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z2
+	VFMADD231PS Z11, Z14, Z3
+	VFMADD231PS Z9, Z14, Z4
+
+column41:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone31
+	CMPQ        R10, $+10
+	JG          column42
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z3
+	VFMADD231PS Z10, Z14, Z4
+	VFMADD231PS Z8, Z14, Z5
+
+column42:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+12
+	JL          rowDone31
+	CMPQ        R10, $+11
+	JG          column43
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z3
+	VFMADD231PS Z11, Z14, Z4
+	VFMADD231PS Z9, Z14, Z5
+
+column43:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+13
+	JL          rowDone31
+	CMPQ        R10, $+12
+	JG          column44
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z10, Z14, Z5
+	VFMADD231PS Z8, Z14, Z6
+
+column44:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+14
+	JL          rowDone31
+	CMPQ        R10, $+13
+	JG          column45
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z4
+	VFMADD231PS Z11, Z14, Z5
+	VFMADD231PS Z9, Z14, Z6
+
+column45:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+15
+	JL          rowDone31
+	CMPQ        R10, $+14
+	JG          column46
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z5
+	VFMADD231PS Z10, Z14, Z6
+	VFMADD231PS Z8, Z14, Z7
+
+column46:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+16
+	JL          rowDone31
+	CMPQ        R10, $+15
+	JG          column47
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z5
+	VFMADD231PS Z11, Z14, Z6
+	VFMADD231PS Z9, Z14, Z7
+
+column47:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+17
+	JL          rowDone31
+	CMPQ        R10, $+16
+	JG          column48
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z6
+	VFMADD231PS Z10, Z14, Z7
+
+column48:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+18
+	JL          rowDone31
+	CMPQ        R10, $+17
+	JG          column49
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z6
+	VFMADD231PS Z11, Z14, Z7
+
+column49:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+19
+	JL          rowDone31
+	CMPQ        R10, $+18
+	JG          column50
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z12, Z14, Z7
+
+column50:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+20
+	JL          rowDone31
+	CMPQ        R10, $+19
+	JG          column51
+	VMOVUPS     (BX), Z14
+	VFMADD231PS Z13, Z14, Z7
+
+column51:
+	LEAQ (BX)(CX*4), BX
+
+rowDone31:
+	ADDQ $+384, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row30
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip52
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Z8
+	VADDPS  Z8, Z0, Z0
+	CMPQ    R14, $+2
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z1, Z1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z2, Z2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z3, Z3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z4, Z4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z5, Z5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z6, Z6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Z8
+	VADDPS  Z8, Z7, Z7
+
+walked53:
+skip52:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip54
+	MOVQ $+8, BX
+	CALL ·activateAVX512(SB)
+
+skip54:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Z0, (BX)
+	CMPQ    R14, $+2
+	JL      walked55
+	VMOVUPS Z1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked55
+	VMOVUPS Z2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked55
+	VMOVUPS Z3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked55
+	VMOVUPS Z4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked55
+	VMOVUPS Z5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked55
+	VMOVUPS Z6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked55
+	VMOVUPS Z7, (BX)(CX*4)
+
+walked55:
 	MOVQ  (SP), SI
 	MOVQ  88(DI), AX
 	LEAQ  (SI)(AX*4), SI
@@ -27059,6 +29685,8 @@ column31:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone25
+	CMPQ        R10, $+6
+	JG          column32
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z0
 	VFMADD231PS Z13, Z15, Z1
@@ -27067,9 +29695,13 @@ column31:
 	VFMADD231PS Z10, Z15, Z4
 	VFMADD231PS Z9, Z15, Z5
 	VFMADD231PS Z8, Z15, Z6
+
+column32:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone25
+	CMPQ        R10, $+7
+	JG          column33
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z1
 	VFMADD231PS Z13, Z15, Z2
@@ -27078,9 +29710,13 @@ column31:
 	VFMADD231PS Z10, Z15, Z5
 	VFMADD231PS Z9, Z15, Z6
 	VFMADD231PS Z8, Z15, Z7
+
+column33:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone25
+	CMPQ        R10, $+8
+	JG          column34
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z2
 	VFMADD231PS Z13, Z15, Z3
@@ -27088,42 +29724,64 @@ column31:
 	VFMADD231PS Z11, Z15, Z5
 	VFMADD231PS Z10, Z15, Z6
 	VFMADD231PS Z9, Z15, Z7
+
+column34:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone25
+	CMPQ        R10, $+9
+	JG          column35
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z3
 	VFMADD231PS Z13, Z15, Z4
 	VFMADD231PS Z12, Z15, Z5
 	VFMADD231PS Z11, Z15, Z6
 	VFMADD231PS Z10, Z15, Z7
+
+column35:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone25
+	CMPQ        R10, $+10
+	JG          column36
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z4
 	VFMADD231PS Z13, Z15, Z5
 	VFMADD231PS Z12, Z15, Z6
 	VFMADD231PS Z11, Z15, Z7
+
+column36:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone25
+	CMPQ        R10, $+11
+	JG          column37
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z5
 	VFMADD231PS Z13, Z15, Z6
 	VFMADD231PS Z12, Z15, Z7
+
+column37:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+13
 	JL          rowDone25
+	CMPQ        R10, $+12
+	JG          column38
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z6
 	VFMADD231PS Z13, Z15, Z7
+
+column38:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+14
 	JL          rowDone25
+	CMPQ        R10, $+13
+	JG          column39
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z7
-	LEAQ        (BX)(CX*4), BX
+
+column39:
+	LEAQ (BX)(CX*4), BX
 
 rowDone25:
 	ADDQ $+448, SI
@@ -27488,108 +30146,168 @@ column38:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone32
+	CMPQ        R10, $+6
+	JG          column39
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z0
 	VFMADD231PS Z12, Z15, Z1
 	VFMADD231PS Z10, Z15, Z2
 	VFMADD231PS Z8, Z15, Z3
+
+column39:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone32
+	CMPQ        R10, $+7
+	JG          column40
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z13, Z15, Z1
 	VFMADD231PS Z11, Z15, Z2
 	VFMADD231PS Z9, Z15, Z3
+
+column40:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone32
+	CMPQ        R10, $+8
+	JG          column41
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z1
 	VFMADD231PS Z12, Z15, Z2
 	VFMADD231PS Z10, Z15, Z3
 	VFMADD231PS Z8, Z15, Z4
+
+column41:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone32
+	CMPQ        R10, $+9
+	JG          column42
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z13, Z15, Z2
 	VFMADD231PS Z11, Z15, Z3
 	VFMADD231PS Z9, Z15, Z4
+
+column42:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone32
+	CMPQ        R10, $+10
+	JG          column43
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z2
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z10, Z15, Z4
 	VFMADD231PS Z8, Z15, Z5
+
+column43:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone32
+	CMPQ        R10, $+11
+	JG          column44
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z13, Z15, Z3
 	VFMADD231PS Z11, Z15, Z4
 	VFMADD231PS Z9, Z15, Z5
+
+column44:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+13
 	JL          rowDone32
+	CMPQ        R10, $+12
+	JG          column45
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z3
 	VFMADD231PS Z12, Z15, Z4
 	VFMADD231PS Z10, Z15, Z5
 	VFMADD231PS Z8, Z15, Z6
+
+column45:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+14
 	JL          rowDone32
+	CMPQ        R10, $+13
+	JG          column46
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z13, Z15, Z4
 	VFMADD231PS Z11, Z15, Z5
 	VFMADD231PS Z9, Z15, Z6
+
+column46:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+15
 	JL          rowDone32
+	CMPQ        R10, $+14
+	JG          column47
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z4
 	VFMADD231PS Z12, Z15, Z5
 	VFMADD231PS Z10, Z15, Z6
 	VFMADD231PS Z8, Z15, Z7
+
+column47:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+16
 	JL          rowDone32
+	CMPQ        R10, $+15
+	JG          column48
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z13, Z15, Z5
 	VFMADD231PS Z11, Z15, Z6
 	VFMADD231PS Z9, Z15, Z7
+
+column48:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+17
 	JL          rowDone32
+	CMPQ        R10, $+16
+	JG          column49
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z5
 	VFMADD231PS Z12, Z15, Z6
 	VFMADD231PS Z10, Z15, Z7
+
+column49:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+18
 	JL          rowDone32
+	CMPQ        R10, $+17
+	JG          column50
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z13, Z15, Z6
 	VFMADD231PS Z11, Z15, Z7
+
+column50:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+19
 	JL          rowDone32
+	CMPQ        R10, $+18
+	JG          column51
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z6
 	VFMADD231PS Z12, Z15, Z7
+
+column51:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+20
 	JL          rowDone32
+	CMPQ        R10, $+19
+	JG          column52
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z13, Z15, Z7
+
+column52:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+21
 	JL          rowDone32
+	CMPQ        R10, $+20
+	JG          column53
 	VMOVUPS     (BX), Z15
 	VFMADD231PS Z14, Z15, Z7
-	LEAQ        (BX)(CX*4), BX
+
+column53:
+	LEAQ (BX)(CX*4), BX
 
 rowDone32:
 	ADDQ $+448, SI

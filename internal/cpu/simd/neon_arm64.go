@@ -25,10 +25,16 @@ var neon = Set{
 		},
 	},
 	Windows: map[WindowSize]func(*Window){
+		{2, 1}: window2Stride1NEON,
+		{2, 2}: window2Stride2NEON,
 		{3, 1}: window3Stride1NEON,
 		{3, 2}: window3Stride2NEON,
+		{4, 1}: window4Stride1NEON,
+		{4, 2}: window4Stride2NEON,
 		{5, 1}: window5Stride1NEON,
 		{5, 2}: window5Stride2NEON,
+		{6, 1}: window6Stride1NEON,
+		{6, 2}: window6Stride2NEON,
 		{7, 1}: window7Stride1NEON,
 		{7, 2}: window7Stride2NEON,
 	},
@@ -120,10 +126,16 @@ func groupsOf4Tile3x4NEON(args *Tile)
 func groupsOf4Tile4x4NEON(args *Tile)
 func groupsOf4Tile5x4NEON(args *Tile)
 func groupsOf4Tile6x4NEON(args *Tile)
+func window2Stride1NEON(args *Window)
+func window2Stride2NEON(args *Window)
 func window3Stride1NEON(args *Window)
 func window3Stride2NEON(args *Window)
+func window4Stride1NEON(args *Window)
+func window4Stride2NEON(args *Window)
 func window5Stride1NEON(args *Window)
 func window5Stride2NEON(args *Window)
+func window6Stride1NEON(args *Window)
+func window6Stride2NEON(args *Window)
 func window7Stride1NEON(args *Window)
 func window7Stride2NEON(args *Window)
 func unfoldStride1NEON(args *Unfold)

@@ -2,7 +2,7 @@
 
 package simd
 
-var windowSizes = []WindowSize{{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}, {7, 2}}
+var windowSizes = []WindowSize{{2, 1}, {2, 2}, {3, 1}, {3, 2}, {4, 1}, {4, 2}, {5, 1}, {5, 2}, {6, 1}, {6, 2}, {7, 1}, {7, 2}}
 
 // Winograd holds the matrices of each algorithm.
 var Winograd = map[F]Matrices{

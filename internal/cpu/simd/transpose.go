@@ -45,6 +45,12 @@ func transposeNarrow(dst, src []float32, dstRow, srcRow, rows, cols int) {
 			to := (*[3]float32)(dst[j*dstRow:])
 			to[0], to[1], to[2] = a[j], b[j], c[j]
 		}
+	case cols == 3:
+		a, b, c := dst[:rows], dst[dstRow:][:rows], dst[2*dstRow:][:rows]
+		for i := range a {
+			from := (*[3]float32)(src[i*srcRow:])
+			a[i], b[i], c[i] = from[0], from[1], from[2]
+		}
 	case rows < cols:
 		for i := range rows {
 			for j, v := range src[i*srcRow:][:cols] {

@@ -24,6 +24,7 @@ type convolution struct {
 	weights  *Value
 	byInput  bool // the weights are a matrix with a row for each input channel
 	exact    bool // the sums are of whole numbers, and nothing may round them
+	spaced   bool // the output has a cache line to spare after each pixel
 	// The sums of each output channel are scaled, and then the bias is added. Either may be nil.
 	scale, bias []float32
 	activation  kernels.Activation
@@ -118,6 +119,11 @@ func (c *convolution) layOut(p *planner, v *Value, in []vector.View) (dst vector
 			in[i] = p.dense(in[i], order)
 			from[i], _ = c.pixelsOf(p, in[i])
 		}
+	}
+	if c.spaced && v.plan.whole == nil && !v.plan.hasPlace {
+		const line = 16
+		wider := p.temporary(v.Type, vector.With(v.Dims, c.channels, c.shape.M+line), order)
+		v.plan.place, v.plan.hasPlace = wider.Slice(c.channels, 0, c.shape.M, 1), true
 	}
 	dst = p.destination(v, order, func(place vector.View) bool {
 		// In one buffer, a backend can tell only the channels of the same pixels apart.

@@ -3,9 +3,14 @@ package main
 // windowSize is the width of a depthwise kernel, and its stride.
 type windowSize struct{ width, stride int }
 
-var windowSizes = []windowSize{{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}, {7, 2}}
+const windowPixels, windowWidth = 8, 7 // simd.WindowPixels and simd.WindowWidth
 
-const windowPixels = 8 // simd.WindowPixels
+var windowSizes = func() (sizes []windowSize) {
+	for width := 2; width <= windowWidth; width++ {
+		sizes = append(sizes, windowSize{width, 1}, windowSize{width, 2})
+	}
+	return sizes
+}()
 
 // window writes a sliding-window depthwise kernel; see simd.Window. It holds a
 // row of taps in registers, and loads each input once for all that read it.
@@ -113,8 +118,6 @@ func (w *window) eachRow(edge bool) {
 			next := w.newLabel("column")
 			if edge {
 				w.jumpIfLess(w.columns, j+1, done)
-			}
-			if edge && j < w.width-1 {
 				w.jumpIfMore(w.pad, j, next)
 			}
 			w.load(input, w.p.at(0))
