@@ -94,10 +94,11 @@ type Tile struct {
 // Streams are memory that a kernel prefetches, a few lines for each block of each tile.
 type Streams struct{ Input, Output, Residual Stream }
 
-// Stream moves on by Step bytes at a time, and fetches as many from there. A Step of 0 is no stream.
+// Stream fetches Step bytes at a time from At on, and a Step of 0 is no stream. Once it has
+// taken the steps that are Left of a row, it moves on by Skip bytes, to a row of Steps more.
 type Stream struct {
-	At   uintptr
-	Step int
+	At                      uintptr
+	Step, Left, Steps, Skip int
 }
 
 // What a tile's sums start from.

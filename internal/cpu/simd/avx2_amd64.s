@@ -981,42 +981,78 @@ TEXT ·prefetchAVX2(SB), NOSPLIT, $0
 	MOVQ (AX), BX
 	ADDQ CX, BX
 	MOVQ BX, (AX)
+	SUBQ CX, BX
 
 line2:
 	PREFETCHT1 (BX)
 	ADDQ       $+64, BX
 	SUBQ       $+64, CX
 	JG         line2
+	MOVQ       16(AX), CX
+	SUBQ       $+1, CX
+	JG         inRow3
+	MOVQ       (AX), BX
+	MOVQ       32(AX), CX
+	ADDQ       CX, BX
+	MOVQ       BX, (AX)
+	MOVQ       24(AX), CX
+
+inRow3:
+	MOVQ CX, 16(AX)
 
 skip1:
-	MOVQ 24(AX), CX
+	MOVQ 48(AX), CX
 	CMPQ CX, $+1
-	JL   skip3
-	MOVQ 16(AX), BX
+	JL   skip4
+	MOVQ 40(AX), BX
 	ADDQ CX, BX
-	MOVQ BX, 16(AX)
+	MOVQ BX, 40(AX)
+	SUBQ CX, BX
 
-line4:
+line5:
 	PREFETCHT1 (BX)
 	ADDQ       $+64, BX
 	SUBQ       $+64, CX
-	JG         line4
+	JG         line5
+	MOVQ       56(AX), CX
+	SUBQ       $+1, CX
+	JG         inRow6
+	MOVQ       40(AX), BX
+	MOVQ       72(AX), CX
+	ADDQ       CX, BX
+	MOVQ       BX, 40(AX)
+	MOVQ       64(AX), CX
 
-skip3:
-	MOVQ 40(AX), CX
+inRow6:
+	MOVQ CX, 56(AX)
+
+skip4:
+	MOVQ 88(AX), CX
 	CMPQ CX, $+1
-	JL   skip5
-	MOVQ 32(AX), BX
+	JL   skip7
+	MOVQ 80(AX), BX
 	ADDQ CX, BX
-	MOVQ BX, 32(AX)
+	MOVQ BX, 80(AX)
+	SUBQ CX, BX
 
-line6:
+line8:
 	PREFETCHT1 (BX)
 	ADDQ       $+64, BX
 	SUBQ       $+64, CX
-	JG         line6
+	JG         line8
+	MOVQ       96(AX), CX
+	SUBQ       $+1, CX
+	JG         inRow9
+	MOVQ       80(AX), BX
+	MOVQ       112(AX), CX
+	ADDQ       CX, BX
+	MOVQ       BX, 80(AX)
+	MOVQ       104(AX), CX
 
-skip5:
+inRow9:
+	MOVQ CX, 96(AX)
+
+skip7:
 	RET
 
 // func dense1x8AVX2(args *byte)

@@ -2593,36 +2593,69 @@ TEXT ·prefetchNEON(SB), NOSPLIT, $0-0
 	MOVD 0(R1), R2
 	ADD R3, R2
 	MOVD R2, 0(R1)
+	SUB R3, R2
 line2:
 	PRFM 0(R2), PLDL2KEEP
 	ADD $64, R2, R2
 	SUBS $64, R3
 	BGT line2
-skip1:
+	MOVD 16(R1), R3
+	SUBS $1, R3
+	BGT inRow3
+	MOVD 0(R1), R2
+	MOVD 32(R1), R3
+	ADD R3, R2
+	MOVD R2, 0(R1)
 	MOVD 24(R1), R3
+inRow3:
+	MOVD R3, 16(R1)
+skip1:
+	MOVD 48(R1), R3
 	CMP $1, R3
-	BLT skip3
-	MOVD 16(R1), R2
+	BLT skip4
+	MOVD 40(R1), R2
 	ADD R3, R2
-	MOVD R2, 16(R1)
-line4:
+	MOVD R2, 40(R1)
+	SUB R3, R2
+line5:
 	PRFM 0(R2), PLDL2KEEP
 	ADD $64, R2, R2
 	SUBS $64, R3
-	BGT line4
-skip3:
-	MOVD 40(R1), R3
-	CMP $1, R3
-	BLT skip5
-	MOVD 32(R1), R2
+	BGT line5
+	MOVD 56(R1), R3
+	SUBS $1, R3
+	BGT inRow6
+	MOVD 40(R1), R2
+	MOVD 72(R1), R3
 	ADD R3, R2
-	MOVD R2, 32(R1)
-line6:
+	MOVD R2, 40(R1)
+	MOVD 64(R1), R3
+inRow6:
+	MOVD R3, 56(R1)
+skip4:
+	MOVD 88(R1), R3
+	CMP $1, R3
+	BLT skip7
+	MOVD 80(R1), R2
+	ADD R3, R2
+	MOVD R2, 80(R1)
+	SUB R3, R2
+line8:
 	PRFM 0(R2), PLDL2KEEP
 	ADD $64, R2, R2
 	SUBS $64, R3
-	BGT line6
-skip5:
+	BGT line8
+	MOVD 96(R1), R3
+	SUBS $1, R3
+	BGT inRow9
+	MOVD 80(R1), R2
+	MOVD 112(R1), R3
+	ADD R3, R2
+	MOVD R2, 80(R1)
+	MOVD 104(R1), R3
+inRow9:
+	MOVD R3, 96(R1)
+skip7:
 	RET
 
 TEXT ·dense1x4NEON(SB), $136-8
