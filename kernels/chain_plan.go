@@ -20,14 +20,15 @@ func env(n string, d float64) float64 {
 }
 
 var outputCost, copyCost, weightCost, callCost, l3Cost, memoryCost, fit, debugChain float64
+
 func readEnv() {
-	outputCost = 8.0                 // of starting and storing a sum
-	copyCost   = env("COPY", 4)      // of keeping a float for the next band
+	outputCost = 8.0               // of starting and storing a sum
+	copyCost = env("COPY", 4)      // of keeping a float for the next band
 	weightCost = env("WEIGHT", 4)  // of reading a weight again for each band
-	callCost   = env("CALL", 10_000) // of starting a layer on a band
-	l3Cost     = env("L3", 4)        // of writing and reading a float that L2 cannot hold
-	memoryCost = env("MEM", 16)      // or L3 either
-	fit        = env("FIT", 0.75)
+	callCost = env("CALL", 10_000) // of starting a layer on a band
+	l3Cost = env("L3", 4)          // of writing and reading a float that L2 cannot hold
+	memoryCost = env("MEM", 16)    // or L3 either
+	fit = env("FIT", 0.75)
 	debugChain = env("DEBUG", 0)
 }
 

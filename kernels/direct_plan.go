@@ -7,6 +7,8 @@ func newBlocked(p problem) algorithm {
 	p = p.simplified()
 	acrossGroups := p.groups > 1 && p.cin == p.cout && p.set.Depthwise[p.cin] != nil
 	switch {
+	case p.skipsZeros():
+		return newSparse(p)
 	case p.suitsPlanes(acrossGroups):
 		return newDirectPlanar(p)
 	case acrossGroups:

@@ -25,13 +25,18 @@ type panel struct {
 
 // dividePanels divides the output channels of each group among panels of
 // near-equal width.
-func dividePanels(set *simd.Set, microkernels simd.Microkernels, groups, cin, cout int) (panels []panel) {
+func dividePanels(set *simd.Set, microkernels simd.Microkernels, groups, cin, cout int) []panel {
 	vectors := ceilDiv(cout, set.Lanes)
 	count := ceilDiv(vectors, min(set.Vectors, len(microkernels)))
 	if count > 1 && ceilDiv(vectors, count-1) <= len(microkernels) && vectors%set.Vectors != 0 {
 		count-- // one wider panel beats a narrow one
 	}
-	at := 0
+	return evenPanels(set, count, groups, cin, cout)
+}
+
+// evenPanels makes so many for each group.
+func evenPanels(set *simd.Set, count, groups, cin, cout int) (panels []panel) {
+	vectors, at := ceilDiv(cout, set.Lanes), 0
 	for g := range groups {
 		out := g * cout
 		for i := range count {
@@ -69,10 +74,10 @@ func (f *filter) size() int {
 
 func (f *filter) pack(p *problem, weights []float32) {
 	type panels struct {
-		chunk     int
-		depthwise bool
+		chunk, count int
+		depthwise    bool
 	}
-	f.data = p.packed(panels{f.chunk, f.depthwise}, f.size(), func(dst []float32) {
+	f.data = p.packed(panels{f.chunk, len(f.panels), f.depthwise}, f.size(), func(dst []float32) {
 		taps := p.tapOffsets()
 		for _, s := range f.panels {
 			if f.depthwise {

@@ -8,6 +8,8 @@ import "github.com/convtune/convtune/internal/cpu/simd"
 // has its own form and neither reorders anything.
 func newNative(p problem) algorithm {
 	switch p = p.simplified(); {
+	case p.skipsZeros():
+		return newSparse(p)
 	case p.y.upsampling*p.x.upsampling > 1, p.hasFewOutputs():
 		return newNativeCol2im(p)
 	case p.y.paddingFactor()*p.x.paddingFactor() > 8: // there would be little but zeros to unfold

@@ -24,7 +24,10 @@ type Options struct {
 	// Input, Output and Residual make a tensor a range of the channels of a wider
 	// one, in NHWC. The residual is laid out as the output unless it has its own.
 	Input, Output, Residual Channels
-	Packed                  *Packed // may be nil
+	// Sparse says that about half of the input is zeros, as after a ReLU. A pointwise
+	// layer may then skip them, and its time depends on how many there are.
+	Sparse bool
+	Packed *Packed // may be nil
 
 	strip strip // in a chain
 }

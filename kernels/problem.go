@@ -15,6 +15,7 @@ type problem struct {
 	// A tensor is planar if it is NCHW, unless that is the same as NHWC.
 	planarIn, planarOut bool
 	streamed            bool // the tensors are channels-last, and outgrow the cache
+	sparse              bool
 	threads             int
 	strip               strip
 
@@ -44,7 +45,7 @@ type weightIndex struct{ origin, group, out, in, y, x int }
 func newProblem(t target, s conv.Shape, bias []float32, o Options) problem {
 	p := problem{
 		target: t, images: s.N, groups: s.Groups, cin: s.C / s.Groups, cout: s.M / s.Groups, inPixel: max(o.Input.Total, s.C),
-		threads: usefulThreads(s, o.Threads), shared: o.Packed, bias: make([]float32, s.M), activation: o.Activation.kernel(), strip: o.strip,
+		threads: usefulThreads(s, o.Threads), shared: o.Packed, bias: make([]float32, s.M), activation: o.Activation.kernel(), strip: o.strip, sparse: o.Sparse,
 	}
 	p.y, p.x = axesOf(&s)
 	copy(p.bias, bias)

@@ -12,7 +12,7 @@ import (
 type scratchSize struct {
 	in, out, a, b, c, bands                  int
 	rows, regions, segments, offsets, pieces int
-	peaks, tiles                             int
+	peaks, tiles, nonzero                    int
 }
 
 func (n *scratchSize) floats() int { return n.in + n.out + n.a + n.b + n.c + n.bands }
@@ -22,14 +22,14 @@ func (n *scratchSize) cover(o *scratchSize) {
 	*n = scratchSize{
 		max(n.in, o.in), max(n.out, o.out), max(n.a, o.a), max(n.b, o.b), max(n.c, o.c), max(n.bands, o.bands),
 		max(n.rows, o.rows), max(n.regions, o.regions), max(n.segments, o.segments), max(n.offsets, o.offsets), max(n.pieces, o.pieces),
-		max(n.peaks, o.peaks), max(n.tiles, o.tiles),
+		max(n.peaks, o.peaks), max(n.tiles, o.tiles), max(n.nonzero, o.nonzero),
 	}
 }
 
 func (n *scratchSize) bytes() int {
 	return n.floats()*floatSize + n.rows*sizeOf[simd.Row]() + n.regions*sizeOf[region]() +
 		n.segments*sizeOf[segment]() + n.offsets*sizeOf[int]() + n.pieces*sizeOf[simd.Piece]() +
-		n.peaks*sizeOf[uint32]() + n.tiles
+		n.peaks*sizeOf[uint32]() + n.tiles + n.nonzero*sizeOf[uint64]()
 }
 
 func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
@@ -56,6 +56,7 @@ type workspace struct {
 	offsets  []int
 	pieces   []simd.Piece
 	peaks    []uint32
+	nonzero  []uint64
 	uneven   []bool // for each tile
 	runState
 	bandState
@@ -81,6 +82,8 @@ type runState struct {
 	unfoldArgs    simd.Unfold
 	transposeArgs simd.Transpose
 	transform     simd.Transform
+	sparseArgs    simd.Sparse
+	nonzerosArgs  simd.Nonzeros
 	peaksArgs     simd.Peaks
 }
 
@@ -99,6 +102,7 @@ func (w *workspace) reserve(set *simd.Set, n *scratchSize) {
 	w.rows, w.regions, w.segments = slices.Grow(w.rows[:0], n.rows), slices.Grow(w.regions[:0], n.regions), slices.Grow(w.segments[:0], n.segments)
 	w.offsets, w.pieces = slices.Grow(w.offsets[:0], n.offsets), slices.Grow(w.pieces[:0], n.pieces)
 	w.peaks, w.uneven = slices.Grow(w.peaks[:0], n.peaks), slices.Grow(w.uneven[:0], n.tiles)
+	w.nonzero = slices.Grow(w.nonzero[:0], n.nonzero)[:n.nonzero]
 }
 
 func address(v []float32) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(v))) }

@@ -114,6 +114,39 @@ type Row struct{ A, C int }
 // Loop repeats Count times, stepping through A and B.
 type Loop struct{ Count, A, B int }
 
+// SparseDepth is the most terms of a sparse kernel's sum: the bits of a word.
+const SparseDepth = 64
+
+// Sparse is the argument of the kernels that skip the zeros of A. Each is built for a
+// width. For the ith of the Rows, r, and every column x, it computes
+//
+//	Start.Data[i*Start.Stride + x] + sum over the bits k of Nonzero[i] of A[r.A+k] * B[k*width + x]
+//
+// That goes to Sums[i*width + x]. If Sums is nil it goes to the output's row r.C, where
+// only the first Tail lanes of the last vector are touched.
+type Sparse struct {
+	A, B    []float32
+	Rows    []Row
+	Nonzero []uint64
+	Start   Matrix
+	Sums    []float32
+	Tail    int
+	Output
+
+	// For each row it prefetches so many lines, at least one, from the address Ahead on.
+	Ahead      uintptr
+	AheadLines int
+}
+
+// Nonzeros is the argument of the kernel that marks the elements of some rows of A that
+// are not zero. Element k of the ith row has bit k%64 of Dst[k/64*len(Rows) + i].
+type Nonzeros struct {
+	Dst     []uint64
+	A       []float32
+	Rows    []Row
+	Columns Columns
+}
+
 // Window is the argument of the sliding-window depthwise kernels, each built for
 // a kernel width and a stride. They compute Pixels rows of the output, one for
 // each pixel i of a row of the image, and in each the channels

@@ -11,7 +11,9 @@ var avx2 = Set{
 		{dense1x16AVX2, dense2x16AVX2, dense3x16AVX2, dense4x16AVX2, dense5x16AVX2, dense6x16AVX2},
 		{dense1x24AVX2, dense2x24AVX2, dense3x24AVX2, dense4x24AVX2},
 	},
-	Strided: []func(*Tile){strided1x16AVX2, strided2x16AVX2, strided3x16AVX2, strided4x16AVX2, strided5x16AVX2, strided6x16AVX2},
+	Strided:  []func(*Tile){strided1x16AVX2, strided2x16AVX2, strided3x16AVX2, strided4x16AVX2, strided5x16AVX2, strided6x16AVX2},
+	Sparse:   []func(*Sparse){sparse8AVX2, sparse16AVX2, sparse24AVX2, sparse32AVX2, sparse40AVX2, sparse48AVX2, sparse56AVX2, sparse64AVX2, sparse72AVX2, sparse80AVX2, sparse88AVX2, sparse96AVX2},
+	Nonzeros: nonzerosAVX2,
 	Depthwise: map[int]Microkernels{
 		1: {
 			{depthwise1x8AVX2, depthwise2x8AVX2, depthwise3x8AVX2, depthwise4x8AVX2, depthwise5x8AVX2, depthwise6x8AVX2, depthwise7x8AVX2, depthwise8x8AVX2},
@@ -75,6 +77,19 @@ func strided3x16AVX2(args *Tile)
 func strided4x16AVX2(args *Tile)
 func strided5x16AVX2(args *Tile)
 func strided6x16AVX2(args *Tile)
+func sparse8AVX2(args *Sparse)
+func sparse16AVX2(args *Sparse)
+func sparse24AVX2(args *Sparse)
+func sparse32AVX2(args *Sparse)
+func sparse40AVX2(args *Sparse)
+func sparse48AVX2(args *Sparse)
+func sparse56AVX2(args *Sparse)
+func sparse64AVX2(args *Sparse)
+func sparse72AVX2(args *Sparse)
+func sparse80AVX2(args *Sparse)
+func sparse88AVX2(args *Sparse)
+func sparse96AVX2(args *Sparse)
+func nonzerosAVX2(args *Nonzeros)
 func depthwise1x8AVX2(args *Tile)
 func depthwise2x8AVX2(args *Tile)
 func depthwise3x8AVX2(args *Tile)

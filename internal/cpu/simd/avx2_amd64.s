@@ -12551,6 +12551,2323 @@ tailDone4:
 	VZEROUPPER
 	RET
 
+// func sparse8AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse8AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y1
+	IMUL3Q       $0x00000020, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y1, Y0
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	ADDQ    $+32, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y1
+	VADDPS  Y1, Y0, Y0
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMASKMOVPS (CX)(BX*4), Y15, Y1
+	VADDPS     Y1, Y0, Y0
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+1, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X0, (CX)(BX*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X0, (CX)(BX*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X0, (CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse16AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse16AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y2
+	IMUL3Q       $0x00000040, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y2, Y0
+	VFMADD231PS  32(R14), Y2, Y1
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    $+64, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y2
+	VADDPS  Y2, Y1, Y1
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y2
+	VADDPS     Y2, Y0, Y0
+	VMASKMOVPS 32(CX)(BX*4), Y15, Y2
+	VADDPS     Y2, Y1, Y1
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+2, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X1, 32(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y1, X1
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X1, 32(CX)(BX*4)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X1, 32(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse24AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse24AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y3
+	IMUL3Q       $0x00000060, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y3, Y0
+	VFMADD231PS  32(R14), Y3, Y1
+	VFMADD231PS  64(R14), Y3, Y2
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	ADDQ    $+96, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y3
+	VADDPS  Y3, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y3
+	VADDPS  Y3, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y3
+	VADDPS  Y3, Y2, Y2
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y3
+	VADDPS     Y3, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y3
+	VADDPS     Y3, Y1, Y1
+	VMASKMOVPS 64(CX)(BX*4), Y15, Y3
+	VADDPS     Y3, Y2, Y2
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+3, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X2, 64(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y2, X2
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X2, 64(CX)(BX*4)
+	VMOVHLPS X2, X2, X2
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X2, 64(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse32AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse32AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y4
+	IMUL3Q       $0x00000080, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y4, Y0
+	VFMADD231PS  32(R14), Y4, Y1
+	VFMADD231PS  64(R14), Y4, Y2
+	VFMADD231PS  96(R14), Y4, Y3
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	ADDQ    $+128, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y4
+	VADDPS  Y4, Y3, Y3
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y4
+	VADDPS     Y4, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y4
+	VADDPS     Y4, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y4
+	VADDPS     Y4, Y2, Y2
+	VMASKMOVPS 96(CX)(BX*4), Y15, Y4
+	VADDPS     Y4, Y3, Y3
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+4, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X3, 96(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y3, X3
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X3, 96(CX)(BX*4)
+	VMOVHLPS X3, X3, X3
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X3, 96(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse40AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse40AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y5
+	IMUL3Q       $0x000000a0, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y5, Y0
+	VFMADD231PS  32(R14), Y5, Y1
+	VFMADD231PS  64(R14), Y5, Y2
+	VFMADD231PS  96(R14), Y5, Y3
+	VFMADD231PS  128(R14), Y5, Y4
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	ADDQ    $+160, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y5
+	VADDPS  Y5, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y5
+	VADDPS  Y5, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y5
+	VADDPS  Y5, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y5
+	VADDPS  Y5, Y4, Y4
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y5
+	VADDPS     Y5, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y5
+	VADDPS     Y5, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y5
+	VADDPS     Y5, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y5
+	VADDPS     Y5, Y3, Y3
+	VMASKMOVPS 128(CX)(BX*4), Y15, Y5
+	VADDPS     Y5, Y4, Y4
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+5, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X4, 128(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y4, X4
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X4, 128(CX)(BX*4)
+	VMOVHLPS X4, X4, X4
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X4, 128(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse48AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse48AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y6
+	IMUL3Q       $0x000000c0, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y6, Y0
+	VFMADD231PS  32(R14), Y6, Y1
+	VFMADD231PS  64(R14), Y6, Y2
+	VFMADD231PS  96(R14), Y6, Y3
+	VFMADD231PS  128(R14), Y6, Y4
+	VFMADD231PS  160(R14), Y6, Y5
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	ADDQ    $+192, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y6
+	VADDPS  Y6, Y5, Y5
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y6
+	VADDPS     Y6, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y6
+	VADDPS     Y6, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y6
+	VADDPS     Y6, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y6
+	VADDPS     Y6, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y6
+	VADDPS     Y6, Y4, Y4
+	VMASKMOVPS 160(CX)(BX*4), Y15, Y6
+	VADDPS     Y6, Y5, Y5
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+6, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X5, 160(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y5, X5
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X5, 160(CX)(BX*4)
+	VMOVHLPS X5, X5, X5
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X5, 160(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse56AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse56AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	VMOVUPS 192(R11), Y6
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y7
+	IMUL3Q       $0x000000e0, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y7, Y0
+	VFMADD231PS  32(R14), Y7, Y1
+	VFMADD231PS  64(R14), Y7, Y2
+	VFMADD231PS  96(R14), Y7, Y3
+	VFMADD231PS  128(R14), Y7, Y4
+	VFMADD231PS  160(R14), Y7, Y5
+	VFMADD231PS  192(R14), Y7, Y6
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	ADDQ    $+224, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y7
+	VADDPS  Y7, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y7
+	VADDPS  Y7, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y7
+	VADDPS  Y7, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y7
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y7
+	VADDPS  Y7, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y7
+	VADDPS  Y7, Y5, Y5
+	VMOVUPS 192(CX)(BX*4), Y7
+	VADDPS  Y7, Y6, Y6
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y7
+	VADDPS     Y7, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y7
+	VADDPS     Y7, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y7
+	VADDPS     Y7, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y7
+	VADDPS     Y7, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y7
+	VADDPS     Y7, Y4, Y4
+	VMOVUPS    160(CX)(BX*4), Y7
+	VADDPS     Y7, Y5, Y5
+	VMASKMOVPS 192(CX)(BX*4), Y15, Y7
+	VADDPS     Y7, Y6, Y6
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+7, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	VMOVUPS Y6, 192(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	VMOVUPS      Y5, 160(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X6, 192(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y6, X6
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X6, 192(CX)(BX*4)
+	VMOVHLPS X6, X6, X6
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X6, 192(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse64AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse64AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	VMOVUPS 192(R11), Y6
+	VMOVUPS 224(R11), Y7
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y8
+	IMUL3Q       $0x00000100, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y8, Y0
+	VFMADD231PS  32(R14), Y8, Y1
+	VFMADD231PS  64(R14), Y8, Y2
+	VFMADD231PS  96(R14), Y8, Y3
+	VFMADD231PS  128(R14), Y8, Y4
+	VFMADD231PS  160(R14), Y8, Y5
+	VFMADD231PS  192(R14), Y8, Y6
+	VFMADD231PS  224(R14), Y8, Y7
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	ADDQ    $+256, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS 192(CX)(BX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS 224(CX)(BX*4), Y8
+	VADDPS  Y8, Y7, Y7
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y8
+	VADDPS     Y8, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y8
+	VADDPS     Y8, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y8
+	VADDPS     Y8, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y8
+	VADDPS     Y8, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y8
+	VADDPS     Y8, Y4, Y4
+	VMOVUPS    160(CX)(BX*4), Y8
+	VADDPS     Y8, Y5, Y5
+	VMOVUPS    192(CX)(BX*4), Y8
+	VADDPS     Y8, Y6, Y6
+	VMASKMOVPS 224(CX)(BX*4), Y15, Y8
+	VADDPS     Y8, Y7, Y7
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	VMOVUPS Y6, 192(CX)(BX*4)
+	VMOVUPS Y7, 224(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	VMOVUPS      Y5, 160(CX)(BX*4)
+	VMOVUPS      Y6, 192(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X7, 224(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y7, X7
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X7, 224(CX)(BX*4)
+	VMOVHLPS X7, X7, X7
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X7, 224(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse72AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse72AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	VMOVUPS 192(R11), Y6
+	VMOVUPS 224(R11), Y7
+	VMOVUPS 256(R11), Y8
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y9
+	IMUL3Q       $0x00000120, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y9, Y0
+	VFMADD231PS  32(R14), Y9, Y1
+	VFMADD231PS  64(R14), Y9, Y2
+	VFMADD231PS  96(R14), Y9, Y3
+	VFMADD231PS  128(R14), Y9, Y4
+	VFMADD231PS  160(R14), Y9, Y5
+	VFMADD231PS  192(R14), Y9, Y6
+	VFMADD231PS  224(R14), Y9, Y7
+	VFMADD231PS  256(R14), Y9, Y8
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	VMOVUPS Y8, 256(R12)
+	ADDQ    $+288, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y9
+	VADDPS  Y9, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y9
+	VADDPS  Y9, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y9
+	VADDPS  Y9, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y9
+	VADDPS  Y9, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y9
+	VADDPS  Y9, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y9
+	VADDPS  Y9, Y5, Y5
+	VMOVUPS 192(CX)(BX*4), Y9
+	VADDPS  Y9, Y6, Y6
+	VMOVUPS 224(CX)(BX*4), Y9
+	VADDPS  Y9, Y7, Y7
+	VMOVUPS 256(CX)(BX*4), Y9
+	VADDPS  Y9, Y8, Y8
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y9
+	VADDPS     Y9, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y9
+	VADDPS     Y9, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y9
+	VADDPS     Y9, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y9
+	VADDPS     Y9, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y9
+	VADDPS     Y9, Y4, Y4
+	VMOVUPS    160(CX)(BX*4), Y9
+	VADDPS     Y9, Y5, Y5
+	VMOVUPS    192(CX)(BX*4), Y9
+	VADDPS     Y9, Y6, Y6
+	VMOVUPS    224(CX)(BX*4), Y9
+	VADDPS     Y9, Y7, Y7
+	VMASKMOVPS 256(CX)(BX*4), Y15, Y9
+	VADDPS     Y9, Y8, Y8
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+9, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	VMOVUPS Y6, 192(CX)(BX*4)
+	VMOVUPS Y7, 224(CX)(BX*4)
+	VMOVUPS Y8, 256(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	VMOVUPS      Y5, 160(CX)(BX*4)
+	VMOVUPS      Y6, 192(CX)(BX*4)
+	VMOVUPS      Y7, 224(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X8, 256(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y8, X8
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X8, 256(CX)(BX*4)
+	VMOVHLPS X8, X8, X8
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X8, 256(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse80AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse80AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	VMOVUPS 192(R11), Y6
+	VMOVUPS 224(R11), Y7
+	VMOVUPS 256(R11), Y8
+	VMOVUPS 288(R11), Y9
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y10
+	IMUL3Q       $0x00000140, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y10, Y0
+	VFMADD231PS  32(R14), Y10, Y1
+	VFMADD231PS  64(R14), Y10, Y2
+	VFMADD231PS  96(R14), Y10, Y3
+	VFMADD231PS  128(R14), Y10, Y4
+	VFMADD231PS  160(R14), Y10, Y5
+	VFMADD231PS  192(R14), Y10, Y6
+	VFMADD231PS  224(R14), Y10, Y7
+	VFMADD231PS  256(R14), Y10, Y8
+	VFMADD231PS  288(R14), Y10, Y9
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	VMOVUPS Y8, 256(R12)
+	VMOVUPS Y9, 288(R12)
+	ADDQ    $+320, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y10
+	VADDPS  Y10, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y10
+	VADDPS  Y10, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y10
+	VADDPS  Y10, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y10
+	VADDPS  Y10, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y10
+	VADDPS  Y10, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y10
+	VADDPS  Y10, Y5, Y5
+	VMOVUPS 192(CX)(BX*4), Y10
+	VADDPS  Y10, Y6, Y6
+	VMOVUPS 224(CX)(BX*4), Y10
+	VADDPS  Y10, Y7, Y7
+	VMOVUPS 256(CX)(BX*4), Y10
+	VADDPS  Y10, Y8, Y8
+	VMOVUPS 288(CX)(BX*4), Y10
+	VADDPS  Y10, Y9, Y9
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y10
+	VADDPS     Y10, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y10
+	VADDPS     Y10, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y10
+	VADDPS     Y10, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y10
+	VADDPS     Y10, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y10
+	VADDPS     Y10, Y4, Y4
+	VMOVUPS    160(CX)(BX*4), Y10
+	VADDPS     Y10, Y5, Y5
+	VMOVUPS    192(CX)(BX*4), Y10
+	VADDPS     Y10, Y6, Y6
+	VMOVUPS    224(CX)(BX*4), Y10
+	VADDPS     Y10, Y7, Y7
+	VMOVUPS    256(CX)(BX*4), Y10
+	VADDPS     Y10, Y8, Y8
+	VMASKMOVPS 288(CX)(BX*4), Y15, Y10
+	VADDPS     Y10, Y9, Y9
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+10, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	VMOVUPS Y6, 192(CX)(BX*4)
+	VMOVUPS Y7, 224(CX)(BX*4)
+	VMOVUPS Y8, 256(CX)(BX*4)
+	VMOVUPS Y9, 288(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	VMOVUPS      Y5, 160(CX)(BX*4)
+	VMOVUPS      Y6, 192(CX)(BX*4)
+	VMOVUPS      Y7, 224(CX)(BX*4)
+	VMOVUPS      Y8, 256(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X9, 288(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y9, X9
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X9, 288(CX)(BX*4)
+	VMOVHLPS X9, X9, X9
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X9, 288(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse88AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse88AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	VMOVUPS 192(R11), Y6
+	VMOVUPS 224(R11), Y7
+	VMOVUPS 256(R11), Y8
+	VMOVUPS 288(R11), Y9
+	VMOVUPS 320(R11), Y10
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y11
+	IMUL3Q       $0x00000160, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y11, Y0
+	VFMADD231PS  32(R14), Y11, Y1
+	VFMADD231PS  64(R14), Y11, Y2
+	VFMADD231PS  96(R14), Y11, Y3
+	VFMADD231PS  128(R14), Y11, Y4
+	VFMADD231PS  160(R14), Y11, Y5
+	VFMADD231PS  192(R14), Y11, Y6
+	VFMADD231PS  224(R14), Y11, Y7
+	VFMADD231PS  256(R14), Y11, Y8
+	VFMADD231PS  288(R14), Y11, Y9
+	VFMADD231PS  320(R14), Y11, Y10
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	VMOVUPS Y8, 256(R12)
+	VMOVUPS Y9, 288(R12)
+	VMOVUPS Y10, 320(R12)
+	ADDQ    $+352, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y11
+	VADDPS  Y11, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y11
+	VADDPS  Y11, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y11
+	VADDPS  Y11, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y11
+	VADDPS  Y11, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y11
+	VADDPS  Y11, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y11
+	VADDPS  Y11, Y5, Y5
+	VMOVUPS 192(CX)(BX*4), Y11
+	VADDPS  Y11, Y6, Y6
+	VMOVUPS 224(CX)(BX*4), Y11
+	VADDPS  Y11, Y7, Y7
+	VMOVUPS 256(CX)(BX*4), Y11
+	VADDPS  Y11, Y8, Y8
+	VMOVUPS 288(CX)(BX*4), Y11
+	VADDPS  Y11, Y9, Y9
+	VMOVUPS 320(CX)(BX*4), Y11
+	VADDPS  Y11, Y10, Y10
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y11
+	VADDPS     Y11, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y11
+	VADDPS     Y11, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y11
+	VADDPS     Y11, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y11
+	VADDPS     Y11, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y11
+	VADDPS     Y11, Y4, Y4
+	VMOVUPS    160(CX)(BX*4), Y11
+	VADDPS     Y11, Y5, Y5
+	VMOVUPS    192(CX)(BX*4), Y11
+	VADDPS     Y11, Y6, Y6
+	VMOVUPS    224(CX)(BX*4), Y11
+	VADDPS     Y11, Y7, Y7
+	VMOVUPS    256(CX)(BX*4), Y11
+	VADDPS     Y11, Y8, Y8
+	VMOVUPS    288(CX)(BX*4), Y11
+	VADDPS     Y11, Y9, Y9
+	VMASKMOVPS 320(CX)(BX*4), Y15, Y11
+	VADDPS     Y11, Y10, Y10
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+11, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	VMOVUPS Y6, 192(CX)(BX*4)
+	VMOVUPS Y7, 224(CX)(BX*4)
+	VMOVUPS Y8, 256(CX)(BX*4)
+	VMOVUPS Y9, 288(CX)(BX*4)
+	VMOVUPS Y10, 320(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	VMOVUPS      Y5, 160(CX)(BX*4)
+	VMOVUPS      Y6, 192(CX)(BX*4)
+	VMOVUPS      Y7, 224(CX)(BX*4)
+	VMOVUPS      Y8, 256(CX)(BX*4)
+	VMOVUPS      Y9, 288(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X10, 320(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y10, X10
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X10, 320(CX)(BX*4)
+	VMOVHLPS X10, X10, X10
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X10, 320(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse96AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse96AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	VMOVUPS 192(R11), Y6
+	VMOVUPS 224(R11), Y7
+	VMOVUPS 256(R11), Y8
+	VMOVUPS 288(R11), Y9
+	VMOVUPS 320(R11), Y10
+	VMOVUPS 352(R11), Y11
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y12
+	IMUL3Q       $0x00000180, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y12, Y0
+	VFMADD231PS  32(R14), Y12, Y1
+	VFMADD231PS  64(R14), Y12, Y2
+	VFMADD231PS  96(R14), Y12, Y3
+	VFMADD231PS  128(R14), Y12, Y4
+	VFMADD231PS  160(R14), Y12, Y5
+	VFMADD231PS  192(R14), Y12, Y6
+	VFMADD231PS  224(R14), Y12, Y7
+	VFMADD231PS  256(R14), Y12, Y8
+	VFMADD231PS  288(R14), Y12, Y9
+	VFMADD231PS  320(R14), Y12, Y10
+	VFMADD231PS  352(R14), Y12, Y11
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	VMOVUPS Y8, 256(R12)
+	VMOVUPS Y9, 288(R12)
+	VMOVUPS Y10, 320(R12)
+	VMOVUPS Y11, 352(R12)
+	ADDQ    $+384, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS 192(CX)(BX*4), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS 224(CX)(BX*4), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS 256(CX)(BX*4), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS 288(CX)(BX*4), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS 320(CX)(BX*4), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS 352(CX)(BX*4), Y12
+	VADDPS  Y12, Y11, Y11
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y12
+	VADDPS     Y12, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y12
+	VADDPS     Y12, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y12
+	VADDPS     Y12, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y12
+	VADDPS     Y12, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y12
+	VADDPS     Y12, Y4, Y4
+	VMOVUPS    160(CX)(BX*4), Y12
+	VADDPS     Y12, Y5, Y5
+	VMOVUPS    192(CX)(BX*4), Y12
+	VADDPS     Y12, Y6, Y6
+	VMOVUPS    224(CX)(BX*4), Y12
+	VADDPS     Y12, Y7, Y7
+	VMOVUPS    256(CX)(BX*4), Y12
+	VADDPS     Y12, Y8, Y8
+	VMOVUPS    288(CX)(BX*4), Y12
+	VADDPS     Y12, Y9, Y9
+	VMOVUPS    320(CX)(BX*4), Y12
+	VADDPS     Y12, Y10, Y10
+	VMASKMOVPS 352(CX)(BX*4), Y15, Y12
+	VADDPS     Y12, Y11, Y11
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+12, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	VMOVUPS Y6, 192(CX)(BX*4)
+	VMOVUPS Y7, 224(CX)(BX*4)
+	VMOVUPS Y8, 256(CX)(BX*4)
+	VMOVUPS Y9, 288(CX)(BX*4)
+	VMOVUPS Y10, 320(CX)(BX*4)
+	VMOVUPS Y11, 352(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	VMOVUPS      Y5, 160(CX)(BX*4)
+	VMOVUPS      Y6, 192(CX)(BX*4)
+	VMOVUPS      Y7, 224(CX)(BX*4)
+	VMOVUPS      Y8, 256(CX)(BX*4)
+	VMOVUPS      Y9, 288(CX)(BX*4)
+	VMOVUPS      Y10, 320(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X11, 352(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X11, 352(CX)(BX*4)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X11, 352(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func nonzerosAVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·nonzerosAVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 80(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	VXORPS       Y1, Y1, Y1
+	MOVQ         48(DI), BX
+	MOVQ         56(DI), CX
+	MOVQ         (DI), DX
+	LEAQ         (CX), R10
+	ADDQ         R10, R10
+
+row1:
+	LEAQ (DX), SI
+	MOVQ 24(DI), R8
+	MOVQ (BX), AX
+	LEAQ (R8)(AX*4), R8
+	MOVQ 72(DI), R9
+	CMPQ R9, $+8
+	JL   skip2
+
+word3:
+	VMOVUPS   (R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, (SI)
+	VMOVUPS   32(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 1(SI)
+	VMOVUPS   64(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 2(SI)
+	VMOVUPS   96(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 3(SI)
+	VMOVUPS   128(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 4(SI)
+	VMOVUPS   160(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 5(SI)
+	VMOVUPS   192(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 6(SI)
+	VMOVUPS   224(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 7(SI)
+	ADDQ      $+256, R8
+	LEAQ      (SI)(R10*4), SI
+	ADDQ      $-8, R9
+	CMPQ      R9, $+7
+	JG        word3
+
+skip2:
+	MOVQ $+0, AX
+	MOVQ AX, (SI)
+	CMPQ R9, $+1
+	JL   skip4
+
+vector5:
+	VMOVUPS   (R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, (SI)
+	ADDQ      $+32, R8
+	ADDQ      $+1, SI
+	SUBQ      $+1, R9
+	JG        vector5
+
+skip4:
+	MOVQ      80(DI), AX
+	CMPQ      AX, $+8
+	JL        partial1
+	VMOVUPS   (R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, (SI)
+	JMP       tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R8), Y15, Y0
+	VCMPPS     $0x04, Y1, Y0, Y0
+	VMOVMSKPS  Y0, AX
+	MOVB       AL, (SI)
+
+tailDone1:
+	ADDQ $+8, DX
+	ADDQ $+16, BX
+	SUBQ $+1, CX
+	JG   row1
+	VZEROUPPER
+	RET
+
 // func depthwise1x8AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·depthwise1x8AVX2(SB), $136-8

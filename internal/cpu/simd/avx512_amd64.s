@@ -16255,6 +16255,977 @@ skip16:
 	VZEROUPPER
 	RET
 
+// func sparse16AVX512(args *byte)
+// Requires: AVX, AVX512F, BMI, MMX+
+TEXT ·sparse16AVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Z0
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Z1
+	IMUL3Q       $0x00000040, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Z1, Z0
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Z0, (R12)
+	ADDQ    $+64, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ      R8, 8(SP)
+	MOVQ      192(DI), AX
+	CMPQ      AX, $+1
+	JL        skip6
+	MOVQ      8(SP), DX
+	MOVQ      192(DI), CX
+	MOVQ      (SP), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      216(DI), AX
+	MOVQ      8(DX), BX
+	IMULQ     AX, BX
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+1, BX
+	CALL ·activateAVX512(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Z0, K1, (CX)(BX*4)
+
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse32AVX512(args *byte)
+// Requires: AVX, AVX512F, BMI, MMX+
+TEXT ·sparse32AVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Z0
+	VMOVUPS 64(R11), Z1
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Z2
+	IMUL3Q       $0x00000080, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Z2, Z0
+	VFMADD231PS  64(R14), Z2, Z1
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	ADDQ    $+128, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ      R8, 8(SP)
+	MOVQ      192(DI), AX
+	CMPQ      AX, $+1
+	JL        skip6
+	MOVQ      8(SP), DX
+	MOVQ      192(DI), CX
+	MOVQ      (SP), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      216(DI), AX
+	MOVQ      8(DX), BX
+	IMULQ     AX, BX
+	VMOVUPS   (CX)(BX*4), Z2
+	VADDPS    Z2, Z0, Z0
+	VMOVUPS.Z 64(CX)(BX*4), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+2, BX
+	CALL ·activateAVX512(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Z0, (CX)(BX*4)
+	VMOVUPS Z1, K1, 64(CX)(BX*4)
+
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse48AVX512(args *byte)
+// Requires: AVX, AVX512F, BMI, MMX+
+TEXT ·sparse48AVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Z0
+	VMOVUPS 64(R11), Z1
+	VMOVUPS 128(R11), Z2
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Z3
+	IMUL3Q       $0x000000c0, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Z3, Z0
+	VFMADD231PS  64(R14), Z3, Z1
+	VFMADD231PS  128(R14), Z3, Z2
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	ADDQ    $+192, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ      R8, 8(SP)
+	MOVQ      192(DI), AX
+	CMPQ      AX, $+1
+	JL        skip6
+	MOVQ      8(SP), DX
+	MOVQ      192(DI), CX
+	MOVQ      (SP), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      216(DI), AX
+	MOVQ      8(DX), BX
+	IMULQ     AX, BX
+	VMOVUPS   (CX)(BX*4), Z3
+	VADDPS    Z3, Z0, Z0
+	VMOVUPS   64(CX)(BX*4), Z3
+	VADDPS    Z3, Z1, Z1
+	VMOVUPS.Z 128(CX)(BX*4), K1, Z3
+	VADDPS    Z3, Z2, Z2
+
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+3, BX
+	CALL ·activateAVX512(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Z0, (CX)(BX*4)
+	VMOVUPS Z1, 64(CX)(BX*4)
+	VMOVUPS Z2, K1, 128(CX)(BX*4)
+
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse64AVX512(args *byte)
+// Requires: AVX, AVX512F, BMI, MMX+
+TEXT ·sparse64AVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Z0
+	VMOVUPS 64(R11), Z1
+	VMOVUPS 128(R11), Z2
+	VMOVUPS 192(R11), Z3
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Z4
+	IMUL3Q       $0x00000100, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Z4, Z0
+	VFMADD231PS  64(R14), Z4, Z1
+	VFMADD231PS  128(R14), Z4, Z2
+	VFMADD231PS  192(R14), Z4, Z3
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	ADDQ    $+256, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ      R8, 8(SP)
+	MOVQ      192(DI), AX
+	CMPQ      AX, $+1
+	JL        skip6
+	MOVQ      8(SP), DX
+	MOVQ      192(DI), CX
+	MOVQ      (SP), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      216(DI), AX
+	MOVQ      8(DX), BX
+	IMULQ     AX, BX
+	VMOVUPS   (CX)(BX*4), Z4
+	VADDPS    Z4, Z0, Z0
+	VMOVUPS   64(CX)(BX*4), Z4
+	VADDPS    Z4, Z1, Z1
+	VMOVUPS   128(CX)(BX*4), Z4
+	VADDPS    Z4, Z2, Z2
+	VMOVUPS.Z 192(CX)(BX*4), K1, Z4
+	VADDPS    Z4, Z3, Z3
+
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+4, BX
+	CALL ·activateAVX512(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Z0, (CX)(BX*4)
+	VMOVUPS Z1, 64(CX)(BX*4)
+	VMOVUPS Z2, 128(CX)(BX*4)
+	VMOVUPS Z3, K1, 192(CX)(BX*4)
+
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse80AVX512(args *byte)
+// Requires: AVX, AVX512F, BMI, MMX+
+TEXT ·sparse80AVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Z0
+	VMOVUPS 64(R11), Z1
+	VMOVUPS 128(R11), Z2
+	VMOVUPS 192(R11), Z3
+	VMOVUPS 256(R11), Z4
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Z5
+	IMUL3Q       $0x00000140, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Z5, Z0
+	VFMADD231PS  64(R14), Z5, Z1
+	VFMADD231PS  128(R14), Z5, Z2
+	VFMADD231PS  192(R14), Z5, Z3
+	VFMADD231PS  256(R14), Z5, Z4
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	VMOVUPS Z4, 256(R12)
+	ADDQ    $+320, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ      R8, 8(SP)
+	MOVQ      192(DI), AX
+	CMPQ      AX, $+1
+	JL        skip6
+	MOVQ      8(SP), DX
+	MOVQ      192(DI), CX
+	MOVQ      (SP), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      216(DI), AX
+	MOVQ      8(DX), BX
+	IMULQ     AX, BX
+	VMOVUPS   (CX)(BX*4), Z5
+	VADDPS    Z5, Z0, Z0
+	VMOVUPS   64(CX)(BX*4), Z5
+	VADDPS    Z5, Z1, Z1
+	VMOVUPS   128(CX)(BX*4), Z5
+	VADDPS    Z5, Z2, Z2
+	VMOVUPS   192(CX)(BX*4), Z5
+	VADDPS    Z5, Z3, Z3
+	VMOVUPS.Z 256(CX)(BX*4), K1, Z5
+	VADDPS    Z5, Z4, Z4
+
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+5, BX
+	CALL ·activateAVX512(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Z0, (CX)(BX*4)
+	VMOVUPS Z1, 64(CX)(BX*4)
+	VMOVUPS Z2, 128(CX)(BX*4)
+	VMOVUPS Z3, 192(CX)(BX*4)
+	VMOVUPS Z4, K1, 256(CX)(BX*4)
+
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse96AVX512(args *byte)
+// Requires: AVX, AVX512F, BMI, MMX+
+TEXT ·sparse96AVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Z0
+	VMOVUPS 64(R11), Z1
+	VMOVUPS 128(R11), Z2
+	VMOVUPS 192(R11), Z3
+	VMOVUPS 256(R11), Z4
+	VMOVUPS 320(R11), Z5
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Z6
+	IMUL3Q       $0x00000180, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Z6, Z0
+	VFMADD231PS  64(R14), Z6, Z1
+	VFMADD231PS  128(R14), Z6, Z2
+	VFMADD231PS  192(R14), Z6, Z3
+	VFMADD231PS  256(R14), Z6, Z4
+	VFMADD231PS  320(R14), Z6, Z5
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	VMOVUPS Z4, 256(R12)
+	VMOVUPS Z5, 320(R12)
+	ADDQ    $+384, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ      R8, 8(SP)
+	MOVQ      192(DI), AX
+	CMPQ      AX, $+1
+	JL        skip6
+	MOVQ      8(SP), DX
+	MOVQ      192(DI), CX
+	MOVQ      (SP), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      216(DI), AX
+	MOVQ      8(DX), BX
+	IMULQ     AX, BX
+	VMOVUPS   (CX)(BX*4), Z6
+	VADDPS    Z6, Z0, Z0
+	VMOVUPS   64(CX)(BX*4), Z6
+	VADDPS    Z6, Z1, Z1
+	VMOVUPS   128(CX)(BX*4), Z6
+	VADDPS    Z6, Z2, Z2
+	VMOVUPS   192(CX)(BX*4), Z6
+	VADDPS    Z6, Z3, Z3
+	VMOVUPS   256(CX)(BX*4), Z6
+	VADDPS    Z6, Z4, Z4
+	VMOVUPS.Z 320(CX)(BX*4), K1, Z6
+	VADDPS    Z6, Z5, Z5
+
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+6, BX
+	CALL ·activateAVX512(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Z0, (CX)(BX*4)
+	VMOVUPS Z1, 64(CX)(BX*4)
+	VMOVUPS Z2, 128(CX)(BX*4)
+	VMOVUPS Z3, 192(CX)(BX*4)
+	VMOVUPS Z4, 256(CX)(BX*4)
+	VMOVUPS Z5, K1, 320(CX)(BX*4)
+
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse112AVX512(args *byte)
+// Requires: AVX, AVX512F, BMI, MMX+
+TEXT ·sparse112AVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Z0
+	VMOVUPS 64(R11), Z1
+	VMOVUPS 128(R11), Z2
+	VMOVUPS 192(R11), Z3
+	VMOVUPS 256(R11), Z4
+	VMOVUPS 320(R11), Z5
+	VMOVUPS 384(R11), Z6
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Z7
+	IMUL3Q       $0x000001c0, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Z7, Z0
+	VFMADD231PS  64(R14), Z7, Z1
+	VFMADD231PS  128(R14), Z7, Z2
+	VFMADD231PS  192(R14), Z7, Z3
+	VFMADD231PS  256(R14), Z7, Z4
+	VFMADD231PS  320(R14), Z7, Z5
+	VFMADD231PS  384(R14), Z7, Z6
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	VMOVUPS Z4, 256(R12)
+	VMOVUPS Z5, 320(R12)
+	VMOVUPS Z6, 384(R12)
+	ADDQ    $+448, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ      R8, 8(SP)
+	MOVQ      192(DI), AX
+	CMPQ      AX, $+1
+	JL        skip6
+	MOVQ      8(SP), DX
+	MOVQ      192(DI), CX
+	MOVQ      (SP), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      216(DI), AX
+	MOVQ      8(DX), BX
+	IMULQ     AX, BX
+	VMOVUPS   (CX)(BX*4), Z7
+	VADDPS    Z7, Z0, Z0
+	VMOVUPS   64(CX)(BX*4), Z7
+	VADDPS    Z7, Z1, Z1
+	VMOVUPS   128(CX)(BX*4), Z7
+	VADDPS    Z7, Z2, Z2
+	VMOVUPS   192(CX)(BX*4), Z7
+	VADDPS    Z7, Z3, Z3
+	VMOVUPS   256(CX)(BX*4), Z7
+	VADDPS    Z7, Z4, Z4
+	VMOVUPS   320(CX)(BX*4), Z7
+	VADDPS    Z7, Z5, Z5
+	VMOVUPS.Z 384(CX)(BX*4), K1, Z7
+	VADDPS    Z7, Z6, Z6
+
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+7, BX
+	CALL ·activateAVX512(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Z0, (CX)(BX*4)
+	VMOVUPS Z1, 64(CX)(BX*4)
+	VMOVUPS Z2, 128(CX)(BX*4)
+	VMOVUPS Z3, 192(CX)(BX*4)
+	VMOVUPS Z4, 256(CX)(BX*4)
+	VMOVUPS Z5, 320(CX)(BX*4)
+	VMOVUPS Z6, K1, 384(CX)(BX*4)
+
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse128AVX512(args *byte)
+// Requires: AVX, AVX512F, BMI, MMX+
+TEXT ·sparse128AVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Z0
+	VMOVUPS 64(R11), Z1
+	VMOVUPS 128(R11), Z2
+	VMOVUPS 192(R11), Z3
+	VMOVUPS 256(R11), Z4
+	VMOVUPS 320(R11), Z5
+	VMOVUPS 384(R11), Z6
+	VMOVUPS 448(R11), Z7
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Z8
+	IMUL3Q       $0x00000200, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Z8, Z0
+	VFMADD231PS  64(R14), Z8, Z1
+	VFMADD231PS  128(R14), Z8, Z2
+	VFMADD231PS  192(R14), Z8, Z3
+	VFMADD231PS  256(R14), Z8, Z4
+	VFMADD231PS  320(R14), Z8, Z5
+	VFMADD231PS  384(R14), Z8, Z6
+	VFMADD231PS  448(R14), Z8, Z7
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	VMOVUPS Z4, 256(R12)
+	VMOVUPS Z5, 320(R12)
+	VMOVUPS Z6, 384(R12)
+	VMOVUPS Z7, 448(R12)
+	ADDQ    $+512, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ      R8, 8(SP)
+	MOVQ      192(DI), AX
+	CMPQ      AX, $+1
+	JL        skip6
+	MOVQ      8(SP), DX
+	MOVQ      192(DI), CX
+	MOVQ      (SP), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      216(DI), AX
+	MOVQ      8(DX), BX
+	IMULQ     AX, BX
+	VMOVUPS   (CX)(BX*4), Z8
+	VADDPS    Z8, Z0, Z0
+	VMOVUPS   64(CX)(BX*4), Z8
+	VADDPS    Z8, Z1, Z1
+	VMOVUPS   128(CX)(BX*4), Z8
+	VADDPS    Z8, Z2, Z2
+	VMOVUPS   192(CX)(BX*4), Z8
+	VADDPS    Z8, Z3, Z3
+	VMOVUPS   256(CX)(BX*4), Z8
+	VADDPS    Z8, Z4, Z4
+	VMOVUPS   320(CX)(BX*4), Z8
+	VADDPS    Z8, Z5, Z5
+	VMOVUPS   384(CX)(BX*4), Z8
+	VADDPS    Z8, Z6, Z6
+	VMOVUPS.Z 448(CX)(BX*4), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+8, BX
+	CALL ·activateAVX512(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Z0, (CX)(BX*4)
+	VMOVUPS Z1, 64(CX)(BX*4)
+	VMOVUPS Z2, 128(CX)(BX*4)
+	VMOVUPS Z3, 192(CX)(BX*4)
+	VMOVUPS Z4, 256(CX)(BX*4)
+	VMOVUPS Z5, 320(CX)(BX*4)
+	VMOVUPS Z6, 384(CX)(BX*4)
+	VMOVUPS Z7, K1, 448(CX)(BX*4)
+
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func nonzerosAVX512(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·nonzerosAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 80(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	VXORPS       Z1, Z1, Z1
+	MOVQ         48(DI), BX
+	MOVQ         56(DI), CX
+	MOVQ         (DI), DX
+	LEAQ         (CX), R10
+	ADDQ         R10, R10
+
+row1:
+	LEAQ (DX), SI
+	MOVQ 24(DI), R8
+	MOVQ (BX), AX
+	LEAQ (R8)(AX*4), R8
+	MOVQ 72(DI), R9
+	CMPQ R9, $+4
+	JL   skip2
+
+word3:
+	VMOVUPS (R8), Z0
+	VCMPPS  $0x04, Z1, Z0, K2
+	KMOVW   K2, (SI)
+	VMOVUPS 64(R8), Z0
+	VCMPPS  $0x04, Z1, Z0, K2
+	KMOVW   K2, 2(SI)
+	VMOVUPS 128(R8), Z0
+	VCMPPS  $0x04, Z1, Z0, K2
+	KMOVW   K2, 4(SI)
+	VMOVUPS 192(R8), Z0
+	VCMPPS  $0x04, Z1, Z0, K2
+	KMOVW   K2, 6(SI)
+	ADDQ    $+256, R8
+	LEAQ    (SI)(R10*4), SI
+	ADDQ    $-4, R9
+	CMPQ    R9, $+3
+	JG      word3
+
+skip2:
+	MOVQ $+0, AX
+	MOVQ AX, (SI)
+	CMPQ R9, $+1
+	JL   skip4
+
+vector5:
+	VMOVUPS (R8), Z0
+	VCMPPS  $0x04, Z1, Z0, K2
+	KMOVW   K2, (SI)
+	ADDQ    $+64, R8
+	ADDQ    $+2, SI
+	SUBQ    $+1, R9
+	JG      vector5
+
+skip4:
+	VMOVUPS.Z (R8), K1, Z0
+	VCMPPS    $0x04, Z1, Z0, K2
+	KMOVW     K2, (SI)
+	ADDQ      $+8, DX
+	ADDQ      $+16, BX
+	SUBQ      $+1, CX
+	JG        row1
+	VZEROUPPER
+	RET
+
 // func depthwise1x16AVX512(args *byte)
 // Requires: AVX, AVX512F
 TEXT ·depthwise1x16AVX512(SB), $136-8

@@ -21,8 +21,11 @@ type Set struct {
 	// Vectors is the tile width at which the microkernels run best.
 	Vectors int
 
-	Dense       Microkernels
-	Strided     []func(*Tile)        // Vectors wide, by rows-1
+	Dense   Microkernels
+	Strided []func(*Tile) // Vectors wide, by rows-1
+	// Sparse is by vectors-1. It is nil where loads are too slow to feed every multiply-add.
+	Sparse      []func(*Sparse)
+	Nonzeros    func(*Nonzeros)
 	Depthwise   map[int]Microkernels // by the lanes in a group; 1 is always there
 	Windows     map[WindowSize]func(*Window)
 	Unfold      [2]func(*Unfold) // by stride, less 1

@@ -31,12 +31,13 @@ type target struct {
 	dense, depthwise []int       // the most rows of a tile of 1, 2, ... vectors
 	grouped          map[int]int // the most rows, by the size of a group
 	unroll           int
+	sparseVectors    int
 }
 
 var targets = []target{
-	{"avx512", "amd64", newX86, 16, 4, 32, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6, 8: 3}, 4},
-	{"avx2", "amd64", newX86, 8, 2, 16, []int{8, 6, 4}, []int{8, 6}, map[int]int{4: 2}, 4},
-	{"neon", "arm64", newNEON, 4, 4, 32, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6}, 1},
+	{"avx512", "amd64", newX86, 16, 4, 32, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6, 8: 3}, 4, 8},
+	{"avx2", "amd64", newX86, 8, 2, 16, []int{8, 6, 4}, []int{8, 6}, map[int]int{4: 2}, 4, 12},
+	{"neon", "arm64", newNEON, 4, 4, 32, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6}, 1, 0},
 }
 
 func main() {
@@ -124,6 +125,7 @@ func (w *writer) set() string {
 	fmt.Fprintf(&s, "var %s = Set{\nName: %[1]q, Lanes: %d, Vectors: %d,\n", w.name, w.lanes, w.bestVectors)
 	fmt.Fprintf(&s, "Dense: Microkernels{\n%s},\n", w.microkernels("dense", 0, w.dense...))
 	fmt.Fprintf(&s, "Strided: []func(*Tile){%s},\n", w.tiles("strided", tile{rows: w.dense[w.bestVectors-1], vectors: w.bestVectors, strided: true}))
+	s.WriteString(w.sparse())
 	fmt.Fprintf(&s, "Depthwise: map[int]Microkernels{\n1: {\n%s},\n", w.microkernels("depthwise", 1, w.depthwise...))
 	for _, group := range slices.Sorted(maps.Keys(w.grouped)) {
 		fmt.Fprintf(&s, "%d: {\n%s},\n", group, w.microkernels(fmt.Sprintf("groupsOf%dTile", group), group, w.grouped[group]))
