@@ -7,6 +7,7 @@ import (
 	"github.com/klauspost/cpuid/v2"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/cpu/simd"
 )
 
 // This file holds every block size, each with what it keeps in which cache. Sizes
@@ -90,6 +91,16 @@ func (c caches) stagedChunk(cin, pixels int) int {
 func repaysPasses(regions, pixels, cin, cout int) bool {
 	return 3*regions > pixels && cin >= 32 && cin*cout*min(3*regions/pixels, 3) >= 4096
 }
+
+// A panel of a sparse layer needs so many vectors to hide a multiply-add's latency. A pixel
+// prefetches at most so many lines of weights, or a lone one would fetch those that it skips.
+const minSparseVectors, maxLinesAhead = 5, 16
+
+// sparseWidth is the output channels whose weights for a chunk stay in L1.
+func (c caches) sparseWidth() int { return max(c.l1*3/4/simd.SparseDepth/lineFloats, 1) * lineFloats }
+
+// sparsePixels is the window, whose inputs and partial sums stay in L2.
+func (c caches) sparsePixels(floatsPerPixel int) int { return clamp(c.l2/2/floatsPerPixel, 128, usualPixels) }
 
 // planarWindow returns a window whose planes stay in L2, and its rows. It spans the
 // kernel several times, or it would stage mostly what its neighbours do.

@@ -13,14 +13,18 @@ type sparse struct {
 func (p *problem) skipsZeros() bool {
 	reads := func(a *axis) bool { return a.taps == 1 && a.upsampling == 1 && a.pad == 0 && (a.out-1)*a.stride < a.in }
 	return p.sparse && p.set.Sparse != nil && p.groups == 1 && reads(&p.y) && reads(&p.x) && !p.planarIn && !p.planarOut &&
-		p.cout > int(env("MINV", 5))*p.set.Lanes && p.cin >= int(env("MINC", 32)) && env("SPARSE", 1) > 0
+		p.cin >= simd.SparseDepth/4 && ceilDiv(p.cout, p.set.Lanes)/p.sparsePanels() >= minSparseVectors
+}
+
+func (p *problem) sparsePanels() int {
+	return ceilDiv(p.cout, min(len(p.set.Sparse)*p.set.Lanes, p.sparseWidth()))
 }
 
 func newSparse(p problem) algorithm {
-	panels := evenPanels(p.set, ceilDiv(p.cout, int(env("MAXV", 12))*p.set.Lanes), 1, p.cin, p.cout)
+	panels := evenPanels(p.set, p.sparsePanels(), 1, p.cin, p.cout)
 	a := &sparse{problem: p, filter: filter{set: p.set, panels: panels, taps: 1, depth: p.cin, chunk: simd.SparseDepth}}
 	a.bias = append(a.bias, make([]float32, p.set.Lanes)...) // the kernels read whole vectors
-	a.grid = newGrid(&p, 1, 1, int(env("PX", 1)*float64(p.directPixels(p.cin+panels[0].width, 1))), 1, newPartition(len(panels), 1, len(panels))).share(p.threads, p.cout > p.pixels())
+	a.grid = newGrid(&p, 1, 1, p.sparsePixels(p.cin+panels[0].width), 1, newPartition(len(panels), 1, len(panels))).share(p.threads, p.cout > p.pixels())
 	a.grid.refine(&a.grid.parts, p.threads, 1)
 	return a
 }
@@ -47,7 +51,7 @@ func (a *sparse) run(w *workspace, window box, part span) {
 		window.channels = s.out
 		*k = simd.Sparse{
 			Rows: w.rows, Start: simd.Matrix{Data: a.bias[s.out.lo:]}, Sums: w.a, Tail: s.out.len() - s.width + a.set.Lanes,
-			Output: to.output(&window, a.activation), AheadLines: min(ceilDiv(simd.SparseDepth*s.width/lineFloats, len(w.rows)), int(env0)),
+			Output: to.output(&window, a.activation), AheadLines: min(ceilDiv(simd.SparseDepth*s.width/lineFloats, len(w.rows)), maxLinesAhead),
 		}
 		for c := 0; c < a.cin; c += simd.SparseDepth {
 			k.A, k.B, k.Nonzero = w.src.data[c:], a.filter.weights(s, c), w.nonzero[c/simd.SparseDepth*len(w.rows):]
@@ -59,5 +63,3 @@ func (a *sparse) run(w *workspace, window box, part span) {
 		}
 	}
 }
-
-var env0 = env("AL", 16)

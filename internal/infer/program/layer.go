@@ -20,8 +20,9 @@ type layer struct {
 	byInput, exact bool
 	scale          []float32
 
-	weights []float32
-	packed  *kernels.Packed // is all that a plan keeps
+	weights  []float32
+	isFinite func() bool
+	packed   *kernels.Packed // is all that a plan keeps
 
 	mu       sync.Mutex
 	latest   prepared // serves again if the layer's size does not follow the input's, as after a global pool
@@ -82,6 +83,7 @@ func (c *convolution) layer(p *planner) *layer {
 	if i < 0 {
 		p.check(memory.Check(mostPacked * c.weights.Bytes()))
 		l := &layer{form: form, byInput: c.byInput, exact: c.exact, scale: c.scale, weights: c.arrangedWeights(p), packed: new(kernels.Packed), rankings: map[sizeClass][]model.Choice{}}
+		l.isFinite = sync.OnceValue(func() bool { return !slices.ContainsFunc(l.weights, func(w float32) bool { return w-w != 0 }) })
 		d.layers, i = slices.Insert(d.layers[:min(len(d.layers), maxLayers-1)], 0, l), 0
 	}
 	return d.layers[i]

@@ -24,6 +24,7 @@ type convolution struct {
 	weights  *Value
 	byInput  bool // the weights are a matrix with a row for each input channel
 	exact    bool // the sums are of whole numbers, and nothing may round them
+	sparse   bool // much of the input is zeros
 	spaced   bool // the output has a cache line to spare after each pixel
 	// The sums of each output channel are scaled, and then the bias is added. Either may be nil.
 	scale, bias []float32
@@ -221,7 +222,7 @@ func (l *parts) Run(_ *vector.Thread, part int) {
 func (c *convolution) lower(p *planner, v *Value, in []vector.View) vector.View {
 	t, dst, shape, o := c.newTask(p, v, in)
 	l := c.layer(p)
-	o.Fused.Packed = l.packed
+	o.Fused.Packed, o.Fused.Sparse = l.packed, c.sparse && l.isFinite()
 	backend, err := t.prepare(shape, func(s conv.Shape) (string, *kernels.Plan, error) { return l.prepare(o, s, c.bias) })
 	p.check(err)
 	p.countPacked(l)

@@ -31,7 +31,7 @@ func (g *dag) prune() {
 
 // rewrite changes values in place, to equal ones that take fewer steps.
 func (g *dag) rewrite() {
-	for _, pass := range []func(*dag){joinActivations, fuseConvolutions, spacePixels, simplifyConcats, fuseExpressions} {
+	for _, pass := range []func(*dag){joinActivations, markSparse, fuseConvolutions, spacePixels, simplifyConcats, fuseExpressions} {
 		pass(g)
 		g.prune()
 	}

@@ -35,7 +35,7 @@ type target struct {
 }
 
 var targets = []target{
-	{"avx512", "amd64", newX86, 16, 4, 32, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6, 8: 3}, 4, 8},
+	{"avx512", "amd64", newX86, 16, 4, 32, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6, 8: 3}, 4, 9},
 	{"avx2", "amd64", newX86, 8, 2, 16, []int{8, 6, 4}, []int{8, 6}, map[int]int{4: 2}, 4, 12},
 	{"neon", "arm64", newNEON, 4, 4, 32, []int{8, 8, 8, 6}, []int{8, 8, 8, 6}, map[int]int{4: 6}, 1, 0},
 }
