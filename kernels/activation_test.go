@@ -19,7 +19,7 @@ func TestActivationsHoldOverTheWholeRange(t *testing.T) {
 	for _, set := range simd.Available() {
 		for _, a := range activations {
 			dst := make([]float32, len(src))
-			plan := testutil.Must(identity.prepare(target{set, detectCaches()}, s, []float32{1}, nil, Options{Activation: a.Activation}))
+			plan := testutil.Must(identity.prepare(target{set: set, caches: detectCaches()}, s, []float32{1}, nil, Options{Activation: a.Activation}))
 			if err := plan.Run(dst, src); err != nil {
 				t.Fatal(err)
 			}

@@ -100,7 +100,9 @@ const minSparseVectors, maxLinesAhead = 5, 16
 func (c caches) sparseWidth() int { return max(c.l1*3/4/simd.SparseDepth/lineFloats, 1) * lineFloats }
 
 // sparsePixels is the window, whose inputs and partial sums stay in L2.
-func (c caches) sparsePixels(floatsPerPixel int) int { return clamp(c.l2/2/floatsPerPixel, 128, usualPixels) }
+func (c caches) sparsePixels(floatsPerPixel int) int {
+	return clamp(c.l2/2/floatsPerPixel, 128, usualPixels)
+}
 
 // planarWindow returns a window whose planes stay in L2, and its rows. It spans the
 // kernel several times, or it would stage mostly what its neighbours do.
@@ -175,11 +177,11 @@ func repaysPlanarProduct(terms, cin int) bool { return terms <= maxPlanarTerms &
 // weights. Weights that outgrow L2 are read again for each window, which then
 // has to be large.
 func (c caches) winogradTiles(floatsPerTile, weights int) int {
-	const minTiles, maxTiles = 16, 64
+	const minTiles, maxTiles = 24, 64
 	if weights > c.l2/2 {
 		return maxTiles
 	}
-	return clamp(c.l2/3/floatsPerTile, minTiles, maxTiles)
+	return clamp(c.l2/2/floatsPerTile, minTiles, maxTiles)
 }
 
 // halfTransformed is the room between the two passes of a transform, which stays in L1.

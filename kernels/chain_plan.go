@@ -1,43 +1,31 @@
 package kernels
 
 import (
-	"fmt"
-	"os"
+	"cmp"
+	"iter"
 	"slices"
-	"strconv"
 
 	"github.com/convtune/convtune/conv"
 )
 
-// This file decides which layers to chain, and the size of their bands. Costs are in
-// the time of a multiply-add at the core's peak.
+// This file decides which layers to chain, and the size of their bands.
 
-func env(n string, d float64) float64 {
-	if v, err := strconv.ParseFloat(os.Getenv(n), 64); err == nil {
-		return v
-	}
-	return d
-}
-
-var outputCost, copyCost, weightCost, callCost, l3Cost, memoryCost, fit, debugChain float64
-
-func readEnv() {
-	outputCost = 8.0               // of starting and storing a sum
-	copyCost = env("COPY", 4)      // of keeping a float for the next band
-	weightCost = env("WEIGHT", 4)  // of reading a weight again for each band
-	callCost = env("CALL", 10_000) // of starting a layer on a band
-	l3Cost = env("L3", 4)          // of writing and reading a float that L2 cannot hold
-	memoryCost = env("MEM", 16)    // or L3 either
-	fit = env("FIT", 0.75)
-	debugChain = env("DEBUG", 0)
-}
+// These costs are in the time of a multiply-add at the core's peak.
+const (
+	outputCost = 8      // of starting and storing a sum
+	copyCost   = 4      // of keeping a float for the next band
+	weightCost = 4      // of reading a weight again for each band
+	callCost   = 10_000 // of starting a layer on a band
+	l3Cost     = 4      // of writing and reading a float that L2 cannot hold
+	memoryCost = 16     // or L3 either
+)
 
 // traffic returns the cost of each float among so many.
 func (c caches) traffic(floats float64) float64 {
 	switch {
 	case floats > float64(c.l3):
 		return memoryCost
-	case floats > float64(c.l2)*fit:
+	case floats > float64(c.l2):
 		return l3Cost
 	}
 	return 0
@@ -52,7 +40,6 @@ type cut struct {
 
 // cutChains returns the chains that together gain the most.
 func (c caches) cutChains(layers []Layer, threads int) (cuts []cut) {
-	readEnv()
 	best := make([]cut, len(layers)+1) // for the layers up to each end
 	for end := 2; end <= len(layers); end++ {
 		best[end] = best[end-1]
@@ -75,16 +62,11 @@ func (c caches) cutChains(layers []Layer, threads int) (cuts []cut) {
 		cuts = append(cuts, last)
 	}
 	slices.Reverse(cuts)
-	if debugChain > 0 {
-		for _, c := range cuts {
-			fmt.Fprintln(os.Stderr, layers[c.first].Shape, c.end-c.first, c.band)
-		}
-	}
 	return cuts
 }
 
 // gains yields the first layer and the gain of each chain that ends with the last layer.
-func (c caches) gains(layers []Layer, b band, threads int) func(func(int, float64) bool) {
+func (c caches) gains(layers []Layer, b band, threads int) iter.Seq2[int, float64] {
 	return func(yield func(int, float64) bool) {
 		last := len(layers) - 1
 		s := &layers[last].Shape
@@ -96,7 +78,8 @@ func (c caches) gains(layers []Layer, b band, threads int) func(func(int, float6
 		again := func(s *conv.Shape) float64 { return bands * (callCost + weightCost*float64(s.WeightLen())) }
 		// Of a layer's output: the size of a strip's first band, and the rows that each later one adds.
 		size, step := b, float64(b.rows)
-		gain, linked, held := -again(s), 0.0, 0.0
+		// The tuned layer with the smallest band, if there is one, says how much of the cache to count on.
+		gain, linked, held, percent := -again(s), 0.0, 0.0, layers[last].Backend.sizes.band
 		for i := last - 1; i >= max(last+1-maxChain, 0) && layers[i].Backend.IsDirect(); i-- {
 			y, x := axesOf(s)
 			shared := max(y.receptiveField(span{0, 1}).len()-y.stride, 0)
@@ -109,8 +92,11 @@ func (c caches) gains(layers []Layer, b band, threads int) func(func(int, float6
 			if down > 1 {
 				gain -= bands * float64(shared) * row * copyCost
 			}
+			if own := layers[i].Backend.sizes.band; own > 0 {
+				percent = min(cmp.Or(percent, own), own)
+			}
 			linked, held = linked+whole, held+min(step+float64(shared), float64(y.in))*row
-			if !yield(i, gain-linked*c.traffic(held)) {
+			if !yield(i, gain-linked*c.traffic(held*100/float64(cmp.Or(percent, 100)))) {
 				return
 			}
 		}

@@ -14,7 +14,7 @@ func newBlocked(p problem) algorithm {
 	case acrossGroups:
 		return newDepthwiseTiles(p)
 	}
-	f := denseFilter(p.set, p.groups, p.cin, p.cout, p.taps())
+	f := p.denseFilter(p.groups, p.cin, p.cout, p.taps())
 	d := &direct{problem: p, panels: f.panels, stagedDepth: p.cin}
 
 	parts, area := newPartition(len(f.panels), 1, len(f.panels)), p.inputsPerOutput()
@@ -24,7 +24,7 @@ func newBlocked(p problem) algorithm {
 		area = 1
 	}
 	inputs, _ := f.maxChannels(parts)
-	d.grid = d.windows(p.directPixels(inputs*area, p.taps()/area), parts)
+	d.grid = d.windows(p.banded(p.directPixels(inputs*area, p.taps()/area)), parts)
 
 	if p.planarIn && !p.isStageable(p.maxInputPixels(d.grid.largest())*inputs) {
 		d.stageInChunks(f)

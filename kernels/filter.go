@@ -25,13 +25,13 @@ type panel struct {
 
 // dividePanels divides the output channels of each group among panels of
 // near-equal width.
-func dividePanels(set *simd.Set, microkernels simd.Microkernels, groups, cin, cout int) []panel {
-	vectors := ceilDiv(cout, set.Lanes)
-	count := ceilDiv(vectors, min(set.Vectors, len(microkernels)))
-	if count > 1 && ceilDiv(vectors, count-1) <= len(microkernels) && vectors%set.Vectors != 0 {
+func (t target) dividePanels(microkernels simd.Microkernels, groups, cin, cout int) []panel {
+	vectors, usual := ceilDiv(cout, t.set.Lanes), min(t.vectors(), len(microkernels))
+	count := ceilDiv(vectors, usual)
+	if count > 1 && ceilDiv(vectors, count-1) <= len(microkernels) && vectors%usual != 0 {
 		count-- // one wider panel beats a narrow one
 	}
-	return evenPanels(set, count, groups, cin, cout)
+	return evenPanels(t.set, count, groups, cin, cout)
 }
 
 // evenPanels makes so many for each group.
@@ -48,9 +48,9 @@ func evenPanels(set *simd.Set, count, groups, cin, cout int) (panels []panel) {
 	return panels
 }
 
-func denseFilter(set *simd.Set, groups, cin, cout, taps int) filter {
+func (t target) denseFilter(groups, cin, cout, taps int) filter {
 	return filter{
-		set: set, microkernels: set.Dense, panels: dividePanels(set, set.Dense, groups, cin, cout),
+		set: t.set, microkernels: t.set.Dense, panels: t.dividePanels(t.set.Dense, groups, cin, cout),
 		taps: taps, depth: cin, chunk: cin,
 	}
 }
@@ -59,7 +59,7 @@ func denseFilter(set *simd.Set, groups, cin, cout, taps int) filter {
 // many channels in as out.
 func depthwiseFilter(p *problem) filter {
 	f := filter{set: p.set, microkernels: p.set.Depthwise[p.cin], taps: p.taps(), depth: p.cin, chunk: p.cin, depthwise: true}
-	f.panels = dividePanels(p.set, f.microkernels, 1, p.inputs(), p.outputs())
+	f.panels = p.dividePanels(f.microkernels, 1, p.inputs(), p.outputs())
 	for i := range f.panels {
 		f.panels[i].in = f.panels[i].out
 	}

@@ -10,7 +10,9 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/simd"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/worker/reference"
+	"github.com/convtune/convtune/profile"
 )
 
 const tolerance = 1e-4 // of the largest output
@@ -38,6 +40,13 @@ func newExample(r *rand.Rand, s conv.Shape, layout conv.Layout) example {
 		shape: s, layout: layout, want: map[int]float64{},
 		src: randomFloats(r, s.InputLen()), weights: randomFloats(r, s.WeightLen()), bias: randomFloats(r, s.M),
 		residual: randomFloats(r, s.OutputLen()),
+	}
+	if share := float32(r.IntN(4)) / 3; r.IntN(2) == 0 {
+		for i := range e.src {
+			if r.Float32() < share {
+				e.src[i] = 0
+			}
+		}
 	}
 	at := func(v []float32) func(int) float32 { return func(i int) float32 { return v[i] } }
 	p := reference.Problem{Shape: s, Layout: layout, Input: at(e.src), Weight: at(e.weights), Bias: at(e.bias)}
@@ -84,12 +93,12 @@ var activations = []struct {
 }
 
 func plain(set *simd.Set, threads int) variant {
-	return variant{target: target{set, detectCaches()}, Options: Options{Threads: threads}, atEnd: true}
+	return variant{target: target{set: set, caches: detectCaches()}, Options: Options{Threads: threads}, atEnd: true}
 }
 
 func (e example) randomVariant(r *rand.Rand, set *simd.Set) variant {
 	v := plain(set, 1+r.IntN(3))
-	v.atEnd, v.residual = r.IntN(2) == 0, residualKind(r.IntN(3))
+	v.atEnd, v.residual, v.Sparse = r.IntN(2) == 0, residualKind(r.IntN(3)), r.IntN(2) == 0
 	if r.IntN(2) == 0 { // small shapes are then divided as finely as large ones are
 		v.caches = caches{l1: 256, l2: 2048, l3: 4096}
 	}
@@ -251,6 +260,59 @@ func TestRandomShapesMatchTheReference(t *testing.T) {
 					e.check(t, b, e.randomVariant(r, set))
 				}
 			}
+		}
+	}
+}
+
+func TestSkippingZerosMatchesTheReference(t *testing.T) {
+	r := rand.New(rand.NewPCG(7, 8))
+	blocked, _ := Lookup("blocked")
+	for range 60 {
+		stride := 1 + r.IntN(2)
+		s := conv.Shape{N: 1 + r.IntN(2), C: 16 + r.IntN(200), H: 1 + r.IntN(6), W: 1 + r.IntN(12), M: 40 + r.IntN(260), KH: 1, KW: 1, SH: stride, SW: stride}
+		e := newExample(r, testutil.Must(s.Normalize()), conv.NHWC)
+		for _, set := range simd.Available() {
+			v := e.randomVariant(r, set)
+			v.Sparse, v.l1 = true, 8<<10+r.IntN(2)*4<<10
+			e.check(t, blocked, v)
+		}
+	}
+}
+
+func TestSkippingZerosKeepsANaNInItsPixel(t *testing.T) {
+	s := mustParse(t, "c=70,h=1,w=3,m=96,k=1")
+	blocked, _ := Lookup("blocked")
+	src, dst := make([]float32, s.InputLen()), make([]float32, s.OutputLen())
+	src[2*s.C-1] = float32(math.NaN())
+	plan := testutil.Must(blocked.Prepare(s, make([]float32, s.WeightLen()), nil, Options{Layout: conv.NHWC, Sparse: true}))
+	if err := plan.Run(dst, src); err != nil {
+		t.Fatal(err)
+	}
+	for i, y := range dst {
+		if (y != y) != (i/s.M == 1) {
+			t.Fatalf("output %d is %v", i, y)
+		}
+	}
+}
+
+func TestEveryConfigurationMatchesTheReference(t *testing.T) {
+	r := rand.New(rand.NewPCG(9, 10))
+	s := mustParse(t, "c=3,h=101,w=120,m=90,k=3,p=1")
+	examples := []example{newExample(r, s, conv.NCHW), newExample(r, s, conv.NHWC)}
+	for _, b := range backends {
+		for c := range (profile.Backend{Name: b.Name, Params: b.Params}).Configurations() {
+			configured, ok := Lookup(c.Name)
+			if !ok || configured.Name != c.Name || configured.Version() != b.Version() {
+				t.Fatalf("%s is not found as a configuration of %s", c.Name, b.Name)
+			}
+			if e := examples[r.IntN(2)]; len(b.Params) > 0 && (!testing.Short() || r.IntN(8) == 0) {
+				e.check(t, configured, e.randomVariant(r, simd.Available()[0]))
+			}
+		}
+	}
+	for _, name := range []string{"banded:band=7:vectors=2", "banded:band=50", "blocked:band=50:vectors=2"} {
+		if _, ok := Lookup(name); ok {
+			t.Errorf("%s is found", name)
 		}
 	}
 }

@@ -17,7 +17,7 @@ func newNative(p problem) algorithm {
 	case p.planarIn || p.planarOut:
 		return newNativePlanar(p)
 	}
-	a := &nativeChannelsLast{problem: p, filter: denseFilter(p.set, p.groups, p.cin, p.cout, p.taps())}
+	a := &nativeChannelsLast{problem: p, filter: p.denseFilter(p.groups, p.cin, p.cout, p.taps())}
 	parts := partition{len(a.filter.panels), 1, p.groups}
 	a.grid = newGrid(&p, 1, 1, p.patches(a.patchSize()), 1, parts).share(p.threads, p.cout > p.pixels())
 	return a

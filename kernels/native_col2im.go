@@ -26,7 +26,7 @@ type nativeCol2im struct {
 }
 
 func newNativeCol2im(p problem) algorithm {
-	a := &nativeCol2im{problem: p, panels: dividePanels(p.set, p.set.Depthwise[1], p.groups, p.cin, p.cout)}
+	a := &nativeCol2im{problem: p, panels: p.dividePanels(p.set.Depthwise[1], p.groups, p.cin, p.cout)}
 	widest := a.panels[0]
 	a.zeros, a.ones = make([]float32, max(len(p.set.Dense)*p.set.Lanes, maxPlanarTerms)), slices.Repeat([]float32{1}, widest.width)
 	terms := p.taps() * widest.out.len()
@@ -68,7 +68,7 @@ func (a *nativeCol2im) pack(weights []float32) {
 			a.planarWeights = append(a.planarWeights, a.packed(terms{i, true}, n*a.cin, func(dst []float32) { a.packTerms(dst, weights, s) }))
 			continue
 		}
-		f := denseFilter(a.set, 1, a.cin, n, 1)
+		f := a.denseFilter(1, a.cin, n, 1)
 		f.data = a.packed(terms{i, false}, f.size(), func(dst []float32) {
 			matrix, pointwise := make([]float32, n*a.cin), problem{cin: a.cin, cout: n, y: one, x: one, weights: weightIndex{out: a.cin, in: 1}}
 			a.packTerms(matrix, weights, s)

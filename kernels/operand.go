@@ -13,6 +13,15 @@ const maxChannels = 1 << 24
 // First, and a pixel has Total. The zero value means that there are no others.
 type Channels struct{ First, Total int }
 
+// Spacing returns the best Total for a tensor of so many channels. It leaves a cache line between pixels
+// that would otherwise share a few sets of the cache, which halves the speed of a depthwise layer.
+func Spacing(channels int) int {
+	if channels%(8*lineFloats) == 0 {
+		return channels + lineFloats
+	}
+	return channels
+}
+
 // operand is the layout of one of a plan's tensors.
 type operand struct {
 	Channels

@@ -24,8 +24,8 @@ type Options struct {
 	// Input, Output and Residual make a tensor a range of the channels of a wider
 	// one, in NHWC. The residual is laid out as the output unless it has its own.
 	Input, Output, Residual Channels
-	// Sparse says that about half of the input is zeros, as after a ReLU. A pointwise
-	// layer may then skip them, and its time depends on how many there are.
+	// Sparse says that about half of the input is zeros, as after a ReLU. A pointwise layer may then
+	// skip them, and its time depends on how many there are. The weights must be finite.
 	Sparse bool
 	Packed *Packed // may be nil
 
@@ -34,7 +34,8 @@ type Options struct {
 
 // Plan is a convolution that is ready to run. Goroutines may share it.
 type Plan struct {
-	algorithm          algorithm
+	compute            func(w *workspace, window box, part span)
+	geometry           *problem
 	set                *simd.Set
 	cost               cost
 	threads            int
@@ -77,7 +78,7 @@ func thisProcessor(o *Options) (target, error) {
 	}
 	o.Threads = parallel.Limit(o.Threads)
 	set, err := simd.Active()
-	return target{set, detectCaches()}, err
+	return target{set: set, caches: detectCaches()}, err
 }
 
 func (b Backend) prepare(t target, s conv.Shape, weights, bias []float32, o Options) (*Plan, error) {
@@ -98,21 +99,22 @@ func (b Backend) prepare(t target, s conv.Shape, weights, bias []float32, o Opti
 		return nil, fmt.Errorf("the layout is %v, but must be NCHW or NHWC", o.Layout)
 	}
 	o.Packed = cmp.Or(o.Packed, new(Packed))
-	p := &Plan{algorithm: own.build(newProblem(t, s, bias, o)), set: t.set}
-	p.cost = p.algorithm.cost()
-	p.threads = min(p.algorithm.geometry().threads, p.cost.grid.tasks())
+	t.sizes = own.sizes
+	a := own.build(newProblem(t, s, bias, o))
+	p := &Plan{compute: a.run, geometry: a.geometry(), set: t.set, cost: a.cost()}
+	p.threads = min(p.geometry.threads, p.cost.grid.tasks())
 	if err := cmp.Or(o.Activation.check(), p.layOut(o)); err != nil {
 		return nil, err
 	}
 	if size := max(p.cost.weights*floatSize, p.cost.scratch.bytes()); size > maxMemory(len(weights)) {
 		return nil, fmt.Errorf("%w: backend %s would take %d MiB for %v", ErrMemory, b.Name, size>>20, s)
 	}
-	o.Packed.use(b.Name, func() { p.algorithm.pack(weights) })
+	o.Packed.use(b.Name, func() { a.pack(weights) })
 	return p, nil
 }
 
 func (p *Plan) layOut(o Options) error {
-	g := p.algorithm.geometry()
+	g := p.geometry
 	var errs [3]error
 	p.src, errs[0] = newOperand("input", o.Layout, o.Input, g.images, g.inputs(), g.y.in, g.x.in, g.planarIn)
 	p.dst, errs[1] = newOperand("output", o.Layout, o.Output, g.images, g.outputs(), g.y.out, g.x.out, g.planarOut)

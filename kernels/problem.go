@@ -1,6 +1,8 @@
 package kernels
 
 import (
+	"cmp"
+
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/simd"
 )
@@ -35,7 +37,14 @@ type strip struct {
 type target struct {
 	set *simd.Set
 	caches
+	sizes sizes
 }
+
+// vectors returns the width of the tiles whose vectors run along output channels.
+func (t target) vectors() int { return cmp.Or(t.sizes.vectors, t.set.Vectors) }
+
+// banded scales a window's size.
+func (t target) banded(n int) int { return max(n*cmp.Or(t.sizes.band, 100)/100, 1) }
 
 // weightIndex finds the caller's weight for a group, an output and an input channel
 // within it, and a tap. Taps of a transposed layer run backwards, which makes it

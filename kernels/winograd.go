@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/convtune/convtune/internal/cpu/simd"
@@ -29,9 +30,12 @@ type winogradAxis struct {
 	matrices simd.Matrices
 }
 
-// winogradOf returns the backend for 3×3 kernels with tiles of m×m outputs.
+// winogradOf returns the backend for 3×3 kernels with tiles of m×m outputs, unless a parameter says otherwise.
 func winogradOf(m int) func(problem) algorithm {
-	return func(p problem) algorithm { return newWinograd(p, simd.F{M: m, K: 3}, simd.F{M: m, K: 3}) }
+	return func(p problem) algorithm {
+		f := simd.F{M: cmp.Or(p.sizes.tile, m), K: 3}
+		return newWinograd(p, f, f)
+	}
 }
 
 // newWinogradAnySize takes, for each direction, the algorithm that multiplies least.
@@ -55,8 +59,8 @@ func newWinograd(p problem, down, across simd.F) algorithm {
 		down:    winogradAxis{down, p.set.Winograd[down], simd.Winograd[down]},
 		across:  winogradAxis{across, p.set.Winograd[across], simd.Winograd[across]},
 	}
-	a.filter = denseFilter(p.set, p.groups, p.cin, p.cout, a.positions())
-	a.direct = pass{p, denseFilter(p.set, p.groups, p.cin, p.cout, p.taps())}
+	a.filter = p.denseFilter(p.groups, p.cin, p.cout, a.positions())
+	a.direct = pass{p, p.denseFilter(p.groups, p.cin, p.cout, p.taps())}
 	panels := len(a.filter.panels)
 	a.outChannels = max(a.filter.panels[0].width, p.set.Vectors*p.set.Lanes)
 	a.zeros = make([]float32, a.outChannels)
@@ -64,7 +68,7 @@ func newWinograd(p problem, down, across simd.F) algorithm {
 	parts := newPartition(panels, panels/p.groups, a.outChannels/p.cout)
 	parts.unit = 1
 	inputs, _ := a.filter.maxChannels(parts)
-	tiles := p.winogradTiles(a.positions()*(inputs+a.outChannels), a.filter.size()/parts.pieces)
+	tiles := p.banded(p.winogradTiles(a.positions()*(inputs+a.outChannels), a.filter.size()/parts.pieces))
 	a.grid = newGrid(&p, down.M, across.M, tiles, 2, parts).share(p.threads, p.groups > 1 || p.cout*down.M*across.M > 8*p.pixels())
 	a.grid.refine(&a.grid.parts, p.threads, 1)
 
@@ -106,8 +110,12 @@ func (a *winograd) cost() cost {
 }
 
 func (a *winograd) pack(weights []float32) {
+	type transformed struct {
+		down, across simd.F
+		panels       int
+	}
 	a.direct.filter.pack(&a.problem, weights)
-	a.filter.data = a.packed([2]simd.F{a.down.F, a.across.F}, a.filter.size(), a.transformWeights)
+	a.filter.data = a.packed(transformed{a.down.F, a.across.F, len(a.filter.panels)}, a.filter.size(), a.transformWeights)
 }
 
 // transformWeights computes G·g·G' for every kernel g. That is linear in g, so it is one

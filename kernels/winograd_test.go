@@ -39,7 +39,7 @@ func TestAnInputTouchesOnlyTheOutputsThatReadIt(t *testing.T) {
 			for _, b := range slices.DeleteFunc(Backends(), func(b Backend) bool { return b.IsDirect() || !b.Rule.Allows(s) }) {
 				for _, set := range simd.Available() {
 					got := make([]float32, len(want)) // also the residual, which the guard must not add twice
-					plan := testutil.Must(b.prepare(target{set, detectCaches()}, s, weights, nil, Options{Layout: layout, Threads: 2}))
+					plan := testutil.Must(b.prepare(target{set: set, caches: detectCaches()}, s, weights, nil, Options{Layout: layout, Threads: 2}))
 					if err := plan.RunAdd(got, src, got); err != nil {
 						t.Fatal(err)
 					}

@@ -13,7 +13,7 @@ var avx512 = Set{
 		{dense1x64AVX512, dense2x64AVX512, dense3x64AVX512, dense4x64AVX512, dense5x64AVX512, dense6x64AVX512},
 	},
 	Strided:  []func(*Tile){strided1x64AVX512, strided2x64AVX512, strided3x64AVX512, strided4x64AVX512, strided5x64AVX512, strided6x64AVX512},
-	Sparse:   []func(*Sparse){sparse16AVX512, sparse32AVX512, sparse48AVX512, sparse64AVX512, sparse80AVX512, sparse96AVX512, sparse112AVX512, sparse128AVX512},
+	Sparse:   []func(*Sparse){sparse16AVX512, sparse32AVX512, sparse48AVX512, sparse64AVX512, sparse80AVX512, sparse96AVX512, sparse112AVX512, sparse128AVX512, sparse144AVX512},
 	Nonzeros: nonzerosAVX512,
 	Depthwise: map[int]Microkernels{
 		1: {
@@ -103,6 +103,7 @@ func sparse80AVX512(args *Sparse)
 func sparse96AVX512(args *Sparse)
 func sparse112AVX512(args *Sparse)
 func sparse128AVX512(args *Sparse)
+func sparse144AVX512(args *Sparse)
 func nonzerosAVX512(args *Nonzeros)
 func depthwise1x16AVX512(args *Tile)
 func depthwise2x16AVX512(args *Tile)

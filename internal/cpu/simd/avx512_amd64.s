@@ -17159,6 +17159,146 @@ line8:
 	VZEROUPPER
 	RET
 
+// func sparse144AVX512(args *byte)
+// Requires: AVX, AVX512F, BMI, MMX+
+TEXT ·sparse144AVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Z0
+	VMOVUPS 64(R11), Z1
+	VMOVUPS 128(R11), Z2
+	VMOVUPS 192(R11), Z3
+	VMOVUPS 256(R11), Z4
+	VMOVUPS 320(R11), Z5
+	VMOVUPS 384(R11), Z6
+	VMOVUPS 448(R11), Z7
+	VMOVUPS 512(R11), Z8
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Z9
+	IMUL3Q       $0x00000240, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Z9, Z0
+	VFMADD231PS  64(R14), Z9, Z1
+	VFMADD231PS  128(R14), Z9, Z2
+	VFMADD231PS  192(R14), Z9, Z3
+	VFMADD231PS  256(R14), Z9, Z4
+	VFMADD231PS  320(R14), Z9, Z5
+	VFMADD231PS  384(R14), Z9, Z6
+	VFMADD231PS  448(R14), Z9, Z7
+	VFMADD231PS  512(R14), Z9, Z8
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	VMOVUPS Z4, 256(R12)
+	VMOVUPS Z5, 320(R12)
+	VMOVUPS Z6, 384(R12)
+	VMOVUPS Z7, 448(R12)
+	VMOVUPS Z8, 512(R12)
+	ADDQ    $+576, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ      R8, 8(SP)
+	MOVQ      192(DI), AX
+	CMPQ      AX, $+1
+	JL        skip6
+	MOVQ      8(SP), DX
+	MOVQ      192(DI), CX
+	MOVQ      (SP), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      216(DI), AX
+	MOVQ      8(DX), BX
+	IMULQ     AX, BX
+	VMOVUPS   (CX)(BX*4), Z9
+	VADDPS    Z9, Z0, Z0
+	VMOVUPS   64(CX)(BX*4), Z9
+	VADDPS    Z9, Z1, Z1
+	VMOVUPS   128(CX)(BX*4), Z9
+	VADDPS    Z9, Z2, Z2
+	VMOVUPS   192(CX)(BX*4), Z9
+	VADDPS    Z9, Z3, Z3
+	VMOVUPS   256(CX)(BX*4), Z9
+	VADDPS    Z9, Z4, Z4
+	VMOVUPS   320(CX)(BX*4), Z9
+	VADDPS    Z9, Z5, Z5
+	VMOVUPS   384(CX)(BX*4), Z9
+	VADDPS    Z9, Z6, Z6
+	VMOVUPS   448(CX)(BX*4), Z9
+	VADDPS    Z9, Z7, Z7
+	VMOVUPS.Z 512(CX)(BX*4), K1, Z9
+	VADDPS    Z9, Z8, Z8
+
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+9, BX
+	CALL ·activateAVX512(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Z0, (CX)(BX*4)
+	VMOVUPS Z1, 64(CX)(BX*4)
+	VMOVUPS Z2, 128(CX)(BX*4)
+	VMOVUPS Z3, 192(CX)(BX*4)
+	VMOVUPS Z4, 256(CX)(BX*4)
+	VMOVUPS Z5, 320(CX)(BX*4)
+	VMOVUPS Z6, 384(CX)(BX*4)
+	VMOVUPS Z7, 448(CX)(BX*4)
+	VMOVUPS Z8, K1, 512(CX)(BX*4)
+
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
 // func nonzerosAVX512(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·nonzerosAVX512(SB), $136-8

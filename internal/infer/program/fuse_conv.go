@@ -125,14 +125,13 @@ func activationOf(f *vector.Function) kernels.Activation {
 	return kernels.Activation{}
 }
 
-// spacePixels widens a tensor whose adjacent pixels would share a few sets of the cache,
-// which halves the speed of a depthwise layer. Only a convolution is sure to read it as fast.
+// spacePixels lays out the tensors that only a convolution reads as the backends like best.
 func spacePixels(g *dag) {
 	for _, v := range g.values {
 		if c, ok := v.op.(*convolution); ok && c.depth == nil {
 			x := v.inputs[0]
 			if before, ok := x.op.(*convolution); ok && x.uses == 1 && len(x.inputs) == 1 {
-				before.spaced = before.shape.M%128 == 0 && before.channels == c.channels && before.depth == nil
+				before.spaced = kernels.Spacing(before.shape.M) > before.shape.M && before.channels == c.channels && before.depth == nil
 			}
 		}
 	}

@@ -25,7 +25,7 @@ type convolution struct {
 	byInput  bool // the weights are a matrix with a row for each input channel
 	exact    bool // the sums are of whole numbers, and nothing may round them
 	sparse   bool // much of the input is zeros
-	spaced   bool // the output has a cache line to spare after each pixel
+	spaced   bool // the output has the backends' spacing between its pixels
 	// The sums of each output channel are scaled, and then the bias is added. Either may be nil.
 	scale, bias []float32
 	activation  kernels.Activation
@@ -122,8 +122,7 @@ func (c *convolution) layOut(p *planner, v *Value, in []vector.View) (dst vector
 		}
 	}
 	if c.spaced && v.plan.whole == nil && !v.plan.hasPlace {
-		const line = 16
-		wider := p.temporary(v.Type, vector.With(v.Dims, c.channels, c.shape.M+line), order)
+		wider := p.temporary(v.Type, vector.With(v.Dims, c.channels, kernels.Spacing(c.shape.M)), order)
 		v.plan.place, v.plan.hasPlace = wider.Slice(c.channels, 0, c.shape.M, 1), true
 	}
 	dst = p.destination(v, order, func(place vector.View) bool {

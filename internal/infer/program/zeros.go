@@ -1,0 +1,25 @@
+package program
+
+import (
+	"slices"
+
+	"github.com/convtune/convtune/internal/cpu/simd"
+	"github.com/convtune/convtune/internal/cpu/vector"
+)
+
+// markSparse finds the convolutions that can expect about half of their input to be zeros.
+func markSparse(g *dag) {
+	sparse := map[*Value]bool{}
+	isSparse := func(v *Value) bool { return sparse[v] }
+	for _, v := range g.values {
+		switch op := v.op.(type) {
+		case *convolution:
+			op.sparse = sparse[v.inputs[0]]
+		case mapping:
+			sparse[v] = op.Function == vector.ReLU || op.Is(simd.Clamp) && op.P == 0 && op.Q > 1 ||
+				op.Function == vector.Mul && slices.ContainsFunc(v.inputs, isSparse)
+		case concat, slice, reshape, *transpose:
+			sparse[v] = !slices.ContainsFunc(v.inputs, func(v *Value) bool { return !sparse[v] })
+		}
+	}
+}
