@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/convtune/convtune/internal/cpu/parallel"
 	"github.com/convtune/convtune/kernels"
 )
 
@@ -15,6 +14,16 @@ type chainable struct {
 	layer kernels.Layer
 }
 
+// offerToChain notes the layer that the next step runs. A chain has scratch of its own, and cannot be cancelled.
+func (p *planner) offerToChain(t *task, backend string, l kernels.Layer) {
+	const small = 1 << 15 // floats, which any cache holds
+	if s := &l.Shape; t.slices == nil && p.MaxWorkspace == nil && s.MACs() < longTask/4 && max(s.InputLen(), s.OutputLen()) > small {
+		l.Backend, _ = kernels.Lookup(backend)
+		l.Options.Layout = nhwc
+		p.chainable = append(p.chainable, chainable{len(p.program.Steps), t, l})
+	}
+}
+
 // chainConvolutions lets series of convolutions run depth first, where the backends gain by that.
 func (p *planner) chainConvolutions() {
 	var layers []kernels.Layer
@@ -23,7 +32,7 @@ func (p *planner) chainConvolutions() {
 		for n := 1; n < len(rest) && p.feedsOnly(rest[0], rest[n-1], rest[n]); n++ {
 			layers = append(layers, rest[n].layer)
 		}
-		chains, err := kernels.Chains(layers, parallel.Limit(p.Threads))
+		chains, err := kernels.Chains(layers, p.program.threads)
 		p.check(err)
 		for _, c := range chains {
 			p.chain(c, rest[c.First:][:c.Layers])

@@ -138,6 +138,9 @@ func (c *convolution) layOut(p *planner, v *Value, in []vector.View) (dst vector
 
 var nhwc = conv.NHWC
 
+// longTask is a third of a second on one core, in multiply-adds.
+const longTask = 1 << 34
+
 // task is a convolution with its operands.
 type task struct {
 	plan    *kernels.Plan
@@ -160,8 +163,7 @@ func (c *convolution) newTask(p *planner, v *Value, in []vector.View) (t *task, 
 		t.slices = c.newSlicing(p, t.from[0].Channels)
 		s, o.Fused.Input = t.slices.shape, kernels.Channels{}
 	}
-	const long = 1 << 34 // multiply-adds: a third of a second on one core
-	if t.inParts = s.MACs() > long; t.inParts {
+	if t.inParts = s.MACs() > longTask; t.inParts {
 		o.Threads = max(o.Threads, 2) // a plan for one has no parts
 	}
 	return t, dst, s, o
@@ -228,10 +230,7 @@ func (c *convolution) lower(p *planner, v *Value, in []vector.View) vector.View 
 	if len(in) == 2 {
 		p.allowInPlace(dst, []vector.View{in[1], in[0]}, 1)
 	}
-	if b, _ := kernels.Lookup(backend); t.slices == nil && !t.inParts && o.MaxWorkspace == nil {
-		o.Fused.Layout = conv.NHWC
-		p.chainable = append(p.chainable, chainable{len(p.program.Steps), t, kernels.Layer{Backend: b, Shape: shape, Weights: l.weights, Bias: c.bias, Options: o.Fused}})
-	}
+	p.offerToChain(t, backend, kernels.Layer{Shape: shape, Weights: l.weights, Bias: c.bias, Options: o.Fused})
 	step := p.step(t.run, dst, in...)
 	step.Shape, step.Backend, step.MACs = shape, backend, c.work(v)
 	return dst

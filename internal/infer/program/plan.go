@@ -66,7 +66,9 @@ func (b *Builder) plan(inputs []*Value, g *dag) *Program {
 		p.blame(v)
 		p.copyAs(reorder, outputs[i], p.view(v))
 	}
-	p.chainConvolutions()
+	if !b.NoRewrites {
+		p.chainConvolutions()
+	}
 	p.program.arena = packArena(p.program.buffers)
 	b.count(4, p.program.arena)
 	p.program.OwnBytes = b.own
