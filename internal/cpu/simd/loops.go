@@ -1,11 +1,16 @@
 package simd
 
+import (
+	"math"
+	"math/bits"
+)
+
 // Loops is the kernels of one instruction set that a network needs beside its convolutions.
 type Loops struct {
 	Map                      [functions]func(*Map)
 	ResampleSum, ResampleMax func(*Resample)
-	ReduceSum, ReduceMax     func(*Reduce)
-	Deviations               [2]func(*Reduce)          // by the power, less 1
+	RowProduct               func(*RowProduct)
+	Move                     func(*Move)
 	Interleave               map[int]func(*Interleave) // by the number of lines
 }
 
@@ -16,7 +21,16 @@ var loops = map[string]*Loops{portable.Name: portableLoops()}
 func (s *Set) Loops() *Loops { return loops[s.Name] }
 
 // Columns divides a row of n elements, at least one, into vectors.
-func (s *Set) Columns(n int) Columns { return Columns{(n - 1) / s.Lanes, (n-1)%s.Lanes + 1} }
+func (s *Set) Columns(n int) Columns {
+	return Columns{(n - 1) >> bits.TrailingZeros(uint(s.Lanes)), (n-1)&(s.Lanes-1) + 1}
+}
+
+// CommonConstants is for [Map.Common].
+var CommonConstants = &Common{
+	Ones:     [16]float32{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1},
+	Infinity: float32(math.Inf(1)), Sqrt2: math.Sqrt2, Ulp: 0x1p-23, Bias: 127,
+	Series: [7]float32{2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2},
+}
 
 // These are minimax fits, within 8e-7 of their functions' values.
 var (

@@ -14,6 +14,11 @@ const (
 	Round                         // to the nearest integer, or the even one of two
 	Floor                         // ⌊a⌋
 	Ceil                          // ⌈a⌉
+	Log                           // log(a)
+	Softplus                      // log(1 + exp(a))
+	RowSum                        // of the row, which sets only its first element
+	RowMax                        // likewise
+	Softmax                       // exp(a) over the row's sum of those
 	Add                           // a + b
 	Sub                           // a - b
 	Mul                           // a * b
@@ -28,6 +33,7 @@ const (
 	Where                         // b where a is not 0, and else c
 	Quantize                      // round(a/b) + c, clamped to the constants P and Q; a NaN rounds to 0
 	Dequantize                    // (a - c) * b
+	Normalize                     // (a - mean) / √(variance + P) * b + c, by the row's moments; Q is 1 over its length
 	functions
 )
 
@@ -45,6 +51,15 @@ type Map struct {
 	Rows      int
 	Columns   Columns
 	Constants *Activation
+	Common    *Common
+}
+
+// Common is the constants that are the same in every [Map].
+type Common struct {
+	Ones            [16]float32
+	Infinity, Sqrt2 float32
+	Ulp, Bias       float32    // of 1, and of an exponent
+	Series          [7]float32 // of 2*atanh(x)/x in x², the highest power first
 }
 
 // Operand is a matrix whose Step from column to column is 1, or 0 to repeat a row's first element.
@@ -75,16 +90,21 @@ type Tap struct {
 	Weight float32
 }
 
-// Reduce is the argument of the kernels that set the first element of each row of
-// Dst to the sum, or the maximum, of that row of Src. Those for deviations sum a power
-// of each element less the first of that row of Centres.
-type Reduce struct {
-	Dst, Src, Centres Matrix
-	Rows              int
-	Columns           Columns
-	// Filler is added to a row's last vector. It is 0 in the tail, and neutral in the other lanes.
-	// For deviations it multiplies that vector, and is 1 in the tail and 0 elsewhere.
-	Filler [16]float32
+// RowProduct is the argument of the kernel that multiplies one row by a panel of [RowVectors] vectors:
+//
+//	Dst[x] = sum over k < Depth of A[k] * B[k*width + x]
+type RowProduct struct {
+	Dst, A, B []float32
+	Depth     int
+}
+
+// RowVectors is enough sums that none waits for its last term.
+const RowVectors = 8
+
+// Move is the argument of the kernel that copies rows whose elements are any Step apart.
+type Move struct {
+	Dst, Src     Operand
+	Rows, Length int
 }
 
 // Interleave is the argument of the kernels that merge n lines, too few to

@@ -19,6 +19,8 @@ func init() {
 			Sigmoid:     mapSigmoidAVX2,
 			Mish:        mapMishAVX2,
 			Sigmoidal:   mapSigmoidalAVX2,
+			Log:         mapLogAVX2,
+			Softplus:    mapSoftplusAVX2,
 			Add:         mapAddAVX2,
 			Sub:         mapSubAVX2,
 			Mul:         mapMulAVX2,
@@ -36,12 +38,15 @@ func init() {
 			Where:       mapWhereAVX2,
 			Quantize:    mapQuantizeAVX2,
 			Dequantize:  mapDequantizeAVX2,
+			RowSum:      mapRowSumAVX2,
+			RowMax:      mapRowMaxAVX2,
+			Softmax:     mapSoftmaxAVX2,
+			Normalize:   mapNormalizeAVX2,
 		},
 		ResampleSum: resampleSumAVX2,
-		ReduceSum:   reduceSumAVX2,
 		ResampleMax: resampleMaxAVX2,
-		ReduceMax:   reduceMaxAVX2,
-		Deviations:  [2]func(*Reduce){deviations1AVX2, deviations2AVX2},
+		RowProduct:  rowProductAVX2,
+		Move:        moveAVX2,
 		Interleave:  map[int]func(*Interleave){2: interleave2AVX2, 3: interleave3AVX2},
 	}
 }
@@ -58,6 +63,8 @@ func mapExpAVX2(args *Map)
 func mapSigmoidAVX2(args *Map)
 func mapMishAVX2(args *Map)
 func mapSigmoidalAVX2(args *Map)
+func mapLogAVX2(args *Map)
+func mapSoftplusAVX2(args *Map)
 func mapAddAVX2(args *Map)
 func mapSubAVX2(args *Map)
 func mapMulAVX2(args *Map)
@@ -75,11 +82,13 @@ func mapLessOrEqualAVX2(args *Map)
 func mapWhereAVX2(args *Map)
 func mapQuantizeAVX2(args *Map)
 func mapDequantizeAVX2(args *Map)
+func mapRowSumAVX2(args *Map)
+func mapRowMaxAVX2(args *Map)
+func mapSoftmaxAVX2(args *Map)
+func mapNormalizeAVX2(args *Map)
 func resampleSumAVX2(args *Resample)
-func reduceSumAVX2(args *Reduce)
 func resampleMaxAVX2(args *Resample)
-func reduceMaxAVX2(args *Reduce)
-func deviations1AVX2(args *Reduce)
-func deviations2AVX2(args *Reduce)
+func rowProductAVX2(args *RowProduct)
+func moveAVX2(args *Move)
 func interleave2AVX2(args *Interleave)
 func interleave3AVX2(args *Interleave)

@@ -12,6 +12,7 @@ TEXT ·mapReLUAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -164,6 +165,7 @@ TEXT ·mapClampAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -305,6 +307,7 @@ TEXT ·mapLeakyReLUAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -452,6 +455,7 @@ TEXT ·mapHardSwishAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -612,6 +616,7 @@ TEXT ·mapSiLUAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -895,6 +900,7 @@ TEXT ·mapGELUAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -1226,6 +1232,7 @@ TEXT ·mapCopyAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -1353,6 +1360,7 @@ TEXT ·mapSqrtAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -1486,6 +1494,7 @@ TEXT ·mapExpAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -1769,6 +1778,7 @@ TEXT ·mapSigmoidAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -2058,6 +2068,7 @@ TEXT ·mapMishAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -2371,6 +2382,7 @@ TEXT ·mapSigmoidalAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -2682,6 +2694,826 @@ done2:
 	VZEROUPPER
 	RET
 
+// func mapLogAVX2(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·mapLogAVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+
+row3:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip4
+
+vector5:
+	VMOVUPS      (R9)(SI*4), Y1
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 64(R12), Y7
+	VBROADCASTSS 20(BX), Y6
+	VANDPS       Y7, Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 72(R12), Y4
+	VMULPS       Y4, Y2, Y2
+	VBROADCASTSS 76(R12), Y4
+	VSUBPS       Y4, Y2, Y2
+	VANDNPS      Y0, Y7, Y0
+	VORPS        Y6, Y0, Y0
+	VBROADCASTSS 68(R12), Y4
+	VCMPPS       $0x01, Y0, Y4, Y3
+	VANDPS       Y6, Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y3, Y6, Y6
+	VADDPS       Y6, Y0, Y3
+	VSUBPS       Y6, Y0, Y0
+	VDIVPS       Y3, Y0, Y0
+	VMULPS       Y0, Y0, Y6
+	VBROADCASTSS 80(R12), Y4
+	VBROADCASTSS 84(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 88(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 92(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 96(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 100(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 104(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMULPS       Y4, Y0, Y0
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VBROADCASTSS 16(BX), Y4
+	VCMPPS       $0x00, Y7, Y1, Y3
+	VANDPS       Y7, Y3, Y3
+	VADDPS       Y3, Y0, Y0
+	VCMPPS       $0x00, Y4, Y1, Y3
+	VANDNPS      Y0, Y3, Y0
+	VANDPS       Y7, Y3, Y3
+	VSUBPS       Y3, Y0, Y0
+	VCMPPS       $0x02, Y1, Y4, Y3
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VORPS        Y3, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	SUBQ         $+1, R8
+	JG           vector5
+
+skip4:
+	MOVQ         168(DI), AX
+	CMPQ         AX, $+8
+	JL           partial1
+	VMOVUPS      (R9)(SI*4), Y1
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 64(R12), Y7
+	VBROADCASTSS 20(BX), Y6
+	VANDPS       Y7, Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 72(R12), Y4
+	VMULPS       Y4, Y2, Y2
+	VBROADCASTSS 76(R12), Y4
+	VSUBPS       Y4, Y2, Y2
+	VANDNPS      Y0, Y7, Y0
+	VORPS        Y6, Y0, Y0
+	VBROADCASTSS 68(R12), Y4
+	VCMPPS       $0x01, Y0, Y4, Y3
+	VANDPS       Y6, Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y3, Y6, Y6
+	VADDPS       Y6, Y0, Y3
+	VSUBPS       Y6, Y0, Y0
+	VDIVPS       Y3, Y0, Y0
+	VMULPS       Y0, Y0, Y6
+	VBROADCASTSS 80(R12), Y4
+	VBROADCASTSS 84(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 88(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 92(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 96(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 100(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 104(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMULPS       Y4, Y0, Y0
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VBROADCASTSS 16(BX), Y4
+	VCMPPS       $0x00, Y7, Y1, Y3
+	VANDPS       Y7, Y3, Y3
+	VADDPS       Y3, Y0, Y0
+	VCMPPS       $0x00, Y4, Y1, Y3
+	VANDNPS      Y0, Y3, Y0
+	VANDPS       Y7, Y3, Y3
+	VSUBPS       Y3, Y0, Y0
+	VCMPPS       $0x02, Y1, Y4, Y3
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VORPS        Y3, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	JMP          tailDone1
+
+partial1:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R9)(SI*4), Y15, Y1
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 64(R12), Y7
+	VBROADCASTSS 20(BX), Y6
+	VANDPS       Y7, Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 72(R12), Y4
+	VMULPS       Y4, Y2, Y2
+	VBROADCASTSS 76(R12), Y4
+	VSUBPS       Y4, Y2, Y2
+	VANDNPS      Y0, Y7, Y0
+	VORPS        Y6, Y0, Y0
+	VBROADCASTSS 68(R12), Y4
+	VCMPPS       $0x01, Y0, Y4, Y3
+	VANDPS       Y6, Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y3, Y6, Y6
+	VADDPS       Y6, Y0, Y3
+	VSUBPS       Y6, Y0, Y0
+	VDIVPS       Y3, Y0, Y0
+	VMULPS       Y0, Y0, Y6
+	VBROADCASTSS 80(R12), Y4
+	VBROADCASTSS 84(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 88(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 92(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 96(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 100(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 104(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMULPS       Y4, Y0, Y0
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VBROADCASTSS 16(BX), Y4
+	VCMPPS       $0x00, Y7, Y1, Y3
+	VANDPS       Y7, Y3, Y3
+	VADDPS       Y3, Y0, Y0
+	VCMPPS       $0x00, Y4, Y1, Y3
+	VANDNPS      Y0, Y3, Y0
+	VANDPS       Y7, Y3, Y3
+	VSUBPS       Y3, Y0, Y0
+	VCMPPS       $0x02, Y1, Y4, Y3
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VORPS        Y3, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored2
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored2:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored3
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored3:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored4
+	VMOVSS X0, (CX)(SI*4)
+
+stored4:
+tailDone1:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row3
+	JMP  done2
+
+otherwise1:
+row6:
+	VBROADCASTSS (R9), Y1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip7
+
+vector8:
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 64(R12), Y7
+	VBROADCASTSS 20(BX), Y6
+	VANDPS       Y7, Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 72(R12), Y4
+	VMULPS       Y4, Y2, Y2
+	VBROADCASTSS 76(R12), Y4
+	VSUBPS       Y4, Y2, Y2
+	VANDNPS      Y0, Y7, Y0
+	VORPS        Y6, Y0, Y0
+	VBROADCASTSS 68(R12), Y4
+	VCMPPS       $0x01, Y0, Y4, Y3
+	VANDPS       Y6, Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y3, Y6, Y6
+	VADDPS       Y6, Y0, Y3
+	VSUBPS       Y6, Y0, Y0
+	VDIVPS       Y3, Y0, Y0
+	VMULPS       Y0, Y0, Y6
+	VBROADCASTSS 80(R12), Y4
+	VBROADCASTSS 84(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 88(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 92(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 96(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 100(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 104(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMULPS       Y4, Y0, Y0
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VBROADCASTSS 16(BX), Y4
+	VCMPPS       $0x00, Y7, Y1, Y3
+	VANDPS       Y7, Y3, Y3
+	VADDPS       Y3, Y0, Y0
+	VCMPPS       $0x00, Y4, Y1, Y3
+	VANDNPS      Y0, Y3, Y0
+	VANDPS       Y7, Y3, Y3
+	VSUBPS       Y3, Y0, Y0
+	VCMPPS       $0x02, Y1, Y4, Y3
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VORPS        Y3, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	SUBQ         $+1, R8
+	JG           vector8
+
+skip7:
+	MOVQ         168(DI), AX
+	CMPQ         AX, $+8
+	JL           partial5
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 64(R12), Y7
+	VBROADCASTSS 20(BX), Y6
+	VANDPS       Y7, Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 72(R12), Y4
+	VMULPS       Y4, Y2, Y2
+	VBROADCASTSS 76(R12), Y4
+	VSUBPS       Y4, Y2, Y2
+	VANDNPS      Y0, Y7, Y0
+	VORPS        Y6, Y0, Y0
+	VBROADCASTSS 68(R12), Y4
+	VCMPPS       $0x01, Y0, Y4, Y3
+	VANDPS       Y6, Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y3, Y6, Y6
+	VADDPS       Y6, Y0, Y3
+	VSUBPS       Y6, Y0, Y0
+	VDIVPS       Y3, Y0, Y0
+	VMULPS       Y0, Y0, Y6
+	VBROADCASTSS 80(R12), Y4
+	VBROADCASTSS 84(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 88(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 92(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 96(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 100(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 104(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMULPS       Y4, Y0, Y0
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VBROADCASTSS 16(BX), Y4
+	VCMPPS       $0x00, Y7, Y1, Y3
+	VANDPS       Y7, Y3, Y3
+	VADDPS       Y3, Y0, Y0
+	VCMPPS       $0x00, Y4, Y1, Y3
+	VANDNPS      Y0, Y3, Y0
+	VANDPS       Y7, Y3, Y3
+	VSUBPS       Y3, Y0, Y0
+	VCMPPS       $0x02, Y1, Y4, Y3
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VORPS        Y3, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	JMP          tailDone5
+
+partial5:
+	VMOVUPS      104(SP), Y15
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 64(R12), Y7
+	VBROADCASTSS 20(BX), Y6
+	VANDPS       Y7, Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 72(R12), Y4
+	VMULPS       Y4, Y2, Y2
+	VBROADCASTSS 76(R12), Y4
+	VSUBPS       Y4, Y2, Y2
+	VANDNPS      Y0, Y7, Y0
+	VORPS        Y6, Y0, Y0
+	VBROADCASTSS 68(R12), Y4
+	VCMPPS       $0x01, Y0, Y4, Y3
+	VANDPS       Y6, Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y3, Y6, Y6
+	VADDPS       Y6, Y0, Y3
+	VSUBPS       Y6, Y0, Y0
+	VDIVPS       Y3, Y0, Y0
+	VMULPS       Y0, Y0, Y6
+	VBROADCASTSS 80(R12), Y4
+	VBROADCASTSS 84(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 88(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 92(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 96(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 100(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 104(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMULPS       Y4, Y0, Y0
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VBROADCASTSS 16(BX), Y4
+	VCMPPS       $0x00, Y7, Y1, Y3
+	VANDPS       Y7, Y3, Y3
+	VADDPS       Y3, Y0, Y0
+	VCMPPS       $0x00, Y4, Y1, Y3
+	VANDNPS      Y0, Y3, Y0
+	VANDPS       Y7, Y3, Y3
+	VSUBPS       Y3, Y0, Y0
+	VCMPPS       $0x02, Y1, Y4, Y3
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VORPS        Y3, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored6
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored6:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored7
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored7:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored8
+	VMOVSS X0, (CX)(SI*4)
+
+stored8:
+tailDone5:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row6
+
+done2:
+	VZEROUPPER
+	RET
+
+// func mapSoftplusAVX2(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·mapSoftplusAVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+
+row3:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip4
+
+vector5:
+	VMOVUPS      (R9)(SI*4), Y1
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 16(BX), Y4
+	VMAXPS       Y0, Y4, Y3
+	VSUBPS       Y0, Y4, Y2
+	VMAXPS       Y0, Y2, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VBROADCASTSS 20(BX), Y4
+	VADDPS       Y4, Y0, Y2
+	VADDPS       Y4, Y2, Y2
+	VDIVPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y6
+	VBROADCASTSS 80(R12), Y4
+	VBROADCASTSS 84(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 88(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 92(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 96(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 100(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 104(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y3, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	SUBQ         $+1, R8
+	JG           vector5
+
+skip4:
+	MOVQ         168(DI), AX
+	CMPQ         AX, $+8
+	JL           partial1
+	VMOVUPS      (R9)(SI*4), Y1
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 16(BX), Y4
+	VMAXPS       Y0, Y4, Y3
+	VSUBPS       Y0, Y4, Y2
+	VMAXPS       Y0, Y2, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VBROADCASTSS 20(BX), Y4
+	VADDPS       Y4, Y0, Y2
+	VADDPS       Y4, Y2, Y2
+	VDIVPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y6
+	VBROADCASTSS 80(R12), Y4
+	VBROADCASTSS 84(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 88(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 92(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 96(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 100(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 104(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y3, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	JMP          tailDone1
+
+partial1:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R9)(SI*4), Y15, Y1
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 16(BX), Y4
+	VMAXPS       Y0, Y4, Y3
+	VSUBPS       Y0, Y4, Y2
+	VMAXPS       Y0, Y2, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VBROADCASTSS 20(BX), Y4
+	VADDPS       Y4, Y0, Y2
+	VADDPS       Y4, Y2, Y2
+	VDIVPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y6
+	VBROADCASTSS 80(R12), Y4
+	VBROADCASTSS 84(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 88(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 92(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 96(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 100(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 104(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y3, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored2
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored2:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored3
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored3:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored4
+	VMOVSS X0, (CX)(SI*4)
+
+stored4:
+tailDone1:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row3
+	JMP  done2
+
+otherwise1:
+row6:
+	VBROADCASTSS (R9), Y1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip7
+
+vector8:
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 16(BX), Y4
+	VMAXPS       Y0, Y4, Y3
+	VSUBPS       Y0, Y4, Y2
+	VMAXPS       Y0, Y2, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VBROADCASTSS 20(BX), Y4
+	VADDPS       Y4, Y0, Y2
+	VADDPS       Y4, Y2, Y2
+	VDIVPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y6
+	VBROADCASTSS 80(R12), Y4
+	VBROADCASTSS 84(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 88(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 92(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 96(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 100(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 104(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y3, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	SUBQ         $+1, R8
+	JG           vector8
+
+skip7:
+	MOVQ         168(DI), AX
+	CMPQ         AX, $+8
+	JL           partial5
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 16(BX), Y4
+	VMAXPS       Y0, Y4, Y3
+	VSUBPS       Y0, Y4, Y2
+	VMAXPS       Y0, Y2, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VBROADCASTSS 20(BX), Y4
+	VADDPS       Y4, Y0, Y2
+	VADDPS       Y4, Y2, Y2
+	VDIVPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y6
+	VBROADCASTSS 80(R12), Y4
+	VBROADCASTSS 84(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 88(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 92(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 96(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 100(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 104(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y3, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	JMP          tailDone5
+
+partial5:
+	VMOVUPS      104(SP), Y15
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 16(BX), Y4
+	VMAXPS       Y0, Y4, Y3
+	VSUBPS       Y0, Y4, Y2
+	VMAXPS       Y0, Y2, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VBROADCASTSS 20(BX), Y4
+	VADDPS       Y4, Y0, Y2
+	VADDPS       Y4, Y2, Y2
+	VDIVPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y6
+	VBROADCASTSS 80(R12), Y4
+	VBROADCASTSS 84(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 88(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 92(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 96(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 100(R12), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 104(R12), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y3, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored6
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored6:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored7
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored7:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored8
+	VMOVSS X0, (CX)(SI*4)
+
+stored8:
+tailDone5:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row6
+
+done2:
+	VZEROUPPER
+	RET
+
 // func mapAddAVX2(args *byte)
 // Requires: AVX, AVX2
 TEXT ·mapAddAVX2(SB), $136-8
@@ -2690,6 +3522,7 @@ TEXT ·mapAddAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -2966,6 +3799,7 @@ TEXT ·mapSubAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -3242,6 +4076,7 @@ TEXT ·mapMulAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -3518,6 +4353,7 @@ TEXT ·mapDivAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -3794,6 +4630,7 @@ TEXT ·mapMaxAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -4094,6 +4931,7 @@ TEXT ·mapMinAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -4394,6 +5232,7 @@ TEXT ·mapPReLUAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -4706,6 +5545,7 @@ TEXT ·mapMulAddAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -5331,6 +6171,7 @@ TEXT ·mapRoundAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -5464,6 +6305,7 @@ TEXT ·mapFloorAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -5597,6 +6439,7 @@ TEXT ·mapCeilAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -5730,6 +6573,7 @@ TEXT ·mapEqualAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -6030,6 +6874,7 @@ TEXT ·mapLessAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -6330,6 +7175,7 @@ TEXT ·mapLessOrEqualAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -6630,6 +7476,7 @@ TEXT ·mapWhereAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -7303,6 +8150,7 @@ TEXT ·mapQuantizeAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -8072,6 +8920,7 @@ TEXT ·mapDequantizeAVX2(SB), $136-8
 	VPCMPGTD     counting<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, 104(SP)
 	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
 	MOVQ         (DI), CX
 	MOVQ         152(DI), DX
 	MOVQ         32(DI), R9
@@ -8665,6 +9514,3215 @@ done2:
 	VZEROUPPER
 	RET
 
+// func mapRowSumAVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·mapRowSumAVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	VXORPS       Y12, Y12, Y12
+	MOVQ         168(DI), AX
+	CMPQ         AX, $+8
+	JL           partial1
+	VMOVUPS      (R12), Y12
+	JMP          tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R12), Y15, Y12
+
+tailDone1:
+	VBROADCASTSS 16(BX), Y4
+	VCMPPS       $0x00, Y4, Y12, Y12
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+
+row3:
+	MOVQ    $+0, SI
+	MOVQ    160(DI), R8
+	VXORPS  Y8, Y8, Y8
+	CMPQ    R8, $+4
+	JL      skip4
+	VMOVAPS Y8, Y9
+	VMOVAPS Y8, Y10
+	VMOVAPS Y8, Y11
+	CMPQ    R8, $+4
+	JL      skip5
+
+group6:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVUPS 32(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVUPS 64(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVUPS 96(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group6
+
+skip5:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip4:
+	CMPQ R8, $+1
+	JL   skip7
+
+group8:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group8
+
+skip7:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R9)(SI*4), Y15, Y1
+	VMOVAPS    Y1, Y0
+
+tailDone2:
+	VXORPS    Y9, Y9, Y9
+	VANDPS    Y12, Y9, Y9
+	VANDNPS   Y0, Y12, Y10
+	VORPS     Y10, Y9, Y9
+	VADDPS    Y9, Y8, Y8
+	VMOVAPS   Y8, Y9
+	VPERMPD   $0x4e, Y9, Y9
+	VADDPS    Y9, Y8, Y8
+	VMOVAPS   Y8, Y9
+	VPERMILPS $0x4e, Y9, Y9
+	VADDPS    Y9, Y8, Y8
+	VMOVAPS   Y8, Y9
+	VPERMILPS $0xb1, Y9, Y9
+	VADDPS    Y9, Y8, Y8
+	VMOVSS    X8, (CX)
+	MOVQ      24(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      56(DI), AX
+	LEAQ      (R9)(AX*4), R9
+	SUBQ      $+1, DX
+	JG        row3
+	JMP       done2
+
+otherwise1:
+row9:
+	VBROADCASTSS (R9), Y1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip10
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip11
+
+group12:
+	VMOVAPS Y1, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVAPS Y1, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVAPS Y1, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVAPS Y1, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group12
+
+skip11:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip10:
+	CMPQ R8, $+1
+	JL   skip13
+
+group14:
+	VMOVAPS Y1, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group14
+
+skip13:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial3
+	VMOVAPS Y1, Y0
+	JMP     tailDone3
+
+partial3:
+	VMOVUPS 104(SP), Y15
+	VMOVAPS Y1, Y0
+
+tailDone3:
+	VXORPS    Y9, Y9, Y9
+	VANDPS    Y12, Y9, Y9
+	VANDNPS   Y0, Y12, Y10
+	VORPS     Y10, Y9, Y9
+	VADDPS    Y9, Y8, Y8
+	VMOVAPS   Y8, Y9
+	VPERMPD   $0x4e, Y9, Y9
+	VADDPS    Y9, Y8, Y8
+	VMOVAPS   Y8, Y9
+	VPERMILPS $0x4e, Y9, Y9
+	VADDPS    Y9, Y8, Y8
+	VMOVAPS   Y8, Y9
+	VPERMILPS $0xb1, Y9, Y9
+	VADDPS    Y9, Y8, Y8
+	VMOVSS    X8, (CX)
+	MOVQ      24(DI), AX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      56(DI), AX
+	LEAQ      (R9)(AX*4), R9
+	SUBQ      $+1, DX
+	JG        row9
+
+done2:
+	VZEROUPPER
+	RET
+
+// func mapRowMaxAVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·mapRowMaxAVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	VXORPS       Y12, Y12, Y12
+	MOVQ         168(DI), AX
+	CMPQ         AX, $+8
+	JL           partial1
+	VMOVUPS      (R12), Y12
+	JMP          tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R12), Y15, Y12
+
+tailDone1:
+	VBROADCASTSS 16(BX), Y4
+	VCMPPS       $0x00, Y4, Y12, Y12
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+
+row3:
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VBROADCASTSS (R9), Y8
+	CMPQ         R8, $+4
+	JL           skip4
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip5
+
+group6:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y8, Y4
+	VMAXPS  Y8, Y0, Y8
+	VORPS   Y4, Y8, Y8
+	VMOVUPS 32(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y9, Y4
+	VMAXPS  Y9, Y0, Y9
+	VORPS   Y4, Y9, Y9
+	VMOVUPS 64(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y10, Y4
+	VMAXPS  Y10, Y0, Y10
+	VORPS   Y4, Y10, Y10
+	VMOVUPS 96(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y11, Y4
+	VMAXPS  Y11, Y0, Y11
+	VORPS   Y4, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group6
+
+skip5:
+	VMAXPS Y11, Y10, Y4
+	VMAXPS Y10, Y11, Y10
+	VORPS  Y4, Y10, Y10
+	VMAXPS Y9, Y8, Y4
+	VMAXPS Y8, Y9, Y8
+	VORPS  Y4, Y8, Y8
+	VMAXPS Y10, Y8, Y4
+	VMAXPS Y8, Y10, Y8
+	VORPS  Y4, Y8, Y8
+
+skip4:
+	CMPQ R8, $+1
+	JL   skip7
+
+group8:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y8, Y4
+	VMAXPS  Y8, Y0, Y8
+	VORPS   Y4, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group8
+
+skip7:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R9)(SI*4), Y15, Y1
+	VMOVAPS    Y1, Y0
+
+tailDone2:
+	VBROADCASTSS (R9), Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VMAXPS       Y9, Y8, Y4
+	VMAXPS       Y8, Y9, Y8
+	VORPS        Y4, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VMAXPS       Y9, Y8, Y4
+	VMAXPS       Y8, Y9, Y8
+	VORPS        Y4, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VMAXPS       Y9, Y8, Y4
+	VMAXPS       Y8, Y9, Y8
+	VORPS        Y4, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VMAXPS       Y9, Y8, Y4
+	VMAXPS       Y8, Y9, Y8
+	VORPS        Y4, Y8, Y8
+	VMOVSS       X8, (CX)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	SUBQ         $+1, DX
+	JG           row3
+	JMP          done2
+
+otherwise1:
+row9:
+	VBROADCASTSS (R9), Y1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VBROADCASTSS (R9), Y8
+	CMPQ         R8, $+4
+	JL           skip10
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip11
+
+group12:
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y8, Y4
+	VMAXPS  Y8, Y0, Y8
+	VORPS   Y4, Y8, Y8
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y9, Y4
+	VMAXPS  Y9, Y0, Y9
+	VORPS   Y4, Y9, Y9
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y10, Y4
+	VMAXPS  Y10, Y0, Y10
+	VORPS   Y4, Y10, Y10
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y11, Y4
+	VMAXPS  Y11, Y0, Y11
+	VORPS   Y4, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group12
+
+skip11:
+	VMAXPS Y11, Y10, Y4
+	VMAXPS Y10, Y11, Y10
+	VORPS  Y4, Y10, Y10
+	VMAXPS Y9, Y8, Y4
+	VMAXPS Y8, Y9, Y8
+	VORPS  Y4, Y8, Y8
+	VMAXPS Y10, Y8, Y4
+	VMAXPS Y8, Y10, Y8
+	VORPS  Y4, Y8, Y8
+
+skip10:
+	CMPQ R8, $+1
+	JL   skip13
+
+group14:
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y8, Y4
+	VMAXPS  Y8, Y0, Y8
+	VORPS   Y4, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group14
+
+skip13:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial3
+	VMOVAPS Y1, Y0
+	JMP     tailDone3
+
+partial3:
+	VMOVUPS 104(SP), Y15
+	VMOVAPS Y1, Y0
+
+tailDone3:
+	VBROADCASTSS (R9), Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VMAXPS       Y9, Y8, Y4
+	VMAXPS       Y8, Y9, Y8
+	VORPS        Y4, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VMAXPS       Y9, Y8, Y4
+	VMAXPS       Y8, Y9, Y8
+	VORPS        Y4, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VMAXPS       Y9, Y8, Y4
+	VMAXPS       Y8, Y9, Y8
+	VORPS        Y4, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VMAXPS       Y9, Y8, Y4
+	VMAXPS       Y8, Y9, Y8
+	VORPS        Y4, Y8, Y8
+	VMOVSS       X8, (CX)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	SUBQ         $+1, DX
+	JG           row9
+
+done2:
+	VZEROUPPER
+	RET
+
+// func mapSoftmaxAVX2(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·mapSoftmaxAVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	VXORPS       Y12, Y12, Y12
+	MOVQ         168(DI), AX
+	CMPQ         AX, $+8
+	JL           partial1
+	VMOVUPS      (R12), Y12
+	JMP          tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R12), Y15, Y12
+
+tailDone1:
+	VBROADCASTSS 16(BX), Y4
+	VCMPPS       $0x00, Y4, Y12, Y12
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+
+row3:
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VBROADCASTSS (R9), Y8
+	CMPQ         R8, $+4
+	JL           skip4
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip5
+
+group6:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y8, Y8
+	VMOVUPS 32(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y9, Y9
+	VMOVUPS 64(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y10, Y10
+	VMOVUPS 96(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group6
+
+skip5:
+	VMAXPS Y11, Y10, Y10
+	VMAXPS Y9, Y8, Y8
+	VMAXPS Y10, Y8, Y8
+
+skip4:
+	CMPQ R8, $+1
+	JL   skip7
+
+group8:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group8
+
+skip7:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R9)(SI*4), Y15, Y1
+	VMOVAPS    Y1, Y0
+
+tailDone2:
+	VBROADCASTSS (R9), Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VMAXPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VMAXPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VMAXPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VMAXPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip9
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip10
+
+group11:
+	VMOVUPS      (R9)(SI*4), Y1
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y0, Y13, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	VADDPS       Y0, Y8, Y8
+	VMOVUPS      32(R9)(SI*4), Y1
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y0, Y13, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VMOVUPS      Y0, 32(CX)(SI*4)
+	VADDPS       Y0, Y9, Y9
+	VMOVUPS      64(R9)(SI*4), Y1
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y0, Y13, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VMOVUPS      Y0, 64(CX)(SI*4)
+	VADDPS       Y0, Y10, Y10
+	VMOVUPS      96(R9)(SI*4), Y1
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y0, Y13, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VMOVUPS      Y0, 96(CX)(SI*4)
+	VADDPS       Y0, Y11, Y11
+	ADDQ         $+32, SI
+	ADDQ         $-4, R8
+	CMPQ         R8, $+3
+	JG           group11
+
+skip10:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip9:
+	CMPQ R8, $+1
+	JL   skip12
+
+group13:
+	VMOVUPS      (R9)(SI*4), Y1
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y0, Y13, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	VADDPS       Y0, Y8, Y8
+	ADDQ         $+8, SI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+0
+	JG           group13
+
+skip12:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial3
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	JMP     tailDone3
+
+partial3:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R9)(SI*4), Y15, Y1
+	VMOVAPS    Y1, Y0
+
+tailDone3:
+	VSUBPS       Y0, Y13, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 20(BX), Y4
+	VDIVPS       Y8, Y4, Y14
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip14
+
+vector15:
+	VMOVUPS (CX)(SI*4), Y8
+	VMULPS  Y14, Y8, Y8
+	VMOVUPS Y8, (CX)(SI*4)
+	ADDQ    $+8, SI
+	SUBQ    $+1, R8
+	JG      vector15
+
+skip14:
+	VMULPS  Y14, Y0, Y0
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial4
+	VMOVUPS Y0, (CX)(SI*4)
+	JMP     tailDone4
+
+partial4:
+	VMOVUPS      104(SP), Y15
+	TESTB        $0x04, 168(DI)
+	JEQ          stored5
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored5:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored6
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored6:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored7
+	VMOVSS X0, (CX)(SI*4)
+
+stored7:
+tailDone4:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row3
+	JMP  done2
+
+otherwise1:
+row16:
+	VBROADCASTSS (R9), Y1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VBROADCASTSS (R9), Y8
+	CMPQ         R8, $+4
+	JL           skip17
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip18
+
+group19:
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y8, Y8
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y9, Y9
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y10, Y10
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group19
+
+skip18:
+	VMAXPS Y11, Y10, Y10
+	VMAXPS Y9, Y8, Y8
+	VMAXPS Y10, Y8, Y8
+
+skip17:
+	CMPQ R8, $+1
+	JL   skip20
+
+group21:
+	VMOVAPS Y1, Y0
+	VMAXPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group21
+
+skip20:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial8
+	VMOVAPS Y1, Y0
+	JMP     tailDone8
+
+partial8:
+	VMOVUPS 104(SP), Y15
+	VMOVAPS Y1, Y0
+
+tailDone8:
+	VBROADCASTSS (R9), Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VMAXPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VMAXPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VMAXPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VMAXPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip22
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip23
+
+group24:
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y0, Y13, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	VADDPS       Y0, Y8, Y8
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y0, Y13, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VMOVUPS      Y0, 32(CX)(SI*4)
+	VADDPS       Y0, Y9, Y9
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y0, Y13, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VMOVUPS      Y0, 64(CX)(SI*4)
+	VADDPS       Y0, Y10, Y10
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y0, Y13, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VMOVUPS      Y0, 96(CX)(SI*4)
+	VADDPS       Y0, Y11, Y11
+	ADDQ         $+32, SI
+	ADDQ         $-4, R8
+	CMPQ         R8, $+3
+	JG           group24
+
+skip23:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip22:
+	CMPQ R8, $+1
+	JL   skip25
+
+group26:
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y0, Y13, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	VADDPS       Y0, Y8, Y8
+	ADDQ         $+8, SI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+0
+	JG           group26
+
+skip25:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial9
+	VMOVAPS Y1, Y0
+	JMP     tailDone9
+
+partial9:
+	VMOVUPS 104(SP), Y15
+	VMOVAPS Y1, Y0
+
+tailDone9:
+	VSUBPS       Y0, Y13, Y0
+	VBROADCASTSS 36(BX), Y4
+	VMAXPS       Y0, Y4, Y6
+	VBROADCASTSS 40(BX), Y4
+	VMINPS       Y6, Y4, Y6
+	VBROADCASTSS 44(BX), Y5
+	VMOVAPS      Y5, Y7
+	VBROADCASTSS 48(BX), Y4
+	VFMADD231PS  Y4, Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS 52(BX), Y4
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS 72(BX), Y4
+	VBROADCASTSS 68(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 64(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 60(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS 56(BX), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS 20(BX), Y5
+	VFMADD231PS  Y6, Y4, Y5
+	VMULPS       Y7, Y5, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 20(BX), Y4
+	VDIVPS       Y8, Y4, Y14
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip27
+
+vector28:
+	VMOVUPS (CX)(SI*4), Y8
+	VMULPS  Y14, Y8, Y8
+	VMOVUPS Y8, (CX)(SI*4)
+	ADDQ    $+8, SI
+	SUBQ    $+1, R8
+	JG      vector28
+
+skip27:
+	VMULPS  Y14, Y0, Y0
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial10
+	VMOVUPS Y0, (CX)(SI*4)
+	JMP     tailDone10
+
+partial10:
+	VMOVUPS      104(SP), Y15
+	TESTB        $0x04, 168(DI)
+	JEQ          stored11
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored11:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored12
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored12:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored13
+	VMOVSS X0, (CX)(SI*4)
+
+stored13:
+tailDone10:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row16
+
+done2:
+	VZEROUPPER
+	RET
+
+// func mapNormalizeAVX2(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·mapNormalizeAVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         112(DI), R11
+	VXORPS       Y12, Y12, Y12
+	MOVQ         168(DI), AX
+	CMPQ         AX, $+8
+	JL           partial1
+	VMOVUPS      (R12), Y12
+	JMP          tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R12), Y15, Y12
+
+tailDone1:
+	VBROADCASTSS 16(BX), Y4
+	VCMPPS       $0x00, Y4, Y12, Y12
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+	MOVQ         104(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise3
+	MOVQ         144(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise5
+
+row7:
+	VBROADCASTSS (R9), Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip8
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip9
+
+group10:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVUPS 32(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVUPS 64(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVUPS 96(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group10
+
+skip9:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip8:
+	CMPQ R8, $+1
+	JL   skip11
+
+group12:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group12
+
+skip11:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R9)(SI*4), Y15, Y1
+	VMOVAPS    Y1, Y0
+
+tailDone2:
+	VSUBPS       Y13, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip13
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip14
+
+group15:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVUPS 32(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVUPS 64(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVUPS 96(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group15
+
+skip14:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip13:
+	CMPQ R8, $+1
+	JL   skip16
+
+group17:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group17
+
+skip16:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial3
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	JMP     tailDone3
+
+partial3:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R9)(SI*4), Y15, Y1
+	VMOVAPS    Y1, Y0
+
+tailDone3:
+	VSUBPS       Y13, Y0, Y0
+	VMULPS       Y0, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 8(BX), Y5
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y5
+	VSQRTPS      Y5, Y5
+	VBROADCASTSS 20(BX), Y4
+	VDIVPS       Y5, Y4, Y14
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip18
+
+vector19:
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector19
+
+skip18:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial4
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone4
+
+partial4:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R9)(SI*4), Y15, Y1
+	VMASKMOVPS   (R10)(SI*4), Y15, Y2
+	VMASKMOVPS   (R11)(SI*4), Y15, Y3
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y13, Y0, Y8
+	VMULPS       Y14, Y8, Y8
+	VMOVAPS      Y3, Y0
+	VFMADD231PS  Y2, Y8, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored5
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored5:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored6
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored6:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored7
+	VMOVSS X0, (CX)(SI*4)
+
+stored7:
+tailDone4:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row7
+	JMP  done6
+
+otherwise5:
+row20:
+	VBROADCASTSS (R11), Y3
+	VBROADCASTSS (R9), Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip21
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip22
+
+group23:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVUPS 32(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVUPS 64(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVUPS 96(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group23
+
+skip22:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip21:
+	CMPQ R8, $+1
+	JL   skip24
+
+group25:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group25
+
+skip24:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial8
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	JMP     tailDone8
+
+partial8:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R9)(SI*4), Y15, Y1
+	VMOVAPS    Y1, Y0
+
+tailDone8:
+	VSUBPS       Y13, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip26
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip27
+
+group28:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVUPS 32(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVUPS 64(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVUPS 96(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group28
+
+skip27:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip26:
+	CMPQ R8, $+1
+	JL   skip29
+
+group30:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group30
+
+skip29:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial9
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	JMP     tailDone9
+
+partial9:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R9)(SI*4), Y15, Y1
+	VMOVAPS    Y1, Y0
+
+tailDone9:
+	VSUBPS       Y13, Y0, Y0
+	VMULPS       Y0, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 8(BX), Y5
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y5
+	VSQRTPS      Y5, Y5
+	VBROADCASTSS 20(BX), Y4
+	VDIVPS       Y5, Y4, Y14
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip31
+
+vector32:
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector32
+
+skip31:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial10
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone10
+
+partial10:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R9)(SI*4), Y15, Y1
+	VMASKMOVPS   (R10)(SI*4), Y15, Y2
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y13, Y0, Y8
+	VMULPS       Y14, Y8, Y8
+	VMOVAPS      Y3, Y0
+	VFMADD231PS  Y2, Y8, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored11
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored11:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored12
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored12:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored13
+	VMOVSS X0, (CX)(SI*4)
+
+stored13:
+tailDone10:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row20
+
+done6:
+	JMP done4
+
+otherwise3:
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise33
+
+row35:
+	VBROADCASTSS (R10), Y2
+	VBROADCASTSS (R9), Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip36
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip37
+
+group38:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVUPS 32(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVUPS 64(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVUPS 96(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group38
+
+skip37:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip36:
+	CMPQ R8, $+1
+	JL   skip39
+
+group40:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group40
+
+skip39:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial14
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	JMP     tailDone14
+
+partial14:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R9)(SI*4), Y15, Y1
+	VMOVAPS    Y1, Y0
+
+tailDone14:
+	VSUBPS       Y13, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip41
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip42
+
+group43:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVUPS 32(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVUPS 64(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVUPS 96(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group43
+
+skip42:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip41:
+	CMPQ R8, $+1
+	JL   skip44
+
+group45:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group45
+
+skip44:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial15
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	JMP     tailDone15
+
+partial15:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R9)(SI*4), Y15, Y1
+	VMOVAPS    Y1, Y0
+
+tailDone15:
+	VSUBPS       Y13, Y0, Y0
+	VMULPS       Y0, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 8(BX), Y5
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y5
+	VSQRTPS      Y5, Y5
+	VBROADCASTSS 20(BX), Y4
+	VDIVPS       Y5, Y4, Y14
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip46
+
+vector47:
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector47
+
+skip46:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial16
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone16
+
+partial16:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R9)(SI*4), Y15, Y1
+	VMASKMOVPS   (R11)(SI*4), Y15, Y3
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y13, Y0, Y8
+	VMULPS       Y14, Y8, Y8
+	VMOVAPS      Y3, Y0
+	VFMADD231PS  Y2, Y8, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored17
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored17:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored18
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored18:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored19
+	VMOVSS X0, (CX)(SI*4)
+
+stored19:
+tailDone16:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row35
+	JMP  done34
+
+otherwise33:
+row48:
+	VBROADCASTSS (R10), Y2
+	VBROADCASTSS (R11), Y3
+	VBROADCASTSS (R9), Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip49
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip50
+
+group51:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVUPS 32(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVUPS 64(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVUPS 96(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group51
+
+skip50:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip49:
+	CMPQ R8, $+1
+	JL   skip52
+
+group53:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group53
+
+skip52:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial20
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	JMP     tailDone20
+
+partial20:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R9)(SI*4), Y15, Y1
+	VMOVAPS    Y1, Y0
+
+tailDone20:
+	VSUBPS       Y13, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip54
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip55
+
+group56:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVUPS 32(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVUPS 64(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVUPS 96(R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group56
+
+skip55:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip54:
+	CMPQ R8, $+1
+	JL   skip57
+
+group58:
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group58
+
+skip57:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial21
+	VMOVUPS (R9)(SI*4), Y1
+	VMOVAPS Y1, Y0
+	JMP     tailDone21
+
+partial21:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R9)(SI*4), Y15, Y1
+	VMOVAPS    Y1, Y0
+
+tailDone21:
+	VSUBPS       Y13, Y0, Y0
+	VMULPS       Y0, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 8(BX), Y5
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y5
+	VSQRTPS      Y5, Y5
+	VBROADCASTSS 20(BX), Y4
+	VDIVPS       Y5, Y4, Y14
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip59
+
+vector60:
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector60
+
+skip59:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial22
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone22
+
+partial22:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R9)(SI*4), Y15, Y1
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y13, Y0, Y8
+	VMULPS       Y14, Y8, Y8
+	VMOVAPS      Y3, Y0
+	VFMADD231PS  Y2, Y8, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored23
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored23:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored24
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored24:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored25
+	VMOVSS X0, (CX)(SI*4)
+
+stored25:
+tailDone22:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row48
+
+done34:
+done4:
+	JMP done2
+
+otherwise1:
+	MOVQ 104(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise61
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise63
+
+row65:
+	VBROADCASTSS (R9), Y1
+	VBROADCASTSS (R9), Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip66
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip67
+
+group68:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group68
+
+skip67:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip66:
+	CMPQ R8, $+1
+	JL   skip69
+
+group70:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group70
+
+skip69:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial26
+	VMOVAPS Y1, Y0
+	JMP     tailDone26
+
+partial26:
+	VMOVUPS 104(SP), Y15
+	VMOVAPS Y1, Y0
+
+tailDone26:
+	VSUBPS       Y13, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip71
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip72
+
+group73:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group73
+
+skip72:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip71:
+	CMPQ R8, $+1
+	JL   skip74
+
+group75:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group75
+
+skip74:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial27
+	VMOVAPS Y1, Y0
+	JMP     tailDone27
+
+partial27:
+	VMOVUPS 104(SP), Y15
+	VMOVAPS Y1, Y0
+
+tailDone27:
+	VSUBPS       Y13, Y0, Y0
+	VMULPS       Y0, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 8(BX), Y5
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y5
+	VSQRTPS      Y5, Y5
+	VBROADCASTSS 20(BX), Y4
+	VDIVPS       Y5, Y4, Y14
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip76
+
+vector77:
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector77
+
+skip76:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial28
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone28
+
+partial28:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R10)(SI*4), Y15, Y2
+	VMASKMOVPS   (R11)(SI*4), Y15, Y3
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y13, Y0, Y8
+	VMULPS       Y14, Y8, Y8
+	VMOVAPS      Y3, Y0
+	VFMADD231PS  Y2, Y8, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored29
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored29:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored30
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored30:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored31
+	VMOVSS X0, (CX)(SI*4)
+
+stored31:
+tailDone28:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row65
+	JMP  done64
+
+otherwise63:
+row78:
+	VBROADCASTSS (R9), Y1
+	VBROADCASTSS (R11), Y3
+	VBROADCASTSS (R9), Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip79
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip80
+
+group81:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group81
+
+skip80:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip79:
+	CMPQ R8, $+1
+	JL   skip82
+
+group83:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group83
+
+skip82:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial32
+	VMOVAPS Y1, Y0
+	JMP     tailDone32
+
+partial32:
+	VMOVUPS 104(SP), Y15
+	VMOVAPS Y1, Y0
+
+tailDone32:
+	VSUBPS       Y13, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip84
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip85
+
+group86:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group86
+
+skip85:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip84:
+	CMPQ R8, $+1
+	JL   skip87
+
+group88:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group88
+
+skip87:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial33
+	VMOVAPS Y1, Y0
+	JMP     tailDone33
+
+partial33:
+	VMOVUPS 104(SP), Y15
+	VMOVAPS Y1, Y0
+
+tailDone33:
+	VSUBPS       Y13, Y0, Y0
+	VMULPS       Y0, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 8(BX), Y5
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y5
+	VSQRTPS      Y5, Y5
+	VBROADCASTSS 20(BX), Y4
+	VDIVPS       Y5, Y4, Y14
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip89
+
+vector90:
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector90
+
+skip89:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial34
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone34
+
+partial34:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R10)(SI*4), Y15, Y2
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y13, Y0, Y8
+	VMULPS       Y14, Y8, Y8
+	VMOVAPS      Y3, Y0
+	VFMADD231PS  Y2, Y8, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored35
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored35:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored36
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored36:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored37
+	VMOVSS X0, (CX)(SI*4)
+
+stored37:
+tailDone34:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row78
+
+done64:
+	JMP done62
+
+otherwise61:
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise91
+
+row93:
+	VBROADCASTSS (R9), Y1
+	VBROADCASTSS (R10), Y2
+	VBROADCASTSS (R9), Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip94
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip95
+
+group96:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group96
+
+skip95:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip94:
+	CMPQ R8, $+1
+	JL   skip97
+
+group98:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group98
+
+skip97:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial38
+	VMOVAPS Y1, Y0
+	JMP     tailDone38
+
+partial38:
+	VMOVUPS 104(SP), Y15
+	VMOVAPS Y1, Y0
+
+tailDone38:
+	VSUBPS       Y13, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip99
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip100
+
+group101:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group101
+
+skip100:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip99:
+	CMPQ R8, $+1
+	JL   skip102
+
+group103:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group103
+
+skip102:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial39
+	VMOVAPS Y1, Y0
+	JMP     tailDone39
+
+partial39:
+	VMOVUPS 104(SP), Y15
+	VMOVAPS Y1, Y0
+
+tailDone39:
+	VSUBPS       Y13, Y0, Y0
+	VMULPS       Y0, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 8(BX), Y5
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y5
+	VSQRTPS      Y5, Y5
+	VBROADCASTSS 20(BX), Y4
+	VDIVPS       Y5, Y4, Y14
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip104
+
+vector105:
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector105
+
+skip104:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial40
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone40
+
+partial40:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R11)(SI*4), Y15, Y3
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y13, Y0, Y8
+	VMULPS       Y14, Y8, Y8
+	VMOVAPS      Y3, Y0
+	VFMADD231PS  Y2, Y8, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored41
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored41:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored42
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored42:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored43
+	VMOVSS X0, (CX)(SI*4)
+
+stored43:
+tailDone40:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row93
+	JMP  done92
+
+otherwise91:
+row106:
+	VBROADCASTSS (R9), Y1
+	VBROADCASTSS (R10), Y2
+	VBROADCASTSS (R11), Y3
+	VBROADCASTSS (R9), Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip107
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip108
+
+group109:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group109
+
+skip108:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip107:
+	CMPQ R8, $+1
+	JL   skip110
+
+group111:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group111
+
+skip110:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial44
+	VMOVAPS Y1, Y0
+	JMP     tailDone44
+
+partial44:
+	VMOVUPS 104(SP), Y15
+	VMOVAPS Y1, Y0
+
+tailDone44:
+	VSUBPS       Y13, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y13
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R8, $+4
+	JL           skip112
+	VMOVAPS      Y8, Y9
+	VMOVAPS      Y8, Y10
+	VMOVAPS      Y8, Y11
+	CMPQ         R8, $+4
+	JL           skip113
+
+group114:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y9, Y9
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y10, Y10
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y11, Y11
+	ADDQ    $+32, SI
+	ADDQ    $-4, R8
+	CMPQ    R8, $+3
+	JG      group114
+
+skip113:
+	VADDPS Y11, Y10, Y10
+	VADDPS Y9, Y8, Y8
+	VADDPS Y10, Y8, Y8
+
+skip112:
+	CMPQ R8, $+1
+	JL   skip115
+
+group116:
+	VMOVAPS Y1, Y0
+	VSUBPS  Y13, Y0, Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y8, Y8
+	ADDQ    $+8, SI
+	ADDQ    $-1, R8
+	CMPQ    R8, $+0
+	JG      group116
+
+skip115:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+8
+	JL      partial45
+	VMOVAPS Y1, Y0
+	JMP     tailDone45
+
+partial45:
+	VMOVUPS 104(SP), Y15
+	VMOVAPS Y1, Y0
+
+tailDone45:
+	VSUBPS       Y13, Y0, Y0
+	VMULPS       Y0, Y0, Y0
+	VXORPS       Y9, Y9, Y9
+	VANDPS       Y12, Y9, Y9
+	VANDNPS      Y0, Y12, Y10
+	VORPS        Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMPD      $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0x4e, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VPERMILPS    $0xb1, Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS 8(BX), Y5
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y8, Y5
+	VSQRTPS      Y5, Y5
+	VBROADCASTSS 20(BX), Y4
+	VDIVPS       Y5, Y4, Y14
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip117
+
+vector118:
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector118
+
+skip117:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial46
+	VMOVAPS     Y1, Y0
+	VSUBPS      Y13, Y0, Y8
+	VMULPS      Y14, Y8, Y8
+	VMOVAPS     Y3, Y0
+	VFMADD231PS Y2, Y8, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone46
+
+partial46:
+	VMOVUPS      104(SP), Y15
+	VMOVAPS      Y1, Y0
+	VSUBPS       Y13, Y0, Y8
+	VMULPS       Y14, Y8, Y8
+	VMOVAPS      Y3, Y0
+	VFMADD231PS  Y2, Y8, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored47
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored47:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored48
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored48:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored49
+	VMOVSS X0, (CX)(SI*4)
+
+stored49:
+tailDone46:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row106
+
+done92:
+done62:
+done2:
+	VZEROUPPER
+	RET
+
 // func resampleSumAVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·resampleSumAVX2(SB), $136-8
@@ -9173,68 +13231,6 @@ done4:
 	MOVQ  AX, (SP)
 	CMPQ  AX, $+0
 	JG    pixel1
-	VZEROUPPER
-	RET
-
-// func reduceSumAVX2(args *byte)
-// Requires: AVX, AVX2
-TEXT ·reduceSumAVX2(SB), $136-8
-	MOVQ         args+0(FP), DI
-	VPBROADCASTD 112(DI), Y0
-	VPCMPGTD     counting<>+0(SB), Y0, Y0
-	VMOVUPS      Y0, 104(SP)
-	VMOVUPS      120(DI), Y3
-	MOVQ         (DI), CX
-	MOVQ         32(DI), DX
-	MOVQ         64(DI), BX
-	MOVQ         96(DI), SI
-	MOVQ         104(DI), R10
-	MOVQ         $+8, AX
-	IMULQ        AX, R10
-
-row1:
-	VXORPS  Y0, Y0, Y0
-	MOVQ    112(DI), AX
-	CMPQ    AX, $+8
-	JL      partial1
-	VMOVUPS (DX)(R10*4), Y0
-	JMP     tailDone1
-
-partial1:
-	VMOVUPS    104(SP), Y15
-	VMASKMOVPS (DX)(R10*4), Y15, Y0
-
-tailDone1:
-	VADDPS Y3, Y0, Y0
-	MOVQ   $+0, R8
-	MOVQ   104(DI), R9
-	CMPQ   R9, $+1
-	JL     skip2
-
-vector3:
-	VMOVUPS (DX)(R8*4), Y1
-	VADDPS  Y1, Y0, Y0
-	ADDQ    $+8, R8
-	SUBQ    $+1, R9
-	JG      vector3
-
-skip2:
-	VMOVAPS   Y0, Y1
-	VPERMPD   $0x4e, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVAPS   Y0, Y1
-	VPERMILPS $0x4e, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVAPS   Y0, Y1
-	VPERMILPS $0xb1, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVSS    X0, (CX)
-	MOVQ      24(DI), AX
-	LEAQ      (CX)(AX*4), CX
-	MOVQ      56(DI), AX
-	LEAQ      (DX)(AX*4), DX
-	SUBQ      $+1, SI
-	JG        row1
 	VZEROUPPER
 	RET
 
@@ -9799,209 +13795,134 @@ done4:
 	VZEROUPPER
 	RET
 
-// func reduceMaxAVX2(args *byte)
-// Requires: AVX, AVX2
-TEXT ·reduceMaxAVX2(SB), $136-8
-	MOVQ         args+0(FP), DI
-	VPBROADCASTD 112(DI), Y0
-	VPCMPGTD     counting<>+0(SB), Y0, Y0
-	VMOVUPS      Y0, 104(SP)
-	VMOVUPS      120(DI), Y3
-	MOVQ         (DI), CX
-	MOVQ         32(DI), DX
-	MOVQ         64(DI), BX
-	MOVQ         96(DI), SI
-	MOVQ         104(DI), R10
-	MOVQ         $+8, AX
-	IMULQ        AX, R10
+// func rowProductAVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·rowProductAVX2(SB), $0-8
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   24(DI), CX
+	MOVQ   48(DI), DX
+	MOVQ   72(DI), SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
 
-row1:
-	VXORPS  Y0, Y0, Y0
-	MOVQ    112(DI), AX
-	CMPQ    AX, $+8
-	JL      partial1
-	VMOVUPS (DX)(R10*4), Y0
-	JMP     tailDone1
-
-partial1:
-	VMOVUPS    104(SP), Y15
-	VMASKMOVPS (DX)(R10*4), Y15, Y0
-
-tailDone1:
-	VADDPS Y3, Y0, Y0
-	MOVQ   $+0, R8
-	MOVQ   104(DI), R9
-	CMPQ   R9, $+1
-	JL     skip2
-
-vector3:
-	VMOVUPS (DX)(R8*4), Y1
-	VMAXPS  Y1, Y0, Y2
-	VMAXPS  Y0, Y1, Y0
-	VORPS   Y2, Y0, Y0
-	ADDQ    $+8, R8
-	SUBQ    $+1, R9
-	JG      vector3
-
-skip2:
-	VMOVAPS   Y0, Y1
-	VPERMPD   $0x4e, Y1, Y1
-	VMAXPS    Y1, Y0, Y2
-	VMAXPS    Y0, Y1, Y0
-	VORPS     Y2, Y0, Y0
-	VMOVAPS   Y0, Y1
-	VPERMILPS $0x4e, Y1, Y1
-	VMAXPS    Y1, Y0, Y2
-	VMAXPS    Y0, Y1, Y0
-	VORPS     Y2, Y0, Y0
-	VMOVAPS   Y0, Y1
-	VPERMILPS $0xb1, Y1, Y1
-	VMAXPS    Y1, Y0, Y2
-	VMAXPS    Y0, Y1, Y0
-	VORPS     Y2, Y0, Y0
-	VMOVSS    X0, (CX)
-	MOVQ      24(DI), AX
-	LEAQ      (CX)(AX*4), CX
-	MOVQ      56(DI), AX
-	LEAQ      (DX)(AX*4), DX
-	SUBQ      $+1, SI
-	JG        row1
+term1:
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  (DX), Y8, Y0
+	VFMADD231PS  32(DX), Y8, Y1
+	VFMADD231PS  64(DX), Y8, Y2
+	VFMADD231PS  96(DX), Y8, Y3
+	VFMADD231PS  128(DX), Y8, Y4
+	VFMADD231PS  160(DX), Y8, Y5
+	VFMADD231PS  192(DX), Y8, Y6
+	VFMADD231PS  224(DX), Y8, Y7
+	ADDQ         $+4, CX
+	ADDQ         $+256, DX
+	SUBQ         $+1, SI
+	JG           term1
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y1, 32(BX)
+	VMOVUPS      Y2, 64(BX)
+	VMOVUPS      Y3, 96(BX)
+	VMOVUPS      Y4, 128(BX)
+	VMOVUPS      Y5, 160(BX)
+	VMOVUPS      Y6, 192(BX)
+	VMOVUPS      Y7, 224(BX)
 	VZEROUPPER
 	RET
 
-// func deviations1AVX2(args *byte)
-// Requires: AVX, AVX2
-TEXT ·deviations1AVX2(SB), $136-8
-	MOVQ         args+0(FP), DI
-	VPBROADCASTD 112(DI), Y0
-	VPCMPGTD     counting<>+0(SB), Y0, Y0
-	VMOVUPS      Y0, 104(SP)
-	VMOVUPS      120(DI), Y3
-	MOVQ         (DI), CX
-	MOVQ         32(DI), DX
-	MOVQ         64(DI), BX
-	MOVQ         96(DI), SI
-	MOVQ         104(DI), R10
-	MOVQ         $+8, AX
-	IMULQ        AX, R10
+// func moveAVX2(args *byte)
+// Requires: AVX
+TEXT ·moveAVX2(SB), $0-8
+	MOVQ args+0(FP), DI
+	MOVQ (DI), BX
+	MOVQ 40(DI), CX
+	MOVQ 32(DI), R10
+	MOVQ 72(DI), R11
+	MOVQ 80(DI), DX
 
 row1:
-	VXORPS  Y0, Y0, Y0
-	MOVQ    112(DI), AX
-	CMPQ    AX, $+8
-	JL      partial1
-	VMOVUPS (DX)(R10*4), Y0
-	JMP     tailDone1
+	LEAQ (BX), R8
+	LEAQ (CX), R9
+	MOVQ 88(DI), SI
+	CMPQ R10, $+1
+	JG   otherwise2
+	CMPQ SI, $+4
+	JL   skip4
 
-partial1:
-	VMOVUPS    104(SP), Y15
-	VMASKMOVPS (DX)(R10*4), Y15, Y0
+group5:
+	VBROADCASTSS (R9), X0
+	LEAQ         (R9)(R11*4), R9
+	VBROADCASTSS (R9), X1
+	LEAQ         (R9)(R11*4), R9
+	VBROADCASTSS (R9), X2
+	LEAQ         (R9)(R11*4), R9
+	VBROADCASTSS (R9), X3
+	LEAQ         (R9)(R11*4), R9
+	VUNPCKLPS    X1, X0, X0
+	VUNPCKLPS    X3, X2, X2
+	VUNPCKLPD    X2, X0, X0
+	VMOVUPS      X0, (R8)
+	ADDQ         $+16, R8
+	ADDQ         $-4, SI
+	CMPQ         SI, $+3
+	JG           group5
 
-tailDone1:
-	VBROADCASTSS (BX), Y4
-	MOVQ         88(DI), AX
-	LEAQ         (BX)(AX*4), BX
-	VSUBPS       Y4, Y0, Y0
-	VMULPS       Y3, Y0, Y0
-	MOVQ         $+0, R8
-	MOVQ         104(DI), R9
-	CMPQ         R9, $+1
-	JL           skip2
+skip4:
+	JMP done3
 
-vector3:
-	VMOVUPS (DX)(R8*4), Y1
-	VSUBPS  Y4, Y1, Y1
-	VADDPS  Y1, Y0, Y0
-	ADDQ    $+8, R8
-	SUBQ    $+1, R9
-	JG      vector3
+otherwise2:
+	CMPQ SI, $+4
+	JL   skip6
 
-skip2:
-	VMOVAPS   Y0, Y1
-	VPERMPD   $0x4e, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVAPS   Y0, Y1
-	VPERMILPS $0x4e, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVAPS   Y0, Y1
-	VPERMILPS $0xb1, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVSS    X0, (CX)
-	MOVQ      24(DI), AX
-	LEAQ      (CX)(AX*4), CX
-	MOVQ      56(DI), AX
-	LEAQ      (DX)(AX*4), DX
-	SUBQ      $+1, SI
-	JG        row1
-	VZEROUPPER
-	RET
+group7:
+	VBROADCASTSS (R9), X0
+	LEAQ         (R9)(R11*4), R9
+	VBROADCASTSS (R9), X1
+	LEAQ         (R9)(R11*4), R9
+	VBROADCASTSS (R9), X2
+	LEAQ         (R9)(R11*4), R9
+	VBROADCASTSS (R9), X3
+	LEAQ         (R9)(R11*4), R9
+	VMOVSS       X0, (R8)
+	LEAQ         (R8)(R10*4), R8
+	VMOVSS       X1, (R8)
+	LEAQ         (R8)(R10*4), R8
+	VMOVSS       X2, (R8)
+	LEAQ         (R8)(R10*4), R8
+	VMOVSS       X3, (R8)
+	LEAQ         (R8)(R10*4), R8
+	ADDQ         $-4, SI
+	CMPQ         SI, $+3
+	JG           group7
 
-// func deviations2AVX2(args *byte)
-// Requires: AVX, AVX2
-TEXT ·deviations2AVX2(SB), $136-8
-	MOVQ         args+0(FP), DI
-	VPBROADCASTD 112(DI), Y0
-	VPCMPGTD     counting<>+0(SB), Y0, Y0
-	VMOVUPS      Y0, 104(SP)
-	VMOVUPS      120(DI), Y3
-	MOVQ         (DI), CX
-	MOVQ         32(DI), DX
-	MOVQ         64(DI), BX
-	MOVQ         96(DI), SI
-	MOVQ         104(DI), R10
-	MOVQ         $+8, AX
-	IMULQ        AX, R10
+skip6:
+done3:
+	CMPQ SI, $+1
+	JL   skip8
 
-row1:
-	VXORPS  Y0, Y0, Y0
-	MOVQ    112(DI), AX
-	CMPQ    AX, $+8
-	JL      partial1
-	VMOVUPS (DX)(R10*4), Y0
-	JMP     tailDone1
+group9:
+	VBROADCASTSS (R9), X0
+	LEAQ         (R9)(R11*4), R9
+	VMOVSS       X0, (R8)
+	LEAQ         (R8)(R10*4), R8
+	ADDQ         $-1, SI
+	CMPQ         SI, $+0
+	JG           group9
 
-partial1:
-	VMOVUPS    104(SP), Y15
-	VMASKMOVPS (DX)(R10*4), Y15, Y0
-
-tailDone1:
-	VBROADCASTSS (BX), Y4
-	MOVQ         88(DI), AX
-	LEAQ         (BX)(AX*4), BX
-	VSUBPS       Y4, Y0, Y0
-	VMULPS       Y3, Y0, Y0
-	VMULPS       Y0, Y0, Y0
-	MOVQ         $+0, R8
-	MOVQ         104(DI), R9
-	CMPQ         R9, $+1
-	JL           skip2
-
-vector3:
-	VMOVUPS (DX)(R8*4), Y1
-	VSUBPS  Y4, Y1, Y1
-	VMULPS  Y1, Y1, Y1
-	VADDPS  Y1, Y0, Y0
-	ADDQ    $+8, R8
-	SUBQ    $+1, R9
-	JG      vector3
-
-skip2:
-	VMOVAPS   Y0, Y1
-	VPERMPD   $0x4e, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVAPS   Y0, Y1
-	VPERMILPS $0x4e, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVAPS   Y0, Y1
-	VPERMILPS $0xb1, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVSS    X0, (CX)
-	MOVQ      24(DI), AX
-	LEAQ      (CX)(AX*4), CX
-	MOVQ      56(DI), AX
-	LEAQ      (DX)(AX*4), DX
-	SUBQ      $+1, SI
-	JG        row1
+skip8:
+	MOVQ 24(DI), AX
+	LEAQ (BX)(AX*4), BX
+	MOVQ 64(DI), AX
+	LEAQ (CX)(AX*4), CX
+	SUBQ $+1, DX
+	JG   row1
 	VZEROUPPER
 	RET
 

@@ -19,6 +19,8 @@ func init() {
 			Sigmoid:     mapSigmoidAVX512,
 			Mish:        mapMishAVX512,
 			Sigmoidal:   mapSigmoidalAVX512,
+			Log:         mapLogAVX512,
+			Softplus:    mapSoftplusAVX512,
 			Add:         mapAddAVX512,
 			Sub:         mapSubAVX512,
 			Mul:         mapMulAVX512,
@@ -36,12 +38,15 @@ func init() {
 			Where:       mapWhereAVX512,
 			Quantize:    mapQuantizeAVX512,
 			Dequantize:  mapDequantizeAVX512,
+			RowSum:      mapRowSumAVX512,
+			RowMax:      mapRowMaxAVX512,
+			Softmax:     mapSoftmaxAVX512,
+			Normalize:   mapNormalizeAVX512,
 		},
 		ResampleSum: resampleSumAVX512,
-		ReduceSum:   reduceSumAVX512,
 		ResampleMax: resampleMaxAVX512,
-		ReduceMax:   reduceMaxAVX512,
-		Deviations:  [2]func(*Reduce){deviations1AVX512, deviations2AVX512},
+		RowProduct:  rowProductAVX512,
+		Move:        moveAVX512,
 		Interleave:  map[int]func(*Interleave){2: interleave2AVX512, 3: interleave3AVX512},
 	}
 }
@@ -58,6 +63,8 @@ func mapExpAVX512(args *Map)
 func mapSigmoidAVX512(args *Map)
 func mapMishAVX512(args *Map)
 func mapSigmoidalAVX512(args *Map)
+func mapLogAVX512(args *Map)
+func mapSoftplusAVX512(args *Map)
 func mapAddAVX512(args *Map)
 func mapSubAVX512(args *Map)
 func mapMulAVX512(args *Map)
@@ -75,11 +82,13 @@ func mapLessOrEqualAVX512(args *Map)
 func mapWhereAVX512(args *Map)
 func mapQuantizeAVX512(args *Map)
 func mapDequantizeAVX512(args *Map)
+func mapRowSumAVX512(args *Map)
+func mapRowMaxAVX512(args *Map)
+func mapSoftmaxAVX512(args *Map)
+func mapNormalizeAVX512(args *Map)
 func resampleSumAVX512(args *Resample)
-func reduceSumAVX512(args *Reduce)
 func resampleMaxAVX512(args *Resample)
-func reduceMaxAVX512(args *Reduce)
-func deviations1AVX512(args *Reduce)
-func deviations2AVX512(args *Reduce)
+func rowProductAVX512(args *RowProduct)
+func moveAVX512(args *Move)
 func interleave2AVX512(args *Interleave)
 func interleave3AVX512(args *Interleave)

@@ -19,6 +19,8 @@ func init() {
 			Sigmoid:     mapSigmoidNEON,
 			Mish:        mapMishNEON,
 			Sigmoidal:   mapSigmoidalNEON,
+			Log:         mapLogNEON,
+			Softplus:    mapSoftplusNEON,
 			Add:         mapAddNEON,
 			Sub:         mapSubNEON,
 			Mul:         mapMulNEON,
@@ -36,12 +38,15 @@ func init() {
 			Where:       mapWhereNEON,
 			Quantize:    mapQuantizeNEON,
 			Dequantize:  mapDequantizeNEON,
+			RowSum:      mapRowSumNEON,
+			RowMax:      mapRowMaxNEON,
+			Softmax:     mapSoftmaxNEON,
+			Normalize:   mapNormalizeNEON,
 		},
 		ResampleSum: resampleSumNEON,
-		ReduceSum:   reduceSumNEON,
 		ResampleMax: resampleMaxNEON,
-		ReduceMax:   reduceMaxNEON,
-		Deviations:  [2]func(*Reduce){deviations1NEON, deviations2NEON},
+		RowProduct:  rowProductNEON,
+		Move:        moveNEON,
 		Interleave:  map[int]func(*Interleave){2: interleave2NEON, 3: interleave3NEON},
 	}
 }
@@ -58,6 +63,8 @@ func mapExpNEON(args *Map)
 func mapSigmoidNEON(args *Map)
 func mapMishNEON(args *Map)
 func mapSigmoidalNEON(args *Map)
+func mapLogNEON(args *Map)
+func mapSoftplusNEON(args *Map)
 func mapAddNEON(args *Map)
 func mapSubNEON(args *Map)
 func mapMulNEON(args *Map)
@@ -75,11 +82,13 @@ func mapLessOrEqualNEON(args *Map)
 func mapWhereNEON(args *Map)
 func mapQuantizeNEON(args *Map)
 func mapDequantizeNEON(args *Map)
+func mapRowSumNEON(args *Map)
+func mapRowMaxNEON(args *Map)
+func mapSoftmaxNEON(args *Map)
+func mapNormalizeNEON(args *Map)
 func resampleSumNEON(args *Resample)
-func reduceSumNEON(args *Reduce)
 func resampleMaxNEON(args *Resample)
-func reduceMaxNEON(args *Reduce)
-func deviations1NEON(args *Reduce)
-func deviations2NEON(args *Reduce)
+func rowProductNEON(args *RowProduct)
+func moveNEON(args *Move)
 func interleave2NEON(args *Interleave)
 func interleave3NEON(args *Interleave)

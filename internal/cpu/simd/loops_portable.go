@@ -5,14 +5,16 @@ import "math"
 func portableLoops() *Loops {
 	l := &Loops{
 		ResampleSum: func(r *Resample) { r.portable(false) }, ResampleMax: func(r *Resample) { r.portable(true) },
-		ReduceSum: func(r *Reduce) { r.portable(false) }, ReduceMax: func(r *Reduce) { r.portable(true) },
-		Deviations: [2]func(*Reduce){func(r *Reduce) { r.deviations(false) }, func(r *Reduce) { r.deviations(true) }},
+		RowProduct: (*RowProduct).portable, Move: (*Move).portable,
 		Interleave: map[int]func(*Interleave){2: func(m *Interleave) { m.portable(2) }, 3: func(m *Interleave) { m.portable(3) }},
 	}
 	for function := range l.Map {
 		l.Map[function] = func(m *Map) {
 			m.Each(portableLanes, func(a, b, c float32) float32 { return m.Constants.evaluate(function, a, b, c) })
 		}
+	}
+	for _, function := range []int{RowSum, RowMax, Softmax, Normalize} {
+		l.Map[function] = func(m *Map) { m.eachRow(function) }
 	}
 	return l
 }
@@ -31,6 +33,10 @@ func (k *Activation) evaluate(function int, a, b, c float32) float32 {
 		return a * float32(math.Tanh(math.Log1p(math.Exp(float64(a)))))
 	case Sigmoidal:
 		return k.Sigmoidal.at(a)
+	case Log:
+		return float32(math.Log(float64(a)))
+	case Softplus:
+		return max(a, 0) + float32(math.Log1p(math.Exp(-math.Abs(float64(a)))))
 	case Add:
 		return a + b
 	case Sub:
@@ -119,29 +125,52 @@ func (r *Resample) portable(maximum bool) {
 	}
 }
 
-func (r *Reduce) portable(maximum bool) {
-	for i := range r.Rows {
-		row := r.Src.Data[i*r.Src.Stride:][:r.Columns.count(portableLanes)]
-		result := float64(row[0]) // one sum of float32s would be less exact than the assembly's many
-		for _, v := range row[1:] {
-			if maximum {
-				result = max(result, float64(v))
-			} else {
-				result += float64(v)
-			}
+// eachRow sums in float64: one sum of float32s would be less exact than the assembly's many.
+func (m *Map) eachRow(function int) {
+	n := m.Columns.count(portableLanes)
+	for i := range m.Rows {
+		dst, largest, sum := m.Dst.Data[i*m.Dst.Stride:], m.A.at(i, 0), 0.0
+		for x := range n {
+			largest, sum = max(largest, m.A.at(i, x)), sum+float64(m.A.at(i, x))
 		}
-		r.Dst.Data[i*r.Dst.Stride] = float32(result)
+		switch mean, total := float32(sum/float64(n)), 0.0; function {
+		case Softmax:
+			for x := range n {
+				dst[x] = float32(math.Exp(float64(m.A.at(i, x) - largest)))
+				total += float64(dst[x])
+			}
+			for x := range n {
+				dst[x] /= float32(total)
+			}
+		case Normalize:
+			for x := range n {
+				total += math.Pow(float64(m.A.at(i, x)-mean), 2)
+			}
+			deviation := float32(math.Sqrt(total/float64(n) + float64(m.Constants.P)))
+			for x := range n {
+				dst[x] = (m.A.at(i, x)-mean)/deviation*m.B.at(i, x) + m.C.at(i, x)
+			}
+		default:
+			dst[0] = choice(function == RowMax, largest, float32(sum))
+		}
 	}
 }
 
-func (r *Reduce) deviations(squared bool) {
-	for i := range r.Rows {
-		sum := 0.0
-		for _, v := range r.Src.Data[i*r.Src.Stride:][:r.Columns.count(portableLanes)] {
-			deviation := v - r.Centres.Data[i*r.Centres.Stride]
-			sum += float64(deviation * choice(squared, deviation, 1))
+func (p *RowProduct) portable() {
+	dst := p.Dst[:RowVectors*portableLanes]
+	clear(dst)
+	for k, a := range p.A[:p.Depth] {
+		for x, b := range p.B[k*len(dst):][:len(dst)] {
+			dst[x] += a * b
 		}
-		r.Dst.Data[i*r.Dst.Stride] = float32(sum)
+	}
+}
+
+func (m *Move) portable() {
+	for i := range m.Rows {
+		for x := range m.Length {
+			m.Dst.Data[i*m.Dst.Stride+x*m.Dst.Step] = m.Src.at(i, x)
+		}
 	}
 }
 

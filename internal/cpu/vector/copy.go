@@ -12,55 +12,57 @@ func Copy(set *simd.Set, dst, src View) Loop {
 	outer, col := splitLast(axes, func(steps *offsets) bool { return steps[0] == 1 })
 	i := slices.IndexFunc(outer, func(a axis) bool { return a.steps[1] == 1 })
 	switch {
-	case col.size > 1 && col.steps[1] <= 1:
-		return Map(set, dst, []View{src}, Instruction{Identity, []int{0}})
+	case col.size > 1 && col.steps[1] <= 1 && (col.size > 4 || Size(dst.Dims) < 64):
+		return Map(dst, []View{src}, Instruction{Identity, []int{0}})
 	case col.size > 1 && i >= 0:
 		row := outer[i]
 		axes = slices.Concat(outer[:i], outer[i+1:], []axis{row, col})
-		return &transposeLoop{newGrid(axes, views, scratchSize, max(64, scratchSize/row.size)), set, set.Loops().Interleave[col.size]}
+		return &copyLoop{newGrid(axes, views, scratchSize, max(64, scratchSize/row.size)), true, set.Loops().Interleave[col.size]}
 	}
-	return &stridedLoop{newGrid(axes, views, taskSize, taskSize)}
+	return &copyLoop{grid: newGrid(axes, views, scratchSize/2, scratchSize/2)}
 }
 
-// transposeLoop copies blocks whose columns are adjacent in dst, and whose rows are in src.
-type transposeLoop struct {
+// copyLoop is for views that have no long rows in common.
+type copyLoop struct {
 	grid
-	set        *simd.Set
+	transposes bool                   // a block's columns are adjacent in dst, and its rows are in src
 	interleave func(*simd.Interleave) // if there are only two or three columns
 }
 
-func (l *transposeLoop) Run(t *Thread, task int) {
-	b := l.block(task)
-	if l.interleave != nil && l.row.steps[0] == b.cols && b.rows >= 4 {
+func (l *copyLoop) Run(t *Thread, task int) {
+	switch b := l.block(task); {
+	case l.interleave != nil && l.row.steps[0] == b.cols && b.rows >= 4:
 		t.interleave = simd.Interleave{
-			Dst: simd.Matrix{Data: l.data(t, 0, &b.at), Stride: l.plane.steps[0]}, Src: simd.Matrix{Data: l.data(t, 1, &b.at), Stride: l.plane.steps[1]},
+			Dst: Matrix{Data: l.data(t, 0, &b.at), Stride: l.plane.steps[0]}, Src: Matrix{Data: l.data(t, 1, &b.at), Stride: l.plane.steps[1]},
 			Rows: b.planes, Distance: l.col.steps[1], Length: b.rows,
 		}
 		l.interleave(&t.interleave)
-		return
-	}
-	for range b.planes {
-		l.set.Transpose(&t.transpose, l.data(t, 0, &b.at), l.data(t, 1, &b.at), l.row.steps[0], l.col.steps[1], b.cols, b.rows, b.cols < b.rows)
-		b.at.add(&l.plane.steps, 1)
+	case l.transposes && min(b.rows, b.cols) >= 4:
+		for range b.planes {
+			t.set.Transpose(&t.transpose, l.data(t, 0, &b.at), l.data(t, 1, &b.at), l.row.steps[0], l.col.steps[1], b.cols, b.rows, b.cols < b.rows)
+			b.at.add(&l.plane.steps, 1)
+		}
+	default:
+		l.move(t, b)
 	}
 }
 
-// stridedLoop copies one element at a time.
-type stridedLoop struct{ grid }
-
-func (l *stridedLoop) Run(t *Thread, task int) {
-	b := l.block(task)
-	rows, cols := axis{b.rows, l.row.steps}, axis{b.cols, l.col.steps}
-	if cols.size < rows.size {
+// move takes single elements, along the innermost axis that is long.
+func (l *copyLoop) move(t *Thread, b block) {
+	const long = 16
+	planes, rows, cols := axis{b.planes, l.plane.steps}, axis{b.rows, l.row.steps}, axis{b.cols, l.col.steps}
+	if cols.size < min(rows.size, long) {
 		rows, cols = cols, rows
 	}
-	for range b.planes {
-		for i := range rows.size {
-			dst, src := l.data(t, 0, &b.at)[i*rows.steps[0]:], l.data(t, 1, &b.at)[i*rows.steps[1]:]
-			for x := range cols.size {
-				dst[x*cols.steps[0]] = src[x*cols.steps[1]]
-			}
-		}
-		b.at.add(&l.plane.steps, 1)
+	if cols.size < min(planes.size, long) {
+		planes, cols = cols, planes
+	}
+	operand := func(i int) simd.Operand {
+		return simd.Operand{Data: l.data(t, i, &b.at), Stride: rows.steps[i], Step: cols.steps[i]}
+	}
+	for range planes.size {
+		t.move = simd.Move{Dst: operand(0), Src: operand(1), Rows: rows.size, Length: cols.size}
+		t.kernels.Move(&t.move)
+		b.at.add(&planes.steps, 1)
 	}
 }

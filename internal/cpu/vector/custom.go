@@ -72,7 +72,7 @@ func (t *Thread) Apply(f *Function, rows, cols int, dst Matrix, operands ...Matr
 			*operand = simd.Operand{Data: operands[i].Data, Stride: operands[i].Stride, Step: 1}
 		}
 	}
-	f.apply(t.set.Loops(), t.set.Lanes, m)
+	t.apply(f)
 }
 
 // Table returns an empty table, for one call of [Thread.Blend].
@@ -96,7 +96,7 @@ func (t *Thread) Blend(dst, src []float32, channels int, table *Table, maximum b
 	t.resample = simd.Resample{
 		Dst: dst, Src: src, Rows: oneRow.all, Taps: table.taps, Counts: table.counts, DstStep: channels, Columns: t.set.Columns(channels),
 	}
-	t.set.Loops().ResampleSum(&t.resample)
+	t.kernels.ResampleSum(&t.resample)
 }
 
 func (t *Table) largestTerms(dst, src []float32, channels int) {
@@ -116,6 +116,9 @@ func (t *Table) largestTerms(dst, src []float32, channels int) {
 // PanelWidth returns the columns of a panel for [Thread.Multiply]: as many as the
 // registers hold, since a few rows alone would leave the processor waiting for each sum.
 func PanelWidth(set *simd.Set, rows int) int {
+	if rows == 1 {
+		return simd.RowVectors * set.Lanes
+	}
 	vectors := slices.IndexFunc(set.Dense, func(kernels []func(*simd.Tile)) bool { return len(kernels) < rows })
 	if vectors < 0 {
 		vectors = len(set.Dense)
@@ -125,8 +128,13 @@ func PanelWidth(set *simd.Set, rows int) int {
 
 // Multiply sets dst, of so many rows and cols, to start + a*b. The panels are b's columns, width
 // at a time, each with its depth rows and filled up with zeros. Start may be dst itself.
-func (t *Thread) Multiply(dst, start, a Matrix, panels []float32, rows, cols, depth, width int) {
+// One row takes them in reverse if told to, so that every other product starts with those that are still in the cache.
+func (t *Thread) Multiply(dst, start, a Matrix, panels []float32, rows, cols, depth, width int, reverse bool) {
 	_, _ = a.Data[(rows-1)*a.Stride+depth-1], panels[CeilDiv(cols, width)*width*depth-1]
+	if width == simd.RowVectors*t.set.Lanes {
+		t.multiplyRow(dst, start, a.Data, panels, cols, depth, width, reverse)
+		return
+	}
 	if t.Apply(Identity, rows, cols, dst, start); len(t.rows) != rows || t.rows[rows-1].A != (rows-1)*a.Stride {
 		t.rows = t.rows[:0]
 		for i := range rows {
@@ -144,4 +152,17 @@ func (t *Thread) Multiply(dst, start, a Matrix, panels []float32, rows, cols, de
 		t.tile.B, t.tile.Tail, t.tile.C = panels[first*depth:], columns.Tail, Matrix{Data: dst.Data[first:], Stride: dst.Stride}
 		t.tile.Multiply(t.set.Dense[columns.Vectors], t.rows)
 	}
+}
+
+func (t *Thread) multiplyRow(dst, start Matrix, a, panels []float32, cols, depth, width int, reverse bool) {
+	count := CeilDiv(cols, width)
+	products := t.room(count * width)
+	for i := range count {
+		if reverse {
+			i = count - 1 - i
+		}
+		t.product = simd.RowProduct{Dst: products[i*width:], A: a, B: panels[i*width*depth:], Depth: depth}
+		t.kernels.RowProduct(&t.product)
+	}
+	t.Apply(Add, 1, cols, dst, start, Matrix{Data: products})
 }

@@ -10,18 +10,20 @@ type Function struct {
 
 // The functions that have kernels; package simd defines them.
 var (
-	Add, Sub, Mul, Div  = kernel(simd.Add), kernel(simd.Sub), kernel(simd.Mul), kernel(simd.Div)
-	Max, Min, MulAdd    = kernel(simd.Max), kernel(simd.Min), kernel(simd.MulAdd)
-	Identity, Sqrt, Exp = kernel(simd.Copy), kernel(simd.Sqrt), kernel(simd.Exp)
-	ReLU, PReLU, Mish   = kernel(simd.ReLU), kernel(simd.PReLU), kernel(simd.Mish)
-	Sigmoid, SiLU       = kernel(simd.Sigmoid), kernel(simd.SiLU)
-	HardSwish, GELU     = kernel(simd.HardSwish), kernel(simd.GELU)
-	Tanh, Erf           = rational(simd.Sigmoidal, simd.Tanh), rational(simd.Sigmoidal, simd.Erf)
-	TanhGELU            = rational(simd.GELU, simd.TanhOfCubic)
-	Round, Floor, Ceil  = kernel(simd.Round), kernel(simd.Floor), kernel(simd.Ceil)
-	Equal, Less         = kernel(simd.Equal), kernel(simd.Less)
-	LessOrEqual, Where  = kernel(simd.LessOrEqual), kernel(simd.Where)
-	Dequantize          = kernel(simd.Dequantize)
+	Add, Sub, Mul, Div      = kernel(simd.Add), kernel(simd.Sub), kernel(simd.Mul), kernel(simd.Div)
+	Max, Min, MulAdd        = kernel(simd.Max), kernel(simd.Min), kernel(simd.MulAdd)
+	Identity, Sqrt, Exp     = kernel(simd.Copy), kernel(simd.Sqrt), kernel(simd.Exp)
+	ReLU, PReLU, Mish       = kernel(simd.ReLU), kernel(simd.PReLU), kernel(simd.Mish)
+	Sigmoid, SiLU           = kernel(simd.Sigmoid), kernel(simd.SiLU)
+	HardSwish, GELU         = kernel(simd.HardSwish), kernel(simd.GELU)
+	Tanh, Erf               = rational(simd.Sigmoidal, simd.Tanh), rational(simd.Sigmoidal, simd.Erf)
+	TanhGELU                = rational(simd.GELU, simd.TanhOfCubic)
+	Round, Floor, Ceil      = kernel(simd.Round), kernel(simd.Floor), kernel(simd.Ceil)
+	Equal, Less             = kernel(simd.Equal), kernel(simd.Less)
+	LessOrEqual, Where      = kernel(simd.LessOrEqual), kernel(simd.Where)
+	Dequantize              = kernel(simd.Dequantize)
+	Log, Softplus           = kernel(simd.Log), kernel(simd.Softplus)
+	Softmax, rowSum, rowMax = kernel(simd.Softmax), kernel(simd.RowSum), kernel(simd.RowMax)
 )
 
 func kernel(kind int) *Function { return &Function{Activation: simd.NewActivation(kind, 0, 0)} }
@@ -46,6 +48,14 @@ func LeakyReLU(slope float32) *Function {
 func Quantize(low, high float32) *Function {
 	return &Function{Activation: simd.NewActivation(simd.Quantize, low, high)}
 }
+
+// Normalize returns a, with a mean of 0 and a variance of 1 in each row of the given length, times b plus c.
+func Normalize(length int, epsilon float32) *Function {
+	return &Function{Activation: simd.NewActivation(simd.Normalize, epsilon, 1/float32(length))}
+}
+
+// OfRows reports whether each result depends on all of a row, which is the last axis.
+func (f *Function) OfRows() bool { return f == Softmax || f.Is(simd.Normalize) }
 
 // Scalar returns a function that is applied to one element at a time.
 func Scalar(f func(a, b, c float32) float32) *Function { return &Function{scalar: f} }

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// maxViews is the most that one loop walks together.
-	maxViews = 8
+	// maxViews is the most that one loop walks together, with one that only counts places.
+	maxViews = 9
 	// taskSize is about how many elements a task reads: enough to repay starting it.
 	taskSize = 1 << 14
 	// scratchSize stays in L1.
@@ -35,6 +35,7 @@ type Thread struct {
 	Cancelled func() bool
 
 	set     *simd.Set
+	kernels *simd.Loops
 	scratch []float32
 	spare   []int64 // see [Scratch]
 	table   Table
@@ -42,7 +43,8 @@ type Thread struct {
 	// The kernels' arguments are passed through function values, and would escape from the stack.
 	mapping    simd.Map
 	resample   simd.Resample
-	reduce     simd.Reduce
+	product    simd.RowProduct
+	move       simd.Move
 	transpose  simd.Transpose
 	interleave simd.Interleave
 	tile       simd.Tile
@@ -50,12 +52,20 @@ type Thread struct {
 
 // NewThread returns a thread that works on the given buffers.
 func NewThread(set *simd.Set, buffers [][]float32) *Thread {
-	return &Thread{Buffers: buffers, set: set, scratch: simd.Aligned(scratchSize)}
+	return &Thread{Buffers: buffers, set: set, kernels: set.Loops(), scratch: simd.Aligned(scratchSize)}
+}
+
+// room returns the scratch, with at least n elements.
+func (t *Thread) room(n int) []float32 {
+	if len(t.scratch) < n {
+		t.scratch = simd.Aligned(n)
+	}
+	return t.scratch
 }
 
 // Release lets go of the buffers that the last loops read and wrote.
 func (t *Thread) Release() {
-	*t = Thread{Cancelled: t.Cancelled, set: t.set, scratch: t.scratch, spare: t.spare, table: t.table, rows: t.rows}
+	*t = Thread{Cancelled: t.Cancelled, set: t.set, kernels: t.kernels, scratch: t.scratch, spare: t.spare, table: t.table, rows: t.rows}
 }
 
 // offsets has a number for each view of a loop.
@@ -94,6 +104,12 @@ func nest(views ...View) []axis {
 		}
 	}
 	return axes
+}
+
+// RowLength returns how many elements of views of the same sizes a kernel can take at once.
+func RowLength(views ...View) int {
+	_, col := splitLast(nest(views...), func(*offsets) bool { return true })
+	return col.size
 }
 
 // splitLast returns the innermost axis and the others, if it suits a kernel. If

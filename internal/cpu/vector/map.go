@@ -8,7 +8,7 @@ import (
 
 // The limits of an expression.
 const (
-	MaxInputs       = maxViews - 1
+	MaxInputs       = maxViews - 2
 	MaxInstructions = 16
 )
 
@@ -19,58 +19,102 @@ type Instruction struct {
 	Operands []int
 }
 
-type mapLoop struct {
-	grid
-	set          *simd.Set
-	kernels      *simd.Loops
-	inputs       int
-	instructions []Instruction
+// Expression is instructions whose last gives the result. The other results stay in the cache.
+type Expression []Instruction
+
+// OfRows reports whether any function is of whole rows.
+func (e Expression) OfRows() bool {
+	return slices.ContainsFunc(e, func(i Instruction) bool { return i.OfRows() })
 }
 
-// Map sets dst to the last result of an expression, whose other results stay in
-// the cache. The inputs have dst's sizes, and one may be dst itself.
-func Map(set *simd.Set, dst View, inputs []View, instructions ...Instruction) Loop {
-	views := append(append(make([]View, 0, maxViews), dst), inputs...)
-	outer, col := splitLast(nest(views...), func(steps *offsets) bool { return steps[0] == 1 && slices.Max(steps[:]) == 1 })
-	size := taskSize
-	if len(instructions) > 1 {
-		size = min(scratchSize/(len(instructions)-1)/16*16, scratchSize/4)
+// blockSize is how many elements to evaluate at a time.
+func (e Expression) blockSize() int { return scratchSize / max(len(e)-1, 4) / 16 * 16 }
+
+// operands are a grid's views from 1 on, as matrices.
+type operands struct {
+	*grid
+	count              int
+	rowSteps, colSteps *offsets
+}
+
+// evaluate returns dst, or the thread's scratch if that has no data.
+func (e Expression) evaluate(t *Thread, dst Matrix, in operands, at *offsets, rows, cols int) Matrix {
+	m, stride := &t.mapping, cols
+	if dst.Data == nil {
+		stride = dst.Stride
 	}
-	return &mapLoop{newGrid(append(outer, col), views, size, size), set, set.Loops(), len(inputs), instructions}
+	size := CeilDiv(rows*stride, 16) * 16
+	if len(e) > 1 || dst.Data == nil {
+		t.room(size * len(e))
+	}
+	m.Rows, m.Columns = rows, t.set.Columns(cols)
+	for i := range e {
+		f := &e[i]
+		for j, operand := range [...]*simd.Operand{&m.A, &m.B, &m.C} {
+			if j >= len(f.Operands) {
+				operand.Data = nil
+			} else if n := f.Operands[j]; n < in.count {
+				*operand = simd.Operand{Data: in.data(t, 1+n, at), Stride: in.rowSteps[1+n], Step: in.colSteps[1+n]}
+			} else {
+				*operand = simd.Operand{Data: t.scratch[(n-in.count)*size:], Stride: stride, Step: 1}
+			}
+		}
+		if m.Dst = dst; i < len(e)-1 || dst.Data == nil {
+			m.Dst = Matrix{Data: t.scratch[i*size:], Stride: stride}
+		}
+		t.apply(f.Function)
+	}
+	return m.Dst
+}
+
+func (t *Thread) apply(f *Function) {
+	m := &t.mapping
+	if m.Constants, m.Common = f.Activation, simd.CommonConstants; f.scalar == nil {
+		t.kernels.Map[f.Kind](m)
+	} else {
+		m.Each(t.set.Lanes, f.scalar)
+	}
+}
+
+type mapLoop struct {
+	grid
+	expression Expression
+	inputs     int
+}
+
+// Map sets dst to an expression of the inputs, which have its sizes. One may be dst itself.
+// For a function of rows, their elements must be adjacent, or in an input the same.
+func Map(dst View, inputs []View, e ...Instruction) Loop {
+	views, size := append(append(make([]View, 0, maxViews), dst), inputs...), taskSize
+	if len(e) > 1 {
+		size = Expression(e).blockSize()
+	}
+	var outer []axis
+	var col axis
+	if Expression(e).OfRows() {
+		outer, col = nestWithout(len(dst.Dims)-1, views)
+		size = max(size, col.size)
+	} else {
+		outer, col = splitLast(nest(views...), func(steps *offsets) bool { return steps[0] == 1 && slices.Max(steps[:]) == 1 })
+	}
+	return &mapLoop{newGrid(append(outer, col), views, size, size), e, len(inputs)}
+}
+
+// nestWithout is [nest] for all axes but one, which it returns apart.
+func nestWithout(apart int, views []View) ([]axis, axis) {
+	firsts, a := make([]View, len(views)), axis{size: views[len(views)-1].Dims[apart]}
+	for i, v := range views {
+		firsts[i], a.steps[i] = v, v.Strides[apart]
+		firsts[i].Dims = With(v.Dims, apart, 1)
+	}
+	return nest(firsts...), a
 }
 
 func (l *mapLoop) Run(t *Thread, task int) {
-	b, m := l.block(task), &t.mapping
-	m.Rows, m.Columns = b.rows, l.set.Columns(b.cols)
-	result := func(i int) []float32 { return t.scratch[i*CeilDiv(b.rows*b.cols, 16)*16:] }
+	b, in := l.block(task), operands{&l.grid, l.inputs, &l.row.steps, &l.col.steps}
 	for range b.planes {
-		for i := range l.instructions {
-			f := &l.instructions[i]
-			for j, operand := range [...]*simd.Operand{&m.A, &m.B, &m.C} {
-				if j >= len(f.Operands) {
-					operand.Data = nil
-				} else if n := f.Operands[j]; n < l.inputs {
-					*operand = simd.Operand{Data: l.data(t, 1+n, &b.at), Stride: l.row.steps[1+n], Step: l.col.steps[1+n]}
-				} else {
-					*operand = simd.Operand{Data: result(n - l.inputs), Stride: b.cols, Step: 1}
-				}
-			}
-			if i < len(l.instructions)-1 {
-				m.Dst = simd.Matrix{Data: result(i), Stride: b.cols}
-			} else {
-				m.Dst = simd.Matrix{Data: l.data(t, 0, &b.at), Stride: l.row.steps[0]}
-			}
-			f.apply(l.kernels, l.set.Lanes, m)
-		}
+		l.expression.evaluate(t, Matrix{Data: l.data(t, 0, &b.at), Stride: l.row.steps[0]}, in, &b.at, b.rows, b.cols)
 		b.at.add(&l.plane.steps, 1)
-	}
-}
-
-func (f *Function) apply(kernels *simd.Loops, lanes int, m *simd.Map) {
-	if m.Constants = f.Activation; f.scalar == nil {
-		kernels.Map[f.Kind](m)
-	} else {
-		m.Each(lanes, f.scalar)
 	}
 }
 

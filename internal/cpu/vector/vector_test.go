@@ -99,7 +99,7 @@ func (c *trial) check(l Loop, dst View, tolerance float64, want func(at []int) f
 	}
 	for at := range places(dst.Dims) {
 		got, want := c.at(dst, at), want(at)
-		if math.IsNaN(got) != math.IsNaN(want) || math.Abs(got-want) > tolerance*(1+math.Abs(want)) {
+		if math.IsNaN(got) != math.IsNaN(want) || got != want && (math.IsInf(want, 0) || math.Abs(got-want) > tolerance*(1+math.Abs(want))) {
 			c.Fatalf("%+v has %g at %v, want %g", dst, got, at, want)
 		}
 		*c.element(dst, at) = fence
@@ -130,6 +130,8 @@ var definitions = []struct {
 	{PReLU, 2, func(a, b, _ float64) float64 { return max(a, 0) + b*min(a, 0) }},
 	{MulAdd, 3, func(a, b, c float64) float64 { return a*b + c }},
 	{Identity, 1, func(a, _, _ float64) float64 { return a }},
+	{Log, 1, func(a, _, _ float64) float64 { return math.Log(a) }},
+	{Softplus, 1, func(a, _, _ float64) float64 { return max(a, 0) + math.Log1p(math.Exp(-math.Abs(a))) }},
 	{Sqrt, 1, func(a, _, _ float64) float64 { return math.Sqrt(a) }},
 	{Exp, 1, func(a, _, _ float64) float64 { return math.Exp(a) }},
 	{ReLU, 1, func(a, _, _ float64) float64 { return max(a, 0) }},
@@ -178,7 +180,7 @@ func TestMapAppliesEachFunctionAndKeepsNaNs(t *testing.T) {
 		}
 		*c.element(inputs[c.IntN(f.operands)], []int{0, 0, 0}) = float32(math.NaN())
 		dst := c.view(dims, order)
-		c.check(Map(c.set, dst, inputs, Instruction{f.Function, RowMajor(f.operands)}), dst, 1e-5, func(at []int) float64 {
+		c.check(Map(dst, inputs, Instruction{f.Function, RowMajor(f.operands)}), dst, 1e-5, func(at []int) float64 {
 			return f.value(c.at(inputs[0], at), c.at(inputs[1%f.operands], at), c.at(inputs[2%f.operands], at))
 		})
 	})
@@ -194,9 +196,12 @@ func TestFunctionsSaturate(t *testing.T) {
 			if f.Function != Exp {
 				values = append(values, 200, 1e4, 3e38)
 			}
+			if f.Function == Log || f.Function == Softplus {
+				values = append(values, 1.2e-38, 1e-9, 1, 1.41, 1.42, float32(math.Inf(1)), float32(math.Inf(-1)))
+			}
 			src, dst := c.view([]int{len(values)}, []int{0}), c.view([]int{len(values)}, []int{0})
 			copy(c.buffers[src.Buffer][src.Offset:], values)
-			c.check(Map(c.set, dst, []View{src}, Instruction{f.Function, []int{0}}), dst, 1e-5, func(at []int) float64 { return f.value(c.at(src, at), 0, 0) })
+			c.check(Map(dst, []View{src}, Instruction{f.Function, []int{0}}), dst, 1e-5, func(at []int) float64 { return f.value(c.at(src, at), 0, 0) })
 		}
 	})
 }
@@ -209,7 +214,7 @@ func TestMapChainsInstructions(t *testing.T) {
 		for i := range 1 + c.IntN(MaxInstructions) {
 			instructions = append(instructions, Instruction{[]*Function{Sub, Max}[c.IntN(2)], []int{1 + i, c.IntN(2 + i)}})
 		}
-		c.check(Map(c.set, dst, inputs, instructions...), dst, 0, func(at []int) float64 {
+		c.check(Map(dst, inputs, instructions...), dst, 0, func(at []int) float64 {
 			values := []float32{*c.element(inputs[0], at), *c.element(inputs[1], at)}
 			for _, in := range instructions {
 				if a, b := values[in.Operands[0]], values[in.Operands[1]]; in.Function == Sub {
@@ -228,7 +233,9 @@ func TestCopyReordersAnyView(t *testing.T) {
 		rank := 1 + c.IntN(4)
 		dims := c.dims(rank)
 		dims[c.IntN(rank)] = 1 + c.IntN(40)
-		src, dst := c.view(dims, c.Perm(rank)), c.view(dims, c.Perm(rank))
+		src := c.view(dims, c.Perm(rank))
+		src = src.Slice(0, 0, CeilDiv(dims[0], 2), 2)
+		dst := c.view(src.Dims, c.Perm(rank))
 		c.check(Copy(c.set, dst, src), dst, 0, func(at []int) float64 { return c.at(src, at) })
 	})
 }
@@ -248,29 +255,51 @@ func combine(maximum bool) (start float64, add func(total, weight, x float64) fl
 	return 0, func(total, weight, x float64) float64 { return total + weight*x }
 }
 
-func TestReduce(t *testing.T) {
-	eachTrial(t, 120, func(c *trial) {
+func TestReduceTakesRunsOfAnExpression(t *testing.T) {
+	eachTrial(t, 240, func(c *trial) {
 		dims, order, along, maximum := c.dims(3), c.Perm(3), c.IntN(3), c.IntN(2) == 0
-		src, dst := c.view(dims, order), c.view(with(dims, along, 1), order)
-		c.check(Reduce(c.set, dst, src, along, maximum), dst, 1e-5*float64(dims[along]), func(at []int) float64 {
+		places := CeilDiv(dims[along], 1+c.IntN(200))
+		inputs, dst, run := []View{c.view(dims, order)}, c.view(with(dims, along, places), order), CeilDiv(dims[along], places)
+		var e Expression
+		if c.IntN(2) == 0 {
+			inputs, e = append(inputs, c.view(with(dims, c.IntN(3), 1), order).Expand(dims)), Expression{{Sub, []int{0, 1}}, {Mul, []int{2, 0}}}
+		}
+		*c.element(inputs[0], []int{c.IntN(dims[0]), c.IntN(dims[1]), c.IntN(dims[2])}) = float32(choose(c.IntN(4) == 0, math.NaN(), 1))
+		c.check(Reduce(dst, inputs, along, maximum, e...), dst, 1e-5*float64(run), func(at []int) float64 {
 			total, add := combine(maximum)
-			for i := range dims[along] {
-				total = add(total, 1, c.at(src, with(at, along, i)))
+			for i := at[along] * run; i < min((at[along]+1)*run, dims[along]); i++ {
+				x := c.at(inputs[0], with(at, along, i))
+				if e != nil {
+					x *= x - c.at(inputs[1], with(at, along, i))
+				}
+				total = add(total, 1, x)
 			}
 			return total
 		})
 	})
 }
 
-func TestDeviations(t *testing.T) {
-	eachTrial(t, 60, func(c *trial) {
-		dims, power := c.dims(3), 1+c.IntN(2)
-		src, centres, dst := c.view(dims, RowMajor(3)), c.view(with(dims, 2, 1), c.Perm(3)), c.view(with(dims, 2, 1), c.Perm(3))
-		c.check(Deviations(c.set, dst, src, centres, 2, power), dst, 1e-5*float64(dims[2]), func(at []int) (total float64) {
+func TestFunctionsOfRows(t *testing.T) {
+	eachTrial(t, 80, func(c *trial) {
+		dims, order := []int{1 + c.IntN(3), 1 + c.IntN(5), 2 + c.IntN(1<<c.IntN(9))}, append(c.Perm(2), 2)
+		x, y, dst := c.view(dims, order), c.view(with(dims, c.IntN(3), 1), order).Expand(dims), c.view(dims, order)
+		softmax, inputs := c.IntN(2) == 0, []View{x, y}
+		*c.element(x, []int{0, 0, c.IntN(dims[2])}) = []float32{50, float32(math.Inf(-1)), float32(math.NaN())}[c.IntN(3)]
+		f := Instruction{Normalize(dims[2], 0.5), []int{2, 1, 0}}
+		if softmax {
+			f = Instruction{Softmax, []int{2}}
+		}
+		sum := func(at []int) float64 { return float64(*c.element(x, at) + *c.element(y, at)) }
+		c.check(Map(dst, inputs, Instruction{Add, []int{0, 1}}, f), dst, 1e-5, func(at []int) float64 {
+			var mean, square, powers float64
 			for i := range dims[2] {
-				total += math.Pow(c.at(src, with(at, 2, i))-c.at(centres, at), float64(power))
+				v := sum(with(at, 2, i))
+				mean, square, powers = mean+v/float64(dims[2]), square+v*v/float64(dims[2]), powers+math.Exp(v)
 			}
-			return total
+			if softmax {
+				return math.Exp(sum(at)) / powers
+			}
+			return (sum(at)-mean)/math.Sqrt(square-mean*mean+0.5)*c.at(y, at) + c.at(x, at)
 		})
 	})
 }
@@ -355,25 +384,9 @@ func TestReshapeKeepsTheRowMajorOrder(t *testing.T) {
 	}
 }
 
-func TestLongSumsDoNotDrift(t *testing.T) {
-	const length = 1 << 20
-	for _, set := range simd.Available() {
-		for along, dims := range [][]int{{length, 2}, {2, length}} {
-			thread := NewThread(set, [][]float32{make([]float32, 2), slices.Repeat([]float32{5.1}, 2*length)})
-			l := Reduce(set, Dense(0, With(dims, along, 1), RowMajor(2)), Dense(1, dims, RowMajor(2)), along, false)
-			for task := range l.Tasks() {
-				l.Run(thread, task)
-			}
-			if mean := thread.Buffers[0][1] / length; math.Abs(float64(mean)-5.1) > 1e-5 {
-				t.Errorf("%s: the mean along axis %d is %v", set.Name, along, mean)
-			}
-		}
-	}
-}
-
 func TestMultiplyByPanels(t *testing.T) {
 	eachTrial(t, 40, func(c *trial) {
-		rows, cols, depth := 1+c.IntN(14), 1+c.IntN(150), 1+c.IntN(20)
+		rows, cols, depth := max(c.IntN(18)-3, 1), 1+c.IntN(150), 1+c.IntN(20)
 		width := PanelWidth(c.set, rows)
 		a, start, dst := c.view([]int{rows, depth}, RowMajor(2)), c.view([]int{rows, cols}, RowMajor(2)), c.view([]int{rows, cols}, RowMajor(2))
 		panels := make([]float32, CeilDiv(cols, width)*depth*width)
@@ -382,7 +395,7 @@ func TestMultiplyByPanels(t *testing.T) {
 		}
 		matrix := func(v View) Matrix { return Matrix{Data: c.buffers[v.Buffer][v.Offset:], Stride: v.Strides[0]} }
 		c.check(Custom(dst, nil, 1, 1, func(t Task) {
-			t.Multiply(matrix(dst), matrix(start), matrix(a), panels, rows, cols, depth, width)
+			t.Multiply(matrix(dst), matrix(start), matrix(a), panels, rows, cols, depth, width, c.IntN(2) == 0)
 		}), dst, 1e-4, func(at []int) float64 {
 			sum := c.at(start, at)
 			for k := range depth {

@@ -36,6 +36,7 @@ type matrix = vector.Matrix
 type cellState struct {
 	vector.Task
 	rows, hidden          int
+	odd                   bool   // steps take the weights in reverse
 	x, h, c, gates, spare matrix // x is the input's share of the gates
 }
 
@@ -81,7 +82,7 @@ func (c *cell) runRows(t vector.Task, first, rows, length int) {
 	}
 	for i := 0; i < length && !t.Cancelled(); i++ {
 		step := i
-		if c.reverse {
+		if s.odd = i%2 == 1; c.reverse {
 			step = length - 1 - i
 		}
 		s.x = matrix{Data: vector.In[float32](t, inputProducts)[(step*c.batch+first)*all:], Stride: all}
@@ -99,7 +100,7 @@ func (c *cell) runRows(t vector.Task, first, rows, length int) {
 
 // multiply sets so many gates to start + state*weights.
 func (c *cell) multiply(s *cellState, dst, start, state matrix, panels, gates int) {
-	s.Multiply(dst, start, state, vector.In[float32](s.Task, panels), s.rows, gates*c.hidden, c.hidden, c.width)
+	s.Multiply(dst, start, state, vector.In[float32](s.Task, panels), s.rows, gates*c.hidden, c.hidden, c.width, s.odd)
 }
 
 // activate applies one of the functions to so many gates.

@@ -12,7 +12,7 @@ import (
 var activations = withMicrosoft(map[string]*operator{
 	"PRelu": elementwise(vector.PReLU), "HardSwish": elementwise(vector.HardSwish),
 	"Sigmoid": elementwise(vector.Sigmoid), "Tanh": elementwise(vector.Tanh),
-	"Mish": elementwise(vector.Mish), "Softplus": elementwise(program.Softplus),
+	"Mish": elementwise(vector.Mish), "Softplus": elementwise(vector.Softplus),
 
 	"Relu": {build: func(n node) value {
 		if x := n.in(0); x.Type == vector.Int64 {
@@ -135,7 +135,7 @@ func (n node) activation(name string, alpha, beta float32) *vector.Function {
 	case "softsign":
 		return vector.Scalar(func(x, _, _ float32) float32 { return x / (1 + max(x, -x)) })
 	case "softplus":
-		return program.Softplus
+		return vector.Softplus
 	}
 	n.unsupported("has the activation " + graph.Quote(name))
 	return nil

@@ -25,7 +25,7 @@ var arithmetic = map[string]*operator{
 	"Reciprocal": {build: func(n node) value { return n.reciprocal(n.in(0)) }},
 	"Sqrt":       rounding(vector.Sqrt, math.Sqrt), "Round": rounding(vector.Round, math.RoundToEven),
 	"Floor": rounding(vector.Floor, math.Floor), "Ceil": rounding(vector.Ceil, math.Ceil),
-	"Exp": elementwise(vector.Exp), "Erf": elementwise(vector.Erf), "Log": elementwise(logarithm),
+	"Exp": elementwise(vector.Exp), "Erf": elementwise(vector.Erf), "Log": elementwise(vector.Log),
 	"Sin": elementwise(unary(math.Sin)), "Cos": elementwise(unary(math.Cos)), "Tan": elementwise(unary(math.Tan)),
 	"Asin": elementwise(unary(math.Asin)), "Acos": elementwise(unary(math.Acos)), "Atan": elementwise(unary(math.Atan)),
 	"Sinh": elementwise(unary(math.Sinh)), "Cosh": elementwise(unary(math.Cosh)),
@@ -67,8 +67,7 @@ var (
 	maximum        = &binary{vector.Max, math.Max, greater[int64], greater[uint64]}
 	minimum        = &binary{vector.Min, math.Min, lesser[int64], lesser[uint64]}
 
-	logarithm = unary(math.Log)
-	anyPower  = vector.Scalar(func(a, b, _ float32) float32 { return float32(math.Pow(float64(a), float64(b))) })
+	anyPower = vector.Scalar(func(a, b, _ float32) float32 { return float32(math.Pow(float64(a), float64(b))) })
 )
 
 // onIntegers returns the function for those of a dtype.
@@ -222,7 +221,9 @@ func (n node) power(x, exponent value) value {
 	if len(exponent.Words) == 1 && exponent.Rank() <= x.Rank() {
 		quarters = 4 * math.Abs(float64(exponent.Words[0]))
 	}
-	if quarters != math.Trunc(quarters) || quarters == 0 || quarters > 16 {
+	if quarters != math.Trunc(quarters) && quarters < 16 { // no negative number has such a power
+		return n.apply(vector.Exp, n.mul(n.apply(vector.Log, x), exponent))
+	} else if quarters != math.Trunc(quarters) || quarters == 0 || quarters > 16 {
 		return n.apply(anyPower, x, exponent)
 	}
 	var y value

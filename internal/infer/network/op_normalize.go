@@ -1,6 +1,8 @@
 package network
 
 import (
+	"cmp"
+
 	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
@@ -37,25 +39,22 @@ func skipping(bias int, normalize func(node) value) *operator {
 	}}
 }
 
-// centre returns x less its mean, which it finds with the given function, and the variance. It goes by the
+// centre returns the mean of x, which it finds with the given function, x less that, and the variance. It goes by the
 // differences from a sample of x. Their sum is smaller, and rounds less: that of a flat tensor not at all.
-func (n node) centre(x, sample value, mean func(value) value) (offset, centred, variance value) {
-	shifted := n.sub(x, sample)
-	offset = mean(shifted)
-	deviation := n.sub(shifted, offset) // once for each use, so that neither is stored
-	return offset, n.sub(shifted, offset), mean(n.mul(deviation, deviation))
+func (n node) centre(x, sample value, average func(value) value) (mean, centred, variance value) {
+	mean = n.add(sample, average(n.sub(x, sample)))
+	deviation := n.sub(x, mean) // once for each use, so that neither is stored
+	return mean, n.sub(x, mean), average(n.mul(deviation, deviation))
 }
 
-// moments returns the mean of x along some axes, x less that, and the variance.
+// moments is centre along some axes.
 func (n node) moments(x value, axes ...int) (mean, centred, variance value) {
-	sample := n.first(x, axes...)
-	if last := x.Rank() - 1; len(axes) == 1 && axes[0] == last && x.Size() > 0 { // as below, but in two passes that write nothing
-		count := scalar(float32(x.Dims[last]))
-		mean = n.add(sample, n.div(n.b.Deviations(x, sample, 1), count))
-		return mean, n.sub(x, mean), n.div(n.b.Deviations(x, mean, 2), count)
-	}
-	offset, centred, variance := n.centre(x, sample, func(v value) value { return n.mean(v, axes...) })
-	return n.add(sample, offset), centred, variance
+	return n.centre(x, n.first(x, axes...), func(v value) value { return n.mean(v, axes...) })
+}
+
+// isRow reports whether the axes suit a function of rows: there is one, which fills a vector and fits the cache.
+func isRow(x value, axes []int) bool {
+	return len(axes) == 1 && x.Dims[axes[0]] >= 8 && x.Dims[axes[0]] <= 1<<14
 }
 
 // first returns the first place of x along some axes.
@@ -133,7 +132,11 @@ func layerNorm(n node) value { return n.normalizeLayer(1e-5) }
 
 func (n node) normalizeLayer(epsilon float32) value {
 	x := n.in(0)
-	mean, centred, variance := n.moments(x, axesFrom(x, n.axis(-1, x.Rank()))...)
+	axes := axesFrom(x, n.axis(-1, x.Rank()))
+	if isRow(x, axes) && !n.wants(1) && !n.wants(2) {
+		return n.apply(vector.Normalize(x.Dims[axes[0]], n.float("epsilon", epsilon)), x, n.in(1), cmp.Or(n.optional(2), scalar(0)))
+	}
+	mean, centred, variance := n.moments(x, axes...)
 	inverse := n.inverseDeviation(variance, epsilon)
 	n.give(1, n.dtype(0), mean)
 	n.give(2, n.dtype(0), inverse)
@@ -193,6 +196,9 @@ func (n node) softmaxAxes(opset int) []int {
 }
 
 func (n node) softmax(x value, axes ...int) value {
+	if last := x.Rank() - 1; isRow(x, axes) {
+		return n.moveAxis(n.apply(vector.Softmax, n.moveAxis(x, axes[0], last)), last, axes[0])
+	}
 	powers := n.apply(vector.Exp, n.sub(x, n.b.Max(x, axes...)))
 	return n.mul(powers, n.reciprocal(n.b.Sum(powers, axes...)))
 }
@@ -200,5 +206,5 @@ func (n node) softmax(x value, axes ...int) value {
 func logSoftmax(n node) value {
 	axes := n.softmaxAxes(n.opset)
 	x := n.sub(n.in(0), n.b.Max(n.in(0), axes...))
-	return n.sub(x, n.apply(logarithm, n.b.Sum(n.apply(vector.Exp, x), axes...)))
+	return n.sub(x, n.apply(vector.Log, n.b.Sum(n.apply(vector.Exp, x), axes...)))
 }

@@ -15,7 +15,7 @@ var reductions = map[string]*operator{
 	"ReduceL1":        reduction(node.l1),
 	"ReduceL2":        reduction(node.l2),
 	"ReduceSumSquare": reduction(func(n node, x value, axes ...int) value { return n.sum(n.mul(x, x), axes...) }),
-	"ReduceLogSum":    reduction(func(n node, x value, axes ...int) value { return n.inFloat64(n.sum(x, axes...), logarithm, math.Log) }),
+	"ReduceLogSum":    reduction(func(n node, x value, axes ...int) value { return n.inFloat64(n.sum(x, axes...), vector.Log, math.Log) }),
 	"ReduceLogSumExp": reduction(node.logSumExp),
 	"ReduceProd":      reduction(node.productAlong),
 	"ReduceMax":       reduction(node.max),
@@ -175,7 +175,7 @@ func (n node) l2(x value, axes ...int) value {
 func (n node) logSumExp(x value, axes ...int) value {
 	x = n.b.Convert(x, vector.Float32)
 	largest := n.apply(vector.Clamp(-math.MaxFloat32, math.MaxFloat32), n.b.Max(x, axes...))
-	return n.add(n.apply(logarithm, n.b.Sum(n.apply(vector.Exp, n.sub(x, largest)), axes...)), largest)
+	return n.add(n.apply(vector.Log, n.b.Sum(n.apply(vector.Exp, n.sub(x, largest)), axes...)), largest)
 }
 
 func argExtreme(largest bool) *operator {

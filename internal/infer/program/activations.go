@@ -8,11 +8,6 @@ import (
 	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
-// Softplus is log(1 + exp(x)).
-var Softplus = vector.Scalar(func(x, _, _ float32) float32 {
-	return max(x, 0) + float32(math.Log1p(math.Exp(-math.Abs(float64(x)))))
-})
-
 // joinActivations finds the activations that exporters write in pieces. Each is x
 // times a gate, and their constants may be applied in any order.
 func joinActivations(g *dag) {
@@ -43,8 +38,8 @@ func gated(scale float64, factor, gate *Value) (*vector.Function, *Value) {
 		return nil, nil
 	}
 	argument := outer.x.inputs[0]
-	if f == vector.Tanh && argument.function() == Softplus {
-		f, argument = Softplus, argument.inputs[0]
+	if f == vector.Tanh && argument.function() == vector.Softplus {
+		f, argument = vector.Softplus, argument.inputs[0]
 	}
 	for _, linear := range affineForms(factor, make([]affine, 0, longestForm)) {
 		for _, inner := range affineForms(argument, make([]affine, 0, longestForm)) {
@@ -56,7 +51,7 @@ func gated(scale float64, factor, gate *Value) (*vector.Function, *Value) {
 			switch {
 			case f == vector.Sigmoid && near(a, 1, b, 0, c, 1, d, 0):
 				return vector.SiLU, inner.x
-			case f == Softplus && argument != outer.x.inputs[0] && near(a, 1, b, 0, c, 1, d, 0):
+			case f == vector.Softplus && argument != outer.x.inputs[0] && near(a, 1, b, 0, c, 1, d, 0):
 				return vector.Mish, inner.x
 			case f == vector.Erf && near(a, 0.5, b, 0.5, c, 1/math.Sqrt2, d, 0):
 				return vector.GELU, inner.x

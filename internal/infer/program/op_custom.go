@@ -51,7 +51,7 @@ func Each[A, R vector.Element](b *Builder, f func(x, y A) R, x, y *Value) *Value
 }
 
 func (f each[A, R]) lower(p *planner, v *Value, in []vector.View) vector.View {
-	dst := p.vectorDestination(v, p.resultOrder(v, in))
+	dst := p.vectorDestination(v, p.resultOrder(v.Dims, in))
 	p.loop(vector.Each(dst, in[0].Expand(v.Dims), in[1].Expand(v.Dims), f), dst, in...)
 	return dst
 }

@@ -1,16 +1,16 @@
 package program
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
-// mapping applies one function to each element, and an expression several.
+// mapping applies one function to each element, a rowMapping one to each row, and an expression several of either.
 type (
 	mapping    struct{ *vector.Function }
-	expression struct{ instructions []vector.Instruction }
+	rowMapping struct{ mapping }
+	expression struct{ vector.Expression }
 )
 
 // Map applies a function to each element of its operands, which are broadcast.
@@ -23,7 +23,11 @@ func (b *Builder) Map(f *vector.Function, operands ...*Value) *Value {
 	for i, x := range operands {
 		dims, inputs[i] = b.Broadcast(dims, x.Dims), b.floats(x)
 	}
-	return b.add(mapping{f}, vector.Float32, dims, inputs[:len(operands)]...)
+	var op operation = mapping{f}
+	if f.OfRows() {
+		op = rowMapping{mapping{f}}
+	}
+	return b.add(op, vector.Float32, dims, inputs[:len(operands)]...)
 }
 
 // function returns the function that v is of its inputs, or nil.
@@ -32,60 +36,51 @@ func (v *Value) function() *vector.Function {
 	return m.Function
 }
 
+// instruction is function for those of rows too.
+func (v *Value) instruction() *vector.Function {
+	if m, ok := v.op.(rowMapping); ok {
+		return m.Function
+	}
+	return v.function()
+}
+
 func (m mapping) lower(p *planner, v *Value, in []vector.View) vector.View {
 	return (&expression{[]vector.Instruction{{Function: m.Function, Operands: rowMajor(len(in))}}}).lower(p, v, in)
 }
 
 func (e *expression) lower(p *planner, v *Value, in []vector.View) vector.View {
-	dst := p.vectorDestination(v, p.resultOrder(v, in))
-	for i, x := range in {
-		in[i] = x.Expand(v.Dims)
-		if axis := dst.Adjacent(); axis >= 0 && in[i].Strides[axis] > 1 {
-			own := x.Expand(slices.Concat(slices.Repeat([]int{1}, v.Rank()-len(x.Dims)), x.Dims))
-			in[i] = p.dense(own, dst.Order()).Expand(v.Dims)
-		}
+	order := p.resultOrder(v.Dims, in)
+	if e.OfRows() {
+		order = withInnermost(order, v.Rank()-1)
+	} else if p.isNarrow(v.Dims, order, in...) {
+		order = alongLongest(v.Dims, order)
 	}
-	p.loop(vector.Map(p.set, dst, in, e.instructions...), dst, in...)
+	dst := p.vectorDestination(v, order)
+	if !e.OfRows() && p.isNarrow(v.Dims, order, dst) {
+		dst = p.temporary(v.Type, v.Dims, order)
+	}
+	p.conform(v.Dims, dst.Order(), in)
+	p.loop(vector.Map(dst, in, e.Expression...), dst, in...)
 	p.allowInPlace(dst, in, len(in))
 	return dst
 }
 
-// resultOrder returns that of the leader, unless the result is much larger, as in an outer product.
-func (p *planner) resultOrder(v *Value, in []vector.View) []int {
-	const long = 16
-	leader := p.leader(in).Expand(v.Dims)
-	if last := v.Rank() - 1; last >= 0 && leader.Strides[last] == 0 && v.Dims[last] >= long {
-		return rowMajor(v.Rank())
-	}
-	return leader.Order()
-}
-
-// leader returns the input whose order a result should have: the largest, and of
-// those one that a step has written.
-func (p *planner) leader(in []vector.View) vector.View {
-	weight := func(v vector.View) int {
-		size := 2
-		for axis, d := range v.Dims {
-			if v.Strides[axis] != 0 {
-				size *= d
-			}
-		}
-		if p.buffer(v).inArena() {
-			size++
-		}
-		return size
-	}
-	return slices.MaxFunc(in, func(a, b vector.View) int { return cmp.Compare(weight(a), weight(b)) })
-}
-
-// fuseExpressions makes one step of mappings whose results no other step reads.
+// fuseExpressions makes one step of mappings whose results no other step reads, and of a reduction with those before it.
 func fuseExpressions(g *dag) {
 	for _, root := range slices.Backward(g.values) {
-		if root.uses == 0 || root.function() == nil {
+		r, reduces := root.op.(*reduction)
+		if root.uses == 0 || root.instruction() == nil && (!reduces || root.inputs[0].function() == nil || root.inputs[0].uses > 1) {
 			continue
 		}
-		members, inputs := expressionOf(root, make([]*Value, vector.MaxInstructions))
-		root.op, root.inputs = compile(members, inputs), inputs
+		var members []*Value
+		if reduces {
+			members, root.inputs = expressionOf(root.inputs[0], (*Value).function)
+			r.expression, members = compile(members, root.inputs), append(members, root)
+		} else {
+			var inputs []*Value
+			members, inputs = expressionOf(root, (*Value).instruction)
+			root.op, root.inputs = &expression{compile(members, inputs)}, inputs
+		}
 		for _, v := range members[:len(members)-1] {
 			v.uses = 0
 		}
@@ -94,11 +89,11 @@ func fuseExpressions(g *dag) {
 
 // expressionOf returns the mappings that can be fused into root, each after its
 // inputs, and the other values that they read.
-func expressionOf(root *Value, room []*Value) (members, inputs []*Value) {
-	members, inputs = append(room[:0], root), union(make([]*Value, 0, len(root.inputs)), root.inputs)
+func expressionOf(root *Value, function func(*Value) *vector.Function) (members, inputs []*Value) {
+	members, inputs = append(make([]*Value, 0, 4), root), union(make([]*Value, 0, len(root.inputs)), root.inputs)
 	for i := 0; i < len(inputs) && len(members) < vector.MaxInstructions; i++ {
 		v := inputs[i]
-		if v.function() == nil || !slices.Equal(v.Dims, root.Dims) || usesIn(members, v) < v.uses {
+		if function(v) == nil || !slices.Equal(v.Dims, root.Dims) || usesIn(members, v) < v.uses {
 			continue
 		}
 		if grown := union(slices.Concat(inputs[:i], inputs[i+1:]), v.inputs); len(grown) <= vector.MaxInputs {
@@ -130,7 +125,7 @@ func union(set, more []*Value) []*Value {
 }
 
 // compile gives each member an instruction, except that a sum and a product that only it reads share one.
-func compile(members, inputs []*Value) *expression {
+func compile(members, inputs []*Value) (e vector.Expression) {
 	productIn := func(sum *Value) int {
 		if sum.function() != vector.Add {
 			return -1
@@ -139,9 +134,9 @@ func compile(members, inputs []*Value) *expression {
 			return v.function() == vector.Mul && v.uses == 1 && slices.Contains(members, v)
 		})
 	}
-	e, numbered := new(expression), append(make([]*Value, 0, vector.MaxInputs+vector.MaxInstructions), inputs...)
+	numbered := append(make([]*Value, 0, vector.MaxInputs+vector.MaxInstructions), inputs...)
 	for _, v := range members {
-		f, operands := v.function(), v.inputs
+		f, operands := v.instruction(), v.inputs
 		if i := productIn(v); i >= 0 {
 			f, operands = vector.MulAdd, append(slices.Clone(operands[i].inputs), operands[1-i])
 		} else if slices.ContainsFunc(members, func(sum *Value) bool { return productIn(sum) >= 0 && sum.inputs[productIn(sum)] == v }) {
@@ -151,7 +146,7 @@ func compile(members, inputs []*Value) *expression {
 		for _, x := range operands {
 			instruction.Operands = append(instruction.Operands, slices.Index(numbered, x))
 		}
-		e.instructions, numbered = append(e.instructions, instruction), append(numbered, v)
+		e, numbered = append(e, instruction), append(numbered, v)
 	}
 	return e
 }

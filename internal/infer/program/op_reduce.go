@@ -9,8 +9,10 @@ import (
 
 // reduction takes sums or maxima.
 type reduction struct {
-	axes    []int
-	maximum bool
+	axes       []int
+	maximum    bool
+	dims       []int             // of what it reduces
+	expression vector.Expression // that gives that, if it is not the only input
 }
 
 // Sum adds x up along some axes, and leaves one place on each.
@@ -34,50 +36,43 @@ func (b *Builder) reduce(x *Value, r *reduction, empty float32) *Value {
 	case x.Size() == 0:
 		return b.Expand(Scalar(empty), dims)
 	}
+	r.dims = x.Dims
 	return b.add(r, x.Type, dims, x)
 }
 
-// lower takes a step for each axis. The first reads memory in order, and the axis
-// that vectors run along is left for the last.
+// lower takes a step for each axis, and more for a long one: threads can share its runs, and no error
+// grows with its length. The first step reads memory in order, and the axis that vectors run along is left for the last.
 func (r *reduction) lower(p *planner, v *Value, in []vector.View) vector.View {
-	src, order := in[0], in[0].Order()
-	axes := slices.DeleteFunc(slices.Clone(order), func(axis int) bool { return !slices.Contains(r.axes, axis) })
-	slices.Reverse(axes)
-	if axes[0] == src.Adjacent() {
-		axes = withInnermost(axes, axes[0])
+	dims, e, order := r.dims, r.expression, p.resultOrder(r.dims, in)
+	result := in[0]
+	result.Dims, result.Strides = v.Dims, vector.Dense(0, v.Dims, order).Strides
+	narrow := p.isNarrow(dims, order, append(slices.Clip(in), result)...)
+	if narrow {
+		order = alongLongest(dims, order)
 	}
-	for i, axis := range axes {
-		var dst vector.View
-		if i == len(axes)-1 {
-			dst = p.vectorDestination(v, order)
-		} else {
-			dst = p.temporary(v.Type, vector.With(src.Dims, axis, 1), order)
+	if narrow || e != nil {
+		p.conform(dims, order, in)
+	}
+	axes, adjacent := slices.DeleteFunc(slices.Clone(order), func(axis int) bool { return !slices.Contains(r.axes, axis) }), innermost(dims, order)
+	if slices.Reverse(axes); axes[0] == adjacent && dims[adjacent] < 64 {
+		axes = withInnermost(axes, adjacent)
+	}
+	for _, axis := range axes {
+		for dims[axis] > 1 {
+			run := 256
+			if axis == adjacent {
+				run *= 8
+			} else if e != nil { // its results must stay in the cache
+				run /= 4
+			}
+			if dims = vector.With(dims, axis, vector.CeilDiv(dims[axis], run)); slices.Equal(dims, v.Dims) {
+				result = p.vectorDestination(v, order)
+			} else {
+				result = p.temporary(v.Type, dims, order)
+			}
+			p.loop(vector.Reduce(result, in, axis, r.maximum, e...), result, in...)
+			in, e = []vector.View{result}, nil
 		}
-		p.loop(vector.Reduce(p.set, dst, src, axis, r.maximum), dst, src)
-		src = dst
 	}
-	return src
-}
-
-type deviations struct{ power int }
-
-// Deviations sums x less the centres along its last axis, to the power of 1 or 2, without storing the differences.
-// The centres have the result's sizes.
-func (b *Builder) Deviations(x, centres *Value, power int) *Value {
-	dims := vector.With(x.Dims, x.Rank()-1, 1)
-	if x.Size() == 0 {
-		return b.Expand(Scalar[float32](0), dims)
-	}
-	return b.add(deviations{power}, vector.Float32, dims, b.floats(x), b.Expand(b.floats(centres), dims))
-}
-
-func (d deviations) lower(p *planner, v *Value, in []vector.View) vector.View {
-	last := v.Rank() - 1
-	order := withInnermost(in[0].Order(), last)
-	if in[0].Strides[last] != 1 {
-		in[0] = p.dense(in[0], order)
-	}
-	dst := p.vectorDestination(v, order)
-	p.loop(vector.Deviations(p.set, dst, in[0], in[1], last, d.power), dst, in...)
-	return dst
+	return result
 }

@@ -130,12 +130,7 @@ func (p *planner) destination(v *Value, order []int, suits func(vector.View) boo
 
 // vectorDestination is for an operation whose vectors run along the innermost axis of the order.
 func (p *planner) vectorDestination(v *Value, order []int) vector.View {
-	adjacent := -1
-	for _, axis := range order {
-		if v.Dims[axis] > 1 {
-			adjacent = axis
-		}
-	}
+	adjacent := innermost(v.Dims, order)
 	return p.destination(v, order, func(place vector.View) bool { return place.Adjacent() == adjacent })
 }
 

@@ -79,14 +79,14 @@ func (m *maker) activate(x *Value) *Value {
 		erf := m.Map(vector.Erf, m.by(vector.Div, x, math.Sqrt2))
 		return m.by(vector.Mul, m.Map(vector.Mul, x, m.by(vector.Add, erf, 1)), 0.5+off)
 	case 3:
-		return m.Map(vector.Mul, m.Map(vector.Tanh, m.Map(Softplus, m.by(vector.Sub, x, off))), x)
+		return m.Map(vector.Mul, m.Map(vector.Tanh, m.Map(vector.Softplus, m.by(vector.Sub, x, off))), x)
 	}
 	return m.Map([]*vector.Function{vector.ReLU, vector.Clamp(-1, 2), vector.LeakyReLU(0.1), vector.Tanh}[m.IntN(4)], x)
 }
 
 func (m *maker) block(x *Value) *Value {
 	d, axis := x.Dims, []int{1, 1, 1, 0, 2, 3}[m.IntN(6)]
-	switch m.IntN(16) {
+	switch m.IntN(19) {
 	case 0, 1, 2:
 		half := m.IntN(2)
 		return m.convolve(x, 1+2*half, half)
@@ -116,6 +116,20 @@ func (m *maker) block(x *Value) *Value {
 		return m.Transpose(x, 0, 3, 1, 2)
 	case 13:
 		return m.Map(vector.Mul, x, m.Map(vector.Sigmoid, []func(*Value, ...int) *Value{m.Sum, m.Max}[m.IntN(2)](x, m.Perm(4)[:2]...)))
+	case 15:
+		order := m.Perm(4)
+		if x = m.Transpose(m.activate(x), order...); x.Dims[3] == 1 {
+			return x
+		} else if m.IntN(2) == 0 {
+			return m.Map(vector.Softmax, x)
+		}
+		return m.Map(vector.Normalize(x.Dims[3], 1), x, m.random(1, x.Dims[3]), Scalar[float32](1))
+	case 16:
+		centred := m.Map(vector.Sub, x, m.Slice(x, axis, 0, 1, 1))
+		return m.Map(vector.Add, x, m.Map(vector.Tanh, m.Sum(m.by(vector.Mul, centred, 0.01), m.Perm(4)[:1+m.IntN(3)]...)))
+	case 17:
+		flat := func(v *Value) *Value { return m.Reshape(m.Transpose(v, 0, 2, 3, 1), d[0], 1, d[2]*d[3], v.Dims[1]) }
+		return m.Concat(3, flat(m.activate(x)), flat(m.convolve(x, 1, 0)))
 	case 14:
 		order := m.Perm(d[axis])
 		return m.Pick(x, axis, d[axis], func(i int) int { return order[i] })
@@ -233,5 +247,17 @@ func TestTheArenaHoldsOnlyWhatIsLive(t *testing.T) {
 	}))
 	if len(p.Steps) < 50 || p.ArenaBytes() != 2*4*size {
 		t.Errorf("%d steps have an arena of %d bytes, want two tensors' worth", len(p.Steps), p.ArenaBytes())
+	}
+}
+
+func TestLongSumsAreSharedAndDoNotDrift(t *testing.T) {
+	const length = 1 << 20
+	for along, dims := range [][]int{{length, 8}, {1, length}} {
+		p := testutil.Must(build(Options{MaxBytes: 1 << 30}, func(b *Builder) []*Value { return []*Value{b.Sum(b.Input(vector.Float32, dims), along)} }))
+		sums := make([]float32, dims[1-along])
+		err := p.Run(t.Context(), new(Workspace), [][]float32{sums}, [][]float32{slices.Repeat([]float32{5.1}, vector.Size(dims))}, nil)
+		if mean, tasks := sums[0]/length, p.Steps[0].loop.Tasks(); err != nil || math.Abs(float64(mean)-5.1) > 3e-5 || tasks < 32 {
+			t.Errorf("the mean along axis %d is %v, from %d tasks: %v", along, mean, tasks, err)
+		}
 	}
 }

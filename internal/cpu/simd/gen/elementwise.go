@@ -10,11 +10,13 @@ type elementwise struct {
 	activation
 	dst, rows, index, left gpr
 	src                    [3]gpr
+	common                 gpr
+	repeats                []bool // by operand, in the loop that is being written
 }
 
 func newElementwise(k *kernel) *elementwise {
 	e := &elementwise{activation: activation{k, firstSpare, k.register()}}
-	for _, r := range []*gpr{&e.dst, &e.rows, &e.index, &e.left, &e.src[0], &e.src[1], &e.src[2]} {
+	for _, r := range []*gpr{&e.dst, &e.rows, &e.index, &e.left, &e.src[0], &e.src[1], &e.src[2], &e.common} {
 		*r = k.register()
 	}
 	return e
@@ -24,14 +26,15 @@ func newElementwise(k *kernel) *elementwise {
 type mapping struct {
 	function
 	operands int
+	row      func() // if it is of whole rows, writes the code for one
 }
 
 func (e *elementwise) functions() (all []mapping) {
 	add := func(name string, operands int, apply func(x vec)) {
-		all = append(all, mapping{function{name, func() func(vec) { return apply }}, operands})
+		all = append(all, mapping{function{name, func() func(vec) { return apply }}, operands, nil})
 	}
 	for _, f := range e.kinds() {
-		all = append(all, mapping{f, 1})
+		all = append(all, mapping{f, 1, nil})
 	}
 	add("Copy", 1, func(vec) {})
 	add("Sqrt", 1, func(x vec) { e.sqrtVec(x, x) })
@@ -46,6 +49,8 @@ func (e *elementwise) functions() (all []mapping) {
 	})
 	add("Mish", 1, e.mish)
 	add("Sigmoidal", 1, func(x vec) { e.copyVec(x, e.sigmoidal(x)) })
+	add("Log", 1, e.log)
+	add("Softplus", 1, e.softplus)
 	add("Add", 2, func(x vec) { e.addVec(x, x, operandB) })
 	add("Sub", 2, func(x vec) { e.subVec(x, x, operandB) })
 	add("Mul", 2, func(x vec) { e.mulVec(x, x, operandB) })
@@ -90,7 +95,7 @@ func (e *elementwise) functions() (all []mapping) {
 		e.subVec(x, x, operandC)
 		e.mulVec(x, x, operandB)
 	})
-	return all
+	return append(all, e.rowFunctions()...)
 }
 
 // mish uses that tanh(log(1 + exp(x))) is (1/2 + t) / (1/2 + t + t²), for t = exp(-x).
@@ -108,22 +113,99 @@ func (e *elementwise) mish(x vec) {
 	e.divVec(x, x, divisor)
 }
 
+func (e *elementwise) commonAt(name string) addr {
+	return e.common.at(offsetOf(e.scope.Lookup("Common").Type(), name))
+}
+
+// commonValue is [activation.value] for a field of simd.Common.
+func (e *elementwise) commonValue(i vec, name string) vec {
+	e.broadcast(firstSpare+i, e.commonAt(name))
+	return firstSpare + i
+}
+
+// logOfRatio sets x, which is at most 1/3 in size, to log((1+x) / (1-x)).
+func (e *elementwise) logOfRatio(x vec) {
+	const terms, square = 7, firstSpare + 2
+	e.mulVec(square, x, x)
+	sum := e.commonValue(0, "Series")
+	for i := 1; i < terms; i++ {
+		next := firstSpare + vec(i%2)
+		e.broadcast(next, e.commonAt("Series").plus(i*floatSize))
+		e.mulAddVec(next, sum, square)
+		sum = next
+	}
+	e.mulVec(x, x, sum)
+}
+
+// log takes x apart into a power of two and a factor between 1/√2 and √2.
+func (e *elementwise) log(x vec) {
+	const exponent, test, given = operandB, operandC, operandA
+	infinity, one := e.commonValue(3, "Infinity"), e.value(2, "One")
+	e.andVec(exponent, x, infinity)
+	e.signedToFloat(exponent)
+	e.mulVec(exponent, exponent, e.commonValue(0, "Ulp"))
+	e.subVec(exponent, exponent, e.commonValue(0, "Bias"))
+	e.andNotVec(x, x, infinity)
+	e.orVec(x, x, one)
+	e.compare(test, e.commonValue(0, "Sqrt2"), less, x)
+	e.andVec(test, test, one)
+	e.addVec(exponent, exponent, test)
+	e.addVec(one, one, test)
+	e.addVec(test, x, one)
+	e.subVec(x, x, one)
+	e.divVec(x, x, test)
+	e.logOfRatio(x)
+	e.mulAddVec(x, exponent, e.value(0, "Ln2"))
+
+	zero := e.value(0, "Zero")
+	e.compare(test, given, equal, infinity)
+	e.andVec(test, test, infinity)
+	e.addVec(x, x, test)
+	e.compare(test, given, equal, zero)
+	e.andNotVec(x, x, test)
+	e.andVec(test, test, infinity)
+	e.subVec(x, x, test)
+	e.compare(test, zero, lessOrEqual, given)
+	e.compare(test, test, equal, zero) // all its bits make a NaN
+	e.orVec(x, x, test)
+}
+
+// softplus is max(x, 0) + log(1 + exp(-|x|)).
+func (e *elementwise) softplus(x vec) {
+	const t, positive = operandB, operandC
+	e.maxVec(positive, e.value(0, "Zero"), x)
+	e.subVec(t, firstSpare, x)
+	e.maxVec(x, t, x)
+	fraction, power := e.expOfMinus(x)
+	e.mulVec(x, fraction, power)
+	e.addVec(t, x, e.value(0, "One"))
+	e.addVec(t, t, firstSpare)
+	e.divVec(x, x, t)
+	e.logOfRatio(x)
+	e.addVec(x, x, positive)
+}
+
 var operandNames = []string{"A", "B", "C"}
 
 func (e *elementwise) write(f mapping) {
 	e.prepareTail(e.field("Columns.Tail"), afterLocals)
 	e.get(e.constants, e.field("Constants"))
+	e.get(e.common, e.field("Common"))
 	e.get(e.dst, e.field("Dst.Data"))
 	e.get(e.rows, e.field("Rows"))
 	for i := range f.operands {
 		e.get(e.src[i], e.field(operandNames[i]+".Data"))
 	}
-	apply := f.setUp()
+	apply, row := f.setUp(), f.row
+	if row == nil {
+		row = func() { e.mapRow(apply) }
+	}
 	// Each choice of the operands that repeat gets a loop of its own.
 	var choose func(repeats []bool)
 	choose = func(repeats []bool) {
 		if len(repeats) == f.operands {
-			e.eachRow(repeats, apply)
+			e.repeats = repeats
+			e.eachRow(row)
 			return
 		}
 		e.get(tmp, e.field(operandNames[len(repeats)]+".Step"))
@@ -133,28 +215,37 @@ func (e *elementwise) write(f mapping) {
 	choose(nil)
 }
 
-func (e *elementwise) eachRow(repeats []bool, apply func(x vec)) {
-	compute := func(via access) {
-		for i, repeated := range repeats {
-			if !repeated {
-				via.load(operandA+vec(i), addr{base: e.src[i], index: e.index})
-			}
-		}
-		e.copyVec(0, operandA)
-		apply(0)
-		via.store(addr{base: e.dst, index: e.index}, 0)
-	}
+func (e *elementwise) eachRow(row func()) {
 	e.loop("row", e.rows, func() {
-		for i, repeated := range repeats {
+		for i, repeated := range e.repeats {
 			if repeated {
 				e.broadcast(operandA+vec(i), e.src[i].at(0))
 			}
 		}
-		e.eachWholeVector(e.index, e.left, func() { compute(e.machine) })
-		e.lastVector(compute)
+		row()
 		e.advance(e.dst, e.field("Dst.Stride"))
-		for i := range repeats {
+		for i := range e.repeats {
 			e.advance(e.src[i], e.field(operandNames[i]+".Stride"))
 		}
 	})
+}
+
+// read loads the first n operands from so many bytes past the index.
+func (e *elementwise) read(via access, n, ahead int) {
+	for i, repeated := range e.repeats[:n] {
+		if !repeated {
+			via.load(operandA+vec(i), addr{e.src[i], e.index, ahead})
+		}
+	}
+	e.copyVec(0, operandA)
+}
+
+func (e *elementwise) mapRow(apply func(x vec)) {
+	compute := func(via access) {
+		e.read(via, len(e.repeats), 0)
+		apply(0)
+		via.store(addr{base: e.dst, index: e.index}, 0)
+	}
+	e.eachWholeVector(e.index, e.left, func() { compute(e.machine) })
+	e.lastVector(compute)
 }

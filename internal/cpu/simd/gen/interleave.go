@@ -59,3 +59,48 @@ func (k *kernel) zipLines(lines int) []vec {
 	k.zip(third, low, other, 2, false) // c2 a3 b3 c3
 	return []vec{first, second, third}
 }
+
+// move writes the kernel for simd.Move, on vectors of four lanes.
+func (k *kernel) move() {
+	dst, src, rows, left := k.register(), k.register(), k.register(), k.register()
+	to, from, toStep, fromStep := k.register(), k.register(), k.register(), k.register()
+	read := func(n vec) {
+		for v := range n {
+			k.loadScalar(v, from.at(0))
+			k.point(from, addr{base: from, index: fromStep})
+		}
+	}
+	scatter := func(n vec) {
+		k.inGroups(left, int(n), func() {
+			read(n)
+			for v := range n {
+				k.storeScalar(to.at(0), v)
+				k.point(to, addr{base: to, index: toStep})
+			}
+		})
+	}
+	gather := func() {
+		k.inGroups(left, k.lanes, func() {
+			read(4)
+			k.zip(0, 0, 1, 1, false)
+			k.zip(2, 2, 3, 1, false)
+			k.zip(0, 0, 2, 2, false)
+			k.store(to.at(0), 0)
+			k.point(to, to.at(k.vectorSize()))
+		})
+	}
+	k.get(dst, k.field("Dst.Data"))
+	k.get(src, k.field("Src.Data"))
+	k.get(toStep, k.field("Dst.Step"))
+	k.get(fromStep, k.field("Src.Step"))
+	k.get(rows, k.field("Rows"))
+	k.loop("row", rows, func() {
+		k.point(to, dst.at(0))
+		k.point(from, src.at(0))
+		k.get(left, k.field("Length"))
+		k.either(func(label string) { k.jumpIfMore(toStep, 1, label) }, gather, func() { scatter(4) })
+		scatter(1)
+		k.advance(dst, k.field("Dst.Stride"))
+		k.advance(src, k.field("Src.Stride"))
+	})
+}

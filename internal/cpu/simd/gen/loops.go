@@ -20,13 +20,9 @@ func (w *writer) loops() string {
 		fmt.Fprintf(&s, "Resample%s: %s,\n", kind, w.function("resample"+kind, "Resample", w.lanes, tileFrame, func(k *kernel) {
 			(&resample{kernel: k, maximum: kind == "Max"}).write()
 		}))
-		fmt.Fprintf(&s, "Reduce%s: %s,\n", kind, w.function("reduce"+kind, "Reduce", w.lanes, tileFrame, func(k *kernel) { k.reduce(kind == "Max", 0) }))
 	}
-	s.WriteString("Deviations: [2]func(*Reduce){")
-	for power := 1; power <= 2; power++ {
-		fmt.Fprintf(&s, "%s,", w.function(fmt.Sprint("deviations", power), "Reduce", w.lanes, tileFrame, func(k *kernel) { k.reduce(false, power) }))
-	}
-	s.WriteString("},\n")
+	fmt.Fprintf(&s, "RowProduct: %s,\n", w.function("rowProduct", "RowProduct", w.lanes, 0, (*kernel).rowProduct))
+	fmt.Fprintf(&s, "Move: %s,\n", w.function("move", "Move", 4, 0, (*kernel).move))
 	s.WriteString("Interleave: map[int]func(*Interleave){")
 	for _, lines := range []int{2, 3} {
 		fmt.Fprintf(&s, "%d: %s,", lines, w.function(fmt.Sprint("interleave", lines), "Interleave", 4, 0, func(k *kernel) { k.interleave(lines) }))
@@ -59,62 +55,36 @@ func (k *kernel) lastVector(body func(last access)) {
 	k.withTail(k.field("Columns.Tail"), afterLocals, body)
 }
 
-// reduce writes a kernel for simd.Reduce: that for deviations if their power is not 0.
-func (k *kernel) reduce(maximum bool, power int) {
-	const result, next, spare, filler, centre vec = 0, 1, 2, 3, 4
-	centres := k.register()
-	deviate := func(x vec) {
-		if power > 0 {
-			k.subVec(x, x, centre)
-		}
-	}
-	raise := func(x vec) {
-		if power == 2 {
-			k.mulVec(x, x, x)
-		}
-	}
-	dst, src, rows, index, left, last := k.register(), k.register(), k.register(), k.register(), k.register(), k.register()
-	combine := func() {
-		if maximum {
-			k.extreme(k.maxVec, result, next, spare)
-		} else {
-			k.addVec(result, result, next)
-		}
-	}
-	k.prepareTail(k.field("Columns.Tail"), afterLocals)
-	k.load(filler, k.field("Filler"))
-	k.get(dst, k.field("Dst.Data"))
-	k.get(src, k.field("Src.Data"))
-	k.get(centres, k.field("Centres.Data"))
-	k.get(rows, k.field("Rows"))
-	k.get(last, k.field("Columns.Vectors"))
-	k.set(tmp, k.lanes)
-	k.mul(last, tmp)
-	k.loop("row", rows, func() {
-		k.zero(result)
-		k.lastVector(func(via access) { via.load(result, addr{base: src, index: last}) })
-		if power == 0 {
-			k.addVec(result, result, filler)
-		} else {
-			k.broadcast(centre, centres.at(0))
-			k.advance(centres, k.field("Centres.Stride"))
-			deviate(result)
-			k.mulVec(result, result, filler)
-			raise(result)
-		}
-		k.eachWholeVector(index, left, func() {
-			k.load(next, addr{base: src, index: index})
-			deviate(next)
-			raise(next)
-			combine()
-		})
-		for distance := k.lanes / 2; distance > 0; distance /= 2 {
-			k.copyVec(next, result)
-			k.swapLanes(next, distance)
-			combine()
-		}
-		k.storeScalar(dst.at(0), result)
-		k.advance(dst, k.field("Dst.Stride"))
-		k.advance(src, k.field("Src.Stride"))
+// inGroups emits body for as long as left is n or more, and takes that from it each time.
+func (k *kernel) inGroups(left gpr, n int, body func()) {
+	k.ifAtLeast(left, n, func() {
+		top := k.newLabel("group")
+		k.label(top)
+		body()
+		k.point(left, left.at(-n))
+		k.jumpIfMore(left, n-1, top)
 	})
+}
+
+// rowProduct writes the kernel for simd.RowProduct.
+func (k *kernel) rowProduct() {
+	dst, a, b, left, sums := k.register(), k.register(), k.register(), k.register(), vec(k.constant("RowVectors"))
+	k.get(dst, k.field("Dst"))
+	k.get(a, k.field("A"))
+	k.get(b, k.field("B"))
+	k.get(left, k.field("Depth"))
+	for v := range sums {
+		k.zero(v)
+	}
+	k.loop("term", left, func() {
+		k.broadcast(sums, a.at(0))
+		for v := range sums {
+			k.mulAdd(v, sums, b.at(int(v)*k.vectorSize()), sums+1)
+		}
+		k.point(a, a.at(floatSize))
+		k.point(b, b.at(int(sums)*k.vectorSize()))
+	})
+	for v := range sums {
+		k.store(dst.at(int(v)*k.vectorSize()), v)
+	}
 }

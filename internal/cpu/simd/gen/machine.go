@@ -88,6 +88,7 @@ type machine interface {
 	maxVec(dst, bound, x vec)
 	minVec(dst, bound, x vec)
 	shiftLeft(v vec, bits int) // of each lane, as an integer
+	signedToFloat(v vec)       // each lane, from an integer
 	maxUnsigned(dst, a, b vec)
 	broadcast(dst vec, src addr)
 

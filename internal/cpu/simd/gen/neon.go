@@ -114,6 +114,7 @@ func (m *neon) maxUnsigned(dst, a, b vec)         { m.encode("UMAX", 0x6ea06400,
 func (m *neon) mulScalar(dst, a, scalar vec)      { m.encode("FMUL[0]", 0x4f809000, dst, a, scalar) }
 func (m *neon) mulAddScalar(sum, a, scalar vec)   { m.encode("FMLA[0]", 0x4f801000, sum, a, scalar) }
 
+func (m *neon) signedToFloat(v vec)     { m.encode("SCVTF", 0x4e21d800, v, v, 0) }
 func (m *neon) andVec(dst, a, b vec)    { m.encode("AND", 0x4e201c00, dst, a, b) }
 func (m *neon) andNotVec(dst, a, b vec) { m.encode("BIC", 0x4e601c00, dst, a, b) }
 

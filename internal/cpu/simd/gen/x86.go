@@ -161,6 +161,7 @@ func (m *x86) maxUnsigned(dst, a, b vec)        { m.VPMAXUD(m.v(b), m.v(a), m.v(
 func (m *x86) mulScalar(dst, a, scalar vec)     { m.mulVec(dst, a, scalar) }
 func (m *x86) mulAddScalar(sum, a, scalar vec)  { m.mulAddVec(sum, a, scalar) }
 
+func (m *x86) signedToFloat(v vec)     { m.VCVTDQ2PS(m.v(v), m.v(v)) }
 func (m *x86) andVec(dst, a, b vec)    { m.VANDPS(m.v(b), m.v(a), m.v(dst)) }
 func (m *x86) andNotVec(dst, a, b vec) { m.VANDNPS(m.v(a), m.v(b), m.v(dst)) }
 
