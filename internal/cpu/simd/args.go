@@ -22,17 +22,24 @@ type Matrix struct {
 
 // Activation is a function of each output element. NewActivation makes one.
 type Activation struct {
+	// The coefficients of exp(-x), and of Sigmoidal's P and Q, the highest power first.
+	Exp, Numerator [6]Splat
+	Denominator    [5]Splat
+	// Each is the least and the greatest: of the argument of exp, and of the argument and the value of Sigmoidal.
+	ExpRange, Domain, Range  [2]Splat
+	Rounder, MinusLog2E, Ln2 Splat
+
 	Kind int
 	P, Q float32 // the parameters of its kind
 
 	// The assembly reads its constants from here.
-	Zero, One, MinusOne          float32
-	Half, Sixth                  float32
-	ExpLow, ExpHigh              float32
-	Rounder, MinusLog2E, Ln2     float32
-	Exp1, Exp2, Exp3, Exp4, Exp5 float32
-	Sigmoidal                    Rational
+	Zero, One, MinusOne float32
+	Half, Sixth         float32
+	Sigmoidal           Rational
 }
+
+// Splat repeats a constant, so that AVX2 needs no instruction to broadcast it.
+type Splat [8]float32
 
 // Rational is the odd function x*P(x²)/Q(x²), where Q0 is 1. It reaches -1 and 1 at
 // Low and High, and stays there.

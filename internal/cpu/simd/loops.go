@@ -29,8 +29,9 @@ func (s *Set) Columns(n int) Columns {
 var CommonConstants = &Common{
 	Ones:     [16]float32{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1},
 	Infinity: float32(math.Inf(1)), Sqrt2: math.Sqrt2, Ulp: 0x1p-23, Bias: 127,
-	Series: [7]float32{2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2},
 }
+
+func init() { splat(CommonConstants.Series[:], 2.0/13, 2.0/11, 2.0/9, 2.0/7, 2.0/5, 2.0/3, 2) }
 
 // These are minimax fits, within 8e-7 of their functions' values.
 var (

@@ -56,10 +56,10 @@ type Map struct {
 
 // Common is the constants that are the same in every [Map].
 type Common struct {
+	Series          [7]Splat // of 2*atanh(x)/x in x², the highest power first
 	Ones            [16]float32
 	Infinity, Sqrt2 float32
-	Ulp, Bias       float32    // of 1, and of an exponent
-	Series          [7]float32 // of 2*atanh(x)/x in x², the highest power first
+	Ulp, Bias       float32 // of 1, and of an exponent
 }
 
 // Operand is a matrix whose Step from column to column is 1, or 0 to repeat a row's first element.

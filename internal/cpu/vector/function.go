@@ -29,9 +29,7 @@ var (
 func kernel(kind int) *Function { return &Function{Activation: simd.NewActivation(kind, 0, 0)} }
 
 func rational(kind int, r simd.Rational) *Function {
-	f := kernel(kind)
-	f.Sigmoidal = r
-	return f
+	return &Function{Activation: simd.NewActivation(kind, 0, 0).With(r)}
 }
 
 // Clamp returns min(max(x, low), high). Neither bound may be NaN.

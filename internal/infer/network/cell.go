@@ -10,17 +10,18 @@ import (
 // together. The result is the hidden state of each step, and then the last states.
 type cell struct {
 	cellKind
-	steps, batch, hidden int
-	rows, width          int // of an item, and of a panel of the weights
-	functions            []*vector.Function
-	clip                 *vector.Function // may be nil
+	steps, batch, hidden  int
+	direction, directions int
+	rows, width           int // of an item, and of a panel of the weights
+	functions             []*vector.Function
+	clip                  *vector.Function // may be nil
 
 	reverse, coupled, peeps bool
 	resetsLater             bool // a GRU's reset gate applies to the product, not to the state
 	quantized               bool // the state is rounded to 8 bits for the product
 }
 
-// The inputs of a cell's loop.
+// The inputs of a cell's loop, for each direction.
 const (
 	inputProducts = iota
 	firstPanels
@@ -28,6 +29,7 @@ const (
 	extraWeights // an LSTM's peepholes, or a GRU's last bias
 	rowLengths
 	initialStates
+	cellInputs = initialStates + 2
 )
 
 type matrix = vector.Matrix
@@ -49,33 +51,37 @@ func (s *cellState) apply(f *vector.Function, dst matrix, operands ...matrix) {
 	s.Apply(f, s.rows, s.hidden, dst, operands...)
 }
 
-func (c *cell) run(t vector.Task) {
-	for item := range t.Items() {
-		first := item * c.rows
-		lengths := vector.In[int64](t, rowLengths)[first:min(first+c.rows, c.batch)]
-		if slices.Min(lengths) < 0 || slices.Max(lengths) > int64(c.steps) {
-			vector.Fail("has sequence lengths from %d to %d, for %d steps", slices.Min(lengths), slices.Max(lengths), c.steps)
-		}
-		if slices.Min(lengths) == slices.Max(lengths) {
-			c.runRows(t, first, len(lengths), int(lengths[0]))
-			continue
-		}
-		for i, length := range lengths {
-			c.runRows(t, first+i, 1, int(length))
-		}
+func (c *cell) input(t vector.Task, i int) []float32 {
+	return vector.In[float32](t, c.direction*cellInputs+i)
+}
+
+// run takes the rows of the batch from the first on.
+func (c *cell) run(t vector.Task, first int) {
+	lengths := vector.In[int64](t, rowLengths)[first:min(first+c.rows, c.batch)]
+	if slices.Min(lengths) < 0 || slices.Max(lengths) > int64(c.steps) {
+		vector.Fail("has sequence lengths from %d to %d, for %d steps", slices.Min(lengths), slices.Max(lengths), c.steps)
+	}
+	if slices.Min(lengths) == slices.Max(lengths) {
+		c.runRows(t, first, len(lengths), int(lengths[0]))
+		return
+	}
+	for i, length := range lengths {
+		c.runRows(t, first+i, 1, int(length))
 	}
 }
 
 func (c *cell) runRows(t vector.Task, first, rows, length int) {
 	size, all := rows*c.hidden, c.gates*c.hidden
-	output := func(step int) []float32 { return vector.Out[float32](t)[(step*c.batch+first)*c.hidden:][:size] }
+	output := func(step int) []float32 {
+		return vector.Out[float32](t)[((step*c.directions+c.direction)*c.batch+first)*c.hidden:][:size]
+	}
 	scratch := vector.Scratch[float32](t.Thread, rows*all+size)
 	s := &cellState{
 		Task: t, rows: rows, hidden: c.hidden, gates: matrix{Data: scratch[size:], Stride: all}, spare: matrix{Data: scratch, Stride: c.hidden},
 		h: matrix{Data: output(c.steps), Stride: c.hidden}, c: matrix{Data: output(c.steps + c.states - 1), Stride: c.hidden},
 	}
 	for i := range c.states {
-		copy(output(c.steps+i), vector.In[float32](t, initialStates+i)[first*c.hidden:])
+		copy(output(c.steps+i), c.input(t, initialStates+i)[first*c.hidden:])
 	}
 	for step := length; step < c.steps; step++ {
 		clear(output(step))
@@ -85,7 +91,7 @@ func (c *cell) runRows(t vector.Task, first, rows, length int) {
 		if s.odd = i%2 == 1; c.reverse {
 			step = length - 1 - i
 		}
-		s.x = matrix{Data: vector.In[float32](t, inputProducts)[(step*c.batch+first)*all:], Stride: all}
+		s.x = matrix{Data: c.input(t, inputProducts)[(step*c.batch+first)*all:], Stride: all}
 		switch c.gates {
 		case lstmCell.gates:
 			c.lstm(s)
@@ -100,7 +106,7 @@ func (c *cell) runRows(t vector.Task, first, rows, length int) {
 
 // multiply sets so many gates to start + state*weights.
 func (c *cell) multiply(s *cellState, dst, start, state matrix, panels, gates int) {
-	s.Multiply(dst, start, state, vector.In[float32](s.Task, panels), s.rows, gates*c.hidden, c.hidden, c.width, s.odd)
+	s.Multiply(dst, start, state, c.input(s.Task, panels), s.rows, gates*c.hidden, c.hidden, c.width, s.odd)
 }
 
 // activate applies one of the functions to so many gates.
@@ -122,7 +128,7 @@ func (c *cell) gru(s *cellState) {
 	c.multiply(s, s.gates, s.x, s.h, firstPanels, 2)
 	c.activate(s, 0, s.gates, 2)
 	if c.resetsLater {
-		c.multiply(s, candidate, matrix{Data: vector.In[float32](s.Task, extraWeights)}, s.h, secondPanels, 1)
+		c.multiply(s, candidate, matrix{Data: c.input(s.Task, extraWeights)}, s.h, secondPanels, 1)
 		s.apply(vector.MulAdd, candidate, reset, candidate, s.gate(s.x, 2))
 	} else {
 		s.apply(vector.Mul, reset, reset, s.h)
@@ -141,7 +147,7 @@ func (c *cell) lstm(s *cellState) {
 	}
 	c.multiply(s, s.gates, s.x, state, firstPanels, 4)
 	peep := func(gate matrix, i int) {
-		s.apply(vector.MulAdd, gate, s.gate(matrix{Data: vector.In[float32](s.Task, extraWeights)}, i), s.c, gate)
+		s.apply(vector.MulAdd, gate, s.gate(matrix{Data: c.input(s.Task, extraWeights)}, i), s.c, gate)
 		c.activate(s, 0, gate, 1)
 	}
 	if c.peeps {

@@ -93,14 +93,14 @@ func (n node) scatter(x, places, updates value, reduction string) value {
 		return x
 	}
 	n.require(x.Size() > 0, "has nowhere to put its updates")
-	l, run := program.Loop{Items: 1, Cost: x.Size() + updates.Size()}, updates.Size()/places.Size()
+	l, run := program.Loop{Items: n.b.Threads, Cost: (x.Size() + updates.Size()) / n.b.Threads}, updates.Size()/places.Size()
 	t, integer := vector.Float32, reduction != "none" && n.dtype(0).IsInteger()
 	if x.Type == vector.Int64 || integer {
 		f := map[string]*binary{"add": addition, "mul": multiplication, "max": maximum, "min": minimum, "none": {}}[reduction]
 		n.require(f != nil, "has an unknown reduction")
-		t, l.Run = vector.Int64, scatterRuns(run, f.onIntegers(n.dtype(0)))
+		t, l.Run = vector.Int64, scatterRuns(l.Items, run, f.onIntegers(n.dtype(0)))
 	} else {
-		l.Run = scatterRuns(run, map[string]func(a, b float32) float32{"add": plus[float32], "mul": times[float32], "max": greater[float32], "min": lesser[float32]}[reduction])
+		l.Run = scatterRuns(l.Items, run, map[string]func(a, b float32) float32{"add": plus[float32], "mul": times[float32], "max": greater[float32], "min": lesser[float32]}[reduction])
 	}
 	y := n.b.Custom(t, x.Dims, l, n.b.Convert(x, t), n.b.Convert(places, vector.Int64), n.b.Convert(updates, t))
 	if integer {
@@ -109,21 +109,28 @@ func (n node) scatter(x, places, updates value, reduction string) value {
 	return y
 }
 
-func scatterRuns[T vector.Element](run int, combine func(a, b T) T) func(vector.Task) {
+// scatterRuns divides the result into parts, and a task takes the updates of its own.
+func scatterRuns[T vector.Element](parts, run int, combine func(a, b T) T) func(vector.Task) {
 	return func(t vector.Task) {
-		dst, updates := vector.Out[T](t), vector.In[T](t, 2)
-		count := copy(dst, vector.In[T](t, 0)) / run
-		for i, place := range vector.In[int64](t, 1) {
-			switch at := program.Index(place, count) * run; {
-			case combine != nil:
-				for j, x := range updates[i*run:][:run] {
-					dst[at+j] = combine(dst[at+j], x)
-				}
-			case run == 1:
-				dst[at] = updates[i]
-			default:
-				copy(dst[at:][:run], updates[i*run:])
+		dst, places, updates := vector.Out[T](t), vector.In[int64](t, 1), vector.In[T](t, 2)
+		count := len(dst) / run
+		first, end := t.First*count/parts, t.End*count/parts
+		copy(dst[first*run:end*run], vector.In[T](t, 0)[first*run:])
+		for i := 0; i < len(places); i++ {
+			at, n := program.Index(places[i], count), 1
+			if at < first || at >= end {
+				continue
 			}
+			for ; i+n < len(places) && at+n < end && places[i+n] == int64(at+n); n++ { // as where a slice is assigned
+			}
+			if to, from := dst[at*run:], updates[i*run:][:n*run]; combine == nil {
+				copy(to, from)
+			} else {
+				for j, x := range from {
+					to[j] = combine(to[j], x)
+				}
+			}
+			i += n - 1
 		}
 	}
 }

@@ -210,7 +210,14 @@ func pad(n node) value {
 		if length <= 0 {
 			n.fail("has nothing to pad with")
 		}
-		x = n.b.Pick(x, axis, before[axis]+d+after[axis], func(i int) int { return first + inside(mode, start+i-first, length) })
+		pick := func(from, count int) value {
+			return n.b.Pick(x, axis, count, func(i int) int { return first + inside(mode, from+i-first, length) })
+		}
+		if start > 0 || after[axis] < 0 {
+			x = pick(start, before[axis]+d+after[axis])
+		} else { // x can be written in place
+			x = n.b.Concat(axis, pick(start, before[axis]), x, pick(d, after[axis]))
+		}
 	}
 	return x
 }

@@ -1,7 +1,6 @@
 package network
 
 import (
-	"math"
 	"slices"
 
 	"github.com/convtune/convtune/internal/cpu/vector"
@@ -122,21 +121,30 @@ func maxPool(n node) value {
 		}
 	}
 	in, out := vector.Size(x.Dims[2:]), vector.Size(y.Dims[2:])
-	n.give(1, graph.Int64, n.b.Custom(vector.Int64, y.Dims, program.Loop{Items: y.Size(), Cost: int(min(taps, maxWindow)), Run: func(t vector.Task) {
-		for i := range t.Items() {
-			plane, best, index := vector.In[float32](t, 0)[i/out*in:], float32(math.NaN()), -1
-			eachTap(windows, steps, i%out, out, 0, 0, func(at, reported int) {
-				if index < 0 || plane[at] > best {
-					best, index = plane[at], reported
+	channels, last := x.Dims[1], x.Rank()-1
+	maxima := n.moveAxis(y, 1, last)
+	n.give(1, graph.Int64, n.moveAxis(n.b.Custom(vector.Int64, maxima.Dims, program.Loop{Items: x.Dims[0] * out, Cost: channels * int(min(taps, maxWindow)), Run: func(t vector.Task) {
+		indices, src, maxima := vector.Out[int64](t), vector.In[float32](t, 0), vector.In[float32](t, 1)
+		for pixel := range t.Items() {
+			image, dst, want := pixel/out*channels*in, indices[pixel*channels:][:channels], maxima[pixel*channels:][:channels]
+			for c := range dst {
+				dst[c] = int64(image + c*in - 1)
+			}
+			eachTap(windows, steps, pixel%out, out, 0, 0, func(at, reported int) {
+				for c, v := range src[image+at*channels:][:channels] {
+					index := int64(image + c*in + reported)
+					if before := dst[c]; v < want[c] { // which takes no branch
+						index = before
+					}
+					dst[c] = index
 				}
 			})
-			vector.Out[int64](t)[i] = int64(i/out*in + index)
 		}
-	}}, x))
+	}}, n.moveAxis(n.real(0), 1, last), maxima), last, 1))
 	return y
 }
 
-// eachTap visits the inputs for one of so many places, by their row-major index and by that with the given steps.
+// eachTap visits the inputs for one of so many places, the last first, by their row-major index and by that with the given steps.
 func eachTap(windows []window, steps []int, place, places, at, stepped int, visit func(at, stepped int)) {
 	if len(windows) == 0 {
 		visit(at, stepped)
@@ -145,7 +153,7 @@ func eachTap(windows []window, steps []int, place, places, at, stepped int, visi
 	w := windows[0]
 	places /= w.out
 	first, count := w.taps(place/places, 0, w.in)
-	for k := range count {
+	for k := count - 1; k >= 0; k-- {
 		i := first + k*w.dilation
 		eachTap(windows[1:], steps[1:], place%places, places, at*w.in+i, stepped+i*steps[0], visit)
 	}

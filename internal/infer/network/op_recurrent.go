@@ -43,7 +43,7 @@ var (
 	lstmCell  = cellKind{4, 2, []string{"Sigmoid", "Tanh", "Tanh"}}
 )
 
-// recur multiplies the input for all steps at once, and has a loop take the steps of each direction.
+// recur multiplies the input for all steps at once, and has a loop take the steps. Threads share the directions and the batch.
 func (n node) recur(kind cellKind, quantized bool) value {
 	batchFirst, directions, hidden := n.flag("layout"), n.shaped(2, -1, -1, -1).Dims[0], n.in(2).Dims[2]
 	timeFirst := func(v value) value {
@@ -61,7 +61,7 @@ func (n node) recur(kind cellKind, quantized bool) value {
 	if n.has(4) {
 		lengths = n.b.Convert(n.shaped(4, batch), vector.Int64)
 	}
-	var initial, results []value
+	var initial, inputs []value
 	for i := range kind.states {
 		state := n.b.Expand(scalar(0), []int{directions, batch, hidden})
 		if n.has(5 + i) {
@@ -70,13 +70,14 @@ func (n node) recur(kind cellKind, quantized bool) value {
 		initial = append(initial, state)
 	}
 	functions := n.cellFunctions(kind, directions)
-	for d := range directions {
+	cells := make([]*cell, directions)
+	for d := range cells {
 		c := &cell{
-			cellKind: kind, steps: steps, batch: batch, hidden: hidden, reverse: d == 1 || n.text("direction", "") == "reverse",
+			cellKind: kind, steps: steps, batch: batch, hidden: hidden, direction: d, directions: directions, reverse: d == 1 || n.text("direction", "") == "reverse",
 			functions: functions[d*len(kind.activations):], quantized: quantized,
 			coupled: n.flag("input_forget"), peeps: n.has(7), resetsLater: n.flag("linear_before_reset"),
 		}
-		if c.rows = min(max(batch, 1), 24); quantized { // one range serves the whole batch
+		if c.rows = min(max(vector.CeilDiv(batch, vector.CeilDiv(n.b.Threads, directions)), 1), 24); quantized { // one range serves the whole batch
 			c.rows = max(batch, 1)
 		}
 		if c.width = n.b.PanelWidth(c.rows); n.attributes["clip"] != nil {
@@ -85,11 +86,16 @@ func (n node) recur(kind cellKind, quantized bool) value {
 			c.clip = vector.Clamp(-limit, limit)
 		}
 		w := n.cellWeights(c, d)
-		l := program.Loop{Items: vector.CeilDiv(batch, c.rows), Cost: steps * c.rows * hidden * (hidden/8 + 4), Run: c.run}
-		results = append(results, n.b.Custom(vector.Float32, []int{steps + kind.states, 1, batch, hidden}, l,
-			n.add(n.b.MatMul(x, w[0], true), w[1]), w[2], w[3], w[4], lengths, n.at(initial[0], 0, d), n.at(initial[kind.states-1], 0, d)))
+		cells[d], inputs = c, append(inputs, n.add(n.b.MatMul(x, w[0], true), w[1]), w[2], w[3], w[4], lengths, n.at(initial[0], 0, d), n.at(initial[kind.states-1], 0, d))
 	}
-	all := n.b.Concat(1, results...)
+	rows := cells[0].rows
+	all := n.b.Custom(vector.Float32, []int{steps + kind.states, directions, batch, hidden}, program.Loop{
+		Items: directions * vector.CeilDiv(batch, rows), Cost: steps * rows * (hidden*hidden/2 + 512), Run: func(t vector.Task) {
+			for item := range t.Items() {
+				cells[item%directions].run(t, item/directions*rows)
+			}
+		},
+	}, inputs...)
 	for i := range kind.states {
 		n.give(1+i, n.dtype(0), timeFirst(n.at(all, 0, steps+i)))
 	}

@@ -200,7 +200,17 @@ func (n node) argExtreme(x value, axis int, largest, last bool) value {
 	if x.Type == vector.Int64 {
 		return alongLines(n, x, []int{axis}, 1, findExtreme[int64](largest, last))
 	}
-	return alongLines(n, x, []int{axis}, 1, findExtreme[float32](largest, last))
+	length := x.Dims[axis]
+	if length > 1<<24 || x.Size() == 0 { // floats would not count its places
+		return alongLines(n, x, []int{axis}, 1, findExtreme[float32](largest, last))
+	}
+	sign := 2*truth(last) - 1
+	if !largest {
+		x = n.times(x, -1)
+	}
+	places := n.along(tabulate(n, []int{length}, func(i int) float32 { return sign * float32(i) }), axis, x.Rank())
+	passed := n.where(n.apply(vector.Equal, x, n.b.Max(x, axis)), scalar(0), n.apply(vector.Equal, x, x))
+	return n.b.Convert(n.times(n.b.Max(n.where(passed, scalar(-infinity), places), axis), sign), vector.Int64)
 }
 
 // findExtreme takes the first NaN for it.

@@ -23,15 +23,15 @@ var samplings = withMicrosoft(map[string]*operator{
 }, map[string]*operator{"GridSample": gridSample})
 
 // sample returns channels-last points of the given sizes. For each, taps adds pixels of x, which is channels-last
-// and counts them through its images. It finds the other inputs from 1 on.
-func (n node) sample(x value, dims []int, maximum bool, taps func(t vector.Task, table *vector.Table, point int), inputs ...value) value {
+// and counts them through its images. It is given the first of the other inputs, which are the task's from 1 on.
+func (n node) sample(x value, dims []int, maximum bool, taps func(t vector.Task, table *vector.Table, given []float32, point int), inputs ...value) value {
 	channels := x.Dims[x.Rank()-1]
 	n.require(x.Size() > 0 || channels == 0 || vector.Size(dims) == 0, "has an empty image")
 	return n.b.Custom(vector.Float32, append(slices.Clip(dims), channels), program.Loop{Items: vector.Size(dims), Cost: 32 + channels, Run: func(t vector.Task) {
-		table := t.Table()
+		table, given := t.Table(), vector.In[float32](t, 1)
 		for point := range t.Items() {
 			table.Next()
-			taps(t, table, point)
+			taps(t, table, given, point)
 		}
 		t.Blend(vector.Out[float32](t)[t.First*channels:], vector.In[float32](t, 0), channels, table, maximum)
 	}}, append([]value{x}, inputs...)...)
@@ -93,12 +93,30 @@ func (s sampler) around(taps []simd.Tap, at float64, size int) []simd.Tap {
 
 // add gives a table the taps for a point of an image, of up to three axes.
 func (s sampler) add(table *vector.Table, image int, at []float64, sizes []int, weight float32) {
+	if s.taps == 2 && len(sizes) == 2 && (s.padding == "" || s.padding == "zeros" || at[0] >= 0 && at[1] >= 0 && at[0] <= float64(sizes[0]-1) && at[1] <= float64(sizes[1]-1)) {
+		addBilinear(table, image, at[0], at[1], sizes[0], sizes[1], weight)
+		return
+	}
 	var room [4]simd.Tap
 	for _, tap := range s.around(room[:0], at[0], sizes[0]) {
 		if len(sizes) == 1 {
 			table.Add(image*sizes[0]+tap.Offset, weight*tap.Weight)
 		} else {
 			s.add(table, image*sizes[0]+tap.Offset, at[1:], sizes[1:], weight*tap.Weight)
+		}
+	}
+}
+
+// addBilinear is the usual case of add, in which pixels outside the image count for nothing.
+func addBilinear(table *vector.Table, image int, y, x float64, height, width int, weight float32) {
+	if !(y > -1 && y < float64(height) && x > -1 && x < float64(width)) {
+		return
+	}
+	top, left := int(y+1)-1, int(x+1)-1
+	down, right := float32(y-float64(top)), float32(x-float64(left))
+	for i, share := range [...]float32{(1 - down) * (1 - right), (1 - down) * right, down * (1 - right), down * right} {
+		if row, col := top+i>>1, left+i&1; uint(row) < uint(height) && uint(col) < uint(width) {
+			table.Add((image*height+row)*width+col, weight*share)
 		}
 	}
 }
@@ -122,9 +140,9 @@ func sampleGrid(n node) value {
 		s.taps = 4
 	}
 	points := vector.Size(dims[1:])
-	return n.moveAxis(n.sample(n.moveAxis(n.real(0), 1, 1+axes), dims, false, func(t vector.Task, table *vector.Table, point int) {
+	return n.moveAxis(n.sample(n.moveAxis(n.real(0), 1, 1+axes), dims, false, func(_ vector.Task, table *vector.Table, given []float32, point int) {
 		var at [3]float64
-		for i, c := range vector.In[float32](t, 1)[point*axes:][:axes] { // the last axis is first
+		for i, c := range given[point*axes:][:axes] { // the last axis is first
 			size := float32(sizes[axes-1-i])
 			if at[axes-1-i] = float64((float32((c+1)*size) - 1) / 2); s.alignsCorners {
 				at[axes-1-i] = float64((c + 1) / 2 * (size - 1))
@@ -160,9 +178,9 @@ func roiAlign(n node) value {
 	maximum, images, sizes := n.text("mode", "") == "max", x.Dims[0], x.Dims[2:]
 	halfPixel := n.text("coordinate_transformation_mode", map[bool]string{true: "half_pixel"}[n.opset >= 16]) == "half_pixel"
 	const mostSamples = 256 // along a bin
-	y := n.sample(n.moveAxis(n.real(0), 1, 3), []int{regions, bins[0], bins[1]}, maximum, func(t vector.Task, table *vector.Table, point int) {
+	y := n.sample(n.moveAxis(n.real(0), 1, 3), []int{regions, bins[0], bins[1]}, maximum, func(t vector.Task, table *vector.Table, given []float32, point int) {
 		region, bin := point/(bins[0]*bins[1]), [2]int{point / bins[1] % bins[0], point % bins[1]}
-		corners, image := vector.In[float32](t, 1)[4*region:], program.Index(vector.In[int64](t, 2)[region], images)
+		corners, image := given[4*region:], program.Index(vector.In[int64](t, 2)[region], images)
 		var first, step [2]float32
 		var counts [2]int
 		for i := range 2 {
@@ -201,8 +219,8 @@ func maxRoiPool(n node) value {
 	x, regions := n.shaped(0, -1, -1, -1, -1), n.shaped(1, -1, 5).Dims[0]
 	bins, scale, dims := n.list("pooled_shape", noInput, 2, 0), n.float("spatial_scale", 1), x.Dims
 	n.inRange("the pooled_shape", bins, 1)
-	y := n.sample(n.moveAxis(n.real(0), 1, 3), []int{regions, bins[0], bins[1]}, true, func(t vector.Task, table *vector.Table, point int) {
-		region, bin := vector.In[float32](t, 1)[point/(bins[0]*bins[1])*5:], [2]int{point / bins[1] % bins[0], point % bins[1]}
+	y := n.sample(n.moveAxis(n.real(0), 1, 3), []int{regions, bins[0], bins[1]}, true, func(_ vector.Task, table *vector.Table, given []float32, point int) {
+		region, bin := given[point/(bins[0]*bins[1])*5:], [2]int{point / bins[1] % bins[0], point % bins[1]}
 		image := program.Index(int64(region[0]), dims[0])
 		var first, end [2]int
 		for i := range 2 {
@@ -234,10 +252,10 @@ func deformableConvolution(n node) value {
 	taps, places := vector.Size(weights.Dims[2:]), vector.Size(dims[2:])
 	n.shaped(2, vector.With(dims, 1, offsets*taps*axes)...)
 	images := n.moveAxis(n.b.Reshape(n.real(0), batch*offsets, channels/offsets, vector.Size(sizes)), 1, 2)
-	columns := n.sample(images, []int{batch * offsets, places, taps}, false, func(t vector.Task, table *vector.Table, point int) {
+	columns := n.sample(images, []int{batch * offsets, places, taps}, false, func(_ vector.Task, table *vector.Table, given []float32, point int) {
 		var at [3]float64
 		image := point / taps / places
-		shifts := vector.In[float32](t, 1)[(image*taps+point%taps)*axes*places+point/taps%places:]
+		shifts := given[(image*taps+point%taps)*axes*places+point/taps%places:]
 		for i, place, tap := axes-1, point/taps%places, point%taps; i >= 0; i-- {
 			w := &windows[i]
 			at[i] = float64(place%w.out*w.stride-w.before+tap%w.kernel*w.dilation) + float64(shifts[i*places])

@@ -27,7 +27,7 @@ func (c candidate) precedes(other candidate) bool {
 
 // keyOf orders numbers as integers, with NaN as the greatest.
 func keyOf[T vector.Element](x T) int64 {
-	if vector.TypeOf[T]() == vector.Int64 {
+	if one := T(1); one/2 == 0 { // it is an integer
 		return int64(x)
 	}
 	f := float64(x) + 0 // which has no -0
@@ -122,29 +122,35 @@ func nonMaxSuppression(n node) value {
 	share, threshold := float32(append(n.floats("", 3), 0)[0]), float32(append(n.floats("", 4), 0)[0])
 	n.require(share >= 0 && share <= 1, "has an iou_threshold of %v, but needs one from 0 to 1", share)
 	all := !n.filled(4)
-	var selected []int64
-	var candidates []candidate
-	var kept []box
-	n.b.Reserve(count, 2*(16+16))
-	for list := 0; list < dims[0]*classes && most > 0 && count > 0; list++ {
-		candidates, kept = candidates[:0], kept[:0]
-		for i, score := range scores[list*count:][:count] {
-			if score > threshold || all {
-				candidates = append(candidates, candidate{keyOf(score), int64(i)})
+	n.b.Reserve(n.b.Threads, count, 2*(16+16))
+	n.b.Reserve(dims[0], classes, max(min(most, count), 0), 3*3*8)
+	selected := make([][]int64, dims[0]*classes*min(count, 1))
+	// Only the run knows how many boxes each list has, so the loop leaves them beside its result.
+	done := n.b.Custom(vector.Float32, nil, program.Loop{Items: len(selected), Cost: count, Run: func(t vector.Task) {
+		var kept []box
+		for list := t.First; list < t.End && most > 0; list++ {
+			candidates := vector.Scratch[candidate](t.Thread, count)[:0]
+			for i, score := range scores[list*count:][:count] {
+				if score > threshold || all {
+					candidates = append(candidates, candidate{keyOf(score), int64(i)})
+				}
+			}
+			kept = kept[:0]
+			for i := range bestFirst(candidates) {
+				if b := newBox(boxes[(list/classes*count+i)*4:], centred); !slices.ContainsFunc(kept, func(other box) bool { return b.overlaps(&other, share) }) {
+					kept, selected[list] = append(kept, b), append(selected[list], int64(list/classes), int64(list%classes), int64(i))
+				}
+				if len(kept) == most || t.Cancelled() {
+					break
+				}
 			}
 		}
-		for i := range bestFirst(candidates) {
-			b := newBox(boxes[(list/classes*count+i)*4:], centred)
-			if slices.ContainsFunc(kept, func(other box) bool { return b.overlaps(&other, share) }) {
-				continue
-			}
-			n.b.Reserve(2, 3, 8)
-			if kept, selected = append(kept, b), append(selected, int64(list/classes), int64(list%classes), int64(i)); len(kept) == most {
-				break
-			}
-		}
+	}})
+	if !done.IsConstant() {
+		program.Abort(&dataError{n.instruction, dependsOnData})
 	}
-	return n.give(0, graph.Int64, program.Constant(vector.ArrayOf(selected, len(selected)/3, 3)))
+	rows := slices.Concat(selected...)
+	return n.give(0, graph.Int64, program.Constant(vector.ArrayOf(rows, len(rows)/3, 3)))
 }
 
 // truePlaces returns where a constant is not zero, in row-major order.

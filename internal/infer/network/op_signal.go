@@ -48,6 +48,9 @@ func (n node) fourier(x value, length int, inverse, onesided bool) value {
 	} else if onesided {
 		count = length/2 + 1
 	}
+	if columns := columnsOf(length); length/columns <= 128 && length <= 1<<12 && given == length && !(inverse && onesided) && x.Size() >= 256 {
+		return n.b.Reshape(n.fourierByProducts(n.b.Reshape(x, vector.Size(lines), length/columns, columns, parts), count, inverse), slices.Concat(lines, []int{count, 2})...)
+	}
 	n.b.Reserve(n.b.Threads, length, 8*8)
 	transforms := &sync.Pool{New: func() any { return fourier.NewCmplxFFT(length) }}
 	return n.b.Custom(vector.Float32, slices.Concat(lines, []int{count, outParts}), program.Loop{Items: vector.Size(lines), Cost: 8 * length, Run: func(t vector.Task) {
@@ -73,6 +76,44 @@ func (n node) fourier(x value, length int, inverse, onesided bool) value {
 			}
 		}
 	}}, x)
+}
+
+// columnsOf returns those of a matrix that holds a line: all of a short one, or else the most that leave it no wider than tall.
+func columnsOf(length int) int {
+	if length <= 64 {
+		return length
+	}
+	columns := int(math.Sqrt(float64(length)))
+	for length%columns != 0 {
+		columns--
+	}
+	return columns
+}
+
+// fourierByProducts returns the first coefficients of lines that are laid out as matrices. It is one
+// step of Cooley and Tukey: it transforms the columns, and then each row, with its twiddle factors.
+func (n node) fourierByProducts(x value, count int, inverse bool) value {
+	lines, rows, columns, parts := x.Dims[0], x.Dims[1], x.Dims[2], x.Dims[3]
+	length, kept, sign, scale := rows*columns, vector.CeilDiv(count, rows), -1.0, float32(1)
+	if inverse {
+		sign, scale = 1, 1/float32(length)
+	}
+	roots := make([][2][2]float32, length) // as matrices, from one part of a number to another
+	for i := range roots {
+		sin, cos := math.Sincos(sign * 2 * math.Pi * float64(i) / float64(length))
+		roots[i] = [2][2]float32{{float32(cos), float32(sin)}, {float32(-sin), float32(cos)}}
+	}
+	down := tabulate(n, []int{2 * rows, rows * parts}, func(i int) float32 {
+		k, j := i/(rows*parts), i%(rows*parts)
+		return scale * roots[k/2*(j/parts)%rows*columns][j%parts][k%2]
+	})
+	across := tabulate(n, []int{rows, 2 * columns, 2 * kept}, func(i int) float32 {
+		row, j, k := i/(4*columns*kept), i/(2*kept)%(2*columns), i%(2*kept)
+		return roots[j%columns*(row+k/2*rows)%length][j/columns][k%2]
+	})
+	y := n.b.Reshape(n.b.MatMul(down, n.b.Reshape(n.moveAxis(x, 3, 2), lines, rows*parts, columns), false), lines, rows, 2*columns)
+	y = n.b.Reshape(n.b.MatMul(n.moveAxis(y, 1, 0), across, false), rows, lines, kept, 2)
+	return n.b.Slice(n.b.Reshape(n.moveAxis(y, 0, 2), lines, kept*rows, 2), 1, 0, count, 1)
 }
 
 func stft(n node) value {

@@ -100,7 +100,9 @@ func (n node) slide(in, kernel []int, pools bool) []window {
 		if last < 0 && (!pools || n.flag("ceil_mode") || last <= -w.stride) {
 			n.fail("has a kernel that spans %d, on an input of only %d", w.span(), w.in)
 		}
-		w.out, w.after = last/w.stride+1, w.after-min(last, 0)
+		if w.out = last/w.stride + 1; n.opset < 19 { // ONNX Runtime counted what lies past the input as padding until then
+			w.after -= min(last, 0)
+		}
 	}
 	return windows
 }

@@ -45,17 +45,29 @@ func (c concat) lower(p *planner, v *Value, in []vector.View) vector.View {
 	return dst
 }
 
-// markParts gives each value its place in the first concatenation that has it.
+// container is an operation that has nothing to copy if its input is written in the right place.
+type container interface {
+	// placeOf returns that, unless it is no place for a step that writes in the given order.
+	placeOf(p *planner, part *Value, order []int) (vector.View, bool)
+}
+
+func (c concat) placeOf(p *planner, part *Value, order []int) (vector.View, bool) {
+	return p.place(part.plan.whole, order).Slice(c.axis, part.plan.first, part.Dims[c.axis], 1), true
+}
+
+// markParts gives each value its place in the first concatenation that has it, or in another container that is its only use.
 func markParts(g *dag) {
 	for _, v := range g.values {
 		if c, ok := v.op.(concat); ok {
 			first := 0
 			for _, in := range v.inputs {
 				if in.op != nil && in.plan.whole == nil {
-					in.plan.whole, in.plan.axis, in.plan.first = v, c.axis, first
+					in.plan.whole, in.plan.first = v, first
 				}
 				first += in.Dims[c.axis]
 			}
+		} else if _, ok := v.op.(container); ok && v.inputs[0].uses == 1 {
+			v.inputs[0].plan.whole = v
 		}
 	}
 }
@@ -110,6 +122,14 @@ func (b *Builder) Pad(x *Value, before, after []int, fill *Value) *Value {
 		return x
 	}
 	return b.add(&pad{before, after}, x.Type, dims, x, b.Convert(b.Reshape(fill), x.Type))
+}
+
+func (o *pad) placeOf(p *planner, part *Value, order []int) (vector.View, bool) {
+	place := p.place(part.plan.whole, order)
+	for axis, n := range part.Dims {
+		place = place.Slice(axis, o.before[axis], n, 1)
+	}
+	return place, true
 }
 
 func (o *pad) lower(p *planner, v *Value, in []vector.View) vector.View {

@@ -59,7 +59,7 @@ func (r *resample) lower(p *planner, v *Value, in []vector.View) vector.View {
 	src, order := in[0], in[0].Order()
 	if others := slices.DeleteFunc(slices.Clone(order), r.resamples); len(others) > 0 && (src.Adjacent() < 0 || r.resamples(src.Adjacent())) {
 		longest := slices.MaxFunc(others, func(a, b int) int { return cmp.Compare(src.Dims[a], src.Dims[b]) })
-		if src.Dims[longest] > 1 {
+		if src.Dims[longest] > 1 && 8*v.Size()*r.tables[0].Taps > vector.Size(src.Dims) { // or too little of it is read
 			order = withInnermost(order, longest)
 			src = p.dense(src, order)
 		}

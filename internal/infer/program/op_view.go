@@ -52,6 +52,12 @@ func (reshape) lower(p *planner, v *Value, in []vector.View) vector.View {
 	return dst
 }
 
+func (reshape) placeOf(p *planner, part *Value, order []int) (vector.View, bool) {
+	closest, _ := vector.Dense(0, part.Dims, order).Reshape(part.plan.whole.Dims)
+	place, ok := p.place(part.plan.whole, closest.Order()).Reshape(part.Dims)
+	return place, ok && place.Adjacent() == innermost(part.Dims, order)
+}
+
 type transpose struct{ order []int }
 
 // Transpose returns the value whose axis i is x's order[i].
@@ -70,6 +76,15 @@ func (t *transpose) lower(_ *planner, _ *Value, in []vector.View) vector.View {
 	return in[0].Transpose(t.order)
 }
 
+func (t *transpose) placeOf(p *planner, part *Value, order []int) (vector.View, bool) {
+	back, moved := make([]int, len(order)), make([]int, len(order))
+	for axis := range order {
+		back[axis], moved[axis] = slices.Index(t.order, axis), slices.Index(t.order, order[axis])
+	}
+	place := p.place(part.plan.whole, moved).Transpose(back)
+	return place, place.Adjacent() == innermost(part.Dims, order)
+}
+
 type slice struct{ axis, first, step int }
 
 // Slice keeps count places along an axis, a step apart.
@@ -79,6 +94,13 @@ func (b *Builder) Slice(x *Value, axis, first, count, step int) *Value {
 		return x
 	case step < 0:
 		return b.Pick(x, axis, count, func(i int) int { return first + i*step })
+	}
+	// A channel shuffle copies. Where it is split, each part is copied straight to where it is wanted.
+	if y := x.BeforeReshape(); y != x && step == 1 && axis < y.Rank() && slices.Equal(x.Dims[:axis], y.Dims[:axis]) {
+		_, shuffled := y.op.(*transpose)
+		if n := x.Dims[axis] / y.Dims[axis]; shuffled && n > 1 && n*y.Dims[axis] == x.Dims[axis] && first%n == 0 && count%n == 0 {
+			return b.Reshape(b.Slice(y, axis, first/n, count/n, 1), vector.With(x.Dims, axis, count)...)
+		}
 	}
 	return b.add(slice{axis, first, step}, x.Type, vector.With(x.Dims, axis, count), x)
 }

@@ -22,9 +22,9 @@ type placement struct {
 	view, place vector.View
 	hasPlace    bool
 
-	// A part of a concatenation starts at first along the axis.
-	whole       *Value
-	axis, first int
+	// The whole holds the value's elements; see [container]. A part of a concatenation starts at first along its axis.
+	whole *Value
+	first int
 }
 
 // reordered is a view, and a copy of it in another order.
@@ -106,18 +106,17 @@ func (p *planner) temporary(t vector.Type, dims, order []int) vector.View {
 	return p.addBuffer(buffer{elements: t}, dims, order)
 }
 
-// place returns where v is wanted: in an output, in a concatenation, or else in a
+// place returns where v is wanted: in an output, in a container, or else in a
 // buffer of its own. The first to ask for a new buffer chooses its order.
 func (p *planner) place(v *Value, order []int) vector.View {
-	switch at := v.plan; {
-	case at.hasPlace:
-	case at.whole != nil:
-		at.place = p.place(at.whole, order).Slice(at.axis, at.first, v.Dims[at.axis], 1)
-	default:
-		at.place = p.temporary(v.Type, v.Dims, order)
+	at := v.plan
+	if !at.hasPlace && at.whole != nil {
+		at.place, at.hasPlace = at.whole.op.(container).placeOf(p, v, order)
 	}
-	v.plan.hasPlace = true
-	return v.plan.place
+	if !at.hasPlace {
+		at.place, at.hasPlace = p.temporary(v.Type, v.Dims, order), true
+	}
+	return at.place
 }
 
 // destination returns v's place if that suits its operation, and otherwise a buffer in the given order.

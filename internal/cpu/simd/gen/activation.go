@@ -17,8 +17,9 @@ func (k *kernel) activate(a addr, n int) {
 // still finds the sums in their registers.
 type activation struct {
 	*kernel
-	sums      vec // the most that a kernel has
-	constants gpr // points to the simd.Activation
+	sums      vec  // the most that a kernel has
+	constants gpr  // points to the simd.Activation
+	keepsNaN  bool // in bounds. The activations need not, as they use x again.
 }
 
 // function is a function of each lane. Setting it up loads constants, and returns
@@ -114,44 +115,54 @@ func (a *activation) gelu() func(vec) {
 // sigmoidal returns spare register 0, set to the activation's rational function of x.
 func (a *activation) sigmoidal(x vec) vec {
 	r, square := a.sums, a.sums+1
-	a.maxVec(r, a.value(2, "Sigmoidal.Low"), x)
-	a.minVec(r, a.value(2, "Sigmoidal.High"), r)
+	a.bound(r, x, "Domain", 2)
 	a.mulVec(square, r, r)
-	a.mulVec(r, r, a.polynomial(square, 2, "Sigmoidal.P5", "Sigmoidal.P4", "Sigmoidal.P3", "Sigmoidal.P2", "Sigmoidal.P1", "Sigmoidal.P0"))
-	a.divVec(r, r, a.polynomial(square, 2, "Sigmoidal.Q4", "Sigmoidal.Q3", "Sigmoidal.Q2", "Sigmoidal.Q1", "One"))
-	a.maxVec(r, a.value(2, "MinusOne"), r)
-	a.minVec(r, a.value(2, "One"), r)
+	a.mulVec(r, r, a.polynomial(square, 2, a.constantAt("Numerator"), 6))
+	a.divVec(r, r, a.polynomial(square, 2, a.constantAt("Denominator"), 5))
+	a.bound(r, r, "Range", 2)
 	return r
 }
 
-// polynomial applies Horner's rule in spare registers i and i+1, and returns the one with the result.
-func (a *activation) polynomial(x, i vec, coefficients ...string) vec {
-	sum := a.value(i, coefficients[0])
-	for n, name := range coefficients[1:] {
-		next := a.value(i+vec(1-n%2), name)
-		a.mulAddVec(next, sum, x)
-		sum = next
+// bound clamps x to a pair of simd.Splats. It overwrites spare register i.
+func (a *activation) bound(dst, x vec, pair string, i vec) {
+	low, high := a.constantAt(pair), a.constantAt(pair).plus(splatSize)
+	if !a.keepsNaN {
+		a.withSplat(atLeast, dst, x, low, a.sums+i)
+		a.withSplat(atMost, dst, dst, high, a.sums+i)
+		return
+	}
+	a.maxVec(dst, a.value(i, pair), x)
+	a.broadcast(a.sums+i, high)
+	a.minVec(dst, a.sums+i, dst)
+}
+
+// polynomial applies Horner's rule to so many simd.Splats. It overwrites spare register i, and returns the next.
+func (a *activation) polynomial(x, i vec, splats addr, terms int) vec {
+	sum := a.sums + i + 1
+	a.broadcast(sum, splats)
+	for n := 1; n < terms; n++ {
+		a.withSplat(horner, sum, x, splats.plus(n*splatSize), a.sums+i)
 	}
 	return sum
 }
 
+const splatSize = 8 * floatSize
+
 func (a *activation) onePlusExpOfMinus(x vec) vec {
 	fraction, power := a.expOfMinus(x)
-	result := a.value(0, "One")
-	a.mulAddVec(result, fraction, power)
-	return result
+	a.withSplat(horner, fraction, power, a.constantAt("Exp").plus(5*splatSize), a.sums) // its last coefficient is 1
+	return fraction
 }
 
 // expOfMinus returns spare registers 1 and 3, whose product is exp(-x). They hold
 // exp(-r) and 2^k, where k is whole and r is small enough for a polynomial.
 func (a *activation) expOfMinus(x vec) (fraction, power vec) {
 	r, k, power := a.sums+2, a.sums+1, a.sums+3
-	a.maxVec(r, a.value(0, "ExpLow"), x)
-	a.minVec(r, a.value(0, "ExpHigh"), r)
-	a.copyVec(power, a.value(1, "Rounder"))
-	a.mulAddVec(power, r, a.value(0, "MinusLog2E"))
-	a.subVec(k, power, k)
+	a.bound(r, x, "ExpRange", 0)
+	a.value(3, "Rounder")
+	a.withSplat(addTimes, power, r, a.constantAt("MinusLog2E"), a.sums)
+	a.withSplat(minus, k, power, a.constantAt("Rounder"), a.sums)
 	a.shiftLeft(power, 23)
-	a.mulAddVec(r, k, a.value(0, "Ln2"))
-	return a.polynomial(r, 0, "Exp5", "Exp4", "Exp3", "Exp2", "Exp1", "One"), power
+	a.withSplat(addTimes, r, k, a.constantAt("Ln2"), a.sums)
+	return a.polynomial(r, 0, a.constantAt("Exp"), 6), power
 }

@@ -15,7 +15,7 @@ type elementwise struct {
 }
 
 func newElementwise(k *kernel) *elementwise {
-	e := &elementwise{activation: activation{k, firstSpare, k.register()}}
+	e := &elementwise{activation: activation{kernel: k, sums: firstSpare, constants: k.register()}}
 	for _, r := range []*gpr{&e.dst, &e.rows, &e.index, &e.left, &e.src[0], &e.src[1], &e.src[2], &e.common} {
 		*r = k.register()
 	}
@@ -45,7 +45,7 @@ func (e *elementwise) functions() (all []mapping) {
 	})
 	add("Sigmoid", 1, func(x vec) {
 		divisor := e.onePlusExpOfMinus(x)
-		e.divVec(x, e.value(1, "One"), divisor)
+		e.divVec(x, e.value(0, "One"), divisor)
 	})
 	add("Mish", 1, e.mish)
 	add("Sigmoidal", 1, func(x vec) { e.copyVec(x, e.sigmoidal(x)) })
@@ -125,16 +125,9 @@ func (e *elementwise) commonValue(i vec, name string) vec {
 
 // logOfRatio sets x, which is at most 1/3 in size, to log((1+x) / (1-x)).
 func (e *elementwise) logOfRatio(x vec) {
-	const terms, square = 7, firstSpare + 2
+	const square = firstSpare + 2
 	e.mulVec(square, x, x)
-	sum := e.commonValue(0, "Series")
-	for i := 1; i < terms; i++ {
-		next := firstSpare + vec(i%2)
-		e.broadcast(next, e.commonAt("Series").plus(i*floatSize))
-		e.mulAddVec(next, sum, square)
-		sum = next
-	}
-	e.mulVec(x, x, sum)
+	e.mulVec(x, x, e.polynomial(square, 0, e.commonAt("Series"), 7))
 }
 
 // log takes x apart into a power of two and a factor between 1/√2 and √2.
@@ -188,6 +181,7 @@ func (e *elementwise) softplus(x vec) {
 var operandNames = []string{"A", "B", "C"}
 
 func (e *elementwise) write(f mapping) {
+	e.keepsNaN = e.constant(f.name) > e.constant("GELU")
 	e.prepareTail(e.field("Columns.Tail"), afterLocals)
 	e.get(e.constants, e.field("Constants"))
 	e.get(e.common, e.field("Common"))

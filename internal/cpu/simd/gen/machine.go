@@ -41,6 +41,17 @@ const (
 	up
 )
 
+// splatOp is an instruction whose last operand, c, is a simd.Splat.
+type splatOp int
+
+const (
+	horner   splatOp = iota // dst*x + c
+	addTimes                // dst + x*c
+	minus                   // x - c
+	atLeast                 // max(x, c); if x is NaN, it may be c
+	atMost                  // likewise
+)
+
 // machine is the small vector computer that every kernel is written for, once.
 // Destinations come first.
 type machine interface {
@@ -75,6 +86,7 @@ type machine interface {
 	subVec(dst, a, b vec)
 	mulAdd(sum, a vec, b addr, spare vec)
 	mulAddVec(sum, a, b vec)
+	withSplat(op splatOp, dst, x vec, splat addr, spare vec)
 	mulVec(dst, a, b vec)
 	divVec(dst, a, b vec)
 	sqrtVec(dst, x vec)

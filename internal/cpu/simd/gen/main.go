@@ -119,7 +119,7 @@ func (w *writer) subroutine(name, argType string, body func(*kernel)) {
 // set writes every kernel and returns the declaration of their simd.Set.
 func (w *writer) set() string {
 	var s strings.Builder
-	w.subroutine("activate", "Activation", func(k *kernel) { (&activation{k, vec(w.registers * 3 / 4), tmp}).write() })
+	w.subroutine("activate", "Activation", func(k *kernel) { (&activation{kernel: k, sums: vec(w.registers * 3 / 4), constants: tmp}).write() })
 	w.subroutine("prefetch", "Streams", (*kernel).writePrefetch)
 	fmt.Fprintf(&s, "var %s = Set{\nName: %[1]q, Lanes: %d, Vectors: %d,\n", w.name, w.lanes, w.bestVectors)
 	fmt.Fprintf(&s, "Dense: Microkernels{\n%s},\n", w.microkernels("dense", 0, w.dense...))

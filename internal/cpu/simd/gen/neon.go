@@ -131,6 +131,15 @@ func (m *neon) mulAdd(sum, a vec, b addr, spare vec) {
 	m.mulAddVec(sum, a, spare)
 }
 
+func (m *neon) withSplat(op splatOp, dst, x vec, splat addr, spare vec) {
+	if m.load(spare, splat); op == horner {
+		m.mulAddVec(spare, dst, x)
+		m.copyVec(dst, spare)
+		return
+	}
+	[]func(dst, a, b vec){addTimes: m.mulAddVec, m.subVec, m.maxVec, m.minVec}[op](dst, x, spare)
+}
+
 func (m *neon) broadcast(dst vec, src addr) {
 	base, offset := m.split(src)
 	m.emit("ADD $%d, %s, %s", offset, base, neonAddress)

@@ -165,6 +165,14 @@ func (m *x86) signedToFloat(v vec)     { m.VCVTDQ2PS(m.v(v), m.v(v)) }
 func (m *x86) andVec(dst, a, b vec)    { m.VANDPS(m.v(b), m.v(a), m.v(dst)) }
 func (m *x86) andNotVec(dst, a, b vec) { m.VANDNPS(m.v(a), m.v(b), m.v(dst)) }
 
+func (m *x86) withSplat(op splatOp, dst, x vec, splat addr, _ vec) {
+	if m.lanes == 16 {
+		[]func(...operand.Op){m.VFMADD213PS_BCST, m.VFMADD231PS_BCST, m.VSUBPS_BCST, m.VMAXPS_BCST, m.VMINPS_BCST}[op](m.mem(splat), m.v(x), m.v(dst))
+		return
+	}
+	[]func(...operand.Op){m.VFMADD213PS, m.VFMADD231PS, m.VSUBPS, m.VMAXPS, m.VMINPS}[op](m.mem(splat), m.v(x), m.v(dst))
+}
+
 func (m *x86) compare(dst, a vec, r relation, b vec) {
 	if m.lanes == 16 {
 		m.VCMPPS(operand.U8(r), m.v(b), m.v(a), reg.K2)

@@ -82,6 +82,25 @@ case(
     opset=11,
 )
 case("y = AveragePool<count_include_pad=1, kernel_shape=[2], strides=[2]>(x)", normal(1, 2, 1), opset=17)
+for opset in [17, 19]:
+    case("y = AveragePool<count_include_pad=1, kernel_shape=[5], pads=[1, 1], strides=[2]>(x)", normal(1, 2, 2), opset=opset)
+case(
+    "y = ArgMax<axis=1>(x) y1 = ArgMin<axis=2, select_last_index=1>(x) y2 = ArgMax<axis=3>(x)",
+    normal(2, 19, 300, 3).round(),
+)
+case("y = Softmax<axis=1>(x) y1 = Softmax(x) y2 = LogSoftmax<axis=2>(x) y3 = Softplus(x)", normal(2, 19, 300, 3))
+case("y = LayerNormalization(x, g, b) y1 = LayerNormalization(x, g)", normal(3, 50, 77) + 1, g=normal(77), b=normal(77))
+case("y = InstanceNormalization(x, g, g)", normal(2, 3, 70, 300) + 9, g=normal(3))
+case("y = Pow(x, p) y1 = Pow(x, q) y2 = Log(x)", f32([0, 1e-9, 0.3, 1, 77, -2]), p=f32(0.3), q=f32(2.2))
+case("y, y1 = MaxPool<kernel_shape=[3, 2], pads=[1, 0, 1, 1], strides=[2, 2]>(x)", normal(2, 5, 9, 8).round())
+for mode in ["reflect", "edge", "wrap"]:
+    case(f'r = Relu(x) y = Pad<mode="{mode}">(r, p)', normal(2, 3, 20, 30), p=[0, 0, 2, 0, 0, 1, 3, 4])
+case(
+    'y = ScatterND(x, i, u) y1 = ScatterND<reduction="add">(x, i, u)',
+    normal(9000, 4),
+    i=np.r_[4400:4600, 7, -1][:, None],
+    u=normal(202, 4),
+)
 case("y = ReduceMean<axes=[0]>(x)", normal(0, 3), opset=13)
 
 # Convolutions
@@ -203,6 +222,9 @@ case(
 )
 case("y = Det(x)", normal(3, 6, 6))
 case("y = STFT(x, s, w)", normal(2, 1000, 1), tolerance=1e-3, s=160, w=normal(400))
+for length in [20, 67, 131, 512]:
+    case("y = DFT(x) y1 = DFT<inverse=1>(x)", normal(9, length, 2), tolerance=1e-3)
+    case("y = DFT<onesided=1>(x)", normal(15, length, 1), tolerance=1e-3)
 case("y = GlobalLpPool<p=3>(x)", normal(2, 3, 4, 5))
 case('y = Einsum<equation="bhid,bhjd,j->bih">(x, x, w)', normal(2, 3, 4, 5), w=normal(4))
 case(
