@@ -25,6 +25,17 @@ func (s *Set) Columns(n int) Columns {
 	return Columns{(n - 1) >> bits.TrailingZeros(uint(s.Lanes)), (n-1)&(s.Lanes-1) + 1}
 }
 
+// SetOperand sets A, B or C.
+func (m *Map) SetOperand(i int, data []float32, stride, step int) {
+	o := &m.A
+	if i == 1 {
+		o = &m.B
+	} else if i == 2 {
+		o = &m.C
+	}
+	o.Data, o.Stride, o.Step = data, stride, step
+}
+
 // CommonConstants is for [Map.Common].
 var CommonConstants = &Common{
 	Ones:     [16]float32{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1},

@@ -5,35 +5,36 @@ package simd
 // The functions of a [Map] are the kinds of activation, and these, by their number of
 // operands. All keep a NaN, but for the comparisons and Quantize. True is 1, and false 0.
 const (
-	Copy        = GELU + 1 + iota // a
-	Sqrt                          // √a
-	Exp                           // exp(a)
-	Sigmoid                       // 1 / (1 + exp(-a))
-	Mish                          // a * tanh(log(1 + exp(a)))
-	Sigmoidal                     // the constants' rational function of a
-	Round                         // to the nearest integer, or the even one of two
-	Floor                         // ⌊a⌋
-	Ceil                          // ⌈a⌉
-	Log                           // log(a)
-	Softplus                      // log(1 + exp(a))
-	RowSum                        // of the row, which sets only its first element
-	RowMax                        // likewise
-	Softmax                       // exp(a) over the row's sum of those
-	Add                           // a + b
-	Sub                           // a - b
-	Mul                           // a * b
-	Div                           // a / b
-	Max                           // max(a, b)
-	Min                           // min(a, b)
-	PReLU                         // max(a, 0) + b*min(a, 0)
-	Equal                         // a == b
-	Less                          // a < b
-	LessOrEqual                   // a <= b
-	MulAdd                        // a*b + c
-	Where                         // b where a is not 0, and else c
-	Quantize                      // round(a/b) + c, clamped to the constants P and Q; a NaN rounds to 0
-	Dequantize                    // (a - c) * b
-	Normalize                     // (a - mean) / √(variance + P) * b + c, by the row's moments; Q is 1 over its length
+	Copy            = GELU + 1 + iota // a
+	Sqrt                              // √a
+	Exp                               // exp(a)
+	Sigmoid                           // 1 / (1 + exp(-a))
+	Mish                              // a * tanh(log(1 + exp(a)))
+	Sigmoidal                         // the constants' rational function of a
+	Round                             // to the nearest integer, or the even one of two
+	Floor                             // ⌊a⌋
+	Ceil                              // ⌈a⌉
+	Log                               // log(a)
+	Softplus                          // log(1 + exp(a))
+	RowSum                            // of the row, which sets only its first element
+	RowMax                            // likewise
+	Softmax                           // exp(a) over the row's sum of those
+	Add                               // a + b
+	Sub                               // a - b
+	Mul                               // a * b
+	Div                               // a / b
+	Max                               // max(a, b)
+	Min                               // min(a, b)
+	PReLU                             // max(a, 0) + b*min(a, 0)
+	Equal                             // a == b
+	Less                              // a < b
+	LessOrEqual                       // a <= b
+	MulAdd                            // a*b + c
+	RectifiedMulAdd                   // max(a*b + c, 0)
+	Where                             // b where a is not 0, and else c
+	Quantize                          // round(a/b) + c, clamped to the constants P and Q; a NaN rounds to 0
+	Dequantize                        // (a - c) * b
+	Normalize                         // (a - mean) / √(variance + P) * b + c, by the row's moments; Q is 1 over its length
 	functions
 )
 

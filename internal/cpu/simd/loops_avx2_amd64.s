@@ -5695,6 +5695,656 @@ done2:
 	VZEROUPPER
 	RET
 
+// func mapRectifiedMulAddAVX2(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·mapRectifiedMulAddAVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         112(DI), R11
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+	MOVQ         104(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise3
+	MOVQ         144(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise5
+
+row7:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip8
+
+vector9:
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector9
+
+skip8:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial1
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone1
+
+partial1:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R9)(SI*4), Y15, Y1
+	VMASKMOVPS   (R10)(SI*4), Y15, Y2
+	VMASKMOVPS   (R11)(SI*4), Y15, Y3
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y3, Y4
+	VFMADD231PS  Y2, Y0, Y4
+	VXORPS       Y0, Y0, Y0
+	VMAXPS       Y4, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored2
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored2:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored3
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored3:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored4
+	VMOVSS X0, (CX)(SI*4)
+
+stored4:
+tailDone1:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row7
+	JMP  done6
+
+otherwise5:
+row10:
+	VBROADCASTSS (R11), Y3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip11
+
+vector12:
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector12
+
+skip11:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial5
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone5
+
+partial5:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R9)(SI*4), Y15, Y1
+	VMASKMOVPS   (R10)(SI*4), Y15, Y2
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y3, Y4
+	VFMADD231PS  Y2, Y0, Y4
+	VXORPS       Y0, Y0, Y0
+	VMAXPS       Y4, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored6
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored6:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored7
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored7:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored8
+	VMOVSS X0, (CX)(SI*4)
+
+stored8:
+tailDone5:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row10
+
+done6:
+	JMP done4
+
+otherwise3:
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise13
+
+row15:
+	VBROADCASTSS (R10), Y2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip16
+
+vector17:
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector17
+
+skip16:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial9
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone9
+
+partial9:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R9)(SI*4), Y15, Y1
+	VMASKMOVPS   (R11)(SI*4), Y15, Y3
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y3, Y4
+	VFMADD231PS  Y2, Y0, Y4
+	VXORPS       Y0, Y0, Y0
+	VMAXPS       Y4, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored10
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored10:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored11
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored11:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored12
+	VMOVSS X0, (CX)(SI*4)
+
+stored12:
+tailDone9:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row15
+	JMP  done14
+
+otherwise13:
+row18:
+	VBROADCASTSS (R10), Y2
+	VBROADCASTSS (R11), Y3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip19
+
+vector20:
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector20
+
+skip19:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial13
+	VMOVUPS     (R9)(SI*4), Y1
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone13
+
+partial13:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R9)(SI*4), Y15, Y1
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y3, Y4
+	VFMADD231PS  Y2, Y0, Y4
+	VXORPS       Y0, Y0, Y0
+	VMAXPS       Y4, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored14
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored14:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored15
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored15:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored16
+	VMOVSS X0, (CX)(SI*4)
+
+stored16:
+tailDone13:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row18
+
+done14:
+done4:
+	JMP done2
+
+otherwise1:
+	MOVQ 104(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise21
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise23
+
+row25:
+	VBROADCASTSS (R9), Y1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip26
+
+vector27:
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector27
+
+skip26:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial17
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone17
+
+partial17:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R10)(SI*4), Y15, Y2
+	VMASKMOVPS   (R11)(SI*4), Y15, Y3
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y3, Y4
+	VFMADD231PS  Y2, Y0, Y4
+	VXORPS       Y0, Y0, Y0
+	VMAXPS       Y4, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored18
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored18:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored19
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored19:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored20
+	VMOVSS X0, (CX)(SI*4)
+
+stored20:
+tailDone17:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row25
+	JMP  done24
+
+otherwise23:
+row28:
+	VBROADCASTSS (R9), Y1
+	VBROADCASTSS (R11), Y3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip29
+
+vector30:
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector30
+
+skip29:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial21
+	VMOVUPS     (R10)(SI*4), Y2
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone21
+
+partial21:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R10)(SI*4), Y15, Y2
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y3, Y4
+	VFMADD231PS  Y2, Y0, Y4
+	VXORPS       Y0, Y0, Y0
+	VMAXPS       Y4, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored22
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored22:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored23
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored23:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored24
+	VMOVSS X0, (CX)(SI*4)
+
+stored24:
+tailDone21:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row28
+
+done24:
+	JMP done22
+
+otherwise21:
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise31
+
+row33:
+	VBROADCASTSS (R9), Y1
+	VBROADCASTSS (R10), Y2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip34
+
+vector35:
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector35
+
+skip34:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial25
+	VMOVUPS     (R11)(SI*4), Y3
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone25
+
+partial25:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R11)(SI*4), Y15, Y3
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y3, Y4
+	VFMADD231PS  Y2, Y0, Y4
+	VXORPS       Y0, Y0, Y0
+	VMAXPS       Y4, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored26
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored26:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored27
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored27:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored28
+	VMOVSS X0, (CX)(SI*4)
+
+stored28:
+tailDone25:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row33
+	JMP  done32
+
+otherwise31:
+row36:
+	VBROADCASTSS (R9), Y1
+	VBROADCASTSS (R10), Y2
+	VBROADCASTSS (R11), Y3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip37
+
+vector38:
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+1, R8
+	JG          vector38
+
+skip37:
+	MOVQ        168(DI), AX
+	CMPQ        AX, $+8
+	JL          partial29
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VXORPS      Y0, Y0, Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     Y0, (CX)(SI*4)
+	JMP         tailDone29
+
+partial29:
+	VMOVUPS      104(SP), Y15
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y3, Y4
+	VFMADD231PS  Y2, Y0, Y4
+	VXORPS       Y0, Y0, Y0
+	VMAXPS       Y4, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored30
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored30:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored31
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored31:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored32
+	VMOVSS X0, (CX)(SI*4)
+
+stored32:
+tailDone29:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	MOVQ 96(DI), AX
+	LEAQ (R10)(AX*4), R10
+	MOVQ 136(DI), AX
+	LEAQ (R11)(AX*4), R11
+	SUBQ $+1, DX
+	JG   row36
+
+done32:
+done22:
+done2:
+	VZEROUPPER
+	RET
+
 // func mapRoundAVX2(args *byte)
 // Requires: AVX, AVX2
 TEXT ·mapRoundAVX2(SB), $136-8

@@ -3359,6 +3359,387 @@ done2:
 	VZEROUPPER
 	RET
 
+// func mapRectifiedMulAddAVX512(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·mapRectifiedMulAddAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         112(DI), R11
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+	MOVQ         104(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise3
+	MOVQ         144(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise5
+
+row7:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip8
+
+vector9:
+	VMOVUPS     (R9)(SI*4), Z1
+	VMOVUPS     (R10)(SI*4), Z2
+	VMOVUPS     (R11)(SI*4), Z3
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector9
+
+skip8:
+	VMOVUPS.Z   (R9)(SI*4), K1, Z1
+	VMOVUPS.Z   (R10)(SI*4), K1, Z2
+	VMOVUPS.Z   (R11)(SI*4), K1, Z3
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	MOVQ        96(DI), AX
+	LEAQ        (R10)(AX*4), R10
+	MOVQ        136(DI), AX
+	LEAQ        (R11)(AX*4), R11
+	SUBQ        $+1, DX
+	JG          row7
+	JMP         done6
+
+otherwise5:
+row10:
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip11
+
+vector12:
+	VMOVUPS     (R9)(SI*4), Z1
+	VMOVUPS     (R10)(SI*4), Z2
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector12
+
+skip11:
+	VMOVUPS.Z   (R9)(SI*4), K1, Z1
+	VMOVUPS.Z   (R10)(SI*4), K1, Z2
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	MOVQ        96(DI), AX
+	LEAQ        (R10)(AX*4), R10
+	MOVQ        136(DI), AX
+	LEAQ        (R11)(AX*4), R11
+	SUBQ        $+1, DX
+	JG          row10
+
+done6:
+	JMP done4
+
+otherwise3:
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise13
+
+row15:
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip16
+
+vector17:
+	VMOVUPS     (R9)(SI*4), Z1
+	VMOVUPS     (R11)(SI*4), Z3
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector17
+
+skip16:
+	VMOVUPS.Z   (R9)(SI*4), K1, Z1
+	VMOVUPS.Z   (R11)(SI*4), K1, Z3
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	MOVQ        96(DI), AX
+	LEAQ        (R10)(AX*4), R10
+	MOVQ        136(DI), AX
+	LEAQ        (R11)(AX*4), R11
+	SUBQ        $+1, DX
+	JG          row15
+	JMP         done14
+
+otherwise13:
+row18:
+	VBROADCASTSS (R10), Z2
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip19
+
+vector20:
+	VMOVUPS     (R9)(SI*4), Z1
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector20
+
+skip19:
+	VMOVUPS.Z   (R9)(SI*4), K1, Z1
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	MOVQ        96(DI), AX
+	LEAQ        (R10)(AX*4), R10
+	MOVQ        136(DI), AX
+	LEAQ        (R11)(AX*4), R11
+	SUBQ        $+1, DX
+	JG          row18
+
+done14:
+done4:
+	JMP done2
+
+otherwise1:
+	MOVQ 104(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise21
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise23
+
+row25:
+	VBROADCASTSS (R9), Z1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip26
+
+vector27:
+	VMOVUPS     (R10)(SI*4), Z2
+	VMOVUPS     (R11)(SI*4), Z3
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector27
+
+skip26:
+	VMOVUPS.Z   (R10)(SI*4), K1, Z2
+	VMOVUPS.Z   (R11)(SI*4), K1, Z3
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	MOVQ        96(DI), AX
+	LEAQ        (R10)(AX*4), R10
+	MOVQ        136(DI), AX
+	LEAQ        (R11)(AX*4), R11
+	SUBQ        $+1, DX
+	JG          row25
+	JMP         done24
+
+otherwise23:
+row28:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip29
+
+vector30:
+	VMOVUPS     (R10)(SI*4), Z2
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector30
+
+skip29:
+	VMOVUPS.Z   (R10)(SI*4), K1, Z2
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	MOVQ        96(DI), AX
+	LEAQ        (R10)(AX*4), R10
+	MOVQ        136(DI), AX
+	LEAQ        (R11)(AX*4), R11
+	SUBQ        $+1, DX
+	JG          row28
+
+done24:
+	JMP done22
+
+otherwise21:
+	MOVQ 144(DI), AX
+	CMPQ AX, $+1
+	JL   otherwise31
+
+row33:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R10), Z2
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip34
+
+vector35:
+	VMOVUPS     (R11)(SI*4), Z3
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector35
+
+skip34:
+	VMOVUPS.Z   (R11)(SI*4), K1, Z3
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	MOVQ        96(DI), AX
+	LEAQ        (R10)(AX*4), R10
+	MOVQ        136(DI), AX
+	LEAQ        (R11)(AX*4), R11
+	SUBQ        $+1, DX
+	JG          row33
+	JMP         done32
+
+otherwise31:
+row36:
+	VBROADCASTSS (R9), Z1
+	VBROADCASTSS (R10), Z2
+	VBROADCASTSS (R11), Z3
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip37
+
+vector38:
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector38
+
+skip37:
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z0, Z4
+	VXORPS      Z0, Z0, Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	MOVQ        96(DI), AX
+	LEAQ        (R10)(AX*4), R10
+	MOVQ        136(DI), AX
+	LEAQ        (R11)(AX*4), R11
+	SUBQ        $+1, DX
+	JG          row36
+
+done32:
+done22:
+done2:
+	VZEROUPPER
+	RET
+
 // func mapRoundAVX512(args *byte)
 // Requires: AVX, AVX512F
 TEXT ·mapRoundAVX512(SB), $136-8

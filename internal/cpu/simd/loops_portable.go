@@ -53,6 +53,8 @@ func (k *Activation) evaluate(function int, a, b, c float32) float32 {
 		return max(a, 0) + b*min(a, 0)
 	case MulAdd:
 		return a*b + c
+	case RectifiedMulAdd:
+		return max(a*b+c, 0)
 	case Round:
 		return float32(math.RoundToEven(float64(a)))
 	case Floor:

@@ -63,14 +63,14 @@ type Matrix = simd.Matrix
 
 // Apply sets dst to a function of the operands, which all have so many rows and columns.
 func (t *Thread) Apply(f *Function, rows, cols int, dst Matrix, operands ...Matrix) {
-	m, last := &t.mapping, func(m Matrix) { _ = m.Data[(rows-1)*m.Stride+cols-1] } // the kernels check no bounds
-	last(dst)
-	m.Dst, m.Rows, m.Columns = dst, rows, t.set.Columns(cols)
-	for i, operand := range [...]*simd.Operand{&m.A, &m.B, &m.C} {
-		if operand.Data = nil; i < len(operands) {
-			last(operands[i])
-			*operand = simd.Operand{Data: operands[i].Data, Stride: operands[i].Stride, Step: 1}
-		}
+	m := &t.mapping                          // is set field by field, as copying a struct that was just written stalls
+	_ = dst.Data[(rows-1)*dst.Stride+cols-1] // the kernels check no bounds
+	m.Dst.Data, m.Dst.Stride, m.Rows, m.Columns = dst.Data, dst.Stride, rows, t.set.Columns(cols)
+	m.B.Data, m.C.Data = nil, nil
+	for i := range operands {
+		from := &operands[i]
+		_ = from.Data[(rows-1)*from.Stride+cols-1]
+		m.SetOperand(i, from.Data, from.Stride, 1)
 	}
 	t.apply(f)
 }
@@ -156,13 +156,14 @@ func (t *Thread) Multiply(dst, start, a Matrix, panels []float32, rows, cols, de
 
 func (t *Thread) multiplyRow(dst, start Matrix, a, panels []float32, cols, depth, width int, reverse bool) {
 	count := CeilDiv(cols, width)
-	products := t.room(count * width)
+	products, p := t.room(count*width), &t.product
+	p.A, p.Depth = a, depth
 	for i := range count {
 		if reverse {
 			i = count - 1 - i
 		}
-		t.product = simd.RowProduct{Dst: products[i*width:], A: a, B: panels[i*width*depth:], Depth: depth}
-		t.kernels.RowProduct(&t.product)
+		p.Dst, p.B = products[i*width:], panels[i*width*depth:]
+		t.kernels.RowProduct(p)
 	}
 	t.Apply(Add, 1, cols, dst, start, Matrix{Data: products})
 }

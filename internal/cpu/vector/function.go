@@ -22,6 +22,7 @@ var (
 	Equal, Less             = kernel(simd.Equal), kernel(simd.Less)
 	LessOrEqual, Where      = kernel(simd.LessOrEqual), kernel(simd.Where)
 	Dequantize              = kernel(simd.Dequantize)
+	RectifiedMulAdd         = kernel(simd.RectifiedMulAdd)
 	Log, Softplus           = kernel(simd.Log), kernel(simd.Softplus)
 	Softmax, rowSum, rowMax = kernel(simd.Softmax), kernel(simd.RowSum), kernel(simd.RowMax)
 )

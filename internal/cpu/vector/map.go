@@ -50,17 +50,16 @@ func (e Expression) evaluate(t *Thread, dst Matrix, in operands, at *offsets, ro
 	m.Rows, m.Columns = rows, t.set.Columns(cols)
 	for i := range e {
 		f := &e[i]
-		for j, operand := range [...]*simd.Operand{&m.A, &m.B, &m.C} {
-			if j >= len(f.Operands) {
-				operand.Data = nil
-			} else if n := f.Operands[j]; n < in.count {
-				*operand = simd.Operand{Data: in.data(t, 1+n, at), Stride: in.rowSteps[1+n], Step: in.colSteps[1+n]}
+		m.B.Data, m.C.Data = nil, nil
+		for j, n := range f.Operands {
+			if n < in.count {
+				m.SetOperand(j, in.data(t, 1+n, at), in.rowSteps[1+n], in.colSteps[1+n])
 			} else {
-				*operand = simd.Operand{Data: t.scratch[(n-in.count)*size:], Stride: stride, Step: 1}
+				m.SetOperand(j, t.scratch[(n-in.count)*size:], stride, 1)
 			}
 		}
-		if m.Dst = dst; i < len(e)-1 || dst.Data == nil {
-			m.Dst = Matrix{Data: t.scratch[i*size:], Stride: stride}
+		if m.Dst.Data, m.Dst.Stride = dst.Data, dst.Stride; i < len(e)-1 || dst.Data == nil {
+			m.Dst.Data, m.Dst.Stride = t.scratch[i*size:], stride
 		}
 		t.apply(f.Function)
 	}

@@ -129,6 +129,7 @@ var definitions = []struct {
 	{Min, 2, func(a, b, _ float64) float64 { return min(a, b) }},
 	{PReLU, 2, func(a, b, _ float64) float64 { return max(a, 0) + b*min(a, 0) }},
 	{MulAdd, 3, func(a, b, c float64) float64 { return a*b + c }},
+	{RectifiedMulAdd, 3, func(a, b, c float64) float64 { return max(a*b+c, 0) }},
 	{Identity, 1, func(a, _, _ float64) float64 { return a }},
 	{Log, 1, func(a, _, _ float64) float64 { return math.Log(a) }},
 	{Softplus, 1, func(a, _, _ float64) float64 { return max(a, 0) + math.Log1p(math.Exp(-math.Abs(a))) }},

@@ -21,13 +21,12 @@ type cell struct {
 	quantized               bool // the state is rounded to 8 bits for the product
 }
 
-// The inputs of a cell's loop, for each direction.
+// The inputs of a cell's loop are the length of each row, and then these for each direction.
 const (
 	inputProducts = iota
 	firstPanels
 	secondPanels // for a GRU's last gate
 	extraWeights // an LSTM's peepholes, or a GRU's last bias
-	rowLengths
 	initialStates
 	cellInputs = initialStates + 2
 )
@@ -36,7 +35,8 @@ type matrix = vector.Matrix
 
 // cellState is the operands of one step.
 type cellState struct {
-	vector.Task
+	*vector.Thread
+	inputs                [cellInputs][]float32
 	rows, hidden          int
 	odd                   bool   // steps take the weights in reverse
 	x, h, c, gates, spare matrix // x is the input's share of the gates
@@ -51,13 +51,9 @@ func (s *cellState) apply(f *vector.Function, dst matrix, operands ...matrix) {
 	s.Apply(f, s.rows, s.hidden, dst, operands...)
 }
 
-func (c *cell) input(t vector.Task, i int) []float32 {
-	return vector.In[float32](t, c.direction*cellInputs+i)
-}
-
 // run takes the rows of the batch from the first on.
 func (c *cell) run(t vector.Task, first int) {
-	lengths := vector.In[int64](t, rowLengths)[first:min(first+c.rows, c.batch)]
+	lengths := vector.In[int64](t, 0)[first:min(first+c.rows, c.batch)]
 	if slices.Min(lengths) < 0 || slices.Max(lengths) > int64(c.steps) {
 		vector.Fail("has sequence lengths from %d to %d, for %d steps", slices.Min(lengths), slices.Max(lengths), c.steps)
 	}
@@ -77,11 +73,14 @@ func (c *cell) runRows(t vector.Task, first, rows, length int) {
 	}
 	scratch := vector.Scratch[float32](t.Thread, rows*all+size)
 	s := &cellState{
-		Task: t, rows: rows, hidden: c.hidden, gates: matrix{Data: scratch[size:], Stride: all}, spare: matrix{Data: scratch, Stride: c.hidden},
+		Thread: t.Thread, rows: rows, hidden: c.hidden, gates: matrix{Data: scratch[size:], Stride: all}, spare: matrix{Data: scratch, Stride: c.hidden},
 		h: matrix{Data: output(c.steps), Stride: c.hidden}, c: matrix{Data: output(c.steps + c.states - 1), Stride: c.hidden},
 	}
+	for i := range s.inputs {
+		s.inputs[i] = vector.In[float32](t, c.direction*cellInputs+1+i)
+	}
 	for i := range c.states {
-		copy(output(c.steps+i), c.input(t, initialStates+i)[first*c.hidden:])
+		copy(output(c.steps+i), s.inputs[initialStates+i][first*c.hidden:])
 	}
 	for step := length; step < c.steps; step++ {
 		clear(output(step))
@@ -91,7 +90,7 @@ func (c *cell) runRows(t vector.Task, first, rows, length int) {
 		if s.odd = i%2 == 1; c.reverse {
 			step = length - 1 - i
 		}
-		s.x = matrix{Data: c.input(t, inputProducts)[(step*c.batch+first)*all:], Stride: all}
+		s.x = matrix{Data: s.inputs[inputProducts][(step*c.batch+first)*all:], Stride: all}
 		switch c.gates {
 		case lstmCell.gates:
 			c.lstm(s)
@@ -106,7 +105,7 @@ func (c *cell) runRows(t vector.Task, first, rows, length int) {
 
 // multiply sets so many gates to start + state*weights.
 func (c *cell) multiply(s *cellState, dst, start, state matrix, panels, gates int) {
-	s.Multiply(dst, start, state, c.input(s.Task, panels), s.rows, gates*c.hidden, c.hidden, c.width, s.odd)
+	s.Multiply(dst, start, state, s.inputs[panels], s.rows, gates*c.hidden, c.hidden, c.width, s.odd)
 }
 
 // activate applies one of the functions to so many gates.
@@ -128,7 +127,7 @@ func (c *cell) gru(s *cellState) {
 	c.multiply(s, s.gates, s.x, s.h, firstPanels, 2)
 	c.activate(s, 0, s.gates, 2)
 	if c.resetsLater {
-		c.multiply(s, candidate, matrix{Data: c.input(s.Task, extraWeights)}, s.h, secondPanels, 1)
+		c.multiply(s, candidate, matrix{Data: s.inputs[extraWeights]}, s.h, secondPanels, 1)
 		s.apply(vector.MulAdd, candidate, reset, candidate, s.gate(s.x, 2))
 	} else {
 		s.apply(vector.Mul, reset, reset, s.h)
@@ -147,7 +146,7 @@ func (c *cell) lstm(s *cellState) {
 	}
 	c.multiply(s, s.gates, s.x, state, firstPanels, 4)
 	peep := func(gate matrix, i int) {
-		s.apply(vector.MulAdd, gate, s.gate(matrix{Data: c.input(s.Task, extraWeights)}, i), s.c, gate)
+		s.apply(vector.MulAdd, gate, s.gate(matrix{Data: s.inputs[extraWeights]}, i), s.c, gate)
 		c.activate(s, 0, gate, 1)
 	}
 	if c.peeps {

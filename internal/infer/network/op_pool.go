@@ -132,11 +132,11 @@ func maxPool(n node) value {
 			}
 			eachTap(windows, steps, pixel%out, out, 0, 0, func(at, reported int) {
 				for c, v := range src[image+at*channels:][:channels] {
-					index := int64(image + c*in + reported)
-					if before := dst[c]; v < want[c] { // which takes no branch
-						index = before
+					var found int64 // a factor, since a branch would be mispredicted
+					if !(v < want[c]) {
+						found = 1
 					}
-					dst[c] = index
+					dst[c] += found * (int64(image+c*in+reported) - dst[c])
 				}
 			})
 		}

@@ -61,7 +61,7 @@ func (n node) recur(kind cellKind, quantized bool) value {
 	if n.has(4) {
 		lengths = n.b.Convert(n.shaped(4, batch), vector.Int64)
 	}
-	var initial, inputs []value
+	initial, inputs := []value{}, []value{lengths}
 	for i := range kind.states {
 		state := n.b.Expand(scalar(0), []int{directions, batch, hidden})
 		if n.has(5 + i) {
@@ -86,7 +86,7 @@ func (n node) recur(kind cellKind, quantized bool) value {
 			c.clip = vector.Clamp(-limit, limit)
 		}
 		w := n.cellWeights(c, d)
-		cells[d], inputs = c, append(inputs, n.add(n.b.MatMul(x, w[0], true), w[1]), w[2], w[3], w[4], lengths, n.at(initial[0], 0, d), n.at(initial[kind.states-1], 0, d))
+		cells[d], inputs = c, append(inputs, n.add(n.b.MatMul(x, w[0], true), w[1]), w[2], w[3], w[4], n.at(initial[0], 0, d), n.at(initial[kind.states-1], 0, d))
 	}
 	rows := cells[0].rows
 	all := n.b.Custom(vector.Float32, []int{steps + kind.states, directions, batch, hidden}, program.Loop{
@@ -136,7 +136,7 @@ func (n node) cellFunctions(kind cellKind, directions int) (functions []*vector.
 	return slices.Repeat(functions, directions)
 }
 
-// cellWeights returns a direction's weights for the input and their bias, and then the inputs of its loop from 1 to 3.
+// cellWeights returns a direction's weights for the input and their bias, and then the weights of its loop.
 func (n node) cellWeights(c *cell, d int) []value {
 	directions, size := n.in(2).Dims[0], c.gates*c.hidden
 	input := n.b.Once(fmt.Sprint("input ", d), func() []value { return []value{n.at(n.real(1), 0, d)} }, n.in(1))

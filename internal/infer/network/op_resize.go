@@ -37,12 +37,15 @@ func resize(n node) value {
 	if mode != "nearest" {
 		x = n.real(0)
 	}
+	var picks []program.Table // take one pass together, which pays if the other axes give long rows
 	for axis, r := range slices.Backward(axes) {
 		switch {
 		case r.scale == 1 && r.in == r.out && r.start == 0 && r.end == 1:
 			continue
 		case r.in == 0 && r.out > 0:
 			n.fail("has an empty tensor")
+		case mode == "nearest" && x.Type == vector.Float32 && axis > 1 && x.Dims[1] >= 16:
+			picks = slices.Insert(picks, 0, program.Table{Axis: axis, Places: r.out, Taps: 1, Fill: func(t *vector.Table, i int) { t.Add(r.nearest(i), 1) }})
 		case mode == "nearest":
 			x = n.b.Pick(x, axis, r.out, r.nearest)
 		case mode == "cubic":
@@ -51,6 +54,7 @@ func resize(n node) value {
 			x = n.interpolate(x, axis, r, 1, func(distance float64) float64 { return 1 - distance })
 		}
 	}
+	x = n.b.Resample(x, false, picks...)
 	for axis, r := range axes {
 		if r.start != 0 || r.end != 1 {
 			inside := tabulate(n, []int{r.out}, func(i int) float32 {

@@ -23,11 +23,53 @@ func (b *Builder) Map(f *vector.Function, operands ...*Value) *Value {
 	for i, x := range operands {
 		dims, inputs[i] = b.Broadcast(dims, x.Dims), b.floats(x)
 	}
-	var op operation = mapping{f}
 	if f.OfRows() {
-		op = rowMapping{mapping{f}}
+		return b.add(rowMapping{mapping{f}}, vector.Float32, dims, inputs[:len(operands)]...)
 	}
-	return b.add(op, vector.Float32, dims, inputs[:len(operands)]...)
+	lead := slices.IndexFunc(inputs[:len(operands)], func(x *Value) bool {
+		return len(x.inputs) == 1 && x.function() == nil && x.inputs[0].followsConvolution(2*longestForm)
+	})
+	return b.mapBeforeViews(f, dims, inputs[:len(operands)], lead)
+}
+
+// mapBeforeViews maps first and changes the view then, as far as the leading operand is a view of a
+// convolution, which may then fuse the function. TensorFlow's exports and transformers have such transposes.
+func (b *Builder) mapBeforeViews(f *vector.Function, dims []int, operands []*Value, lead int) *Value {
+	x := operands[max(lead, 0)]
+	t, transposed := x.op.(*transpose)
+	if lead < 0 || !transposed && x == x.BeforeReshape() || !slices.Equal(x.Dims, dims) {
+		return b.add(mapping{f}, vector.Float32, dims, operands...)
+	}
+	before, moved := x.inputs[0].Dims, make([]*Value, len(operands))
+	for i, y := range operands {
+		switch {
+		case y == x:
+			moved[i] = x.inputs[0]
+		case y.Size() == 1:
+			moved[i] = b.Reshape(y)
+		case transposed && (!y.IsConstant() || y.Size() == slices.Max(y.Dims)):
+			moved[i] = b.Transpose(b.Reshape(y, append(slices.Repeat([]int{1}, len(dims)-y.Rank()), y.Dims...)...), t.inverse()...)
+		case !transposed && slices.Equal(y.Dims, dims) && slices.Equal(y.BeforeReshape().Dims, before):
+			moved[i] = y.BeforeReshape()
+		default:
+			return b.add(mapping{f}, vector.Float32, dims, operands...)
+		}
+	}
+	if transposed {
+		return b.Transpose(b.mapBeforeViews(f, before, moved, lead), t.order...)
+	}
+	return b.Reshape(b.mapBeforeViews(f, before, moved, lead), dims...)
+}
+
+// followsConvolution reports whether at most so many mappings and views lie between v and one.
+func (v *Value) followsConvolution(steps int) bool {
+	switch v.op.(type) {
+	case *convolution:
+		return true
+	case mapping, reshape, *transpose:
+		return steps > 0 && v.inputs[max(slices.IndexFunc(v.inputs, func(x *Value) bool { return x.op != nil }), 0)].followsConvolution(steps-1)
+	}
+	return false
 }
 
 // function returns the function that v is of its inputs, or nil.
@@ -124,7 +166,8 @@ func union(set, more []*Value) []*Value {
 	return set
 }
 
-// compile gives each member an instruction, except that a sum and a product that only it reads share one.
+// compile gives each member an instruction, except that a sum and a product that only it reads share one,
+// with a ReLU after them, as where a normalisation follows no convolution.
 func compile(members, inputs []*Value) (e vector.Expression) {
 	productIn := func(sum *Value) int {
 		if sum.function() != vector.Add {
@@ -140,6 +183,9 @@ func compile(members, inputs []*Value) (e vector.Expression) {
 		if i := productIn(v); i >= 0 {
 			f, operands = vector.MulAdd, append(slices.Clone(operands[i].inputs), operands[1-i])
 		} else if slices.ContainsFunc(members, func(sum *Value) bool { return productIn(sum) >= 0 && sum.inputs[productIn(sum)] == v }) {
+			continue
+		} else if last := len(e) - 1; f == vector.ReLU && last >= 0 && e[last].Function == vector.MulAdd && numbered[len(numbered)-1] == operands[0] && operands[0].uses == 1 {
+			e[last].Function, numbered[len(numbered)-1] = vector.RectifiedMulAdd, v
 			continue
 		}
 		instruction := vector.Instruction{Function: f, Operands: make([]int, 0, len(operands))}

@@ -65,11 +65,32 @@ func (b *Builder) Transpose(x *Value, order ...int) *Value {
 	if slices.IsSorted(order) {
 		return x
 	}
-	dims := make([]int, len(order))
-	for i, axis := range order {
-		dims[i] = x.Dims[axis]
+	switch op := x.op.(type) {
+	case *transpose:
+		return b.Transpose(x.inputs[0], permuted(op.order, order)...)
+	case *pad: // goes last, where a convolution can fuse it
+		return b.Pad(b.Transpose(x.inputs[0], order...), permuted(op.before, order), permuted(op.after, order), x.inputs[1])
 	}
-	return b.add(&transpose{order}, x.Type, dims, x)
+	if dims := permuted(x.Dims, order); x.IsConstant() && x.Size() == slices.Max(dims) {
+		return b.Reshape(x, dims...)
+	}
+	return b.add(&transpose{order}, x.Type, permuted(x.Dims, order), x)
+}
+
+func permuted(list, order []int) []int {
+	result := make([]int, len(order))
+	for i, axis := range order {
+		result[i] = list[axis]
+	}
+	return result
+}
+
+func (t *transpose) inverse() []int {
+	back := make([]int, len(t.order))
+	for i, axis := range t.order {
+		back[axis] = i
+	}
+	return back
 }
 
 func (t *transpose) lower(_ *planner, _ *Value, in []vector.View) vector.View {
@@ -77,11 +98,8 @@ func (t *transpose) lower(_ *planner, _ *Value, in []vector.View) vector.View {
 }
 
 func (t *transpose) placeOf(p *planner, part *Value, order []int) (vector.View, bool) {
-	back, moved := make([]int, len(order)), make([]int, len(order))
-	for axis := range order {
-		back[axis], moved[axis] = slices.Index(t.order, axis), slices.Index(t.order, order[axis])
-	}
-	place := p.place(part.plan.whole, moved).Transpose(back)
+	back := t.inverse()
+	place := p.place(part.plan.whole, permuted(back, order)).Transpose(back)
 	return place, place.Adjacent() == innermost(part.Dims, order)
 }
 

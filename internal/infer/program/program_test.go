@@ -111,7 +111,8 @@ func (m *maker) block(x *Value) *Value {
 		return m.Slice(x, axis, 0, (d[axis]+1)/2, 1+m.IntN(2))
 	case 12:
 		if d[1]%2 == 0 { // a channel shuffle
-			return m.Reshape(m.Transpose(m.Reshape(x, d[0], 2, d[1]/2, d[2], d[3]), 0, 2, 1, 3, 4), d...)
+			y, first := m.Reshape(m.Transpose(m.Reshape(x, d[0], 2, d[1]/2, d[2], d[3]), 0, 2, 1, 3, 4), d...), m.IntN(d[1])
+			return m.Slice(y, 1, first, d[1]-first, 1)
 		}
 		return m.Transpose(x, 0, 3, 1, 2)
 	case 13:
@@ -216,6 +217,20 @@ func TestBlocksTakeOnlyTheirConvolutions(t *testing.T) {
 			y := m.MatMul(m.Reshape(m.Transpose(x, 0, 2, 3, 1), 81, 8), m.random(1, 8, 8), true)
 			m.Origin = &Origin{Operator: "other"}
 			return m.Transpose(m.Map(vector.GELU, m.Reshape(y, 1, 9, 9, 8)), 0, 3, 1, 2)
+		},
+		"TensorFlow's transposes, around a bias, a residual, SiLU and padding": func(m *maker, x *Value) *Value {
+			y := m.Map(vector.Add, m.Transpose(layer(m, x, 1), 0, 2, 3, 1), m.random(1, 8))
+			y = m.Map(vector.Add, m.Transpose(x, 0, 2, 3, 1), y)
+			y = m.Pad(m.Map(vector.Mul, y, m.Map(vector.Sigmoid, y)), []int{0, 0, 0, 0}, []int{0, 1, 1, 0}, Scalar[float32](0))
+			return layer(m, m.Transpose(y, 0, 3, 1, 2), 0)
+		},
+		"GELU on tokens": func(m *maker, x *Value) *Value {
+			y := m.Map(vector.GELU, m.Transpose(m.Reshape(x, 1, 8, 81), 0, 2, 1))
+			return m.Reshape(m.Transpose(y, 0, 2, 1), 1, 8, 9, 9)
+		},
+		"a detector's heads": func(m *maker, x *Value) *Value {
+			head := func() *Value { return m.Reshape(m.Transpose(layer(m, x, 1), 0, 2, 3, 1), 1, 1, 81, 8) }
+			return m.Transpose(m.Concat(2, head(), head()), 0, 3, 1, 2)
 		},
 		"a dense block": func(m *maker, x *Value) *Value {
 			y := layer(m, x, 1)

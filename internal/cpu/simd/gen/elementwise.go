@@ -68,6 +68,12 @@ func (e *elementwise) functions() (all []mapping) {
 		e.mulAddVec(firstSpare, x, operandB)
 		e.copyVec(x, firstSpare)
 	})
+	add("RectifiedMulAdd", 3, func(x vec) {
+		e.copyVec(firstSpare, operandC)
+		e.mulAddVec(firstSpare, x, operandB)
+		e.zero(x)
+		e.maxVec(x, x, firstSpare)
+	})
 	for to, name := range []string{toEven: "Round", down: "Floor", up: "Ceil"} {
 		add(name, 1, func(x vec) { e.round(x, x, rounding(to)) })
 	}
