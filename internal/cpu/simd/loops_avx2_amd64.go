@@ -7,41 +7,47 @@ package simd
 func init() {
 	loops["avx2"] = &Loops{
 		Map: [functions]func(*Map){
-			ReLU:        mapReLUAVX2,
-			Clamp:       mapClampAVX2,
-			LeakyReLU:   mapLeakyReLUAVX2,
-			HardSwish:   mapHardSwishAVX2,
-			SiLU:        mapSiLUAVX2,
-			GELU:        mapGELUAVX2,
-			Copy:        mapCopyAVX2,
-			Sqrt:        mapSqrtAVX2,
-			Exp:         mapExpAVX2,
-			Sigmoid:     mapSigmoidAVX2,
-			Mish:        mapMishAVX2,
-			Sigmoidal:   mapSigmoidalAVX2,
-			Add:         mapAddAVX2,
-			Sub:         mapSubAVX2,
-			Mul:         mapMulAVX2,
-			Div:         mapDivAVX2,
-			Max:         mapMaxAVX2,
-			Min:         mapMinAVX2,
-			PReLU:       mapPReLUAVX2,
-			MulAdd:      mapMulAddAVX2,
-			Round:       mapRoundAVX2,
-			Floor:       mapFloorAVX2,
-			Ceil:        mapCeilAVX2,
-			Equal:       mapEqualAVX2,
-			Less:        mapLessAVX2,
-			LessOrEqual: mapLessOrEqualAVX2,
-			Where:       mapWhereAVX2,
-			Quantize:    mapQuantizeAVX2,
-			Dequantize:  mapDequantizeAVX2,
+			ReLU:            mapReLUAVX2,
+			Clamp:           mapClampAVX2,
+			LeakyReLU:       mapLeakyReLUAVX2,
+			HardSwish:       mapHardSwishAVX2,
+			SiLU:            mapSiLUAVX2,
+			GELU:            mapGELUAVX2,
+			Copy:            mapCopyAVX2,
+			Sqrt:            mapSqrtAVX2,
+			Exp:             mapExpAVX2,
+			Sigmoid:         mapSigmoidAVX2,
+			Mish:            mapMishAVX2,
+			Sigmoidal:       mapSigmoidalAVX2,
+			Log:             mapLogAVX2,
+			Softplus:        mapSoftplusAVX2,
+			Add:             mapAddAVX2,
+			Sub:             mapSubAVX2,
+			Mul:             mapMulAVX2,
+			Div:             mapDivAVX2,
+			Max:             mapMaxAVX2,
+			Min:             mapMinAVX2,
+			PReLU:           mapPReLUAVX2,
+			MulAdd:          mapMulAddAVX2,
+			RectifiedMulAdd: mapRectifiedMulAddAVX2,
+			Round:           mapRoundAVX2,
+			Floor:           mapFloorAVX2,
+			Ceil:            mapCeilAVX2,
+			Equal:           mapEqualAVX2,
+			Less:            mapLessAVX2,
+			LessOrEqual:     mapLessOrEqualAVX2,
+			Where:           mapWhereAVX2,
+			Quantize:        mapQuantizeAVX2,
+			Dequantize:      mapDequantizeAVX2,
+			RowSum:          mapRowSumAVX2,
+			RowMax:          mapRowMaxAVX2,
+			Softmax:         mapSoftmaxAVX2,
+			Normalize:       mapNormalizeAVX2,
 		},
 		ResampleSum: resampleSumAVX2,
-		ReduceSum:   reduceSumAVX2,
 		ResampleMax: resampleMaxAVX2,
-		ReduceMax:   reduceMaxAVX2,
-		Deviations:  [2]func(*Reduce){deviations1AVX2, deviations2AVX2},
+		RowProduct:  rowProductAVX2,
+		Move:        moveAVX2,
 		Interleave:  map[int]func(*Interleave){2: interleave2AVX2, 3: interleave3AVX2},
 	}
 }
@@ -58,6 +64,8 @@ func mapExpAVX2(args *Map)
 func mapSigmoidAVX2(args *Map)
 func mapMishAVX2(args *Map)
 func mapSigmoidalAVX2(args *Map)
+func mapLogAVX2(args *Map)
+func mapSoftplusAVX2(args *Map)
 func mapAddAVX2(args *Map)
 func mapSubAVX2(args *Map)
 func mapMulAVX2(args *Map)
@@ -66,6 +74,7 @@ func mapMaxAVX2(args *Map)
 func mapMinAVX2(args *Map)
 func mapPReLUAVX2(args *Map)
 func mapMulAddAVX2(args *Map)
+func mapRectifiedMulAddAVX2(args *Map)
 func mapRoundAVX2(args *Map)
 func mapFloorAVX2(args *Map)
 func mapCeilAVX2(args *Map)
@@ -75,11 +84,13 @@ func mapLessOrEqualAVX2(args *Map)
 func mapWhereAVX2(args *Map)
 func mapQuantizeAVX2(args *Map)
 func mapDequantizeAVX2(args *Map)
+func mapRowSumAVX2(args *Map)
+func mapRowMaxAVX2(args *Map)
+func mapSoftmaxAVX2(args *Map)
+func mapNormalizeAVX2(args *Map)
 func resampleSumAVX2(args *Resample)
-func reduceSumAVX2(args *Reduce)
 func resampleMaxAVX2(args *Resample)
-func reduceMaxAVX2(args *Reduce)
-func deviations1AVX2(args *Reduce)
-func deviations2AVX2(args *Reduce)
+func rowProductAVX2(args *RowProduct)
+func moveAVX2(args *Move)
 func interleave2AVX2(args *Interleave)
 func interleave3AVX2(args *Interleave)

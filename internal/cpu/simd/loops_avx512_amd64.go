@@ -7,41 +7,47 @@ package simd
 func init() {
 	loops["avx512"] = &Loops{
 		Map: [functions]func(*Map){
-			ReLU:        mapReLUAVX512,
-			Clamp:       mapClampAVX512,
-			LeakyReLU:   mapLeakyReLUAVX512,
-			HardSwish:   mapHardSwishAVX512,
-			SiLU:        mapSiLUAVX512,
-			GELU:        mapGELUAVX512,
-			Copy:        mapCopyAVX512,
-			Sqrt:        mapSqrtAVX512,
-			Exp:         mapExpAVX512,
-			Sigmoid:     mapSigmoidAVX512,
-			Mish:        mapMishAVX512,
-			Sigmoidal:   mapSigmoidalAVX512,
-			Add:         mapAddAVX512,
-			Sub:         mapSubAVX512,
-			Mul:         mapMulAVX512,
-			Div:         mapDivAVX512,
-			Max:         mapMaxAVX512,
-			Min:         mapMinAVX512,
-			PReLU:       mapPReLUAVX512,
-			MulAdd:      mapMulAddAVX512,
-			Round:       mapRoundAVX512,
-			Floor:       mapFloorAVX512,
-			Ceil:        mapCeilAVX512,
-			Equal:       mapEqualAVX512,
-			Less:        mapLessAVX512,
-			LessOrEqual: mapLessOrEqualAVX512,
-			Where:       mapWhereAVX512,
-			Quantize:    mapQuantizeAVX512,
-			Dequantize:  mapDequantizeAVX512,
+			ReLU:            mapReLUAVX512,
+			Clamp:           mapClampAVX512,
+			LeakyReLU:       mapLeakyReLUAVX512,
+			HardSwish:       mapHardSwishAVX512,
+			SiLU:            mapSiLUAVX512,
+			GELU:            mapGELUAVX512,
+			Copy:            mapCopyAVX512,
+			Sqrt:            mapSqrtAVX512,
+			Exp:             mapExpAVX512,
+			Sigmoid:         mapSigmoidAVX512,
+			Mish:            mapMishAVX512,
+			Sigmoidal:       mapSigmoidalAVX512,
+			Log:             mapLogAVX512,
+			Softplus:        mapSoftplusAVX512,
+			Add:             mapAddAVX512,
+			Sub:             mapSubAVX512,
+			Mul:             mapMulAVX512,
+			Div:             mapDivAVX512,
+			Max:             mapMaxAVX512,
+			Min:             mapMinAVX512,
+			PReLU:           mapPReLUAVX512,
+			MulAdd:          mapMulAddAVX512,
+			RectifiedMulAdd: mapRectifiedMulAddAVX512,
+			Round:           mapRoundAVX512,
+			Floor:           mapFloorAVX512,
+			Ceil:            mapCeilAVX512,
+			Equal:           mapEqualAVX512,
+			Less:            mapLessAVX512,
+			LessOrEqual:     mapLessOrEqualAVX512,
+			Where:           mapWhereAVX512,
+			Quantize:        mapQuantizeAVX512,
+			Dequantize:      mapDequantizeAVX512,
+			RowSum:          mapRowSumAVX512,
+			RowMax:          mapRowMaxAVX512,
+			Softmax:         mapSoftmaxAVX512,
+			Normalize:       mapNormalizeAVX512,
 		},
 		ResampleSum: resampleSumAVX512,
-		ReduceSum:   reduceSumAVX512,
 		ResampleMax: resampleMaxAVX512,
-		ReduceMax:   reduceMaxAVX512,
-		Deviations:  [2]func(*Reduce){deviations1AVX512, deviations2AVX512},
+		RowProduct:  rowProductAVX512,
+		Move:        moveAVX512,
 		Interleave:  map[int]func(*Interleave){2: interleave2AVX512, 3: interleave3AVX512},
 	}
 }
@@ -58,6 +64,8 @@ func mapExpAVX512(args *Map)
 func mapSigmoidAVX512(args *Map)
 func mapMishAVX512(args *Map)
 func mapSigmoidalAVX512(args *Map)
+func mapLogAVX512(args *Map)
+func mapSoftplusAVX512(args *Map)
 func mapAddAVX512(args *Map)
 func mapSubAVX512(args *Map)
 func mapMulAVX512(args *Map)
@@ -66,6 +74,7 @@ func mapMaxAVX512(args *Map)
 func mapMinAVX512(args *Map)
 func mapPReLUAVX512(args *Map)
 func mapMulAddAVX512(args *Map)
+func mapRectifiedMulAddAVX512(args *Map)
 func mapRoundAVX512(args *Map)
 func mapFloorAVX512(args *Map)
 func mapCeilAVX512(args *Map)
@@ -75,11 +84,13 @@ func mapLessOrEqualAVX512(args *Map)
 func mapWhereAVX512(args *Map)
 func mapQuantizeAVX512(args *Map)
 func mapDequantizeAVX512(args *Map)
+func mapRowSumAVX512(args *Map)
+func mapRowMaxAVX512(args *Map)
+func mapSoftmaxAVX512(args *Map)
+func mapNormalizeAVX512(args *Map)
 func resampleSumAVX512(args *Resample)
-func reduceSumAVX512(args *Reduce)
 func resampleMaxAVX512(args *Resample)
-func reduceMaxAVX512(args *Reduce)
-func deviations1AVX512(args *Reduce)
-func deviations2AVX512(args *Reduce)
+func rowProductAVX512(args *RowProduct)
+func moveAVX512(args *Move)
 func interleave2AVX512(args *Interleave)
 func interleave3AVX512(args *Interleave)

@@ -7,41 +7,47 @@ package simd
 func init() {
 	loops["neon"] = &Loops{
 		Map: [functions]func(*Map){
-			ReLU:        mapReLUNEON,
-			Clamp:       mapClampNEON,
-			LeakyReLU:   mapLeakyReLUNEON,
-			HardSwish:   mapHardSwishNEON,
-			SiLU:        mapSiLUNEON,
-			GELU:        mapGELUNEON,
-			Copy:        mapCopyNEON,
-			Sqrt:        mapSqrtNEON,
-			Exp:         mapExpNEON,
-			Sigmoid:     mapSigmoidNEON,
-			Mish:        mapMishNEON,
-			Sigmoidal:   mapSigmoidalNEON,
-			Add:         mapAddNEON,
-			Sub:         mapSubNEON,
-			Mul:         mapMulNEON,
-			Div:         mapDivNEON,
-			Max:         mapMaxNEON,
-			Min:         mapMinNEON,
-			PReLU:       mapPReLUNEON,
-			MulAdd:      mapMulAddNEON,
-			Round:       mapRoundNEON,
-			Floor:       mapFloorNEON,
-			Ceil:        mapCeilNEON,
-			Equal:       mapEqualNEON,
-			Less:        mapLessNEON,
-			LessOrEqual: mapLessOrEqualNEON,
-			Where:       mapWhereNEON,
-			Quantize:    mapQuantizeNEON,
-			Dequantize:  mapDequantizeNEON,
+			ReLU:            mapReLUNEON,
+			Clamp:           mapClampNEON,
+			LeakyReLU:       mapLeakyReLUNEON,
+			HardSwish:       mapHardSwishNEON,
+			SiLU:            mapSiLUNEON,
+			GELU:            mapGELUNEON,
+			Copy:            mapCopyNEON,
+			Sqrt:            mapSqrtNEON,
+			Exp:             mapExpNEON,
+			Sigmoid:         mapSigmoidNEON,
+			Mish:            mapMishNEON,
+			Sigmoidal:       mapSigmoidalNEON,
+			Log:             mapLogNEON,
+			Softplus:        mapSoftplusNEON,
+			Add:             mapAddNEON,
+			Sub:             mapSubNEON,
+			Mul:             mapMulNEON,
+			Div:             mapDivNEON,
+			Max:             mapMaxNEON,
+			Min:             mapMinNEON,
+			PReLU:           mapPReLUNEON,
+			MulAdd:          mapMulAddNEON,
+			RectifiedMulAdd: mapRectifiedMulAddNEON,
+			Round:           mapRoundNEON,
+			Floor:           mapFloorNEON,
+			Ceil:            mapCeilNEON,
+			Equal:           mapEqualNEON,
+			Less:            mapLessNEON,
+			LessOrEqual:     mapLessOrEqualNEON,
+			Where:           mapWhereNEON,
+			Quantize:        mapQuantizeNEON,
+			Dequantize:      mapDequantizeNEON,
+			RowSum:          mapRowSumNEON,
+			RowMax:          mapRowMaxNEON,
+			Softmax:         mapSoftmaxNEON,
+			Normalize:       mapNormalizeNEON,
 		},
 		ResampleSum: resampleSumNEON,
-		ReduceSum:   reduceSumNEON,
 		ResampleMax: resampleMaxNEON,
-		ReduceMax:   reduceMaxNEON,
-		Deviations:  [2]func(*Reduce){deviations1NEON, deviations2NEON},
+		RowProduct:  rowProductNEON,
+		Move:        moveNEON,
 		Interleave:  map[int]func(*Interleave){2: interleave2NEON, 3: interleave3NEON},
 	}
 }
@@ -58,6 +64,8 @@ func mapExpNEON(args *Map)
 func mapSigmoidNEON(args *Map)
 func mapMishNEON(args *Map)
 func mapSigmoidalNEON(args *Map)
+func mapLogNEON(args *Map)
+func mapSoftplusNEON(args *Map)
 func mapAddNEON(args *Map)
 func mapSubNEON(args *Map)
 func mapMulNEON(args *Map)
@@ -66,6 +74,7 @@ func mapMaxNEON(args *Map)
 func mapMinNEON(args *Map)
 func mapPReLUNEON(args *Map)
 func mapMulAddNEON(args *Map)
+func mapRectifiedMulAddNEON(args *Map)
 func mapRoundNEON(args *Map)
 func mapFloorNEON(args *Map)
 func mapCeilNEON(args *Map)
@@ -75,11 +84,13 @@ func mapLessOrEqualNEON(args *Map)
 func mapWhereNEON(args *Map)
 func mapQuantizeNEON(args *Map)
 func mapDequantizeNEON(args *Map)
+func mapRowSumNEON(args *Map)
+func mapRowMaxNEON(args *Map)
+func mapSoftmaxNEON(args *Map)
+func mapNormalizeNEON(args *Map)
 func resampleSumNEON(args *Resample)
-func reduceSumNEON(args *Reduce)
 func resampleMaxNEON(args *Resample)
-func reduceMaxNEON(args *Reduce)
-func deviations1NEON(args *Reduce)
-func deviations2NEON(args *Reduce)
+func rowProductNEON(args *RowProduct)
+func moveNEON(args *Move)
 func interleave2NEON(args *Interleave)
 func interleave3NEON(args *Interleave)

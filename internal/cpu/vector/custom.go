@@ -63,16 +63,16 @@ type Matrix = simd.Matrix
 
 // Apply sets dst to a function of the operands, which all have so many rows and columns.
 func (t *Thread) Apply(f *Function, rows, cols int, dst Matrix, operands ...Matrix) {
-	m, last := &t.mapping, func(m Matrix) { _ = m.Data[(rows-1)*m.Stride+cols-1] } // the kernels check no bounds
-	last(dst)
-	m.Dst, m.Rows, m.Columns = dst, rows, t.set.Columns(cols)
-	for i, operand := range [...]*simd.Operand{&m.A, &m.B, &m.C} {
-		if operand.Data = nil; i < len(operands) {
-			last(operands[i])
-			*operand = simd.Operand{Data: operands[i].Data, Stride: operands[i].Stride, Step: 1}
-		}
+	m := &t.mapping                          // is set field by field, as copying a struct that was just written stalls
+	_ = dst.Data[(rows-1)*dst.Stride+cols-1] // the kernels check no bounds
+	m.Dst.Data, m.Dst.Stride, m.Rows, m.Columns = dst.Data, dst.Stride, rows, t.set.Columns(cols)
+	m.B.Data, m.C.Data = nil, nil
+	for i := range operands {
+		from := &operands[i]
+		_ = from.Data[(rows-1)*from.Stride+cols-1]
+		m.SetOperand(i, from.Data, from.Stride, 1)
 	}
-	f.apply(t.set.Loops(), t.set.Lanes, m)
+	t.apply(f)
 }
 
 // Table returns an empty table, for one call of [Thread.Blend].
@@ -96,7 +96,7 @@ func (t *Thread) Blend(dst, src []float32, channels int, table *Table, maximum b
 	t.resample = simd.Resample{
 		Dst: dst, Src: src, Rows: oneRow.all, Taps: table.taps, Counts: table.counts, DstStep: channels, Columns: t.set.Columns(channels),
 	}
-	t.set.Loops().ResampleSum(&t.resample)
+	t.kernels.ResampleSum(&t.resample)
 }
 
 func (t *Table) largestTerms(dst, src []float32, channels int) {
@@ -116,6 +116,9 @@ func (t *Table) largestTerms(dst, src []float32, channels int) {
 // PanelWidth returns the columns of a panel for [Thread.Multiply]: as many as the
 // registers hold, since a few rows alone would leave the processor waiting for each sum.
 func PanelWidth(set *simd.Set, rows int) int {
+	if rows == 1 {
+		return simd.RowVectors * set.Lanes
+	}
 	vectors := slices.IndexFunc(set.Dense, func(kernels []func(*simd.Tile)) bool { return len(kernels) < rows })
 	if vectors < 0 {
 		vectors = len(set.Dense)
@@ -125,8 +128,13 @@ func PanelWidth(set *simd.Set, rows int) int {
 
 // Multiply sets dst, of so many rows and cols, to start + a*b. The panels are b's columns, width
 // at a time, each with its depth rows and filled up with zeros. Start may be dst itself.
-func (t *Thread) Multiply(dst, start, a Matrix, panels []float32, rows, cols, depth, width int) {
+// One row takes them in reverse if told to, so that every other product starts with those that are still in the cache.
+func (t *Thread) Multiply(dst, start, a Matrix, panels []float32, rows, cols, depth, width int, reverse bool) {
 	_, _ = a.Data[(rows-1)*a.Stride+depth-1], panels[CeilDiv(cols, width)*width*depth-1]
+	if width == simd.RowVectors*t.set.Lanes {
+		t.multiplyRow(dst, start, a.Data, panels, cols, depth, width, reverse)
+		return
+	}
 	if t.Apply(Identity, rows, cols, dst, start); len(t.rows) != rows || t.rows[rows-1].A != (rows-1)*a.Stride {
 		t.rows = t.rows[:0]
 		for i := range rows {
@@ -144,4 +152,18 @@ func (t *Thread) Multiply(dst, start, a Matrix, panels []float32, rows, cols, de
 		t.tile.B, t.tile.Tail, t.tile.C = panels[first*depth:], columns.Tail, Matrix{Data: dst.Data[first:], Stride: dst.Stride}
 		t.tile.Multiply(t.set.Dense[columns.Vectors], t.rows)
 	}
+}
+
+func (t *Thread) multiplyRow(dst, start Matrix, a, panels []float32, cols, depth, width int, reverse bool) {
+	count := CeilDiv(cols, width)
+	products, p := t.room(count*width), &t.product
+	p.A, p.Depth = a, depth
+	for i := range count {
+		if reverse {
+			i = count - 1 - i
+		}
+		p.Dst, p.B = products[i*width:], panels[i*width*depth:]
+		t.kernels.RowProduct(p)
+	}
+	t.Apply(Add, 1, cols, dst, start, Matrix{Data: products})
 }

@@ -15,7 +15,7 @@ var reductions = map[string]*operator{
 	"ReduceL1":        reduction(node.l1),
 	"ReduceL2":        reduction(node.l2),
 	"ReduceSumSquare": reduction(func(n node, x value, axes ...int) value { return n.sum(n.mul(x, x), axes...) }),
-	"ReduceLogSum":    reduction(func(n node, x value, axes ...int) value { return n.inFloat64(n.sum(x, axes...), logarithm, math.Log) }),
+	"ReduceLogSum":    reduction(func(n node, x value, axes ...int) value { return n.inFloat64(n.sum(x, axes...), vector.Log, math.Log) }),
 	"ReduceLogSumExp": reduction(node.logSumExp),
 	"ReduceProd":      reduction(node.productAlong),
 	"ReduceMax":       reduction(node.max),
@@ -175,7 +175,7 @@ func (n node) l2(x value, axes ...int) value {
 func (n node) logSumExp(x value, axes ...int) value {
 	x = n.b.Convert(x, vector.Float32)
 	largest := n.apply(vector.Clamp(-math.MaxFloat32, math.MaxFloat32), n.b.Max(x, axes...))
-	return n.add(n.apply(logarithm, n.b.Sum(n.apply(vector.Exp, n.sub(x, largest)), axes...)), largest)
+	return n.add(n.apply(vector.Log, n.b.Sum(n.apply(vector.Exp, n.sub(x, largest)), axes...)), largest)
 }
 
 func argExtreme(largest bool) *operator {
@@ -200,7 +200,17 @@ func (n node) argExtreme(x value, axis int, largest, last bool) value {
 	if x.Type == vector.Int64 {
 		return alongLines(n, x, []int{axis}, 1, findExtreme[int64](largest, last))
 	}
-	return alongLines(n, x, []int{axis}, 1, findExtreme[float32](largest, last))
+	length := x.Dims[axis]
+	if length > 1<<24 || x.Size() == 0 { // floats would not count its places
+		return alongLines(n, x, []int{axis}, 1, findExtreme[float32](largest, last))
+	}
+	sign := 2*truth(last) - 1
+	if !largest {
+		x = n.times(x, -1)
+	}
+	places := n.along(tabulate(n, []int{length}, func(i int) float32 { return sign * float32(i) }), axis, x.Rank())
+	passed := n.where(n.apply(vector.Equal, x, n.b.Max(x, axis)), scalar(0), n.apply(vector.Equal, x, x))
+	return n.b.Convert(n.times(n.b.Max(n.where(passed, scalar(-infinity), places), axis), sign), vector.Int64)
 }
 
 // findExtreme takes the first NaN for it.

@@ -52,6 +52,12 @@ func (reshape) lower(p *planner, v *Value, in []vector.View) vector.View {
 	return dst
 }
 
+func (reshape) placeOf(p *planner, part *Value, order []int) (vector.View, bool) {
+	closest, _ := vector.Dense(0, part.Dims, order).Reshape(part.plan.whole.Dims)
+	place, ok := p.place(part.plan.whole, closest.Order()).Reshape(part.Dims)
+	return place, ok && place.Adjacent() == innermost(part.Dims, order)
+}
+
 type transpose struct{ order []int }
 
 // Transpose returns the value whose axis i is x's order[i].
@@ -59,15 +65,42 @@ func (b *Builder) Transpose(x *Value, order ...int) *Value {
 	if slices.IsSorted(order) {
 		return x
 	}
-	dims := make([]int, len(order))
-	for i, axis := range order {
-		dims[i] = x.Dims[axis]
+	switch op := x.op.(type) {
+	case *transpose:
+		return b.Transpose(x.inputs[0], permuted(op.order, order)...)
+	case *pad: // goes last, where a convolution can fuse it
+		return b.Pad(b.Transpose(x.inputs[0], order...), permuted(op.before, order), permuted(op.after, order), x.inputs[1])
 	}
-	return b.add(&transpose{order}, x.Type, dims, x)
+	if dims := permuted(x.Dims, order); x.IsConstant() && x.Size() == slices.Max(dims) {
+		return b.Reshape(x, dims...)
+	}
+	return b.add(&transpose{order}, x.Type, permuted(x.Dims, order), x)
+}
+
+func permuted(list, order []int) []int {
+	result := make([]int, len(order))
+	for i, axis := range order {
+		result[i] = list[axis]
+	}
+	return result
+}
+
+func (t *transpose) inverse() []int {
+	back := make([]int, len(t.order))
+	for i, axis := range t.order {
+		back[axis] = i
+	}
+	return back
 }
 
 func (t *transpose) lower(_ *planner, _ *Value, in []vector.View) vector.View {
 	return in[0].Transpose(t.order)
+}
+
+func (t *transpose) placeOf(p *planner, part *Value, order []int) (vector.View, bool) {
+	back := t.inverse()
+	place := p.place(part.plan.whole, permuted(back, order)).Transpose(back)
+	return place, place.Adjacent() == innermost(part.Dims, order)
 }
 
 type slice struct{ axis, first, step int }
@@ -79,6 +112,13 @@ func (b *Builder) Slice(x *Value, axis, first, count, step int) *Value {
 		return x
 	case step < 0:
 		return b.Pick(x, axis, count, func(i int) int { return first + i*step })
+	}
+	// A channel shuffle copies. Where it is split, each part is copied straight to where it is wanted.
+	if y := x.BeforeReshape(); y != x && step == 1 && axis < y.Rank() && slices.Equal(x.Dims[:axis], y.Dims[:axis]) {
+		_, shuffled := y.op.(*transpose)
+		if n := x.Dims[axis] / y.Dims[axis]; shuffled && n > 1 && n*y.Dims[axis] == x.Dims[axis] && first%n == 0 && count%n == 0 {
+			return b.Reshape(b.Slice(y, axis, first/n, count/n, 1), vector.With(x.Dims, axis, count)...)
+		}
 	}
 	return b.add(slice{axis, first, step}, x.Type, vector.With(x.Dims, axis, count), x)
 }
