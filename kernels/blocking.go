@@ -113,6 +113,14 @@ func (c caches) planarWindow(p *problem, planes int) (pixels, rows int) {
 
 // Depthwise convolution.
 
+// slidingStrip returns the columns and the channels of a window. The rows of it that one
+// row of outputs reads stay in L2 for the next. Neither is so few that runs of memory are short.
+func (c caches) slidingStrip(p *problem) (cols, channels int) {
+	row := c.l2 / 4 / p.y.receptiveField(span{0, 1}).len() / p.x.stride
+	cols = min(max(row/p.groups, 32*p.x.dilation), p.x.out)
+	return cols, max(row/cols, 8*lineFloats)
+}
+
 // stagedDepthwise returns the window and the channels of a staged layer. Its input
 // and output stay in L1 if the image is small, and otherwise in L2. The window also
 // spans the kernel twice, or it would stage mostly what its neighbours do.

@@ -40,7 +40,11 @@ func newDepthwise(p problem) algorithm {
 	if len(d.passes) > 1 {
 		d.zeros = make([]float32, p.groups)
 	}
-	pixels, channels, minRows := usualPixels, p.groups, 1
+	cols, channels := p.slidingStrip(&p)
+	pixels, minRows := usualPixels, 1
+	if cols < p.x.out {
+		minRows = max(pixels/cols, 1)
+	}
 	if p.planarIn || p.planarOut || conflicts {
 		pixels, channels = p.stagedDepthwise(&p)
 		minRows = stagedRows(&p.y)
