@@ -18,7 +18,7 @@ type Backend struct {
 	Name string
 	Rule conv.Rule // the shapes that it takes
 	// Params are sizes for the tuner to search. [Lookup] takes values for them in the
-	// name, as in banded:band=200:vectors=3. Without, each is chosen by a rule.
+	// name, as in banded:band=200:width=150. Without, each is chosen by a rule.
 	Params profile.Params
 
 	sources []string // begin the names of the files that only some backends use
@@ -26,15 +26,16 @@ type Backend struct {
 	sizes   sizes
 }
 
-// sizes are a configuration's parameters. Each is 0 where a rule chooses it.
+// sizes are a configuration's parameters. Each is 0 where a rule chooses it. Two are
+// in percent of the rule's choice, so that a model's values carry over to other processors.
 type sizes struct {
-	band    int // the pixels that are computed at a time, in percent of those that suit L2
-	vectors int // the width of a microkernel's tile
-	tile    int // the side of Winograd's tile of outputs
+	band  int // the pixels that are computed at a time
+	width int // the output channels of a microkernel's tile
+	tile  int // the side of Winograd's tile of outputs
 }
 
 var (
-	bandParams = profile.Params{{Name: "band", Values: []int64{50, 100, 200, 400}}, {Name: "vectors", Values: []int64{2, 3, 4}}}
+	bandParams = profile.Params{{Name: "band", Values: []int64{50, 100, 200, 400}}, {Name: "width", Values: []int64{75, 100, 150}}}
 	tileParam  = profile.Param{Name: "tile", Values: []int64{4, 6}}
 	// Smaller layers gain nothing from a search, which would only take the time of other shapes.
 	outgrowsL2 = "n*(c*h*w+m*oh*ow)>=1048576"
@@ -101,7 +102,7 @@ func Lookup(name string) (Backend, bool) {
 		}
 		if (profile.Backend{Name: b.Name, Params: b.Params}).Has(name) {
 			_, values := profile.SplitName(name)
-			b.Name, b.Params, b.sizes = name, nil, sizes{int(values["band"]), int(values["vectors"]), int(values["tile"])}
+			b.Name, b.Params, b.sizes = name, nil, sizes{int(values["band"]), int(values["width"]), int(values["tile"])}
 			return b.clone(), true
 		}
 	}

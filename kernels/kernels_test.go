@@ -310,7 +310,7 @@ func TestEveryConfigurationMatchesTheReference(t *testing.T) {
 			}
 		}
 	}
-	for _, name := range []string{"banded:band=7:vectors=2", "banded:band=50", "blocked:band=50:vectors=2"} {
+	for _, name := range []string{"banded:band=7:width=100", "banded:band=50", "blocked:band=50:width=100"} {
 		if _, ok := Lookup(name); ok {
 			t.Errorf("%s is found", name)
 		}

@@ -41,10 +41,12 @@ type target struct {
 }
 
 // vectors returns the width of the tiles whose vectors run along output channels.
-func (t target) vectors() int { return cmp.Or(t.sizes.vectors, t.set.Vectors) }
+func (t target) vectors() int { return scaled(t.set.Vectors, t.sizes.width) }
 
 // banded scales a window's size.
-func (t target) banded(n int) int { return max(n*cmp.Or(t.sizes.band, 100)/100, 1) }
+func (t target) banded(n int) int { return scaled(n, t.sizes.band) }
+
+func scaled(n, percent int) int { return max(n*cmp.Or(percent, 100)/100, 1) }
 
 // weightIndex finds the caller's weight for a group, an output and an input channel
 // within it, and a tap. Taps of a transposed layer run backwards, which makes it

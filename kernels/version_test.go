@@ -72,9 +72,12 @@ func TestTheEmbeddedModelsAreOfTheseVersions(t *testing.T) {
 	}
 	for _, file := range files {
 		isa, _, _ := strings.Cut(filepath.Base(file), "-")
-		trained := profile.Profile{Backends: testutil.Must(model.Load(file)).Info().Backends}
+		trained := testutil.Must(model.Load(file)).Info().Backends
 		for _, b := range backends {
-			got, _ := trained.Backend(b.Name)
+			var got profile.Backend
+			if i := slices.IndexFunc(trained, func(c profile.Backend) bool { return profile.Selects(b.Name, c.Name) }); i >= 0 {
+				got = trained[i]
+			}
 			if want := b.version(isa, sources, simd.Sources); (got.Version != want) != slices.Contains(stale, isa) {
 				t.Errorf("%s has %s at %q, and it is at %s; only %v should be stale", filepath.Base(file), b.Name, got.Version, want, stale)
 			}

@@ -16,7 +16,7 @@ func TestEmbeddedModelsChooseABuiltInThatRunsTheShape(t *testing.T) {
 		for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
 			m := testutil.Must(loadEmbedded(isa, layout))
 			info := m.Info()
-			if info.Settings.Layout != layout || !strings.HasSuffix(info.Backends[0].Version, tunedOn) || len(info.Backends) != len(kernels.Backends()) {
+			if info.Settings.Layout != layout || !strings.HasSuffix(info.Backends[0].Version, tunedOn) || len(info.Backends) < len(kernels.Backends()) {
 				t.Errorf("the model for %s and %v was tuned with %+v on %+v", isa, layout, info.Settings, info.Backends)
 			}
 			for _, s := range shapes {
