@@ -54,7 +54,7 @@ lint:
 	go vet ./internal/cpu/simd
 	ruff check
 	ruff format --check
-	mypy python/convtune $$(git ls-files '*.py' ':!*/testdata/*' ':!python/convtune' ':!python/test_*')
+	mypy $$(git ls-files '*.py' '*.pyi' ':!*/testdata/*' ':!python/test_*')
 
 typecheck:
 	go run -C .ci/typecheck . '$(CURDIR)' $(PLATFORMS)

@@ -1,5 +1,5 @@
-// Package python holds the source of the Python package. The binary runs parts of
-// it as its PyTorch worker, and writes others into exports.
+// Package python holds the source of the Python package. The binary's PyTorch
+// workers and exports share some of its modules.
 package python
 
 import "embed"

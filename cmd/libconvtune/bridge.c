@@ -84,9 +84,7 @@ void convtune_tensor_free(convtune_tensor *output) {
     }
 }
 
-ENTRY(part_parse,
-      (const void *model, size_t size, const convtune_options *o, const convtune_shape *shapes, char **backends, int count, convtune_part *p),
-      model, size, o, shapes, backends, count, p)
+ENTRY(part_new, (const char *json, const convtune_tensor *c, const convtune_options *o, convtune_part *p), json, c, o, p)
 FREE(part)
 
 struct job {

@@ -4,11 +4,10 @@ package main
 import "C"
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strconv"
@@ -17,35 +16,52 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/parallel"
+	"github.com/convtune/convtune/internal/cpu/vector"
 	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/infer/graph"
 	infer "github.com/convtune/convtune/internal/infer/network"
 	"github.com/convtune/convtune/model"
 )
 
+const opset = 23 // of the operators that python/convtune/_aten.py writes
+
 var parts handles[infer.Network]
 
-//export go_part_parse
-func go_part_parse(file *C.const_void, size C.size_t, options *C.const_options, shapes *C.const_shape, backends **C.char, count C.int, result *C.convtune_part) C.convtune_status {
+//export go_part_new
+func go_part_new(description *C.const_char, constants *C.const_tensor, options *C.const_options, result *C.convtune_part) C.convtune_status {
 	return guard(func() error {
+		var part struct {
+			Graph     graph.Graph
+			Constants []string
+			Answers   map[conv.Shape]string
+		}
+		errPart := json.Unmarshal([]byte(C.GoString(description)), &part)
+		tensors, errTensors := tensorsOf(constants, len(part.Constants))
 		list, errOptions := toOptions(options)
 		settings, err := resolve.Apply(list)
-		answers := map[conv.Shape][]model.Choice{}
-		for i, backend := range unsafe.Slice(backends, count) {
-			s, errShape := toShape(&unsafe.Slice(shapes, count)[i])
-			answers[s], err = []model.Choice{{Backend: C.GoString(backend)}}, cmp.Or(err, errShape)
-		}
-		if err := cmp.Or(errOptions, err); err != nil {
+		if err := cmp.Or(errPart, errTensors, errOptions, err); err != nil {
 			return err
+		}
+		part.Graph.Constants = map[string]*graph.Tensor{}
+		for i, t := range tensors {
+			stored := &graph.Tensor{Array: vector.ArrayOf(slices.Clone(t.Float32), t.Shape...), DType: graph.Float32}
+			if unsafe.Slice(constants, i+1)[i].dtype == C.CONVTUNE_INT64 {
+				stored = &graph.Tensor{Array: vector.ArrayOf(slices.Clone(t.Int64), t.Shape...), DType: graph.Int64}
+			}
+			part.Graph.Constants[part.Constants[i]] = stored
 		}
 		if rank := settings.Rank; rank != nil {
 			// A profile of PyTorch's backends alone has no answer for a linear layer, which is compiled in any case.
 			settings.Rank = func(s conv.Shape, o resolve.ConvOptions) ([]model.Choice, error) {
 				ranking, err := rank(s, o)
-				return slices.Concat(answers[s], ranking, resolve.EmbeddedModel(conv.NHWC).Predict(s).Ranking), err
+				if backend, ok := part.Answers[s]; ok {
+					ranking = slices.Concat([]model.Choice{{Backend: backend}}, ranking)
+				}
+				return slices.Concat(ranking, resolve.EmbeddedModel(conv.NHWC).Predict(s).Ranking), err
 			}
 		}
 		settings.MaxMemory = math.MaxInt64 / 2 // PyTorch has no limit
-		n, err := infer.Read(io.NewSectionReader(bytes.NewReader(elements[byte](unsafe.Pointer(file), int(size))), 0, int64(size)), "", settings)
+		n, err := infer.New(&graph.Model{Graph: &part.Graph, Opset: opset}, nil, "", settings)
 		if err == nil {
 			result.id = parts.add(n)
 		}

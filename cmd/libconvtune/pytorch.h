@@ -4,7 +4,7 @@
 
 #include "convtune.h"
 
-/* An ONNX model whose layers have numbers for names. */
+/* A graph of ONNX's operators, whose layers have numbers for names. */
 typedef struct { uintptr_t id; } convtune_part;
 
 typedef struct {
@@ -14,11 +14,12 @@ typedef struct {
 
 typedef void (*gomp_parallel)(void (*work)(void *), void *job, unsigned threads, unsigned flags);
 
-/* Each of the shapes gets the backend beside it, whatever the options' dispatcher says. */
-convtune_status convtune_part_parse(const void *model, size_t size, const convtune_options *options,
-                                    const convtune_shape *shapes, char **backends, int count, convtune_part *part);
+/* The JSON has a Graph without constants, the names of the Constants, which are copied, and Answers: the backends
+ * of some shapes, whatever the options' dispatcher says. */
+convtune_status convtune_part_new(const char *json, const convtune_tensor *constants, const convtune_options *options,
+                                  convtune_part *part);
 
-/* Writes into the outputs, on OpenMP's threads. Both lists are in the model's order. If layers is
+/* Writes into the outputs, on OpenMP's threads. Both lists are in the graph's order. If layers is
  * not null, each layer that ran is described at its number. With no parallel, Go's threads run it. */
 convtune_status convtune_part_run(convtune_part part, const convtune_tensor *inputs, const convtune_tensor *outputs,
                                   convtune_layer *layers, gomp_parallel parallel);

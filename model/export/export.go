@@ -101,10 +101,7 @@ func Torch(m *model.Model, o Options) ([]byte, error) {
 	}
 	const doc = `"""optimize(model) makes each convolution call its fastest backend; see also choices() and undo()."""`
 	settings := fmt.Sprintf("LAYOUT = %q\nTHREADS = %d\n", info.Settings.Layout, max(info.Settings.Threads, 1))
-	return []byte(header + doc + "\n\n" + torch.Bundle(
-		torch.Source("requirements"), "require_torch()\n", code, settings, torch.Source("arguments"),
-		torch.Source("backends"), torch.Source("guards"), torch.Source("trial"), torch.Source("layer"), torch.Source("export"),
-	)), nil
+	return []byte(header + doc + "\n\n" + torch.Export(code+"\n\n"+settings)), nil
 }
 
 // render returns a whole file, which chooses among all the model's backends.

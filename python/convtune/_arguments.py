@@ -1,66 +1,33 @@
-# Reads PyTorch's convolutional layers, and the arguments of its functions.
+# Reads PyTorch's convolutional layers and calls, and writes their shapes.
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-if "_BUNDLED" not in globals():
-    from ._shape import Shape
+from ._shape import Shape
 
-FORWARD = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
-TRANSPOSED = ("input", "weight", "bias", "stride", "padding", "output_padding", "groups", "dilation")
-PARAMETERS: dict[object, tuple[str, ...]] = {
-    torch.conv1d: FORWARD,
-    torch.conv2d: FORWARD,
-    torch.conv_transpose1d: TRANSPOSED,
-    torch.conv_transpose2d: TRANSPOSED,
-}
 LAYERS = (torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.ConvTranspose1d, torch.nn.ConvTranspose2d)
-
-
-def pair(value: int | Sequence[int]) -> tuple[int, int]:
-    """Spell out an argument that PyTorch lets stand for both axes."""
-    return (value[0], value[-1]) if isinstance(value, Sequence) else (value, value)
-
-
-def conv2d_shape(
-    x: Sequence[int],
-    weight: Sequence[int],
-    stride: int | Sequence[int],
-    padding: int | Sequence[int] | str,
-    dilation: int | Sequence[int],
-    groups: int,
-) -> Shape:
-    """Describe a call of conv2d, given the sizes of its input and weight."""
-    (n, c, h, w), (m, _, kh, kw) = x, weight
-    (sh, sw), (dh, dw) = pair(stride), pair(dilation)
-    ph, pw = pair(0 if isinstance(padding, str) else padding)
-    extra_b = extra_r = 0
-    if padding == "same":
-        (ph, extra_b), (pw, extra_r) = divmod(dh * (kh - 1), 2), divmod(dw * (kw - 1), 2)
-    return Shape(n, c, h, w, m, kh, kw, sh, sw, ph, pw, groups, dh, dw, extra_b, extra_r)
 
 
 def shape_of(call: dict[str, Any], transposed: bool) -> Shape:
     """Describe a 1-D or 2-D convolution from its arguments."""
-    x, weight, groups = list(call["input"].shape), list(call["weight"].shape), call.get("groups", 1)
-    if len(x) < len(weight):
-        x.insert(0, 1)  # it has no batch
-    one_axis = len(weight) == 3
-    if one_axis:
-        x.insert(2, 1)
-        weight.insert(2, 1)
+    x, (m, c, *kernel), groups = call["input"].shape, call["weight"].shape, call.get("groups", 1)
 
-    def axes(name: str, default: int) -> Any:
-        value = call.get(name, default)
-        return (default, pair(value)[1]) if one_axis and not isinstance(value, str) else value
+    def axes(value: int | Sequence[int] | str, default: int) -> tuple[int, int]:
+        """Spell out an argument that PyTorch lets stand for both axes. A 1-D layer has the default for its height."""
+        values = [default] if isinstance(value, str) else [value] if isinstance(value, int) else value
+        return values[0] if len(kernel) == 2 else default, values[-1]
 
-    s = conv2d_shape(x, weight, axes("stride", 1), axes("padding", 0), axes("dilation", 1), groups)
-    if not transposed:
-        return s
-    oph, opw = pair(axes("output_padding", 0))
-    return s._replace(m=weight[1] * groups, transposed=True, oph=oph, opw=opw)
+    *batch, channels = x[: -len(kernel)]
+    (h, w), (kh, kw) = axes(x[-len(kernel) :], 1), axes(kernel, 1)
+    stride, (dh, dw) = (axes(call.get(name, 1), 1) for name in ("stride", "dilation"))
+    (ph, pw), (oph, opw) = (axes(call.get(name, 0), 0) for name in ("padding", "output_padding"))
+    extra_b = extra_r = 0
+    if call.get("padding") == "same":
+        (ph, extra_b), (pw, extra_r) = divmod(dh * (kh - 1), 2), divmod(dw * (kw - 1), 2)
+    s = Shape(batch[0] if batch else 1, channels, h, w, m, kh, kw, *stride, ph, pw, groups, dh, dw, extra_b, extra_r)
+    return s._replace(m=c * groups, transposed=True, oph=oph, opw=opw) if transposed else s
 
 
 def columns(s: Shape) -> dict[str, int]:
@@ -68,6 +35,11 @@ def columns(s: Shape) -> dict[str, int]:
     row = {field: int(value) for field, value in s._asdict().items()}
     row["pb"], row["pr"] = s.ph + row.pop("extra_b"), s.pw + row.pop("extra_r")
     return row
+
+
+def literal(s: Shape) -> str:
+    """Return s as the command and the library parse it."""
+    return ",".join(f"{name}={value}" for name, value in columns(s).items())
 
 
 def patchable(layer: torch.nn.Module) -> bool:

@@ -13,8 +13,8 @@ import torch
 from torch.fx import Node
 from torch.nn import functional
 
-from . import _onnx
-from ._backends import UnsupportedError
+from . import _part
+from ._backends import RefusedError
 from ._requirements import require_torch
 
 require_torch("2.7")  # before anything that uses TorchDynamo, whose older versions can miss a replaced parameter
@@ -59,7 +59,7 @@ def draws(node: Node) -> bool:
 
 def require(condition: object, reason: str = "the compiler does not take these arguments") -> None:
     if not condition:
-        raise UnsupportedError(reason)
+        raise RefusedError(reason)
 
 
 def _require_float32(x: Node) -> None:
@@ -74,14 +74,14 @@ class Translation:
 
     def __init__(self, node: Node, earlier: dict[Node, "Translation"], label: str = "") -> None:
         self.node, self.earlier, self.label, call = node, earlier, label, source(node)
-        self.nodes: dict[str, _onnx.Message] = {}  # these four are by the names of their values
+        self.nodes: dict[str, _part.Json] = {}  # these four are by the names of their values
         self.tensors: dict[str, torch.Tensor] = {}
         self.reads: dict[str, Node] = {}
         self.sizes: dict[str, Any] = {}
         self.index: Any = 0 if call is node else node.args[1]
         translate = TRANSLATORS.get(str(call.target).partition(".")[2].removesuffix(".default"))
         if not translate or self.index and not is_view(node):
-            raise UnsupportedError("the compiler lacks it")
+            raise RefusedError("the compiler lacks it")
         _require_float32(node)
         self.shape, schema = shape(node), call.target._schema.arguments
         rest = [call.kwargs.get(argument.name, argument.default_value) for argument in schema[len(call.args) :]]
@@ -93,7 +93,7 @@ class Translation:
         for value in attributes.values():
             require(all(type(x) in (int, float, str) for x in (value if isinstance(value, list) else [value])))
         names, output = list(map(self._name, inputs)), f"{self.node.name}.{len(self.nodes)}"
-        self.nodes[output] = _onnx.node(kind, self.label, names, output, **attributes)
+        self.nodes[output] = _part.node(kind, names, output, self.label, **attributes)
         return output
 
     def _name(self, x: Any) -> str:

@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 
-if "_BUNDLED" not in globals():
-    from ._shape import Shape
+from ._shape import Shape
 
 # A prepared convolution takes the input and the bias.
 Call = Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor]
@@ -16,8 +15,8 @@ Call = Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor]
 LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
 
 
-class UnsupportedError(Exception):
-    """A backend cannot run this convolution."""
+class RefusedError(Exception):
+    """A backend or the compiler does not take this call."""
 
 
 def _mkldnn(s: Shape, weight: torch.Tensor) -> Call:
@@ -48,14 +47,14 @@ def _native(s: Shape, weight: torch.Tensor) -> Call:
 
 def _nnpack(s: Shape, weight: torch.Tensor) -> Call:
     if (s.groups, s.dh, s.dw) != (1, 1, 1) or max(s.kh, s.kw) > 16 or s.ph >= s.kh or s.pw >= s.kw:
-        raise UnsupportedError("NNPACK takes no groups, dilation, kernel over 16 or padding as wide as the kernel")
+        raise RefusedError("NNPACK takes no groups, dilation, kernel over 16 or padding as wide as the kernel")
     weight, padding, stride = weight.contiguous(), (s.ph, s.pw), (s.sh, s.sw)
     return lambda x, bias: torch._nnpack_spatial_convolution(x, weight, bias, padding, stride)
 
 
 def _transposed(backend: str, s: Shape, weight: torch.Tensor) -> Call:
     if s.extra_b or s.extra_r:
-        raise UnsupportedError("PyTorch's transposed convolutions have even padding")
+        raise RefusedError("PyTorch's transposed convolutions have even padding")
     padding, extra, stride, dilation = (s.ph, s.pw), (s.oph, s.opw), (s.sh, s.sw), (s.dh, s.dw)
 
     def native(part: torch.Tensor) -> Call:
@@ -64,7 +63,7 @@ def _transposed(backend: str, s: Shape, weight: torch.Tensor) -> Call:
 
     def onednn(weight: torch.Tensor) -> Call:
         if s.oph >= s.sh or s.opw >= s.sw:
-            raise UnsupportedError("oneDNN needs the output padding to be less than the stride")
+            raise RefusedError("oneDNN needs the output padding to be less than the stride")
         geometry = padding, extra, stride, dilation, s.groups
         if backend == "torch.packed":
             weight = torch.ops.mkldnn._reorder_convolution_transpose_weight(weight, *geometry, [s.n, s.c, s.h, s.w])
@@ -72,7 +71,7 @@ def _transposed(backend: str, s: Shape, weight: torch.Tensor) -> Call:
         return lambda x, bias: convolve(x, weight, bias, *geometry, "none", [], "")
 
     if backend == "torch.nnpack":
-        raise UnsupportedError("NNPACK has no transposed convolution")
+        raise RefusedError("NNPACK has no transposed convolution")
     return join_groups([native(w) for w in weight.chunk(s.groups)]) if backend == "torch.native" else onednn(weight)
 
 
@@ -100,7 +99,7 @@ if torch._nnpack_available():
 def prepare(backend: str, s: Shape, weight: torch.Tensor, layout: str) -> Call:
     """Set a backend up for one shape. The call's input and output are in the layout."""
     if backend not in BACKENDS:
-        raise UnsupportedError(f"this build of PyTorch lacks {backend}")
+        raise RefusedError(f"this build of PyTorch lacks {backend}")
     memory_format = LAYOUTS[layout]
     even, rest = (s, ()) if s.transposed else split_padding(s)
     call = _transposed(backend, s, weight) if s.transposed else BACKENDS[backend](even, weight)

@@ -117,7 +117,7 @@ class _Graph:
             decline(f"a graph cannot be compiled: {failure}")
         try:
             return run(*args)
-        except (Error, _aten.UnsupportedError) as failure:  # for these sizes, or in this process
+        except (Error, _aten.RefusedError) as failure:  # for these sizes, or in this process
             decline(str(failure))
             return self.graph.forward(*args)
 

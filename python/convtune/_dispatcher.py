@@ -12,10 +12,6 @@ from ._shape import Shape
 StrPath = str | os.PathLike[str]
 
 
-def c_shape(s: Shape) -> Any:
-    return (c_int64 * len(s))(*s)
-
-
 class Dispatcher:
     """Pickles hold this class's name and arguments, so neither may change."""
 
@@ -42,8 +38,8 @@ class Dispatcher:
         """List the built-in backends and PyTorch's for a layer in NHWC, the best first."""
         options = self.options(threads=threads, layout=1, available_backends=b"builtin,torch")
         options.pass_, options.dtype, options.device = b"forward", b"float32", b"cpu"
-        ranked, count = (Ranked * 64)(), c_size_t()
-        check(library().convtune_decide(c_shape(s), byref(options), ranked, c_size_t(len(ranked)), byref(count)))
+        shape, ranked, count = (c_int64 * len(s))(*s), (Ranked * 64)(), c_size_t()
+        check(library().convtune_decide(shape, byref(options), ranked, c_size_t(len(ranked)), byref(count)))
         answer = self.answers.get(s.normalized())
         return ([answer] if answer else []) + [choice.backend.decode() for choice in ranked[: count.value]]
 

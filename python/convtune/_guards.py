@@ -84,13 +84,13 @@ class Stamp:
 def _mark(t: Any) -> bool:
     """Mark a tensor's memory, if no write can then go unnoticed. Other stamps see that from the version beside it."""
     storage = t.untyped_storage()
-    version, marked_at = 0 if t.is_inference() else t._version, vars(storage).setdefault("_convtune_version", None)
-    # With the same version, it was no operator that cleared the mark. An array or a view counts as a user.
-    alone = _users(storage._cdata) <= 2 and t._use_count() == 1
-    if not _unwritten(t) and version != marked_at and alone:
+    version, marked_at = 0 if t.is_inference() else t._version, vars(storage).setdefault("_convtune_version", -1)
+    if not _unwritten(t) and version <= marked_at:  # no operator cleared the mark, so the address is out for good
+        storage._convtune_version = math.inf
+    elif not _unwritten(t) and _users(storage._cdata) <= 2 and t._use_count() == 1:  # an array or a view is a user
         with contextlib.suppress(RuntimeError):  # the memory is shared with another process, or is not PyTorch's
             torch._lazy_clone(t)
-    if _unwritten(t) and marked_at != version:
+    if _unwritten(t) and version > marked_at:
         storage._convtune_version = version
     return _unwritten(t)
 
@@ -98,4 +98,9 @@ def _mark(t: Any) -> bool:
 def _memory(t: torch.Tensor) -> Any:
     """Return a live view of the bytes from a tensor's first element to its last."""
     span = t.numel() and 1 + sum((size - 1) * stride for size, stride in zip(t.shape, t.stride(), strict=True))
-    return (ctypes.c_char * (span * t.itemsize)).from_address(_address(t) + int(_offset(t)) * t.itemsize)
+    return (ctypes.c_char * (span * t.itemsize)).from_address(address(t))
+
+
+def address(t: torch.Tensor) -> Any:
+    """Return that of the first element, for reading. data_ptr() would count as a write."""
+    return _address(t) + _offset(t) * t.itemsize

@@ -15,35 +15,27 @@ FORKED = "the process was forked after convtune was loaded; start children with 
 class Error(RuntimeError):
     """A failure in convtune: a bad file, shape or input, or a server that is down."""
 
-    __module__ = "convtune"
-
 
 class InputError(Error, ValueError, TypeError):
     """The model cannot take these inputs. It may take others."""
-
-    __module__ = "convtune"
 
 
 class UnsupportedError(Error):
     """The model uses what convtune lacks."""
 
-    __module__ = "convtune"
-
 
 class MemoryLimitError(Error, MemoryError):
     """The model or a run would pass max_memory, or need more than the process can get."""
-
-    __module__ = "convtune"
 
 
 class CancelledError(Error):
     """A run was cancelled, or passed its timeout."""
 
-    __module__ = "convtune"
-
 
 CANCELLED = 4  # a status
 BY_CAUSE = (Error, InputError, UnsupportedError, MemoryLimitError)
+for _kind in (*BY_CAUSE, CancelledError):
+    _kind.__module__ = "convtune"  # as tracebacks and pickles name them
 
 
 class Id(Structure):

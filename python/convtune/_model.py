@@ -1,17 +1,23 @@
 """Runs ONNX files."""
 
+import ctypes
 import math
+import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from ctypes import byref, c_char, c_int, c_size_t, py_object
 from typing import Any
 
 import numpy
 from numpy.typing import ArrayLike, NDArray
 
 from ._dispatcher import StrPath, open_dispatcher
-from ._library import InputError, Tensor
-from ._network import DTYPES, MAX_RANK, Network
+from ._library import Handle, InputError, NetworkInfo, Property, Tensor, check, library
+
+DTYPES = ["float32", "int64", "bool", "uint8", "float16", "float64"]  # by the library's numbers
+DTYPES += ["int8", "int16", "int32", "uint16", "uint32", "uint64"]
+MAX_RANK = 16
 
 # What each kind of input takes. Integers do not pass for floats: pixels need scaling first.
 KINDS = {"f": "f", "i": "iu", "u": "iu", "b": "b"}
@@ -44,14 +50,24 @@ class Model:
         if max_memory is not None and not 1 <= max_memory < 2**63:
             raise ValueError(f"max_memory is {max_memory}, but must be a positive number of bytes")
         self._dispatcher = open_dispatcher(model_file, server)
-        self._network = Network(model, self._dispatcher.options(threads=threads, max_memory=int(max_memory or 0)))
-        inputs, outputs = self._network.inputs, self._network.outputs
+        options = byref(self._dispatcher.options(threads=threads, max_memory=int(max_memory or 0), file_dtypes=1))
+        if isinstance(model, bytes):
+            self._network = Handle("network", "parse", model, c_size_t(len(model)), options)
+        else:
+            self._network = Handle("network", "load", os.fsencode(model), options)
+        info, properties, count = NetworkInfo(), ctypes.POINTER(Property)(), c_size_t()
+        check(library().convtune_network_describe(self._network.id, byref(info)))
+        check(library().convtune_network_metadata(self._network.id, byref(properties), byref(count)))
+        inputs, outputs = info.inputs[: info.input_count], info.outputs[: info.output_count]
         self.inputs, self.outputs = _shapes(inputs), _shapes(outputs)
         self.dtypes = {t.name.decode(): numpy.dtype(DTYPES[t.dtype]) for t in outputs + inputs}
-        self.metadata = self._network.metadata()
+        self.metadata = {
+            p.key.decode(errors="replace"): p.value.decode(errors="replace") for p in properties[: count.value]
+        }
         # The library reads raw memory, so a run trusts none of the attributes that a caller could change.
         self._inputs = {name: self.dtypes[name] for name in self.inputs}
         self._outputs = [t.name.decode() for t in outputs]
+        self._declared = b"".join(map(bytes, inputs))
 
     def run(
         self, inputs: Mapping[str, ArrayLike], *, timeout: float | None = None, cancel: threading.Event | None = None
@@ -65,16 +81,39 @@ class Model:
         arrays = [_array(name, inputs[name], dtype) for name, dtype in self._inputs.items() if name in inputs]
         if not len(arrays) == len(inputs) == len(self._inputs):
             raise InputError(f"{self._wrong_name(inputs)}; the model takes {self.inputs}")
-        outputs = self._network.run([(array.ctypes.data, array.shape) for array in arrays], _stop(timeout, cancel))
-        return {
-            name: numpy.ndarray(shape, dtype, buffer)
-            for name, (buffer, dtype, shape) in zip(self._outputs, outputs, strict=True)
-        }
+        given, results = (Tensor * len(arrays)).from_buffer_copy(self._declared), (_Output * len(self._outputs))()
+        for t, array in zip(given, arrays, strict=True):
+            t.data, t.rank, t.shape = array.ctypes.data, array.ndim, array.shape
+        outputs: list[_Output] = results[:]
+        raised: list[BaseException] = []
+        watch: tuple[object, object] = None, None
+        if (stop := _stop(timeout, cancel)) or threading.current_thread() is threading.main_thread():
+            next(answers := _answers(stop, raised))
+            watch = _NEXT, py_object(answers)
+        tensors = given, c_size_t(len(given)), results, c_size_t(len(results))
+        status = library().convtune_network_run_until(self._network.id, *tensors, *watch)
+        if raised:
+            raise raised.pop()
+        check(status)
+        return dict(zip(self._outputs, map(_Output.array, outputs), strict=True))
 
     def _wrong_name(self, inputs: Mapping[str, object]) -> str:
         if unknown := [name for name in inputs if name not in self._inputs]:
             return f"there is no input {unknown[0]!r}"
         return f'input "{next(name for name in self._inputs if name not in inputs)}" is missing'
+
+
+class _Output(Tensor):
+    """Its elements are freed with it."""
+
+    def array(self) -> NDArray[Any]:
+        shape, dtype = self.shape[: self.rank], numpy.dtype(DTYPES[self.dtype])
+        buffer: Any = (c_char * (dtype.itemsize * math.prod(shape))).from_address(self.data)
+        buffer.owner = self
+        return numpy.ndarray(shape, dtype, buffer)
+
+    def __del__(self, library: Any = library, byref: Any = byref) -> None:  # globals may be gone at exit
+        library().convtune_tensor_free(byref(self))
 
 
 def _shapes(tensors: list[Tensor]) -> dict[str, tuple[int | None, ...]]:
@@ -104,3 +143,22 @@ def _stop(timeout: float | None, cancel: threading.Event | None) -> Callable[[],
         return None
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     return lambda: time.monotonic() >= deadline or cancel is not None and cancel.is_set()
+
+
+_NEXT = ctypes.CFUNCTYPE(c_int, py_object)(next)
+
+
+def _answers(stop: Callable[[], bool] | None, raised: list[BaseException]) -> Iterator[bool]:
+    """Tell the library whether to stop, and let Python handle signals.
+
+    A function would not do: their handlers can raise before its first line, and ctypes would drop that exception.
+    """
+    try:
+        yield False
+        while not (stop and stop()):
+            yield False
+    except GeneratorExit:
+        return
+    except BaseException as error:
+        raised.append(error)
+    yield True

@@ -2,16 +2,24 @@
 
 import ctypes
 import functools
-from ctypes import Structure, byref, c_char, c_char_p, c_int64, c_size_t
+import json
+from collections.abc import Sequence
+from ctypes import Structure, byref, c_char, c_int64
 from typing import Any
 
 import torch
 
-from ._dispatcher import Dispatcher, c_shape
+from ._arguments import literal
+from ._dispatcher import Dispatcher
+from ._guards import address
 from ._library import Handle, Tensor, check, library
 from ._shape import Shape
 
 MAX_SIZES = 8  # for which it is known what each layer ran on
+DTYPES = {torch.float32: 1, torch.int64: 7}  # as ONNX numbers them
+
+Json = dict[str, Any]
+Orders = tuple[list[list[int]], list[list[int]]]  # of the axes of each input, and of each output
 
 
 class Ran(Structure):
@@ -24,23 +32,35 @@ def _pytorch_threads() -> Any:
     return getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 
 
+def node(kind: str, inputs: list[str], output: str, name: str = "", **attributes: Any) -> Json:
+    """Describe an operator of ONNX. An attribute is an int, a float, a str or a list of ints."""
+    fields = {float: "Floats", str: "Texts"}
+    lists = {k: {fields.get(type(x), "Ints"): x if isinstance(x, list) else [x]} for k, x in attributes.items()}
+    return {"Op": kind, "Name": name, "Inputs": inputs, "Outputs": [output], "Attributes": lists}
+
+
+def declaration(name: str, dtype: torch.dtype, sizes: Sequence[object]) -> Json:
+    """Describe an input or an output. A size that is no int is left open."""
+    dims = [{"Size": size} if isinstance(size, int) else {"Symbol": str(size)} for size in sizes]
+    return {"Name": name, "DType": DTYPES[dtype], "Dims": dims, "HasShape": True}
+
+
 def _describe(tensors: list[torch.Tensor]) -> Any:
-    described = [Tensor(None, t.dtype is torch.int64, t.ndim, t.shape, t.data_ptr()) for t in tensors]
+    described = [Tensor(None, t.dtype is torch.int64, t.ndim, t.shape, address(t)) for t in tensors]
     return (Tensor * len(tensors))(*described)
 
 
 class Part:
-    """An ONNX model, each of whose inputs and outputs has a tensor's axes in the order that they have in memory."""
+    """A graph, each of whose inputs and outputs has a tensor's axes in the order that they have in memory."""
 
     def __init__(
-        self, model: bytes, inputs: list[list[int]], outputs: list[list[int]], layers: int, dispatcher: Dispatcher
+        self, graph: Json, constants: dict[str, torch.Tensor], orders: Orders, layers: int, dispatcher: Dispatcher
     ) -> None:
-        self.inputs, self.outputs, self.layers, self.threads = inputs, outputs, layers, torch.get_num_threads()
-        answers = dispatcher.answers
-        shapes = (c_int64 * len(Shape._fields) * len(answers))(*map(c_shape, answers))
-        backends = (c_char_p * len(answers))(*map(str.encode, answers.values()))
-        options = byref(dispatcher.options(threads=self.threads))
-        self.part = Handle("part", "parse", model, c_size_t(len(model)), options, shapes, backends, len(answers))
+        (self.inputs, self.outputs), self.layers, self.threads = orders, layers, torch.get_num_threads()
+        answers = {literal(s): backend for s, backend in dispatcher.answers.items()}
+        text = json.dumps({"Graph": graph, "Constants": list(constants), "Answers": answers}).encode()
+        dense = [t.contiguous().resolve_neg() for t in constants.values()]
+        self.part = Handle("part", "new", text, _describe(dense), byref(dispatcher.options(threads=self.threads)))
         self.ran: dict[object, Any] = {}  # by the inputs' sizes; replaced whole, so that readers need no lock
 
     def run(self, inputs: list[torch.Tensor], sizes: list[int], output_sizes: list[list[int]]) -> list[torch.Tensor]:

@@ -12,10 +12,10 @@ from torch import fx
 from torch.fx import Node
 from torch.utils._sympy.printers import PythonPrinter
 
-from . import _onnx
-from ._arguments import TRANSPOSED, shape_of
+from . import _part
+from ._arguments import shape_of
 from ._aten import Translation, draws, hints, is_view, plain, require, shape, source
-from ._backends import BACKENDS, UnsupportedError, prepare
+from ._backends import BACKENDS, RefusedError, prepare
 from ._dispatcher import Dispatcher
 from ._guards import Stamp, decline
 from ._part import MAX_SIZES, Part
@@ -46,10 +46,9 @@ def _is_pure(node: Node) -> bool:
 
 
 def _conv_shape(node: Node, size: Sequence[int]) -> Shape:
-    stride, padding, dilation, transposed, extra, groups = plain(node.args[3:])
+    call = dict(zip((a.name for a in aten.convolution.default._schema.arguments), plain(node.args), strict=True))
     x, weight = (torch.empty(s, device="meta") for s in (size, shape(node.args[1])))  # type: ignore[arg-type]
-    values = x, weight, None, stride, padding, extra, groups, dilation
-    return shape_of(dict(zip(TRANSPOSED, values, strict=True)), transposed)
+    return shape_of(call | {"input": x, "weight": weight}, call["transposed"])
 
 
 class Program:
@@ -111,7 +110,7 @@ class Program:
                 if node.target is aten.convolution.default:
                     self._rank(node)
                 self.translations[node] = t
-            except UnsupportedError as reason:
+            except RefusedError as reason:
                 self.left[node] = str(reason)
                 if node.target is aten.convolution.default and node not in self.theirs:
                     decline(str(reason))
@@ -126,8 +125,8 @@ class Program:
                 return
             if backend in BACKENDS and not (backend == "torch.nnpack" and s.transposed):
                 self.theirs[node] = backend
-                raise UnsupportedError(f"{backend} is ranked first")
-        raise UnsupportedError("no ranked backend that can be called here takes the shape")
+                raise RefusedError(f"{backend} is ranked first")
+        raise RefusedError("no ranked backend that can be called here takes the shape")
 
     def _assign_stages(self) -> None:
         """Give each node the earliest stage that it can have: an odd one in the compiler, an even one in PyTorch.
@@ -179,7 +178,7 @@ class Program:
             if node in self.compiled and node not in made:
                 members = [x for x in self.nodes if x in self.compiled and self.stages[x] == self.stages[node]]
                 outputs = [x for x in members if x in wanted]
-                part, inputs, sizes = self._part(members, outputs, constants)
+                part, inputs, sizes = self._compile(members, outputs, constants)
                 arguments = [made[x] for x in inputs], [*map(size, sizes)], [[*map(size, shape(y))] for y in outputs]
                 call = graph.call_function(part.run, arguments)
                 made |= dict.fromkeys(members)
@@ -191,7 +190,7 @@ class Program:
                 made[node] = size(plain(node)) if self._is_size(node) else graph.node_copy(node, made.__getitem__)
         return fx.GraphModule(old, graph).forward
 
-    def _part(self, members: list[Node], outputs: list[Node], constants: dict[Node, Any]) -> tuple[Part, Any, Any]:
+    def _compile(self, members: list[Node], outputs: list[Node], constants: dict[Node, Any]) -> tuple[Part, Any, Any]:
         """Compile some nodes. Return them with the nodes and the sizes that they must be given."""
         first, *others = (self.translations[node] for node in members)
         for t in others:
@@ -201,19 +200,18 @@ class Program:
         before, after, declared, results = [], [], [], []
         for name, x in inputs.items():
             order = _order(x)
-            declared.append(_onnx.declaration(f"in {name}", x.meta["val"].dtype, [shape(x)[axis] for axis in order]))
-            before.append(_onnx.node("Transpose", "", [f"in {name}"], name, perm=[*map(order.index, sorted(order))]))
+            declared.append(_part.declaration(f"in {name}", x.meta["val"].dtype, [shape(x)[axis] for axis in order]))
+            before.append(_part.node("Transpose", [f"in {name}"], name, perm=[*map(order.index, sorted(order))]))
         for i, name in enumerate(first.sizes):
             tensors[f"place {i}"] = torch.tensor([i], device="cpu")
-            before.append(_onnx.node("Gather", "", ["sizes", f"place {i}"], name))
-        declared += [_onnx.declaration("sizes", torch.int64, [len(first.sizes)])] if first.sizes else []
+            before.append(_part.node("Gather", ["sizes", f"place {i}"], name))
+        declared += [_part.declaration("sizes", torch.int64, [len(first.sizes)])] if first.sizes else []
         for y in outputs:
-            after.append(_onnx.node("Transpose", "", [self.translations[y].result], f"out {y}", perm=_order(y)))
-            results.append(_onnx.declaration(f"out {y}", torch.float32, [shape(y)[axis] for axis in _order(y)]))
-        stored = [_onnx.tensor(name, t) for name, t in tensors.items()]
-        model = _onnx.model([*before, *first.nodes.values(), *after], stored, declared, results)
+            after.append(_part.node("Transpose", [self.translations[y].result], f"out {y}", perm=_order(y)))
+            results.append(_part.declaration(f"out {y}", torch.float32, [shape(y)[axis] for axis in _order(y)]))
+        graph = {"Nodes": [*before, *first.nodes.values(), *after], "Inputs": declared, "Outputs": results}
         orders = [*map(_order, inputs.values())], [*map(_order, outputs)]
-        self.parts.append(Part(model, *orders, len(self.layers), self.dispatcher))
+        self.parts.append(Part(graph, tensors, orders, len(self.layers), self.dispatcher))
         return self.parts[-1], inputs.values(), first.sizes.values()
 
     def _their_convolution(self, node: Node, weight: torch.Tensor) -> Callable[..., torch.Tensor]:

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from ._arguments import columns
+from ._arguments import literal
 from ._dispatcher import Dispatcher, StrPath
 from ._library import BINARY, Error
 from ._shape import Shape
@@ -14,7 +14,7 @@ from ._shape import Shape
 def tune(shapes: list[Shape], threads: int, budget: float, store: StrPath) -> Dispatcher:
     """Time the built-in backends and PyTorch's, and return the winners with the model that answers for other sizes."""
     shapes = list(dict.fromkeys(s.normalized() for s in shapes))
-    literals = [",".join(f"{name}={value}" for name, value in columns(s).items()) for s in shapes]
+    literals = list(map(literal, shapes))
 
     def convtune(*arguments: str) -> bytes:
         command = [os.fspath(BINARY), *arguments, "--db", os.fspath(store), "--format", "json"]

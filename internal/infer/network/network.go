@@ -71,13 +71,18 @@ func Load(path string, settings resolve.ConvOptions) (*Network, error) {
 // Read reads a model whose external weights are in the folder, or that has none if
 // that is "". If the model fixes the sizes of its inputs, Read plans for them.
 func Read(file *io.SectionReader, folder string, settings resolve.ConvOptions) (*Network, error) {
-	o := program.Options{ConvOptions: settings, MaxBytes: int(cmp.Or(settings.MaxMemory, MaxBytes))}
-	if o.Fused != (kernels.Options{}) {
-		return nil, errors.New("a network takes no activation or channels as an option: its file gives those")
-	}
 	m, err := graph.Read(bufio.NewReader(file), file)
 	if err != nil {
 		return nil, err
+	}
+	return New(m, file, folder, settings)
+}
+
+// New is [Read] for a model that is already decoded. It needs no file if the constants have their elements.
+func New(m *graph.Model, file *io.SectionReader, folder string, settings resolve.ConvOptions) (*Network, error) {
+	o := program.Options{ConvOptions: settings, MaxBytes: int(cmp.Or(settings.MaxMemory, MaxBytes))}
+	if o.Fused != (kernels.Options{}) {
+		return nil, errors.New("a network takes no activation or channels as an option: its file gives those")
 	}
 	n := &Network{Inputs: m.Graph.Inputs, Outputs: m.Graph.Outputs, Metadata: m.Metadata, code: flatten(m), options: o, plans: map[int][]*segment{}}
 	n.givesSizes = make([]atomic.Bool, len(n.Inputs))

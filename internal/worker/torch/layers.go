@@ -65,7 +65,7 @@ func List(ctx context.Context, python, spec string, inputs []Input) (listing Lis
 	return listing, nil
 }
 
-// listerReply is that of python/convtune/_lister.py.
+// listerReply is that of python/_lister.py.
 type listerReply struct {
 	Error  string
 	Layers []struct {
@@ -83,7 +83,7 @@ func runLister(ctx context.Context, python string, request any) (found listerRep
 	if err != nil {
 		return found, err
 	}
-	args := command(python, "shape", "arguments", "lister")
+	args := command(python, "lister")
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	var log strings.Builder
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(line), &log

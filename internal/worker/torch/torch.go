@@ -14,22 +14,15 @@ var Backends = []string{"torch.mkldnn", "torch.native", "torch.nnpack", "torch.p
 
 // WorkerCommand returns the arguments that start the worker. An empty python
 // means $CONVTUNE_PYTHON, else python3 or python on the PATH.
-func WorkerCommand(python string) []string {
-	return command(python, "shape", "backends", "passes", "cpu", "cuda", "serve", "worker")
-}
+func WorkerCommand(python string) []string { return command(python, "worker") }
 
 // OperatorCommand is [WorkerCommand] for any other operator. One program for both would be too long for Windows.
-func OperatorCommand(python string) []string {
-	return command(python, "shape", "backends", "operators", "serve", "operator_worker")
-}
+func OperatorCommand(python string) []string { return command(python, "operator_worker") }
 
 // command passes the program as an argument, so that it leaves no file behind.
-func command(python string, modules ...string) []string {
-	sources := []string{Source("requirements"), Source("start")}
-	for _, name := range modules {
-		sources = append(sources, Source(name))
-	}
-	return []string{Interpreter(python), "-c", Bundle(sources...)}
+func command(python, module string) []string {
+	b := bundle{}
+	return []string{Interpreter(python), "-c", b.add("start") + b.add(module)}
 }
 
 // Interpreter returns the Python to run, as [WorkerCommand] finds it.

@@ -7,11 +7,11 @@ import (
 	"testing"
 )
 
-// An unguarded import would fail in a bundle.
-func TestBundledFilesImportEachOtherOnlyOutsideABundle(t *testing.T) {
-	for name := range strings.FieldsSeq("requirements start shape arguments backends serve worker operators operator_worker lister guards trial layer export") {
-		if line := regexp.MustCompile(`(?m)^from \..*`).FindString(Source(name)); line != "" {
-			t.Errorf("%s has %q", name, line)
+// Python would not find them, or would find another version in the package.
+func TestBundlesImportNoneOfOurModules(t *testing.T) {
+	for _, code := range []string{WorkerCommand("")[2], OperatorCommand("")[2], command("", "lister")[2], Export("")} {
+		if line := regexp.MustCompile(`(?m)^\s*(from|import) ([._]|convtune).*`).FindString(code); line != "" {
+			t.Errorf("a bundle has %q", line)
 		}
 	}
 }

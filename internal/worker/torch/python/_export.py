@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-if "_BUNDLED" not in globals():
-    from ._arguments import patchable
-    from ._layer import _Tuned, patch, unpatch
-    from ._trial import Choice, disagreement, rounds, run_example
+from convtune._arguments import patchable
+from convtune._trial import Choice, disagreement, rounds, run_example
+
+from _layer import _Tuned, patch, unpatch
 
 
 def optimize(model: torch.nn.Module, example: Any = None) -> torch.nn.Module:

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-if "_BUNDLED" not in globals():
-    from ._backends import LAYOUTS, UnsupportedError
-    from ._passes import Operands, Run, even_padding, geometry_of, padded, prepare_backward, rule_choice
+from convtune._backends import LAYOUTS, RefusedError
+
+from _passes import Operands, Run, even_padding, geometry_of, padded, prepare_backward, rule_choice
 
 
 class Cuda:
@@ -17,7 +17,7 @@ class Cuda:
     def __init__(self, pass_name: str, layout: str, device: str, tf32: bool) -> None:
         index = int(device.partition(":")[2] or 0)
         if index >= torch.cuda.device_count():
-            raise UnsupportedError(f"PyTorch {torch.__version__} finds {torch.cuda.device_count()} CUDA device(s)")
+            raise RefusedError(f"PyTorch {torch.__version__} finds {torch.cuda.device_count()} CUDA device(s)")
         self.pass_name, self.layout, self.device = pass_name, layout, torch.device("cuda", index)
         properties = torch.cuda.get_device_properties(index)
         self.identity = {"device_name": properties.name, "device_id": str(getattr(properties, "uuid", f"cuda:{index}"))}
@@ -50,7 +50,7 @@ class Cuda:
         native = backend == "torch.native"
         by_rule = native or self.library != "Cudnn" or self.pass_name != "forward" or t.shape.transposed
         if by_rule and not native and not rule_choice(t._replace(x=convert(t.x))).startswith(self.library):
-            raise UnsupportedError(f"PyTorch does not take this layer to {self.library}")
+            raise RefusedError(f"PyTorch does not take this layer to {self.library}")
         if self.pass_name != "forward":
             return prepare_backward(self.pass_name, t, self.layout, convert)  # which converts the gradient in each run
         s, rest = even_padding(t.shape)

@@ -1,6 +1,6 @@
 # What the torch export generates from a model.
 
-from ._shape import Shape
+from convtune._shape import Shape
 
 LAYOUT: str
 THREADS: int

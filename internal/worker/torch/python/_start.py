@@ -4,8 +4,7 @@ import json
 import os
 import sys
 
-if "_BUNDLED" not in globals():
-    from ._requirements import require_torch
+from convtune._requirements import require_torch
 
 # A stray torch.py or json.py in the working folder must not replace the real one.
 sys.path[:] = [folder for folder in sys.path if folder]

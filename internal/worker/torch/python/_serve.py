@@ -5,36 +5,36 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-if "_BUNDLED" not in globals():
-    from ._backends import UnsupportedError
-    from ._start import reply
+from convtune._backends import RefusedError
+
+from _start import reply
 
 Message = dict[str, Any]
 
 PROTOCOL = 1
-PERIOD, WEIGHT_OFFSET, BIAS_OFFSET, GRADIENT_OFFSET = 65521, 20000, 40000, 60000
+PERIOD, OFFSET = 65521, 20000  # of the sequence, and from the first term of one tensor to that of the next
 DEFAULT_WORKLOAD = {"pass": "forward", "dtype": "float32", "device": "cpu"}
 DTYPES = {"float32": torch.float32, "tf32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
-class SequenceCache:
-    """Terms of the protocol's sequence, kept from one shape to the next."""
+class Terms:
+    """The protocol's sequence, kept from one shape to the next: for the input, weights, bias and gradient, in turn."""
 
-    def __init__(self, dtype: torch.dtype, device: torch.device) -> None:
-        self.first, self.terms = 0, torch.empty(0, dtype=dtype, device=device)
+    def __init__(self, dtype: str, device: torch.device) -> None:
+        self.seed, self.kept = 0, [(0, torch.empty(0, dtype=DTYPES[dtype], device=device))] * 4
 
-    def take(self, first: int, *size: int) -> torch.Tensor:
-        length = math.prod(size)
-        if first != self.first or length > len(self.terms):
+    def take(self, tensor: int, *size: int) -> torch.Tensor:
+        first, length, (start, terms) = self.seed + tensor * OFFSET, math.prod(size), self.kept[tensor]
+        if first != start or length > len(terms):
             k = (torch.arange(PERIOD) + first % PERIOD) % PERIOD
             period = (k**3 % PERIOD - PERIOD // 2) / 32768
-            self.first, self.terms = first, period.to(self.terms).repeat(length // PERIOD + 1)
-        return self.terms[:length].view(size)
+            self.kept[tensor] = first, period.to(terms).repeat(length // PERIOD + 1)
+        return self.kept[tensor][1][:length].view(size)
 
 
 def accept(hello: Message) -> dict[str, str]:
@@ -46,21 +46,24 @@ def accept(hello: Message) -> dict[str, str]:
         raise ValueError(f"this PyTorch runs on {torch.get_num_threads()} thread(s), not {hello['threads']}")
     workload = {name: hello.get(name, usual) for name, usual in DEFAULT_WORKLOAD.items()}
     if workload["dtype"] == "tf32" and workload["device"] == "cpu":
-        raise UnsupportedError("it has tf32 only on cuda")
+        raise RefusedError("it has tf32 only on cuda")
     return workload
 
 
-def try_backends(worker: Any, backends: Iterable[str], workload: dict[str, str]) -> dict[str, str]:
-    """Run each on the loaded shape, and return why some cannot. That also loads their libraries."""
+def offer(worker: Any, rules: dict[str, list[str]], version: str, workload: dict[str, str], trial: bool) -> Message:
+    """Answer a hello. A trial runs each backend on the loaded shape, which also loads their libraries."""
     unavailable = {}
-    for backend in backends:
+    for backend in rules if trial else ():
         try:
             worker.prepare({"backend": backend})
             worker.run({"backend": backend, "count": 1})
-        except (RuntimeError, UnsupportedError) as failure:
+        except (RuntimeError, RefusedError) as failure:
             task, cause = f"{workload['pass']} {workload['dtype']}", str(failure).partition("\n")[0]
             unavailable[backend] = f"it cannot run {task} on this processor ({cause:.200})"
-    return unavailable
+    backends = [{"name": b, "version": version, "rule": rule} for b, rule in rules.items() if b not in unavailable]
+    if not backends:
+        raise RefusedError("; ".join(unavailable.values()))
+    return {"protocol": PROTOCOL, "backends": backends, "unavailable": unavailable} | workload
 
 
 def timed(run: Callable[[], torch.Tensor], count: int, synchronize: Callable[[], None]) -> tuple[Message, torch.Tensor]:
@@ -85,7 +88,7 @@ def serve(worker: Any) -> None:
             request = json.loads(line)
             try:
                 answer = getattr(worker, request["op"])(request)
-            except UnsupportedError as refusal:
+            except RefusedError as refusal:
                 answer = {"unsupported": str(refusal)}
             except Exception as failure:
                 cause = "out of memory" if "can't allocate memory" in str(failure) else type(failure).__name__

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-if "_BUNDLED" not in globals():
-    from ._arguments import shape_of
-    from ._backends import LAYOUTS, Call, UnsupportedError, prepare
-    from ._guards import NOT_FLOAT32, NOT_ON_CPU, Stamp, decline, intercepted, not_inference
-    from ._tree import LAYOUT, THREADS, select
+from convtune._arguments import shape_of
+from convtune._backends import LAYOUTS, Call, RefusedError, prepare
+from convtune._guards import NOT_FLOAT32, NOT_ON_CPU, Stamp, decline, intercepted, not_inference
+
+from _tree import LAYOUT, THREADS, select
 
 MEMORY_FORMAT = LAYOUTS[LAYOUT]
 MAX_PLANS = 8  # for each layer, because a plan can hold a packed copy of the weights
@@ -115,7 +115,7 @@ class _Tuned(torch.nn.modules.conv._ConvNd):
             weight = weight.clone()  # they take an address to write to, which the stamp would see
         try:
             return backend, prepare(backend, s, weight.detach(), LAYOUT)
-        except UnsupportedError as refusal:
+        except RefusedError as refusal:
             return _no_plan(str(refusal))
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:

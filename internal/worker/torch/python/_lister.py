@@ -16,10 +16,18 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-if "_BUNDLED" not in globals():
-    from ._arguments import PARAMETERS, TRANSPOSED, columns, patchable, shape_of
-    from ._start import reply
+from convtune._arguments import columns, patchable, shape_of
 
+from _start import reply
+
+FORWARD = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
+TRANSPOSED = ("input", "weight", "bias", "stride", "padding", "output_padding", "groups", "dilation")
+PARAMETERS: dict[object, tuple[str, ...]] = {
+    torch.conv1d: FORWARD,
+    torch.conv2d: FORWARD,
+    torch.conv_transpose1d: TRANSPOSED,
+    torch.conv_transpose2d: TRANSPOSED,
+}
 # Operators with "conv" in their names convolve, unless they only prepare or return weights.
 CONVOLVES = re.compile(r"(?!.*(_prepack|_unpack|reorder))(?=.*conv(?!ert))", re.IGNORECASE)
 # In these libraries, no other operator does.

@@ -5,26 +5,13 @@ import time
 
 import torch
 
-if "_BUNDLED" not in globals():
-    from ._backends import LAYOUTS, UnsupportedError
-    from ._cpu import Cpu
-    from ._cuda import Cuda
-    from ._passes import Operands, Run
-    from ._serve import (
-        BIAS_OFFSET,
-        DEFAULT_WORKLOAD,
-        DTYPES,
-        GRADIENT_OFFSET,
-        PROTOCOL,
-        WEIGHT_OFFSET,
-        Message,
-        SequenceCache,
-        accept,
-        serve,
-        timed,
-        try_backends,
-    )
-    from ._shape import Shape
+from convtune._backends import LAYOUTS, RefusedError
+from convtune._shape import Shape
+
+from _cpu import Cpu
+from _cuda import Cuda
+from _passes import Operands, Run
+from _serve import DEFAULT_WORKLOAD, Message, Terms, accept, offer, serve, timed
 
 RULES = {"torch.nnpack": ["transposed==0", "groups==1", "dh==1", "dw==1", "kh<=16", "kw<=16", "ph<kh", "pw<kw"]}
 
@@ -37,54 +24,40 @@ class Worker:
         self.layout: str = request["layout"]
         self.pass_name, device = workload["pass"], workload["device"]
         if device.partition(":")[0] not in ("cpu", "cuda"):
-            raise UnsupportedError("it runs only on cpu and cuda")
+            raise RefusedError("it runs only on cpu and cuda")
         arguments = self.pass_name, self.layout
         self.engine = Cpu(*arguments) if device == "cpu" else Cuda(*arguments, device, workload["dtype"] == "tf32")
-        self.inputs, self.weights, self.biases, self.gradients = (
-            SequenceCache(DTYPES[workload["dtype"]], self.engine.device) for _ in range(4)
-        )
+        self.terms = Terms(workload["dtype"], self.engine.device)
         self.runs: dict[str, Run] = {}
-        unavailable = {}
-        if workload != DEFAULT_WORKLOAD:
-            self.operands = self.make_operands(Shape(n=1, c=16, h=4, w=4, m=16, kh=3, kw=3), 0)
-            unavailable = try_backends(self, self.engine.backends, workload)
-        backends = [
-            {"name": b, "version": self.engine.version, "rule": RULES.get(b, [])}
-            for b in self.engine.backends
-            if b not in unavailable
-        ]
-        if not backends:
-            raise UnsupportedError("; ".join(unavailable.values()))
-        return (
-            {"protocol": PROTOCOL, "backends": backends, "unavailable": unavailable} | workload | self.engine.identity
-        )
+        if trial := workload != DEFAULT_WORKLOAD:
+            self.operands = self.make_operands(Shape(n=1, c=16, h=4, w=4, m=16, kh=3, kw=3))
+        rules = {backend: RULES.get(backend, []) for backend in self.engine.backends}
+        return offer(self, rules, self.engine.version, workload, trial) | self.engine.identity
 
     def load(self, request: Message) -> Message:
         self.runs.clear()
         given = request["shape"]
         given |= {"extra_b": given["pb"] - given["ph"], "extra_r": given["pr"] - given["pw"]}
-        self.operands = self.make_operands(Shape(*(given[field] for field in Shape._fields)), request.get("seed", 0))
+        self.terms.seed = request.get("seed", 0)
+        self.operands = self.make_operands(Shape(*(given[field] for field in Shape._fields)))
         return {"default": self.engine.default(self.operands)}
 
-    def make_operands(self, s: Shape, seed: int) -> Operands:
-        def images(cache: SequenceCache, first: int, c: int, h: int, w: int) -> torch.Tensor:
+    def make_operands(self, s: Shape) -> Operands:
+        def images(tensor: int, c: int, h: int, w: int) -> torch.Tensor:
             if self.layout == "nhwc":
-                return cache.take(first, s.n, h, w, c).permute(0, 3, 1, 2)
-            return cache.take(first, s.n, c, h, w)
+                return self.terms.take(tensor, s.n, h, w, c).permute(0, 3, 1, 2)
+            return self.terms.take(tensor, s.n, c, h, w)
 
         channels = (s.c, s.m // s.groups) if s.transposed else (s.m, s.c // s.groups)
-        weight = self.weights.take(seed + WEIGHT_OFFSET, *channels, s.kh, s.kw)
+        weight = self.terms.take(1, *channels, s.kh, s.kw)
         weight = weight.to(memory_format=LAYOUTS[self.layout])  # as Module.to leaves it
-        gradient = None
-        if self.pass_name != "forward":
-            gradient = images(self.gradients, seed + GRADIENT_OFFSET, s.m, s.out_h(), s.out_w())
-        x, bias = images(self.inputs, seed, s.c, s.h, s.w), self.biases.take(seed + BIAS_OFFSET, s.m)
-        return Operands(s, x, weight, bias, gradient)
+        gradient = None if self.pass_name == "forward" else images(3, s.m, s.out_h(), s.out_w())
+        return Operands(s, images(0, s.c, s.h, s.w), weight, self.terms.take(2, s.m), gradient)
 
     def prepare(self, request: Message) -> Message:
         backend, s = request["backend"], self.operands.shape
         if not s.transposed and min(s.h + s.ph + s.extra_b, s.w + s.pw + s.extra_r) < 1:
-            raise UnsupportedError("the negative padding crops the whole input")
+            raise RefusedError("the negative padding crops the whole input")
         self.runs.pop(backend, None)
         self.engine.synchronize()
         start = time.perf_counter_ns()

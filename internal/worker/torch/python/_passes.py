@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-if "_BUNDLED" not in globals():
-    from ._backends import LAYOUTS, UnsupportedError, split_padding
-    from ._shape import Shape
+from convtune._backends import LAYOUTS, RefusedError, split_padding
+from convtune._shape import Shape
 
 # One run of a prepared pass, which returns its result.
 Run = Callable[[], torch.Tensor]
@@ -30,7 +29,7 @@ def geometry_of(s: Shape) -> tuple[Any, ...]:
 def even_padding(s: Shape) -> tuple[Shape, list[int]]:
     """Return s as PyTorch's operators take it, and the padding to add to its input, if any."""
     if s.transposed and (s.extra_b or s.extra_r):
-        raise UnsupportedError("PyTorch's transposed convolutions have even padding")
+        raise RefusedError("PyTorch's transposed convolutions have even padding")
     even, rest = (s, ()) if s.transposed else split_padding(s)
     return even, [] if even == s else list(rest)
 

@@ -6,21 +6,10 @@ from collections.abc import Callable
 
 import torch
 
-if "_BUNDLED" not in globals():
-    from ._backends import UnsupportedError
-    from ._operators import OPERATORS
-    from ._serve import (
-        BIAS_OFFSET,
-        DTYPES,
-        PROTOCOL,
-        WEIGHT_OFFSET,
-        Message,
-        SequenceCache,
-        accept,
-        serve,
-        timed,
-        try_backends,
-    )
+from convtune._backends import RefusedError
+
+from _operators import OPERATORS
+from _serve import DTYPES, Message, Terms, accept, offer, serve, timed
 
 CHECKED = 16  # random elements of a result, beside its first and last
 
@@ -31,31 +20,21 @@ class OperatorWorker:
     def hello(self, request: Message) -> Message:
         workload, name = accept(request), request["operator"]
         if name not in OPERATORS:
-            raise UnsupportedError(f"its operators are conv, {', '.join(OPERATORS)}")
+            raise RefusedError(f"its operators are conv, {', '.join(OPERATORS)}")
         if (workload["pass"], workload["device"]) != ("forward", "cpu"):
-            raise UnsupportedError(f"it has only the forward pass of {name}, on the CPU")
+            raise RefusedError(f"it has only the forward pass of {name}, on the CPU")
         self.operator, self.layout, dtype = OPERATORS[name], request["layout"], DTYPES[workload["dtype"]]
-        self.caches = [SequenceCache(dtype, torch.device("cpu")) for _ in range(3)]
+        self.terms = Terms(workload["dtype"], torch.device("cpu"))
         self.tolerance = 1e-3 + 4 * torch.finfo(dtype).eps  # eight rounding errors, as for a convolution
         self.runs: dict[str, Callable[[], torch.Tensor]] = {}
         self.load({"shape": self.operator.plain})
-        unavailable = try_backends(self, self.operator.rules, workload)
-        backends = [
-            {"name": backend, "version": torch.__version__, "rule": rule}
-            for backend, rule in self.operator.rules.items()
-            if backend not in unavailable
-        ]
-        if not backends:
-            raise UnsupportedError("; ".join(unavailable.values()))
-        offer = {"protocol": PROTOCOL, "operator": name, "backends": backends, "unavailable": unavailable}
-        return offer | workload | self.operator.declaration
+        answer = offer(self, self.operator.rules, torch.__version__, workload, trial=True)
+        return answer | {"operator": name} | self.operator.declaration
 
     def load(self, request: Message) -> Message:
-        def take(tensor: int, *size: int) -> torch.Tensor:
-            return self.caches[tensor].take(request.get("seed", 0) + (0, WEIGHT_OFFSET, BIAS_OFFSET)[tensor], *size)
-
         self.runs.clear()
-        self.call = self.operator(request["shape"], self.layout, take)
+        self.terms.seed = request.get("seed", 0)
+        self.call = self.operator(request["shape"], self.layout, self.terms.take)
         size, rng = self.call.size(), random.Random(0)
         places = [[0] * len(size), [n - 1 for n in size], *([rng.randrange(n) for n in size] for _ in range(CHECKED))]
         addends = [self.call.addends(*place) for place in places]

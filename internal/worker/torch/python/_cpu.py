@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-if "_BUNDLED" not in globals():
-    from ._backends import BACKENDS, UnsupportedError, prepare
-    from ._passes import Operands, Run, prepare_backward, rule_choice
+from convtune._backends import BACKENDS, RefusedError, prepare
+
+from _passes import Operands, Run, prepare_backward, rule_choice
 
 CPU_CHOICES = {
     "Mkldnn": "torch.mkldnn",
@@ -39,7 +39,7 @@ class Cpu:
             return functools.partial(prepare(backend, t.shape, t.weight, self.layout), t.x, t.bias)
         s = t.shape
         if backend == "torch.mkldnn" and (s.oph >= s.sh or s.opw >= s.sw):
-            raise UnsupportedError("oneDNN needs the output padding to be less than the stride")
+            raise RefusedError("oneDNN needs the output padding to be less than the stride")
         # Where the rule would not pick oneDNN, only an input in oneDNN's own format reaches it.
         forced = backend == "torch.mkldnn" and self.default(t) != backend
         return prepare_backward(self.pass_name, t, self.layout, lambda x: x.contiguous().to_mkldnn() if forced else x)
