@@ -20,12 +20,16 @@ import (
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/infer/graph"
 	infer "github.com/convtune/convtune/internal/infer/network"
+	"github.com/convtune/convtune/internal/infer/program"
 	"github.com/convtune/convtune/model"
 )
 
 const opset = 23 // of the operators that python/convtune/_aten.py writes
 
-var parts handles[infer.Network]
+var (
+	parts      handles[infer.Network]
+	workspaces parallel.Pool[program.Workspace] // shared, so that each part finds the last one's memory in the cache
+)
 
 //export go_part_new
 func go_part_new(description *C.const_char, constants *C.const_tensor, options *C.const_options, result *C.convtune_part) C.convtune_status {
@@ -95,8 +99,9 @@ func runPart(handle C.convtune_part, inputs, outputs *C.convtune_tensor, layers 
 	if layers != nil {
 		trace = new(infer.Trace)
 	}
-	out := slices.Clone(wanted)
-	if err := n.Run(context.Background(), out, in, trace); err != nil {
+	out, w := slices.Clone(wanted), workspaces.Get()
+	defer workspaces.Put(w)
+	if err := n.RunIn(context.Background(), w, out, in, trace); err != nil {
 		return err
 	}
 	for i, t := range out {

@@ -21,6 +21,7 @@ require_torch("2.7")  # before anything that uses TorchDynamo, whose older versi
 
 END = 1 << 62  # of any axis
 MAX_SCORES = 1 << 20  # for each head of attention; PyTorch's kernel never holds them all
+ATTENTION = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
 DECOMPOSED = ["addcmul", "channel_shuffle", "glu", "pixel_shuffle", "pixel_unshuffle", "roll", "rsub", "stack"]
 DECOMPOSED += ["new_full", "new_ones", "new_zeros"]  # which then read no tensor, and so are constants
 
@@ -54,7 +55,7 @@ def is_view(node: Node) -> bool:
 def draws(node: Node) -> bool:
     """Say whether a call draws random numbers. Attention is tagged so, but takes no dropout on the CPU."""
     tagged = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-    return tagged and node.target is not torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
+    return tagged and node.target is not ATTENTION
 
 
 def require(condition: object, reason: str = "the compiler does not take these arguments") -> None:
@@ -151,12 +152,21 @@ def _linear(t: Translation, bias: Node | None, x: Node, y: Any, beta: float = 1,
     return t.op("Gemm", x, y.args[0] if by_rows else y, bias, transB=int(by_rows))
 
 
+def has_few_scores(q: Node, k: Node, *_: object) -> bool:
+    """Say whether the compiler may hold an attention's scores. Asking this during a trace guards the answer."""
+    return bool(q.meta["val"].shape[-2] * k.meta["val"].shape[-2] <= MAX_SCORES)
+
+
 def _attention(t: Translation, q: Node, k: Node, v: Node, dropout: float, causal: bool, mask: Any, scale: Any) -> str:
-    scores, width = shape(q)[-2] * shape(k)[-2], shape(q)[-1]
-    require(not (dropout or causal or mask) and shape(q)[:2] == shape(k)[:2] and isinstance(width, int))
-    require(isinstance(scores, int) and scores <= MAX_SCORES, "its scores may take much memory")
-    scaled = t.op("Mul", q, width**-0.5 if scale is None else scale)
-    return t.op("MatMul", t.op("Softmax", t.op("MatMul", scaled, t.op("Transpose", k, perm=[0, 1, 3, 2]))), v)
+    require(not dropout and shape(q)[0] == shape(k)[0])
+    require(source(t.node).meta["few_scores"], "its scores may take much memory")
+    y = t.op("Attention", q, k, v, mask, is_causal=int(causal), **({} if scale is None else {"scale": scale * 1.0}))
+    return _unless_all_masked(t, y, mask, -1) if mask else y
+
+
+def _unless_all_masked(t: Translation, y: str, scores: Node, axis: int) -> str:
+    """PyTorch's attention gives 0 for such a row, where a softmax gives NaN."""
+    return t.op("Where", t.op("Equal", t.op("ReduceMax", scores, [axis]), -math.inf), 0, y)
 
 
 def _normalize(
@@ -311,6 +321,7 @@ TRANSLATORS: dict[str, Callable[..., str]] = {
     "var.correction": _variance,
     "linalg_vector_norm": _norm,
     "_softmax": lambda t, x, axis, _: t.op("Softmax", x, axis=axis),
+    "_safe_softmax": lambda t, x, axis, _: _unless_all_masked(t, t.op("Softmax", x, axis=axis), x, axis),
     "_log_softmax": lambda t, x, axis, _: t.op("LogSoftmax", x, axis=axis),
     "add.Tensor": functools.partial(_sum, "Add"),
     "sub.Tensor": functools.partial(_sum, "Sub"),

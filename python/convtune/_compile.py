@@ -27,6 +27,7 @@ PROGRAMS: weakref.WeakSet[Program] = weakref.WeakSet()
 
 class _Thread(threading.local):
     traces = 0  # how often it has had TorchDynamo trace
+    sizes_vary = False  # as a module has found, whose children it is calling
     report: Callable[[str], None] | None = None
 
 
@@ -81,8 +82,8 @@ def _guard_hooks() -> None:
     for guard in list(guards):
         if getattr(guard.create_fn, "__name__", "") == "EMPTY_NN_MODULE_HOOKS_DICT":
             guards.inner.discard(guard)
-            if guard.name.endswith(("_forward_hooks", "_forward_pre_hooks")):
-                guards.add(guard.originating_source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
+        if guard.name.endswith(("_forward_hooks", "_forward_pre_hooks")):  # a module's, or the global ones
+            guards.add(guard.originating_source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
 
 
 def _is_weight(x: object) -> bool:
@@ -107,6 +108,8 @@ class _Graph:
         self.instances: dict[tuple[int, ...], _Instance] = {}
         self.weights: set[int] | None = None
         self.refused = False
+        for node in graph.graph.find_nodes(op="call_function", target=_aten.ATTENTION):
+            node.meta["few_scores"] = _aten.has_few_scores(*node.args)
 
     def __call__(self, *args: Any) -> Any:
         try:

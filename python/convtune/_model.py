@@ -61,9 +61,8 @@ class Model:
         inputs, outputs = info.inputs[: info.input_count], info.outputs[: info.output_count]
         self.inputs, self.outputs = _shapes(inputs), _shapes(outputs)
         self.dtypes = {t.name.decode(): numpy.dtype(DTYPES[t.dtype]) for t in outputs + inputs}
-        self.metadata = {
-            p.key.decode(errors="replace"): p.value.decode(errors="replace") for p in properties[: count.value]
-        }
+        metadata = properties[: count.value]
+        self.metadata = {p.key.decode(errors="replace"): p.value.decode(errors="replace") for p in metadata}
         # The library reads raw memory, so a run trusts none of the attributes that a caller could change.
         self._inputs = {name: self.dtypes[name] for name in self.inputs}
         self._outputs = [t.name.decode() for t in outputs]

@@ -1,6 +1,7 @@
 """Makes a module call its forward pass through TorchDynamo. It keeps its class's name, its methods and its state.
 
-Every module that holds a convolution gets this. The outermost one that is called takes its children into its graph.
+Every module that holds a convolution, or a child with a matrix, gets this. The outermost one that is called takes its
+children into its graph.
 """
 
 import functools
@@ -9,27 +10,25 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
 from torch._dynamo import eval_frame
 from torch.nn import Sequential
 from torch.utils._pytree import tree_leaves
 
-from ._compile import Backend, report, thread
+from ._compile import Backend
 from ._dispatcher import Dispatcher
 from ._guards import NOT_ON_CPU, decline, intercepted, not_inference
 from ._library import FORKED, forked
-from ._tracing import compile_calls, unrolled
+from ._tracing import Tracer, unrolled
 
 Module = TypeVar("Module", bound=torch.nn.Module)
-
-# Limits on the calls of one module that may trace, since each takes seconds: in all, and in a row at one size.
-MAX_TRACES, MAX_RETRACES = 16, 3
 
 
 class Compiled:
     """What a module keeps, and its copies share. Pickles hold this class's name and argument."""
 
     def __init__(self, dispatcher: Dispatcher) -> None:
-        self.dispatcher, self.traces, self.retraces = dispatcher, 0, dict[object, int]()
+        self.dispatcher = dispatcher
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiled, (self.dispatcher,)
@@ -38,14 +37,14 @@ class Compiled:
         return self
 
     @functools.cached_property
-    def _calls(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
-        return compile_calls(Backend(self.dispatcher))
+    def _tracer(self) -> Tracer:
+        return Tracer(Backend(self.dispatcher))
 
     def run(self, forward: Callable[..., Any], module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
-        values = tree_leaves((args, kwargs))
+        values = args if not kwargs and len(args) == 1 and type(args[0]) is Tensor else tree_leaves((args, kwargs))
         if intercepted() or any(isinstance(x, torch.fx.Proxy) for x in values):
             return forward(module, *args, **kwargs)
-        inputs = [x for x in values if isinstance(x, torch.Tensor) and not x.is_nested]
+        inputs = [x for x in values if isinstance(x, Tensor) and not x.is_nested]
         if reason := _refusal(module, inputs):
             decline(reason)
             return forward(module, *args, **kwargs)
@@ -54,16 +53,7 @@ class Compiled:
             Sequential.__iter__,
         ):
             forward = unrolled(module)
-        sizes, traces, (tracing, traced) = tuple(x.shape for x in inputs), thread.traces, self._calls
-        if self.traces >= MAX_TRACES or self.retraces.get(sizes, 0) >= MAX_RETRACES:
-            report(f"Python runs {type(module).__name__}.forward: what it reads keeps changing")
-            return traced(forward, module, args, kwargs)
-        try:
-            return tracing(forward, module, args, kwargs)
-        finally:
-            retraces = self.retraces.pop(sizes, 0)
-            if thread.traces > traces:
-                self.traces, self.retraces[sizes] = self.traces + 1, retraces + 1
+        return self._tracer(tuple(x.shape for x in inputs), forward, module, args, kwargs)
 
 
 def Traces(layout: str, dispatcher: Dispatcher, contiguous_outputs: bool) -> Compiled:  # noqa: N802
@@ -71,7 +61,7 @@ def Traces(layout: str, dispatcher: Dispatcher, contiguous_outputs: bool) -> Com
     return Compiled(dispatcher)
 
 
-def _refusal(module: torch.nn.Module, inputs: list[torch.Tensor]) -> str | None:
+def _refusal(module: torch.nn.Module, inputs: list[Tensor]) -> str | None:
     if reason := not_inference(itertools.chain(inputs, module.parameters())):
         return reason
     if module.training:
@@ -115,7 +105,8 @@ def attach(model: Module, dispatcher: Dispatcher) -> Module:
         # PyTorch gives each of these a class of its own.
         if isinstance(module, torch.jit.ScriptModule | torch.fx.GraphModule) or hasattr(module, "parametrizations"):
             continue
-        if type(module).forward is not torch.nn.Module.forward and any(p.ndim > 2 for p in module.parameters()):
+        layers = (p.ndim > 2 or p.ndim == 2 and "." in name for name, p in module.named_parameters())
+        if type(module).forward is not torch.nn.Module.forward and any(layers):
             cls: type = type(module)
             module.__class__ = _optimized_class(cls)
             vars(module)["_convtune"] = Compiled(dispatcher)

@@ -17,6 +17,7 @@ from ._shape import Shape
 
 MAX_SIZES = 8  # for which it is known what each layer ran on
 DTYPES = {torch.float32: 1, torch.int64: 7}  # as ONNX numbers them
+_CPU = torch.device("cpu")
 
 Json = dict[str, Any]
 Orders = tuple[list[list[int]], list[list[int]]]  # of the axes of each input, and of each output
@@ -45,9 +46,12 @@ def declaration(name: str, dtype: torch.dtype, sizes: Sequence[object]) -> Json:
     return {"Name": name, "DType": DTYPES[dtype], "Dims": dims, "HasShape": True}
 
 
-def _describe(tensors: list[torch.Tensor]) -> Any:
-    described = [Tensor(None, t.dtype is torch.int64, t.ndim, t.shape, address(t)) for t in tensors]
-    return (Tensor * len(tensors))(*described)
+def _describe(t: torch.Tensor) -> Tensor:
+    return Tensor(None, t.dtype is torch.int64, t.ndim, t.shape, address(t))
+
+
+def _array(tensors: list[Tensor]) -> Any:
+    return (Tensor * len(tensors))(*tensors)
 
 
 class Part:
@@ -60,19 +64,22 @@ class Part:
         answers = {literal(s): backend for s, backend in dispatcher.answers.items()}
         text = json.dumps({"Graph": graph, "Constants": list(constants), "Answers": answers}).encode()
         dense = [t.contiguous().resolve_neg() for t in constants.values()]
-        self.part = Handle("part", "new", text, _describe(dense), byref(dispatcher.options(threads=self.threads)))
+        options = dispatcher.options(threads=self.threads)
+        self.part = Handle("part", "new", text, _array([*map(_describe, dense)]), byref(options))
         self.ran: dict[object, Any] = {}  # by the inputs' sizes; replaced whole, so that readers need no lock
 
     def run(self, inputs: list[torch.Tensor], sizes: list[int], output_sizes: list[list[int]]) -> list[torch.Tensor]:
         dense = [x.permute(order).contiguous().resolve_neg() for x, order in zip(inputs, self.inputs, strict=True)]
-        dense += [torch.tensor(sizes, device="cpu")] if sizes else []
-        pairs = list(zip(output_sizes, self.outputs, strict=True))
-        outputs = [torch.empty_permuted(size, order, dtype=torch.float32, device="cpu") for size, order in pairs]
-        wanted = _describe([y.permute(order) for y, order in zip(outputs, self.outputs, strict=True)])
+        given, numbers = [*map(_describe, dense)], (c_int64 * len(sizes))(*sizes)
+        given.append(Tensor(None, 1, 1, (len(sizes),), ctypes.addressof(numbers)))
+        outputs, wanted = [], []
+        for size, order in zip(output_sizes, self.outputs, strict=True):
+            outputs.append(y := torch.empty_permuted(size, order, dtype=torch.float32, device=_CPU))
+            wanted.append(Tensor(None, 0, len(size), tuple(size[axis] for axis in order), y.data_ptr()))
         key = tuple(x.shape for x in inputs)
         ran = None if key in self.ran else (Ran * self.layers)()
         threads = _pytorch_threads() if self.threads > 1 else None
-        check(library().convtune_part_run(self.part.id, _describe(dense), wanted, ran, threads))
+        check(library().convtune_part_run(self.part.id, _array(given), _array(wanted), ran, threads))
         if ran is not None:
             self.ran = dict([*self.ran.items(), (key, ran)][-MAX_SIZES:])
         return outputs

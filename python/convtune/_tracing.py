@@ -13,6 +13,9 @@ import torch
 from torch._dynamo import config, convert_frame
 from torch._dynamo.types import ConvertFrameReturn
 from torch._inductor import config as inductor
+from torch.fx.experimental.sym_node import SymNode
+from torch.fx.experimental.symbolic_shapes import guard_scalar
+from torch.utils._pytree import tree_leaves
 
 from ._aten import hints, spread
 from ._compile import Backend, report, thread
@@ -24,6 +27,9 @@ SETTINGS = {
     "accumulated_recompile_limit": 1 << 20,
     "error_on_nested_fx_trace": False,  # other threads see that FX is tracing
 }
+
+# Limits on the calls of one module that may trace, since each takes seconds: in all, in a row at one size, and sizes.
+MAX_TRACES, MAX_RETRACES, MAX_SIZES = 16, 3, 6
 
 _serials, _select, _max = itertools.count(), torch._C._select_conv_backend, torch.sym_max
 
@@ -58,6 +64,33 @@ STAND_INS = {
 }
 
 
+class _OnlyTheseSizes(BaseException):
+    """Ends a trace whose graph would not take other sizes. TorchDynamo would catch an Exception."""
+
+
+def _steady(evaluate: Callable[..., Any]) -> Callable[..., Any]:
+    """Let a function give the value of a formula of sizes, unless that is another for slightly larger ones."""
+
+    def checked(x: Any, *rest: Any) -> Any:
+        node = getattr(x, "node", x)
+        if isinstance(node, SymNode) and node.has_hint():
+            now = {symbol: node.shape_env.size_hint(symbol) for symbol in node.expr.free_symbols}
+            if len({node.expr.xreplace({s: size + step for s, size in now.items()}) for step in STEPS}) > 1:
+                raise _OnlyTheseSizes
+        return evaluate(x, *rest)
+
+    return checked
+
+
+# Python needs such a value to branch, and an operator if it takes no formula.
+STEPS = 0, 1, 2, 4, 8, 16, 32, 48, 64, 96
+STAND_INS |= {
+    "torch._dynamo.variables.tensor.guard_scalar": _steady(guard_scalar),
+    "torch._dynamo.symbolic_convert.guard_bool": _steady(guard_scalar),
+    "torch.fx.experimental.sym_node.SymNode.guard_int": _steady(SymNode.guard_int),
+}
+
+
 def _call(forward: Callable[..., Any], module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
     """TorchDynamo traces torch.nn's own code only from within other code."""
     return forward(module, *args, **kwargs)
@@ -65,43 +98,78 @@ def _call(forward: Callable[..., Any], module: torch.nn.Module, args: Any, kwarg
 
 def unrolled(sequence: torch.nn.Sequential) -> Any:
     """Return Sequential's forward without its loop, in which TorchDynamo could not go on after what it can't trace."""
-    steps = (
-        f"input = untraced(self, {name!r}, input)"  # TorchDynamo gives up on a frame that holds one
-        if isinstance(child, torch.jit.ScriptModule)
-        else f"input = self._modules[{name!r}](input)"
-        for name, child in sequence._modules.items()
-    )
-    return _define_forward("; ".join([*steps, "return input"]))
+    return _define_forward(tuple(sequence._modules), tuple(map(type, sequence._modules.values())))
 
 
 @functools.cache
-def _define_forward(body: str) -> Any:
+def _define_forward(names: tuple[str, ...], classes: tuple[type, ...]) -> Any:
+    steps = (
+        f"input = untraced(self, {name!r}, input)"  # TorchDynamo gives up on a frame that holds one
+        if issubclass(cls, torch.jit.ScriptModule)
+        else f"input = self._modules[{name!r}](input)"
+        for name, cls in zip(names, classes, strict=True)
+    )
+    body = "; ".join([*steps, "return input"])
     scope = {"__name__": __name__, "untraced": torch.compiler.disable(lambda self, name, x: self._modules[name](x))}
     exec(compile(f"def forward(self, input): {body}", "<Sequential>", "exec"), scope)
     return scope["forward"]
 
 
-def compile_calls(backend: Backend) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """Return a _call that traces when it must, and one that only uses what the first has traced."""
-    # TorchDynamo keeps graphs by the code object, and which sizes vary by its name.
-    call = types.FunctionType(_call.__code__.replace(co_name=f"forward_{next(_serials)}"), globals())
-    context: Any = torch._dynamo.optimize(backend)
-    trace: Any = getattr(context, "callback", None)  # which it calls for a frame that it has no code for
+class Tracer:
+    """Calls one forward pass through TorchDynamo, which traces it again whenever it must, for as long as that pays.
 
-    @functools.wraps(trace)
-    def trace_with_settings(frame: Any, *rest: Any) -> Any:
+    After that, a call that fits none of its graphs runs in Python, and so the module's children get graphs.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        # TorchDynamo keeps graphs by the code object, and which sizes vary by its name.
+        call = types.FunctionType(_call.__code__.replace(co_name=f"forward_{next(_serials)}"), globals())
+        context: Any = torch._dynamo.optimize(backend)
+        trace: Any = getattr(context, "callback", None)  # which it calls for a frame that it has no code for
+        context.callback = functools.wraps(trace)(lambda *args: self._trace(trace, *args))
+        self.tracing, self.traced = context(call), torch._dynamo.run(call)
+        self.traces, self.retraces, self.branches = 0, dict[object, int](), False
+
+    def __call__(self, sizes: object, forward: Callable[..., Any], module: torch.nn.Module, *arguments: Any) -> Any:
+        traces, varied, retraces = thread.traces, thread.sizes_vary, self.retraces.get(sizes, 0)
+        tired = self.traces >= MAX_TRACES or retraces >= MAX_RETRACES or len(self.retraces) >= MAX_SIZES
+        thread.sizes_vary |= self.branches
+        try:
+            if not (tired or self.branches):
+                return self.tracing(forward, module, *arguments)
+            report(f"Python runs {type(module).__name__}.forward: what it reads keeps changing")
+            return self.traced(forward, module, *arguments)
+        finally:
+            thread.sizes_vary = varied
+            if thread.traces > traces:
+                self.traces, self.retraces[sizes] = self.traces + 1, retraces + 1
+            elif 0 < retraces < MAX_RETRACES:
+                self.retraces[sizes] = 0
+
+    def _trace(self, trace: Callable[..., Any], frame: Any, *rest: Any) -> Any:
+        if self.branches:
+            return ConvertFrameReturn(apply_to_code=False)
         with convert_frame.compile_lock, contextlib.ExitStack() as patches:
             patches.enter_context(config.patch(SETTINGS))
             patches.enter_context(inductor.patch(freezing=False))  # which would tie the graph to one set of weights
             for name, function in STAND_INS.items():
                 patches.enter_context(mock.patch(name, function))
+            for x, axes in _varying_axes(frame.f_locals) if thread.sizes_vary else ():
+                patches.enter_context(mock.patch.object(x, "_dynamo_weak_dynamic_indices", axes, create=True))
             try:
                 return trace(frame, *rest)
+            except _OnlyTheseSizes:
+                self.branches = thread.sizes_vary = True
             except Exception as failure:  # run the frame as it is, which raises PyTorch's own error for a bad input
                 thread.traces += 1
                 cause = str(getattr(failure, "inner_exception", failure)).strip().partition("\n")[0]
                 report(f"Python runs a function that cannot be traced: {cause}")
-                return ConvertFrameReturn(apply_to_code=False)
+            return ConvertFrameReturn(apply_to_code=False)
 
-    context.callback = trace_with_settings
-    return context(call), torch._dynamo.run(call)
+
+def _varying_axes(variables: dict[str, Any]) -> list[tuple[torch.Tensor, set[int]]]:
+    """Guess that all but the first layer's channels vary. TorchDynamo would need a trace to learn each."""
+    values = tree_leaves(list(variables.values()))
+    weights = (w for module in values if isinstance(module, torch.nn.Module) for w in module.parameters())
+    channels = next((w.shape[:2] for w in weights), ())
+    return [(x, {i for i, n in enumerate(x.shape) if n not in channels}) for x in values if type(x) is torch.Tensor]

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -53,10 +54,19 @@ type runner struct {
 	converted       [][]float32 // the model's inputs, where they are not held as they are given
 	held            int         // at least the frame's bytes
 	trace           *Trace
+
+	lent  *program.Workspace // these two are the caller's memory, if it gives that
+	given []Tensor
 }
 
 // Run sets the outputs to new tensors. Both lists are in the model's order. The trace may be nil.
 func (n *Network) Run(ctx context.Context, outputs, inputs []Tensor, trace *Trace) error {
+	return n.RunIn(ctx, nil, outputs, inputs, trace)
+}
+
+// RunIn is Run in the caller's memory, if it gives a workspace. Networks that take turns may share
+// that. A float32 output may then be written into the elements that it has, if they are as many.
+func (n *Network) RunIn(ctx context.Context, w *program.Workspace, outputs, inputs []Tensor, trace *Trace) error {
 	r := n.runners.Get()
 	defer n.runners.Put(r)
 	if r.frame == nil {
@@ -65,9 +75,12 @@ func (n *Network) Run(ctx context.Context, outputs, inputs []Tensor, trace *Trac
 	if r.trace = trace; trace != nil {
 		*trace = Trace{}
 	}
+	if w != nil {
+		r.lent, r.given = w, outputs
+	}
 	err := n.run(ctx, r, outputs, inputs)
 	clear(r.frame)
-	r.trace = nil
+	r.trace, r.lent, r.given = nil, nil, nil
 	if err == nil || slices.ContainsFunc([]error{ErrUnsupported, ErrMemory, program.ErrInternal, ctx.Err()}, func(kind error) bool { return errors.Is(err, kind) }) {
 		return err
 	}
@@ -182,18 +195,28 @@ func (n *Network) execute(ctx context.Context, r *runner, s *segment) error {
 			r.inputs = append(r.inputs, r.frame[in.slot].Words)
 		}
 	}
-	for _, out := range s.outputs {
-		if err := memory.Check(out.Bytes() + overhead); err != nil {
-			return err
+	r.outputs = append(r.outputs, make([][]float32, len(s.outputs))...)
+	for i, t := range r.given {
+		for _, e := range s.exports {
+			if e.slot == n.code.outputs[i] && e.constant == nil && e.items == nil && 4*len(t.Float32) == s.outputs[e.output].Bytes() {
+				r.outputs[e.output] = t.Float32
+			}
 		}
-		r.outputs, r.held = append(r.outputs, vector.NewArray(out.Type, out.Dims).Words), r.held+out.Bytes()+overhead
+	}
+	for i, out := range s.outputs {
+		if r.held += out.Bytes() + overhead; r.outputs[i] == nil {
+			if err := memory.Check(out.Bytes() + overhead); err != nil {
+				return err
+			}
+			r.outputs[i] = vector.NewArray(out.Type, out.Dims).Words
+		}
 	}
 	var times []time.Duration
 	if t := r.trace; t != nil {
 		t.Steps, t.Times = append(t.Steps, s.program.Steps...), append(t.Times, make([]time.Duration, len(s.program.Steps))...)
 		times, t.ArenaBytes = t.Times[len(t.Times)-len(s.program.Steps):], max(t.ArenaBytes, s.program.ArenaBytes())
 	}
-	if err := s.program.Run(ctx, &r.Workspace, r.outputs, r.inputs, times); err != nil {
+	if err := s.program.Run(ctx, cmp.Or(r.lent, &r.Workspace), r.outputs, r.inputs, times); err != nil {
 		return err
 	}
 	for i := range s.exports {
