@@ -6,6 +6,8 @@ A translator gets the arguments of its operator's schema. A size among them is a
 import functools
 import math
 import operator
+import re
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +25,7 @@ END = 1 << 62  # of any axis
 MAX_SCORES = 1 << 20  # for each head of attention; PyTorch's kernel never holds them all
 ATTENTION = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
 DECOMPOSED = ["addcmul", "channel_shuffle", "glu", "pixel_shuffle", "pixel_unshuffle", "roll", "rsub", "stack"]
-DECOMPOSED += ["new_full", "new_ones", "new_zeros"]  # which then read no tensor, and so are constants
+DECOMPOSED += ["new_empty", "new_full", "new_ones", "new_zeros"]  # which then read no tensor, and so are constants
 
 
 def plain(x: Any) -> Any:
@@ -70,6 +72,14 @@ def _require_float32(x: Node) -> None:
     require(0 not in shape(x), "a tensor is empty")
 
 
+def _needs_no_gaps(node: Node) -> bool:
+    """Say whether a dense tensor will do for a result. That of a write to a slice has the slice's strides."""
+    if all(user.target is torch.ops.aten.slice_scatter.default and user.args[0] is not node for user in node.users):
+        return True
+    sizes, strides = hints(node.meta["val"].shape), hints(node.meta["val"].stride())
+    return sum((n - 1) * stride for n, stride in zip(sizes, strides, strict=True)) + 1 == math.prod(sizes)
+
+
 class Translation:
     """The ONNX nodes that compute one node of an FX graph, with those of the views that it reads."""
 
@@ -80,10 +90,11 @@ class Translation:
         self.reads: dict[str, Node] = {}
         self.sizes: dict[str, Any] = {}
         self.index: Any = 0 if call is node else node.args[1]
-        translate = TRANSLATORS.get(str(call.target).partition(".")[2].removesuffix(".default"))
+        translate = TRANSLATORS.get(re.sub(r"^\w+\.|\.(default|Scalar|Tensor)$", "", str(call.target)))
         if not translate or self.index and not is_view(node):
             raise RefusedError("the compiler lacks it")
         _require_float32(node)
+        require(is_view(node) or _needs_no_gaps(node), "its result has gaps in memory")
         self.shape, schema = shape(node), call.target._schema.arguments
         rest = [call.kwargs.get(argument.name, argument.default_value) for argument in schema[len(call.args) :]]
         self.result: str = translate(self, *plain([*call.args, *rest]))
@@ -125,7 +136,8 @@ class Translation:
             vars(self)[table] |= vars(other)[table]
 
     def reshape(self, x: Any, *_: object) -> str:
-        return self.op("Reshape", x, self.shape)
+        sizes = [size if isinstance(size, int) else -1 for size in self.shape]  # quicker to plan than a formula
+        return self.op("Reshape", x, sizes if sizes.count(-1) < 2 else self.shape)
 
     def slice(self, x: Any, axis: int, start: Any, end: Any, step: int = 1) -> str:
         return self.op("Slice", x, [start or 0], [END if end is None else end], [axis], [step])
@@ -260,6 +272,11 @@ def _select(t: Translation, x: Node, axis: int, index: Any) -> str:
     return t.reshape(t.slice(t.slice(x, axis, index, None), axis, 0, 1))
 
 
+def _slice_scatter(t: Translation, x: Node, part: Node, axis: int, start: Any, end: Any, step: int) -> str:
+    require(step == 1)
+    return t.op("Concat", t.slice(x, axis, 0, start or 0), part, t.slice(x, axis, END if end is None else end, None), axis=axis)
+
+
 def _as_strided(t: Translation, x: Node, size: list[Any], strides: list[Any], offset: Any) -> str:
     """PyTorch's pooling gives axes of length one other strides, which changes no element."""
     require(size == shape(x) and offset in (None, plain(x.meta["val"].storage_offset())))
@@ -282,13 +299,13 @@ def _same(kind: str) -> Callable[..., str]:
 
 # Those that PyTorch computes faster, such as sin, log and most powers, are left out.
 SAME = {
-    "abs": "Abs", "div.Tensor": "Div", "erf": "Erf", "exp": "Exp", "hardswish": "HardSwish", "maximum": "Max",
-    "minimum": "Min", "mish": "Mish", "mul.Tensor": "Mul", "mul.Scalar": "Mul", "neg": "Neg", "_prelu_kernel": "PRelu",
+    "abs": "Abs", "div": "Div", "erf": "Erf", "exp": "Exp", "hardswish": "HardSwish", "maximum": "Max",
+    "minimum": "Min", "mish": "Mish", "mul": "Mul", "neg": "Neg", "_prelu_kernel": "PRelu",
     "reciprocal": "Reciprocal", "relu": "Relu", "sigmoid": "Sigmoid", "sqrt": "Sqrt", "tanh": "Tanh", "bmm": "MatMul",
     "alias": "Identity", "detach": "Identity", "clamp": "Clip", "clamp_min": "Clip", "hardtanh": "Clip",
 }  # fmt: skip
 RESHAPES = ["view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims"]
-REDUCTIONS = {"mean.dim": "Mean", "sum.dim_IntList": "Sum", "amax": "Max", "max.dim": "Max"}
+REDUCTIONS = {"mean.dim": "Mean", "sum.dim_IntList": "Sum", "amax": "Max", "max.dim": "Max", "amin": "Min", "min.dim": "Min"}
 PADS = {"constant_pad_nd": "constant", "reflection_pad1d": "reflect", "reflection_pad2d": "reflect"}
 PADS |= {"replication_pad1d": "edge", "replication_pad2d": "edge"}
 
@@ -319,12 +336,13 @@ TRANSLATORS: dict[str, Callable[..., str]] = {
     "mean": lambda t, x, _: _reduce("ReduceMean", t, x),
     "sum": lambda t, x, _: _reduce("ReduceSum", t, x),
     "var.correction": _variance,
+    "std.correction": lambda t, *arguments: t.op("Sqrt", _variance(t, *arguments)),
     "linalg_vector_norm": _norm,
     "_softmax": lambda t, x, axis, _: t.op("Softmax", x, axis=axis),
     "_safe_softmax": lambda t, x, axis, _: _unless_all_masked(t, t.op("Softmax", x, axis=axis), x, axis),
     "_log_softmax": lambda t, x, axis, _: t.op("LogSoftmax", x, axis=axis),
-    "add.Tensor": functools.partial(_sum, "Add"),
-    "sub.Tensor": functools.partial(_sum, "Sub"),
+    "add": functools.partial(_sum, "Add"),
+    "sub": functools.partial(_sum, "Sub"),
     "pow.Tensor_Scalar": lambda t, x, power: _only(power in (-2, -1, -0.5, 0.5, 2, 3), t.op("Pow", x, power)),
     "rsqrt": lambda t, x: t.op("Reciprocal", t.op("Sqrt", x)),
     "silu": lambda t, x: t.op("Mul", x, t.op("Sigmoid", x)),
@@ -332,17 +350,21 @@ TRANSLATORS: dict[str, Callable[..., str]] = {
     "hardsigmoid": lambda t, x: t.op("HardSigmoid", x, alpha=1 / 6),
     "leaky_relu": lambda t, x, slope: t.op("LeakyRelu", x, alpha=slope + 0.0),
     "elu": lambda t, x, alpha, scale, rate: _only(rate == 1, t.op("Selu", x, alpha=alpha + 0.0, gamma=scale + 0.0)),
-    "clone": lambda t, x, _: t.op("Identity", x),
+    **dict.fromkeys(["clone", "_to_copy"], lambda t, x, *_: t.op("Identity", x)),
     "cat": lambda t, parts, axis: t.op("Concat", *parts, axis=axis),
     "expand": lambda t, x, *_: t.op("Expand", x, t.shape),
     "permute": lambda t, x, order: t.op("Transpose", x, perm=[axis % len(order) for axis in order]),
     "t": _transpose,
     "transpose.int": _transpose,
-    "slice.Tensor": Translation.slice,
+    "slice": Translation.slice,
+    "slice_scatter": _slice_scatter,
+    "copy": lambda t, _, x, *rest: t.op("Expand", x, t.shape),
+    "repeat": lambda t, x, counts: t.op("Tile", t.op("Reshape", x, ([1] * len(counts) + shape(x))[-len(counts) :]), counts),
+    "flip": lambda t, x, axes: t.op("Slice", x, [-1] * len(axes), [-END] * len(axes), axes, [-1] * len(axes)),
     "as_strided": _as_strided,
     "select.int": _select,
     "unbind.int": lambda t, x, axis: _select(t, x, axis, t.index),
-    "split.Tensor": lambda t, x, size, axis: t.slice(x, axis, size * t.index, size * (t.index + 1)),
+    "split": lambda t, x, size, axis: t.slice(x, axis, size * t.index, size * (t.index + 1)),
     "split_with_sizes": lambda t, x, sizes, axis: t.slice(x, axis, sum(sizes[: t.index]), sum(sizes[: t.index + 1])),
     "index_select": lambda t, x, axis, index: _only(
         index.meta["val"].dtype is torch.int64 and shape(index), t.op("Gather", x, t.read(index, True), axis=axis)
@@ -364,3 +386,10 @@ def interpolate(
         return functional.interpolate(input, size, scale_factor, mode, **rest)
     size, scales = (None if x is None else spread(x, input.ndim - 2) for x in (size, scale_factor))
     return _whole(input, size, scales, mode, rest.get("align_corners"))
+
+
+# The functions in TorchDynamo's graphs that interpolate. The older ones are given a scope in which they call ours.
+_SCOPE = vars(functional) | {"interpolate": interpolate}
+_OLDER: Any = functional.upsample, functional.upsample_bilinear, functional.upsample_nearest
+INTERPOLATIONS = {f: types.FunctionType(f.__code__, _SCOPE, argdefs=f.__defaults__) for f in _OLDER}
+INTERPOLATIONS[functional.interpolate] = _SCOPE["interpolate"]

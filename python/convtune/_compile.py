@@ -62,8 +62,9 @@ class Backend:
             decline(reason)
             return graph.forward
         report(f"compiling a graph of {sum(node.op.startswith('call') for node in graph.graph.nodes)} operators")
-        for node in graph.graph.find_nodes(op="call_function", target=torch.nn.functional.interpolate):
-            node.target = _aten.interpolate
+        for function, ours in _aten.INTERPOLATIONS.items():
+            for node in graph.graph.find_nodes(op="call_function", target=function):
+                node.target = ours
         graph.recompile()
         compile_functional = aot_autograd(
             fw_compiler=lambda differentiated, _: make_boxed_func(differentiated.forward),
