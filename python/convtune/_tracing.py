@@ -11,6 +11,7 @@ from unittest import mock
 
 import torch
 from torch._dynamo import config, convert_frame
+from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.types import ConvertFrameReturn
 from torch._inductor import config as inductor
 from torch.fx.experimental.sym_node import SymNode
@@ -30,6 +31,7 @@ SETTINGS = {
 
 # Limits on the calls of one module that may trace, since each takes seconds: in all, in a row at one size, and sizes.
 MAX_TRACES, MAX_RETRACES, MAX_SIZES = 16, 3, 6
+STEPS = 0, 1, 2, 4, 8, 16, 32, 48, 64, 96  # added to sizes, to see how a formula varies
 
 _serials, _select, _max = itertools.count(), torch._C._select_conv_backend, torch.sym_max
 
@@ -64,30 +66,40 @@ STAND_INS = {
 }
 
 
-class _OnlyTheseSizes(BaseException):
-    """Ends a trace whose graph would not take other sizes. TorchDynamo would catch an Exception."""
+class _TooFewSizes(BaseException):
+    """Ends a trace whose graph would serve too few sizes. TorchDynamo would catch an Exception."""
 
 
-def _steady(evaluate: Callable[..., Any]) -> Callable[..., Any]:
-    """Let a function give the value of a formula of sizes, unless that is another for slightly larger ones."""
+def _in_child() -> bool:
+    """Say whether the trace is inside a module that can have graphs of its own."""
+    modules = InstructionTranslator.current_tx().output.current_tx.nn_module_stack.values()
+    return any(hasattr(cls, "_convtune") for _, cls in modules)
+
+
+def _watched(evaluate: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function that ties the graph to the present value of a formula of sizes.
+
+    If slightly larger sizes give many values, each would need a trace. A branch has two, but the branches of
+    several children multiply, so each child had better be traced alone.
+    """
 
     def checked(x: Any, *rest: Any) -> Any:
         node = getattr(x, "node", x)
         if isinstance(node, SymNode) and node.has_hint():
             now = {symbol: node.shape_env.size_hint(symbol) for symbol in node.expr.free_symbols}
-            if len({node.expr.xreplace({s: size + step for s, size in now.items()}) for step in STEPS}) > 1:
-                raise _OnlyTheseSizes
+            values = {node.expr.xreplace({s: size + step for s, size in now.items()}) for step in STEPS}
+            if len(values) > 2 or len(values) == 2 and _in_child():
+                raise _TooFewSizes
         return evaluate(x, *rest)
 
     return checked
 
 
-# Python needs such a value to branch, and an operator if it takes no formula.
-STEPS = 0, 1, 2, 4, 8, 16, 32, 48, 64, 96
+# Python needs such a value to branch, and so does an operator that takes no formula.
 STAND_INS |= {
-    "torch._dynamo.variables.tensor.guard_scalar": _steady(guard_scalar),
-    "torch._dynamo.symbolic_convert.guard_bool": _steady(guard_scalar),
-    "torch.fx.experimental.sym_node.SymNode.guard_int": _steady(SymNode.guard_int),
+    "torch._dynamo.variables.tensor.guard_scalar": _watched(guard_scalar),
+    "torch._dynamo.symbolic_convert.guard_bool": _watched(guard_scalar),
+    "torch.fx.experimental.sym_node.SymNode.guard_int": _watched(SymNode.guard_int),
 }
 
 
@@ -128,17 +140,17 @@ class Tracer:
         trace: Any = getattr(context, "callback", None)  # which it calls for a frame that it has no code for
         context.callback = functools.wraps(trace)(lambda *args: self._trace(trace, *args))
         self.tracing, self.traced = context(call), torch._dynamo.run(call)
-        self.traces, self.retraces, self.branches = 0, dict[object, int](), False
+        self.traces, self.retraces, self.split = 0, dict[object, int](), False
 
-    def __call__(self, sizes: object, forward: Callable[..., Any], module: torch.nn.Module, *arguments: Any) -> Any:
+    def __call__(self, sizes: object, forward: Callable[..., Any], module: Any, args: Any, kwargs: Any) -> Any:
         traces, varied, retraces = thread.traces, thread.sizes_vary, self.retraces.get(sizes, 0)
         tired = self.traces >= MAX_TRACES or retraces >= MAX_RETRACES or len(self.retraces) >= MAX_SIZES
-        thread.sizes_vary |= self.branches
+        thread.sizes_vary |= self.split
         try:
-            if not (tired or self.branches):
-                return self.tracing(forward, module, *arguments)
+            if not (tired or self.split):
+                return self.tracing(forward, module, args, kwargs)
             report(f"Python runs {type(module).__name__}.forward: what it reads keeps changing")
-            return self.traced(forward, module, *arguments)
+            return self.traced(forward, module, args, kwargs)
         finally:
             thread.sizes_vary = varied
             if thread.traces > traces:
@@ -147,7 +159,7 @@ class Tracer:
                 self.retraces[sizes] = 0
 
     def _trace(self, trace: Callable[..., Any], frame: Any, *rest: Any) -> Any:
-        if self.branches:
+        if self.split:
             return ConvertFrameReturn(apply_to_code=False)
         with convert_frame.compile_lock, contextlib.ExitStack() as patches:
             patches.enter_context(config.patch(SETTINGS))
@@ -158,8 +170,8 @@ class Tracer:
                 patches.enter_context(mock.patch.object(x, "_dynamo_weak_dynamic_indices", axes, create=True))
             try:
                 return trace(frame, *rest)
-            except _OnlyTheseSizes:
-                self.branches = thread.sizes_vary = True
+            except _TooFewSizes:
+                self.split = thread.sizes_vary = True
             except Exception as failure:  # run the frame as it is, which raises PyTorch's own error for a bad input
                 thread.traces += 1
                 cause = str(getattr(failure, "inner_exception", failure)).strip().partition("\n")[0]
