@@ -116,9 +116,16 @@ class Case(unittest.TestCase):
         return fast
 
 
+def written(y, x):
+    y[:, 2:5] = x[:, :1]
+    y[..., -3:].mul_(2)
+    return y
+
+
 def every_operator(m, x):
     y, f = m.a(x), functional
     rows, line = y.flatten(2).transpose(1, 2), y[:, :, 1]
+    heads, attention = y.flatten(2).unflatten(1, (2, 4)).transpose(2, 3).contiguous(), f.scaled_dot_product_attention
     return [
         *(layer(y if layer.weight.ndim != 3 else line) for layer in m.more),
         *(g(y) for g in (f.silu, f.mish, f.gelu, f.hardswish, f.hardsigmoid, f.selu, torch.erf, torch.tanh, torch.exp)),
@@ -134,6 +141,9 @@ def every_operator(m, x):
         *(torch.cat(y.split([3, 5], 1)[::-1], 1), torch.stack(y.chunk(2, 1), -1), y.unbind(1)[3] + y[:, -1, -1:]),
         *(y[..., 1::2].relu(), y.mean(1, True).expand_as(y).clone(), y.permute(0, 2, 3, 1).contiguous()),
         *(f.linear(rows, m.b.weight[:, :, 0, 0], m.ramp), rows.transpose(1, 2) @ rows / 99, y * m.ramp[:, None, None]),
+        *(y.flip(1, 3), y.repeat(2, 1, 2, 1), y.amin(2), y.std(1), y.to(copy=True), f.rms_norm(rows, [8])),
+        *(f.upsample(y, scale_factor=2, mode="bilinear"), written(y * 2, x)),
+        *(attention(heads, heads * 2, heads, is_causal=True, scale=1), attention(rows, rows, rows[..., :3])),
         *(last := y.contiguous(memory_format=torch.channels_last), last * f.adaptive_avg_pool2d(last, 1)),
     ]
 
@@ -141,10 +151,12 @@ def every_operator(m, x):
 def operators_of_fixed_sizes(m, x):
     y, f = m.a(x), functional
     heads = y.flatten(2).unflatten(1, (2, 4)).transpose(2, 3).contiguous()
+    earlier = torch.ones(84, 84, dtype=torch.bool).tril(-1)  # hides all from the first
     return [
         *(f.interpolate(y, (30, 33)), f.interpolate(y, None, 0.7, "nearest-exact"), f.adaptive_avg_pool2d(y, (2, 3))),
         *(f.max_pool1d(y[:, :, 0], 2, dilation=2), y + y.new_ones(6).cumsum(0)),
-        *(f.scaled_dot_product_attention(heads, heads * 2, heads), y.roll(2, 3), f.channel_shuffle(y, 2)),
+        *(y.roll(2, 3), f.channel_shuffle(y, 2), f.scaled_dot_product_attention(heads, heads * 2, heads, earlier)),
+        f.scaled_dot_product_attention(heads, heads, heads[..., :3], earlier),
     ]
 
 
@@ -219,6 +231,38 @@ class Graphs(Case):
         for length in (41, 50, 1500, 3000, 9001):
             self.assert_fast(fast, plain, torch.randn(1, 8, length))
         self.assertEqual(_compile.thread.traces, traces + 1)
+
+    def test_branches_on_sizes_do_not_multiply(self):
+        def halve(m, x):
+            return m.b(functional.max_pool2d(m.a(functional.pad(x, (0, 1)) if x.shape[3] % 2 else x), (1, 2)))
+
+        plain = nn.Sequential(nn.Conv2d(8, 8, 1), *(Custom(halve) for _ in range(3)))
+        fast, traces = self.optimized(plain, torch.randn(1, 8, 3, 32)), _compile.thread.traces
+        for width in range(33, 50):
+            self.assert_fast(fast, plain, torch.randn(1, 8, 3, width))
+        self.assertEqual(_compile.thread.traces, traces + 1 + 3 * 2)
+
+    def test_a_module_that_needs_exact_sizes_is_not_traced_for_each(self):
+        for forward in [
+            lambda m, x: m.b(functional.avg_pool2d(m.a(x), x.shape[2:])),
+            lambda m, x: m.b(sum(m.a(x)[..., i : i + 1] for i in range(x.shape[3]))),
+        ]:
+            plain = Custom(forward)
+            fast, traces = self.optimized(plain, torch.randn(1, 8, 3, 3)), _compile.thread.traces
+            for side in (4, 5, 6, 7, 3):
+                self.assert_fast(fast, plain, torch.randn(1, 8, side, side))
+            self.assertEqual(_compile.thread.traces, traces + 2)  # one for each layer
+
+    def test_long_attention_stays_in_pytorch(self):
+        def forward(m, x):
+            heads = m.a(x).transpose(1, 3).contiguous()
+            return functional.scaled_dot_product_attention(heads, heads, heads)
+
+        plain = Custom(forward)
+        fast = self.optimized(plain, torch.randn(1, 8, 5, 1))
+        for length, calls in [(6, 0), (1025, 1), (1024, 0)]:
+            self.assert_fast(fast, plain, x := torch.randn(1, 8, length, 1))
+            self.assertEqual(self.operators(fast, x)["_scaled_dot_product_flash_attention_for_cpu"], calls)
 
     def test_random_modules_do_what_plain_ones_do(self):
         def observe(net, seed):
@@ -417,6 +461,12 @@ class Modules(Case):
 
             return change
 
+        def address_kept_over_a_load(net):
+            alias = (ctypes.c_float * 2).from_address(net[0].weight.data_ptr())
+            yield
+            yield net.load_state_dict(state)
+            alias[1] = 3
+
         state = self.network().state_dict()
         for name, change in {
             "load_state_dict": once(lambda net: net.load_state_dict(state)),
@@ -430,6 +480,7 @@ class Modules(Case):
             "NumPy": through(torch.Tensor.numpy),
             "DLPack": through(numpy.from_dlpack),
             "an address": through(lambda w: (ctypes.c_float * 2).from_address(w.data_ptr())),
+            "an address that is kept over a load": address_kept_over_a_load,
             "shared memory": elsewhere(lambda w: w.clone().share_memory_()),
             "NumPy's memory": elsewhere(lambda w: torch.from_numpy(w.numpy().copy())),
         }.items():
@@ -471,6 +522,11 @@ class Modules(Case):
         ]:
             change(self.fast), change(self.plain)
             self.assert_fast(self.fast, self.plain, self.x)
+
+    def test_sees_a_later_global_hook(self):
+        self.fast(self.x)
+        with nn.modules.module.register_module_forward_hook(lambda m, x, y: -y if isinstance(m, nn.SiLU) else None):
+            self.assert_close(self.fast(self.x), self.plain(self.x))
 
     def test_a_dropped_module_frees_its_programs(self):
         self.fast(self.x)

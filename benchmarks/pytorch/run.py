@@ -26,7 +26,8 @@ import convtune
 
 NAMES = ["resnet18", "resnet50", "mobilenet_v2", "lcnet_100", "mobilevit_xxs", "unet", "vocoder"]
 TOLERANCE = 1e-3  # of the largest output
-MIN_ROUNDS = 7
+MIN_ROUNDS, MIN_SIZES = 7, 25
+STALL = 10  # a call that takes so many times as long as the eager one has compiled something
 
 Network = Callable[[torch.Tensor], Any]
 
@@ -60,8 +61,8 @@ def timed(network: Network, x: torch.Tensor) -> float:
         return time.perf_counter() - start
 
 
-def speedups(forms: list[Network], inputs: Iterator[torch.Tensor], warm: bool, seconds: float) -> list[float]:
-    """Return the first form's milliseconds, and then the median of its time over each other's in the same round."""
+def rounds(forms: list[Network], inputs: Iterator[torch.Tensor], warm: bool, seconds: float) -> list[list[float]]:
+    """Return the seconds of each form in each round."""
     times: list[list[float]] = [[] for _ in forms]
     dice, deadline = random.Random(0), time.perf_counter() + seconds
     for x in inputs:
@@ -69,11 +70,9 @@ def speedups(forms: list[Network], inputs: Iterator[torch.Tensor], warm: bool, s
             if warm:
                 timed(forms[i], x)  # takes the caches back
             times[i].append(timed(forms[i], x))
-        if len(times[0]) >= MIN_ROUNDS and time.perf_counter() > deadline:
+        if len(times[0]) >= (MIN_ROUNDS if warm else MIN_SIZES) and time.perf_counter() > deadline:
             break
-    eager, *others = times
-    ratios = ([a / b for a, b in zip(eager, other, strict=True)] for other in others)
-    return [1e3 * statistics.median(eager), *map(statistics.median, ratios)]
+    return times
 
 
 @torch.inference_mode()
@@ -111,10 +110,13 @@ def main() -> None:
             forms.append(way(network, x))
             timed(forms[-1], x), timed(forms[-1], second)
             compiling.append(time.perf_counter() - start)
-        milliseconds, *gain = speedups([network, *forms], inputs, not args.new_sizes, args.seconds)
-        gains.append(gain)
+        eager, *others = rounds([network, *forms], inputs, not args.new_sizes, args.seconds)
+        pairs = [list(zip(eager, other, strict=True)) for other in others]
+        gains.append([statistics.median(a / b for a, b in times) for times in pairs])
+        for i, times in enumerate(pairs):
+            compiling[i] += sum(b for a, b in times if b > STALL * a)
         miss = max(error(form, network, second) for form in forms)
-        row(name, milliseconds, *gain, *compiling, f"{miss:.0e}")
+        row(name, 1e3 * statistics.median(eager), *gains[-1], *compiling, f"{miss:.0e}")
         if not miss <= TOLERANCE:
             sys.exit(f"the outputs differ by more than {TOLERANCE} of the largest")
     row("geomean", "", *map(statistics.geometric_mean, zip(*gains, strict=True)))

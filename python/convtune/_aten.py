@@ -6,7 +6,6 @@ A translator gets the arguments of its operator's schema. A size among them is a
 import functools
 import math
 import operator
-import re
 import types
 from collections.abc import Callable
 from typing import Any
@@ -90,7 +89,7 @@ class Translation:
         self.reads: dict[str, Node] = {}
         self.sizes: dict[str, Any] = {}
         self.index: Any = 0 if call is node else node.args[1]
-        translate = TRANSLATORS.get(re.sub(r"^\w+\.|\.(default|Scalar|Tensor)$", "", str(call.target)))
+        translate = TRANSLATORS.get(str(call.target).partition(".")[2].removesuffix(".default"))
         if not translate or self.index and not is_view(node):
             raise RefusedError("the compiler lacks it")
         _require_float32(node)
@@ -274,7 +273,8 @@ def _select(t: Translation, x: Node, axis: int, index: Any) -> str:
 
 def _slice_scatter(t: Translation, x: Node, part: Node, axis: int, start: Any, end: Any, step: int) -> str:
     require(step == 1)
-    return t.op("Concat", t.slice(x, axis, 0, start or 0), part, t.slice(x, axis, END if end is None else end, None), axis=axis)
+    after = t.slice(x, axis, END if end is None else end, None)
+    return t.op("Concat", t.slice(x, axis, 0, start or 0), part, after, axis=axis)
 
 
 def _as_strided(t: Translation, x: Node, size: list[Any], strides: list[Any], offset: Any) -> str:
@@ -299,13 +299,14 @@ def _same(kind: str) -> Callable[..., str]:
 
 # Those that PyTorch computes faster, such as sin, log and most powers, are left out.
 SAME = {
-    "abs": "Abs", "div": "Div", "erf": "Erf", "exp": "Exp", "hardswish": "HardSwish", "maximum": "Max",
-    "minimum": "Min", "mish": "Mish", "mul": "Mul", "neg": "Neg", "_prelu_kernel": "PRelu",
+    "abs": "Abs", "erf": "Erf", "exp": "Exp", "hardswish": "HardSwish", "maximum": "Max", "minimum": "Min",
+    "mish": "Mish", "mul.Tensor": "Mul", "mul.Scalar": "Mul", "div.Tensor": "Div", "div.Scalar": "Div", "neg": "Neg",
     "reciprocal": "Reciprocal", "relu": "Relu", "sigmoid": "Sigmoid", "sqrt": "Sqrt", "tanh": "Tanh", "bmm": "MatMul",
     "alias": "Identity", "detach": "Identity", "clamp": "Clip", "clamp_min": "Clip", "hardtanh": "Clip",
+    "_prelu_kernel": "PRelu",
 }  # fmt: skip
 RESHAPES = ["view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims"]
-REDUCTIONS = {"mean.dim": "Mean", "sum.dim_IntList": "Sum", "amax": "Max", "max.dim": "Max", "amin": "Min", "min.dim": "Min"}
+REDUCTIONS = {"mean.dim": "Mean", "sum.dim_IntList": "Sum", "amax": "Max", "max.dim": "Max", "amin": "Min"}
 PADS = {"constant_pad_nd": "constant", "reflection_pad1d": "reflect", "reflection_pad2d": "reflect"}
 PADS |= {"replication_pad1d": "edge", "replication_pad2d": "edge"}
 
@@ -341,8 +342,8 @@ TRANSLATORS: dict[str, Callable[..., str]] = {
     "_softmax": lambda t, x, axis, _: t.op("Softmax", x, axis=axis),
     "_safe_softmax": lambda t, x, axis, _: _unless_all_masked(t, t.op("Softmax", x, axis=axis), x, axis),
     "_log_softmax": lambda t, x, axis, _: t.op("LogSoftmax", x, axis=axis),
-    "add": functools.partial(_sum, "Add"),
-    "sub": functools.partial(_sum, "Sub"),
+    **dict.fromkeys(["add.Tensor", "add.Scalar"], functools.partial(_sum, "Add")),
+    **dict.fromkeys(["sub.Tensor", "sub.Scalar"], functools.partial(_sum, "Sub")),
     "pow.Tensor_Scalar": lambda t, x, power: _only(power in (-2, -1, -0.5, 0.5, 2, 3), t.op("Pow", x, power)),
     "rsqrt": lambda t, x: t.op("Reciprocal", t.op("Sqrt", x)),
     "silu": lambda t, x: t.op("Mul", x, t.op("Sigmoid", x)),
@@ -356,15 +357,15 @@ TRANSLATORS: dict[str, Callable[..., str]] = {
     "permute": lambda t, x, order: t.op("Transpose", x, perm=[axis % len(order) for axis in order]),
     "t": _transpose,
     "transpose.int": _transpose,
-    "slice": Translation.slice,
+    "slice.Tensor": Translation.slice,
     "slice_scatter": _slice_scatter,
     "copy": lambda t, _, x, *rest: t.op("Expand", x, t.shape),
-    "repeat": lambda t, x, counts: t.op("Tile", t.op("Reshape", x, ([1] * len(counts) + shape(x))[-len(counts) :]), counts),
+    "repeat": lambda t, x, counts: _only(len(counts) == len(shape(x)), t.op("Tile", x, counts)),
     "flip": lambda t, x, axes: t.op("Slice", x, [-1] * len(axes), [-END] * len(axes), axes, [-1] * len(axes)),
     "as_strided": _as_strided,
     "select.int": _select,
     "unbind.int": lambda t, x, axis: _select(t, x, axis, t.index),
-    "split": lambda t, x, size, axis: t.slice(x, axis, size * t.index, size * (t.index + 1)),
+    "split.Tensor": lambda t, x, size, axis: t.slice(x, axis, size * t.index, size * (t.index + 1)),
     "split_with_sizes": lambda t, x, sizes, axis: t.slice(x, axis, sum(sizes[: t.index]), sum(sizes[: t.index + 1])),
     "index_select": lambda t, x, axis, index: _only(
         index.meta["val"].dtype is torch.int64 and shape(index), t.op("Gather", x, t.read(index, True), axis=axis)

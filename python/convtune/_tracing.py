@@ -11,6 +11,7 @@ from unittest import mock
 
 import torch
 from torch._dynamo import config, convert_frame
+from torch._dynamo.source import TensorPropertySource
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.types import ConvertFrameReturn
 from torch._inductor import config as inductor
@@ -34,6 +35,7 @@ MAX_TRACES, MAX_RETRACES, MAX_SIZES = 16, 3, 6
 STEPS = 0, 1, 2, 4, 8, 16, 32, 48, 64, 96  # added to sizes, to see how a formula varies
 
 _serials, _select, _max = itertools.count(), torch._C._select_conv_backend, torch.sym_max
+_lock: Any = convert_frame.compile_lock
 
 
 def _select_conv_backend(input: Any, *args: Any, **kwargs: Any) -> Any:
@@ -85,9 +87,10 @@ def _watched(evaluate: Callable[..., Any]) -> Callable[..., Any]:
 
     def checked(x: Any, *rest: Any) -> Any:
         node = getattr(x, "node", x)
-        if isinstance(node, SymNode) and node.has_hint():
-            now = {symbol: node.shape_env.size_hint(symbol) for symbol in node.expr.free_symbols}
-            values = {node.expr.xreplace({s: size + step for s, size in now.items()}) for step in STEPS}
+        if isinstance(node, SymNode) and node.has_hint() and _lock._is_owned():  # not in another thread
+            env, sources = node.shape_env, node.shape_env.var_to_sources
+            sizes = [s for s in node.expr.free_symbols if TensorPropertySource in map(type, sources.get(s, ()))]
+            values = {node.expr.xreplace({s: env.size_hint(s) + step for s in sizes}) for step in STEPS}
             if len(values) > 2 or len(values) == 2 and _in_child():
                 raise _TooFewSizes
         return evaluate(x, *rest)
@@ -140,14 +143,15 @@ class Tracer:
         trace: Any = getattr(context, "callback", None)  # which it calls for a frame that it has no code for
         context.callback = functools.wraps(trace)(lambda *args: self._trace(trace, *args))
         self.tracing, self.traced = context(call), torch._dynamo.run(call)
-        self.traces, self.retraces, self.split = 0, dict[object, int](), False
+        self.traces, self.retraces = 0, dict[object, int]()
+        self.split = False  # other sizes are for the children
 
     def __call__(self, sizes: object, forward: Callable[..., Any], module: Any, args: Any, kwargs: Any) -> Any:
         traces, varied, retraces = thread.traces, thread.sizes_vary, self.retraces.get(sizes, 0)
-        tired = self.traces >= MAX_TRACES or retraces >= MAX_RETRACES or len(self.retraces) >= MAX_SIZES
+        self.split |= len(self.retraces) >= MAX_SIZES
         thread.sizes_vary |= self.split
         try:
-            if not (tired or self.split):
+            if not self.split and self.traces < MAX_TRACES and retraces < MAX_RETRACES:
                 return self.tracing(forward, module, args, kwargs)
             report(f"Python runs {type(module).__name__}.forward: what it reads keeps changing")
             return self.traced(forward, module, args, kwargs)
@@ -161,11 +165,11 @@ class Tracer:
     def _trace(self, trace: Callable[..., Any], frame: Any, *rest: Any) -> Any:
         if self.split:
             return ConvertFrameReturn(apply_to_code=False)
-        with convert_frame.compile_lock, contextlib.ExitStack() as patches:
+        with _lock, contextlib.ExitStack() as patches:
             patches.enter_context(config.patch(SETTINGS))
             patches.enter_context(inductor.patch(freezing=False))  # which would tie the graph to one set of weights
             for name, function in STAND_INS.items():
-                patches.enter_context(mock.patch(name, function))
+                patches.enter_context(mock.patch(name, function, create=True))
             for x, axes in _varying_axes(frame.f_locals) if thread.sizes_vary else ():
                 patches.enter_context(mock.patch.object(x, "_dynamo_weak_dynamic_indices", axes, create=True))
             try:

@@ -87,6 +87,16 @@ func TestALoopKeepsItsConstantsAfterTheFirstPlan(t *testing.T) {
 	}
 }
 
+func TestRunInWritesTheOutputsThatFit(t *testing.T) {
+	n := testutil.Must(parse(modelOf(input("x", "n"), output("y"), output("z"), op("y = Neg x"), op("z = Abs y"))))
+	fits, long := []float32{9, 9}, []float32{9, 9, 9}
+	outputs := []Tensor{{Float32: fits}, {Float32: long}}
+	err := n.RunIn(t.Context(), new(program.Workspace), outputs, []Tensor{{Shape: []int{2}, Float32: []float32{1, -2}}}, nil)
+	if got := slices.Concat(fits, long, outputs[0].Float32, outputs[1].Float32); err != nil || !slices.Equal(got, []float32{-1, 2, 9, 9, 9, -1, 2, 1, 2}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
 func TestAModelMayHaveNoOutputs(t *testing.T) {
 	if err := testutil.Must(parse(modelOf(float32s("c", 1), op("d = Neg c")))).Run(t.Context(), nil, nil, nil); err != nil {
 		t.Error(err)
