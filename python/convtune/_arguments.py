@@ -7,12 +7,10 @@ import torch
 
 from ._shape import Shape
 
-LAYERS = (torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.ConvTranspose1d, torch.nn.ConvTranspose2d)
 
-
-def shape_of(call: dict[str, Any], transposed: bool) -> Shape:
-    """Describe a 1-D or 2-D convolution from its arguments."""
-    x, (m, c, *kernel), groups = call["input"].shape, call["weight"].shape, call.get("groups", 1)
+def shape_of(x: Sequence[int], weight: Sequence[int], call: dict[str, Any]) -> Shape:
+    """Describe a 1-D or 2-D convolution from the sizes of its input and weight, and its other arguments."""
+    (m, c, *kernel), groups = weight, call.get("groups", 1)
 
     def axes(value: int | Sequence[int] | str, default: int) -> tuple[int, int]:
         """Spell out an argument that PyTorch lets stand for both axes. A 1-D layer has the default for its height."""
@@ -27,7 +25,7 @@ def shape_of(call: dict[str, Any], transposed: bool) -> Shape:
     if call.get("padding") == "same":
         (ph, extra_b), (pw, extra_r) = divmod(dh * (kh - 1), 2), divmod(dw * (kw - 1), 2)
     s = Shape(batch[0] if batch else 1, channels, h, w, m, kh, kw, *stride, ph, pw, groups, dh, dw, extra_b, extra_r)
-    return s._replace(m=c * groups, transposed=True, oph=oph, opw=opw) if transposed else s
+    return s._replace(m=c * groups, transposed=True, oph=oph, opw=opw) if call["transposed"] else s
 
 
 def columns(s: Shape) -> dict[str, int]:
@@ -45,7 +43,7 @@ def literal(s: Shape) -> str:
 def patchable(layer: torch.nn.Module) -> bool:
     """Say whether the torch export takes a layer: not one that is patched, or whose class PyTorch itself swaps."""
     return (
-        isinstance(layer, LAYERS)
+        isinstance(layer, torch.nn.Conv1d | torch.nn.Conv2d | torch.nn.ConvTranspose1d | torch.nn.ConvTranspose2d)
         and not hasattr(layer, "_convtune_plans")
         and type(layer._parameters.get("weight")) is torch.nn.Parameter
         and not torch.nn.utils.parametrize.is_parametrized(layer)

@@ -392,5 +392,5 @@ def interpolate(
 # The functions in TorchDynamo's graphs that interpolate. The older ones are given a scope in which they call ours.
 _SCOPE = vars(functional) | {"interpolate": interpolate}
 _OLDER: Any = functional.upsample, functional.upsample_bilinear, functional.upsample_nearest
-INTERPOLATIONS = {f: types.FunctionType(f.__code__, _SCOPE, argdefs=f.__defaults__) for f in _OLDER}
-INTERPOLATIONS[functional.interpolate] = _SCOPE["interpolate"]
+INTERPOLATIONS: dict[Any, Any] = {f: types.FunctionType(f.__code__, _SCOPE, argdefs=f.__defaults__) for f in _OLDER}
+INTERPOLATIONS[functional.interpolate] = interpolate

@@ -53,8 +53,6 @@ def _nnpack(s: Shape, weight: torch.Tensor) -> Call:
 
 
 def _transposed(backend: str, s: Shape, weight: torch.Tensor) -> Call:
-    if s.extra_b or s.extra_r:
-        raise RefusedError("PyTorch's transposed convolutions have even padding")
     padding, extra, stride, dilation = (s.ph, s.pw), (s.oph, s.opw), (s.sh, s.sw), (s.dh, s.dw)
 
     def native(part: torch.Tensor) -> Call:
@@ -100,18 +98,21 @@ def prepare(backend: str, s: Shape, weight: torch.Tensor, layout: str) -> Call:
     """Set a backend up for one shape. The call's input and output are in the layout."""
     if backend not in BACKENDS:
         raise RefusedError(f"this build of PyTorch lacks {backend}")
-    memory_format = LAYOUTS[layout]
-    even, rest = (s, ()) if s.transposed else split_padding(s)
+    memory_format, (even, rest) = LAYOUTS[layout], even_padding(s)
     call = _transposed(backend, s, weight) if s.transposed else BACKENDS[backend](even, weight)
-    if even == s:
-        return lambda x, bias: call(x, bias).contiguous(memory_format=memory_format)
-    return lambda x, bias: call(torch.constant_pad_nd(x, rest), bias).contiguous(memory_format=memory_format)
+    return lambda x, bias: call(padded(x, rest), bias).contiguous(memory_format=memory_format)
 
 
-def split_padding(s: Shape) -> tuple[Shape, tuple[int, int, int, int]]:
-    """Return s with the even padding that backends take, and the rest, which is added to its input."""
+def even_padding(s: Shape) -> tuple[Shape, list[int]]:
+    """Return s with the even padding that PyTorch's operators take, and any that is left to add to its input."""
+    if s.transposed and (s.extra_b or s.extra_r):
+        raise RefusedError("PyTorch's transposed convolutions have even padding")
     ph, pw = max(0, s.ph + min(s.extra_b, 0)), max(0, s.pw + min(s.extra_r, 0))
     top, left = s.ph - ph, s.pw - pw
     bottom, right = top + s.extra_b, left + s.extra_r
     even = s._replace(h=s.h + top + bottom, w=s.w + left + right, ph=ph, pw=pw, extra_b=0, extra_r=0)
-    return even, (left, right, top, bottom)
+    return (s, []) if s.transposed or even == s else (even, [left, right, top, bottom])
+
+
+def padded(x: torch.Tensor, padding: list[int]) -> torch.Tensor:
+    return torch.constant_pad_nd(x, padding) if padding else x

@@ -6,7 +6,7 @@ from ctypes import byref, c_int64, c_size_t
 from pathlib import Path
 from typing import Any
 
-from ._library import Handle, Id, Options, Ranked, check, library
+from ._library import Handle, Options, Ranked, check, library
 from ._shape import Shape
 
 StrPath = str | os.PathLike[str]
@@ -32,7 +32,7 @@ class Dispatcher:
         return None
 
     def options(self, **fields: object) -> Options:
-        return Options(dispatcher=self._handle.id if self._handle else Id(), **fields)
+        return Options(dispatcher=self._handle.id if self._handle else 0, **fields)
 
     def ranking(self, s: Shape, threads: int) -> list[str]:
         """List the built-in backends and PyTorch's for a layer in NHWC, the best first."""

@@ -38,13 +38,9 @@ for _kind in (*BY_CAUSE, CancelledError):
     _kind.__module__ = "convtune"  # as tracebacks and pickles name them
 
 
-class Id(Structure):
-    _fields_ = [("id", c_size_t)]
-
-
 class Options(Structure):
     _fields_ = [
-        ("dispatcher", Id),
+        ("dispatcher", c_size_t),
         ("backend", c_char_p),
         ("threads", c_int32),
         ("without_winograd", c_int32),
@@ -115,7 +111,7 @@ class Handle:
     """Something that the library has made. It is freed with this object."""
 
     def __init__(self, kind: str, verb: str, *arguments: object) -> None:
-        self.id = Id()
+        self.id = c_size_t()
         check(getattr(library(), f"convtune_{kind}_{verb}")(*arguments, byref(self.id)))
         finalizer: Any = weakref.finalize(self, getattr(library(), f"convtune_{kind}_free"), self.id)
         finalizer.atexit = False  # other threads and exit handlers may still use it then

@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from ctypes import byref, c_char, c_int, c_size_t, py_object
 from typing import Any
 
@@ -86,8 +86,8 @@ class Model:
         outputs: list[_Output] = results[:]
         raised: list[BaseException] = []
         watch: tuple[object, object] = None, None
-        if (stop := _stop(timeout, cancel)) or threading.current_thread() is threading.main_thread():
-            next(answers := _answers(stop, raised))
+        if timeout is not None or cancel or threading.current_thread() is threading.main_thread():
+            next(answers := _answers(time.monotonic() + (math.inf if timeout is None else timeout), cancel, raised))
             watch = _NEXT, py_object(answers)
         tensors = given, c_size_t(len(given)), results, c_size_t(len(results))
         status = library().convtune_network_run_until(self._network.id, *tensors, *watch)
@@ -137,24 +137,17 @@ def _array(name: str, value: ArrayLike, dtype: numpy.dtype[Any]) -> NDArray[Any]
     return converted
 
 
-def _stop(timeout: float | None, cancel: threading.Event | None) -> Callable[[], bool] | None:
-    if timeout is None and cancel is None:
-        return None
-    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    return lambda: time.monotonic() >= deadline or cancel is not None and cancel.is_set()
-
-
 _NEXT = ctypes.CFUNCTYPE(c_int, py_object)(next)
 
 
-def _answers(stop: Callable[[], bool] | None, raised: list[BaseException]) -> Iterator[bool]:
+def _answers(deadline: float, cancel: threading.Event | None, raised: list[BaseException]) -> Iterator[bool]:
     """Tell the library whether to stop, and let Python handle signals.
 
     A function would not do: their handlers can raise before its first line, and ctypes would drop that exception.
     """
     try:
         yield False
-        while not (stop and stop()):
+        while not (time.monotonic() >= deadline or cancel and cancel.is_set()):
             yield False
     except GeneratorExit:
         return

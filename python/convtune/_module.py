@@ -40,7 +40,7 @@ class Compiled:
     def _tracer(self) -> Tracer:
         return Tracer(Backend(self.dispatcher))
 
-    def run(self, forward: Callable[..., Any], module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
+    def run(self, forward: Callable[..., Any], module: Any, args: Any, kwargs: Any) -> Any:
         values = args if not kwargs and len(args) == 1 and type(args[0]) is Tensor else tree_leaves((args, kwargs))
         if intercepted() or any(isinstance(x, torch.fx.Proxy) for x in values):
             return forward(module, *args, **kwargs)
@@ -48,11 +48,8 @@ class Compiled:
         if reason := _refusal(module, inputs):
             decline(reason)
             return forward(module, *args, **kwargs)
-        if isinstance(module, Sequential) and (forward, type(module).__iter__) == (
-            Sequential.forward,
-            Sequential.__iter__,
-        ):
-            forward = unrolled(module)
+        if forward is Sequential.forward and type(module).__iter__ is Sequential.__iter__:
+            forward = unrolled(tuple(module._modules), tuple(map(type, module._modules.values())))
         return self._tracer(tuple(x.shape for x in inputs), forward, module, args, kwargs)
 
 

@@ -24,12 +24,6 @@ from ._shape import Shape
 aten = torch.ops.aten
 WEIGHT = {aten.convolution.default: 1, aten.mm.default: 1, aten.addmm.default: 2}  # its place among the arguments
 
-_parse = functools.cache(functools.partial(compile, filename="<size>", mode="eval"))
-
-
-def _evaluate(formula: str, symbols: dict[str, int]) -> Any:
-    return eval(_parse(formula), {"math": math, "torch": torch}, symbols)
-
 
 def _order(node: Node) -> list[int]:
     """Return the axes as they lie in memory in eager PyTorch, on which views and the caller rely."""
@@ -45,10 +39,9 @@ def _is_pure(node: Node) -> bool:
     return not draws(source(node)) and bool(target._schema.returns)
 
 
-def _conv_shape(node: Node, size: Sequence[int]) -> Shape:
-    call = dict(zip((a.name for a in aten.convolution.default._schema.arguments), plain(node.args), strict=True))
-    x, weight = (torch.empty(s, device="meta") for s in (size, shape(node.args[1])))  # type: ignore[arg-type]
-    return shape_of(call | {"input": x, "weight": weight}, call["transposed"])
+def _conv_shape(node: Any, size: Sequence[int]) -> Shape:
+    names = (argument.name for argument in aten.convolution.default._schema.arguments)
+    return shape_of(size, shape(node.args[1]), dict(zip(names, plain(node.args), strict=True)))
 
 
 class Program:
@@ -171,8 +164,9 @@ class Program:
             """Compute it from the inputs' sizes, since the tensor that it was read from may not exist."""
             if isinstance(value, int):
                 return value
-            symbols = {str(symbol): made[self.symbols[symbol]] for symbol in value.free_symbols}
-            return graph.call_function(_evaluate, (PythonPrinter().doprint(value), symbols))
+            symbols, scope = list(value.free_symbols), dict[str, Any](__name__=__name__, math=math, torch=torch)
+            exec(f"def size({', '.join(map(str, symbols))}): return {PythonPrinter().doprint(value)}", scope)
+            return graph.call_function(scope["size"], tuple(made[self.symbols[symbol]] for symbol in symbols))
 
         for node in sorted(self.nodes, key=lambda node: (node.op == "output", self.stages[node])):
             if node in self.compiled and node not in made:

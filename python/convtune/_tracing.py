@@ -45,12 +45,8 @@ def _select_conv_backend(input: Any, *args: Any, **kwargs: Any) -> Any:
 def _max_pool1d(
     input: Any, kernel: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
 ) -> Any:
-    window = (
-        [1, *spread(kernel, 1)],
-        [1, *spread(stride or kernel, 1)],
-        [0, *spread(padding, 1)],
-        [1, *spread(dilation, 1)],
-    )
+    heights_and_widths = (1, kernel), (1, stride or kernel), (0, padding), (1, dilation)
+    window: Any = ([height, *spread(width, 1)] for height, width in heights_and_widths)
     return torch.max_pool2d(input.unsqueeze(-2), *window, ceil_mode).squeeze(-2).contiguous()
 
 
@@ -72,12 +68,6 @@ class _TooFewSizes(BaseException):
     """Ends a trace whose graph would serve too few sizes. TorchDynamo would catch an Exception."""
 
 
-def _in_child() -> bool:
-    """Say whether the trace is inside a module that can have graphs of its own."""
-    modules = InstructionTranslator.current_tx().output.current_tx.nn_module_stack.values()
-    return any(hasattr(cls, "_convtune") for _, cls in modules)
-
-
 def _watched(evaluate: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap a function that ties the graph to the present value of a formula of sizes.
 
@@ -91,7 +81,8 @@ def _watched(evaluate: Callable[..., Any]) -> Callable[..., Any]:
             env, sources = node.shape_env, node.shape_env.var_to_sources
             sizes = [s for s in node.expr.free_symbols if TensorPropertySource in map(type, sources.get(s, ()))]
             values = {node.expr.xreplace({s: env.size_hint(s) + step for s in sizes}) for step in STEPS}
-            if len(values) > 2 or len(values) == 2 and _in_child():
+            children = InstructionTranslator.current_tx().output.current_tx.nn_module_stack.values()
+            if len(values) > (1 if any(hasattr(cls, "_convtune") for _, cls in children) else 2):
                 raise _TooFewSizes
         return evaluate(x, *rest)
 
@@ -111,13 +102,9 @@ def _call(forward: Callable[..., Any], module: torch.nn.Module, args: Any, kwarg
     return forward(module, *args, **kwargs)
 
 
-def unrolled(sequence: torch.nn.Sequential) -> Any:
-    """Return Sequential's forward without its loop, in which TorchDynamo could not go on after what it can't trace."""
-    return _define_forward(tuple(sequence._modules), tuple(map(type, sequence._modules.values())))
-
-
 @functools.cache
-def _define_forward(names: tuple[str, ...], classes: tuple[type, ...]) -> Any:
+def unrolled(names: tuple[str, ...], classes: tuple[type, ...]) -> Any:
+    """Return Sequential's forward without its loop, in which TorchDynamo could not go on after what it can't trace."""
     steps = (
         f"input = untraced(self, {name!r}, input)"  # TorchDynamo gives up on a frame that holds one
         if issubclass(cls, torch.jit.ScriptModule)

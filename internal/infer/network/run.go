@@ -195,7 +195,7 @@ func (n *Network) execute(ctx context.Context, r *runner, s *segment) error {
 			r.inputs = append(r.inputs, r.frame[in.slot].Words)
 		}
 	}
-	r.outputs = append(r.outputs, make([][]float32, len(s.outputs))...)
+	r.outputs = slices.Grow(r.outputs, len(s.outputs))[:len(s.outputs)]
 	for i, t := range r.given {
 		for _, e := range s.exports {
 			if e.slot == n.code.outputs[i] && e.constant == nil && e.items == nil && 4*len(t.Float32) == s.outputs[e.output].Bytes() {

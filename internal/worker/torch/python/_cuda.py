@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from convtune._backends import LAYOUTS, RefusedError
+from convtune._backends import LAYOUTS, RefusedError, even_padding, padded
 
-from _passes import Operands, Run, even_padding, geometry_of, padded, prepare_backward, rule_choice
+from _passes import Operands, Run, geometry_of, prepare_backward, rule_choice
 
 
 class Cuda:

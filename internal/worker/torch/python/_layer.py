@@ -1,6 +1,7 @@
 # A convolutional layer that calls the tuned backend, for the torch export.
 
 import functools
+import operator
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from convtune._guards import NOT_FLOAT32, NOT_ON_CPU, Stamp, decline, intercepte
 from _tree import LAYOUT, THREADS, select
 
 MEMORY_FORMAT = LAYOUTS[LAYOUT]
+GEOMETRY = "stride", "padding", "output_padding", "dilation", "groups", "transposed", "padding_mode"
 MAX_PLANS = 8  # for each layer, because a plan can hold a packed copy of the weights
 
 # A backend and its prepared call, or why PyTorch decides.
@@ -19,7 +21,7 @@ Plan = tuple[str, Call | None]
 
 _decide = functools.lru_cache(maxsize=1 << 16)(select)
 _Tensor, _Parameter, _float32, _strided = torch.Tensor, torch.nn.Parameter, torch.float32, torch.strided
-_threads = torch.get_num_threads
+_threads, _geometry = torch.get_num_threads, operator.attrgetter(*GEOMETRY)
 
 
 def _no_plan(reason: str) -> Plan:
@@ -82,8 +84,7 @@ class _Tuned(torch.nn.modules.conv._ConvNd):
 
     def _plan(self, size: torch.Size, weight: torch.Tensor) -> Plan:
         # Threads that race here may each prepare a call, but never see half of one.
-        geometry = self.stride, self.padding, self.output_padding, self.dilation, self.groups, self.padding_mode
-        settings, plans = (geometry, weight.dtype, weight.shape, weight.stride()), self._convtune_plans
+        settings, plans = (_geometry(self), weight.dtype, weight.shape, weight.stride()), self._convtune_plans
         if plans is None or plans.settings != settings or plans.stamp.changed([weight]):
             if not (weight.is_cpu and weight.dtype is torch.float32):
                 return _no_plan("the weights are not float32 on the CPU")
@@ -98,11 +99,11 @@ class _Tuned(torch.nn.modules.conv._ConvNd):
         return plan
 
     def _prepare(self, size: torch.Size, weight: torch.Tensor) -> Plan:
-        call = {name: getattr(self, name) for name in ("stride", "padding", "output_padding", "dilation", "groups")}
+        call = {name: getattr(self, name) for name in GEOMETRY}
         x = torch.empty(size, device="meta")
         if self.padding_mode != "zeros":
             x, call["padding"] = torch.nn.functional.pad(x, self._reversed_padding_repeated_twice), 0
-        s = shape_of(call | {"input": x, "weight": weight}, self.transposed)
+        s = shape_of(x.shape, weight.shape, call)
         channels = weight.shape[0] if s.transposed else weight.shape[1] * s.groups
         if s.c != channels or min(*size, s.m, s.out_h(), s.out_w()) < 1:
             return _no_plan("the input is empty or does not fit the layer")

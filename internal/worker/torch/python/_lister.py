@@ -83,7 +83,7 @@ class Recorder:
             return
         quantized = weight.is_quantized or (x in self.dequantized and weight in self.dequantized)
         dtype = "int8" if quantized else str(result.dtype).removeprefix("torch.")  # the result's follows autocast
-        shape = columns(shape_of(call, call["transposed"]))
+        shape = columns(shape_of(x.shape, weight.shape, call))
         self.layers.append({"name": name, "shape": shape, "patchable": exported, "dtype": dtype})
 
 
@@ -132,7 +132,7 @@ def arguments(func: Any, args: Any, kwargs: dict[str, Any], result: object) -> d
         return None
     if result.dim() == 5:
         return call
-    s = shape_of(call, call["transposed"])
+    s = shape_of(call["input"].shape, call["weight"].shape, call)
     return call if (s.n, s.m, s.out_h(), s.out_w()) == (*result.shape[:2], *(1, *result.shape[2:])[-2:]) else None
 
 

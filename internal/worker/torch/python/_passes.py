@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from convtune._backends import LAYOUTS, RefusedError, split_padding
+from convtune._backends import LAYOUTS, even_padding, padded
 from convtune._shape import Shape
 
 # One run of a prepared pass, which returns its result.
@@ -24,18 +24,6 @@ class Operands(NamedTuple):
 
 def geometry_of(s: Shape) -> tuple[Any, ...]:
     return (s.sh, s.sw), (s.ph, s.pw), (s.dh, s.dw), bool(s.transposed), (s.oph, s.opw), s.groups
-
-
-def even_padding(s: Shape) -> tuple[Shape, list[int]]:
-    """Return s as PyTorch's operators take it, and the padding to add to its input, if any."""
-    if s.transposed and (s.extra_b or s.extra_r):
-        raise RefusedError("PyTorch's transposed convolutions have even padding")
-    even, rest = (s, ()) if s.transposed else split_padding(s)
-    return even, [] if even == s else list(rest)
-
-
-def padded(x: torch.Tensor, padding: list[int]) -> torch.Tensor:
-    return torch.constant_pad_nd(x, padding) if padding else x
 
 
 def rule_choice(t: Operands) -> str:
