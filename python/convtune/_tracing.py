@@ -46,8 +46,8 @@ def _max_pool1d(
     input: Any, kernel: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
 ) -> Any:
     heights_and_widths = (1, kernel), (1, stride or kernel), (0, padding), (1, dilation)
-    window: Any = ([height, *spread(width, 1)] for height, width in heights_and_widths)
-    return torch.max_pool2d(input.unsqueeze(-2), *window, ceil_mode).squeeze(-2).contiguous()
+    window: Any = *([height, *spread(width, 1)] for height, width in heights_and_widths), ceil_mode
+    return torch.max_pool2d(input.unsqueeze(-2), *window).squeeze(-2).contiguous()
 
 
 def _sym_max(a: Any, b: Any) -> Any:
