@@ -5,10 +5,16 @@ package kernels
 
 func newBlocked(p problem) algorithm {
 	p = p.simplified()
-	if p.groups > 1 && p.cin == p.cout && p.set.Depthwise[p.cin] != nil {
+	acrossGroups := p.groups > 1 && p.cin == p.cout && p.set.Depthwise[p.cin] != nil
+	switch {
+	case p.skipsZeros():
+		return newSparse(p)
+	case p.suitsPlanes(acrossGroups):
+		return newDirectPlanar(p)
+	case acrossGroups:
 		return newDepthwiseTiles(p)
 	}
-	f := denseFilter(p.set, p.groups, p.cin, p.cout, p.taps())
+	f := p.denseFilter(p.groups, p.cin, p.cout, p.taps())
 	d := &direct{problem: p, panels: f.panels, stagedDepth: p.cin}
 
 	parts, area := newPartition(len(f.panels), 1, len(f.panels)), p.inputsPerOutput()
@@ -18,7 +24,7 @@ func newBlocked(p problem) algorithm {
 		area = 1
 	}
 	inputs, _ := f.maxChannels(parts)
-	d.grid = d.windows(p.directPixels(inputs*area, p.taps()/area), parts)
+	d.grid = d.windows(p.banded(p.directPixels(inputs*area, p.taps()/area)), parts)
 
 	if p.planarIn && !p.isStageable(p.maxInputPixels(d.grid.largest())*inputs) {
 		d.stageInChunks(f)
@@ -139,7 +145,7 @@ func (d *direct) cost() cost {
 	window, first := d.grid.largest(), &d.passes[0]
 	scratch := first.regionScratch(window)
 	scratch.in, scratch.out = d.stager(first).maxInputPixels(window)*d.inRoom, window.pixels()*d.outRoom
-	return cost{d.grid.tasks(), len(d.passes) * first.filter.size(), scratch}
+	return cost{d.grid, len(d.passes) * first.filter.size(), scratch}
 }
 
 func (d *direct) pack(weights []float32) {

@@ -10,7 +10,9 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/simd"
+	"github.com/convtune/convtune/internal/testutil"
 	"github.com/convtune/convtune/internal/worker/reference"
+	"github.com/convtune/convtune/profile"
 )
 
 const tolerance = 1e-4 // of the largest output
@@ -38,6 +40,13 @@ func newExample(r *rand.Rand, s conv.Shape, layout conv.Layout) example {
 		shape: s, layout: layout, want: map[int]float64{},
 		src: randomFloats(r, s.InputLen()), weights: randomFloats(r, s.WeightLen()), bias: randomFloats(r, s.M),
 		residual: randomFloats(r, s.OutputLen()),
+	}
+	if share := float32(r.IntN(4)) / 3; r.IntN(2) == 0 {
+		for i := range e.src {
+			if r.Float32() < share {
+				e.src[i] = 0
+			}
+		}
 	}
 	at := func(v []float32) func(int) float32 { return func(i int) float32 { return v[i] } }
 	p := reference.Problem{Shape: s, Layout: layout, Input: at(e.src), Weight: at(e.weights), Bias: at(e.bias)}
@@ -84,12 +93,12 @@ var activations = []struct {
 }
 
 func plain(set *simd.Set, threads int) variant {
-	return variant{target: target{set, detectCaches()}, Options: Options{Threads: threads}, atEnd: true}
+	return variant{target: target{set: set, caches: detectCaches()}, Options: Options{Threads: threads}, atEnd: true}
 }
 
 func (e example) randomVariant(r *rand.Rand, set *simd.Set) variant {
 	v := plain(set, 1+r.IntN(3))
-	v.atEnd, v.residual = r.IntN(2) == 0, residualKind(r.IntN(3))
+	v.atEnd, v.residual, v.Sparse = r.IntN(2) == 0, residualKind(r.IntN(3)), r.IntN(2) == 0
 	if r.IntN(2) == 0 { // small shapes are then divided as finely as large ones are
 		v.caches = caches{l1: 256, l2: 2048, l3: 4096}
 	}
@@ -197,7 +206,7 @@ func randomShape(r *rand.Rand) conv.Shape {
 			ExtraB: pick(0, 0, -1, 2), ExtraR: pick(0, 0, -2, 1), Transposed: r.IntN(4) == 0,
 		}
 		s.C, s.M = s.Groups*(1+r.IntN(pick(4, 20, 70))), s.Groups*(1+r.IntN(pick(4, 40, 150)))
-		switch r.IntN(9) {
+		switch r.IntN(10) {
 		case 0:
 			s.KH, s.KW, s.SH, s.SW, s.DH, s.DW = 3, 3, 1, 1, 1, 1
 		case 1:
@@ -208,15 +217,18 @@ func randomShape(r *rand.Rand) conv.Shape {
 			k := 3 + r.IntN(5)
 			s.KH, s.KW, s.SH, s.SW, s.DH, s.DW = pick(1, k, k), pick(1, k, k), 1, 1, 1, 1
 		case 4:
-			s.Groups, s.KW, s.SW, s.DW = 1+r.IntN(pick(20, 90)), pick(3, 5, 7), pick(1, 1, 2), pick(1, 1, 2, 3)
+			s.Groups, s.KW, s.SW, s.DW = 1+r.IntN(pick(20, 90)), pick(2, 3, 3, 4, 5, 6, 7, 9, 13, 31), pick(1, 1, 2), pick(1, 1, 2, 3)
 			s.Groups = pick(s.Groups, s.Groups, s.Groups, 512)
-			s.C, s.M = s.Groups, s.Groups
+			s.C, s.M, s.PW = s.Groups, s.Groups, pick(s.PW, s.KW/2*s.DW, s.KW+9)
 		case 5: // few pixels, far apart
 			s.H, s.W, s.DH, s.DW = 1+r.IntN(6), 1+r.IntN(pick(6, 200)), pick(1, 1, 4), pick(1, 1, 40)
 			s.C, s.M, s.PH, s.PW = s.Groups*(64+r.IntN(40)), s.Groups*(1+r.IntN(120)), s.KH/2*s.DH, s.KW/2*s.DW
 		case 6: // few outputs from many channels
 			s.Groups, s.KH, s.KW = pick(1, 2), 1+r.IntN(3), 1+r.IntN(4)
 			s.C, s.M, s.Transposed = s.Groups*(20+r.IntN(60)), s.Groups*pick(1, 1, 3), r.IntN(2) == 0
+		case 7: // few outputs on a large map
+			s.H, s.W, s.SH, s.SW, s.Transposed = s.H+8, 30+r.IntN(60), 1, 1, r.IntN(8) == 0
+			s.C, s.M = s.Groups*pick(1, 2, 3, 11), s.Groups*(1+r.IntN(8))
 		case 2:
 			s.KH, s.KW, s.PH, s.PW, s.ExtraB, s.ExtraR, s.SW = 1, 1, 0, 0, 0, 0, s.SH
 		}
@@ -248,6 +260,59 @@ func TestRandomShapesMatchTheReference(t *testing.T) {
 					e.check(t, b, e.randomVariant(r, set))
 				}
 			}
+		}
+	}
+}
+
+func TestSkippingZerosMatchesTheReference(t *testing.T) {
+	r := rand.New(rand.NewPCG(7, 8))
+	blocked, _ := Lookup("blocked")
+	for range 60 {
+		stride := 1 + r.IntN(2)
+		s := conv.Shape{N: 1 + r.IntN(2), C: 16 + r.IntN(200), H: 1 + r.IntN(6), W: 1 + r.IntN(12), M: 40 + r.IntN(260), KH: 1, KW: 1, SH: stride, SW: stride}
+		e := newExample(r, testutil.Must(s.Normalize()), conv.NHWC)
+		for _, set := range simd.Available() {
+			v := e.randomVariant(r, set)
+			v.Sparse, v.l1 = true, 8<<10+r.IntN(2)*4<<10
+			e.check(t, blocked, v)
+		}
+	}
+}
+
+func TestSkippingZerosKeepsANaNInItsPixel(t *testing.T) {
+	s := mustParse(t, "c=70,h=1,w=3,m=96,k=1")
+	blocked, _ := Lookup("blocked")
+	src, dst := make([]float32, s.InputLen()), make([]float32, s.OutputLen())
+	src[2*s.C-1] = float32(math.NaN())
+	plan := testutil.Must(blocked.Prepare(s, make([]float32, s.WeightLen()), nil, Options{Layout: conv.NHWC, Sparse: true}))
+	if err := plan.Run(dst, src); err != nil {
+		t.Fatal(err)
+	}
+	for i, y := range dst {
+		if (y != y) != (i/s.M == 1) {
+			t.Fatalf("output %d is %v", i, y)
+		}
+	}
+}
+
+func TestEveryConfigurationMatchesTheReference(t *testing.T) {
+	r := rand.New(rand.NewPCG(9, 10))
+	s := mustParse(t, "c=3,h=101,w=120,m=90,k=3,p=1")
+	examples := []example{newExample(r, s, conv.NCHW), newExample(r, s, conv.NHWC)}
+	for _, b := range backends {
+		for c := range (profile.Backend{Name: b.Name, Params: b.Params}).Configurations() {
+			configured, ok := Lookup(c.Name)
+			if !ok || configured.Name != c.Name || configured.Version() != b.Version() {
+				t.Fatalf("%s is not found as a configuration of %s", c.Name, b.Name)
+			}
+			if e := examples[r.IntN(2)]; len(b.Params) > 0 && (!testing.Short() || r.IntN(8) == 0) {
+				e.check(t, configured, e.randomVariant(r, simd.Available()[0]))
+			}
+		}
+	}
+	for _, name := range []string{"banded:band=7:vectors=2", "banded:band=50", "blocked:band=50:vectors=2"} {
+		if _, ok := Lookup(name); ok {
+			t.Errorf("%s is found", name)
 		}
 	}
 }

@@ -101,10 +101,11 @@ type Tile struct {
 // Streams are memory that a kernel prefetches, a few lines for each block of each tile.
 type Streams struct{ Input, Output, Residual Stream }
 
-// Stream moves on by Step bytes at a time, and fetches as many from there. A Step of 0 is no stream.
+// Stream fetches Step bytes at a time from At on, and a Step of 0 is no stream. Once it has
+// taken the steps that are Left of a row, it moves on by Skip bytes, to a row of Steps more.
 type Stream struct {
-	At   uintptr
-	Step int
+	At                      uintptr
+	Step, Left, Steps, Skip int
 }
 
 // What a tile's sums start from.
@@ -120,6 +121,39 @@ type Row struct{ A, C int }
 // Loop repeats Count times, stepping through A and B.
 type Loop struct{ Count, A, B int }
 
+// SparseDepth is the most terms of a sparse kernel's sum: the bits of a word.
+const SparseDepth = 64
+
+// Sparse is the argument of the kernels that skip the zeros of A. Each is built for a
+// width. For the ith of the Rows, r, and every column x, it computes
+//
+//	Start.Data[i*Start.Stride + x] + sum over the bits k of Nonzero[i] of A[r.A+k] * B[k*width + x]
+//
+// That goes to Sums[i*width + x]. If Sums is nil it goes to the output's row r.C, where
+// only the first Tail lanes of the last vector are touched.
+type Sparse struct {
+	A, B    []float32
+	Rows    []Row
+	Nonzero []uint64
+	Start   Matrix
+	Sums    []float32
+	Tail    int
+	Output
+
+	// For each row it prefetches so many lines, at least one, from the address Ahead on.
+	Ahead      uintptr
+	AheadLines int
+}
+
+// Nonzeros is the argument of the kernel that marks the elements of some rows of A that
+// are not zero. Element k of the ith row has bit k%64 of Dst[k/64*len(Rows) + i].
+type Nonzeros struct {
+	Dst     []uint64
+	A       []float32
+	Rows    []Row
+	Columns Columns
+}
+
 // Window is the argument of the sliding-window depthwise kernels, each built for
 // a kernel width and a stride. They compute Pixels rows of the output, one for
 // each pixel i of a row of the image, and in each the channels
@@ -131,8 +165,7 @@ type Loop struct{ Count, A, B int }
 //
 //	j = i*stride + k - Pad
 //
-// Pad is less than the width. The last two blocks may
-// overlap, and then the residual must not be the output.
+// The last two blocks may overlap, and then the residual must not be the output.
 type Window struct {
 	Src, Weights, Bias []float32
 	SrcRow, SrcPixel   int
@@ -145,8 +178,8 @@ type Window struct {
 }
 
 // WindowPixels is the outputs that a sliding-window kernel computes together. With
-// a row of seven taps and one input, they fill 16 registers.
-const WindowPixels = 8
+// the widest row of taps and one input, they fill 16 registers.
+const WindowPixels, WindowWidth = 8, 7
 
 // Unfold is the argument of the im2col kernels, which copy whole vectors:
 //

@@ -693,42 +693,78 @@ TEXT ·prefetchAVX2(SB), NOSPLIT, $0
 	MOVQ (AX), BX
 	ADDQ CX, BX
 	MOVQ BX, (AX)
+	SUBQ CX, BX
 
 line2:
 	PREFETCHT1 (BX)
 	ADDQ       $+64, BX
 	SUBQ       $+64, CX
 	JG         line2
+	MOVQ       16(AX), CX
+	SUBQ       $+1, CX
+	JG         inRow3
+	MOVQ       (AX), BX
+	MOVQ       32(AX), CX
+	ADDQ       CX, BX
+	MOVQ       BX, (AX)
+	MOVQ       24(AX), CX
+
+inRow3:
+	MOVQ CX, 16(AX)
 
 skip1:
-	MOVQ 24(AX), CX
+	MOVQ 48(AX), CX
 	CMPQ CX, $+1
-	JL   skip3
-	MOVQ 16(AX), BX
+	JL   skip4
+	MOVQ 40(AX), BX
 	ADDQ CX, BX
-	MOVQ BX, 16(AX)
+	MOVQ BX, 40(AX)
+	SUBQ CX, BX
 
-line4:
+line5:
 	PREFETCHT1 (BX)
 	ADDQ       $+64, BX
 	SUBQ       $+64, CX
-	JG         line4
+	JG         line5
+	MOVQ       56(AX), CX
+	SUBQ       $+1, CX
+	JG         inRow6
+	MOVQ       40(AX), BX
+	MOVQ       72(AX), CX
+	ADDQ       CX, BX
+	MOVQ       BX, 40(AX)
+	MOVQ       64(AX), CX
 
-skip3:
-	MOVQ 40(AX), CX
+inRow6:
+	MOVQ CX, 56(AX)
+
+skip4:
+	MOVQ 88(AX), CX
 	CMPQ CX, $+1
-	JL   skip5
-	MOVQ 32(AX), BX
+	JL   skip7
+	MOVQ 80(AX), BX
 	ADDQ CX, BX
-	MOVQ BX, 32(AX)
+	MOVQ BX, 80(AX)
+	SUBQ CX, BX
 
-line6:
+line8:
 	PREFETCHT1 (BX)
 	ADDQ       $+64, BX
 	SUBQ       $+64, CX
-	JG         line6
+	JG         line8
+	MOVQ       96(AX), CX
+	SUBQ       $+1, CX
+	JG         inRow9
+	MOVQ       80(AX), BX
+	MOVQ       112(AX), CX
+	ADDQ       CX, BX
+	MOVQ       BX, 80(AX)
+	MOVQ       104(AX), CX
 
-skip5:
+inRow9:
+	MOVQ CX, 96(AX)
+
+skip7:
 	RET
 
 // func dense1x8AVX2(args *byte)
@@ -12227,6 +12263,2323 @@ tailDone4:
 	VZEROUPPER
 	RET
 
+// func sparse8AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse8AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y1
+	IMUL3Q       $0x00000020, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y1, Y0
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	ADDQ    $+32, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y1
+	VADDPS  Y1, Y0, Y0
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMASKMOVPS (CX)(BX*4), Y15, Y1
+	VADDPS     Y1, Y0, Y0
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+1, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X0, (CX)(BX*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X0, (CX)(BX*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X0, (CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse16AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse16AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y2
+	IMUL3Q       $0x00000040, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y2, Y0
+	VFMADD231PS  32(R14), Y2, Y1
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    $+64, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y2
+	VADDPS  Y2, Y1, Y1
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y2
+	VADDPS     Y2, Y0, Y0
+	VMASKMOVPS 32(CX)(BX*4), Y15, Y2
+	VADDPS     Y2, Y1, Y1
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+2, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X1, 32(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y1, X1
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X1, 32(CX)(BX*4)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X1, 32(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse24AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse24AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y3
+	IMUL3Q       $0x00000060, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y3, Y0
+	VFMADD231PS  32(R14), Y3, Y1
+	VFMADD231PS  64(R14), Y3, Y2
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	ADDQ    $+96, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y3
+	VADDPS  Y3, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y3
+	VADDPS  Y3, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y3
+	VADDPS  Y3, Y2, Y2
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y3
+	VADDPS     Y3, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y3
+	VADDPS     Y3, Y1, Y1
+	VMASKMOVPS 64(CX)(BX*4), Y15, Y3
+	VADDPS     Y3, Y2, Y2
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+3, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X2, 64(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y2, X2
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X2, 64(CX)(BX*4)
+	VMOVHLPS X2, X2, X2
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X2, 64(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse32AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse32AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y4
+	IMUL3Q       $0x00000080, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y4, Y0
+	VFMADD231PS  32(R14), Y4, Y1
+	VFMADD231PS  64(R14), Y4, Y2
+	VFMADD231PS  96(R14), Y4, Y3
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	ADDQ    $+128, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y4
+	VADDPS  Y4, Y3, Y3
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y4
+	VADDPS     Y4, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y4
+	VADDPS     Y4, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y4
+	VADDPS     Y4, Y2, Y2
+	VMASKMOVPS 96(CX)(BX*4), Y15, Y4
+	VADDPS     Y4, Y3, Y3
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+4, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X3, 96(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y3, X3
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X3, 96(CX)(BX*4)
+	VMOVHLPS X3, X3, X3
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X3, 96(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse40AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse40AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y5
+	IMUL3Q       $0x000000a0, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y5, Y0
+	VFMADD231PS  32(R14), Y5, Y1
+	VFMADD231PS  64(R14), Y5, Y2
+	VFMADD231PS  96(R14), Y5, Y3
+	VFMADD231PS  128(R14), Y5, Y4
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	ADDQ    $+160, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y5
+	VADDPS  Y5, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y5
+	VADDPS  Y5, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y5
+	VADDPS  Y5, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y5
+	VADDPS  Y5, Y4, Y4
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y5
+	VADDPS     Y5, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y5
+	VADDPS     Y5, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y5
+	VADDPS     Y5, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y5
+	VADDPS     Y5, Y3, Y3
+	VMASKMOVPS 128(CX)(BX*4), Y15, Y5
+	VADDPS     Y5, Y4, Y4
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+5, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X4, 128(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y4, X4
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X4, 128(CX)(BX*4)
+	VMOVHLPS X4, X4, X4
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X4, 128(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse48AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse48AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y6
+	IMUL3Q       $0x000000c0, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y6, Y0
+	VFMADD231PS  32(R14), Y6, Y1
+	VFMADD231PS  64(R14), Y6, Y2
+	VFMADD231PS  96(R14), Y6, Y3
+	VFMADD231PS  128(R14), Y6, Y4
+	VFMADD231PS  160(R14), Y6, Y5
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	ADDQ    $+192, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y6
+	VADDPS  Y6, Y5, Y5
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y6
+	VADDPS     Y6, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y6
+	VADDPS     Y6, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y6
+	VADDPS     Y6, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y6
+	VADDPS     Y6, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y6
+	VADDPS     Y6, Y4, Y4
+	VMASKMOVPS 160(CX)(BX*4), Y15, Y6
+	VADDPS     Y6, Y5, Y5
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+6, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X5, 160(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y5, X5
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X5, 160(CX)(BX*4)
+	VMOVHLPS X5, X5, X5
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X5, 160(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse56AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse56AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	VMOVUPS 192(R11), Y6
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y7
+	IMUL3Q       $0x000000e0, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y7, Y0
+	VFMADD231PS  32(R14), Y7, Y1
+	VFMADD231PS  64(R14), Y7, Y2
+	VFMADD231PS  96(R14), Y7, Y3
+	VFMADD231PS  128(R14), Y7, Y4
+	VFMADD231PS  160(R14), Y7, Y5
+	VFMADD231PS  192(R14), Y7, Y6
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	ADDQ    $+224, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y7
+	VADDPS  Y7, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y7
+	VADDPS  Y7, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y7
+	VADDPS  Y7, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y7
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y7
+	VADDPS  Y7, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y7
+	VADDPS  Y7, Y5, Y5
+	VMOVUPS 192(CX)(BX*4), Y7
+	VADDPS  Y7, Y6, Y6
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y7
+	VADDPS     Y7, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y7
+	VADDPS     Y7, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y7
+	VADDPS     Y7, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y7
+	VADDPS     Y7, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y7
+	VADDPS     Y7, Y4, Y4
+	VMOVUPS    160(CX)(BX*4), Y7
+	VADDPS     Y7, Y5, Y5
+	VMASKMOVPS 192(CX)(BX*4), Y15, Y7
+	VADDPS     Y7, Y6, Y6
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+7, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	VMOVUPS Y6, 192(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	VMOVUPS      Y5, 160(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X6, 192(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y6, X6
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X6, 192(CX)(BX*4)
+	VMOVHLPS X6, X6, X6
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X6, 192(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse64AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse64AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	VMOVUPS 192(R11), Y6
+	VMOVUPS 224(R11), Y7
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y8
+	IMUL3Q       $0x00000100, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y8, Y0
+	VFMADD231PS  32(R14), Y8, Y1
+	VFMADD231PS  64(R14), Y8, Y2
+	VFMADD231PS  96(R14), Y8, Y3
+	VFMADD231PS  128(R14), Y8, Y4
+	VFMADD231PS  160(R14), Y8, Y5
+	VFMADD231PS  192(R14), Y8, Y6
+	VFMADD231PS  224(R14), Y8, Y7
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	ADDQ    $+256, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS 192(CX)(BX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS 224(CX)(BX*4), Y8
+	VADDPS  Y8, Y7, Y7
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y8
+	VADDPS     Y8, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y8
+	VADDPS     Y8, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y8
+	VADDPS     Y8, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y8
+	VADDPS     Y8, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y8
+	VADDPS     Y8, Y4, Y4
+	VMOVUPS    160(CX)(BX*4), Y8
+	VADDPS     Y8, Y5, Y5
+	VMOVUPS    192(CX)(BX*4), Y8
+	VADDPS     Y8, Y6, Y6
+	VMASKMOVPS 224(CX)(BX*4), Y15, Y8
+	VADDPS     Y8, Y7, Y7
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	VMOVUPS Y6, 192(CX)(BX*4)
+	VMOVUPS Y7, 224(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	VMOVUPS      Y5, 160(CX)(BX*4)
+	VMOVUPS      Y6, 192(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X7, 224(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y7, X7
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X7, 224(CX)(BX*4)
+	VMOVHLPS X7, X7, X7
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X7, 224(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse72AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse72AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	VMOVUPS 192(R11), Y6
+	VMOVUPS 224(R11), Y7
+	VMOVUPS 256(R11), Y8
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y9
+	IMUL3Q       $0x00000120, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y9, Y0
+	VFMADD231PS  32(R14), Y9, Y1
+	VFMADD231PS  64(R14), Y9, Y2
+	VFMADD231PS  96(R14), Y9, Y3
+	VFMADD231PS  128(R14), Y9, Y4
+	VFMADD231PS  160(R14), Y9, Y5
+	VFMADD231PS  192(R14), Y9, Y6
+	VFMADD231PS  224(R14), Y9, Y7
+	VFMADD231PS  256(R14), Y9, Y8
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	VMOVUPS Y8, 256(R12)
+	ADDQ    $+288, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y9
+	VADDPS  Y9, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y9
+	VADDPS  Y9, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y9
+	VADDPS  Y9, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y9
+	VADDPS  Y9, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y9
+	VADDPS  Y9, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y9
+	VADDPS  Y9, Y5, Y5
+	VMOVUPS 192(CX)(BX*4), Y9
+	VADDPS  Y9, Y6, Y6
+	VMOVUPS 224(CX)(BX*4), Y9
+	VADDPS  Y9, Y7, Y7
+	VMOVUPS 256(CX)(BX*4), Y9
+	VADDPS  Y9, Y8, Y8
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y9
+	VADDPS     Y9, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y9
+	VADDPS     Y9, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y9
+	VADDPS     Y9, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y9
+	VADDPS     Y9, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y9
+	VADDPS     Y9, Y4, Y4
+	VMOVUPS    160(CX)(BX*4), Y9
+	VADDPS     Y9, Y5, Y5
+	VMOVUPS    192(CX)(BX*4), Y9
+	VADDPS     Y9, Y6, Y6
+	VMOVUPS    224(CX)(BX*4), Y9
+	VADDPS     Y9, Y7, Y7
+	VMASKMOVPS 256(CX)(BX*4), Y15, Y9
+	VADDPS     Y9, Y8, Y8
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+9, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	VMOVUPS Y6, 192(CX)(BX*4)
+	VMOVUPS Y7, 224(CX)(BX*4)
+	VMOVUPS Y8, 256(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	VMOVUPS      Y5, 160(CX)(BX*4)
+	VMOVUPS      Y6, 192(CX)(BX*4)
+	VMOVUPS      Y7, 224(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X8, 256(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y8, X8
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X8, 256(CX)(BX*4)
+	VMOVHLPS X8, X8, X8
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X8, 256(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse80AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse80AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	VMOVUPS 192(R11), Y6
+	VMOVUPS 224(R11), Y7
+	VMOVUPS 256(R11), Y8
+	VMOVUPS 288(R11), Y9
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y10
+	IMUL3Q       $0x00000140, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y10, Y0
+	VFMADD231PS  32(R14), Y10, Y1
+	VFMADD231PS  64(R14), Y10, Y2
+	VFMADD231PS  96(R14), Y10, Y3
+	VFMADD231PS  128(R14), Y10, Y4
+	VFMADD231PS  160(R14), Y10, Y5
+	VFMADD231PS  192(R14), Y10, Y6
+	VFMADD231PS  224(R14), Y10, Y7
+	VFMADD231PS  256(R14), Y10, Y8
+	VFMADD231PS  288(R14), Y10, Y9
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	VMOVUPS Y8, 256(R12)
+	VMOVUPS Y9, 288(R12)
+	ADDQ    $+320, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y10
+	VADDPS  Y10, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y10
+	VADDPS  Y10, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y10
+	VADDPS  Y10, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y10
+	VADDPS  Y10, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y10
+	VADDPS  Y10, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y10
+	VADDPS  Y10, Y5, Y5
+	VMOVUPS 192(CX)(BX*4), Y10
+	VADDPS  Y10, Y6, Y6
+	VMOVUPS 224(CX)(BX*4), Y10
+	VADDPS  Y10, Y7, Y7
+	VMOVUPS 256(CX)(BX*4), Y10
+	VADDPS  Y10, Y8, Y8
+	VMOVUPS 288(CX)(BX*4), Y10
+	VADDPS  Y10, Y9, Y9
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y10
+	VADDPS     Y10, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y10
+	VADDPS     Y10, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y10
+	VADDPS     Y10, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y10
+	VADDPS     Y10, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y10
+	VADDPS     Y10, Y4, Y4
+	VMOVUPS    160(CX)(BX*4), Y10
+	VADDPS     Y10, Y5, Y5
+	VMOVUPS    192(CX)(BX*4), Y10
+	VADDPS     Y10, Y6, Y6
+	VMOVUPS    224(CX)(BX*4), Y10
+	VADDPS     Y10, Y7, Y7
+	VMOVUPS    256(CX)(BX*4), Y10
+	VADDPS     Y10, Y8, Y8
+	VMASKMOVPS 288(CX)(BX*4), Y15, Y10
+	VADDPS     Y10, Y9, Y9
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+10, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	VMOVUPS Y6, 192(CX)(BX*4)
+	VMOVUPS Y7, 224(CX)(BX*4)
+	VMOVUPS Y8, 256(CX)(BX*4)
+	VMOVUPS Y9, 288(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	VMOVUPS      Y5, 160(CX)(BX*4)
+	VMOVUPS      Y6, 192(CX)(BX*4)
+	VMOVUPS      Y7, 224(CX)(BX*4)
+	VMOVUPS      Y8, 256(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X9, 288(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y9, X9
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X9, 288(CX)(BX*4)
+	VMOVHLPS X9, X9, X9
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X9, 288(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse88AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse88AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	VMOVUPS 192(R11), Y6
+	VMOVUPS 224(R11), Y7
+	VMOVUPS 256(R11), Y8
+	VMOVUPS 288(R11), Y9
+	VMOVUPS 320(R11), Y10
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y11
+	IMUL3Q       $0x00000160, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y11, Y0
+	VFMADD231PS  32(R14), Y11, Y1
+	VFMADD231PS  64(R14), Y11, Y2
+	VFMADD231PS  96(R14), Y11, Y3
+	VFMADD231PS  128(R14), Y11, Y4
+	VFMADD231PS  160(R14), Y11, Y5
+	VFMADD231PS  192(R14), Y11, Y6
+	VFMADD231PS  224(R14), Y11, Y7
+	VFMADD231PS  256(R14), Y11, Y8
+	VFMADD231PS  288(R14), Y11, Y9
+	VFMADD231PS  320(R14), Y11, Y10
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	VMOVUPS Y8, 256(R12)
+	VMOVUPS Y9, 288(R12)
+	VMOVUPS Y10, 320(R12)
+	ADDQ    $+352, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y11
+	VADDPS  Y11, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y11
+	VADDPS  Y11, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y11
+	VADDPS  Y11, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y11
+	VADDPS  Y11, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y11
+	VADDPS  Y11, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y11
+	VADDPS  Y11, Y5, Y5
+	VMOVUPS 192(CX)(BX*4), Y11
+	VADDPS  Y11, Y6, Y6
+	VMOVUPS 224(CX)(BX*4), Y11
+	VADDPS  Y11, Y7, Y7
+	VMOVUPS 256(CX)(BX*4), Y11
+	VADDPS  Y11, Y8, Y8
+	VMOVUPS 288(CX)(BX*4), Y11
+	VADDPS  Y11, Y9, Y9
+	VMOVUPS 320(CX)(BX*4), Y11
+	VADDPS  Y11, Y10, Y10
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y11
+	VADDPS     Y11, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y11
+	VADDPS     Y11, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y11
+	VADDPS     Y11, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y11
+	VADDPS     Y11, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y11
+	VADDPS     Y11, Y4, Y4
+	VMOVUPS    160(CX)(BX*4), Y11
+	VADDPS     Y11, Y5, Y5
+	VMOVUPS    192(CX)(BX*4), Y11
+	VADDPS     Y11, Y6, Y6
+	VMOVUPS    224(CX)(BX*4), Y11
+	VADDPS     Y11, Y7, Y7
+	VMOVUPS    256(CX)(BX*4), Y11
+	VADDPS     Y11, Y8, Y8
+	VMOVUPS    288(CX)(BX*4), Y11
+	VADDPS     Y11, Y9, Y9
+	VMASKMOVPS 320(CX)(BX*4), Y15, Y11
+	VADDPS     Y11, Y10, Y10
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+11, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	VMOVUPS Y6, 192(CX)(BX*4)
+	VMOVUPS Y7, 224(CX)(BX*4)
+	VMOVUPS Y8, 256(CX)(BX*4)
+	VMOVUPS Y9, 288(CX)(BX*4)
+	VMOVUPS Y10, 320(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	VMOVUPS      Y5, 160(CX)(BX*4)
+	VMOVUPS      Y6, 192(CX)(BX*4)
+	VMOVUPS      Y7, 224(CX)(BX*4)
+	VMOVUPS      Y8, 256(CX)(BX*4)
+	VMOVUPS      Y9, 288(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X10, 320(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y10, X10
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X10, 320(CX)(BX*4)
+	VMOVHLPS X10, X10, X10
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X10, 320(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func sparse96AVX2(args *byte)
+// Requires: AVX, AVX2, BMI, FMA3, MMX+
+TEXT ·sparse96AVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 152(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         48(DI), R8
+	MOVQ         56(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         96(DI), R11
+	MOVQ         128(DI), R12
+	MOVQ         232(DI), SI
+	MOVQ         $+0, AX
+	MOVQ         AX, (SP)
+	MOVQ         AX, 8(SP)
+
+row1:
+	MOVQ    (R10), DX
+	MOVQ    24(DI), CX
+	MOVQ    (DI), R13
+	MOVQ    (R8), AX
+	LEAQ    (R13)(AX*4), R13
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS 64(R11), Y2
+	VMOVUPS 96(R11), Y3
+	VMOVUPS 128(R11), Y4
+	VMOVUPS 160(R11), Y5
+	VMOVUPS 192(R11), Y6
+	VMOVUPS 224(R11), Y7
+	VMOVUPS 256(R11), Y8
+	VMOVUPS 288(R11), Y9
+	VMOVUPS 320(R11), Y10
+	VMOVUPS 352(R11), Y11
+	TESTQ   DX, DX
+	JEQ     noBits3
+
+bit2:
+	TZCNTQ       DX, BX
+	VBROADCASTSS (R13)(BX*4), Y12
+	IMUL3Q       $0x00000180, BX, R14
+	ADDQ         CX, R14
+	VFMADD231PS  (R14), Y12, Y0
+	VFMADD231PS  32(R14), Y12, Y1
+	VFMADD231PS  64(R14), Y12, Y2
+	VFMADD231PS  96(R14), Y12, Y3
+	VFMADD231PS  128(R14), Y12, Y4
+	VFMADD231PS  160(R14), Y12, Y5
+	VFMADD231PS  192(R14), Y12, Y6
+	VFMADD231PS  224(R14), Y12, Y7
+	VFMADD231PS  256(R14), Y12, Y8
+	VFMADD231PS  288(R14), Y12, Y9
+	VFMADD231PS  320(R14), Y12, Y10
+	VFMADD231PS  352(R14), Y12, Y11
+	LEAQ         -1(DX), AX
+	ANDQ         AX, DX
+	JNE          bit2
+
+noBits3:
+	CMPQ    R12, $+1
+	JL      otherwise4
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	VMOVUPS Y8, 256(R12)
+	VMOVUPS Y9, 288(R12)
+	VMOVUPS Y10, 320(R12)
+	VMOVUPS Y11, 352(R12)
+	ADDQ    $+384, R12
+	JMP     done5
+
+otherwise4:
+	MOVQ    R8, 8(SP)
+	MOVQ    192(DI), AX
+	CMPQ    AX, $+1
+	JL      skip6
+	MOVQ    8(SP), DX
+	MOVQ    192(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial1
+	MOVQ    216(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS (CX)(BX*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS 32(CX)(BX*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS 64(CX)(BX*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS 96(CX)(BX*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS 128(CX)(BX*4), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS 160(CX)(BX*4), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS 192(CX)(BX*4), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS 224(CX)(BX*4), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS 256(CX)(BX*4), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS 288(CX)(BX*4), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS 320(CX)(BX*4), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS 352(CX)(BX*4), Y12
+	VADDPS  Y12, Y11, Y11
+	JMP     tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	MOVQ       216(DI), AX
+	MOVQ       8(DX), BX
+	IMULQ      AX, BX
+	VMOVUPS    (CX)(BX*4), Y12
+	VADDPS     Y12, Y0, Y0
+	VMOVUPS    32(CX)(BX*4), Y12
+	VADDPS     Y12, Y1, Y1
+	VMOVUPS    64(CX)(BX*4), Y12
+	VADDPS     Y12, Y2, Y2
+	VMOVUPS    96(CX)(BX*4), Y12
+	VADDPS     Y12, Y3, Y3
+	VMOVUPS    128(CX)(BX*4), Y12
+	VADDPS     Y12, Y4, Y4
+	VMOVUPS    160(CX)(BX*4), Y12
+	VADDPS     Y12, Y5, Y5
+	VMOVUPS    192(CX)(BX*4), Y12
+	VADDPS     Y12, Y6, Y6
+	VMOVUPS    224(CX)(BX*4), Y12
+	VADDPS     Y12, Y7, Y7
+	VMOVUPS    256(CX)(BX*4), Y12
+	VADDPS     Y12, Y8, Y8
+	VMOVUPS    288(CX)(BX*4), Y12
+	VADDPS     Y12, Y9, Y9
+	VMOVUPS    320(CX)(BX*4), Y12
+	VADDPS     Y12, Y10, Y10
+	VMASKMOVPS 352(CX)(BX*4), Y15, Y12
+	VADDPS     Y12, Y11, Y11
+
+tailDone1:
+skip6:
+	MOVQ 224(DI), AX
+	CMPQ AX, $+1
+	JL   skip7
+	MOVQ $+12, BX
+	CALL ·activateAVX2(SB)
+
+skip7:
+	MOVQ    8(SP), DX
+	MOVQ    160(DI), CX
+	MOVQ    (SP), AX
+	LEAQ    (CX)(AX*4), CX
+	MOVQ    152(DI), AX
+	CMPQ    AX, $+8
+	JL      partial2
+	MOVQ    184(DI), AX
+	MOVQ    8(DX), BX
+	IMULQ   AX, BX
+	VMOVUPS Y0, (CX)(BX*4)
+	VMOVUPS Y1, 32(CX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS Y3, 96(CX)(BX*4)
+	VMOVUPS Y4, 128(CX)(BX*4)
+	VMOVUPS Y5, 160(CX)(BX*4)
+	VMOVUPS Y6, 192(CX)(BX*4)
+	VMOVUPS Y7, 224(CX)(BX*4)
+	VMOVUPS Y8, 256(CX)(BX*4)
+	VMOVUPS Y9, 288(CX)(BX*4)
+	VMOVUPS Y10, 320(CX)(BX*4)
+	VMOVUPS Y11, 352(CX)(BX*4)
+	JMP     tailDone2
+
+partial2:
+	VMOVUPS      104(SP), Y15
+	MOVQ         184(DI), AX
+	MOVQ         8(DX), BX
+	IMULQ        AX, BX
+	VMOVUPS      Y0, (CX)(BX*4)
+	VMOVUPS      Y1, 32(CX)(BX*4)
+	VMOVUPS      Y2, 64(CX)(BX*4)
+	VMOVUPS      Y3, 96(CX)(BX*4)
+	VMOVUPS      Y4, 128(CX)(BX*4)
+	VMOVUPS      Y5, 160(CX)(BX*4)
+	VMOVUPS      Y6, 192(CX)(BX*4)
+	VMOVUPS      Y7, 224(CX)(BX*4)
+	VMOVUPS      Y8, 256(CX)(BX*4)
+	VMOVUPS      Y9, 288(CX)(BX*4)
+	VMOVUPS      Y10, 320(CX)(BX*4)
+	TESTB        $0x04, 152(DI)
+	JEQ          stored3
+	VMOVUPS      X11, 352(CX)(BX*4)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $+4, BX
+
+stored3:
+	TESTB    $0x02, 152(DI)
+	JEQ      stored4
+	VMOVLPS  X11, 352(CX)(BX*4)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $+2, BX
+
+stored4:
+	TESTB  $0x01, 152(DI)
+	JEQ    stored5
+	VMOVSS X11, 352(CX)(BX*4)
+
+stored5:
+tailDone2:
+done5:
+	MOVQ 240(DI), DX
+
+line8:
+	PREFETCHT1 (SI)
+	ADDQ       $+64, SI
+	SUBQ       $+1, DX
+	JG         line8
+	MOVQ       120(DI), AX
+	LEAQ       (R11)(AX*4), R11
+	ADDQ       $+8, R10
+	ADDQ       $+16, R8
+	SUBQ       $+1, R9
+	JG         row1
+	VZEROUPPER
+	RET
+
+// func nonzerosAVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·nonzerosAVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 80(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	VXORPS       Y1, Y1, Y1
+	MOVQ         48(DI), BX
+	MOVQ         56(DI), CX
+	MOVQ         (DI), DX
+	LEAQ         (CX), R10
+	ADDQ         R10, R10
+
+row1:
+	LEAQ (DX), SI
+	MOVQ 24(DI), R8
+	MOVQ (BX), AX
+	LEAQ (R8)(AX*4), R8
+	MOVQ 72(DI), R9
+	CMPQ R9, $+8
+	JL   skip2
+
+word3:
+	VMOVUPS   (R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, (SI)
+	VMOVUPS   32(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 1(SI)
+	VMOVUPS   64(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 2(SI)
+	VMOVUPS   96(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 3(SI)
+	VMOVUPS   128(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 4(SI)
+	VMOVUPS   160(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 5(SI)
+	VMOVUPS   192(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 6(SI)
+	VMOVUPS   224(R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, 7(SI)
+	ADDQ      $+256, R8
+	LEAQ      (SI)(R10*4), SI
+	ADDQ      $-8, R9
+	CMPQ      R9, $+7
+	JG        word3
+
+skip2:
+	MOVQ $+0, AX
+	MOVQ AX, (SI)
+	CMPQ R9, $+1
+	JL   skip4
+
+vector5:
+	VMOVUPS   (R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, (SI)
+	ADDQ      $+32, R8
+	ADDQ      $+1, SI
+	SUBQ      $+1, R9
+	JG        vector5
+
+skip4:
+	MOVQ      80(DI), AX
+	CMPQ      AX, $+8
+	JL        partial1
+	VMOVUPS   (R8), Y0
+	VCMPPS    $0x04, Y1, Y0, Y0
+	VMOVMSKPS Y0, AX
+	MOVB      AL, (SI)
+	JMP       tailDone1
+
+partial1:
+	VMOVUPS    104(SP), Y15
+	VMASKMOVPS (R8), Y15, Y0
+	VCMPPS     $0x04, Y1, Y0, Y0
+	VMOVMSKPS  Y0, AX
+	MOVB       AL, (SI)
+
+tailDone1:
+	ADDQ $+8, DX
+	ADDQ $+16, BX
+	SUBQ $+1, CX
+	JG   row1
+	VZEROUPPER
+	RET
+
 // func depthwise1x8AVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·depthwise1x8AVX2(SB), $136-8
@@ -18309,6 +20662,708 @@ tailDone5:
 	VZEROUPPER
 	RET
 
+// func window2Stride1AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·window2Stride1AVX2(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-8, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX2(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+9
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y0
+	VFMADD231PS Y8, Y10, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y1
+	VFMADD231PS Y8, Y10, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y2
+	VFMADD231PS Y8, Y10, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y3
+	VFMADD231PS Y8, Y10, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y4
+	VFMADD231PS Y8, Y10, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y5
+	VFMADD231PS Y8, Y10, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y6
+	VFMADD231PS Y8, Y10, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+64, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row19:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone20
+	CMPQ        R10, $+0
+	JG          column21
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y0
+
+column21:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone20
+	CMPQ        R10, $+1
+	JG          column22
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y0
+	VFMADD231PS Y8, Y10, Y1
+
+column22:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone20
+	CMPQ        R10, $+2
+	JG          column23
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y1
+	VFMADD231PS Y8, Y10, Y2
+
+column23:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone20
+	CMPQ        R10, $+3
+	JG          column24
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y2
+	VFMADD231PS Y8, Y10, Y3
+
+column24:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone20
+	CMPQ        R10, $+4
+	JG          column25
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y3
+	VFMADD231PS Y8, Y10, Y4
+
+column25:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone20
+	CMPQ        R10, $+5
+	JG          column26
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y4
+	VFMADD231PS Y8, Y10, Y5
+
+column26:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone20
+	CMPQ        R10, $+6
+	JG          column27
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y5
+	VFMADD231PS Y8, Y10, Y6
+
+column27:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone20
+	CMPQ        R10, $+7
+	JG          column28
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y6
+	VFMADD231PS Y8, Y10, Y7
+
+column28:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone20
+	CMPQ        R10, $+8
+	JG          column29
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y7
+
+column29:
+	LEAQ (BX)(CX*4), BX
+
+rowDone20:
+	ADDQ $+64, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row19
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip30
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y0, Y0
+	CMPQ    R14, $+2
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked31
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+walked31:
+skip30:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip32
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip32:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Y0, (BX)
+	CMPQ    R14, $+2
+	JL      walked33
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked33
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked33
+	VMOVUPS Y3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked33
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked33
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked33
+	VMOVUPS Y6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked33
+	VMOVUPS Y7, (BX)(CX*4)
+
+walked33:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+8, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+8, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window2Stride2AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·window2Stride2AVX2(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-8, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX2(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+16
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+64, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row26:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone27
+	CMPQ        R10, $+0
+	JG          column28
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y0
+
+column28:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone27
+	CMPQ        R10, $+1
+	JG          column29
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y0
+
+column29:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone27
+	CMPQ        R10, $+2
+	JG          column30
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y1
+
+column30:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone27
+	CMPQ        R10, $+3
+	JG          column31
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y1
+
+column31:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone27
+	CMPQ        R10, $+4
+	JG          column32
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y2
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone27
+	CMPQ        R10, $+5
+	JG          column33
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y2
+
+column33:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone27
+	CMPQ        R10, $+6
+	JG          column34
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y3
+
+column34:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone27
+	CMPQ        R10, $+7
+	JG          column35
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y3
+
+column35:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone27
+	CMPQ        R10, $+8
+	JG          column36
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y4
+
+column36:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone27
+	CMPQ        R10, $+9
+	JG          column37
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y4
+
+column37:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone27
+	CMPQ        R10, $+10
+	JG          column38
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y5
+
+column38:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+12
+	JL          rowDone27
+	CMPQ        R10, $+11
+	JG          column39
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y5
+
+column39:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+13
+	JL          rowDone27
+	CMPQ        R10, $+12
+	JG          column40
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y6
+
+column40:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+14
+	JL          rowDone27
+	CMPQ        R10, $+13
+	JG          column41
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y6
+
+column41:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+15
+	JL          rowDone27
+	CMPQ        R10, $+14
+	JG          column42
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y7
+
+column42:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+16
+	JL          rowDone27
+	CMPQ        R10, $+15
+	JG          column43
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y9, Y10, Y7
+
+column43:
+	LEAQ (BX)(CX*4), BX
+
+rowDone27:
+	ADDQ $+64, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row26
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip44
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y0, Y0
+	CMPQ    R14, $+2
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked45
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+walked45:
+skip44:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip46
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip46:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Y0, (BX)
+	CMPQ    R14, $+2
+	JL      walked47
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked47
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked47
+	VMOVUPS Y3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked47
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked47
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked47
+	VMOVUPS Y6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked47
+	VMOVUPS Y7, (BX)(CX*4)
+
+walked47:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+8, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+16, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
 // func window3Stride1AVX2(args *byte)
 // Requires: AVX, FMA3
 TEXT ·window3Stride1AVX2(SB), $104-8
@@ -18448,57 +21503,89 @@ column23:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+3
 	JL          rowDone21
+	CMPQ        R10, $+2
+	JG          column24
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y0
 	VFMADD231PS Y9, Y11, Y1
 	VFMADD231PS Y8, Y11, Y2
+
+column24:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+4
 	JL          rowDone21
+	CMPQ        R10, $+3
+	JG          column25
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y1
 	VFMADD231PS Y9, Y11, Y2
 	VFMADD231PS Y8, Y11, Y3
+
+column25:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+5
 	JL          rowDone21
+	CMPQ        R10, $+4
+	JG          column26
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y2
 	VFMADD231PS Y9, Y11, Y3
 	VFMADD231PS Y8, Y11, Y4
+
+column26:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+6
 	JL          rowDone21
+	CMPQ        R10, $+5
+	JG          column27
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y3
 	VFMADD231PS Y9, Y11, Y4
 	VFMADD231PS Y8, Y11, Y5
+
+column27:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone21
+	CMPQ        R10, $+6
+	JG          column28
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y4
 	VFMADD231PS Y9, Y11, Y5
 	VFMADD231PS Y8, Y11, Y6
+
+column28:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone21
+	CMPQ        R10, $+7
+	JG          column29
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y5
 	VFMADD231PS Y9, Y11, Y6
 	VFMADD231PS Y8, Y11, Y7
+
+column29:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone21
+	CMPQ        R10, $+8
+	JG          column30
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y6
 	VFMADD231PS Y9, Y11, Y7
+
+column30:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone21
+	CMPQ        R10, $+9
+	JG          column31
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y7
-	LEAQ        (BX)(CX*4), BX
+
+column31:
+	LEAQ (BX)(CX*4), BX
 
 rowDone21:
 	ADDQ $+96, SI
@@ -18773,86 +21860,146 @@ column30:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+3
 	JL          rowDone28
+	CMPQ        R10, $+2
+	JG          column31
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y0
 	VFMADD231PS Y8, Y11, Y1
+
+column31:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+4
 	JL          rowDone28
+	CMPQ        R10, $+3
+	JG          column32
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y1
+
+column32:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+5
 	JL          rowDone28
+	CMPQ        R10, $+4
+	JG          column33
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y1
 	VFMADD231PS Y8, Y11, Y2
+
+column33:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+6
 	JL          rowDone28
+	CMPQ        R10, $+5
+	JG          column34
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y2
+
+column34:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone28
+	CMPQ        R10, $+6
+	JG          column35
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y2
 	VFMADD231PS Y8, Y11, Y3
+
+column35:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone28
+	CMPQ        R10, $+7
+	JG          column36
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y3
+
+column36:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone28
+	CMPQ        R10, $+8
+	JG          column37
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y3
 	VFMADD231PS Y8, Y11, Y4
+
+column37:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone28
+	CMPQ        R10, $+9
+	JG          column38
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y4
+
+column38:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone28
+	CMPQ        R10, $+10
+	JG          column39
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y4
 	VFMADD231PS Y8, Y11, Y5
+
+column39:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone28
+	CMPQ        R10, $+11
+	JG          column40
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y5
+
+column40:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+13
 	JL          rowDone28
+	CMPQ        R10, $+12
+	JG          column41
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y5
 	VFMADD231PS Y8, Y11, Y6
+
+column41:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+14
 	JL          rowDone28
+	CMPQ        R10, $+13
+	JG          column42
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y6
+
+column42:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+15
 	JL          rowDone28
+	CMPQ        R10, $+14
+	JG          column43
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y6
 	VFMADD231PS Y8, Y11, Y7
+
+column43:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+16
 	JL          rowDone28
+	CMPQ        R10, $+15
+	JG          column44
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y9, Y11, Y7
+
+column44:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+17
 	JL          rowDone28
+	CMPQ        R10, $+16
+	JG          column45
 	VMOVUPS     (BX), Y11
 	VFMADD231PS Y10, Y11, Y7
-	LEAQ        (BX)(CX*4), BX
+
+column45:
+	LEAQ (BX)(CX*4), BX
 
 rowDone28:
 	ADDQ $+96, SI
@@ -18954,6 +22101,820 @@ skip48:
 	VMOVUPS Y7, (BX)(CX*4)
 
 walked49:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+8, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+16, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window4Stride1AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·window4Stride1AVX2(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-8, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX2(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+11
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y8, Y12, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y9, Y12, Y0
+	VFMADD231PS Y8, Y12, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y9, Y12, Y1
+	VFMADD231PS Y8, Y12, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y0
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y9, Y12, Y2
+	VFMADD231PS Y8, Y12, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y1
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y9, Y12, Y3
+	VFMADD231PS Y8, Y12, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS Y10, Y12, Y3
+	VFMADD231PS Y9, Y12, Y4
+	VFMADD231PS Y8, Y12, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y3
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y9, Y12, Y5
+	VFMADD231PS Y8, Y12, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y4
+	VFMADD231PS Y10, Y12, Y5
+	VFMADD231PS Y9, Y12, Y6
+	VFMADD231PS Y8, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y9, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y6
+	VFMADD231PS Y10, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+128, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row21:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone22
+	CMPQ        R10, $+0
+	JG          column23
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y8, Y12, Y0
+
+column23:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone22
+	CMPQ        R10, $+1
+	JG          column24
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y9, Y12, Y0
+	VFMADD231PS Y8, Y12, Y1
+
+column24:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone22
+	CMPQ        R10, $+2
+	JG          column25
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y9, Y12, Y1
+	VFMADD231PS Y8, Y12, Y2
+
+column25:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone22
+	CMPQ        R10, $+3
+	JG          column26
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y0
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y9, Y12, Y2
+	VFMADD231PS Y8, Y12, Y3
+
+column26:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone22
+	CMPQ        R10, $+4
+	JG          column27
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y1
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y9, Y12, Y3
+	VFMADD231PS Y8, Y12, Y4
+
+column27:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone22
+	CMPQ        R10, $+5
+	JG          column28
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS Y10, Y12, Y3
+	VFMADD231PS Y9, Y12, Y4
+	VFMADD231PS Y8, Y12, Y5
+
+column28:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone22
+	CMPQ        R10, $+6
+	JG          column29
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y3
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y9, Y12, Y5
+	VFMADD231PS Y8, Y12, Y6
+
+column29:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone22
+	CMPQ        R10, $+7
+	JG          column30
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y4
+	VFMADD231PS Y10, Y12, Y5
+	VFMADD231PS Y9, Y12, Y6
+	VFMADD231PS Y8, Y12, Y7
+
+column30:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone22
+	CMPQ        R10, $+8
+	JG          column31
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y9, Y12, Y7
+
+column31:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone22
+	CMPQ        R10, $+9
+	JG          column32
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y6
+	VFMADD231PS Y10, Y12, Y7
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone22
+	CMPQ        R10, $+10
+	JG          column33
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y7
+
+column33:
+	LEAQ (BX)(CX*4), BX
+
+rowDone22:
+	ADDQ $+128, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row21
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip34
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y0, Y0
+	CMPQ    R14, $+2
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked35
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+walked35:
+skip34:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip36
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip36:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Y0, (BX)
+	CMPQ    R14, $+2
+	JL      walked37
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked37
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked37
+	VMOVUPS Y3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked37
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked37
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked37
+	VMOVUPS Y6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked37
+	VMOVUPS Y7, (BX)(CX*4)
+
+walked37:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+8, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+8, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window4Stride2AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·window4Stride2AVX2(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-8, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX2(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+18
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y8, Y12, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y9, Y12, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y8, Y12, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y0
+	VFMADD231PS Y9, Y12, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y8, Y12, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y1
+	VFMADD231PS Y9, Y12, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y8, Y12, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS Y9, Y12, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y3
+	VFMADD231PS Y8, Y12, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y3
+	VFMADD231PS Y9, Y12, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y8, Y12, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y4
+	VFMADD231PS Y9, Y12, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y5
+	VFMADD231PS Y8, Y12, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS Y9, Y12, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y8, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y6
+	VFMADD231PS Y9, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+128, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row28:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone29
+	CMPQ        R10, $+0
+	JG          column30
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y8, Y12, Y0
+
+column30:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone29
+	CMPQ        R10, $+1
+	JG          column31
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y9, Y12, Y0
+
+column31:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone29
+	CMPQ        R10, $+2
+	JG          column32
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y8, Y12, Y1
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone29
+	CMPQ        R10, $+3
+	JG          column33
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y0
+	VFMADD231PS Y9, Y12, Y1
+
+column33:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone29
+	CMPQ        R10, $+4
+	JG          column34
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y8, Y12, Y2
+
+column34:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone29
+	CMPQ        R10, $+5
+	JG          column35
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y1
+	VFMADD231PS Y9, Y12, Y2
+
+column35:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone29
+	CMPQ        R10, $+6
+	JG          column36
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y8, Y12, Y3
+
+column36:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone29
+	CMPQ        R10, $+7
+	JG          column37
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS Y9, Y12, Y3
+
+column37:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone29
+	CMPQ        R10, $+8
+	JG          column38
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y3
+	VFMADD231PS Y8, Y12, Y4
+
+column38:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone29
+	CMPQ        R10, $+9
+	JG          column39
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y3
+	VFMADD231PS Y9, Y12, Y4
+
+column39:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone29
+	CMPQ        R10, $+10
+	JG          column40
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y8, Y12, Y5
+
+column40:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+12
+	JL          rowDone29
+	CMPQ        R10, $+11
+	JG          column41
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y4
+	VFMADD231PS Y9, Y12, Y5
+
+column41:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+13
+	JL          rowDone29
+	CMPQ        R10, $+12
+	JG          column42
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y5
+	VFMADD231PS Y8, Y12, Y6
+
+column42:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+14
+	JL          rowDone29
+	CMPQ        R10, $+13
+	JG          column43
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS Y9, Y12, Y6
+
+column43:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+15
+	JL          rowDone29
+	CMPQ        R10, $+14
+	JG          column44
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y8, Y12, Y7
+
+column44:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+16
+	JL          rowDone29
+	CMPQ        R10, $+15
+	JG          column45
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y6
+	VFMADD231PS Y9, Y12, Y7
+
+column45:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+17
+	JL          rowDone29
+	CMPQ        R10, $+16
+	JG          column46
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y10, Y12, Y7
+
+column46:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+18
+	JL          rowDone29
+	CMPQ        R10, $+17
+	JG          column47
+	VMOVUPS     (BX), Y12
+	VFMADD231PS Y11, Y12, Y7
+
+column47:
+	LEAQ (BX)(CX*4), BX
+
+rowDone29:
+	ADDQ $+128, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row28
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip48
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y0, Y0
+	CMPQ    R14, $+2
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked49
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+walked49:
+skip48:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip50
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip50:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Y0, (BX)
+	CMPQ    R14, $+2
+	JL      walked51
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked51
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked51
+	VMOVUPS Y3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked51
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked51
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked51
+	VMOVUPS Y6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked51
+	VMOVUPS Y7, (BX)(CX*4)
+
+walked51:
 	MOVQ  (SP), SI
 	MOVQ  88(DI), AX
 	LEAQ  (SI)(AX*4), SI
@@ -19161,66 +23122,98 @@ column27:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+5
 	JL          rowDone23
+	CMPQ        R10, $+4
+	JG          column28
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y0
 	VFMADD231PS Y11, Y13, Y1
 	VFMADD231PS Y10, Y13, Y2
 	VFMADD231PS Y9, Y13, Y3
 	VFMADD231PS Y8, Y13, Y4
+
+column28:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+6
 	JL          rowDone23
+	CMPQ        R10, $+5
+	JG          column29
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y1
 	VFMADD231PS Y11, Y13, Y2
 	VFMADD231PS Y10, Y13, Y3
 	VFMADD231PS Y9, Y13, Y4
 	VFMADD231PS Y8, Y13, Y5
+
+column29:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone23
+	CMPQ        R10, $+6
+	JG          column30
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y2
 	VFMADD231PS Y11, Y13, Y3
 	VFMADD231PS Y10, Y13, Y4
 	VFMADD231PS Y9, Y13, Y5
 	VFMADD231PS Y8, Y13, Y6
+
+column30:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone23
+	CMPQ        R10, $+7
+	JG          column31
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y3
 	VFMADD231PS Y11, Y13, Y4
 	VFMADD231PS Y10, Y13, Y5
 	VFMADD231PS Y9, Y13, Y6
 	VFMADD231PS Y8, Y13, Y7
+
+column31:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone23
+	CMPQ        R10, $+8
+	JG          column32
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y4
 	VFMADD231PS Y11, Y13, Y5
 	VFMADD231PS Y10, Y13, Y6
 	VFMADD231PS Y9, Y13, Y7
+
+column32:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone23
+	CMPQ        R10, $+9
+	JG          column33
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y5
 	VFMADD231PS Y11, Y13, Y6
 	VFMADD231PS Y10, Y13, Y7
+
+column33:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone23
+	CMPQ        R10, $+10
+	JG          column34
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y6
 	VFMADD231PS Y11, Y13, Y7
+
+column34:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone23
+	CMPQ        R10, $+11
+	JG          column35
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y7
-	LEAQ        (BX)(CX*4), BX
+
+column35:
+	LEAQ (BX)(CX*4), BX
 
 rowDone23:
 	ADDQ $+160, SI
@@ -19539,98 +23532,158 @@ column34:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+5
 	JL          rowDone30
+	CMPQ        R10, $+4
+	JG          column35
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y0
 	VFMADD231PS Y10, Y13, Y1
 	VFMADD231PS Y8, Y13, Y2
+
+column35:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+6
 	JL          rowDone30
+	CMPQ        R10, $+5
+	JG          column36
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y1
 	VFMADD231PS Y9, Y13, Y2
+
+column36:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone30
+	CMPQ        R10, $+6
+	JG          column37
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y1
 	VFMADD231PS Y10, Y13, Y2
 	VFMADD231PS Y8, Y13, Y3
+
+column37:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone30
+	CMPQ        R10, $+7
+	JG          column38
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y2
 	VFMADD231PS Y9, Y13, Y3
+
+column38:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone30
+	CMPQ        R10, $+8
+	JG          column39
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y2
 	VFMADD231PS Y10, Y13, Y3
 	VFMADD231PS Y8, Y13, Y4
+
+column39:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone30
+	CMPQ        R10, $+9
+	JG          column40
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y3
 	VFMADD231PS Y9, Y13, Y4
+
+column40:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone30
+	CMPQ        R10, $+10
+	JG          column41
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y3
 	VFMADD231PS Y10, Y13, Y4
 	VFMADD231PS Y8, Y13, Y5
+
+column41:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone30
+	CMPQ        R10, $+11
+	JG          column42
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y4
 	VFMADD231PS Y9, Y13, Y5
+
+column42:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+13
 	JL          rowDone30
+	CMPQ        R10, $+12
+	JG          column43
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y4
 	VFMADD231PS Y10, Y13, Y5
 	VFMADD231PS Y8, Y13, Y6
+
+column43:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+14
 	JL          rowDone30
+	CMPQ        R10, $+13
+	JG          column44
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y5
 	VFMADD231PS Y9, Y13, Y6
+
+column44:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+15
 	JL          rowDone30
+	CMPQ        R10, $+14
+	JG          column45
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y5
 	VFMADD231PS Y10, Y13, Y6
 	VFMADD231PS Y8, Y13, Y7
+
+column45:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+16
 	JL          rowDone30
+	CMPQ        R10, $+15
+	JG          column46
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y6
 	VFMADD231PS Y9, Y13, Y7
+
+column46:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+17
 	JL          rowDone30
+	CMPQ        R10, $+16
+	JG          column47
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y6
 	VFMADD231PS Y10, Y13, Y7
+
+column47:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+18
 	JL          rowDone30
+	CMPQ        R10, $+17
+	JG          column48
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y11, Y13, Y7
+
+column48:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+19
 	JL          rowDone30
+	CMPQ        R10, $+18
+	JG          column49
 	VMOVUPS     (BX), Y13
 	VFMADD231PS Y12, Y13, Y7
-	LEAQ        (BX)(CX*4), BX
+
+column49:
+	LEAQ (BX)(CX*4), BX
 
 rowDone30:
 	ADDQ $+160, SI
@@ -19732,6 +23785,932 @@ skip52:
 	VMOVUPS Y7, (BX)(CX*4)
 
 walked53:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+8, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+16, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window6Stride1AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·window6Stride1AVX2(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-8, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX2(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+13
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	VMOVUPS     128(SI), Y12
+	VMOVUPS     160(SI), Y13
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y8, Y14, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y9, Y14, Y0
+	VFMADD231PS Y8, Y14, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y10, Y14, Y0
+	VFMADD231PS Y9, Y14, Y1
+	VFMADD231PS Y8, Y14, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y11, Y14, Y0
+	VFMADD231PS Y10, Y14, Y1
+	VFMADD231PS Y9, Y14, Y2
+	VFMADD231PS Y8, Y14, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y11, Y14, Y1
+	VFMADD231PS Y10, Y14, Y2
+	VFMADD231PS Y9, Y14, Y3
+	VFMADD231PS Y8, Y14, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y0
+	VFMADD231PS Y12, Y14, Y1
+	VFMADD231PS Y11, Y14, Y2
+	VFMADD231PS Y10, Y14, Y3
+	VFMADD231PS Y9, Y14, Y4
+	VFMADD231PS Y8, Y14, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y1
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y11, Y14, Y3
+	VFMADD231PS Y10, Y14, Y4
+	VFMADD231PS Y9, Y14, Y5
+	VFMADD231PS Y8, Y14, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y2
+	VFMADD231PS Y12, Y14, Y3
+	VFMADD231PS Y11, Y14, Y4
+	VFMADD231PS Y10, Y14, Y5
+	VFMADD231PS Y9, Y14, Y6
+	VFMADD231PS Y8, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y3
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y11, Y14, Y5
+	VFMADD231PS Y10, Y14, Y6
+	VFMADD231PS Y9, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y4
+	VFMADD231PS Y12, Y14, Y5
+	VFMADD231PS Y11, Y14, Y6
+	VFMADD231PS Y10, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y5
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y11, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y6
+	VFMADD231PS Y12, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+192, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row23:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	VMOVUPS     128(SI), Y12
+	VMOVUPS     160(SI), Y13
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone24
+	CMPQ        R10, $+0
+	JG          column25
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y8, Y14, Y0
+
+column25:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone24
+	CMPQ        R10, $+1
+	JG          column26
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y9, Y14, Y0
+	VFMADD231PS Y8, Y14, Y1
+
+column26:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone24
+	CMPQ        R10, $+2
+	JG          column27
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y10, Y14, Y0
+	VFMADD231PS Y9, Y14, Y1
+	VFMADD231PS Y8, Y14, Y2
+
+column27:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone24
+	CMPQ        R10, $+3
+	JG          column28
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y11, Y14, Y0
+	VFMADD231PS Y10, Y14, Y1
+	VFMADD231PS Y9, Y14, Y2
+	VFMADD231PS Y8, Y14, Y3
+
+column28:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone24
+	CMPQ        R10, $+4
+	JG          column29
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y11, Y14, Y1
+	VFMADD231PS Y10, Y14, Y2
+	VFMADD231PS Y9, Y14, Y3
+	VFMADD231PS Y8, Y14, Y4
+
+column29:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone24
+	CMPQ        R10, $+5
+	JG          column30
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y0
+	VFMADD231PS Y12, Y14, Y1
+	VFMADD231PS Y11, Y14, Y2
+	VFMADD231PS Y10, Y14, Y3
+	VFMADD231PS Y9, Y14, Y4
+	VFMADD231PS Y8, Y14, Y5
+
+column30:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone24
+	CMPQ        R10, $+6
+	JG          column31
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y1
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y11, Y14, Y3
+	VFMADD231PS Y10, Y14, Y4
+	VFMADD231PS Y9, Y14, Y5
+	VFMADD231PS Y8, Y14, Y6
+
+column31:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone24
+	CMPQ        R10, $+7
+	JG          column32
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y2
+	VFMADD231PS Y12, Y14, Y3
+	VFMADD231PS Y11, Y14, Y4
+	VFMADD231PS Y10, Y14, Y5
+	VFMADD231PS Y9, Y14, Y6
+	VFMADD231PS Y8, Y14, Y7
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone24
+	CMPQ        R10, $+8
+	JG          column33
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y3
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y11, Y14, Y5
+	VFMADD231PS Y10, Y14, Y6
+	VFMADD231PS Y9, Y14, Y7
+
+column33:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone24
+	CMPQ        R10, $+9
+	JG          column34
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y4
+	VFMADD231PS Y12, Y14, Y5
+	VFMADD231PS Y11, Y14, Y6
+	VFMADD231PS Y10, Y14, Y7
+
+column34:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone24
+	CMPQ        R10, $+10
+	JG          column35
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y5
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y11, Y14, Y7
+
+column35:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+12
+	JL          rowDone24
+	CMPQ        R10, $+11
+	JG          column36
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y6
+	VFMADD231PS Y12, Y14, Y7
+
+column36:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+13
+	JL          rowDone24
+	CMPQ        R10, $+12
+	JG          column37
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y7
+
+column37:
+	LEAQ (BX)(CX*4), BX
+
+rowDone24:
+	ADDQ $+192, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row23
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip38
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y0, Y0
+	CMPQ    R14, $+2
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked39
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+walked39:
+skip38:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip40
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip40:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Y0, (BX)
+	CMPQ    R14, $+2
+	JL      walked41
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked41
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked41
+	VMOVUPS Y3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked41
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked41
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked41
+	VMOVUPS Y6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked41
+	VMOVUPS Y7, (BX)(CX*4)
+
+walked41:
+	MOVQ  (SP), SI
+	MOVQ  88(DI), AX
+	LEAQ  (SI)(AX*4), SI
+	MOVQ  SI, (SP)
+	ADDQ  $+8, R12
+	MOVQ  128(DI), AX
+	SUBQ  R12, AX
+	CMPQ  AX, $+0
+	JG    block2
+	MOVQ  $+8, BX
+	SUBQ  BX, R10
+	SUBQ  BX, R11
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	ADDQ  $+8, R13
+	SUBQ  $+8, R14
+	JG    tile1
+	VZEROUPPER
+	RET
+
+// func window6Stride2AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·window6Stride2AVX2(SB), $104-8
+	MOVQ  args+0(FP), DI
+	MOVQ  112(DI), R10
+	MOVQ  104(DI), R11
+	ADDQ  R10, R11
+	MOVQ  (DI), R8
+	MOVQ  $+0, BX
+	SUBQ  R10, BX
+	MOVQ  80(DI), AX
+	IMULQ BX, AX
+	LEAQ  (R8)(AX*4), R8
+	MOVQ  $+0, R13
+	MOVQ  120(DI), R14
+
+tile1:
+	MOVQ 24(DI), AX
+	MOVQ AX, (SP)
+	MOVQ $+0, R12
+
+block2:
+	MOVQ 128(DI), AX
+	ADDQ $-8, AX
+	SUBQ R12, AX
+	CMPQ AX, $-1
+	JG   whole3
+	ADDQ AX, R12
+
+whole3:
+	MOVQ (SP), SI
+	MOVQ 208(DI), AX
+	CMPQ AX, $+1
+	JL   skip4
+	CALL ·prefetchAVX2(SB)
+
+skip4:
+	MOVQ    48(DI), AX
+	VMOVUPS (AX)(R12*4), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	MOVQ    96(DI), DX
+	CMPQ    DX, $+1
+	JL      skip5
+	LEAQ    (R8)(R12*4), R9
+	MOVQ    80(DI), CX
+	CMPQ    R11, $+20
+	JL      otherwise6
+	CMPQ    R10, $+0
+	JG      otherwise6
+
+row8:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	VMOVUPS     128(SI), Y12
+	VMOVUPS     160(SI), Y13
+	LEAQ        (R9), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y8, Y14, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y9, Y14, Y0
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y10, Y14, Y0
+	VFMADD231PS Y8, Y14, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y11, Y14, Y0
+	VFMADD231PS Y9, Y14, Y1
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y10, Y14, Y1
+	VFMADD231PS Y8, Y14, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y0
+	VFMADD231PS Y11, Y14, Y1
+	VFMADD231PS Y9, Y14, Y2
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y1
+	VFMADD231PS Y10, Y14, Y2
+	VFMADD231PS Y8, Y14, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y1
+	VFMADD231PS Y11, Y14, Y2
+	VFMADD231PS Y9, Y14, Y3
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y10, Y14, Y3
+	VFMADD231PS Y8, Y14, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y2
+	VFMADD231PS Y11, Y14, Y3
+	VFMADD231PS Y9, Y14, Y4
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y3
+	VFMADD231PS Y10, Y14, Y4
+	VFMADD231PS Y8, Y14, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y3
+	VFMADD231PS Y11, Y14, Y4
+	VFMADD231PS Y9, Y14, Y5
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y10, Y14, Y5
+	VFMADD231PS Y8, Y14, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y4
+	VFMADD231PS Y11, Y14, Y5
+	VFMADD231PS Y9, Y14, Y6
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y5
+	VFMADD231PS Y10, Y14, Y6
+	VFMADD231PS Y8, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y5
+	VFMADD231PS Y11, Y14, Y6
+	VFMADD231PS Y9, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y10, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y6
+	VFMADD231PS Y11, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y7
+	LEAQ        (BX)(CX*4), BX
+	ADDQ        $+192, SI
+	MOVQ        72(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row8
+	JMP         done7
+
+otherwise6:
+row30:
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	VMOVUPS     128(SI), Y12
+	VMOVUPS     160(SI), Y13
+	LEAQ        (R9), BX
+	CMPQ        R11, $+1
+	JL          rowDone31
+	CMPQ        R10, $+0
+	JG          column32
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y8, Y14, Y0
+
+column32:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+2
+	JL          rowDone31
+	CMPQ        R10, $+1
+	JG          column33
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y9, Y14, Y0
+
+column33:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+3
+	JL          rowDone31
+	CMPQ        R10, $+2
+	JG          column34
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y10, Y14, Y0
+	VFMADD231PS Y8, Y14, Y1
+
+column34:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+4
+	JL          rowDone31
+	CMPQ        R10, $+3
+	JG          column35
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y11, Y14, Y0
+	VFMADD231PS Y9, Y14, Y1
+
+column35:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+5
+	JL          rowDone31
+	CMPQ        R10, $+4
+	JG          column36
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y10, Y14, Y1
+	VFMADD231PS Y8, Y14, Y2
+
+column36:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+6
+	JL          rowDone31
+	CMPQ        R10, $+5
+	JG          column37
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y0
+	VFMADD231PS Y11, Y14, Y1
+	VFMADD231PS Y9, Y14, Y2
+
+column37:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+7
+	JL          rowDone31
+	CMPQ        R10, $+6
+	JG          column38
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y1
+	VFMADD231PS Y10, Y14, Y2
+	VFMADD231PS Y8, Y14, Y3
+
+column38:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+8
+	JL          rowDone31
+	CMPQ        R10, $+7
+	JG          column39
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y1
+	VFMADD231PS Y11, Y14, Y2
+	VFMADD231PS Y9, Y14, Y3
+
+column39:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+9
+	JL          rowDone31
+	CMPQ        R10, $+8
+	JG          column40
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y10, Y14, Y3
+	VFMADD231PS Y8, Y14, Y4
+
+column40:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+10
+	JL          rowDone31
+	CMPQ        R10, $+9
+	JG          column41
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y2
+	VFMADD231PS Y11, Y14, Y3
+	VFMADD231PS Y9, Y14, Y4
+
+column41:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+11
+	JL          rowDone31
+	CMPQ        R10, $+10
+	JG          column42
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y3
+	VFMADD231PS Y10, Y14, Y4
+	VFMADD231PS Y8, Y14, Y5
+
+column42:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+12
+	JL          rowDone31
+	CMPQ        R10, $+11
+	JG          column43
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y3
+	VFMADD231PS Y11, Y14, Y4
+	VFMADD231PS Y9, Y14, Y5
+
+column43:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+13
+	JL          rowDone31
+	CMPQ        R10, $+12
+	JG          column44
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y10, Y14, Y5
+	VFMADD231PS Y8, Y14, Y6
+
+column44:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+14
+	JL          rowDone31
+	CMPQ        R10, $+13
+	JG          column45
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y4
+	VFMADD231PS Y11, Y14, Y5
+	VFMADD231PS Y9, Y14, Y6
+
+column45:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+15
+	JL          rowDone31
+	CMPQ        R10, $+14
+	JG          column46
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y5
+	VFMADD231PS Y10, Y14, Y6
+	VFMADD231PS Y8, Y14, Y7
+
+column46:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+16
+	JL          rowDone31
+	CMPQ        R10, $+15
+	JG          column47
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y5
+	VFMADD231PS Y11, Y14, Y6
+	VFMADD231PS Y9, Y14, Y7
+
+column47:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+17
+	JL          rowDone31
+	CMPQ        R10, $+16
+	JG          column48
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y10, Y14, Y7
+
+column48:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+18
+	JL          rowDone31
+	CMPQ        R10, $+17
+	JG          column49
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y6
+	VFMADD231PS Y11, Y14, Y7
+
+column49:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+19
+	JL          rowDone31
+	CMPQ        R10, $+18
+	JG          column50
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y12, Y14, Y7
+
+column50:
+	LEAQ        (BX)(CX*4), BX
+	CMPQ        R11, $+20
+	JL          rowDone31
+	CMPQ        R10, $+19
+	JG          column51
+	VMOVUPS     (BX), Y14
+	VFMADD231PS Y13, Y14, Y7
+
+column51:
+	LEAQ (BX)(CX*4), BX
+
+rowDone31:
+	ADDQ $+192, SI
+	MOVQ 72(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row30
+
+done7:
+skip5:
+	MOVQ    168(DI), AX
+	CMPQ    AX, $+1
+	JL      skip52
+	MOVQ    168(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    192(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    192(DI), CX
+	VMOVUPS (BX), Y8
+	VADDPS  Y8, Y0, Y0
+	CMPQ    R14, $+2
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked53
+	VMOVUPS (BX)(CX*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+walked53:
+skip52:
+	MOVQ 200(DI), AX
+	CMPQ AX, $+1
+	JL   skip54
+	MOVQ $+8, BX
+	CALL ·activateAVX2(SB)
+
+skip54:
+	MOVQ    136(DI), BX
+	LEAQ    (BX)(R12*4), BX
+	MOVQ    160(DI), AX
+	IMULQ   R13, AX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    160(DI), CX
+	VMOVUPS Y0, (BX)
+	CMPQ    R14, $+2
+	JL      walked55
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+3
+	JL      walked55
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+4
+	JL      walked55
+	VMOVUPS Y3, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+5
+	JL      walked55
+	VMOVUPS Y4, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+6
+	JL      walked55
+	VMOVUPS Y5, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+7
+	JL      walked55
+	VMOVUPS Y6, (BX)(CX*4)
+	LEAQ    (BX)(CX*4), BX
+	CMPQ    R14, $+8
+	JL      walked55
+	VMOVUPS Y7, (BX)(CX*4)
+
+walked55:
 	MOVQ  (SP), SI
 	MOVQ  88(DI), AX
 	LEAQ  (SI)(AX*4), SI
@@ -19990,6 +24969,8 @@ column31:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone25
+	CMPQ        R10, $+6
+	JG          column32
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y0
 	VFMADD231PS Y13, Y15, Y1
@@ -19998,9 +24979,13 @@ column31:
 	VFMADD231PS Y10, Y15, Y4
 	VFMADD231PS Y9, Y15, Y5
 	VFMADD231PS Y8, Y15, Y6
+
+column32:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone25
+	CMPQ        R10, $+7
+	JG          column33
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y1
 	VFMADD231PS Y13, Y15, Y2
@@ -20009,9 +24994,13 @@ column31:
 	VFMADD231PS Y10, Y15, Y5
 	VFMADD231PS Y9, Y15, Y6
 	VFMADD231PS Y8, Y15, Y7
+
+column33:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone25
+	CMPQ        R10, $+8
+	JG          column34
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y2
 	VFMADD231PS Y13, Y15, Y3
@@ -20019,42 +25008,64 @@ column31:
 	VFMADD231PS Y11, Y15, Y5
 	VFMADD231PS Y10, Y15, Y6
 	VFMADD231PS Y9, Y15, Y7
+
+column34:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone25
+	CMPQ        R10, $+9
+	JG          column35
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y3
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y12, Y15, Y5
 	VFMADD231PS Y11, Y15, Y6
 	VFMADD231PS Y10, Y15, Y7
+
+column35:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone25
+	CMPQ        R10, $+10
+	JG          column36
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y4
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y12, Y15, Y6
 	VFMADD231PS Y11, Y15, Y7
+
+column36:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone25
+	CMPQ        R10, $+11
+	JG          column37
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y5
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y12, Y15, Y7
+
+column37:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+13
 	JL          rowDone25
+	CMPQ        R10, $+12
+	JG          column38
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y6
 	VFMADD231PS Y13, Y15, Y7
+
+column38:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+14
 	JL          rowDone25
+	CMPQ        R10, $+13
+	JG          column39
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y7
-	LEAQ        (BX)(CX*4), BX
+
+column39:
+	LEAQ (BX)(CX*4), BX
 
 rowDone25:
 	ADDQ $+224, SI
@@ -20419,108 +25430,168 @@ column38:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+7
 	JL          rowDone32
+	CMPQ        R10, $+6
+	JG          column39
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y0
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y10, Y15, Y2
 	VFMADD231PS Y8, Y15, Y3
+
+column39:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+8
 	JL          rowDone32
+	CMPQ        R10, $+7
+	JG          column40
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y1
 	VFMADD231PS Y11, Y15, Y2
 	VFMADD231PS Y9, Y15, Y3
+
+column40:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+9
 	JL          rowDone32
+	CMPQ        R10, $+8
+	JG          column41
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y1
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y10, Y15, Y3
 	VFMADD231PS Y8, Y15, Y4
+
+column41:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+10
 	JL          rowDone32
+	CMPQ        R10, $+9
+	JG          column42
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y2
 	VFMADD231PS Y11, Y15, Y3
 	VFMADD231PS Y9, Y15, Y4
+
+column42:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+11
 	JL          rowDone32
+	CMPQ        R10, $+10
+	JG          column43
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y2
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y10, Y15, Y4
 	VFMADD231PS Y8, Y15, Y5
+
+column43:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+12
 	JL          rowDone32
+	CMPQ        R10, $+11
+	JG          column44
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y3
 	VFMADD231PS Y11, Y15, Y4
 	VFMADD231PS Y9, Y15, Y5
+
+column44:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+13
 	JL          rowDone32
+	CMPQ        R10, $+12
+	JG          column45
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y3
 	VFMADD231PS Y12, Y15, Y4
 	VFMADD231PS Y10, Y15, Y5
 	VFMADD231PS Y8, Y15, Y6
+
+column45:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+14
 	JL          rowDone32
+	CMPQ        R10, $+13
+	JG          column46
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y11, Y15, Y5
 	VFMADD231PS Y9, Y15, Y6
+
+column46:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+15
 	JL          rowDone32
+	CMPQ        R10, $+14
+	JG          column47
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y4
 	VFMADD231PS Y12, Y15, Y5
 	VFMADD231PS Y10, Y15, Y6
 	VFMADD231PS Y8, Y15, Y7
+
+column47:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+16
 	JL          rowDone32
+	CMPQ        R10, $+15
+	JG          column48
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y11, Y15, Y6
 	VFMADD231PS Y9, Y15, Y7
+
+column48:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+17
 	JL          rowDone32
+	CMPQ        R10, $+16
+	JG          column49
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y5
 	VFMADD231PS Y12, Y15, Y6
 	VFMADD231PS Y10, Y15, Y7
+
+column49:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+18
 	JL          rowDone32
+	CMPQ        R10, $+17
+	JG          column50
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y11, Y15, Y7
+
+column50:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+19
 	JL          rowDone32
+	CMPQ        R10, $+18
+	JG          column51
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y6
 	VFMADD231PS Y12, Y15, Y7
+
+column51:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+20
 	JL          rowDone32
+	CMPQ        R10, $+19
+	JG          column52
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y13, Y15, Y7
+
+column52:
 	LEAQ        (BX)(CX*4), BX
 	CMPQ        R11, $+21
 	JL          rowDone32
+	CMPQ        R10, $+20
+	JG          column53
 	VMOVUPS     (BX), Y15
 	VFMADD231PS Y14, Y15, Y7
-	LEAQ        (BX)(CX*4), BX
+
+column53:
+	LEAQ (BX)(CX*4), BX
 
 rowDone32:
 	ADDQ $+224, SI

@@ -124,3 +124,15 @@ func activationOf(f *vector.Function) kernels.Activation {
 	}
 	return kernels.Activation{}
 }
+
+// spacePixels lays out the tensors that only a convolution reads as the backends like best.
+func spacePixels(g *dag) {
+	for _, v := range g.values {
+		if c, ok := v.op.(*convolution); ok && c.depth == nil {
+			x := v.inputs[0]
+			if before, ok := x.op.(*convolution); ok && x.uses == 1 && len(x.inputs) == 1 {
+				before.spaced = kernels.Spacing(before.shape.M) > before.shape.M && before.channels == c.channels && before.depth == nil
+			}
+		}
+	}
+}
