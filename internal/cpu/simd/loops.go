@@ -58,6 +58,8 @@ var (
 		1.1283795, 0.38220733, 0.07488243, 0.011000528, 0.0002778485, -1.5734323e-06,
 		0.67205083, 0.1904204, 0.029732822, 0.0025915366,
 	}
+	// Sine is that of an angle of at most a quarter turn.
+	Sine = Rational{Low: -math.Pi / 2, High: math.Pi / 2, P0: 1, P1: -1.0 / 6, P2: 1.0 / 120, P3: -1.0 / 5040, P4: 1.0 / 362880, P5: -2.47e-8}
 	// TanhOfCubic is tanh(√(2/π) * (x + 0.044715x³)), which makes GELU's usual approximation.
 	TanhOfCubic = Rational{
 		-4.97, 4.97,

@@ -13926,31 +13926,34 @@ term1:
 // func moveAVX2(args *byte)
 // Requires: AVX
 TEXT ·moveAVX2(SB), $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 40(DI), CX
-	MOVQ 32(DI), R10
-	MOVQ 72(DI), R11
-	MOVQ 80(DI), DX
+	MOVQ  args+0(FP), DI
+	MOVQ  (DI), BX
+	MOVQ  40(DI), CX
+	MOVQ  32(DI), R10
+	MOVQ  72(DI), R11
+	MOVQ  $+4, AX
+	IMULQ AX, R10
+	IMULQ AX, R11
+	MOVQ  80(DI), DX
 
 row1:
 	LEAQ (BX), R8
 	LEAQ (CX), R9
 	MOVQ 88(DI), SI
-	CMPQ R10, $+1
+	CMPQ R10, $+4
 	JG   otherwise2
 	CMPQ SI, $+4
 	JL   skip4
 
 group5:
 	VBROADCASTSS (R9), X0
-	LEAQ         (R9)(R11*4), R9
+	ADDQ         R11, R9
 	VBROADCASTSS (R9), X1
-	LEAQ         (R9)(R11*4), R9
+	ADDQ         R11, R9
 	VBROADCASTSS (R9), X2
-	LEAQ         (R9)(R11*4), R9
+	ADDQ         R11, R9
 	VBROADCASTSS (R9), X3
-	LEAQ         (R9)(R11*4), R9
+	ADDQ         R11, R9
 	VUNPCKLPS    X1, X0, X0
 	VUNPCKLPS    X3, X2, X2
 	VUNPCKLPD    X2, X0, X0
@@ -13969,21 +13972,21 @@ otherwise2:
 
 group7:
 	VBROADCASTSS (R9), X0
-	LEAQ         (R9)(R11*4), R9
+	ADDQ         R11, R9
 	VBROADCASTSS (R9), X1
-	LEAQ         (R9)(R11*4), R9
+	ADDQ         R11, R9
 	VBROADCASTSS (R9), X2
-	LEAQ         (R9)(R11*4), R9
+	ADDQ         R11, R9
 	VBROADCASTSS (R9), X3
-	LEAQ         (R9)(R11*4), R9
+	ADDQ         R11, R9
 	VMOVSS       X0, (R8)
-	LEAQ         (R8)(R10*4), R8
+	ADDQ         R10, R8
 	VMOVSS       X1, (R8)
-	LEAQ         (R8)(R10*4), R8
+	ADDQ         R10, R8
 	VMOVSS       X2, (R8)
-	LEAQ         (R8)(R10*4), R8
+	ADDQ         R10, R8
 	VMOVSS       X3, (R8)
-	LEAQ         (R8)(R10*4), R8
+	ADDQ         R10, R8
 	ADDQ         $-4, SI
 	CMPQ         SI, $+3
 	JG           group7
@@ -13995,9 +13998,9 @@ done3:
 
 group9:
 	VBROADCASTSS (R9), X0
-	LEAQ         (R9)(R11*4), R9
+	ADDQ         R11, R9
 	VMOVSS       X0, (R8)
-	LEAQ         (R8)(R10*4), R8
+	ADDQ         R10, R8
 	ADDQ         $-1, SI
 	CMPQ         SI, $+0
 	JG           group9

@@ -52,7 +52,7 @@ func (k *Activation) evaluate(function int, a, b, c float32) float32 {
 	case PReLU:
 		return max(a, 0) + b*min(a, 0)
 	case MulAdd:
-		return a*b + c
+		return float32(float64(a)*float64(b) + float64(c)) // the product is exact
 	case RectifiedMulAdd:
 		return max(a*b+c, 0)
 	case Round:

@@ -57,6 +57,9 @@ func (l *copyLoop) move(t *Thread, b block) {
 	if cols.size < min(planes.size, long) {
 		planes, cols = cols, planes
 	}
+	if rows.size < min(planes.size, 4) {
+		planes, rows = rows, planes
+	}
 	operand := func(i int) simd.Operand {
 		return simd.Operand{Data: l.data(t, i, &b.at), Stride: rows.steps[i], Step: cols.steps[i]}
 	}

@@ -129,16 +129,27 @@ func Each[A, R Element](dst, x, y View, f func(a, b A) R) Loop {
 }
 
 func (l *eachLoop[A, R]) Run(t *Thread, task int) {
-	b, step := l.block(task), l.col.steps
+	b := l.block(task)
 	dst, x, y := As[R](t.Buffers[l.buffers[0]]), As[A](t.Buffers[l.buffers[1]]), As[A](t.Buffers[l.buffers[2]])
 	for range b.planes {
 		at := b.at
 		for range b.rows {
-			for i := range b.cols {
-				dst[at[0]+i*step[0]] = l.f(x[at[1]+i*step[1]], y[at[2]+i*step[2]])
-			}
+			l.eachInRow(dst[at[0]:], x[at[1]:], y[at[2]:], b.cols)
 			at.add(&l.row.steps, 1)
 		}
 		b.at.add(&l.plane.steps, 1)
+	}
+}
+
+// eachInRow has a loop with few variables for the usual steps, since each must be saved for the call.
+func (l *eachLoop[A, R]) eachInRow(dst []R, x, y []A, n int) {
+	if f, step := l.f, &l.col.steps; step[0] == 1 && step[1] == 1 && step[2] <= 1 {
+		for i, a := range x[:n] {
+			dst[i] = f(a, y[i*step[2]])
+		}
+		return
+	}
+	for i := range n {
+		dst[i*l.col.steps[0]] = l.f(x[i*l.col.steps[1]], y[i*l.col.steps[2]])
 	}
 }

@@ -26,7 +26,7 @@ var arithmetic = map[string]*operator{
 	"Sqrt":       rounding(vector.Sqrt, math.Sqrt), "Round": rounding(vector.Round, math.RoundToEven),
 	"Floor": rounding(vector.Floor, math.Floor), "Ceil": rounding(vector.Ceil, math.Ceil),
 	"Exp": elementwise(vector.Exp), "Erf": elementwise(vector.Erf), "Log": elementwise(vector.Log),
-	"Sin": elementwise(unary(math.Sin)), "Cos": elementwise(unary(math.Cos)), "Tan": elementwise(unary(math.Tan)),
+	"Sin": {build: sine}, "Cos": {build: cosine}, "Tan": elementwise(unary(math.Tan)),
 	"Asin": elementwise(unary(math.Asin)), "Acos": elementwise(unary(math.Acos)), "Atan": elementwise(unary(math.Atan)),
 	"Sinh": elementwise(unary(math.Sinh)), "Cosh": elementwise(unary(math.Cosh)),
 	"Asinh": elementwise(unary(math.Asinh)), "Acosh": elementwise(unary(math.Acosh)), "Atanh": elementwise(unary(math.Atanh)),
@@ -161,6 +161,26 @@ func rounding(floats *vector.Function, doubles func(float64) float64) *operator 
 	}}
 }
 
+// angle returns the input less whole turns. A turn takes two floats, and a second round mends the rounding of a large count.
+func (n node) angle() value {
+	const turn = float32(2 * math.Pi)
+	x, inverse, parts := n.real(0), scalar(1/turn), []value{scalar(-turn), scalar(float32(float64(turn) - 2*math.Pi))}
+	for range 2 {
+		turns := n.apply(vector.Round, n.mul(x, inverse))
+		x = n.apply(vector.MulAdd, turns, parts[1], n.apply(vector.MulAdd, turns, parts[0], x))
+	}
+	return x
+}
+
+func sine(n node) value {
+	x := n.angle()
+	return n.apply(vector.QuarterSine, n.apply(vector.Max, n.apply(vector.Min, x, n.sub(scalar(math.Pi), x)), n.sub(scalar(-math.Pi), x)))
+}
+
+func cosine(n node) value {
+	return n.apply(vector.QuarterSine, n.sub(scalar(math.Pi/2), n.abs(n.angle())))
+}
+
 func modulo(n node) value {
 	if n.flag("fmod") {
 		return (&binary{vector.Scalar(func(a, b, _ float32) float32 { return float32(math.Mod(float64(a), float64(b))) }), math.Mod, remainder[int64], remainder[uint64]}).chain(n)
@@ -264,7 +284,7 @@ func (n node) cast(t tensor, to graph.DType) value {
 	case to == graph.Uint64 && x.Type != vector.Int64 && !t.dtype.IsInteger():
 		x = each(n, x, func(a float64) int64 { return int64(uint64(a)) })
 	case to.IsInteger() && x.Type == vector.Float32 && to.Type() == vector.Float32:
-		x = each(n, x, func(a float32) float32 { return float32(to.Wrap(int64(a))) })
+		x = n.truncate(x, to)
 	case to.IsInteger():
 		x = n.wrap(n.b.Convert(x, vector.Int64), to)
 	case to == graph.Float64 && x.IsConstant() && x.Size() <= graph.MaxValues && t.dtype != graph.Uint64:
@@ -277,6 +297,15 @@ func (n node) cast(t tensor, to graph.DType) value {
 		x = n.toFloats(t)
 	}
 	return n.give(0, to, x)
+}
+
+// truncate makes floats into the integers of a dtype that they hold exactly. A NaN becomes 0.
+func (n node) truncate(x value, to graph.DType) value {
+	low, high := to.Range()
+	span, zero := float32(high-low+1), scalar(0)
+	x = n.where(n.apply(vector.Less, x, zero), n.apply(vector.Ceil, x), n.apply(vector.Floor, x))
+	x = n.add(x, n.times(n.apply(vector.Floor, n.times(n.plus(x, float32(-low)), 1/span)), -span))
+	return n.where(n.apply(vector.Equal, x, x), n.apply(vector.Clamp(float32(low), float32(high)), n.add(x, zero)), zero)
 }
 
 // Only a cast rounds to 16 bits. All else is computed in float32.

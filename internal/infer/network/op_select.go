@@ -38,26 +38,31 @@ func keyOf[T vector.Element](x T) int64 {
 	return bits ^ bits>>63&math.MaxInt64
 }
 
-// bestFirst yields the candidates' indices. It makes a heap of them, so taking a few is quick.
-func bestFirst(heap []candidate) iter.Seq[int] {
-	sink := func(i int) {
-		for child := 2*i + 1; child < len(heap); i, child = child, 2*child+1 {
-			if child+1 < len(heap) && heap[child+1].precedes(heap[child]) {
-				child++
-			}
-			if !heap[child].precedes(heap[i]) {
-				return
-			}
-			heap[i], heap[child] = heap[child], heap[i]
+// sink mends a heap whose element i may be too high.
+func sink(heap []candidate, i int) {
+	for child := 2*i + 1; child < len(heap); i, child = child, 2*child+1 {
+		if child+1 < len(heap) && heap[child+1].precedes(heap[child]) {
+			child++
 		}
+		if !heap[child].precedes(heap[i]) {
+			return
+		}
+		heap[i], heap[child] = heap[child], heap[i]
 	}
+}
+
+func heapify(heap []candidate) {
+	for i := len(heap)/2 - 1; i >= 0; i-- {
+		sink(heap, i)
+	}
+}
+
+// bestFirst yields the indices of a heap, and uses it up.
+func bestFirst(heap []candidate) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for i := len(heap)/2 - 1; i >= 0; i-- {
-			sink(i)
-		}
 		for len(heap) > 0 && yield(int(heap[0].index)) {
 			heap[0], heap = heap[len(heap)-1], heap[:len(heap)-1]
-			sink(0)
+			sink(heap, 0)
 		}
 	}
 }
@@ -68,7 +73,7 @@ func topK(n node) value {
 	if k < 0 || k > x.Dims[axis] {
 		n.fail("wants %d of %d elements", k, x.Dims[axis])
 	}
-	n.b.Reserve(n.b.Threads, x.Dims[axis], 2*16)
+	n.b.Reserve(n.b.Threads, k, 2*16)
 	var indices value
 	if x.Type == vector.Int64 {
 		indices = alongLines(n, x, []int{axis}, k, rank[int64](flip))
@@ -79,17 +84,26 @@ func topK(n node) value {
 	return n.gatherElements(n.in(0), indices, axis)
 }
 
-// rank flips the bits of the keys with a mask.
+// rank flips the bits of the keys with a mask. Its heap has the best so far, negated so that the worst is on top.
 func rank[T vector.Element](flip int64) func(vector.Task, []int64, []T) {
 	return func(t vector.Task, dst []int64, line []T) {
-		candidates := vector.Scratch[candidate](t.Thread, len(line))
-		for i, x := range line {
-			candidates[i] = candidate{keyOf(x) ^ flip, int64(i)}
+		heap := vector.Scratch[candidate](t.Thread, len(dst))
+		for i := range heap {
+			heap[i] = candidate{^keyOf(line[i]) ^ flip, int64(-i)}
 		}
-		for index := range bestFirst(candidates) {
-			if dst[0], dst = int64(index), dst[1:]; len(dst) == 0 {
-				break
+		heapify(heap)
+		for i, worst := len(heap), line[-heap[0].index]; i < len(line); i++ {
+			if x := line[i]; flip == 0 && x <= worst || flip != 0 && x >= worst {
+				continue
 			}
+			if c := (candidate{^keyOf(line[i]) ^ flip, int64(-i)}); heap[0].precedes(c) {
+				heap[0] = c
+				sink(heap, 0)
+				worst = line[-heap[0].index]
+			}
+		}
+		for index := range bestFirst(heap) {
+			dst[len(dst)-1], dst = int64(-index), dst[:len(dst)-1]
 		}
 	}
 }
@@ -136,6 +150,7 @@ func nonMaxSuppression(n node) value {
 				}
 			}
 			kept = kept[:0]
+			heapify(candidates)
 			for i := range bestFirst(candidates) {
 				if b := newBox(boxes[(list/classes*count+i)*4:], centred); !slices.ContainsFunc(kept, func(other box) bool { return b.overlaps(&other, share) }) {
 					kept, selected[list] = append(kept, b), append(selected[list], int64(list/classes), int64(list%classes), int64(i))

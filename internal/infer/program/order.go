@@ -84,3 +84,18 @@ func (p *planner) conform(dims, order []int, in []vector.View) {
 		}
 	}
 }
+
+// markReaders tells each value of a convolution that reads it.
+func markReaders(g *dag) {
+	for _, v := range slices.Backward(g.values) {
+		c, _ := v.op.(*convolution)
+		if _, maps := v.op.(*expression); maps {
+			c = v.plan.readBy
+		}
+		for i, in := range v.inputs {
+			if c != nil && in.op != nil && (i == 0 && c == v.op || slices.Equal(in.Dims, v.Dims)) {
+				in.plan.readBy = c
+			}
+		}
+	}
+}

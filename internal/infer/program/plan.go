@@ -21,6 +21,7 @@ type planner struct {
 type placement struct {
 	view, place vector.View
 	hasPlace    bool
+	readBy      *convolution // directly or through mappings, so that a copy should be channels-last
 
 	// The whole holds the value's elements; see [container]. A part of a concatenation starts at first along its axis.
 	whole *Value
@@ -43,6 +44,7 @@ func (b *Builder) plan(inputs []*Value, g *dag) *Program {
 		v.plan.view = p.external(v)
 	}
 	markParts(g)
+	markReaders(g)
 	outputs := make([]vector.View, len(g.outputs))
 	for i, v := range g.outputs {
 		p.blame(v)
@@ -114,6 +116,9 @@ func (p *planner) place(v *Value, order []int) vector.View {
 		at.place, at.hasPlace = at.whole.op.(container).placeOf(p, v, order)
 	}
 	if !at.hasPlace {
+		if _, copies := v.op.(container); copies && at.readBy != nil {
+			order = withInnermost(rowMajor(v.Rank()), at.readBy.channels)
+		}
 		at.place, at.hasPlace = p.temporary(v.Type, v.Dims, order), true
 	}
 	return at.place

@@ -67,7 +67,7 @@ func (k *kernel) move() {
 	read := func(n vec) {
 		for v := range n {
 			k.loadScalar(v, from.at(0))
-			k.point(from, addr{base: from, index: fromStep})
+			k.add(from, fromStep)
 		}
 	}
 	scatter := func(n vec) {
@@ -75,7 +75,7 @@ func (k *kernel) move() {
 			read(n)
 			for v := range n {
 				k.storeScalar(to.at(0), v)
-				k.point(to, addr{base: to, index: toStep})
+				k.add(to, toStep)
 			}
 		})
 	}
@@ -93,12 +93,15 @@ func (k *kernel) move() {
 	k.get(src, k.field("Src.Data"))
 	k.get(toStep, k.field("Dst.Step"))
 	k.get(fromStep, k.field("Src.Step"))
+	k.set(tmp, floatSize) // adding bytes takes half as long as scaling an index
+	k.mul(toStep, tmp)
+	k.mul(fromStep, tmp)
 	k.get(rows, k.field("Rows"))
 	k.loop("row", rows, func() {
 		k.point(to, dst.at(0))
 		k.point(from, src.at(0))
 		k.get(left, k.field("Length"))
-		k.either(func(label string) { k.jumpIfMore(toStep, 1, label) }, gather, func() { scatter(4) })
+		k.either(func(label string) { k.jumpIfMore(toStep, floatSize, label) }, gather, func() { scatter(4) })
 		scatter(1)
 		k.advance(dst, k.field("Dst.Stride"))
 		k.advance(src, k.field("Src.Stride"))
