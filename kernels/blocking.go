@@ -7,6 +7,7 @@ import (
 	"github.com/klauspost/cpuid/v2"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/cpu/simd"
 )
 
 // This file holds every block size, each with what it keeps in which cache. Sizes
@@ -20,6 +21,8 @@ const (
 	maxPixels = 8192
 	// usualPixels is a window that is large enough to repay a task's set-up.
 	usualPixels = 1024
+	// maxChain bounds the layers that run depth first together.
+	maxChain = 8
 	// prefetchLead is how far ahead tensors are fetched, in bytes: enough to wait for main memory.
 	prefetchLead = 8192
 )
@@ -89,6 +92,25 @@ func repaysPasses(regions, pixels, cin, cout int) bool {
 	return 3*regions > pixels && cin >= 32 && cin*cout*min(3*regions/pixels, 3) >= 4096
 }
 
+// A panel of a sparse layer needs so many vectors to hide a multiply-add's latency. A pixel
+// prefetches at most so many lines of weights, or a lone one would fetch those that it skips.
+const minSparseVectors, maxLinesAhead = 5, 16
+
+// sparseWidth is the output channels whose weights for a chunk stay in L1.
+func (c caches) sparseWidth() int { return max(c.l1*3/4/simd.SparseDepth/lineFloats, 1) * lineFloats }
+
+// sparsePixels is the window, whose inputs and partial sums stay in L2.
+func (c caches) sparsePixels(floatsPerPixel int) int {
+	return clamp(c.l2/2/floatsPerPixel, 128, usualPixels)
+}
+
+// planarWindow returns a window whose planes stay in L2, and its rows. It spans the
+// kernel several times, or it would stage mostly what its neighbours do.
+func (c caches) planarWindow(p *problem, planes int) (pixels, rows int) {
+	rows = 4 * p.y.receptiveField(span{0, 1}).len()
+	return clamp(c.l2/4/planes, min(16*p.kernelPixels(), maxPixels), maxPixels), rows
+}
+
 // Depthwise convolution.
 
 // stagedDepthwise returns the window and the channels of a staged layer. Its input
@@ -155,11 +177,11 @@ func repaysPlanarProduct(terms, cin int) bool { return terms <= maxPlanarTerms &
 // weights. Weights that outgrow L2 are read again for each window, which then
 // has to be large.
 func (c caches) winogradTiles(floatsPerTile, weights int) int {
-	const minTiles, maxTiles = 16, 64
+	const minTiles, maxTiles = 24, 64
 	if weights > c.l2/2 {
 		return maxTiles
 	}
-	return clamp(c.l2/3/floatsPerTile, minTiles, maxTiles)
+	return clamp(c.l2/2/floatsPerTile, minTiles, maxTiles)
 }
 
 // halfTransformed is the room between the two passes of a transform, which stays in L1.

@@ -1,6 +1,8 @@
 package kernels
 
 import (
+	"cmp"
+
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/cpu/simd"
 )
@@ -10,11 +12,14 @@ type problem struct {
 	target
 	images, groups int
 	cin, cout      int // channels in one group
+	inPixel        int // from one pixel of a channels-last input to the next
 	y, x           axis
 	// A tensor is planar if it is NCHW, unless that is the same as NHWC.
 	planarIn, planarOut bool
 	streamed            bool // the tensors are channels-last, and outgrow the cache
+	sparse              bool
 	threads             int
+	strip               strip
 
 	weights    weightIndex
 	shared     *Packed
@@ -22,11 +27,24 @@ type problem struct {
 	activation *simd.Activation
 }
 
+// strip is the part of a layer that a chain computes at a time. The zero value is a layer on its own.
+type strip struct {
+	cols                      int
+	cachedInput, cachedOutput bool
+}
+
 // target is the processor that a plan is made for.
 type target struct {
 	set *simd.Set
 	caches
+	sizes sizes
 }
+
+// vectors returns the width of the tiles whose vectors run along output channels.
+func (t target) vectors() int { return cmp.Or(t.sizes.vectors, t.set.Vectors) }
+
+// banded scales a window's size.
+func (t target) banded(n int) int { return max(n*cmp.Or(t.sizes.band, 100)/100, 1) }
 
 // weightIndex finds the caller's weight for a group, an output and an input channel
 // within it, and a tap. Taps of a transposed layer run backwards, which makes it
@@ -35,11 +53,10 @@ type weightIndex struct{ origin, group, out, in, y, x int }
 
 func newProblem(t target, s conv.Shape, bias []float32, o Options) problem {
 	p := problem{
-		target: t, images: s.N, groups: s.Groups, cin: s.C / s.Groups, cout: s.M / s.Groups,
-		y:       newAxis(s.H, s.OutH(), s.KH, s.SH, s.DH, s.PH, s.Transposed),
-		x:       newAxis(s.W, s.OutW(), s.KW, s.SW, s.DW, s.PW, s.Transposed),
-		threads: usefulThreads(s, o.Threads), shared: o.Packed, bias: make([]float32, s.M), activation: o.Activation.kernel(),
+		target: t, images: s.N, groups: s.Groups, cin: s.C / s.Groups, cout: s.M / s.Groups, inPixel: max(o.Input.Total, s.C),
+		threads: usefulThreads(s, o.Threads), shared: o.Packed, bias: make([]float32, s.M), activation: o.Activation.kernel(), strip: o.strip, sparse: o.Sparse,
 	}
+	p.y, p.x = axesOf(&s)
 	copy(p.bias, bias)
 	if o.Layout == conv.NCHW {
 		p.planarIn, p.planarOut = s.C > 1 && s.H*s.W > 1, s.M > 1 && p.y.out*p.x.out > 1
@@ -53,10 +70,14 @@ func newProblem(t target, s conv.Shape, bias []float32, o Options) problem {
 	return p
 }
 
+func axesOf(s *conv.Shape) (y, x axis) {
+	return newAxis(s.H, s.OutH(), s.KH, s.SH, s.DH, s.PH, s.Transposed), newAxis(s.W, s.OutW(), s.KW, s.SW, s.DW, s.PW, s.Transposed)
+}
+
 // simplified drops the taps that only meet padding. A layer that is then
 // pointwise becomes one long row, which is easier to divide.
 func (p problem) simplified() problem {
-	if p = p.only(p.y.usedTaps(), p.x.usedTaps()); p.y.isIdentity() && p.x.isIdentity() {
+	if p = p.only(p.y.usedTaps(), p.x.usedTaps()); p.y.isIdentity() && p.x.isIdentity() && p.strip.cols == 0 {
 		pixels := p.y.in * p.x.in
 		p.y.in, p.y.out, p.x.in, p.x.out = 1, 1, pixels, pixels
 	}

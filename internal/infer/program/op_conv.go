@@ -24,6 +24,8 @@ type convolution struct {
 	weights  *Value
 	byInput  bool // the weights are a matrix with a row for each input channel
 	exact    bool // the sums are of whole numbers, and nothing may round them
+	sparse   bool // much of the input is zeros
+	spaced   bool // the output has the backends' spacing between its pixels
 	// The sums of each output channel are scaled, and then the bias is added. Either may be nil.
 	scale, bias []float32
 	activation  kernels.Activation
@@ -119,6 +121,10 @@ func (c *convolution) layOut(p *planner, v *Value, in []vector.View) (dst vector
 			from[i], _ = c.pixelsOf(p, in[i])
 		}
 	}
+	if c.spaced && v.plan.whole == nil && !v.plan.hasPlace {
+		wider := p.temporary(v.Type, vector.With(v.Dims, c.channels, kernels.Spacing(c.shape.M)), order)
+		v.plan.place, v.plan.hasPlace = wider.Slice(c.channels, 0, c.shape.M, 1), true
+	}
 	dst = p.destination(v, order, func(place vector.View) bool {
 		// In one buffer, a backend can tell only the channels of the same pixels apart.
 		t, ok := c.pixelsOf(p, place)
@@ -131,6 +137,9 @@ func (c *convolution) layOut(p *planner, v *Value, in []vector.View) (dst vector
 }
 
 var nhwc = conv.NHWC
+
+// longTask is a third of a second on one core, in multiply-adds.
+const longTask = 1 << 34
 
 // task is a convolution with its operands.
 type task struct {
@@ -154,8 +163,7 @@ func (c *convolution) newTask(p *planner, v *Value, in []vector.View) (t *task, 
 		t.slices = c.newSlicing(p, t.from[0].Channels)
 		s, o.Fused.Input = t.slices.shape, kernels.Channels{}
 	}
-	const long = 1 << 34 // multiply-adds: a third of a second on one core
-	if t.inParts = s.MACs() > long; t.inParts {
+	if t.inParts = s.MACs() > longTask; t.inParts {
 		o.Threads = max(o.Threads, 2) // a plan for one has no parts
 	}
 	return t, dst, s, o
@@ -170,15 +178,20 @@ func (t *task) prepare(s conv.Shape, prepare func(conv.Shape) (string, *kernels.
 	return backend, err
 }
 
+func (t *task) adds() bool { return t.from[1].length > 0 }
+
+func (t *task) residual(w *Workspace) []float32 {
+	if !t.adds() {
+		return nil
+	}
+	return t.from[1].in(w)
+}
+
 func (t *task) run(w *Workspace) error {
-	var residual []float32
-	if t.from[1].length > 0 {
-		residual = t.from[1].in(w)
-	}
 	if t.slices != nil {
-		return t.runSlices(w, t.to.in(w), t.from[0].in(w), residual)
+		return t.runSlices(w, t.to.in(w), t.from[0].in(w), t.residual(w))
 	}
-	return t.runPlan(w, t.plan, t.to.in(w), t.from[0].in(w), residual)
+	return t.runPlan(w, t.plan, t.to.in(w), t.from[0].in(w), t.residual(w))
 }
 
 func (t *task) runPlan(w *Workspace, plan *kernels.Plan, dst, src, residual []float32) error {
@@ -210,13 +223,14 @@ func (l *parts) Run(_ *vector.Thread, part int) {
 func (c *convolution) lower(p *planner, v *Value, in []vector.View) vector.View {
 	t, dst, shape, o := c.newTask(p, v, in)
 	l := c.layer(p)
-	o.Fused.Packed = l.packed
+	o.Fused.Packed, o.Fused.Sparse = l.packed, c.sparse && l.isFinite()
 	backend, err := t.prepare(shape, func(s conv.Shape) (string, *kernels.Plan, error) { return l.prepare(o, s, c.bias) })
 	p.check(err)
 	p.countPacked(l)
 	if len(in) == 2 {
 		p.allowInPlace(dst, []vector.View{in[1], in[0]}, 1)
 	}
+	p.offerToChain(t, backend, kernels.Layer{Shape: shape, Weights: l.weights, Bias: c.bias, Options: o.Fused})
 	step := p.step(t.run, dst, in...)
 	step.Shape, step.Backend, step.MACs = shape, backend, c.work(v)
 	return dst

@@ -14,6 +14,8 @@ type planner struct {
 	copies  map[int][]reordered // by the buffer that they are of
 	layers  []*layer            // that have been counted
 
+	chainable []chainable
+
 	spareSteps slab[Step]
 }
 
@@ -65,6 +67,9 @@ func (b *Builder) plan(inputs []*Value, g *dag) *Program {
 	for i, v := range g.outputs {
 		p.blame(v)
 		p.copyAs(reorder, outputs[i], p.view(v))
+	}
+	if !b.NoRewrites {
+		p.chainConvolutions()
 	}
 	p.program.arena = packArena(p.program.buffers)
 	b.count(4, p.program.arena)
