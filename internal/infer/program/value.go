@@ -5,8 +5,8 @@
 // buffers, and given one arena. There are few operations, and a caller composes its own from them.
 //
 // Reshaping, transposing and slicing only change a view. Convolutions write
-// channels-last, and all else keeps the order of its input, so data is reordered
-// only where a graph begins and ends.
+// channels-last, and all else keeps the order of its input, so data is seldom
+// reordered but where a graph begins and ends.
 package program
 
 import (
