@@ -15,44 +15,32 @@ FORKED = "the process was forked after convtune was loaded; start children with 
 class Error(RuntimeError):
     """A failure in convtune: a bad file, shape or input, or a server that is down."""
 
-    __module__ = "convtune"
-
 
 class InputError(Error, ValueError, TypeError):
     """The model cannot take these inputs. It may take others."""
-
-    __module__ = "convtune"
 
 
 class UnsupportedError(Error):
     """The model uses what convtune lacks."""
 
-    __module__ = "convtune"
-
 
 class MemoryLimitError(Error, MemoryError):
     """The model or a run would pass max_memory, or need more than the process can get."""
-
-    __module__ = "convtune"
 
 
 class CancelledError(Error):
     """A run was cancelled, or passed its timeout."""
 
-    __module__ = "convtune"
-
 
 CANCELLED = 4  # a status
 BY_CAUSE = (Error, InputError, UnsupportedError, MemoryLimitError)
-
-
-class Id(Structure):
-    _fields_ = [("id", c_size_t)]
+for _kind in (*BY_CAUSE, CancelledError):
+    _kind.__module__ = "convtune"  # as tracebacks and pickles name them
 
 
 class Options(Structure):
     _fields_ = [
-        ("dispatcher", Id),
+        ("dispatcher", c_size_t),
         ("backend", c_char_p),
         ("threads", c_int32),
         ("without_winograd", c_int32),
@@ -123,7 +111,7 @@ class Handle:
     """Something that the library has made. It is freed with this object."""
 
     def __init__(self, kind: str, verb: str, *arguments: object) -> None:
-        self.id = Id()
+        self.id = c_size_t()
         check(getattr(library(), f"convtune_{kind}_{verb}")(*arguments, byref(self.id)))
         finalizer: Any = weakref.finalize(self, getattr(library(), f"convtune_{kind}_free"), self.id)
         finalizer.atexit = False  # other threads and exit handlers may still use it then

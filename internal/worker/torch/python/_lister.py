@@ -16,10 +16,18 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-if "_BUNDLED" not in globals():
-    from ._arguments import PARAMETERS, TRANSPOSED, columns, patchable, shape_of
-    from ._start import reply
+from convtune._arguments import columns, patchable, shape_of
 
+from _start import reply
+
+FORWARD = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
+TRANSPOSED = ("input", "weight", "bias", "stride", "padding", "output_padding", "groups", "dilation")
+PARAMETERS: dict[object, tuple[str, ...]] = {
+    torch.conv1d: FORWARD,
+    torch.conv2d: FORWARD,
+    torch.conv_transpose1d: TRANSPOSED,
+    torch.conv_transpose2d: TRANSPOSED,
+}
 # Operators with "conv" in their names convolve, unless they only prepare or return weights.
 CONVOLVES = re.compile(r"(?!.*(_prepack|_unpack|reorder))(?=.*conv(?!ert))", re.IGNORECASE)
 # In these libraries, no other operator does.
@@ -75,7 +83,7 @@ class Recorder:
             return
         quantized = weight.is_quantized or (x in self.dequantized and weight in self.dequantized)
         dtype = "int8" if quantized else str(result.dtype).removeprefix("torch.")  # the result's follows autocast
-        shape = columns(shape_of(call, call["transposed"]))
+        shape = columns(shape_of(x.shape, weight.shape, call))
         self.layers.append({"name": name, "shape": shape, "patchable": exported, "dtype": dtype})
 
 
@@ -124,7 +132,7 @@ def arguments(func: Any, args: Any, kwargs: dict[str, Any], result: object) -> d
         return None
     if result.dim() == 5:
         return call
-    s = shape_of(call, call["transposed"])
+    s = shape_of(call["input"].shape, call["weight"].shape, call)
     return call if (s.n, s.m, s.out_h(), s.out_w()) == (*result.shape[:2], *(1, *result.shape[2:])[-2:]) else None
 
 
