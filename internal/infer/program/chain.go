@@ -43,6 +43,9 @@ func (p *planner) chainConvolutions() {
 // feedsOnly reports whether a's output is nothing but b's input, in a series that begins with first.
 func (p *planner) feedsOnly(first, a, b chainable) bool {
 	between, source := &p.program.buffers[a.task.to.buffer], first.task.from[0].buffer
+	if out, in := a.layer.Shape, b.layer.Shape; out.N != in.N || out.OutH() != in.H || out.M != in.C { // the pixels were reshaped, as tokens are
+		return false
+	}
 	return b.step == a.step+1 && between.inArena() && between.first == a.step && between.last == b.step &&
 		a.task.to == b.task.from[0] && !a.task.adds() && !(b.task.adds() && b.task.from[1].buffer == a.task.to.buffer) &&
 		b.task.to.buffer != source

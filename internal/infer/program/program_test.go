@@ -276,3 +276,16 @@ func TestLongSumsAreSharedAndDoNotDrift(t *testing.T) {
 		}
 	}
 }
+
+func TestALinearLayerMayFeedAConvolution(t *testing.T) {
+	_, err := build(Options{MaxBytes: 1 << 30}, func(b *Builder) []*Value {
+		m := newMaker(b, 1)
+		tokens := m.MatMul(b.Input(vector.Float32, []int{1, 56 * 56, 32}), m.random(1, 32, 256), false)
+		s := testutil.Must(conv.Shape{C: 256, H: 56, W: 56, M: 256, KH: 3, KW: 3, PH: 1, PW: 1, Groups: 256}.Normalize())
+		image := m.Reshape(m.Transpose(tokens, 0, 2, 1), 1, 256, 56, 56)
+		return []*Value{m.Conv(Geometry{Shape: s}, image.Dims, image, m.random(1, s.WeightLen()), nil)}
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}
