@@ -1,8 +1,9 @@
-// Package kernels holds convtune's built-in float32 convolution backends. Most
-// programs want convtune.NewConv instead, which chooses among them.
+// Package kernels holds convtune's built-in convolution backends, for float32 and for 8-bit
+// integers. Most programs want convtune.NewConv instead, which chooses among those for float32.
 //
 // They use the fastest instruction set that the processor has, unless the
-// environment variable CONVTUNE_ISA names another: avx512, avx2, neon or portable.
+// environment variable CONVTUNE_ISA names another: avx512vnni, avx512, avxvnni, avx2,
+// neondot, neon or portable.
 package kernels
 
 import (

@@ -30,6 +30,16 @@ func (b Backend) Version() string {
 	return b.version(isa, sources, simd.Sources)
 }
 
+// Version is as [Backend.Version]. It tells apart the instruction sets that have a dot product.
+func (b Int8Backend) Version() string {
+	isa := simd.ActiveInt8()
+	hash, _, _ := strings.Cut(int8Files.version(isa.Base, sources, simd.Sources), "-")
+	return hash + "-" + isa.Name
+}
+
+// int8Files stands for the backends that use the files named int8.
+var int8Files = Backend{sources: []string{"int8"}}
+
 func (b Backend) version(isa string, folders ...fs.FS) string {
 	code := canonicalCode{names: map[string]int{}}
 	for _, folder := range folders {
@@ -48,6 +58,11 @@ func (b Backend) version(isa string, folders ...fs.FS) string {
 // instruction set it belongs to. The other files belong to all.
 func (b Backend) uses(file, isa string) bool {
 	others := []string{"avx512", "avx2", "neon", "portable", "detect", "loops", "version"}
+	if rest, ok := strings.CutPrefix(file, "int8"); ok != slices.Contains(b.sources, "int8") && (ok || strings.HasPrefix(file, isa)) {
+		return false
+	} else if ok {
+		file = strings.Replace(strings.TrimPrefix(rest, "_"), "winograd", "", 1)
+	}
 	for _, other := range backends {
 		others = append(others, other.sources...)
 	}

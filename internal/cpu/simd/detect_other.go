@@ -3,3 +3,5 @@
 package simd
 
 func accelerated() []*Set { return nil }
+
+func acceleratedInt8() []*Int8Set { return nil }

@@ -1,6 +1,6 @@
 // Package simd holds the inner loops of the built-in backends, once for each
 // instruction set and once in portable Go. The files named loops hold those of a
-// network's other operators.
+// network's other operators, and those named int8 the ones for bytes.
 //
 // Assembly checks no bounds. The portable twins do, and take the same arguments.
 package simd
@@ -10,6 +10,7 @@ package simd
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -67,9 +68,9 @@ var Active = sync.OnceValues(func() (*Set, error) { return choose(os.Getenv("CON
 
 func choose(name string) (*Set, error) {
 	var names []string
-	for _, set := range Available() {
+	for _, set := range AvailableInt8() { // these tell more instruction sets apart
 		if name == "" || strings.EqualFold(name, set.Name) {
-			return set, nil
+			return Available()[slices.IndexFunc(Available(), func(s *Set) bool { return s.Name == set.Base })], nil
 		}
 		names = append(names, set.Name)
 	}

@@ -145,7 +145,7 @@ func (k *kernel) advance(r gpr, step addr) {
 func readTypes(dir string) (*types.Scope, error) {
 	positions := token.NewFileSet()
 	var files []*ast.File
-	for _, name := range []string{"args.go", "loops_args.go"} {
+	for _, name := range []string{"args.go", "loops_args.go", "int8_args.go"} {
 		file, err := parser.ParseFile(positions, filepath.Join(dir, name), nil, 0)
 		if err != nil {
 			return nil, err

@@ -44,6 +44,8 @@ const (
 // machine is the small vector computer that every kernel is written for, once.
 // Destinations come first.
 type machine interface {
+	integerMachine
+
 	begin(name string, lanes, frameSize int)
 	end()
 	// A subroutine has no frame, and shares all registers with its caller.

@@ -58,6 +58,7 @@ func generate(dir string) error {
 		if err := cmp.Or(
 			t.write(filepath.Join(dir, base), scope, (*writer).set),
 			t.write(filepath.Join(dir, "loops_"+base), scope, (*writer).loops),
+			t.write(filepath.Join(dir, "int8_"+base), scope, (*writer).int8Set),
 		); err != nil {
 			return fmt.Errorf("%s: %w", t.name, err)
 		}
