@@ -75,10 +75,16 @@ RARE_SHAPES  ?= -shapes 250 -min-macs 1e5 -max-macs 5e6
 USUAL_SHAPES ?= --budget 70s --bounds macs=..1e7
 LARGE_SHAPES ?= --budget 40s --bounds macs=5e6..1e8
 endif
+INT8_SHAPES  ?= --budget 100s --bounds transposed=0,macs=1e5..3e8
 RARE_SHAPES  ?= -shapes 1200 -max-macs 1.5e8
 USUAL_SHAPES ?= --budget 6m
 LARGE_SHAPES ?= --budget 160s --bounds macs=5e7..2e9
-models: models-nchw models-nhwc
+models: models-nchw models-nhwc $(if $(filter avx2,$(ISA)),models-int8)
+# One int8 model serves every instruction set.
+models-int8: build
+	work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && \
+	CONVTUNE_ISA=avx2 bin/convtune tune --db "$$work/store.db" --dtype int8 --seed 2 $(INT8_SHAPES) && \
+	bin/convtune export --db "$$work/store.db" --dtype int8 --format json -o internal/decide/resolve/embedded/avx2-int8.json
 models-%: tune = CONVTUNE_ISA=$(ISA) bin/convtune tune --db "$$work/store.db" --layout $*
 models-%: build
 	work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && \

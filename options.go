@@ -1,6 +1,7 @@
 package convtune
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/model"
+	"github.com/convtune/convtune/profile"
 )
 
 // Option changes how a convolution runs, or who picks its backend. Of
@@ -190,6 +192,9 @@ func rankBy(load func() (*model.Model, error)) resolve.Ranker {
 		o.Workload.Operator = workload.Conv
 		if asked := o.Workload.Or(has); asked.Operator != has.Operator || asked.Pass != has.Pass || workload.Kind(asked.Device) != has.Device {
 			return nil, fmt.Errorf("the model is for %s, not for %s", has.Describe(), asked.Describe())
+		}
+		if has.DType == workload.Int8 && o.Workload.DType == profile.Float32 { // a quantised network may have such layers
+			m = resolve.EmbeddedModel(*cmp.Or(o.Layout, new(conv.NCHW)))
 		}
 		return m.Predict(s).Ranking, nil
 	}

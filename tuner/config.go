@@ -48,7 +48,7 @@ type Config struct {
 	MaxBackends int
 
 	Threads      int          // for each call, 1 by default
-	Layout       *conv.Layout // NCHW by default
+	Layout       *conv.Layout // NCHW by default, and NHWC for int8
 	IncludeSetup *bool        // count weight packing in every run; false by default
 
 	// Operator is "conv", the default, or one that the workers declare, such as the torch
@@ -56,7 +56,7 @@ type Config struct {
 	Operator string
 	// Pass is "forward", the default, or "backward-data" or "backward-weights".
 	Pass string
-	// DType is "float32", the default, or "bfloat16", "float16" or "tf32".
+	// DType is "float32", the default, or "bfloat16", "float16", "tf32" or "int8".
 	DType string
 	// Device is "cpu", the default, or a kind of device with any index, such as "cuda:1".
 	// The built-in backends take none but the defaults of these four.

@@ -7,6 +7,7 @@ import (
 	"github.com/convtune/convtune/internal/decide/resolve"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/decide/stats"
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -37,6 +38,9 @@ func baselineOf(p *snapshot.Profile, layers []profile.Sample, wins []BackendWins
 		return baseline{"the default rule", func(s profile.Sample) []string { return []string{s.Default} }}
 	}
 	embedded := resolve.EmbeddedModel(p.Settings.Layout)
+	if p.Settings.DType == workload.Int8 {
+		embedded = resolve.EmbeddedInt8Model()
+	}
 	if p.Operator == nil && !slices.ContainsFunc(embedded.Info().Backends, func(b profile.Backend) bool { _, ok := p.Backend(b.Name); return !ok }) {
 		return baseline{"the embedded model", func(s profile.Sample) []string { return []string{embedded.SelectShape(s.Key())} }}
 	}

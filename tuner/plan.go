@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/decide/workload"
@@ -49,7 +50,9 @@ func (c Config) settings(stored *profile.Profile) (s profile.Settings, err error
 	if stored != nil {
 		s = stored.Settings
 	}
-	s = c.workload().Or(workload.Of(s)).In(s)
+	if s = c.workload().Or(workload.Of(s)).In(s); stored == nil && s.DType == workload.Int8 && s.Operator == "" {
+		s.Layout = conv.NHWC
+	}
 	s.Threads, s.Layout, s.IncludeSetup = cmp.Or(c.Threads, s.Threads, 1), *cmp.Or(c.Layout, &s.Layout), *cmp.Or(c.IncludeSetup, &s.IncludeSetup)
 	if stored == nil {
 		return s, nil

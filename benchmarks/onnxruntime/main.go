@@ -89,7 +89,7 @@ const fastest = "the faster peer"
 
 func measure(t trial, peers *netbench.Peers) (all []netbench.Comparison, note string, err error) {
 	debug.FreeOSMemory()
-	b, err := netbench.Open(context.Background(), netbench.Config{Model: t.file, Inputs: t.inputs, Threads: *threads, Duration: *duration}, nil)
+	b, err := netbench.Open(context.Background(), netbench.Config{Model: t.file, Inputs: t.inputs, Threads: *threads, Duration: *duration}, netbench.Resolvers{})
 	if err != nil {
 		return nil, "", err
 	}

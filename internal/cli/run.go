@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -10,10 +12,13 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/bench/netbench"
+	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/cpu/parallel"
 	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/text"
+	"github.com/convtune/convtune/profile"
 	"github.com/convtune/convtune/tuner"
 )
 
@@ -119,12 +124,34 @@ func parseRunInput(text string) (netbench.Input, error) {
 	return netbench.Input{File: text}, nil
 }
 
-func (a *app) openNetwork(ctx context.Context, c netbench.Config) (*netbench.Bench, error) {
-	resolver, err := a.resolver(resolve.Query{Backends: resolve.Builtin, Threads: c.Threads, Layout: new(conv.NHWC), Workload: workload.Default})
+// openNetwork takes the names of any profiles by their dtypes.
+func (a *app) openNetwork(ctx context.Context, c netbench.Config, profiles map[string]string) (*netbench.Bench, error) {
+	snap, err := a.store().Snapshot()
 	if err != nil {
 		return nil, err
 	}
-	return netbench.Open(ctx, c, resolver)
+	resolver := func(dtype string) (*resolve.Resolver, error) {
+		q := resolve.Query{Machine: machine.This(), Backends: resolve.Builtin, Threads: c.Threads, Layout: new(conv.NHWC), Workload: workload.Default}
+		q.DType, q.Profile = dtype, profiles[dtype]
+		return resolve.Select(snap, q)
+	}
+	var resolvers netbench.Resolvers
+	if resolvers.Float32, err = resolver(profile.Float32); err != nil {
+		return nil, err
+	}
+	if resolvers.Int8, err = resolver(workload.Int8); err != nil && !errors.Is(err, snapshot.ErrNoProfile) {
+		return nil, err
+	}
+	return netbench.Open(ctx, c, resolvers)
+}
+
+// namedProfile returns that of --profile by the dtype of the layers that it decides for, and whether it exists.
+func (a *app) namedProfile() (byDType map[string]string, exists bool) {
+	stored, _ := a.store().Lookup(a.profile) // opening the network reports a fault
+	if stored != nil && stored.Settings.DType == workload.Int8 {
+		return map[string]string{workload.Int8: a.profile}, true
+	}
+	return map[string]string{profile.Float32: a.profile}, stored != nil
 }
 
 func (a *app) runNetwork(ctx context.Context, f *runFlags) (result *netbench.Result, err error) {
@@ -133,7 +160,8 @@ func (a *app) runNetwork(ctx context.Context, f *runFlags) (result *netbench.Res
 	if f.tune > 0 {
 		bench, tuning, err = a.tuneNetwork(ctx, f)
 	} else {
-		bench, err = a.openNetwork(ctx, f.Config)
+		named, _ := a.namedProfile()
+		bench, err = a.openNetwork(ctx, f.Config, named)
 	}
 	if err != nil {
 		return nil, err
@@ -164,23 +192,33 @@ func (a *app) runNetwork(ctx context.Context, f *runFlags) (result *netbench.Res
 	return result, nil
 }
 
+// tuneNetwork tunes a profile for each dtype that the network's layers have. A new name goes to the first.
 func (a *app) tuneNetwork(ctx context.Context, f *runFlags) (*netbench.Bench, *netbench.Tuning, error) {
-	named := a.profile
-	if _, err := a.resolver(resolve.Query{}); err != nil { // the tuning will create the profile
-		a.profile = ""
+	profiles, exists := a.namedProfile()
+	unused := ""
+	if !exists {
+		profiles, unused = map[string]string{}, a.profile
 	}
-	before, err := a.openNetwork(ctx, f.Config)
+	before, err := a.openNetwork(ctx, f.Config, profiles)
 	if err != nil {
 		return nil, nil, err
 	}
-	config := tuner.Config{Store: a.db, Profile: named, Threads: f.Threads, Layout: new(conv.NHWC), Layers: before.Layers(), Budget: f.tune}
-	config.Note, config.Warn = a.note, a.warn
-	tuned, err := a.tune(ctx, config)
-	if err != nil {
-		return nil, nil, err
+	all := len(before.Layers(true)) + len(before.Layers(false))
+	for _, dtype := range []string{workload.Int8, profile.Float32} {
+		layers := before.Layers(dtype == workload.Int8)
+		if len(layers) == 0 && (all > 0 || dtype == workload.Int8) {
+			continue
+		}
+		tuned, err := a.tune(ctx, tuner.Config{
+			Store: a.db, Profile: cmp.Or(profiles[dtype], unused), Threads: f.Threads, Layout: new(conv.NHWC), DType: dtype, Layers: layers,
+			Budget: f.tune * time.Duration(max(len(layers), 1)) / time.Duration(max(all, 1)), Note: a.note, Warn: a.warn,
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		profiles[dtype], unused = tuned.Profile, ""
 	}
-	a.profile = tuned.Profile
-	after, err := a.openNetwork(ctx, f.Config)
+	after, err := a.openNetwork(ctx, f.Config, profiles)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,6 +23,12 @@ func runTables(format string, r *netbench.Result) []table {
 		}
 		return []string{lastRunes(cmp.Or(l.Name, "-"), 48), l.Operator, l.Size(), cmp.Or(l.Backend, "-"), cmp.Or(string(l.Source), "-"), formatMS(l.TimeMS), percentText(l.Share), ofPeak}
 	})
+	if slices.ContainsFunc(r.Layers, func(l netbench.Layer) bool { return l.Int8 }) {
+		layers.header = append(layers.header, "int8")
+		for i, l := range r.Layers {
+			layers.rows[i] = append(layers.rows[i], yesNo(l.Int8))
+		}
+	}
 	operators := tableOf(r.Operators, []string{"operator", "layers", "time", "share"}, func(o netbench.Operator) []string {
 		return []string{o.Operator, strconv.Itoa(o.Layers), formatMS(o.TimeMS), percentText(o.Share)}
 	})

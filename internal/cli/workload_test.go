@@ -50,7 +50,7 @@ func TestAWorkloadGoesFromTuningToEveryUse(t *testing.T) {
 		"tune --pass forward --profile " + name:            "pass --pass=backward-data",
 		"tune --pass backward-weights":                     "such as --backends torch",
 		"tune --pass backward":                             "must be forward, backward-data or backward-weights",
-		"tune --dtype int8":                                "only float32, bfloat16, float16 and tf32 can be timed",
+		"tune --dtype int4":                                "only float32, bfloat16, float16, tf32 and int8 can be timed",
 		"bench net:resnet18 --device CUDA0":                "must be cpu, or a kind",
 		"export --format torch":                            "runs only forward float32 convolutions",
 		"compare forward.json times.csv":                   "different work",

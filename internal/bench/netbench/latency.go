@@ -108,7 +108,7 @@ func (b *Bench) measureSteps(ctx context.Context, r *Result) error {
 	for i, s := range steps {
 		r.Layers = append(r.Layers, Layer{
 			Name: s.Name, Operator: s.Operator, Output: append([]int{}, s.Dims...),
-			Shape: s.Shape, Backend: s.Backend, Source: b.decisions[s.Shape].Source, TimeMS: stats.Median(times[i]),
+			Shape: s.Shape, Backend: s.Backend, Source: b.decisions[question{s.Shape, s.Int8}].Source, Int8: s.Int8, TimeMS: stats.Median(times[i]),
 		})
 		r.Layers[i].OfPeak = ofPeak(s.MACs, r.Layers[i].TimeMS)
 		total, macs = total+r.Layers[i].TimeMS, macs+s.MACs

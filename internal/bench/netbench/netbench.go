@@ -14,6 +14,7 @@ import (
 	"github.com/convtune/convtune/internal/bench"
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/decide/resolve"
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/formats"
 	"github.com/convtune/convtune/internal/infer/memory"
 	"github.com/convtune/convtune/internal/infer/network"
@@ -47,15 +48,23 @@ type Bench struct {
 	guess           guess
 	guessed         string // a warning, if sizes were
 
-	resolver  *resolve.Resolver
+	resolvers Resolvers
 	mu        sync.Mutex // guards decisions, which a convolution with computed weights makes as it runs
-	decisions map[conv.Shape]resolve.Decision
+	decisions map[question]resolve.Decision
 }
 
-// Open loads the network, with the backends that the resolver decides on, and runs it once.
-// Without a resolver, it loads as package onnx does, and only for comparisons.
-func Open(ctx context.Context, c Config, resolver *resolve.Resolver) (b *Bench, err error) {
-	b = &Bench{Config: c, resolver: resolver, decisions: map[conv.Shape]resolve.Decision{}}
+// Resolvers decide for the layers in float32, and for those in int8. The embedded model stands in for the second.
+type Resolvers struct{ Float32, Int8 *resolve.Resolver }
+
+type question struct {
+	shape conv.Shape
+	int8  bool
+}
+
+// Open loads the network, with the backends that the resolvers decide on, and runs it once.
+// Without any, it loads as package onnx does, and only for comparisons.
+func Open(ctx context.Context, c Config, resolvers Resolvers) (b *Bench, err error) {
+	b = &Bench{Config: c, resolvers: resolvers, decisions: map[question]resolve.Decision{}}
 	start := time.Now()
 	if b.network, err = network.Load(c.Model, b.options()); err != nil {
 		return nil, err
@@ -68,7 +77,7 @@ func Open(ctx context.Context, c Config, resolver *resolve.Resolver) (b *Bench, 
 
 func (b *Bench) options() resolve.ConvOptions {
 	o := resolve.ConvOptions{Threads: b.Threads, MaxMemory: b.MaxMemory}
-	if b.resolver != nil {
+	if b.resolvers.Float32 != nil {
 		o.Rank = b.rank
 	}
 	return o
@@ -97,21 +106,27 @@ func (b *Bench) Sizes() (declared, actual []Tensor) {
 	return declared, describe(b.network.Inputs, b.inputs)
 }
 
-func (b *Bench) rank(s conv.Shape, _ resolve.ConvOptions) (ranking []model.Choice, err error) {
-	d, err := b.resolver.Decide(s, resolve.Options{})
+func (b *Bench) rank(s conv.Shape, o resolve.ConvOptions) (ranking []model.Choice, err error) {
+	q, resolver, d := question{s, o.Workload.DType == workload.Int8}, b.resolvers.Float32, resolve.Decision{Source: resolve.Fallback}
+	if q.int8 {
+		resolver = b.resolvers.Int8
+	}
+	if resolver != nil {
+		d, err = resolver.Decide(s, resolve.Options{})
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.decisions[s] = d
+	b.decisions[q] = d
 	for _, c := range d.Ranking {
 		ranking = append(ranking, model.Choice{Backend: c.Name})
 	}
 	return ranking, err
 }
 
-// Layers returns the distinct convolutions that the network runs, its matrix products among them.
-func (b *Bench) Layers() (layers []profile.Layer) {
+// Layers returns the distinct convolutions that the network runs, its matrix products among them, in int8 or else in float32.
+func (b *Bench) Layers(int8 bool) (layers []profile.Layer) {
 	for _, step := range b.first.Steps {
-		if step.Backend != "" {
+		if step.Backend != "" && step.Int8 == int8 {
 			layers = append(layers, profile.Layer{Shape: step.Shape, Network: formats.Stem(b.Model), Names: []string{step.Name}, Count: 1})
 		}
 	}
@@ -131,7 +146,7 @@ func (b *Bench) Run(ctx context.Context, version string) (*Result, error) {
 		Format: format, At: time.Now().UTC().Truncate(time.Second), Machine: machine.This(), System: bench.ThisSystem(version),
 		Model: b.Model, Inputs: describe(b.network.Inputs, b.inputs), Outputs: describe(b.network.Outputs, b.outputs),
 		Threads: b.Threads, Instances: b.Instances, Rate: b.Rate,
-		Profile: b.resolver.Profile.Name, LoadMS: milliseconds(b.loadTime), ArenaBytes: b.first.ArenaBytes,
+		Profile: b.profiles(), LoadMS: milliseconds(b.loadTime), ArenaBytes: b.first.ArenaBytes,
 	}
 	if err := b.measureLatency(ctx, r); err != nil {
 		return nil, err
@@ -141,6 +156,21 @@ func (b *Bench) Run(ctx context.Context, version string) (*Result, error) {
 	r.PeakMemoryBytes = int(heap.Sys) + memory.Mapped()
 	r.Warnings = b.warnings(r)
 	return r, b.measureSteps(ctx, r)
+}
+
+// profiles names those that have decided.
+func (b *Bench) profiles() string {
+	name, inInt8 := b.resolvers.Float32.Profile.Name, resolve.Embedded
+	if b.resolvers.Int8 != nil {
+		inInt8 = b.resolvers.Int8.Profile.Name
+	}
+	switch {
+	case len(b.Layers(true)) == 0 || name == inInt8:
+		return name
+	case len(b.Layers(false)) == 0:
+		return inInt8
+	}
+	return name + ", " + inInt8
 }
 
 func (b *Bench) warnings(r *Result) []string {

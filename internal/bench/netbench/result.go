@@ -90,6 +90,7 @@ type Layer struct {
 	Shape    conv.Shape     `json:"shape,omitzero"`
 	Backend  string         `json:"backend,omitempty"`
 	Source   resolve.Source `json:"source,omitempty"` // of that choice
+	Int8     bool           `json:"int8,omitempty"`   // it reads or writes tensors of 8-bit integers
 	TimeMS   float64        `json:"time_ms"`
 	Share    float64        `json:"share"`
 	// OfPeak is its multiply-adds a second over the peak of its threads. They are counted as
@@ -147,6 +148,9 @@ func (r *Result) Rows() [][]string {
 	for _, l := range r.Layers {
 		if l.OfPeak > 0 {
 			add("of_peak", l.Name, l.OfPeak, "")
+		}
+		if l.Int8 {
+			add("int8", l.Name, 1, "")
 		}
 	}
 	return rows

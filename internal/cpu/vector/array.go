@@ -1,15 +1,20 @@
 package vector
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/convtune/convtune/internal/cpu/simd"
+)
 
 // Type is how a tensor's elements lie in memory.
 type Type uint8
 
-// Only Float32 has vector kernels.
+// Float32 has vector kernels, and Uint8 those of [Bytes].
 const (
 	Float32 Type = iota
 	Int64
 	Float64
+	Uint8
 )
 
 // Element is the Go types of the elements.
@@ -26,8 +31,16 @@ func TypeOf[T Element]() Type {
 	return Float32
 }
 
-// Words returns how many of a buffer's float32s an element takes.
-func (t Type) Words() int { return min(int(t), 1) + 1 }
+// Bytes returns the size of an element.
+func (t Type) Bytes() int { return [...]int{4, 8, 8, 1}[t] }
+
+// Words returns how many of a buffer's float32s so many elements take. Bytes have the slack that their kernels read.
+func (t Type) Words(elements int) int {
+	if t == Uint8 {
+		return CeilDiv(elements+simd.Slack+3, 4)
+	}
+	return elements * t.Bytes() / 4
+}
 
 // As returns a buffer's memory as elements.
 func As[T Element](words []float32) []T { return cast[T](words) }
@@ -56,8 +69,8 @@ func ArrayOf[T Element](elements []T, dims ...int) Array {
 
 // NewArray returns zeros.
 func NewArray(t Type, dims []int) Array {
-	if t == Float32 {
-		return Array{t, dims, make([]float32, Size(dims))}
+	if t.Bytes() <= 4 {
+		return Array{t, dims, make([]float32, t.Words(Size(dims)))}
 	}
 	return Array{t, dims, cast[float32](make([]int64, Size(dims)))}
 }
@@ -69,4 +82,4 @@ func (a *Array) Rank() int { return len(a.Dims) }
 func (a *Array) Size() int { return Size(a.Dims) }
 
 // Bytes returns the memory that the elements take.
-func (a *Array) Bytes() int { return 4 * a.Type.Words() * a.Size() }
+func (a *Array) Bytes() int { return a.Type.Bytes() * a.Size() }

@@ -6,6 +6,7 @@ import "github.com/convtune/convtune/internal/cpu/simd"
 type Function struct {
 	*simd.Activation                               // names the kernel, and holds its constants
 	scalar           func(a, b, c float32) float32 // if there is no kernel
+	Bytes            Bytes                         // is set if it reads or writes those
 }
 
 // The functions that have kernels; package simd defines them.

@@ -48,6 +48,8 @@ type Thread struct {
 	transpose  simd.Transpose
 	interleave simd.Interleave
 	tile       simd.Tile
+	byteMap    simd.ByteMap
+	bytePool   simd.BytePool
 }
 
 // NewThread returns a thread that works on the given buffers.

@@ -45,7 +45,7 @@ func (e Expression) evaluate(t *Thread, dst Matrix, in operands, at *offsets, ro
 	}
 	size := CeilDiv(rows*stride, 16) * 16
 	if len(e) > 1 || dst.Data == nil {
-		t.room(size * len(e))
+		t.room(size*len(e) + simd.Slack)
 	}
 	m.Rows, m.Columns = rows, t.set.Columns(cols)
 	for i := range e {
@@ -54,7 +54,7 @@ func (e Expression) evaluate(t *Thread, dst Matrix, in operands, at *offsets, ro
 			if j >= len(f.Operands) {
 				operand.Data = nil
 			} else if n := f.Operands[j]; n < in.count {
-				*operand = simd.Operand{Data: in.data(t, 1+n, at), Stride: in.rowSteps[1+n], Step: in.colSteps[1+n]}
+				*operand = simd.Operand{Data: in.operand(t, 1+n, at, f.Bytes.Reads), Stride: in.rowSteps[1+n], Step: in.colSteps[1+n]}
 			} else {
 				*operand = simd.Operand{Data: t.scratch[(n-in.count)*size:], Stride: stride, Step: 1}
 			}
@@ -69,7 +69,9 @@ func (e Expression) evaluate(t *Thread, dst Matrix, in operands, at *offsets, ro
 
 func (t *Thread) apply(f *Function) {
 	m := &t.mapping
-	if m.Constants, m.Common = f.Activation, simd.CommonConstants; f.scalar == nil {
+	if m.Constants, m.Common = f.Activation, simd.CommonConstants; f.Bytes.Reads || f.Bytes.Writes {
+		t.convert(&f.Bytes)
+	} else if f.scalar == nil {
 		t.kernels.Map[f.Kind](m)
 	} else {
 		m.Each(t.set.Lanes, f.scalar)
@@ -112,8 +114,9 @@ func nestWithout(apart int, views []View) ([]axis, axis) {
 
 func (l *mapLoop) Run(t *Thread, task int) {
 	b, in := l.block(task), operands{&l.grid, l.inputs, &l.row.steps, &l.col.steps}
+	bytes := l.expression[len(l.expression)-1].Bytes.Writes
 	for range b.planes {
-		l.expression.evaluate(t, Matrix{Data: l.data(t, 0, &b.at), Stride: l.row.steps[0]}, in, &b.at, b.rows, b.cols)
+		l.expression.evaluate(t, Matrix{Data: l.operand(t, 0, &b.at, bytes), Stride: l.row.steps[0]}, in, &b.at, b.rows, b.cols)
 		b.at.add(&l.plane.steps, 1)
 	}
 }

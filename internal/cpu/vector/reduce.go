@@ -67,7 +67,10 @@ func (l *reduceLoop) Run(t *Thread, task int) {
 }
 
 func (l *reduceLoop) reduce(t *Thread, at *offsets, lines, elements int) {
-	dst, src := Matrix{Data: l.data(t, 0, at), Stride: l.col.steps[0]}, Matrix{Data: l.data(t, 1, at), Stride: l.col.steps[1]}
+	dst, src := Matrix{Data: l.data(t, 0, at), Stride: l.col.steps[0]}, Matrix{Stride: l.col.steps[1]}
+	if len(l.expression) == 0 {
+		src.Data = l.data(t, 1, at)
+	}
 	along, across, start := rowSum, t.kernels.ResampleSum, float32(0)
 	if l.maximum {
 		along, across, start = rowMax, t.kernels.ResampleMax, float32(math.Inf(-1))

@@ -25,7 +25,7 @@ const (
 // A family's name belongs to that family.
 func Family(backend string) string {
 	backend, _, _ = strings.Cut(backend, ":")
-	if _, ok := kernels.Lookup(backend); ok || backend == FamilyBuiltin {
+	if _, ok := kernels.Lookup(backend); ok || findInt8(backend) >= 0 || backend == FamilyBuiltin {
 		return FamilyBuiltin
 	}
 	if prefix, _, _ := strings.Cut(backend, "."); prefix == FamilyOneDNN || prefix == FamilyTorch {
@@ -143,7 +143,7 @@ func readableName(p profile.Profile) string {
 // shortBackendNames shortens torch.native and its like to torch, and the full
 // set of built-in backends to builtin.
 func shortBackendNames(p profile.Profile) []string {
-	allBuiltin := !slices.ContainsFunc(kernels.Backends(), func(b kernels.Backend) bool {
+	allBuiltin := !slices.ContainsFunc(Builtins(p.Settings.DType), func(b profile.Backend) bool {
 		_, ok := p.Backend(b.Name)
 		return !ok
 	})

@@ -72,15 +72,21 @@ func (o ConvOptions) Prepare(s conv.Shape, weights, bias []float32) (backend str
 		if !ok || !o.allows(b, s) {
 			continue
 		}
-		plan, err = b.Prepare(s, weights, bias, o.Fused)
-		if err == nil && limit != nil && int64(plan.ScratchBytes()) > *limit {
-			err = fmt.Errorf("%w: no ranked backend runs %v within a workspace of %d bytes; %s needs %d", kernels.ErrMemory, s, *limit, b.Name, plan.ScratchBytes())
+		if plan, err = b.Prepare(s, weights, bias, o.Fused); err == nil {
+			err = checkWorkspace(limit, plan.ScratchBytes(), b.Name, s)
 		}
 		if !errors.Is(err, kernels.ErrMemory) {
 			return b.Name, plan, err
 		}
 	}
 	return "", nil, cmp.Or(err, o.noBackend(ranking, s))
+}
+
+func checkWorkspace(limit *int64, bytes int, backend string, s conv.Shape) error {
+	if limit != nil && int64(bytes) > *limit {
+		return fmt.Errorf("%w: no ranked backend runs %v within a workspace of %d bytes; %s needs %d", kernels.ErrMemory, s, *limit, backend, bytes)
+	}
+	return nil
 }
 
 // packedFirst moves to the front a backend that has the layer's weights packed, unless

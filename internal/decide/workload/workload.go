@@ -24,6 +24,9 @@ const (
 // tensors, and multiplies them with the precision of float16.
 const BFloat16, Float16, TF32 = "bfloat16", "float16", "tf32"
 
+// Int8 can be timed too. Its input is uint8s, its weights are int8s, and its bias and output are int32s.
+const Int8 = "int8"
+
 // Conv is the built-in operator.
 const Conv = "conv"
 
@@ -38,7 +41,7 @@ type Workload struct {
 	Operator string `json:"operator,omitempty"`
 }
 
-// Default is all that the built-in backends compute.
+// Default is what the built-in backends compute, beside the same in int8.
 var Default = Workload{Forward, profile.Float32, CPU, Conv}
 
 // Of returns a profile's workload in full.
@@ -141,8 +144,8 @@ func CheckDevice(device string) error {
 
 // Check reports a workload that no worker can be asked to time.
 func (w Workload) Check() error {
-	if !slices.Contains([]string{"", profile.Float32, BFloat16, Float16, TF32}, w.DType) {
-		return fmt.Errorf("dtype is %.20q, but only %s, %s, %s and %s can be timed", w.DType, profile.Float32, BFloat16, Float16, TF32)
+	if !slices.Contains([]string{"", profile.Float32, BFloat16, Float16, TF32, Int8}, w.DType) {
+		return fmt.Errorf("dtype is %.20q, but only %s, %s, %s, %s and %s can be timed", w.DType, profile.Float32, BFloat16, Float16, TF32, Int8)
 	}
 	return cmp.Or(CheckOperator(w.Operator), CheckPass(w.Pass), CheckDevice(w.Device))
 }

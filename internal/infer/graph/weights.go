@@ -102,7 +102,7 @@ func (s *storedTensor) decode(r io.Reader, length int64) (err error) {
 		return err
 	}
 	a := vector.NewArray(s.Type, s.Dims)
-	if !s.varints && width == 4*s.Type.Words() && s.DType != Float64 && !cpu.IsBigEndian { // the file's bytes are the array's
+	if !s.varints && width == s.Type.Bytes() && s.DType != Float64 && !cpu.IsBigEndian { // the file's bytes are the array's
 		_, err = io.ReadFull(r, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(a.Words))), length))
 	} else if err = s.convert(a, bufio.NewReaderSize(r, int(min(length, 1<<16))), width); errors.Is(err, io.EOF) {
 		err = wrong()

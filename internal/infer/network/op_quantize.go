@@ -13,11 +13,13 @@ import (
 var (
 	quantizeLinear   = &operator{attributes: "axis block_size output_dtype precision saturate", build: quantize}
 	dequantizeLinear = &operator{attributes: "axis block_size output_dtype", build: func(n node) value {
-		x := n.real(0)
-		y := n.apply(vector.Dequantize, x, n.perAxis(1, x), n.perAxis(2, x))
+		x := n.in(0)
+		n.checkOperands(0)
+		y := n.dequantize(0, n.perAxis(1, x), n.perAxis(2, x))
 		return n.give(0, cmp.Or(graph.DType(n.int("output_dtype", 0)), n.dtype(1)), y)
 	}}
 	linearConv = &operator{attributes: convAttributes + " channels_last", build: requantized(7, channelsLast(func(n node) value {
+		n.checkOperands(0, 3)
 		sums := n.b.Convert(n.integerConv(0, 2, 3, 5), vector.Float32)
 		if n.has(8) {
 			sums = n.add(sums, n.along(n.real(8), 1, sums.Rank()))
@@ -26,7 +28,7 @@ var (
 	}))}
 )
 
-// An integer operator takes each tensor with its scale and zero point, in that order. Only products are summed as integers.
+// An integer operator takes each tensor with its scale and zero point, in that order.
 var quantization = withMicrosoft(map[string]*operator{
 	"QuantizeLinear": quantizeLinear, "DequantizeLinear": dequantizeLinear, "QLinearConv": linearConv,
 	"DynamicQuantizeLinear": {outputs: 3, build: func(n node) value {
@@ -36,21 +38,22 @@ var quantization = withMicrosoft(map[string]*operator{
 		return n.give(0, graph.Uint8, x)
 	}},
 	"ConvInteger":   {attributes: convAttributes, build: func(n node) value { return n.give(0, graph.Int32, n.integerConv(0, 2, 1, 3)) }},
-	"MatMulInteger": {build: func(n node) value { return n.give(0, graph.Int32, n.integerMatMul(n.lessRowZero(0, 2), 1, 3)) }},
+	"MatMulInteger": {build: func(n node) value { return n.give(0, graph.Int32, n.integerMatMul(n.integers8(0, 2, n.perRow), 1, 3)) }},
 	"QLinearMatMul": {build: requantized(7, func(n node) value {
-		sums := n.b.Convert(n.integerMatMul(n.lessRowZero(0, 2), 3, 5), vector.Float32)
+		n.checkOperands(0, 3)
+		sums := n.b.Convert(n.integerMatMul(n.integers8(0, 2, n.perRow), 3, 5), vector.Float32)
 		return n.mul(sums, n.div(n.mul(n.perRow(1), n.perColumn(4)), n.perColumn(6)))
 	})},
 }, map[string]*operator{
 	"QuantizeLinear": quantizeLinear, "DequantizeLinear": dequantizeLinear, "QLinearConv": linearConv,
 	"QGemm": {attributes: "alpha transA transB", build: quantizedGemm},
 	"MatMulIntegerToFloat": {build: func(n node) value {
-		return n.give(0, n.dtype(2), n.scaledSums(n.integerMatMul(n.lessRowZero(0, 4), 1, 5), n.mul(n.perRow(2), n.perColumn(3)), 6))
+		return n.give(0, n.dtype(2), n.scaledSums(n.integerMatMul(n.integers8(0, 4, n.perRow), 1, 5), n.mul(n.perRow(2), n.perColumn(3)), 6))
 	}},
 	"MatMulNBits": {attributes: "K N accuracy_level bits=2|4|8 block_size", build: matMulBits},
 	"DynamicQuantizeMatMul": {build: func(n node) value {
 		x, scale, zero := n.quantizeDynamically(n.in(0))
-		return n.scaledSums(n.integerMatMul(n.sub(x, zero), 1, 3), n.mul(scale, n.perColumn(2)), 4)
+		return n.scaledSums(n.integerMatMul(program.Integers{Value: x, Zero: zero}, 1, 3), n.mul(scale, n.perColumn(2)), 4)
 	}},
 
 	"QLinearAdd":       inFloats("", 6, addition.chain, 0, 3),
@@ -62,9 +65,11 @@ var quantization = withMicrosoft(map[string]*operator{
 	"QLinearAveragePool":       inFloats(poolAttributes+" count_include_pad channels_last", 3, channelsLast(averagePool), 0),
 	"QLinearGlobalAveragePool": inFloats("channels_last", 3, channelsLast(globalAveragePool), 0),
 	"QLinearWhere": {build: func(n node) value {
+		n.checkQuantization(n.dtype(1), 7)
 		return n.give(0, n.dtype(1), n.quantized(n.where(n.in(0), n.dequantized(1), n.dequantized(4)), n.perColumn(7), n.perColumn(8), n.dtype(1)))
 	}},
 	"QLinearConcat": {attributes: "axis", build: func(n node) value {
+		n.checkQuantization(n.dtype(2), 0)
 		parts := []value{n.dequantized(2)}
 		for i := 5; i < len(n.args); i += 3 {
 			parts = append(parts, n.dequantized(i))
@@ -107,9 +112,64 @@ func (n node) perAxis(i int, x value) value {
 }
 
 func (n node) dequantized(i int) value {
-	n.tensor(i + 1)
-	return n.apply(vector.Dequantize, n.real(i), n.perColumn(i+1), n.perColumn(i+2))
+	n.checkOperands(i)
+	return n.dequantize(i, n.perColumn(i+1), n.perColumn(i+2))
 }
+
+// dequantize tells the builder what it cannot see in float32s: that input i has integers of 8 bits or fewer.
+func (n node) dequantize(i int, scale, zero value) value {
+	x, dtype := n.real(i), n.dtype(i)
+	if dtype.Bits() == 8 && dtype.IsInteger() && !x.IsConstant() && scale.Size() == 1 {
+		x = n.quantized(x, scalar(1), scalar(0), dtype)
+	}
+	y := n.apply(vector.Dequantize, x, scale, zero)
+	if dtype.Bits() <= 8 && dtype.IsInteger() && n.int("block_size", 0) == 0 {
+		return program.Dequantized(y, scale)
+	}
+	return y
+}
+
+// checkOperands checks the scale and the zero point that follow each of the given inputs.
+func (n node) checkOperands(inputs ...int) {
+	for _, i := range inputs {
+		n.checkQuantization(n.dtype(i), i+1)
+	}
+}
+
+// checkQuantization checks the scale that is the given input, and the zero point after it, of a tensor of the dtype.
+func (n node) checkQuantization(dtype graph.DType, scale int) {
+	if n.tensor(scale); n.isListing() {
+		return
+	}
+	if n.checkZero(dtype, scale+1); n.dtype(scale).IsInteger() || n.in(scale).Size() == 0 {
+		n.fail("needs floating-point numbers for a scale, as input %d", scale)
+	} else if n.filled(scale+1) && n.in(scale+1).Size() > 1 && n.in(scale+1).Size() != n.in(scale).Size() {
+		n.fail("has %d scales, but %d zero points", n.in(scale).Size(), n.in(scale+1).Size())
+	}
+	// Quantisers of weights in blocks, or to fewer bits, put a sign in the scale.
+	signed := n.int("block_size", 0) > 0 || dtype.Bits() < 8
+	wrong := func(s float32) bool { return s-s != 0 || s <= 0 && !signed }
+	const message = "has the scale %v in input %d, but needs a positive, finite number"
+	if s := n.real(scale); !s.IsConstant() {
+		n.args[scale].Value = program.Each(n.b, func(s, _ float32) float32 {
+			if wrong(s) {
+				vector.Fail(message, s, scale)
+			}
+			return s
+		}, s, s)
+	} else if i := slices.IndexFunc(s.Words, wrong); i >= 0 {
+		n.fail(message, s.Words[i], scale)
+	}
+}
+
+func (n node) checkZero(dtype graph.DType, i int) {
+	if n.filled(i) && n.dtype(i) != dtype && !n.isListing() {
+		n.fail("has a zero point of %v in input %d, for a tensor of %v", n.dtype(i), i, dtype)
+	}
+}
+
+// isListing reports whether only sizes are wanted. Weights and dtypes may then be unknown.
+func (n node) isListing() bool { return n.b.Folding == program.FoldSizes }
 
 func (n node) quantized(x, scale, zero value, dtype graph.DType) value {
 	if dtype.Bits() == 0 { // only a listing meets one, and it needs no values
@@ -123,9 +183,10 @@ func (n node) quantized(x, scale, zero value, dtype graph.DType) value {
 
 func quantize(n node) value {
 	x, dtype := n.real(0), cmp.Or(graph.DType(n.int("output_dtype", 0)), graph.Uint8)
-	if n.tensor(1); n.has(2) {
+	if n.has(2) {
 		dtype = n.dtype(2)
 	}
+	n.checkQuantization(dtype, 1)
 	return n.give(0, dtype, n.quantized(x, n.perAxis(1, x), n.perAxis(2, x), dtype))
 }
 
@@ -136,7 +197,7 @@ func inFloats(attributes string, scale int, build func(node) value, inputs ...in
 		for _, i := range inputs {
 			floats = append(floats, n.dequantized(i))
 		}
-		n.tensor(scale)
+		n.checkQuantization(n.dtype(0), scale)
 		return n.quantized(build(n.with(floats...)), n.perColumn(scale), n.perColumn(scale+1), n.dtype(0))
 	}}
 }
@@ -144,6 +205,7 @@ func inFloats(attributes string, scale int, build func(node) value, inputs ...in
 // requantized rounds what build has scaled, and adds the zero point that is the given input.
 func requantized(zero int, build func(node) value) func(node) value {
 	return func(n node) value {
+		n.checkQuantization(n.dtype(zero), zero-1)
 		return n.give(0, n.dtype(zero), n.quantized(build(n), scalar(1), n.perColumn(zero), n.dtype(zero)))
 	}
 }
@@ -169,33 +231,49 @@ func roundTo8Bits(dst, src []float32) {
 	}
 }
 
-// lessZero returns an input of 8 bits less its zero point, which place lays out.
-func (n node) lessZero(i, zero int, place func(i int) value) value {
-	if n.dtype(i).Bits() > 8 {
+// integers8 returns an input of 8 bits with its zero point, which place lays out.
+func (n node) integers8(i, zero int, place func(i int) value) program.Integers {
+	dtype, least := n.dtype(i), 0
+	if dtype == graph.Int8 {
+		least = math.MinInt8
+	} else if dtype != graph.Uint8 && !n.isListing() {
 		n.fail("needs integers of 8 bits as input %d", i)
 	}
-	x := n.in(i)
-	return n.b.Once("less zero", func() []value {
-		if z := place(zero); !z.IsConstant() || slices.ContainsFunc(z.Words, func(x float32) bool { return x != 0 }) {
-			return []value{n.b.Expand(n.sub(x, z), x.Dims)}
-		}
-		return []value{x}
-	}, x, n.optional(zero))[0]
+	n.checkZero(dtype, zero)
+	return program.Integers{Value: n.real(i), Zero: place(zero), Least: least}
 }
 
-func (n node) lessRowZero(i, zero int) value { return n.lessZero(i, zero, n.perRow) }
+func (n node) lessZero(i, zero int, place func(i int) value) value {
+	return n.b.Once("less zero", func() []value {
+		x := n.integers8(i, zero, place)
+		if !x.Zero.IsConstant() || slices.ContainsFunc(x.Zero.Words, func(x float32) bool { return x != 0 }) {
+			return []value{n.b.Expand(n.sub(x.Value, x.Zero), x.Dims)}
+		}
+		return []value{x.Value}
+	}, n.in(i), n.optional(zero))[0]
+}
 
-func (n node) integerConv(x, xZero, weights, weightsZero int) value {
+func (n node) integerConv(input, inputZero, weights, weightsZero int) value {
+	for _, i := range []int{weights, weightsZero} {
+		if n.has(i) && !n.isListing() { // they are packed when the run is planned
+			n.args[i].Value = n.known(i)
+		}
+	}
 	rank := n.ranked(weights, 3).Rank()
 	w := n.lessZero(weights, weightsZero, func(i int) value { return n.along(n.perColumn(i), 0, rank) })
-	n.ranked(x, 3)
-	return n.convolve(n.lessZero(x, xZero, func(i int) value { return n.b.Reshape(n.perColumn(i)) }), w, func(g program.Geometry, dims []int, x value) value {
+	n.ranked(input, 3)
+	x := n.integers8(input, inputZero, func(i int) value { return n.b.Reshape(n.perColumn(i)) })
+	return n.convolve(x.Value, w, func(g program.Geometry, dims []int, cropped value) value {
+		x.Value = cropped
 		return n.b.IntegerConv(g, dims, x, w)
 	})
 }
 
-func (n node) integerMatMul(x value, weights, zero int) value {
-	return n.product(x, n.lessZero(weights, zero, n.perColumn), n.b.IntegerMatMul)
+func (n node) integerMatMul(x program.Integers, weights, zero int) value {
+	return n.product(x.Value, n.lessZero(weights, zero, n.perColumn), func(matrix, y value, _ bool) value {
+		x.Value = matrix
+		return n.b.IntegerMatMul(x, y)
+	})
 }
 
 // scaledSums adds the bias that is the given input, if there is one.
@@ -210,7 +288,8 @@ func (n node) scaledSums(sums, scale value, bias int) value {
 func quantizedGemm(n node) value {
 	x, weights := n.flipped(0, "transA"), n.flipped(3, "transB")
 	n.args[0].Value, n.args[3].Value = x, weights
-	sums := n.b.Convert(n.integerMatMul(n.lessRowZero(0, 2), 3, 5), vector.Float32)
+	n.checkOperands(0, 3)
+	sums := n.b.Convert(n.integerMatMul(n.integers8(0, 2, n.perRow), 3, 5), vector.Float32)
 	if n.has(6) {
 		sums = n.add(sums, n.real(6))
 	}

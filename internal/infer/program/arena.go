@@ -25,7 +25,7 @@ const unused = math.MaxInt
 
 func (b *buffer) inArena() bool { return b.constant == nil && !b.external && b.first != unused }
 
-func (b *buffer) words() int { return b.size * b.elements.Words() }
+func (b *buffer) words() int { return b.elements.Words(b.size) }
 
 func (b *buffer) end() int {
 	const line = 16

@@ -121,6 +121,7 @@ func (b *Builder) Compile(outputs ...*Value) (p *Program, err error) {
 	return p, b.Try(func() {
 		g := &dag{b.values, outputs}
 		if g.prune(); !b.NoRewrites {
+			b.keepInBytes(g)
 			g.rewrite()
 		}
 		p = b.plan(b.inputs, g)

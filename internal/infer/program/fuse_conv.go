@@ -24,7 +24,7 @@ func fuseConvolutions(g *dag) {
 		}
 		for i, x := range v.inputs {
 			c, ok := x.op.(*convolution)
-			if ok && x.uses == 1 && !c.exact && slices.Equal(x.Dims, v.Dims) && c.activation == (kernels.Activation{}) && c.fuse(x, v, i) {
+			if ok && x.uses == 1 && slices.Equal(x.Dims, v.Dims) && c.activation == (kernels.Activation{}) && c.fuse(x, v, i) {
 				v.op, v.inputs, v.origin = c, x.inputs, x.origin
 				break
 			}

@@ -16,9 +16,9 @@ import (
 // layer is a convolution's weights as the backends take them and as they have
 // packed them. The plans for all sizes of input share it.
 type layer struct {
-	form           conv.Shape // without what depends on the input's size
-	byInput, exact bool
-	scale          []float32
+	form    conv.Shape // without what depends on the input's size
+	byInput bool
+	scale   []float32
 
 	weights []float32
 	packed  *kernels.Packed // is all that a plan keeps
@@ -74,14 +74,14 @@ func (c *convolution) layer(p *planner) *layer {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	i := slices.IndexFunc(d.layers, func(l *layer) bool {
-		return l.form == form && l.byInput == c.byInput && l.exact == c.exact && slices.Equal(l.scale, c.scale)
+		return l.form == form && l.byInput == c.byInput && slices.Equal(l.scale, c.scale)
 	})
 	if c.scale != nil || c.byInput {
 		p.count(c.weights.Bytes())
 	}
 	if i < 0 {
 		p.check(memory.Check(mostPacked * c.weights.Bytes()))
-		l := &layer{form: form, byInput: c.byInput, exact: c.exact, scale: c.scale, weights: c.arrangedWeights(p), packed: new(kernels.Packed), rankings: map[sizeClass][]model.Choice{}}
+		l := &layer{form: form, byInput: c.byInput, scale: c.scale, weights: c.arrangedWeights(p), packed: new(kernels.Packed), rankings: map[sizeClass][]model.Choice{}}
 		d.layers, i = slices.Insert(d.layers[:min(len(d.layers), maxLayers-1)], 0, l), 0
 	}
 	return d.layers[i]

@@ -23,7 +23,6 @@ type convolution struct {
 	channels int // the axis
 	weights  *Value
 	byInput  bool // the weights are a matrix with a row for each input channel
-	exact    bool // the sums are of whole numbers, and nothing may round them
 	// The sums of each output channel are scaled, and then the bias is added. Either may be nil.
 	scale, bias []float32
 	activation  kernels.Activation
@@ -148,7 +147,7 @@ type task struct {
 func (c *convolution) newTask(p *planner, v *Value, in []vector.View) (t *task, dst vector.View, s conv.Shape, o resolve.ConvOptions) {
 	t, s, o = new(task), c.shape, p.ConvOptions
 	dst, t.to, t.from = c.layOut(p, v, in)
-	o.Layout, o.DirectOnly = &nhwc, o.DirectOnly || c.exact
+	o.Layout = &nhwc
 	o.Fused = kernels.Options{Activation: c.activation, Input: t.from[0].Channels, Output: t.to.Channels, Residual: t.from[1].Channels}
 	if c.depth != nil {
 		t.slices = c.newSlicing(p, t.from[0].Channels)

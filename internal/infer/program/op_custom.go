@@ -58,8 +58,8 @@ func (f each[A, R]) lower(p *planner, v *Value, in []vector.View) vector.View {
 
 // Convert gives x another type, as Go's conversions do.
 func (b *Builder) Convert(x *Value, to vector.Type) *Value {
-	if _, ok := x.op.(integers); ok && to == vector.Float32 {
-		return x.inputs[0]
+	if sums, ok := x.op.(integers); ok && to == vector.Float32 {
+		return sums.floats
 	}
 	switch x.Type {
 	case to:
@@ -80,13 +80,6 @@ func convert[From vector.Element](b *Builder, x *Value, to vector.Type) *Value {
 		return Each(b, func(x, _ From) int64 { return int64(x) }, x, x)
 	}
 	return Each(b, func(x, _ From) float64 { return float64(x) }, x, x)
-}
-
-// integers converts floats that are whole numbers, so converting back takes no step.
-type integers struct{ each[float32, int64] }
-
-func (b *Builder) integers(x *Value) *Value {
-	return b.add(integers{func(x, _ float32) int64 { return int64(x) }}, vector.Int64, x.Dims, x, x)
 }
 
 // floats returns an operand of an operation that only has kernels for float32.

@@ -12,10 +12,24 @@ type matMul struct{}
 // MatMul multiplies stacks of matrices, which are the last two axes. The other axes
 // are broadcast. With transposed, y's matrices are given by their columns.
 func (b *Builder) MatMul(x, y *Value, transposed bool) *Value {
-	return b.matMul(b.floats(x), b.floats(y), transposed, false)
+	x, y = b.floats(x), b.floats(y)
+	dims := b.productDims(x, y, transposed)
+	rowY, k, n := y.Rank()-2, x.Dims[x.Rank()-1], dims[len(dims)-1]
+	if k == 0 || vector.Size(dims) == 0 {
+		return b.Expand(Scalar[float32](0), dims)
+	}
+	const longest = 1 << 17                                                   // of the sums that a backend keeps in one float32
+	if y.IsConstant() && !x.IsConstant() && y.Size() == k*n && k <= longest { // a pointwise convolution, which the backends can fuse
+		c, own := b.linear(x, b.Reshape(y, y.Dims[rowY:]...), !transposed)
+		return b.Reshape(b.convolve(c, own, x), dims...)
+	}
+	if transposed {
+		y = b.Transpose(y, withInnermost(rowMajor(y.Rank()), rowY)...)
+	}
+	return b.add(matMul{}, vector.Float32, dims, x, y)
 }
 
-func (b *Builder) matMul(x, y *Value, transposed, exact bool) *Value {
+func (b *Builder) productDims(x, y *Value, transposed bool) []int {
 	rowX, rowY := x.Rank()-2, y.Rank()-2
 	k, n := y.Dims[rowY], y.Dims[rowY+1]
 	if transposed {
@@ -24,20 +38,7 @@ func (b *Builder) matMul(x, y *Value, transposed, exact bool) *Value {
 	if x.Dims[rowX+1] != k {
 		b.fail("cannot multiply %s by %s", graph.FormatDims(x.Dims), graph.FormatDims(y.Dims))
 	}
-	dims := append(slices.Clip(b.Broadcast(x.Dims[:rowX], y.Dims[:rowY])), x.Dims[rowX], n)
-	if k == 0 || vector.Size(dims) == 0 {
-		return b.Expand(Scalar[float32](0), dims)
-	}
-	const longest = 1 << 17                                                   // of the sums that a backend keeps in one float32
-	if y.IsConstant() && !x.IsConstant() && y.Size() == k*n && k <= longest { // a pointwise convolution, which the backends can fuse
-		c, own := b.linear(x, b.Reshape(y, y.Dims[rowY:]...), !transposed)
-		c.exact = exact
-		return b.Reshape(b.convolve(c, own, x), dims...)
-	}
-	if transposed {
-		y = b.Transpose(y, withInnermost(rowMajor(y.Rank()), rowY)...)
-	}
-	return b.add(matMul{}, vector.Float32, dims, x, y)
+	return append(slices.Clip(b.Broadcast(x.Dims[:rowX], y.Dims[:rowY])), x.Dims[rowX], n)
 }
 
 func (matMul) work(v *Value) float64 {

@@ -17,6 +17,7 @@ type Table struct {
 type resample struct {
 	maximum bool
 	tables  []Table
+	bytes   *vector.Bytes // what the input stands for, if it is bytes
 }
 
 // Resample returns weighted sums of x, or maxima, along the tables' axes.
@@ -29,7 +30,7 @@ func (b *Builder) Resample(x *Value, maximum bool, tables ...Table) *Value {
 		if x.Size() == 0 && vector.Size(dims) > 0 {
 			b.fail("the input is empty")
 		}
-		x = b.add(&resample{maximum, pair}, vector.Float32, dims, b.floats(x))
+		x = b.add(&resample{maximum, pair, nil}, vector.Float32, dims, b.floats(x))
 	}
 	return x
 }
@@ -71,6 +72,10 @@ func (r *resample) lower(p *planner, v *Value, in []vector.View) vector.View {
 		src = p.dense(src, order)
 	}
 	dst := p.vectorDestination(v, order)
-	p.loop(vector.Resample(p.set, dst, src, r.maximum, r.build(p)...), dst, src)
+	if r.bytes != nil {
+		p.loop(vector.ResampleBytes(p.set, dst, src, r.bytes, r.maximum, r.build(p)...), dst, src)
+	} else {
+		p.loop(vector.Resample(p.set, dst, src, r.maximum, r.build(p)...), dst, src)
+	}
 	return dst
 }

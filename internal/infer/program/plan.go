@@ -150,7 +150,7 @@ func (p *planner) dense(v vector.View, order []int) vector.View {
 	t := p.buffer(v).elements
 	copied := p.temporary(t, v.Dims, order)
 	if source := p.buffer(v).constant; source != nil {
-		p.Reserve(4, t.Words(), vector.Size(v.Dims))
+		p.Reserve(t.Bytes(), vector.Size(v.Dims))
 		p.buffer(copied).constant = vector.NewArray(t, v.Dims).Words
 		to, from := copied, v
 		to.Buffer, from.Buffer = 0, 1
@@ -185,6 +185,8 @@ func (p *planner) copyAs(operator string, dst, src vector.View) {
 func (p *planner) copyLoop(t vector.Type, dst, src vector.View) vector.Loop {
 	if t == vector.Float32 {
 		return vector.Copy(p.set, dst, src)
+	} else if t == vector.Uint8 {
+		return vector.CopyBytes(dst, src)
 	}
 	return vector.Each(dst, src, src, func(bits, _ int64) int64 { return bits })
 }
@@ -198,11 +200,13 @@ func (p *planner) loop(l vector.Loop, dst vector.View, others ...vector.View) *S
 
 func (p *planner) step(run func(*Workspace) error, dst vector.View, others ...vector.View) *Step {
 	p.touch(dst)
+	bytes := p.buffer(dst).elements == vector.Uint8
 	for _, v := range others {
 		p.touch(v)
+		bytes = bytes || p.buffer(v).elements == vector.Uint8
 	}
 	step := &p.spareSteps.take(1)[0]
-	*step = Step{Origin: *p.Origin, Dims: dst.Dims, run: run}
+	*step = Step{Origin: *p.Origin, Dims: dst.Dims, Int8: bytes, run: run}
 	p.program.Steps = append(p.program.Steps, step)
 	return step
 }
@@ -225,7 +229,7 @@ func (p *planner) touch(v vector.View) {
 func (p *planner) allowInPlace(dst vector.View, inputs []vector.View, n int) {
 	b := p.buffer(dst)
 	for _, in := range inputs[:n] {
-		if b.size == vector.Size(dst.Dims) && p.buffer(in).size == b.size && in.SameLayout(dst) &&
+		if b.size == vector.Size(dst.Dims) && p.buffer(in).size == b.size && p.buffer(in).elements == b.elements && in.SameLayout(dst) &&
 			!slices.ContainsFunc(inputs[:n], func(other vector.View) bool { return other.Buffer == in.Buffer && !other.SameLayout(in) }) &&
 			!slices.ContainsFunc(inputs[n:], func(other vector.View) bool { return other.Buffer == in.Buffer }) {
 			b.mayReuse = append(b.mayReuse, in.Buffer)

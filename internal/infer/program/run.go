@@ -33,6 +33,7 @@ type Step struct {
 	Shape   conv.Shape // of a convolution
 	Backend string     // that runs it
 	MACs    float64    // of a convolution or a matrix product, computed directly
+	Int8    bool       // it reads or writes bytes
 
 	loop vector.Loop
 	run  func(*Workspace) error // if there is no loop

@@ -70,6 +70,11 @@ type derived struct {
 	mu      sync.Mutex
 	layers  []*layer
 	results []*remembered
+
+	integers *integerLayer
+	// Of a constant that is [Dequantized], each run of elements has the next scale.
+	scales []float32
+	run    int
 }
 
 // remembered is the results of one use of [Builder.Once].

@@ -24,6 +24,9 @@ const (
 // is rounded to the dtype after each tap, as col2im's is. A missed tap of a 3×3
 // kernel costs 1e-1 or more.
 func tolerance(s conv.Shape, w workload.Workload) float64 {
+	if w.DType == workload.Int8 {
+		return 0
+	}
 	return 1e-3 + max(8, math.Sqrt(float64(s.KH*s.KW)))*w.Roundoff()
 }
 
@@ -59,6 +62,9 @@ func newProbe(s conv.Shape, settings profile.Settings) *probe {
 	p.scale = math.Sqrt(float64(depth)) / 100
 	for _, i := range p.indices {
 		want := at(i)
+		if w.DType == workload.Int8 { // a reply has float32s
+			want = float64(float32(want))
+		}
 		p.want, p.scale = append(p.want, want), max(p.scale, math.Abs(want))
 	}
 	return p

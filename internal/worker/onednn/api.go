@@ -20,6 +20,9 @@ const (
 	typeF16             = 1
 	typeBF16            = 2
 	typeF32             = 3
+	typeS32             = 4
+	typeS8              = 5
+	typeU8              = 6
 	forwardTraining     = 64
 	forwardInference    = 96
 	convolutionDirect   = 1

@@ -69,8 +69,8 @@ func (b *builder) assemble(r route) {
 	out := func(dtype int32) handle { return b.tagged(outSizes, dtype, tag) }
 	weights := func(dtype int32) handle { return b.strided(weightSizes, dtype, weightStrides) }
 	bias := func(dtype int32) handle { return b.tagged([]int{s.M}, dtype, tagA) }
-	dtype := b.dtype()
-	pd := b.describe(b.tagged(inSizes, dtype, kernelTag), b.tagged(weightSizes, dtype, tagAny), bias(dtype), b.tagged(outSizes, dtype, kernelTag))
+	dtype := b.dtype(typeS32)
+	pd := b.describe(b.tagged(inSizes, b.dtype(typeU8), kernelTag), b.tagged(weightSizes, b.dtype(typeS8), tagAny), bias(dtype), b.tagged(outSizes, dtype, kernelTag))
 	if b.err != nil {
 		return
 	}
@@ -101,9 +101,9 @@ func (b *builder) connect(pd handle, args []argument, output operand, inputs ...
 	var result tensor
 	if b.ownTensors {
 		for i, in := range inputs {
-			given[i] = b.pack(in.values, in.desc(typeF32), in.desc(b.dtype()))
+			given[i] = b.pack(in.values, in.desc(typeF32), in.desc(b.dtype(typeU8)))
 		}
-		result = b.tensor(output.desc(b.dtype()), memoryAllocate)
+		result = b.tensor(output.desc(b.dtype(typeS32)), memoryAllocate)
 		copied := b.tensor(output.desc(typeF32), memoryNone)
 		b.dst, b.readBack = copied.memory, b.reorder(result, copied)
 	} else {
@@ -124,8 +124,11 @@ func (b *builder) connect(pd handle, args []argument, output operand, inputs ...
 	}
 }
 
-func (pr problem) dtype() int32 {
+// dtype returns that of a tensor which has the given one in int8.
+func (pr problem) dtype(integer int32) int32 {
 	switch pr.DType {
+	case workload.Int8:
+		return integer
 	case workload.BFloat16:
 		return typeBF16
 	case workload.Float16:

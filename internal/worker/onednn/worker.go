@@ -18,6 +18,9 @@ func Backends(s profile.Settings) ([]protocol.Backend, error) {
 	if s.DType == workload.TF32 {
 		return nil, protocol.Unsupported("it does not time tf32")
 	}
+	if s.DType == workload.Int8 && s.Pass != "" {
+		return nil, protocol.Unsupported("it times int8 only forward")
+	}
 	lib, err := Open(s.Threads)
 	if err != nil {
 		return nil, err

@@ -119,11 +119,11 @@ type worker struct {
 
 	inputs, weights, biases, gradients tensorCache
 
-	declared bool // the operator is not convolution
-	pass     string
-	layer    Layer
-	dst      []float32
-	plans    map[string]Plan
+	declared    bool // the operator is not convolution
+	pass, dtype string
+	layer       Layer
+	dst         []float32
+	plans       map[string]Plan
 }
 
 func (w *worker) answer(r Request) (Reply, error) {
@@ -148,7 +148,7 @@ func (w *worker) hello(r Request) (reply Reply, err error) {
 	if err := reply.Check(); err != nil {
 		return reply, Unsupported(err.Error())
 	}
-	w.pass = reply.Pass
+	w.pass, w.dtype = reply.Pass, reply.DType
 	w.backends, err = w.open(reply.In(profile.Settings{Layout: *r.Layout, Threads: r.Threads}))
 	if err != nil || len(w.backends) == 0 {
 		return reply, err
@@ -186,12 +186,12 @@ func (w *worker) load(r Request) error {
 		return err
 	}
 	w.layer = Layer{
-		Shape: s, Input: w.inputs.take(r.Seed, s.InputLen()),
-		Weights: w.weights.take(r.Seed+weightOffset, s.WeightLen()), Bias: w.biases.take(r.Seed+biasOffset, s.M),
+		Shape: s, Input: w.inputs.take(w.dtype, 0, r.Seed, s.InputLen()),
+		Weights: w.weights.take(w.dtype, weightOffset, r.Seed, s.WeightLen()), Bias: w.biases.take(w.dtype, biasOffset, r.Seed, s.M),
 	}
 	size := s.OutputLen()
 	if w.pass == workload.BackwardData || w.pass == workload.BackwardWeights {
-		w.layer.Gradient = w.gradients.take(r.Seed+gradientOffset, size)
+		w.layer.Gradient = w.gradients.take(w.dtype, gradientOffset, r.Seed, size)
 		size = map[string]int{workload.BackwardData: s.InputLen(), workload.BackwardWeights: s.WeightLen()}[w.pass]
 	}
 	if size > cap(w.dst) {

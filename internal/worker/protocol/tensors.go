@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"math"
+
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/worker/reference"
@@ -22,15 +24,33 @@ func element(k int) float32 {
 	return float32(int(j*j*j%period)-period/2) / 32768
 }
 
+// term returns element k of the tensor that starts at an offset. Those of int8 are whole. Its weights have
+// 7 bits, since libraries that take a saturating instruction on AVX2 ask for that.
+func term(dtype string, offset, k int) float32 {
+	x := element(offset + k)
+	if dtype != workload.Int8 {
+		return x
+	}
+	switch offset {
+	case 0:
+		x = 128*x + 128
+	case weightOffset:
+		x *= 64
+	default:
+		x *= 32768
+	}
+	return float32(math.Floor(float64(x)))
+}
+
 // Reference returns the convolution that a load request describes.
 func Reference(s conv.Shape, settings profile.Settings, seed int) reference.Problem {
 	w := workload.Of(settings)
-	from := func(first int) func(int) float32 {
-		return func(i int) float32 { return w.Round(element(first + i)) }
+	from := func(offset int) func(int) float32 {
+		return func(i int) float32 { return w.Round(term(w.DType, offset, seed+i)) }
 	}
 	return reference.Problem{
 		Shape: s, Layout: settings.Layout,
-		Input: from(seed), Weight: from(seed + weightOffset), Bias: from(seed + biasOffset), Gradient: from(seed + gradientOffset),
+		Input: from(0), Weight: from(weightOffset), Bias: from(biasOffset), Gradient: from(gradientOffset),
 	}
 }
 
@@ -41,12 +61,12 @@ type tensorCache struct {
 	terms []float32
 }
 
-// take returns n terms, beginning with term first.
-func (s *tensorCache) take(first, n int) []float32 {
+// take returns n terms of a tensor, beginning with term first.
+func (s *tensorCache) take(dtype string, offset, first, n int) []float32 {
 	if first != s.first || n > len(s.terms) {
 		s.first, s.terms = first, make([]float32, bufferLen(n))
 		for i := range period {
-			s.terms[i] = element(first + i)
+			s.terms[i] = term(dtype, offset, first+i)
 		}
 		for filled := period; filled < len(s.terms); filled *= 2 {
 			copy(s.terms[filled:], s.terms[:filled])

@@ -1,0 +1,131 @@
+package vector
+
+import (
+	"math"
+
+	"github.com/convtune/convtune/internal/cpu/simd"
+)
+
+// Bytes is a function that reads or writes tensors of the type [Uint8]. A byte stands for (byte - Zero) * Scale.
+type Bytes struct {
+	Reads, Writes bool
+	Scale         float32
+	Zero          int
+	Table         *simd.ByteTable // if it does both
+}
+
+func onBytes(b Bytes) *Function {
+	return &Function{Activation: &simd.Activation{Kind: -1}, Bytes: b}
+}
+
+// FromBytes returns (a - zero) * scale.
+func FromBytes(scale float32, zero int) *Function {
+	return onBytes(Bytes{Reads: true, Scale: scale, Zero: zero})
+}
+
+// ToBytes returns a + zero, which must be a byte.
+func ToBytes(zero int) *Function { return onBytes(Bytes{Writes: true, Scale: 1, Zero: zero}) }
+
+// Lookup returns values[a].
+func Lookup(values *[256]byte) *Function {
+	return onBytes(Bytes{Reads: true, Writes: true, Table: simd.NewByteTable(values)})
+}
+
+// AsBytes returns a buffer's memory as bytes.
+func AsBytes(words []float32) []byte { return cast[byte](words) }
+
+// AsInt32s returns a buffer's memory as int32s.
+func AsInt32s(words []float32) []int32 { return cast[int32](words) }
+
+// operand is [grid.data] for a view that may be of bytes.
+func (g *grid) operand(t *Thread, i int, at *offsets, bytes bool) []float32 {
+	if bytes {
+		return cast[float32](g.bytes(t, i, at))
+	}
+	return g.data(t, i, at)
+}
+
+func (g *grid) bytes(t *Thread, i int, at *offsets) []byte {
+	return AsBytes(t.Buffers[g.buffers[i]])[at[i]:]
+}
+
+// convert applies a function of bytes to the thread's mapping.
+func (t *Thread) convert(f *Bytes) {
+	m, b, set := &t.mapping, &t.byteMap, simd.ActiveInt8()
+	dst, cols := m.Dst, m.Columns.Vectors*t.set.Lanes+m.Columns.Tail
+	b.Dst, b.A = simd.ByteMatrix{Data: AsBytes(dst.Data), Stride: dst.Stride}, simd.ByteMatrix{Data: AsBytes(m.A.Data), Stride: m.A.Stride}
+	switch {
+	case f.Reads && f.Writes:
+		b.Table = f.Table
+		b.Run(set.Lookup, 1, 1, m.Rows, cols)
+	case f.Reads:
+		b.Dst.Stride, b.P, b.Q = 4*dst.Stride, f.Scale, float32(f.Zero)
+		b.Run(set.ToFloats, 4, 1, m.Rows, cols)
+	default:
+		if m.A.Step != 1 || cap(m.A.Data) < (m.Rows-1)*m.A.Stride+cols+simd.Slack { // the kernel reads whole vectors
+			m.Dst = Matrix{Data: Scratch[float32](t, m.Rows*cols+simd.Slack), Stride: cols}
+			t.apply(Identity)
+			b.A, m.Dst = simd.ByteMatrix{Data: AsBytes(m.Dst.Data), Stride: cols}, dst
+		}
+		b.A.Stride, b.Rounding = 4*b.A.Stride, simd.NewRounding(f.Zero, 0, math.MaxUint8)
+		b.Run(set.FromFloats, 1, 4, m.Rows, cols)
+	}
+}
+
+type byteCopyLoop struct{ grid }
+
+// CopyBytes is [Copy] for bytes.
+func CopyBytes(dst, src View) Loop {
+	return &byteCopyLoop{newGrid(nest(dst, src), []View{dst, src}, 2*taskSize, 2*taskSize)}
+}
+
+func (l *byteCopyLoop) Run(t *Thread, task int) {
+	b, m := l.block(task), &t.byteMap
+	rows, cols := axis{b.rows, l.row.steps}, axis{b.cols, l.col.steps}
+	adjacent := cols.steps[0] == 1 && cols.steps[1] == 1
+	if !adjacent && cols.size < rows.size {
+		rows, cols = cols, rows
+	}
+	for range b.planes {
+		dst, src := l.bytes(t, 0, &b.at), l.bytes(t, 1, &b.at)
+		if b.at.add(&l.plane.steps, 1); adjacent {
+			m.Dst, m.A = simd.ByteMatrix{Data: dst, Stride: rows.steps[0]}, simd.ByteMatrix{Data: src, Stride: rows.steps[1]}
+			m.Run(simd.ActiveInt8().Copy, 1, 1, rows.size, cols.size)
+			continue
+		}
+		for i := range rows.size {
+			moveBytes(dst[i*rows.steps[0]:], src[i*rows.steps[1]:], cols.steps[0], cols.steps[1], cols.size)
+		}
+	}
+}
+
+func moveBytes(dst, src []byte, dstStep, srcStep, n int) {
+	for to, from := 0, 0; n > 0; to, from, n = to+dstStep, from+srcStep, n-1 {
+		dst[to] = src[from]
+	}
+}
+
+type bytePoolLoop struct {
+	*resampleLoop
+	source  *Bytes
+	maximum bool
+}
+
+// ResampleBytes is [Resample] for what the bytes of src stand for. Their maxima are bytes too.
+func ResampleBytes(set *simd.Set, dst, src View, source *Bytes, maximum bool, tables ...*Table) Loop {
+	return &bytePoolLoop{Resample(set, dst, src, maximum, tables...).(*resampleLoop), source, maximum}
+}
+
+func (l *bytePoolLoop) Run(t *Thread, task int) {
+	b, p, kernel, size := l.block(task), &t.bytePool, simd.ActiveInt8().PoolSum, 4
+	if l.maximum {
+		kernel, size = simd.ActiveInt8().PoolMax, 1
+	}
+	p.Taps, p.Counts = l.x.of(b.at[placeX], b.rows), l.x.counts[b.at[placeX]:][:b.rows]
+	p.DstStep, p.Columns, p.Zero, p.Scale = size*l.row.steps[0], b.cols, int32(l.source.Zero), l.source.Scale
+	for range b.planes {
+		p.Dst, p.Src, p.Rows = AsBytes(l.operand(t, 0, &b.at, l.maximum)), l.bytes(t, 1, &b.at), l.y.of(b.at[placeY], 1)
+		kernel(p)
+		b.at.add(&l.plane.steps, 1)
+	}
+}
