@@ -57,6 +57,9 @@ type Int8Options struct {
 	Input, Output, Residual Channels // as in [Options]
 	Packed                  *Packed  // may be nil
 	Signed                  bool     // the bytes of all tensors are int8s
+	// Rectified says that few inputs are in the upper half of their range, as after a ReLU. That
+	// changes no result. Without a dot product it makes pointwise layers faster if true, and slower if not.
+	Rectified bool
 
 	// Each of these is nil, or has an element for each output channel. Bias is added to the
 	// sums. With a Scale, the results are the float32s sum*Scale + Offset.
@@ -131,7 +134,7 @@ func (b Int8Backend) prepare(set *simd.Int8Set, c caches, s conv.Shape, weights 
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, err
 	}
-	shared.use(b.Name, func() { err = p.layOut(weights) })
+	shared.use(b.Name, func() { err = p.layOut(weights, o.Rectified) })
 	if err != nil {
 		return nil, fmt.Errorf("backend %s, for %v: %w", b.Name, s, err)
 	}
@@ -180,6 +183,10 @@ func newEpilogue(channels int, o Int8Options) (e epilogue, err error) {
 			e.sum.Offset += float32(e.shift) * (1 - e.sum.Scale - e.sum.ResidualScale)
 			numbers = append(numbers, e.sum.Scale, e.sum.ResidualScale, e.sum.Offset)
 		}
+	}
+	if r := e.first.rounding; r == simd.NewRounding(int(r.Zero[0]), 0, math.MaxUint8) &&
+		!slices.ContainsFunc(slices.Concat(o.Scale, o.Offset), func(x float32) bool { return x*x > 0.25 }) {
+		e.first.rounding.Unbounded = 1
 	}
 	if slices.ContainsFunc(numbers, func(x float32) bool { return x-x != 0 }) {
 		return e, errors.New("a scale or an offset is not finite")

@@ -38,7 +38,7 @@ type Int8Plan struct {
 	depth    int
 	rows     map[int][]simd.Row // of the largest window that has so many columns; a smaller one takes the first
 
-	scratch [3]int // the staged input, what is made of it, and Winograd's products
+	scratch [3]int // the staged input, what is made of it, and Winograd's products or the excess of pairs
 }
 
 type layout struct{ image, row, pixel, channel int }
@@ -54,7 +54,7 @@ func (p *Int8Plan) ScratchBytes() int {
 	return p.threads * (p.scratch[0] + p.scratch[1] + p.scratch[2])
 }
 
-func (p *Int8Plan) layOut(weights []int16) error {
+func (p *Int8Plan) layOut(weights []int16, rectified bool) error {
 	if p.algorithm != int8Winograd {
 		p.problem = p.simplified()
 	}
@@ -66,6 +66,8 @@ func (p *Int8Plan) layOut(weights []int16) error {
 		return fmt.Errorf("a weight is beyond %d", math.MaxUint8)
 	case p.algorithm == int8Direct && !fits:
 		return ErrWeights
+	case p.algorithm == int8Direct && rectified && p.set.Pairs.Dense != nil && p.groups == 1 && p.isPointwise():
+		p.product = &p.set.Pairs
 	case p.algorithm == int8Direct, p.algorithm == int8Depthwise && fits && p.set.Narrow.Depthwise != nil:
 		p.product = &p.set.Narrow
 	}
@@ -101,6 +103,15 @@ func (p *Int8Plan) layOut(weights []int16) error {
 	return nil
 }
 
+func (p *problem) isPadded() bool {
+	in := p.receptiveField(box{rows: span{0, p.y.out}, cols: span{0, p.x.out}}, span{})
+	return p.inside(in) != in
+}
+
+func (p *problem) isPointwise() bool { return p.taps() == 1 && !p.isPadded() }
+
+func (p *Int8Plan) splits() bool { return p.product == &p.set.Pairs }
+
 func reinterpret[To, From any](from []From) []To {
 	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(from))), len(from)*sizeOf[From]()/sizeOf[To]())
 }
@@ -130,36 +141,28 @@ func (p *Int8Plan) mergeGroups() {
 	p.groups, p.cin, p.cout = p.groups/n, p.cin*n, p.cout*n
 }
 
-// divide chooses the windows, and the panels that a task takes.
+// divide chooses the windows, and the panels that a task takes. What the kernels read of a window's input stays
+// in L2, unless the window is then too small to repay reading the weights. Speed is flat within a factor of two of each size.
 func (p *Int8Plan) divide(width int) {
-	const tiles = 24 // pixels that fill whole tiles of any height
-	l1, l2, panels := p.l1*floatSize, p.l2*floatSize, p.groups*ceilDiv(p.cout, width)
+	const tiles, fewestPixels, fewestRows = 24, 216, 6 // so many pixels fill whole tiles of any height
+	room, panels := p.l2*floatSize/2, p.groups*ceilDiv(p.cout, width)
 	parts, area := newPartition(panels, 1, panels), product(p.y.stride, p.x.stride)
 	perPixel, weights := product(p.inputs(), 4/p.product.Terms, area), p.outputs()*p.cin*p.problem.taps()
-	switch {
+	switch pixels := clamp(room/perPixel, clamp(8*room/perPixel, 1, fewestPixels), usualPixels); {
 	case p.algorithm == int8Depthwise:
-		channels := clamp(knob("DWB", l2/4)/(4*product(p.y.in, p.x.in)), knob("DWC", 64), p.inputs()+width)
+		channels := max(room/(4*min(p.y.in, fewestRows)*p.x.in), 64) // a cache line of each pixel
 		parts, weights = newPartition(panels, 1, channels/width), 0
-		p.grid = newGrid(&p.problem, 1, 1, clamp(knob("DWB", l2/4)/(4*width*parts.longest())/area, 1, maxPixels), min(p.y.taps+1, 4), parts)
+		p.grid = newGrid(&p.problem, 1, 1, clamp(room/(4*width*parts.longest())/area, 1, maxPixels), min(p.y.taps+1, 4), parts)
 	case p.algorithm == int8Winograd:
-		p.grid = newGrid(&p.problem, 2, 2, clamp(knob("WB", l2/4)/(winogradPoints*perPixel), knob("WM", 56), usualPixels/4), 1, parts)
-		weights *= 4
+		p.grid, weights = newGrid(&p.problem, 2, 2, clamp(room/(winogradPoints*perPixel), fewestPixels/4, usualPixels/8), 1, parts), 4*weights
 	case p.y.out == 1 && p.x.out > tiles:
-		p.grid = newGrid(&p.problem, 1, tiles, p.windowPixels(l1, l2, perPixel, weights)/tiles, 1, parts)
+		p.grid = newGrid(&p.problem, 1, tiles, pixels/tiles, 1, parts)
 	default:
-		p.grid = newGrid(&p.problem, 1, 1, p.windowPixels(l1, l2, perPixel, weights), 1, parts)
+		p.grid = newGrid(&p.problem, 1, 1, pixels, 1, parts)
 	}
 	p.grid = p.grid.share(p.threads, weights > p.pixels()*perPixel)
 	p.grid.refine(&p.grid.parts, p.threads, 4)
 	p.threads = min(p.threads, p.grid.tasks())
-}
-
-// windowPixels keeps the input in L1 if the weights fit beside it, and else in L2. A window must also repay reading the weights.
-func (p *Int8Plan) windowPixels(l1, l2, perPixel, weights int) int {
-	if weights <= knob("SW", l1/2) {
-		return clamp(knob("SB", l1/2)/perPixel, min(knob("SM", 2)*p.kernelPixels(), 96), usualPixels)
-	}
-	return clamp(knob("LB", l2/4)/perPixel, min(knob("LM", 216), max(4*l2/perPixel, 1)), usualPixels)
 }
 
 // field returns the staged rows and columns that so many rows and columns of outputs read.
@@ -172,7 +175,7 @@ func (p *Int8Plan) field(rows, cols int) (height, width int) {
 
 // joinsTaps reports whether the inputs for a row of the kernel are adjacent, so that it is like one tap.
 func (p *Int8Plan) joinsTaps() bool {
-	return p.groups == 1 && p.x.dilation == 1 && p.algorithm != int8Winograd && p.algorithm != int8Depthwise
+	return p.groups == 1 && p.x.dilation == 1 && p.x.taps > 1 && p.algorithm != int8Winograd && p.algorithm != int8Depthwise
 }
 
 // stage lays out the input for the largest window, and lists the taps.
@@ -195,8 +198,9 @@ func (p *Int8Plan) stage() {
 	p.depth = ceilDiv(p.cin, terms)
 
 	down, across, tapRows := p.y.taps, p.x.taps, p.rowPitch
-	whole := box{rows: span{0, p.y.out}, cols: span{0, p.x.out}}
-	switch in := p.receptiveField(whole, span{}); {
+	switch {
+	case p.splits():
+		p.scratch[2] = p.scratch[0]
 	case p.algorithm == int8Winograd:
 		p.stageWinograd(images * ceilDiv(rows, 2) * ceilDiv(cols, 2))
 		return
@@ -209,7 +213,7 @@ func (p *Int8Plan) stage() {
 		p.read = layout{product(p.words(rows), 4, row), 4 * row, 4 * pixel, 4}
 		p.scratch[0] += product(terms, p.rowPitch, row)
 		p.scratch[1] = product(images, p.read.image)
-	case terms == 4 && p.flip() == 0 && down*across == 1 && p.inside(in) == in:
+	case terms == 4 && p.flip() == 0 && p.isPointwise():
 		total := p.src.Total
 		p.inPlace, p.read, p.scratch[0] = true, layout{p.y.in * p.x.in * total, p.x.in * total, total, 1}, 0
 	case p.joinsTaps():

@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -37,7 +38,10 @@ type int8Worker struct {
 	buffers [3][]byte
 	flipped []byte        // a signed residual
 	tiles   [3][]simd.Row // for Winograd's input transform, its products and its output transform
-	held    box           // the outputs and the input channels that the staged input is for
+	fixes   []int         // see [simd.Int8Tile]
+	union   []uint64
+	listed  int // the height of the tiles that those are for
+	held    box // the outputs and the input channels that the staged input is for
 
 	tile      simd.Int8Tile
 	mapping   simd.ByteMap
@@ -101,7 +105,7 @@ func (j *int8Job) begin(run int8Run, zero byte) {
 	for m, bias := range j.epilogue.start {
 		j.start[m] = bias - value*j.weightSums[m]
 	}
-	if in := j.receptiveField(box{rows: span{0, j.y.out}, cols: span{0, j.x.out}}, span{}); j.inside(in) != in || j.algorithm == int8Winograd {
+	if j.isPadded() || j.algorithm == int8Winograd {
 		for j.padding = append(j.padding[:0], zero, 0)[:j.staged.channel]; len(j.padding) < j.staged.row; {
 			j.padding = append(j.padding, j.padding...)
 		}
@@ -176,6 +180,8 @@ func (w *int8Worker) stageWindow(out box) {
 	m, staged, convert := &w.mapping, &w.staged, w.set.Copy
 	if staged.channel == 2 {
 		convert = w.set.Widen
+	} else if w.splits() {
+		convert, m.Step, w.listed = w.set.Split, cap(w.buffers[0])-cap(w.buffers[2]), 0
 	}
 	height, width := w.field(out.rows.len(), out.cols.len())
 	top, left := out.rows.lo*w.y.stride-w.y.pad, out.cols.lo*w.x.stride-w.x.pad
@@ -255,7 +261,42 @@ func (w *int8Worker) runTiles(weights []byte, columns int, rows []simd.Row) {
 	t.B, t.Taps, t.Depth = weights, w.taps, w.depth
 	t.Ahead = address(reinterpret[float32](weights)) + uintptr(t.Blocks*len(w.taps)*w.depth*row)
 	t.AheadStep = min(ceilDiv(min(simd.AheadRows*row, simd.AheadBytes), ceilDiv(len(rows), kernels[len(kernels)-1].Rows)), line)
+	if w.splits() {
+		w.listExcess(rows, kernels[len(kernels)-1].Rows)
+	}
 	t.Multiply(kernels, rows)
+}
+
+var noExcess [4096]byte
+
+// listExcess gives each tile the words at which any of its rows has an excess.
+func (w *int8Worker) listExcess(rows []simd.Row, height int) {
+	if w.listed != height {
+		w.listed, w.fixes = height, w.fixes[:0]
+		for tile := range slices.Chunk(rows, height) {
+			excess := w.buffers[2][tile[0].A : tile[len(tile)-1].A+4*w.depth]
+			if n := min(len(excess), len(noExcess)); n < len(excess) || !bytes.Equal(excess, noExcess[:n]) {
+				w.listWords(tile)
+			}
+			w.fixes = append(w.fixes, -1)
+		}
+	}
+	w.tile.Fixes, w.tile.Excess = address(reinterpret[float32](w.fixes)), (cap(w.buffers[0])-cap(w.buffers[2]))/4
+}
+
+func (w *int8Worker) listWords(tile []simd.Row) {
+	w.union = slices.Grow(w.union[:0], w.depth)[:ceilDiv(w.depth, 2)]
+	clear(w.union)
+	for _, r := range tile {
+		for i, two := range reinterpret[uint64](w.buffers[2][r.A:][:8*len(w.union)]) {
+			w.union[i] |= two
+		}
+	}
+	for k, word := range reinterpret[uint32](w.union)[:w.depth] {
+		if word != 0 {
+			w.fixes = append(w.fixes, k)
+		}
+	}
 }
 
 // finish applies what follows the rounding to a box of outputs, while they are in the cache.

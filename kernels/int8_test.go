@@ -49,11 +49,12 @@ func randomInt8Shape(r *rand.Rand) conv.Shape {
 }
 
 func newInt8Case(r *rand.Rand, s conv.Shape) *int8Case {
-	c := &int8Case{shape: s, weights: make([]int16, s.WeightLen()), options: Int8Options{Threads: 1 + r.IntN(3), Signed: r.IntN(3) == 0}}
+	c := &int8Case{shape: s, weights: make([]int16, s.WeightLen()), options: Int8Options{Threads: 1 + r.IntN(3), Signed: r.IntN(3) == 0, Rectified: r.IntN(3) > 0}}
 	o, t, low, span, extreme := &c.options, &c.tensors, 0, []int{256, 256, 511}[r.IntN(3)], r.IntN(4) == 0
 	if o.Signed {
 		low = -128
 	}
+	sparse := r.IntN(2)
 	draw := func(n int) int {
 		if extreme { // these saturate any sum of 16 bits
 			return min(r.IntN(8), 1) * (n - 1)
@@ -65,7 +66,7 @@ func newInt8Case(r *rand.Rand, s conv.Shape) *int8Case {
 		place.Total = place.First + channels + r.IntN(2)*r.IntN(5)
 		data := make([]byte, place.Total*pixels, place.Total*pixels+r.IntN(2)*simd.Slack)
 		for i := range data {
-			data[i] = byte(low + draw(256))
+			data[i] = byte(low + draw(256)>>(r.IntN(4)*sparse))
 		}
 		return place, data, func(i int) int { return int(data[i/channels*place.Total+place.First+i%channels]-byte(low)) + low }
 	}
@@ -82,7 +83,7 @@ func newInt8Case(r *rand.Rand, s conv.Shape) *int8Case {
 	for range s.M {
 		if o.Bias = append(o.Bias, r.Int32N(2000)-1000); form > 0 {
 			// With powers of two, there are ties and no other rounding.
-			o.Scale, o.Offset = append(o.Scale, float32(math.Ldexp(1, []int{-7, -9, -11, 20}[r.IntN(4)]))), append(o.Offset, float32(r.IntN(4))/4)
+			o.Scale, o.Offset = append(o.Scale, float32(math.Ldexp(1, []int{-7, -9, -11, 20}[r.IntN(3+sparse)]))), append(o.Offset, float32(r.IntN(3))/4)
 		}
 	}
 	identity := func(x int) int { return x }
@@ -176,7 +177,7 @@ func TestInt8SumsAreExactAtTheirLargest(t *testing.T) {
 	s := testutil.Must(conv.Shape{C: 900, H: 4, W: 4, M: 2, KH: 3, KW: 3}.Normalize())
 	for _, largest := range []int16{127, 255} {
 		weights := slices.Concat(slices.Repeat([]int16{largest}, 8100), slices.Repeat([]int16{-largest}, 8100))
-		c := int8Case{shape: s, weights: weights, tensors: Int8Tensors{Input: slices.Repeat([]byte{255}, s.InputLen())}}
+		c := int8Case{shape: s, weights: weights, options: Int8Options{Rectified: true}, tensors: Int8Tensors{Input: slices.Repeat([]byte{255}, s.InputLen())}}
 		c.tensors.Sums, c.tensors.Floats, c.tensors.Bytes = make([]int32, 8), make([]float32, 8), make([]byte, 8)
 		c.want = slices.Repeat([]float64{8100 * 255 * float64(largest), -8100 * 255 * float64(largest)}, 4)
 		for _, b := range int8Backends[1:] {

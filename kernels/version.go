@@ -58,16 +58,20 @@ func (b Backend) version(isa string, folders ...fs.FS) string {
 // instruction set it belongs to. The other files belong to all.
 func (b Backend) uses(file, isa string) bool {
 	others := []string{"avx512", "avx2", "neon", "portable", "detect", "loops", "version"}
-	if rest, ok := strings.CutPrefix(file, "int8"); ok != slices.Contains(b.sources, "int8") && (ok || strings.HasPrefix(file, isa)) {
-		return false
-	} else if ok {
-		file = strings.Replace(strings.TrimPrefix(rest, "_"), "winograd", "", 1)
+	for _, set := range others[:4] {
+		others = append(others, "int8_"+set)
+	}
+	own := append([]string{isa}, b.sources...)
+	if slices.Contains(b.sources, "int8") {
+		own[0] = "int8_" + isa
+	} else {
+		others = append(others, "int8")
 	}
 	for _, other := range backends {
 		others = append(others, other.sources...)
 	}
 	return !strings.HasSuffix(file, "_test.go") && !slices.ContainsFunc(others, func(prefix string) bool {
-		return prefix != isa && !slices.Contains(b.sources, prefix) && strings.HasPrefix(file, prefix)
+		return !slices.Contains(own, prefix) && strings.HasPrefix(file, prefix)
 	})
 }
 

@@ -52,6 +52,7 @@ func TestAVersionChangesOnlyWithTheCodeThatRuns(t *testing.T) {
 		{"the portable kernels", "portable.go", `\+=`, "-=", false},
 		{"another backend", "winograd.go", `\+`, "-", false},
 		{"a network's other operators", "loops_avx2_amd64.s", `VADDPS`, "VSUBPS", false},
+		{"the backends for int8", "int8", `VPMADDWD|\+ `, "- ", false},
 		{"a test", "plan_test.go", `!=`, "==", false},
 		{"its assembly", "avx2_amd64.s", `VFMADD`, "VFMSUB", true},
 		{"its own Go", "native_planar.go", `\+ `, "- ", true},
@@ -73,10 +74,13 @@ func TestTheEmbeddedModelsAreOfTheseVersions(t *testing.T) {
 	for _, file := range files {
 		isa, _, _ := strings.Cut(filepath.Base(file), "-")
 		trained := profile.Profile{Backends: testutil.Must(model.Load(file)).Info().Backends}
-		for _, b := range backends {
-			got, _ := trained.Backend(b.Name)
+		for _, got := range trained.Backends {
+			b, isFloat := Lookup(got.Name)
+			if !isFloat {
+				b = int8Files
+			}
 			if want := b.version(isa, sources, simd.Sources); (got.Version != want) != slices.Contains(stale, isa) {
-				t.Errorf("%s has %s at %q, and it is at %s; only %v should be stale", filepath.Base(file), b.Name, got.Version, want, stale)
+				t.Errorf("%s has %s at %q, and it is at %s; only %v should be stale", filepath.Base(file), got.Name, got.Version, want, stale)
 			}
 		}
 	}

@@ -164,6 +164,29 @@ func TestRunTunesAndThenDecidesFromTheStore(t *testing.T) {
 	}
 }
 
+func TestRunTunesAQuantisedNetworkAndShowsItsLayersInInt8(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const int8DType = 3
+	writeFile(t, "net.onnx", onnxtest.Model(onnxtest.Input("x", "1 2 9"), onnxtest.Output("y"), onnxtest.Float32s("s", []float32{0.5}),
+		onnxtest.Tensor("i", int8DType, []int{2, 2, 1}, onnxtest.Text(9, "\x01\x02\x03\xfc")), onnxtest.Float32s("v", []float32{1, 2}, 1, 2, 1),
+		onnxtest.Op("q = QuantizeLinear x s"), onnxtest.Op("d = DequantizeLinear q s"), onnxtest.Op("w = DequantizeLinear i s"),
+		onnxtest.Op("c = Conv d w"), onnxtest.Op("y = Conv c v")))
+	for _, tt := range []struct{ flags, source string }{{"", "fallback"}, {"--tune 600ms", "measured"}, {"", "measured"}} {
+		var got []string
+		for _, l := range runJSON(t, tt.flags).Layers {
+			if l.Backend != "" {
+				got = append(got, fmt.Sprintln(l.Name, l.Int8, strings.HasPrefix(l.Backend, "int8"), l.Source))
+			}
+		}
+		if want := []string{"c true true " + tt.source + "\n", "y false false " + tt.source + "\n"}; !slices.Equal(got, want) {
+			t.Errorf("with %q, the layers are %q", tt.flags, got)
+		}
+	}
+	if out := mustRun(t, "dispatch", "--dtype", "int8", "--format", "json", "c=8,h=8,w=8,m=8,k=3"); !strings.Contains(out, `"int8direct"`) {
+		t.Errorf("the decision is %s", out)
+	}
+}
+
 func TestRunRefusals(t *testing.T) {
 	inFolderWithNetwork(t)
 	for flags, want := range map[string]string{

@@ -16,10 +16,15 @@ type Int8Set struct {
 
 	// Narrow has weights of 8 bits, and Wide of 16.
 	Narrow, Wide Product
+	// Pairs is a faster Narrow for processors without a dot product, and may be empty. Its instruction saturates if
+	// two adjacent inputs add up to more than 256. So Split takes off any excess, which is multiplied apart.
+	Pairs Product
+	Split func(*ByteMap) // a ^ Flip less its excess, which goes Step beyond; Columns is whole vectors
 
 	Copy       func(*ByteMap)    // a ^ Flip
 	Widen      func(*ByteMap)    // a ^ Flip, as an int16
 	Interleave [2]func(*ByteMap) // a word of a and those that follow it Step apart: two int16s, or four bytes
+	Zip        func(*ByteMap)    // a and b
 	Lookup     func(*ByteMap)    // Table.Values[a]
 	Add        func(*ByteMap)    // a*P + (b*Q + R), rounded
 	ToFloats   func(*ByteMap)    // (a - Q) * P
@@ -32,7 +37,6 @@ type Int8Set struct {
 }
 
 // Product is a way to multiply a word of inputs by as many weights, and add that to a sum of 32 bits.
-// None saturates.
 type Product struct {
 	Terms      int  // in a word: two int16s, or four bytes
 	WeightSize int  // in bytes
@@ -58,7 +62,7 @@ var ActiveInt8 = sync.OnceValue(func() *Int8Set {
 
 // with returns a copy of the set that multiplies in other ways.
 func (s Int8Set) with(name string, narrow, wide Product) *Int8Set {
-	s.Name, s.Narrow, s.Wide = name, narrow, wide
+	s.Name, s.Narrow, s.Wide, s.Pairs = name, narrow, wide, Product{}
 	return &s
 }
 

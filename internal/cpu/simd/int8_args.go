@@ -40,6 +40,11 @@ type Int8Tile struct {
 	Ahead     uintptr
 	AheadStep int
 
+	// Only for [Int8Set.Pairs], with one tap. Each tile has a list at the address Fixes, which ends with -1. It also
+	// multiplies the words of A that are Excess words beyond those that the list numbers. It leaves Fixes at the next list.
+	Fixes  uintptr
+	Excess int
+
 	Rounding Rounding
 	Spill    [256]byte
 	last     [8]Row
@@ -62,6 +67,8 @@ type Rounding struct {
 	Zero [2]int16
 	Low  [4]byte
 	_    [4]byte
+	// Unbounded may be 1 if the bounds are those of a byte, and x fits an int32. A tile then takes fewer instructions.
+	Unbounded int
 }
 
 // ByteMatrix is rows that start Stride apart.

@@ -24,8 +24,17 @@ var avx2Int8 = Int8Set{
 			{{1, int8WideDepthwise1x16AVX2}, {4, int8WideDepthwise4x16AVX2}, {6, int8WideDepthwise6x16AVX2}},
 		},
 	},
+	Pairs: Product{
+		Terms: 4, WeightSize: 1, Signed: false,
+		Dense: [][]Int8Kernel{
+			{{1, int8PairsDense1x8AVX2}, {4, int8PairsDense4x8AVX2}, {8, int8PairsDense8x8AVX2}},
+			{{1, int8PairsDense1x16AVX2}, {4, int8PairsDense4x16AVX2}, {6, int8PairsDense6x16AVX2}},
+		},
+	},
+	Split:      bytesSplitAVX2,
 	Copy:       bytesCopyAVX2,
 	Widen:      bytesWidenAVX2,
+	Zip:        bytesZipAVX2,
 	Lookup:     bytesLookupAVX2,
 	Add:        bytesAddAVX2,
 	ToFloats:   bytesToFloatsAVX2,
@@ -85,8 +94,16 @@ func int8WideDepthwise8x8AVX2(args *Int8Tile)
 func int8WideDepthwise1x16AVX2(args *Int8Tile)
 func int8WideDepthwise4x16AVX2(args *Int8Tile)
 func int8WideDepthwise6x16AVX2(args *Int8Tile)
+func int8PairsDense1x8AVX2(args *Int8Tile)
+func int8PairsDense4x8AVX2(args *Int8Tile)
+func int8PairsDense8x8AVX2(args *Int8Tile)
+func int8PairsDense1x16AVX2(args *Int8Tile)
+func int8PairsDense4x16AVX2(args *Int8Tile)
+func int8PairsDense6x16AVX2(args *Int8Tile)
+func bytesSplitAVX2(args *ByteMap)
 func bytesCopyAVX2(args *ByteMap)
 func bytesWidenAVX2(args *ByteMap)
+func bytesZipAVX2(args *ByteMap)
 func bytesLookupAVX2(args *ByteMap)
 func bytesAddAVX2(args *ByteMap)
 func bytesToFloatsAVX2(args *ByteMap)

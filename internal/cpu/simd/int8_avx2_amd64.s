@@ -64,7 +64,10 @@ TEXT ·int8Finish1x1AVX2(SB), NOSPLIT, $0
 	JG           words
 	CMPQ         AX, $+0
 	JG           floats
-	VBROADCASTSS 272(DI), Y12
+	MOVQ         304(DI), AX
+	CMPQ         AX, $+0
+	JG           otherwise1
+	VBROADCASTSS 288(DI), Y12
 	MOVQ         192(DI), BX
 	MOVQ         216(DI), CX
 	VMOVUPS      (BX)(R9*4), Y13
@@ -73,8 +76,8 @@ TEXT ·int8Finish1x1AVX2(SB), NOSPLIT, $0
 	VFMADD213PS  Y14, Y13, Y0
 	VMINPS       Y0, Y12, Y0
 	VCVTPS2DQ    Y0, Y0
-	VBROADCASTSS 276(DI), Y13
-	VBROADCASTSS 280(DI), Y12
+	VBROADCASTSS 292(DI), Y13
+	VBROADCASTSS 296(DI), Y12
 	VMOVUPS      packed<>+0(SB), Y14
 	VPACKSSDW    Y0, Y0, Y0
 	VPADDSW      Y13, Y0, Y0
@@ -82,24 +85,45 @@ TEXT ·int8Finish1x1AVX2(SB), NOSPLIT, $0
 	VPACKUSWB    X15, X0, X0
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      Y12, Y0, Y0
-	MOVQ         248(DI), AX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+0
-	JL           otherwise1
-	MOVQ         8(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X0, (BX)
 	JMP          done2
 
 otherwise1:
+	VBROADCASTSS 288(DI), Y12
+	MOVQ         192(DI), BX
+	MOVQ         216(DI), CX
+	VMOVUPS      (BX)(R9*4), Y13
+	VMOVUPS      (CX)(R9*4), Y14
+	VCVTDQ2PS    Y0, Y0
+	VFMADD213PS  Y14, Y13, Y0
+	VCVTPS2DQ    Y0, Y0
+	VBROADCASTSS 292(DI), Y13
+	VBROADCASTSS 296(DI), Y12
+	VMOVUPS      packed<>+0(SB), Y14
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y13, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+
+done2:
+	MOVQ  248(DI), AX
+	ADDQ  $-8, AX
+	CMPQ  AX, $+0
+	JL    otherwise3
+	MOVQ  8(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X0, (BX)
+	JMP   done4
+
+otherwise3:
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y0, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y0, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 
-done2:
+done4:
 	RET
 
 floats:
@@ -114,21 +138,21 @@ words:
 	MOVQ    248(DI), AX
 	ADDQ    $-32, AX
 	CMPQ    AX, $+0
-	JL      otherwise3
+	JL      otherwise5
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
 	VMOVUPS Y0, (BX)
-	JMP     done4
+	JMP     done6
 
-otherwise3:
+otherwise5:
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y0, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y0, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 
-done4:
+done6:
 	RET
 
 DATA packed<>+0(SB)/4, $0x00000000
@@ -157,7 +181,10 @@ TEXT ·int8Finish4x1AVX2(SB), NOSPLIT, $0
 	JG           words
 	CMPQ         AX, $+0
 	JG           floats
-	VBROADCASTSS 272(DI), Y12
+	MOVQ         304(DI), AX
+	CMPQ         AX, $+0
+	JG           otherwise1
+	VBROADCASTSS 288(DI), Y12
 	MOVQ         192(DI), BX
 	MOVQ         216(DI), CX
 	VMOVUPS      (BX)(R9*4), Y13
@@ -178,8 +205,8 @@ TEXT ·int8Finish4x1AVX2(SB), NOSPLIT, $0
 	VFMADD213PS  Y14, Y13, Y3
 	VMINPS       Y3, Y12, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 276(DI), Y13
-	VBROADCASTSS 280(DI), Y12
+	VBROADCASTSS 292(DI), Y13
+	VBROADCASTSS 296(DI), Y12
 	VMOVUPS      packed<>+0(SB), Y14
 	VPACKSSDW    Y0, Y0, Y0
 	VPADDSW      Y13, Y0, Y0
@@ -205,51 +232,96 @@ TEXT ·int8Finish4x1AVX2(SB), NOSPLIT, $0
 	VPACKUSWB    X15, X3, X3
 	VPSHUFD      $0xd8, X3, X3
 	VPMAXUB      Y12, Y3, Y3
-	MOVQ         248(DI), AX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+0
-	JL           otherwise1
-	MOVQ         8(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X0, (BX)
-	MOVQ         24(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X1, (BX)
-	MOVQ         40(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X2, (BX)
-	MOVQ         56(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X3, (BX)
 	JMP          done2
 
 otherwise1:
+	VBROADCASTSS 288(DI), Y12
+	MOVQ         192(DI), BX
+	MOVQ         216(DI), CX
+	VMOVUPS      (BX)(R9*4), Y13
+	VMOVUPS      (CX)(R9*4), Y14
+	VCVTDQ2PS    Y0, Y0
+	VFMADD213PS  Y14, Y13, Y0
+	VCVTPS2DQ    Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VFMADD213PS  Y14, Y13, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  Y14, Y13, Y2
+	VCVTPS2DQ    Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  Y14, Y13, Y3
+	VCVTPS2DQ    Y3, Y3
+	VBROADCASTSS 292(DI), Y13
+	VBROADCASTSS 296(DI), Y12
+	VMOVUPS      packed<>+0(SB), Y14
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y13, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	VPACKSSDW    Y1, Y1, Y1
+	VPADDSW      Y13, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X15
+	VPACKUSWB    X15, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	VPACKSSDW    Y2, Y2, Y2
+	VPADDSW      Y13, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	VPACKSSDW    Y3, Y3, Y3
+	VPADDSW      Y13, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X15
+	VPACKUSWB    X15, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+
+done2:
+	MOVQ  248(DI), AX
+	ADDQ  $-8, AX
+	CMPQ  AX, $+0
+	JL    otherwise3
+	MOVQ  8(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X0, (BX)
+	MOVQ  24(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X1, (BX)
+	MOVQ  40(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X2, (BX)
+	MOVQ  56(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X3, (BX)
+	JMP   done4
+
+otherwise3:
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y0, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y0, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    24(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y1, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y1, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    40(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y2, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y2, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    56(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y3, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y3, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 
-done2:
+done4:
 	RET
 
 floats:
@@ -270,7 +342,7 @@ words:
 	MOVQ    248(DI), AX
 	ADDQ    $-32, AX
 	CMPQ    AX, $+0
-	JL      otherwise3
+	JL      otherwise5
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
 	VMOVUPS Y0, (BX)
@@ -283,35 +355,35 @@ words:
 	MOVQ    56(R8), BX
 	ADDQ    R10, BX
 	VMOVUPS Y3, (BX)
-	JMP     done4
+	JMP     done6
 
-otherwise3:
+otherwise5:
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y0, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y0, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    24(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y1, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y1, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    40(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y2, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y2, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    56(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y3, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y3, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 
-done4:
+done6:
 	RET
 
 // func int8Finish8x1AVX2()
@@ -322,7 +394,10 @@ TEXT ·int8Finish8x1AVX2(SB), NOSPLIT, $0
 	JG           words
 	CMPQ         AX, $+0
 	JG           floats
-	VBROADCASTSS 272(DI), Y12
+	MOVQ         304(DI), AX
+	CMPQ         AX, $+0
+	JG           otherwise1
+	VBROADCASTSS 288(DI), Y12
 	MOVQ         192(DI), BX
 	MOVQ         216(DI), CX
 	VMOVUPS      (BX)(R9*4), Y13
@@ -359,8 +434,8 @@ TEXT ·int8Finish8x1AVX2(SB), NOSPLIT, $0
 	VFMADD213PS  Y14, Y13, Y7
 	VMINPS       Y7, Y12, Y7
 	VCVTPS2DQ    Y7, Y7
-	VBROADCASTSS 276(DI), Y13
-	VBROADCASTSS 280(DI), Y12
+	VBROADCASTSS 292(DI), Y13
+	VBROADCASTSS 296(DI), Y12
 	VMOVUPS      packed<>+0(SB), Y14
 	VPACKSSDW    Y0, Y0, Y0
 	VPADDSW      Y13, Y0, Y0
@@ -410,87 +485,164 @@ TEXT ·int8Finish8x1AVX2(SB), NOSPLIT, $0
 	VPACKUSWB    X15, X7, X7
 	VPSHUFD      $0xd8, X7, X7
 	VPMAXUB      Y12, Y7, Y7
-	MOVQ         248(DI), AX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+0
-	JL           otherwise1
-	MOVQ         8(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X0, (BX)
-	MOVQ         24(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X1, (BX)
-	MOVQ         40(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X2, (BX)
-	MOVQ         56(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X3, (BX)
-	MOVQ         72(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X4, (BX)
-	MOVQ         88(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X5, (BX)
-	MOVQ         104(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X6, (BX)
-	MOVQ         120(R8), BX
-	ADDQ         R10, BX
-	VMOVQ        X7, (BX)
 	JMP          done2
 
 otherwise1:
+	VBROADCASTSS 288(DI), Y12
+	MOVQ         192(DI), BX
+	MOVQ         216(DI), CX
+	VMOVUPS      (BX)(R9*4), Y13
+	VMOVUPS      (CX)(R9*4), Y14
+	VCVTDQ2PS    Y0, Y0
+	VFMADD213PS  Y14, Y13, Y0
+	VCVTPS2DQ    Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VFMADD213PS  Y14, Y13, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  Y14, Y13, Y2
+	VCVTPS2DQ    Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  Y14, Y13, Y3
+	VCVTPS2DQ    Y3, Y3
+	VCVTDQ2PS    Y4, Y4
+	VFMADD213PS  Y14, Y13, Y4
+	VCVTPS2DQ    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VFMADD213PS  Y14, Y13, Y5
+	VCVTPS2DQ    Y5, Y5
+	VCVTDQ2PS    Y6, Y6
+	VFMADD213PS  Y14, Y13, Y6
+	VCVTPS2DQ    Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VFMADD213PS  Y14, Y13, Y7
+	VCVTPS2DQ    Y7, Y7
+	VBROADCASTSS 292(DI), Y13
+	VBROADCASTSS 296(DI), Y12
+	VMOVUPS      packed<>+0(SB), Y14
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y13, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	VPACKSSDW    Y1, Y1, Y1
+	VPADDSW      Y13, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X15
+	VPACKUSWB    X15, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	VPACKSSDW    Y2, Y2, Y2
+	VPADDSW      Y13, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	VPACKSSDW    Y3, Y3, Y3
+	VPADDSW      Y13, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X15
+	VPACKUSWB    X15, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	VPACKSSDW    Y4, Y4, Y4
+	VPADDSW      Y13, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X15
+	VPACKUSWB    X15, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	VPACKSSDW    Y5, Y5, Y5
+	VPADDSW      Y13, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X15
+	VPACKUSWB    X15, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	VPACKSSDW    Y6, Y6, Y6
+	VPADDSW      Y13, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X15
+	VPACKUSWB    X15, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	VPACKSSDW    Y7, Y7, Y7
+	VPADDSW      Y13, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X15
+	VPACKUSWB    X15, X7, X7
+	VPSHUFD      $0xd8, X7, X7
+
+done2:
+	MOVQ  248(DI), AX
+	ADDQ  $-8, AX
+	CMPQ  AX, $+0
+	JL    otherwise3
+	MOVQ  8(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X0, (BX)
+	MOVQ  24(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X1, (BX)
+	MOVQ  40(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X2, (BX)
+	MOVQ  56(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X3, (BX)
+	MOVQ  72(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X4, (BX)
+	MOVQ  88(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X5, (BX)
+	MOVQ  104(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X6, (BX)
+	MOVQ  120(R8), BX
+	ADDQ  R10, BX
+	VMOVQ X7, (BX)
+	JMP   done4
+
+otherwise3:
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y0, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y0, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    24(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y1, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y1, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    40(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y2, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y2, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    56(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y3, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y3, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    72(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y4, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y4, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    88(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y5, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y5, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    104(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y6, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y6, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    120(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y7, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y7, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 
-done2:
+done4:
 	RET
 
 floats:
@@ -519,7 +671,7 @@ words:
 	MOVQ    248(DI), AX
 	ADDQ    $-32, AX
 	CMPQ    AX, $+0
-	JL      otherwise3
+	JL      otherwise5
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
 	VMOVUPS Y0, (BX)
@@ -544,59 +696,59 @@ words:
 	MOVQ    120(R8), BX
 	ADDQ    R10, BX
 	VMOVUPS Y7, (BX)
-	JMP     done4
+	JMP     done6
 
-otherwise3:
+otherwise5:
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y0, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y0, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    24(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y1, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y1, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    40(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y2, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y2, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    56(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y3, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y3, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    72(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y4, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y4, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    88(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y5, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y5, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    104(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y6, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y6, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    120(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y7, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y7, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 
-done4:
+done6:
 	RET
 
 // func int8Finish1x2AVX2()
@@ -607,7 +759,10 @@ TEXT ·int8Finish1x2AVX2(SB), NOSPLIT, $0
 	JG           words
 	CMPQ         AX, $+0
 	JG           floats
-	VBROADCASTSS 272(DI), Y12
+	MOVQ         304(DI), AX
+	CMPQ         AX, $+0
+	JG           otherwise1
+	VBROADCASTSS 288(DI), Y12
 	MOVQ         192(DI), BX
 	MOVQ         216(DI), CX
 	VMOVUPS      (BX)(R9*4), Y13
@@ -622,8 +777,8 @@ TEXT ·int8Finish1x2AVX2(SB), NOSPLIT, $0
 	VFMADD213PS  Y14, Y13, Y1
 	VMINPS       Y1, Y12, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 276(DI), Y13
-	VBROADCASTSS 280(DI), Y12
+	VBROADCASTSS 292(DI), Y13
+	VBROADCASTSS 296(DI), Y12
 	VMOVUPS      packed<>+0(SB), Y14
 	VPACKSSDW    Y1, Y0, Y0
 	VPADDSW      Y13, Y0, Y0
@@ -631,24 +786,50 @@ TEXT ·int8Finish1x2AVX2(SB), NOSPLIT, $0
 	VPACKUSWB    X15, X0, X0
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      Y12, Y0, Y0
-	MOVQ         248(DI), AX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+0
-	JL           otherwise1
-	MOVQ         8(R8), BX
-	ADDQ         R10, BX
-	VMOVUPS      X0, (BX)
 	JMP          done2
 
 otherwise1:
+	VBROADCASTSS 288(DI), Y12
+	MOVQ         192(DI), BX
+	MOVQ         216(DI), CX
+	VMOVUPS      (BX)(R9*4), Y13
+	VMOVUPS      (CX)(R9*4), Y14
+	VCVTDQ2PS    Y0, Y0
+	VFMADD213PS  Y14, Y13, Y0
+	VCVTPS2DQ    Y0, Y0
+	VMOVUPS      32(BX)(R9*4), Y13
+	VMOVUPS      32(CX)(R9*4), Y14
+	VCVTDQ2PS    Y1, Y1
+	VFMADD213PS  Y14, Y13, Y1
+	VCVTPS2DQ    Y1, Y1
+	VBROADCASTSS 292(DI), Y13
+	VBROADCASTSS 296(DI), Y12
+	VMOVUPS      packed<>+0(SB), Y14
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y13, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+
+done2:
+	MOVQ    248(DI), AX
+	ADDQ    $-16, AX
+	CMPQ    AX, $+0
+	JL      otherwise3
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y0, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS X0, (BX)
+	JMP     done4
+
+otherwise3:
+	MOVQ    8(R8), BX
+	ADDQ    R10, BX
+	VMOVUPS Y0, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 
-done2:
+done4:
 	RET
 
 floats:
@@ -667,23 +848,23 @@ words:
 	MOVQ    248(DI), AX
 	ADDQ    $-64, AX
 	CMPQ    AX, $+0
-	JL      otherwise3
+	JL      otherwise5
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
-	JMP     done4
+	JMP     done6
 
-otherwise3:
+otherwise5:
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y0, 288(DI)
-	VMOVUPS Y1, 320(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y0, 312(DI)
+	VMOVUPS Y1, 344(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 
-done4:
+done6:
 	RET
 
 // func int8Finish4x2AVX2()
@@ -694,7 +875,10 @@ TEXT ·int8Finish4x2AVX2(SB), NOSPLIT, $0
 	JG           words
 	CMPQ         AX, $+0
 	JG           floats
-	VBROADCASTSS 272(DI), Y12
+	MOVQ         304(DI), AX
+	CMPQ         AX, $+0
+	JG           otherwise1
+	VBROADCASTSS 288(DI), Y12
 	MOVQ         192(DI), BX
 	MOVQ         216(DI), CX
 	VMOVUPS      (BX)(R9*4), Y13
@@ -733,8 +917,8 @@ TEXT ·int8Finish4x2AVX2(SB), NOSPLIT, $0
 	VFMADD213PS  Y14, Y13, Y7
 	VMINPS       Y7, Y12, Y7
 	VCVTPS2DQ    Y7, Y7
-	VBROADCASTSS 276(DI), Y13
-	VBROADCASTSS 280(DI), Y12
+	VBROADCASTSS 292(DI), Y13
+	VBROADCASTSS 296(DI), Y12
 	VMOVUPS      packed<>+0(SB), Y14
 	VPACKSSDW    Y1, Y0, Y0
 	VPADDSW      Y13, Y0, Y0
@@ -760,51 +944,110 @@ TEXT ·int8Finish4x2AVX2(SB), NOSPLIT, $0
 	VPACKUSWB    X15, X6, X6
 	VPSHUFD      $0xd8, X6, X6
 	VPMAXUB      Y12, Y6, Y6
-	MOVQ         248(DI), AX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+0
-	JL           otherwise1
-	MOVQ         8(R8), BX
-	ADDQ         R10, BX
-	VMOVUPS      X0, (BX)
-	MOVQ         24(R8), BX
-	ADDQ         R10, BX
-	VMOVUPS      X2, (BX)
-	MOVQ         40(R8), BX
-	ADDQ         R10, BX
-	VMOVUPS      X4, (BX)
-	MOVQ         56(R8), BX
-	ADDQ         R10, BX
-	VMOVUPS      X6, (BX)
 	JMP          done2
 
 otherwise1:
+	VBROADCASTSS 288(DI), Y12
+	MOVQ         192(DI), BX
+	MOVQ         216(DI), CX
+	VMOVUPS      (BX)(R9*4), Y13
+	VMOVUPS      (CX)(R9*4), Y14
+	VCVTDQ2PS    Y0, Y0
+	VFMADD213PS  Y14, Y13, Y0
+	VCVTPS2DQ    Y0, Y0
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  Y14, Y13, Y2
+	VCVTPS2DQ    Y2, Y2
+	VCVTDQ2PS    Y4, Y4
+	VFMADD213PS  Y14, Y13, Y4
+	VCVTPS2DQ    Y4, Y4
+	VCVTDQ2PS    Y6, Y6
+	VFMADD213PS  Y14, Y13, Y6
+	VCVTPS2DQ    Y6, Y6
+	VMOVUPS      32(BX)(R9*4), Y13
+	VMOVUPS      32(CX)(R9*4), Y14
+	VCVTDQ2PS    Y1, Y1
+	VFMADD213PS  Y14, Y13, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  Y14, Y13, Y3
+	VCVTPS2DQ    Y3, Y3
+	VCVTDQ2PS    Y5, Y5
+	VFMADD213PS  Y14, Y13, Y5
+	VCVTPS2DQ    Y5, Y5
+	VCVTDQ2PS    Y7, Y7
+	VFMADD213PS  Y14, Y13, Y7
+	VCVTPS2DQ    Y7, Y7
+	VBROADCASTSS 292(DI), Y13
+	VBROADCASTSS 296(DI), Y12
+	VMOVUPS      packed<>+0(SB), Y14
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y13, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	VPACKSSDW    Y3, Y2, Y2
+	VPADDSW      Y13, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	VPACKSSDW    Y5, Y4, Y4
+	VPADDSW      Y13, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X15
+	VPACKUSWB    X15, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	VPACKSSDW    Y7, Y6, Y6
+	VPADDSW      Y13, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X15
+	VPACKUSWB    X15, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+
+done2:
+	MOVQ    248(DI), AX
+	ADDQ    $-16, AX
+	CMPQ    AX, $+0
+	JL      otherwise3
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y0, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS X0, (BX)
+	MOVQ    24(R8), BX
+	ADDQ    R10, BX
+	VMOVUPS X2, (BX)
+	MOVQ    40(R8), BX
+	ADDQ    R10, BX
+	VMOVUPS X4, (BX)
+	MOVQ    56(R8), BX
+	ADDQ    R10, BX
+	VMOVUPS X6, (BX)
+	JMP     done4
+
+otherwise3:
+	MOVQ    8(R8), BX
+	ADDQ    R10, BX
+	VMOVUPS Y0, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    24(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y2, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y2, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    40(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y4, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y4, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    56(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y6, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y6, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 
-done2:
+done4:
 	RET
 
 floats:
@@ -835,7 +1078,7 @@ words:
 	MOVQ    248(DI), AX
 	ADDQ    $-64, AX
 	CMPQ    AX, $+0
-	JL      otherwise3
+	JL      otherwise5
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
 	VMOVUPS Y0, (BX)
@@ -852,39 +1095,39 @@ words:
 	ADDQ    R10, BX
 	VMOVUPS Y6, (BX)
 	VMOVUPS Y7, 32(BX)
-	JMP     done4
+	JMP     done6
 
-otherwise3:
+otherwise5:
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y0, 288(DI)
-	VMOVUPS Y1, 320(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y0, 312(DI)
+	VMOVUPS Y1, 344(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    24(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y2, 288(DI)
-	VMOVUPS Y3, 320(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y2, 312(DI)
+	VMOVUPS Y3, 344(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    40(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y4, 288(DI)
-	VMOVUPS Y5, 320(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y4, 312(DI)
+	VMOVUPS Y5, 344(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    56(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y6, 288(DI)
-	VMOVUPS Y7, 320(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y6, 312(DI)
+	VMOVUPS Y7, 344(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 
-done4:
+done6:
 	RET
 
 // func int8Finish6x2AVX2()
@@ -895,7 +1138,10 @@ TEXT ·int8Finish6x2AVX2(SB), NOSPLIT, $0
 	JG           words
 	CMPQ         AX, $+0
 	JG           floats
-	VBROADCASTSS 272(DI), Y12
+	MOVQ         304(DI), AX
+	CMPQ         AX, $+0
+	JG           otherwise1
+	VBROADCASTSS 288(DI), Y12
 	MOVQ         192(DI), BX
 	MOVQ         216(DI), CX
 	VMOVUPS      (BX)(R9*4), Y13
@@ -950,8 +1196,8 @@ TEXT ·int8Finish6x2AVX2(SB), NOSPLIT, $0
 	VFMADD213PS  Y14, Y13, Y11
 	VMINPS       Y11, Y12, Y11
 	VCVTPS2DQ    Y11, Y11
-	VBROADCASTSS 276(DI), Y13
-	VBROADCASTSS 280(DI), Y12
+	VBROADCASTSS 292(DI), Y13
+	VBROADCASTSS 296(DI), Y12
 	VMOVUPS      packed<>+0(SB), Y14
 	VPACKSSDW    Y1, Y0, Y0
 	VPADDSW      Y13, Y0, Y0
@@ -989,69 +1235,150 @@ TEXT ·int8Finish6x2AVX2(SB), NOSPLIT, $0
 	VPACKUSWB    X15, X10, X10
 	VPSHUFD      $0xd8, X10, X10
 	VPMAXUB      Y12, Y10, Y10
-	MOVQ         248(DI), AX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+0
-	JL           otherwise1
-	MOVQ         8(R8), BX
-	ADDQ         R10, BX
-	VMOVUPS      X0, (BX)
-	MOVQ         24(R8), BX
-	ADDQ         R10, BX
-	VMOVUPS      X2, (BX)
-	MOVQ         40(R8), BX
-	ADDQ         R10, BX
-	VMOVUPS      X4, (BX)
-	MOVQ         56(R8), BX
-	ADDQ         R10, BX
-	VMOVUPS      X6, (BX)
-	MOVQ         72(R8), BX
-	ADDQ         R10, BX
-	VMOVUPS      X8, (BX)
-	MOVQ         88(R8), BX
-	ADDQ         R10, BX
-	VMOVUPS      X10, (BX)
 	JMP          done2
 
 otherwise1:
+	VBROADCASTSS 288(DI), Y12
+	MOVQ         192(DI), BX
+	MOVQ         216(DI), CX
+	VMOVUPS      (BX)(R9*4), Y13
+	VMOVUPS      (CX)(R9*4), Y14
+	VCVTDQ2PS    Y0, Y0
+	VFMADD213PS  Y14, Y13, Y0
+	VCVTPS2DQ    Y0, Y0
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  Y14, Y13, Y2
+	VCVTPS2DQ    Y2, Y2
+	VCVTDQ2PS    Y4, Y4
+	VFMADD213PS  Y14, Y13, Y4
+	VCVTPS2DQ    Y4, Y4
+	VCVTDQ2PS    Y6, Y6
+	VFMADD213PS  Y14, Y13, Y6
+	VCVTPS2DQ    Y6, Y6
+	VCVTDQ2PS    Y8, Y8
+	VFMADD213PS  Y14, Y13, Y8
+	VCVTPS2DQ    Y8, Y8
+	VCVTDQ2PS    Y10, Y10
+	VFMADD213PS  Y14, Y13, Y10
+	VCVTPS2DQ    Y10, Y10
+	VMOVUPS      32(BX)(R9*4), Y13
+	VMOVUPS      32(CX)(R9*4), Y14
+	VCVTDQ2PS    Y1, Y1
+	VFMADD213PS  Y14, Y13, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  Y14, Y13, Y3
+	VCVTPS2DQ    Y3, Y3
+	VCVTDQ2PS    Y5, Y5
+	VFMADD213PS  Y14, Y13, Y5
+	VCVTPS2DQ    Y5, Y5
+	VCVTDQ2PS    Y7, Y7
+	VFMADD213PS  Y14, Y13, Y7
+	VCVTPS2DQ    Y7, Y7
+	VCVTDQ2PS    Y9, Y9
+	VFMADD213PS  Y14, Y13, Y9
+	VCVTPS2DQ    Y9, Y9
+	VCVTDQ2PS    Y11, Y11
+	VFMADD213PS  Y14, Y13, Y11
+	VCVTPS2DQ    Y11, Y11
+	VBROADCASTSS 292(DI), Y13
+	VBROADCASTSS 296(DI), Y12
+	VMOVUPS      packed<>+0(SB), Y14
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y13, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	VPACKSSDW    Y3, Y2, Y2
+	VPADDSW      Y13, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	VPACKSSDW    Y5, Y4, Y4
+	VPADDSW      Y13, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X15
+	VPACKUSWB    X15, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	VPACKSSDW    Y7, Y6, Y6
+	VPADDSW      Y13, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X15
+	VPACKUSWB    X15, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	VPACKSSDW    Y9, Y8, Y8
+	VPADDSW      Y13, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X15
+	VPACKUSWB    X15, X8, X8
+	VPSHUFD      $0xd8, X8, X8
+	VPACKSSDW    Y11, Y10, Y10
+	VPADDSW      Y13, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X15
+	VPACKUSWB    X15, X10, X10
+	VPSHUFD      $0xd8, X10, X10
+
+done2:
+	MOVQ    248(DI), AX
+	ADDQ    $-16, AX
+	CMPQ    AX, $+0
+	JL      otherwise3
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y0, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS X0, (BX)
+	MOVQ    24(R8), BX
+	ADDQ    R10, BX
+	VMOVUPS X2, (BX)
+	MOVQ    40(R8), BX
+	ADDQ    R10, BX
+	VMOVUPS X4, (BX)
+	MOVQ    56(R8), BX
+	ADDQ    R10, BX
+	VMOVUPS X6, (BX)
+	MOVQ    72(R8), BX
+	ADDQ    R10, BX
+	VMOVUPS X8, (BX)
+	MOVQ    88(R8), BX
+	ADDQ    R10, BX
+	VMOVUPS X10, (BX)
+	JMP     done4
+
+otherwise3:
+	MOVQ    8(R8), BX
+	ADDQ    R10, BX
+	VMOVUPS Y0, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    24(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y2, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y2, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    40(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y4, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y4, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    56(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y6, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y6, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    72(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y8, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y8, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    88(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y10, 288(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y10, 312(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 
-done2:
+done4:
 	RET
 
 floats:
@@ -1090,7 +1417,7 @@ words:
 	MOVQ    248(DI), AX
 	ADDQ    $-64, AX
 	CMPQ    AX, $+0
-	JL      otherwise3
+	JL      otherwise5
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
 	VMOVUPS Y0, (BX)
@@ -1115,53 +1442,53 @@ words:
 	ADDQ    R10, BX
 	VMOVUPS Y10, (BX)
 	VMOVUPS Y11, 32(BX)
-	JMP     done4
+	JMP     done6
 
-otherwise3:
+otherwise5:
 	MOVQ    8(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y0, 288(DI)
-	VMOVUPS Y1, 320(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y0, 312(DI)
+	VMOVUPS Y1, 344(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    24(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y2, 288(DI)
-	VMOVUPS Y3, 320(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y2, 312(DI)
+	VMOVUPS Y3, 344(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    40(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y4, 288(DI)
-	VMOVUPS Y5, 320(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y4, 312(DI)
+	VMOVUPS Y5, 344(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    56(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y6, 288(DI)
-	VMOVUPS Y7, 320(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y6, 312(DI)
+	VMOVUPS Y7, 344(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    72(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y8, 288(DI)
-	VMOVUPS Y9, 320(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y8, 312(DI)
+	VMOVUPS Y9, 344(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 	MOVQ    88(R8), BX
 	ADDQ    R10, BX
-	VMOVUPS Y10, 288(DI)
-	VMOVUPS Y11, 320(DI)
-	LEAQ    288(DI), CX
+	VMOVUPS Y10, 312(DI)
+	VMOVUPS Y11, 344(DI)
+	LEAQ    312(DI), CX
 	MOVQ    248(DI), DX
 	CALL    ·copyBytesAVX2(SB)
 
-done4:
+done6:
 	RET
 
 // func int8WidenedDense1x8AVX2(args *byte)
@@ -4214,6 +4541,1816 @@ tap3:
 	VZEROUPPER
 	RET
 
+// func int8PairsDense1x8AVX2(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·int8PairsDense1x8AVX2(SB), $104-8
+	MOVQ args+0(FP), DI
+	MOVQ 256(DI), SI
+	MOVQ 72(DI), AX
+	MOVQ AX, (SP)
+	MOVQ 96(DI), AX
+	MOVQ AX, 8(SP)
+
+tile1:
+	MOVQ $+0, AX
+	MOVQ AX, 16(SP)
+	MOVQ (DI), AX
+	MOVQ AX, 24(SP)
+	MOVQ 24(DI), AX
+	MOVQ AX, 32(SP)
+	MOVQ 48(DI), AX
+	MOVQ AX, 40(SP)
+	MOVQ 104(DI), AX
+	MOVQ AX, 48(SP)
+
+block2:
+	MOVQ    168(DI), CX
+	MOVQ    16(SP), AX
+	LEAQ    (CX)(AX*4), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS repeated00010001<>+0(SB), Y4
+	MOVQ    (SP), DX
+	MOVQ    24(SP), CX
+	MOVQ    (DX), R8
+	ADDQ    CX, R8
+	MOVQ    32(SP), CX
+	MOVQ    136(DI), AX
+	MOVQ    AX, 56(SP)
+	MOVQ    144(DI), AX
+	MOVQ    AX, 64(SP)
+
+tap3:
+	MOVQ 56(SP), AX
+	MOVQ (AX), BX
+	MOVQ 56(SP), AX
+	ADDQ $+8, AX
+	MOVQ AX, 56(SP)
+	MOVQ 264(DI), AX
+	MOVQ 160(DI), DX
+	ADDQ $-3, DX
+	CMPQ DX, $+1
+	JL   skip4
+
+unrolled5:
+	VMOVUPS      (CX), Y1
+	PREFETCHT1   (SI)
+	ADDQ         AX, SI
+	VBROADCASTSS (R8)(BX*4), Y2
+	VPMADDUBSW   Y1, Y2, Y3
+	VPMADDWD     Y4, Y3, Y3
+	VPADDD       Y3, Y0, Y0
+	VMOVUPS      32(CX), Y1
+	VBROADCASTSS 4(R8)(BX*4), Y2
+	VPMADDUBSW   Y1, Y2, Y3
+	VPMADDWD     Y4, Y3, Y3
+	VPADDD       Y3, Y0, Y0
+	VMOVUPS      64(CX), Y1
+	VBROADCASTSS 8(R8)(BX*4), Y2
+	VPMADDUBSW   Y1, Y2, Y3
+	VPMADDWD     Y4, Y3, Y3
+	VPADDD       Y3, Y0, Y0
+	VMOVUPS      96(CX), Y1
+	VBROADCASTSS 12(R8)(BX*4), Y2
+	VPMADDUBSW   Y1, Y2, Y3
+	VPMADDWD     Y4, Y3, Y3
+	VPADDD       Y3, Y0, Y0
+	ADDQ         $+128, CX
+	ADDQ         $+4, BX
+	SUBQ         $+4, DX
+	JG           unrolled5
+
+skip4:
+	ADDQ $+3, DX
+	CMPQ DX, $+1
+	JL   skip6
+
+single7:
+	VMOVUPS      (CX), Y1
+	VBROADCASTSS (R8)(BX*4), Y2
+	VPMADDUBSW   Y1, Y2, Y3
+	VPMADDWD     Y4, Y3, Y3
+	VPADDD       Y3, Y0, Y0
+	ADDQ         $+32, CX
+	ADDQ         $+1, BX
+	SUBQ         $+1, DX
+	JG           single7
+
+skip6:
+	MOVQ 64(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 64(SP)
+	CMPQ AX, $+0
+	JG   tap3
+	MOVQ 32(SP), AX
+	MOVQ AX, 72(SP)
+	MOVQ CX, 32(SP)
+	MOVQ 272(DI), DX
+
+excess8:
+	MOVQ         (DX), BX
+	ADDQ         $+8, DX
+	CMPQ         BX, $+0
+	JL           skip9
+	MOVQ         $+32, CX
+	IMULQ        BX, CX
+	MOVQ         72(SP), AX
+	ADDQ         AX, CX
+	MOVQ         280(DI), AX
+	ADDQ         AX, BX
+	VMOVUPS      (CX), Y1
+	VBROADCASTSS (R8)(BX*4), Y2
+	VPMADDUBSW   Y1, Y2, Y3
+	VPMADDWD     Y4, Y3, Y3
+	VPADDD       Y3, Y0, Y0
+	ADDQ         $+32, CX
+	ADDQ         $+1, BX
+	JMP          excess8
+
+skip9:
+	MOVQ DX, 80(SP)
+	MOVQ (SP), R8
+	MOVQ 16(SP), R9
+	MOVQ 40(SP), R10
+	CALL ·int8Finish1x1AVX2(SB)
+	MOVQ 24(SP), DX
+	MOVQ 112(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 24(SP)
+	MOVQ 40(SP), DX
+	MOVQ 120(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 40(SP)
+	MOVQ 16(SP), DX
+	MOVQ 128(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 16(SP)
+	MOVQ 48(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 48(SP)
+	CMPQ AX, $+0
+	JG   block2
+	MOVQ (SP), AX
+	ADDQ $+16, AX
+	MOVQ AX, (SP)
+	MOVQ 80(SP), AX
+	MOVQ AX, 272(DI)
+	MOVQ 8(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 8(SP)
+	CMPQ AX, $+0
+	JG   tile1
+	MOVQ SI, 256(DI)
+	VZEROUPPER
+	RET
+
+DATA repeated00010001<>+0(SB)/4, $0x00010001
+DATA repeated00010001<>+4(SB)/4, $0x00010001
+DATA repeated00010001<>+8(SB)/4, $0x00010001
+DATA repeated00010001<>+12(SB)/4, $0x00010001
+DATA repeated00010001<>+16(SB)/4, $0x00010001
+DATA repeated00010001<>+20(SB)/4, $0x00010001
+DATA repeated00010001<>+24(SB)/4, $0x00010001
+DATA repeated00010001<>+28(SB)/4, $0x00010001
+DATA repeated00010001<>+32(SB)/4, $0x00010001
+DATA repeated00010001<>+36(SB)/4, $0x00010001
+DATA repeated00010001<>+40(SB)/4, $0x00010001
+DATA repeated00010001<>+44(SB)/4, $0x00010001
+DATA repeated00010001<>+48(SB)/4, $0x00010001
+DATA repeated00010001<>+52(SB)/4, $0x00010001
+DATA repeated00010001<>+56(SB)/4, $0x00010001
+DATA repeated00010001<>+60(SB)/4, $0x00010001
+GLOBL repeated00010001<>(SB), RODATA|NOPTR, $64
+
+// func int8PairsDense4x8AVX2(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·int8PairsDense4x8AVX2(SB), $104-8
+	MOVQ args+0(FP), DI
+	MOVQ 256(DI), SI
+	MOVQ 72(DI), AX
+	MOVQ AX, (SP)
+	MOVQ 96(DI), AX
+	MOVQ AX, 8(SP)
+
+tile1:
+	MOVQ $+0, AX
+	MOVQ AX, 16(SP)
+	MOVQ (DI), AX
+	MOVQ AX, 24(SP)
+	MOVQ 24(DI), AX
+	MOVQ AX, 32(SP)
+	MOVQ 48(DI), AX
+	MOVQ AX, 40(SP)
+	MOVQ 104(DI), AX
+	MOVQ AX, 48(SP)
+
+block2:
+	MOVQ    168(DI), CX
+	MOVQ    16(SP), AX
+	LEAQ    (CX)(AX*4), CX
+	VMOVUPS (CX), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVUPS repeated00010001<>+0(SB), Y7
+	MOVQ    (SP), DX
+	MOVQ    24(SP), CX
+	MOVQ    (DX), R8
+	ADDQ    CX, R8
+	MOVQ    16(DX), R9
+	ADDQ    CX, R9
+	MOVQ    32(DX), R10
+	ADDQ    CX, R10
+	MOVQ    48(DX), R11
+	ADDQ    CX, R11
+	MOVQ    32(SP), CX
+	MOVQ    136(DI), AX
+	MOVQ    AX, 56(SP)
+	MOVQ    144(DI), AX
+	MOVQ    AX, 64(SP)
+
+tap3:
+	MOVQ 56(SP), AX
+	MOVQ (AX), BX
+	MOVQ 56(SP), AX
+	ADDQ $+8, AX
+	MOVQ AX, 56(SP)
+	MOVQ 264(DI), AX
+	MOVQ 160(DI), DX
+	ADDQ $-3, DX
+	CMPQ DX, $+1
+	JL   skip4
+
+unrolled5:
+	VMOVUPS      (CX), Y4
+	PREFETCHT1   (SI)
+	ADDQ         AX, SI
+	VBROADCASTSS (R8)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VBROADCASTSS (R9)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS (R10)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS (R11)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	VMOVUPS      32(CX), Y4
+	VBROADCASTSS 4(R8)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VBROADCASTSS 4(R9)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS 4(R10)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 4(R11)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	VMOVUPS      64(CX), Y4
+	VBROADCASTSS 8(R8)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VBROADCASTSS 8(R9)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS 8(R10)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 8(R11)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	VMOVUPS      96(CX), Y4
+	VBROADCASTSS 12(R8)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VBROADCASTSS 12(R9)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS 12(R10)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 12(R11)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	ADDQ         $+128, CX
+	ADDQ         $+4, BX
+	SUBQ         $+4, DX
+	JG           unrolled5
+
+skip4:
+	ADDQ $+3, DX
+	CMPQ DX, $+1
+	JL   skip6
+
+single7:
+	VMOVUPS      (CX), Y4
+	VBROADCASTSS (R8)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VBROADCASTSS (R9)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS (R10)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS (R11)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	ADDQ         $+32, CX
+	ADDQ         $+1, BX
+	SUBQ         $+1, DX
+	JG           single7
+
+skip6:
+	MOVQ 64(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 64(SP)
+	CMPQ AX, $+0
+	JG   tap3
+	MOVQ 32(SP), AX
+	MOVQ AX, 72(SP)
+	MOVQ CX, 32(SP)
+	MOVQ 272(DI), DX
+
+excess8:
+	MOVQ         (DX), BX
+	ADDQ         $+8, DX
+	CMPQ         BX, $+0
+	JL           skip9
+	MOVQ         $+32, CX
+	IMULQ        BX, CX
+	MOVQ         72(SP), AX
+	ADDQ         AX, CX
+	MOVQ         280(DI), AX
+	ADDQ         AX, BX
+	VMOVUPS      (CX), Y4
+	VBROADCASTSS (R8)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VBROADCASTSS (R9)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS (R10)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS (R11)(BX*4), Y5
+	VPMADDUBSW   Y4, Y5, Y6
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	ADDQ         $+32, CX
+	ADDQ         $+1, BX
+	JMP          excess8
+
+skip9:
+	MOVQ DX, 80(SP)
+	MOVQ (SP), R8
+	MOVQ 16(SP), R9
+	MOVQ 40(SP), R10
+	CALL ·int8Finish4x1AVX2(SB)
+	MOVQ 24(SP), DX
+	MOVQ 112(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 24(SP)
+	MOVQ 40(SP), DX
+	MOVQ 120(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 40(SP)
+	MOVQ 16(SP), DX
+	MOVQ 128(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 16(SP)
+	MOVQ 48(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 48(SP)
+	CMPQ AX, $+0
+	JG   block2
+	MOVQ (SP), AX
+	ADDQ $+64, AX
+	MOVQ AX, (SP)
+	MOVQ 80(SP), AX
+	MOVQ AX, 272(DI)
+	MOVQ 8(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 8(SP)
+	CMPQ AX, $+0
+	JG   tile1
+	MOVQ SI, 256(DI)
+	VZEROUPPER
+	RET
+
+// func int8PairsDense8x8AVX2(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·int8PairsDense8x8AVX2(SB), $104-8
+	MOVQ args+0(FP), DI
+	MOVQ 256(DI), SI
+	MOVQ 72(DI), AX
+	MOVQ AX, (SP)
+	MOVQ 96(DI), AX
+	MOVQ AX, 8(SP)
+
+tile1:
+	MOVQ $+0, AX
+	MOVQ AX, 16(SP)
+	MOVQ (DI), AX
+	MOVQ AX, 24(SP)
+	MOVQ 24(DI), AX
+	MOVQ AX, 32(SP)
+	MOVQ 48(DI), AX
+	MOVQ AX, 40(SP)
+	MOVQ 104(DI), AX
+	MOVQ AX, 48(SP)
+
+block2:
+	MOVQ    168(DI), CX
+	MOVQ    16(SP), AX
+	LEAQ    (CX)(AX*4), CX
+	VMOVUPS (CX), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	VMOVUPS repeated00010001<>+0(SB), Y11
+	MOVQ    (SP), DX
+	MOVQ    24(SP), CX
+	MOVQ    (DX), R8
+	ADDQ    CX, R8
+	MOVQ    16(DX), R9
+	ADDQ    CX, R9
+	MOVQ    32(DX), R10
+	ADDQ    CX, R10
+	MOVQ    48(DX), R11
+	ADDQ    CX, R11
+	MOVQ    64(DX), R12
+	ADDQ    CX, R12
+	MOVQ    80(DX), R13
+	ADDQ    CX, R13
+	MOVQ    96(DX), R14
+	ADDQ    CX, R14
+	MOVQ    112(DX), R15
+	ADDQ    CX, R15
+	MOVQ    32(SP), CX
+	MOVQ    136(DI), AX
+	MOVQ    AX, 56(SP)
+	MOVQ    144(DI), AX
+	MOVQ    AX, 64(SP)
+
+tap3:
+	MOVQ 56(SP), AX
+	MOVQ (AX), BX
+	MOVQ 56(SP), AX
+	ADDQ $+8, AX
+	MOVQ AX, 56(SP)
+	MOVQ 264(DI), AX
+	MOVQ 160(DI), DX
+	ADDQ $-3, DX
+	CMPQ DX, $+1
+	JL   skip4
+
+unrolled5:
+	VMOVUPS      (CX), Y8
+	PREFETCHT1   (SI)
+	ADDQ         AX, SI
+	VBROADCASTSS (R8)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS (R9)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R10)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS (R11)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (R12)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS (R13)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS (R14)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS (R15)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y7, Y7
+	VMOVUPS      32(CX), Y8
+	VBROADCASTSS 4(R8)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS 4(R9)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 4(R10)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS 4(R11)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 4(R12)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS 4(R13)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 4(R14)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS 4(R15)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y7, Y7
+	VMOVUPS      64(CX), Y8
+	VBROADCASTSS 8(R8)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS 8(R9)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 8(R10)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS 8(R11)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 8(R12)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS 8(R13)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 8(R14)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS 8(R15)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y7, Y7
+	VMOVUPS      96(CX), Y8
+	VBROADCASTSS 12(R8)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS 12(R9)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 12(R10)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS 12(R11)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 12(R12)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS 12(R13)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 12(R14)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS 12(R15)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y7, Y7
+	ADDQ         $+128, CX
+	ADDQ         $+4, BX
+	SUBQ         $+4, DX
+	JG           unrolled5
+
+skip4:
+	ADDQ $+3, DX
+	CMPQ DX, $+1
+	JL   skip6
+
+single7:
+	VMOVUPS      (CX), Y8
+	VBROADCASTSS (R8)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS (R9)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R10)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS (R11)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (R12)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS (R13)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS (R14)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS (R15)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y7, Y7
+	ADDQ         $+32, CX
+	ADDQ         $+1, BX
+	SUBQ         $+1, DX
+	JG           single7
+
+skip6:
+	MOVQ 64(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 64(SP)
+	CMPQ AX, $+0
+	JG   tap3
+	MOVQ 32(SP), AX
+	MOVQ AX, 72(SP)
+	MOVQ CX, 32(SP)
+	MOVQ 272(DI), DX
+
+excess8:
+	MOVQ         (DX), BX
+	ADDQ         $+8, DX
+	CMPQ         BX, $+0
+	JL           skip9
+	MOVQ         $+32, CX
+	IMULQ        BX, CX
+	MOVQ         72(SP), AX
+	ADDQ         AX, CX
+	MOVQ         280(DI), AX
+	ADDQ         AX, BX
+	VMOVUPS      (CX), Y8
+	VBROADCASTSS (R8)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS (R9)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R10)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS (R11)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (R12)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS (R13)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS (R14)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS (R15)(BX*4), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y7, Y7
+	ADDQ         $+32, CX
+	ADDQ         $+1, BX
+	JMP          excess8
+
+skip9:
+	MOVQ DX, 80(SP)
+	MOVQ (SP), R8
+	MOVQ 16(SP), R9
+	MOVQ 40(SP), R10
+	CALL ·int8Finish8x1AVX2(SB)
+	MOVQ 24(SP), DX
+	MOVQ 112(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 24(SP)
+	MOVQ 40(SP), DX
+	MOVQ 120(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 40(SP)
+	MOVQ 16(SP), DX
+	MOVQ 128(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 16(SP)
+	MOVQ 48(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 48(SP)
+	CMPQ AX, $+0
+	JG   block2
+	MOVQ (SP), AX
+	ADDQ $+128, AX
+	MOVQ AX, (SP)
+	MOVQ 80(SP), AX
+	MOVQ AX, 272(DI)
+	MOVQ 8(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 8(SP)
+	CMPQ AX, $+0
+	JG   tile1
+	MOVQ SI, 256(DI)
+	VZEROUPPER
+	RET
+
+// func int8PairsDense1x16AVX2(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·int8PairsDense1x16AVX2(SB), $104-8
+	MOVQ args+0(FP), DI
+	MOVQ 256(DI), SI
+	MOVQ 72(DI), AX
+	MOVQ AX, (SP)
+	MOVQ 96(DI), AX
+	MOVQ AX, 8(SP)
+
+tile1:
+	MOVQ $+0, AX
+	MOVQ AX, 16(SP)
+	MOVQ (DI), AX
+	MOVQ AX, 24(SP)
+	MOVQ 24(DI), AX
+	MOVQ AX, 32(SP)
+	MOVQ 48(DI), AX
+	MOVQ AX, 40(SP)
+	MOVQ 104(DI), AX
+	MOVQ AX, 48(SP)
+
+block2:
+	MOVQ    168(DI), CX
+	MOVQ    16(SP), AX
+	LEAQ    (CX)(AX*4), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS repeated00010001<>+0(SB), Y6
+	MOVQ    (SP), DX
+	MOVQ    24(SP), CX
+	MOVQ    (DX), R8
+	ADDQ    CX, R8
+	MOVQ    32(SP), CX
+	MOVQ    136(DI), AX
+	MOVQ    AX, 56(SP)
+	MOVQ    144(DI), AX
+	MOVQ    AX, 64(SP)
+
+tap3:
+	MOVQ 56(SP), AX
+	MOVQ (AX), BX
+	MOVQ 56(SP), AX
+	ADDQ $+8, AX
+	MOVQ AX, 56(SP)
+	MOVQ 264(DI), AX
+	MOVQ 160(DI), DX
+	ADDQ $-3, DX
+	CMPQ DX, $+1
+	JL   skip4
+
+unrolled5:
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	PREFETCHT1   (SI)
+	ADDQ         AX, SI
+	VBROADCASTSS (R8)(BX*4), Y4
+	VPMADDUBSW   Y2, Y4, Y5
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y0, Y0
+	VPMADDUBSW   Y3, Y4, Y5
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y1, Y1
+	VMOVUPS      64(CX), Y2
+	VMOVUPS      96(CX), Y3
+	VBROADCASTSS 4(R8)(BX*4), Y4
+	VPMADDUBSW   Y2, Y4, Y5
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y0, Y0
+	VPMADDUBSW   Y3, Y4, Y5
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y1, Y1
+	VMOVUPS      128(CX), Y2
+	VMOVUPS      160(CX), Y3
+	VBROADCASTSS 8(R8)(BX*4), Y4
+	VPMADDUBSW   Y2, Y4, Y5
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y0, Y0
+	VPMADDUBSW   Y3, Y4, Y5
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y1, Y1
+	VMOVUPS      192(CX), Y2
+	VMOVUPS      224(CX), Y3
+	VBROADCASTSS 12(R8)(BX*4), Y4
+	VPMADDUBSW   Y2, Y4, Y5
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y0, Y0
+	VPMADDUBSW   Y3, Y4, Y5
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y1, Y1
+	ADDQ         $+256, CX
+	ADDQ         $+4, BX
+	SUBQ         $+4, DX
+	JG           unrolled5
+
+skip4:
+	ADDQ $+3, DX
+	CMPQ DX, $+1
+	JL   skip6
+
+single7:
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS (R8)(BX*4), Y4
+	VPMADDUBSW   Y2, Y4, Y5
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y0, Y0
+	VPMADDUBSW   Y3, Y4, Y5
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y1, Y1
+	ADDQ         $+64, CX
+	ADDQ         $+1, BX
+	SUBQ         $+1, DX
+	JG           single7
+
+skip6:
+	MOVQ 64(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 64(SP)
+	CMPQ AX, $+0
+	JG   tap3
+	MOVQ 32(SP), AX
+	MOVQ AX, 72(SP)
+	MOVQ CX, 32(SP)
+	MOVQ 272(DI), DX
+
+excess8:
+	MOVQ         (DX), BX
+	ADDQ         $+8, DX
+	CMPQ         BX, $+0
+	JL           skip9
+	MOVQ         $+64, CX
+	IMULQ        BX, CX
+	MOVQ         72(SP), AX
+	ADDQ         AX, CX
+	MOVQ         280(DI), AX
+	ADDQ         AX, BX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS (R8)(BX*4), Y4
+	VPMADDUBSW   Y2, Y4, Y5
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y0, Y0
+	VPMADDUBSW   Y3, Y4, Y5
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y1, Y1
+	ADDQ         $+64, CX
+	ADDQ         $+1, BX
+	JMP          excess8
+
+skip9:
+	MOVQ DX, 80(SP)
+	MOVQ (SP), R8
+	MOVQ 16(SP), R9
+	MOVQ 40(SP), R10
+	CALL ·int8Finish1x2AVX2(SB)
+	MOVQ 24(SP), DX
+	MOVQ 112(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 24(SP)
+	MOVQ 40(SP), DX
+	MOVQ 120(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 40(SP)
+	MOVQ 16(SP), DX
+	MOVQ 128(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 16(SP)
+	MOVQ 48(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 48(SP)
+	CMPQ AX, $+0
+	JG   block2
+	MOVQ (SP), AX
+	ADDQ $+16, AX
+	MOVQ AX, (SP)
+	MOVQ 80(SP), AX
+	MOVQ AX, 272(DI)
+	MOVQ 8(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 8(SP)
+	CMPQ AX, $+0
+	JG   tile1
+	MOVQ SI, 256(DI)
+	VZEROUPPER
+	RET
+
+// func int8PairsDense4x16AVX2(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·int8PairsDense4x16AVX2(SB), $104-8
+	MOVQ args+0(FP), DI
+	MOVQ 256(DI), SI
+	MOVQ 72(DI), AX
+	MOVQ AX, (SP)
+	MOVQ 96(DI), AX
+	MOVQ AX, 8(SP)
+
+tile1:
+	MOVQ $+0, AX
+	MOVQ AX, 16(SP)
+	MOVQ (DI), AX
+	MOVQ AX, 24(SP)
+	MOVQ 24(DI), AX
+	MOVQ AX, 32(SP)
+	MOVQ 48(DI), AX
+	MOVQ AX, 40(SP)
+	MOVQ 104(DI), AX
+	MOVQ AX, 48(SP)
+
+block2:
+	MOVQ    168(DI), CX
+	MOVQ    16(SP), AX
+	LEAQ    (CX)(AX*4), CX
+	VMOVUPS (CX), Y0
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y6
+	VMOVUPS 32(CX), Y1
+	VMOVAPS Y1, Y3
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y7
+	VMOVUPS repeated00010001<>+0(SB), Y12
+	MOVQ    (SP), DX
+	MOVQ    24(SP), CX
+	MOVQ    (DX), R8
+	ADDQ    CX, R8
+	MOVQ    16(DX), R9
+	ADDQ    CX, R9
+	MOVQ    32(DX), R10
+	ADDQ    CX, R10
+	MOVQ    48(DX), R11
+	ADDQ    CX, R11
+	MOVQ    32(SP), CX
+	MOVQ    136(DI), AX
+	MOVQ    AX, 56(SP)
+	MOVQ    144(DI), AX
+	MOVQ    AX, 64(SP)
+
+tap3:
+	MOVQ 56(SP), AX
+	MOVQ (AX), BX
+	MOVQ 56(SP), AX
+	ADDQ $+8, AX
+	MOVQ AX, 56(SP)
+	MOVQ 264(DI), AX
+	MOVQ 160(DI), DX
+	ADDQ $-3, DX
+	CMPQ DX, $+1
+	JL   skip4
+
+unrolled5:
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	PREFETCHT1   (SI)
+	ADDQ         AX, SI
+	VBROADCASTSS (R8)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y0, Y0
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y1, Y1
+	VBROADCASTSS (R9)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y2, Y2
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VBROADCASTSS (R10)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y4, Y4
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS (R11)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y6, Y6
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	VMOVUPS      64(CX), Y8
+	VMOVUPS      96(CX), Y9
+	VBROADCASTSS 4(R8)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y0, Y0
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y1, Y1
+	VBROADCASTSS 4(R9)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y2, Y2
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VBROADCASTSS 4(R10)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y4, Y4
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS 4(R11)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y6, Y6
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	VMOVUPS      128(CX), Y8
+	VMOVUPS      160(CX), Y9
+	VBROADCASTSS 8(R8)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y0, Y0
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y1, Y1
+	VBROADCASTSS 8(R9)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y2, Y2
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VBROADCASTSS 8(R10)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y4, Y4
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS 8(R11)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y6, Y6
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	VMOVUPS      192(CX), Y8
+	VMOVUPS      224(CX), Y9
+	VBROADCASTSS 12(R8)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y0, Y0
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y1, Y1
+	VBROADCASTSS 12(R9)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y2, Y2
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VBROADCASTSS 12(R10)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y4, Y4
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS 12(R11)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y6, Y6
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	ADDQ         $+256, CX
+	ADDQ         $+4, BX
+	SUBQ         $+4, DX
+	JG           unrolled5
+
+skip4:
+	ADDQ $+3, DX
+	CMPQ DX, $+1
+	JL   skip6
+
+single7:
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS (R8)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y0, Y0
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y1, Y1
+	VBROADCASTSS (R9)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y2, Y2
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VBROADCASTSS (R10)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y4, Y4
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS (R11)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y6, Y6
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	ADDQ         $+64, CX
+	ADDQ         $+1, BX
+	SUBQ         $+1, DX
+	JG           single7
+
+skip6:
+	MOVQ 64(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 64(SP)
+	CMPQ AX, $+0
+	JG   tap3
+	MOVQ 32(SP), AX
+	MOVQ AX, 72(SP)
+	MOVQ CX, 32(SP)
+	MOVQ 272(DI), DX
+
+excess8:
+	MOVQ         (DX), BX
+	ADDQ         $+8, DX
+	CMPQ         BX, $+0
+	JL           skip9
+	MOVQ         $+64, CX
+	IMULQ        BX, CX
+	MOVQ         72(SP), AX
+	ADDQ         AX, CX
+	MOVQ         280(DI), AX
+	ADDQ         AX, BX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS (R8)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y0, Y0
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y1, Y1
+	VBROADCASTSS (R9)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y2, Y2
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VBROADCASTSS (R10)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y4, Y4
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS (R11)(BX*4), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y6, Y6
+	VPMADDUBSW   Y9, Y10, Y11
+	VPMADDWD     Y12, Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	ADDQ         $+64, CX
+	ADDQ         $+1, BX
+	JMP          excess8
+
+skip9:
+	MOVQ DX, 80(SP)
+	MOVQ (SP), R8
+	MOVQ 16(SP), R9
+	MOVQ 40(SP), R10
+	CALL ·int8Finish4x2AVX2(SB)
+	MOVQ 24(SP), DX
+	MOVQ 112(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 24(SP)
+	MOVQ 40(SP), DX
+	MOVQ 120(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 40(SP)
+	MOVQ 16(SP), DX
+	MOVQ 128(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 16(SP)
+	MOVQ 48(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 48(SP)
+	CMPQ AX, $+0
+	JG   block2
+	MOVQ (SP), AX
+	ADDQ $+64, AX
+	MOVQ AX, (SP)
+	MOVQ 80(SP), AX
+	MOVQ AX, 272(DI)
+	MOVQ 8(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 8(SP)
+	CMPQ AX, $+0
+	JG   tile1
+	MOVQ SI, 256(DI)
+	VZEROUPPER
+	RET
+
+// func int8PairsDense6x16AVX2(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·int8PairsDense6x16AVX2(SB), $104-8
+	MOVQ args+0(FP), DI
+	MOVQ 256(DI), SI
+	MOVQ 72(DI), AX
+	MOVQ AX, (SP)
+	MOVQ 96(DI), AX
+	MOVQ AX, 8(SP)
+
+tile1:
+	MOVQ $+0, AX
+	MOVQ AX, 16(SP)
+	MOVQ (DI), AX
+	MOVQ AX, 24(SP)
+	MOVQ 24(DI), AX
+	MOVQ AX, 32(SP)
+	MOVQ 48(DI), AX
+	MOVQ AX, 40(SP)
+	MOVQ 104(DI), AX
+	MOVQ AX, 48(SP)
+
+block2:
+	MOVQ    168(DI), CX
+	MOVQ    16(SP), AX
+	LEAQ    (CX)(AX*4), CX
+	VMOVUPS (CX), Y0
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y8
+	VMOVAPS Y0, Y10
+	VMOVUPS 32(CX), Y1
+	VMOVAPS Y1, Y3
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y7
+	VMOVAPS Y1, Y9
+	VMOVAPS Y1, Y11
+	MOVQ    (SP), DX
+	MOVQ    24(SP), CX
+	MOVQ    (DX), R8
+	ADDQ    CX, R8
+	MOVQ    16(DX), R9
+	ADDQ    CX, R9
+	MOVQ    32(DX), R10
+	ADDQ    CX, R10
+	MOVQ    48(DX), R11
+	ADDQ    CX, R11
+	MOVQ    64(DX), R12
+	ADDQ    CX, R12
+	MOVQ    80(DX), R13
+	ADDQ    CX, R13
+	MOVQ    32(SP), CX
+	MOVQ    136(DI), AX
+	MOVQ    AX, 56(SP)
+	MOVQ    144(DI), AX
+	MOVQ    AX, 64(SP)
+
+tap3:
+	MOVQ 56(SP), AX
+	MOVQ (AX), BX
+	MOVQ 56(SP), AX
+	ADDQ $+8, AX
+	MOVQ AX, 56(SP)
+	MOVQ 264(DI), AX
+	MOVQ 160(DI), DX
+	ADDQ $-3, DX
+	CMPQ DX, $+1
+	JL   skip4
+
+unrolled5:
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	PREFETCHT1   (SI)
+	ADDQ         AX, SI
+	VBROADCASTSS (R8)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS (R12)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VBROADCASTSS (R13)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y10, Y10
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	VMOVUPS      64(CX), Y12
+	VMOVUPS      96(CX), Y13
+	VBROADCASTSS 4(R8)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS 4(R9)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS 4(R10)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS 4(R11)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS 4(R12)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VBROADCASTSS 4(R13)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y10, Y10
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	VMOVUPS      128(CX), Y12
+	VMOVUPS      160(CX), Y13
+	VBROADCASTSS 8(R8)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS 8(R9)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS 8(R10)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS 8(R11)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS 8(R12)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VBROADCASTSS 8(R13)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y10, Y10
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	VMOVUPS      192(CX), Y12
+	VMOVUPS      224(CX), Y13
+	VBROADCASTSS 12(R8)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS 12(R9)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS 12(R10)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS 12(R11)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS 12(R12)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VBROADCASTSS 12(R13)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y10, Y10
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	ADDQ         $+256, CX
+	ADDQ         $+4, BX
+	SUBQ         $+4, DX
+	JG           unrolled5
+
+skip4:
+	ADDQ $+3, DX
+	CMPQ DX, $+1
+	JL   skip6
+
+single7:
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS (R8)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS (R12)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VBROADCASTSS (R13)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y10, Y10
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	ADDQ         $+64, CX
+	ADDQ         $+1, BX
+	SUBQ         $+1, DX
+	JG           single7
+
+skip6:
+	MOVQ 64(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 64(SP)
+	CMPQ AX, $+0
+	JG   tap3
+	MOVQ 32(SP), AX
+	MOVQ AX, 72(SP)
+	MOVQ CX, 32(SP)
+	MOVQ 272(DI), DX
+
+excess8:
+	MOVQ         (DX), BX
+	ADDQ         $+8, DX
+	CMPQ         BX, $+0
+	JL           skip9
+	MOVQ         $+64, CX
+	IMULQ        BX, CX
+	MOVQ         72(SP), AX
+	ADDQ         AX, CX
+	MOVQ         280(DI), AX
+	ADDQ         AX, BX
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS (R8)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS (R12)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VBROADCASTSS (R13)(BX*4), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y10, Y10
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     repeated00010001<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	ADDQ         $+64, CX
+	ADDQ         $+1, BX
+	JMP          excess8
+
+skip9:
+	MOVQ DX, 80(SP)
+	MOVQ (SP), R8
+	MOVQ 16(SP), R9
+	MOVQ 40(SP), R10
+	CALL ·int8Finish6x2AVX2(SB)
+	MOVQ 24(SP), DX
+	MOVQ 112(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 24(SP)
+	MOVQ 40(SP), DX
+	MOVQ 120(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 40(SP)
+	MOVQ 16(SP), DX
+	MOVQ 128(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 16(SP)
+	MOVQ 48(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 48(SP)
+	CMPQ AX, $+0
+	JG   block2
+	MOVQ (SP), AX
+	ADDQ $+96, AX
+	MOVQ AX, (SP)
+	MOVQ 80(SP), AX
+	MOVQ AX, 272(DI)
+	MOVQ 8(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 8(SP)
+	CMPQ AX, $+0
+	JG   tile1
+	MOVQ SI, 256(DI)
+	VZEROUPPER
+	RET
+
+// func bytesSplitAVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·bytesSplitAVX2(SB), $104-8
+	MOVQ         args+0(FP), DI
+	VBROADCASTSS 140(DI), Y2
+	VMOVUPS      repeated01010101<>+0(SB), Y3
+	VMOVUPS      repeated01000100<>+0(SB), Y4
+	MOVQ         (DI), AX
+	MOVQ         AX, (SP)
+	MOVQ         32(DI), AX
+	MOVQ         AX, 8(SP)
+	MOVQ         64(DI), AX
+	MOVQ         AX, 16(SP)
+	MOVQ         96(DI), AX
+	MOVQ         AX, 24(SP)
+
+row1:
+	MOVQ (SP), SI
+	MOVQ (SP), DX
+	MOVQ 24(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, (SP)
+	MOVQ 8(SP), R8
+	MOVQ 8(SP), DX
+	MOVQ 56(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 8(SP)
+	MOVQ 16(SP), R9
+	MOVQ 16(SP), DX
+	MOVQ 88(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 16(SP)
+	MOVQ 104(DI), R10
+
+vector2:
+	VMOVUPS    (R8), Y0
+	VXORPS     Y2, Y0, Y0
+	VPMADDUBSW Y3, Y0, Y1
+	VPSUBUSW   Y4, Y1, Y1
+	VPSUBW     Y1, Y0, Y0
+	MOVQ       112(DI), AX
+	ADDQ       SI, AX
+	VMOVUPS    Y1, (AX)
+	ADDQ       $+32, R8
+	ADDQ       $+32, R9
+	LEAQ       (SI), BX
+	CMPQ       R10, $+32
+	JL         otherwise3
+	VMOVUPS    Y0, (BX)
+	ADDQ       $+32, SI
+	SUBQ       $+32, R10
+	JG         vector2
+	JMP        done4
+
+otherwise3:
+	MOVQ    $+1, AX
+	IMULQ   AX, R10
+	MOVQ    R10, 32(SP)
+	VMOVUPS Y0, 168(DI)
+	LEAQ    168(DI), CX
+	MOVQ    32(SP), DX
+	CALL    ·copyBytesAVX2(SB)
+
+done4:
+	MOVQ 24(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 24(SP)
+	CMPQ AX, $+0
+	JG   row1
+	VZEROUPPER
+	RET
+
+DATA repeated01010101<>+0(SB)/4, $0x01010101
+DATA repeated01010101<>+4(SB)/4, $0x01010101
+DATA repeated01010101<>+8(SB)/4, $0x01010101
+DATA repeated01010101<>+12(SB)/4, $0x01010101
+DATA repeated01010101<>+16(SB)/4, $0x01010101
+DATA repeated01010101<>+20(SB)/4, $0x01010101
+DATA repeated01010101<>+24(SB)/4, $0x01010101
+DATA repeated01010101<>+28(SB)/4, $0x01010101
+DATA repeated01010101<>+32(SB)/4, $0x01010101
+DATA repeated01010101<>+36(SB)/4, $0x01010101
+DATA repeated01010101<>+40(SB)/4, $0x01010101
+DATA repeated01010101<>+44(SB)/4, $0x01010101
+DATA repeated01010101<>+48(SB)/4, $0x01010101
+DATA repeated01010101<>+52(SB)/4, $0x01010101
+DATA repeated01010101<>+56(SB)/4, $0x01010101
+DATA repeated01010101<>+60(SB)/4, $0x01010101
+GLOBL repeated01010101<>(SB), RODATA|NOPTR, $64
+
+DATA repeated01000100<>+0(SB)/4, $0x01000100
+DATA repeated01000100<>+4(SB)/4, $0x01000100
+DATA repeated01000100<>+8(SB)/4, $0x01000100
+DATA repeated01000100<>+12(SB)/4, $0x01000100
+DATA repeated01000100<>+16(SB)/4, $0x01000100
+DATA repeated01000100<>+20(SB)/4, $0x01000100
+DATA repeated01000100<>+24(SB)/4, $0x01000100
+DATA repeated01000100<>+28(SB)/4, $0x01000100
+DATA repeated01000100<>+32(SB)/4, $0x01000100
+DATA repeated01000100<>+36(SB)/4, $0x01000100
+DATA repeated01000100<>+40(SB)/4, $0x01000100
+DATA repeated01000100<>+44(SB)/4, $0x01000100
+DATA repeated01000100<>+48(SB)/4, $0x01000100
+DATA repeated01000100<>+52(SB)/4, $0x01000100
+DATA repeated01000100<>+56(SB)/4, $0x01000100
+DATA repeated01000100<>+60(SB)/4, $0x01000100
+GLOBL repeated01000100<>(SB), RODATA|NOPTR, $64
+
 // func bytesCopyAVX2(args *byte)
 // Requires: AVX
 TEXT ·bytesCopyAVX2(SB), $104-8
@@ -4264,8 +6401,8 @@ otherwise3:
 	MOVQ    $+1, AX
 	IMULQ   AX, R10
 	MOVQ    R10, 32(SP)
-	VMOVUPS Y0, 160(DI)
-	LEAQ    160(DI), CX
+	VMOVUPS Y0, 168(DI)
+	LEAQ    168(DI), CX
 	MOVQ    32(SP), DX
 	CALL    ·copyBytesAVX2(SB)
 
@@ -4330,8 +6467,73 @@ otherwise3:
 	MOVQ    $+2, AX
 	IMULQ   AX, R10
 	MOVQ    R10, 32(SP)
-	VMOVUPS Y0, 160(DI)
-	LEAQ    160(DI), CX
+	VMOVUPS Y0, 168(DI)
+	LEAQ    168(DI), CX
+	MOVQ    32(SP), DX
+	CALL    ·copyBytesAVX2(SB)
+
+done4:
+	MOVQ 24(SP), AX
+	ADDQ $-1, AX
+	MOVQ AX, 24(SP)
+	CMPQ AX, $+0
+	JG   row1
+	VZEROUPPER
+	RET
+
+// func bytesZipAVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·bytesZipAVX2(SB), $104-8
+	MOVQ args+0(FP), DI
+	MOVQ (DI), AX
+	MOVQ AX, (SP)
+	MOVQ 32(DI), AX
+	MOVQ AX, 8(SP)
+	MOVQ 64(DI), AX
+	MOVQ AX, 16(SP)
+	MOVQ 96(DI), AX
+	MOVQ AX, 24(SP)
+
+row1:
+	MOVQ (SP), SI
+	MOVQ (SP), DX
+	MOVQ 24(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, (SP)
+	MOVQ 8(SP), R8
+	MOVQ 8(SP), DX
+	MOVQ 56(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 8(SP)
+	MOVQ 16(SP), R9
+	MOVQ 16(SP), DX
+	MOVQ 88(DI), AX
+	ADDQ AX, DX
+	MOVQ DX, 16(SP)
+	MOVQ 104(DI), R10
+
+vector2:
+	VPMOVZXBW (R8), Y0
+	VPMOVZXBW (R9), Y1
+	VPSLLD    $0x08, Y1, Y1
+	VORPS     Y1, Y0, Y0
+	ADDQ      $+16, R8
+	ADDQ      $+16, R9
+	LEAQ      (SI), BX
+	CMPQ      R10, $+16
+	JL        otherwise3
+	VMOVUPS   Y0, (BX)
+	ADDQ      $+32, SI
+	SUBQ      $+16, R10
+	JG        vector2
+	JMP       done4
+
+otherwise3:
+	MOVQ    $+2, AX
+	IMULQ   AX, R10
+	MOVQ    R10, 32(SP)
+	VMOVUPS Y0, 168(DI)
+	LEAQ    168(DI), CX
 	MOVQ    32(SP), DX
 	CALL    ·copyBytesAVX2(SB)
 
@@ -4349,8 +6551,8 @@ done4:
 TEXT ·bytesLookupAVX2(SB), $104-8
 	MOVQ    args+0(FP), DI
 	MOVQ    120(DI), SI
-	VMOVUPS lowBits<>+0(SB), Y8
-	VMOVUPS sixteens<>+0(SB), Y9
+	VMOVUPS repeated7f7f7f7f<>+0(SB), Y8
+	VMOVUPS repeated10101010<>+0(SB), Y9
 	MOVQ    (DI), AX
 	MOVQ    AX, (SP)
 	MOVQ    32(DI), AX
@@ -4450,8 +6652,8 @@ otherwise3:
 	MOVQ    $+1, AX
 	IMULQ   AX, R11
 	MOVQ    R11, 32(SP)
-	VMOVUPS Y0, 160(DI)
-	LEAQ    160(DI), CX
+	VMOVUPS Y0, 168(DI)
+	LEAQ    168(DI), CX
 	MOVQ    32(SP), DX
 	CALL    ·copyBytesAVX2(SB)
 
@@ -4464,41 +6666,41 @@ done4:
 	VZEROUPPER
 	RET
 
-DATA lowBits<>+0(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+4(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+8(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+12(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+16(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+20(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+24(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+28(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+32(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+36(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+40(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+44(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+48(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+52(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+56(SB)/4, $0x7f7f7f7f
-DATA lowBits<>+60(SB)/4, $0x7f7f7f7f
-GLOBL lowBits<>(SB), RODATA|NOPTR, $64
+DATA repeated7f7f7f7f<>+0(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+4(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+8(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+12(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+16(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+20(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+24(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+28(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+32(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+36(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+40(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+44(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+48(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+52(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+56(SB)/4, $0x7f7f7f7f
+DATA repeated7f7f7f7f<>+60(SB)/4, $0x7f7f7f7f
+GLOBL repeated7f7f7f7f<>(SB), RODATA|NOPTR, $64
 
-DATA sixteens<>+0(SB)/4, $0x10101010
-DATA sixteens<>+4(SB)/4, $0x10101010
-DATA sixteens<>+8(SB)/4, $0x10101010
-DATA sixteens<>+12(SB)/4, $0x10101010
-DATA sixteens<>+16(SB)/4, $0x10101010
-DATA sixteens<>+20(SB)/4, $0x10101010
-DATA sixteens<>+24(SB)/4, $0x10101010
-DATA sixteens<>+28(SB)/4, $0x10101010
-DATA sixteens<>+32(SB)/4, $0x10101010
-DATA sixteens<>+36(SB)/4, $0x10101010
-DATA sixteens<>+40(SB)/4, $0x10101010
-DATA sixteens<>+44(SB)/4, $0x10101010
-DATA sixteens<>+48(SB)/4, $0x10101010
-DATA sixteens<>+52(SB)/4, $0x10101010
-DATA sixteens<>+56(SB)/4, $0x10101010
-DATA sixteens<>+60(SB)/4, $0x10101010
-GLOBL sixteens<>(SB), RODATA|NOPTR, $64
+DATA repeated10101010<>+0(SB)/4, $0x10101010
+DATA repeated10101010<>+4(SB)/4, $0x10101010
+DATA repeated10101010<>+8(SB)/4, $0x10101010
+DATA repeated10101010<>+12(SB)/4, $0x10101010
+DATA repeated10101010<>+16(SB)/4, $0x10101010
+DATA repeated10101010<>+20(SB)/4, $0x10101010
+DATA repeated10101010<>+24(SB)/4, $0x10101010
+DATA repeated10101010<>+28(SB)/4, $0x10101010
+DATA repeated10101010<>+32(SB)/4, $0x10101010
+DATA repeated10101010<>+36(SB)/4, $0x10101010
+DATA repeated10101010<>+40(SB)/4, $0x10101010
+DATA repeated10101010<>+44(SB)/4, $0x10101010
+DATA repeated10101010<>+48(SB)/4, $0x10101010
+DATA repeated10101010<>+52(SB)/4, $0x10101010
+DATA repeated10101010<>+56(SB)/4, $0x10101010
+DATA repeated10101010<>+60(SB)/4, $0x10101010
+GLOBL repeated10101010<>(SB), RODATA|NOPTR, $64
 
 // func bytesAddAVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
@@ -4593,8 +6795,8 @@ otherwise3:
 	MOVQ    $+1, AX
 	IMULQ   AX, R10
 	MOVQ    R10, 32(SP)
-	VMOVUPS Y0, 160(DI)
-	LEAQ    160(DI), CX
+	VMOVUPS Y0, 168(DI)
+	LEAQ    168(DI), CX
 	MOVQ    32(SP), DX
 	CALL    ·copyBytesAVX2(SB)
 
@@ -4660,8 +6862,8 @@ otherwise3:
 	MOVQ    $+4, AX
 	IMULQ   AX, R10
 	MOVQ    R10, 32(SP)
-	VMOVUPS Y0, 160(DI)
-	LEAQ    160(DI), CX
+	VMOVUPS Y0, 168(DI)
+	LEAQ    168(DI), CX
 	MOVQ    32(SP), DX
 	CALL    ·copyBytesAVX2(SB)
 
@@ -4744,8 +6946,8 @@ otherwise3:
 	MOVQ    $+1, AX
 	IMULQ   AX, R10
 	MOVQ    R10, 32(SP)
-	VMOVUPS Y0, 160(DI)
-	LEAQ    160(DI), CX
+	VMOVUPS Y0, 168(DI)
+	LEAQ    168(DI), CX
 	MOVQ    32(SP), DX
 	CALL    ·copyBytesAVX2(SB)
 
@@ -4824,11 +7026,11 @@ otherwise3:
 	MOVQ    $+4, AX
 	IMULQ   AX, R11
 	MOVQ    R11, 32(SP)
-	VMOVUPS Y0, 160(DI)
-	VMOVUPS Y1, 192(DI)
-	VMOVUPS Y2, 224(DI)
-	VMOVUPS Y3, 256(DI)
-	LEAQ    160(DI), CX
+	VMOVUPS Y0, 168(DI)
+	VMOVUPS Y1, 200(DI)
+	VMOVUPS Y2, 232(DI)
+	VMOVUPS Y3, 264(DI)
+	LEAQ    168(DI), CX
 	MOVQ    32(SP), DX
 	CALL    ·copyBytesAVX2(SB)
 
@@ -4929,11 +7131,11 @@ otherwise3:
 	MOVQ    $+4, AX
 	IMULQ   AX, R11
 	MOVQ    R11, 32(SP)
-	VMOVUPS Y0, 160(DI)
-	VMOVUPS Y1, 192(DI)
-	VMOVUPS Y2, 224(DI)
-	VMOVUPS Y3, 256(DI)
-	LEAQ    160(DI), CX
+	VMOVUPS Y0, 168(DI)
+	VMOVUPS Y1, 200(DI)
+	VMOVUPS Y2, 232(DI)
+	VMOVUPS Y3, 264(DI)
+	LEAQ    168(DI), CX
 	MOVQ    32(SP), DX
 	CALL    ·copyBytesAVX2(SB)
 

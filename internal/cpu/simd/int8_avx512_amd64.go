@@ -30,8 +30,19 @@ var avx512Int8 = Int8Set{
 			{{1, int8WideDepthwise1x64AVX512}, {4, int8WideDepthwise4x64AVX512}, {6, int8WideDepthwise6x64AVX512}},
 		},
 	},
+	Pairs: Product{
+		Terms: 4, WeightSize: 1, Signed: false,
+		Dense: [][]Int8Kernel{
+			{{1, int8PairsDense1x16AVX512}, {4, int8PairsDense4x16AVX512}, {8, int8PairsDense8x16AVX512}},
+			{{1, int8PairsDense1x32AVX512}, {4, int8PairsDense4x32AVX512}, {8, int8PairsDense8x32AVX512}},
+			{{1, int8PairsDense1x48AVX512}, {4, int8PairsDense4x48AVX512}, {8, int8PairsDense8x48AVX512}},
+			{{1, int8PairsDense1x64AVX512}, {4, int8PairsDense4x64AVX512}, {6, int8PairsDense6x64AVX512}},
+		},
+	},
+	Split:      bytesSplitAVX512,
 	Copy:       bytesCopyAVX512,
 	Widen:      bytesWidenAVX512,
+	Zip:        bytesZipAVX512,
 	Lookup:     bytesLookupAVX512,
 	Add:        bytesAddAVX512,
 	ToFloats:   bytesToFloatsAVX512,
@@ -123,8 +134,22 @@ func int8WideDepthwise8x48AVX512(args *Int8Tile)
 func int8WideDepthwise1x64AVX512(args *Int8Tile)
 func int8WideDepthwise4x64AVX512(args *Int8Tile)
 func int8WideDepthwise6x64AVX512(args *Int8Tile)
+func int8PairsDense1x16AVX512(args *Int8Tile)
+func int8PairsDense4x16AVX512(args *Int8Tile)
+func int8PairsDense8x16AVX512(args *Int8Tile)
+func int8PairsDense1x32AVX512(args *Int8Tile)
+func int8PairsDense4x32AVX512(args *Int8Tile)
+func int8PairsDense8x32AVX512(args *Int8Tile)
+func int8PairsDense1x48AVX512(args *Int8Tile)
+func int8PairsDense4x48AVX512(args *Int8Tile)
+func int8PairsDense8x48AVX512(args *Int8Tile)
+func int8PairsDense1x64AVX512(args *Int8Tile)
+func int8PairsDense4x64AVX512(args *Int8Tile)
+func int8PairsDense6x64AVX512(args *Int8Tile)
+func bytesSplitAVX512(args *ByteMap)
 func bytesCopyAVX512(args *ByteMap)
 func bytesWidenAVX512(args *ByteMap)
+func bytesZipAVX512(args *ByteMap)
 func bytesLookupAVX512(args *ByteMap)
 func bytesAddAVX512(args *ByteMap)
 func bytesToFloatsAVX512(args *ByteMap)

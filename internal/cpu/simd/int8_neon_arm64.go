@@ -32,6 +32,7 @@ var neonInt8 = Int8Set{
 	},
 	Copy:       bytesCopyNEON,
 	Widen:      bytesWidenNEON,
+	Zip:        bytesZipNEON,
 	Lookup:     bytesLookupNEON,
 	Add:        bytesAddNEON,
 	ToFloats:   bytesToFloatsNEON,
@@ -109,6 +110,7 @@ func int8WideDepthwise4x16NEON(args *Int8Tile)
 func int8WideDepthwise6x16NEON(args *Int8Tile)
 func bytesCopyNEON(args *ByteMap)
 func bytesWidenNEON(args *ByteMap)
+func bytesZipNEON(args *ByteMap)
 func bytesLookupNEON(args *ByteMap)
 func bytesAddNEON(args *ByteMap)
 func bytesToFloatsNEON(args *ByteMap)

@@ -24,6 +24,7 @@ var portableInt8 = &Int8Set{
 			dst[0], dst[1], dst[2], dst[3] = a[0], a[m.Step], a[2*m.Step], a[3*m.Step]
 		}),
 	},
+	Zip:    eachByte(2, 1, func(m *ByteMap, dst, a []byte, b int) { dst[0], dst[1] = a[0], m.B.Data[b] }),
 	Lookup: eachByte(1, 1, func(m *ByteMap, dst, a []byte, _ int) { dst[0] = m.Table.Values[a[0]] }),
 	Add: eachByte(1, 1, func(m *ByteMap, dst, a []byte, b int) {
 		dst[0] = m.Rounding.apply(fused(float32(a[0]), m.P, fused(float32(m.B.Data[b]), m.Q, m.R)))

@@ -81,27 +81,40 @@ func CopyBytes(dst, src View) Loop {
 
 func (l *byteCopyLoop) Run(t *Thread, task int) {
 	b, m := l.block(task), &t.byteMap
-	rows, cols := axis{b.rows, l.row.steps}, axis{b.cols, l.col.steps}
-	adjacent := cols.steps[0] == 1 && cols.steps[1] == 1
-	if !adjacent && cols.size < rows.size {
-		rows, cols = cols, rows
+	planes, rows, cols := axis{b.planes, l.plane.steps}, axis{b.rows, l.row.steps}, axis{b.cols, l.col.steps}
+	matrix := func(i int, a axis) simd.ByteMatrix {
+		return simd.ByteMatrix{Data: l.bytes(t, i, &b.at), Stride: a.steps[i]}
 	}
-	for range b.planes {
-		dst, src := l.bytes(t, 0, &b.at), l.bytes(t, 1, &b.at)
-		if b.at.add(&l.plane.steps, 1); adjacent {
-			m.Dst, m.A = simd.ByteMatrix{Data: dst, Stride: rows.steps[0]}, simd.ByteMatrix{Data: src, Stride: rows.steps[1]}
+	merges := cols.steps[0] == 1 && rows.steps[0] == cols.size && rows.steps[1] == 1 // a few lines
+	if merges && cols.size == 2 {                                                    // as in ShuffleNet
+		m.Dst, m.A, m.B = matrix(0, planes), matrix(1, planes), matrix(1, planes)
+		m.B.Data = m.B.Data[cols.steps[1]:]
+		m.Run(simd.ActiveInt8().Zip, 2, 1, planes.size, rows.size)
+		return
+	}
+	for range planes.size {
+		m.Dst, m.A = matrix(0, rows), matrix(1, rows)
+		switch dst, src := m.Dst.Data, m.A.Data; {
+		case cols.steps[0] == 1 && cols.steps[1] == 1:
 			m.Run(simd.ActiveInt8().Copy, 1, 1, rows.size, cols.size)
-			continue
+		case merges && cols.size == 3: // colours
+			mergeThree(dst, src[:rows.size], src[cols.steps[1]:], src[2*cols.steps[1]:])
+		default:
+			for i := range rows.size {
+				for x := range cols.size {
+					dst[i*rows.steps[0]+x*cols.steps[0]] = src[i*rows.steps[1]+x*cols.steps[1]]
+				}
+			}
 		}
-		for i := range rows.size {
-			moveBytes(dst[i*rows.steps[0]:], src[i*rows.steps[1]:], cols.steps[0], cols.steps[1], cols.size)
-		}
+		b.at.add(&planes.steps, 1)
 	}
 }
 
-func moveBytes(dst, src []byte, dstStep, srcStep, n int) {
-	for to, from := 0, 0; n > 0; to, from, n = to+dstStep, from+srcStep, n-1 {
-		dst[to] = src[from]
+func mergeThree(dst, a, b, c []byte) {
+	b, c = b[:len(a)], c[:len(a)]
+	for i := range a {
+		pixel := dst[3*i : 3*i+3 : 3*i+3]
+		pixel[0], pixel[1], pixel[2] = a[i], b[i], c[i]
 	}
 }
 

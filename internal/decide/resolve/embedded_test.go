@@ -27,3 +27,11 @@ func TestEmbeddedModelsChooseABuiltInThatRunsTheShape(t *testing.T) {
 		}
 	}
 }
+
+func TestTheEmbeddedInt8ModelChoosesABuiltInThatRunsTheShape(t *testing.T) {
+	for _, s := range testutil.Must(fuzzer.Shapes(1, 2000, testutil.Must(fuzzer.ParseBounds("transposed=0")))) {
+		if i := findInt8(EmbeddedInt8Model().Select(s)); i < 0 || !int8Backends[i].Rule.Allows(s) {
+			t.Fatalf("%q cannot run %v", EmbeddedInt8Model().Select(s), s)
+		}
+	}
+}

@@ -48,7 +48,7 @@ func int8Builtins(s profile.Settings) (backends []protocol.Backend, err error) {
 					layer = &int8Layer{l.Shape, converted[int16](l.Weights), converted[int32](l.Bias), tensors}
 				}
 				start := time.Now()
-				plan, err := b.Prepare(l.Shape, layer.weights, kernels.Int8Options{Threads: s.Threads, Bias: layer.bias})
+				plan, err := b.Prepare(l.Shape, layer.weights, kernels.Int8Options{Threads: s.Threads, Bias: layer.bias, Rectified: true})
 				return &int8Plan{plan, layer.tensors, time.Since(start)}, err
 			},
 		})

@@ -24,8 +24,8 @@ func element(k int) float32 {
 	return float32(int(j*j*j%period)-period/2) / 32768
 }
 
-// term returns element k of the tensor that starts at an offset. Those of int8 are whole. Its weights have
-// 7 bits, since libraries that take a saturating instruction on AVX2 ask for that.
+// term returns element k of the tensor that starts at an offset. Those of int8 are whole. Its input is mostly
+// small, as after a ReLU. Its weights have 7 bits, as libraries that take a saturating instruction on AVX2 ask.
 func term(dtype string, offset, k int) float32 {
 	x := element(offset + k)
 	if dtype != workload.Int8 {
@@ -33,7 +33,7 @@ func term(dtype string, offset, k int) float32 {
 	}
 	switch offset {
 	case 0:
-		x = 128*x + 128
+		x = float32(256 * math.Pow(float64(max(x, 0)), 16))
 	case weightOffset:
 		x *= 64
 	default:

@@ -14,13 +14,14 @@ type product struct {
 
 var (
 	widened, wide = product{"Widened", 2, 1, false}, product{"Wide", 2, 2, false}
+	pairs         = product{"Pairs", 4, 1, false}
 	dot4, dot2    = product{"Dot4", 4, 1, true}, product{"Dot2", 2, 2, true}
 )
 
 // integerMachine is the part of the machine that the kernels for bytes add. Sizes count bytes.
 type integerMachine interface {
-	move(dst, src addr, size int, spare vec) // may overwrite tmp
-	storeFirst(dst addr, src vec, size int)  // a power of two
+	moveBytes(dst, src addr, size int, spare vec) // may overwrite tmp
+	storeFirst(dst addr, src vec, size int)       // a power of two
 	// storeMasked stores as many bytes as the word at size says, if the machine can. It may overwrite tmp.
 	storeMasked(dst addr, src vec, size addr, spare gpr) bool
 	loadWidened(dst vec, src addr, size int) // from unsigned bytes
@@ -35,7 +36,7 @@ type integerMachine interface {
 	scaleAndShift(v, scale, shift, spare vec)
 
 	// The operands of a product are loaded by the methods here, after prepareProduct.
-	prepareProduct(p product)
+	prepareProduct(p product, free vec)
 	loadWeights(dst vec, src addr, p product)
 	broadcastInput(dst vec, src addr, p product)
 	multiply(sum, input, weights, spare vec, p product)
@@ -68,6 +69,9 @@ func (w *writer) int8Set() string {
 		return w.function(name, argType, w.lanes, maxLocals*word, func(k *kernel) { write(w.bytes(k)) })
 	}
 	fmt.Fprintf(&s, "var %sInt8 = Int8Set{\nName: %[1]q, Base: %[1]q, Lanes: %d,\nNarrow: %s,\nWide: %s,\n", w.name, w.lanes, w.product(widened), w.product(wide))
+	if w.arch == "amd64" {
+		fmt.Fprintf(&s, "Pairs: %s,\nSplit: %s,\n", w.product(pairs), function("bytesSplit", "ByteMap", (*byteKernel).split))
+	}
 	for _, m := range byteMaps {
 		fmt.Fprintf(&s, "%s: %s,\n", m.name, function("bytes"+m.name, "ByteMap", m.write))
 	}
@@ -100,7 +104,7 @@ func (w *writer) product(p product) string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "Product{\nTerms: %d, WeightSize: %d, Signed: %t,\n", p.terms, p.weightSize, p == dot4 && w.arch == "arm64")
 	for _, kind := range []string{"Dense", "Depthwise"} {
-		if kind == "Depthwise" && p == widened { // its weights are too few to matter
+		if kind == "Depthwise" && (p == widened || p == pairs) {
 			continue
 		}
 		fmt.Fprintf(&s, "%s: [][]Int8Kernel{\n", kind)
@@ -134,7 +138,7 @@ func (w *writer) bytes(k *kernel) *byteKernel {
 
 func (k *byteKernel) writeCopy() {
 	piece := func(size int) {
-		k.move(copyTo.at(0), copyFrom.at(0), size, k.spare)
+		k.moveBytes(copyTo.at(0), copyFrom.at(0), size, k.spare)
 		k.point(copyTo, copyTo.at(size))
 		k.point(copyFrom, copyFrom.at(size))
 		k.point(copySize, copySize.at(-size))
@@ -175,18 +179,6 @@ func (k *byteKernel) prepareRounding(low vec) {
 	k.broadcast(k.zeroPoint, k.field("Rounding.Zero"))
 	k.broadcast(low, k.field("Rounding.Low"))
 	k.loadOrder(k.order, false)
-}
-
-func (k *byteKernel) roundToInt(v vec) {
-	k.minVec(v, k.high, v)
-	k.toInt(v)
-}
-
-// narrow leaves the bytes in the first vector.
-func (k *byteKernel) narrow(vectors []vec, low vec) []vec {
-	k.pack(vectors, k.zeroPoint, k.order, k.spare)
-	k.maxBytes(vectors[0], vectors[0], low)
-	return vectors[:1]
 }
 
 // addFrom adds the word at a to r.

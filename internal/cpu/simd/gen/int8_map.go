@@ -23,6 +23,15 @@ var byteMaps = []struct {
 			return []vec{0}
 		})
 	}},
+	{"Zip", func(k *byteKernel) {
+		k.mapRows(k.vectorSize()/2, 2, 1, func(a, b addr) []vec {
+			k.loadWidened(0, a, 2)
+			k.loadWidened(1, b, 2)
+			k.shiftLeft(1, 8)
+			k.orVec(0, 0, 1)
+			return []vec{0}
+		})
+	}},
 	{"Lookup", func(k *byteKernel) { k.lookUp(false) }},
 	{"Add", func(k *byteKernel) {
 		const x, p, q, r vec = 4, 5, 6, 7
@@ -98,9 +107,12 @@ func (k *byteKernel) mapToBytes(srcSize int, compute func(x vec, a, b addr)) {
 	k.mapRows(k.vectorSize(), 1, srcSize, func(a, b addr) []vec {
 		for i, x := range vectors {
 			compute(x, a.plus(i*k.lanes*srcSize), b.plus(i*k.lanes*srcSize))
-			k.roundToInt(x)
+			k.minVec(x, k.high, x)
+			k.toInt(x)
 		}
-		return k.narrow(vectors, low)
+		k.pack(vectors, k.zeroPoint, k.order, k.spare)
+		k.maxBytes(0, 0, low)
+		return vectors[:1]
 	})
 }
 

@@ -4,7 +4,7 @@ package main
 // lower half, and the second in its upper, as a widening multiplication takes them.
 const halvesOrder vec = 31
 
-func (m *neon) move(dst, src addr, size int, spare vec) {
+func (m *neon) moveBytes(dst, src addr, size int, spare vec) {
 	if size == 16 {
 		m.load(spare, src)
 		m.store(dst, spare)
@@ -48,7 +48,7 @@ func (m *neon) scaleAndShift(v, scale, shift, spare vec) {
 	m.copyVec(v, spare)
 }
 
-func (m *neon) prepareProduct(p product) {
+func (m *neon) prepareProduct(p product, _ vec) {
 	if !p.dot {
 		m.emit("VMOVQ $0x0d0c090805040100, $0x0f0e0b0a07060302, V%d", halvesOrder)
 	}

@@ -32,8 +32,10 @@ func (t *int8Tile) write() {
 	t.repeat("tile", t.field("Tiles"), func() {
 		t.set(tmp, 0)
 		column, a, b, c := t.save(tmp), t.local(t.field("A")), t.local(t.field("B")), t.local(t.field("C"))
+		var fixes addr
 		t.repeat("block", t.field("Blocks"), func() {
 			t.startSums(column)
+			t.prepareProduct(t.product, t.input()+2)
 			t.get(tileCount, table)
 			t.get(tileB, a)
 			for r := range gpr(t.rows) {
@@ -41,8 +43,11 @@ func (t *int8Tile) write() {
 				t.add(firstRow+r, tileB)
 			}
 			t.get(tileB, b)
-			t.accumulate()
-			t.put(b, tileB)
+			if t.accumulate(); t.product == pairs {
+				fixes = t.addExcess(b)
+			} else {
+				t.put(b, tileB)
+			}
 
 			t.get(finishRows, table)
 			t.get(finishColumn, column)
@@ -52,7 +57,10 @@ func (t *int8Tile) write() {
 			t.increaseBy(c, t.field("BlockC"))
 			t.increaseBy(column, t.field("BlockColumns"))
 		})
-		t.increase(table, t.rows*rowSize)
+		if t.increase(table, t.rows*rowSize); t.product == pairs {
+			t.get(tmp, fixes)
+			t.put(t.field("Fixes"), tmp)
+		}
 	})
 	t.put(t.field("Ahead"), tileAhead)
 }
@@ -69,7 +77,6 @@ func (t *int8Tile) startSums(column addr) {
 }
 
 func (t *int8Tile) accumulate() {
-	t.prepareProduct(t.product)
 	if t.depthwise { // it does not prefetch, and so has a register for the taps
 		t.get(tileAhead, t.field("Taps"))
 		t.get(tileCount, t.field("Taps").plus(word))
@@ -97,6 +104,25 @@ func (t *int8Tile) accumulate() {
 		t.point(tileCount, tileCount.at(unroll-1))
 		t.ifAtLeast(tileCount, 1, func() { t.loop("single", tileCount, func() { t.products(1) }) })
 	})
+}
+
+// addExcess moves b from the start of a block to its end. It returns the local that holds the end of the tile's list.
+func (t *int8Tile) addExcess(b addr) addr {
+	start, again := t.local(b), t.newLabel("excess")
+	t.put(b, tileB)
+	t.get(tileCount, t.field("Fixes"))
+	t.label(again)
+	t.get(tileIndex, tileCount.at(0))
+	t.point(tileCount, tileCount.at(word))
+	t.ifAtLeast(tileIndex, 0, func() {
+		t.set(tileB, t.vectors*t.vectorSize())
+		t.mul(tileB, tileIndex)
+		t.addFrom(tileB, start)
+		t.addFrom(tileIndex, t.field("Excess"))
+		t.products(1)
+		t.jump(again)
+	})
+	return t.save(tileCount)
 }
 
 // products multiplies by the next n rows of B.
@@ -152,12 +178,25 @@ func (t *int8Tile) writeFinish() {
 	t.get(tmp, t.field("Form"))
 	t.jumpIfMore(tmp, t.constant("AsFloats"), "words")
 	t.jumpIfMore(tmp, t.constant("AsBytes"), "floats")
-	t.broadcast(t.high, t.field("Rounding.High"))
-	scaled(t.roundToInt)
-	t.prepareRounding(t.high)
-	for r := range t.rows {
-		t.narrow(vectorsFrom(t.sum(r, 0), t.vectors), t.high)
+	round := func(bounded bool) func() {
+		return func() {
+			t.broadcast(t.high, t.field("Rounding.High"))
+			scaled(func(x vec) {
+				if bounded {
+					t.minVec(x, t.high, x)
+				}
+				t.toInt(x)
+			})
+			t.prepareRounding(t.high)
+			for r := range t.rows {
+				if t.pack(vectorsFrom(t.sum(r, 0), t.vectors), t.zeroPoint, t.order, t.spare); bounded {
+					t.maxBytes(t.sum(r, 0), t.sum(r, 0), t.high)
+				}
+			}
+		}
 	}
+	t.get(tmp, t.field("Rounding.Unbounded"))
+	t.either(func(label string) { t.jumpIfMore(tmp, 0, label) }, round(true), round(false))
 	t.storeRows(1, t.vectors*t.lanes)
 	t.ret()
 	t.label("floats")

@@ -8,7 +8,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-func (m *x86) move(dst, src addr, size int, spare vec) {
+func (m *x86) moveBytes(dst, src addr, size int, spare vec) {
 	via := map[int]reg.Register{16: sized(spare, 4), 8: reg.RAX, 4: reg.EAX, 2: reg.AX, 1: reg.AL}[size]
 	move := map[int]func(from, to operand.Op){16: m.VMOVDQU, 8: m.MOVQ, 4: m.MOVL, 2: m.MOVW, 1: m.MOVB}[size]
 	if size == 16 && spare >= 16 {
@@ -63,7 +63,45 @@ func (m *x86) toFloat(v vec)                        { m.VCVTDQ2PS(m.v(v), m.v(v)
 func (m *x86) toInt(v vec)                          { m.VCVTPS2DQ(m.v(v), m.v(v)) }
 func (m *x86) scaleAndShift(v, scale, shift, _ vec) { m.VFMADD213PS(m.v(shift), m.v(scale), m.v(v)) }
 
-func (m *x86) prepareProduct(product)                      {}
+// ones returns int16s for adding up pairs: from memory, if the register is one too many.
+func (m *x86) ones(v vec) operand.Op {
+	if int(v) < 2*m.lanes {
+		return m.v(v)
+	}
+	return m.repeated(0x00010001)
+}
+
+func (m *x86) repeated(word uint32) operand.Mem {
+	return m.table(fmt.Sprintf("repeated%08x", word), func(int) uint32 { return word })
+}
+
+func (m *x86) prepareProduct(p product, free vec) {
+	if p == pairs && int(free) < 2*m.lanes {
+		m.VMOVUPS(m.repeated(0x00010001), m.v(free))
+	}
+}
+
+// split writes the kernel of that name in simd.Int8Set.
+func (k *byteKernel) split() {
+	const x, excess, flip, ones, limit vec = 0, 1, 2, 3, 4
+	m := k.machine.(*x86)
+	k.broadcast(flip, k.field("Flip"))
+	m.VMOVUPS(m.repeated(0x01010101), m.v(ones))
+	m.VMOVUPS(m.repeated(0x01000100), m.v(limit))
+	dst := free + k.nextReg // as mapRows assigns it
+	k.mapRows(k.vectorSize(), 1, 1, func(a, _ addr) []vec {
+		k.load(x, a)
+		k.xorVec(x, x, flip)
+		m.VPMADDUBSW(m.v(ones), m.v(x), m.v(excess))
+		m.VPSUBUSW(m.v(limit), m.v(excess), m.v(excess))
+		k.subInt(x, x, excess, 2)
+		k.get(tmp, k.field("Step"))
+		k.add(tmp, dst)
+		k.store(tmp.at(0), excess)
+		return []vec{x}
+	})
+}
+
 func (m *x86) broadcastInput(dst vec, src addr, _ product) { m.broadcast(dst, src) }
 
 func (m *x86) loadWeights(dst vec, src addr, p product) {
@@ -76,6 +114,10 @@ func (m *x86) loadWeights(dst vec, src addr, p product) {
 
 func (m *x86) multiply(sum, input, weights, spare vec, p product) {
 	switch {
+	case p == pairs:
+		m.VPMADDUBSW(m.v(weights), m.v(input), m.v(spare))
+		m.VPMADDWD(m.ones(spare+1), m.v(spare), m.v(spare))
+		m.addInt(sum, sum, spare, 4)
 	case !p.dot:
 		m.VPMADDWD(m.v(weights), m.v(input), m.v(spare))
 		m.addInt(sum, sum, spare, 4)
@@ -142,8 +184,8 @@ func (m *x86) zipBytes(dst, a, b vec, unit int, high bool) {
 // zero, so the differences add up to the entry.
 func (m *x86) lookup(values, differences addr, permute bool) func() {
 	const x, index, entries, lower, upper, lowBits, sixteen vec = 0, 1, 2, 3, 4, 8, 9
-	m.VMOVUPS(m.table("lowBits", func(int) uint32 { return 0x7f7f7f7f }), m.v(lowBits))
-	m.VMOVUPS(m.table("sixteens", func(int) uint32 { return 0x10101010 }), m.v(sixteen))
+	m.VMOVUPS(m.repeated(0x7f7f7f7f), m.v(lowBits))
+	m.VMOVUPS(m.repeated(0x10101010), m.v(sixteen))
 	shuffle := func(half vec, i int) {
 		from := m.mem(differences.plus(128*int(half-lower) + 16*i))
 		if m.lanes == 16 {

@@ -255,6 +255,15 @@ case(
     w=whole("uint8", 3, 300, 3, 3),
     z=np.uint8(1),
 )
+case(
+    "y = ConvInteger<group=2, pads=[2, 1, 0, 1, 1, 1], strides=[2, 1, 1], dilations=[2, 1, 1]>(x, w, z, v)",
+    whole("uint8", 2, 4, 6, 4, 5), w=whole("uint8", 6, 2, 2, 3, 2), z=np.uint8(7), v=np.uint8(200),
+)  # fmt: skip
+case(
+    "q, s, z = DynamicQuantizeLinear(x) y = ConvInteger<group=6, pads=[2, 2]>(q, w, z, v)",
+    normal(2, 6, 40), w=whole("uint8", 6, 1, 5), v=np.uint8(127),
+)  # fmt: skip
+case("y = MatMulInteger(x, w, z)", whole("int8", 2, 5, 700), w=whole("int8", 700, 9), z=np.int8(-3))
 case("y = MatMulInteger(x, w)", {"x": whole("uint8", 2, 1500), "w": whole("uint8", 1500, 3)})
 case(
     "q, s, z = DynamicQuantizeLinear(x) y = MatMulInteger(q, w, z, v)",
