@@ -30,6 +30,16 @@ func (b Backend) Version() string {
 	return b.version(isa, sources, simd.Sources)
 }
 
+// Version is as [Backend.Version]. It tells apart the instruction sets that have a dot product.
+func (b Int8Backend) Version() string {
+	isa := simd.ActiveInt8()
+	hash, _, _ := strings.Cut(int8Files.version(isa.Base, sources, simd.Sources), "-")
+	return hash + "-" + isa.Name
+}
+
+// int8Files stands for the backends that use the files named int8.
+var int8Files = Backend{sources: []string{"int8"}}
+
 func (b Backend) version(isa string, folders ...fs.FS) string {
 	code := canonicalCode{names: map[string]int{}}
 	for _, folder := range folders {
@@ -48,11 +58,20 @@ func (b Backend) version(isa string, folders ...fs.FS) string {
 // instruction set it belongs to. The other files belong to all.
 func (b Backend) uses(file, isa string) bool {
 	others := []string{"avx512", "avx2", "neon", "portable", "detect", "loops", "chain", "version"}
+	for _, set := range others[:4] {
+		others = append(others, "int8_"+set)
+	}
+	own := append([]string{isa}, b.sources...)
+	if slices.Contains(b.sources, "int8") {
+		own[0] = "int8_" + isa
+	} else {
+		others = append(others, "int8")
+	}
 	for _, other := range backends {
 		others = append(others, other.sources...)
 	}
 	return !strings.HasSuffix(file, "_test.go") && !slices.ContainsFunc(others, func(prefix string) bool {
-		return prefix != isa && !slices.Contains(b.sources, prefix) && strings.HasPrefix(file, prefix)
+		return !slices.Contains(own, prefix) && strings.HasPrefix(file, prefix)
 	})
 }
 
