@@ -74,13 +74,17 @@ func TestTheEmbeddedModelsAreOfTheseVersions(t *testing.T) {
 	for _, file := range files {
 		isa, _, _ := strings.Cut(filepath.Base(file), "-")
 		trained := profile.Profile{Backends: testutil.Must(model.Load(file)).Info().Backends}
-		for _, got := range trained.Backends {
-			b, isFloat := Lookup(got.Name)
-			if !isFloat {
-				b = int8Files
+		all := backends
+		if strings.HasSuffix(file, "int8.json") {
+			all = nil
+			for _, b := range int8Backends {
+				all = append(all, Backend{Name: b.Name, sources: int8Files.sources})
 			}
+		}
+		for _, b := range all {
+			got, _ := trained.Backend(b.Name)
 			if want := b.version(isa, sources, simd.Sources); (got.Version != want) != slices.Contains(stale, isa) {
-				t.Errorf("%s has %s at %q, and it is at %s; only %v should be stale", filepath.Base(file), got.Name, got.Version, want, stale)
+				t.Errorf("%s has %s at %q, and it is at %s; only %v should be stale", filepath.Base(file), b.Name, got.Version, want, stale)
 			}
 		}
 	}

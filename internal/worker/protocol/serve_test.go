@@ -18,7 +18,7 @@ func TestSequenceIsAsDocumented(t *testing.T) {
 	}
 	var s tensorCache
 	for _, take := range [][2]int{{5, 10}, {5, 300_000}, {6, 70_000}} {
-		for i, got := range s.take(take[0], take[1]) {
+		for i, got := range s.take("float32", 0, take[0], take[1]) {
 			if got != element(take[0]+i) {
 				t.Fatalf("take%v differs from the sequence at %d", take, i)
 			}
