@@ -35,6 +35,7 @@ type cutter struct {
 	cuts          []string        // in the file's order
 	quantised     map[string]bool // the cuts that their operator has rounded to integers
 	float16, int8 bool            // whether any constant is
+	quantises     bool
 }
 
 func newCutter(file []byte) *cutter {
@@ -51,6 +52,7 @@ func newCutter(file []byte) *cutter {
 			continue
 		}
 		inputs, outputs, deciding := names(part.content, nodeInput), names(part.content, nodeOutput), jumps[operator]
+		c.quantises = c.quantises || operator == "QuantizeLinear"
 		if operator == "MaxPool" && len(outputs) > 1 { // it gives indices too
 			deciding = 1
 		}

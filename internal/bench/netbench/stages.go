@@ -48,9 +48,16 @@ func (b *Bench) compareStages(p peer) (s stages, err error) {
 	if err != nil {
 		return s, err
 	}
-	moved, err := p.run(inputs, slices.Concat(nudged(b.inputs), values), slices.Clone(outputs))
+	moved, err := p.run(inputs, slices.Concat(nudged(b.inputs, 2e-7), values), slices.Clone(outputs))
 	if err != nil {
 		return s, err
+	}
+	// Fused quantised layers have ties of their own. Noise that moves inputs by a step shows how far those spread.
+	spread := make([]network.Tensor, len(b.outputs))
+	if c.quantises {
+		if err := b.network.Run(context.Background(), spread, nudged(b.inputs, 1e-2), nil); err != nil {
+			return s, err
+		}
 	}
 	tolerance, ours := float32Tolerance, slices.Concat(b.outputs, values)
 	if c.float16 || slices.ContainsFunc(slices.Concat(inputs, outputs), func(d graph.Declaration) bool { return d.DType == graph.Float16 }) {
@@ -64,6 +71,8 @@ func (b *Bench) compareStages(p peer) (s stages, err error) {
 		allow := allowance{absolute: 10 * usualDistance(theirs[i], moved[i]), nan: s.outOfRange}
 		if c.quantised[outputs[i].Name] && ours[i].Float32 == nil {
 			allow.absolute = 1
+		} else if i < len(spread) {
+			allow.absolute = max(allow.absolute, 4*usualDistance(ours[i], spread[i]))
 		}
 		d := differ(outputs[i].Name, ours[i], theirs[i], allow)
 		if d.error > tolerance {
@@ -94,13 +103,13 @@ func (b *Bench) valuesAtCuts(c *cutter, p peer) (cuts []graph.Declaration, value
 	return cuts, values, err
 }
 
-// nudged changes the last bit of floats. How far that moves a peer's tensor shows how much of it is rounding,
-// which may be all, where large numbers cancel.
-func nudged(tensors []network.Tensor) []network.Tensor {
+// nudged changes floats by about a fraction. How far their last bit moves a peer's tensor shows how much of it
+// is rounding, which may be all, where large numbers cancel.
+func nudged(tensors []network.Tensor, fraction float64) []network.Tensor {
 	tensors, random := slices.Clone(tensors), rand.New(rand.NewPCG(1, 0))
 	for i, t := range tensors {
 		if t.Float32 != nil {
-			tensors[i].Float32 = tabulate(len(t.Float32), func(j int) float32 { return t.Float32[j] * float32(1+2e-7*random.NormFloat64()) })
+			tensors[i].Float32 = tabulate(len(t.Float32), func(j int) float32 { return t.Float32[j] * float32(1+fraction*random.NormFloat64()) })
 		}
 	}
 	return tensors
