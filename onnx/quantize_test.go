@@ -61,3 +61,12 @@ func TestSenselessQuantisationNamesItsNode(t *testing.T) {
 	_, err := m.Run(map[string]onnx.Tensor{"x": {Shape: []int{1}, Float32: []float32{0}}})
 	wantError(t, err, `node "y"`, "the scale 0")
 }
+
+func TestQuantisingSaturatesAndRoundsTiesToEven(t *testing.T) {
+	nan, inf := float32(math.NaN()), float32(math.Inf(1))
+	m := testutil.Must(onnx.Parse(model(input("x", "9"), output("y"), floats("s", []float32{3}), bytesOf("z", int8DType, []byte{7}), op("y = QuantizeLinear x s z"))))
+	out := testutil.Must(m.Run(map[string]onnx.Tensor{"x": {Shape: []int{9}, Float32: []float32{nan, inf, -inf, 1e20, -1e20, 1.5, 4.5, -7.5, 358}}}))
+	if got := out["y"].Int64; !slices.Equal(got, []int64{7, 127, -128, 127, -128, 7, 9, 5, 126}) {
+		t.Errorf("got %v", got)
+	}
+}

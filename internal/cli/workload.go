@@ -44,7 +44,7 @@ func (a *app) workloadFlags(cmd *cobra.Command, chooses bool) *cobra.Command {
 	flags := cmd.Flags()
 	flags.Var(textFlag{&a.workload.Operator, checked(workload.CheckOperator)}, "operator", "`conv`, the default, or another that a worker or a table declares, such as matmul")
 	flags.Var(textFlag{&a.workload.Pass, checked(workload.CheckPass)}, "pass", "`forward`, the default, or backward-data or backward-weights")
-	flags.Var(textFlag{&a.workload.DType, dtype}, "dtype", "`float32`, the default, or another such as bfloat16 or float16")
+	flags.Var(textFlag{&a.workload.DType, dtype}, "dtype", "`float32`, the default, or another such as bfloat16 or int8")
 	flags.Var(textFlag{&a.workload.Device, device}, "device", usage)
 	return cmd
 }

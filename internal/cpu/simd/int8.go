@@ -28,7 +28,7 @@ type Int8Set struct {
 	Lookup     func(*ByteMap)    // Table.Values[a]
 	Add        func(*ByteMap)    // a*P + (b*Q + R), rounded
 	ToFloats   func(*ByteMap)    // (a - Q) * P
-	FromFloats func(*ByteMap)    // the float32 a, rounded; it reads up to four times the slack
+	FromFloats func(*ByteMap)    // the float32 a over P, rounded, with 0 for NaN; it reads up to four times the slack
 
 	PoolMax, PoolSum func(*BytePool)
 

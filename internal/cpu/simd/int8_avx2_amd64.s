@@ -6847,14 +6847,19 @@ vector2:
 	VCVTDQ2PS Y0, Y0
 	VSUBPS    Y13, Y0, Y0
 	VMULPS    Y12, Y0, Y0
-	ADDQ      $+8, R8
-	ADDQ      $+8, R9
+	VPMOVZXBD 8(R8), Y1
+	VCVTDQ2PS Y1, Y1
+	VSUBPS    Y13, Y1, Y1
+	VMULPS    Y12, Y1, Y1
+	ADDQ      $+16, R8
+	ADDQ      $+16, R9
 	LEAQ      (SI), BX
-	CMPQ      R10, $+8
+	CMPQ      R10, $+16
 	JL        otherwise3
 	VMOVUPS   Y0, (BX)
-	ADDQ      $+32, SI
-	SUBQ      $+8, R10
+	VMOVUPS   Y1, 32(BX)
+	ADDQ      $+64, SI
+	SUBQ      $+16, R10
 	JG        vector2
 	JMP       done4
 
@@ -6863,6 +6868,7 @@ otherwise3:
 	IMULQ   AX, R10
 	MOVQ    R10, 32(SP)
 	VMOVUPS Y0, 168(DI)
+	VMOVUPS Y1, 200(DI)
 	LEAQ    168(DI), CX
 	MOVQ    32(SP), DX
 	CALL    ·copyBytesAVX2(SB)
@@ -6880,6 +6886,7 @@ done4:
 // Requires: AVX, AVX2
 TEXT ·bytesFromFloatsAVX2(SB), $104-8
 	MOVQ         args+0(FP), DI
+	VBROADCASTSS 128(DI), Y4
 	VBROADCASTSS 144(DI), Y12
 	VBROADCASTSS 148(DI), Y13
 	VBROADCASTSS 152(DI), Y11
@@ -6913,15 +6920,27 @@ row1:
 
 vector2:
 	VMOVUPS   (R8), Y0
+	VDIVPS    Y4, Y0, Y0
+	VCMPPS    $0x00, Y0, Y0, Y15
+	VANDPS    Y15, Y0, Y0
 	VMINPS    Y0, Y12, Y0
 	VCVTPS2DQ Y0, Y0
 	VMOVUPS   32(R8), Y1
+	VDIVPS    Y4, Y1, Y1
+	VCMPPS    $0x00, Y1, Y1, Y15
+	VANDPS    Y15, Y1, Y1
 	VMINPS    Y1, Y12, Y1
 	VCVTPS2DQ Y1, Y1
 	VMOVUPS   64(R8), Y2
+	VDIVPS    Y4, Y2, Y2
+	VCMPPS    $0x00, Y2, Y2, Y15
+	VANDPS    Y15, Y2, Y2
 	VMINPS    Y2, Y12, Y2
 	VCVTPS2DQ Y2, Y2
 	VMOVUPS   96(R8), Y3
+	VDIVPS    Y4, Y3, Y3
+	VCMPPS    $0x00, Y3, Y3, Y15
+	VANDPS    Y15, Y3, Y3
 	VMINPS    Y3, Y12, Y3
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y1, Y0, Y0

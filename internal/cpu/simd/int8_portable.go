@@ -31,7 +31,8 @@ var portableInt8 = &Int8Set{
 	}),
 	ToFloats: eachByte(4, 1, func(m *ByteMap, dst, a []byte, _ int) { putFloat(dst, (float32(a[0])-m.Q)*m.P) }),
 	FromFloats: eachByte(1, 4, func(m *ByteMap, dst, a []byte, _ int) {
-		dst[0] = m.Rounding.apply(math.Float32frombits(byteOrder.Uint32(a)))
+		x := math.Float32frombits(byteOrder.Uint32(a)) / m.P
+		dst[0] = m.Rounding.apply(choice(math.IsNaN(float64(x)), 0, x))
 	}),
 
 	PoolMax: func(p *BytePool) { p.pool(true) }, PoolSum: func(p *BytePool) { p.pool(false) },

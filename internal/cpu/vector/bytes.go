@@ -23,8 +23,10 @@ func FromBytes(scale float32, zero int) *Function {
 	return onBytes(Bytes{Reads: true, Scale: scale, Zero: zero})
 }
 
-// ToBytes returns a + zero, which must be a byte.
-func ToBytes(zero int) *Function { return onBytes(Bytes{Writes: true, Scale: 1, Zero: zero}) }
+// ToBytes returns the byte that is nearest to a/scale + zero. The zero point must be a byte too.
+func ToBytes(scale float32, zero int) *Function {
+	return onBytes(Bytes{Writes: true, Scale: scale, Zero: zero})
+}
 
 // Lookup returns values[a].
 func Lookup(values *[256]byte) *Function {
@@ -67,7 +69,7 @@ func (t *Thread) convert(f *Bytes) {
 			t.apply(Identity)
 			b.A, m.Dst = simd.ByteMatrix{Data: AsBytes(m.Dst.Data), Stride: cols}, dst
 		}
-		b.A.Stride, b.Rounding = 4*b.A.Stride, simd.NewRounding(f.Zero, 0, math.MaxUint8)
+		b.A.Stride, b.P, b.Rounding = 4*b.A.Stride, f.Scale, simd.NewRounding(f.Zero, 0, math.MaxUint8)
 		b.Run(set.FromFloats, 1, 4, m.Rows, cols)
 	}
 }
@@ -112,9 +114,10 @@ func (l *byteCopyLoop) Run(t *Thread, task int) {
 
 func mergeThree(dst, a, b, c []byte) {
 	b, c = b[:len(a)], c[:len(a)]
+	pixels := cast[[3]byte](dst[:3*len(a)])[:len(a)]
 	for i := range a {
-		pixel := dst[3*i : 3*i+3 : 3*i+3]
-		pixel[0], pixel[1], pixel[2] = a[i], b[i], c[i]
+		p := &pixels[i]
+		p[0], p[1], p[2] = a[i], b[i], c[i]
 	}
 }
 

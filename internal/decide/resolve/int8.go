@@ -71,7 +71,8 @@ func (o ConvOptions) PrepareInt8(s conv.Shape, weights []int16, fused kernels.In
 		ranking = EmbeddedInt8Model().Predict(s).Ranking
 	}
 	err = errors.New("none of the available backends takes this layer in int8")
-	for _, choice := range append(o.packedFirst(ranking), model.Choice{Backend: "int8direct"}, model.Choice{Backend: "int8wide"}) {
+	rest := []model.Choice{{Backend: "int8direct"}, {Backend: "int8winograd"}, {Backend: "int8wide"}} // the last two take any weights
+	for _, choice := range append(o.packedFirst(ranking), rest...) {
 		b := int8Backends[findInt8(choice.Backend)]
 		if !o.Backends.Has(b.Name) || !b.Rule.Allows(s) || o.DirectOnly && b.Name == "int8winograd" {
 			continue

@@ -21,10 +21,8 @@ func fuseIntegerConvolutions(g *dag) {
 			x = fuseScale(v)
 		} else if c := v.coding(); c.Table != nil {
 			x = fuseLookup(v.inputs[0], c.Table)
-		} else if q := v.inputs[0]; c.Writes && q.uses == 1 && q.function() != nil && q.function().Is(simd.Quantize) {
-			if scale, zero, ok := q.parameters(); ok && q.function().P == float32(-c.Zero) && q.function().Q == float32(math.MaxUint8-c.Zero) {
-				x = fuseRounding(q.inputs[0], scale, zero+c.Zero)
-			}
+		} else if c.Writes {
+			x = fuseRounding(v.inputs[0], c.Scale, c.Zero)
 		}
 		if x != nil {
 			v.op, v.inputs, v.origin = x.op, x.inputs, x.origin
@@ -67,9 +65,7 @@ func fuseLookup(x *Value, table *simd.ByteTable) *Value {
 }
 
 func fuseRounding(x *Value, scale float32, zero int) *Value {
-	if zero < 0 || zero > math.MaxUint8 {
-		return nil
-	} else if c := x.scaledConv(); c != nil && c.rescale([]float32{scale}, func(s float64) (float64, float64) { return 1 / s, 0 }) {
+	if c := x.scaledConv(); c != nil && c.rescale([]float32{scale}, func(s float64) (float64, float64) { return 1 / s, 0 }) {
 		c.requantize = &kernels.Requantization{Zero: zero}
 		return x
 	}

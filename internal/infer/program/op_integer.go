@@ -70,7 +70,7 @@ func (b *Builder) IntegerMatMul(x Integers, y *Value) *Value {
 
 // integerSums returns them as the bits of int32s, and rounded to float32s.
 func (b *Builder) integerSums(c *convolution, dims []int, x Integers) (bits, floats *Value) {
-	op, inputs := integerConv{convolution: *c, variable: !x.Zero.IsConstant()}, []*Value{b.onBytes(vector.ToBytes(-x.Least), x.Value)}
+	op, inputs := integerConv{convolution: *c, variable: !x.Zero.IsConstant()}, []*Value{b.onBytes(vector.ToBytes(1, -x.Least), x.Value)}
 	if zero := b.Map(vector.Sub, x.Zero, Scalar(float32(x.Least))); op.variable {
 		inputs = append(inputs, zero)
 	} else {

@@ -77,7 +77,7 @@ func (b *Builder) readBytes(v *Value) {
 			return
 		}
 	case *integerConv:
-		if x.coding().Writes && x.inputs[0].coding() == (vector.Bytes{Reads: true, Scale: 1, Zero: x.coding().Zero}) {
+		if c := x.coding(); c.Writes && x.inputs[0].coding() == (vector.Bytes{Reads: true, Scale: c.Scale, Zero: c.Zero}) {
 			v.inputs[0] = x.inputs[0].inputs[0]
 		}
 	case *convolution:
@@ -114,7 +114,7 @@ func (b *Builder) moveBytes(v *Value, op operation) {
 		if x.coding() == c {
 			inputs[i] = x.inputs[0]
 		} else if len(x.Words) == 1 && x.Words[0] == 0 && c.Zero >= 0 && c.Zero <= math.MaxUint8 {
-			inputs[i] = b.onBytes(vector.ToBytes(c.Zero), x)
+			inputs[i] = b.onBytes(vector.ToBytes(1, c.Zero), x)
 		} else {
 			return
 		}
@@ -129,9 +129,9 @@ func (b *Builder) requantize(v *Value) bool {
 		return false
 	}
 	switch scale, zero, ok := v.parameters(); {
-	case ok && f != vector.Dequantize:
-		v.setCoded(b.quantized(x, v), 1, -int(f.P))
-	case ok && x.isCoded() && x.coding().Scale == 1:
+	case ok && f != vector.Dequantize && uint(zero-int(f.P)) <= math.MaxUint8:
+		v.setCoded(b.quantized(x, scale, zero-int(f.P)), 1, -int(f.P))
+	case ok && f == vector.Dequantize && x.isCoded() && x.coding().Scale == 1:
 		v.setCoded(x.inputs[0], scale, x.coding().Zero+zero)
 	default:
 		return false
@@ -139,16 +139,12 @@ func (b *Builder) requantize(v *Value) bool {
 	return true
 }
 
-// quantized returns the bytes that the Quantize q would make of x.
-func (b *Builder) quantized(x, q *Value) *Value {
-	scale, zero, _ := q.parameters()
-	f := q.function()
-	if x.coding() == (vector.Bytes{Reads: true, Scale: scale, Zero: zero - int(f.P)}) {
+// quantized returns [vector.ToBytes] of x, from bytes as far as it can.
+func (b *Builder) quantized(x *Value, scale float32, zero int) *Value {
+	if x.coding() == (vector.Bytes{Reads: true, Scale: scale, Zero: zero}) {
 		return x.inputs[0]
 	}
-	quantize := func(x *Value) *Value {
-		return b.onBytes(vector.ToBytes(-int(f.P)), b.Map(f, x, Scalar(scale), Scalar(float32(zero))))
-	}
+	quantize := func(x *Value) *Value { return b.onBytes(vector.ToBytes(scale, zero), x) }
 	if x.op != nil && !x.isCoded() {
 		defer func(origin *Origin) { b.Origin = origin }(b.Origin)
 		b.Origin = x.origin
@@ -159,7 +155,7 @@ func (b *Builder) quantized(x, q *Value) *Value {
 	if op, ok := x.op.(concat); ok {
 		parts := make([]*Value, len(x.inputs))
 		for i, part := range x.inputs {
-			parts[i] = b.quantized(part, q)
+			parts[i] = b.quantized(part, scale, zero)
 		}
 		return b.add(op, vector.Uint8, x.Dims, parts...)
 	}
@@ -170,7 +166,7 @@ func (b *Builder) quantized(x, q *Value) *Value {
 			for i := range table {
 				table[i] = min(max(byte(i), bounds[0]), bounds[1])
 			}
-			return b.lookUp(b.quantized(x.inputs[0], q), table)
+			return b.lookUp(b.quantized(x.inputs[0], scale, zero), table)
 		}
 	}
 	return quantize(x)

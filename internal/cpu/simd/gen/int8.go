@@ -31,7 +31,6 @@ type integerMachine interface {
 	shiftRight(v vec, bits int) // keeps the sign
 	xorVec(dst, a, b vec)
 	maxBytes(dst, a, b vec)
-	toFloat(v vec)
 	toInt(v vec) // rounds to even
 	scaleAndShift(v, scale, shift, spare vec)
 

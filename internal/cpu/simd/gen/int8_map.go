@@ -48,19 +48,31 @@ var byteMaps = []struct {
 	{"ToFloats", func(k *byteKernel) {
 		k.broadcast(k.high, k.field("P"))
 		k.broadcast(k.zeroPoint, k.field("Q"))
-		k.mapRows(k.lanes, floatSize, 1, func(a, _ addr) []vec {
-			k.loadFloats(0, a)
-			k.subVec(0, 0, k.zeroPoint)
-			k.mulVec(0, 0, k.high)
-			return []vec{0}
+		vectors := vectorsFrom(0, 16/k.lanes) // rows are mostly multiples of 16
+		k.mapRows(len(vectors)*k.lanes, floatSize, 1, func(a, _ addr) []vec {
+			for i, x := range vectors {
+				k.loadFloats(x, a.plus(i*k.lanes))
+				k.subVec(x, x, k.zeroPoint)
+				k.mulVec(x, x, k.high)
+			}
+			return vectors
 		})
 	}},
-	{"FromFloats", func(k *byteKernel) { k.mapToBytes(floatSize, func(x vec, a, _ addr) { k.load(x, a) }) }},
+	{"FromFloats", func(k *byteKernel) {
+		const p vec = 4
+		k.broadcast(p, k.field("P"))
+		k.mapToBytes(floatSize, func(x vec, a, _ addr) {
+			k.load(x, a)
+			k.divVec(x, x, p)
+			k.compare(k.spare, x, equal, x)
+			k.andVec(x, x, k.spare)
+		})
+	}},
 }
 
 func (k *byteKernel) loadFloats(dst vec, src addr) {
 	k.loadWidened(dst, src, 4)
-	k.toFloat(dst)
+	k.signedToFloat(dst)
 }
 
 // mapRows emits body for n columns at a time. The elements of the result and of the sources have the given sizes.
@@ -175,7 +187,7 @@ func (k *byteKernel) pool(maximum bool) {
 		for i, sum := range results {
 			k.loadWidened(x, at.at(i*k.lanes), 4)
 			k.subInt(x, x, k.zeroPoint, 4)
-			k.toFloat(x)
+			k.signedToFloat(x)
 			k.mulAddVec(sum, x, weight)
 		}
 	}

@@ -39,7 +39,6 @@ func (m *neon) subInt(dst, a, b vec, size int) {
 func (m *neon) shiftRight(v vec, bits int) { m.encode("SSHR", 0x4f000400|uint32(64-bits)<<16, v, v, 0) }
 func (m *neon) xorVec(dst, a, b vec)       { m.encode("EOR", 0x6e201c00, dst, a, b) }
 func (m *neon) maxBytes(dst, a, b vec)     { m.encode("UMAX", 0x6e206400, dst, a, b) }
-func (m *neon) toFloat(v vec)              { m.encode("SCVTF", 0x4e21d800, v, v, 0) }
 func (m *neon) toInt(v vec)                { m.encode("FCVTNS", 0x4e21a800, v, v, 0) }
 
 func (m *neon) scaleAndShift(v, scale, shift, spare vec) {

@@ -169,7 +169,7 @@ func (t *int8Tile) writeFinish() {
 			t.load(scale, addr{copyTo, finishColumn, v * t.vectorSize()})
 			t.load(offset, addr{copyFrom, finishColumn, v * t.vectorSize()})
 			for r := range t.rows {
-				t.toFloat(t.sum(r, v))
+				t.signedToFloat(t.sum(r, v))
 				t.scaleAndShift(t.sum(r, v), scale, offset, t.spare)
 				then(t.sum(r, v))
 			}

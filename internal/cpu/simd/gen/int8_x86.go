@@ -59,7 +59,6 @@ func (m *x86) subInt(dst, a, b vec, size int) {
 func (m *x86) shiftRight(v vec, bits int)           { m.VPSRAD(operand.U8(bits), m.v(v), m.v(v)) }
 func (m *x86) xorVec(dst, a, b vec)                 { m.VXORPS(m.v(b), m.v(a), m.v(dst)) }
 func (m *x86) maxBytes(dst, a, b vec)               { m.VPMAXUB(m.v(b), m.v(a), m.v(dst)) }
-func (m *x86) toFloat(v vec)                        { m.VCVTDQ2PS(m.v(v), m.v(v)) }
 func (m *x86) toInt(v vec)                          { m.VCVTPS2DQ(m.v(v), m.v(v)) }
 func (m *x86) scaleAndShift(v, scale, shift, _ vec) { m.VFMADD213PS(m.v(shift), m.v(scale), m.v(v)) }
 
