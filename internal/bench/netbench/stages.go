@@ -68,11 +68,11 @@ func (b *Bench) compareStages(p peer) (s stages, err error) {
 	}
 	for step := range outputs {
 		i := (len(b.outputs) + step) % len(outputs) // the cuts come first in the network
-		allow := allowance{absolute: 10 * usualDistance(theirs[i], moved[i]), nan: s.outOfRange}
+		allow := allowance{absolute: 10 * distance(theirs[i], moved[i], 90), nan: s.outOfRange}
 		if c.quantised[outputs[i].Name] && ours[i].Float32 == nil {
 			allow.absolute = 1
 		} else if i < len(spread) {
-			allow.absolute = max(allow.absolute, 4*usualDistance(ours[i], spread[i]))
+			allow.absolute = max(allow.absolute, 2*distance(ours[i], spread[i], 100))
 		}
 		d := differ(outputs[i].Name, ours[i], theirs[i], allow)
 		if d.error > tolerance {
@@ -115,8 +115,8 @@ func nudged(tensors []network.Tensor, fraction float64) []network.Tensor {
 	return tensors
 }
 
-// usualDistance is the 90th percentile, which leaves out the few elements that a tie has moved.
-func usualDistance(a, b network.Tensor) float64 {
+// distance returns a percentile of those between the elements. The 90th leaves out the few that a tie has moved.
+func distance(a, b network.Tensor, percentile int) float64 {
 	if len(a.Float32) == 0 || len(a.Float32) != len(b.Float32) {
 		return 0
 	}
@@ -127,5 +127,5 @@ func usualDistance(a, b network.Tensor) float64 {
 		return 0
 	})
 	slices.Sort(distances)
-	return distances[len(distances)*9/10]
+	return distances[min(len(distances)*percentile/100, len(distances)-1)]
 }
