@@ -75,7 +75,7 @@ RARE_SHAPES  ?= -shapes 250 -min-macs 1e5 -max-macs 5e6
 USUAL_SHAPES ?= --budget 70s --bounds macs=..1e7
 LARGE_SHAPES ?= --budget 40s --bounds macs=5e6..1e8
 endif
-INT8_SHAPES  ?= --budget 100s --bounds transposed=0,macs=1e5..3e8
+INT8_SHAPES  ?= --budget 120s --bounds transposed=0,macs=1e5..3e8
 RARE_SHAPES  ?= -shapes 1200 -max-macs 1.5e8
 USUAL_SHAPES ?= --budget 6m
 LARGE_SHAPES ?= --budget 160s --bounds macs=5e7..2e9

@@ -58,7 +58,7 @@ type Int8Options struct {
 	Packed                  *Packed  // may be nil
 	Signed                  bool     // the bytes of all tensors are int8s
 	// Rectified says that few inputs are in the upper half of their range, as after a ReLU. That
-	// changes no result. Without a dot product it makes pointwise layers faster if true, and slower if not.
+	// changes no result. Without a dot product it makes int8direct faster if true, and slower if not.
 	Rectified bool
 
 	// Each of these is nil, or has an element for each output channel. Bias is added to the

@@ -66,7 +66,7 @@ func (p *Int8Plan) layOut(weights []int16, rectified bool) error {
 		return fmt.Errorf("a weight is beyond %d", math.MaxUint8)
 	case p.algorithm == int8Direct && !fits:
 		return ErrWeights
-	case p.algorithm == int8Direct && rectified && p.set.Pairs.Dense != nil && p.groups == 1 && p.isPointwise():
+	case p.algorithm == int8Direct && rectified && p.set.Pairs.Dense != nil && p.groups == 1 && (p.cin%4 == 0 || p.x.taps == 1):
 		p.product = &p.set.Pairs
 	case p.algorithm == int8Direct, p.algorithm == int8Depthwise && fits && p.set.Narrow.Depthwise != nil:
 		p.product = &p.set.Narrow
@@ -199,8 +199,6 @@ func (p *Int8Plan) stage() {
 
 	down, across, tapRows := p.y.taps, p.x.taps, p.rowPitch
 	switch {
-	case p.splits():
-		p.scratch[2] = p.scratch[0]
 	case p.algorithm == int8Winograd:
 		p.stageWinograd(images * ceilDiv(rows, 2) * ceilDiv(cols, 2))
 		return
@@ -213,11 +211,14 @@ func (p *Int8Plan) stage() {
 		p.read = layout{product(p.words(rows), 4, row), 4 * row, 4 * pixel, 4}
 		p.scratch[0] += product(terms, p.rowPitch, row)
 		p.scratch[1] = product(images, p.read.image)
-	case terms == 4 && p.flip() == 0 && p.isPointwise():
+	case terms == 4 && !p.splits() && p.flip() == 0 && p.isPointwise():
 		total := p.src.Total
 		p.inPlace, p.read, p.scratch[0] = true, layout{p.y.in * p.x.in * total, p.x.in * total, total, 1}, 0
 	case p.joinsTaps():
 		across, p.depth = 1, ceilDiv(across*p.cin, terms)
+	}
+	if p.splits() {
+		p.scratch[2] = p.scratch[0]
 	}
 	for y := range down {
 		for x := range across {

@@ -1,7 +1,6 @@
 package kernels
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -38,10 +37,9 @@ type int8Worker struct {
 	buffers [3][]byte
 	flipped []byte        // a signed residual
 	tiles   [3][]simd.Row // for Winograd's input transform, its products and its output transform
-	fixes   []int         // see [simd.Int8Tile]
-	union   []uint64
-	listed  int // the height of the tiles that those are for
-	held    box // the outputs and the input channels that the staged input is for
+	fixes   [][2]int      // see [simd.Int8Tile]
+	listed  int           // the height of the tiles that those are for
+	held    box           // the outputs and the input channels that the staged input is for
 
 	tile      simd.Int8Tile
 	mapping   simd.ByteMap
@@ -180,8 +178,6 @@ func (w *int8Worker) stageWindow(out box) {
 	m, staged, convert := &w.mapping, &w.staged, w.set.Copy
 	if staged.channel == 2 {
 		convert = w.set.Widen
-	} else if w.splits() {
-		convert, m.Step, w.listed = w.set.Split, cap(w.buffers[0])-cap(w.buffers[2]), 0
 	}
 	height, width := w.field(out.rows.len(), out.cols.len())
 	top, left := out.rows.lo*w.y.stride-w.y.pad, out.cols.lo*w.x.stride-w.x.pad
@@ -209,10 +205,14 @@ func (w *int8Worker) stageWindow(out box) {
 			copy(row[filled*staged.pixel:width*staged.pixel], w.padding)
 		}
 	}
-	switch w.algorithm {
-	case int8Winograd:
+	switch {
+	case w.splits():
+		m.Dst.Data, m.A.Data, m.Step, w.listed = w.buffers[0], w.buffers[0], w.toExcess(), 0
+		m.Rows, m.Columns = 1, roundUp((out.images.len()-1)*staged.image+height*staged.row, vector)
+		w.set.Split(m)
+	case w.algorithm == int8Winograd:
 		w.transformInput(out)
-	case int8Depthwise:
+	case w.algorithm == int8Depthwise:
 		m.Rows, m.Columns, m.Step = w.words(out.rows.len()), roundUp(width*staged.pixel, vector), w.rowPitch*staged.row
 		for n := range out.images.len() {
 			m.Dst = simd.ByteMatrix{Data: w.buffers[1][n*w.read.image:], Stride: w.read.row}
@@ -258,44 +258,37 @@ func (w *int8Worker) runTiles(weights []byte, columns int, rows []simd.Row) {
 	const line = lineFloats * floatSize
 	t, vectors := &w.tile, ceilDiv(columns, w.set.Lanes)
 	kernels, row := w.kernels[vectors-1], vectors*w.set.Lanes*w.product.Terms*w.product.WeightSize
+	height := kernels[len(kernels)-1].Rows
 	t.B, t.Taps, t.Depth = weights, w.taps, w.depth
 	t.Ahead = address(reinterpret[float32](weights)) + uintptr(t.Blocks*len(w.taps)*w.depth*row)
-	t.AheadStep = min(ceilDiv(min(simd.AheadRows*row, simd.AheadBytes), ceilDiv(len(rows), kernels[len(kernels)-1].Rows)), line)
-	if w.splits() {
-		w.listExcess(rows, kernels[len(kernels)-1].Rows)
+	t.AheadStep = min(ceilDiv(min(simd.AheadRows*row, simd.AheadBytes), ceilDiv(len(rows), height)), line)
+	if w.splits() && w.listed != height {
+		w.listExcess(rows, height)
 	}
+	t.Fixes, t.Excess = address(reinterpret[float32](w.fixes)), w.toExcess()/4
 	t.Multiply(kernels, rows)
 }
 
-var noExcess [4096]byte
+func (w *int8Worker) toExcess() int { return cap(w.buffers[0]) - cap(w.buffers[2]) }
 
 // listExcess gives each tile the words at which any of its rows has an excess.
 func (w *int8Worker) listExcess(rows []simd.Row, height int) {
-	if w.listed != height {
-		w.listed, w.fixes = height, w.fixes[:0]
-		for tile := range slices.Chunk(rows, height) {
-			excess := w.buffers[2][tile[0].A : tile[len(tile)-1].A+4*w.depth]
-			if n := min(len(excess), len(noExcess)); n < len(excess) || !bytes.Equal(excess, noExcess[:n]) {
-				w.listWords(tile)
+	w.listed, w.fixes = height, w.fixes[:0]
+	for tile := range slices.Chunk(rows, height) {
+		for i, tap := range w.taps {
+			row := func(r int) []uint64 {
+				return reinterpret[uint64](w.buffers[2][tile[min(r, len(tile)-1)].A+4*tap:])[:ceilDiv(w.depth, 2)]
 			}
-			w.fixes = append(w.fixes, -1)
+			a, b, c, d, e, f, g, h := row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7)
+			for k := range a {
+				for j, two := 2*k, a[k]|b[k]|c[k]|d[k]|e[k]|f[k]|g[k]|h[k]; two != 0 && j < w.depth; j, two = j+1, two>>32 {
+					if uint32(two) != 0 {
+						w.fixes = append(w.fixes, [2]int{tap + j, i*w.depth + j})
+					}
+				}
+			}
 		}
-	}
-	w.tile.Fixes, w.tile.Excess = address(reinterpret[float32](w.fixes)), (cap(w.buffers[0])-cap(w.buffers[2]))/4
-}
-
-func (w *int8Worker) listWords(tile []simd.Row) {
-	w.union = slices.Grow(w.union[:0], w.depth)[:ceilDiv(w.depth, 2)]
-	clear(w.union)
-	for _, r := range tile {
-		for i, two := range reinterpret[uint64](w.buffers[2][r.A:][:8*len(w.union)]) {
-			w.union[i] |= two
-		}
-	}
-	for k, word := range reinterpret[uint32](w.union)[:w.depth] {
-		if word != 0 {
-			w.fixes = append(w.fixes, k)
-		}
+		w.fixes = append(w.fixes, [2]int{-1})
 	}
 }
 

@@ -42,6 +42,9 @@ func randomInt8Shape(r *rand.Rand) conv.Shape {
 		s.KH, s.KW, s.SH, s.SW = 1+r.IntN(6), 1+r.IntN(5), 1+r.IntN(3), 1+r.IntN(3)
 		s.DH, s.DW, s.PH, s.PW, s.ExtraB, s.ExtraR = pick(1, 1, 2, 5), pick(1, 1, 3), r.IntN(7), r.IntN(5), r.IntN(2), r.IntN(2)
 	}
+	if s.Groups == 1 && r.IntN(2) == 0 {
+		s.C = roundUp(s.C, 4)
+	}
 	if s, err := s.Normalize(); err == nil && s.MACs() < 2e5 {
 		return s
 	}

@@ -19,7 +19,7 @@ type Int8Set struct {
 	// Pairs is a faster Narrow for processors without a dot product, and may be empty. Its instruction saturates if
 	// two adjacent inputs add up to more than 256. So Split takes off any excess, which is multiplied apart.
 	Pairs Product
-	Split func(*ByteMap) // a ^ Flip less its excess, which goes Step beyond; Columns is whole vectors
+	Split func(*ByteMap) // a less its excess, which goes Step beyond; Columns is whole vectors
 
 	Copy       func(*ByteMap)    // a ^ Flip
 	Widen      func(*ByteMap)    // a ^ Flip, as an int16

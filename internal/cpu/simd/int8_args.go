@@ -40,8 +40,8 @@ type Int8Tile struct {
 	Ahead     uintptr
 	AheadStep int
 
-	// Only for [Int8Set.Pairs], with one tap. Each tile has a list at the address Fixes, which ends with -1. It also
-	// multiplies the words of A that are Excess words beyond those that the list numbers. It leaves Fixes at the next list.
+	// Only for [Int8Set.Pairs]. Each tile has a list of a word of A and a row of B at the address Fixes, up to a word
+	// of -1. It also multiplies those rows by what lies Excess words beyond those words. It leaves Fixes at the next list.
 	Fixes  uintptr
 	Excess int
 

@@ -4648,11 +4648,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+32, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -4897,11 +4898,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+32, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -5232,11 +5234,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+32, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -5443,11 +5446,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+64, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -5747,11 +5751,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+64, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -6149,11 +6154,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+64, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -6246,18 +6252,17 @@ skip9:
 // func bytesSplitAVX2(args *byte)
 // Requires: AVX, AVX2
 TEXT ·bytesSplitAVX2(SB), $104-8
-	MOVQ         args+0(FP), DI
-	VBROADCASTSS 140(DI), Y2
-	VMOVUPS      repeated01010101<>+0(SB), Y3
-	VMOVUPS      repeated01000100<>+0(SB), Y4
-	MOVQ         (DI), AX
-	MOVQ         AX, (SP)
-	MOVQ         32(DI), AX
-	MOVQ         AX, 8(SP)
-	MOVQ         64(DI), AX
-	MOVQ         AX, 16(SP)
-	MOVQ         96(DI), AX
-	MOVQ         AX, 24(SP)
+	MOVQ    args+0(FP), DI
+	VMOVUPS repeated01010101<>+0(SB), Y2
+	VMOVUPS repeated01000100<>+0(SB), Y3
+	MOVQ    (DI), AX
+	MOVQ    AX, (SP)
+	MOVQ    32(DI), AX
+	MOVQ    AX, 8(SP)
+	MOVQ    64(DI), AX
+	MOVQ    AX, 16(SP)
+	MOVQ    96(DI), AX
+	MOVQ    AX, 24(SP)
 
 row1:
 	MOVQ (SP), SI
@@ -6279,9 +6284,8 @@ row1:
 
 vector2:
 	VMOVUPS    (R8), Y0
-	VXORPS     Y2, Y0, Y0
-	VPMADDUBSW Y3, Y0, Y1
-	VPSUBUSW   Y4, Y1, Y1
+	VPMADDUBSW Y2, Y0, Y1
+	VPSUBUSW   Y3, Y1, Y1
 	VPSUBW     Y1, Y0, Y0
 	MOVQ       112(DI), AX
 	ADDQ       SI, AX

@@ -11453,11 +11453,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+64, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -11702,11 +11703,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+64, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -12037,11 +12039,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+64, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -12260,11 +12263,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+128, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -12578,11 +12582,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+128, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -13073,11 +13078,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+128, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -13351,11 +13357,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+192, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -13750,11 +13757,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+192, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -14399,11 +14407,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+192, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -14731,11 +14740,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+256, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -15211,11 +15221,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+256, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -15872,11 +15883,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+256, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -16009,20 +16021,19 @@ skip9:
 	RET
 
 // func bytesSplitAVX512(args *byte)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·bytesSplitAVX512(SB), $104-8
-	MOVQ         args+0(FP), DI
-	VBROADCASTSS 140(DI), Z2
-	VMOVUPS      repeated01010101<>+0(SB), Z3
-	VMOVUPS      repeated01000100<>+0(SB), Z4
-	MOVQ         (DI), AX
-	MOVQ         AX, (SP)
-	MOVQ         32(DI), AX
-	MOVQ         AX, 8(SP)
-	MOVQ         64(DI), AX
-	MOVQ         AX, 16(SP)
-	MOVQ         96(DI), AX
-	MOVQ         AX, 24(SP)
+	MOVQ    args+0(FP), DI
+	VMOVUPS repeated01010101<>+0(SB), Z2
+	VMOVUPS repeated01000100<>+0(SB), Z3
+	MOVQ    (DI), AX
+	MOVQ    AX, (SP)
+	MOVQ    32(DI), AX
+	MOVQ    AX, 8(SP)
+	MOVQ    64(DI), AX
+	MOVQ    AX, 16(SP)
+	MOVQ    96(DI), AX
+	MOVQ    AX, 24(SP)
 
 row1:
 	MOVQ (SP), SI
@@ -16044,9 +16055,8 @@ row1:
 
 vector2:
 	VMOVUPS    (R8), Z0
-	VXORPS     Z2, Z0, Z0
-	VPMADDUBSW Z3, Z0, Z1
-	VPSUBUSW   Z4, Z1, Z1
+	VPMADDUBSW Z2, Z0, Z1
+	VPSUBUSW   Z3, Z1, Z1
 	VPSUBW     Z1, Z0, Z0
 	MOVQ       112(DI), AX
 	ADDQ       SI, AX

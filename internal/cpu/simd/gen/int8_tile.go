@@ -113,10 +113,11 @@ func (t *int8Tile) addExcess(b addr) addr {
 	t.get(tileCount, t.field("Fixes"))
 	t.label(again)
 	t.get(tileIndex, tileCount.at(0))
-	t.point(tileCount, tileCount.at(word))
+	t.get(tmp, tileCount.at(word))
+	t.point(tileCount, tileCount.at(2*word))
 	t.ifAtLeast(tileIndex, 0, func() {
 		t.set(tileB, t.vectors*t.vectorSize())
-		t.mul(tileB, tileIndex)
+		t.mul(tileB, tmp)
 		t.addFrom(tileB, start)
 		t.addFrom(tileIndex, t.field("Excess"))
 		t.products(1)

@@ -82,15 +82,13 @@ func (m *x86) prepareProduct(p product, free vec) {
 
 // split writes the kernel of that name in simd.Int8Set.
 func (k *byteKernel) split() {
-	const x, excess, flip, ones, limit vec = 0, 1, 2, 3, 4
+	const x, excess, ones, limit vec = 0, 1, 2, 3
 	m := k.machine.(*x86)
-	k.broadcast(flip, k.field("Flip"))
 	m.VMOVUPS(m.repeated(0x01010101), m.v(ones))
 	m.VMOVUPS(m.repeated(0x01000100), m.v(limit))
 	dst := free + k.nextReg // as mapRows assigns it
 	k.mapRows(k.vectorSize(), 1, 1, func(a, _ addr) []vec {
 		k.load(x, a)
-		k.xorVec(x, x, flip)
 		m.VPMADDUBSW(m.v(ones), m.v(x), m.v(excess))
 		m.VPSUBUSW(m.v(limit), m.v(excess), m.v(excess))
 		k.subInt(x, x, excess, 2)
