@@ -54,10 +54,10 @@ type Int8Kernel struct {
 // AvailableInt8 returns the sets that this processor can run, fastest first.
 func AvailableInt8() []*Int8Set { return append(acceleratedInt8(), portableInt8) }
 
-// ActiveInt8 returns the set that CONVTUNE_ISA names, or else the fastest. [Active] reports a wrong name.
+// ActiveInt8 returns the fastest set within CONVTUNE_ISA, where avx2 rules out AVX-VNNI. [Active] reports a wrong name.
 var ActiveInt8 = sync.OnceValue(func() *Int8Set {
-	sets := AvailableInt8()
-	return sets[max(slices.IndexFunc(sets, func(s *Int8Set) bool { return strings.EqualFold(s.Name, os.Getenv("CONVTUNE_ISA")) }), 0)]
+	sets, isa := AvailableInt8(), strings.ToLower(os.Getenv("CONVTUNE_ISA"))
+	return sets[max(slices.IndexFunc(sets, func(s *Int8Set) bool { return s.Base == isa && s.Name != "avxvnni" }), 0)]
 })
 
 // with returns a copy of the set that multiplies in other ways.
