@@ -5,7 +5,6 @@ package parallel
 import (
 	"runtime"
 	"sync/atomic"
-	"time"
 
 	"github.com/convtune/convtune/internal/cpu/simd"
 )
@@ -21,20 +20,30 @@ type Body interface{ Do(slot, task int) }
 
 // Loop runs one body at a time. The caller starts on the tasks at once, and
 // helpers join in as they arrive, so a late or missing helper costs only speed.
-type Loop struct {
-	body   Body
-	shares []share // one a slot; the caller's is the first
+type Loop struct{ *work }
 
-	slots    atomic.Int32 // still open to helpers
-	finished atomic.Int32 // helpers
+// work is a loop's tasks. A late helper may look at it after its run, so it never
+// changes its shares for others, and the rest is read only by those who hold one.
+type work struct {
+	body    Body
+	threads int
+	shares  []share // one a slot; the caller's is the first
 }
 
 // share is the tasks that are left for one thread.
 type share struct {
-	next atomic.Int64
-	end  int
-	_    [112]byte // keeps the others off its cache lines
+	next  atomic.Int64
+	end   int64
+	state atomic.Int32
+	_     [108]byte // keeps the others off its cache lines
 }
+
+// The states of a share.
+const (
+	closed = iota
+	open
+	held
+)
 
 // Run does every task, with denormals flushed. It allocates nothing once it has run.
 func (l *Loop) Run(threads, tasks int, body Body) {
@@ -45,92 +54,59 @@ func (l *Loop) Run(threads, tasks int, body Body) {
 		}
 		return
 	}
-	if cap(l.shares) < threads {
-		l.shares = make([]share, threads)
+	if l.work == nil || len(l.shares) < threads {
+		l.work = &work{shares: make([]share, threads)}
 	}
-	l.body, l.shares = body, l.shares[:threads]
-	for slot := range l.shares {
+	l.body, l.threads = body, threads
+	for slot := range threads {
+		l.shares[slot].end = int64((slot + 1) * tasks / threads)
 		l.shares[slot].next.Store(int64(slot * tasks / threads))
-		l.shares[slot].end = (slot + 1) * tasks / threads
 	}
-	helpers := int32(threads - 1)
-	l.finished.Store(0)
-	l.slots.Store(helpers)
-	for range helpers {
-		wake(l)
+	for slot := 1; slot < threads; slot++ {
+		l.shares[slot].state.Store(open)
 	}
-	l.work(0)
-	for joined, spins := helpers-l.slots.Swap(0), 1; l.finished.Load() < joined; spins++ {
-		if spins%spinsPerYield == 0 {
-			runtime.Gosched()
-		}
-	}
-	l.body = nil
+	defer l.finish(offer(l.work))
+	l.do(0)
 }
 
-// work does the slot's own tasks, which share their input, and then any that
-// slower threads have left.
-func (l *Loop) work(slot int) {
-	defer simd.FlushDenormals().Restore()
-	for i := range l.shares {
-		s := &l.shares[(slot+i)%len(l.shares)]
-		for task := int(s.next.Add(1)) - 1; task < s.end; task = int(s.next.Add(1)) - 1 {
-			l.body.Do(slot, task)
-		}
-	}
-}
-
-// join takes a slot if one is open. The wake-up may be from an earlier Run.
-func (l *Loop) join() {
-	for slot := l.slots.Load(); slot > 0; slot = l.slots.Load() {
-		if l.slots.CompareAndSwap(slot, slot-1) {
-			l.work(int(slot))
-			l.finished.Add(1)
-			return
-		}
-	}
-}
-
-const (
-	// spinTimeout is how long an idle helper polls before it ends. Waking a thread
-	// takes as long as a small layer, and the next layer usually comes at once.
-	spinTimeout   = 300 * time.Microsecond
-	spinsPerYield = 1 << 14
-)
-
-var (
-	wakeups     = make(chan *Loop, MaxThreads)
-	idleHelpers atomic.Int32
-)
-
-func wake(l *Loop) {
-	select {
-	case wakeups <- l:
-	default:
-	}
-	// In a busy process wakeups pile up, but more helpers would only queue too.
-	if idle := int(idleHelpers.Load()); idle < len(wakeups) && idle < runtime.GOMAXPROCS(0) && teams.Load() == 0 {
-		idleHelpers.Add(1)
-		go runHelper()
-	}
-}
-
-func runHelper() {
-	defer idleHelpers.Add(-1)
-	for idleSince, spins := time.Now(), 1; ; spins++ {
-		select {
-		case l := <-wakeups:
-			idleHelpers.Add(-1)
-			l.join()
-			idleHelpers.Add(1)
-			idleSince, spins = time.Now(), 0
-		default:
+// finish waits for the helpers that have joined.
+func (w *work) finish(place *atomic.Pointer[work]) {
+	withdraw(w, place)
+	for slot := 1; slot < w.threads; slot++ {
+		state := &w.shares[slot].state
+		for spins := 1; state.Load() != closed && !state.CompareAndSwap(open, closed); spins++ {
 			if spins%spinsPerYield == 0 {
-				if time.Since(idleSince) > spinTimeout {
-					return
-				}
 				runtime.Gosched()
 			}
 		}
 	}
+	w.body = nil
+}
+
+// do does the slot's own tasks, which share their input, and then any that
+// slower threads have left.
+func (w *work) do(slot int) {
+	defer simd.FlushDenormals().Restore()
+	for i := range w.threads {
+		for s := &w.shares[(slot+i)%w.threads]; s.next.Load() < s.end; {
+			if task := s.next.Add(1) - 1; task < s.end {
+				w.body.Do(slot, int(task))
+			}
+		}
+	}
+}
+
+// join takes an open share, if there is one. It tries the helper's usual slot first:
+// that core's cache holds the slot's scratch, and its rows of the last layer's output.
+func (w *work) join(usual int, place *atomic.Pointer[work]) bool {
+	for i := range w.shares {
+		slot := (usual + i) % len(w.shares)
+		if state := &w.shares[slot].state; state.Load() == open && state.CompareAndSwap(open, held) {
+			w.do(slot)
+			place.CompareAndSwap(w, nil) // no task is left
+			state.Store(closed)
+			return true
+		}
+	}
+	return false
 }

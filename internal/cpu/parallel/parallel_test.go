@@ -30,7 +30,8 @@ func TestEachTaskIsDoneOnceInASlotOfItsOwn(t *testing.T) {
 		loop.Run(1+run%3, len(c.done), &c)
 		for task := range c.done {
 			if n := c.done[task].Load(); n != 1 || c.bad.Load() {
-				t.Fatalf("run %d: task %d was done %d times; a slot was shared: %v", run, task, n, c.bad.Load())
+				t.Errorf("run %d: task %d was done %d times; a slot was shared: %v", run, task, n, c.bad.Load())
+				return
 			}
 		}
 	}
@@ -73,4 +74,43 @@ func TestIdleMemoryIsGivenBack(t *testing.T) {
 			t.Errorf("%d items stay in an idle process", held())
 		}
 	})
+}
+
+func TestLoopsRunSideBySide(t *testing.T) {
+	var callers sync.WaitGroup
+	for range 2 * len(offers) {
+		callers.Go(func() { TestEachTaskIsDoneOnceInASlotOfItsOwn(t) })
+	}
+	if callers.Wait(); wanted.Load() != 0 {
+		t.Errorf("%d helpers are still wanted", wanted.Load())
+	}
+}
+
+type slots struct {
+	meeting
+	used [8]atomic.Bool
+}
+
+func (s *slots) Do(slot, task int) {
+	s.used[slot].Store(true)
+	s.meeting.Do(slot, task)
+}
+
+func TestAHelperKeepsItsSlot(t *testing.T) {
+	for helpers.Load() > 0 { // of other tests
+		runtime.Gosched()
+	}
+	for usual := 1; usual < 8; usual++ {
+		var s slots
+		s.Add(2)
+		go func() {
+			for !poll(usual) {
+				runtime.Gosched()
+			}
+		}()
+		_ = Lead(func() error { new(Loop).Run(8, 2, &s); return nil })
+		if !s.used[usual].Load() {
+			t.Errorf("helper %d took another slot", usual)
+		}
+	}
 }

@@ -19,14 +19,11 @@ func Lead(work func() error) error {
 // Help joins in any loops until it is told that the work is done.
 func Help(done *atomic.Bool) {
 	defer teamHelpers.Add(-1)
-	if int(teamHelpers.Add(1)) >= runtime.GOMAXPROCS(0) { // it would keep the leader from running
+	slot := int(teamHelpers.Add(1))
+	if slot >= runtime.GOMAXPROCS(0) { // it would keep the leader from running
 		return
 	}
 	for !done.Load() {
-		select {
-		case l := <-wakeups:
-			l.join()
-		default:
-		}
+		poll(slot)
 	}
 }

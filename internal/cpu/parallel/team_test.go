@@ -17,7 +17,7 @@ func (m *meeting) Do(_, _ int) {
 
 func TestATeamDoesTheTasksInPlaceOfHelpers(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
-	for idleHelpers.Load() > 0 { // of other tests
+	for helpers.Load() > 0 { // of other tests
 		runtime.Gosched()
 	}
 	var done atomic.Bool
@@ -29,7 +29,7 @@ func TestATeamDoesTheTasksInPlaceOfHelpers(t *testing.T) {
 		var m meeting
 		m.Add(2)
 		new(Loop).Run(2, 2, &m)
-		if n := idleHelpers.Load(); n > 0 {
+		if n := helpers.Load(); n > 0 {
 			t.Errorf("%d helpers were started", n)
 		}
 		return nil
