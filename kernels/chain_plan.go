@@ -18,6 +18,7 @@ const (
 	callCost   = 10_000 // of starting a layer on a band
 	l3Cost     = 4      // of writing and reading a float that L2 cannot hold
 	memoryCost = 16     // or L3 either
+	sharedCost = 32     // or that passes between cores, which may not even share L3
 )
 
 // traffic returns the cost of each float among so many.
@@ -30,6 +31,17 @@ func (c caches) traffic(floats float64) float64 {
 	}
 	return 0
 }
+
+// between returns the cost of each float of a tensor between two layers that are not chained.
+func (c caches) between(floats float64, threads int) float64 {
+	if threads > 1 {
+		return sharedCost
+	}
+	return c.traffic(floats)
+}
+
+// idle returns how long threads wait for the slowest, as a share of so many equal pieces of work.
+func idle(pieces, threads int) float64 { return float64(roundUp(pieces, threads))/float64(pieces) - 1 }
 
 // cut is a chain of the layers from first up to end.
 type cut struct {
@@ -44,7 +56,7 @@ func (c caches) cutChains(layers []Layer, threads int) (cuts []cut) {
 	for end := 2; end <= len(layers); end++ {
 		best[end] = best[end-1]
 		s := &layers[end-1].Shape
-		if c.traffic(float64(s.InputLen()/threads)) == 0 {
+		if c.between(float64(s.InputLen()), threads) == 0 {
 			continue
 		}
 		for strips := 1; strips == 1 || strips*16 <= s.OutW(); strips += (strips + 1) / 2 {
@@ -71,11 +83,13 @@ func (c caches) gains(layers []Layer, b band, threads int) iter.Seq2[int, float6
 		last := len(layers) - 1
 		s := &layers[last].Shape
 		strips, down := ceilDiv(s.OutW(), b.cols), ceilDiv(s.OutH(), b.rows)
-		if s.N*strips*down < 4*threads && threads > 1 || !layers[last].Backend.IsDirect() {
+		if !layers[last].Backend.IsDirect() {
 			return
 		}
-		bands := float64(s.N * strips * down)
-		again := func(s *conv.Shape) float64 { return bands * (callCost + weightCost*float64(s.WeightLen())) }
+		bands, waiting := float64(s.N*strips*down), max(idle(s.N*strips*down, threads), idle(s.N*strips*s.OutH(), threads))
+		again := func(s *conv.Shape) float64 {
+			return bands*(callCost+weightCost*float64(s.WeightLen())) + waiting*s.MACs()
+		}
 		// Of a layer's output: the size of a strip's first band, and the rows that each later one adds.
 		size, step := b, float64(b.rows)
 		// The tuned layer with the smallest band, if there is one, says how much of the cache to count on.
@@ -88,7 +102,7 @@ func (c caches) gains(layers []Layer, b band, threads int) iter.Seq2[int, float6
 			s = &layers[i].Shape
 			row, whole := float64(size.cols*s.M), float64(s.OutputLen())
 			twice := max(float64(s.N*strips*y.in)*row-whole, 0) + float64(threads-1)*max(float64(size.rows)-step, 0)*row
-			gain += whole*c.traffic(whole/float64(threads)) - again(s) - twice*(outputCost+s.MACs()/whole)
+			gain += whole*c.between(whole, threads) - again(s) - twice*(outputCost+s.MACs()/whole)
 			if down > 1 {
 				gain -= bands * float64(shared) * row * copyCost
 			}
