@@ -43,6 +43,9 @@ func (c caches) between(floats float64, threads int) float64 {
 // idle returns how long threads wait for the slowest, as a share of so many equal pieces of work.
 func idle(pieces, threads int) float64 { return float64(roundUp(pieces, threads))/float64(pieces) - 1 }
 
+// room returns the share of the caches that a layer can count on. It is less if tuning has chosen a smaller band.
+func (l *Layer) room() float64 { return min(float64(cmp.Or(l.Backend.sizes.band, 100))/100, 1) }
+
 // cut is a chain of the layers from first up to end.
 type cut struct {
 	first, end int
@@ -92,8 +95,7 @@ func (c caches) gains(layers []Layer, b band, threads int) iter.Seq2[int, float6
 		}
 		// Of a layer's output: the size of a strip's first band, and the rows that each later one adds.
 		size, step := b, float64(b.rows)
-		// The tuned layer with the smallest band, if there is one, says how much of the cache to count on.
-		gain, linked, held, percent := -again(s), 0.0, 0.0, layers[last].Backend.sizes.band
+		gain, linked, held, room := -again(s), 0.0, 0.0, layers[last].room()
 		for i := last - 1; i >= max(last+1-maxChain, 0) && layers[i].Backend.IsDirect(); i-- {
 			y, x := axesOf(s)
 			shared := max(y.receptiveField(span{0, 1}).len()-y.stride, 0)
@@ -106,11 +108,8 @@ func (c caches) gains(layers []Layer, b band, threads int) iter.Seq2[int, float6
 			if down > 1 {
 				gain -= bands * float64(shared) * row * copyCost
 			}
-			if own := layers[i].Backend.sizes.band; own > 0 {
-				percent = min(cmp.Or(percent, own), own)
-			}
-			linked, held = linked+whole, held+min(step+float64(shared), float64(y.in))*row
-			if !yield(i, gain-linked*c.traffic(held*100/float64(cmp.Or(percent, 100)))) {
+			linked, held, room = linked+whole, held+min(step+float64(shared), float64(y.in))*row, min(room, layers[i].room())
+			if !yield(i, gain-linked*c.traffic(held/room)) {
 				return
 			}
 		}
