@@ -46,6 +46,10 @@ func usefulThreads(s conv.Shape, threads int) int {
 	return int(max(1, min(float64(threads), s.MACs()/macsPerThread)))
 }
 
+// sharesByChannels reports whether each thread had better read all the input than all the
+// weights. An input that another core has just written costs several times as much as a weight.
+func (p *problem) sharesByChannels() bool { return p.cout > 4*p.pixels() || p.groups > 1 }
+
 // maxMemory bounds a plan's packed weights, and one thread's scratch, in bytes.
 func maxMemory(weights int) int { return 128<<20 + 16*weights*floatSize }
 

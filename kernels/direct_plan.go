@@ -110,10 +110,9 @@ func (d *direct) splitKernel(f filter, rows, cols bool) {
 	}
 }
 
-// share divides the grid among the threads, and sizes what depends on it. An input that
-// another core has just written costs several times as much to read as a weight does.
+// share divides the grid among the threads, and sizes what depends on it.
 func (d *direct) share() *direct {
-	d.grid = d.grid.share(d.threads, d.cout > 4*d.pixels() || d.groups > 1)
+	d.grid = d.grid.share(d.threads, d.sharesByChannels())
 	d.grid.refine(&d.grid.parts, d.threads, 1)
 	f := &d.passes[0].filter
 	inputs, outputs := f.maxChannels(d.grid.parts)

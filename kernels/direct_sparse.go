@@ -24,7 +24,7 @@ func newSparse(p problem) algorithm {
 	panels := evenPanels(p.set, p.sparsePanels(), 1, p.cin, p.cout)
 	a := &sparse{problem: p, filter: filter{set: p.set, panels: panels, taps: 1, depth: p.cin, chunk: simd.SparseDepth}}
 	a.bias = append(a.bias, make([]float32, p.set.Lanes)...) // the kernels read whole vectors
-	a.grid = newGrid(&p, 1, 1, p.banded(p.sparsePixels(p.cin+panels[0].width)), 1, newPartition(len(panels), 1, len(panels))).share(p.threads, p.cout > p.pixels())
+	a.grid = newGrid(&p, 1, 1, p.banded(p.sparsePixels(p.cin+panels[0].width)), 1, newPartition(len(panels), 1, len(panels))).share(p.threads, p.sharesByChannels())
 	a.grid.refine(&a.grid.parts, p.threads, 1)
 	return a
 }
