@@ -50,6 +50,14 @@ func usefulThreads(s conv.Shape, threads int) int {
 // weights. An input that another core has just written costs several times as much as a weight.
 func (p *problem) sharesByChannels() bool { return p.cout > 4*p.pixels() || p.groups > 1 }
 
+// chainTasks gives each thread a few, so that a fast one can relieve a slow one, if each then has many rows.
+func chainTasks(rows, threads int) int {
+	if threads == 1 {
+		return 1
+	}
+	return threads * clamp(rows/threads/64, 1, 4)
+}
+
 // maxMemory bounds a plan's packed weights, and one thread's scratch, in bytes.
 func maxMemory(weights int) int { return 128<<20 + 16*weights*floatSize }
 

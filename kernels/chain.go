@@ -77,10 +77,13 @@ func (c Chain) Profile(times []time.Duration, dst, src, residual []float32) erro
 	return c.run(dst, src, residual, c.threads, span{0, c.cost.grid.tasks()}, times)
 }
 
-// chain goes down the output in strips, a band at a time. Each band is a task, and a
-// thread's tasks are adjacent, so it keeps the rows that two bands share. Only those at
-// a strip's sides and at the top of a thread's share are computed twice, and no thread waits for another.
-type chain []link
+// chain goes down the output in strips, a band at a time, and keeps the rows that two bands share.
+// A task is adjacent bands. Only the rows at its top and at a strip's sides are computed twice, and no
+// thread waits for another. A task keeps nothing from the one before, or its rounding would depend on who ran it.
+type chain struct {
+	links []link
+	bands grid // whose parts are rows, since those vary first
+}
 
 // link is one layer of a chain.
 type link struct {
@@ -92,7 +95,7 @@ type link struct {
 type band struct{ rows, cols int }
 
 func (t target) chain(layers []Layer, b band, threads int) (*Plan, error) {
-	c, last := make(chain, len(layers)), len(layers)-1
+	c, last := make([]link, len(layers)), len(layers)-1
 	var scratch scratchSize
 	for i, size := last, b; i >= 0; i-- {
 		l, o := &layers[i], layers[i].Options
@@ -117,23 +120,30 @@ func (t target) chain(layers []Layer, b band, threads int) (*Plan, error) {
 	}
 	end := c[last]
 	p := end.geometry
-	// A task's part is its rows, since that is what varies first.
-	g := grid{images: newPartition(p.images, 1, 1), rows: partition{1, 1, 1}, cols: newPartition(p.x.out, 1, b.cols), parts: newPartition(p.y.out, 1, b.rows)}
-	return &Plan{c.run, p, t.set, cost{grid: g, scratch: scratch}, clamp(threads, 1, g.tasks()), c[0].src, end.dst, end.residual}, nil
+	one := partition{1, 1, 1}
+	bands := grid{images: newPartition(p.images, 1, 1), rows: one, cols: newPartition(p.x.out, 1, b.cols), parts: newPartition(p.y.out, 1, b.rows)}
+	threads = clamp(threads, 1, bands.tasks())
+	tasks := min(chainTasks(p.images*bands.cols.pieces*p.y.out, threads), bands.tasks())
+	g := grid{images: one, rows: one, cols: one, parts: partition{bands.tasks(), 1, tasks}}
+	return &Plan{(&chain{c, bands}).run, p, t.set, cost{grid: g, scratch: scratch}, threads, c[0].src, end.dst, end.residual}, nil
 }
 
 func spaced(channels int) Channels { return Channels{Total: Spacing(channels)} }
 
-func (c chain) run(w *workspace, out box, rows span) {
+func (c *chain) run(w *workspace, _ box, bands span) {
 	o := w.operands
-	out.rows = rows
-	c.compute(w, len(c)-1, out, o)
+	clear(w.held[:])
+	for i := bands.lo; i < bands.hi; i++ {
+		out, rows := c.bands.at(i)
+		out.rows = rows
+		c.compute(w, len(c.links)-1, out, o)
+	}
 	w.operands = o
 }
 
 // compute writes a box of layer i's output to o.dst. The chain's input is o.src.
-func (c chain) compute(w *workspace, i int, out box, o operands) {
-	l := &c[i]
+func (c *chain) compute(w *workspace, i int, out box, o operands) {
+	l := &c.links[i]
 	if g := l.geometry; i > 0 {
 		o.src = c.fill(w, i-1, g.inside(g.receptiveField(out, span{0, g.inputs()})), o.src)
 	}
@@ -153,9 +163,9 @@ func (c chain) compute(w *workspace, i int, out box, o operands) {
 }
 
 // fill returns a tensor that holds a box of layer i's output.
-func (c chain) fill(w *workspace, i int, b box, src tensor) tensor {
-	buffer, held, rest := c[i].buffer, w.held[i], b
-	t := packed(w.bands[buffer.lo:buffer.hi], b, c[i].dst.Total, false)
+func (c *chain) fill(w *workspace, i int, b box, src tensor) tensor {
+	buffer, held, rest := c.links[i].buffer, w.held[i], b
+	t := packed(w.bands[buffer.lo:buffer.hi], b, c.links[i].dst.Total, false)
 	if held.images == b.images && held.cols == b.cols && held.rows.lo <= b.rows.lo {
 		kept := b.rows.within(held.rows)
 		copy(t.data, t.data[kept.lo*t.row:kept.hi*t.row])

@@ -94,6 +94,10 @@ func TestAChainGivesWhatItsLayersDo(t *testing.T) {
 				}
 			}
 			checkClose(t, name, dst.get(), layerByLayer(on, layers, x, residual))
+			inParts := dst.get()
+			if dst.set(residual); plan.RunAdd(dst.data, src.data, dst.data) != nil || !slices.Equal(dst.get(), inParts) {
+				t.Fatal(name, "the result depends on the order of the parts")
+			}
 			src.release(t, "the input")
 			dst.release(t, "the output")
 		}
