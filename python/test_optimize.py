@@ -323,6 +323,15 @@ class Graphs(Case):
         self.assertEqual((_compile.thread.traces, compiled.called), (traces, False))
         self.assertEqual([program.stamp.copies for program in _optimize._programs(fast)], [{}])
 
+    def test_torch_compile_sees_another_view_of_a_weight(self):
+        net, x = nn.Sequential(nn.Conv2d(8, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 3)).eval(), torch.randn(1, 8, 9, 9)
+        self.assert_close((fast := torch.compile(net, backend="convtune"))(x), net(x))
+        net[0].weight.transpose_(2, 3)
+        self.assert_close(fast(x), net(x))
+        net[0].weight.data, net[0].bias.data = net[0].weight.data[:4], net[0].bias.data[:4]
+        net[2].weight.data = net[2].weight.data[:, :4]
+        self.assert_close(fast(x), net(x))
+
     def test_torch_compile_sees_hooks_and_other_instances(self):
         blocks, x = [randomized(Block()) for _ in range(2)], torch.randn(1, 8, 5, 5)
         for block in blocks:

@@ -100,7 +100,12 @@ def prepare(backend: str, s: Shape, weight: torch.Tensor, layout: str) -> Call:
         raise RefusedError(f"this build of PyTorch lacks {backend}")
     memory_format, (even, rest) = LAYOUTS[layout], even_padding(s)
     call = _transposed(backend, s, weight) if s.transposed else BACKENDS[backend](even, weight)
-    return lambda x, bias: call(padded(x, rest), bias).contiguous(memory_format=memory_format)
+
+    def convolve(x: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+        dense = None if bias is None else bias.contiguous()  # oneDNN's operators ignore its stride
+        return call(padded(x, rest), dense).contiguous(memory_format=memory_format)
+
+    return convolve
 
 
 def even_padding(s: Shape) -> tuple[Shape, list[int]]:

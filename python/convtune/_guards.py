@@ -24,6 +24,7 @@ _grad_enabled, _autocast_enabled, _forward_ad = (
 )
 _C: Any = torch._C
 _address, _offset, _unwritten = _C._data_address, torch.Tensor.storage_offset, _C._is_cow_tensor
+_VIEW = _offset, torch.Tensor.size, torch.Tensor.stride, torch.Tensor.is_neg
 _users = getattr(_C, "_storage_Use_Count", lambda _: math.inf)  # old CPU builds lack it
 _marking, _mark_of = threading.Lock(), operator.attrgetter("_convtune_version")
 
@@ -66,12 +67,10 @@ class Stamp:
         self.states = self._states(tensors)
 
     def _states(self, tensors: Sequence[torch.Tensor]) -> list[object]:
-        return [
-            *map(_unwritten, tensors),
-            *map(_address, tensors),
-            *map(_offset, tensors),
-            *map(_mark_of, self.storages),
-        ]
+        states = list(map(_mark_of, self.storages))
+        for state in _unwritten, _address, *_VIEW:
+            states += map(state, tensors)
+        return states
 
     def changed(self, tensors: Sequence[torch.Tensor]) -> set[int]:
         """Return the places of those that differ. They need not be the objects that were stamped."""

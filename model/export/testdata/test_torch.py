@@ -185,6 +185,10 @@ class NCHW(unittest.TestCase):
             "new data": lambda net, new: setattr(net[3].weight, "data", net[3].weight * 2),
             "new parameter": lambda net, new: setattr(net[3], "weight", nn.Parameter(net[3].weight * 2)),
             "bias": lambda net, new: net[3].bias.add_(1),
+            "strided bias": lambda net, new: [
+                setattr(a.bias, "data", b.bias.repeat_interleave(2)[::2]) for a, b in zip(net, new)
+            ],
+            "negated view": lambda net, new: setattr(net[3].weight, "data", net[3].weight.data._neg_view()),
             "stride": lambda net, new: setattr(net[3], "stride", (2, 2)),
         }
         for (name, change), mode in itertools.product(changes.items(), [torch.no_grad, torch.inference_mode]):
