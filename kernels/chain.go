@@ -30,7 +30,7 @@ type Chain struct {
 // The other layers are left to the caller. A chain does not use its inner layers' ranges of channels.
 func Chains(layers []Layer, threads int) ([]Chain, error) {
 	o := Options{Threads: threads}
-	t, err := thisProcessor(&o)
+	t, err := thisProcessor(&o.Threads)
 	if err != nil {
 		return nil, err
 	}

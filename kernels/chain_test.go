@@ -152,7 +152,7 @@ func TestChainsRunOnThreadsAndTimeTheirLayers(t *testing.T) {
 	if err := chains[0].Profile(times, y, x, x); err != nil || slices.Min(times) <= 0 {
 		t.Errorf("got the times %v, and error %v", times, err)
 	}
-	checkClose(t, "the chain", y, layerByLayer(testutil.Must(thisProcessor(new(Options))), layers, x, x))
+	checkClose(t, "the chain", y, layerByLayer(testutil.Must(thisProcessor(new(int))), layers, x, x))
 
 	if _, err := Chains([]Layer{layers[0], layers[0]}, 1); err == nil || !strings.Contains(err.Error(), "layer 1: ") {
 		t.Errorf("layers that don't fit together got the error %v", err)

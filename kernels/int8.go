@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/convtune/convtune/conv"
-	"github.com/convtune/convtune/internal/cpu/parallel"
 	"github.com/convtune/convtune/internal/cpu/simd"
 )
 
@@ -102,14 +101,11 @@ type Int8Tensors struct {
 // Prepare packs the weights for s, and keeps no reference to them. They are [M, C/Groups, KH, KW],
 // less their zero points, and so from -255 to 255.
 func (b Int8Backend) Prepare(s conv.Shape, weights []int16, o Int8Options) (*Int8Plan, error) {
-	if _, err := simd.Active(); err != nil {
+	t, err := thisProcessor(&o.Threads)
+	if err != nil {
 		return nil, err
 	}
-	if o.Threads < 0 || o.Threads > parallel.MaxThreads {
-		return nil, fmt.Errorf("threads is %d, but must be from 1 to %d", o.Threads, parallel.MaxThreads)
-	}
-	o.Threads = parallel.Limit(o.Threads)
-	return b.prepare(simd.ActiveInt8(), detectCaches(), s, weights, o)
+	return b.prepare(simd.ActiveInt8(), t.caches, s, weights, o)
 }
 
 func (b Int8Backend) prepare(set *simd.Int8Set, c caches, s conv.Shape, weights []int16, o Int8Options) (*Int8Plan, error) {

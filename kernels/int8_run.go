@@ -83,7 +83,7 @@ func (p *Int8Plan) check(o *operand, data []byte, size int, output []byte) error
 	if len(data) != size*o.length {
 		return fmt.Errorf("the %s has %d elements, but the shape needs %d", o.name, len(data)/size, o.length)
 	}
-	start, other := address(reinterpret[float32](data)), address(reinterpret[float32](output))
+	start, other := address(data), address(output)
 	apart := start == other && p.outputSize == 1 && o.Total == p.dst.Total && (o.First >= p.dst.First+p.dst.own || p.dst.First >= o.First+o.own)
 	if !apart && start < other+uintptr(len(output)) && other < start+uintptr(len(data)) {
 		return errors.New("the " + o.name + " and the output overlap")
@@ -260,12 +260,12 @@ func (w *int8Worker) runTiles(weights []byte, columns int, rows []simd.Row) {
 	kernels, row := w.kernels[vectors-1], vectors*w.set.Lanes*w.product.Terms*w.product.WeightSize
 	height := kernels[len(kernels)-1].Rows
 	t.B, t.Taps, t.Depth = weights, w.taps, w.depth
-	t.Ahead = address(reinterpret[float32](weights)) + uintptr(t.Blocks*len(w.taps)*w.depth*row)
+	t.Ahead = address(weights) + uintptr(t.Blocks*len(w.taps)*w.depth*row)
 	t.AheadStep = min(ceilDiv(min(simd.AheadRows*row, simd.AheadBytes), ceilDiv(len(rows), height)), line)
 	if w.splits() && w.listed != height {
 		w.listExcess(rows, height)
 	}
-	t.Fixes, t.Excess = address(reinterpret[float32](w.fixes)), w.toExcess()/4
+	t.Fixes, t.Excess = address(w.fixes), w.toExcess()/4
 	t.Multiply(kernels, rows)
 }
 

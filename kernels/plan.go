@@ -64,7 +64,7 @@ func (p *problem) geometry() *problem { return p }
 // [M, C/Groups, KH, KW], or [C, M/Groups, KH, KW] if s is transposed. The bias
 // has M elements, or is nil.
 func (b Backend) Prepare(s conv.Shape, weights, bias []float32, o Options) (*Plan, error) {
-	t, err := thisProcessor(&o)
+	t, err := thisProcessor(&o.Threads)
 	if err != nil {
 		return nil, err
 	}
@@ -72,11 +72,11 @@ func (b Backend) Prepare(s conv.Shape, weights, bias []float32, o Options) (*Pla
 }
 
 // thisProcessor also limits the threads to its own.
-func thisProcessor(o *Options) (target, error) {
-	if o.Threads < 0 || o.Threads > parallel.MaxThreads {
-		return target{}, fmt.Errorf("threads is %d, but must be from 1 to %d", o.Threads, parallel.MaxThreads)
+func thisProcessor(threads *int) (target, error) {
+	if *threads < 0 || *threads > parallel.MaxThreads {
+		return target{}, fmt.Errorf("threads is %d, but must be from 1 to %d", *threads, parallel.MaxThreads)
 	}
-	o.Threads = parallel.Limit(o.Threads)
+	*threads = parallel.Limit(*threads)
 	set, err := simd.Active()
 	return target{set: set, caches: detectCaches()}, err
 }

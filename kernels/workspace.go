@@ -105,4 +105,4 @@ func (w *workspace) reserve(set *simd.Set, n *scratchSize) {
 	w.nonzero = slices.Grow(w.nonzero[:0], n.nonzero)[:n.nonzero]
 }
 
-func address(v []float32) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(v))) }
+func address[T any](v []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(v))) }

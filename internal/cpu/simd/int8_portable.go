@@ -11,18 +11,14 @@ var portableInt8 = &Int8Set{
 	Name: "portable", Base: "portable", Lanes: portableLanes,
 	Narrow: portableProduct(4), Wide: portableProduct(2),
 
-	Copy: eachByte(1, 1, func(m *ByteMap, dst, a []byte, _ int) { dst[0] = a[0] ^ m.Flip[0] }),
-	Widen: eachByte(2, 1, func(m *ByteMap, dst, a []byte, _ int) {
-		byteOrder.PutUint16(dst, uint16(a[0]^m.Flip[0]))
-	}),
+	Copy:  eachByte(1, 1, func(m *ByteMap, dst, a []byte, _ int) { dst[0] = a[0] ^ m.Flip[0] }),
+	Widen: eachByte(2, 1, func(m *ByteMap, dst, a []byte, _ int) { byteOrder.PutUint16(dst, uint16(a[0]^m.Flip[0])) }),
 	Interleave: [2]func(*ByteMap){
 		eachByte(4, 1, func(m *ByteMap, dst, a []byte, _ int) {
 			byteOrder.PutUint16(dst, uint16(a[0]))
 			byteOrder.PutUint16(dst[2:], uint16(a[m.Step]))
 		}),
-		eachByte(4, 1, func(m *ByteMap, dst, a []byte, _ int) {
-			dst[0], dst[1], dst[2], dst[3] = a[0], a[m.Step], a[2*m.Step], a[3*m.Step]
-		}),
+		eachByte(4, 1, func(m *ByteMap, dst, a []byte, _ int) { copy(dst, []byte{a[0], a[m.Step], a[2*m.Step], a[3*m.Step]}) }),
 	},
 	Zip:    eachByte(2, 1, func(m *ByteMap, dst, a []byte, b int) { dst[0], dst[1] = a[0], m.B.Data[b] }),
 	Lookup: eachByte(1, 1, func(m *ByteMap, dst, a []byte, _ int) { dst[0] = m.Table.Values[a[0]] }),

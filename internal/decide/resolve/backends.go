@@ -7,7 +7,6 @@ import (
 
 	"github.com/convtune/convtune/conv"
 	"github.com/convtune/convtune/internal/decide/snapshot"
-	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -65,7 +64,7 @@ func (b Backends) Restrict(p profile.Profile, samples []profile.Sample) (profile
 // that cannot run the shape.
 func (b Backends) For(shape conv.Shape) Backends {
 	names := slices.DeleteFunc(slices.Clone(b), func(name string) bool { return Family(name) == FamilyBuiltin })
-	for _, kernel := range slices.Concat(Builtins(profile.Float32), Builtins(workload.Int8)) {
+	for _, kernel := range Builtins("") {
 		if b.Has(kernel.Name) && kernel.Rule.Allows(shape) {
 			names = append(names, kernel.Name)
 		}

@@ -2,7 +2,6 @@ package resolve
 
 import (
 	"embed"
-	"fmt"
 	"sync"
 
 	"github.com/convtune/convtune/conv"
@@ -10,12 +9,12 @@ import (
 	"github.com/convtune/convtune/model"
 )
 
-// embeddedFiles are named after an instruction set and a layout.
+// embeddedFiles are named after an instruction set and a layout, or int8.
 //
 //go:embed embedded
 var embeddedFiles embed.FS
 
-var nchwModel, nhwcModel = loadOnce(conv.NCHW), loadOnce(conv.NHWC)
+var nchwModel, nhwcModel, int8Model = loadOnce("nchw"), loadOnce("nhwc"), loadOnce("int8")
 
 // EmbeddedModel returns the model of the built-in backends that answers for a
 // layout when nothing has been tuned.
@@ -26,10 +25,10 @@ func EmbeddedModel(layout conv.Layout) *model.Model {
 	return nchwModel()
 }
 
-func loadOnce(layout conv.Layout) func() *model.Model {
+func loadOnce(kind string) func() *model.Model {
 	return sync.OnceValue(func() *model.Model {
 		isa, _ := kernels.InstructionSet() // if there is none, preparing a backend says so
-		m, err := loadEmbedded(isa, layout)
+		m, err := loadEmbedded(isa, kind)
 		if err != nil {
 			panic("embedded: " + err.Error()) // a broken build, which the tests catch
 		}
@@ -38,13 +37,13 @@ func loadOnce(layout conv.Layout) func() *model.Model {
 }
 
 // loadEmbedded gives an instruction set that has no model of its own that of AVX2.
-func loadEmbedded(isa string, layout conv.Layout) (*model.Model, error) {
-	file, err := embeddedFiles.ReadFile(fmt.Sprintf("embedded/%s-%v.json", isa, layout))
+func loadEmbedded(isa, kind string) (*model.Model, error) {
+	file, err := embeddedFiles.ReadFile("embedded/" + isa + "-" + kind + ".json")
 	switch {
 	case err == nil:
 		return model.Parse(file)
 	case isa != "avx2":
-		return loadEmbedded("avx2", layout)
+		return loadEmbedded("avx2", kind)
 	}
 	return nil, err
 }

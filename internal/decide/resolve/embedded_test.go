@@ -14,7 +14,7 @@ func TestEmbeddedModelsChooseABuiltInThatRunsTheShape(t *testing.T) {
 	shapes := testutil.Must(fuzzer.Shapes(1, 2000, fuzzer.Bounds{}))
 	for isa, tunedOn := range map[string]string{"avx2": "avx2", "portable": "portable", "neon": "avx2"} {
 		for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
-			m := testutil.Must(loadEmbedded(isa, layout))
+			m := testutil.Must(loadEmbedded(isa, layout.String()))
 			info := m.Info()
 			if info.Settings.Layout != layout || !strings.HasSuffix(info.Backends[0].Version, tunedOn) || len(info.Backends) < len(kernels.Backends()) {
 				t.Errorf("the model for %s and %v was tuned with %+v on %+v", isa, layout, info.Settings, info.Backends)
@@ -29,9 +29,15 @@ func TestEmbeddedModelsChooseABuiltInThatRunsTheShape(t *testing.T) {
 }
 
 func TestTheEmbeddedInt8ModelChoosesABuiltInThatRunsTheShape(t *testing.T) {
+	withDotProduct := testutil.Must(restrict(int8Model(), takesBytes))
 	for _, s := range testutil.Must(fuzzer.Shapes(1, 2000, testutil.Must(fuzzer.ParseBounds("transposed=0")))) {
-		if i := findInt8(EmbeddedInt8Model().Select(s)); i < 0 || !int8Backends[i].Rule.Allows(s) {
-			t.Fatalf("%q cannot run %v", EmbeddedInt8Model().Select(s), s)
+		for _, name := range []string{int8Model().Select(s), withDotProduct.Select(s)} {
+			if i := findInt8(name); i < 0 || !int8Backends[i].Rule.Allows(s) {
+				t.Fatalf("%q cannot run %v", name, s)
+			}
+		}
+		if name := withDotProduct.Select(s); s.Groups == s.C && s.M == s.C && s.C >= 32 && name != "int8depthwise" {
+			t.Errorf("%v gets %s", s, name)
 		}
 	}
 }

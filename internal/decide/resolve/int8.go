@@ -14,18 +14,17 @@ import (
 	"github.com/convtune/convtune/profile"
 )
 
-// Builtins returns the names and the rules of the built-in backends for float32, or else for int8.
+// Builtins returns the names and the rules of the built-in backends for a dtype, or for all if that is empty.
 func Builtins(dtype string) (all []profile.Backend) {
-	if dtype == workload.Int8 {
-		for _, b := range int8Backends {
-			all = append(all, profile.Backend{Name: b.Name, Rule: b.Rule})
-		}
-		return all
-	}
 	for _, b := range kernels.Backends() {
 		all = append(all, profile.Backend{Name: b.Name, Rule: b.Rule})
 	}
-	return all
+	for _, b := range int8Backends {
+		all = append(all, profile.Backend{Name: b.Name, Rule: b.Rule})
+	}
+	return slices.DeleteFunc(all, func(b profile.Backend) bool {
+		return dtype != "" && (findInt8(b.Name) >= 0) != (dtype == workload.Int8)
+	})
 }
 
 var int8Backends = kernels.Int8Backends()
@@ -37,16 +36,14 @@ func findInt8(name string) int {
 // EmbeddedInt8Model is [EmbeddedModel] for int8. It was trained with AVX2. A processor that has a dot product
 // of bytes multiplies those at least twice as fast as int16s, so there it leaves out the backends that take int16s.
 var EmbeddedInt8Model = sync.OnceValue(func() *model.Model {
-	file, _ := embeddedFiles.ReadFile("embedded/avx2-int8.json") // parsing reports its absence
-	m, err := model.Parse(file)
-	if set := simd.ActiveInt8(); err == nil && set.Name != set.Base {
-		m, err = restrict(m, func(name string) bool { return name != "int8wide" && name != "int8winograd" })
+	if set := simd.ActiveInt8(); set.Name == set.Base {
+		return int8Model()
 	}
-	if err != nil {
-		panic("embedded: " + err.Error()) // a broken build, which the tests catch
-	}
+	m, _ := restrict(int8Model(), takesBytes) // two remain
 	return m
 })
+
+func takesBytes(backend string) bool { return backend != "int8wide" && backend != "int8winograd" }
 
 // PrepareInt8 is [ConvOptions.Prepare] for 8-bit integers. The embedded model answers where the options name
 // no backend for those, since a quantised network also has layers in float32, and one set of options.

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -143,7 +144,7 @@ func readableName(p profile.Profile) string {
 // shortBackendNames shortens torch.native and its like to torch, and the full
 // set of built-in backends to builtin.
 func shortBackendNames(p profile.Profile) []string {
-	allBuiltin := !slices.ContainsFunc(Builtins(p.Settings.DType), func(b profile.Backend) bool {
+	allBuiltin := !slices.ContainsFunc(Builtins(cmp.Or(p.Settings.DType, profile.Float32)), func(b profile.Backend) bool {
 		_, ok := p.Backend(b.Name)
 		return !ok
 	})

@@ -16,7 +16,6 @@ import (
 
 	"github.com/convtune/convtune/internal/decide/operator"
 	"github.com/convtune/convtune/internal/decide/resolve"
-	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/profile"
 )
 
@@ -214,7 +213,7 @@ func isCustom(name string) bool { return resolve.Family(name) == "" }
 
 func unknownBackend(name string) error {
 	known := slices.Clone(families)
-	for _, b := range slices.Concat(resolve.Builtins(profile.Float32), resolve.Builtins(workload.Int8)) {
+	for _, b := range resolve.Builtins("") {
 		known = append(known, b.Name)
 	}
 	return fmt.Errorf("unknown backend %.64q: choose from %s, or add a --worker that offers it", name, strings.Join(known, ", "))

@@ -98,3 +98,20 @@ func TestADeviceIsPartOfTheMachineAndIsLocked(t *testing.T) {
 		t.Errorf("with two devices: %v", err)
 	}
 }
+
+func TestInt8AdmitsOnlyTheExactSums(t *testing.T) {
+	s := testutil.Must(conv.Shape{C: 256, H: 5, W: 5, M: 8, KH: 3, KW: 3}.Normalize())
+	settings := profile.Settings{DType: workload.Int8, Layout: conv.NHWC}
+	probe, sums := newProbe(s, settings), protocol.Reference(s, settings, tensorSeed)
+	var values []protocol.Value
+	for _, i := range probe.indices {
+		values = append(values, protocol.Value(sums.At(i)))
+	}
+	if _, err := probe.check(values); err != nil {
+		t.Error(err)
+	}
+	values[0]++
+	if _, err := probe.check(values); err == nil {
+		t.Error("a sum that is off by one passes")
+	}
+}

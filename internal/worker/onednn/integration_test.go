@@ -51,6 +51,7 @@ func TestBothRoutesMatchTheReference(t *testing.T) {
 		layer := protocol.Layer{Shape: s, Input: src, Weights: weights, Bias: bias, Gradient: random(rng, s.OutputLen())}
 		for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
 			checkOtherWorkloads(t, layer, layout)
+			checkInt8(t, s, layout)
 			for r, threads := range map[route]int{preferredLayout: 1, callersLayout: 2} {
 				t.Run(fmt.Sprint(name, " ", layout, " route ", r), func(t *testing.T) {
 					pr := testutil.Must(newProblem(s, weights, bias, layout))
@@ -73,6 +74,28 @@ func check(t *testing.T, plan *Plan, pr problem, src []float32) {
 	for i, got := range dst {
 		if !(math.Abs(float64(got)-want.At(i)) < 1e-4) {
 			t.Fatalf("%v on %s: output %d is %g, want %g", pr.Shape, plan.implementation, i, got, want.At(i))
+		}
+	}
+}
+
+func checkInt8(t *testing.T, s conv.Shape, layout conv.Layout) {
+	t.Helper()
+	settings := profile.Settings{Threads: 1, Layout: layout, DType: workload.Int8}
+	want, got := protocol.Reference(s, settings, 1), make([]float32, s.OutputLen())
+	all := func(at func(int) float32, n int) (values []float32) {
+		for i := range n {
+			values = append(values, at(i))
+		}
+		return values
+	}
+	l := protocol.Layer{Shape: s, Input: all(want.Input, s.InputLen()), Weights: all(want.Weight, s.WeightLen()), Bias: all(want.Bias, s.M)}
+	plan := testutil.Must(testutil.Must(Open(1)).build(problem{l, layout, workload.Of(settings)}, preferredLayout))
+	if err := errors.Join(plan.Run(nil, nil), plan.Read(got), plan.Close()); err != nil {
+		t.Fatal(err)
+	}
+	for i, sum := range got {
+		if float64(sum) != want.At(i) {
+			t.Fatalf("%v in %v, on %s: sum %d is %v, not %v", s, layout, plan.implementation, i, sum, want.At(i))
 		}
 	}
 }

@@ -45,6 +45,8 @@ def accept(hello: Message) -> dict[str, str]:
     if torch.get_num_threads() != hello["threads"]:
         raise ValueError(f"this PyTorch runs on {torch.get_num_threads()} thread(s), not {hello['threads']}")
     workload = {name: hello.get(name, usual) for name, usual in DEFAULT_WORKLOAD.items()}
+    if workload["dtype"] not in DTYPES:
+        raise RefusedError(f"it does not time {workload['dtype']}")
     if workload["dtype"] == "tf32" and workload["device"] == "cpu":
         raise RefusedError("it has tf32 only on cuda")
     return workload
