@@ -51,7 +51,9 @@ func TestBothRoutesMatchTheReference(t *testing.T) {
 		layer := protocol.Layer{Shape: s, Input: src, Weights: weights, Bias: bias, Gradient: random(rng, s.OutputLen())}
 		for _, layout := range []conv.Layout{conv.NCHW, conv.NHWC} {
 			checkOtherWorkloads(t, layer, layout)
-			checkInt8(t, s, layout)
+			if !s.Transposed { // oneDNN lacks some of those
+				checkInt8(t, s, layout)
+			}
 			for r, threads := range map[route]int{preferredLayout: 1, callersLayout: 2} {
 				t.Run(fmt.Sprint(name, " ", layout, " route ", r), func(t *testing.T) {
 					pr := testutil.Must(newProblem(s, weights, bias, layout))
