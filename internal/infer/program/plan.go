@@ -194,7 +194,8 @@ func (p *planner) copyAs(operator string, dst, src vector.View) {
 func (p *planner) copyLoop(t vector.Type, dst, src vector.View) vector.Loop {
 	if t == vector.Float32 {
 		return vector.Copy(p.set, dst, src)
-	} else if t == vector.Uint8 {
+	}
+	if t == vector.Uint8 {
 		return vector.CopyBytes(dst, src)
 	}
 	return vector.Each(dst, src, src, func(bits, _ int64) int64 { return bits })
