@@ -48,9 +48,16 @@ func (b *Bench) compareStages(p peer) (s stages, err error) {
 	if err != nil {
 		return s, err
 	}
-	moved, err := p.run(inputs, slices.Concat(nudged(b.inputs), values), slices.Clone(outputs))
+	moved, err := p.run(inputs, slices.Concat(nudged(b.inputs, 2e-7), values), slices.Clone(outputs))
 	if err != nil {
 		return s, err
+	}
+	// Fused quantised layers have ties of their own. Noise that moves inputs by a step shows how far those spread.
+	spread := make([]network.Tensor, len(b.outputs))
+	if c.quantises {
+		if err := b.network.Run(context.Background(), spread, nudged(b.inputs, 1e-2), nil); err != nil {
+			return s, err
+		}
 	}
 	tolerance, ours := float32Tolerance, slices.Concat(b.outputs, values)
 	if c.float16 || slices.ContainsFunc(slices.Concat(inputs, outputs), func(d graph.Declaration) bool { return d.DType == graph.Float16 }) {
@@ -61,9 +68,11 @@ func (b *Bench) compareStages(p peer) (s stages, err error) {
 	}
 	for step := range outputs {
 		i := (len(b.outputs) + step) % len(outputs) // the cuts come first in the network
-		allow := allowance{absolute: 10 * usualDistance(theirs[i], moved[i]), nan: s.outOfRange}
+		allow := allowance{absolute: 10 * distance(theirs[i], moved[i], 90), nan: s.outOfRange}
 		if c.quantised[outputs[i].Name] && ours[i].Float32 == nil {
 			allow.absolute = 1
+		} else if i < len(spread) {
+			allow.absolute = max(allow.absolute, 2*distance(ours[i], spread[i], 100))
 		}
 		d := differ(outputs[i].Name, ours[i], theirs[i], allow)
 		if d.error > tolerance {
@@ -94,20 +103,20 @@ func (b *Bench) valuesAtCuts(c *cutter, p peer) (cuts []graph.Declaration, value
 	return cuts, values, err
 }
 
-// nudged changes the last bit of floats. How far that moves a peer's tensor shows how much of it is rounding,
-// which may be all, where large numbers cancel.
-func nudged(tensors []network.Tensor) []network.Tensor {
+// nudged changes floats by about a fraction. How far their last bit moves a peer's tensor shows how much of it
+// is rounding, which may be all, where large numbers cancel.
+func nudged(tensors []network.Tensor, fraction float64) []network.Tensor {
 	tensors, random := slices.Clone(tensors), rand.New(rand.NewPCG(1, 0))
 	for i, t := range tensors {
 		if t.Float32 != nil {
-			tensors[i].Float32 = tabulate(len(t.Float32), func(j int) float32 { return t.Float32[j] * float32(1+2e-7*random.NormFloat64()) })
+			tensors[i].Float32 = tabulate(len(t.Float32), func(j int) float32 { return t.Float32[j] * float32(1+fraction*random.NormFloat64()) })
 		}
 	}
 	return tensors
 }
 
-// usualDistance is the 90th percentile, which leaves out the few elements that a tie has moved.
-func usualDistance(a, b network.Tensor) float64 {
+// distance returns a percentile of those between the elements. The 90th leaves out the few that a tie has moved.
+func distance(a, b network.Tensor, percentile int) float64 {
 	if len(a.Float32) == 0 || len(a.Float32) != len(b.Float32) {
 		return 0
 	}
@@ -118,5 +127,5 @@ func usualDistance(a, b network.Tensor) float64 {
 		return 0
 	})
 	slices.Sort(distances)
-	return distances[len(distances)*9/10]
+	return distances[min(len(distances)*percentile/100, len(distances)-1)]
 }

@@ -19,7 +19,7 @@ type Int8Set struct {
 	// Pairs is a faster Narrow for processors without a dot product, and may be empty. Its instruction saturates if
 	// two adjacent inputs add up to more than 256. So Split takes off any excess, which is multiplied apart.
 	Pairs Product
-	Split func(*ByteMap) // a ^ Flip less its excess, which goes Step beyond; Columns is whole vectors
+	Split func(*ByteMap) // a less its excess, which goes Step beyond; Columns is whole vectors
 
 	Copy       func(*ByteMap)    // a ^ Flip
 	Widen      func(*ByteMap)    // a ^ Flip, as an int16
@@ -28,7 +28,7 @@ type Int8Set struct {
 	Lookup     func(*ByteMap)    // Table.Values[a]
 	Add        func(*ByteMap)    // a*P + (b*Q + R), rounded
 	ToFloats   func(*ByteMap)    // (a - Q) * P
-	FromFloats func(*ByteMap)    // the float32 a, rounded; it reads up to four times the slack
+	FromFloats func(*ByteMap)    // the float32 a over P, rounded, with 0 for NaN; it reads up to four times the slack
 
 	PoolMax, PoolSum func(*BytePool)
 

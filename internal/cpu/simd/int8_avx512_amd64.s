@@ -11453,11 +11453,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+64, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -11702,11 +11703,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+64, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -12037,11 +12039,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+64, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -12260,11 +12263,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+128, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -12578,11 +12582,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+128, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -13073,11 +13078,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+128, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -13351,11 +13357,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+192, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -13750,11 +13757,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+192, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -14399,11 +14407,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+192, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -14731,11 +14740,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+256, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -15211,11 +15221,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+256, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -15872,11 +15883,12 @@ skip6:
 
 excess8:
 	MOVQ         (DX), BX
-	ADDQ         $+8, DX
+	MOVQ         8(DX), AX
+	ADDQ         $+16, DX
 	CMPQ         BX, $+0
 	JL           skip9
 	MOVQ         $+256, CX
-	IMULQ        BX, CX
+	IMULQ        AX, CX
 	MOVQ         72(SP), AX
 	ADDQ         AX, CX
 	MOVQ         280(DI), AX
@@ -16009,20 +16021,19 @@ skip9:
 	RET
 
 // func bytesSplitAVX512(args *byte)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·bytesSplitAVX512(SB), $104-8
-	MOVQ         args+0(FP), DI
-	VBROADCASTSS 140(DI), Z2
-	VMOVUPS      repeated01010101<>+0(SB), Z3
-	VMOVUPS      repeated01000100<>+0(SB), Z4
-	MOVQ         (DI), AX
-	MOVQ         AX, (SP)
-	MOVQ         32(DI), AX
-	MOVQ         AX, 8(SP)
-	MOVQ         64(DI), AX
-	MOVQ         AX, 16(SP)
-	MOVQ         96(DI), AX
-	MOVQ         AX, 24(SP)
+	MOVQ    args+0(FP), DI
+	VMOVUPS repeated01010101<>+0(SB), Z2
+	VMOVUPS repeated01000100<>+0(SB), Z3
+	MOVQ    (DI), AX
+	MOVQ    AX, (SP)
+	MOVQ    32(DI), AX
+	MOVQ    AX, 8(SP)
+	MOVQ    64(DI), AX
+	MOVQ    AX, 16(SP)
+	MOVQ    96(DI), AX
+	MOVQ    AX, 24(SP)
 
 row1:
 	MOVQ (SP), SI
@@ -16044,9 +16055,8 @@ row1:
 
 vector2:
 	VMOVUPS    (R8), Z0
-	VXORPS     Z2, Z0, Z0
-	VPMADDUBSW Z3, Z0, Z1
-	VPSUBUSW   Z4, Z1, Z1
+	VPMADDUBSW Z2, Z0, Z1
+	VPSUBUSW   Z3, Z1, Z1
 	VPSUBW     Z1, Z0, Z0
 	MOVQ       112(DI), AX
 	ADDQ       SI, AX
@@ -16650,9 +16660,10 @@ done4:
 	RET
 
 // func bytesFromFloatsAVX512(args *byte)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
 TEXT ·bytesFromFloatsAVX512(SB), $104-8
 	MOVQ         args+0(FP), DI
+	VBROADCASTSS 128(DI), Z4
 	VBROADCASTSS 144(DI), Z28
 	VBROADCASTSS 148(DI), Z29
 	VBROADCASTSS 152(DI), Z27
@@ -16686,15 +16697,31 @@ row1:
 
 vector2:
 	VMOVUPS   (R8), Z0
+	VDIVPS    Z4, Z0, Z0
+	VCMPPS    $0x00, Z0, Z0, K2
+	VPMOVM2D  K2, Z31
+	VANDPS    Z31, Z0, Z0
 	VMINPS    Z0, Z28, Z0
 	VCVTPS2DQ Z0, Z0
 	VMOVUPS   64(R8), Z1
+	VDIVPS    Z4, Z1, Z1
+	VCMPPS    $0x00, Z1, Z1, K2
+	VPMOVM2D  K2, Z31
+	VANDPS    Z31, Z1, Z1
 	VMINPS    Z1, Z28, Z1
 	VCVTPS2DQ Z1, Z1
 	VMOVUPS   128(R8), Z2
+	VDIVPS    Z4, Z2, Z2
+	VCMPPS    $0x00, Z2, Z2, K2
+	VPMOVM2D  K2, Z31
+	VANDPS    Z31, Z2, Z2
 	VMINPS    Z2, Z28, Z2
 	VCVTPS2DQ Z2, Z2
 	VMOVUPS   192(R8), Z3
+	VDIVPS    Z4, Z3, Z3
+	VCMPPS    $0x00, Z3, Z3, K2
+	VPMOVM2D  K2, Z31
+	VANDPS    Z31, Z3, Z3
 	VMINPS    Z3, Z28, Z3
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z1, Z0, Z0

@@ -113,10 +113,11 @@ func (t *int8Tile) addExcess(b addr) addr {
 	t.get(tileCount, t.field("Fixes"))
 	t.label(again)
 	t.get(tileIndex, tileCount.at(0))
-	t.point(tileCount, tileCount.at(word))
+	t.get(tmp, tileCount.at(word))
+	t.point(tileCount, tileCount.at(2*word))
 	t.ifAtLeast(tileIndex, 0, func() {
 		t.set(tileB, t.vectors*t.vectorSize())
-		t.mul(tileB, tileIndex)
+		t.mul(tileB, tmp)
 		t.addFrom(tileB, start)
 		t.addFrom(tileIndex, t.field("Excess"))
 		t.products(1)
@@ -169,7 +170,7 @@ func (t *int8Tile) writeFinish() {
 			t.load(scale, addr{copyTo, finishColumn, v * t.vectorSize()})
 			t.load(offset, addr{copyFrom, finishColumn, v * t.vectorSize()})
 			for r := range t.rows {
-				t.toFloat(t.sum(r, v))
+				t.signedToFloat(t.sum(r, v))
 				t.scaleAndShift(t.sum(r, v), scale, offset, t.spare)
 				then(t.sum(r, v))
 			}
