@@ -3,7 +3,7 @@ package simd
 // The generator reads this file too, so it imports nothing.
 
 // The functions of a [Map] are the kinds of activation, and these, by their number of
-// operands. All keep a NaN, but for the comparisons and Quantize. True is 1, and false 0.
+// operands. All keep a NaN, but for the comparisons, Binade and Quantize. True is 1, and false 0.
 const (
 	Copy            = GELU + 1 + iota // a
 	Sqrt                              // √a
@@ -14,6 +14,8 @@ const (
 	Round                             // to the nearest integer, or the even one of two
 	Floor                             // ⌊a⌋
 	Ceil                              // ⌈a⌉
+	Truncate                          // towards zero
+	Binade                            // the greatest power of two up to |a|, or 0; that of a NaN is infinite
 	Log                               // log(a)
 	Softplus                          // log(1 + exp(a))
 	RowSum                            // of the row, which sets only its first element

@@ -19,6 +19,7 @@ func init() {
 			Sigmoid:         mapSigmoidAVX2,
 			Mish:            mapMishAVX2,
 			Sigmoidal:       mapSigmoidalAVX2,
+			Binade:          mapBinadeAVX2,
 			Log:             mapLogAVX2,
 			Softplus:        mapSoftplusAVX2,
 			Add:             mapAddAVX2,
@@ -33,6 +34,7 @@ func init() {
 			Round:           mapRoundAVX2,
 			Floor:           mapFloorAVX2,
 			Ceil:            mapCeilAVX2,
+			Truncate:        mapTruncateAVX2,
 			Equal:           mapEqualAVX2,
 			Less:            mapLessAVX2,
 			LessOrEqual:     mapLessOrEqualAVX2,
@@ -64,6 +66,7 @@ func mapExpAVX2(args *Map)
 func mapSigmoidAVX2(args *Map)
 func mapMishAVX2(args *Map)
 func mapSigmoidalAVX2(args *Map)
+func mapBinadeAVX2(args *Map)
 func mapLogAVX2(args *Map)
 func mapSoftplusAVX2(args *Map)
 func mapAddAVX2(args *Map)
@@ -78,6 +81,7 @@ func mapRectifiedMulAddAVX2(args *Map)
 func mapRoundAVX2(args *Map)
 func mapFloorAVX2(args *Map)
 func mapCeilAVX2(args *Map)
+func mapTruncateAVX2(args *Map)
 func mapEqualAVX2(args *Map)
 func mapLessAVX2(args *Map)
 func mapLessOrEqualAVX2(args *Map)

@@ -2346,6 +2346,146 @@ done2:
 	VZEROUPPER
 	RET
 
+// func mapBinadeAVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·mapBinadeAVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+
+row3:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip4
+
+vector5:
+	VMOVUPS      (R9)(SI*4), Y1
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 288(R12), Y4
+	VANDPS       Y4, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	SUBQ         $+1, R8
+	JG           vector5
+
+skip4:
+	MOVQ         168(DI), AX
+	CMPQ         AX, $+8
+	JL           partial1
+	VMOVUPS      (R9)(SI*4), Y1
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 288(R12), Y4
+	VANDPS       Y4, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	JMP          tailDone1
+
+partial1:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R9)(SI*4), Y15, Y1
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 288(R12), Y4
+	VANDPS       Y4, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored2
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored2:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored3
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored3:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored4
+	VMOVSS X0, (CX)(SI*4)
+
+stored4:
+tailDone1:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row3
+	JMP  done2
+
+otherwise1:
+row6:
+	VBROADCASTSS (R9), Y1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip7
+
+vector8:
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 288(R12), Y4
+	VANDPS       Y4, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	SUBQ         $+1, R8
+	JG           vector8
+
+skip7:
+	MOVQ         168(DI), AX
+	CMPQ         AX, $+8
+	JL           partial5
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 288(R12), Y4
+	VANDPS       Y4, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	JMP          tailDone5
+
+partial5:
+	VMOVUPS      104(SP), Y15
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS 288(R12), Y4
+	VANDPS       Y4, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored6
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored6:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored7
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored7:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored8
+	VMOVSS X0, (CX)(SI*4)
+
+stored8:
+tailDone5:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row6
+
+done2:
+	VZEROUPPER
+	RET
+
 // func mapLogAVX2(args *byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·mapLogAVX2(SB), $136-8
@@ -6716,6 +6856,140 @@ partial5:
 	VMOVUPS      104(SP), Y15
 	VMOVAPS      Y1, Y0
 	VROUNDPS     $0x02, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored6
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored6:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored7
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored7:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored8
+	VMOVSS X0, (CX)(SI*4)
+
+stored8:
+tailDone5:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row6
+
+done2:
+	VZEROUPPER
+	RET
+
+// func mapTruncateAVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·mapTruncateAVX2(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Y0
+	VPCMPGTD     counting<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, 104(SP)
+	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+
+row3:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip4
+
+vector5:
+	VMOVUPS  (R9)(SI*4), Y1
+	VMOVAPS  Y1, Y0
+	VROUNDPS $0x03, Y0, Y0
+	VMOVUPS  Y0, (CX)(SI*4)
+	ADDQ     $+8, SI
+	SUBQ     $+1, R8
+	JG       vector5
+
+skip4:
+	MOVQ     168(DI), AX
+	CMPQ     AX, $+8
+	JL       partial1
+	VMOVUPS  (R9)(SI*4), Y1
+	VMOVAPS  Y1, Y0
+	VROUNDPS $0x03, Y0, Y0
+	VMOVUPS  Y0, (CX)(SI*4)
+	JMP      tailDone1
+
+partial1:
+	VMOVUPS      104(SP), Y15
+	VMASKMOVPS   (R9)(SI*4), Y15, Y1
+	VMOVAPS      Y1, Y0
+	VROUNDPS     $0x03, Y0, Y0
+	TESTB        $0x04, 168(DI)
+	JEQ          stored2
+	VMOVUPS      X0, (CX)(SI*4)
+	VEXTRACTF128 $0x01, Y0, X0
+	ADDQ         $+4, SI
+
+stored2:
+	TESTB    $0x02, 168(DI)
+	JEQ      stored3
+	VMOVLPS  X0, (CX)(SI*4)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+2, SI
+
+stored3:
+	TESTB  $0x01, 168(DI)
+	JEQ    stored4
+	VMOVSS X0, (CX)(SI*4)
+
+stored4:
+tailDone1:
+	MOVQ 24(DI), AX
+	LEAQ (CX)(AX*4), CX
+	MOVQ 56(DI), AX
+	LEAQ (R9)(AX*4), R9
+	SUBQ $+1, DX
+	JG   row3
+	JMP  done2
+
+otherwise1:
+row6:
+	VBROADCASTSS (R9), Y1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip7
+
+vector8:
+	VMOVAPS  Y1, Y0
+	VROUNDPS $0x03, Y0, Y0
+	VMOVUPS  Y0, (CX)(SI*4)
+	ADDQ     $+8, SI
+	SUBQ     $+1, R8
+	JG       vector8
+
+skip7:
+	MOVQ     168(DI), AX
+	CMPQ     AX, $+8
+	JL       partial5
+	VMOVAPS  Y1, Y0
+	VROUNDPS $0x03, Y0, Y0
+	VMOVUPS  Y0, (CX)(SI*4)
+	JMP      tailDone5
+
+partial5:
+	VMOVUPS      104(SP), Y15
+	VMOVAPS      Y1, Y0
+	VROUNDPS     $0x03, Y0, Y0
 	TESTB        $0x04, 168(DI)
 	JEQ          stored6
 	VMOVUPS      X0, (CX)(SI*4)

@@ -19,6 +19,7 @@ func init() {
 			Sigmoid:         mapSigmoidAVX512,
 			Mish:            mapMishAVX512,
 			Sigmoidal:       mapSigmoidalAVX512,
+			Binade:          mapBinadeAVX512,
 			Log:             mapLogAVX512,
 			Softplus:        mapSoftplusAVX512,
 			Add:             mapAddAVX512,
@@ -33,6 +34,7 @@ func init() {
 			Round:           mapRoundAVX512,
 			Floor:           mapFloorAVX512,
 			Ceil:            mapCeilAVX512,
+			Truncate:        mapTruncateAVX512,
 			Equal:           mapEqualAVX512,
 			Less:            mapLessAVX512,
 			LessOrEqual:     mapLessOrEqualAVX512,
@@ -64,6 +66,7 @@ func mapExpAVX512(args *Map)
 func mapSigmoidAVX512(args *Map)
 func mapMishAVX512(args *Map)
 func mapSigmoidalAVX512(args *Map)
+func mapBinadeAVX512(args *Map)
 func mapLogAVX512(args *Map)
 func mapSoftplusAVX512(args *Map)
 func mapAddAVX512(args *Map)
@@ -78,6 +81,7 @@ func mapRectifiedMulAddAVX512(args *Map)
 func mapRoundAVX512(args *Map)
 func mapFloorAVX512(args *Map)
 func mapCeilAVX512(args *Map)
+func mapTruncateAVX512(args *Map)
 func mapEqualAVX512(args *Map)
 func mapLessAVX512(args *Map)
 func mapLessOrEqualAVX512(args *Map)

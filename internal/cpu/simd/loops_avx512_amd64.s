@@ -1390,6 +1390,84 @@ done2:
 	VZEROUPPER
 	RET
 
+// func mapBinadeAVX512(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·mapBinadeAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+
+row3:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip4
+
+vector5:
+	VMOVUPS      (R9)(SI*4), Z1
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 288(R12), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector5
+
+skip4:
+	VMOVUPS.Z    (R9)(SI*4), K1, Z1
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 288(R12), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	SUBQ         $+1, DX
+	JG           row3
+	JMP          done2
+
+otherwise1:
+row6:
+	VBROADCASTSS (R9), Z1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip7
+
+vector8:
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 288(R12), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+1, R8
+	JG           vector8
+
+skip7:
+	VMOVAPS      Z1, Z0
+	VBROADCASTSS 288(R12), Z4
+	VANDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	MOVQ         24(DI), AX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         56(DI), AX
+	LEAQ         (R9)(AX*4), R9
+	SUBQ         $+1, DX
+	JG           row6
+
+done2:
+	VZEROUPPER
+	RET
+
 // func mapLogAVX512(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·mapLogAVX512(SB), $136-8
@@ -3950,6 +4028,80 @@ vector8:
 skip7:
 	VMOVAPS     Z1, Z0
 	VRNDSCALEPS $0x02, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row6
+
+done2:
+	VZEROUPPER
+	RET
+
+// func mapTruncateAVX512(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·mapTruncateAVX512(SB), $136-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 168(DI), Z0
+	VPCMPGTD     counting<>+0(SB), Z0, K1
+	MOVQ         176(DI), BX
+	MOVQ         184(DI), R12
+	MOVQ         (DI), CX
+	MOVQ         152(DI), DX
+	MOVQ         32(DI), R9
+	MOVQ         64(DI), AX
+	CMPQ         AX, $+1
+	JL           otherwise1
+
+row3:
+	MOVQ $+0, SI
+	MOVQ 160(DI), R8
+	CMPQ R8, $+1
+	JL   skip4
+
+vector5:
+	VMOVUPS     (R9)(SI*4), Z1
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x03, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector5
+
+skip4:
+	VMOVUPS.Z   (R9)(SI*4), K1, Z1
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x03, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	MOVQ        24(DI), AX
+	LEAQ        (CX)(AX*4), CX
+	MOVQ        56(DI), AX
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $+1, DX
+	JG          row3
+	JMP         done2
+
+otherwise1:
+row6:
+	VBROADCASTSS (R9), Z1
+	MOVQ         $+0, SI
+	MOVQ         160(DI), R8
+	CMPQ         R8, $+1
+	JL           skip7
+
+vector8:
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x03, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+1, R8
+	JG          vector8
+
+skip7:
+	VMOVAPS     Z1, Z0
+	VRNDSCALEPS $0x03, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)(SI*4)
 	MOVQ        24(DI), AX
 	LEAQ        (CX)(AX*4), CX

@@ -19,6 +19,7 @@ func init() {
 			Sigmoid:         mapSigmoidNEON,
 			Mish:            mapMishNEON,
 			Sigmoidal:       mapSigmoidalNEON,
+			Binade:          mapBinadeNEON,
 			Log:             mapLogNEON,
 			Softplus:        mapSoftplusNEON,
 			Add:             mapAddNEON,
@@ -33,6 +34,7 @@ func init() {
 			Round:           mapRoundNEON,
 			Floor:           mapFloorNEON,
 			Ceil:            mapCeilNEON,
+			Truncate:        mapTruncateNEON,
 			Equal:           mapEqualNEON,
 			Less:            mapLessNEON,
 			LessOrEqual:     mapLessOrEqualNEON,
@@ -64,6 +66,7 @@ func mapExpNEON(args *Map)
 func mapSigmoidNEON(args *Map)
 func mapMishNEON(args *Map)
 func mapSigmoidalNEON(args *Map)
+func mapBinadeNEON(args *Map)
 func mapLogNEON(args *Map)
 func mapSoftplusNEON(args *Map)
 func mapAddNEON(args *Map)
@@ -78,6 +81,7 @@ func mapRectifiedMulAddNEON(args *Map)
 func mapRoundNEON(args *Map)
 func mapFloorNEON(args *Map)
 func mapCeilNEON(args *Map)
+func mapTruncateNEON(args *Map)
 func mapEqualNEON(args *Map)
 func mapLessNEON(args *Map)
 func mapLessOrEqualNEON(args *Map)

@@ -2768,6 +2768,125 @@ tailDone2:
 done2:
 	RET
 
+TEXT ·mapBinadeNEON(SB), $136-8
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R17
+	MOVD 176(R0), R2
+	MOVD 184(R0), R10
+	MOVD 0(R0), R3
+	MOVD 152(R0), R4
+	MOVD 32(R0), R7
+	MOVD 64(R0), R1
+	CMP $1, R1
+	BLT otherwise1
+row3:
+	MOVD $0, R5
+	MOVD 160(R0), R6
+	CMP $1, R6
+	BLT skip4
+vector5:
+	ADD R5<<2, R7, R16
+	FMOVQ 0(R16), F1
+	VMOV V1.B16, V0.B16
+	ADD $288, R10, R16
+	VLD1R (R16), [V4.S4]
+	WORD $0x4e241c00 // AND V0, V0, V4
+	ADD R5<<2, R3, R16
+	FMOVQ F0, 0(R16)
+	ADD $4, R5, R5
+	SUBS $1, R6
+	BGT vector5
+skip4:
+	TBZ $2, R17, partial1
+	ADD R5<<2, R7, R16
+	FMOVQ 0(R16), F1
+	VMOV V1.B16, V0.B16
+	ADD $288, R10, R16
+	VLD1R (R16), [V4.S4]
+	WORD $0x4e241c00 // AND V0, V0, V4
+	ADD R5<<2, R3, R16
+	FMOVQ F0, 0(R16)
+	B tailDone1
+partial1:
+	ADD R5<<2, R7, R16
+	ADD $0, R16, R16
+	VLD1.P 4(R16), V1.S[0]
+	TBZ $1, R17, 4(PC)
+	VLD1.P 4(R16), V1.S[1]
+	TBZ $0, R17, 2(PC)
+	VLD1.P 4(R16), V1.S[2]
+	VMOV V1.B16, V0.B16
+	ADD $288, R10, R16
+	VLD1R (R16), [V4.S4]
+	WORD $0x4e241c00 // AND V0, V0, V4
+	ADD R5<<2, R3, R16
+	ADD $0, R16, R16
+	VST1.P V0.S[0], 4(R16)
+	TBZ $1, R17, 4(PC)
+	VST1.P V0.S[1], 4(R16)
+	TBZ $0, R17, 2(PC)
+	VST1.P V0.S[2], 4(R16)
+tailDone1:
+	MOVD 24(R0), R1
+	ADD R1<<2, R3, R16
+	ADD $0, R16, R3
+	MOVD 56(R0), R1
+	ADD R1<<2, R7, R16
+	ADD $0, R16, R7
+	SUBS $1, R4
+	BGT row3
+	B done2
+otherwise1:
+row6:
+	ADD $0, R7, R16
+	VLD1R (R16), [V1.S4]
+	MOVD $0, R5
+	MOVD 160(R0), R6
+	CMP $1, R6
+	BLT skip7
+vector8:
+	VMOV V1.B16, V0.B16
+	ADD $288, R10, R16
+	VLD1R (R16), [V4.S4]
+	WORD $0x4e241c00 // AND V0, V0, V4
+	ADD R5<<2, R3, R16
+	FMOVQ F0, 0(R16)
+	ADD $4, R5, R5
+	SUBS $1, R6
+	BGT vector8
+skip7:
+	TBZ $2, R17, partial2
+	VMOV V1.B16, V0.B16
+	ADD $288, R10, R16
+	VLD1R (R16), [V4.S4]
+	WORD $0x4e241c00 // AND V0, V0, V4
+	ADD R5<<2, R3, R16
+	FMOVQ F0, 0(R16)
+	B tailDone2
+partial2:
+	VMOV V1.B16, V0.B16
+	ADD $288, R10, R16
+	VLD1R (R16), [V4.S4]
+	WORD $0x4e241c00 // AND V0, V0, V4
+	ADD R5<<2, R3, R16
+	ADD $0, R16, R16
+	VST1.P V0.S[0], 4(R16)
+	TBZ $1, R17, 4(PC)
+	VST1.P V0.S[1], 4(R16)
+	TBZ $0, R17, 2(PC)
+	VST1.P V0.S[2], 4(R16)
+tailDone2:
+	MOVD 24(R0), R1
+	ADD R1<<2, R3, R16
+	ADD $0, R16, R3
+	MOVD 56(R0), R1
+	ADD R1<<2, R7, R16
+	ADD $0, R16, R7
+	SUBS $1, R4
+	BGT row6
+done2:
+	RET
+
 TEXT ·mapLogNEON(SB), $136-8
 	MOVD args+0(FP), R0
 	MOVD 168(R0), R17
@@ -7127,6 +7246,113 @@ skip7:
 partial2:
 	VMOV V1.B16, V0.B16
 	WORD $0x4ea18800 // FRINTP V0, V0, V0
+	ADD R5<<2, R3, R16
+	ADD $0, R16, R16
+	VST1.P V0.S[0], 4(R16)
+	TBZ $1, R17, 4(PC)
+	VST1.P V0.S[1], 4(R16)
+	TBZ $0, R17, 2(PC)
+	VST1.P V0.S[2], 4(R16)
+tailDone2:
+	MOVD 24(R0), R1
+	ADD R1<<2, R3, R16
+	ADD $0, R16, R3
+	MOVD 56(R0), R1
+	ADD R1<<2, R7, R16
+	ADD $0, R16, R7
+	SUBS $1, R4
+	BGT row6
+done2:
+	RET
+
+TEXT ·mapTruncateNEON(SB), $136-8
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R17
+	MOVD 176(R0), R2
+	MOVD 184(R0), R10
+	MOVD 0(R0), R3
+	MOVD 152(R0), R4
+	MOVD 32(R0), R7
+	MOVD 64(R0), R1
+	CMP $1, R1
+	BLT otherwise1
+row3:
+	MOVD $0, R5
+	MOVD 160(R0), R6
+	CMP $1, R6
+	BLT skip4
+vector5:
+	ADD R5<<2, R7, R16
+	FMOVQ 0(R16), F1
+	VMOV V1.B16, V0.B16
+	WORD $0x4ea19800 // FRINTZ V0, V0, V0
+	ADD R5<<2, R3, R16
+	FMOVQ F0, 0(R16)
+	ADD $4, R5, R5
+	SUBS $1, R6
+	BGT vector5
+skip4:
+	TBZ $2, R17, partial1
+	ADD R5<<2, R7, R16
+	FMOVQ 0(R16), F1
+	VMOV V1.B16, V0.B16
+	WORD $0x4ea19800 // FRINTZ V0, V0, V0
+	ADD R5<<2, R3, R16
+	FMOVQ F0, 0(R16)
+	B tailDone1
+partial1:
+	ADD R5<<2, R7, R16
+	ADD $0, R16, R16
+	VLD1.P 4(R16), V1.S[0]
+	TBZ $1, R17, 4(PC)
+	VLD1.P 4(R16), V1.S[1]
+	TBZ $0, R17, 2(PC)
+	VLD1.P 4(R16), V1.S[2]
+	VMOV V1.B16, V0.B16
+	WORD $0x4ea19800 // FRINTZ V0, V0, V0
+	ADD R5<<2, R3, R16
+	ADD $0, R16, R16
+	VST1.P V0.S[0], 4(R16)
+	TBZ $1, R17, 4(PC)
+	VST1.P V0.S[1], 4(R16)
+	TBZ $0, R17, 2(PC)
+	VST1.P V0.S[2], 4(R16)
+tailDone1:
+	MOVD 24(R0), R1
+	ADD R1<<2, R3, R16
+	ADD $0, R16, R3
+	MOVD 56(R0), R1
+	ADD R1<<2, R7, R16
+	ADD $0, R16, R7
+	SUBS $1, R4
+	BGT row3
+	B done2
+otherwise1:
+row6:
+	ADD $0, R7, R16
+	VLD1R (R16), [V1.S4]
+	MOVD $0, R5
+	MOVD 160(R0), R6
+	CMP $1, R6
+	BLT skip7
+vector8:
+	VMOV V1.B16, V0.B16
+	WORD $0x4ea19800 // FRINTZ V0, V0, V0
+	ADD R5<<2, R3, R16
+	FMOVQ F0, 0(R16)
+	ADD $4, R5, R5
+	SUBS $1, R6
+	BGT vector8
+skip7:
+	TBZ $2, R17, partial2
+	VMOV V1.B16, V0.B16
+	WORD $0x4ea19800 // FRINTZ V0, V0, V0
+	ADD R5<<2, R3, R16
+	FMOVQ F0, 0(R16)
+	B tailDone2
+partial2:
+	VMOV V1.B16, V0.B16
+	WORD $0x4ea19800 // FRINTZ V0, V0, V0
 	ADD R5<<2, R3, R16
 	ADD $0, R16, R16
 	VST1.P V0.S[0], 4(R16)

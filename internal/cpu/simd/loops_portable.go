@@ -61,6 +61,10 @@ func (k *Activation) evaluate(function int, a, b, c float32) float32 {
 		return float32(math.Floor(float64(a)))
 	case Ceil:
 		return float32(math.Ceil(float64(a)))
+	case Truncate:
+		return float32(math.Trunc(float64(a)))
+	case Binade:
+		return math.Float32frombits(math.Float32bits(a) & math.Float32bits(CommonConstants.Infinity))
 	case Equal:
 		return choice(a == b, 1, 0)
 	case Less:

@@ -38,8 +38,10 @@ func (l *copyLoop) Run(t *Thread, task int) {
 		}
 		l.interleave(&t.interleave)
 	case l.transposes && min(b.rows, b.cols) >= 4:
+		const few = 32 // channels, across which a kernel's call would be too short
+		alongDst := (b.cols < b.rows) == (min(b.rows, b.cols) > few)
 		for range b.planes {
-			t.set.Transpose(&t.transpose, l.data(t, 0, &b.at), l.data(t, 1, &b.at), l.row.steps[0], l.col.steps[1], b.cols, b.rows, b.cols < b.rows)
+			t.set.Transpose(&t.transpose, l.data(t, 0, &b.at), l.data(t, 1, &b.at), l.row.steps[0], l.col.steps[1], b.cols, b.rows, alongDst)
 			b.at.add(&l.plane.steps, 1)
 		}
 	default:

@@ -21,6 +21,7 @@ var (
 	QuarterSine             = rational(simd.Sigmoidal, simd.Sine)
 	TanhGELU                = rational(simd.GELU, simd.TanhOfCubic)
 	Round, Floor, Ceil      = kernel(simd.Round), kernel(simd.Floor), kernel(simd.Ceil)
+	Truncate, Binade        = kernel(simd.Truncate), kernel(simd.Binade)
 	Equal, Less             = kernel(simd.Equal), kernel(simd.Less)
 	LessOrEqual, Where      = kernel(simd.LessOrEqual), kernel(simd.Where)
 	Dequantize              = kernel(simd.Dequantize)

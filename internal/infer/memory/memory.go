@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/metrics"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/cpu/simd"
@@ -72,6 +74,23 @@ func fits(bytes int, reuse bool) bool {
 
 // Mapped returns the bytes of all the blocks that Go's own statistics leave out.
 func Mapped() int { return int(mapped.Load()) }
+
+// Words returns n words of any value on the heap, for a result that is about to be written. Clearing a
+// large one would take one thread as long as a layer, and only a strings.Builder allocates without that.
+func Words(n int) ([]float32, error) {
+	const small = 1 << 13
+	if err := Check(4 * n); err != nil {
+		return nil, err
+	} else if n < small {
+		return make([]float32, n), nil
+	}
+	var b strings.Builder
+	b.Grow(4 * n)
+	b.WriteByte(0)
+	first := unsafe.StringData(b.String())
+	adviseHugePages(unsafe.Slice(first, 4*n))
+	return unsafe.Slice((*float32)(unsafe.Pointer(first)), n), nil
+}
 
 // Block is working memory that grows. A large one lies outside the heap. There it would
 // let as much garbage pile up, and stay resident long after it was outgrown. The zero value is empty.

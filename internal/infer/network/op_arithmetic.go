@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/x448/float16"
-
 	"github.com/convtune/convtune/internal/cpu/vector"
 	"github.com/convtune/convtune/internal/infer/graph"
 	"github.com/convtune/convtune/internal/infer/program"
@@ -290,9 +288,9 @@ func (n node) cast(t tensor, to graph.DType) value {
 	case to == graph.Float64 && x.IsConstant() && x.Size() <= graph.MaxValues && t.dtype != graph.Uint64:
 		x = n.b.Convert(x, vector.Float64)
 	case to == graph.Float16:
-		x = n.apply(toFloat16, n.toFloats(t))
+		x = n.times(n.times(n.keepBits(n.toFloats(t), 10, 0x1p-14), 0x1p112), 0x1p-112) // which overflows where float16 does
 	case to == graph.BFloat16:
-		x = n.apply(toBFloat16, n.toFloats(t))
+		x = n.keepBits(n.toFloats(t), 7, 0x1p-126)
 	default:
 		x = n.toFloats(t)
 	}
@@ -302,28 +300,15 @@ func (n node) cast(t tensor, to graph.DType) value {
 // truncate makes floats into the integers of a dtype that they hold exactly. A NaN becomes 0.
 func (n node) truncate(x value, to graph.DType) value {
 	low, high := to.Range()
-	span, zero := float32(high-low+1), scalar(0)
-	x = n.where(n.apply(vector.Less, x, zero), n.apply(vector.Ceil, x), n.apply(vector.Floor, x))
-	x = n.add(x, n.times(n.apply(vector.Floor, n.times(n.plus(x, float32(-low)), 1/span)), -span))
-	return n.where(n.apply(vector.Equal, x, x), n.apply(vector.Clamp(float32(low), float32(high)), n.add(x, zero)), zero)
+	span := float32(high - low + 1)
+	x = n.apply(vector.Truncate, x)
+	x = n.apply(vector.MulAdd, n.apply(vector.Floor, n.plus(n.times(x, 1/span), float32(-low)/span)), scalar(-span), x)
+	return n.apply(vector.Quantize(float32(low), float32(high)), x, scalar(1), scalar(0))
 }
 
-// Only a cast rounds to 16 bits. All else is computed in float32.
-var (
-	toFloat16 = vector.Scalar(func(x, _, _ float32) float32 {
-		if size := max(x, -x); size >= 0x1p-14 && size <= 65504 { // it is normal
-			return dropBits(x, 13)
-		}
-		return float16.Fromfloat32(x).Float32()
-	})
-	toBFloat16 = vector.Scalar(func(x, _, _ float32) float32 { return dropBits(x, 16) })
-)
-
-// dropBits rounds away the last bits of a number's fraction, to even.
-func dropBits(x float32, dropped int) float32 {
-	if math.IsNaN(float64(x)) {
-		return x
-	}
-	bits := math.Float32bits(x)
-	return math.Float32frombits((bits + 1<<(dropped-1) - 1 + bits>>dropped&1) >> dropped << dropped)
+// keepBits rounds to so many bits of fraction, and fewer below the least normal number.
+// Only a cast does that. All else is computed in float32.
+func (n node) keepBits(x value, bits int, least float32) value {
+	unit, steps := n.apply(vector.Clamp(least, 0x1p127), n.apply(vector.Binade, x)), float32(int(1)<<bits)
+	return n.mul(n.times(n.apply(vector.Round, n.times(n.div(x, unit), steps)), 1/steps), unit)
 }

@@ -83,10 +83,10 @@ func (n node) pool(x value, windows []window, kind pooling) value {
 			}
 		}})
 	}
-	if area <= perimeter {
+	if area <= perimeter && x.Dims[1] >= 8 {
 		return n.b.Resample(x, kind == largest, tables...)
 	}
-	for _, t := range tables { // a large window takes fewer taps one axis at a time
+	for _, t := range tables { // one axis at a time, a large window takes fewer taps, and a few channels have long rows
 		x = n.b.Resample(x, kind == largest, t)
 	}
 	return x

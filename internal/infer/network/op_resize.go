@@ -27,7 +27,7 @@ type resizer struct {
 	coordinates, rounding string
 }
 
-// resize takes one axis at a time, the last first.
+// resize takes one axis at a time. The last has the shortest rows, so it comes where the tensor is smallest.
 func resize(n node) value {
 	x, axes := n.ranked(0, 1), n.resizers()
 	if !slices.ContainsFunc(axes, func(r resizer) bool { return r.in != r.out || r.start != 0 || r.end != 1 }) {
@@ -38,14 +38,22 @@ func resize(n node) value {
 		x = n.real(0)
 	}
 	var picks []program.Table // take one pass together, which pays if the other axes give long rows
+	var order []int
 	for axis, r := range slices.Backward(axes) {
-		switch {
+		if r.out < r.in {
+			order = slices.Insert(order, 0, axis)
+		} else {
+			order = append(order, axis)
+		}
+	}
+	for _, axis := range order {
+		switch r := axes[axis]; {
 		case r.scale == 1 && r.in == r.out && r.start == 0 && r.end == 1:
 			continue
 		case r.in == 0 && r.out > 0:
 			n.fail("has an empty tensor")
 		case mode == "nearest" && x.Type == vector.Float32 && axis > 1 && x.Dims[1] >= 16:
-			picks = slices.Insert(picks, 0, program.Table{Axis: axis, Places: r.out, Taps: 1, Fill: func(t *vector.Table, i int) { t.Add(r.nearest(i), 1) }})
+			picks = append(picks, program.Table{Axis: axis, Places: r.out, Taps: 1, Fill: func(t *vector.Table, i int) { t.Add(r.nearest(i), 1) }})
 		case mode == "nearest":
 			x = n.b.Pick(x, axis, r.out, r.nearest)
 		case mode == "cubic":
@@ -54,6 +62,7 @@ func resize(n node) value {
 			x = n.interpolate(x, axis, r, 1, func(distance float64) float64 { return 1 - distance })
 		}
 	}
+	slices.SortFunc(picks, func(a, b program.Table) int { return a.Axis - b.Axis })
 	x = n.b.Resample(x, false, picks...)
 	for axis, r := range axes {
 		if r.start != 0 || r.end != 1 {

@@ -183,7 +183,7 @@ func (n *Network) makeRoom(r *runner, bytes int) error {
 	return nil
 }
 
-func (n *Network) execute(ctx context.Context, r *runner, s *segment) error {
+func (n *Network) execute(ctx context.Context, r *runner, s *segment) (err error) {
 	defer func() {
 		r.inputs, r.outputs = slices.Delete(r.inputs, 0, len(r.inputs)), slices.Delete(r.outputs, 0, len(r.outputs))
 	}()
@@ -205,10 +205,9 @@ func (n *Network) execute(ctx context.Context, r *runner, s *segment) error {
 	}
 	for i, out := range s.outputs {
 		if r.held += out.Bytes() + overhead; r.outputs[i] == nil {
-			if err := memory.Check(out.Bytes() + overhead); err != nil {
+			if r.outputs[i], err = memory.Words(out.Type.Words(out.Size())); err != nil {
 				return err
 			}
-			r.outputs[i] = vector.NewArray(out.Type, out.Dims).Words
 		}
 	}
 	var times []time.Duration

@@ -42,25 +42,57 @@ func gated(scale float64, factor, gate *Value) (*vector.Function, *Value) {
 		f, argument = vector.Softplus, argument.inputs[0]
 	}
 	for _, linear := range affineForms(factor, make([]affine, 0, longestForm)) {
-		for _, inner := range affineForms(argument, make([]affine, 0, longestForm)) {
-			if inner.x != linear.x || linear.shift != 0 {
-				continue
-			}
-			// The whole is x * (a*f(c*x + d) + b).
-			a, b, c, d := scale*linear.scale*outer.scale, scale*linear.scale*outer.shift, inner.scale, inner.shift
-			switch {
-			case f == vector.Sigmoid && near(a, 1, b, 0, c, 1, d, 0):
-				return vector.SiLU, inner.x
-			case f == vector.Softplus && argument != outer.x.inputs[0] && near(a, 1, b, 0, c, 1, d, 0):
-				return vector.Mish, inner.x
-			case f == vector.Erf && near(a, 0.5, b, 0.5, c, 1/math.Sqrt2, d, 0):
-				return vector.GELU, inner.x
-			case f.Is(simd.Clamp) && a > 0 && near(a*float64(f.P)+b, 0, a*float64(f.Q)+b, 1, a*c, 1.0/6, a*d+b, 0.5):
-				return vector.HardSwish, inner.x
-			}
+		inner, ok := cubicOf(linear.x, argument, longestForm+1)
+		// The whole is x * (a*f(e*x³ + c*x + d) + b).
+		a, b, c, d, e := scale*linear.scale*outer.scale, scale*linear.scale*outer.shift, inner[1], inner[0], inner[3]
+		switch {
+		case !ok || linear.shift != 0 || inner[2] != 0:
+		case f == vector.Tanh && near(a, 0.5, b, 0.5, c, math.Sqrt(2/math.Pi), d, 0, e, 0.044715*c):
+			return vector.TanhGELU, linear.x
+		case e != 0:
+		case f == vector.Sigmoid && near(a, 1, b, 0, c, 1, d, 0):
+			return vector.SiLU, linear.x
+		case f == vector.Softplus && argument != outer.x.inputs[0] && near(a, 1, b, 0, c, 1, d, 0):
+			return vector.Mish, linear.x
+		case f == vector.Erf && near(a, 0.5, b, 0.5, c, 1/math.Sqrt2, d, 0):
+			return vector.GELU, linear.x
+		case f.Is(simd.Clamp) && a > 0 && near(a*float64(f.P)+b, 0, a*float64(f.Q)+b, 1, a*c, 1.0/6, a*d+b, 0.5):
+			return vector.HardSwish, linear.x
 		}
 	}
 	return nil, nil
+}
+
+// cubicOf returns v as a cubic in x, the constant term first, if at most so many steps lie between them.
+func cubicOf(x, v *Value, steps int) (terms [4]float64, ok bool) {
+	f := v.function()
+	switch {
+	case v == x:
+		return [4]float64{1: 1}, true
+	case len(v.Words) == 1:
+		return [4]float64{float64(v.Words[0])}, true
+	case steps == 0 || !slices.Contains([]*vector.Function{vector.Add, vector.Sub, vector.Mul, vector.Div}, f):
+		return terms, false
+	}
+	p, ok := cubicOf(x, v.inputs[0], steps-1)
+	q, also := cubicOf(x, v.inputs[1], steps-1)
+	if f == vector.Div {
+		f, q, also = vector.Mul, [4]float64{1 / q[0]}, also && q == [4]float64{q[0]}
+	}
+	var all [7]float64
+	for i := range p {
+		switch f {
+		case vector.Add:
+			all[i] = p[i] + q[i]
+		case vector.Sub:
+			all[i] = p[i] - q[i]
+		default:
+			for j := range q {
+				all[i+j] += p[i] * q[j]
+			}
+		}
+	}
+	return [4]float64(all[:]), ok && also && [3]float64(all[4:]) == [3]float64{}
 }
 
 // near reports whether the numbers of each pair are equal, but for rounding.

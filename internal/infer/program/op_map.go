@@ -95,6 +95,9 @@ func (e *expression) lower(p *planner, v *Value, in []vector.View) vector.View {
 	if e.OfRows() {
 		order = withInnermost(order, v.Rank()-1)
 	} else if p.isNarrow(v.Dims, order, in...) {
+		if whole := v.plan.whole; whole != nil && whole.Rank() == v.Rank() && whole.Size() > 4*v.Size() { // a small part must not choose its order
+			p.place(v, order)
+		}
 		order = alongLongest(v.Dims, order)
 	}
 	dst := p.vectorDestination(v, order)

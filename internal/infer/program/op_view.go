@@ -37,6 +37,12 @@ func (reshape) lower(p *planner, v *Value, in []vector.View) vector.View {
 	if ok {
 		return view
 	}
+	for _, r := range p.copies[in[0].Buffer] {
+		if r.view.SameLayout(in[0]) && r.copy.IsDense(rowMajor(len(r.copy.Dims))) {
+			view, _ = r.copy.Reshape(v.Dims)
+			return view
+		}
+	}
 	// The copy is written through a view that has the input's sizes.
 	var back vector.View
 	suits := func(dst vector.View) (ok bool) {
@@ -49,6 +55,7 @@ func (reshape) lower(p *planner, v *Value, in []vector.View) vector.View {
 		suits(dst)
 	}
 	p.copy(back, in[0])
+	p.remember(in[0], back)
 	return dst
 }
 

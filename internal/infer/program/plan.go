@@ -167,11 +167,16 @@ func (p *planner) dense(v vector.View, order []int) vector.View {
 	} else {
 		p.copyAs(reorder, copied, v)
 	}
+	p.remember(v, copied)
+	return copied
+}
+
+// remember lets later steps use a copy too.
+func (p *planner) remember(v, copied vector.View) {
 	if p.copies == nil {
 		p.copies = map[int][]reordered{}
 	}
 	p.copies[v.Buffer] = append(p.copies[v.Buffer], reordered{v, copied})
-	return copied
 }
 
 // runNow runs a loop on the given buffers.

@@ -16,7 +16,7 @@ func markSparse(g *dag) {
 		case *convolution:
 			op.sparse = sparse[v.inputs[0]]
 		case mapping:
-			sparse[v] = op.Function == vector.ReLU || op.Is(simd.Clamp) && op.P == 0 && op.Q > 1 ||
+			sparse[v] = op.Function == vector.ReLU || op.Function == vector.Equal || op.Is(simd.Clamp) && op.P == 0 && op.Q > 1 ||
 				op.Function == vector.Mul && slices.ContainsFunc(v.inputs, isSparse)
 		case concat, slice, reshape, *transpose:
 			sparse[v] = !slices.ContainsFunc(v.inputs, func(v *Value) bool { return !sparse[v] })

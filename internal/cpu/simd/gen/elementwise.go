@@ -49,6 +49,7 @@ func (e *elementwise) functions() (all []mapping) {
 	})
 	add("Mish", 1, e.mish)
 	add("Sigmoidal", 1, func(x vec) { e.copyVec(x, e.sigmoidal(x)) })
+	add("Binade", 1, func(x vec) { e.andVec(x, x, e.commonValue(0, "Infinity")) })
 	add("Log", 1, e.log)
 	add("Softplus", 1, e.softplus)
 	add("Add", 2, func(x vec) { e.addVec(x, x, operandB) })
@@ -74,7 +75,7 @@ func (e *elementwise) functions() (all []mapping) {
 		e.zero(x)
 		e.maxVec(x, x, firstSpare)
 	})
-	for to, name := range []string{toEven: "Round", down: "Floor", up: "Ceil"} {
+	for to, name := range []string{toEven: "Round", down: "Floor", up: "Ceil", toZero: "Truncate"} {
 		add(name, 1, func(x vec) { e.round(x, x, rounding(to)) })
 	}
 	for r, name := range []string{equal: "Equal", less: "Less", lessOrEqual: "LessOrEqual"} {

@@ -39,6 +39,7 @@ const (
 	toEven rounding = iota
 	down
 	up
+	toZero
 )
 
 // splatOp is an instruction whose last operand, c, is a simd.Splat.

@@ -123,7 +123,7 @@ func (m *neon) compare(dst, a vec, r relation, b vec) {
 }
 
 func (m *neon) round(dst, x vec, to rounding) {
-	m.encode([]string{"FRINTN", "FRINTM", "FRINTP"}[to], []uint32{0x4e218800, 0x4e219800, 0x4ea18800}[to], dst, x, 0)
+	m.encode([]string{"FRINTN", "FRINTM", "FRINTP", "FRINTZ"}[to], []uint32{0x4e218800, 0x4e219800, 0x4ea18800, 0x4ea19800}[to], dst, x, 0)
 }
 
 func (m *neon) mulAdd(sum, a vec, b addr, spare vec) {
