@@ -17,7 +17,7 @@ func Copy(set *simd.Set, dst, src View) Loop {
 	case col.size > 1 && i >= 0:
 		row := outer[i]
 		axes = slices.Concat(outer[:i], outer[i+1:], []axis{row, col})
-		return &copyLoop{newGrid(axes, views, scratchSize, max(64, scratchSize/row.size)), true, set.Loops().Interleave[col.size]}
+		return &copyLoop{newGrid(axes, views, scratchSize, max(256, scratchSize/row.size)), true, set.Loops().Interleave[col.size]}
 	}
 	return &copyLoop{grid: newGrid(axes, views, scratchSize/2, scratchSize/2)}
 }

@@ -126,7 +126,7 @@ type eachLoop[A, R Element] struct {
 	f func(a, b A) R
 }
 
-// Each sets dst to f of x and y, which have its sizes, one element at a time.
+// Each sets dst to f of x and y, which have its sizes, one element at a time. Without f, it converts x.
 func Each[A, R Element](dst, x, y View, f func(a, b A) R) Loop {
 	return &eachLoop[A, R]{newGrid(nest(dst, x, y), []View{dst, x, y}, taskSize, taskSize), f}
 }
@@ -146,13 +146,18 @@ func (l *eachLoop[A, R]) Run(t *Thread, task int) {
 
 // eachInRow has a loop with few variables for the usual steps, since each must be saved for the call.
 func (l *eachLoop[A, R]) eachInRow(dst []R, x, y []A, n int) {
-	if f, step := l.f, &l.col.steps; step[0] == 1 && step[1] == 1 && step[2] <= 1 {
+	switch f, step := l.f, &l.col.steps; {
+	case f == nil:
+		for i, to, from := 0, step[0], step[1]; i < n; i++ {
+			dst[i*to] = R(x[i*from])
+		}
+	case step[0] == 1 && step[1] == 1 && step[2] <= 1:
 		for i, a := range x[:n] {
 			dst[i] = f(a, y[i*step[2]])
 		}
-		return
-	}
-	for i := range n {
-		dst[i*l.col.steps[0]] = l.f(x[i*l.col.steps[1]], y[i*l.col.steps[2]])
+	default:
+		for i := range n {
+			dst[i*step[0]] = f(x[i*step[1]], y[i*step[2]])
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package vector
 
 import (
-	"math"
 	"slices"
 
 	"github.com/convtune/convtune/internal/cpu/simd"
@@ -71,9 +70,9 @@ func (l *reduceLoop) reduce(t *Thread, at *offsets, lines, elements int) {
 	if len(l.expression) == 0 {
 		src.Data = l.data(t, 1, at)
 	}
-	along, across, start := rowSum, t.kernels.ResampleSum, float32(0)
+	along := rowSum
 	if l.maximum {
-		along, across, start = rowMax, t.kernels.ResampleMax, float32(math.Inf(-1))
+		along = rowMax
 	}
 	if l.taps == nil {
 		if len(l.expression) > 0 {
@@ -87,6 +86,7 @@ func (l *reduceLoop) reduce(t *Thread, at *offsets, lines, elements int) {
 	if len(l.expression) > 0 {
 		src = l.expression.evaluate(t, Matrix{Stride: l.length[len(l.length)-1]}, operands{&l.grid, l.inputs, &l.line.steps, &l.col.steps}, at, elements, lines)
 	}
+	across, start := resampler(t.kernels, l.maximum)
 	t.table.counts = append(t.table.counts[:0], elements)
 	t.resample = simd.Resample{Dst: dst.Data, Src: src.Data, Rows: oneRow.all, Taps: l.taps, Counts: t.table.counts, Columns: t.set.Columns(lines), Start: start}
 	across(&t.resample)

@@ -63,12 +63,18 @@ type resampleLoop struct {
 	y, x   taps
 }
 
+// resampler returns the kernel, and its result for no taps.
+func resampler(kernels *simd.Loops, maximum bool) (func(*simd.Resample), float32) {
+	if maximum {
+		return kernels.ResampleMax, float32(math.Inf(-1))
+	}
+	return kernels.ResampleSum, 0
+}
+
 // Resample sets dst to weighted sums of src, or to maxima, by one or two tables, which it uses up.
 func Resample(set *simd.Set, dst, src View, maximum bool, tables ...*Table) Loop {
-	l := &resampleLoop{set: set, kernel: set.Loops().ResampleSum}
-	if maximum {
-		l.kernel, l.start = set.Loops().ResampleMax, float32(math.Inf(-1))
-	}
+	l := &resampleLoop{set: set}
+	l.kernel, l.start = resampler(set.Loops(), maximum)
 	otherDst, otherSrc, size := dst, src, taskSize
 	for _, t := range tables {
 		otherDst, otherSrc = otherDst.Slice(t.Axis, 0, 1, 1), otherSrc.Slice(t.Axis, 0, 1, 1)
@@ -95,4 +101,32 @@ func (l *resampleLoop) Run(t *Thread, task int) {
 		l.kernel(r)
 		b.at.add(&l.plane.steps, 1)
 	}
+}
+
+// LinesTogether is how many lines [ResampleLines] takes at a time.
+const LinesTogether = 32
+
+// ResampleLines is [Resample] for an axis whose places are too few elements to fill a vector. It transposes some
+// lines in the cache, and runs vectors across them. The views must be dense, and in the same order.
+func ResampleLines(set *simd.Set, dst, src View, maximum bool, table *Table) Loop {
+	kernel, start := resampler(set.Loops(), maximum)
+	width := src.Strides[table.Axis]
+	in, out := width*src.Dims[table.Axis], width*table.Len()
+	for i := range table.taps {
+		table.taps[i].Offset *= width * LinesTogether
+	}
+	lines := Size(src.Dims) / in
+	return Custom(dst, []View{src}, CeilDiv(lines, LinesTogether), LinesTogether*(in+out), func(t Task) {
+		scratch := t.room(LinesTogether * (in + out))
+		t.resample = simd.Resample{
+			Dst: scratch[LinesTogether*in:], Src: scratch, Rows: oneRow.all, Taps: table.taps, Counts: table.counts,
+			DstStep: width * LinesTogether, Columns: set.Columns(width * LinesTogether), Start: start,
+		}
+		for first := t.First * LinesTogether; first < t.End*LinesTogether; first += LinesTogether {
+			n := min(lines-first, LinesTogether)
+			set.Transpose(&t.transpose, scratch, In[float32](t, 0)[first*in:], LinesTogether, in, n, in, false)
+			kernel(&t.resample)
+			set.Transpose(&t.transpose, Out[float32](t)[first*out:], t.resample.Dst, out, LinesTogether, out, n, true)
+		}
+	})
 }

@@ -14,7 +14,6 @@ func mapWords(n int) (words []float32, unmap func()) {
 	if err != nil {
 		return nil, nil
 	}
-	adviseHugePages(bytes)
 	mapped.Add(int64(len(bytes)))
 	return unsafe.Slice((*float32)(unsafe.Pointer(&bytes[0])), n), func() {
 		mapped.Add(-int64(len(bytes)))

@@ -87,9 +87,7 @@ func Words(n int) ([]float32, error) {
 	var b strings.Builder
 	b.Grow(4 * n)
 	b.WriteByte(0)
-	first := unsafe.StringData(b.String())
-	adviseHugePages(unsafe.Slice(first, 4*n))
-	return unsafe.Slice((*float32)(unsafe.Pointer(first)), n), nil
+	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.StringData(b.String()))), n), nil
 }
 
 // Block is working memory that grows. A large one lies outside the heap. There it would

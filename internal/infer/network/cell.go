@@ -25,8 +25,8 @@ type cell struct {
 const (
 	inputProducts = iota
 	firstPanels
-	secondPanels // for a GRU's last gate
-	extraWeights // an LSTM's peepholes, or a GRU's last bias
+	secondPanels // for a GRU's last gate, if it is reset first
+	extraWeights // an LSTM's peepholes, or the bias of a GRU's products
 	initialStates
 	cellInputs = initialStates + 2
 )
@@ -124,12 +124,14 @@ func (c *cell) plain(s *cellState) {
 
 func (c *cell) gru(s *cellState) {
 	update, reset, candidate := s.gates, s.gate(s.gates, 1), s.gate(s.gates, 2)
-	c.multiply(s, s.gates, s.x, s.h, firstPanels, 2)
-	c.activate(s, 0, s.gates, 2)
 	if c.resetsLater {
-		c.multiply(s, candidate, matrix{Data: s.inputs[extraWeights]}, s.h, secondPanels, 1)
+		c.multiply(s, s.gates, matrix{Data: s.inputs[extraWeights]}, s.h, firstPanels, 3)
+		s.Apply(vector.Add, s.rows, 2*c.hidden, s.gates, s.gates, s.x)
+		c.activate(s, 0, s.gates, 2)
 		s.apply(vector.MulAdd, candidate, reset, candidate, s.gate(s.x, 2))
 	} else {
+		c.multiply(s, s.gates, s.x, s.h, firstPanels, 2)
+		c.activate(s, 0, s.gates, 2)
 		s.apply(vector.Mul, reset, reset, s.h)
 		c.multiply(s, candidate, s.gate(s.x, 2), reset, secondPanels, 1)
 	}

@@ -189,8 +189,8 @@ func modulo(n node) value {
 
 // followDivisor gives a remainder its divisor's sign.
 func followDivisor[T vector.Element](r, b T) T {
-	if r != 0 && r < 0 != (b < 0) {
-		return r + b
+	if bit(r != 0)&(bit(r < 0)^bit(b < 0)) != 0 {
+		r += b
 	}
 	return r
 }

@@ -132,11 +132,7 @@ func maxPool(n node) value {
 			}
 			eachTap(windows, steps, pixel%out, out, 0, 0, func(at, reported int) {
 				for c, v := range src[image+at*channels:][:channels] {
-					var found int64 // a factor, since a branch would be mispredicted
-					if !(v < want[c]) {
-						found = 1
-					}
-					dst[c] += found * (int64(image+c*in+reported) - dst[c])
+					dst[c] += int64(bit(!(v < want[c]))) * (int64(image+c*in+reported) - dst[c])
 				}
 			})
 		}

@@ -146,11 +146,12 @@ func (n node) cellWeights(c *cell, d int) []value {
 			biases = n.b.Reshape(n.at(n.shaped(3, directions, 2*size), 0, d), 2, size)
 		}
 		own, first := n.at(biases, 0, 1), size // first is how many gates are multiplied together
-		if c.gates == gruCell.gates {
-			if first = 2 * c.hidden; c.resetsLater {
-				extra, own = n.b.Slice(own, 0, first, c.hidden, 1), n.b.Pad(n.b.Slice(own, 0, 0, first, 1), []int{0}, []int{c.hidden}, scalar(0))
-			}
-		} else if c.peeps {
+		switch {
+		case c.gates == gruCell.gates && c.resetsLater:
+			extra, own = own, scalar(0)
+		case c.gates == gruCell.gates:
+			first = 2 * c.hidden
+		case c.peeps:
 			extra = n.at(n.shaped(7, directions, 3*c.hidden), 0, d)
 		}
 		panels := func(first, count int) value {

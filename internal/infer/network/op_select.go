@@ -120,13 +120,27 @@ func newBox(v []float32, centred bool) box {
 
 func (b *box) area() float32 { return float32((b.high[0] - b.low[0]) * (b.high[1] - b.low[1])) }
 
-// overlaps reports whether the boxes' intersection is more than a share of their union.
-func (b *box) overlaps(other *box, share float32) bool {
-	if b.high[0] <= other.low[0] || other.high[0] <= b.low[0] || b.high[1] <= other.low[1] || other.high[1] <= b.low[1] {
-		return false
+// bit takes the place of a branch that would be mispredicted.
+func bit(test bool) int {
+	if test {
+		return 1
 	}
-	both := box{[2]float32{max(b.low[0], other.low[0]), max(b.low[1], other.low[1])}, [2]float32{min(b.high[0], other.high[0]), min(b.high[1], other.high[1])}}
-	return both.area()/(b.area()+other.area()-both.area()) > share
+	return 0
+}
+
+// overlaps reports whether the box's intersection with any other is more than a share of their union.
+func (b *box) overlaps(others []box, share float32) bool {
+	for i := range others {
+		other := &others[i]
+		if bit(b.high[0] > other.low[0])&bit(other.high[0] > b.low[0])&bit(b.high[1] > other.low[1])&bit(other.high[1] > b.low[1]) == 0 {
+			continue
+		}
+		both := float32((min(b.high[0], other.high[0]) - max(b.low[0], other.low[0])) * (min(b.high[1], other.high[1]) - max(b.low[1], other.low[1])))
+		if both/(b.area()+other.area()-both) > share {
+			return true
+		}
+	}
+	return false
 }
 
 func nonMaxSuppression(n node) value {
@@ -152,7 +166,7 @@ func nonMaxSuppression(n node) value {
 			kept = kept[:0]
 			heapify(candidates)
 			for i := range bestFirst(candidates) {
-				if b := newBox(boxes[(list/classes*count+i)*4:], centred); !slices.ContainsFunc(kept, func(other box) bool { return b.overlaps(&other, share) }) {
+				if b := newBox(boxes[(list/classes*count+i)*4:], centred); !b.overlaps(kept, share) {
 					kept, selected[list] = append(kept, b), append(selected[list], int64(list/classes), int64(list%classes), int64(i))
 				}
 				if len(kept) == most || t.Cancelled() {
@@ -176,16 +190,15 @@ func (n node) truePlaces(t tensor) value {
 	}
 	count := 0
 	for _, x := range elements.Words {
-		count += int(truth(x != 0))
+		count += bit(x != 0)
 	}
 	n.b.Reserve(8, count)
-	places := make([]int64, 0, count)
+	places, next := make([]int64, count+1), 0
 	for i, x := range elements.Words {
-		if x != 0 {
-			places = append(places, int64(i))
-		}
+		places[next] = int64(i)
+		next += bit(x != 0)
 	}
-	return program.Constant(vector.ArrayOf(places, count))
+	return program.Constant(vector.ArrayOf(places[:count], count))
 }
 
 func nonZero(n node) value {

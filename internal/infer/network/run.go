@@ -76,11 +76,11 @@ func (n *Network) RunIn(ctx context.Context, w *program.Workspace, outputs, inpu
 		*trace = Trace{}
 	}
 	if w != nil {
-		r.lent, r.given = w, outputs
+		r.lent, r.given = w, append(r.given, outputs...) // a copy, so that the list can be on the stack
 	}
 	err := n.run(ctx, r, outputs, inputs)
 	clear(r.frame)
-	r.trace, r.lent, r.given = nil, nil, nil
+	r.trace, r.lent, r.given = nil, nil, slices.Delete(r.given, 0, len(r.given))
 	if err == nil || slices.ContainsFunc([]error{ErrUnsupported, ErrMemory, program.ErrInternal, ctx.Err()}, func(kind error) bool { return errors.Is(err, kind) }) {
 		return err
 	}

@@ -31,8 +31,7 @@ func (l *Loop) lower(p *planner, v *Value, in []vector.View) vector.View {
 	for i := range in {
 		in[i] = p.rowMajor(in[i])
 	}
-	order := rowMajor(v.Rank())
-	dst := p.destination(v, order, func(place vector.View) bool { return place.IsDense(order) })
+	dst := p.denseDestination(v, rowMajor(v.Rank()))
 	p.loop(vector.Custom(dst, in, l.Items, l.Cost, l.Run), dst, in...)
 	return dst
 }
@@ -40,7 +39,7 @@ func (l *Loop) lower(p *planner, v *Value, in []vector.View) vector.View {
 // each applies a function of the types that have no kernels.
 type each[A, R vector.Element] func(x, y A) R
 
-// Each applies a function to each pair of elements of x and y, which are broadcast, and converted to A.
+// Each applies a function to each pair of elements of x and y, which are broadcast, and converted to A; see [vector.Each].
 func Each[A, R vector.Element](b *Builder, f func(x, y A) R, x, y *Value) *Value {
 	t := vector.TypeOf[A]()
 	if x == y {
@@ -75,11 +74,11 @@ func (b *Builder) Convert(x *Value, to vector.Type) *Value {
 func convert[From vector.Element](b *Builder, x *Value, to vector.Type) *Value {
 	switch to {
 	case vector.Float32:
-		return Each(b, func(x, _ From) float32 { return float32(x) }, x, x)
+		return Each[From, float32](b, nil, x, x)
 	case vector.Int64:
-		return Each(b, func(x, _ From) int64 { return int64(x) }, x, x)
+		return Each[From, int64](b, nil, x, x)
 	}
-	return Each(b, func(x, _ From) float64 { return float64(x) }, x, x)
+	return Each[From, float64](b, nil, x, x)
 }
 
 // floats returns an operand of an operation that only has kernels for float32.

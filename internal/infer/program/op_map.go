@@ -94,7 +94,7 @@ func (e *expression) lower(p *planner, v *Value, in []vector.View) vector.View {
 	order := p.resultOrder(v.Dims, in)
 	if e.OfRows() {
 		order = withInnermost(order, v.Rank()-1)
-	} else if p.isNarrow(v.Dims, order, in...) {
+	} else if p.lengthenRows(v.Dims, order, in); p.isNarrow(v.Dims, order, in...) {
 		if whole := v.plan.whole; whole != nil && whole.Rank() == v.Rank() && whole.Size() > 4*v.Size() { // a small part must not choose its order
 			p.place(v, order)
 		}

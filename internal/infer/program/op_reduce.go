@@ -46,11 +46,11 @@ func (r *reduction) lower(p *planner, v *Value, in []vector.View) vector.View {
 	dims, e, order := r.dims, r.expression, p.resultOrder(r.dims, in)
 	result := in[0]
 	result.Dims, result.Strides = v.Dims, vector.Dense(0, v.Dims, order).Strides
-	narrow := p.isNarrow(dims, order, append(slices.Clip(in), result)...)
-	if narrow {
+	reorders := p.isNarrow(dims, order, append(slices.Clip(in), result)...)
+	if reorders {
 		order = alongLongest(dims, order)
 	}
-	if narrow || e != nil {
+	if reorders || e != nil {
 		p.conform(dims, order, in)
 	}
 	axes, adjacent := slices.DeleteFunc(slices.Clone(order), func(axis int) bool { return !slices.Contains(r.axes, axis) }), innermost(dims, order)

@@ -55,12 +55,24 @@ func (r *resample) build(p *planner) (tables []*vector.Table) {
 	return tables
 }
 
+// readsMost reports whether enough of the input is read to repay reordering it.
+func (r *resample) readsMost(v *Value) bool { return 8*v.Size()*r.tables[0].Taps > v.inputs[0].Size() }
+
+// takesLines reports whether src suits [vector.ResampleLines].
+func (r *resample) takesLines(v *Value, src vector.View) bool {
+	const longest = 1 << 13 // of a line and its result, for the cache
+	t := r.tables[0]
+	width, places := src.Strides[t.Axis], src.Dims[t.Axis]
+	return len(r.tables) == 1 && r.bytes == nil && places > 1 && width < narrow && src.IsDense(src.Order()) && r.readsMost(v) &&
+		width*(places+t.Places) <= longest && 2*vector.Size(src.Dims) >= vector.LinesTogether*width*places
+}
+
 func (r *resample) lower(p *planner, v *Value, in []vector.View) vector.View {
 	// Vectors run along an axis that is not resampled.
 	src, order := in[0], in[0].Order()
 	if others := slices.DeleteFunc(slices.Clone(order), r.resamples); len(others) > 0 && (src.Adjacent() < 0 || r.resamples(src.Adjacent())) {
 		longest := slices.MaxFunc(others, func(a, b int) int { return cmp.Compare(src.Dims[a], src.Dims[b]) })
-		if src.Dims[longest] > 1 && 8*v.Size()*r.tables[0].Taps > vector.Size(src.Dims) { // or too little of it is read
+		if src.Dims[longest] > 1 && r.readsMost(v) && !r.takesLines(v, src) {
 			order = withInnermost(order, longest)
 			src = p.dense(src, order)
 		}
@@ -70,6 +82,11 @@ func (r *resample) lower(p *planner, v *Value, in []vector.View) vector.View {
 	if axis := place.Adjacent(); axis >= 0 && axis != src.Adjacent() && !r.resamples(axis) && v.Size() >= 2*vector.Size(src.Dims) {
 		order = place.Order()
 		src = p.dense(src, order)
+	}
+	if r.takesLines(v, src) {
+		dst := p.denseDestination(v, order)
+		p.loop(vector.ResampleLines(p.set, dst, src, r.maximum, r.build(p)[0]), dst, src)
+		return dst
 	}
 	dst := p.vectorDestination(v, order)
 	if r.bytes != nil {

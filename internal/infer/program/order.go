@@ -45,10 +45,30 @@ func innermost(dims, order []int) int {
 	return -1
 }
 
+// narrow is the shortest row that is worth a vector.
+const narrow = 8
+
+// lengthenRows repeats the constants that have a number for each of a few channels, so that a row can take in many pixels.
+func (p *planner) lengthenRows(dims, order []int, in []vector.View) {
+	const large, longest = 1 << 12, 1 << 13
+	channels := innermost(dims, order)
+	if channels < 0 || dims[channels] >= 2*narrow || vector.Size(dims) < large {
+		return
+	}
+	pixels := innermost(vector.With(dims, channels, 1), order)
+	for i, x := range in {
+		if p.buffer(x).constant != nil && vector.Size(x.Dims) == dims[channels] && x.Expand(dims).Adjacent() == channels && dims[pixels]*dims[channels] <= longest {
+			row := slices.Repeat([]int{1}, len(dims))
+			row[pixels], row[channels] = dims[pixels], dims[channels]
+			in[i] = p.dense(x.Expand(row), order)
+		}
+	}
+}
+
 // isNarrow reports whether a loop over the views would leave its vectors mostly empty, as on
 // colours, coordinates or a few classes. Then it pays to reorder them with [alongLongest].
 func (p *planner) isNarrow(dims, order []int, in ...vector.View) bool {
-	const narrow, long, large = 8, 16, 256
+	const long, large = 16, 256
 	axis := innermost(dims, order)
 	if axis < 0 || dims[axis] >= narrow || slices.Max(dims) < long || vector.Size(dims) < large {
 		return false

@@ -143,6 +143,11 @@ func (p *planner) vectorDestination(v *Value, order []int) vector.View {
 	return p.destination(v, order, func(place vector.View) bool { return place.Adjacent() == adjacent })
 }
 
+// denseDestination is for an operation that can leave no gaps.
+func (p *planner) denseDestination(v *Value, order []int) vector.View {
+	return p.destination(v, order, func(place vector.View) bool { return place.IsDense(order) })
+}
+
 // reorder is the operator of the copies that only a change of layout needs.
 const reorder = "(reorder)"
 
@@ -202,7 +207,7 @@ func (p *planner) copyLoop(t vector.Type, dst, src vector.View) vector.Loop {
 	} else if t == vector.Uint8 {
 		return vector.CopyBytes(dst, src)
 	}
-	return vector.Each(dst, src, src, func(bits, _ int64) int64 { return bits })
+	return vector.Each[int64, int64](dst, src, src, nil)
 }
 
 // loop adds a step that runs a loop, which writes dst and reads the others.
