@@ -147,6 +147,8 @@ var definitions = []struct {
 	{GELU, 1, func(a, _, _ float64) float64 { return a * (1 + math.Erf(a/math.Sqrt2)) / 2 }},
 	{TanhGELU, 1, func(a, _, _ float64) float64 { return a * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(a+0.044715*a*a*a))) / 2 }},
 	{Round, 1, func(a, _, _ float64) float64 { return math.RoundToEven(a) }},
+	{Truncate, 1, func(a, _, _ float64) float64 { return math.Trunc(a) }},
+	{Binade, 1, func(a, _, _ float64) float64 { return choose(math.IsNaN(a), math.Inf(1), math.Exp2(math.Logb(a))) }},
 	{Floor, 1, func(a, _, _ float64) float64 { return math.Floor(a) }},
 	{Ceil, 1, func(a, _, _ float64) float64 { return math.Ceil(a) }},
 	{Equal, 2, func(a, b, _ float64) float64 { return choose(a == b, 1, 0) }},
@@ -341,7 +343,13 @@ func TestResample(t *testing.T) {
 		for _, table := range tables {
 			copies = append(copies, &Table{table.Axis, table.counts, slices.Clone(table.taps)})
 		}
-		c.check(Resample(c.set, dst, src, maximum, copies...), dst, 1e-5, func(at []int) float64 { return resample(tables, at) })
+		var l Loop
+		if len(tables) == 1 && src.IsDense(order) && dst.IsDense(order) {
+			l = ResampleLines(c.set, dst, src, maximum, copies[0])
+		} else {
+			l = Resample(c.set, dst, src, maximum, copies...)
+		}
+		c.check(l, dst, 1e-5, func(at []int) float64 { return resample(tables, at) })
 	})
 }
 

@@ -5,6 +5,7 @@ package memory
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -35,6 +36,24 @@ func TestABlockHoldsOnlyItsLargestSizeWhileItIsReachable(t *testing.T) {
 	for deadline := time.Now().Add(time.Minute); Mapped() > 0; runtime.GC() {
 		if time.Now().After(deadline) {
 			t.Fatal("a dropped block stays mapped")
+		}
+	}
+}
+
+func TestWordsOutliveACollection(t *testing.T) {
+	for _, n := range []int{0, 10, 1 << 18} {
+		words, err := Words(n)
+		if err != nil || words == nil || len(words) != n {
+			t.Fatalf("got %d words of %d: %v", len(words), n, err)
+		}
+		clear(words)
+		runtime.GC()
+		others, _ := Words(n)
+		for i := range others {
+			others[i] = 1
+		}
+		if slices.Contains(words, 1) {
+			t.Errorf("%d words were given out twice", n)
 		}
 	}
 }

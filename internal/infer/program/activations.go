@@ -15,6 +15,7 @@ func joinActivations(g *dag) {
 		if v.function() == nil {
 			continue
 		}
+		simplifyRectifier(v)
 		for _, product := range affineForms(v, make([]affine, 0, longestForm)) {
 			if product.shift != 0 || product.x.function() != vector.Mul {
 				continue
@@ -27,6 +28,36 @@ func joinActivations(g *dag) {
 			}
 		}
 	}
+}
+
+// simplifyRectifier gives a form that convolutions fuse to a PReLU with one slope, and to bounds such as TensorFlow's ReLU6.
+func simplifyRectifier(v *Value) {
+	f, x := v.function(), v.inputs[0]
+	if c := v.inputs[len(v.inputs)-1]; len(v.inputs) == 2 && len(c.Words) == 1 && c.Words[0]-c.Words[0] == 0 && slices.Equal(x.Dims, v.Dims) {
+		switch f {
+		case vector.PReLU:
+			f = vector.LeakyReLU(c.Words[0])
+		case vector.Max:
+			f = vector.Clamp(c.Words[0], float32(math.Inf(1)))
+		case vector.Min:
+			f = vector.Clamp(float32(math.Inf(-1)), c.Words[0])
+		}
+	}
+	low, high, outer := boundsOf(f)
+	if least, most, inner := boundsOf(x.function()); outer && inner {
+		f, x = vector.Clamp(min(max(least, low), high), min(max(most, low), high)), x.inputs[0]
+	}
+	if f != v.function() {
+		v.op, v.inputs = mapping{f}, []*Value{x}
+	}
+}
+
+// boundsOf returns those of a function that only clamps. It may be nil.
+func boundsOf(f *vector.Function) (low, high float32, ok bool) {
+	if f != nil && f.Is(simd.Clamp) {
+		return f.P, f.Q, f.P <= f.Q
+	}
+	return 0, float32(math.Inf(1)), f == vector.ReLU
 }
 
 // gated returns the activation of x, if any, that is scale * factor * gate.

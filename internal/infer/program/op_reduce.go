@@ -40,6 +40,23 @@ func (b *Builder) reduce(x *Value, r *reduction, empty float32) *Value {
 	return b.add(r, x.Type, dims, x)
 }
 
+// mergeAxes moves each of the axes, outermost first, into the next if all the views run on from one to the other.
+func mergeAxes(dims, axes []int, in []vector.View) (merged, rest []int) {
+	merged = slices.Clone(dims)
+	for i, outer := range axes[:len(axes)-1] {
+		inner := axes[i+1]
+		if slices.ContainsFunc(in, func(x vector.View) bool { return x.Strides[outer] != x.Strides[inner]*dims[inner] }) {
+			rest = append(rest, outer)
+		} else {
+			merged[outer], merged[inner] = 1, merged[outer]*dims[inner]
+		}
+	}
+	for i := range in {
+		in[i].Dims = merged
+	}
+	return merged, append(rest, axes[len(axes)-1])
+}
+
 // lower takes a step for each axis, and more for a long one: threads can share its runs, and no error
 // grows with its length. The first step reads memory in order, and the axis that vectors run along is left for the last.
 func (r *reduction) lower(p *planner, v *Value, in []vector.View) vector.View {
@@ -54,6 +71,7 @@ func (r *reduction) lower(p *planner, v *Value, in []vector.View) vector.View {
 		p.conform(dims, order, in)
 	}
 	axes, adjacent := slices.DeleteFunc(slices.Clone(order), func(axis int) bool { return !slices.Contains(r.axes, axis) }), innermost(dims, order)
+	dims, axes = mergeAxes(dims, axes, in)
 	if slices.Reverse(axes); axes[0] == adjacent && dims[adjacent] < 64 {
 		axes = withInnermost(axes, adjacent)
 	}

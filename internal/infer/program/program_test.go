@@ -70,7 +70,7 @@ func (m *maker) convolve(x *Value, k, pad int) *Value {
 // activate writes one in pieces, as exporters do. Some are only nearly an activation.
 func (m *maker) activate(x *Value) *Value {
 	off := []float32{0, 0, 0.25}[m.IntN(3)]
-	switch m.IntN(7) {
+	switch m.IntN(10) {
 	case 0:
 		return m.Map(vector.Mul, x, m.Map(vector.Sigmoid, m.by(vector.Mul, x, 1+off)))
 	case 1:
@@ -80,13 +80,36 @@ func (m *maker) activate(x *Value) *Value {
 		return m.by(vector.Mul, m.Map(vector.Mul, x, m.by(vector.Add, erf, 1)), 0.5+off)
 	case 3:
 		return m.Map(vector.Mul, m.Map(vector.Tanh, m.Map(vector.Softplus, m.by(vector.Sub, x, off))), x)
+	case 4:
+		return m.tanhGELU(x, 0.044715+off)
+	case 5:
+		bounds := []*vector.Function{vector.Max, vector.Min, vector.PReLU}
+		return m.by(bounds[m.IntN(3)], m.by(bounds[m.IntN(3)], x, float32(m.IntN(3)-1)), off)
 	}
 	return m.Map([]*vector.Function{vector.ReLU, vector.Clamp(-1, 2), vector.LeakyReLU(0.1), vector.Tanh}[m.IntN(4)], x)
 }
 
+func (m *maker) tanhGELU(x *Value, cubic float32) *Value {
+	inner := m.Map(vector.Add, x, m.by(vector.Mul, m.Map(vector.Mul, x, m.Map(vector.Mul, x, x)), cubic))
+	return m.Map(vector.Mul, m.by(vector.Mul, x, 0.5), m.by(vector.Add, m.Map(vector.Tanh, m.by(vector.Mul, inner, 0.7978846)), 1))
+}
+
+// resample blends or compares random pairs of places.
+func (m *maker) resample(x *Value, axes ...int) *Value {
+	var tables []Table
+	for _, axis := range axes {
+		n, step := x.Dims[axis], m.IntN(5)
+		tables = append(tables, Table{axis, 1 + m.IntN(2*n), 2, func(t *vector.Table, i int) {
+			t.Add(i%n, 0.25)
+			t.Add(i*step%n, 0.75)
+		}})
+	}
+	return m.Resample(x, m.IntN(2) == 0, tables...)
+}
+
 func (m *maker) block(x *Value) *Value {
 	d, axis := x.Dims, []int{1, 1, 1, 0, 2, 3}[m.IntN(6)]
-	switch m.IntN(19) {
+	switch m.IntN(22) {
 	case 0, 1, 2:
 		half := m.IntN(2)
 		return m.convolve(x, 1+2*half, half)
@@ -131,6 +154,14 @@ func (m *maker) block(x *Value) *Value {
 	case 17:
 		flat := func(v *Value) *Value { return m.Reshape(m.Transpose(v, 0, 2, 3, 1), d[0], 1, d[2]*d[3], v.Dims[1]) }
 		return m.Concat(3, flat(m.activate(x)), flat(m.convolve(x, 1, 0)))
+	case 18:
+		return m.resample(x, m.Perm(4)[:1+m.IntN(2)]...)
+	case 19: // two reshapings that may share a copy
+		y := m.Transpose(x, m.Perm(4)...)
+		m.made = append(m.made, m.activate(m.Reshape(y, 1, 1, 1, y.Size())))
+		return m.Reshape(y, d...)
+	case 20:
+		return m.Concat(axis, m.activate(m.Slice(x, axis, 0, min(d[axis], 2), 1)), x)
 	case 14:
 		order := m.Perm(d[axis])
 		return m.Pick(x, axis, d[axis], func(i int) int { return order[i] })
@@ -148,6 +179,9 @@ func runRandom(t *testing.T, seed uint64, o Options, constant bool) (results [][
 	p, err := build(o, func(b *Builder) []*Value {
 		m := newMaker(b, seed)
 		x := m.random(1, 1+m.IntN(4)/3, 1+m.IntN(20), 1+m.IntN(9), 1+m.IntN(9))
+		if seed%8 == 0 { // large enough that a few channels are treated apart
+			x = m.random(1, 1, 1+m.IntN(5), 20+m.IntN(30), 20+m.IntN(30))
+		}
 		if in := b.Input(vector.Float32, x.Dims); !constant {
 			input, x = x.Words, in
 		}
@@ -157,8 +191,10 @@ func runRandom(t *testing.T, seed uint64, o Options, constant bool) (results [][
 			}
 			x = m.block(x)
 		}
-		outputs := []*Value{x, m.made[m.IntN(len(m.made))]}
-		results = [][]float32{make([]float32, x.Size()), make([]float32, outputs[1].Size())}
+		outputs := []*Value{x, m.made[m.IntN(len(m.made))], m.made[m.IntN(len(m.made))]}
+		for _, v := range outputs { // a run does not clear them
+			results = append(results, slices.Repeat([]float32{float32(math.NaN())}, v.Size()))
+		}
 		return outputs
 	})
 	if err != nil {
@@ -209,6 +245,8 @@ func TestBlocksTakeOnlyTheirConvolutions(t *testing.T) {
 		"HardSwish in pieces": func(m *maker, x *Value) *Value {
 			return m.by(vector.Div, m.Map(vector.Mul, x, m.Map(vector.Clamp(0, 6), m.by(vector.Add, x, 3))), 6)
 		},
+		"ReLU6 in pieces":        func(m *maker, x *Value) *Value { return m.by(vector.Min, m.by(vector.Max, x, 0), 6) },
+		"a PReLU with one slope": func(m *maker, x *Value) *Value { return m.by(vector.PReLU, x, 0.25) },
 		"uneven padding": func(m *maker, x *Value) *Value {
 			return layer(m, m.Pad(x, []int{0, 0, 0, 0}, []int{0, 0, 1, 1}, Scalar[float32](0)), 0)
 		},
@@ -247,6 +285,42 @@ func TestBlocksTakeOnlyTheirConvolutions(t *testing.T) {
 		}
 		if got := strings.Join(slices.Compact(operators), " "); got != "(reorder) Conv (reorder)" {
 			t.Errorf("%s: the steps are %s", name, got)
+		}
+	}
+}
+
+func TestNaNsReachTheSameResultsWithRewrites(t *testing.T) {
+	nan := float32(math.NaN())
+	for seed := range uint64(testutil.Trials(200)) {
+		var results [2][]float32
+		for i := range results {
+			var x []float32
+			p := testutil.Must(build(Options{MaxBytes: 1 << 30, NoRewrites: i == 0}, func(b *Builder) []*Value {
+				m := newMaker(b, seed)
+				dims := []int{1, 1 + m.IntN(12), 5 + m.IntN(30), 5 + m.IntN(30)}
+				x = m.floats(1, dims...)
+				x[m.IntN(len(x))] = nan
+				y := m.activate(m.convolve(m.activate(m.resample(b.Input(vector.Float32, dims), 2+m.IntN(2))), 1, 0))
+				y = []func(*Value, ...int) *Value{m.Sum, m.Max}[m.IntN(2)](m.activate(y), m.Perm(4)[:m.IntN(3)]...)
+				results[i] = make([]float32, y.Size())
+				return []*Value{y}
+			}))
+			if err := p.Run(t.Context(), new(Workspace), results[i:i+1], [][]float32{x}, nil); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if !slices.EqualFunc(results[0], results[1], func(a, b float32) bool { return math.IsNaN(float64(a)) == math.IsNaN(float64(b)) }) {
+			t.Fatalf("seed %d: the NaNs differ", seed)
+		}
+	}
+}
+
+func TestGELUInPiecesIsOneFunction(t *testing.T) {
+	for cubic, want := range map[float32]*vector.Function{0.044715: vector.TanhGELU, 0.05: vector.Mul} {
+		b := testutil.Must(NewBuilder(t.Context(), Options{}))
+		y := newMaker(b, 1).tanhGELU(b.Input(vector.Float32, []int{9}), cubic)
+		if joinActivations(&dag{values: b.values}); y.function() != want {
+			t.Errorf("with a factor of %v, the function is of kind %d", cubic, y.function().Kind)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package program
 import (
 	"slices"
 
-	"github.com/convtune/convtune/internal/cpu/simd"
 	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
@@ -16,7 +15,8 @@ func markSparse(g *dag) {
 		case *convolution:
 			op.sparse = sparse[v.inputs[0]]
 		case mapping:
-			sparse[v] = op.Function == vector.ReLU || op.Function == vector.Equal || op.Is(simd.Clamp) && op.P == 0 && op.Q > 1 ||
+			low, high, clamps := boundsOf(op.Function)
+			sparse[v] = clamps && low == 0 && high > 1 || op.Function == vector.Equal ||
 				op.Function == vector.Mul && slices.ContainsFunc(v.inputs, isSparse)
 		case concat, slice, reshape, *transpose:
 			sparse[v] = !slices.ContainsFunc(v.inputs, func(v *Value) bool { return !sparse[v] })

@@ -242,7 +242,10 @@ case(
     b=[1, 2],
 )
 case("y = Scatter(x, i, u) y1 = Not(t)", {"x": normal(3, 2), "t": [True, False]}, opset=10, i=[[2, 0]], u=normal(1, 2))
-case("h = Cast<to=10>(x) y = Cast<to=1>(h)", f32([1 / 3, 7e4, 1e-6, 2049]))
+edges = f32([1 / 3, 7e4, 1e-6, 2049, 2051, 65519, 65520, 2**-25, 3 * 2**-25, 257, 259, 3.4e38, np.inf, np.nan, 0])
+scattered = normal(999) * 2 ** random.integers(-30, 20, 999).astype(f32)
+for half in 10, 16:
+    case(f"h = Cast<to={half}>(x) y = Cast<to=1>(h)", np.concatenate([edges, -edges, scattered]))
 
 # ONNX Runtime's fusions
 case("y = ms.Gelu(x) y1 = ms.BiasGelu(x, b) y2 = ms.FastGelu(x, b) y3 = ms.QuickGelu(x)", normal(2, 3, 8), b=normal(8))
