@@ -60,6 +60,8 @@ var (
 	}
 	// Sine is that of an angle of at most a quarter turn.
 	Sine = Rational{Low: -math.Pi / 2, High: math.Pi / 2, P0: 1, P1: -1.0 / 6, P2: 1.0 / 120, P3: -1.0 / 5040, P4: 1.0 / 362880, P5: -2.47e-8}
+	// Atan is that of a number from -1 to 1.
+	Atan = Rational{Low: -1, High: 1, P0: 1, P1: 1.1250905, P2: 0.28358158, P3: 0.008740389, Q1: 1.4584236, Q2: 0.5697259, Q3: 0.04979558}
 	// TanhOfCubic is tanh(√(2/π) * (x + 0.044715x³)), which makes GELU's usual approximation.
 	TanhOfCubic = Rational{
 		-4.97, 4.97,

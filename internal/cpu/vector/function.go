@@ -18,7 +18,7 @@ var (
 	Sigmoid, SiLU           = kernel(simd.Sigmoid), kernel(simd.SiLU)
 	HardSwish, GELU         = kernel(simd.HardSwish), kernel(simd.GELU)
 	Tanh, Erf               = rational(simd.Sigmoidal, simd.Tanh), rational(simd.Sigmoidal, simd.Erf)
-	QuarterSine             = rational(simd.Sigmoidal, simd.Sine)
+	QuarterSine, UnitAtan   = rational(simd.Sigmoidal, simd.Sine), rational(simd.Sigmoidal, simd.Atan)
 	TanhGELU                = rational(simd.GELU, simd.TanhOfCubic)
 	Round, Floor, Ceil      = kernel(simd.Round), kernel(simd.Floor), kernel(simd.Ceil)
 	Truncate, Binade        = kernel(simd.Truncate), kernel(simd.Binade)

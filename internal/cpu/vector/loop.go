@@ -137,6 +137,12 @@ func newGrid(axes []axis, views []View, size, maxCols int) grid {
 		axes = slices.Insert(axes, 0, unitAxis)
 	}
 	g, n := grid{axes: axes}, len(axes)
+	const small = 256 // for a block, as in SpaceToDepth. Then an outer axis that is longer takes the planes' place.
+	for i := n - 4; i >= 0 && axes[n-3].size*axes[n-2].size*axes[n-1].size < small; i-- {
+		if axes[i].size > axes[n-3].size {
+			axes[i], axes[n-3] = axes[n-3], axes[i]
+		}
+	}
 	g.plane, g.row, g.col = &g.axes[n-3], &g.axes[n-2], &g.axes[n-1]
 	both := make([]int, 2*n)
 	g.length, g.pieces = both[:n], both[n:]

@@ -143,6 +143,7 @@ var definitions = []struct {
 	{Mish, 1, func(a, _, _ float64) float64 { return a * math.Tanh(math.Log1p(math.Exp(a))) }},
 	{HardSwish, 1, func(a, _, _ float64) float64 { return a * min(max(a/6+0.5, 0), 1) }},
 	{Tanh, 1, func(a, _, _ float64) float64 { return math.Tanh(a) }},
+	{UnitAtan, 1, func(a, _, _ float64) float64 { return math.Atan(min(max(a, -1), 1)) }},
 	{Erf, 1, func(a, _, _ float64) float64 { return math.Erf(a) }},
 	{GELU, 1, func(a, _, _ float64) float64 { return a * (1 + math.Erf(a/math.Sqrt2)) / 2 }},
 	{TanhGELU, 1, func(a, _, _ float64) float64 { return a * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(a+0.044715*a*a*a))) / 2 }},
@@ -351,6 +352,14 @@ func TestResample(t *testing.T) {
 		}
 		c.check(l, dst, 1e-5, func(at []int) float64 { return resample(tables, at) })
 	})
+}
+
+func TestShortInnerAxesMakeNoTinyTasks(t *testing.T) {
+	dims := []int{64, 64, 2, 2, 3} // as in SpaceToDepth
+	l := Copy(simd.Available()[0], Dense(0, dims, RowMajor(5)), Dense(1, dims, []int{4, 0, 2, 1, 3}))
+	if l.Tasks() > Size(dims)/256 {
+		t.Errorf("%d elements take %d tasks", Size(dims), l.Tasks())
+	}
 }
 
 func TestMatMul(t *testing.T) {

@@ -25,7 +25,7 @@ var arithmetic = map[string]*operator{
 	"Floor": rounding(vector.Floor, math.Floor), "Ceil": rounding(vector.Ceil, math.Ceil),
 	"Exp": elementwise(vector.Exp), "Erf": elementwise(vector.Erf), "Log": elementwise(vector.Log),
 	"Sin": {build: sine}, "Cos": {build: cosine}, "Tan": elementwise(unary(math.Tan)),
-	"Asin": elementwise(unary(math.Asin)), "Acos": elementwise(unary(math.Acos)), "Atan": elementwise(unary(math.Atan)),
+	"Asin": {build: arcsine}, "Acos": {build: arccosine}, "Atan": {build: func(n node) value { return n.arctangent(n.real(0)) }},
 	"Sinh": elementwise(unary(math.Sinh)), "Cosh": elementwise(unary(math.Cosh)),
 	"Asinh": elementwise(unary(math.Asinh)), "Acosh": elementwise(unary(math.Acosh)), "Atanh": elementwise(unary(math.Atanh)),
 
@@ -177,6 +177,26 @@ func sine(n node) value {
 
 func cosine(n node) value {
 	return n.apply(vector.QuarterSine, n.sub(scalar(math.Pi/2), n.abs(n.angle())))
+}
+
+// arctangent uses that those of x and of 1/x add up to a quarter turn.
+func (n node) arctangent(x value) value {
+	bounded := n.apply(signedUnitClamp, x)
+	inside := n.apply(vector.Equal, bounded, x)
+	y := n.apply(vector.UnitAtan, n.where(inside, x, n.reciprocal(x)))
+	return n.where(inside, y, n.sub(n.times(bounded, math.Pi/2), y))
+}
+
+var signedUnitClamp = vector.Clamp(-1, 1)
+
+func arcsine(n node) value {
+	x := n.real(0)
+	return n.arctangent(n.div(x, n.apply(vector.Sqrt, n.mul(n.sub(scalar(1), x), n.plus(x, 1)))))
+}
+
+func arccosine(n node) value {
+	x := n.real(0)
+	return n.times(n.arctangent(n.apply(vector.Sqrt, n.div(n.sub(scalar(1), x), n.plus(x, 1)))), 2)
 }
 
 func modulo(n node) value {

@@ -90,6 +90,8 @@ case(
 )
 case("y = Softmax<axis=1>(x) y1 = Softmax(x) y2 = LogSoftmax<axis=2>(x) y3 = Softplus(x)", normal(2, 19, 300, 3))
 case("y = LayerNormalization(x, g, b) y1 = LayerNormalization(x, g)", normal(3, 50, 77) + 1, g=normal(77), b=normal(77))
+extremes = f32([0, 1, -1, 1e-9, 1e9, np.inf, -np.inf, np.nan])
+case("y = Atan(x) y1 = Asin(x) y2 = Acos(x)", np.concatenate([normal(999), extremes]))
 case("y = Sin(x) y1 = Cos(x)", normal(9, 500) * f32(10) ** np.arange(9, dtype=f32)[:, None])
 case("y = Cast<to=2>(x) y1 = Cast<to=3>(x) y2 = Cast<to=5>(x)", normal(300) * 200)
 case("y = InstanceNormalization(x, g, g)", normal(2, 3, 70, 300) + 9, g=normal(3))
