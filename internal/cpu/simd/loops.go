@@ -60,8 +60,12 @@ var (
 	}
 	// Sine is that of an angle of at most a quarter turn.
 	Sine = Rational{Low: -math.Pi / 2, High: math.Pi / 2, P0: 1, P1: -1.0 / 6, P2: 1.0 / 120, P3: -1.0 / 5040, P4: 1.0 / 362880, P5: -2.47e-8}
-	// Atan is that of a number from -1 to 1.
-	Atan = Rational{Low: -1, High: 1, P0: 1, P1: 1.1250905, P2: 0.28358158, P3: 0.008740389, Q1: 1.4584236, Q2: 0.5697259, Q3: 0.04979558}
+	// Atan is the arctangent, as far as that is from -1 to 1.
+	Atan = Rational{
+		-1.56, 1.56,
+		1, 1.4192569, 0.56478494, 0.061163258, 0.0008164697, 0,
+		1.7525903, 0.94898295, 0.16982083, 0.006921176,
+	}
 	// TanhOfCubic is tanh(√(2/π) * (x + 0.044715x³)), which makes GELU's usual approximation.
 	TanhOfCubic = Rational{
 		-4.97, 4.97,

@@ -143,7 +143,7 @@ var definitions = []struct {
 	{Mish, 1, func(a, _, _ float64) float64 { return a * math.Tanh(math.Log1p(math.Exp(a))) }},
 	{HardSwish, 1, func(a, _, _ float64) float64 { return a * min(max(a/6+0.5, 0), 1) }},
 	{Tanh, 1, func(a, _, _ float64) float64 { return math.Tanh(a) }},
-	{UnitAtan, 1, func(a, _, _ float64) float64 { return math.Atan(min(max(a, -1), 1)) }},
+	{UnitAtan, 1, func(a, _, _ float64) float64 { return min(max(math.Atan(a), -1), 1) }},
 	{Erf, 1, func(a, _, _ float64) float64 { return math.Erf(a) }},
 	{GELU, 1, func(a, _, _ float64) float64 { return a * (1 + math.Erf(a/math.Sqrt2)) / 2 }},
 	{TanhGELU, 1, func(a, _, _ float64) float64 { return a * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(a+0.044715*a*a*a))) / 2 }},
