@@ -28,9 +28,10 @@ func (s *Set) Columns(n int) Columns {
 // SetOperand sets A, B or C.
 func (m *Map) SetOperand(i int, data []float32, stride, step int) {
 	o := &m.A
-	if i == 1 {
+	switch i {
+	case 1:
 		o = &m.B
-	} else if i == 2 {
+	case 2:
 		o = &m.C
 	}
 	o.Data, o.Stride, o.Step = data, stride, step

@@ -48,7 +48,7 @@ func (n node) fourier(x value, length int, inverse, onesided bool) value {
 	} else if onesided {
 		count = length/2 + 1
 	}
-	if columns := columnsOf(length); length/columns <= 128 && length <= 1<<12 && given == length && !(inverse && onesided) && x.Size() >= 256 {
+	if columns := columnsOf(length); length/columns <= 128 && length <= 1<<12 && given == length && (!inverse || !onesided) && x.Size() >= 256 {
 		return n.b.Reshape(n.fourierByProducts(n.b.Reshape(x, vector.Size(lines), length/columns, columns, parts), count, inverse), slices.Concat(lines, []int{count, 2})...)
 	}
 	n.b.Reserve(n.b.Threads, length, 8*8)

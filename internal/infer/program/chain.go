@@ -47,7 +47,7 @@ func (p *planner) feedsOnly(first, a, b chainable) bool {
 		return false
 	}
 	return b.step == a.step+1 && between.inArena() && between.first == a.step && between.last == b.step &&
-		a.task.to == b.task.from[0] && !a.task.adds() && !(b.task.adds() && b.task.from[1].buffer == a.task.to.buffer) &&
+		a.task.to == b.task.from[0] && !a.task.adds() && (!b.task.adds() || b.task.from[1].buffer != a.task.to.buffer) &&
 		b.task.to.buffer != source
 }
 

@@ -95,7 +95,7 @@ func (e *expression) lower(p *planner, v *Value, in []vector.View) vector.View {
 	if e.OfRows() {
 		order = withInnermost(order, v.Rank()-1)
 	} else if p.lengthenRows(v.Dims, order, in); p.isNarrow(v.Dims, order, in...) {
-		if whole := v.plan.whole; whole != nil && whole.Rank() == v.Rank() && whole.Size() > 4*v.Size() { // a small part must not choose its order
+		if whole := v.plan.whole; whole != nil && whole.Rank() == v.Rank() && whole.Size() > 4*v.Size() { // a small part must not reorder the whole
 			p.place(v, order)
 		}
 		order = alongLongest(v.Dims, order)

@@ -202,9 +202,10 @@ func (p *planner) copyAs(operator string, dst, src vector.View) {
 }
 
 func (p *planner) copyLoop(t vector.Type, dst, src vector.View) vector.Loop {
-	if t == vector.Float32 {
+	switch t {
+	case vector.Float32:
 		return vector.Copy(p.set, dst, src)
-	} else if t == vector.Uint8 {
+	case vector.Uint8:
 		return vector.CopyBytes(dst, src)
 	}
 	return vector.Each[int64, int64](dst, src, src, nil)

@@ -6,7 +6,7 @@ import (
 	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
-// markSparse finds the convolutions that can expect about half of their input to be zeros.
+// markSparse finds the convolutions that can expect at least half of their input to be zeros.
 func markSparse(g *dag) {
 	sparse := map[*Value]bool{}
 	isSparse := func(v *Value) bool { return sparse[v] }
