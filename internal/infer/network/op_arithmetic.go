@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/x448/float16"
-
 	"github.com/convtune/convtune/internal/cpu/vector"
 	"github.com/convtune/convtune/internal/infer/graph"
 	"github.com/convtune/convtune/internal/infer/program"
@@ -27,7 +25,7 @@ var arithmetic = map[string]*operator{
 	"Floor": rounding(vector.Floor, math.Floor), "Ceil": rounding(vector.Ceil, math.Ceil),
 	"Exp": elementwise(vector.Exp), "Erf": elementwise(vector.Erf), "Log": elementwise(vector.Log),
 	"Sin": {build: sine}, "Cos": {build: cosine}, "Tan": elementwise(unary(math.Tan)),
-	"Asin": elementwise(unary(math.Asin)), "Acos": elementwise(unary(math.Acos)), "Atan": elementwise(unary(math.Atan)),
+	"Asin": {build: arcsine}, "Acos": {build: arccosine}, "Atan": {build: func(n node) value { return n.arctangent(n.real(0)) }},
 	"Sinh": elementwise(unary(math.Sinh)), "Cosh": elementwise(unary(math.Cosh)),
 	"Asinh": elementwise(unary(math.Asinh)), "Acosh": elementwise(unary(math.Acosh)), "Atanh": elementwise(unary(math.Atanh)),
 
@@ -181,6 +179,26 @@ func cosine(n node) value {
 	return n.apply(vector.QuarterSine, n.sub(scalar(math.Pi/2), n.abs(n.angle())))
 }
 
+// arctangent uses that those of x and of 1/x add up to a quarter turn.
+func (n node) arctangent(x value) value {
+	bounded := n.apply(signedUnitClamp, x)
+	inside := n.apply(vector.Equal, bounded, x)
+	y := n.apply(vector.UnitAtan, n.where(inside, x, n.reciprocal(x)))
+	return n.where(inside, y, n.sub(n.times(bounded, math.Pi/2), y))
+}
+
+var signedUnitClamp = vector.Clamp(-1, 1)
+
+func arcsine(n node) value {
+	x := n.real(0)
+	return n.arctangent(n.div(x, n.apply(vector.Sqrt, n.mul(n.sub(scalar(1), x), n.plus(x, 1)))))
+}
+
+func arccosine(n node) value {
+	x := n.real(0)
+	return n.times(n.arctangent(n.apply(vector.Sqrt, n.div(n.sub(scalar(1), x), n.plus(x, 1)))), 2)
+}
+
 func modulo(n node) value {
 	if n.flag("fmod") {
 		return (&binary{vector.Scalar(func(a, b, _ float32) float32 { return float32(math.Mod(float64(a), float64(b))) }), math.Mod, remainder[int64], remainder[uint64]}).chain(n)
@@ -191,8 +209,8 @@ func modulo(n node) value {
 
 // followDivisor gives a remainder its divisor's sign.
 func followDivisor[T vector.Element](r, b T) T {
-	if r != 0 && r < 0 != (b < 0) {
-		return r + b
+	if bit(r != 0)&(bit(r < 0)^bit(b < 0)) != 0 {
+		r += b
 	}
 	return r
 }
@@ -290,9 +308,9 @@ func (n node) cast(t tensor, to graph.DType) value {
 	case to == graph.Float64 && x.IsConstant() && x.Size() <= graph.MaxValues && t.dtype != graph.Uint64:
 		x = n.b.Convert(x, vector.Float64)
 	case to == graph.Float16:
-		x = n.apply(toFloat16, n.toFloats(t))
+		x = n.times(n.times(n.keepBits(n.toFloats(t), 10, 0x1p-14), 0x1p112), 0x1p-112) // which overflows where float16 does
 	case to == graph.BFloat16:
-		x = n.apply(toBFloat16, n.toFloats(t))
+		x = n.keepBits(n.toFloats(t), 7, 0x1p-126)
 	default:
 		x = n.toFloats(t)
 	}
@@ -302,28 +320,15 @@ func (n node) cast(t tensor, to graph.DType) value {
 // truncate makes floats into the integers of a dtype that they hold exactly. A NaN becomes 0.
 func (n node) truncate(x value, to graph.DType) value {
 	low, high := to.Range()
-	span, zero := float32(high-low+1), scalar(0)
-	x = n.where(n.apply(vector.Less, x, zero), n.apply(vector.Ceil, x), n.apply(vector.Floor, x))
-	x = n.add(x, n.times(n.apply(vector.Floor, n.times(n.plus(x, float32(-low)), 1/span)), -span))
-	return n.where(n.apply(vector.Equal, x, x), n.apply(vector.Clamp(float32(low), float32(high)), n.add(x, zero)), zero)
+	span := float32(high - low + 1)
+	x = n.apply(vector.Truncate, x)
+	x = n.apply(vector.MulAdd, n.apply(vector.Floor, n.plus(n.times(x, 1/span), float32(-low)/span)), scalar(-span), x)
+	return n.apply(vector.Quantize(float32(low), float32(high)), x, scalar(1), scalar(0))
 }
 
-// Only a cast rounds to 16 bits. All else is computed in float32.
-var (
-	toFloat16 = vector.Scalar(func(x, _, _ float32) float32 {
-		if size := max(x, -x); size >= 0x1p-14 && size <= 65504 { // it is normal
-			return dropBits(x, 13)
-		}
-		return float16.Fromfloat32(x).Float32()
-	})
-	toBFloat16 = vector.Scalar(func(x, _, _ float32) float32 { return dropBits(x, 16) })
-)
-
-// dropBits rounds away the last bits of a number's fraction, to even.
-func dropBits(x float32, dropped int) float32 {
-	if math.IsNaN(float64(x)) {
-		return x
-	}
-	bits := math.Float32bits(x)
-	return math.Float32frombits((bits + 1<<(dropped-1) - 1 + bits>>dropped&1) >> dropped << dropped)
+// keepBits rounds to so many bits of fraction, and fewer below the least normal number.
+// Only a cast does that. All else is computed in float32.
+func (n node) keepBits(x value, bits int, least float32) value {
+	unit, steps := n.apply(vector.Clamp(least, 0x1p127), n.apply(vector.Binade, x)), float32(int(1)<<bits)
+	return n.mul(n.times(n.apply(vector.Round, n.times(n.div(x, unit), steps)), 1/steps), unit)
 }

@@ -83,10 +83,10 @@ func (n node) pool(x value, windows []window, kind pooling) value {
 			}
 		}})
 	}
-	if area <= perimeter {
+	if area <= perimeter && x.Dims[1] >= 8 {
 		return n.b.Resample(x, kind == largest, tables...)
 	}
-	for _, t := range tables { // a large window takes fewer taps one axis at a time
+	for _, t := range tables { // one axis at a time, a large window takes fewer taps, and a few channels have long rows
 		x = n.b.Resample(x, kind == largest, t)
 	}
 	return x
@@ -132,11 +132,7 @@ func maxPool(n node) value {
 			}
 			eachTap(windows, steps, pixel%out, out, 0, 0, func(at, reported int) {
 				for c, v := range src[image+at*channels:][:channels] {
-					var found int64 // a factor, since a branch would be mispredicted
-					if !(v < want[c]) {
-						found = 1
-					}
-					dst[c] += found * (int64(image+c*in+reported) - dst[c])
+					dst[c] += int64(bit(!(v < want[c]))) * (int64(image+c*in+reported) - dst[c])
 				}
 			})
 		}

@@ -3,11 +3,10 @@ package program
 import (
 	"slices"
 
-	"github.com/convtune/convtune/internal/cpu/simd"
 	"github.com/convtune/convtune/internal/cpu/vector"
 )
 
-// markSparse finds the convolutions that can expect about half of their input to be zeros.
+// markSparse finds the convolutions that can expect at least half of their input to be zeros.
 func markSparse(g *dag) {
 	sparse := map[*Value]bool{}
 	isSparse := func(v *Value) bool { return sparse[v] }
@@ -16,7 +15,8 @@ func markSparse(g *dag) {
 		case *convolution:
 			op.sparse = sparse[v.inputs[0]]
 		case mapping:
-			sparse[v] = op.Function == vector.ReLU || op.Is(simd.Clamp) && op.P == 0 && op.Q > 1 ||
+			low, high, clamps := boundsOf(op.Function)
+			sparse[v] = clamps && low == 0 && high > 1 || op.Function == vector.Equal ||
 				op.Function == vector.Mul && slices.ContainsFunc(v.inputs, isSparse)
 		case concat, slice, reshape, *transpose:
 			sparse[v] = !slices.ContainsFunc(v.inputs, func(v *Value) bool { return !sparse[v] })
