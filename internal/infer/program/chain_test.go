@@ -40,7 +40,7 @@ func (m *maker) invertedResidual(x *Value) *Value {
 }
 
 func TestChainsChangeNoResult(t *testing.T) {
-	arena := map[bool]int{}
+	spared := map[bool]int{} // wide tensors that no step writes
 	for seed := range uint64(testutil.Trials(12)) {
 		results := map[bool][][]float32{}
 		for _, plain := range []bool{true, false} {
@@ -56,7 +56,11 @@ func TestChainsChangeNoResult(t *testing.T) {
 				}
 				return m.made
 			}))
-			arena[plain] += p.ArenaBytes()
+			for _, b := range p.buffers {
+				if b.first == unused && b.size >= 120*100*90 && !b.external {
+					spared[plain]++
+				}
+			}
 			var times []time.Duration
 			if seed%3 == 0 {
 				times = make([]time.Duration, len(p.Steps))
@@ -71,8 +75,8 @@ func TestChainsChangeNoResult(t *testing.T) {
 			}
 		}
 	}
-	if arena[false] > arena[true]*3/4 {
-		t.Errorf("with chains the arenas have %d bytes, and without %d", arena[false], arena[true])
+	if spared[false] == 0 || spared[true] > 0 {
+		t.Errorf("%d wide tensors are never whole, and %d without rewrites", spared[false], spared[true])
 	}
 }
 
