@@ -126,6 +126,7 @@ func (v *visit) multiply(w *workspace, out simd.Output, src []float32, block []p
 			if adjacent {
 				t.Inner.Count, t.Depth = 1, depth*r.across
 			}
+			f.interleave(t, len(w.rows), s.width)
 			t.Multiply(kernels, w.rows[r.rows.lo:r.rows.hi])
 		}
 	}

@@ -11,6 +11,7 @@ type filter struct {
 	depth        int // input channels that each output sums over
 	chunk        int // how many of them are multiplied at a time
 	depthwise    bool
+	beyondL2     bool
 
 	data []float32 // nil until it is packed
 }
@@ -51,7 +52,7 @@ func evenPanels(set *simd.Set, count, groups, cin, cout int) (panels []panel) {
 func (t target) denseFilter(groups, cin, cout, taps int) filter {
 	return filter{
 		set: t.set, microkernels: t.set.Dense, panels: t.dividePanels(t.set.Dense, groups, cin, cout),
-		taps: taps, depth: cin, chunk: cin,
+		taps: taps, depth: cin, chunk: cin, beyondL2: product(cin, cout, taps) > t.l2,
 	}
 }
 
@@ -183,5 +184,16 @@ func (f *filter) multiplyRows(t *simd.Tile, i int, src, bias []float32, rows []s
 	t.A, t.B, t.Start, t.Bias = src, f.weights(s, 0), simd.FromColumnBias, bias
 	t.Outer, t.Inner, t.Depth = simd.Loop{Count: 1}, simd.Loop{Count: 1}, f.taps*f.depth
 	f.prefetch(t, t.B[t.Depth*s.width:], len(rows), len(kernels))
+	f.interleave(t, len(rows), s.width)
 	t.Multiply(kernels, rows)
+}
+
+// interleave has a lone row read its weights as four streams, with no prefetching. It does
+// nothing but wait for them, and a core reads main memory faster that way.
+func (f *filter) interleave(t *simd.Tile, rows, width int) {
+	const streams, run = 4, 4
+	if part := t.Depth / streams; rows == 1 && f.beyondL2 && t.Outer.Count*t.Inner.Count == 1 && t.Depth%(streams*run) == 0 {
+		t.Outer, t.Inner = simd.Loop{Count: part / run, A: run, B: run * width}, simd.Loop{Count: streams, A: part, B: part * width}
+		t.Depth, t.Ahead, t.AheadStep = run, address(t.B), 0
+	}
 }

@@ -264,6 +264,24 @@ func TestRandomShapesMatchTheReference(t *testing.T) {
 	}
 }
 
+func TestALonePixelMatchesTheReference(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for range 12 {
+		k, groups := 1+r.IntN(3), 1+r.IntN(2)
+		s := conv.Shape{C: 16 * groups * (1 + r.IntN(8)), H: 1 + r.IntN(k), W: k, M: groups * (20 + r.IntN(90)), KH: k, KW: k, Groups: groups}
+		s.ExtraB = k - s.H
+		e := newExample(r, testutil.Must(s.Normalize()), conv.Layout(r.IntN(2)))
+		for _, b := range backends {
+			for _, set := range simd.Available() {
+				if v := e.randomVariant(r, set); b.Rule.Allows(e.shape) {
+					v.l2 = 2048 // less than the weights
+					e.check(t, b, v)
+				}
+			}
+		}
+	}
+}
+
 func TestSkippingZerosMatchesTheReference(t *testing.T) {
 	r := rand.New(rand.NewPCG(7, 8))
 	blocked, _ := Lookup("blocked")
