@@ -143,10 +143,13 @@ var definitions = []struct {
 	{Mish, 1, func(a, _, _ float64) float64 { return a * math.Tanh(math.Log1p(math.Exp(a))) }},
 	{HardSwish, 1, func(a, _, _ float64) float64 { return a * min(max(a/6+0.5, 0), 1) }},
 	{Tanh, 1, func(a, _, _ float64) float64 { return math.Tanh(a) }},
+	{UnitAtan, 1, func(a, _, _ float64) float64 { return min(max(math.Atan(a), -1), 1) }},
 	{Erf, 1, func(a, _, _ float64) float64 { return math.Erf(a) }},
 	{GELU, 1, func(a, _, _ float64) float64 { return a * (1 + math.Erf(a/math.Sqrt2)) / 2 }},
 	{TanhGELU, 1, func(a, _, _ float64) float64 { return a * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(a+0.044715*a*a*a))) / 2 }},
 	{Round, 1, func(a, _, _ float64) float64 { return math.RoundToEven(a) }},
+	{Truncate, 1, func(a, _, _ float64) float64 { return math.Trunc(a) }},
+	{Binade, 1, func(a, _, _ float64) float64 { return choose(math.IsNaN(a), math.Inf(1), math.Exp2(math.Logb(a))) }},
 	{Floor, 1, func(a, _, _ float64) float64 { return math.Floor(a) }},
 	{Ceil, 1, func(a, _, _ float64) float64 { return math.Ceil(a) }},
 	{Equal, 2, func(a, b, _ float64) float64 { return choose(a == b, 1, 0) }},
@@ -341,8 +344,22 @@ func TestResample(t *testing.T) {
 		for _, table := range tables {
 			copies = append(copies, &Table{table.Axis, table.counts, slices.Clone(table.taps)})
 		}
-		c.check(Resample(c.set, dst, src, maximum, copies...), dst, 1e-5, func(at []int) float64 { return resample(tables, at) })
+		var l Loop
+		if len(tables) == 1 && src.IsDense(order) && dst.IsDense(order) {
+			l = ResampleLines(c.set, dst, src, maximum, copies[0])
+		} else {
+			l = Resample(c.set, dst, src, maximum, copies...)
+		}
+		c.check(l, dst, 1e-5, func(at []int) float64 { return resample(tables, at) })
 	})
+}
+
+func TestShortInnerAxesMakeNoTinyTasks(t *testing.T) {
+	dims := []int{64, 64, 2, 2, 3} // as in SpaceToDepth
+	l := Copy(simd.Available()[0], Dense(0, dims, RowMajor(5)), Dense(1, dims, []int{4, 0, 2, 1, 3}))
+	if l.Tasks() > Size(dims)/256 {
+		t.Errorf("%d elements take %d tasks", Size(dims), l.Tasks())
+	}
 }
 
 func TestMatMul(t *testing.T) {

@@ -143,6 +143,11 @@ func (p *planner) vectorDestination(v *Value, order []int) vector.View {
 	return p.destination(v, order, func(place vector.View) bool { return place.Adjacent() == adjacent })
 }
 
+// denseDestination is for an operation that can leave no gaps.
+func (p *planner) denseDestination(v *Value, order []int) vector.View {
+	return p.destination(v, order, func(place vector.View) bool { return place.IsDense(order) })
+}
+
 // reorder is the operator of the copies that only a change of layout needs.
 const reorder = "(reorder)"
 
@@ -167,11 +172,16 @@ func (p *planner) dense(v vector.View, order []int) vector.View {
 	} else {
 		p.copyAs(reorder, copied, v)
 	}
+	p.remember(v, copied)
+	return copied
+}
+
+// remember lets later steps use a copy too.
+func (p *planner) remember(v, copied vector.View) {
 	if p.copies == nil {
 		p.copies = map[int][]reordered{}
 	}
 	p.copies[v.Buffer] = append(p.copies[v.Buffer], reordered{v, copied})
-	return copied
 }
 
 // runNow runs a loop on the given buffers.
@@ -192,13 +202,13 @@ func (p *planner) copyAs(operator string, dst, src vector.View) {
 }
 
 func (p *planner) copyLoop(t vector.Type, dst, src vector.View) vector.Loop {
-	if t == vector.Float32 {
+	switch t {
+	case vector.Float32:
 		return vector.Copy(p.set, dst, src)
-	}
-	if t == vector.Uint8 {
+	case vector.Uint8:
 		return vector.CopyBytes(dst, src)
 	}
-	return vector.Each(dst, src, src, func(bits, _ int64) int64 { return bits })
+	return vector.Each[int64, int64](dst, src, src, nil)
 }
 
 // loop adds a step that runs a loop, which writes dst and reads the others.

@@ -90,6 +90,8 @@ case(
 )
 case("y = Softmax<axis=1>(x) y1 = Softmax(x) y2 = LogSoftmax<axis=2>(x) y3 = Softplus(x)", normal(2, 19, 300, 3))
 case("y = LayerNormalization(x, g, b) y1 = LayerNormalization(x, g)", normal(3, 50, 77) + 1, g=normal(77), b=normal(77))
+extremes = f32([0, 1, -1, 1e-9, 1e9, np.inf, -np.inf, np.nan])
+case("y = Atan(x) y1 = Asin(x) y2 = Acos(x)", np.concatenate([normal(999), extremes]))
 case("y = Sin(x) y1 = Cos(x)", normal(9, 500) * f32(10) ** np.arange(9, dtype=f32)[:, None])
 case("y = Cast<to=2>(x) y1 = Cast<to=3>(x) y2 = Cast<to=5>(x)", normal(300) * 200)
 case("y = InstanceNormalization(x, g, g)", normal(2, 3, 70, 300) + 9, g=normal(3))
@@ -242,7 +244,10 @@ case(
     b=[1, 2],
 )
 case("y = Scatter(x, i, u) y1 = Not(t)", {"x": normal(3, 2), "t": [True, False]}, opset=10, i=[[2, 0]], u=normal(1, 2))
-case("h = Cast<to=10>(x) y = Cast<to=1>(h)", f32([1 / 3, 7e4, 1e-6, 2049]))
+edges = f32([1 / 3, 7e4, 1e-6, 2049, 2051, 65519, 65520, 2**-25, 3 * 2**-25, 257, 259, 3.4e38, np.inf, np.nan, 0])
+scattered = normal(999) * 2 ** random.integers(-30, 20, 999).astype(f32)
+for half in 10, 16:
+    case(f"h = Cast<to={half}>(x) y = Cast<to=1>(h)", np.concatenate([edges, -edges, scattered]))
 
 # ONNX Runtime's fusions
 case("y = ms.Gelu(x) y1 = ms.BiasGelu(x, b) y2 = ms.FastGelu(x, b) y3 = ms.QuickGelu(x)", normal(2, 3, 8), b=normal(8))
