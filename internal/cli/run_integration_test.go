@@ -62,6 +62,7 @@ func TestRunTellsFaultsFromRounding(t *testing.T) {
 		{"a fault in small values", "a = Sin x; y = Mul a tiny", "Sin Cos", `output "y" differs`, false, exitOK},
 		{"a fault before ties", "a = Sin x; y = ArgMax a", "Sin Cos", `to differ is "a"`, false, exitOK},
 		{"a fault at ties", "a = Mul x big; b = Sigmoid a; y = ArgMax b", "ArgMax ArgMin", `output "y" differs`, false, exitOK},
+		{"a fault after quantising", "a = QuantizeLinear x half; b = DequantizeLinear a half; c = Mul b tiny; d = Sin x; y = Add c d", "Sin Cos", `output "y" differs`, false, exitOK},
 		{"a NaN on one side", "y = Exp x", "Exp Log", "NaN in onnxruntime", false, exitFailure},
 	} {
 		parts := [][]byte{
