@@ -76,9 +76,10 @@ type Requantization struct {
 	Sum        *Int8Sum
 }
 
-// Int8Sum rounds and saturates x*Scale + residual*ResidualScale + Offset, and applies any activation.
+// Int8Sum makes a byte of x*Scale + residual*ResidualScale + Offset, as a [Requantization] does.
 type Int8Sum struct {
 	Scale, ResidualScale, Offset float32
+	Zero                         int
 	Activation                   func(int) int
 }
 
@@ -175,8 +176,8 @@ func newEpilogue(channels int, o Int8Options) (e epilogue, err error) {
 	if r := o.Requantize; r != nil {
 		e.form, e.outputSize, e.first, err = simd.AsBytes, 1, e.activation(r.Zero+e.shift, r.Activation), e.checkZero(r.Zero)
 		if r.Sum != nil {
-			e.sum, e.second = new(*r.Sum), e.activation(0, r.Sum.Activation)
-			e.sum.Offset += float32(e.shift) * (1 - e.sum.Scale - e.sum.ResidualScale)
+			e.sum, e.second, err = new(*r.Sum), e.activation(r.Sum.Zero+e.shift, r.Sum.Activation), cmp.Or(err, e.checkZero(r.Sum.Zero))
+			e.sum.Offset -= float32(e.shift) * (e.sum.Scale + e.sum.ResidualScale)
 			numbers = append(numbers, e.sum.Scale, e.sum.ResidualScale, e.sum.Offset)
 		}
 	}

@@ -95,7 +95,7 @@ func newInt8Case(r *rand.Rand, s conv.Shape) *int8Case {
 		o.Requantize = &Requantization{Zero: low + r.IntN(256), Activation: activations[r.IntN(3)]}
 	}
 	if form > 3 {
-		o.Requantize.Sum = &Int8Sum{0.75, 0.5, float32(r.IntN(80) - 60), activations[r.IntN(3)]}
+		o.Requantize.Sum = &Int8Sum{0.75, 0.5, float32(r.IntN(80) - 90), low + r.IntN(100), activations[r.IntN(3)]}
 	}
 	sums := reference.Problem{
 		Shape: s, Layout: conv.NHWC, Input: func(i int) float32 { return float32(input(i) - t.Zero) },
@@ -111,7 +111,7 @@ func newInt8Case(r *rand.Rand, s conv.Shape) *int8Case {
 		if q := o.Requantize; q != nil {
 			x := q.Activation(saturate(math.RoundToEven(y) + float64(q.Zero)))
 			if q.Sum != nil {
-				x = q.Sum.Activation(saturate(math.RoundToEven(0.75*float64(x) + 0.5*float64(residual(i)) + float64(q.Sum.Offset))))
+				x = q.Sum.Activation(saturate(math.RoundToEven(0.75*float64(x)+0.5*float64(residual(i))+float64(q.Sum.Offset)) + float64(q.Sum.Zero)))
 			}
 			y = float64(byte(x))
 		}

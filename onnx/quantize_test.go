@@ -50,7 +50,10 @@ func TestSenselessQuantisationNamesItsNode(t *testing.T) {
 		{"DequantizeLinear q s bad", bytesOf("bad", uint8DType, []byte{1, 2}, 2), "1 scales, but 2 zero points"},
 		{"QLinearConv q s z w bad z s z", scale(float32(math.Inf(1))), "the scale +Inf"},
 		{"QLinearConv q s z w s z bad z", scale(0), "the scale 0"},
-		{"QLinearConv q s z w bad z s z", scale(1, 1, 1), "broadcast"},
+		{"QLinearConv q s z w bad z s z", scale(1, 1, 1), "3 scales or zero points in input 4, but needs 2"},
+		{"ConvInteger q w bad", bytesOf("bad", uint8DType, []byte{1, 2}, 2), "2 scales or zero points in input 2, but needs 1"},
+		{"com.microsoft:MatMulIntegerToFloat q q s bad", scale(-1), "the scale -1"},
+		{"com.microsoft:DynamicQuantizeMatMul x q bad", scale(0), "the scale 0"},
 		{"com.microsoft:QLinearAdd q s z q s z bad z", scale(-1), "the scale -1"},
 		{"ConvInteger q w bad", scale(0.5), "a zero point of float32"},
 	} {
@@ -67,6 +70,29 @@ func TestQuantisingSaturatesAndRoundsTiesToEven(t *testing.T) {
 	m := testutil.Must(onnx.Parse(model(input("x", "9"), output("y"), floats("s", []float32{3}), bytesOf("z", int8DType, []byte{7}), op("y = QuantizeLinear x s z"))))
 	out := testutil.Must(m.Run(map[string]onnx.Tensor{"x": {Shape: []int{9}, Float32: []float32{nan, inf, -inf, 1e20, -1e20, 1.5, 4.5, -7.5, 358}}}))
 	if got := out["y"].Int64; !slices.Equal(got, []int64{7, 127, -128, 127, -128, 7, 9, 5, 126}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestAFusedSumRoundsBeforeItAddsTheZeroPoint(t *testing.T) {
+	m := testutil.Must(onnx.Parse(model(onnxtest.Declare(11, "q", uint8DType, "1 1 1 4"), output("y"), floats("one", []float32{1}), floats("four", []float32{4}),
+		bytesOf("odd", uint8DType, []byte{1}), bytesOf("v", int8DType, []byte{1}, 1, 1, 1, 1),
+		op("x = DequantizeLinear q one"), op("w = DequantizeLinear v one"), op("c = Conv x w"), op("d = QuantizeLinear c one"),
+		op("e = DequantizeLinear d one"), op("sum = Add e x"), op("y = QuantizeLinear sum four odd"))))
+	out := testutil.Must(m.Run(map[string]onnx.Tensor{"q": {Shape: []int{1, 1, 1, 4}, Uint8: []byte{1, 3, 5, 7}}}))
+	if got := out["y"].Uint8; !slices.Equal(got, []byte{1, 3, 3, 5}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestABiasDoesNotOverflowTheDeepestSum(t *testing.T) {
+	const depth, bias = 1 << 15, 1 << 24
+	largest := slices.Repeat([]byte{255}, depth)
+	m := testutil.Must(onnx.Parse(model(onnxtest.Declare(11, "q", uint8DType, "1 32768 1 1"), output("y"), floats("one", []float32{1}),
+		floats("b", []float32{bias}, 1), bytesOf("v", uint8DType, largest, 1, depth, 1, 1),
+		op("x = DequantizeLinear q one"), op("w = DequantizeLinear v one"), op("y = Conv x w b"))))
+	out := testutil.Must(m.Run(map[string]onnx.Tensor{"q": {Shape: []int{1, depth, 1, 1}, Uint8: largest}}))
+	if got := out["y"].Float32[0]; got != depth*255*255+bias {
 		t.Errorf("got %v", got)
 	}
 }

@@ -37,11 +37,8 @@ func baselineOf(p *snapshot.Profile, layers []profile.Sample, wins []BackendWins
 	if slices.ContainsFunc(layers, func(s profile.Sample) bool { return s.Default != "" }) {
 		return baseline{"the default rule", func(s profile.Sample) []string { return []string{s.Default} }}
 	}
-	embedded := resolve.EmbeddedModel(p.Settings.Layout)
-	if p.Settings.DType == workload.Int8 {
-		embedded = resolve.EmbeddedInt8Model()
-	}
-	if p.Operator == nil && !slices.ContainsFunc(embedded.Info().Backends, func(b profile.Backend) bool { _, ok := p.Backend(b.Name); return !ok }) {
+	embedded := resolve.EmbeddedFor(workload.Of(p.Settings), p.Settings.Layout)
+	if embedded != nil && !slices.ContainsFunc(embedded.Info().Backends, func(b profile.Backend) bool { _, ok := p.Backend(b.Name); return !ok }) {
 		return baseline{"the embedded model", func(s profile.Sample) []string { return []string{embedded.SelectShape(s.Key())} }}
 	}
 	var order []string // those that run the most come first, and then those that win the most

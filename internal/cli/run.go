@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"github.com/convtune/convtune/internal/cpu/machine"
 	"github.com/convtune/convtune/internal/cpu/parallel"
 	"github.com/convtune/convtune/internal/decide/resolve"
-	"github.com/convtune/convtune/internal/decide/snapshot"
 	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/internal/text"
 	"github.com/convtune/convtune/profile"
@@ -139,7 +137,7 @@ func (a *app) openNetwork(ctx context.Context, c netbench.Config, profiles map[s
 	if resolvers.Float32, err = resolver(profile.Float32); err != nil {
 		return nil, err
 	}
-	if resolvers.Int8, err = resolver(workload.Int8); err != nil && !errors.Is(err, snapshot.ErrNoProfile) {
+	if resolvers.Int8, err = resolver(workload.Int8); err != nil {
 		return nil, err
 	}
 	return netbench.Open(ctx, c, resolvers)

@@ -53,7 +53,7 @@ type Bench struct {
 	decisions map[question]resolve.Decision
 }
 
-// Resolvers decide for the layers in float32, and for those in int8. The embedded model stands in for the second.
+// Resolvers decide for the layers in float32, and for those in int8.
 type Resolvers struct{ Float32, Int8 *resolve.Resolver }
 
 type question struct {
@@ -107,13 +107,11 @@ func (b *Bench) Sizes() (declared, actual []Tensor) {
 }
 
 func (b *Bench) rank(s conv.Shape, o resolve.ConvOptions) (ranking []model.Choice, err error) {
-	q, resolver, d := question{s, o.Workload.DType == workload.Int8}, b.resolvers.Float32, resolve.Decision{Source: resolve.Fallback}
+	q, resolver := question{s, o.Workload.DType == workload.Int8}, b.resolvers.Float32
 	if q.int8 {
 		resolver = b.resolvers.Int8
 	}
-	if resolver != nil {
-		d, err = resolver.Decide(s, resolve.Options{})
-	}
+	d, err := resolver.Decide(s, resolve.Options{})
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.decisions[q] = d
@@ -160,10 +158,7 @@ func (b *Bench) Run(ctx context.Context, version string) (*Result, error) {
 
 // profiles names those that have decided.
 func (b *Bench) profiles() string {
-	name, inInt8 := b.resolvers.Float32.Profile.Name, resolve.Embedded
-	if b.resolvers.Int8 != nil {
-		inInt8 = b.resolvers.Int8.Profile.Name
-	}
+	name, inInt8 := b.resolvers.Float32.Profile.Name, b.resolvers.Int8.Profile.Name
 	switch {
 	case len(b.Layers(true)) == 0 || name == inInt8:
 		return name

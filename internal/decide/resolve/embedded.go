@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/convtune/convtune/conv"
+	"github.com/convtune/convtune/internal/decide/workload"
 	"github.com/convtune/convtune/kernels"
 	"github.com/convtune/convtune/model"
 )
@@ -23,6 +24,18 @@ func EmbeddedModel(layout conv.Layout) *model.Model {
 		return nhwcModel()
 	}
 	return nchwModel()
+}
+
+// EmbeddedFor returns the embedded model of a workload, or nil if it has none.
+func EmbeddedFor(w workload.Workload, layout conv.Layout) *model.Model {
+	if w.IsDefault() {
+		return EmbeddedModel(layout)
+	}
+	dtype := w.DType
+	if w.DType = ""; dtype == workload.Int8 && w.IsDefault() {
+		return embeddedInt8Model()
+	}
+	return nil
 }
 
 func loadOnce(kind string) func() *model.Model {

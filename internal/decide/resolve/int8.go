@@ -33,9 +33,9 @@ func findInt8(name string) int {
 	return slices.IndexFunc(int8Backends, func(b kernels.Int8Backend) bool { return b.Name == name })
 }
 
-// EmbeddedInt8Model is [EmbeddedModel] for int8. It was trained with AVX2. A processor that has a dot product
+// embeddedInt8Model is [EmbeddedModel] for int8. It was trained with AVX2. A processor that has a dot product
 // of bytes multiplies those at least twice as fast as int16s, so there it leaves out the backends that take int16s.
-var EmbeddedInt8Model = sync.OnceValue(func() *model.Model {
+var embeddedInt8Model = sync.OnceValue(func() *model.Model {
 	if set := simd.ActiveInt8(); set.Name == set.Base {
 		return int8Model()
 	}
@@ -65,7 +65,7 @@ func (o ConvOptions) PrepareInt8(s conv.Shape, weights []int16, fused kernels.In
 	}
 	ranking = slices.DeleteFunc(slices.Clone(ranking), func(c model.Choice) bool { return findInt8(c.Backend) < 0 })
 	if len(ranking) == 0 {
-		ranking = EmbeddedInt8Model().Predict(s).Ranking
+		ranking = embeddedInt8Model().Predict(s).Ranking
 	}
 	err = errors.New("none of the available backends takes this layer in int8")
 	rest := []model.Choice{{Backend: "int8direct"}, {Backend: "int8winograd"}, {Backend: "int8wide"}} // the last two take any weights

@@ -147,7 +147,7 @@ func TestSelect(t *testing.T) {
 		{name: "by dtype", profiles: store{tuned("x", here), tuned("y", far, half)}, query: Query{Workload: workload.Workload{DType: "float16"}}, want: "y fallback", warning: "far"},
 		{name: "float32 unless told", profiles: store{tuned("x", far), tuned("y", here, half)}, want: "x fallback", warning: "far"},
 		{name: "never another dtype", profiles: store{tuned("x", here, half)}, query: Query{Workload: workload.Workload{DType: profile.Float32}}, want: "embedded fallback", warning: "embedded"},
-		{name: "missing dtype", profiles: store{tuned("x", here)}, query: Query{Workload: workload.Workload{DType: "int8"}}, err: snapshot.ErrNoProfile},
+		{name: "missing dtype", profiles: store{tuned("x", here)}, query: Query{Workload: workload.Workload{DType: "float16"}}, err: snapshot.ErrNoProfile},
 		{name: "name against dtype", profiles: store{tuned("x", here)}, query: Query{Profile: "x", Workload: workload.Workload{DType: "int8"}}, err: snapshot.ErrMismatch},
 		{name: "borrowed model", profiles: store{tuned("x", here, untrained, measured(pointwise, 1)), tuned("y", far), tuned("z", near)}, want: "z fallback", warning: "x has no model"},
 		{
@@ -179,6 +179,13 @@ func TestTheEmbeddedModelFollowsTheLayout(t *testing.T) {
 		if d := testutil.Must(decide(nil, Query{Layout: &layout}, shape, Options{})); d.Model != EmbeddedModel(layout).Version() {
 			t.Errorf("%v is answered by model %s", layout, d.Model)
 		}
+	}
+}
+
+func TestTheEmbeddedModelFollowsTheDType(t *testing.T) {
+	d := testutil.Must(decide(nil, Query{Workload: workload.Workload{DType: workload.Int8}}, shape, Options{}))
+	if d.Model != embeddedInt8Model().Version() || findInt8(d.Backend) < 0 {
+		t.Errorf("int8 is answered by model %s, with %s", d.Model, d.Backend)
 	}
 }
 

@@ -104,7 +104,7 @@ func choose(s *snapshot.Snapshot, q Query) (*snapshot.Profile, error) {
 		if p := slices.MinFunc(candidates, q.compare); !q.embeddedKnowsMore(p) {
 			return p, nil
 		}
-	case !q.IsDefault():
+	case !q.IsDefault() && EmbeddedFor(q.Workload, conv.NHWC) == nil:
 		return nil, fmt.Errorf("%w: none is for %s%s; %s", snapshot.ErrNoProfile, q.Describe(), q.withBackends(), s.Inventory())
 	}
 	return nil, nil
@@ -201,17 +201,17 @@ func models(s *snapshot.Snapshot, p *snapshot.Profile) []Model {
 		peer := slices.MinFunc(peers, like.compare)
 		models = append(models, Model{Model: peer.Model, From: peer.Name})
 	}
-	if workload.Of(p.Settings).IsDefault() {
-		models = append(models, Model{Model: EmbeddedModel(p.Settings.Layout), From: Embedded})
+	if m := EmbeddedFor(workload.Of(p.Settings), p.Settings.Layout); m != nil {
+		models = append(models, Model{Model: m, From: Embedded})
 	}
 	return models
 }
 
 func embeddedResolver(s *snapshot.Snapshot, q Query) (*Resolver, error) {
-	settings := profile.Settings{Threads: 1, Layout: *cmp.Or(q.Layout, new(conv.NCHW)), DType: profile.Float32}
-	m := EmbeddedModel(settings.Layout)
+	m := EmbeddedFor(q.Workload, *cmp.Or(q.Layout, new(conv.NCHW)))
+	settings := profile.Settings{Threads: 1, Layout: m.Info().Settings.Layout, DType: m.Info().Settings.DType}
 	if q.shared(m.Info().Backends) == 0 {
-		return nil, fmt.Errorf("%w: there is no float32 profile%s; %s", ErrNoBackend, q.withBackends(), s.Inventory())
+		return nil, fmt.Errorf("%w: there is no %s profile%s; %s", ErrNoBackend, settings.DType, q.withBackends(), s.Inventory())
 	}
 	return &Resolver{
 		Profile:  &snapshot.Profile{Profile: profile.Profile{Name: Embedded, Settings: settings}, Measured: snapshot.SampleMap{}},
@@ -219,7 +219,7 @@ func embeddedResolver(s *snapshot.Snapshot, q Query) (*Resolver, error) {
 		Models:   []Model{{Model: m, From: Embedded}},
 		Foreign:  true,
 		Warnings: append(q.mismatches("the embedded model", profile.Profile{Settings: settings, Backends: m.Info().Backends}),
-			fmt.Sprintf("answering from the embedded model, as %s has no float32 profile%s for the forward pass on its CPU; run `convtune tune`", q.place(), q.withBackends())),
+			fmt.Sprintf("answering from the embedded model, as %s has no %s profile%s for the forward pass on its CPU; run `convtune tune`", q.place(), settings.DType, q.withBackends())),
 	}, nil
 }
 

@@ -20,6 +20,9 @@ var (
 	}}
 	linearConv = &operator{attributes: convAttributes + " channels_last", build: requantized(7, channelsLast(func(n node) value {
 		n.checkOperands(0, 3)
+		n.checkCount(1, 1)
+		n.checkCount(4, n.ranked(3, 3).Dims[0])
+		n.checkCount(6, 1)
 		sums := n.b.Convert(n.integerConv(0, 2, 3, 5), vector.Float32)
 		if n.has(8) {
 			sums = n.add(sums, n.along(n.real(8), 1, sums.Rank()))
@@ -48,10 +51,13 @@ var quantization = withMicrosoft(map[string]*operator{
 	"QuantizeLinear": quantizeLinear, "DequantizeLinear": dequantizeLinear, "QLinearConv": linearConv,
 	"QGemm": {attributes: "alpha transA transB", build: quantizedGemm},
 	"MatMulIntegerToFloat": {build: func(n node) value {
+		n.checkScale(2, isPositive)
+		n.checkScale(3, isPositive)
 		return n.give(0, n.dtype(2), n.scaledSums(n.integerMatMul(n.integers8(0, 4, n.perRow), 1, 5), n.mul(n.perRow(2), n.perColumn(3)), 6))
 	}},
 	"MatMulNBits": {attributes: "K N accuracy_level bits=2|4|8 block_size", build: matMulBits},
 	"DynamicQuantizeMatMul": {build: func(n node) value {
+		n.checkScale(2, isPositive)
 		x, scale, zero := n.quantizeDynamically(n.in(0))
 		return n.scaledSums(n.integerMatMul(program.Integers{Value: x, Zero: zero}, 1, 3), n.mul(scale, n.perColumn(2)), 4)
 	}},
@@ -129,45 +135,6 @@ func (n node) dequantize(i int, scale, zero value) value {
 	return y
 }
 
-// checkOperands checks the scale and the zero point that follow each of the given inputs.
-func (n node) checkOperands(inputs ...int) {
-	for _, i := range inputs {
-		n.checkQuantization(n.dtype(i), i+1)
-	}
-}
-
-// checkQuantization checks the scale that is the given input, and the zero point after it, of a tensor of the dtype.
-func (n node) checkQuantization(dtype graph.DType, scale int) {
-	if n.tensor(scale); n.isListing() {
-		return
-	}
-	if n.checkZero(dtype, scale+1); n.dtype(scale).IsInteger() || n.in(scale).Size() == 0 {
-		n.fail("needs floating-point numbers for a scale, as input %d", scale)
-	} else if n.filled(scale+1) && n.in(scale+1).Size() > 1 && n.in(scale+1).Size() != n.in(scale).Size() {
-		n.fail("has %d scales, but %d zero points", n.in(scale).Size(), n.in(scale+1).Size())
-	}
-	// Quantisers of weights in blocks, or to fewer bits, put a sign in the scale.
-	signed := n.int("block_size", 0) > 0 || dtype.Bits() < 8
-	wrong := func(s float32) bool { return s-s != 0 || s <= 0 && !signed }
-	const message = "has the scale %v in input %d, but needs a positive, finite number"
-	if s := n.real(scale); !s.IsConstant() {
-		n.args[scale].Value = program.Each(n.b, func(s, _ float32) float32 {
-			if wrong(s) {
-				vector.Fail(message, s, scale)
-			}
-			return s
-		}, s, s)
-	} else if i := slices.IndexFunc(s.Words, wrong); i >= 0 {
-		n.fail(message, s.Words[i], scale)
-	}
-}
-
-func (n node) checkZero(dtype graph.DType, i int) {
-	if n.filled(i) && n.dtype(i) != dtype && !n.isListing() {
-		n.fail("has a zero point of %v in input %d, for a tensor of %v", n.dtype(i), i, dtype)
-	}
-}
-
 // isListing reports whether only sizes are wanted. Weights and dtypes may then be unknown.
 func (n node) isListing() bool { return n.b.Folding == program.FoldSizes }
 
@@ -187,6 +154,9 @@ func quantize(n node) value {
 		dtype = n.dtype(2)
 	}
 	n.checkQuantization(dtype, 1)
+	if n.hasSignedScales(dtype) {
+		n.checkScale(1, func(divisor float32) bool { return divisor != 0 })
+	}
 	return n.give(0, dtype, n.quantized(x, n.perAxis(1, x), n.perAxis(2, x), dtype))
 }
 
@@ -260,6 +230,8 @@ func (n node) integerConv(input, inputZero, weights, weightsZero int) value {
 		}
 	}
 	rank := n.ranked(weights, 3).Rank()
+	n.checkCount(inputZero, 1)
+	n.checkCount(weightsZero, n.in(weights).Dims[0])
 	w := n.lessZero(weights, weightsZero, func(i int) value { return n.along(n.perColumn(i), 0, rank) })
 	n.ranked(input, 3)
 	x := n.integers8(input, inputZero, func(i int) value { return n.b.Reshape(n.perColumn(i)) })
@@ -307,6 +279,7 @@ func matMulBits(n node) value {
 	if n.has(4) {
 		n.unsupported("has indices of groups")
 	}
+	n.checkScale(2, anyScale)
 	blocks := vector.CeilDiv(depth, block)
 	unpack := func(bytes value, count int) value {
 		numbers := program.Each(n.b, func(b, i int64) float32 { return float32(b >> (int(i) * bits) & (1<<bits - 1)) },

@@ -75,8 +75,8 @@ func fuseRounding(x *Value, scale float32, zero int) *Value {
 	for i, term := range x.inputs {
 		y, other := term.inputs[0], x.inputs[1-i]
 		a, r := term.coding(), other.coding()
-		sum := &kernels.Int8Sum{Scale: a.Scale / scale, ResidualScale: r.Scale / scale}
-		sum.Offset = float32(zero) - (float32(sum.Scale*float32(a.Zero)) + float32(sum.ResidualScale*float32(r.Zero)))
+		sum := &kernels.Int8Sum{Scale: a.Scale / scale, ResidualScale: r.Scale / scale, Zero: zero}
+		sum.Offset = -(float32(sum.Scale*float32(a.Zero)) + float32(sum.ResidualScale*float32(r.Zero)))
 		// Larger steps would leave too few of a float32's bits for the fraction.
 		if c := y.scaledConv(); c != nil && term.uses == 1 && len(y.inputs) == 1 && max(sum.Scale, sum.ResidualScale) <= 256 {
 			c.requantize.Sum, y.inputs = sum, []*Value{y.inputs[0], other.inputs[0]}

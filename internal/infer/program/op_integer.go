@@ -128,8 +128,8 @@ func (c *integerConv) layer(p *planner) *integerLayer {
 
 // options keep a bias with the sums as far as it is whole, which a quantiser's is but for the rounding of a float32.
 func (c *integerConv) options() kernels.Int8Options {
-	const largest, rounding = 1 << 24, 0x1p-22
-	const lowZero = 32 // that of ReLU, SiLU and HardSwish is less
+	const largest, rounding = 1 << 23, 0x1p-22 // a larger bias could overflow the deepest sum
+	const lowZero = 32                         // that of ReLU, SiLU and HardSwish is less
 	o := kernels.Int8Options{Scale: c.scales, Requantize: c.requantize, Rectified: !c.variable && c.zero <= lowZero}
 	for m, bias := range c.biases {
 		whole := min(max(math.Round(bias), -largest), largest)

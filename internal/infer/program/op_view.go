@@ -81,7 +81,7 @@ func (b *Builder) Transpose(x *Value, order ...int) *Value {
 	if dims := permuted(x.Dims, order); x.IsConstant() && x.Size() == slices.Max(dims) {
 		return b.Reshape(x, dims...)
 	}
-	return b.add(&transpose{order}, x.Type, permuted(x.Dims, order), x)
+	return transposeScales(b.add(&transpose{order}, x.Type, permuted(x.Dims, order), x), x, order)
 }
 
 func permuted(list, order []int) []int {

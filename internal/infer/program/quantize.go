@@ -21,6 +21,19 @@ func Dequantized(v, scales *Value) *Value {
 	return v
 }
 
+// transposeScales makes y [Dequantized] if x is, of which it is a transpose. It returns y.
+func transposeScales(y, x *Value, order []int) *Value {
+	if !x.IsConstant() || !y.IsConstant() || x.derived.scales == nil {
+		return y
+	}
+	for i, axis := range order {
+		if d := x.derived; len(d.scales) == 1 || len(d.scales) == x.Dims[axis] && d.run == vector.Size(x.Dims[axis+1:]) {
+			y.derived.scales, y.derived.run = d.scales, vector.Size(y.Dims[i+1:])
+		}
+	}
+	return y
+}
+
 func (b *Builder) onBytes(f *vector.Function, x *Value) *Value {
 	if f.Bytes.Writes {
 		return b.add(mapping{f}, vector.Uint8, x.Dims, x)

@@ -12,8 +12,8 @@ import (
 	"github.com/convtune/convtune/internal/testutil"
 )
 
-// quantizer draws graphs as ONNX Runtime's quantiser writes them. Their scales are powers of two
-// and their zero points even, so bytes and floats must give the same results to the last bit.
+// quantizer draws graphs as ONNX Runtime's quantiser writes them. Their scales are powers of two,
+// so bytes and floats must give the same results to the last bit.
 type quantizer struct {
 	*maker
 	least float32
@@ -29,7 +29,7 @@ func (q quantizer) round(x *Value, scale, zero float32) *Value {
 }
 
 func (q quantizer) requantize(x *Value) *Value {
-	return q.round(x, q.power(-5, -4), float32(q.IntN(2)*2*q.IntN(100)))
+	return q.round(x, q.power(-5, -4), float32(q.IntN(2)*q.IntN(200)))
 }
 
 // weights has a scale for each place along an axis, or one for all.
@@ -104,7 +104,8 @@ func (q quantizer) block(x *Value) *Value {
 	case 11:
 		return q.Map(vector.Add, x, q.bias(c, 1, 1))
 	}
-	y := q.MatMul(q.Transpose(x, 0, 2, 3, 1), []*Value{q.weights(1, c, c), q.weights(0, c, c)}[q.IntN(2)], half == 0)
+	weights := q.weights(q.IntN(2), c, c)
+	y := q.MatMul(q.Transpose(x, 0, 2, 3, 1), []*Value{weights, q.Transpose(weights, 1, 0)}[q.IntN(2)], half == 0)
 	return q.Transpose(q.Map(vector.Add, y, q.bias(c)), 0, 3, 1, 2)
 }
 
@@ -148,6 +149,9 @@ func TestQuantisedBlocksStayInBytes(t *testing.T) {
 		},
 		"Conv Conv": func(q quantizer, x *Value) *Value {
 			return q.Map(vector.ReLU, q.Map(vector.Add, x, q.requantize(q.convolve(x, 8, 3, 1, 8))))
+		},
+		"Conv ConvOfTransposedWeights": func(q quantizer, x *Value) *Value {
+			return q.Transpose(q.MatMul(q.Transpose(x, 0, 2, 3, 1), q.Transpose(q.weights(0, 8, 8), 1, 0), false), 0, 3, 1, 2)
 		},
 		"Conv pool": func(q quantizer, x *Value) *Value { return q.pool(x, true) },
 		"Conv Conv shuffle": func(q quantizer, x *Value) *Value {
