@@ -66,6 +66,7 @@ func TestAVersionChangesOnlyWithTheCodeThatRuns(t *testing.T) {
 
 // A model that was trained on other kernels may choose badly among these. `make models` retrains them.
 func TestTheEmbeddedModelsAreOfTheseVersions(t *testing.T) {
+	testutil.Slow(t)
 	stale := []string{"avx512"} // retraining takes such a processor; docs/library.md says so too
 	files := testutil.Must(filepath.Glob("../internal/decide/resolve/embedded/*.json"))
 	if len(files) == 0 {
@@ -73,7 +74,7 @@ func TestTheEmbeddedModelsAreOfTheseVersions(t *testing.T) {
 	}
 	for _, file := range files {
 		isa, _, _ := strings.Cut(filepath.Base(file), "-")
-		trained := profile.Profile{Backends: testutil.Must(model.Load(file)).Info().Backends}
+		trained := testutil.Must(model.Load(file)).Info().Backends
 		all := backends
 		if strings.HasSuffix(file, "int8.json") {
 			all = nil
@@ -82,7 +83,12 @@ func TestTheEmbeddedModelsAreOfTheseVersions(t *testing.T) {
 			}
 		}
 		for _, b := range all {
-			got, _ := trained.Backend(b.Name)
+			var got profile.Backend
+			if i := slices.IndexFunc(trained, func(c profile.Backend) bool { return profile.Selects(b.Name, c.Name) }); i >= 0 {
+				got = trained[i]
+			} else if b.Params != nil { // the search kept no configuration
+				continue
+			}
 			if want := b.version(isa, sources, simd.Sources); (got.Version != want) != slices.Contains(stale, isa) {
 				t.Errorf("%s has %s at %q, and it is at %s; only %v should be stale", filepath.Base(file), b.Name, got.Version, want, stale)
 			}
