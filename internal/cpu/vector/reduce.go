@@ -46,8 +46,9 @@ func Reduce(dst View, inputs []View, along int, maximum bool, e ...Instruction) 
 		if len(e) > 0 {
 			stride = l.length[len(l.length)-1]
 		}
-		for i := range l.run {
-			l.taps = append(l.taps, simd.Tap{Offset: i * stride, Weight: 1})
+		l.taps = make([]simd.Tap, l.run)
+		for i := range l.taps {
+			l.taps[i] = simd.Tap{Offset: i * stride, Weight: 1}
 		}
 	}
 	return l

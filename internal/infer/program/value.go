@@ -26,6 +26,7 @@ type Value struct {
 	inputs []*Value
 	origin *Origin
 	uses   int
+	sparse bool // see [markSparse]
 	plan   *placement
 }
 
