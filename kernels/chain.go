@@ -125,7 +125,7 @@ func (t target) chain(layers []Layer, b band, threads int) (*Plan, error) {
 	threads = clamp(threads, 1, bands.tasks())
 	tasks := min(chainTasks(p.images*bands.cols.pieces*p.y.out, threads), bands.tasks())
 	g := grid{images: one, rows: one, cols: one, parts: partition{bands.tasks(), 1, tasks}}
-	return &Plan{(&chain{c, bands}).run, p, t.set, cost{grid: g, scratch: scratch}, threads, c[0].src, end.dst, end.residual}, nil
+	return &Plan{&chain{c, bands}, p, t.set, cost{grid: g, scratch: scratch}, threads, c[0].src, end.dst, end.residual}, nil
 }
 
 func spaced(channels int) Channels { return Channels{Total: Spacing(channels)} }
@@ -155,7 +155,7 @@ func (c *chain) compute(w *workspace, i int, out box, o operands) {
 	g := l.cost.grid.over(out)
 	for task := range g.tasks() {
 		window, part := g.at(task)
-		l.compute(w, window, part)
+		l.body.run(w, window, part)
 	}
 	if w.times != nil {
 		w.times[i] += time.Since(start)

@@ -40,5 +40,5 @@ func (j *job) run(p *Plan, o operands, threads int, tasks span, times []time.Dur
 
 func (j *job) Do(slot, task int) {
 	window, part := j.plan.cost.grid.at(j.first + task)
-	j.plan.compute(j.workspaces[slot], window, part)
+	j.plan.body.run(j.workspaces[slot], window, part)
 }

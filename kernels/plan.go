@@ -34,12 +34,17 @@ type Options struct {
 
 // Plan is a convolution that is ready to run. Goroutines may share it.
 type Plan struct {
-	compute            func(w *workspace, window box, part span)
+	body               body
 	geometry           *problem
 	set                *simd.Set
 	cost               cost
 	threads            int
 	src, dst, residual *operand
+}
+
+// body does one task of a plan: an algorithm's, or a chain's.
+type body interface {
+	run(w *workspace, window box, part span)
 }
 
 // algorithm is a convolution divided into tasks that write disjoint outputs.
@@ -48,7 +53,7 @@ type algorithm interface {
 	geometry() *problem
 	cost() cost
 	pack(weights []float32)
-	run(w *workspace, window box, part span)
+	body
 }
 
 // cost is what an algorithm will take.
@@ -101,7 +106,7 @@ func (b Backend) prepare(t target, s conv.Shape, weights, bias []float32, o Opti
 	o.Packed = cmp.Or(o.Packed, new(Packed))
 	t.sizes = own.sizes
 	a := own.build(newProblem(t, s, bias, o))
-	p := &Plan{compute: a.run, geometry: a.geometry(), set: t.set, cost: a.cost()}
+	p := &Plan{body: a, geometry: a.geometry(), set: t.set, cost: a.cost()}
 	p.threads = min(p.geometry.threads, p.cost.grid.tasks())
 	if err := cmp.Or(o.Activation.check(), p.layOut(o)); err != nil {
 		return nil, err

@@ -17,14 +17,17 @@ var (
 	// offers are the running loops, which helpers poll. So one store starts any number of them.
 	offers = make([]atomic.Pointer[work], min(runtime.NumCPU(), 32))
 
-	helpers, wanted atomic.Int32 // that are running; by all the loops together
+	wanted  atomic.Int32 // helpers, by all the loops together
+	helpers atomic.Int32 // that have been started
+	begun   atomic.Int32 // of those, which numbers them
 )
 
 // offer returns w's place among the offers. It is nil if so many loops run that no core is idle.
 func offer(w *work) *atomic.Pointer[work] {
 	need := wanted.Add(int32(w.threads - 1))
 	for helpers.Load() < need && int(helpers.Load()) < runtime.GOMAXPROCS(0) && teams.Load() == 0 {
-		go runHelper(int(helpers.Add(1)))
+		helpers.Add(1)
+		go runHelper() // an argument would allocate
 	}
 	for i := range offers {
 		if offers[i].CompareAndSwap(nil, w) {
@@ -51,8 +54,10 @@ func poll(slot int) bool {
 	return false
 }
 
-func runHelper(slot int) {
+func runHelper() {
 	defer helpers.Add(-1)
+	defer begun.Add(-1)
+	slot := int(begun.Add(1))
 	for idleSince, spins := time.Now(), 1; ; spins++ {
 		if poll(slot) {
 			idleSince, spins = time.Now(), 0
